@@ -1,0 +1,27 @@
+// The process's one thread pool. It survives fork: the child starts workers of its own.
+#ifndef NK_POOL_H
+#define NK_POOL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define NK_MAX_THREADS 256
+
+// `thread` is below the count given to nk_pool_acquire, and no two running tasks share one.
+typedef void (*nk_task)(void* context, uint32_t tile, uint32_t thread);
+
+// The cores this process may use: its affinity mask, within its cgroup's quota.
+uint32_t nk_usable_cores(void);
+
+// Takes the pool for `threads` threads, the caller among them. It never waits: false means that
+// the pool is busy, and the caller should compute alone.
+bool nk_pool_acquire(uint32_t threads);
+
+// Runs `task` once for each of fewer than 2^24 tiles and returns when all are done. A thread begins
+// with the same share of the tiles in every call, which keeps its data in its cache, and then takes
+// over tiles of the others, so that a descheduled thread holds up nothing it has not started.
+void nk_pool_run(nk_task task, void* context, uint32_t tiles);
+
+void nk_pool_release(void);
+
+#endif

@@ -1,0 +1,54 @@
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+_Buffers = Sequence[NDArray[Any] | Blob | None]
+
+class KernelError(Exception):
+    """A kernel met a value that it cannot take, such as an index out of range."""
+
+class Blob:
+    """Zero-filled, aligned bytes that the plans using them keep alive."""
+
+    def __init__(self, size: int, /) -> None: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+class Workspaces:
+    """A pool of arenas."""
+
+class Plan:
+    def __init__(self, image: bytes, constants: Sequence[Blob], /) -> None: ...
+    @property
+    def address(self) -> int:
+        """Of the `shim_plan`, which C may retain."""
+
+    def run(
+        self,
+        workspaces: Workspaces,
+        inputs: _Buffers,
+        outputs: _Buffers,
+        deadline_ns: int,
+        loop_timeout_ns: int,
+        step_ns: NDArray[Any] | None,
+        /,
+    ) -> None:
+        """Runs without the GIL. Raises KernelError, TimeoutError or MemoryError."""
+
+class Kernel:
+    name: str
+    isa: int
+    params_size: int
+    tile_rows: int
+    tile_channels: int
+    def __call__(self, params: bytes, args: _Buffers, bounds: tuple[int, int, int, int], /) -> None:
+        """Computes the rows `bounds[0]:bounds[1]` and the channels `bounds[2]:bounds[3]`."""
+
+def find_kernel(name: str, isa: int, /) -> Kernel: ...
+def all_kernels() -> list[Kernel]: ...
+def detect_isa() -> int: ...
+def setting_isa() -> int: ...
+def setting_threads() -> int: ...
+def setting_lenient() -> bool: ...
+def setting_log() -> int: ...
+def log(level: int, text: str, /) -> None: ...

@@ -1,0 +1,35 @@
+#include "nnapi_shim/csrc/blob.h"
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#include "nnapi_shim/csrc/plan_format.h"
+
+struct shim_blob {
+  atomic_size_t references;
+  size_t size;
+  char storage[];
+};
+
+shim_blob* shim_blob_create(size_t size) {
+  if (size > PTRDIFF_MAX / 2) return NULL;
+  // calloc, aligned by hand, leaves the pages of a large blob untouched until they are used.
+  shim_blob* blob = calloc(1, sizeof *blob + size + SHIM_ALIGNMENT);
+  if (blob == NULL) return NULL;
+  atomic_init(&blob->references, 1);
+  blob->size = size;
+  return blob;
+}
+
+void* shim_blob_data(shim_blob* blob) {
+  return blob->storage + -(uintptr_t)blob->storage % SHIM_ALIGNMENT;
+}
+
+size_t shim_blob_size(const shim_blob* blob) { return blob->size; }
+
+void shim_blob_retain(shim_blob* blob) { atomic_fetch_add(&blob->references, 1); }
+
+void shim_blob_release(shim_blob* blob) {
+  if (blob != NULL && atomic_fetch_sub(&blob->references, 1) == 1) free(blob);
+}

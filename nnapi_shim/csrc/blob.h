@@ -1,0 +1,16 @@
+// Reference-counted, aligned bytes: the constants and packed weights that plans share.
+#ifndef SHIM_BLOB_H
+#define SHIM_BLOB_H
+
+#include <stddef.h>
+
+typedef struct shim_blob shim_blob;
+
+// Zero-filled, with one reference. NULL when memory runs out.
+shim_blob* shim_blob_create(size_t size);
+void* shim_blob_data(shim_blob* blob);
+size_t shim_blob_size(const shim_blob* blob);
+void shim_blob_retain(shim_blob* blob);
+void shim_blob_release(shim_blob* blob);  // Accepts NULL.
+
+#endif

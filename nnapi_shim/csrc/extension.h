@@ -1,0 +1,53 @@
+// Codes within the NNAPI extension "org.nnapi_shim.tflite": what TFLite needs and NNAPI lacks.
+// The extension joins our delegate to our runtime and is not public. Read by cffi.
+#ifndef SHIM_EXTENSION_H
+#define SHIM_EXTENSION_H
+
+typedef enum {
+  SHIM_TENSOR_INT64 = 0,
+  SHIM_TENSOR_COMPLEX64 = 1,
+} shim_operand_code;
+
+// A code below 256 is the wide form of the standard operation with that code.
+typedef enum {
+  SHIM_ADD_N = 256,
+  SHIM_ATAN2,
+  SHIM_BROADCAST_ARGS,
+  SHIM_BROADCAST_TO,
+  SHIM_CEIL,
+  SHIM_COMPLEX_ABS,
+  SHIM_CONV_3D,
+  SHIM_CONV_3D_TRANSPOSE,
+  SHIM_COS,
+  SHIM_CUMSUM,
+  SHIM_DYNAMIC_UPDATE_SLICE,
+  SHIM_FLOOR_DIV,
+  SHIM_FLOOR_MOD,
+  SHIM_GATHER_ND,
+  SHIM_GELU,
+  SHIM_IMAG,
+  SHIM_LEAKY_RELU,
+  SHIM_NON_MAX_SUPPRESSION,
+  SHIM_ONE_HOT,
+  SHIM_RANGE,
+  SHIM_REAL,
+  SHIM_RELU_0_TO_1,
+  SHIM_REVERSE_SEQUENCE,
+  SHIM_RFFT2D,
+  SHIM_ROUND,
+  SHIM_SCATTER_ND,
+  SHIM_SHAPE,
+  SHIM_SIGN,
+  SHIM_SPARSE_TO_DENSE,
+  SHIM_SPLIT_V,
+  SHIM_SQUARE,
+  SHIM_SQUARED_DIFFERENCE,
+  SHIM_UNPACK,
+  SHIM_WHERE,
+  SHIM_ZEROS_LIKE,
+} shim_operation_code;
+
+// Attribute of a compilation: its thread count, as one uint32_t.
+#define SHIM_ATTRIBUTE_THREADS 0
+
+#endif

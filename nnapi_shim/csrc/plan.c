@@ -1,0 +1,245 @@
+#include "nnapi_shim/csrc/plan.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels_c/clock.h"
+#include "kernels_c/float_mode.h"
+#include "kernels_c/kernel.h"
+#include "kernels_c/pool.h"
+
+struct shim_plan {
+  atomic_size_t references;
+  shim_blob* image;
+  const shim_plan_header* header;
+  const shim_step* steps;
+  const shim_tile* tiles;
+  const shim_call* calls;
+  const shim_ref* refs;
+  const char* params;
+  const char* text;
+  nk_function* kernels;
+  size_t constant_count;
+  shim_blob** constants;
+  void** constant_data;
+};
+
+// Loading
+
+static bool load_image(shim_plan* plan, const void* image, size_t size) {
+  if ((plan->image = shim_blob_create(size)) == NULL) return false;
+  const char* base = memcpy(shim_blob_data(plan->image), image, size);
+  const shim_plan_header* header = plan->header = (const shim_plan_header*)base;
+  plan->steps = (const shim_step*)(base + header->steps);
+  plan->tiles = (const shim_tile*)(base + header->tiles);
+  plan->calls = (const shim_call*)(base + header->calls);
+  plan->refs = (const shim_ref*)(base + header->refs);
+  plan->params = base + header->params;
+  plan->text = base + header->text;
+  return header->isa <= nk_detect_isa();
+}
+
+static bool find_kernels(shim_plan* plan) {
+  const shim_plan_header* header = plan->header;
+  const uint32_t* names = (const uint32_t*)((const char*)header + header->kernel_names);
+  plan->kernels = calloc(header->kernel_count + 1, sizeof *plan->kernels);
+  if (plan->kernels == NULL) return false;
+  for (uint32_t i = 0; i < header->kernel_count; i++) {
+    const nk_kernel* kernel = nk_find_kernel(plan->text + names[i], header->isa);
+    if (kernel == NULL) return false;
+    plan->kernels[i] = kernel->function;
+  }
+  return true;
+}
+
+static bool retain_constants(shim_plan* plan, shim_blob* const* constants, size_t count) {
+  plan->constants = calloc(count + 1, sizeof *plan->constants);
+  plan->constant_data = calloc(count + 1, sizeof *plan->constant_data);
+  if (plan->constants == NULL || plan->constant_data == NULL) return false;
+  for (size_t i = 0; i < count; i++) {
+    shim_blob_retain(plan->constants[i] = constants[i]);
+    plan->constant_data[i] = shim_blob_data(constants[i]);
+  }
+  plan->constant_count = count;
+  return true;
+}
+
+shim_plan* shim_plan_load(const void* image, size_t size, shim_blob* const* constants,
+                          size_t constant_count) {
+  shim_plan* plan = calloc(1, sizeof *plan);
+  if (plan == NULL) return NULL;
+  atomic_init(&plan->references, 1);
+  if (load_image(plan, image, size) && find_kernels(plan) &&
+      retain_constants(plan, constants, constant_count)) {
+    return plan;
+  }
+  shim_plan_release(plan);
+  return NULL;
+}
+
+void shim_plan_retain(shim_plan* plan) { atomic_fetch_add(&plan->references, 1); }
+
+void shim_plan_release(shim_plan* plan) {
+  if (plan == NULL || atomic_fetch_sub(&plan->references, 1) > 1) return;
+  for (size_t i = 0; i < plan->constant_count; i++) shim_blob_release(plan->constants[i]);
+  free(plan->constant_data);
+  free(plan->constants);
+  free(plan->kernels);
+  shim_blob_release(plan->image);
+  free(plan);
+}
+
+// Running
+
+typedef struct {
+  const shim_plan* plan;
+  const shim_run_request* request;
+  char* workspace;  // The arena, then each thread's scratch.
+  bool has_pool;
+  const shim_tile* tiles;  // Of the current step.
+  int64_t iteration;
+  _Atomic nk_status kernel_status;
+  shim_run_result result;
+} run_state;
+
+static void* resolve(const run_state* run, const shim_ref* ref, uint32_t thread) {
+  const shim_plan_header* header = run->plan->header;
+  const void* base;
+  switch (ref->space) {
+    case SHIM_SPACE_ARENA:
+      base = run->workspace;
+      break;
+    case SHIM_SPACE_SCRATCH:
+      base = run->workspace + header->arena_size + thread * header->scratch_size;
+      break;
+    case SHIM_SPACE_INPUT:
+      base = run->request->inputs[ref->index];
+      break;
+    case SHIM_SPACE_OUTPUT:
+      base = run->request->outputs[ref->index];
+      break;
+    case SHIM_SPACE_CONSTANT:
+      base = run->plan->constant_data[ref->index];
+      break;
+    default:
+      return NULL;
+  }
+  return (void*)((uintptr_t)base + (uintptr_t)(ref->offset + run->iteration * ref->stride));
+}
+
+static void run_tile(void* context, uint32_t tile, uint32_t thread) {
+  run_state* run = context;
+  const shim_plan* plan = run->plan;
+  const shim_call* call = plan->calls + run->tiles[tile].first_call;
+  for (const shim_call* end = call + run->tiles[tile].call_count; call < end; call++) {
+    void* args[NK_MAX_ARGS];
+    for (uint32_t i = 0; i < call->ref_count; i++) {
+      args[i] = resolve(run, &plan->refs[call->first_ref + i], thread);
+    }
+    const nk_status status =
+        plan->kernels[call->kernel](plan->params + call->params, args, &call->range);
+    if (status != NK_STATUS_OK) {
+      atomic_store(&run->kernel_status, status);
+      return;
+    }
+  }
+}
+
+static bool fail(run_state* run, const shim_step* step, shim_run_status status, const char* cause) {
+  run->result = (shim_run_result){status, run->plan->text + step->label, cause};
+  return false;
+}
+
+static bool run_tiles(run_state* run, const shim_step* step) {
+  const uint32_t threads = run->plan->header->threads;
+  const bool parallel = threads > 1 && step->count > 1;
+  if (parallel && !run->has_pool) run->has_pool = nk_pool_acquire(threads);
+  run->tiles = run->plan->tiles + step->first;
+  if (parallel && run->has_pool) {
+    nk_pool_run(run_tile, run, step->count);
+  } else {
+    for (uint32_t tile = 0; tile < step->count; tile++) run_tile(run, tile, 0);
+  }
+  const nk_status status = atomic_load(&run->kernel_status);
+  return status == NK_STATUS_OK || fail(run, step, SHIM_RUN_FAILED, nk_status_text(status));
+}
+
+static bool run_steps(run_state* run, const shim_step* step, uint32_t count);
+
+static bool run_body(run_state* run, const shim_step* step) {
+  return run_steps(run, step + 1, step->body);
+}
+
+static bool run_other(run_state* run, const shim_step* step) {
+  return run_steps(run, step + 1 + step->body, step->other);
+}
+
+static bool condition_holds(const run_state* run, const shim_step* step) {
+  return *(const uint8_t*)resolve(run, &run->plan->refs[step->first], 0) != 0;
+}
+
+static bool run_repeat(run_state* run, const shim_step* step) {
+  const int64_t outer_iteration = run->iteration;
+  for (run->iteration = 0; run->iteration < step->count; run->iteration++) {
+    if (!run_body(run, step)) return false;
+  }
+  run->iteration = outer_iteration;
+  return true;
+}
+
+static bool run_while(run_state* run, const shim_step* step) {
+  const uint64_t start = nk_now_ns();
+  while (run_body(run, step)) {
+    if (!condition_holds(run, step)) return true;
+    if (nk_now_ns() - start > run->request->loop_timeout_ns) {
+      return fail(run, step, SHIM_RUN_TIMED_OUT, "the loop ran past its timeout");
+    }
+    if (!run_other(run, step)) break;
+  }
+  return false;
+}
+
+static bool run_step(run_state* run, const shim_step* step) {
+  switch (step->kind) {
+    case SHIM_STEP_REPEAT:
+      return run_repeat(run, step);
+    case SHIM_STEP_IF:
+      return condition_holds(run, step) ? run_body(run, step) : run_other(run, step);
+    case SHIM_STEP_WHILE:
+      return run_while(run, step);
+    default:
+      return run_tiles(run, step);
+  }
+}
+
+static bool run_steps(run_state* run, const shim_step* step, uint32_t count) {
+  const shim_run_request* request = run->request;
+  const bool timed = request->deadline_ns != 0 || request->step_ns != NULL;
+  for (const shim_step* end = step + count; step < end; step += 1 + step->body + step->other) {
+    const uint64_t start = timed ? nk_now_ns() : 0;
+    if (request->deadline_ns != 0 && start > request->deadline_ns) {
+      return fail(run, step, SHIM_RUN_TIMED_OUT, "the execution ran past its deadline");
+    }
+    if (!run_step(run, step)) return false;
+    if (request->step_ns != NULL) request->step_ns[step - run->plan->steps] += nk_now_ns() - start;
+  }
+  return true;
+}
+
+shim_run_result shim_plan_run(const shim_plan* plan, shim_workspaces* workspaces,
+                              const shim_run_request* request) {
+  const shim_plan_header* header = plan->header;
+  shim_blob* workspace = shim_workspace_borrow(
+      workspaces, header->arena_size + header->threads * header->scratch_size);
+  if (workspace == NULL) {
+    return (shim_run_result){SHIM_RUN_OUT_OF_MEMORY, "the plan", "no memory for its arena"};
+  }
+  run_state run = {.plan = plan, .request = request, .workspace = shim_blob_data(workspace)};
+  const nk_float_mode host_mode = nk_enter_kernel_float_mode();
+  run_steps(&run, plan->steps, header->step_count);
+  nk_set_float_mode(host_mode);
+  if (run.has_pool) nk_pool_release();
+  shim_workspace_return(workspaces, workspace);
+  return run.result;
+}

@@ -1,0 +1,45 @@
+// Loads and runs plans. Nothing here enters Python.
+#ifndef SHIM_PLAN_H
+#define SHIM_PLAN_H
+
+#include "nnapi_shim/csrc/blob.h"
+#include "nnapi_shim/csrc/plan_format.h"
+#include "nnapi_shim/csrc/workspace.h"
+
+typedef struct shim_plan shim_plan;
+
+typedef struct {
+  // Each has the size that the plan was made for, and is aligned to its element.
+  const void* const* inputs;
+  void* const* outputs;
+  uint64_t deadline_ns;      // On nk_now_ns's clock; 0 for none.
+  uint64_t loop_timeout_ns;  // For each WHILE.
+  uint64_t* step_ns;         // If not NULL, each step's time is added to its entry.
+} shim_run_request;
+
+typedef enum {
+  SHIM_RUN_OK,
+  SHIM_RUN_OUT_OF_MEMORY,
+  SHIM_RUN_TIMED_OUT,
+  SHIM_RUN_FAILED,
+} shim_run_status;
+
+typedef struct {
+  shim_run_status status;
+  // On failure: the operations at fault, and why. Both live as long as the plan.
+  const char* where;
+  const char* cause;
+} shim_run_result;
+
+// Copies the compiler's image and retains the constants. The plan has one reference. NULL when
+// memory runs out or the image names a kernel that this build or CPU lacks.
+shim_plan* shim_plan_load(const void* image, size_t size, shim_blob* const* constants,
+                          size_t constant_count);
+void shim_plan_retain(shim_plan* plan);
+void shim_plan_release(shim_plan* plan);  // Accepts NULL.
+
+// Any number of threads may run one plan at once.
+shim_run_result shim_plan_run(const shim_plan* plan, shim_workspaces* workspaces,
+                              const shim_run_request* request);
+
+#endif

@@ -1,0 +1,65 @@
+// A plan as data: one immutable, pointer-free image that can be cached and shared by threads.
+// Python writes it and plan.c runs it. Read by cffi.
+#ifndef SHIM_PLAN_FORMAT_H
+#define SHIM_PLAN_FORMAT_H
+
+#include <stdint.h>
+
+#include "kernels_c/types.h"
+
+// Of the arena, the scratch, each constant and each table of the image.
+#define SHIM_ALIGNMENT 64
+
+typedef enum {
+  SHIM_SPACE_NONE,     // An absent optional argument.
+  SHIM_SPACE_ARENA,    // Lives for a run.
+  SHIM_SPACE_SCRATCH,  // Lives for a tile; each thread has its own.
+  SHIM_SPACE_INPUT,
+  SHIM_SPACE_OUTPUT,
+  SHIM_SPACE_CONSTANT,
+} shim_space;
+
+// The address `offset + iteration * stride` within buffer `index` of a space, where `iteration`
+// counts the innermost REPEAT. It may lie before the buffer: a band holds only some rows of a
+// tensor, and its reference says where row 0 would be.
+typedef struct {
+  uint32_t space, index;
+  int64_t offset, stride;
+} shim_ref;
+
+typedef struct {
+  uint32_t kernel;  // Index among the kernel names.
+  uint32_t params;  // Offset within the parameters.
+  uint32_t first_ref, ref_count;
+  nk_range range;
+} shim_call;
+
+// Calls that one thread makes in order. The tiles of a step are independent.
+typedef struct {
+  uint32_t first_call, call_count;
+} shim_tile;
+
+// A step is followed by the `body` steps and then the `other` steps nested in it.
+typedef enum {
+  SHIM_STEP_TILES,   // Runs `count` tiles from `first`.
+  SHIM_STEP_REPEAT,  // Runs `body` `count` times.
+  SHIM_STEP_IF,      // Runs `body` if the byte at reference `first` is set, else `other`.
+  SHIM_STEP_WHILE,   // Runs `body`; while that leaves the byte set, runs `other` and starts over.
+} shim_step_kind;
+
+typedef struct {
+  uint32_t kind;
+  uint32_t label;  // Offset within the text: the operations that the step came from.
+  uint32_t first, count;
+  uint32_t body, other;
+} shim_step;
+
+typedef struct {
+  uint32_t isa, threads;
+  uint32_t kernel_count, step_count;
+  uint64_t arena_size, scratch_size;
+  // Offsets of the tables within the image. A kernel name is a uint32_t offset within the text.
+  uint64_t kernel_names, steps, tiles, calls, refs, params, text;
+} shim_plan_header;
+
+#endif

@@ -1,0 +1,44 @@
+// What the delegate and the pybind11 module need from inside the library. They open it by its full
+// path and call `nnapi_shim_private`, so that a process holds one runtime and one thread pool.
+#ifndef SHIM_PRIVATE_H
+#define SHIM_PRIVATE_H
+
+#include "kernels_c/kernel.h"
+#include "nnapi_shim/csrc/log.h"
+#include "nnapi_shim/csrc/plan.h"
+#include "nnapi_shim/csrc/settings.h"
+
+// Each is a member of shim_private under its own name and type.
+#define SHIM_PRIVATE_FUNCTIONS(X) \
+  X(nk_detect_isa)                \
+  X(nk_find_kernel)               \
+  X(nk_kernel_at)                 \
+  X(nk_status_text)               \
+  X(shim_blob_create)             \
+  X(shim_blob_data)               \
+  X(shim_blob_size)               \
+  X(shim_blob_release)            \
+  X(shim_workspaces_create)       \
+  X(shim_workspaces_free)         \
+  X(shim_plan_load)               \
+  X(shim_plan_release)            \
+  X(shim_plan_run)                \
+  X(shim_setting_threads)         \
+  X(shim_setting_isa)             \
+  X(shim_setting_log)             \
+  X(shim_setting_lenient)         \
+  X(shim_log)
+
+#ifdef __cplusplus
+#define SHIM_PRIVATE_MEMBER(function) decltype(::function)* function;
+#else
+#define SHIM_PRIVATE_MEMBER(function) __typeof__(function)* function;
+#endif
+
+typedef struct {
+  SHIM_PRIVATE_FUNCTIONS(SHIM_PRIVATE_MEMBER)
+} shim_private;
+
+const shim_private* nnapi_shim_private(void);
+
+#endif

@@ -1,0 +1,43 @@
+"""Products with a filter.
+
+Tensors are all float32, or int8 with an int32 bias. An int8 filter has a scale for each output
+channel, or one scale and any zero point. The exact int32 sum, bias included, is requantised by
+`ops.quantization.requantize`. Any input may be computed at run time.
+"""
+
+from dataclasses import dataclass, field
+
+from nnapi_shim.graph.canonical.base import Clamp, Primitive, Window
+
+
+@dataclass(frozen=True)
+class Convolution(Primitive):
+    """(input [N, H, W, C], filter, bias [O]) -> [N, H', W', O]. Padding is real zero."""
+
+    rows: Window = field(default_factory=Window)
+    columns: Window = field(default_factory=Window)
+    clamp: Clamp = field(default_factory=Clamp)
+
+
+@dataclass(frozen=True)
+class Conv(Convolution):
+    """The filter is [O, KH, KW, C / groups]. A dense layer is a 1x1 Conv."""
+
+    groups: int = 1
+
+
+@dataclass(frozen=True)
+class DepthwiseConv(Convolution):
+    """The filter is [1, KH, KW, O]. Output channel o reads input channel o // (O / C)."""
+
+
+@dataclass(frozen=True)
+class TransposedConv(Convolution):
+    """The filter is [O, KH, KW, C]. Input row y adds to output rows y * stride + k - before."""
+
+
+@dataclass(frozen=True)
+class MatMul(Primitive):
+    """(a [B, M, K], b [B, K, N]) -> [B, M, N]. Also takes int32."""
+
+    transpose_b: bool = False  # If set, b is [B, N, K].

@@ -1,0 +1,29 @@
+"""The primitives that lowering itself needs, to change how a tensor is stored."""
+
+from dataclasses import dataclass
+
+from nnapi_shim.graph.canonical.base import Primitive
+
+
+@dataclass(frozen=True)
+class Reshape(Primitive):
+    """(x) -> the same bytes, with the output's shape and type. It costs nothing."""
+
+
+@dataclass(frozen=True)
+class Rearrange(Primitive):
+    """(x) -> y, where `y[i] = x.flat[offset + dot(i, strides)]`. Strides may be zero or negative.
+
+    Every transposition, slice, reversal and broadcast is one of these.
+    """
+
+    strides: tuple[int, ...]
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Convert(Primitive):
+    """(x) -> the same real numbers in the output's type, as `ops.quantization.store` rounds them.
+
+    Between float32 and float16 or a quantised type, and between two quantised types.
+    """

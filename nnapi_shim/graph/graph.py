@@ -1,0 +1,57 @@
+"""Nodes and graphs.
+
+A source graph holds NNAPI operations as the caller wrote them, and a canonical graph the few
+primitives that they are lowered to. The two differ only in what a node's `op` is.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from nnapi_shim.graph.tensor import Tensor
+
+Op_co = TypeVar("Op_co", covariant=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Node(Generic[Op_co]):
+    op: Op_co
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    label: str = ""  # The caller's operations that it stands for: "CONV_2D (operation 3)".
+
+    @property
+    def output(self) -> Tensor:
+        (only,) = self.outputs
+        return only
+
+
+@dataclass(frozen=True, eq=False)
+class Graph(Generic[Op_co]):
+    """Nodes in an order they can run in. Each tensor is written once."""
+
+    nodes: tuple[Node[Op_co], ...]
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+
+    def producers(self) -> dict[Tensor, Node[Op_co]]:
+        return {tensor: node for node in self.nodes for tensor in node.outputs}
+
+    def consumers(self) -> defaultdict[Tensor, list[Node[Op_co]]]:
+        """The nodes that read each tensor, once for each time they do."""
+        readers: defaultdict[Tensor, list[Node[Op_co]]] = defaultdict(list)
+        for node in self.nodes:
+            for tensor in node.inputs:
+                readers[tensor].append(node)
+        return readers
+
+    def sole_consumers(self) -> dict[Tensor, Node[Op_co]]:
+        """The reader of each tensor that is read just once and is no output: what may be fused."""
+        outputs = set(self.outputs)
+        return {
+            tensor: readers[0]
+            for tensor, readers in self.consumers().items()
+            if len(readers) == 1 and tensor not in outputs
+        }
