@@ -7,8 +7,10 @@ from typing import NoReturn
 import typer
 
 from nnapi_shim.cli._console import InputError, Status, err
+from nnapi_shim.cli.conformance import conformance
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(conformance)
 
 
 @app.callback()

@@ -26,7 +26,7 @@ class Memory(Owner):
     """Made by one of the class methods. Stands for a whole value, or holds several Regions."""
 
     size = 0  # In bytes. 0 where the layout is the device's secret.
-    buffer: memoryview | None = None  # The contents, for memory made by `shared`.
+    buffer: memoryview  # The contents. Only memory made by `shared` has it.
 
     @classmethod
     def from_fd(

@@ -90,7 +90,12 @@ def infer_type(value: Array) -> OperandType:
 
 
 def convert(value: ArrayLike, type: OperandType) -> Array:
-    """A contiguous, aligned array of the type's dtype. Floats may round; integers must fit."""
+    """A contiguous, aligned array of the type's dtype. Floats may round; integers must fit.
+
+    `bytes` are taken as they are.
+    """
+    if isinstance(value, bytes):
+        return np.frombuffer(value, np.uint8)
     array = np.asarray(value)
     dtype = type.dtype
     if dtype is not None and dtype != array.dtype:

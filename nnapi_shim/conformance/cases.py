@@ -1,0 +1,187 @@
+"""A conformance case, and the files that store them (see docs/conformance.md)."""
+
+from __future__ import annotations
+
+import base64
+import json
+import lzma
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnapi_shim.client import FeatureLevelCode, OperandCode, OperandType, OperationCode
+
+FORMAT = 1
+SUFFIX = ".json.xz"
+
+Array = NDArray[Any]
+
+
+class CaseFileError(Exception):
+    """Cases cannot be read. The message names the file and the cause."""
+
+
+class Lifetime(Enum):
+    INPUT = "input"
+    OUTPUT = "output"
+    TEMPORARY = "temporary"
+    CONSTANT = "constant"
+    CONSTANT_MEMORY = "constant_memory"
+    OMITTED = "omitted"
+    SUBGRAPH = "subgraph"
+
+
+@dataclass(frozen=True, slots=True)
+class Operand:
+    name: str
+    type: OperandType
+    lifetime: Lifetime
+    data: bytes = b""  # The value of a constant, an input (none: omitted) or an expected output.
+    subgraph: int = 0  # An index into Case.referenced.
+    ignored: bool = False  # An output that is not judged.
+
+    @property
+    def array(self) -> Array:
+        return np.frombuffer(self.data, self.type.dtype).reshape(self.type.shape)
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    code: OperationCode
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Graph:
+    operands: tuple[Operand, ...]
+    operations: tuple[Operation, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    name: str
+    main: Graph
+    referenced: tuple[Graph, ...] = ()
+    relaxed: bool = False
+    expect_failure: bool = False
+    multinomial_tolerance: float = 0.0
+    feature_level: int = FeatureLevelCode.LEVEL_1
+
+    @property
+    def inputs(self) -> list[Operand]:
+        return [self.main.operands[index] for index in self.main.inputs]
+
+    @property
+    def outputs(self) -> list[Operand]:
+        return [self.main.operands[index] for index in self.main.outputs]
+
+    @property
+    def operands(self) -> Iterator[Operand]:
+        for graph in (self.main, *self.referenced):
+            yield from graph.operands
+
+    @property
+    def operation_codes(self) -> set[OperationCode]:
+        graphs = (self.main, *self.referenced)
+        return {operation.code for graph in graphs for operation in graph.operations}
+
+    @property
+    def subject(self) -> OperationCode:
+        """The operation under test. Those before it only prepare its inputs."""
+        return self.main.operations[-1].code
+
+    @property
+    def is_endless(self) -> bool:
+        """Whether the expected failure is the loop timeout. As in CTS, the name says so."""
+        return self.expect_failure and "infinite_loop" in self.name
+
+
+def read_cases(path: Path) -> list[Case]:
+    """The cases of one file, or of every case file under a folder."""
+    if not path.exists():
+        raise CaseFileError(f"{path} does not exist")
+    files = sorted(path.rglob(f"*{SUFFIX}")) if path.is_dir() else [path]
+    if not files:
+        raise CaseFileError(f"{path} holds no *{SUFFIX} case files")
+    return [case for file in files for case in _read_file(file)]
+
+
+def _read_file(path: Path) -> list[Case]:
+    try:
+        spec = json.loads(lzma.decompress(path.read_bytes()))
+        if spec["format"] != FORMAT:
+            raise ValueError(f"it has format {spec['format']!r}, and only {FORMAT} is known")
+        blobs = [base64.b64decode(blob, validate=True) for blob in spec["blobs"]]
+        return [_case(entry, blobs) for entry in spec["cases"]]
+    except KeyError as error:
+        raise CaseFileError(f"{path} is not a valid case file: it lacks {error}") from error
+    except (lzma.LZMAError, ValueError, TypeError, IndexError, OverflowError) as error:
+        raise CaseFileError(f"{path} is not a valid case file: {error}") from error
+
+
+def _case(entry: dict[str, Any], blobs: list[bytes]) -> Case:
+    case = Case(
+        str(entry["name"]),
+        _graph(entry["main"], blobs),
+        tuple(_graph(graph, blobs) for graph in entry["referenced"]),
+        bool(entry["relaxed"]),
+        bool(entry["expect_failure"]),
+        float(entry["multinomial_tolerance"]),
+        FeatureLevelCode[f"LEVEL_{entry['min_feature_level'] or 1}"],
+    )
+    _check(case)
+    return case
+
+
+def _graph(entry: dict[str, Any], blobs: list[bytes]) -> Graph:
+    operations = tuple(
+        Operation(OperationCode(item["code"]), tuple(item["inputs"]), tuple(item["outputs"]))
+        for item in entry["operations"]
+    )
+    operands = tuple(_operand(item, blobs) for item in entry["operands"])
+    return Graph(operands, operations, tuple(entry["inputs"]), tuple(entry["outputs"]))
+
+
+def _operand(entry: dict[str, Any], blobs: list[bytes]) -> Operand:
+    channels = entry.get("channel_quant")
+    type = OperandType(
+        OperandCode(entry["code"]),
+        tuple(entry["dims"]),
+        float(entry.get("scale", 0)),
+        int(entry.get("zero_point", 0)),
+        *((channels["scales"], channels["dim"]) if channels else ()),
+    )
+    data = blobs[entry["data"]] if "data" in entry else b""
+    lifetime = Lifetime(entry["lifetime"])
+    return Operand(
+        entry["name"], type, lifetime, data, entry.get("subgraph", 0), entry.get("ignored", False)
+    )
+
+
+def _check(case: Case) -> None:
+    """Refuses what would otherwise be blamed on the library under test."""
+    if not case.main.operations:
+        raise ValueError(f"{case.name} has no operations")
+    for graph in (case.main, *case.referenced):
+        used = {*graph.inputs, *graph.outputs}
+        for operation in graph.operations:
+            used.update(operation.inputs, operation.outputs)
+        if not used <= set(range(len(graph.operands))):
+            raise ValueError(f"{case.name} uses an operand that it does not have")
+    for operand in case.operands:
+        if operand.lifetime is Lifetime.SUBGRAPH and operand.subgraph >= len(case.referenced):
+            raise ValueError(f"{case.name} uses a graph that it does not have")
+    for operand in case.outputs:
+        dtype = operand.type.dtype
+        size = math.prod(operand.type.shape) * (dtype.itemsize if dtype is not None else 0)
+        if len(operand.data) != size and not (operand.ignored or case.expect_failure):
+            raise ValueError(f"{case.name}: {operand.name} has {len(operand.data)} of {size} bytes")
