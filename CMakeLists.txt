@@ -26,6 +26,7 @@ add_subdirectory(nnapi_shim/csrc)
 # The C declarations that Python shares, each after those it uses.
 file(GLOB kernel_params CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" kernels_c/*/params.h)
 set(shared_headers
+  nnapi_shim/include/android/hardware_buffer.h
   nnapi_shim/include/android/NeuralNetworksTypes.h
   nnapi_shim/include/android/NeuralNetworks.h
   nnapi_shim/include/android/NeuralNetworksExtensions.h
