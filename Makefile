@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+MARKERS ?= not slow
 BIN := $(abspath $(VENV))/bin
 C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc')
 
@@ -20,7 +21,7 @@ demo: build
 	@$(BIN)/nnapi-shim demo $(if $(MODEL),"$$MODEL")
 
 test: build
-	$(BIN)/pytest --quiet --numprocesses auto $(PYTEST_FLAGS)
+	$(BIN)/pytest --quiet --numprocesses auto -m "$(MARKERS)"
 
 lint: build
 	$(BIN)/ruff check

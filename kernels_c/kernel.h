@@ -12,8 +12,6 @@
 
 #include "kernels_c/types.h"
 
-#define NK_MAX_ARGS 32
-
 // `args` holds the inputs, then the outputs. An absent optional one is NULL.
 typedef nk_status (*nk_function)(const void* params, void* const* args, const nk_range* range);
 

@@ -4,8 +4,8 @@ Parsing happens here, in the build, so that importing the package needs no C par
 """
 
 import argparse
-import os
 import re
+from itertools import takewhile
 from pathlib import Path
 
 from cffi import FFI
@@ -29,7 +29,9 @@ def class_name(c_name: str) -> str:
 
 def members(enumerators: dict[str, int]) -> dict[str, int]:
     """The enumerators by value, without the words that all their names begin with."""
-    shared = re.sub(r"(LEVEL_)?[^_]*$", "", os.path.commonprefix(list(enumerators)))
+    words = zip(*(name.split("_")[:-1] for name in enumerators), strict=False)
+    common = takewhile(lambda column: len(set(column)) == 1 and column[0] != "LEVEL", words)
+    shared = "".join(f"{column[0]}_" for column in common)
     by_value = sorted(enumerators.items(), key=lambda item: item[1])
     return {name.removeprefix(shared): value for name, value in by_value}
 

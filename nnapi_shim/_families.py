@@ -1,0 +1,9 @@
+"""Imports the modules of a package whose modules register what they define."""
+
+import importlib
+import pkgutil
+
+
+def import_all(package: str) -> None:
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        importlib.import_module(f"{package}.{module.name}")

@@ -1,0 +1,48 @@
+"""A model made ready to run on some devices."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from nnapi_shim import _native
+from nnapi_shim.compiler.executor import Executor
+from nnapi_shim.compiler.options import Limits, Options
+from nnapi_shim.compiler.partition import UnsupportedError, device_for, refusal
+from nnapi_shim.compiler.plan import Plan
+from nnapi_shim.compiler.planner import Planner
+from nnapi_shim.devices import Device
+from nnapi_shim.graph import Array, ExecutionError, Graph, ModelError, Tensor
+from nnapi_shim.ops import Operator
+
+
+class Compilation:
+    def __init__(self, graph: Graph[Operator], devices: Sequence[Device], options: Options) -> None:
+        """Raises UnsupportedError. Plans at once if the inputs' shapes are all it needs to know."""
+        self._graph, self._devices, self._options = graph, devices, options
+        self._workspaces = _native.Workspaces()
+        device = device_for(graph.nodes, devices)
+        if device is None and (reasons := [r for n in graph.nodes if (r := refusal(n, devices))]):
+            raise UnsupportedError(reasons[0])
+        self._planner = None if device is None else Planner(graph, device, options)
+        # The inputs whose values `plan_for` reads.
+        self.key_inputs = () if self._planner is None else self._planner.key_inputs
+
+        if not self.key_inputs and all(tensor.type.has_shape for tensor in graph.inputs):
+            # As on Android, operands that do not fit together fail the execution and not this.
+            with suppress(ModelError, ExecutionError):
+                self.plan_for(graph.inputs)
+
+    def plan_for(self, inputs: Sequence[Tensor]) -> Plan | None:
+        """The plan that runs the whole model on such inputs, or None if it takes `run`."""
+        return None if self._planner is None else self._planner.plan_for(inputs)
+
+    def run(self, inputs: Sequence[Tensor], limits: Limits) -> list[Array]:
+        """Computes the outputs, by any means. Each input has a value or is omitted."""
+        plan = self.plan_for(inputs)
+        if plan is not None:
+            return plan.run([tensor.value for tensor in inputs], self._workspaces, limits)
+        return [tensor.array for tensor in self._executor.run(inputs, self._workspaces, limits)]
+
+    @cached_property
+    def _executor(self) -> Executor:
+        return Executor(self._graph, self._devices, self._options)

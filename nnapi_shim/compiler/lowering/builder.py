@@ -1,0 +1,137 @@
+"""What a lowering rule writes its canonical nodes with."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from nnapi_shim._enums import OperationCode
+from nnapi_shim.graph import Graph, Node, Shape, Tensor, TensorType
+from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.graph.canonical.storage import Convert, Rearrange, Reshape
+from nnapi_shim.ops import Call, Operator, quantization
+from nnapi_shim.ops.slots import F16, F32, S8, S8_SYMM, U8
+from nnapi_shim.ops.windows import TO_NCHW, TO_NHWC
+
+# A rule sees operands of their working types. What it returns is reshaped and converted to the
+# outputs' types, so it may answer in float32 for a quantised output.
+Lowering = Callable[["Builder", Call], Tensor | Sequence[Tensor]]
+_L = TypeVar("_L", bound=Lowering)
+
+
+@dataclass(frozen=True)
+class Rule:
+    lower: Lowering
+    # Why the rule cannot take a call, judged by types alone. None if it can.
+    declines: Callable[[Call], str | None]
+
+
+RULES: dict[OperationCode, Rule] = {}
+
+
+def lowers(
+    *codes: OperationCode, declines: Callable[[Call], str | None] = lambda call: None
+) -> Callable[[_L], _L]:
+    """Registers the function that lowers these operations."""
+
+    def register(lower: _L) -> _L:
+        RULES.update(dict.fromkeys(codes, Rule(lower, declines)))
+        return lower
+
+    return register
+
+
+def working_type(stored: TensorType) -> TensorType:
+    """The type that stands for `stored` inside a canonical graph."""
+    if stored.code == F16:
+        return replace(stored, code=F32)
+    if stored.code == U8:
+        return replace(stored, code=S8, zero_point=stored.zero_point - 128)
+    return replace(stored, code=S8) if stored.code == S8_SYMM else stored
+
+
+def contiguous_strides(shape: Shape) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class Builder:
+    """Appends canonical nodes. Changes of storage are applied to constants at once."""
+
+    # The call being lowered, with its operands as the caller typed them.
+    source: Call
+
+    def __init__(self, subgraph: Callable[[Graph[Operator]], Graph[Primitive]]) -> None:
+        self.nodes: list[Node[Primitive]] = []
+        self.label = ""
+        self.subgraph = subgraph
+
+    def add_many(
+        self, op: Primitive, inputs: Sequence[Tensor], outputs: Sequence[TensorType]
+    ) -> tuple[Tensor, ...]:
+        if not any(output.nbytes for output in outputs):
+            return tuple(Tensor(t, np.zeros(t.shape, t.dtype)) for t in outputs)
+        self.nodes.append(Node(op, tuple(inputs), tuple(map(Tensor, outputs)), self.label))
+        return self.nodes[-1].outputs
+
+    def add(self, op: Primitive, inputs: Sequence[Tensor], output: TensorType) -> Tensor:
+        return self.add_many(op, inputs, [output])[0]
+
+    def retype(self, x: Tensor, to: TensorType) -> Tensor:
+        """The same bytes, read as another type."""
+        if x.type == to:
+            return x
+        if x.value is not None:
+            return Tensor(to, x.value.reshape(-1).view(to.dtype).reshape(to.shape))
+        return self.add(Reshape(), [x], to)
+
+    def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
+        return self.retype(x, x.type.with_shape(tuple(shape)))
+
+    def rearrange(self, x: Tensor, shape: Shape, strides: Sequence[int], offset: int = 0) -> Tensor:
+        """A strided view of `x`, made contiguous. Strides and offset count elements."""
+        moves = zip(shape, strides, contiguous_strides(shape), strict=True)
+        if math.prod(shape) == x.size and all(n == 1 or a == b for n, a, b in moves):
+            return self.reshape(x, shape)
+        if x.value is not None and math.prod(shape) <= x.size:
+            steps = [stride * x.dtype.itemsize for stride in strides]
+            flat = np.ascontiguousarray(x.value).reshape(-1)
+            return x.with_value(np.lib.stride_tricks.as_strided(flat[offset:], shape, steps).copy())
+        return self.add(Rearrange(tuple(strides), offset), [x], x.type.with_shape(shape))
+
+    def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
+        strides = contiguous_strides(x.shape)
+        return self.rearrange(x, tuple(x.shape[a] for a in order), [strides[a] for a in order])
+
+    def broadcast(self, x: Tensor, shape: Shape) -> Tensor:
+        own = (1,) * (len(shape) - x.rank) + x.shape
+        strides = [0 if n == 1 else s for n, s in zip(own, contiguous_strides(own), strict=True)]
+        return self.rearrange(x, shape, strides)
+
+    def to_nhwc(self, x: Tensor, nchw: bool) -> Tensor:
+        return self.transpose(x, TO_NHWC) if nchw else x
+
+    def from_nhwc(self, x: Tensor, nchw: bool) -> Tensor:
+        return self.transpose(x, TO_NCHW) if nchw else x
+
+    def convert(self, x: Tensor, like: TensorType) -> Tensor:
+        """The same real numbers, stored as `like` stores them. The shape stays that of `x`."""
+        to = like.with_shape(x.shape)
+        if x.type == to or (x.dtype == to.dtype and not to.is_quantized):
+            return self.retype(x, to)
+        if x.value is None:
+            return self.add(Convert(), [x], to)
+        if x.code == U8 and to == working_type(x.type):
+            return Tensor(to, np.asarray(x.value ^ np.uint8(0x80)).view(np.int8))
+        if x.code == S8_SYMM and to == working_type(x.type):
+            return self.retype(x, to)
+        with np.errstate(all="ignore"):
+            values = quantization.real(x) if x.type.is_quantized else x.value
+            return Tensor(to, quantization.store(values, to))
+
+    def real(self, x: Tensor) -> Tensor:
+        """`x` as float32 if it is quantised, else itself."""
+        return self.convert(x, TensorType(F32)) if x.type.is_quantized else x

@@ -1,0 +1,52 @@
+"""Applies the rules to a whole graph."""
+
+from collections.abc import Sequence
+
+from nnapi_shim.compiler.lowering.builder import RULES, Builder, working_type
+from nnapi_shim.compiler.passes import optimize
+from nnapi_shim.graph import Graph, Node, Tensor
+from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.ops import Call, Operator
+from nnapi_shim.ops.slots import Role
+
+
+def declines(node: Node[Operator]) -> str | None:
+    """Why the node has no canonical form, or None if it has one."""
+    rule = RULES.get(node.op.code)
+    return f"{node.op} has no kernels" if rule is None else rule.declines(Call(node))
+
+
+def lower(graph: Graph[Operator], *, nested: bool = False) -> Graph[Primitive]:
+    """The optimised canonical form of a specialised graph.
+
+    Its inputs and outputs keep their types, but those of a nested graph take their working types.
+    """
+    builder = Builder(lambda subgraph: lower(subgraph, nested=True))
+    inputs = [
+        Tensor(working_type(t.type), omitted=t.omitted) if nested else t for t in graph.inputs
+    ]
+    given = {old: new for old, new in zip(graph.inputs, inputs, strict=True) if old.value is None}
+    lowered: dict[Tensor, Tensor] = {}
+
+    def working(tensor: Tensor) -> Tensor:
+        if tensor.omitted or tensor.subgraph is not None:
+            return tensor
+        if tensor not in lowered:
+            lowered[tensor] = builder.convert(given.get(tensor, tensor), working_type(tensor.type))
+        return lowered[tensor]
+
+    for node in graph.nodes:
+        builder.label, builder.source = node.label, Call(node)
+        slots = zip(node.op.input_slots, node.inputs, strict=True)
+        operands = tuple(t if slot.role is Role.PARAMETER else working(t) for slot, t in slots)
+        wanted = tuple(Tensor(working_type(t.type), name=t.name) for t in node.outputs)
+        results = RULES[node.op.code].lower(
+            builder, Call(Node(node.op, operands, wanted, node.label))
+        )
+        results = results if isinstance(results, Sequence) else [results]
+        for output, result, like in zip(node.outputs, results, wanted, strict=False):
+            lowered[output] = builder.convert(builder.reshape(result, like.shape), like.type)
+
+    builder.label = "the outputs"
+    outputs = [working(t) if nested else builder.convert(working(t), t.type) for t in graph.outputs]
+    return optimize(Graph(tuple(builder.nodes), tuple(inputs), tuple(outputs)))

@@ -1,0 +1,30 @@
+"""What the caller chooses for a compilation and for a run."""
+
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nnapi_shim import _native
+
+
+@dataclass(frozen=True)
+class CacheEntry:
+    directory: Path
+    token: bytes
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int = field(default_factory=_native.setting_threads)
+    relaxed: bool = False  # Whether float32 may be computed as float16.
+    cache: CacheEntry | None = None
+
+
+@dataclass(frozen=True)
+class Limits:
+    deadline_ns: int = 0  # On the monotonic clock; 0 for none.
+    loop_timeout_ns: int = 2_000_000_000
+
+    def check_deadline(self, label: str) -> None:
+        if 0 < self.deadline_ns < time.monotonic_ns():
+            raise TimeoutError(f"{label}: the execution ran past its deadline")

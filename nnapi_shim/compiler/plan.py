@@ -1,0 +1,32 @@
+"""A graph compiled for one set of input shapes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnapi_shim import _native
+from nnapi_shim.compiler.options import Limits
+from nnapi_shim.graph import Array, ExecutionError, TensorType
+
+
+class Plan:
+    def __init__(
+        self, image: bytes, constants: Sequence[_native.Blob], output_types: Sequence[TensorType]
+    ) -> None:
+        self.image = image
+        self.constants = tuple(constants)
+        self.output_types = tuple(output_types)
+        self.native = _native.Plan(image, constants)
+
+    def run(
+        self, inputs: Sequence[Array | None], workspaces: _native.Workspaces, limits: Limits
+    ) -> list[Array]:
+        buffers = [None if x is None else np.require(x, requirements=["C", "A"]) for x in inputs]
+        outputs = [np.empty(output.shape, output.dtype) for output in self.output_types]
+        try:
+            self.native.run(
+                workspaces, buffers, outputs, limits.deadline_ns, limits.loop_timeout_ns, None
+            )
+        except _native.KernelError as error:
+            raise ExecutionError(str(error)) from None
+        return outputs

@@ -1,0 +1,131 @@
+"""Specialises a source graph to its inputs: infers every shape and folds what is constant."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nnapi_shim import ops
+from nnapi_shim._enums import OperationCode
+from nnapi_shim.graph import ExecutionError, Graph, ModelError, Node, Tensor
+from nnapi_shim.graph.rewrite import remove_dead_nodes
+from nnapi_shim.ops import Call, Operator
+from nnapi_shim.ops.control import subgraph
+from nnapi_shim.ops.evaluation import with_output_shapes
+from nnapi_shim.ops.slots import Role
+
+# Folding may turn small constants into large ones only up to this size.
+_FOLDED_BYTES = 1 << 20
+_FOLDED_GROWTH = 8
+# A computed parameter is a few sizes or flags. Anything larger is data, and makes a poor key.
+_KEY_ELEMENTS = 32
+
+
+class DataDependentError(Exception):
+    """A shape depends on values that are only known while the graph runs."""
+
+
+def key_inputs(graph: Graph[Operator]) -> tuple[int, ...]:
+    """The inputs whose values decide parameters, and so belong in a plan's key."""
+    parameters: set[Tensor] = set()
+    needed: set[Tensor] = set()
+    for node in reversed(graph.nodes):
+        feeds_parameter = not needed.isdisjoint(node.outputs)
+        for slot, tensor in zip(node.op.input_slots, node.inputs, strict=True):
+            if slot.role is Role.PARAMETER:
+                parameters.add(tensor)
+            if slot.role is Role.PARAMETER or (feeds_parameter and slot.role is Role.DATA):
+                needed.add(tensor)
+
+    def is_small_integer(tensor: Tensor) -> bool:
+        plain = not (tensor.type.is_float or tensor.type.is_quantized)
+        return plain and tensor.type.has_shape and tensor.size <= _KEY_ELEMENTS
+
+    return tuple(
+        index
+        for index, tensor in enumerate(graph.inputs)
+        if tensor in parameters or (tensor in needed and is_small_integer(tensor))
+    )
+
+
+def specialize(graph: Graph[Operator], inputs: Sequence[Tensor]) -> Graph[Operator]:
+    """A graph of new tensors, all with shapes. An input that has a value counts as a constant.
+
+    Raises ModelError if the operands do not fit together, and DataDependentError.
+    """
+    known = {}
+    for declared, given in zip(graph.inputs, inputs, strict=True):
+        if not (given.omitted or declared.type.admits(given.shape)):
+            raise ModelError(f"{declared.name}, {declared.type}, cannot be {list(given.shape)}")
+        shaped = declared.type.with_shape(given.type.dims)
+        known[declared] = Tensor(shaped, given.value, declared.name, given.omitted)
+
+    nodes = []
+    for source in graph.nodes:
+        node = specialize_node(source, [known.get(tensor, tensor) for tensor in source.inputs])
+        if _is_foldable(node):
+            known.update(zip(source.outputs, ops.evaluate(node), strict=True))
+        elif node.outputs != source.outputs:  # It has new outputs, which have shapes.
+            known.update(zip(source.outputs, node.outputs, strict=True))
+            nodes.append(node)
+        else:
+            raise DataDependentError(node.label)
+    inputs, outputs = ([known.get(t, t) for t in ends] for ends in (graph.inputs, graph.outputs))
+    return remove_dead_nodes(Graph(tuple(nodes), tuple(inputs), tuple(outputs)))
+
+
+def specialize_node(node: Node[Operator], inputs: Sequence[Tensor]) -> Node[Operator]:
+    for slot, tensor in zip(node.op.input_slots, inputs, strict=True):
+        if slot.role is Role.PARAMETER and tensor.value is None and not tensor.omitted:
+            raise DataDependentError(node.label)
+    node = ops.infer(node, inputs)
+    if node.op.code == OperationCode.IF:
+        return _specialize_if(Call(node))
+    return _specialize_while(Call(node)) if node.op.code == OperationCode.WHILE else node
+
+
+def _is_foldable(node: Node[Operator]) -> bool:
+    entry = node.op.entry
+    if entry.reference is None:
+        return False
+    if entry.shape is not None and not any(tensor.size for tensor in node.outputs):
+        return True
+    slots = zip(node.op.input_slots, node.inputs, strict=True)
+    read = [tensor for slot, tensor in slots if slot.role is not Role.SHAPE and not tensor.omitted]
+    if any(tensor.value is None for tensor in read):
+        return False
+    allowed = max(_FOLDED_BYTES, _FOLDED_GROWTH * sum(tensor.type.nbytes for tensor in read))
+    return entry.shape is None or sum(tensor.type.nbytes for tensor in node.outputs) <= allowed
+
+
+def _specialize_models(call: Call, names: Sequence[str], arguments: Sequence[Tensor]) -> Call:
+    """The call with its model operands specialised to the arguments."""
+    try:
+        models = {name: specialize(subgraph(call, name), arguments) for name in names}
+    except (ModelError, ExecutionError) as error:
+        # Only running the graph tells whether the faulty model is ever reached.
+        raise DataDependentError(call.node.label) from error
+    slots = zip(call.node.op.input_slots, call.node.inputs, strict=True)
+    inputs = (replace(t, subgraph=models[s.name]) if s.name in models else t for s, t in slots)
+    return Call(replace(call.node, inputs=tuple(inputs)))
+
+
+def _specialize_if(call: Call) -> Node[Operator]:
+    names = ("then_model", "else_model")
+    call = _specialize_models(call, names, call.arguments)
+    then, otherwise = ([t.shape for t in subgraph(call, name).outputs] for name in names)
+    if then != otherwise:
+        raise DataDependentError(call.node.label)
+    return with_output_shapes(call, then)
+
+
+def _specialize_while(call: Call) -> Node[Operator]:
+    count = len(subgraph(call, "body_model").outputs)
+    for tensor in call.arguments[:count]:
+        call.require(not tensor.omitted, tensor, "may not be omitted")
+    state = [tensor.with_shape(tensor.shape) for tensor in call.arguments[:count]]
+    call = _specialize_models(
+        call, ("condition_model", "body_model"), state + call.arguments[count:]
+    )
+    shapes = [tensor.shape for tensor in state]
+    if [tensor.shape for tensor in subgraph(call, "body_model").outputs] != shapes:
+        raise DataDependentError(call.node.label)
+    return with_output_shapes(call, shapes)

@@ -1,0 +1,31 @@
+"""The device itself."""
+
+from dataclasses import dataclass, field
+
+from nnapi_shim import _native
+from nnapi_shim._enums import Isa, Space
+from nnapi_shim.devices.base import PlanDevice
+from nnapi_shim.devices.cpu.emitter import Emitter
+from nnapi_shim.devices.cpu.fusions import fuse
+from nnapi_shim.devices.steps import Buffer, Ref, Schedule
+from nnapi_shim.graph import Graph
+from nnapi_shim.graph.canonical import Primitive
+
+
+@dataclass(frozen=True, kw_only=True)
+class CpuDevice(PlanDevice):
+    name: str = "shim-cpu"
+    isa: Isa = field(default_factory=lambda: Isa(_native.setting_isa()))
+
+    def schedule(self, graph: Graph[Primitive], threads: int) -> Schedule:
+        inputs, outputs = (
+            [
+                None if tensor.omitted else Ref(Buffer(space, tensor.type.nbytes, index))
+                for index, tensor in enumerate(tensors)
+            ]
+            for space, tensors in ((Space.INPUT, graph.inputs), (Space.OUTPUT, graph.outputs))
+        )
+        emitter = Emitter(self.isa, threads, fuse)
+        with emitter.block() as steps:
+            emitter.graph(graph, inputs, outputs)
+        return Schedule(steps, self.isa, threads)

@@ -1,0 +1,205 @@
+"""Turns canonical nodes into steps: where each tensor lives, and how a kernel's work is tiled."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from nnapi_shim import _native
+from nnapi_shim._enums import Isa, Space
+from nnapi_shim.devices.steps import Buffer, KernelCall, Ref, Repeat, Step, Tiles, params
+from nnapi_shim.graph import Array, Graph, Node, Tensor
+from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.graph.canonical.storage import Reshape
+
+# Handing a tile to another thread costs about this many cycles, so none is made smaller.
+MIN_TILE_CYCLES = 6000
+# More tiles than threads lets the others make up for one that falls behind.
+TILES_PER_THREAD = 4
+
+Args = Sequence[Tensor | Ref | None]
+Handler = Callable[["Emitter", Node[Any]], None]
+_H = TypeVar("_H", bound=Handler)
+
+_HANDLERS: dict[type[Primitive], Handler] = {}
+# Packed weights by a digest of what they were made from, so that all plans share them.
+_PREPARED: WeakValueDictionary[bytes, _native.Blob] = WeakValueDictionary()
+
+
+def emits(*primitives: type[Primitive]) -> Callable[[_H], _H]:
+    """Registers the function that emits the steps of these primitives."""
+
+    def register(handler: _H) -> _H:
+        _HANDLERS.update(dict.fromkeys(primitives, handler))
+        return handler
+
+    return register
+
+
+def split(size: int, parts: int, multiple: int = 1) -> list[range]:
+    """At most `parts` nearly equal ranges that cover `size`, cut at multiples of `multiple`."""
+    units = -(-size // multiple)
+    parts = max(min(parts, units), 1)
+    cuts = [min(units * part // parts * multiple, size) for part in range(parts + 1)]
+    return list(itertools.starmap(range, itertools.pairwise(cuts)))
+
+
+class Emitter:
+    """Collects the steps of one plan."""
+
+    def __init__(
+        self, isa: Isa, threads: int, fuse: Callable[[Graph[Primitive], Isa], Graph[Primitive]]
+    ) -> None:
+        self.isa = isa
+        self.threads = threads
+        self.label = ""
+        self._fuse = fuse
+        self._steps: list[Step] = []
+        self._refs: dict[Tensor, Ref] = {}
+
+    # Storage
+
+    def ref(self, tensor: Tensor) -> Ref:
+        """Where the tensor's elements lie, contiguously."""
+        if tensor not in self._refs:
+            value, size = tensor.value, tensor.type.nbytes
+            self._refs[tensor] = self.temporary(size) if value is None else self.constant(value)
+        return self._refs[tensor]
+
+    def alias(self, tensor: Tensor, source: Ref) -> None:
+        """Makes `tensor` the bytes at `source`. They are copied only if it has a place already."""
+        place = self._refs.setdefault(tensor, source)
+        if place != source:
+            self.copy(source, place, tensor.type.nbytes)
+
+    def temporary(self, size: int) -> Ref:
+        """Bytes of the arena, with any contents."""
+        return Ref(Buffer(Space.ARENA, size))
+
+    def scratch(self, size: int) -> Ref:
+        """Bytes that each thread has to itself for the length of a tile, with any contents."""
+        return Ref(Buffer(Space.SCRATCH, size))
+
+    def constant(self, array: Array) -> Ref:
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        return Ref(Buffer(Space.CONSTANT, data.size, data=data))
+
+    def refs(self, args: Args) -> tuple[Ref | None, ...]:
+        """Kernel arguments. An omitted tensor is NULL."""
+        return tuple(
+            (None if arg.omitted else self.ref(arg)) if isinstance(arg, Tensor) else arg
+            for arg in args
+        )
+
+    # Steps
+
+    def kernel(self, name: str) -> _native.Kernel:
+        return _native.find_kernel(name, self.isa)
+
+    def add(self, step: Step) -> None:
+        self._steps.append(step)
+
+    def run_tiles(self, tiles: Sequence[Sequence[KernelCall]]) -> None:
+        self.add(Tiles(self.label, tiles))
+
+    def tile_count(self, cycles: float) -> int:
+        """How many tiles work of about this many cycles is worth."""
+        most = 1 if self.threads == 1 else self.threads * TILES_PER_THREAD
+        worth = max(min(int(cycles / MIN_TILE_CYCLES), most), 1)
+        return worth if worth < self.threads else worth - worth % self.threads
+
+    def run(
+        self,
+        kernel: str,
+        params: bytes,
+        args: Args,
+        rows: int = 1,
+        channels: int = 1,
+        cycles: float = 1.0,
+    ) -> None:
+        """A step of one kernel, tiled by rows and then by channels. `cycles` is per element."""
+        if rows == 0 or channels == 0:
+            return
+        info, refs = self.kernel(kernel), self.refs(args)
+        count = self.tile_count(rows * channels * cycles)
+        bands = split(rows, count, info.tile_rows)
+        slices = split(channels, count // len(bands), info.tile_channels)
+        self.run_tiles([[KernelCall(kernel, params, refs, r, c)] for r in bands for c in slices])
+
+    def copy(self, source: Tensor | Ref, target: Tensor | Ref, size: int) -> None:
+        self.run("copy_rows", params("nk_copy_rows_params"), [source, target], 1, size, 1 / 16)
+
+    def prepare(
+        self, kernel: str, params: bytes, args: Args, size: int, rows: int = 1, channels: int = 1
+    ) -> Ref:
+        """`size` bytes that a kernel, such as a packing one, writes to its last argument.
+
+        If `args` are constants it runs now, once for all plans; otherwise it becomes a step.
+        """
+        refs = self.refs(args)
+        if any(ref is not None and ref.buffer.data is None for ref in refs):
+            result = self.temporary(size)
+            self.run(kernel, params, [*refs, result], rows, channels, size / (rows * channels))
+            return result
+
+        arrays = [
+            None if ref is None else np.asarray(ref.buffer.data)[ref.offset :] for ref in refs
+        ]
+        sizes = [None if array is None else array.size for array in arrays]
+        digest = hashlib.sha256(
+            repr((kernel, self.isa, params, rows, channels, size, sizes)).encode()
+        )
+        for array in arrays:
+            digest.update(b"" if array is None else array.data)
+        blob = _PREPARED.get(digest.digest())
+        if blob is None:
+            blob = _native.Blob(size)
+            self.kernel(kernel)(params, [*arrays, blob], (0, rows, 0, channels))
+            _PREPARED[digest.digest()] = blob
+        return Ref(Buffer(Space.CONSTANT, size, data=blob))
+
+    @contextmanager
+    def block(self) -> Iterator[list[Step]]:
+        """Collects the steps emitted inside it, for the caller to nest in a step."""
+        outer, label = self._steps, self.label
+        self._steps = []
+        yield self._steps
+        self._steps, self.label = outer, label
+
+    @contextmanager
+    def repeat(self, count: int) -> Iterator[None]:
+        """Runs the steps emitted inside it `count` times. References advance by their stride."""
+        with self.block() as body:
+            yield
+        self.add(Repeat(self.label, count, body))
+
+    def graph(
+        self, graph: Graph[Primitive], inputs: Sequence[Ref | None], outputs: Sequence[Ref | None]
+    ) -> None:
+        """Emits a graph that reads and writes the given places, which must not overlap."""
+        graph = self._fuse(graph, self.isa)
+        self._refs.update((t, ref) for t, ref in zip(graph.inputs, inputs, strict=True) if ref)
+        producers = graph.producers()
+        for tensor, place in zip(graph.outputs, outputs, strict=True):
+            # Have the output's producer, seen through reshapes, write it where it belongs.
+            while tensor in producers and isinstance(producers[tensor].op, Reshape):
+                tensor = producers[tensor].inputs[0]
+            if tensor in producers and place is not None:
+                self._refs.setdefault(tensor, place)
+        for node in graph.nodes:
+            self.label = node.label
+            _HANDLERS[type(node.op)](self, node)
+        for tensor, place in zip(graph.outputs, outputs, strict=True):
+            if place is not None and self.ref(tensor) != place:
+                self.copy(tensor, place, tensor.type.nbytes)
+
+
+@emits(Reshape)
+def _reshape(emit: Emitter, node: Node[Reshape]) -> None:
+    emit.alias(node.output, emit.ref(node.inputs[0]))

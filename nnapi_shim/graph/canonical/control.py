@@ -1,0 +1,22 @@
+"""Control flow whose shapes are fixed."""
+
+from dataclasses import dataclass, field
+
+from nnapi_shim.graph.canonical.base import Primitive
+from nnapi_shim.graph.graph import Graph
+
+
+@dataclass(frozen=True)
+class If(Primitive):
+    """(condition, *arguments) -> the outputs of one branch."""
+
+    then: Graph[Primitive] = field(repr=False)
+    otherwise: Graph[Primitive] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class While(Primitive):
+    """(*arguments) -> the first arguments, which the body's outputs replace on each iteration."""
+
+    condition: Graph[Primitive] = field(repr=False)
+    body: Graph[Primitive] = field(repr=False)

@@ -1,0 +1,47 @@
+"""The walks that passes are made of. Each takes time in proportion to the graph."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from nnapi_shim.graph.graph import Graph, Node
+from nnapi_shim.graph.tensor import Tensor
+
+Op = TypeVar("Op")
+
+# Given a producer and its one consumer, the node that does the work of both, or None.
+Fusion = Callable[[Node[Any], Node[Any]], Node[Any] | None]
+
+
+def fuse_pairs(graph: Graph[Op], fusion: Fusion) -> Graph[Op]:
+    """Applies `fusion` wherever a node's only output has one reader and is no output of the graph.
+
+    The fused node takes the consumer's place, gets both labels, and may be fused again.
+    """
+    fusable = graph.sole_consumers()
+    producers: dict[Tensor, Node[Op]] = {}
+    nodes: dict[Node[Op], None] = {}  # An ordered set.
+    for node in graph.nodes:
+        pending = list(node.inputs)
+        while pending:
+            producer = producers.get(pending.pop())
+            fused = None if producer is None else fusion(producer, node)
+            if producer is not None and fused is not None:
+                del nodes[producer], producers[producer.output]
+                labels = dict.fromkeys(f"{producer.label} + {node.label}".split(" + "))
+                node = Node(fused.op, fused.inputs, fused.outputs, " + ".join(labels))
+                pending = list(node.inputs)
+        nodes[node] = None
+        if len(node.outputs) == 1 and node.output in fusable:
+            producers[node.output] = node
+    return Graph(tuple(nodes), graph.inputs, graph.outputs)
+
+
+def remove_dead_nodes(graph: Graph[Op]) -> Graph[Op]:
+    """Drops the nodes that no output depends on."""
+    needed = set(graph.outputs)
+    kept = []
+    for node in reversed(graph.nodes):
+        if not needed.isdisjoint(node.outputs):
+            kept.append(node)
+            needed.update(node.inputs)
+    return Graph(tuple(reversed(kept)), graph.inputs, graph.outputs)

@@ -1,0 +1,96 @@
+"""Dense layers and matrix products."""
+
+import math
+
+import numpy as np
+
+from nnapi_shim._enums import OperationCode
+from nnapi_shim.graph import UNKNOWN, Array, Shape
+from nnapi_shim.graph.canonical import Clamp
+from nnapi_shim.ops import products, quantization
+from nnapi_shim.ops.call import Call
+from nnapi_shim.ops.slots import ACTIVATION, FLOATS, I32, QUANT8, S8, Slot, flag, trailing
+from nnapi_shim.ops.table import Op
+
+
+def _check_dense(call: Call) -> None:
+    """Android checks these sizes as soon as it knows them."""
+    products.check_channel_axis(call, axis=0)
+    image, weights, bias = (tensor.type.dims for tensor in call.node.inputs[:3])
+    if call.wide or image is None or weights is None or bias is None:
+        return
+    call.require(len(image) >= 2, "input", "must have a rank of at least 2")
+    call.require(len(weights) == 2, "filter", "must have rank 2")
+    call.require(len(bias) == 1, "bias", "must have rank 1")
+    units, depth = weights
+    agree = UNKNOWN in (units, *bias) or bias == (units,)
+    call.require(agree, "bias", f"must have the shape [{units}]")
+    divides = depth <= 0 or UNKNOWN in image or math.prod(image) % depth == 0
+    call.require(divides, "input", f"cannot be split into rows of {depth}")
+
+
+def _dense_shape(call: Call) -> Shape:
+    _check_dense(call)
+    call.require(call.filter.rank == 2, "filter", "must have rank 2")
+    call.require(call.filter.size, "filter", "may not be empty")
+    units, depth = call.filter.shape
+    products.check_bias(call, units)
+    call.require(call.input.size % depth == 0, "input", f"cannot be split into rows of {depth}")
+    if not call.keep_dims:
+        return (call.input.size // depth, units)
+    call.require(call.input.shape[-1:] == (depth,), "input", f"must have a last size of {depth}")
+    return (*call.input.shape[:-1], units)
+
+
+def _dense(call: Call) -> Array:
+    return products.multiply(call, lambda x, weights: x.reshape(-1, weights.shape[1]) @ weights.T)
+
+
+Op(
+    code=OperationCode.FULLY_CONNECTED,
+    types=FLOATS + QUANT8,
+    inputs=(
+        Slot("input", max_rank=4),
+        Slot("filter", lambda lead: lead, wide_types=products.filter_types),
+        products.BIAS,
+        ACTIVATION,
+        trailing(flag("keep_dims"), wide_only=True),
+    ),
+    check=_check_dense,
+    shape=_dense_shape,
+    reference=_dense,
+)
+
+
+def _matmul_shape(call: Call) -> Shape:
+    for operand in (call.a, call.b):
+        call.require(operand.rank >= 2, operand, "must have a rank of at least 2")
+    rows, depth = call.a.shape[-2:][:: -1 if call.transpose_a else 1]
+    inner, columns = call.b.shape[-2:][:: -1 if call.transpose_b else 1]
+    call.require(inner == depth, "b", f"must have an inner size of {depth}")
+    batches = call.a.shape[:-2], call.b.shape[:-2]
+    fits = all(m == n or 1 in (m, n) for m, n in zip(*map(reversed, batches), strict=False))
+    fits = fits if call.wide else batches[0] == batches[1]
+    call.require(fits, "b", f"must have the batch sizes {list(batches[0])}")
+    return (*np.broadcast_shapes(*batches), rows, columns)
+
+
+def _matmul(call: Call) -> Array:
+    a, b = (t.array if t.code == I32 else products.steps(t) for t in (call.a, call.b))
+    sums: Array = (a.swapaxes(-1, -2) if call.transpose_a else a) @ (
+        b.swapaxes(-1, -2) if call.transpose_b else b
+    )
+    output = call.output.type
+    if not output.is_quantized:
+        return sums
+    multiplier = quantization.accumulator_scales(call.a.type, call.b.type, output)
+    return quantization.requantize(sums, multiplier, output, Clamp())
+
+
+Op(
+    code=OperationCode.BATCH_MATMUL,
+    types=(*FLOATS, I32, S8),
+    inputs=(Slot("a"), Slot("b"), flag("transpose_a"), flag("transpose_b")),
+    shape=_matmul_shape,
+    reference=_matmul,
+)

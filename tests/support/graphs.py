@@ -1,0 +1,152 @@
+"""Builds source graphs, and compares shim-cpu with the reference on them.
+
+g = GraphBuilder()
+x = g.input(F32, (1, 5, 5, 3))
+y = g.op("CONV_2D", x, g.constant(F32, (4, 1, 1, 3)), g.constant(F32, (4,)), 1, 1, 1, 0)
+g.check(y)
+"""
+
+import numpy as np
+
+from nnapi_shim import _native, ops
+from nnapi_shim._enums import Isa, OperandCode, OperationCode
+from nnapi_shim.compiler import Compilation, Limits, Options
+from nnapi_shim.compiler.lowering import lower
+from nnapi_shim.compiler.specialize import specialize
+from nnapi_shim.devices import REFERENCE, CpuDevice
+from nnapi_shim.graph import ChannelScales, Graph, Tensor, TensorType
+from nnapi_shim.graph.verify import verify
+from tests.support.guard import guarded
+
+ISAS = [isa for isa in Isa if isa <= _native.detect_isa()]
+_SCALARS = {bool: OperandCode.BOOL, float: OperandCode.FLOAT32}
+
+
+def omitted(code):
+    return Tensor(TensorType(code), omitted=True)
+
+
+def scalar(code, value):
+    return Tensor(TensorType(code, ()), np.array(value, TensorType(code).dtype))
+
+
+def model(graph):
+    return Tensor(TensorType(OperandCode.MODEL, ()), subgraph=graph)
+
+
+def tensor_type(code, shape=None, scale=0.0, zero_point=0, channels=None):
+    """`channels` is (axis, scales). Scales are rounded to float32, as the C API would."""
+    if channels is not None:
+        channels = ChannelScales(channels[0], tuple(np.float32(channels[1]).tolist()))
+    dims = None if shape is None else tuple(shape)
+    return TensorType(code, dims, float(np.float32(scale)), zero_point, channels)
+
+
+def _operand(value):
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, np.ndarray):
+        return Tensor.of(value)
+    if isinstance(value, list | tuple):
+        return Tensor.of(np.array(value, np.int32))
+    return scalar(_SCALARS.get(type(value), OperandCode.INT32), value)
+
+
+class GraphBuilder:
+    def __init__(self, seed=0):
+        self.rng = np.random.default_rng(seed)
+        self.nodes = []
+        self.feeds = {}
+
+    def random(self, of):
+        """Floats in [-1, 1], plain integers in [-100, 100], or any quantised value."""
+        if of.dtype.kind == "c":
+            return (self.rng.uniform(-1, 1, (*of.shape, 2)) @ [1, 1j]).astype(of.dtype)
+        if of.is_float:
+            return np.asarray(self.rng.uniform(-1, 1, of.shape), of.dtype)
+        low, high = (0, 1) if of.dtype == bool else (-100, 100)
+        if of.is_quantized:
+            low, high = np.iinfo(of.dtype).min, np.iinfo(of.dtype).max
+        return np.asarray(self.rng.integers(low, high, of.shape, endpoint=True), of.dtype)
+
+    def constant(self, code, shape, *quantization, value=None, **keywords):
+        of = tensor_type(code, shape, *quantization, **keywords)
+        value = self.random(of) if value is None else np.array(value, of.dtype).reshape(of.shape)
+        return Tensor(of, value)
+
+    def input(self, code, shape, *quantization, **keywords):
+        """Takes what `constant` takes, and feeds that value at run time."""
+        fed = self.constant(code, shape, *quantization, **keywords)
+        tensor = Tensor(fed.type, name=f"input {len(self.feeds)}")
+        self.feeds[tensor] = fed
+        return tensor
+
+    def op(self, name, *inputs, out=None, wide=False):
+        """Python scalars, lists and arrays become constants. `out` is a type or a list of them.
+
+        By default there is one output, typed as the first input but of unknown shape.
+        """
+        operands = [_operand(value) for value in inputs]
+        out = operands[0].type.with_shape(None) if out is None else out
+        outputs = [Tensor(t) for t in (out if isinstance(out, list) else [out])]
+        self.nodes.append(ops.bind(OperationCode[name], operands, outputs, wide=wide))
+        return outputs if isinstance(out, list) else outputs[0]
+
+    def graph(self, *outputs):
+        graph = Graph(tuple(self.nodes), tuple(self.feeds), outputs)
+        verify(graph)
+        return graph
+
+    def canonical(self, *outputs):
+        """The graph as the devices get it."""
+        graph = self.graph(*outputs)
+        return lower(specialize(graph, graph.inputs))
+
+    def run(self, *outputs, device=REFERENCE, threads=1):
+        compilation = Compilation(self.graph(*outputs), [device], Options(threads))
+        return compilation.run(list(self.feeds.values()), Limits())
+
+    def run_guarded(self, *outputs, isa, threads=1, side="end"):
+        """Runs the graph twice as one plan, with every input and output next to a guard page."""
+        compilation = Compilation(self.graph(*outputs), [CpuDevice(isa=isa)], Options(threads))
+        plan = compilation.plan_for(list(self.feeds.values()))
+        assert plan is not None, "the graph does not compile to one plan"
+        inputs = [guarded(fed.array, side) for fed in self.feeds.values()]
+        workspaces = _native.Workspaces()
+        for _ in range(2):  # The second run finds the first one's leavings in its arena.
+            junk = [np.full(t.nbytes, 0xA5, np.uint8).view(t.dtype) for t in plan.output_types]
+            results = [
+                guarded(x.reshape(t.shape), side)
+                for x, t in zip(junk, plan.output_types, strict=True)
+            ]
+            plan.native.run(workspaces, inputs, results, 0, Limits().loop_timeout_ns, None)
+        for given, fed in zip(inputs, self.feeds.values(), strict=True):
+            assert given.tobytes() == fed.array.tobytes(), "an input was written to"
+        return results
+
+    def check(self, *outputs, atol=1e-5, rtol=5 * 2**-23, steps=0):
+        """Asserts that every ISA agrees with the reference, and 3 threads exactly with 1.
+
+        Float32 gets CTS's tolerance by default, float16 always, and quantised outputs `steps`.
+        """
+        expected = self.run(*outputs)
+        for isa in ISAS:
+            alone = self.run_guarded(*outputs, isa=isa)
+            threaded = self.run_guarded(*outputs, isa=isa, threads=3, side="start")
+            for output, want, got, again in zip(outputs, expected, alone, threaded, strict=True):
+                assert (got.shape, got.dtype) == (want.shape, want.dtype)
+                assert got.tobytes() == again.tobytes(), f"{isa.name}: threads change the result"
+                if want.dtype == np.float16:
+                    bounds = {"atol": max(atol, 5 * 2**-10), "rtol": 5 * 2**-10}
+                elif want.dtype.kind in "fc":
+                    bounds = {"atol": atol, "rtol": rtol}
+                elif output.type.is_quantized:
+                    bounds = {"atol": steps, "rtol": 0}
+                else:
+                    np.testing.assert_array_equal(got, want, err_msg=isa.name)
+                    continue
+                wide = np.promote_types(want.dtype, np.float64)
+                np.testing.assert_allclose(
+                    got.astype(wide), want.astype(wide), err_msg=isa.name, **bounds
+                )
+        return expected
