@@ -1,0 +1,26 @@
+"""Primitives that move elements and compute nothing. They take any element type.
+
+Inputs and output are quantised alike. See also `storage.Rearrange`.
+"""
+
+from dataclasses import dataclass
+
+from nnapi_shim.graph.canonical.base import Primitive
+
+
+@dataclass(frozen=True)
+class Pad(Primitive):
+    """(x, fill) -> x with margins on each axis. `fill` has one element, or is ABSENT for real zero.
+
+    Lowering gives ABSENT whenever the fill is known to be real zero.
+    """
+
+    before: tuple[int, ...]
+    after: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Concat(Primitive):
+    """(*parts) -> the parts joined along an axis. There are two or more, and none is empty."""
+
+    axis: int
