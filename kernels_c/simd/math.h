@@ -1,0 +1,111 @@
+// Elementary functions of vectors. Each is within a few ulp unless it says otherwise, gives the
+// limit at an infinity and passes NaN through. Results too small to be normal become zero.
+#ifndef NK_SIMD_MATH_H
+#define NK_SIMD_MATH_H
+
+#include "kernels_c/simd/simd.h"
+
+#define NK_INFINITY __builtin_inff()
+
+// ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
+#define NK_LN2_HIGH 0x1.62e4p-1f
+#define NK_LN2_LOW 0x1.7f7d1cp-20f
+
+NK_INLINE vf vf_abs(vf x) { return (vf)((vi)x & INT32_MAX); }
+
+// `magnitude` must not be negative.
+NK_INLINE vf vf_with_sign(vf magnitude, vf sign) {
+  return (vf)((vi)magnitude | ((vi)sign & INT32_MIN));
+}
+
+// To the nearest whole number, halves to the even one: adding 2^23 leaves no bits for a fraction.
+NK_INLINE vf vf_round(vf x) {
+  const vf size = vf_abs(x);
+  return vf_select(size < 0x1p23f, vf_with_sign((size + 0x1p23f) - 0x1p23f, x), x);
+}
+
+NK_INLINE vf vf_floor(vf x) {
+  const vf nearest = vf_round(x);
+  return vf_select(nearest > x, nearest - 1.0f, nearest);
+}
+
+// Coefficients go from the highest power down.
+NK_INLINE vf vf_horner(vf x, const float* coefficients, int count) {
+  vf y = vf_splat(coefficients[0]);
+  NK_UNROLL for (int i = 1; i < count; i++) y = vf_fma(y, x, vf_splat(coefficients[i]));
+  return y;
+}
+
+#define NK_POLYNOMIAL(x, ...) \
+  vf_horner(x, (const float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}) / sizeof(float))
+
+// exp(x) = power * (1 + fraction), with a power of two.
+typedef struct {
+  vf power, fraction;
+} nk_exp_parts;
+
+// For -88 <= x <= 88; the power is 0 at the low end. With `halved` it is halved, and x may be 89.
+NK_INLINE nk_exp_parts vf_exp_parts(vf x, bool halved) {
+  // The sum rounds x / ln 2 to a whole number n, and leaves n's biased exponent in its low bits.
+  const vf shift = vf_splat(0x1.8p23f + (halved ? 126.0f : 127.0f));
+  const vf shifted = vf_fma(x, vf_splat(0x1.715476p0f), shift);
+  const vf n = shifted - shift;
+  const vf r = vf_fma(n, vf_splat(-NK_LN2_LOW), vf_fma(n, vf_splat(-NK_LN2_HIGH), x));
+  const vf tail =
+      NK_POLYNOMIAL(r, 0.00138825284f, 0.0083665429f, 0.0416672005f, 0.166665435f, 0.499999982f);
+  return (nk_exp_parts){(vf)(((vi)shifted & 0xFF) << 23), vf_fma(tail * r, r, r)};
+}
+
+// For x <= 0, where it costs less than vf_exp.
+NK_INLINE vf vf_exp_of_negative(vf x) {
+  const nk_exp_parts e = vf_exp_parts(vf_max(vf_splat(-88.0f), x), false);
+  return vf_fma(e.power, e.fraction, e.power);
+}
+
+// exp(x) - 1, for x <= 0.
+NK_INLINE vf vf_expm1_of_negative(vf x) {
+  const nk_exp_parts e = vf_exp_parts(vf_max(vf_splat(-88.0f), x), false);
+  return vf_fma(e.power, e.fraction, e.power - 1.0f);
+}
+
+// The largest results need a power of 2^128, which only exists halved. Below 2e-38 it gives 0.
+NK_INLINE vf vf_exp(vf x) {
+  const nk_exp_parts e = vf_exp_parts(vf_clamp(x, vf_splat(-87.4f), vf_splat(89.0f)), true);
+  return e.power * vf_fma(e.fraction, vf_splat(2.0f), vf_splat(2.0f));
+}
+
+NK_INLINE vf vf_logistic(vf x) {
+  const vf e = vf_exp_of_negative(-vf_abs(x));
+  return vf_select(x < 0.0f, e, vf_splat(1.0f)) / (e + 1.0f);
+}
+
+NK_INLINE vf vf_tanh(vf x) {
+  const vf e = vf_expm1_of_negative(-2.0f * vf_abs(x));
+  return vf_with_sign(vf_abs(e / (e + 2.0f)), x);
+}
+
+NK_INLINE vf vf_log(vf x) {
+  // x = 2^n * m, with m between sqrt(1/2) and sqrt(2). Then log m = 2 atanh((m - 1) / (m + 1)).
+  const int32_t root_half = 0x3F3504F3;
+  const vi offset = ((vi)x & INT32_MAX) - root_half;
+  const vf n = vf_from_vi(offset >> 23);
+  const vf m = (vf)((offset & 0x7FFFFF) + root_half);
+  const vf s = (m - 1.0f) / (m + 1.0f);
+  const vf tail = s * s * NK_POLYNOMIAL(s * s, 2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3);
+  const vf small = vf_fma(n, vf_splat(NK_LN2_LOW), vf_fma(s, tail, s + s));
+  const vf y = vf_select(x < NK_INFINITY, vf_fma(n, vf_splat(NK_LN2_HIGH), small), x);
+  const vf undefined = vf_select(x == 0.0f, vf_splat(-NK_INFINITY), vf_splat(__builtin_nanf("")));
+  return vf_select(x > 0.0f, y, undefined);
+}
+
+// The standard normal distribution function, to within 2e-7.
+NK_INLINE vf vf_normal_cdf(vf x) {
+  // The tail beyond |x| is exp(-x^2 / 2) times a smooth function of t.
+  const vf t = 1.0f / vf_fma(vf_abs(x), vf_splat(0.25f), vf_splat(1.0f));
+  const vf smooth = t * NK_POLYNOMIAL(t, -0.086448083f, 0.555976299f, -0.550560601f, 0.489750924f,
+                                      -0.0236843239f, 0.114965942f);
+  const vf tail = smooth * vf_exp_of_negative(-0.5f * x * x);
+  return vf_select(x < 0.0f, tail, 1.0f - tail);
+}
+
+#endif

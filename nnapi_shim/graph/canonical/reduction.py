@@ -1,0 +1,49 @@
+"""Primitives that combine the elements along an axis."""
+
+from dataclasses import dataclass
+
+from nnapi_shim._enums import ReduceFunction
+from nnapi_shim.graph.canonical.base import Primitive
+
+
+@dataclass(frozen=True)
+class Reduce(Primitive):
+    """(x [outer, N, inner]) -> [outer, inner], both float32, int32, int64, bool or int8.
+
+    Int8 tensors each have their own scale. The mean of integers is truncated. N is at least 1.
+    """
+
+    function: ReduceFunction
+
+
+@dataclass(frozen=True)
+class ArgReduce(Primitive):
+    """(x [outer, N, inner]) -> the int32 index [outer, inner] of the first largest or smallest.
+
+    x is float32, int32 or int8. NaN wins only from the first place.
+    """
+
+    largest: bool
+
+
+@dataclass(frozen=True)
+class CumulativeSum(Primitive):
+    """(x [outer, N, inner]) -> running sums along N, in float32, int32 or int64."""
+
+    exclusive: bool = False  # Each sum leaves its own element out.
+    reverse: bool = False
+
+
+@dataclass(frozen=True)
+class WindowSum(Primitive):
+    """(x [rows, N]) -> the float32 sum of the elements of its row within `radius` of each."""
+
+    radius: int
+
+
+@dataclass(frozen=True)
+class Softmax(Primitive):
+    """(x [rows, N]) -> the softmax of each row of `beta * x`, or its logarithm, in float32."""
+
+    beta: float = 1.0
+    log: bool = False
