@@ -35,6 +35,8 @@ set(shared_headers
   ${kernel_params}
   nnapi_shim/csrc/plan_format.h
   nnapi_shim/csrc/log_level.h
+  nnapi_shim/csrc/client_calls.h
+  nnapi_shim/csrc/backend_table.h
 )
 add_custom_command(
   OUTPUT "${SHIM_PACKAGE_DIR}/_ffi.py" "${SHIM_PACKAGE_DIR}/_enums.py"

@@ -7,11 +7,10 @@ import argparse
 import re
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from cffi import FFI
 
-# NNAPI keeps an extension's number in the high half of a code. Ours is number 1.
-EXTENSION_BASE = 1 << 16
 EXTENDED_ENUMS = {"shim_operand_code": "OperandCode", "shim_operation_code": "OperationCode"}
 
 
@@ -37,15 +36,16 @@ def members(enumerators: dict[str, int]) -> dict[str, int]:
 
 
 def enums_module(ffi: FFI) -> str:
+    constants: Any = ffi.dlopen(None)
     types = {name: ffi.typeof(name) for name in ffi.list_types()[0]}
     enums = {name: ctype.relements for name, ctype in types.items() if ctype.kind == "enum"}
     classes = {class_name(n): members(e) for n, e in enums.items() if n not in EXTENDED_ENUMS}
     for extension, standard in EXTENDED_ENUMS.items():
         for name, value in enums[extension].items():
-            classes[standard][name.removeprefix("SHIM_")] = EXTENSION_BASE + value
+            classes[standard][name.removeprefix("SHIM_")] = constants.SHIM_EXTENSION_BASE + value
 
     lines = ['"""Generated from the C headers by tools/generate_bindings.py."""', ""]
-    lines += ["from enum import IntEnum", "", f"EXTENSION_BASE = {EXTENSION_BASE}"]
+    lines += ["from enum import IntEnum", "", f"EXTENSION_BASE = {constants.SHIM_EXTENSION_BASE}"]
     for name, values in classes.items():
         lines += ["", "", f"class {name}(IntEnum):"]
         lines += [f"    {member} = {value}" for member, value in values.items()]

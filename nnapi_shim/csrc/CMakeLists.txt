@@ -5,7 +5,7 @@ add_library(neuralnetworks SHARED ${sources})
 target_include_directories(neuralnetworks SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
 target_compile_definitions(neuralnetworks PRIVATE
   SHIM_VERSION="${SHIM_VERSION}" SHIM_RECORDED_PYTHON="${SHIM_RECORDED_PYTHON}")
-target_link_libraries(neuralnetworks PRIVATE kernels ${CMAKE_DL_LIBS})
+target_link_libraries(neuralnetworks PRIVATE kernels m ${CMAKE_DL_LIBS})
 # nodelete: the pool's threads and the interpreter outlive dlclose.
 # Bsymbolic: a vendor's library in the same process exports the same names.
 target_link_options(neuralnetworks PRIVATE

@@ -3,6 +3,9 @@
 #ifndef SHIM_EXTENSION_H
 #define SHIM_EXTENSION_H
 
+// NNAPI keeps an extension's number in the high half of a code. Ours is number 1.
+#define SHIM_EXTENSION_BASE 65536
+
 typedef enum {
   SHIM_TENSOR_INT64 = 0,
   SHIM_TENSOR_COMPLEX64 = 1,
@@ -49,5 +52,9 @@ typedef enum {
 
 // Attribute of a compilation: its thread count, as one uint32_t.
 #define SHIM_ATTRIBUTE_THREADS 0
+
+// Attribute of an execution, without data: from then on, a size of 0 in the type given with an
+// input means that the input is empty, which NNAPI has no way to say.
+#define SHIM_ATTRIBUTE_EMPTY_INPUTS 1
 
 #endif

@@ -1,0 +1,157 @@
+"""The calls of csrc/backend_table.h, which documents them. An argument typed Any is a C pointer."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim import _native, compiler, devices
+from nnapi_shim._enums import LogLevel, OperandCode
+from nnapi_shim._ffi import ffi
+from nnapi_shim.abi.conversion import (
+    c_port,
+    c_shape,
+    read_declared_shape,
+    read_input,
+    shaped_input,
+)
+from nnapi_shim.abi.model import MAX_OPERANDS, Model, ModelBuilder
+from nnapi_shim.graph import ModelError, Tensor, TensorType
+
+
+class Backend:
+    def __init__(self, table: Any) -> None:
+        self._table = table
+        self._devices = devices.available()
+        # By handle.
+        self._builders: dict[Any, ModelBuilder] = {}
+        self._models: dict[Any, Model] = {}
+        self._compilations: dict[Any, tuple[compiler.Compilation, tuple[Tensor, ...]]] = {}
+
+    def list_devices(self, infos: Any, count: Any) -> None:
+        for index, device in enumerate(self._devices):
+            infos[index] = device.name.encode(), device.type
+        count[0] = len(self._devices)
+
+    def forget(self, handle: Any) -> None:
+        for objects in (self._builders, self._models, self._compilations):
+            objects.pop(handle, None)
+
+    # Building models
+
+    def create_model(self, model: Any) -> None:
+        self._builders[model] = ModelBuilder()
+
+    def add_operand(self, model: Any, code: int, shape: Any, scale: float, zero_point: int) -> None:
+        type = TensorType(OperandCode(code), read_declared_shape(shape), scale, zero_point)
+        self._builders[model].add_operand(type)
+
+    def set_value(self, model: Any, index: int, data: Any, size: int, copy: bool) -> None:
+        if data == ffi.NULL:
+            self._builders[model].omit(index)
+        else:
+            self._builders[model].set_value(index, data, size, copy=copy)
+
+    def set_subgraph(self, model: Any, index: int, value: Any) -> None:
+        self._builders[model].set_subgraph(index, self._models[value])
+
+    def set_channel_scales(
+        self, model: Any, index: int, axis: int, count: int, scales: Any
+    ) -> None:
+        self._builders[model].set_channel_scales(index, axis, count, scales)
+
+    def set_extension_data(self, model: Any, index: int) -> None:
+        self._builders[model].set_extension_data(index)
+
+    def add_operation(
+        self, model: Any, code: int, input_count: int, inputs: Any, output_count: int, outputs: Any
+    ) -> None:
+        lists = _indices(inputs, input_count), _indices(outputs, output_count)
+        self._builders[model].add_operation(code, *lists)
+
+    def identify(
+        self, model: Any, input_count: int, inputs: Any, output_count: int, outputs: Any
+    ) -> None:
+        lists = _indices(inputs, input_count), _indices(outputs, output_count)
+        self._builders[model].identify(*lists)
+
+    def relax(self, model: Any, allow: bool) -> None:
+        self._builders[model].relaxed = allow
+
+    def finish_model(self, model: Any, ports: Any) -> None:
+        finished = self._models[model] = self._builders.pop(model).finish()
+        for position, tensor in enumerate(finished.graph.inputs + finished.graph.outputs):
+            ports[position] = c_port(tensor.type)
+
+    # Questions about finished models
+
+    def supported_operations(self, model: Any, device_bits: int, supported: Any) -> None:
+        finished = self._models[model]
+        reasons = compiler.supported(finished.graph, self._chosen(device_bits))
+        reason_of = dict(zip(finished.graph.nodes, reasons, strict=True))
+        for index, node in enumerate(finished.operations):
+            supported[index] = reason_of[node] is None
+        if refused := list(filter(None, reasons)):
+            self._table.explain(refused[0].encode())
+        for reason in refused:
+            _native.log(LogLevel.INFO, reason)
+
+    def output_shapes(self, model: Any, inputs: Any, outputs: Any) -> None:
+        graph = self._models[model].graph
+        tensors = [shaped_input(tensor, inputs[i]) for i, tensor in enumerate(graph.inputs)]
+        for index, shape in enumerate(compiler.output_shapes(graph, tensors)):
+            outputs[index] = c_shape(shape)
+
+    # Compiling and computing
+
+    def compile(self, compilation: Any, model: Any, options: Any, is_key_input: Any) -> None:
+        finished = self._models[model]
+        compiled = compiler.Compilation(
+            finished.graph,
+            self._chosen(options.devices),
+            compiler.Options(options.threads, finished.relaxed, _cache_entry(options)),
+        )
+        self._compilations[compilation] = compiled, finished.graph.inputs
+        for index in compiled.key_inputs:
+            is_key_input[index] = True
+
+    def plan(self, compilation: Any, inputs: Any, native_plan: Any, outputs: Any) -> None:
+        compiled, declared = self._compilations[compilation]
+        tensors = [
+            read_input(tensor, inputs[i], with_value=i in compiled.key_inputs)
+            for i, tensor in enumerate(declared)
+        ]
+        if (plan := compiled.plan_for(tensors)) is not None:
+            for index, type in enumerate(plan.output_types):
+                outputs[index] = c_shape(type.shape)
+            self._table.retain_plan(ffi.cast("void*", plan.native.address), native_plan)
+
+    def run(
+        self, compilation: Any, inputs: Any, deadline_ns: int, loop_timeout_ns: int, execution: Any
+    ) -> int:
+        compiled, declared = self._compilations[compilation]
+        tensors = [read_input(t, inputs[i], with_value=True) for i, t in enumerate(declared)]
+        computed = compiled.run(tensors, compiler.Limits(deadline_ns, loop_timeout_ns))
+        # Copies, since a result may be a view of an input that an earlier output overwrites.
+        for index, result in enumerate([np.array(array, order="C") for array in computed]):
+            shape = ffi.new("shim_shape*", c_shape(result.shape))
+            if code := self._table.deliver_output(execution, index, shape, ffi.from_buffer(result)):
+                return int(code)
+        return 0
+
+    def _chosen(self, bits: int) -> list[devices.Device]:
+        return [device for i, device in enumerate(self._devices) if not bits or bits >> i & 1]
+
+
+def _indices(pointer: Any, count: int) -> tuple[int, ...]:
+    if count > MAX_OPERANDS:
+        raise ModelError(f"a list of {count} operands is over the limit of {MAX_OPERANDS}")
+    return tuple(ffi.unpack(pointer, count))
+
+
+def _cache_entry(options: Any) -> compiler.CacheEntry | None:
+    if options.cache_folder == ffi.NULL:
+        return None
+    folder = Path(os.fsdecode(ffi.string(options.cache_folder)))
+    return compiler.CacheEntry(folder, bytes(options.cache_token))

@@ -1,0 +1,58 @@
+"""Turns methods into C callbacks, and their exceptions into result codes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim._enums import ResultCode
+from nnapi_shim._ffi import ffi
+from nnapi_shim.graph import ExecutionError, ModelError
+
+_INTERRUPTED = ffi.integer_const("SHIM_INTERRUPTED")
+
+# A fault of the model that shows only once its inputs are known is the execution's failure.
+_EXECUTING = ("plan", "run")
+
+
+def callbacks_of(server: object, table: Any) -> dict[str, object]:
+    """A callback for each member of the C table that `server` has a method for."""
+    return {
+        name: ffi.callback(
+            field.type,
+            partial(_call, getattr(server, name)),
+            error=ResultCode.OP_FAILED,
+            onerror=partial(_refuse, table, name in _EXECUTING),
+        )
+        for name, field in ffi.typeof(table).item.fields
+        if hasattr(server, name)
+    }
+
+
+def _call(method: Callable[..., int | None], *arguments: Any) -> int:
+    # Overflow and NaN are results like any other, and the host's stderr is not ours.
+    with np.errstate(all="ignore"):
+        return method(*arguments) or ResultCode.NO_ERROR
+
+
+def _refuse(
+    table: Any, executing: bool, _type: object, error: BaseException, _trace: object
+) -> int:
+    if isinstance(error, KeyboardInterrupt):
+        return int(_INTERRUPTED)
+    code, cause = _explain(error, executing)
+    table.refuse(cause.encode(errors="replace"))
+    return code
+
+
+def _explain(error: BaseException, executing: bool) -> tuple[ResultCode, str]:
+    match error:
+        case ModelError() | ExecutionError():
+            return ResultCode.OP_FAILED if executing else ResultCode.BAD_DATA, str(error)
+        case TimeoutError():
+            return ResultCode.MISSED_DEADLINE_TRANSIENT, str(error)
+        case MemoryError():
+            return ResultCode.OUT_OF_MEMORY, "out of memory"
+        case _:
+            return ResultCode.OP_FAILED, f"internal error: {error!r}"

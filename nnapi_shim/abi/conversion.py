@@ -1,0 +1,50 @@
+"""Between C's shapes and buffers and the graph's tensors."""
+
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim._ffi import ffi
+from nnapi_shim.graph import UNKNOWN, Array, Shape, Tensor, TensorType
+
+
+def read_shape(shape: Any) -> Shape:
+    return tuple(shape.sizes[0 : shape.rank])
+
+
+def read_declared_shape(shape: Any) -> Shape | None:
+    return None if shape.rank < 0 else tuple(size or UNKNOWN for size in read_shape(shape))
+
+
+def c_shape(dims: Shape | None) -> tuple[int, list[int]]:
+    """What initialises a `shim_shape`."""
+    return (-1, []) if dims is None else (len(dims), [max(size, 0) for size in dims])
+
+
+def c_port(type: TensorType) -> tuple[int, int, tuple[int, list[int]]]:
+    """What initialises a `shim_port`."""
+    # As text, since numbers collide: hash(-1) == hash(-2).
+    return type.code, hash(repr(type.with_shape(None))), c_shape(type.dims)
+
+
+def view(type: TensorType, data: Any) -> Array:
+    """The caller's bytes as an array, copied only if NumPy cannot use them as they are."""
+    stored = np.frombuffer(ffi.buffer(data, type.nbytes), type.dtype).reshape(type.shape)
+    stored.flags.writeable = False
+    if type.dtype == np.bool_:
+        return np.asarray(stored.view(np.uint8) != 0)  # Any byte but 0 is true.
+    return stored if stored.flags.aligned else stored.copy()
+
+
+def shaped_input(declared: Tensor, shape: Any) -> Tensor:
+    tensor = declared.with_shape(read_shape(shape))
+    tensor.type.check_limits(tensor.name)
+    return tensor
+
+
+def read_input(declared: Tensor, value: Any, *, with_value: bool) -> Tensor:
+    """The tensor for a `shim_value`."""
+    if value.data == ffi.NULL:
+        return Tensor(declared.type, name=declared.name, omitted=True)
+    tensor = shaped_input(declared, value.shape)
+    return tensor.with_value(view(tensor.type, value.data)) if with_value else tensor

@@ -1,0 +1,171 @@
+"""Builds a source graph from the Model calls. A call that raises has changed nothing."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from nnapi_shim import _native, ops
+from nnapi_shim._enums import EXTENSION_BASE, OperandCode, OperationCode
+from nnapi_shim.abi.conversion import view
+from nnapi_shim.graph import ChannelScales, Graph, ModelError, Node, Tensor, TensorType
+from nnapi_shim.graph.verify import sort_nodes, verify
+from nnapi_shim.ops import Operator
+
+MAX_OPERANDS = 1 << 20
+MAX_OPERATIONS = 1 << 18
+# Of IF and WHILE. The compiler recurses into models, on the caller's stack.
+MAX_NESTING = 16
+
+_CODES = {int(code): code for code in OperationCode}
+_WIDE_CODES = {EXTENSION_BASE + code: code for code in OperationCode if code < EXTENSION_BASE}
+
+
+@dataclass(frozen=True)
+class Model:
+    """A finished model."""
+
+    graph: Graph[Operator]
+    operations: tuple[Node[Operator], ...]  # The graph's nodes, in the caller's order.
+    relaxed: bool
+    nesting: int
+
+
+class _Operation(NamedTuple):
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+    node: Node[Operator]  # Of the operands as they were when it was added.
+
+
+class ModelBuilder:
+    def __init__(self) -> None:
+        self.relaxed = False
+        self._operands: list[Tensor] = []
+        self._operations: list[_Operation] = []
+        self._inputs: Sequence[int] = ()
+        self._outputs: Sequence[int] = ()
+        self._ports: set[int] = set()  # Every operand that was ever named an input or an output.
+        self._nesting = 0
+
+    def add_operand(self, type: TensorType) -> None:
+        if len(self._operands) == MAX_OPERANDS:
+            raise ModelError(f"the model has reached the limit of {MAX_OPERANDS} operands")
+        self._operands.append(Tensor(type, name=f"operand {len(self._operands)}"))
+
+    def omit(self, index: int) -> None:
+        operand = self._operand(index)
+        self._operands[index] = Tensor(operand.type, name=operand.name, omitted=True)
+
+    def set_value(self, index: int, data: Any, size: int, *, copy: bool) -> None:
+        """Unless it is copied, the value stays in the caller's memory."""
+        operand = self._operand(index)
+        if operand.code == OperandCode.MODEL:
+            raise _fault(operand, "takes its value from setOperandValueFromModel")
+        if not operand.type.has_shape:
+            raise _fault(operand, "cannot have a value, as its shape is not fully known")
+        if size != operand.type.nbytes:
+            raise _fault(operand, f"takes {operand.type.nbytes} bytes, not {size}")
+        value = view(operand.type, data)
+        self._operands[index] = Tensor(operand.type, value.copy() if copy else value, operand.name)
+
+    def set_subgraph(self, index: int, model: Model) -> None:
+        operand = self._operand(index)
+        if operand.code != OperandCode.MODEL:
+            raise _fault(operand, "must be MODEL to take a model as its value")
+        if model.nesting == MAX_NESTING:
+            raise ModelError(f"{operand.name} would nest models past the limit of {MAX_NESTING}")
+        self._operands[index] = Tensor(operand.type, name=operand.name, subgraph=model.graph)
+        self._nesting = max(self._nesting, model.nesting + 1)
+
+    def set_channel_scales(self, index: int, axis: int, count: int, scales: Any) -> None:
+        operand = self._operand(index)
+        if operand.code != OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL:
+            raise _fault(operand, "must be TENSOR_QUANT8_SYMM_PER_CHANNEL to take channel scales")
+        dims = operand.type.dims or ()
+        if axis >= len(dims) or dims[axis] != count:
+            raise _fault(operand, f"does not have {count} channels along axis {axis}")
+        channels = ChannelScales(axis, tuple(scales[0:count]))
+        if not all(0 < scale < math.inf for scale in channels.scales):
+            raise _fault(operand, "has a channel scale that is not a positive number")
+        self._operands[index] = replace(operand, type=replace(operand.type, channels=channels))
+
+    def set_extension_data(self, index: int) -> None:
+        """None of our extension's types has any use for the data."""
+        if (operand := self._operand(index)).code < EXTENSION_BASE:
+            raise _fault(operand, "is not of an extension's type")
+
+    def add_operation(self, code: int, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+        if len(self._operations) == MAX_OPERATIONS:
+            raise ModelError(f"the model has reached the limit of {MAX_OPERATIONS} operations")
+        operation = _CODES.get(code, _WIDE_CODES.get(code))
+        if operation is None:
+            raise ModelError(f"{code} is not an operation type")
+        label = f"{operation.name} (operation {len(self._operations)})"
+        node = ops.bind(
+            operation,
+            self._tensors(inputs, label),
+            self._tensors(outputs, label),
+            wide=code >= EXTENSION_BASE,
+            lenient=_native.setting_lenient(),
+            label=label,
+        )
+        self._operations.append(_Operation(inputs, outputs, node))
+
+    def identify(self, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+        ports = set(self._ports)
+        for index in (*inputs, *outputs):
+            operand = self._operand(index)
+            if index in ports or _has_value(operand):
+                raise _fault(operand, "is an input, an output or a constant already")
+            ports.add(index)
+        self._inputs, self._outputs, self._ports = inputs, outputs, ports
+
+    def finish(self) -> Model:
+        if not self._operations:
+            raise ModelError("the model has no operation")
+        nodes = tuple(map(self._final_node, self._operations))
+        inputs, outputs = self._tensors(self._inputs), self._tensors(self._outputs)
+        graph = Graph(sort_nodes(nodes), inputs, outputs)
+        verify(graph)
+        self._check_operands({*inputs, *graph.producers()})
+        return Model(graph, nodes, self.relaxed, self._nesting)
+
+    def _operand(self, index: int, user: str = "") -> Tensor:
+        if 0 <= index < len(self._operands):
+            return self._operands[index]
+        cause = f"there is no operand {index} among {len(self._operands)}"
+        raise ModelError(f"{user}: {cause}" if user else cause)
+
+    def _tensors(self, indices: Sequence[int], user: str = "") -> tuple[Tensor, ...]:
+        return tuple(self._operand(index, user) for index in indices)
+
+    def _final_node(self, operation: _Operation) -> Node[Operator]:
+        """An operand may get its value or its scales after an operation has named it."""
+        node, op = operation.node, operation.node.op
+        inputs, outputs = self._tensors(operation.inputs), self._tensors(operation.outputs)
+        if (inputs, outputs) == (node.inputs, node.outputs):
+            return node
+        return ops.bind(
+            op.code, inputs, outputs, wide=op.wide, lenient=op.lenient, label=node.label
+        )
+
+    def _check_operands(self, written: set[Tensor]) -> None:
+        current_ports = {*self._inputs, *self._outputs}
+        for index, operand in enumerate(self._operands):
+            type = operand.type
+            if index in self._ports and (_has_value(operand) or index not in current_ports):
+                raise _fault(operand, "was named an input or an output, but is none any more")
+            if not _has_value(operand) and operand not in written:
+                raise _fault(operand, "is never written")
+            if type.code == OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL and type.channels is None:
+                raise _fault(operand, "has no channel scales")
+            if not type.is_quantized and (type.zero_point != 0 or not 0 <= type.scale < math.inf):
+                raise _fault(operand, "must have zero point 0 and a scale of 0 or more")
+
+
+def _has_value(operand: Tensor) -> bool:
+    return operand.value is not None or operand.omitted or operand.subgraph is not None
+
+
+def _fault(operand: Tensor, cause: str) -> ModelError:
+    return ModelError(f"{operand.name}, {operand.type}, {cause}")

@@ -1,0 +1,38 @@
+#include "nnapi_shim/csrc/backend.h"
+
+#include "nnapi_shim/csrc/execution.h"
+#include "nnapi_shim/csrc/plan.h"
+
+static void refuse(const char* cause) { SHIM_REFUSE(OP_FAILED, "%s", cause); }
+
+static void explain(const char* cause) {
+  const bool muted = shim_mute_refusals(true);
+  refuse(cause);
+  shim_mute_refusals(muted);
+}
+
+static void retain_plan(void* plan, void** holder) { shim_plan_retain(*holder = plan); }
+
+shim_backend_table shim_backend = {.refuse = refuse,
+                                   .explain = explain,
+                                   .retain_plan = retain_plan,
+                                   .deliver_output = shim_deliver_output};
+
+int shim_backend_enter(shim_python_visit* visit) {
+  static shim_python_module module = {.name = "nnapi_shim.abi", .table = &shim_backend};
+  return shim_python_enter(&module, visit);
+}
+
+int shim_backend_leave(shim_python_visit* visit, int result) {
+  if (result == SHIM_INTERRUPTED) {
+    shim_python_forward_interrupt();
+    result = SHIM_REFUSE(OP_FAILED, "interrupted");
+  }
+  shim_python_leave(visit);
+  return result;
+}
+
+void shim_backend_forget(const void* handle) {
+  shim_python_visit visit;
+  if (shim_python_enter_if_running(&visit)) shim_backend_leave(&visit, shim_backend.forget(handle));
+}

@@ -1,0 +1,25 @@
+// Calls the Python side of the C API.
+#ifndef SHIM_BACKEND_H
+#define SHIM_BACKEND_H
+
+#include "nnapi_shim/csrc/backend_table.h"
+#include "nnapi_shim/csrc/python/entry.h"
+#include "nnapi_shim/csrc/refusal.h"
+
+// Calls a function of the table within a visit to Python, and evaluates to its ResultCode.
+#define SHIM_BACKEND(function, ...)                                                                \
+  __extension__({                                                                                  \
+    shim_python_visit visit;                                                                       \
+    const int entered = shim_backend_enter(&visit);                                                \
+    entered != SHIM_OK ? entered : shim_backend_leave(&visit, shim_backend.function(__VA_ARGS__)); \
+  })
+
+extern shim_backend_table shim_backend;
+
+int shim_backend_enter(shim_python_visit* visit);
+int shim_backend_leave(shim_python_visit* visit, int result);
+
+// Drops what Python holds for a handle, unless Python has shut down.
+void shim_backend_forget(const void* handle);
+
+#endif

@@ -1,0 +1,36 @@
+// What our own clients ask of the library beyond NNAPI. Read by cffi.
+#ifndef SHIM_CLIENT_CALLS_H
+#define SHIM_CLIENT_CALLS_H
+
+#include <android/NeuralNetworksTypes.h>
+
+#define SHIM_MAX_RANK 8
+
+// A rank of -1 means that the shape is not known. A size of 0 means an empty tensor.
+typedef struct {
+  int32_t rank;
+  uint32_t sizes[SHIM_MAX_RANK];
+} shim_shape;
+
+typedef struct {
+  // Why this thread's latest failed call failed; "" if none has. The next failure overwrites it.
+  // getSupportedOperationsForDevices leaves its reason for the first unsupported operation here.
+  const char* (*last_refusal)(void);
+
+  // Keeps this thread's refusals out of the log, or lets them in. Returns the previous setting.
+  bool (*mute_refusals)(bool muted);
+
+  // Checks a finished model against one shape for each of its inputs and gives one for each of
+  // its outputs, unknown where it depends on data. Returns a ResultCode.
+  int (*output_shapes)(const ANeuralNetworksModel* model, const shim_shape* inputs,
+                       shim_shape* outputs);
+
+  // Makes a finished compilation's plan for these input shapes now, so that no execution has to.
+  // Does nothing if the plan also depends on the values of inputs. Returns a ResultCode.
+  int (*plan_ahead)(ANeuralNetworksCompilation* compilation, const shim_shape* inputs);
+} shim_client_calls;
+
+// The table of private.h. It begins with a shim_client_calls, which is all that Python sees of it.
+const struct shim_private* nnapi_shim_private(void);
+
+#endif

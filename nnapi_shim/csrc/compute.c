@@ -1,0 +1,270 @@
+// Runs an execution: on a plan, in the caller's buffers where it can, or else in Python.
+#include <stdatomic.h>
+#include <string.h>
+
+#include "kernels_c/clock.h"
+#include "nnapi_shim/csrc/backend.h"
+#include "nnapi_shim/csrc/execution.h"
+#include "nnapi_shim/csrc/operand_type.h"
+
+// Outputs
+
+static shim_argument* outputs_of(ANeuralNetworksExecution* execution) {
+  return execution->arguments + execution->compilation->model->input_count;
+}
+
+static int record_shape(ANeuralNetworksExecution* execution, uint32_t index,
+                        const shim_shape* shape) {
+  const ANeuralNetworksModel* model = execution->compilation->model;
+  shim_argument* output = &outputs_of(execution)[index];
+  if (!shim_shape_admits(&output->declared, shape)) {
+    return SHIM_REFUSE(OP_FAILED, "output %u has the shape %s, but is declared as %s", index,
+                       shim_shape_text(shape).text, shim_shape_text(&output->declared).text);
+  }
+  output->actual = *shape;
+  output->actual_size =
+      shim_shape_bytes(shape, shim_element_size(model->ports[model->input_count + index].code));
+  return SHIM_OK;
+}
+
+static int check_outputs_fit(ANeuralNetworksExecution* execution) {
+  for (uint32_t i = 0; i < execution->compilation->model->output_count; i++) {
+    const shim_argument* output = &outputs_of(execution)[i];
+    if (shim_output_fits(output)) continue;
+    return SHIM_REFUSE(OUTPUT_INSUFFICIENT_SIZE,
+                       "output %u has %zu bytes, but its shape %s takes %zu", i, output->size,
+                       shim_shape_text(&output->actual).text, output->actual_size);
+  }
+  return SHIM_OK;
+}
+
+// In Python
+
+int shim_deliver_output(void* execution, uint32_t index, const shim_shape* shape,
+                        const void* data) {
+  SHIM_TRY(record_shape(execution, index, shape));
+  const shim_argument* output = &outputs_of(execution)[index];
+  if (output->data != NULL && shim_output_fits(output)) {
+    memcpy(output->data, data, output->actual_size);
+  }
+  return SHIM_OK;
+}
+
+static int run_in_python(ANeuralNetworksExecution* execution) {
+  SHIM_TRY(SHIM_BACKEND(run, execution->compilation, execution->inputs, execution->deadline_ns,
+                        execution->loop_timeout_ns, execution));
+  return check_outputs_fit(execution);
+}
+
+// On a plan
+
+static bool overlaps_an_input(const ANeuralNetworksExecution* execution,
+                              const shim_argument* output) {
+  const uintptr_t start = (uintptr_t)output->data, end = start + output->actual_size;
+  for (uint32_t i = 0; i < execution->compilation->model->input_count; i++) {
+    const uintptr_t input = (uintptr_t)execution->arguments[i].data;
+    if (input < end && start < input + execution->arguments[i].size) return true;
+  }
+  return false;
+}
+
+static int choose_buffer(ANeuralNetworksExecution* execution, uint32_t position) {
+  const ANeuralNetworksModel* model = execution->compilation->model;
+  shim_argument* argument = &execution->arguments[position];
+  const bool is_output = position >= model->input_count;
+  const bool aligned =
+      (uintptr_t)argument->data % shim_element_size(model->ports[position].code) == 0;
+  if (aligned &&
+      !(is_output && (argument->data == NULL || overlaps_an_input(execution, argument)))) {
+    execution->buffers[position] = argument->data;
+    return SHIM_OK;
+  }
+  const size_t size = is_output ? argument->actual_size : argument->size;
+  if (argument->staging == NULL || shim_blob_size(argument->staging) < size) {
+    shim_blob_release(argument->staging);
+    argument->staging = shim_blob_create(size);
+    if (argument->staging == NULL)
+      return SHIM_REFUSE(OUT_OF_MEMORY, "no memory for %zu bytes", size);
+  }
+  execution->buffers[position] = shim_blob_data(argument->staging);
+  return SHIM_OK;
+}
+
+static int choose_buffers(ANeuralNetworksExecution* execution, const shim_shape* output_shapes) {
+  const ANeuralNetworksModel* model = execution->compilation->model;
+  for (uint32_t i = 0; i < model->output_count; i++) {
+    SHIM_TRY(record_shape(execution, i, &output_shapes[i]));
+  }
+  SHIM_TRY(check_outputs_fit(execution));
+  for (uint32_t i = 0; i < model->input_count + model->output_count; i++) {
+    SHIM_TRY(choose_buffer(execution, i));
+  }
+  return SHIM_OK;
+}
+
+// Shapes and buffers are fixed by now, so only the value of a key input can call for another plan.
+static int bind_plan(ANeuralNetworksExecution* execution) {
+  ANeuralNetworksCompilation* compilation = execution->compilation;
+  if (execution->bound != NULL &&
+      (!compilation->has_key_inputs ||
+       shim_cached_plan_suits(execution->bound, compilation, execution->inputs))) {
+    return SHIM_OK;
+  }
+  shim_cached_plan* cached;
+  SHIM_TRY(shim_plan_cache_get(compilation, execution->inputs, &cached));
+  const int result = cached->plan != NULL ? choose_buffers(execution, cached->outputs) : SHIM_OK;
+  shim_release(execution->bound);
+  execution->bound = result == SHIM_OK ? cached : NULL;
+  if (result != SHIM_OK) shim_release(cached);
+  return result;
+}
+
+static int run_plan(ANeuralNetworksExecution* execution) {
+  static const int codes[] = {
+      [SHIM_RUN_OUT_OF_MEMORY] = ANEURALNETWORKS_OUT_OF_MEMORY,
+      [SHIM_RUN_TIMED_OUT] = ANEURALNETWORKS_MISSED_DEADLINE_TRANSIENT,
+      [SHIM_RUN_FAILED] = ANEURALNETWORKS_OP_FAILED,
+  };
+  const uint32_t inputs = execution->compilation->model->input_count;
+  const uint32_t ports = inputs + execution->compilation->model->output_count;
+  void** buffers = execution->buffers;
+  for (uint32_t i = 0; i < inputs; i++) {
+    const shim_argument* input = &execution->arguments[i];
+    if (buffers[i] != input->data) memcpy(buffers[i], input->data, input->size);
+  }
+  const shim_run_request request = {(const void* const*)buffers, buffers + inputs,
+                                    execution->deadline_ns, execution->loop_timeout_ns, NULL};
+  const shim_run_result run =
+      shim_plan_run(execution->bound->plan, execution->compilation->workspaces, &request);
+  if (run.status != SHIM_RUN_OK)
+    return shim_refuse(codes[run.status], "%s: %s", run.where, run.cause);
+  for (uint32_t i = inputs; i < ports; i++) {
+    const shim_argument* output = &execution->arguments[i];
+    if (buffers[i] != output->data && output->data != NULL) {
+      memcpy(output->data, buffers[i], output->actual_size);
+    }
+  }
+  return SHIM_OK;
+}
+
+// The life cycle
+
+static uint64_t time_if_measured(const ANeuralNetworksExecution* execution) {
+  return execution->measures_timing ? nk_now_ns() : 0;
+}
+
+void shim_execution_limit(ANeuralNetworksExecution* execution, uint64_t from_ns,
+                          uint64_t timeout_ns) {
+  if (timeout_ns == 0 || timeout_ns > UINT64_MAX - from_ns) return;
+  if (execution->deadline_ns == 0 || from_ns + timeout_ns < execution->deadline_ns) {
+    execution->deadline_ns = from_ns + timeout_ns;
+  }
+}
+
+static int refuse_unset_argument(const ANeuralNetworksExecution* execution) {
+  const uint32_t inputs = execution->compilation->model->input_count;
+  uint32_t i = 0;
+  while (execution->arguments[i].is_set) i++;
+  return i < inputs ? SHIM_REFUSE(BAD_DATA, "input %u is not set", i)
+                    : SHIM_REFUSE(BAD_DATA, "output %u is not set", i - inputs);
+}
+
+int shim_execution_begin(ANeuralNetworksExecution* execution) {
+  shim_execution_state state = execution->state;
+  if (state == SHIM_COMPLETED && !execution->reusable) {
+    return SHIM_REFUSE(BAD_STATE, "the execution has been computed already, and is not reusable");
+  }
+  if (state == SHIM_COMPUTING ||
+      !atomic_compare_exchange_strong(&execution->state, &state, SHIM_COMPUTING)) {
+    return SHIM_REFUSE(BAD_STATE, "the execution is being computed");
+  }
+  const ANeuralNetworksModel* model = execution->compilation->model;
+  if (execution->set_count < model->input_count + model->output_count) {
+    return shim_execution_end(execution, refuse_unset_argument(execution));
+  }
+  execution->at_ns.started = time_if_measured(execution);
+  execution->deadline_ns = 0;
+  if (execution->timeout_ns > 0)
+    shim_execution_limit(execution, nk_now_ns(), execution->timeout_ns);
+  return SHIM_OK;
+}
+
+int shim_execution_check_memories(const ANeuralNetworksExecution* execution) {
+  for (uint32_t i = 0; i < execution->compilation->model->input_count; i++) {
+    const ANeuralNetworksMemory* memory = execution->arguments[i].memory;
+    if (memory == NULL || memory->initialized) continue;
+    return SHIM_REFUSE(OP_FAILED, "input %u lies in a memory that has not been written", i);
+  }
+  return SHIM_OK;
+}
+
+int shim_execution_run(ANeuralNetworksExecution* execution) {
+  execution->at_ns.dependencies_met = time_if_measured(execution);
+  SHIM_TRY(shim_execution_check_memories(execution));
+  SHIM_TRY(bind_plan(execution));
+  execution->at_ns.on_device = time_if_measured(execution);
+  return execution->bound->plan != NULL ? run_plan(execution) : run_in_python(execution);
+}
+
+int shim_execution_end(ANeuralNetworksExecution* execution, int result) {
+  for (uint32_t i = 0; i < execution->compilation->model->output_count; i++) {
+    const ANeuralNetworksMemory* memory = outputs_of(execution)[i].memory;
+    if (memory != NULL) shim_memory_note_write(memory, result == SHIM_OK);
+  }
+  execution->at_ns.done = time_if_measured(execution);
+  execution->result = result;
+  atomic_store_explicit(&execution->state, SHIM_COMPLETED, memory_order_release);
+  return result;
+}
+
+// Synchronous calls
+
+static int compute(ANeuralNetworksExecution* execution) {
+  SHIM_TRY(shim_execution_begin(execution));
+  void* paused = shim_python_pause();
+  const int result = shim_execution_end(execution, shim_execution_run(execution));
+  shim_python_resume(paused);
+  return result;
+}
+
+int ANeuralNetworksExecution_compute(ANeuralNetworksExecution* execution) {
+  SHIM_REQUIRE(execution);
+  return compute(execution);
+}
+
+// A burst saves a driver's set-up between executions. Every execution here has that for free.
+struct ANeuralNetworksBurst {
+  shim_object object;
+  ANeuralNetworksCompilation* compilation;
+  atomic_bool in_use;
+};
+
+static void clean_up_burst(void* burst) {
+  shim_release(((ANeuralNetworksBurst*)burst)->compilation);
+}
+
+int ANeuralNetworksBurst_create(ANeuralNetworksCompilation* compilation,
+                                ANeuralNetworksBurst** burst) {
+  if (burst != NULL) *burst = NULL;
+  SHIM_REQUIRE(compilation, burst);
+  SHIM_TRY(shim_compilation_check_finished(compilation));
+  if ((*burst = shim_object_create(sizeof **burst, clean_up_burst)) == NULL) {
+    return ANEURALNETWORKS_OUT_OF_MEMORY;
+  }
+  (*burst)->compilation = shim_retain(compilation);
+  return SHIM_OK;
+}
+
+void ANeuralNetworksBurst_free(ANeuralNetworksBurst* burst) { shim_release(burst); }
+
+int ANeuralNetworksExecution_burstCompute(ANeuralNetworksExecution* execution,
+                                          ANeuralNetworksBurst* burst) {
+  SHIM_REQUIRE(execution, burst);
+  if (execution->compilation != burst->compilation) {
+    return SHIM_REFUSE(BAD_DATA, "the burst and the execution come from different compilations");
+  }
+  if (atomic_exchange(&burst->in_use, true)) return SHIM_REFUSE(BAD_STATE, "the burst is in use");
+  const int result = compute(execution);
+  burst->in_use = false;
+  return result;
+}

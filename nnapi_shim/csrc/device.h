@@ -1,0 +1,9 @@
+#ifndef SHIM_DEVICE_H
+#define SHIM_DEVICE_H
+
+#include <android/NeuralNetworks.h>
+
+// Checks a caller's list of devices and gives a bit for the index of each. Returns a ResultCode.
+int shim_device_set(const ANeuralNetworksDevice* const* devices, uint32_t count, uint32_t* set);
+
+#endif

@@ -1,0 +1,54 @@
+#include "nnapi_shim/csrc/python/entry.h"
+
+#include "nnapi_shim/csrc/python/fork.h"
+#include "nnapi_shim/csrc/python/startup.h"
+#include "nnapi_shim/csrc/python/symbols.h"
+#include "nnapi_shim/csrc/refusal.h"
+
+bool shim_python_enter_if_running(shim_python_visit* visit) {
+  shim_fork_pass_in();
+  if (!shim_python_is_running()) {
+    shim_fork_pass_out();
+    return false;
+  }
+  fegetenv(&visit->float_environment);
+  fesetenv(FE_DFL_ENV);
+  visit->gil_state = shim_py.PyGILState_Ensure();
+  // A host that frees objects while an exception unwinds calls us with that exception set.
+  PyObject *type, *value, *traceback;
+  shim_py.PyErr_Fetch(&type, &value, &traceback);
+  memcpy(visit->pending_exception, (void*[]){type, value, traceback}, sizeof(void* [3]));
+  return true;
+}
+
+int shim_python_enter(shim_python_module* module, shim_python_visit* visit) {
+  shim_fork_pass_in();
+  int result = shim_python_start(module);
+  if (result == SHIM_OK && !shim_python_enter_if_running(visit)) {
+    result = SHIM_REFUSE(OP_FAILED, "the host's Python is shutting down");
+  }
+  shim_fork_pass_out();
+  SHIM_TRY(result);
+
+  result = shim_python_install(module);
+  if (result != SHIM_OK) shim_python_leave(visit);
+  return result;
+}
+
+void shim_python_leave(shim_python_visit* visit) {
+  void** pending = visit->pending_exception;
+  shim_py.PyErr_Restore(pending[0], pending[1], pending[2]);
+  shim_py.PyGILState_Release(visit->gil_state);
+  fesetenv(&visit->float_environment);
+  shim_fork_pass_out();
+}
+
+void shim_python_forward_interrupt(void) { shim_py.PyErr_SetInterrupt(); }
+
+void* shim_python_pause(void) {
+  return shim_python_holds_gil() ? shim_py.PyEval_SaveThread() : NULL;
+}
+
+void shim_python_resume(void* paused) {
+  if (paused != NULL) shim_py.PyEval_RestoreThread(paused);
+}

@@ -1,0 +1,42 @@
+// The way into Python, whether the host has an interpreter or we have to start one.
+#ifndef SHIM_PYTHON_ENTRY_H
+#define SHIM_PYTHON_ENTRY_H
+
+#include <fenv.h>
+#include <stdbool.h>
+
+// A Python module that serves a table of callbacks. Its function `install(address: int)` fills the
+// table at that address with cffi callbacks, and keeps them alive. Two threads that arrive at once
+// may both call it, so it must write the same callbacks each time.
+typedef struct {
+  const char* name;
+  void* table;
+  bool installed;  // Starts false. The GIL guards it.
+} shim_python_module;
+
+// What shim_python_leave gives back to the caller.
+typedef struct {
+  fenv_t float_environment;
+  int gil_state;
+  void* pending_exception[3];
+} shim_python_visit;
+
+// Starts Python and installs the module if need be, takes the GIL, sets the default floating-point
+// mode and holds off any fork. Returns a ResultCode. After 0, call the module's callbacks and then
+// shim_python_leave. After anything else (no usable interpreter, or one that has shut down) the
+// cause is this thread's last refusal. The caller may or may not hold the GIL, and visits may nest.
+int shim_python_enter(shim_python_module* module, shim_python_visit* visit);
+void shim_python_leave(shim_python_visit* visit);
+
+// For releasing objects: enters a running Python, and quietly returns false once it has shut down.
+bool shim_python_enter_if_running(shim_python_visit* visit);
+
+// Has the host's main thread raise the KeyboardInterrupt that a callback caught. Call it in a
+// visit, after the callback has returned.
+void shim_python_forward_interrupt(void);
+
+// Brackets a wait or a long computation: gives up the GIL if this thread holds it.
+void* shim_python_pause(void);
+void shim_python_resume(void* paused);
+
+#endif

@@ -1,0 +1,104 @@
+#include "nnapi_shim/csrc/python/fork.h"
+
+#include <pthread.h>
+
+#include "nnapi_shim/csrc/python/entry.h"
+#include "nnapi_shim/csrc/python/symbols.h"
+
+// A visit might be waiting for the forking thread, so the fork goes ahead in the end.
+enum { LONGEST_WAIT_SECONDS = 30 };
+
+static struct {
+  pthread_mutex_t mutex;
+  pthread_cond_t changed;
+  int visitors, forks;  // Both count threads.
+} gate = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0, 0};
+
+static _Thread_local struct {
+  int visits, closings;
+  // Of a fork that Python knows nothing of.
+  bool closed_gate, runs_hooks;
+  shim_python_visit visit;
+} this_thread;
+
+static void change(int* count, int by) {
+  pthread_mutex_lock(&gate.mutex);
+  *count += by;
+  if (gate.forks > 0 || count == &gate.forks) pthread_cond_broadcast(&gate.changed);
+  pthread_mutex_unlock(&gate.mutex);
+}
+
+static bool try_to_pass(bool wait) {
+  pthread_mutex_lock(&gate.mutex);
+  while (wait && gate.forks > 0) pthread_cond_wait(&gate.changed, &gate.mutex);
+  const bool passes = gate.forks == 0 || this_thread.closings > 0;
+  gate.visitors += passes;
+  pthread_mutex_unlock(&gate.mutex);
+  return passes;
+}
+
+void shim_fork_pass_in(void) {
+  if (this_thread.visits++ > 0 || try_to_pass(false)) return;
+  void* paused = shim_python_pause();
+  try_to_pass(true);
+  shim_python_resume(paused);
+}
+
+void shim_fork_pass_out(void) {
+  if (--this_thread.visits == 0) change(&gate.visitors, -1);
+}
+
+void shim_fork_close_gate(void) {
+  if (this_thread.closings++ > 0) return;
+  struct timespec limit;
+  clock_gettime(CLOCK_REALTIME, &limit);
+  limit.tv_sec += LONGEST_WAIT_SECONDS;
+
+  void* paused = shim_python_pause();
+  pthread_mutex_lock(&gate.mutex);
+  gate.forks++;
+  while (gate.visitors > (this_thread.visits > 0)) {
+    if (pthread_cond_timedwait(&gate.changed, &gate.mutex, &limit) != 0) break;
+  }
+  pthread_mutex_unlock(&gate.mutex);
+  shim_python_resume(paused);
+}
+
+void shim_fork_open_gate(void) {
+  if (this_thread.closings > 0 && --this_thread.closings == 0) change(&gate.forks, -1);
+}
+
+// A thread that forks with the GIL is in os.fork, which runs Python's hooks itself; one of those
+// closes the gate. For any other thread we do what os.fork does.
+static void before_fork(void) {
+  this_thread.closed_gate = !shim_python_holds_gil();
+  this_thread.runs_hooks = false;
+  if (!this_thread.closed_gate) return;
+  shim_fork_close_gate();
+  this_thread.runs_hooks = shim_python_enter_if_running(&this_thread.visit);
+  if (this_thread.runs_hooks) shim_py.PyOS_BeforeFork();
+}
+
+static void after_fork_in_parent(void) {
+  if (this_thread.runs_hooks) {
+    shim_py.PyOS_AfterFork_Parent();
+    shim_python_leave(&this_thread.visit);
+  }
+  if (this_thread.closed_gate) shim_fork_open_gate();
+}
+
+static void after_fork_in_child(void) {
+  pthread_mutex_init(&gate.mutex, NULL);
+  pthread_cond_init(&gate.changed, NULL);
+  gate.visitors = this_thread.visits > 0;
+  gate.forks = this_thread.closings = 0;
+  if (!this_thread.runs_hooks) return;
+  shim_py.PyOS_AfterFork_Child();
+  // Python aborts if its only thread state is deleted, so this one gets a use that never ends.
+  shim_py.PyGILState_Ensure();
+  shim_python_leave(&this_thread.visit);
+}
+
+__attribute__((constructor)) static void register_fork_handlers(void) {
+  pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}

@@ -1,0 +1,14 @@
+// Lets Python survive a fork. Visits pass a gate, which a fork closes; it then waits for those
+// inside, so that the child inherits no import, lock or compilation that is half done.
+#ifndef SHIM_PYTHON_FORK_H
+#define SHIM_PYTHON_FORK_H
+
+// Around each visit. They nest.
+void shim_fork_pass_in(void);
+void shim_fork_pass_out(void);
+
+// Around a fork; the child finds the gate open. They nest.
+void shim_fork_close_gate(void);
+void shim_fork_open_gate(void);
+
+#endif

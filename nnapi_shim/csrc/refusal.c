@@ -1,0 +1,60 @@
+#include "nnapi_shim/csrc/refusal.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "nnapi_shim/csrc/log.h"
+
+static _Thread_local struct {
+  const char* function;
+  bool muted;
+  char cause[SHIM_REFUSAL_SIZE];
+} this_thread;
+
+void shim_name_call(const char* function) { this_thread.function = function; }
+
+int shim_begin_call(const char* function, const char* names, const void* const* pointers,
+                    size_t count) {
+  shim_name_call(function);
+  for (size_t i = 0; i < count; i++) {
+    if (pointers[i] != NULL) continue;
+    for (size_t skipped = 0; skipped < i; skipped++) names = strchr(names, ' ') + 1;
+    return SHIM_REFUSE(UNEXPECTED_NULL, "%.*s is NULL", (int)strcspn(names, ","), names);
+  }
+  return SHIM_OK;
+}
+
+int shim_refuse(int code, const char* format, ...) {
+  char cause[SHIM_REFUSAL_SIZE];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(cause, sizeof cause, format, arguments);
+  va_end(arguments);
+  // Paths and names come from the caller, and must not break the line.
+  for (char* letter = cause; *letter != '\0'; letter++) {
+    if ((unsigned char)*letter < ' ') *letter = ' ';
+  }
+  strcpy(this_thread.cause, cause);
+  if (this_thread.muted) return code;
+
+  char line[2 * SHIM_REFUSAL_SIZE];
+  const char* function = this_thread.function;
+  snprintf(line, sizeof line, "%s%s%s", function ? function : "", function ? ": " : "", cause);
+  shim_log(SHIM_LOG_ERROR, line);
+  return code;
+}
+
+int shim_check_array(const char* name, const void* array, size_t count) {
+  if ((array == NULL) == (count == 0)) return SHIM_OK;
+  return array == NULL ? SHIM_REFUSE(BAD_DATA, "%s is NULL but its length is %zu", name, count)
+                       : SHIM_REFUSE(BAD_DATA, "%s has length 0 but is not NULL", name);
+}
+
+const char* shim_last_refusal(void) { return this_thread.cause; }
+
+bool shim_mute_refusals(bool muted) {
+  const bool previous = this_thread.muted;
+  this_thread.muted = muted;
+  return previous;
+}
