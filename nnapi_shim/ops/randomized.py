@@ -1,0 +1,83 @@
+"""Operations defined by a hash function or a random number generator."""
+
+import numpy as np
+
+from nnapi_shim._enums import OperationCode
+from nnapi_shim.graph import Array, Shape
+from nnapi_shim.ops.call import Call
+from nnapi_shim.ops.farmhash import fingerprint64
+from nnapi_shim.ops.quantization import real
+from nnapi_shim.ops.slots import FLOATS, I32, I64, S8, U8, Slot, parameter
+from nnapi_shim.ops.table import Op
+
+# The second sparse form offsets each signature into a range of its own.
+_SPARSE, _DENSE, _SPARSE_OFFSET = 1, 2, 3
+
+
+def _projection_shape(call: Call) -> Shape:
+    fits = call.seeds.rank == 2 and call.seeds.shape[1] <= 32
+    call.require(fits, "seeds", "must be [functions, bits], with at most 32 bits")
+    call.require(call.input.rank and call.input.size, "input", "may not be empty")
+    if call.weights is not None:
+        rows = call.input.shape[:1]
+        call.require(call.weights.shape == rows, "weights", f"must have the shape {list(rows)}")
+    weighted_as_android = (call.weights is not None) == (call.form == _DENSE)
+    call.require(call.wide or weighted_as_android, "weights", "goes with the dense form alone")
+    return (call.seeds.size if call.form == _DENSE else call.seeds.shape[0],)
+
+
+def _project(call: Call) -> Array:
+    rows = [row.tobytes() for row in call.input.array.reshape(call.input.shape[0], -1)]
+    seeds = call.seeds.array.astype("<f4")
+    hashes = [[fingerprint64(seed.tobytes() + row) for row in rows] for seed in seeds.flat]
+    values = np.array(hashes, np.uint64).view(np.int64).astype(np.float64).reshape(-1, len(rows))
+    weighted = values if call.weights is None else values * real(call.weights)
+    bits: Array = (weighted.sum(axis=1) > 0).astype(np.int64).reshape(seeds.shape)
+    if call.form == _DENSE:
+        return bits
+    functions, width = seeds.shape
+    offsets = np.arange(functions) << width if call.form == _SPARSE_OFFSET else 0
+    return np.asarray(bits @ (1 << np.arange(width)[::-1]) + offsets)
+
+
+Op(
+    code=OperationCode.LSH_PROJECTION,
+    types=FLOATS,
+    inputs=(
+        Slot("seeds"),
+        Slot("input", (*FLOATS, I32, U8), wide_types=(I64, S8)),
+        Slot("weights", omittable=True),
+        parameter("form", choices=(_SPARSE, _DENSE, _SPARSE_OFFSET)),
+    ),
+    outputs=(Slot("output", I32),),
+    shape=_projection_shape,
+    reference=_project,
+)
+
+
+def _multinomial_shape(call: Call) -> Shape:
+    has_classes = call.logits.rank == 2 and call.logits.shape[1] > 0
+    call.require(has_classes, "logits", "must be [batch, classes]")
+    call.require(call.seeds.size == 2, "seeds", "must have 2 elements")
+    return (call.logits.shape[0], call.samples)
+
+
+def _multinomial(call: Call) -> Array:
+    """The same seeds always give the same samples. A class with no finite logit is never drawn."""
+    logits = np.where(np.isfinite(call.logits.array), real(call.logits), -np.inf)
+    totals = np.nan_to_num(np.exp(logits - logits.max(axis=1, keepdims=True))).cumsum(axis=1)
+    # NumPy promises a stable stream for raw bits only.
+    generator = np.random.Philox(key=int.from_bytes(call.seeds.array.tobytes(), "little"))
+    uniform = (generator.random_raw(call.output.shape) >> np.uint64(11)) * 2.0**-53
+    pairs = zip(totals, uniform, strict=True)
+    return np.array([np.searchsorted(row[:-1], u * row[-1], side="right") for row, u in pairs])
+
+
+Op(
+    code=OperationCode.RANDOM_MULTINOMIAL,
+    types=FLOATS,
+    inputs=(Slot("logits"), parameter("samples", minimum=1), Slot("seeds", I32)),
+    outputs=(Slot("output", I32),),
+    shape=_multinomial_shape,
+    reference=_multinomial,
+)
