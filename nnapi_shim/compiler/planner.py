@@ -1,11 +1,13 @@
 """Makes and remembers the plans of one graph on one device."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from nnapi_shim import _native
+from nnapi_shim._enums import LogLevel
 from nnapi_shim.compiler.encoding import encode
 from nnapi_shim.compiler.lowering import lower
 from nnapi_shim.compiler.options import Options
@@ -13,6 +15,7 @@ from nnapi_shim.compiler.plan import Plan
 from nnapi_shim.compiler.specialize import DataDependentError, key_inputs, specialize
 from nnapi_shim.devices import PlanDevice
 from nnapi_shim.graph import Graph, Shape, Tensor
+from nnapi_shim.graph.printer import format_graph
 from nnapi_shim.ops import Operator
 
 _PLANS_KEPT = 16
@@ -28,7 +31,7 @@ class InputKey(NamedTuple):
 class Planner:
     def __init__(self, graph: Graph[Operator], device: PlanDevice, options: Options) -> None:
         self.key_inputs = key_inputs(graph)
-        self._plan = lru_cache(_PLANS_KEPT)(partial(_make_plan, graph, device, options))
+        self._plan = lru_cache(_PLANS_KEPT)(_PlanMaker(graph, device, options))
 
     def plan_for(self, inputs: Sequence[Tensor]) -> Plan | None:
         """The plan for these inputs, or None if a shape in the graph depends on data."""
@@ -41,15 +44,34 @@ class Planner:
         return self._plan(tuple(keys))
 
 
-def _make_plan(
-    graph: Graph[Operator], device: PlanDevice, options: Options, keys: tuple[InputKey, ...]
-) -> Plan | None:
-    try:
-        specialized = specialize(graph, list(map(_input, graph.inputs, keys)))
-    except DataDependentError:
-        return None
-    image, constants = encode(device.schedule(lower(specialized), options.threads))
-    return Plan(image, constants, [tensor.type for tensor in specialized.outputs])
+class _PlanMaker:
+    def __init__(self, graph: Graph[Operator], device: PlanDevice, options: Options) -> None:
+        self._graph, self._device, self._threads = graph, device, options.threads
+        self._cache = None
+        if options.cache is not None:
+            from nnapi_shim.compiler.cache import PlanCache  # Its imports are slow.
+
+            target = repr((device, options.threads, options.relaxed))
+            self._cache = PlanCache(options.cache, graph, target)
+
+    def __call__(self, keys: tuple[InputKey, ...]) -> Plan | None:
+        if self._cache is None:
+            return self._compile(keys)
+        plan = self._cache.load(repr(keys))
+        if plan is None and (plan := self._compile(keys)) is not None:
+            self._cache.store(repr(keys), plan)
+        return plan
+
+    def _compile(self, keys: tuple[InputKey, ...]) -> Plan | None:
+        try:
+            specialized = specialize(self._graph, list(map(_input, self._graph.inputs, keys)))
+        except DataDependentError:
+            return None
+        canonical = lower(specialized)
+        if _native.setting_log() >= LogLevel.DEBUG:
+            _native.log(LogLevel.DEBUG, format_graph(canonical))
+        image, constants = encode(self._device.schedule(canonical, self._threads))
+        return Plan(image, constants, [tensor.type for tensor in specialized.outputs])
 
 
 def _input(declared: Tensor, key: InputKey) -> Tensor:

@@ -1,7 +1,9 @@
 """Convolutions."""
 
 import itertools
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +20,7 @@ from nnapi_shim.ops.slots import (
     I32,
     NCHW,
     QUANT8,
+    S16,
     Slot,
     one_of,
     parameter,
@@ -26,7 +29,8 @@ from nnapi_shim.ops.slots import (
 from nnapi_shim.ops.table import Op
 from nnapi_shim.ops.windows import EXPLICIT_PADDING, PADDING, PADDING_SCHEME, STRIDES
 
-_TENSORS = (Slot("input"), Slot("filter", products.filter_types), BIAS)
+_FILTER = Slot("filter", products.filter_types, products.wide_filter_types)
+_TENSORS = (Slot("input"), _FILTER, BIAS)
 _DILATIONS = tuple(
     parameter(f"dilation_{axis}", default=1, minimum=1) for axis in ("width", "height")
 )
@@ -42,8 +46,16 @@ def group_count(call: Call) -> int:
     return int(windows.image_shape(call)[3] // call.filter.shape[3])
 
 
-def _check_filter(call: Call, rank: int = 4) -> None:
-    call.require(call.filter.rank == rank, "filter", f"must have rank {rank}")
+def quantized_rows(call: Call) -> products.Rows:
+    """TFLite quantises each image on its own: symmetrically only for a plain, one-scale CONV_2D."""
+    channels = call.filter.type.channels
+    plain = call.node.op.code == OperationCode.CONV_2D and group_count(call) == 1
+    one_scale = channels is None or len(set(channels.scales)) == 1
+    return products.Rows(math.prod(call.input.shape[1:]), asymmetric=not (plain and one_scale))
+
+
+def _check_filter(call: Call) -> None:
+    call.require(call.filter.rank == 4, "filter", "must have rank 4")
     call.require(call.filter.size, "filter", "may not be empty")
 
 
@@ -81,15 +93,16 @@ def _conv(call: Call) -> Array:
     def contract(image: Array, weights: Array) -> Array:
         return correlate(windows.as_nhwc(call, image), weights, filter_windows(call))
 
-    return windows.in_layout(call, products.multiply(call, contract))
+    return windows.in_layout(call, products.multiply(call, quantized_rows(call), contract))
 
 
 Op(
     code=OperationCode.CONV_2D,
     types=FLOATS + QUANT8,
+    wide_types=(S16,),
     inputs=(
         Slot("input", rank=4),
-        Slot("filter", products.filter_types, rank=4),
+        replace(_FILTER, rank=4),
         BIAS,
         PADDING,
         *STRIDES,
@@ -105,6 +118,7 @@ Op(
 Op(
     code=OperationCode.GROUPED_CONV_2D,
     types=FLOATS + QUANT8,
+    wide_types=(S16,),
     inputs=(
         *_TENSORS,
         PADDING,
@@ -139,12 +153,13 @@ def _depthwise(call: Call) -> Array:
         seen_by_tap = windows.taps(image, filter_windows(call), 0)
         return np.asarray(sum(seen * weights[0][position] for position, seen in seen_by_tap))
 
-    return windows.in_layout(call, products.multiply(call, contract))
+    return windows.in_layout(call, products.multiply(call, quantized_rows(call), contract))
 
 
 Op(
     code=OperationCode.DEPTHWISE_CONV_2D,
     types=FLOATS + QUANT8,
+    wide_types=(S16,),
     inputs=(
         *_TENSORS,
         PADDING,
@@ -226,12 +241,13 @@ def _transposed(call: Call) -> Array:
     def contract(image: Array, weights: Array) -> Array:
         return scatter(windows.as_nhwc(call, image), weights, transposed_windows(call))
 
-    return windows.in_layout(call, products.multiply(call, contract))
+    return windows.in_layout(call, products.multiply(call, quantized_rows(call), contract))
 
 
 Op(
     code=OperationCode.TRANSPOSE_CONV_2D,
     types=FLOATS + QUANT8,
+    wide_types=(S16,),
     inputs=(
         *_TENSORS,
         one_of([parameter("output_shape", I32), PADDING_SCHEME], EXPLICIT_PADDING),

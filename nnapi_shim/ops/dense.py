@@ -9,8 +9,22 @@ from nnapi_shim.graph import UNKNOWN, Array, Shape
 from nnapi_shim.graph.canonical import Clamp
 from nnapi_shim.ops import products, quantization
 from nnapi_shim.ops.call import Call
-from nnapi_shim.ops.slots import ACTIVATION, FLOATS, I32, QUANT8, S8, Slot, flag, trailing
+from nnapi_shim.ops.slots import (
+    ACTIVATION,
+    F32,
+    FLOATS,
+    I32,
+    QUANT8,
+    S8,
+    S8_SYMM,
+    S16,
+    Slot,
+    flag,
+    trailing,
+)
 from nnapi_shim.ops.table import Op
+
+_ASYMMETRIC_INPUT = trailing(flag("asymmetric_input"), wide_only=True)
 
 
 def _check_dense(call: Call) -> None:
@@ -43,18 +57,21 @@ def _dense_shape(call: Call) -> Shape:
 
 
 def _dense(call: Call) -> Array:
-    return products.multiply(call, lambda x, weights: x.reshape(-1, weights.shape[1]) @ weights.T)
+    rows = products.Rows(call.filter.shape[1], call.asymmetric_input)
+    return products.multiply(call, rows, lambda x, weights: x.reshape(-1, rows.length) @ weights.T)
 
 
 Op(
     code=OperationCode.FULLY_CONNECTED,
     types=FLOATS + QUANT8,
+    wide_types=(S16,),
     inputs=(
         Slot("input", max_rank=4),
-        Slot("filter", lambda lead: lead, wide_types=products.filter_types),
+        Slot("filter", lambda lead: lead, wide_types=products.wide_filter_types),
         products.BIAS,
         ACTIVATION,
         trailing(flag("keep_dims"), wide_only=True),
+        _ASYMMETRIC_INPUT,
     ),
     check=_check_dense,
     shape=_dense_shape,
@@ -68,6 +85,7 @@ def _matmul_shape(call: Call) -> Shape:
     rows, depth = call.a.shape[-2:][:: -1 if call.transpose_a else 1]
     inner, columns = call.b.shape[-2:][:: -1 if call.transpose_b else 1]
     call.require(inner == depth, "b", f"must have an inner size of {depth}")
+    call.require(depth > 0, "a", "must have an inner size above 0")
     batches = call.a.shape[:-2], call.b.shape[:-2]
     fits = all(m == n or 1 in (m, n) for m, n in zip(*map(reversed, batches), strict=False))
     fits = fits if call.wide else batches[0] == batches[1]
@@ -77,9 +95,11 @@ def _matmul_shape(call: Call) -> Shape:
 
 def _matmul(call: Call) -> Array:
     a, b = (t.array if t.code == I32 else products.steps(t) for t in (call.a, call.b))
-    sums: Array = (a.swapaxes(-1, -2) if call.transpose_a else a) @ (
-        b.swapaxes(-1, -2) if call.transpose_b else b
-    )
+    a = a.swapaxes(-1, -2) if call.transpose_a else a
+    if products.is_dynamic_range(call.a, call.b):
+        a = products.rounded(a, products.Rows(a.shape[-1], call.asymmetric_input))
+        b = quantization.real(call.b)
+    sums: Array = a @ (b.swapaxes(-1, -2) if call.transpose_b else b)
     output = call.output.type
     if not output.is_quantized:
         return sums
@@ -90,7 +110,14 @@ def _matmul(call: Call) -> Array:
 Op(
     code=OperationCode.BATCH_MATMUL,
     types=(*FLOATS, I32, S8),
-    inputs=(Slot("a"), Slot("b"), flag("transpose_a"), flag("transpose_b")),
+    wide_types=(S16,),
+    inputs=(
+        Slot("a"),
+        Slot("b", wide_types=lambda lead: (S8, S8_SYMM) if lead in (F32, S16) else ()),
+        flag("transpose_a"),
+        flag("transpose_b"),
+        _ASYMMETRIC_INPUT,
+    ),
     shape=_matmul_shape,
     reference=_matmul,
 )

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
-from nnapi_shim.graph import Shape, Tensor
+from nnapi_shim.graph import Shape, Tensor, TensorType
 from nnapi_shim.graph.canonical import Clamp
 from nnapi_shim.graph.canonical.convolution import (
     Conv,
@@ -15,9 +15,17 @@ from nnapi_shim.graph.canonical.convolution import (
     MatMul,
     TransposedConv,
 )
+from nnapi_shim.graph.canonical.dynamic_range import RoundRows
 from nnapi_shim.ops import Call
-from nnapi_shim.ops.convolution import filter_windows, group_count, transposed_windows
-from nnapi_shim.ops.quantization import ACTIVATION_CLAMPS
+from nnapi_shim.ops.convolution import (
+    filter_windows,
+    group_count,
+    quantized_rows,
+    transposed_windows,
+)
+from nnapi_shim.ops.products import Rows, is_dynamic_range
+from nnapi_shim.ops.quantization import ACTIVATION_CLAMPS, scales
+from nnapi_shim.ops.slots import F32, S16
 from nnapi_shim.ops.windows import TO_NHWC
 
 
@@ -28,41 +36,65 @@ def _clamp(call: Call) -> Clamp:
 def _multiply(
     b: Builder, call: Call, op: Convolution, image: Tensor, weights: Tensor, shape: Shape
 ) -> Tensor:
-    zeros = np.zeros(shape[-1], np.int32 if image.type.is_quantized else np.float32)
-    bias = Tensor.of(zeros) if call.bias is None else call.bias
-    return b.add(op, [image, weights, bias], call.output.type.with_shape(shape))
+    bias, output = call.bias, call.output.type.with_shape(shape)
+    if image.code == S16:
+        # Sums would overflow int32, while float32's error is far below one step of the output.
+        if bias is not None:
+            unit = scales(weights.type).ravel().astype(np.float64) * image.type.scale
+            bias = Tensor.of((bias.array * unit).astype(np.float32))
+        image, output = b.real(image), TensorType(F32, shape)
+    if image.code == F32:
+        weights = b.real(weights)
+    if bias is None:
+        bias = Tensor.of(np.zeros(shape[-1], np.float32 if image.code == F32 else np.int32))
+    return b.add(op, [image, weights, bias], output)
+
+
+def _needs_constant_bias(call: Call) -> str | None:
+    image, _, bias = call.node.inputs[:3]
+    computed = image.code == S16 and not bias.omitted and bias.value is None
+    return "the bias of an int16 operation must be constant" if computed else None
+
+
+def _activations(b: Builder, x: Tensor, weights: Tensor, rows: Rows) -> Tensor:
+    """`x`, with the precision that it has when it meets these weights."""
+    if not is_dynamic_range(x, weights):
+        return x
+    matrix = b.reshape(x, (x.size // rows.length, rows.length))
+    return b.reshape(b.add(RoundRows(rows.asymmetric), [matrix], matrix.type), x.shape)
 
 
 def _convolve(b: Builder, call: Call, op: Convolution) -> Tensor:
     shape = tuple(call.output.shape[axis] for axis in TO_NHWC) if call.nchw else call.output.shape
-    result = _multiply(b, call, op, b.to_nhwc(call.input, call.nchw), call.filter, shape)
-    return b.from_nhwc(result, call.nchw)
+    image = _activations(b, b.to_nhwc(call.input, call.nchw), call.filter, quantized_rows(call))
+    return b.from_nhwc(_multiply(b, call, op, image, call.filter, shape), call.nchw)
 
 
-@lowers(OperationCode.CONV_2D, OperationCode.GROUPED_CONV_2D)
+@lowers(OperationCode.CONV_2D, OperationCode.GROUPED_CONV_2D, declines=_needs_constant_bias)
 def _conv(b: Builder, call: Call) -> Tensor:
     rows, columns = filter_windows(call)
     return _convolve(b, call, Conv(rows, columns, _clamp(call), group_count(call)))
 
 
-@lowers(OperationCode.DEPTHWISE_CONV_2D)
+@lowers(OperationCode.DEPTHWISE_CONV_2D, declines=_needs_constant_bias)
 def _depthwise(b: Builder, call: Call) -> Tensor:
     rows, columns = filter_windows(call)
     return _convolve(b, call, DepthwiseConv(rows, columns, _clamp(call)))
 
 
-@lowers(OperationCode.TRANSPOSE_CONV_2D)
+@lowers(OperationCode.TRANSPOSE_CONV_2D, declines=_needs_constant_bias)
 def _transposed(b: Builder, call: Call) -> Tensor:
     rows, columns = transposed_windows(call)
     return _convolve(b, call, TransposedConv(rows, columns, _clamp(call)))
 
 
-@lowers(OperationCode.FULLY_CONNECTED)
+@lowers(OperationCode.FULLY_CONNECTED, declines=_needs_constant_bias)
 def _dense(b: Builder, call: Call) -> Tensor:
     units, depth = call.filter.shape
     rows = call.input.size // depth
     image = b.reshape(call.input, (1, rows, 1, depth))
     weights = b.reshape(call.filter, (units, 1, 1, depth))
+    image = _activations(b, image, weights, Rows(depth, call.asymmetric_input))
     return _multiply(b, call, Conv(clamp=_clamp(call)), image, weights, (1, rows, 1, units))
 
 
@@ -74,15 +106,18 @@ def _transpose_matrices(b: Builder, x: Tensor) -> Tensor:
 def _matmul(b: Builder, call: Call) -> Tensor:
     *batch, rows, columns = call.output.shape
     left = _transpose_matrices(b, call.a) if call.transpose_a else call.a
+    left = _activations(b, left, call.b, Rows(left.shape[-1], call.asymmetric_input))
+    right, output = call.b, call.output.type
+    if left.code in (F32, S16):
+        left, right, output = b.real(left), b.real(right), TensorType(F32)
     count = math.prod(batch)
-    if math.prod(call.b.shape[:-2]) == 1:  # One matrix for the whole batch: stack the others.
+    if math.prod(right.shape[:-2]) == 1:  # One matrix for the whole batch: stack the others.
         count, rows = 1, count * rows
         left = b.reshape(left, (1, rows, left.shape[-1]))
-        right = b.reshape(call.b, (1, *call.b.shape[-2:]))
+        right = b.reshape(right, (1, *right.shape[-2:]))
     else:
         left, right = (
             b.reshape(b.broadcast(x, (*batch, *x.shape[-2:])), (count, *x.shape[-2:]))
-            for x in (left, call.b)
+            for x in (left, right)
         )
-    output = call.output.type.with_shape((count, rows, columns))
-    return b.add(MatMul(call.transpose_b), [left, right], output)
+    return b.add(MatMul(call.transpose_b), [left, right], output.with_shape((count, rows, columns)))

@@ -1,0 +1,15 @@
+// Parameters of the kernels that quantise activations at run time. Read by cffi.
+#ifndef NK_DYNAMIC_RANGE_PARAMS_H
+#define NK_DYNAMIC_RANGE_PARAMS_H
+
+#include <stdint.h>
+
+// quantize_rows(input) -> int8 values, float scales, int32 zero points.
+// round_rows(input) -> the floats that those three stand for.
+// Rows are rows of `length` floats.
+typedef struct {
+  int64_t length;
+  int32_t asymmetric;
+} nk_quantize_rows_params;
+
+#endif

@@ -1,0 +1,14 @@
+"""Quantisation of activations at run time."""
+
+from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.steps import params
+from nnapi_shim.graph import Node
+from nnapi_shim.graph.canonical.dynamic_range import QuantizeRows, RoundRows
+
+
+@emits(QuantizeRows, RoundRows)
+def _quantize(emit: Emitter, node: Node[QuantizeRows | RoundRows]) -> None:
+    rows, length = node.inputs[0].shape
+    kernel = "round_rows" if isinstance(node.op, RoundRows) else "quantize_rows"
+    fields = params("nk_quantize_rows_params", length=length, asymmetric=node.op.asymmetric)
+    emit.run(kernel, fields, [*node.inputs, *node.outputs], rows, cycles=length)
