@@ -24,7 +24,7 @@ from nnapi_shim.graph import Graph, Tensor
 from nnapi_shim.ops import Operator
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
-# A model has up to this many entries, one for each kind of input that it met, however many it meets.
+# A model has at most this many entries, however many kinds of input it meets.
 _SLOTS = 16
 
 
@@ -54,7 +54,7 @@ class PlanCache:
 
     def store(self, inputs: str, plan: Plan) -> None:
         """Replaces the entry in one step. A folder that cannot be written to is no error."""
-        arrays = [memoryview(plan.image), *map(memoryview, plan.constants)]
+        arrays = [memoryview(plan.image), *(np.asarray(blob).data for blob in plan.constants)]
         shapes = [output.shape for output in plan.output_types]
         text = json.dumps({"sizes": list(map(len, arrays)), "output_shapes": shapes}).encode()
         body = [memoryview(len(text).to_bytes(8, "little") + text), *arrays]

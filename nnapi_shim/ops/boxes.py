@@ -31,7 +31,7 @@ def check_shape(call: Call, name: str, *shape: int) -> None:
     call.require(tensor.code != U16 or eighths, name, "must have scale 0.125 and zero point 0")
 
 
-def check_values(call: Call, condition: object, name: str, cause: str) -> None:
+def check_values(call: Call, condition: Array, name: str, cause: str) -> None:
     if not np.all(condition):
         raise ExecutionError(str(call.error(name, cause)))
 

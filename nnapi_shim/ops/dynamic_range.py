@@ -1,4 +1,4 @@
-"""Dynamic-range quantisation: each row of float activations gets its own int8 scale, as in TFLite."""
+"""Dynamic-range quantisation: as in TFLite, each row of activations gets its own int8 scale."""
 
 import numpy as np
 
