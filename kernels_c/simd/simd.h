@@ -26,6 +26,13 @@ typedef int32_t vi __attribute__((vector_size(4 * NK_LANES)));
 
 #define NK_UNROLL _Pragma("GCC unroll 32")
 
+// Stops the compiler from loading a vector again at each of its uses.
+#ifdef __x86_64__
+#define NK_KEEP_IN_REGISTER(x) __asm__("" : "+v"(x))
+#else
+#define NK_KEEP_IN_REGISTER(x) (void)(x)
+#endif
+
 NK_INLINE vf vf_splat(float x) { return x - (vf){0}; }
 NK_INLINE vi vi_splat(int32_t x) { return x + (vi){0}; }
 NK_INLINE vf vf_from_vi(vi x) { return __builtin_convertvector(x, vf); }

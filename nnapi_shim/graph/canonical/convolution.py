@@ -2,7 +2,8 @@
 
 Tensors are all float32, or int8 with an int32 bias. An int8 filter has a scale for each output
 channel, or one scale and any zero point. The exact int32 sum, bias included, is requantised by
-`ops.quantization.requantize`. Any input may be computed at run time.
+`ops.quantization.requantize`, unless the output is int32: then it is kept, and not clamped. Any
+input may be computed at run time.
 """
 
 from dataclasses import dataclass, field

@@ -1,0 +1,108 @@
+// Parameters of the kernels that multiply by a filter. Read by cffi.
+//
+// Strides are in bytes. A range of pixels counts through an image row by row.
+#ifndef NK_FILTER_PARAMS_H
+#define NK_FILTER_PARAMS_H
+
+#include <stdint.h>
+
+// How elements lie in memory. The last two hold int8 values on their way between kernels.
+typedef enum {
+  NK_FORMAT_FLOAT32,
+  NK_FORMAT_INT32,
+  NK_FORMAT_INT8,
+  NK_FORMAT_OPERAND,   // What gemm_i8 reads: see simd/dot.h.
+  NK_FORMAT_CENTERED,  // What depthwise reads: a float32 of the value less its zero point.
+} nk_format;
+
+typedef struct {
+  int64_t row_stride, pixel_stride;
+} nk_strides;
+
+typedef struct {
+  int64_t size, stride, dilation, before, after;
+} nk_window;
+
+// Adds a second image to a result and clamps again.
+typedef struct {
+  nk_strides strides;
+  int64_t channels;  // It is zero in any further ones.
+  float low, high;
+  // Quantised: rint(result * result_scale + (residual - zero_point) * scale), in output steps.
+  float result_scale, scale;
+  int32_t zero_point;
+} nk_residual;
+
+// What becomes of finished sums. A kernel with an epilogue has the arguments
+// (input, packed filter, scales?, residual?) -> output, with a scale for each output channel.
+// Float32 sums are clamped, and int32 sums stay as they are if the format is INT32. Otherwise they
+// become clamp(rint(float32(sum) * scale)), with bounds counted from the zero point.
+typedef struct {
+  nk_format format;
+  nk_strides strides;
+  float low, high;
+  int32_t zero_point;
+  nk_residual residual;
+} nk_epilogue;
+
+// stage_f32(input) -> band copies, and stage_i8 converts to OPERAND or CENTERED. Rows are pixels
+// of the band, which is the input with zeros around it.
+typedef struct {
+  nk_format format;
+  int32_t zero_point;
+  int64_t height, width, channels;
+  int64_t copies;  // Of each channel, side by side.
+  nk_strides input_strides;
+  int64_t top, left, band_width, band_pixel_stride;
+} nk_stage_params;
+
+// pack_gemm_f32, pack_gemm_i8, pack_depthwise_f32, pack_depthwise_i8: (filter, bias?) -> packed.
+// Rows are groups and channels are panels.
+//
+// A panel holds the outputs of one register tile, the last one of a group only as many vectors as
+// it needs. It is a line of biases and then a line for each 32-bit word of each run of inputs.
+typedef struct {
+  int64_t outputs;  // Of a group.
+  int64_t rows, columns, inputs;
+  int64_t run_columns;  // 1, or all `columns` where the input has no gaps between them.
+  // In elements of the filter.
+  int64_t start, group_stride, output_stride, row_stride, column_stride, input_stride;
+  int32_t input_zero_point, zero_point;
+} nk_pack_params;
+
+// gemm_f32 and gemm_i8, with an epilogue. Rows are pixels; channels are panels, group by group.
+//
+// A pixel's inputs are a grid of runs, each `run_length` contiguous elements. gemm_i8 reads a run
+// in whole words, whose excess meets weights of zero.
+typedef struct {
+  int64_t width;
+  int64_t outputs;  // Of a group.
+  int64_t run_rows, run_columns, run_length;
+  nk_strides input_strides;  // Between the first runs of neighbouring pixels.
+  nk_strides run_strides;
+  int64_t input_group_stride, output_group_stride;
+  int32_t filter_zero_point;
+  int32_t strip;  // The most pixels to take through one panel before turning to the next.
+  nk_epilogue epilogue;
+} nk_gemm_params;
+
+// Sums of more products of 8-bit differences are not exact in float32.
+#define NK_MAX_DEPTHWISE_I8_TAPS 258
+
+// depthwise, with an epilogue. Rows are output rows, and channels begin at a whole vector.
+// The input is FLOAT32 or CENTERED, and is read in whole vectors.
+typedef struct {
+  int64_t height, width, output_width;
+  nk_window rows, columns;
+  nk_strides input_strides;
+  int64_t ring_rows;  // Input row y lies where row y % ring_rows would.
+  nk_epilogue epilogue;
+} nk_depthwise_params;
+
+// matmul_i32(a, b) -> output. Rows are those of all the matrices. Sums wrap around.
+typedef struct {
+  int64_t rows, depth, columns;
+  int64_t depth_stride, column_stride;  // In elements of b.
+} nk_matmul_params;
+
+#endif

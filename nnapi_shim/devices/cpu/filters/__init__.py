@@ -1,0 +1,1 @@
+"""The parts that convolutions, dense layers and matrix products are scheduled from."""

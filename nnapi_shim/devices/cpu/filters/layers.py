@@ -1,0 +1,151 @@
+"""A filter with what follows it, whichever kernel is to apply it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnapi_shim.devices.cpu.emitter import Emitter
+from nnapi_shim.devices.cpu.filters.images import Image
+from nnapi_shim.devices.cpu.filters.machine import Machine, ceil_div, machine
+from nnapi_shim.devices.steps import Ref, params
+from nnapi_shim.graph import Array, Node, TensorType
+from nnapi_shim.graph.canonical import Clamp, Window
+from nnapi_shim.graph.canonical.convolution import Convolution, DepthwiseConv
+from nnapi_shim.ops.quantization import accumulator_scales, stored_bounds
+
+
+class FilterStrides(NamedTuple):
+    """Where a filter's elements lie, counted in elements."""
+
+    group_stride: int
+    output_stride: int
+    row_stride: int
+    column_stride: int
+    input_stride: int
+    start: int = 0
+
+
+class Residual(NamedTuple):
+    """An image that is added to a layer's result. It is zero in the channels that it lacks."""
+
+    image: Image
+    bounds: tuple[float, float] = Clamp()
+    result_scale: float = 1.0
+    scale: float = 1.0
+
+
+def bounds(clamp: Clamp, of: TensorType) -> tuple[float, float]:
+    """A clamp as an epilogue takes it."""
+    if not of.is_quantized:
+        return clamp
+    low, high = stored_bounds(clamp, of)
+    return low - of.zero_point, high - of.zero_point
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layer:
+    weights: Ref
+    bias: Ref | None
+    strides: FilterStrides
+    inputs: int  # Channels of a group.
+    outputs: int
+    groups: int = 1
+    rows: Window = field(default_factory=Window)
+    columns: Window = field(default_factory=Window)
+    quantized: bool = False
+    input_zero_point: int = 0
+    zero_point: int = 0
+    scales: Array | None = None  # That requantise the sums.
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    residual: Residual | None = None
+
+    @staticmethod
+    def of(emit: Emitter, node: Node[Convolution]) -> Layer:
+        """A depthwise filter counts as one group with one input."""
+        op, (image, weights, bias), output = node.op, node.inputs, node.output.type
+        _, height, width, inputs = weights.shape
+        groups = getattr(op, "groups", 1)
+        outputs = output.shape[-1] // groups
+        if isinstance(op, DepthwiseConv):
+            inputs, strides = 1, FilterStrides(0, 1, width * outputs, outputs, 0)
+        else:
+            size = height * width * inputs
+            strides = FilterStrides(outputs * size, size, width * inputs, inputs, 1)
+        scales = None
+        if output.is_quantized:
+            scales = accumulator_scales(image.type, weights.type, output)
+        return Layer(
+            weights=emit.ref(weights),
+            bias=emit.ref(bias),
+            strides=strides,
+            inputs=inputs,
+            outputs=outputs,
+            groups=groups,
+            rows=op.rows,
+            columns=op.columns,
+            quantized=image.type.is_quantized,
+            input_zero_point=image.type.zero_point,
+            zero_point=weights.type.zero_point,
+            scales=scales,
+            bounds=bounds(op.clamp, output),
+        )
+
+    @property
+    def taps(self) -> int:
+        return self.rows.size * self.columns.size
+
+    @property
+    def channels(self) -> int:
+        return self.groups * self.outputs
+
+    def pack(self, emit: Emitter, kernel: str, panel: int, depth: int, run_columns: int = 1) -> Ref:
+        """The filter in panels of this many outputs, `depth` inputs to a word."""
+        words = self.taps // run_columns * ceil_div(run_columns * self.inputs, depth)
+        layout = params(
+            "nk_pack_params",
+            outputs=self.outputs,
+            rows=self.rows.size,
+            columns=self.columns.size,
+            inputs=self.inputs,
+            run_columns=run_columns,
+            input_zero_point=self.input_zero_point,
+            zero_point=self.zero_point,
+            **self.strides._asdict(),
+        )
+        return emit.prepare(
+            f"pack_{kernel}_{'i8' if self.quantized else 'f32'}",
+            layout,
+            [self.weights, self.bias],
+            4 * self.groups * machine(emit.isa).padded(self.outputs) * (1 + words),
+            self.groups,
+            ceil_div(self.outputs, panel),
+        )
+
+    def scale_table(self, emit: Emitter) -> Ref | None:
+        """A scale for each output channel, in whole vectors."""
+        if self.scales is None:
+            return None
+        table = np.zeros(machine(emit.isa).padded(self.channels), np.float32)
+        table[: self.channels] = self.scales
+        return emit.constant(table)
+
+    def epilogue(self, target: Image) -> dict[str, Any]:
+        """The fields of an `nk_epilogue`."""
+        low, high = self.bounds
+        fields = {"format": target.format, "strides": target.strides, "low": low, "high": high}
+        if self.residual is None:
+            return fields | {"zero_point": target.zero_point}
+        image, (low, high), result_scale, scale = self.residual
+        residual = image.strides, image.channels, low, high, result_scale, scale, image.zero_point
+        return fields | {"zero_point": target.zero_point, "residual": residual}
+
+    def residual_origin(self, image: int) -> Ref | None:
+        return None if self.residual is None else self.residual.image.origin(image)
+
+    def finishing_cycles(self, m: Machine) -> float:
+        """Of one pixel's epilogue."""
+        return self.groups * m.vectors(self.outputs) * (4.0 if self.quantized else 1.0)

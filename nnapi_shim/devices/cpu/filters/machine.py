@@ -1,0 +1,45 @@
+"""What the kernels and the cost model need to know of the processor."""
+
+import os
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from nnapi_shim import _native
+from nnapi_shim._enums import Format, Isa
+
+_SC_LEVEL2_CACHE_SIZE = 191  # glibc's number, for which Python has no name.
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    return a + -a % multiple
+
+
+class Machine(NamedTuple):
+    lanes: int
+    panel: int  # The output channels of a GEMM's register tile.
+    depth: int  # The 8-bit products that a lane sums at once.
+    cache: int  # Bytes that a core has to itself.
+
+    def element_size(self, format: Format) -> int:
+        return {Format.INT8: 1, Format.OPERAND: 4 // self.depth}.get(format, 4)
+
+    def vectors(self, channels: int) -> int:
+        return ceil_div(channels, self.lanes)
+
+    def padded(self, channels: int) -> int:
+        return round_up(channels, self.lanes)
+
+
+@cache
+def machine(isa: Isa) -> Machine:
+    level2 = 0
+    with suppress(OSError):
+        level2 = os.sysconf(_SC_LEVEL2_CACHE_SIZE)
+    tiles = (_native.find_kernel(name, isa) for name in ("depthwise", "gemm_f32", "stage_i8"))
+    lanes, panel, depth = (kernel.tile_channels for kernel in tiles)
+    return Machine(lanes, panel, depth, max(level2, 256 << 10))
