@@ -22,6 +22,7 @@ include_directories("${PROJECT_SOURCE_DIR}" nnapi_shim/include)
 
 add_subdirectory(kernels_c)
 add_subdirectory(nnapi_shim/csrc)
+add_subdirectory(delegate)
 
 # The C declarations that Python shares, each after those it uses.
 file(GLOB kernel_params CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" kernels_c/*/params.h)
@@ -37,6 +38,8 @@ set(shared_headers
   nnapi_shim/csrc/log_level.h
   nnapi_shim/csrc/client_calls.h
   nnapi_shim/csrc/backend_table.h
+  delegate/host.h
+  delegate/bridge.h
 )
 add_custom_command(
   OUTPUT "${SHIM_PACKAGE_DIR}/_ffi.py" "${SHIM_PACKAGE_DIR}/_enums.py"

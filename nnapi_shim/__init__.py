@@ -1,10 +1,14 @@
 """Android's Neural Networks API on Linux, and a TFLite delegate built on it."""
 
+import importlib as _importlib
+import sys as _sys
 from pathlib import Path as _Path
+from typing import Any as _Any
 
-__all__ = ["include_dir", "library_path"]
+__all__ = ["delegate_path", "include_dir", "library_path", "load_delegate"]
 
 _PACKAGE = _Path(__file__).resolve().parent
+_HOSTS = ("ai_edge_litert.interpreter", "tflite_runtime.interpreter")
 
 
 def library_path() -> _Path:
@@ -15,3 +19,19 @@ def library_path() -> _Path:
 def include_dir() -> _Path:
     """The folder that holds `android/NeuralNetworks.h`."""
     return _PACKAGE / "include"
+
+
+def delegate_path() -> _Path:
+    """The path of the TFLite external delegate."""
+    return _PACKAGE / "lib" / "libnnapi_shim_delegate.so"
+
+
+def load_delegate(**options: object) -> _Any:
+    """A delegate for the `experimental_delegates` of a LiteRT or tflite-runtime Interpreter.
+
+    An option that is None keeps its default. One that is unknown or bad raises ValueError.
+    """
+    # Either host takes the other's wrapper, so there is no need to load a second one.
+    host = next((name for name in _HOSTS if name in _sys.modules), _HOSTS[0])
+    given = {name: value for name, value in options.items() if value is not None}
+    return _importlib.import_module(host).load_delegate(str(delegate_path()), given)

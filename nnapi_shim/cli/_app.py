@@ -8,8 +8,12 @@ import typer
 
 from nnapi_shim.cli._console import InputError, Status, err
 from nnapi_shim.cli.conformance import conformance
+from nnapi_shim.cli.demo import demo
+from nnapi_shim.cli.inspect import inspect
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(demo)
+app.command()(inspect)
 app.command()(conformance)
 
 

@@ -3,6 +3,8 @@
 #ifndef SHIM_EXTENSION_H
 #define SHIM_EXTENSION_H
 
+#define SHIM_EXTENSION_NAME "org.nnapi_shim.tflite"
+
 // NNAPI keeps an extension's number in the high half of a code. Ours is number 1.
 #define SHIM_EXTENSION_BASE 65536
 

@@ -9,15 +9,13 @@
 #include "nnapi_shim/csrc/device.h"
 #include "nnapi_shim/csrc/execution.h"
 
-#define OUR_EXTENSION "org.nnapi_shim.tflite"
-
 struct shim_attributes {
   shim_attributes* next;
   uint16_t code;
   char extension[];
 };
 
-static bool is_ours(const char* extension) { return strcmp(extension, OUR_EXTENSION) == 0; }
+static bool is_ours(const char* extension) { return strcmp(extension, SHIM_EXTENSION_NAME) == 0; }
 
 int ANeuralNetworksDevice_getExtensionSupport(const ANeuralNetworksDevice* device,
                                               const char* extensionName,

@@ -1,0 +1,59 @@
+// Between the plugin's two halves: Python (nnapi_shim.tflite.plugin) decides what to take and
+// compiles it, and C runs it. Read by cffi.
+#ifndef DELEGATE_BRIDGE_H
+#define DELEGATE_BRIDGE_H
+
+#include "delegate/host.h"
+#include "nnapi_shim/csrc/client_calls.h"
+#include "nnapi_shim/csrc/log_level.h"
+
+// Ties an input or output of the NNAPI model to a tensor of the host.
+typedef struct {
+  int32_t tensor;    // -1 for the one-element input of a model that needs none.
+  bool is_state;     // An output that replaces the tensor's value once the run has succeeded.
+  shim_shape shape;  // Unknown for an output whose shape depends on data.
+  uint32_t element_size;
+  const ANeuralNetworksOperandType* type;  // For setInput or setOutput. May be NULL.
+} delegate_binding;
+
+// A partition, compiled for the shapes that its inputs have now.
+typedef struct {
+  const char* library;                      // The full path of the compilation's NNAPI.
+  ANeuralNetworksCompilation* compilation;  // NULL if there is nothing to compute.
+  uint32_t input_count, output_count;
+  const delegate_binding* bindings;  // The inputs, then the outputs.
+  uint32_t kept_executions;          // 0 where an execution cannot be used twice.
+  bool use_burst;
+  bool has_empty_input;
+  uint64_t timeout_ns, loop_timeout_ns;  // 0 for the library's default.
+} delegate_program;
+
+// What C does for Python.
+typedef struct {
+  // Has the host replace the nodes, which calls `adopt` once for each partition.
+  TfLiteStatus (*replace)(TfLiteContext* context, const TfLiteIntArray* nodes,
+                          TfLiteDelegate* delegate);
+  void (*log)(shim_log_level level, const char* text);
+  shim_log_level (*log_level)(void);
+} delegate_services;
+
+typedef struct {
+  char text[1024];  // Why a callback returned NULL or false.
+  bool interrupted;
+} delegate_failure;
+
+// What Python does for C. `plugin` and `partition` are Python objects, which live until `release`.
+typedef struct {
+  void* (*create)(const char* const* keys, const char* const* values, size_t count,
+                  const delegate_services* services, delegate_failure* failure);
+  bool (*claim)(void* plugin, TfLiteContext* context, TfLiteDelegate* delegate,
+                delegate_failure* failure);
+  void* (*adopt)(void* plugin, TfLiteContext* context, const TfLiteIntArray* nodes,
+                 delegate_failure* failure);
+  // Frees the program that it returned before, so no execution of that one may be left.
+  const delegate_program* (*specialize)(void* partition, TfLiteContext* context,
+                                        delegate_failure* failure);
+  void (*release)(void* object);
+} delegate_callbacks;
+
+#endif

@@ -1,0 +1,137 @@
+// The structs through which TFLite talks to a delegate. No host ships its headers, so they are
+// declared here, as far as we use them; host.c checks their layout. Read by cffi.
+#ifndef DELEGATE_HOST_H
+#define DELEGATE_HOST_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum { HOST_OK, HOST_ERROR } TfLiteStatus;
+
+typedef enum {
+  HOST_ALLOCATION_CONSTANT = 1,
+  HOST_ALLOCATION_ARENA = 2,
+  HOST_ALLOCATION_DYNAMIC = 4,   // On the heap, and sized while the graph runs.
+  HOST_ALLOCATION_PREPARED = 5,  // On the heap, and filled by its node's prepare.
+} TfLiteAllocationType;
+
+typedef enum { HOST_QUANTIZATION_NONE, HOST_QUANTIZATION_AFFINE } TfLiteQuantizationType;
+
+typedef struct {
+  int32_t size;
+  int32_t data[];
+} TfLiteIntArray;
+
+typedef struct {
+  int32_t size;
+  float data[];
+} TfLiteFloatArray;
+
+typedef struct {
+  TfLiteFloatArray* scales;
+  TfLiteIntArray* zero_points;
+  int32_t axis;
+} TfLiteAffineQuantization;
+
+typedef struct {
+  int32_t is_compressed;
+  int32_t dense_size;
+  TfLiteIntArray* segments;
+  TfLiteIntArray* indices;
+} TfLiteDimensionMetadata;
+
+typedef struct {
+  TfLiteIntArray* traversal_order;
+  TfLiteIntArray* block_map;
+  TfLiteDimensionMetadata* levels;
+  int32_t level_count;
+} TfLiteSparsity;
+
+typedef struct {
+  int32_t type;
+  void* data;
+  TfLiteIntArray* dims;
+  float scale;
+  int32_t zero_point;
+  int32_t allocation;
+  size_t bytes;
+  const void* owner;
+  const char* name;
+  void* delegate;
+  int32_t buffer_handle;
+  bool data_is_stale;
+  bool is_variable;
+  int32_t quantization_type;
+  void* quantization;
+  TfLiteSparsity* sparsity;
+  const TfLiteIntArray* dims_signature;
+} TfLiteTensor;
+
+typedef struct {
+  TfLiteIntArray* inputs;
+  TfLiteIntArray* outputs;
+  TfLiteIntArray* intermediates;
+  TfLiteIntArray* temporaries;
+  void* user_data;
+  void* builtin_data;
+  const void* custom_data;
+  int32_t custom_data_size;
+  void* delegate;
+  bool has_side_effect;
+} TfLiteNode;
+
+typedef struct TfLiteContext TfLiteContext;
+
+typedef struct TfLiteDelegate {
+  void* data;
+  TfLiteStatus (*Prepare)(TfLiteContext* context, struct TfLiteDelegate* delegate);
+  void* buffer_handle_functions[3];
+  int64_t flags;
+  void* spare[9];  // Zero: what a host has added or may add.
+} TfLiteDelegate;
+
+typedef struct {
+  TfLiteDelegate* delegate;
+  TfLiteIntArray* nodes;
+  TfLiteIntArray* inputs;
+  TfLiteIntArray* outputs;
+} TfLiteDelegateParams;
+
+typedef struct {
+  void* (*init)(TfLiteContext* context, const char* buffer, size_t length);
+  void (*free)(TfLiteContext* context, void* user_data);
+  TfLiteStatus (*prepare)(TfLiteContext* context, TfLiteNode* node);
+  TfLiteStatus (*invoke)(TfLiteContext* context, TfLiteNode* node);
+  void* profiling_string;
+  int32_t builtin_code;
+  const char* custom_name;
+  int32_t version;
+  void* spare[11];  // Zero in ours, and never read in the host's, which has fewer.
+} TfLiteRegistration;
+
+struct TfLiteContext {
+  size_t tensor_count;
+  TfLiteStatus (*GetExecutionPlan)(TfLiteContext* context, TfLiteIntArray** plan);
+  TfLiteTensor* tensors;
+  void* subgraph;
+  // Takes `dims` over and later gives it to free.
+  TfLiteStatus (*ResizeTensor)(TfLiteContext* context, TfLiteTensor* tensor, TfLiteIntArray* dims);
+  void (*ReportError)(TfLiteContext* context, const char* format, ...);
+  void* AddTensors;
+  TfLiteStatus (*GetNodeAndRegistration)(TfLiteContext* context, int index, TfLiteNode** node,
+                                         TfLiteRegistration** registration);
+  TfLiteStatus (*ReplaceNodeSubsetsWithDelegateKernels)(TfLiteContext* context,
+                                                        TfLiteRegistration registration,
+                                                        const TfLiteIntArray* nodes,
+                                                        TfLiteDelegate* delegate);
+  int32_t recommended_num_threads;
+  void* external_context_functions[2];
+  bool allow_fp32_relax_to_fp16;
+  void* profiler_and_allocators[6];
+  // The partitions stay valid until the next call.
+  TfLiteStatus (*PreviewDelegatePartitioning)(TfLiteContext* context, const TfLiteIntArray* nodes,
+                                              TfLiteDelegateParams** partitions, int* count);
+};
+
+#endif

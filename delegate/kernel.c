@@ -1,0 +1,121 @@
+#include "delegate/kernel.h"
+
+#include <stdlib.h>
+
+#include "delegate/failure.h"
+#include "delegate/python.h"
+#include "delegate/runner.h"
+#include "delegate/tensors.h"
+
+typedef struct {
+  void* partition;
+  const delegate_program* program;  // NULL until prepared, and after a failure to.
+  delegate_runner* runner;          // NULL also if the program has nothing to compute.
+} kernel;
+
+// There is no way to fail here, so a kernel that is NULL fails in prepare.
+static void* kernel_init(TfLiteContext* context, const char* buffer, size_t length) {
+  (void)length;
+  const TfLiteDelegateParams* params = (const void*)buffer;
+  delegate_failure failure = {.text = "out of memory"};
+  shim_python_visit visit;
+  kernel* self = calloc(1, sizeof *self);
+  const delegate_callbacks* python = self ? python_enter(&visit, &failure) : NULL;
+  if (python != NULL) {
+    self->partition = python->adopt(params->delegate->data, context, params->nodes, &failure);
+    python_leave(&visit, &failure);
+    if (self->partition != NULL) return self;
+  }
+  free(self);
+  report_failure(context, &failure);
+  return NULL;
+}
+
+static void kernel_free(TfLiteContext* context, void* user_data) {
+  (void)context;
+  kernel* self = user_data;
+  if (self == NULL) return;
+  runner_free(self->runner);
+  python_release(self->partition);
+  free(self);
+}
+
+static bool program_fits(const delegate_program* program, const TfLiteContext* context) {
+  if (program == NULL) return false;
+  for (uint32_t i = 0; i < program->input_count; i++) {
+    const delegate_binding* input = &program->bindings[i];
+    if (input->tensor >= 0 && !tensor_has_shape(&context->tensors[input->tensor], &input->shape)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+static bool specialize(kernel* self, TfLiteContext* context, delegate_failure* failure) {
+  runner_free(self->runner);
+  self->runner = NULL;
+  self->program = NULL;
+
+  shim_python_visit visit;
+  const delegate_callbacks* python = python_enter(&visit, failure);
+  if (python == NULL) return false;
+  const delegate_program* program = python->specialize(self->partition, context, failure);
+  python_leave(&visit, failure);
+  if (program == NULL) return false;
+  if (program->compilation != NULL) {
+    self->runner = runner_create(program, failure);
+    if (self->runner == NULL) return false;
+  }
+  self->program = program;
+  return true;
+}
+
+static bool shape_outputs(const delegate_program* program, TfLiteContext* context, bool running,
+                          delegate_failure* failure) {
+  for (uint32_t i = 0; i < program->output_count; i++) {
+    const delegate_binding* output = &program->bindings[program->input_count + i];
+    if (output->is_state) continue;
+    TfLiteTensor* tensor = &context->tensors[output->tensor];
+    const bool is_known = output->shape.rank >= 0;
+    // The arena is laid out by the time that the graph runs.
+    const bool is_too_late = running && !tensor_has_shape(tensor, &output->shape);
+    if (!is_known || is_too_late || tensor->allocation == HOST_ALLOCATION_PREPARED) {
+      tensor_make_dynamic(tensor);
+    }
+    if (is_known && !tensor_resize(context, tensor, &output->shape)) {
+      return fail(failure, "the host would not resize tensor %d", output->tensor);
+    }
+  }
+  return true;
+}
+
+// Enters Python only if an input's shape has changed.
+static bool adapt(kernel* self, TfLiteContext* context, bool running, delegate_failure* failure) {
+  if (self == NULL) return fail(failure, "this partition could not be created");
+  return (program_fits(self->program, context) || specialize(self, context, failure)) &&
+         shape_outputs(self->program, context, running, failure);
+}
+
+static TfLiteStatus kernel_prepare(TfLiteContext* context, TfLiteNode* node) {
+  delegate_failure failure = {0};
+  const bool prepared = adapt(node->user_data, context, false, &failure);
+  return prepared ? HOST_OK : report_failure(context, &failure);
+}
+
+// Hosts skip prepare when a dynamic tensor changes its shape but not its size, so check again.
+static TfLiteStatus kernel_invoke(TfLiteContext* context, TfLiteNode* node) {
+  kernel* self = node->user_data;
+  delegate_failure failure = {0};
+  const bool done = adapt(self, context, true, &failure) &&
+                    (self->runner == NULL || runner_run(self->runner, context, &failure));
+  return done ? HOST_OK : report_failure(context, &failure);
+}
+
+const TfLiteRegistration kernel_registration = {
+    .init = kernel_init,
+    .free = kernel_free,
+    .prepare = kernel_prepare,
+    .invoke = kernel_invoke,
+    .custom_name = "NnapiShimDelegate",
+    .version = 1,
+};

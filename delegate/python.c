@@ -1,0 +1,62 @@
+#include "delegate/python.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "delegate/failure.h"
+
+static _Atomic(const shim_private*) runtime;
+static delegate_callbacks callbacks;
+static shim_python_module module = {.name = "nnapi_shim.tflite.plugin", .table = &callbacks};
+
+// Found at load time: the host may have named us by a relative path, and change directory later.
+static char runtime_path[PATH_MAX + sizeof RUNTIME_FILE_NAME];
+
+__attribute__((constructor)) static void locate_runtime(void) {
+  Dl_info self;
+  if (dladdr(runtime_path, &self) == 0 || realpath(self.dli_fname, runtime_path) == NULL) {
+    runtime_path[0] = '\0';
+    return;
+  }
+  strcpy(strrchr(runtime_path, '/') + 1, RUNTIME_FILE_NAME);
+}
+
+const shim_private* open_runtime(delegate_failure* failure) {
+  if (runtime != NULL) return runtime;
+  // By full path, as a vendor's library has the same SONAME.
+  void* library = runtime_path[0] ? dlopen(runtime_path, RTLD_NOW | RTLD_LOCAL) : NULL;
+  __typeof__(nnapi_shim_private)* table = library ? dlsym(library, "nnapi_shim_private") : NULL;
+  if (table == NULL) {
+    const char* cause = dlerror();
+    fail(failure, "the delegate needs the " RUNTIME_FILE_NAME " of nnapi-shim in its folder: %s",
+         cause ? cause : "that folder cannot be found");
+    return NULL;
+  }
+  return runtime = table();
+}
+
+const delegate_callbacks* python_enter(shim_python_visit* visit, delegate_failure* failure) {
+  const shim_private* library = open_runtime(failure);
+  if (library == NULL) return NULL;
+  if (library->shim_python_enter(&module, visit) == 0) return &callbacks;
+  fail(failure, "%s", library->client.last_refusal());
+  return NULL;
+}
+
+void python_leave(shim_python_visit* visit, const delegate_failure* failure) {
+  const shim_private* library = runtime;
+  if (failure->interrupted) library->shim_python_forward_interrupt();
+  library->shim_python_leave(visit);
+}
+
+void python_release(void* object) {
+  const shim_private* library = runtime;
+  shim_python_visit visit;
+  if (object == NULL || !library->shim_python_enter_if_running(&visit)) return;
+  callbacks.release(object);
+  library->shim_python_leave(&visit);
+}

@@ -1,0 +1,16 @@
+// Reading and changing the shapes of the host's tensors.
+#ifndef DELEGATE_TENSORS_H
+#define DELEGATE_TENSORS_H
+
+#include "delegate/host.h"
+#include "nnapi_shim/csrc/client_calls.h"
+
+bool tensor_has_shape(const TfLiteTensor* tensor, const shim_shape* shape);
+
+// Takes the tensor out of the host's arena, so that it can be resized while the graph runs.
+void tensor_make_dynamic(TfLiteTensor* tensor);
+
+// Allocates nothing if the tensor has this shape already.
+bool tensor_resize(TfLiteContext* context, TfLiteTensor* tensor, const shim_shape* shape);
+
+#endif

@@ -1,0 +1,75 @@
+"""`nnapi-shim demo`: is it delegated, is it right, and is it faster?"""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from nnapi_shim.cli._console import Status, out
+from nnapi_shim.cli._models import blaming, load_model
+
+_INPUT_COUNT = 3  # The reference kernels take about a second for an image.
+_MOST_THREADS = 4
+
+
+def demo(
+    model: Annotated[
+        Path | None, typer.Argument(help="A .tflite file. By default, two seeded samples.")
+    ] = None,
+    threads: Annotated[
+        int | None, typer.Option(min=1, help=f"For both sides. By default up to {_MOST_THREADS}.")
+    ] = None,
+) -> Status:
+    """Run a model with and without the delegate, and compare answers and speed."""
+    from nnapi_shim.tflite import samples, timing
+
+    threads = threads or min(len(os.sched_getaffinity(0)), _MOST_THREADS)
+    if model is None:
+        models = {
+            "MobileNetV2, float32, with seeded random weights": samples.mobilenet_v2(),
+            "LSTM, 2 layers of 256, 100 steps, with seeded random weights": samples.lstm(),
+        }
+    else:
+        models = {str(model): load_model(model)}
+
+    out.print(f"{timing.cpu_name()}, {threads} thread{'s' * (threads > 1)}, random inputs")
+    agreements = []
+    for title, content in models.items():
+        out.print(Text(f"\n{title}", style="bold"), soft_wrap=True)
+        with blaming(title):
+            agreements.append(_show(content, threads))
+    return Status.SUCCESS if all(agreements) else Status.MISMATCH
+
+
+def _show(content: bytes, threads: int) -> bool:
+    import numpy as np
+
+    from nnapi_shim.tflite.accuracy import Baseline, random_inputs
+    from nnapi_shim.tflite.interpreters import open_delegated
+    from nnapi_shim.tflite.timing import race_model
+
+    interpreter, reports = open_delegated(content, threads)
+    total = sum(len(report.nodes) for report in reports)
+    left = sum(len(report.declined) for report in reports)
+    hint = "; `nnapi-shim inspect` says why not all" if left else ""
+    _row("delegated", f"{total - left} of {total} nodes{hint}")
+
+    rng = np.random.default_rng(0)
+    feeds = [random_inputs(interpreter, rng) for _ in range(_INPUT_COUNT)]
+    verdicts = Baseline(content, feeds).judge(interpreter)
+    agrees = all(verdict.holds for verdict in verdicts)
+    if verdicts:
+        worst = max(verdicts, key=lambda v: (not v.holds, v.distance / (v.limit or 1)))
+        figures = f"{worst.measure} {worst.distance:.2g}, limit {worst.limit:.2g}"
+        _row("agreement", f"{'yes' if agrees else 'NO'}, with the reference kernels: {figures}")
+
+    race = race_model(content, feeds[0], threads)
+    times = f"{race.our_seconds * 1e3:.3g} ms against {race.their_seconds * 1e3:.3g} ms"
+    _row("speed-up", f"{race.speedup:.2f}x: {times} for LiteRT with XNNPACK")
+    return agrees
+
+
+def _row(label: str, text: str) -> None:
+    out.print(f"  {label:<11}{text}", soft_wrap=True)

@@ -1,0 +1,7 @@
+"""The TFLite front end: the delegate's Python half, and tools that write, check and time models.
+
+    plugin > claim > partition > translation > builtins > builder > graph
+
+`plugin` serves the C half (delegate/) and `host` reads the interpreter's graph for it. Nothing
+here knows a shape rule or checks an operand: the NNAPI library is asked.
+"""

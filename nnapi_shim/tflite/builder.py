@@ -1,0 +1,211 @@
+"""What a mapping writes NNAPI operations with.
+
+Two choices are made here for all mappings. An operation is added in its standard form if the
+library takes that, and else in the wide form of our extension. And a tensor of rank 0, which NNAPI
+cannot spell, enters a model with the shape [1] and is squeezed by the wide form.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nnapi_shim._enums import EXTENSION_BASE, OperandCode
+from nnapi_shim._enums import OperationCode as Op
+from nnapi_shim.client import Model, NnapiError, Operand, OperandType
+from nnapi_shim.tflite.graph import Array, Declined, Shape, Tensor, constant
+from nnapi_shim.tflite.operands import first_level, operand_type
+from nnapi_shim.tflite.target import Target
+
+_EXTENSION = "org.nnapi_shim.tflite"
+
+# Beside an operand of higher rank, these cannot tell rank 0 from the shape [1].
+_BROADCASTING = {Op.ADD, Op.DIV, Op.MAXIMUM, Op.MINIMUM, Op.MUL, Op.POW, Op.PRELU, Op.SUB}
+_BROADCASTING |= {Op.EQUAL, Op.GREATER, Op.GREATER_EQUAL, Op.LESS, Op.LESS_EQUAL, Op.NOT_EQUAL}
+_BROADCASTING |= {Op.LOGICAL_AND, Op.LOGICAL_OR}
+
+
+@dataclass(frozen=True)
+class Omitted:
+    """An optional operand that is left out. NNAPI wants to know its type all the same."""
+
+    code: OperandCode = OperandCode.TENSOR_FLOAT32
+
+
+# A bool, int, float or NumPy scalar is a scalar operand, an array a constant, and None Omitted().
+Argument = Tensor | Omitted | Array | np.generic | bool | int | float | None
+
+
+class Builder:
+    """One model in the making. A tensor that is read before it is written becomes an input."""
+
+    def __init__(self, target: Target, *, wide: bool, unranked: Collection[Tensor]) -> None:
+        self.model = Model(target.library)
+        self.has_extension = target.is_ours
+        self.inputs: dict[Tensor, Operand] = {}
+        self.states: dict[Tensor, Tensor] = {}  # For each variable, its value after the run.
+        self.operation_count = 0
+        self.is_pinned = False  # Whether the model is right only for the present sizes.
+        self._target = target
+        self._always_wide = wide
+        self._unranked = set(unranked)
+        self._operands: dict[Tensor, Operand] = {}
+        self._vectors: dict[Tensor, Operand] = {}  # Tensors of rank 0, with the shape [1].
+
+    def emit(
+        self, op: Op, inputs: Sequence[Argument], outputs: Sequence[Tensor], *, wide: bool = False
+    ) -> None:
+        """Adds an operation. `wide` is for where the standard form would mean something else."""
+        tensors = [item for item in inputs if isinstance(item, Tensor)]
+        if op in _BROADCASTING and any(tensor.rank for tensor in tensors):
+            inputs = [self.as_vector(i) if isinstance(i, Tensor) else i for i in inputs]
+        has_rank_0 = any(self._is_scalar(item) for item in (*inputs, *outputs))
+        sources = [self._argument(item) for item in inputs]
+        results = [self._declare(tensor) for tensor in outputs]
+        self._add(op, sources, results, wide or has_rank_0)
+        self._operands.update(zip(outputs, results, strict=True))
+
+    def compute(
+        self, op: Op, inputs: Sequence[Argument], like: Tensor, *, wide: bool = False
+    ) -> Tensor:
+        """Emits into a new tensor of the type of `like`, and returns that."""
+        result = self.temporary(like)
+        self.emit(op, inputs, [result], wide=wide)
+        return result
+
+    def temporary(self, like: Tensor | DTypeLike, shape: Shape | None = None) -> Tensor:
+        """A tensor for `emit` to write. Other libraries may need its shape; ours does not."""
+        model = like if isinstance(like, Tensor) else Tensor(np.dtype(like), ())
+        tensor = replace(model, shape=shape or (), load=None, index=-1, is_variable=False)
+        if shape is None:
+            self._unranked.add(tensor)
+        return tensor
+
+    def next_state(self, variable: Tensor) -> Tensor:
+        """A tensor for `emit` to write, whose value the host's variable has after each run."""
+        if not variable.is_variable:
+            raise Declined(f"its state, tensor {variable.index}, is not a variable")
+        self.states[variable] = self.temporary(variable, variable.shape)
+        return self.states[variable]
+
+    def fixed_shape(self, tensor: Tensor) -> Shape:
+        """The sizes of an input, to build on. A resize then costs a new model and compilation.
+
+        `tensor.shape` is enough for a number that the library checks, such as a depth multiplier.
+        """
+        if tensor in self._unranked:
+            raise Declined(f"the shape of tensor {tensor.index} depends on data")
+        self.is_pinned |= not tensor.is_constant
+        return tensor.shape
+
+    def as_vector(self, tensor: Tensor) -> Tensor:
+        """The tensor, with the shape [1] if it has rank 0."""
+        if not self._is_scalar(tensor):
+            return tensor
+        vector = self.temporary(tensor, (1,))
+        if tensor in self._operands and tensor not in self._vectors:
+            self.emit(Op.RESHAPE, [tensor, np.ones(1, np.int32)], [vector])
+        else:
+            self._operands[vector] = self._vector(tensor)
+        return vector
+
+    def operand(self, tensor: Tensor) -> Operand:
+        if tensor not in self._operands:
+            self._operands[tensor] = self._admit(tensor)
+        return self._operands[tensor]
+
+    def _is_scalar(self, item: Argument) -> bool:
+        """Whether this is a tensor of rank 0. One that is only unranked has the same shape."""
+        if not isinstance(item, Tensor) or item.shape:
+            return False
+        return item not in self._unranked
+
+    def _argument(self, item: Argument) -> Operand | bool | int | float | np.generic:
+        if isinstance(item, np.ndarray):
+            item = constant(item)
+        if isinstance(item, Tensor):
+            return self.operand(item)
+        if item is None or isinstance(item, Omitted):
+            code = (item or Omitted()).code
+            needs_scale = "QUANT" in code.name
+            return self.model.add_constant(None, OperandType(code, scale=float(needs_scale)))
+        return item
+
+    def _admit(self, tensor: Tensor) -> Operand:
+        """The operand for a constant or for an input of the model."""
+        if not tensor.shape:
+            return self._reshaped(tensor, Op.SQUEEZE, self._vector(tensor), (0,))
+        if tensor.is_constant and 0 in tensor.shape:
+            # To NNAPI a size of 0 is an unknown one, so an empty constant has to be computed.
+            filler = self.operand(tensor.with_value(np.zeros(1, tensor.dtype)))
+            return self._reshaped(tensor, Op.BROADCAST_TO, filler, tensor.shape)
+        return self._source(tensor, tensor.shape)
+
+    def _reshaped(self, tensor: Tensor, op: Op, source: Operand, argument: Shape) -> Operand:
+        result = self.model.add_operand(self._type(tensor, ()))
+        self._add(op, [source, self.model.add_constant(argument)], [result], wide=True)
+        return result
+
+    def _vector(self, tensor: Tensor) -> Operand:
+        if tensor not in self._vectors:
+            self._vectors[tensor] = self._source(tensor, (1,))
+        return self._vectors[tensor]
+
+    def _source(self, tensor: Tensor, shape: Shape) -> Operand:
+        if tensor.is_constant:
+            return self.model.add_constant(tensor.value.reshape(shape), self._type(tensor, shape))
+        self.inputs[tensor] = self.model.add_operand(self._type(tensor, self._dims(shape)))
+        return self.inputs[tensor]
+
+    def _declare(self, tensor: Tensor) -> Operand:
+        dims = () if tensor in self._unranked else self._dims(tensor.shape)
+        return self.model.add_operand(self._type(tensor, dims))
+
+    def _dims(self, shape: Shape) -> Shape:
+        if 0 in shape and not self.has_extension:
+            raise Declined("an empty tensor needs this package's NNAPI library")
+        return (0,) * len(shape) if self._target.leaves_sizes_open else shape
+
+    def _type(self, tensor: Tensor, dims: Shape) -> OperandType:
+        type = operand_type(tensor, dims)
+        self._require(OperandCode(type.code))
+        if type.code < EXTENSION_BASE:
+            return type
+        code = self.model.extension_operand_code(_EXTENSION, type.code - EXTENSION_BASE)
+        return replace(type, code=code)
+
+    def _add(
+        self,
+        op: Op,
+        sources: Sequence[Operand | bool | int | float | np.generic],
+        results: Sequence[Operand],
+        wide: bool,
+    ) -> None:
+        self._require(op)
+        self.operation_count += 1
+        if not self.has_extension:
+            if wide:
+                raise Declined(f"this form of {op.name} needs this package's NNAPI library")
+            self.model.add_operation(op, sources, results)
+            return
+        if not (wide or self._always_wide or op >= EXTENSION_BASE):
+            with suppress(NnapiError):
+                self.model.add_operation(op, sources, results)
+                return
+        code = self.model.extension_operation_code(_EXTENSION, op % EXTENSION_BASE)
+        self.model.add_operation(code, sources, results)
+
+    def _require(self, code: OperandCode | Op) -> None:
+        if self.has_extension:
+            return
+        level = first_level(code)
+        if level is None:
+            raise Declined(f"{code.name} needs this package's NNAPI library")
+        if level > self._target.feature_level:
+            raise Declined(
+                f"{code.name} needs NNAPI feature {level.name.lower().replace('_', ' ')}"
+            )

@@ -1,0 +1,27 @@
+"""How each TFLite op becomes NNAPI operations: a module for each family of ops."""
+
+from nnapi_shim._families import import_all
+from nnapi_shim.tflite.builder import Builder
+from nnapi_shim.tflite.builtins.table import TABLE, Entry
+from nnapi_shim.tflite.graph import Declined, Node
+
+__all__ = ["TABLE", "emit_node", "find_entry"]
+
+import_all(__name__)
+
+
+def find_entry(node: Node) -> Entry:
+    """Declines a node that has no mapping, or that has a tensor which NNAPI cannot hold."""
+    entry = TABLE.get(node.name)
+    is_custom = node.custom_options is not None
+    if entry is None or entry.is_custom != is_custom:
+        raise Declined(f"this {'custom op' if is_custom else 'builtin'} has no NNAPI mapping")
+    for tensor in (*node.inputs, *node.outputs):
+        if tensor.defect:
+            raise Declined(f"tensor {tensor.index} {tensor.defect}")
+    return entry
+
+
+def emit_node(builder: Builder, node: Node) -> None:
+    if not node.is_folded:
+        find_entry(node).mapping(builder, node)

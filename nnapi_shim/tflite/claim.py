@@ -1,0 +1,97 @@
+"""Deciding which nodes of a subgraph to take. A node is taken only once it has been compiled."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nnapi_shim.tflite.builtins import find_entry
+from nnapi_shim.tflite.graph import Declined, Node
+from nnapi_shim.tflite.host import Subgraph, Subset
+from nnapi_shim.tflite.partition import Partition, Setup
+from nnapi_shim.tflite.translation import NodesDeclined, explain, noting_refusal
+
+
+class Claim:
+    """`partitions` in the order in which they run, and `reasons` for all the other nodes."""
+
+    def __init__(self, subgraph: Subgraph, setup: Setup) -> None:
+        self.nodes = subgraph.nodes
+        self.partitions: list[Partition] = []
+        self.reasons: dict[Node, str] = {}
+        self._subgraph = subgraph
+        self._setup = setup
+        self._built: dict[Subset, Partition] = {}
+        self._graph_outputs = {t for subset in subgraph.subsets(self.nodes) for t in subset.outputs}
+
+        self._screen()
+        # Each node that a step declines changes the partitions, so the steps start over.
+        steps = (self._leave_shared_constants, self._build, self._limit_partitions, self._compile)
+        position = 0
+        while position < len(steps):
+            declined = len(self.reasons)
+            steps[position]()
+            position = position + 1 if len(self.reasons) == declined else 0
+
+    @property
+    def taken(self) -> list[Node]:
+        return [node for node in self.nodes if node not in self.reasons]
+
+    def _screen(self) -> None:
+        users = Counter(t for node in self.nodes for t in set(node.inputs) if t.is_variable)
+        for node in self.nodes:
+            with noting_refusal(node, self.reasons):
+                find_entry(node)
+                for tensor in node.inputs:
+                    # The host does not know that such nodes depend on each other.
+                    if users[tensor] > 1:
+                        raise Declined(
+                            f"it shares variable tensor {tensor.index} with another node"
+                        )
+
+    def _leave_shared_constants(self) -> None:
+        """The host unpacks a constant once, where we would hand it over at every run."""
+        needed = {tensor for node in self.reasons for tensor in node.inputs}
+        for node in self.taken:
+            if node.is_folded and node.outputs[0] in needed:
+                self.reasons[node] = "it unpacks a constant for a node that the host keeps"
+
+    def _build(self) -> None:
+        self.partitions = []
+        for nodes, outputs in self._subgraph.subsets(self.taken):
+            needed = tuple(t for t in outputs if not t.is_constant or t in self._graph_outputs)
+            subset = Subset(nodes, needed)
+            with self._declining(nodes):
+                if subset not in self._built:
+                    self._built[subset] = Partition(nodes, needed, self._setup)
+                self.partitions.append(self._built[subset])
+
+    def _limit_partitions(self) -> None:
+        limit = self._setup.target.options.max_number_delegated_partitions
+        if limit <= 0:
+            return
+        by_size = sorted(self.partitions, key=lambda p: -sum(not n.is_folded for n in p.nodes))
+        reason = f"max_number_delegated_partitions is {limit}, and its partition is a smaller one"
+        self.reasons |= {node: reason for partition in by_size[limit:] for node in partition.nodes}
+
+    def _compile(self) -> None:
+        for partition in self.partitions:
+            with self._declining(partition.nodes):
+                partition.compile()
+
+    @contextmanager
+    def _declining(self, nodes: tuple[Node, ...]) -> Iterator[None]:
+        """Turns a failure of these nodes into reasons, for as few of them as can be blamed."""
+        try:
+            yield
+        except NodesDeclined as declined:
+            self.reasons |= declined.reasons
+        except Exception as error:
+            self.reasons |= self._find_culprits(nodes) or dict.fromkeys(nodes, explain(error))
+
+    def _find_culprits(self, nodes: tuple[Node, ...]) -> dict[Node, str]:
+        reasons: dict[Node, str] = {}
+        for node in nodes:
+            if not node.is_folded:
+                with noting_refusal(node, reasons):
+                    Partition((node,), node.outputs, self._setup).compile()
+        return reasons

@@ -1,0 +1,126 @@
+"""Opening a model with each of TFLite's sets of kernels, or with our delegate, and running it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import interpreter as litert
+
+import nnapi_shim
+from nnapi_shim.tflite.graph import Array
+from nnapi_shim.tflite.report import SubgraphReport, collect_reports
+
+Interpreter = Any  # Of either host.
+
+_FILE_IDENTIFIER = b"TFL3"  # After the offset of the root table.
+_LOOKALIKES = {
+    b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull` to get the model",
+    b"PK\x03\x04": "a zip archive, not a TFLite model",
+    b"\x1f\x8b": "compressed with gzip; unpack it first",
+    b"\x89HDF": "an HDF5 file, not a TFLite model",
+}
+
+
+class ModelFileError(Exception):
+    """The message names the file and says why it is of no use."""
+
+
+class Kernels(Enum):
+    """The values name the hosts' op resolvers."""
+
+    REFERENCE = "BUILTIN_REF"
+    BUILTIN = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+    DEFAULT = "AUTO"  # XNNPACK, and the builtin kernels for what it leaves.
+
+
+def read_model(path: str | os.PathLike[str]) -> bytes:
+    """The content of a file that LiteRT can load."""
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise ModelFileError(f"{path}: {error.strerror}") from None
+    if content[4:8] != _FILE_IDENTIFIER:
+        raise ModelFileError(f"{path} is {_describe_other(Path(path), content)}")
+    try:
+        litert.Interpreter(model_content=content)
+    except (RuntimeError, ValueError) as error:
+        raise ModelFileError(f"{path} is cut short, damaged or too new: {error}") from None
+    return content
+
+
+def _describe_other(path: Path, content: bytes) -> str:
+    if not content:
+        return "empty"
+    if path.suffix.lower() == ".onnx":
+        return "an ONNX model; convert it to TFLite first"
+    known = (what for start, what in _LOOKALIKES.items() if content.startswith(start))
+    return next(known, "not a TFLite model")
+
+
+def _construct(
+    content: bytes, kernels: Kernels, threads: int, host: ModuleType, delegates: list[Any]
+) -> Interpreter:
+    return host.Interpreter(
+        model_content=content,
+        num_threads=threads,
+        experimental_op_resolver_type=host.OpResolverType[kernels.value],
+        experimental_delegates=delegates,
+    )
+
+
+def open_plain(
+    content: bytes, kernels: Kernels, threads: int = 1, host: ModuleType = litert
+) -> Interpreter:
+    interpreter = _construct(content, kernels, threads, host, delegates=[])
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+def open_delegated(
+    content: bytes,
+    threads: int = 1,
+    host: ModuleType = litert,
+    rest: Kernels = Kernels.BUILTIN,
+    **options: object,
+) -> tuple[Interpreter, list[SubgraphReport]]:
+    """An interpreter in which `rest` runs what we leave, and a report for each subgraph."""
+    delegate = nnapi_shim.load_delegate(**options)
+    with collect_reports() as reports:
+        interpreter = _construct(content, rest, threads, host, [delegate])
+    interpreter.allocate_tensors()
+    return interpreter, reports
+
+
+def preview(content: bytes, options: Mapping[str, object]) -> list[SubgraphReport]:
+    """What the delegate would take, even of a model that the host could not go on to run."""
+    with collect_reports() as reports:
+        _construct(content, Kernels.BUILTIN, 1, litert, [nnapi_shim.load_delegate(**options)])
+    return reports
+
+
+def set_inputs(interpreter: Interpreter, inputs: Sequence[Array]) -> None:
+    """Resizes the inputs whose shapes differ."""
+    details = interpreter.get_input_details()
+    resized = [
+        (detail["index"], value.shape)
+        for detail, value in zip(details, inputs, strict=True)
+        if tuple(detail["shape"]) != value.shape
+    ]
+    for index, shape in resized:
+        interpreter.resize_tensor_input(index, np.array(shape, np.int32))
+    if resized:
+        interpreter.allocate_tensors()
+    for detail, value in zip(details, inputs, strict=True):
+        interpreter.set_tensor(detail["index"], value)
+
+
+def run(interpreter: Interpreter, inputs: Sequence[Array]) -> list[Array]:
+    set_inputs(interpreter, inputs)
+    interpreter.invoke()
+    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]

@@ -1,0 +1,61 @@
+"""What a TFLite tensor is called in NNAPI, and the feature level that each name needs."""
+
+import numpy as np
+
+from nnapi_shim._enums import FeatureLevelCode, OperandCode, OperationCode
+from nnapi_shim.client import OperandType
+from nnapi_shim.tflite.graph import Declined, Shape, Tensor
+
+_PLAIN = {
+    np.dtype("bool"): OperandCode.TENSOR_BOOL8,
+    np.dtype("complex64"): OperandCode.TENSOR_COMPLEX64,
+    np.dtype("float16"): OperandCode.TENSOR_FLOAT16,
+    np.dtype("float32"): OperandCode.TENSOR_FLOAT32,
+    np.dtype("int64"): OperandCode.TENSOR_INT64,
+}
+_QUANTIZED = {
+    np.dtype("int8"): OperandCode.TENSOR_QUANT8_ASYMM_SIGNED,
+    np.dtype("int16"): OperandCode.TENSOR_QUANT16_SYMM,
+    np.dtype("uint8"): OperandCode.TENSOR_QUANT8_ASYMM,
+    np.dtype("uint16"): OperandCode.TENSOR_QUANT16_ASYMM,
+}
+
+# Each level's codes follow those of the level before. These are the last of each.
+_LAST_CODES: dict[type, dict[int, FeatureLevelCode]] = {
+    OperandCode: {
+        OperandCode.TENSOR_QUANT8_ASYMM: FeatureLevelCode.LEVEL_1,
+        OperandCode.TENSOR_QUANT8_SYMM: FeatureLevelCode.LEVEL_3,
+        OperandCode.MODEL: FeatureLevelCode.LEVEL_4,
+    },
+    OperationCode: {
+        OperationCode.TANH: FeatureLevelCode.LEVEL_1,
+        OperationCode.TRANSPOSE: FeatureLevelCode.LEVEL_2,
+        OperationCode.RESIZE_NEAREST_NEIGHBOR: FeatureLevelCode.LEVEL_3,
+        OperationCode.RANK: FeatureLevelCode.LEVEL_4,
+        OperationCode.PACK: FeatureLevelCode.LEVEL_6,
+        OperationCode.REVERSE: FeatureLevelCode.LEVEL_7,
+    },
+}
+
+
+def first_level(code: OperandCode | OperationCode) -> FeatureLevelCode | None:
+    """The feature level that introduced the code. None if it is our extension's."""
+    levels = _LAST_CODES[type(code)]
+    return next((level for last, level in levels.items() if code <= last), None)
+
+
+def operand_type(tensor: Tensor, dims: Shape) -> OperandType:
+    """NNAPI has no plain 8- or 16-bit integers, so those get a scale of 1."""
+    if tensor.dtype in _PLAIN:
+        return OperandType(_PLAIN[tensor.dtype], dims)
+    if tensor.dtype == np.int32:
+        return OperandType(OperandCode.TENSOR_INT32, dims, tensor.scale, tensor.zero_point)
+    if len(tensor.scales) <= 1:
+        code = _QUANTIZED[tensor.dtype] if tensor.code is None else tensor.code
+        return OperandType(code, dims, tensor.scale or 1.0, tensor.zero_point)
+    if tensor.dtype != np.int8 or any(tensor.zero_points):
+        raise Declined(f"tensor {tensor.index} has several scales but is not symmetric int8")
+    # NNAPI insists on knowing the size along which the scales run.
+    dims = tuple(len(tensor.scales) if i == tensor.axis else n for i, n in enumerate(dims))
+    code = OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL
+    return OperandType(code, dims, channel_scales=tensor.scales, channel_axis=tensor.axis)

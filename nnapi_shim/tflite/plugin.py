@@ -1,0 +1,143 @@
+"""The callbacks of delegate/bridge.h, which the plugin's C half calls."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim._enums import LogLevel
+from nnapi_shim._ffi import ffi
+from nnapi_shim.tflite import host, report
+from nnapi_shim.tflite.claim import Claim
+from nnapi_shim.tflite.options import OptionError, parse_options
+from nnapi_shim.tflite.partition import Partition, Setup
+from nnapi_shim.tflite.program import Program
+from nnapi_shim.tflite.target import Target, refusals_muted
+from nnapi_shim.tflite.translation import NodesDeclined, explain
+
+
+class Plugin:
+    """One delegate, which may serve many interpreters on many threads."""
+
+    def __init__(self, target: Target, services: Any) -> None:
+        self._target = target
+        self._services = ffi.new("delegate_services*", services[0])
+        self._offered: dict[Any, list[Partition]] = {}  # By context, while its nodes are replaced.
+
+    def claim(self, context: Any, delegate: Any) -> None:
+        claim = Claim(host.Subgraph(context), self._setup(context))
+        self._report(claim)
+        if not claim.partitions:
+            return
+        self._offered[context] = claim.partitions
+        try:
+            if self._services.replace(context, host.node_array(claim.taken), delegate):
+                raise RuntimeError("the host would not hand over the nodes")
+        finally:
+            del self._offered[context]
+
+    def adopt(self, context: Any, nodes: tuple[int, ...]) -> Partition:
+        for partition in self._offered[context]:
+            if {node.index for node in partition.nodes} == set(nodes):
+                return partition
+        raise RuntimeError("the host has partitioned its graph otherwise than it said it would")
+
+    def _setup(self, context: Any) -> Setup:
+        options = self._target.options
+        counts = (options.num_threads, context.recommended_num_threads)
+        threads = next((count for count in counts if count > 0), None)
+        return Setup(self._target, threads, options.allow_fp16 or context.allow_fp32_relax_to_fp16)
+
+    def _report(self, claim: Claim) -> None:
+        collected = report.collector.get()
+        if collected is None and self._services.log_level() < LogLevel.INFO:
+            return
+        described = report.describe(claim)
+        if collected is not None:
+            collected.append(described)
+        for line in described.lines():
+            self._services.log(LogLevel.INFO, line.encode(errors="replace"))
+
+
+class Kernel:
+    """A partition in the host's hands, and the program that the C half was last given."""
+
+    def __init__(self, partition: Partition) -> None:
+        self._partition = partition
+        self._program: Program | None = None
+
+    def specialize(self, context: Any) -> Any:
+        partition = self._partition
+        partition.resize({t: host.current_shape(context, t) for t in partition.inputs})
+        self._program = Program(partition)
+        return self._program.struct
+
+
+_held: set[Any] = set()  # The handles that C has, which keep their objects alive.
+
+
+def _hand_over(value: object) -> Any:
+    handle = ffi.new_handle(value)
+    _held.add(handle)
+    return handle
+
+
+def _create(keys: Any, values: Any, count: int, services: Any) -> Any:
+    texts = {
+        os.fsdecode(ffi.string(keys[i])): os.fsdecode(ffi.string(values[i])) for i in range(count)
+    }
+    return _hand_over(Plugin(Target(parse_options(texts)), services))
+
+
+def _claim(plugin: Any, context: Any, delegate: Any) -> bool:
+    ffi.from_handle(plugin).claim(context, delegate)
+    return True
+
+
+def _adopt(plugin: Any, context: Any, nodes: Any) -> Any:
+    return _hand_over(Kernel(ffi.from_handle(plugin).adopt(context, host.items(nodes))))
+
+
+def _specialize(kernel: Any, context: Any) -> Any:
+    return ffi.from_handle(kernel).specialize(context)
+
+
+def _guarded(function: Callable[..., Any], failed: object) -> Callable[..., Any]:
+    """Takes a delegate_failure as a last argument, and puts any exception there."""
+
+    def callback(*arguments: Any) -> Any:
+        failure = arguments[-1]
+        try:
+            with refusals_muted(), np.errstate(all="ignore"):
+                return function(*arguments[:-1])
+        except (OptionError, NodesDeclined) as error:
+            text = str(error)
+        except Exception as error:
+            text = explain(error)
+        except BaseException as error:
+            failure.interrupted = isinstance(error, KeyboardInterrupt)
+            text = "interrupted"
+        # Hosts decode the text strictly, so no character may be cut in two.
+        cut = text.encode(errors="replace")[: len(failure.text) - 1]
+        failure.text = cut.decode(errors="ignore").encode()
+        return failed
+
+    return callback
+
+
+_FUNCTIONS = {
+    "create": _guarded(_create, ffi.NULL),
+    "claim": _guarded(_claim, False),
+    "adopt": _guarded(_adopt, ffi.NULL),
+    "specialize": _guarded(_specialize, ffi.NULL),
+    "release": _held.discard,
+}
+_CALLBACKS = {
+    name: ffi.callback(field.type, _FUNCTIONS[name])
+    for name, field in ffi.typeof("delegate_callbacks").fields
+}
+
+
+def install(address: int) -> None:
+    ffi.cast("delegate_callbacks*", address)[0] = _CALLBACKS

@@ -1,0 +1,86 @@
+"""What became of each node: for `nnapi-shim inspect`, the log and the tests."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from itertools import groupby
+
+from nnapi_shim.tflite.claim import Claim
+from nnapi_shim.tflite.graph import Node
+from nnapi_shim.tflite.partition import Partition
+
+
+@dataclass(frozen=True)
+class NodeReport:
+    index: int
+    op: str
+    partition: int | None = None  # None if the host keeps the node, for `reason`.
+    device: str | None = None  # None also for weights unpacked ahead of time.
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class SubgraphReport:
+    nodes: tuple[NodeReport, ...]
+
+    @property
+    def declined(self) -> list[NodeReport]:
+        return [node for node in self.nodes if node.partition is None]
+
+    @property
+    def partitions(self) -> list[list[NodeReport]]:
+        taken = [node for node in self.nodes if node.partition is not None]
+        taken.sort(key=lambda node: node.partition or 0)
+        return [list(nodes) for _, nodes in groupby(taken, key=lambda node: node.partition)]
+
+    def lines(self) -> Iterator[str]:
+        total, partitions = len(self.nodes), self.partitions
+        yield f"{total - len(self.declined)} of {_count(total, 'node')} delegated"
+        for number, nodes in enumerate(partitions):
+            devices = dict.fromkeys(node.device for node in nodes if node.device)
+            place = f" on {', '.join(devices)}" if devices else ""
+            yield f"  partition {number}: {_count(len(nodes), 'node')}{place}"
+        for node in self.declined:
+            # A custom op's name comes from the file, and may hold anything.
+            name = node.op if node.op.isprintable() else repr(node.op)
+            yield f"  node {node.index} ({name}) stays with the host: {node.reason}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def describe(claim: Claim) -> SubgraphReport:
+    reports = {
+        node: NodeReport(node.index, node.name, reason=r) for node, r in claim.reasons.items()
+    }
+    for number, partition in enumerate(claim.partitions):
+        devices = _devices(partition)
+        for node in partition.nodes:
+            reports[node] = NodeReport(node.index, node.name, number, devices.get(node))
+    return SubgraphReport(tuple(reports[node] for node in claim.nodes))
+
+
+def _devices(partition: Partition) -> dict[Node, str]:
+    """NNAPI does not tell where a node runs. Our library picks the first device that can."""
+    target, found = partition.setup.target, dict[Node, str]()
+    if partition.translation is not None:
+        for device in reversed(target.devices or target.library.devices):
+            supported = partition.translation.supported_nodes([device])
+            found |= {node: device.name for node in supported if not node.is_folded}
+    return found
+
+
+collector: ContextVar[list[SubgraphReport] | None] = ContextVar("collector", default=None)
+
+
+@contextmanager
+def collect_reports() -> Iterator[list[SubgraphReport]]:
+    """Gathers a report for each subgraph that this thread shows to a delegate, in order."""
+    reports: list[SubgraphReport] = []
+    token = collector.set(reports)
+    try:
+        yield reports
+    finally:
+        collector.reset(token)

@@ -1,0 +1,42 @@
+"""Finding the true shape of every tensor by asking our library about one node at a time.
+
+The shapes in a file are hints that the host never checks. This is the slow way, for when they
+cannot be trusted or a model built on them has failed.
+"""
+
+from collections.abc import Sequence
+
+from nnapi_shim.tflite.graph import Node, Tensor
+from nnapi_shim.tflite.target import own_target
+from nnapi_shim.tflite.translation import NodesDeclined, Translation, noting_refusal
+
+_READS_ONLY_THE_SHAPE = ("RANK", "SHAPE")
+
+
+def survey(nodes: Sequence[Node]) -> set[Tensor]:
+    """Corrects the shapes of the nodes' outputs, and returns those that depend on data.
+
+    Raises NodesDeclined for the nodes that cannot take their inputs.
+    """
+    dynamic: set[Tensor] = set()
+    reasons: dict[Node, str] = {}
+    # For a tensor whose value follows from shapes and constants: the nodes that compute it.
+    derivations: dict[Tensor, list[Node]] = {}
+    for node in nodes:
+        if node.is_folded:
+            continue
+        computed = [tensor for tensor in node.inputs if not tensor.is_constant]
+        earlier = (step for tensor in computed for step in derivations.get(tensor, ()))
+        steps = [*dict.fromkeys(earlier), node]
+        with noting_refusal(node, reasons):
+            probe = Translation(steps, node.outputs, own_target(), wide=True, unranked=node.outputs)
+            for tensor, shape in zip(node.outputs, probe.infer(), strict=True):
+                if shape is None or not dynamic.isdisjoint(computed):
+                    dynamic.add(tensor)
+                if shape is not None:
+                    tensor.shape = shape
+            if node.name in _READS_ONLY_THE_SHAPE or all(t in derivations for t in computed):
+                derivations.update(dict.fromkeys(node.outputs, steps))
+    if reasons:
+        raise NodesDeclined(reasons)
+    return dynamic

@@ -1,0 +1,113 @@
+"""The NNAPI library and the devices that a delegate drives, and the private calls of ours."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from nnapi_shim._ffi import ffi
+from nnapi_shim.client import Compilation, Device, FeatureLevelCode, Library, Model
+from nnapi_shim.tflite.graph import Declined, Shape
+from nnapi_shim.tflite.options import OptionError, Options
+
+_REFERENCE_DEVICE = "nnapi-reference"
+_MAX_RANK = dict(ffi.typeof("shim_shape").fields)["sizes"].type.length
+
+
+class Target:
+    """Raises OptionError if the options name a library or a device that is not there."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        try:
+            self.library = Library(options.nnapi_library or None)
+        except OSError as error:
+            raise OptionError(f"option nnapi_library: {error}") from None
+        self.is_ours = self.library.path == _own_library().path
+        self.devices = self._choose_devices()  # None leaves the choice to the library.
+        self.feature_level = self.library.feature_level
+        if self.devices:
+            best_device = max(device.feature_level for device in self.devices)
+            self.feature_level = min(self.feature_level, best_device)
+        # Few drivers take a model whose sizes are open.
+        allowed = options.allow_dynamic_dimensions
+        self.leaves_sizes_open = self.is_ours if allowed is None else allowed
+        if options.cache_dir and not options.model_token and not self.is_ours:
+            raise OptionError("option cache_dir needs model_token with another NNAPI library")
+
+    def has(self, level: FeatureLevelCode) -> bool:
+        """Whether the library has the functions of this level."""
+        return self.library.feature_level >= level
+
+    def _choose_devices(self) -> Sequence[Device] | None:
+        options, library = self.options, self.library
+        if options.accelerator_name:
+            try:
+                return [library.device(options.accelerator_name)]
+            except LookupError as error:
+                raise OptionError(f"option accelerator_name: {error}") from None
+        is_timed = (
+            options.max_compilation_timeout_duration_ns or options.max_execution_timeout_duration_ns
+        )
+        if not library.devices or not (options.disallow_nnapi_cpu or is_timed):
+            return None
+        devices = [device for device in library.devices if device.name != _REFERENCE_DEVICE]
+        if not devices and options.disallow_nnapi_cpu:
+            raise OptionError(f"option disallow_nnapi_cpu: {library.path} has no other device")
+        # NNAPI keeps time only for work on a single device.
+        return (devices or library.devices)[:1] if is_timed else devices
+
+
+@cache
+def own_target() -> Target:
+    """Our library, which works out shapes whichever library runs the model."""
+    return Target(Options())
+
+
+@cache
+def _own_library() -> Library:
+    return Library()
+
+
+@cache
+def _private_calls() -> Any:
+    symbols = ffi.dlopen(str(_own_library().path), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
+    return ffi.cast("shim_client_calls*", symbols.nnapi_shim_private())
+
+
+@contextmanager
+def refusals_muted() -> Iterator[None]:
+    """Our library's refusals are answers to our questions, so they stay out of its log."""
+    was_muted = _private_calls().mute_refusals(True)
+    try:
+        yield
+    finally:
+        _private_calls().mute_refusals(was_muted)
+
+
+def c_shape(shape: Shape | None) -> tuple[int, Shape]:
+    """The fields of a shim_shape."""
+    if shape is None:
+        return -1, ()
+    if len(shape) > _MAX_RANK:
+        raise Declined(f"a tensor has rank {len(shape)}; the limit is {_MAX_RANK}")
+    return len(shape), shape
+
+
+def output_shapes(model: Model, inputs: Sequence[Shape]) -> list[Shape | None]:
+    """None for a shape that depends on data. Declines if the model cannot take these inputs."""
+    outputs = ffi.new("shim_shape[]", len(model.outputs))
+    handle = ffi.cast("ANeuralNetworksModel*", model.address)
+    _check(_private_calls().output_shapes(handle, [c_shape(shape) for shape in inputs], outputs))
+    return [None if shape.rank < 0 else tuple(shape.sizes)[: shape.rank] for shape in outputs]
+
+
+def plan_ahead(compilation: Compilation, inputs: Sequence[Shape]) -> None:
+    """Does now what the first execution with these shapes would. Declines if that fails."""
+    handle = ffi.cast("ANeuralNetworksCompilation*", compilation.address)
+    _check(_private_calls().plan_ahead(handle, [c_shape(shape) for shape in inputs]))
+
+
+def _check(code: int) -> None:
+    if code:
+        raise Declined(ffi.string(_private_calls().last_refusal()).decode(errors="replace"))
