@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim import _native, compiler, devices
-from nnapi_shim._enums import LogLevel, OperandCode
+from nnapi_shim._enums import LogLevel
 from nnapi_shim._ffi import ffi
+from nnapi_shim.abi import oem
 from nnapi_shim.abi.conversion import (
     c_port,
     c_shape,
-    read_declared_shape,
     read_input,
     shaped_input,
 )
 from nnapi_shim.abi.model import MAX_OPERANDS, Model, ModelBuilder
-from nnapi_shim.graph import ModelError, Tensor, TensorType
+from nnapi_shim.graph import ModelError, Tensor
 
 
 class Backend:
@@ -43,8 +43,7 @@ class Backend:
     def create_model(self, model: Any) -> None:
         self._builders[model] = ModelBuilder()
 
-    def add_operand(self, model: Any, code: int, shape: Any, scale: float, zero_point: int) -> None:
-        type = TensorType(OperandCode(code), read_declared_shape(shape), scale, zero_point)
+    def add_operand(self, model: Any, type: Any) -> None:
         self._builders[model].add_operand(type)
 
     def set_value(self, model: Any, index: int, data: Any, size: int, copy: bool) -> None:
@@ -89,10 +88,13 @@ class Backend:
     def supported_operations(self, model: Any, device_bits: int, supported: Any) -> None:
         finished = self._models[model]
         reasons = compiler.supported(finished.graph, self._chosen(device_bits))
-        reason_of = dict(zip(finished.graph.nodes, reasons, strict=True))
+        reason_of = dict[object, str | None](zip(finished.graph.nodes, reasons, strict=True))
+        refused = []
         for index, node in enumerate(finished.operations):
-            supported[index] = reason_of[node] is None
-        if refused := list(filter(None, reasons)):
+            reason = reason_of.get(node, oem.refusal(node))
+            supported[index] = reason is None
+            refused += [reason] if reason else []
+        if refused:
             self._table.explain(refused[0].encode())
         for reason in refused:
             _native.log(LogLevel.INFO, reason)
@@ -107,6 +109,7 @@ class Backend:
 
     def compile(self, compilation: Any, model: Any, options: Any, is_key_input: Any) -> None:
         finished = self._models[model]
+        finished.check_runnable()
         compiled = compiler.Compilation(
             finished.graph,
             self._chosen(options.devices),

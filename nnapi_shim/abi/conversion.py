@@ -4,21 +4,28 @@ from typing import Any
 
 import numpy as np
 
+from nnapi_shim._enums import OperandCode
 from nnapi_shim._ffi import ffi
 from nnapi_shim.graph import UNKNOWN, Array, Shape, Tensor, TensorType
+from nnapi_shim.graph.types import MAX_RANK
 
 
 def read_shape(shape: Any) -> Shape:
     return tuple(shape.sizes[0 : shape.rank])
 
 
-def read_declared_shape(shape: Any) -> Shape | None:
-    return None if shape.rank < 0 else tuple(size or UNKNOWN for size in read_shape(shape))
+def read_operand_type(code: OperandCode, type: Any) -> TensorType:
+    """The type for an `ANeuralNetworksOperandType`, with `code` in place of its own."""
+    sizes = ffi.unpack(type.dimensions, type.dimensionCount) if type.dimensionCount else ()
+    read = TensorType(code, tuple(size or UNKNOWN for size in sizes), type.scale, type.zeroPoint)
+    return read if sizes or read.is_scalar else read.with_shape(None)
 
 
 def c_shape(dims: Shape | None) -> tuple[int, list[int]]:
-    """What initialises a `shim_shape`."""
-    return (-1, []) if dims is None else (len(dims), [max(size, 0) for size in dims])
+    """What initialises a `shim_shape`. No shape that fits one will match a rank over the limit."""
+    if dims is None or len(dims) > MAX_RANK:
+        return -1, []
+    return len(dims), [max(size, 0) for size in dims]
 
 
 def c_port(type: TensorType) -> tuple[int, int, tuple[int, list[int]]]:

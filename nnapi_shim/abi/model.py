@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from nnapi_shim import _native, ops
 from nnapi_shim._enums import EXTENSION_BASE, OperandCode, OperationCode
-from nnapi_shim.abi.conversion import view
-from nnapi_shim.graph import ChannelScales, Graph, ModelError, Node, Tensor, TensorType
+from nnapi_shim.abi import oem
+from nnapi_shim.abi.conversion import read_operand_type, view
+from nnapi_shim.graph import ChannelScales, Graph, ModelError, Node, Tensor
 from nnapi_shim.graph.verify import sort_nodes, verify
 from nnapi_shim.ops import Operator
 
@@ -16,6 +17,8 @@ MAX_OPERANDS = 1 << 20
 MAX_OPERATIONS = 1 << 18
 # Of IF and WHILE. The compiler recurses into models, on the caller's stack.
 MAX_NESTING = 16
+
+_Node = Node[Operator | None]  # An OEM operation has no `op`.
 
 _CODES = {int(code): code for code in OperationCode}
 _WIDE_CODES = {EXTENSION_BASE + code: code for code in OperationCode if code < EXTENSION_BASE}
@@ -26,15 +29,21 @@ class Model:
     """A finished model."""
 
     graph: Graph[Operator]
-    operations: tuple[Node[Operator], ...]  # The graph's nodes, in the caller's order.
+    # In the caller's order, and with the OEM operations that the graph leaves out.
+    operations: tuple[_Node, ...]
     relaxed: bool
     nesting: int
+
+    def check_runnable(self) -> None:
+        for node in self.operations:
+            if node.op is None:
+                raise ModelError(oem.refusal(node))
 
 
 class _Operation(NamedTuple):
     inputs: Sequence[int]
     outputs: Sequence[int]
-    node: Node[Operator]  # Of the operands as they were when it was added.
+    node: _Node  # Of the operands as they were when it was added.
 
 
 class ModelBuilder:
@@ -45,12 +54,20 @@ class ModelBuilder:
         self._inputs: Sequence[int] = ()
         self._outputs: Sequence[int] = ()
         self._ports: set[int] = set()  # Every operand that was ever named an input or an output.
+        self._oem_codes: dict[int, int] = {}  # By operand.
         self._nesting = 0
 
-    def add_operand(self, type: TensorType) -> None:
-        if len(self._operands) == MAX_OPERANDS:
+    def add_operand(self, c_type: Any) -> None:
+        index, code = len(self._operands), c_type.type
+        if index == MAX_OPERANDS:
             raise ModelError(f"the model has reached the limit of {MAX_OPERANDS} operands")
-        self._operands.append(Tensor(type, name=f"operand {len(self._operands)}"))
+        type = read_operand_type(OperandCode(oem.STAND_INS.get(code, code)), c_type)
+        operand = Tensor(type, name=f"operand {index}")
+        if type.has_shape:  # Any other meets the limits in an execution, as on Android.
+            type.check_limits(operand.name)
+        self._operands.append(operand)
+        if code in oem.STAND_INS:
+            self._oem_codes[index] = code
 
     def omit(self, index: int) -> None:
         operand = self._operand(index)
@@ -63,7 +80,7 @@ class ModelBuilder:
             raise _fault(operand, "takes its value from setOperandValueFromModel")
         if not operand.type.has_shape:
             raise _fault(operand, "cannot have a value, as its shape is not fully known")
-        if size != operand.type.nbytes:
+        if size != operand.type.nbytes and self._oem_codes.get(index) != oem.SCALAR:
             raise _fault(operand, f"takes {operand.type.nbytes} bytes, not {size}")
         value = view(operand.type, data)
         self._operands[index] = Tensor(operand.type, value.copy() if copy else value, operand.name)
@@ -72,6 +89,7 @@ class ModelBuilder:
         operand = self._operand(index)
         if operand.code != OperandCode.MODEL:
             raise _fault(operand, "must be MODEL to take a model as its value")
+        model.check_runnable()
         if model.nesting == MAX_NESTING:
             raise ModelError(f"{operand.name} would nest models past the limit of {MAX_NESTING}")
         self._operands[index] = Tensor(operand.type, name=operand.name, subgraph=model.graph)
@@ -97,19 +115,7 @@ class ModelBuilder:
     def add_operation(self, code: int, inputs: Sequence[int], outputs: Sequence[int]) -> None:
         if len(self._operations) == MAX_OPERATIONS:
             raise ModelError(f"the model has reached the limit of {MAX_OPERATIONS} operations")
-        operation = _CODES.get(code, _WIDE_CODES.get(code))
-        if operation is None:
-            raise ModelError(f"{code} is not an operation type")
-        label = f"{operation.name} (operation {len(self._operations)})"
-        node = ops.bind(
-            operation,
-            self._tensors(inputs, label),
-            self._tensors(outputs, label),
-            wide=code >= EXTENSION_BASE,
-            lenient=_native.setting_lenient(),
-            label=label,
-        )
-        self._operations.append(_Operation(inputs, outputs, node))
+        self._operations.append(_Operation(inputs, outputs, self._node(code, inputs, outputs)))
 
     def identify(self, inputs: Sequence[int], outputs: Sequence[int]) -> None:
         ports = set(self._ports)
@@ -128,7 +134,8 @@ class ModelBuilder:
         graph = Graph(sort_nodes(nodes), inputs, outputs)
         verify(graph)
         self._check_operands({*inputs, *graph.producers()})
-        return Model(graph, nodes, self.relaxed, self._nesting)
+        runnable = tuple(cast(Node[Operator], n) for n in graph.nodes if n.op is not None)
+        return Model(Graph(runnable, inputs, outputs), nodes, self.relaxed, self._nesting)
 
     def _operand(self, index: int, user: str = "") -> Tensor:
         if 0 <= index < len(self._operands):
@@ -139,12 +146,28 @@ class ModelBuilder:
     def _tensors(self, indices: Sequence[int], user: str = "") -> tuple[Tensor, ...]:
         return tuple(self._operand(index, user) for index in indices)
 
-    def _final_node(self, operation: _Operation) -> Node[Operator]:
+    def _node(self, code: int, inputs: Sequence[int], outputs: Sequence[int]) -> _Node:
+        operation = _CODES.get(code, _WIDE_CODES.get(code))
+        if operation is None and code != oem.OPERATION:
+            raise ModelError(f"{code} is not an operation type")
+        name = "OEM_OPERATION" if operation is None else operation.name
+        label = f"{name} (operation {len(self._operations)})"
+        operands = self._tensors(inputs, label), self._tensors(outputs, label)
+        if operation is None:
+            return Node(None, *operands, label)
+        for index in self._oem_codes.keys() & {*inputs, *outputs}:
+            raise ModelError(f"{label}: operand {index} has an OEM type")
+        wide, lenient = code >= EXTENSION_BASE, _native.setting_lenient()
+        return ops.bind(operation, *operands, wide=wide, lenient=lenient, label=label)
+
+    def _final_node(self, operation: _Operation) -> _Node:
         """An operand may get its value or its scales after an operation has named it."""
         node, op = operation.node, operation.node.op
         inputs, outputs = self._tensors(operation.inputs), self._tensors(operation.outputs)
         if (inputs, outputs) == (node.inputs, node.outputs):
             return node
+        if op is None:
+            return replace(node, inputs=inputs, outputs=outputs)
         return ops.bind(
             op.code, inputs, outputs, wide=op.wide, lenient=op.lenient, label=node.label
         )
@@ -159,7 +182,8 @@ class ModelBuilder:
                 raise _fault(operand, "is never written")
             if type.code == OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL and type.channels is None:
                 raise _fault(operand, "has no channel scales")
-            if not type.is_quantized and (type.zero_point != 0 or not 0 <= type.scale < math.inf):
+            is_plain = not type.is_quantized and index not in self._oem_codes
+            if is_plain and (type.zero_point != 0 or not 0 <= type.scale < math.inf):
                 raise _fault(operand, "must have zero point 0 and a scale of 0 or more")
 
 

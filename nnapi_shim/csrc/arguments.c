@@ -3,6 +3,7 @@
 #include "nnapi_shim/csrc/memory_desc.h"
 #include "nnapi_shim/csrc/operand_type.h"
 #include "nnapi_shim/csrc/refusal.h"
+#include "nnapi_shim/csrc/shape.h"
 
 // An argument on its way through the checks.
 typedef struct {
@@ -28,8 +29,10 @@ static int read_shape(binding* bound, const ANeuralNetworksOperandType* type) {
   bound->element_size = shim_element_size(port->code);
 
   shim_shape shape = port->shape;
-  if (type != NULL) SHIM_TRY(shim_operand_type_read(type, &shape));
-  if (shim_is_scalar(port->code)) shape = port->shape;
+  if (type != NULL) SHIM_TRY(shim_operand_type_check(type));
+  if (type != NULL && !shim_is_scalar(port->code)) {
+    SHIM_TRY(shim_shape_read(type->dimensionCount, type->dimensions, &shape));
+  }
   if (!shim_shape_admits(&port->shape, &shape)) {
     return SHIM_REFUSE(BAD_DATA, "%s %d is given the shape %s, but the model declares %s",
                        NAME_OF(bound), shim_shape_text(&shape).text,

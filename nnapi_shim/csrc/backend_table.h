@@ -9,6 +9,11 @@
 // Besides a ResultCode, a call into Python may return this: it caught a KeyboardInterrupt.
 #define SHIM_INTERRUPTED 1000
 
+// Android still takes these deprecated codes in a model, and finds no device for them.
+#define SHIM_OEM_SCALAR 10000
+#define SHIM_TENSOR_OEM_BYTE 10001
+#define SHIM_OEM_OPERATION 10000
+
 typedef struct {
   char name[64];
   int32_t type;
@@ -49,8 +54,7 @@ typedef struct {
   int (*forget)(const void* handle);
 
   int (*create_model)(const void* model);
-  int (*add_operand)(const void* model, int32_t code, const shim_shape* shape, float scale,
-                     int32_t zero_point);
+  int (*add_operand)(const void* model, const ANeuralNetworksOperandType* type);
   int (*set_value)(const void* model, int32_t index, const void* data, size_t size, bool copy);
   int (*set_subgraph)(const void* model, int32_t index, const void* value);
   int (*set_channel_scales)(const void* model, int32_t index, uint32_t axis, uint32_t count,

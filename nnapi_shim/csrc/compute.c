@@ -6,6 +6,7 @@
 #include "nnapi_shim/csrc/backend.h"
 #include "nnapi_shim/csrc/execution.h"
 #include "nnapi_shim/csrc/operand_type.h"
+#include "nnapi_shim/csrc/shape.h"
 
 // Outputs
 
@@ -221,9 +222,11 @@ int shim_execution_end(ANeuralNetworksExecution* execution, int result) {
 
 static int compute(ANeuralNetworksExecution* execution) {
   SHIM_TRY(shim_execution_begin(execution));
+  shim_retain(execution);  // Android survives a free from another thread meanwhile.
   void* paused = shim_python_pause();
   const int result = shim_execution_end(execution, shim_execution_run(execution));
   shim_python_resume(paused);
+  shim_release(execution);
   return result;
 }
 

@@ -10,6 +10,7 @@
 #include "nnapi_shim/csrc/operand_type.h"
 #include "nnapi_shim/csrc/python/entry.h"
 #include "nnapi_shim/csrc/refusal.h"
+#include "nnapi_shim/csrc/shape.h"
 
 int shim_memory_check_region(const ANeuralNetworksMemory* memory, size_t offset, size_t length) {
   if (offset == 0 && length == 0) return SHIM_REFUSE(BAD_DATA, "the region's length is 0");

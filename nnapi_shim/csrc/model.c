@@ -65,9 +65,8 @@ int ANeuralNetworksModel_addOperand(ANeuralNetworksModel* model,
                                     const ANeuralNetworksOperandType* type) {
   SHIM_REQUIRE(model, type);
   SHIM_TRY(shim_model_check_open(model));
-  shim_shape shape;
-  SHIM_TRY(shim_operand_type_read(type, &shape));
-  return SHIM_BACKEND(add_operand, model, type->type, &shape, type->scale, type->zeroPoint);
+  SHIM_TRY(shim_operand_type_check(type));
+  return SHIM_BACKEND(add_operand, model, type);
 }
 
 int ANeuralNetworksModel_setOperandValue(ANeuralNetworksModel* model, int32_t index,

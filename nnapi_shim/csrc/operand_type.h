@@ -2,10 +2,10 @@
 #ifndef SHIM_OPERAND_TYPE_H
 #define SHIM_OPERAND_TYPE_H
 
-#include "nnapi_shim/csrc/shape.h"
+#include <android/NeuralNetworksTypes.h>
 
-// Checks the type and gives its declared shape. Returns a ResultCode.
-int shim_operand_type_read(const ANeuralNetworksOperandType* type, shim_shape* shape);
+// Returns a ResultCode. The rank is not limited here.
+int shim_operand_type_check(const ANeuralNetworksOperandType* type);
 
 // For a code that has passed that check.
 size_t shim_element_size(int32_t code);

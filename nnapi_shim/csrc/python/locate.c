@@ -62,19 +62,25 @@ static bool read_script_interpreter(const char* script, char* interpreter) {
   return access(interpreter, X_OK) == 0;
 }
 
-static bool find_installing_interpreter(char* interpreter) {
-  // The package lies at <prefix>/lib/python3.X/site-packages/nnapi_shim, or <target>/nnapi_shim.
-  enum { TO_PREFIX = 4, TO_TARGET = 1 };
-  if (access(strcpy(interpreter, SHIM_RECORDED_PYTHON), X_OK) == 0) return true;
-
-  // The command's script comes first: ~/.local/bin may hold some unrelated Python.
+// That of the `nnapi-shim` command in the folder `levels` above the package.
+static bool find_command_interpreter(int levels, char* interpreter) {
   char script[PATH_MAX];
-  const bool has_script = find_above(package, TO_TARGET, "bin/nnapi-shim", script) ||
-                          find_above(package, TO_PREFIX, "bin/nnapi-shim", script);
+  return find_above(package, levels, "bin/nnapi-shim", script) &&
+         read_script_interpreter(script, interpreter);
+}
+
+static bool find_installing_interpreter(char* interpreter) {
+  // Elsewhere than in <prefix>/lib/python3.X/site-packages, it is `pip --target` or a checkout.
+  if (strstr(package, "-packages/nnapi_shim") == NULL) {
+    return find_command_interpreter(1, interpreter) ||
+           access(strcpy(interpreter, SHIM_RECORDED_PYTHON), X_OK) == 0;
+  }
+  // Outside a virtual environment the command knows best: ~/.local/bin may hold any Python.
+  enum { TO_PREFIX = 4 };
   char marker[PATH_MAX];
   const bool in_venv = find_above(package, TO_PREFIX, "pyvenv.cfg", marker);
-  if (!in_venv && has_script && read_script_interpreter(script, interpreter)) return true;
-  return find_above(package, TO_PREFIX, "bin/" PYTHON, interpreter);
+  return (!in_venv && find_command_interpreter(TO_PREFIX, interpreter)) ||
+         find_above(package, TO_PREFIX, "bin/" PYTHON, interpreter);
 }
 
 int shim_locate_interpreter(char* interpreter) {
