@@ -9,4 +9,24 @@ typedef struct {
   int64_t input_stride, output_stride;
 } nk_copy_rows_params;
 
+// Strides count bytes. Those of the input may be zero or negative.
+typedef struct {
+  int64_t size, input_stride, output_stride;
+} nk_axis;
+
+// Three kernels of the form (input, input_start, output_start) -> output. A start is NULL, or one
+// int64 that says how many elements further on its side begins.
+//
+// Rows are the indices of `axes`, the last varying fastest. Channels are the elements of one more
+// axis, which is contiguous in the output. In the input it is
+//   copy_strided       contiguous too,
+//   fill_strided       one element, repeated,
+//   transpose_strided  `channel_stride` bytes apart, while the last of `axes` is contiguous.
+typedef struct {
+  int32_t element_size;  // 1, 2, 4 or 8.
+  int32_t rank;          // At least 1.
+  int64_t channel_stride;
+  nk_axis axes[16];
+} nk_strided_params;
+
 #endif

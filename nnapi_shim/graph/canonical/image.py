@@ -1,14 +1,19 @@
-"""Pooling and resizing of [N, H, W, C] images: float32, or int8 or int16 quantised as the output."""
+"""Pooling and resizing of [N, H, W, C] images: float32, or int8 quantised as the output is.
+
+An int8 result is worked out from the stored values and rounded half away from zero. With
+`unsigned` it is rounded as uint8 would be, half up.
+"""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 from nnapi_shim.graph.canonical.base import Clamp, Primitive, Window
 
 
 class Pooling(Enum):
-    AVERAGE = auto()  # A quantised one rounds the stored values' mean half away from zero.
-    MAX = auto()
+    AVERAGE = auto()
+    MAX = auto()  # Passes over NaN.
     L2 = auto()  # The root of the mean square. Float32 only.
 
 
@@ -20,3 +25,20 @@ class Pool(Primitive):
     rows: Window = field(default_factory=Window)
     columns: Window = field(default_factory=Window)
     clamp: Clamp = field(default_factory=Clamp)
+    unsigned: bool = False
+
+
+class Sampling(NamedTuple):
+    """Where the pixels of a resized image lie in the original. See `ops.resizing.positions`."""
+
+    align_corners: bool = False
+    half_pixel: bool = False
+    fixed_point: bool = False
+
+
+@dataclass(frozen=True)
+class ResizeBilinear(Primitive):
+    """(input) -> [N, H', W', C]."""
+
+    sampling: Sampling
+    unsigned: bool = False

@@ -24,3 +24,16 @@ class Concat(Primitive):
     """(*parts) -> the parts joined along an axis. There are two or more, and none is empty."""
 
     axis: int
+
+
+@dataclass(frozen=True)
+class Extract(Primitive):
+    """(x, start) -> what `Rearrange` gives, with an `indexing.Locate` result added to `offset`."""
+
+    strides: tuple[int, ...]
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Insert(Primitive):
+    """(x, update, start) -> x, with `update` over the box at an `indexing.Locate` result."""

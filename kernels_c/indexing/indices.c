@@ -1,0 +1,66 @@
+// Kernels whose results are indices, for gather, scatter and the strided copies to use.
+#include <string.h>
+
+#include "kernels_c/indexing/index.h"
+#include "kernels_c/indexing/params.h"
+
+NK_KERNEL(locate, nk_locate_params) {
+  int64_t* positions = args[1];
+  for (int64_t row = range.row_begin; row < range.row_end; row++) {
+    int64_t position = 0;
+    for (int axis = 0; axis < p->rank; axis++) {
+      const int64_t given = nk_integer_at(args[0], row * p->rank + axis, p->index_size);
+      const bool inside = 0 <= given && given < p->limits[axis];
+      if (!inside && !p->clamp) return NK_STATUS_INDEX_OUT_OF_RANGE;
+      position += nk_max(nk_min(given, p->limits[axis] - 1), 0) * p->strides[axis];
+    }
+    positions[row] = position;
+  }
+  return NK_STATUS_OK;
+}
+
+NK_KERNEL(search, nk_sequence_params) {
+  const int32_t *wanted = args[0], *keys = args[1];
+  int32_t* indices = args[2];
+  bool* found = args[3];
+  for (int64_t row = range.row_begin; row < range.row_end; row++) {
+    int64_t low = 0, high = p->size;
+    while (low < high) {
+      const int64_t middle = (low + high) / 2;
+      if (keys[middle] < wanted[row]) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    found[row] = low < p->size && keys[low] == wanted[row];
+    indices[row] = found[row] ? (int32_t)low : -1;
+  }
+  return NK_STATUS_OK;
+}
+
+NK_KERNEL(reversed_prefixes, nk_sequence_params) {
+  for (int64_t row = range.row_begin; row < range.row_end; row++) {
+    const int64_t length = nk_integer_at(args[0], row, p->index_size);
+    if (length < 0 || length > p->size) return NK_STATUS_INDEX_OUT_OF_RANGE;
+    int32_t* indices = (int32_t*)args[1] + row * p->size;
+    for (int64_t i = 0; i < p->size; i++) indices[i] = (int32_t)(i < length ? length - 1 - i : i);
+  }
+  return NK_STATUS_OK;
+}
+
+NK_KERNEL(non_zero, nk_non_zero_params) {
+  const uint8_t* input = args[0];
+  int64_t* coordinates = args[1];
+  int32_t* extent = args[2];
+  int64_t count = 0, here[sizeof p->shape / sizeof *p->shape] = {0};
+  for (int64_t i = 0; i < p->size; i++) {
+    if (input[i]) memcpy(coordinates + count++ * p->rank, here, p->rank * sizeof *here);
+    for (int axis = p->rank - 1; axis >= 0 && ++here[axis] == p->shape[axis]; axis--)
+      here[axis] = 0;
+  }
+  for (int64_t i = count * p->rank; i < p->size * p->rank; i++) coordinates[i] = 0;
+  extent[0] = (int32_t)count;
+  extent[1] = p->rank;
+  return NK_STATUS_OK;
+}

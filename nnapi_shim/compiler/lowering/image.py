@@ -1,0 +1,67 @@
+"""Pooling and resizing."""
+
+from nnapi_shim._enums import OperationCode
+from nnapi_shim.compiler.lowering.builder import Builder, lowers
+from nnapi_shim.compiler.lowering.indexing import take
+from nnapi_shim.compiler.lowering.movement import stored_as
+from nnapi_shim.graph import Shape, Tensor, TensorType
+from nnapi_shim.graph.canonical import Clamp, Primitive
+from nnapi_shim.graph.canonical.image import Pool, Pooling, ResizeBilinear
+from nnapi_shim.ops import Call
+from nnapi_shim.ops.pooling import pool_windows
+from nnapi_shim.ops.quantization import ACTIVATION_CLAMPS, stored_bounds
+from nnapi_shim.ops.resizing import nearest, sampling_of
+from nnapi_shim.ops.slots import S16, U8
+from nnapi_shim.ops.windows import TO_NHWC
+
+_POOLINGS = {
+    OperationCode.AVERAGE_POOL_2D: Pooling.AVERAGE,
+    OperationCode.MAX_POOL_2D: Pooling.MAX,
+    OperationCode.L2_POOL_2D: Pooling.L2,
+}
+
+
+def _result_shape(call: Call) -> Shape:
+    shape: Shape = call.output.shape
+    return tuple(shape[axis] for axis in TO_NHWC) if call.nchw else shape
+
+
+def _apply(b: Builder, call: Call, op: Primitive) -> Tensor:
+    """Int16 is worked on as the float32 of its stored values, which keeps ties exact."""
+    image = b.to_nhwc(stored_as(b, call.input, call.output), call.nchw)
+    if image.code != S16:
+        result = b.add(op, [image], image.type.with_shape(_result_shape(call)))
+    else:
+        steps = TensorType(S16, image.shape, scale=1.0)
+        image = b.real(b.retype(image, steps))
+        result = b.convert(b.add(op, [image], image.type.with_shape(_result_shape(call))), steps)
+    return b.from_nhwc(stored_as(b, result, call.output), call.nchw)
+
+
+@lowers(*_POOLINGS)
+def _pool(b: Builder, call: Call) -> Tensor:
+    rows, columns = pool_windows(call)
+    clamp = ACTIVATION_CLAMPS[call.activation]
+    if call.output.code == S16:
+        clamp = Clamp(*stored_bounds(clamp, call.output.type))
+    kind = _POOLINGS[call.node.op.code]
+    return _apply(b, call, Pool(kind, rows, columns, clamp, unsigned=b.source.input.code == U8))
+
+
+@lowers(OperationCode.RESIZE_BILINEAR)
+def _bilinear(b: Builder, call: Call) -> Tensor:
+    if call.input.shape == call.output.shape:
+        return stored_as(b, call.input, call.output)
+    return _apply(b, call, ResizeBilinear(sampling_of(call), unsigned=b.source.input.code == U8))
+
+
+@lowers(OperationCode.RESIZE_NEAREST_NEIGHBOR)
+def _nearest(b: Builder, call: Call) -> Tensor:
+    image = stored_as(b, call.input, call.output)
+    rows, columns = (2, 3) if call.nchw else (1, 2)
+    # Whole rows are cheap to copy, so columns are picked while there are the fewest rows.
+    grows = call.output.shape[rows] > image.shape[rows]
+    for axis in (columns, rows) if grows else (rows, columns):
+        indices = nearest(image.shape[axis], call.output.shape[axis], sampling_of(call))
+        image = take(b, image, indices, axis)
+    return image

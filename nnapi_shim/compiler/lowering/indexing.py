@@ -1,0 +1,161 @@
+"""Operations that address elements by data, and those that a table of indices serves best."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnapi_shim._enums import BinaryFunction, OperationCode
+from nnapi_shim.compiler.lowering import compose
+from nnapi_shim.compiler.lowering.builder import Builder, contiguous_strides, lowers
+from nnapi_shim.compiler.lowering.movement import stored_as
+from nnapi_shim.graph import Array, Shape, Tensor, TensorType
+from nnapi_shim.graph.canonical.indexing import (
+    Gather,
+    Locate,
+    NonZero,
+    ReversedPrefixes,
+    Scatter,
+    Search,
+    TopK,
+)
+from nnapi_shim.graph.canonical.movement import Insert
+from nnapi_shim.ops import Call
+from nnapi_shim.ops.gathering import gather_axes, sequence_axes
+from nnapi_shim.ops.padding import mirrored_indices
+from nnapi_shim.ops.scattering import sparse_count
+from nnapi_shim.ops.slots import BOOL8, I32, I64, U8
+from nnapi_shim.ops.stored import axis_of, with_size
+
+
+def gather(
+    b: Builder, x: Tensor, indices: Tensor, axis: int, shared: int = 0, missing: int | None = None
+) -> Tensor:
+    """`x` indexed on one axis. The first `shared` axes of `x` and `indices` go together."""
+    groups = (x.shape[:shared], x.shape[shared:axis], x.shape[axis + 1 :], indices.shape[shared:])
+    batches, outer, inner, count = map(math.prod, groups)
+    table = b.reshape(x, (batches, outer, x.shape[axis], inner))
+    inputs = [table, b.reshape(indices, (batches, count))]
+    result = b.add(Gather(missing), inputs, x.type.with_shape((batches, outer, count, inner)))
+    return b.reshape(result, with_size(x.shape, axis, *indices.shape[shared:]))
+
+
+def take(b: Builder, x: Tensor, indices: Array, axis: int) -> Tensor:
+    """`x` at constant indices on one axis."""
+    if np.array_equal(indices, np.arange(x.shape[axis])):
+        return x
+    return gather(b, x, Tensor.of(indices.astype(np.int32)), axis)
+
+
+def _locate(b: Builder, coordinates: Tensor, count: int, op: Locate) -> Tensor:
+    rows = b.reshape(coordinates, (count, len(op.limits)))
+    return b.add(op, [rows], TensorType(I64, (count,)))
+
+
+def _positions(b: Builder, coordinates: Tensor, count: int, shape: Shape) -> Tensor:
+    return _locate(b, coordinates, count, Locate(shape, contiguous_strides(shape)))
+
+
+@lowers(OperationCode.MIRROR_PAD)
+def _mirror_pad(b: Builder, call: Call) -> Tensor:
+    x = stored_as(b, call.input, call.output)
+    # Inner axes have the shortest slices, so they go while the tensor is smallest.
+    for axis, indices in reversed(list(enumerate(mirrored_indices(call)))):
+        x = take(b, x, indices, axis)
+    return x
+
+
+@lowers(OperationCode.GATHER)
+def _gather(b: Builder, call: Call) -> Tensor:
+    shared, axis = gather_axes(call)
+    return stored_as(b, gather(b, call.input, call.indices, axis, shared), call.output)
+
+
+@lowers(OperationCode.GATHER_ND)
+def _gather_nd(b: Builder, call: Call) -> Tensor:
+    *places, depth = call.indices.shape
+    indexed, rest = call.input.shape[:depth], call.input.shape[depth:]
+    slices = b.reshape(call.input, (math.prod(indexed), math.prod(rest)))
+    positions = _positions(b, call.indices, math.prod(places), indexed)
+    return stored_as(b, gather(b, slices, positions, 0), call.output)
+
+
+@lowers(OperationCode.EMBEDDING_LOOKUP)
+def _embedding_lookup(b: Builder, call: Call) -> Tensor:
+    return stored_as(b, gather(b, call.table, call.lookups, 0), call.output)
+
+
+@lowers(OperationCode.HASHTABLE_LOOKUP)
+def _hashtable_lookup(b: Builder, call: Call) -> list[Tensor]:
+    types = [TensorType(code, call.lookups.shape) for code in (I32, BOOL8)]
+    rows, hits = b.add_many(Search(), [call.lookups, call.keys], types)
+    stored_zero = 0x80 if b.source.table.code == U8 else 0
+    found = gather(b, call.table, rows, 0, missing=stored_zero)
+    return [stored_as(b, found, call.output), b.retype(hits, b.source.hits.type)]
+
+
+@lowers(OperationCode.REVERSE_SEQUENCE)
+def _reverse_sequence(b: Builder, call: Call) -> Tensor:
+    batch, sequence = sequence_axes(call)
+    order = [batch, *(axis for axis in range(call.input.rank) if axis != batch)]
+    sizes = call.input.shape[batch], call.input.shape[sequence]
+    indices = b.add(ReversedPrefixes(), [call.lengths], TensorType(I32, sizes))
+    x = b.transpose(stored_as(b, call.input, call.output), order)
+    x = gather(b, x, indices, order.index(sequence), shared=1)
+    return b.transpose(x, np.argsort(order).tolist())
+
+
+@lowers(OperationCode.TOPK_V2)
+def _top_k(b: Builder, call: Call) -> list[Tensor]:
+    *rows, k = call.output.shape
+    x = b.reshape(call.input, (math.prod(rows), call.input.shape[-1]))
+    indices = b.add(TopK(), [x], TensorType(I32, (x.shape[0], k)))
+    return [stored_as(b, gather(b, x, indices, 1, shared=1), call.output), indices]
+
+
+@lowers(OperationCode.DYNAMIC_UPDATE_SLICE)
+def _update_slice(b: Builder, call: Call) -> Tensor:
+    x, update = (stored_as(b, tensor, call.output) for tensor in (call.input, call.update))
+    if update.size in (0, x.size):
+        return update if update.size else x
+    limits = tuple(size - part + 1 for size, part in zip(x.shape, update.shape, strict=True))
+    start = _locate(b, call.begin, 1, Locate(limits, contiguous_strides(x.shape), clamp=True))
+    return b.add(Insert(), [x, update, start], x.type)
+
+
+@lowers(OperationCode.SCATTER_ND)
+def _scatter_nd(b: Builder, call: Call) -> Tensor:
+    *places, depth = call.indices.shape
+    indexed, rest = call.output.shape[:depth], call.output.shape[depth:]
+    count, inner = math.prod(places), math.prod(rest)
+    # Sums of stored values start from a stored zero, so uint8 cannot stand in as int8.
+    updates = b.convert(call.updates, b.source.updates.type)
+    updates = b.reshape(stored_as(b, updates, b.source.output), (count, inner))
+    zero = updates.with_value(np.zeros((), updates.dtype))
+    zeros = b.broadcast(zero, (math.prod(indexed), inner))
+    positions = _positions(b, call.indices, count, indexed)
+    return b.add(Scatter(add=True), [zeros, positions, updates], zeros.type)
+
+
+@lowers(OperationCode.SPARSE_TO_DENSE)
+def _sparse_to_dense(b: Builder, call: Call) -> Tensor:
+    count = sparse_count(call)
+    default = b.reshape(stored_as(b, call.default, call.output), ())
+    dense = b.broadcast(default, (call.output.size, 1))
+    values = b.reshape(b.broadcast(stored_as(b, call.values, call.output), (count,)), (count, 1))
+    positions = _positions(b, call.indices, count, call.output.shape)
+    return b.add(Scatter(), [dense, positions, values], dense.type)
+
+
+@lowers(OperationCode.ONE_HOT)
+def _one_hot(b: Builder, call: Call) -> Tensor:
+    shape, axis = call.output.shape, axis_of(call, call.output.rank)
+    indices = b.reshape(call.indices, (math.prod(shape[:axis]), 1, math.prod(shape[axis + 1 :])))
+    classes = Tensor.of(np.arange(shape[axis], dtype=indices.dtype).reshape(-1, 1))
+    on, off = (b.reshape(stored_as(b, value, call.output), ()) for value in (call.on, call.off))
+    return compose.select(b, compose.binary(b, BinaryFunction.EQUAL, indices, classes), on, off)
+
+
+@lowers(OperationCode.WHERE)
+def _where(b: Builder, call: Call) -> Sequence[Tensor]:
+    return b.add_many(NonZero(), [call.input], [call.coordinates.type, call.extent.type])
