@@ -113,6 +113,11 @@ class Builder:
             self._operands[vector] = self._vector(tensor)
         return vector
 
+    def require_input(self, tensor: Tensor) -> None:
+        """Makes it an input even if nothing reads it, as its shape may have gone into the model."""
+        if tensor not in self.inputs:
+            self._source(tensor, tensor.shape or (1,))
+
     def operand(self, tensor: Tensor) -> Operand:
         if tensor not in self._operands:
             self._operands[tensor] = self._admit(tensor)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import SimpleNamespace
@@ -104,3 +104,10 @@ class Node:
         if tensor is None:
             raise Declined(f"input {position} is missing")
         return tensor
+
+
+def free_tensors(nodes: Sequence[Node]) -> list[Tensor]:
+    """What these nodes read and neither compute nor hold as a constant."""
+    written = {tensor for node in nodes for tensor in node.outputs}
+    read = dict.fromkeys(tensor for node in nodes for tensor in node.inputs)
+    return [tensor for tensor in read if tensor not in written and not tensor.is_constant]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from nnapi_shim.client import Compilation, FeatureLevelCode, NnapiError
-from nnapi_shim.tflite.graph import Declined, Node, Shape, Tensor
+from nnapi_shim.tflite.graph import Declined, Node, Shape, Tensor, free_tensors
 from nnapi_shim.tflite.survey import survey
 from nnapi_shim.tflite.target import Target, plan_ahead
 from nnapi_shim.tflite.translation import NodesDeclined, Translation
@@ -32,8 +32,8 @@ class Partition:
         self.output_shapes: list[Shape | None] = []  # None where it depends on data.
         self.translation: Translation | None = None  # None if the nodes have no effect.
         self.compilation: Compilation | None = None
-        self._shapes: dict[Tensor, Shape] = {}  # Of the inputs that all this is valid for.
-        self.inputs = _free_tensors(nodes)
+        self._shapes: dict[Tensor, Shape] = {}  # Of the inputs, as last compiled for.
+        self.inputs = free_tensors(nodes)
         if outputs or any(tensor.is_variable for tensor in self.inputs):
             self._build()
 
@@ -45,6 +45,7 @@ class Partition:
             self.compilation = self._new_compilation(self.translation)
         if self.setup.target.is_ours:
             plan_ahead(self.compilation, self.translation.input_shapes)
+        self._shapes = {tensor: tensor.shape for tensor in self.inputs}
 
     def resize(self, shapes: dict[Tensor, Shape]) -> None:
         """Adapts to these input shapes, keeping the compilation and its weights if that can be."""
@@ -55,9 +56,7 @@ class Partition:
         before, self._shapes = self._shapes, {}  # A failure must not pass for done.
         if not (before and self._stretch(self.translation, before)):
             self._build()
-        self._shapes = {}
         self.compile()
-        self._shapes = shapes
 
     def _stretch(self, translation: Translation, before: dict[Tensor, Shape]) -> bool:
         """Whether the model that we have serves the new shapes."""
@@ -86,7 +85,6 @@ class Partition:
         self._check_devices(translation)
         self.translation, self.compilation = translation, None
         self._note_shapes(shapes)
-        self._shapes = {tensor: tensor.shape for tensor in self.inputs}
 
     def _build_on_hints(
         self, translate: "partial[Translation]"
@@ -95,7 +93,7 @@ class Partition:
         results = {tensor for node in self.nodes for tensor in node.outputs}
         if any(not tensor.shape and not tensor.is_constant for tensor in results):
             return None  # A file writes an unknown rank as it does rank 0.
-        with suppress(Declined, NnapiError):
+        with suppress(Declined, NodesDeclined, NnapiError):
             translation = translate()
             shapes = translation.infer()
             if None not in shapes and not translation.is_pinned:
@@ -117,9 +115,8 @@ class Partition:
 
     def _check_devices(self, translation: Translation) -> None:
         target = self.setup.target
-        # Left to choose, our library runs every valid model.
-        devices = target.devices or (() if target.is_ours else target.library.devices)
-        if not devices:
+        devices = target.devices or target.library.devices
+        if target.runs_everything or not devices:
             return
         supported = translation.supported_nodes(devices)
         if rest := [node for node in self.nodes if node not in supported]:
@@ -159,9 +156,3 @@ def _digest(tensor: Tensor) -> tuple[int, bytes]:
         return tensor.index, b""
     values = tensor.value.ravel()
     return tensor.index, values[:: values.size // 64 + 1].tobytes()
-
-
-def _free_tensors(nodes: Sequence[Node]) -> list[Tensor]:
-    written = {tensor for node in nodes for tensor in node.outputs}
-    read = dict.fromkeys(tensor for node in nodes for tensor in node.inputs)
-    return [tensor for tensor in read if tensor not in written and not tensor.is_constant]

@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nnapi_shim._enums import LogLevel
 from nnapi_shim._ffi import ffi
+from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite import host, report
 from nnapi_shim.tflite.claim import Claim
+from nnapi_shim.tflite.graph import Declined
 from nnapi_shim.tflite.options import OptionError, parse_options
 from nnapi_shim.tflite.partition import Partition, Setup
 from nnapi_shim.tflite.program import Program
-from nnapi_shim.tflite.target import Target, refusals_muted
+from nnapi_shim.tflite.target import Target, own_target, refusals_muted
 from nnapi_shim.tflite.translation import NodesDeclined, explain
 
 
@@ -26,7 +29,11 @@ class Plugin:
         self._offered: dict[Any, list[Partition]] = {}  # By context, while its nodes are replaced.
 
     def claim(self, context: Any, delegate: Any) -> None:
-        claim = Claim(host.Subgraph(context), self._setup(context))
+        try:
+            claim = Claim(host.Subgraph(context), self._setup(context))
+        except Exception as error:
+            self.log(LogLevel.ERROR, f"a subgraph stays with the host: {explain(error)}")
+            return
         self._report(claim)
         if not claim.partitions:
             return
@@ -43,6 +50,9 @@ class Plugin:
                 return partition
         raise RuntimeError("the host has partitioned its graph otherwise than it said it would")
 
+    def log(self, level: LogLevel, line: str) -> None:
+        self._services.log(level, line.encode(errors="replace"))
+
     def _setup(self, context: Any) -> Setup:
         options = self._target.options
         counts = (options.num_threads, context.recommended_num_threads)
@@ -57,19 +67,29 @@ class Plugin:
         if collected is not None:
             collected.append(described)
         for line in described.lines():
-            self._services.log(LogLevel.INFO, line.encode(errors="replace"))
+            self.log(LogLevel.INFO, line)
 
 
 class Kernel:
     """A partition in the host's hands, and the program that the C half was last given."""
 
-    def __init__(self, partition: Partition) -> None:
+    def __init__(self, plugin: Plugin, partition: Partition) -> None:
+        self._plugin = plugin
         self._partition = partition
         self._program: Program | None = None
 
     def specialize(self, context: Any) -> Any:
         partition = self._partition
-        partition.resize({t: host.current_shape(context, t) for t in partition.inputs})
+        try:
+            partition.resize({t: host.current_shape(context, t) for t in partition.inputs})
+        except (Declined, NodesDeclined, NnapiError) as error:
+            if partition.setup.target.runs_everything:
+                raise
+            # The nodes cannot go back to the host now, and the model must not break.
+            setup = replace(partition.setup, target=own_target())
+            partition = Partition(partition.nodes, partition.outputs, setup)
+            partition.compile()
+            self._plugin.log(LogLevel.ERROR, f"these shapes run on the CPU instead: {error}")
         self._program = Program(partition)
         return self._program.struct
 
@@ -95,8 +115,9 @@ def _claim(plugin: Any, context: Any, delegate: Any) -> bool:
     return True
 
 
-def _adopt(plugin: Any, context: Any, nodes: Any) -> Any:
-    return _hand_over(Kernel(ffi.from_handle(plugin).adopt(context, host.items(nodes))))
+def _adopt(handle: Any, context: Any, nodes: Any) -> Any:
+    plugin = ffi.from_handle(handle)
+    return _hand_over(Kernel(plugin, plugin.adopt(context, host.items(nodes))))
 
 
 def _specialize(kernel: Any, context: Any) -> Any:

@@ -25,6 +25,7 @@ class Target:
             raise OptionError(f"option nnapi_library: {error}") from None
         self.is_ours = self.library.path == _own_library().path
         self.devices = self._choose_devices()  # None leaves the choice to the library.
+        self.runs_everything = self.is_ours and self.devices is None
         self.feature_level = self.library.feature_level
         if self.devices:
             best_device = max(device.feature_level for device in self.devices)

@@ -9,7 +9,7 @@ import numpy as np
 from nnapi_shim.client import Device, NnapiError, OperationCode
 from nnapi_shim.tflite.builder import Builder
 from nnapi_shim.tflite.builtins import emit_node
-from nnapi_shim.tflite.graph import Declined, Node, Shape, Tensor
+from nnapi_shim.tflite.graph import Declined, Node, Shape, Tensor, free_tensors
 from nnapi_shim.tflite.target import Target, output_shapes
 
 
@@ -67,8 +67,9 @@ class Translation:
             raise NodesDeclined(reasons)
 
         results = [_as_result(builder, tensor) for tensor in (*outputs, *builder.states.values())]
-        if not builder.inputs:  # NNAPI wants at least one.
-            builder.operand(Tensor(np.dtype(np.float32), (1,)))
+        # NNAPI wants at least one input.
+        for tensor in free_tensors(nodes) or [Tensor(np.dtype(np.float32), (1,))]:
+            builder.require_input(tensor)
         builder.model.finish(
             list(builder.inputs.values()), [builder.operand(t) for t in results], relaxed=relaxed
         )
