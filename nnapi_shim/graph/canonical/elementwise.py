@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from nnapi_shim._enums import BinaryFunction, UnaryFunction
 from nnapi_shim.graph.canonical.base import Clamp, Primitive
+from nnapi_shim.graph.tensor import Tensor
+from nnapi_shim.graph.types import TensorType
 
 COMPARISONS = frozenset(f for f in BinaryFunction if f >= BinaryFunction.EQUAL)
 # The functions that a Binary computes on int8.
@@ -43,6 +47,12 @@ class Lookup(Primitive):
 
     The table is a constant of the output's type, with 256 or 65536 elements of 1, 2 or 4 bytes.
     """
+
+
+def every_value(of: TensorType) -> Tensor:
+    """The constant that holds each value of an 8- or 16-bit type, in the order of a table."""
+    size = of.dtype.itemsize
+    return Tensor(of).with_value(np.arange(256**size, dtype=f"u{size}").view(of.dtype))
 
 
 @dataclass(frozen=True)

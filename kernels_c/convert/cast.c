@@ -1,0 +1,56 @@
+// Every pair of types meets in a block of int64, which takes a loop a type instead of one a pair.
+#include "kernels_c/convert/params.h"
+#include "kernels_c/kernel.h"
+
+#define BLOCK 256
+
+NK_INLINE int64_t truncated(float x, nk_element_type target) {
+  if (target == NK_ELEMENT_BOOL) return x != 0;
+  const int64_t highest = target == NK_ELEMENT_INT64 ? INT64_MAX : INT32_MAX;
+  if (x >= (float)highest) return highest;
+  if (x > -(float)highest) return (int64_t)x;
+  return x == x ? -highest - 1 : 0;
+}
+
+#define READ(name, type, formula)                     \
+  case NK_ELEMENT_##name:                             \
+    for (int64_t i = 0; i < count; i++) {             \
+      const type x = ((const type*)input)[first + i]; \
+      block[i] = formula;                             \
+    }                                                 \
+    break
+
+#define WRITE(name, type)                                                            \
+  case NK_ELEMENT_##name:                                                            \
+    for (int64_t i = 0; i < count; i++) ((type*)output)[first + i] = (type)block[i]; \
+    break
+
+NK_TILED_KERNEL(cast, nk_cast_params, 1, 64) {
+  const void* input = args[0];
+  void* output = args[1];
+  for (int64_t first = range.channel_begin; first < range.channel_end; first += BLOCK) {
+    const int64_t count = nk_min(range.channel_end - first, BLOCK);
+    int64_t block[BLOCK];
+    switch (p->source) {
+      READ(BOOL, uint8_t, x != 0);
+      READ(INT8, int8_t, x);
+      READ(UINT8, uint8_t, x);
+      READ(INT16, int16_t, x);
+      READ(UINT16, uint16_t, x);
+      READ(INT32, int32_t, x);
+      READ(INT64, int64_t, x);
+      READ(FLOAT32, float, truncated(x, p->target));
+    }
+    switch (p->target) {
+      WRITE(BOOL, bool);
+      WRITE(INT8, int8_t);
+      WRITE(UINT8, uint8_t);
+      WRITE(INT16, int16_t);
+      WRITE(UINT16, uint16_t);
+      WRITE(INT32, int32_t);
+      WRITE(INT64, int64_t);
+      WRITE(FLOAT32, float);
+    }
+  }
+  return NK_STATUS_OK;
+}

@@ -1,0 +1,51 @@
+// Functions of one float32 tensor.
+#include <math.h>
+
+#include "kernels_c/elementwise/params.h"
+#include "kernels_c/simd/lanes.h"
+
+static vf each_lane(float (*function)(float), vf x) {
+  for (int i = 0; i < NK_LANES; i++) x[i] = function(x[i]);
+  return x;
+}
+
+// (1 + tanh u) / 2 is the logistic function of 2u, where u = sqrt(2 / pi) (x + 0.044715 x^3).
+NK_INLINE vf gelu_tanh(vf x) {
+  const float linear = 1.5957691f;
+  return x * vf_logistic(x * NK_POLYNOMIAL(x * x, linear * 0.044715f, linear));
+}
+
+#define CASE(name, formula)                                  \
+  case NK_UNARY_##name:                                      \
+    NK_EACH_VECTOR(range.channel_begin, range.channel_end, { \
+      const vf x = vf_read(input + i, n);                    \
+      vf_write(output + i, formula, n);                      \
+    });                                                      \
+    break
+
+NK_TILED_KERNEL(unary_f32, nk_unary_params, 1, 64) {
+  const float* input = args[0];
+  float* output = args[1];
+  const vf zero = {0}, alpha = vf_splat(p->alpha);
+  switch (p->function) {
+    CASE(ABS, vf_abs(x));
+    CASE(NEG, -x);
+    CASE(SIGN, vf_from_vi((x < zero) - (x > zero)));
+    CASE(FLOOR, vf_floor(x));
+    CASE(CEIL, -vf_floor(-x));
+    CASE(ROUND, vf_round(x));
+    CASE(SQRT, vf_sqrt(x));
+    CASE(RSQRT, 1.0f / vf_sqrt(x));
+    CASE(EXP, vf_exp(x));
+    CASE(LOG, vf_log(x));
+    CASE(SIN, each_lane(sinf, x));
+    CASE(COS, each_lane(cosf, x));
+    CASE(LOGISTIC, vf_logistic(x));
+    CASE(TANH, vf_tanh(x));
+    CASE(ELU, vf_select(x < zero, alpha * vf_expm1_of_negative(vf_min(x, zero)), x));
+    CASE(HARD_SWISH, x * (vf_clamp(x + 3.0f, zero, vf_splat(6.0f)) * (1.0f / 6)));
+    CASE(GELU, x * vf_normal_cdf(x));
+    CASE(GELU_TANH, gelu_tanh(x));
+  }
+  return NK_STATUS_OK;
+}

@@ -1,0 +1,80 @@
+// Walks over arrays of any element type, a vector of 32-bit lanes at a time.
+#ifndef NK_SIMD_LANES_H
+#define NK_SIMD_LANES_H
+
+#include "kernels_c/simd/math.h"
+
+// Runs the statements for each vector of [begin, end), with its first index in `i` and its length
+// in `n`. They are compiled twice, so that n is the constant NK_LANES for all but the last vector.
+#define NK_EACH_VECTOR(begin, end, ...)           \
+  do {                                            \
+    int64_t i = (begin);                          \
+    const int64_t stop = (end);                   \
+    for (; i + NK_LANES <= stop; i += NK_LANES) { \
+      const int n = NK_LANES;                     \
+      __VA_ARGS__;                                \
+    }                                             \
+    if (i < stop) {                               \
+      const int n = (int)(stop - i);              \
+      __VA_ARGS__;                                \
+    }                                             \
+  } while (0)
+
+typedef uint16_t nk_words __attribute__((vector_size(2 * NK_LANES)));
+
+// These do what the functions ending in _n do, and spare a whole vector the mask.
+NK_INLINE vf vf_read(const float* from, int n) {
+  return n == NK_LANES ? vf_load(from) : vf_load_n(from, n);
+}
+
+NK_INLINE vi vi_read_i8(const int8_t* from, int n) {
+  return n == NK_LANES ? vi_load_i8(from) : vi_load_i8_n(from, n);
+}
+
+NK_INLINE vi vi_read_u16(const uint16_t* from, int n) {
+  nk_words words = {0};
+  memcpy(&words, from, n * sizeof *from);
+  return __builtin_convertvector(words, vi);
+}
+
+NK_INLINE void vf_write(float* to, vf x, int n) {
+  n == NK_LANES ? vf_store(to, x) : vf_store_n(to, x, n);
+}
+
+NK_INLINE void vi_write_i8(int8_t* to, vi x, int n) {
+  n == NK_LANES ? vi_store_i8(to, x) : vi_store_i8_n(to, x, n);
+}
+
+// Keeps the low 16 bits of each lane.
+NK_INLINE void vi_write_u16(uint16_t* to, vi x, int n) {
+  const nk_words words = __builtin_convertvector(x, nk_words);
+  memcpy(to, &words, n * sizeof *to);
+}
+
+NK_INLINE vi vi_lane_numbers(void) {
+  static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return vi_load(numbers);
+}
+
+// Exchanges the lanes that are `distance` apart, a power of two.
+NK_INLINE vi vi_swap_lanes(vi x, int distance) {
+#if defined(__clang__)
+  vi swapped;
+  NK_UNROLL for (int i = 0; i < NK_LANES; i++) swapped[i] = x[i ^ distance];
+  return swapped;
+#else
+  return __builtin_shuffle(x, vi_lane_numbers() ^ distance);
+#endif
+}
+
+// The first n lanes of `x`, and `filler` in the others.
+NK_INLINE vf vf_first(vf x, int n, float filler) {
+  return n == NK_LANES ? x : vf_select(vi_lane_numbers() < n, x, vf_splat(filler));
+}
+
+// C's roundf, for |x| < 2^31. Adding a whole half would round 0.49999997 up.
+NK_INLINE vi vi_round_away(vf x) {
+  return __builtin_convertvector(x + vf_with_sign(vf_splat(0x1.fffffep-2f), x), vi);
+}
+
+#endif

@@ -1,0 +1,202 @@
+"""Arithmetic, logic, functions of one tensor and changes of type."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+
+from nnapi_shim._enums import BinaryFunction, FuseCode, OperationCode, UnaryFunction
+from nnapi_shim.compiler.lowering.builder import Builder, lowers
+from nnapi_shim.compiler.lowering.compose import binary, cast, clip, select, unary
+from nnapi_shim.graph import Tensor, TensorType
+from nnapi_shim.graph.canonical import Clamp
+from nnapi_shim.graph.canonical.elementwise import (
+    COMPARISONS,
+    QUANTIZED_FUNCTIONS,
+    Lookup,
+    every_value,
+)
+from nnapi_shim.ops import Call, evaluate
+from nnapi_shim.ops.quantization import ACTIVATION_CLAMPS
+from nnapi_shim.ops.quantized_functions import comparison_keys
+from nnapi_shim.ops.slots import C64, F32, I32, S8, U8
+from nnapi_shim.ops.unary import CLAMPS
+
+_FLOAT = TensorType(F32)
+_ZERO = Tensor.of(np.zeros((), np.float32))
+_FIRST_OF_TWO = Tensor.of(np.array([True, False]))
+# The operations that are named after a primitive's function.
+_UNARY = {OperationCode[f.name]: f for f in UnaryFunction if f.name in OperationCode.__members__}
+_NAMED = {OperationCode[f.name]: f for f in BinaryFunction if f.name in OperationCode.__members__}
+_COMPARISONS = {code: function for code, function in _NAMED.items() if function in COMPARISONS}
+_ARITHMETIC = {code: function for code, function in _NAMED.items() if code not in _COMPARISONS} | {
+    OperationCode.LOGICAL_AND: BinaryFunction.MINIMUM,
+    OperationCode.LOGICAL_OR: BinaryFunction.MAXIMUM,
+}
+_MIRRORED = {
+    OperationCode.GREATER: BinaryFunction.LESS,
+    OperationCode.GREATER_EQUAL: BinaryFunction.LESS_EQUAL,
+}
+
+
+def _uniform_value(x: Tensor) -> float | None:
+    return x.value.item() if x.value is not None and x.size == 1 else None
+
+
+def _power(b: Builder, x: Tensor, exponent: float) -> Tensor:
+    """Squares and cubes are products, which cost a twentieth of a general power."""
+    if exponent in (2, 3):
+        return reduce(partial(binary, b, BinaryFunction.MUL), [x] * int(exponent))
+    return binary(b, BinaryFunction.POW, x, exponent)
+
+
+@lowers(*_ARITHMETIC)
+def _arithmetic(b: Builder, call: Call) -> Tensor:
+    function, x, y = _ARITHMETIC[call.node.op.code], call.a, call.b
+    clamp = ACTIVATION_CLAMPS[
+        FuseCode.NONE if call.operand("activation") is None else call.activation
+    ]
+    if x.code == S8 and function in QUANTIZED_FUNCTIONS:
+        return binary(b, function, x, y, clamp, call.output.type)
+    if function == BinaryFunction.DIV and x.code == I32 and not call.wide:
+        function = BinaryFunction.FLOOR_DIV_OR_ZERO
+    if function == BinaryFunction.POW and (exponent := _uniform_value(y)) is not None:
+        return _power(b, x, exponent)
+    return binary(b, function, b.real(x), b.real(y), clamp)
+
+
+@lowers(OperationCode.ADD_N)
+def _sum(b: Builder, call: Call) -> Tensor:
+    terms: list[Tensor] = call.terms
+    return reduce(partial(binary, b, BinaryFunction.ADD), terms)
+
+
+def _look_up(b: Builder, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+    """Applies a function of constants to a quantised tensor, through a table of all its results."""
+    inputs = every_value(x.type)
+    with np.errstate(all="ignore"):
+        table = function(inputs)
+    to = table.type.with_shape(x.shape)
+    if table.array.tobytes() == inputs.array.tobytes():
+        return b.retype(x, to)
+    return b.add(Lookup(), [x, table], to)
+
+
+def _tabulate(b: Builder, call: Call) -> Tensor:
+    """A function of one quantised tensor, as its reference computes it."""
+    node = b.source.node
+
+    def reference(inputs: Tensor) -> Tensor:
+        operands = (b.convert(inputs, node.inputs[0].type), *node.inputs[1:])
+        outputs = (node.output.with_shape(inputs.shape),)
+        (results,) = evaluate(replace(node, inputs=operands, outputs=outputs))
+        return b.convert(results, call.output.type)
+
+    return _look_up(b, call.input, reference)
+
+
+@lowers(*_COMPARISONS, *_MIRRORED)
+def _comparison(b: Builder, call: Call) -> Tensor:
+    def comparable(x: Tensor) -> Tensor:
+        if call.wide and x.type.is_quantized:
+            return _look_up(b, x, lambda inputs: Tensor.of(comparison_keys(inputs)))
+        return b.real(x)
+
+    code, x, y = call.node.op.code, comparable(call.a), comparable(call.b)
+    if code in _MIRRORED:
+        return binary(b, _MIRRORED[code], y, x)
+    return binary(b, _COMPARISONS[code], x, y)
+
+
+@lowers(OperationCode.LOGICAL_NOT)
+def _not(b: Builder, call: Call) -> Tensor:
+    return binary(b, BinaryFunction.EQUAL, call.input, False)
+
+
+@lowers(OperationCode.SELECT)
+def _select(b: Builder, call: Call) -> Tensor:
+    to = call.output.type
+    return select(b, call.condition, b.convert(call.a, to), b.convert(call.b, to))
+
+
+def _integer_function(b: Builder, function: UnaryFunction, x: Tensor) -> Tensor:
+    if function == UnaryFunction.SIGN:
+        return clip(b, x, Clamp(-1, 1))
+    negated = binary(b, BinaryFunction.MUL, x, -1)
+    return (
+        negated if function == UnaryFunction.NEG else binary(b, BinaryFunction.MAXIMUM, x, negated)
+    )
+
+
+@lowers(*_UNARY)
+def _function(b: Builder, call: Call) -> Tensor:
+    function, x = _UNARY[call.node.op.code], call.input
+    if x.type.is_quantized:
+        return _tabulate(b, call)
+    if not x.type.is_float:
+        return _integer_function(b, function, x)
+    if function == UnaryFunction.GELU and call.approximate:
+        function = UnaryFunction.GELU_TANH
+    return unary(b, function, x, call.alpha if function == UnaryFunction.ELU else 1.0)
+
+
+@lowers(*CLAMPS)
+def _relu(b: Builder, call: Call) -> Tensor:
+    x = call.input
+    if x.type.is_float or (x.code == S8 and x.type == call.output.type):
+        return clip(b, x, CLAMPS[call.node.op.code])
+    return _tabulate(b, call)
+
+
+@lowers(OperationCode.LEAKY_RELU)
+def _leaky_relu(b: Builder, call: Call) -> Tensor:
+    if call.input.type.is_quantized:
+        return _tabulate(b, call)
+    return binary(b, BinaryFunction.PRELU, call.input, call.alpha)
+
+
+@lowers(OperationCode.SQUARE)
+def _square(b: Builder, call: Call) -> Tensor:
+    return _power(b, call.input, 2)
+
+
+def _complex_part(b: Builder, x: Tensor, index: int) -> Tensor:
+    pairs = b.retype(x, _FLOAT.with_shape((2 * x.size,)))
+    return b.rearrange(pairs, (x.size,), [2], index)
+
+
+@lowers(OperationCode.REAL, OperationCode.IMAG)
+def _part(b: Builder, call: Call) -> Tensor:
+    return _complex_part(b, call.input, int(call.node.op.code == OperationCode.IMAG))
+
+
+@lowers(OperationCode.COMPLEX_ABS)
+def _magnitude(b: Builder, call: Call) -> Tensor:
+    real, imaginary = (_complex_part(b, call.input, index) for index in (0, 1))
+    return binary(b, BinaryFunction.HYPOT, real, imaginary)
+
+
+@lowers(OperationCode.QUANTIZE, OperationCode.DEQUANTIZE)
+def _convert(b: Builder, call: Call) -> Tensor:
+    if call.input.type.is_quantized and not call.output.type.is_float:
+        return _tabulate(b, call)
+    return b.convert(call.input, call.output.type)
+
+
+@lowers(OperationCode.CAST)
+def _cast(b: Builder, call: Call) -> Tensor:
+    # Stored values are what counts, so uint8 may not stand in as int8 here.
+    x, to = call.input, call.output.type
+    if b.source.input.code == b.source.output.code:
+        return b.retype(x, to)
+    if b.source.input.code == U8:
+        x = b.convert(x, b.source.input.type)
+    elif x.code == C64:
+        x = _complex_part(b, x, 0)
+    if b.source.output.code == U8:
+        x, to = x if call.wide else clip(b, x, Clamp(0, 255)), b.source.output.type
+    if to.code != C64:
+        return cast(b, x, to)
+    column = b.reshape(cast(b, x, _FLOAT), (x.size, 1))
+    return b.retype(select(b, _FIRST_OF_TWO, column, _ZERO), to)

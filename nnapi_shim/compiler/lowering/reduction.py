@@ -1,0 +1,99 @@
+"""Reductions, softmax and normalisation."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnapi_shim._enums import BinaryFunction, OperationCode, ReduceFunction, UnaryFunction
+from nnapi_shim.compiler.lowering.builder import Builder, lowers
+from nnapi_shim.compiler.lowering.compose import around_axes, binary, cast, clip, reduce, unary
+from nnapi_shim.graph import Tensor, TensorType
+from nnapi_shim.graph.canonical import Clamp, Primitive
+from nnapi_shim.graph.canonical.reduction import ArgReduce, CumulativeSum, Softmax, WindowSum
+from nnapi_shim.ops import Call, evaluate
+from nnapi_shim.ops.normalization import least_norm, spatial_axes
+from nnapi_shim.ops.reduction import reduced_axes, single_axis
+from nnapi_shim.ops.slots import BOOL8, I32, S8
+
+_FUNCTIONS = {
+    OperationCode.MEAN: ReduceFunction.MEAN,
+    OperationCode.REDUCE_SUM: ReduceFunction.SUM,
+    OperationCode.REDUCE_PROD: ReduceFunction.PROD,
+    OperationCode.REDUCE_MAX: ReduceFunction.MAX,
+    OperationCode.REDUCE_MIN: ReduceFunction.MIN,
+    OperationCode.REDUCE_ANY: ReduceFunction.MAX,
+    OperationCode.REDUCE_ALL: ReduceFunction.MIN,
+}
+
+
+@lowers(*_FUNCTIONS)
+def _reduce(b: Builder, call: Call) -> Tensor:
+    function, x = _FUNCTIONS[call.node.op.code], call.input
+    if not x.size:  # There is nothing to read, so the result is a constant.
+        node, source = b.source.node, b.source.input
+        nothing = source.with_value(np.zeros(source.shape, source.dtype))
+        return evaluate(replace(node, inputs=(nothing, *node.inputs[1:])))[0]
+    if x.code == S8 and function != ReduceFunction.PROD:
+        return reduce(b, function, x, reduced_axes(call), call.output.type)
+    return reduce(b, function, b.real(x), reduced_axes(call))
+
+
+@lowers(OperationCode.ARGMAX, OperationCode.ARGMIN)
+def _index(b: Builder, call: Call) -> Tensor:
+    x = call.input
+    if x.code == BOOL8 or x.dtype.itemsize == 2:
+        x = cast(b, x, TensorType(I32))
+    x = around_axes(b, x, [single_axis(call)])
+    op = ArgReduce(largest=call.node.op.code == OperationCode.ARGMAX)
+    return cast(b, b.add(op, [x], TensorType(I32, x.shape[::2])), call.output.type)
+
+
+@lowers(OperationCode.CUMSUM)
+def _cumulative_sum(b: Builder, call: Call) -> Tensor:
+    x = around_axes(b, call.input, [single_axis(call)])
+    return b.add(CumulativeSum(call.exclusive, call.reverse), [x], x.type)
+
+
+def _along(b: Builder, op: Primitive, x: Tensor, axis: int) -> Tensor:
+    """Applies a primitive that works on rows along any axis."""
+    swapped = b.transpose(around_axes(b, x, [axis]), (0, 2, 1))
+    rows = b.reshape(swapped, (x.size // x.shape[axis], x.shape[axis]))
+    result = b.reshape(b.add(op, [rows], rows.type), swapped.shape)
+    return b.reshape(b.transpose(result, (0, 2, 1)), x.shape)
+
+
+@lowers(OperationCode.SOFTMAX, OperationCode.LOG_SOFTMAX)
+def _softmax(b: Builder, call: Call) -> Tensor:
+    x = b.real(call.input)
+    if call.beta < 0:
+        x = unary(b, UnaryFunction.NEG, x)
+    op = Softmax(abs(call.beta), log=call.node.op.code == OperationCode.LOG_SOFTMAX)
+    return _along(b, op, x, single_axis(call))
+
+
+@lowers(OperationCode.L2_NORMALIZATION)
+def _l2_normalization(b: Builder, call: Call) -> Tensor:
+    x = b.real(call.input)
+    sums = reduce(b, ReduceFunction.SUM, binary(b, BinaryFunction.MUL, x, x), [single_axis(call)])
+    norm = clip(b, unary(b, UnaryFunction.SQRT, sums), Clamp(low=least_norm(call)))
+    return binary(b, BinaryFunction.DIV, x, norm)
+
+
+@lowers(OperationCode.LOCAL_RESPONSE_NORMALIZATION)
+def _local_response_normalization(b: Builder, call: Call) -> Tensor:
+    x = call.input
+    sums = _along(b, WindowSum(call.radius), binary(b, BinaryFunction.MUL, x, x), single_axis(call))
+    base = binary(b, BinaryFunction.ADD, binary(b, BinaryFunction.MUL, sums, call.alpha), call.bias)
+    return binary(b, BinaryFunction.MUL, x, binary(b, BinaryFunction.POW, base, -call.beta))
+
+
+@lowers(OperationCode.INSTANCE_NORMALIZATION)
+def _instance_normalization(b: Builder, call: Call) -> Tensor:
+    x, axes = call.input, spatial_axes(call)
+    deviations = binary(b, BinaryFunction.SUB, x, reduce(b, ReduceFunction.MEAN, x, axes))
+    squares = binary(b, BinaryFunction.MUL, deviations, deviations)
+    variance = binary(
+        b, BinaryFunction.ADD, reduce(b, ReduceFunction.MEAN, squares, axes), call.epsilon
+    )
+    gain = binary(b, BinaryFunction.MUL, unary(b, UnaryFunction.RSQRT, variance), call.gamma)
+    return binary(b, BinaryFunction.ADD, binary(b, BinaryFunction.MUL, deviations, gain), call.beta)
