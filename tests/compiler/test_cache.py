@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+from nnapi_shim._enums import Isa
+from nnapi_shim.compiler import CacheEntry, Compilation, Limits, Options, cache, planner
+from nnapi_shim.devices import CpuDevice
+from nnapi_shim.ops.slots import F32
+from tests.support.graphs import ISAS, GraphBuilder
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Compiles a dense layer with caching, checks its result, and says if the passes ran."""
+    lowered = []
+    lower = planner.lower
+    monkeypatch.setattr(planner, "lower", lambda graph: lowered.append(graph) or lower(graph))
+
+    def compile_and_run(seed=0, isa=ISAS[-1], threads=1, folder=tmp_path):
+        g = GraphBuilder(seed)
+        operands = g.input(F32, (2, 9)), g.constant(F32, (5, 9)), g.constant(F32, (5,))
+        y = g.op("FULLY_CONNECTED", *operands, 0)
+        lowered.clear()
+        options = Options(threads, cache=CacheEntry(folder, bytes(32)))
+        compilation = Compilation(g.graph(y), [CpuDevice(isa=isa)], options)
+        (result,) = compilation.run(list(g.feeds.values()), Limits())
+        np.testing.assert_allclose(result, g.run(y)[0], atol=1e-5)
+        return "cold" if lowered else "warm"
+
+    return compile_and_run
+
+
+def test_a_warm_compile_skips_the_passes(run, tmp_path):
+    assert [run(), run()] == ["cold", "warm"]
+    assert [file.suffix for file in tmp_path.iterdir()] == [".plan"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[:-1],
+        lambda data: data + b"\0",
+        lambda data: data[:300] + bytes([data[300] ^ 1]) + data[301:],
+    ],
+    ids=["empty", "cut short", "too long", "one bit flipped"],
+)
+def test_a_damaged_entry_is_rebuilt(run, tmp_path, damage):
+    run()
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert [run(), run()] == ["cold", "warm"]
+
+
+def test_other_weights_under_the_same_token_are_not_trusted(run):
+    assert [run(seed=0), run(seed=1), run(seed=1)] == ["cold", "cold", "warm"]
+
+
+def test_an_entry_for_another_target_is_not_trusted(run, tmp_path):
+    run(isa=Isa.PORTABLE, threads=2)
+    (entry,) = tmp_path.iterdir()
+    content = entry.read_bytes()
+    for slot in range(16):
+        (tmp_path / f"{bytes(32).hex()}-{slot}.plan").write_bytes(content)
+    assert run() == "cold"
+
+
+def test_an_entry_of_another_build_is_not_trusted(run, monkeypatch):
+    run()
+    monkeypatch.setattr(cache, "_build", lambda: b"another build")
+    assert run() == "cold"
+
+
+def test_a_folder_that_cannot_be_written_to_is_no_error(run, tmp_path):
+    assert [run(folder=tmp_path / "absent") for _ in range(2)] == ["cold", "cold"]

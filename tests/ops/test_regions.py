@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+from nnapi_shim.graph import ExecutionError
+from nnapi_shim.ops.slots import F32, I32
+from tests.support.graphs import GraphBuilder
+
+
+def regions(name, roi, batch, *extra):
+    g = GraphBuilder()
+    image = g.input(F32, (1, 4, 4, 1), value=np.arange(16))
+    rois, batches = g.input(F32, (1, 4), value=roi), g.input(I32, (1,), value=batch)
+    return g.run(g.op(name, image, rois, batches, 1, 2, 1.0, 1.0, *extra, False))[0].ravel()
+
+
+def test_roi_align_takes_the_mean_of_each_bin():
+    assert regions("ROI_ALIGN", [0, 0, 2, 2], 0, 2, 2).tolist() == [4.5, 5.5]
+
+
+def test_roi_pooling_takes_the_largest_of_each_bin():
+    assert regions("ROI_POOLING", [0, 0, 3, 1], 0).tolist() == [5, 7]
+
+
+@pytest.mark.parametrize(
+    ("roi", "batch", "message"),
+    [
+        ([0, 0, 2, 2], 1, "batches .* has an index out of range"),
+        ([0, 0, 2, 5], 0, "rois .* has a region outside the image"),
+        ([2, 0, 1, 2], 0, "rois .* has a box of negative size"),
+        ([0, 0, np.nan, 2], 0, "rois .* has a box of negative size"),
+    ],
+)
+def test_bad_regions_fail_the_execution(roi, batch, message):
+    with pytest.raises(ExecutionError, match=message):
+        regions("ROI_POOLING", roi, batch)
