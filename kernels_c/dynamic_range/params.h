@@ -12,4 +12,11 @@ typedef struct {
   int32_t asymmetric;
 } nk_quantize_rows_params;
 
+// dequantize_sums(sums, scales, zero points, weight sums, weight scales, bias) -> output, as the
+// primitive DequantizeSums defines it. Each row has `length` channels.
+typedef struct {
+  int64_t length;
+  float low, high;
+} nk_dequantize_sums_params;
+
 #endif

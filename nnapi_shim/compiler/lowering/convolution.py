@@ -15,7 +15,7 @@ from nnapi_shim.graph.canonical.convolution import (
     MatMul,
     TransposedConv,
 )
-from nnapi_shim.graph.canonical.dynamic_range import RoundRows
+from nnapi_shim.graph.canonical.dynamic_range import DequantizeSums, QuantizeRows, RoundRows
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.convolution import (
     filter_windows,
@@ -25,7 +25,7 @@ from nnapi_shim.ops.convolution import (
 )
 from nnapi_shim.ops.products import Rows, is_dynamic_range
 from nnapi_shim.ops.quantization import ACTIVATION_CLAMPS, scales
-from nnapi_shim.ops.slots import F32, S16
+from nnapi_shim.ops.slots import F32, I32, S8, S16
 from nnapi_shim.ops.windows import TO_NHWC
 
 
@@ -88,8 +88,36 @@ def _transposed(b: Builder, call: Call) -> Tensor:
     return _convolve(b, call, TransposedConv(rows, columns, _clamp(call)))
 
 
+def _dynamic_range_dense(b: Builder, call: Call) -> Tensor:
+    """In integers, which reads a quarter of the bytes that float weights would take."""
+    units, depth = call.filter.shape
+    rows = call.input.size // depth
+    types = [TensorType(S8, (rows, depth), 1.0), TensorType(F32, (rows,)), TensorType(I32, (rows,))]
+    matrix = b.reshape(call.input, (rows, depth))
+    stored, *row_quantization = b.add_many(QuantizeRows(call.asymmetric_input), [matrix], types)
+
+    operands = [
+        b.reshape(stored, (1, rows, 1, depth)),
+        b.reshape(call.filter, (units, 1, 1, depth)),
+        Tensor.of(np.zeros(units, np.int32)),
+    ]
+    sums = b.add(Conv(), operands, TensorType(I32, (1, rows, 1, units)))
+    weight_sums = (
+        call.filter.array.sum(axis=1, dtype=np.int32) - depth * call.filter.type.zero_point
+    )
+    by_unit = [
+        Tensor.of(weight_sums.astype(np.int32)),
+        Tensor.of(np.resize(scales(call.filter.type), units)),
+        Tensor.of(np.zeros(units, np.float32)) if call.bias is None else call.bias,
+    ]
+    operands = [b.reshape(sums, (rows, units)), *row_quantization, *by_unit]
+    return b.add(DequantizeSums(_clamp(call)), operands, TensorType(F32, (rows, units)))
+
+
 @lowers(OperationCode.FULLY_CONNECTED, declines=_needs_constant_bias)
 def _dense(b: Builder, call: Call) -> Tensor:
+    if is_dynamic_range(call.input, call.filter) and call.filter.value is not None:
+        return _dynamic_range_dense(b, call)
     units, depth = call.filter.shape
     rows = call.input.size // depth
     image = b.reshape(call.input, (1, rows, 1, depth))

@@ -3,7 +3,7 @@
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.steps import params
 from nnapi_shim.graph import Node
-from nnapi_shim.graph.canonical.dynamic_range import QuantizeRows, RoundRows
+from nnapi_shim.graph.canonical.dynamic_range import DequantizeSums, QuantizeRows, RoundRows
 
 
 @emits(QuantizeRows, RoundRows)
@@ -12,3 +12,10 @@ def _quantize(emit: Emitter, node: Node[QuantizeRows | RoundRows]) -> None:
     kernel = "round_rows" if isinstance(node.op, RoundRows) else "quantize_rows"
     fields = params("nk_quantize_rows_params", length=length, asymmetric=node.op.asymmetric)
     emit.run(kernel, fields, [*node.inputs, *node.outputs], rows, cycles=length)
+
+
+@emits(DequantizeSums)
+def _dequantize(emit: Emitter, node: Node[DequantizeSums]) -> None:
+    rows, length = node.output.shape
+    fields = params("nk_dequantize_sums_params", length=length, **node.op.clamp._asdict())
+    emit.run("dequantize_sums", fields, [*node.inputs, node.output], rows, length, cycles=0.3)

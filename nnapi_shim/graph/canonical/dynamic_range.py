@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nnapi_shim.graph.canonical.base import Primitive
+from nnapi_shim.graph.canonical.base import Clamp, Primitive
 
 
 @dataclass(frozen=True)
@@ -17,3 +17,14 @@ class RoundRows(Primitive):
     """(x float32 [R, N]) -> the real numbers that QuantizeRows would keep of it."""
 
     asymmetric: bool
+
+
+@dataclass(frozen=True)
+class DequantizeSums(Primitive):
+    """(sums [R, O], scales [R], zero points [R], weight sums [O], weight scales [O], bias [O]).
+
+    Gives the float32 product of quantised rows and weights, from the int32 one of their stored
+    values: `(sums - zero point * weight sum) * scale * weight scale + bias`.
+    """
+
+    clamp: Clamp
