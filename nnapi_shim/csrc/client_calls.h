@@ -4,7 +4,7 @@
 
 #include <android/NeuralNetworksTypes.h>
 
-#define SHIM_MAX_RANK 8
+#define SHIM_MAX_RANK 12
 
 // A rank of -1 means that the shape is not known. A size of 0 means an empty tensor.
 typedef struct {

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim._enums import OperandCode
+from nnapi_shim._ffi import ffi
 from nnapi_shim.graph.errors import ModelError
 
 Shape = tuple[int, ...]
@@ -17,7 +18,7 @@ Shape = tuple[int, ...]
 UNKNOWN = -1
 
 # Limits, well above real models. They keep every size and offset far inside 64 bits.
-MAX_RANK = 8
+MAX_RANK: int = ffi.integer_const("SHIM_MAX_RANK")
 MAX_TENSOR_BYTES = 2**32 - 1
 
 _SCALARS = {

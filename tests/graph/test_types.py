@@ -24,7 +24,7 @@ def test_text_shows_unknown_sizes_and_quantization():
     )
 
 
-@pytest.mark.parametrize("dims", [(1,) * 9, (2**15, 2**15), (2**31, 0, 2**31)])
+@pytest.mark.parametrize("dims", [(1,) * 13, (2**15, 2**15), (2**31, 0, 2**31)])
 def test_limits(dims):
     with pytest.raises(ModelError, match=r"operand 4.*limit"):
         TensorType(F32, dims).check_limits("operand 4")
