@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -14,7 +15,10 @@ def watch_forks(before: Callable[[], object], after: Callable[[], object]) -> No
 
 
 def install(folder: bytes, module: str, table: int, owns_interpreter: bool) -> bytes:
-    """Has `module` fill the table of callbacks. Returns why it could not, else nothing."""
+    """Has `module` fill the table of callbacks. Returns why it could not, else nothing.
+
+    Raises only KeyboardInterrupt.
+    """
     package = Path(os.fsdecode(folder))
     try:
         _extend_path(package.parent, ahead_of_site=owns_interpreter)
@@ -23,7 +27,7 @@ def install(folder: bytes, module: str, table: int, owns_interpreter: bool) -> b
             _import_numpy_without_threads()
         _import_package(package)
         importlib.import_module(module).install(table)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         advice = "install nnapi-shim with that Python, or set NNAPI_SHIM_PYTHON to the right one"
         cause = f"{sys.executable} cannot import {module}: {error}"
         return (f"{cause}; {advice}" if owns_interpreter else cause).encode(errors="replace")
@@ -40,10 +44,15 @@ def _extend_path(folder: Path, *, ahead_of_site: bool) -> None:
 def _import_numpy_without_threads() -> None:
     """OpenBLAS starts a thread for each core that the importing thread may use."""
     cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
+    _use_cores({min(cores)})
     try:
         importlib.import_module("numpy")
     finally:
+        _use_cores(cores)
+
+
+def _use_cores(cores: set[int]) -> None:
+    with suppress(OSError):  # A sandbox may forbid it.
         os.sched_setaffinity(0, cores)
 
 

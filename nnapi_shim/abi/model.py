@@ -33,6 +33,7 @@ class Model:
     operations: tuple[_Node, ...]
     relaxed: bool
     nesting: int
+    size: int  # Its operations, and those of the models that it calls, once for each call.
 
     def check_runnable(self) -> None:
         for node in self.operations:
@@ -55,7 +56,7 @@ class ModelBuilder:
         self._outputs: Sequence[int] = ()
         self._ports: set[int] = set()  # Every operand that was ever named an input or an output.
         self._oem_codes: dict[int, int] = {}  # By operand.
-        self._nesting = 0
+        self._called: dict[object, Model] = {}  # By graph.
 
     def add_operand(self, c_type: Any) -> None:
         index, code = len(self._operands), c_type.type
@@ -93,7 +94,7 @@ class ModelBuilder:
         if model.nesting == MAX_NESTING:
             raise ModelError(f"{operand.name} would nest models past the limit of {MAX_NESTING}")
         self._operands[index] = Tensor(operand.type, name=operand.name, subgraph=model.graph)
-        self._nesting = max(self._nesting, model.nesting + 1)
+        self._called[model.graph] = model
 
     def set_channel_scales(self, index: int, axis: int, count: int, scales: Any) -> None:
         operand = self._operand(index)
@@ -135,7 +136,15 @@ class ModelBuilder:
         verify(graph)
         self._check_operands({*inputs, *graph.producers()})
         runnable = tuple(cast(Node[Operator], n) for n in graph.nodes if n.op is not None)
-        return Model(Graph(runnable, inputs, outputs), nodes, self.relaxed, self._nesting)
+        called = [self._called[t.subgraph] for node in nodes for t in node.inputs if t.subgraph]
+        nesting = max((model.nesting + 1 for model in called), default=0)
+        size = len(nodes) + sum(model.size for model in called)
+        if size > MAX_OPERATIONS:
+            raise ModelError(
+                f"with the models that it calls, the model has {size} operations; "
+                f"the limit is {MAX_OPERATIONS}"
+            )
+        return Model(Graph(runnable, inputs, outputs), nodes, self.relaxed, nesting, size)
 
     def _operand(self, index: int, user: str = "") -> Tensor:
         if 0 <= index < len(self._operands):

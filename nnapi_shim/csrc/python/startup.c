@@ -79,6 +79,7 @@ int shim_python_install(shim_python_module* module) {
       module->name, (unsigned long long)(uintptr_t)module->table, interpreter[0] != '\0');
   if (cause == NULL) {
     shim_py.PyErr_Clear();
+    shim_python_forward_interrupt();
     return SHIM_REFUSE(OP_FAILED, "importing %s was interrupted", module->name);
   }
   const char* text = shim_py.PyBytes_AsString(cause);
