@@ -1,0 +1,155 @@
+"""The library in a Python host. A scenario that might hang or exit runs in a process of its own."""
+
+import ctypes
+import os
+import sys
+import textwrap
+import threading
+
+import numpy as np
+import pytest
+
+import nnapi_shim
+from nnapi_shim import compiler
+from nnapi_shim.client import (
+    Compilation,
+    Event,
+    Execution,
+    NnapiError,
+    ResultCode,
+)
+from tests.support.hosts import output_of
+from tests.support.shared import ROOT
+from tests.support.small_models import doubler
+
+PRELUDE = f"""
+import sys
+sys.path.insert(0, {str(ROOT)!r})
+import ctypes, os, threading, warnings
+import numpy as np
+from nnapi_shim.client import *
+from tests.support.small_models import doubler
+
+warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
+
+def works(size):
+    return (Compilation(doubler(size)).run(np.ones(size, "f"))[0] == 2).all()
+"""
+
+
+def run_script(text):
+    return output_of(sys.executable, "-c", PRELUDE + textwrap.dedent(text), NNAPI_SHIM_THREADS="2")
+
+
+def bound(compilation, values):
+    execution, result = Execution(compilation), np.zeros_like(values)
+    execution.set_input(0, values)
+    execution.set_output(0, result)
+    return execution, result
+
+
+def call_with_gil(name, *handles):
+    function = getattr(ctypes.PyDLL(nnapi_shim.library_path()), f"ANeuralNetworks{name}")
+    return function(*(ctypes.c_void_p(handle.address) for handle in handles))
+
+
+@pytest.mark.parametrize("fork", ["os.fork", "ctypes.CDLL(None).fork"])
+def test_a_child_forked_while_a_thread_imports_and_compiles_can_run(fork):
+    script = f"""
+        def keep_compiling():
+            while not done.is_set():
+                assert works(1 << 18)
+
+        done = threading.Event()
+        thread = threading.Thread(target=keep_compiling)
+        thread.start()
+        while "nnapi_shim.abi" not in sys.modules:
+            pass
+        for _ in range(8):
+            if (child := {fork}()) == 0:
+                os._exit(0 if works(1 << 18) else 1)
+            print(os.waitpid(child, 0)[1], end="")
+        done.set()
+        thread.join()
+    """
+    assert run_script(script) == "00000000"
+
+
+def test_the_host_exits_quietly_with_objects_alive_and_an_execution_waiting():
+    script = """
+        class FreesLate:
+            def __del__(self, free=Library()._function("Compilation_free")):
+                free(self.handle)
+
+        late = FreesLate()
+        late.handle = (kept := Compilation(doubler(4)))._handle
+
+        execution = Execution(Compilation(doubler(4), ["nnapi-reference"]))
+        execution.set_input(0, np.ones(4, "f"))
+        execution.set_output(0, np.ones(4, "f"))
+        event = execution.start(after=[Event.from_fence(os.eventfd(0))])
+    """
+    assert run_script(script) == ""
+
+
+def test_ctrl_c_during_a_call_reaches_the_host():
+    script = """
+        import signal
+        from nnapi_shim import compiler
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        original = compiler.Compilation
+        compiler.Compilation = lambda *_: signal.raise_signal(signal.SIGINT)
+        os.environ["NNAPI_SHIM_LOG"] = "off"
+        try:
+            Compilation(doubler(4))
+        except KeyboardInterrupt:
+            compiler.Compilation = original
+            print(works(4))
+    """
+    assert run_script(script) == "True\n"
+
+
+@pytest.mark.parametrize("device", ["shim-cpu", "nnapi-reference"])
+def test_a_caller_may_compute_while_it_holds_the_gil(device):
+    execution, result = bound(Compilation(doubler(3), [device]), np.float32([1, 2, 3]))
+    assert call_with_gil("Execution_compute", execution) == 0
+    assert result.tolist() == [2, 4, 6]
+
+
+def test_a_caller_that_holds_the_gil_may_wait_for_work_that_needs_it():
+    execution, result = bound(Compilation(doubler(3), ["nnapi-reference"]), np.float32([1, 2, 3]))
+    fence = os.eventfd(0)
+    event = execution.start(after=[Event.from_fence(fence)])
+    opener = threading.Timer(0.05, os.eventfd_write, (fence, 1))
+    opener.start()
+    assert call_with_gil("Event_wait", event) == 0
+    opener.join()
+    os.close(fence)
+    assert result.tolist() == [2, 4, 6]
+
+
+def test_numpy_neither_warns_nor_raises_whatever_the_host_has_set(recwarn):
+    with np.errstate(all="raise"):
+        (result,) = Compilation(doubler(1), ["nnapi-reference"]).run(np.float32([3e38]))
+        assert np.geterr()["over"] == "raise"
+    assert result.tolist() == [np.inf]
+    assert not recwarn
+
+
+@pytest.mark.parametrize(
+    ("error", "code", "cause"),
+    [
+        (MemoryError(), ResultCode.OUT_OF_MEMORY, "out of memory"),
+        (KeyError("a\nb"), ResultCode.OP_FAILED, r"internal error: KeyError('a\nb')"),
+    ],
+)
+def test_an_exception_becomes_a_code_and_one_line(monkeypatch, capfd, error, code, cause):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(compiler, "Compilation", fail)
+    with pytest.raises(NnapiError) as refusal:
+        Compilation(doubler(4))
+    assert (refusal.value.code, refusal.value.reason) == (code, cause)
+    assert capfd.readouterr().err == f"nnapi-shim: ANeuralNetworksCompilation_finish: {cause}\n"

@@ -1,0 +1,38 @@
+"""Builds and runs C programs that link with the library."""
+
+import subprocess
+
+import nnapi_shim
+from tests.support.shared import ROOT
+
+EXAMPLE = ROOT / "examples" / "c" / "dense.c"
+EXAMPLE_OUTPUT = "10.25 6.5 0\n"
+
+
+def build(source, folder, library_folder=None, flags=()):
+    library_folder = library_folder or nnapi_shim.library_path().parent
+    program = folder / source.stem
+    compiling = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-I", nnapi_shim.include_dir()]
+    linking = ["-L", library_folder, f"-Wl,-rpath,{library_folder}", "-lneuralnetworks"]
+    subprocess.run(["cc", *compiling, source, "-o", program, *linking, *flags], check=True)
+    return program
+
+
+def build_host(name, folder):
+    """One of tests/csrc/hosts."""
+    source = ROOT / "tests" / "csrc" / "hosts" / f"{name}.c"
+    return build(source, folder, flags=["-I", ROOT, "-pthread", "-lm", "-ldl"])
+
+
+def run(*command, **environment):
+    """With nothing else in the environment."""
+    return subprocess.run(
+        command, env=environment, cwd="/", capture_output=True, text=True, timeout=120, check=False
+    )
+
+
+def output_of(*command, **environment):
+    """For a program that must succeed, and say nothing on stderr."""
+    result = run(*command, **environment)
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout
