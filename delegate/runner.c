@@ -34,7 +34,7 @@ static size_t byte_size(const delegate_binding* binding, const shim_shape* shape
 
 static bool allocate(buffer* staging, size_t length, delegate_failure* failure) {
   void* data;
-  if (posix_memalign(&data, STAGING_ALIGNMENT, length + 1) != 0) {
+  if (posix_memalign(&data, STAGING_ALIGNMENT, length) != 0) {
     return fail(failure, "out of memory");
   }
   free(staging->data);
@@ -54,8 +54,9 @@ delegate_runner* runner_create(const delegate_program* program, delegate_failure
   bool is_ready = executions_open(&self->executions, program, failure);
   for (uint32_t i = 0; is_ready && i < count; i++) {
     const delegate_binding* binding = &program->bindings[i];
-    const size_t length =
+    size_t length =
         binding->shape.rank < 0 ? FIRST_GUESS_BYTES : byte_size(binding, &binding->shape);
+    if (length == 0 && i >= program->input_count) length = 1;  // NNAPI wants room for any output.
     self->buffers[i].length = length;
     if (is_staged(binding)) is_ready = allocate(&self->buffers[i], length, failure);
   }
@@ -79,7 +80,7 @@ static bool find_buffers(delegate_runner* self, const TfLiteContext* context,
     const delegate_binding* binding = &self->program->bindings[i];
     buffer* found = &self->buffers[i];
     if (is_staged(binding)) continue;
-    if (binding->tensor < 0 || found->length == 0) {
+    if (binding->tensor < 0 || byte_size(binding, &binding->shape) == 0) {
       found->data = &nothing;
       continue;
     }
