@@ -32,7 +32,7 @@ typedef struct {
 typedef struct {
   int32_t rank, index_size;
   int32_t clamp;  // Else a coordinate that is negative or not below its limit fails.
-  int64_t limits[8], strides[8];
+  int64_t limits[12], strides[12];
 } nk_locate_params;
 
 // search(int32 wanted [rows], int32 keys [size]) -> (int32 indices or -1 [rows], bool [rows]).
@@ -46,7 +46,7 @@ typedef struct {
 typedef struct {
   int64_t size;
   int32_t rank;
-  int64_t shape[8];
+  int64_t shape[12];
 } nk_non_zero_params;
 
 // top_k_{f32,integer}(input [rows, size], scratch of 16 * k bytes) -> int32 indices [rows, k].

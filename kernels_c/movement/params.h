@@ -26,7 +26,7 @@ typedef struct {
   int32_t element_size;  // 1, 2, 4 or 8.
   int32_t rank;          // At least 1.
   int64_t channel_stride;
-  nk_axis axes[16];
+  nk_axis axes[24];  // Tiling doubles the highest rank.
 } nk_strided_params;
 
 #endif

@@ -60,9 +60,11 @@ def _cut(call: Call, entry: int, size: int, begin: int, end: int, stride: int) -
         mask >> entry & 1 for mask in (call.begin_mask, call.end_mask, call.shrink_mask)
     )
     start = range(size)[None if begin_masked else begin :: stride].start
-    if call.end_is_offset:
-        end += start
     indices = range(size)[None if begin_masked else begin : None if end_masked else end : stride]
+    if call.end_is_offset and not shrunk:
+        indices = range(start, start + end, stride)
+        inside = not indices or (indices[0] in range(size) and indices[-1] in range(size))
+        call.require(inside, "end", f"reaches outside an axis of size {size}")
     if not shrunk:
         return Cut(indices)
     if call.wide:  # TFLite ignores the end.

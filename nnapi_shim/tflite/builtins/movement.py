@@ -1,28 +1,74 @@
-"""Ops that change shapes and move data."""
+"""Ops that reorder, join and pad."""
 
 import numpy as np
 
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.builder import Builder
-from nnapi_shim.tflite.builtins.table import builtin, direct
-from nnapi_shim.tflite.graph import Declined, Node, constant
+from nnapi_shim.tflite.builtins.stored import (
+    axes_from_zero,
+    emit_move,
+    from_zero,
+    is_rescaled,
+    mover,
+    narrowed,
+    number,
+)
+from nnapi_shim.tflite.builtins.table import builtin
+from nnapi_shim.tflite.graph import Declined, Node
 
-direct("PAD")
+mover("TRANSPOSE", lambda node: [axes_from_zero(node.required(1), node.required(0).rank)])
+mover("TILE", lambda node: [narrowed(node.required(1))])
+mover("MIRROR_PAD", lambda node: [narrowed(node.required(1)), node.params.mode - 1])
+mover("DEPTH_TO_SPACE", lambda node: [node.params.block_size])
+mover("SPACE_TO_DEPTH", lambda node: [node.params.block_size])
 
 
-@builtin("CONCATENATION", limits="a fused activation")
+@builtin("PAD", "PADV2")
+def pad(builder: Builder, node: Node) -> None:
+    operands, value = [node.required(0), narrowed(node.required(1))], node.optional(2)
+    if value is None:
+        emit_move(builder, Op.PAD, operands, node)
+    else:
+        has_scalar = value.dtype not in (np.int64, np.bool_)
+        emit_move(builder, Op.PAD_V2, [*operands, number(value) if has_scalar else value], node)
+
+
+@builtin("REVERSE_V2")
+def reverse(builder: Builder, node: Node) -> None:
+    x = node.required(0)
+    axes = axes_from_zero(node.required(1), x.rank)
+    emit_move(builder, Op.REVERSE, [x, axes], node, wide=axes.shape != (1,) or not axes.is_constant)
+
+
+@builtin("SPACE_TO_BATCH_ND")
+def space_to_batch(builder: Builder, node: Node) -> None:
+    emit_move(builder, Op.SPACE_TO_BATCH_ND, node.inputs, node, wide=node.required(0).rank != 4)
+
+
+@builtin("BATCH_TO_SPACE_ND")
+def batch_to_space(builder: Builder, node: Node) -> None:
+    x, block, crops = map(node.required, range(3))
+    if x.rank == 4 and crops.is_constant and not crops.value.any():
+        emit_move(builder, Op.BATCH_TO_SPACE_ND, [x, block], node)
+    else:
+        emit_move(builder, Op.BATCH_TO_SPACE_ND, [x, block, False, crops], node, wide=True)
+
+
+@builtin("CONCATENATION", limits="a fused activation; int16 parts of different scales")
 def concatenation(builder: Builder, node: Node) -> None:
+    first, (output,) = node.required(0), node.outputs
     if node.params.activation:
         raise Declined("it has a fused activation")
-    axis = node.params.axis % max(node.required(0).rank, 1)
-    builder.emit(Op.CONCATENATION, [*node.inputs, axis], node.outputs)
+    if output.dtype == np.int16 and is_rescaled(output, node.inputs):
+        raise Declined("its int16 parts have different scales, which the host ignores")
+    if first.rank == 0 and all(part.is_constant for part in node.inputs):
+        builder.emit(Op.PACK, [node.params.axis, *node.inputs], [output])
+    else:
+        axis = from_zero(node.params.axis, first.rank)
+        builder.emit(Op.CONCATENATION, [*node.inputs, axis], [output])
 
 
-@builtin("RESHAPE")
-def reshape(builder: Builder, node: Node) -> None:
-    shape = node.optional(1)
-    if shape is None or shape.rank != 1 or shape.dtype != np.int32:
-        sizes = node.params.shape[: node.params.shape_length]
-        # Old converters write the shape of a scalar as [0].
-        shape = constant(np.array(() if sizes == (0,) else sizes, np.int32))
-    builder.emit(Op.RESHAPE, [node.required(0), shape], node.outputs)
+@builtin("PACK")
+def pack(builder: Builder, node: Node) -> None:
+    axis = from_zero(node.params.axis, node.required(0).rank + 1)
+    builder.emit(Op.PACK, [axis, *node.inputs], node.outputs)
