@@ -36,6 +36,13 @@ def check(name, inputs, dtype, outputs=1, steps=0, **options):
     tflite.check_op(name, [*map(operand, inputs)], results, check={"steps": steps}, **options)
 
 
+def check_empty(name, inputs, dtype, rank, **options):
+    """The host's Python API cannot always read an empty output, so the model returns it padded."""
+    graph = tflite.one_op(name, [*map(operand, inputs)], result(dtype), **options)
+    padded = graph.add("PAD", [*graph.outputs, operand([[1, 0]] * rank)], result(dtype))
+    tflite.check_model(graph.returning(padded))
+
+
 def table(dtypes, *forms):
     """Parametrises a test: the first `form` with every `dtype`, and every form with the first."""
     first, *others = dtypes.split()

@@ -2,7 +2,17 @@ import numpy as np
 import pytest
 
 from tests.support import tflite
-from tests.support.stored import EVERY, NUMBERS, check, element, operand, result, table, tensor
+from tests.support.stored import (
+    EVERY,
+    NUMBERS,
+    check,
+    check_empty,
+    element,
+    operand,
+    result,
+    table,
+    tensor,
+)
 from tests.support.tflite import check_op, constant, given, weights
 
 
@@ -125,6 +135,9 @@ def test_where(dtype, form):
     check("WHERE", [tensor(form, dtype, low=0, high=1)], "int64")
 
 
-@pytest.mark.parametrize("values", [[0.0, 0.5, -0.0, np.nan, -3.0], [0.0, 0.0]])
-def test_where_on_floats(values):
-    check("WHERE", [given(values)], "int64")
+def test_where_on_floats():
+    check("WHERE", [given([0.0, 0.5, -0.0, np.nan, -3.0])], "int64")
+
+
+def test_where_nothing_holds():
+    check_empty("WHERE", [given([False, False])], "int64", 2)

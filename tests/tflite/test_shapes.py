@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support import tflite
-from tests.support.stored import EVERY, check, element, result, table, tensor
+from tests.support.stored import EVERY, check, check_empty, element, result, table, tensor
 from tests.support.tflite import GraphWriter, check_model, check_op, constant, given
 
 
@@ -43,11 +43,16 @@ def test_expand_dims(dtype, form):
     check("EXPAND_DIMS", [tensor(shape, dtype), axis], dtype)
 
 
-@table(EVERY, (2, 3), (), (1, 2, 1, 2, 1, 2), (2, 0))
+@table(EVERY, (2, 3), (1, 2, 1, 2, 1, 2), (2, 0))
 def test_rank_and_shape(dtype, form):
     check("RANK", [tensor(form, dtype)], "int32")
     check("SHAPE", [tensor(form, dtype)], "int32", out_type="INT32")
     check("SHAPE", [tensor(form, dtype)], "int64", out_type="INT64")
+
+
+def test_rank_and_shape_of_a_scalar():
+    check("RANK", [tensor(())], "int32")
+    check_empty("SHAPE", [tensor(())], "int32", 1, out_type="INT32")
 
 
 @table("float32 int32 int64", (2, 3), (), (1, 2, 1, 2, 1, 2), (600, 500))
@@ -85,9 +90,13 @@ def test_broadcast_args(dtype, form):
     check("BROADCAST_ARGS", [given(shape, dtype) for shape in form], dtype)
 
 
-@table("float32 int32 int64", (2, 11, 3), (5, -3, -2), (4, 4, 1), (0.1, 30.05, 0.1))
+@table("float32 int32 int64", (2, 11, 3), (5, -3, -2), (0.1, 30.05, 0.1))
 def test_range(dtype, form):
     check("RANGE", [given(value, dtype) for value in form], dtype)
+
+
+def test_empty_range():
+    check_empty("RANGE", [given(4), 4, 1], "int32", 1)
 
 
 def test_a_shape_computed_in_the_graph_follows_a_resize():
