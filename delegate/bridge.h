@@ -40,6 +40,7 @@ typedef struct {
 typedef struct {
   char text[1024];  // Why a callback returned NULL or false.
   bool interrupted;
+  bool can_wait;  // The shapes are the file's placeholders, so a resize is likely to come.
 } delegate_failure;
 
 // What Python does for C. `plugin` and `partition` are Python objects, which live until `release`.

@@ -99,7 +99,7 @@ static bool adapt(kernel* self, TfLiteContext* context, bool running, delegate_f
 static TfLiteStatus kernel_prepare(TfLiteContext* context, TfLiteNode* node) {
   delegate_failure failure = {0};
   const bool prepared = adapt(node->user_data, context, false, &failure);
-  return prepared ? HOST_OK : report_failure(context, &failure);
+  return prepared || failure.can_wait ? HOST_OK : report_failure(context, &failure);
 }
 
 // Hosts skip prepare when a dynamic tensor changes its shape but not its size, so check again.

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from nnapi_shim.tflite.builtins import find_entry
-from nnapi_shim.tflite.graph import Declined, Node
+from nnapi_shim.tflite.graph import Declined, Node, Shape, free_tensors
 from nnapi_shim.tflite.host import Subgraph, Subset
 from nnapi_shim.tflite.partition import Partition, Setup
 from nnapi_shim.tflite.translation import NodesDeclined, explain, noting_refusal
+
+_STAND_IN_SIZES = (256, 32)
 
 
 class Claim:
@@ -62,8 +64,24 @@ class Claim:
             subset = Subset(nodes, needed)
             with self._declining(nodes):
                 if subset not in self._built:
-                    self._built[subset] = Partition(nodes, needed, self._setup)
+                    self._built[subset] = self._build_partition(subset)
                 self.partitions.append(self._built[subset])
+
+    def _build_partition(self, subset: Subset) -> Partition:
+        """A network is often too deep for the 1x1 image that a file has where sizes are open."""
+        inputs = {tensor: tensor.shape for tensor in free_tensors(subset.nodes)}
+        is_open = any(tensor.open_axes for tensor in inputs)
+        refusals = []
+        for size in (1, *_STAND_IN_SIZES) if is_open else (1,):
+            for tensor, shape in inputs.items():
+                tensor.shape = _with_stand_in(shape, tensor.open_axes, size)
+            try:
+                return Partition(*subset, self._setup)
+            except NodesDeclined as declined:
+                refusals.append(declined.reasons)
+        for tensor, shape in inputs.items():
+            tensor.shape = shape
+        raise NodesDeclined(min(refusals, key=len))
 
     def _limit_partitions(self) -> None:
         limit = self._setup.target.options.max_number_delegated_partitions
@@ -95,3 +113,9 @@ class Claim:
                 with noting_refusal(node, reasons):
                     Partition((node,), node.outputs, self._setup).compile()
         return reasons
+
+
+def _with_stand_in(shape: Shape, open_axes: tuple[int, ...], size: int) -> Shape:
+    """Beside other open axes the first is taken for the batch, and stays 1."""
+    axes = [axis for axis in open_axes if axis] or open_axes
+    return tuple(size if axis in axes and n == 1 else n for axis, n in enumerate(shape))

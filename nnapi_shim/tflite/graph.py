@@ -33,6 +33,7 @@ class Tensor:
     axis: int = 0
     load: Callable[[], Array] | None = None  # Set for a constant.
     index: int = -1  # Among the host's tensors, if it is one of them.
+    open_axes: tuple[int, ...] = ()  # Where the file has a 1 in place of a size to be given later.
     is_variable: bool = False
     is_int4: bool = False  # Stored so by the host. Here it is int8.
     defect: str = ""  # Why NNAPI cannot hold it.

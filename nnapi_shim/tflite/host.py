@@ -102,6 +102,8 @@ def _check(status: int) -> None:
 def _read_tensor(raw: Any, index: int) -> Tensor:
     type_name = _TYPE_NAME.get(raw.type, f"number {raw.type}")
     tensor = Tensor(_DTYPES.get(type_name, np.dtype("void")), items(raw.dims), index=index)
+    sizes = enumerate(zip(items(raw.dims_signature), tensor.shape, strict=False))
+    tensor.open_axes = tuple(axis for axis, pair in sizes if pair == (-1, 1))
     tensor.is_variable = raw.is_variable
     tensor.is_int4 = type_name == "int4"
     if raw.quantization_type == TfLiteQuantizationType.AFFINE and raw.quantization:

@@ -12,7 +12,7 @@ from nnapi_shim._ffi import ffi
 from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite import host, report
 from nnapi_shim.tflite.claim import Claim
-from nnapi_shim.tflite.graph import Declined
+from nnapi_shim.tflite.graph import Declined, Shape, Tensor
 from nnapi_shim.tflite.options import OptionError, parse_options
 from nnapi_shim.tflite.partition import Partition, Setup
 from nnapi_shim.tflite.program import Program
@@ -70,19 +70,26 @@ class Plugin:
             self.log(LogLevel.INFO, line)
 
 
+class _NotResizedError(Exception):
+    """A partition cannot take the placeholders in its inputs' shapes. That matters only if run."""
+
+
 class Kernel:
     """A partition in the host's hands, and the program that the C half was last given."""
 
-    def __init__(self, plugin: Plugin, partition: Partition) -> None:
+    def __init__(self, plugin: Plugin, partition: Partition, context: Any) -> None:
         self._plugin = plugin
         self._partition = partition
         self._program: Program | None = None
+        self._first_shapes = self._shapes(context)
 
     def specialize(self, context: Any) -> Any:
-        partition = self._partition
+        partition, shapes = self._partition, self._shapes(context)
         try:
-            partition.resize({t: host.current_shape(context, t) for t in partition.inputs})
+            partition.resize(shapes)
         except (Declined, NodesDeclined, NnapiError) as error:
+            if shapes == self._first_shapes and any(tensor.open_axes for tensor in shapes):
+                raise _NotResizedError(f"the inputs have yet to be resized: {error}") from None
             if partition.setup.target.runs_everything:
                 raise
             # The nodes cannot go back to the host now, and the model must not break.
@@ -92,6 +99,9 @@ class Kernel:
             self._plugin.log(LogLevel.ERROR, f"these shapes run on the CPU instead: {error}")
         self._program = Program(partition)
         return self._program.struct
+
+    def _shapes(self, context: Any) -> dict[Tensor, Shape]:
+        return {tensor: host.current_shape(context, tensor) for tensor in self._partition.inputs}
 
 
 _held: set[Any] = set()  # The handles that C has, which keep their objects alive.
@@ -117,7 +127,7 @@ def _claim(plugin: Any, context: Any, delegate: Any) -> bool:
 
 def _adopt(handle: Any, context: Any, nodes: Any) -> Any:
     plugin = ffi.from_handle(handle)
-    return _hand_over(Kernel(plugin, plugin.adopt(context, host.items(nodes))))
+    return _hand_over(Kernel(plugin, plugin.adopt(context, host.items(nodes)), context))
 
 
 def _specialize(kernel: Any, context: Any) -> Any:
@@ -132,7 +142,8 @@ def _guarded(function: Callable[..., Any], failed: object) -> Callable[..., Any]
         try:
             with refusals_muted(), np.errstate(all="ignore"):
                 return function(*arguments[:-1])
-        except (OptionError, NodesDeclined) as error:
+        except (OptionError, NodesDeclined, _NotResizedError) as error:
+            failure.can_wait = isinstance(error, _NotResizedError)
             text = str(error)
         except Exception as error:
             text = explain(error)

@@ -1,0 +1,199 @@
+"""The convolution and dense builtins, in the forms that converters emit."""
+
+import struct
+
+import numpy as np
+import pytest
+
+from nnapi_shim.tflite.interpreters import Kernels
+from nnapi_shim.tflite.writer import TensorSpec
+from tests.support.tflite import (
+    check_declined,
+    check_op,
+    constant,
+    given,
+    one_op,
+    result,
+    tensor,
+    weights,
+)
+
+FLOAT = ["float32"]
+QUANTIZED = ["uint8", "int8", "int8-per-channel", "int4"]
+INT16 = ["int16"]
+DYNAMIC_RANGE = ["dynamic", "dynamic-per-channel"]
+EVERY_FORM = FLOAT + QUANTIZED + INT16 + DYNAMIC_RANGE
+
+
+def operands(form, input_shape, filter_shape, axis=0, has_bias=True):
+    """The input, filter, bias and output of a product, scaled so that few results saturate."""
+    channels = filter_shape[axis]
+    depth = np.prod(filter_shape) / channels
+    is_per_channel = form.endswith("per-channel") or form in ("int4", "int16")
+    unit = (1 / 7 if form == "int4" else 1 / 127) / np.sqrt(depth)
+    scales = unit * (np.linspace(0.5, 1, channels) if is_per_channel else 1)
+    stored = {"float32": "float32", "uint8": "uint8", "int4": "int4"}.get(form, "int8")
+    quantization = {"scale": scales, "zero_point": 121 * (form == "uint8"), "axis": axis}
+    taps = weights(filter_shape, stored, **({} if form == "float32" else quantization))
+
+    if form in FLOAT + DYNAMIC_RANGE:
+        x, bias, y = tensor(input_shape), weights([channels]), result()
+    else:
+        dtype = form if form in ("uint8", "int16") else "int8"
+        step, zero = {"uint8": (1 / 64, 130), "int8": (1 / 64, -5), "int16": (1 / 2**14, 0)}[dtype]
+        x = tensor(input_shape, dtype, scale=step, zero_point=zero)
+        bias_type = "int64" if form == "int16" else "int32"
+        bias = weights([channels], bias_type, -2000, 2000, scale=step * scales)
+        y = result(dtype, scale=1.3 * step, zero_point=zero and zero - 9)
+    return [x, taps, bias if has_bias else None], y
+
+
+def window(padding="SAME", stride=(1, 1), dilation=None, activation="NONE"):
+    options = {"padding": padding, "stride_h": stride[0], "stride_w": stride[1]}
+    if dilation:
+        options |= {"dilation_h_factor": dilation[0], "dilation_w_factor": dilation[1]}
+    return options | {"fused_activation_function": activation}
+
+
+WINDOWS = {
+    "same": window(activation="RELU6"),
+    "strided": window("VALID", (2, 3), activation="RELU_N1_TO_1"),
+    "dilated": window("SAME", (2, 1), dilation=(2, 3), activation="RELU"),
+}
+
+
+@pytest.mark.parametrize("form", EVERY_FORM)
+@pytest.mark.parametrize("options", WINDOWS)
+def test_conv_2d(form, options):
+    check_op("CONV_2D", *operands(form, (2, 9, 11, 6), (10, 3, 2, 6)), **WINDOWS[options])
+
+
+@pytest.mark.parametrize("form", ["float32", "uint8", "int8-per-channel"])
+@pytest.mark.parametrize("options", ["strided", "dilated"])
+def test_grouped_conv_2d(form, options):
+    check_op("CONV_2D", *operands(form, (1, 9, 8, 6), (9, 3, 3, 2)), **WINDOWS[options])
+
+
+@pytest.mark.parametrize("form", [*FLOAT, *QUANTIZED, *INT16, "dynamic-per-channel"])
+@pytest.mark.parametrize(("options", "multiplier"), [("same", 1), ("strided", 3), ("dilated", 1)])
+def test_depthwise_conv_2d(form, options, multiplier):
+    tensors = operands(form, (2, 9, 11, 6), (1, 3, 3, 6 * multiplier), axis=3)
+    check_op("DEPTHWISE_CONV_2D", *tensors, **WINDOWS[options])
+
+
+@pytest.mark.parametrize("form", ["float32", "int8-per-channel"])
+def test_depthwise_conv_2d_without_bias(form):
+    inputs, output = operands(form, (1, 5, 5, 4), (1, 3, 3, 4), axis=3)
+    check_op("DEPTHWISE_CONV_2D", inputs[:2], output, **window())
+
+
+@pytest.mark.parametrize("form", ["float32", "uint8", "int8-per-channel", "int16", "dynamic"])
+@pytest.mark.parametrize(
+    ("padding", "stride", "size", "has_bias"),
+    [
+        ("SAME", (2, 2), (10, 8), True),
+        ("SAME", (2, 2), (9, 7), False),
+        ("VALID", (2, 3), (11, 12), True),
+        ("VALID", (2, 3), (12, 14), False),
+    ],
+)
+def test_transpose_conv(form, padding, stride, size, has_bias):
+    (x, taps, bias), y = operands(form, (2, 5, 4, 6), (7, 3, 3, 6))
+    inputs = [constant([2, *size, 7]), taps, x, *[bias] * has_bias]
+    check_op("TRANSPOSE_CONV", inputs, y, **window(padding, stride, activation="RELU"))
+
+
+def test_transpose_conv_to_a_shape_given_at_run_time():
+    (x, taps, _), y = operands("float32", (1, 5, 4, 6), (7, 3, 3, 6))
+    check_op("TRANSPOSE_CONV", [given([1, 10, 8, 7]), taps, x], y, **window("SAME", (2, 2)))
+
+
+@pytest.mark.parametrize("form", EVERY_FORM)
+@pytest.mark.parametrize(
+    ("shape", "keep", "has_bias"),
+    [((3, 20), False, True), ((2, 4, 10), False, False), ((2, 1, 3, 2, 20), True, True)],
+)
+def test_fully_connected(form, shape, keep, has_bias):
+    tensors = operands(form, shape, (13, 20), has_bias=has_bias)
+    check_op("FULLY_CONNECTED", *tensors, keep_num_dims=keep, fused_activation_function="RELU")
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_fully_connected_on_a_vector(keep):
+    check_op("FULLY_CONNECTED", *operands("float32", (20,), (13, 20)), keep_num_dims=keep)
+
+
+@pytest.mark.parametrize("form", DYNAMIC_RANGE)
+def test_fully_connected_quantises_its_input_asymmetrically(form):
+    check_op("FULLY_CONNECTED", *operands(form, (3, 20), (13, 20)), asymmetric_quantize_inputs=True)
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_weights_given_at_run_time(has_bias):
+    bias = tensor([5]) if has_bias else None
+    check_op("FULLY_CONNECTED", [tensor((3, 7)), tensor((5, 7)), bias], result())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8", "int16"])
+@pytest.mark.parametrize(
+    ("a", "b", "adj_x", "adj_y"),
+    [
+        ((3, 5), (5, 4), False, False),
+        ((2, 5, 3), (2, 4, 5), True, True),
+        ((2, 1, 3, 5), (4, 6, 5), False, True),
+        ((2, 1, 2, 5, 3), (5, 6), True, False),
+    ],
+)
+def test_batch_matmul(dtype, a, b, adj_x, adj_y):
+    quantization = {
+        "float32": [{}] * 3,
+        "int8": [{"scale": 0.02, "zero_point": z} for z in (3, -7)] + [{"scale": 0.1}],
+        "int16": [{"scale": 1e-4}, {"scale": 1e-4}, {"scale": 1e-3}],
+    }[dtype]
+    inputs = [tensor(a, dtype, **quantization[0]), tensor(b, dtype, **quantization[1])]
+    check_op("BATCH_MATMUL", inputs, result(dtype, **quantization[2]), adj_x=adj_x, adj_y=adj_y)
+
+
+def volume_window(padding):
+    options = window(padding, (1, 2), dilation=(2, 1), activation="RELU")
+    return options | {"stride_d": 3, "dilation_d_factor": 1}
+
+
+@pytest.mark.parametrize(("padding", "has_bias"), [("SAME", True), ("VALID", False)])
+def test_conv_3d(padding, has_bias):
+    inputs = [tensor((2, 7, 6, 5, 3)), weights((3, 2, 2, 3, 4)), *[weights([4])] * has_bias]
+    check_op("CONV_3D", inputs, result(), **volume_window(padding))
+
+
+@pytest.mark.parametrize(
+    ("padding", "size", "has_bias"), [("SAME", (9, 4, 4), True), ("VALID", (9, 6, 4), False)]
+)
+def test_conv_3d_transpose(padding, size, has_bias):
+    inputs = [constant([2, *size, 4]), weights((3, 2, 2, 4, 3)), tensor((2, 3, 4, 2, 3))]
+    inputs += [weights([4])] * has_bias
+    check_op("CONV_3D_TRANSPOSE", inputs, result(), **volume_window(padding))
+
+
+@pytest.mark.parametrize(("padding", "span", "size"), [(1, 2, 8), (1, 4, 8), (1, 3, 8), (2, 3, 9)])
+def test_convolution_2d_transpose_bias(padding, span, size):
+    """The hosts have no kernel for it, but LiteRT's XNNPACK has."""
+    inputs = [tensor((1, 4, 4, 3)), weights((5, span, span, 3)), weights([5])]
+    output, options = TensorSpec((1, size, size, 5)), struct.pack("3i", padding, 2, 2)
+    check = {"kernels": Kernels.DEFAULT}
+    check_op("Convolution2DTransposeBias", inputs, output, custom_options=options, check=check)
+
+
+@pytest.mark.parametrize("asymmetric", [False, True])
+def test_batch_matmul_with_dynamic_range(asymmetric):
+    inputs = [tensor((2, 3, 8)), weights((8, 5), "int8", scale=0.01)]
+    check_op("BATCH_MATMUL", inputs, result(), asymmetric_quantize_inputs=asymmetric)
+
+
+def test_old_dynamic_range_weights_are_int8_filed_as_uint8():
+    taps = weights((5, 8), "uint8", 129, 255, scale=0.01)
+    check_op("FULLY_CONNECTED", [tensor((3, 8)), taps, None], result())
+
+
+def test_a_fused_tanh_stays_with_the_host():
+    tensors = operands("float32", (1, 4, 4, 2), (3, 1, 1, 2))
+    check_declined(one_op("CONV_2D", *tensors, **window(activation="TANH")), "fused TANH")

@@ -1,0 +1,168 @@
+"""Shapes that change, that the file gets wrong, and that NNAPI cannot spell."""
+
+import numpy as np
+import pytest
+
+import nnapi_shim
+from nnapi_shim.tflite import partition
+from nnapi_shim.tflite.interpreters import open_delegated, run
+from nnapi_shim.tflite.report import collect_reports
+from nnapi_shim.tflite.writer import TensorSpec, write_model
+from tests.support.tflite import (
+    HOSTS,
+    GraphWriter,
+    assert_close,
+    check_model,
+    check_op,
+    constant,
+    draw,
+    given,
+    keep_on_host,
+    one_op,
+    result,
+    tensor,
+    weights,
+)
+
+
+def small_network():
+    graph = GraphWriter()
+    x = graph.input(tensor((1, 8, 8, 3), signature=(-1, -1, -1, 3)))
+    taps = [weights((4, 3, 3, 3)), weights([4])]
+    x = graph.add("CONV_2D", [x, *taps], result(), stride_w=2, stride_h=2)
+    x = graph.add("MEAN", [x, constant([1, 2])], result())
+    return graph.returning(graph.add("FULLY_CONNECTED", [x, weights((5, 4)), None], result()))
+
+
+@pytest.mark.parametrize(("allowed", "compilations"), [(None, 1), (False, 4)])
+def test_resizing_keeps_the_compilation_unless_told_not_to(monkeypatch, allowed, compilations):
+    made = []
+    real = partition.Compilation
+    monkeypatch.setattr(partition, "Compilation", lambda *a, **k: made.append(a) or real(*a, **k))
+    shapes = [[(3, 8, 8, 3)], [(1, 13, 5, 3)], [(1, 8, 8, 3)]]
+    check_model(small_network(), shapes=shapes, allow_dynamic_dimensions=allowed)
+    assert len(made) == compilations * len(HOSTS)
+
+
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("allocates_first", [False, True])
+def test_a_network_too_deep_for_the_placeholder_sizes_of_its_file(host, allocates_first):
+    def image():
+        return tensor((1, 1, 1, 3), signature=(-1, -1, -1, 3))
+
+    graph = GraphWriter([image()])
+    x = graph.inputs[0]
+    for seed in range(2):
+        inputs = [x, weights((3, 2, 2, 3), seed=seed), weights([3])]
+        x = graph.add("CONV_2D", inputs, image(), padding="VALID", stride_w=2, stride_h=2)
+    content = write_model(graph.returning(x))
+    with collect_reports() as reports:
+        delegates = [nnapi_shim.load_delegate()]
+        interpreter = HOSTS[host].Interpreter(
+            model_content=content, experimental_delegates=delegates
+        )
+    assert not reports[0].declined
+    if allocates_first:
+        interpreter.allocate_tensors()
+        with pytest.raises(RuntimeError, match="yet to be resized"):
+            interpreter.invoke()
+    feed = [draw(np.random.default_rng(0), (2, 9, 12, 3), "float32")]
+    assert_close(
+        run(interpreter, feed)[0], run(HOSTS[host].Interpreter(model_content=content), feed)[0]
+    )
+
+
+def test_resizing_to_any_rank_and_to_nothing():
+    graph = one_op("ADD", [tensor((2, 3)), tensor([3])], result())
+    pairs = [[(4,), (1,)], [(), ()], [(2, 1, 2, 1, 3), (3,)], [(0, 3), (3,)], [(2, 3), ()]]
+    check_model(graph, shapes=pairs)
+
+
+def test_resizing_changes_a_depth_multiplier():
+    inputs = [tensor((1, 4, 4, 6)), weights((1, 3, 3, 6)), weights([6])]
+    graph = one_op("DEPTHWISE_CONV_2D", inputs, result(), stride_w=1, stride_h=1)
+    check_model(graph, shapes=[[(1, 4, 4, 2)]])
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_an_impossible_resize_is_an_error_that_can_be_undone(host):
+    graph = small_network()
+    check_model(graph)
+    interpreter, _ = open_delegated(write_model(graph), host=HOSTS[host])
+    good = np.ones((1, 8, 8, 3), np.float32)
+    [before] = run(interpreter, [good])
+    with pytest.raises(RuntimeError, match=r"node 0 \(CONV_2D\).*3 channels"):
+        run(interpreter, [np.ones((1, 8, 8, 2), np.float32)])
+    np.testing.assert_array_equal(run(interpreter, [good])[0], before)
+
+
+@pytest.mark.parametrize("claimed", [(), (7,), (9, 9), (1, 1, 1, 1, 1)])
+def test_wrong_shapes_in_the_file_do_not_matter(claimed):
+    graph = GraphWriter()
+    x = graph.input(tensor((2, 3, 4)))
+    y = graph.add("RELU", [x], TensorSpec(claimed))
+    z = graph.add("CONCATENATION", [x, y], TensorSpec(claimed), axis=-1)
+    check_model(graph.returning(graph.add("SOFTMAX", [z], TensorSpec(claimed), beta=1.0)))
+
+
+def test_tensors_of_rank_0():
+    graph = GraphWriter()
+    x, gain = graph.input(tensor((2, 3))), graph.input(tensor(()))
+    mean = graph.add("MEAN", [x, constant([0, 1])], result())
+    scalar = graph.add("MUL", [mean, graph.add("ADD", [gain, constant(1.5)], result())], result())
+    check_model(graph.returning(scalar, graph.add("SUB", [x, scalar], result())))
+
+
+def test_a_rank_0_tensor_crosses_between_us_and_the_host():
+    graph = GraphWriter()
+    x = graph.input(tensor((1, 1)))
+    scalar = graph.add("RESHAPE", [x, constant(np.zeros(0, np.int32))], result())
+    y = graph.add("TANH", [keep_on_host(graph, scalar)], result())
+    check_model(graph.returning(y), declined=["ADD"])
+
+
+def test_an_empty_constant():
+    inputs = [tensor((2, 3)), constant(np.zeros((2, 0), np.float32))]
+    check_op("CONCATENATION", inputs, result(), axis=1)
+
+
+def test_a_node_whose_inputs_are_all_constant():
+    check_op("ADD", [weights((2, 3)), weights([3])], result())
+
+
+def test_a_shape_computed_in_the_graph():
+    graph = GraphWriter()
+    x = graph.input(tensor((2, 3, 4)))
+    shape = graph.add("SHAPE", [x], result("int32"), out_type="int32")
+    bounds = [constant([0]), constant([1]), constant([1])]
+    batch = graph.add("STRIDED_SLICE", [shape, *bounds], result("int32"), shrink_axis_mask=1)
+    target = graph.add("PACK", [batch, constant(-1)], result("int32"), values_count=2)
+    rows = graph.add("RESHAPE", [x, target], result())
+    y = graph.add("FULLY_CONNECTED", [rows, weights((5, 12)), None], result())
+    check_model(graph.returning(y), shapes=[[(7, 2, 6)]])
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_shape_that_changes_from_run_to_run(host):
+    graph = GraphWriter()
+    x, target = graph.input(tensor([6000])), graph.input(given([6000, 1]))
+    y = graph.add("RESHAPE", [x, target], TensorSpec((1, 1)))
+    z = graph.add(
+        "SOFTMAX", [keep_on_host(graph, y, TensorSpec((1, 1)))], TensorSpec((1, 1)), beta=1
+    )
+    interpreter, [report] = open_delegated(write_model(graph.returning(y, z)), host=HOSTS[host])
+    assert len(report.partitions) == 2
+    values = np.arange(6000, dtype=np.float32) / 6000
+    for shape in [(2, 3000), (60, 100), (2, 3000)]:
+        reshaped, softmax = run(interpreter, [values, np.int32(shape)])
+        np.testing.assert_array_equal(reshaped, values.reshape(shape))
+        # The host may keep its own node's old shape, as the number of elements is the same.
+        np.testing.assert_allclose(softmax.sum(axis=1), 1, rtol=1e-5)
+
+
+def test_a_result_that_grows_and_shrinks():
+    graph = GraphWriter()
+    x, padding = graph.input(tensor([3])), graph.input(tensor((1, 2), "int32", low=0, high=5000))
+    y = graph.add("PAD", [x, padding], result())
+    z = graph.add("RELU", [keep_on_host(graph, y)], result())
+    check_model(graph.returning(y, z), declined=["ADD"], runs=5)
