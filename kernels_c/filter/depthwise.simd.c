@@ -83,11 +83,11 @@ NK_INLINE void filter_tile(const window_rows* w, int64_t x, char* output, int64_
 typedef void tile_function(const window_rows*, int64_t x, char* output, int64_t output_stride);
 
 #define SHAPES(X) X(0, 0) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
-#define TILES(X, ...)                                                                       \
-  X(1, __VA_ARGS__)                                                                         \
-  X(2, __VA_ARGS__)                                                                         \
-  X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__) X(7, __VA_ARGS__) \
-      X(8, __VA_ARGS__)
+#define TILES(X, ...) \
+  X(1, __VA_ARGS__)   \
+  X(2, __VA_ARGS__)   \
+  X(3, __VA_ARGS__)   \
+  X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
 #define DEFINE_TILE(pixels, size, stride)                                                  \
   static void tile_##pixels##_##size##_##stride(const window_rows* w, int64_t x, char* to, \
                                                 int64_t to_stride) {                       \

@@ -1,50 +1,80 @@
 """Convolutions, dense layers and matrix products."""
 
 import itertools
-import math
 from dataclasses import replace
+from typing import Any
 
-from nnapi_shim._ffi import ffi
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.filters import gemm
 from nnapi_shim.devices.cpu.filters.blocks import Block, choose_cut, run_block
 from nnapi_shim.devices.cpu.filters.images import Image
-from nnapi_shim.devices.cpu.filters.layers import FilterStrides, Layer, bounds
-from nnapi_shim.devices.cpu.filters.tiling import run_gemms
+from nnapi_shim.devices.cpu.filters.layers import FilterStrides, Layer, Residual, bounds
+from nnapi_shim.devices.cpu.filters.tiling import run_gemms, separate_cycles
+from nnapi_shim.devices.cpu.fusions import Chain, chain_of, suits_depthwise_kernel
 from nnapi_shim.devices.steps import params
-from nnapi_shim.graph import Node, Tensor
+from nnapi_shim.graph import Node
 from nnapi_shim.graph.canonical import Clamp, Window
 from nnapi_shim.graph.canonical.convolution import Conv, DepthwiseConv, MatMul, TransposedConv
+from nnapi_shim.graph.canonical.elementwise import Binary
 from nnapi_shim.ops.quantization import accumulator_scales
 
 
-def _run_conv(emit: Emitter, layer: Layer, source: Tensor, target: Tensor) -> None:
-    batch, size = source.shape[0], None
+def _with_residual(emit: Emitter, layer: Layer, node: Node[Any], addition: Binary) -> Layer:
+    result, residual, output = node.op.layers[-1].output, node.inputs[-1], node.output.type
+    shape = result.shape if residual.size == result.size else residual.shape
+    scales = [t.type.scale / output.scale for t in (result, residual) if output.is_quantized]
+    image = Image.of(emit, residual, shape)
+    return replace(layer, residual=Residual(image, bounds(addition.clamp, output), *scales))
+
+
+def _run_conv(emit: Emitter, layer: Layer, source: Image, target: Image) -> None:
     if layer.rows == layer.columns == Window():  # Pixels are then just the rows of a matrix.
-        batch, size = 1, (math.prod(source.shape[:3]), 1)
-    run_gemms(emit, Image.of(emit, source, size), [(layer, Image.of(emit, target, size))], batch)
+        source, target = source.as_matrix(), target.as_matrix()
+        if layer.residual is not None:
+            matrix = layer.residual.image.as_matrix()
+            layer = replace(layer, residual=layer.residual._replace(image=matrix))
+    run_gemms(emit, source, [(layer, target)])
 
 
-@emits(Conv)
-def _conv(emit: Emitter, node: Node[Conv]) -> None:
-    _run_conv(emit, Layer.of(emit, node), node.inputs[0], node.output)
+def _as_groups(depthwise: Layer, groups: int) -> Layer:
+    outputs = depthwise.outputs // groups
+    strides = depthwise.strides._replace(group_stride=outputs)
+    return replace(depthwise, groups=groups, outputs=outputs, strides=strides)
 
 
-@emits(DepthwiseConv)
-def _depthwise(emit: Emitter, node: Node[DepthwiseConv]) -> None:
-    layer, source = Layer.of(emit, node), node.inputs[0]
-    batch, height, width, channels = source.shape
-    if channels == 1 or (
-        layer.quantized and layer.taps > ffi.integer_const("NK_MAX_DEPTHWISE_I8_TAPS")
-    ):
-        outputs = layer.outputs // channels
-        strides = layer.strides._replace(group_stride=outputs)
-        layer = replace(layer, groups=channels, outputs=outputs, strides=strides)
-        _run_conv(emit, layer, source, node.output)
+@emits(Conv, DepthwiseConv, Chain)
+def _convolve(emit: Emitter, node: Node[Any]) -> None:
+    chain = chain_of(node)
+    assert chain is not None
+    nodes = chain.layers
+    layers = [Layer.of(emit, each) for each in nodes]
+    if chain.addition is not None:
+        layers[-1] = _with_residual(emit, layers[-1], node, chain.addition)
+    source = Image.of(emit, node.inputs[0])
+    target = Image.of(emit, node.output, nodes[-1].output.shape)
+
+    middle = next((i for i, each in enumerate(nodes) if suits_depthwise_kernel(each)), None)
+    if middle is None:
+        is_depthwise = isinstance(nodes[0].op, DepthwiseConv)
+        layer = _as_groups(layers[0], source.channels) if is_depthwise else layers[0]
+        _run_conv(emit, layer, source, target)
         return
-    images = Image.of(emit, source), Image.of(emit, node.output)
-    block = Block(None, layer, None, batch, images[0], (height, width), images[1])
-    run_block(emit, block, choose_cut(emit, block))
+
+    head = layers[0] if middle > 0 else None
+    tail = layers[-1] if middle < len(layers) - 1 else None
+    _, height, width, _ = nodes[middle].inputs[0].shape
+    block = Block(head, layers[middle], tail, source, (height, width), target)
+    cut = choose_cut(emit, block)
+    if tail is not None:
+        # Without its tail a block can be cut by channels, which suits wide layers on small images.
+        between = Image.of(emit, nodes[middle].output)
+        front = replace(block, tail=None, target=between)
+        front_cut = choose_cut(emit, front)
+        if front_cut.grid.cycles + separate_cycles(emit, tail, between, target) < cut.grid.cycles:
+            run_block(emit, front, front_cut)
+            _run_conv(emit, tail, between, target)
+            return
+    run_block(emit, block, cut)
 
 
 def _phase(window: Window, phase: int) -> tuple[Window, int]:
@@ -71,7 +101,7 @@ def _transposed(emit: Emitter, node: Node[TransposedConv]) -> None:
         )
         view = target.every(range(y, target.height, down), range(x, target.width, across))
         phases.append((replace(layer, rows=rows, columns=columns, strides=taps), view))
-    run_gemms(emit, Image.of(emit, node.inputs[0]), phases, node.output.shape[0])
+    run_gemms(emit, Image.of(emit, node.inputs[0]), phases)
 
 
 @emits(MatMul)
@@ -99,6 +129,6 @@ def _matmul(emit: Emitter, node: Node[MatMul]) -> None:
         bounds=bounds(Clamp(), output.type),
     )
     packed = gemm.pack(emit, replace(layer, groups=count))
-    source, target = Image.of(emit, a, (rows, 1)), Image.of(emit, output, (rows, 1))
+    source, target = (Image.of(emit, x, (count, rows, 1, x.shape[-1])) for x in (a, output))
     each = gemm.Packed(packed, packed.buffer.size // count)
-    run_gemms(emit, source, [(layer, target)], count, each)
+    run_gemms(emit, source, [(layer, target)], each)

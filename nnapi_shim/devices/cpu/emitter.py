@@ -54,7 +54,7 @@ class Emitter:
     """Collects the steps of one plan."""
 
     def __init__(
-        self, isa: Isa, threads: int, fuse: Callable[[Graph[Primitive], Isa], Graph[Primitive]]
+        self, isa: Isa, threads: int, fuse: Callable[[Graph[Primitive]], Graph[Primitive]]
     ) -> None:
         self.isa = isa
         self.threads = threads
@@ -183,7 +183,7 @@ class Emitter:
         self, graph: Graph[Primitive], inputs: Sequence[Ref | None], outputs: Sequence[Ref | None]
     ) -> None:
         """Emits a graph that reads and writes the given places, which must not overlap."""
-        graph = self._fuse(graph, self.isa)
+        graph = self._fuse(graph)
         self._refs.update((t, ref) for t, ref in zip(graph.inputs, inputs, strict=True) if ref)
         producers = graph.producers()
         for tensor, place in zip(graph.outputs, outputs, strict=True):

@@ -9,7 +9,7 @@ rows that the next band needs again, so only the first band of a tile computes a
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from nnapi_shim._enums import Format
@@ -38,13 +38,9 @@ class Block:
     head: Layer | None
     middle: Layer
     tail: Layer | None
-    batch: int
     source: Image
     inner_size: tuple[int, int]  # Of the image that the depthwise layer reads.
     target: Image
-
-    def without_tail(self, target: Image) -> Block:
-        return replace(self, tail=None, target=target)
 
     def has_ring(self, m: Machine) -> bool:
         """Unless the depthwise kernel can read the source where it is."""
@@ -87,7 +83,7 @@ def choose_cut(emit: Emitter, block: Block) -> Cut:
     source_size = block.source.height * block.source.row_stride if block.head else 0
     per_row_cut = inner_row * halo + filters / FAR_BYTES_PER_CYCLE
     work = Work(target.height, units, cycles, per_row_cut, source_size / FAR_BYTES_PER_CYCLE)
-    grid = choose_grid(emit, work, block.batch, slices)
+    grid = choose_grid(emit, work, block.target.batch, slices)
 
     spare = room * grid.channel_parts - filters - ring_row * halo
     band = max(spare // max(ring_row * window.stride + band_row, 1), least_rows)
@@ -152,7 +148,7 @@ def run_block(emit: Emitter, block: Block, cut: Cut) -> None:
     emit.run_tiles(
         [
             pipeline.tile(image, rows, channels)
-            for image in range(block.batch)
+            for image in range(block.target.batch)
             for rows in split(block.target.height, cut.grid.row_parts)
             for channels in slices
         ]

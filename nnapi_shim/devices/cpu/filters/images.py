@@ -8,7 +8,7 @@ from nnapi_shim._enums import Format
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.filters.machine import machine
 from nnapi_shim.devices.steps import KernelCall, Ref, params
-from nnapi_shim.graph import Tensor
+from nnapi_shim.graph import Shape, Tensor
 
 _FORMATS = {"float32": Format.FLOAT32, "int32": Format.INT32, "int8": Format.INT8}
 _WORD = 4
@@ -25,20 +25,19 @@ class Image(NamedTuple):
     channels: int
     pixel_stride: int
     row_stride: int
+    batch: int = 1
     image_stride: int = 0
     # Set in scratch, which holds only some rows and channels: row y lies where y % period would.
     # With a period of 1 it holds the rows of the current call.
     period: int = 0
 
     @staticmethod
-    def of(emit: Emitter, tensor: Tensor, size: tuple[int, int] | None = None) -> Image:
-        """An NHWC tensor, or any tensor as images of `size` with its last axis for channels."""
-        height, width = size or tensor.shape[1:3]
-        channels = tensor.shape[-1]
+    def of(emit: Emitter, tensor: Tensor, shape: Shape | None = None) -> Image:
+        """A tensor that is NHWC, or is taken to have such a shape."""
+        batch, height, width, channels = shape or tensor.shape
         pixel = channels * tensor.dtype.itemsize
-        strides = pixel, pixel * width, pixel * width * height
-        format, zero_point = _FORMATS[tensor.dtype.name], tensor.type.zero_point
-        return Image(emit.ref(tensor), format, zero_point, height, width, channels, *strides)
+        layout = height, width, channels, pixel, pixel * width, batch, pixel * width * height
+        return Image(emit.ref(tensor), _FORMATS[tensor.dtype.name], tensor.type.zero_point, *layout)
 
     @property
     def quantized(self) -> bool:
@@ -58,6 +57,11 @@ class Image(NamedTuple):
         if not self.period:
             return self.ref.plus(image * self.image_stride) if image else self.ref
         return self.ref.plus((row % self.period - row) * self.row_stride - channel * _WORD)
+
+    def as_matrix(self) -> Image:
+        """Evenly spaced pixels as one column."""
+        height = self.batch * self.height * self.width
+        return self._replace(batch=1, height=height, width=1, row_stride=self.pixel_stride)
 
     def every(self, rows: range, columns: range) -> Image:
         """A view of some rows and columns."""
@@ -84,7 +88,9 @@ def in_scratch(
     pixel = channels * machine(emit.isa).element_size(format)
     ref = emit.scratch(rows * width * pixel + _WORD)
     period = rows if ring else 1
-    return Image(ref, format, zero_point, height, width, channels, pixel, width * pixel, 0, period)
+    return Image(
+        ref, format, zero_point, height, width, channels, pixel, width * pixel, period=period
+    )
 
 
 def pixels(rows: range, width: int) -> range:

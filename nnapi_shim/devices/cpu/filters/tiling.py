@@ -7,10 +7,12 @@ from nnapi_shim.devices.cpu.emitter import Emitter, split
 from nnapi_shim.devices.cpu.filters import gemm
 from nnapi_shim.devices.cpu.filters.images import Image
 from nnapi_shim.devices.cpu.filters.layers import Layer
-from nnapi_shim.devices.cpu.filters.machine import ceil_div, machine
+from nnapi_shim.devices.cpu.filters.machine import Machine, ceil_div, machine
 
 # What a core reads in a cycle from beyond its own cache.
 FAR_BYTES_PER_CYCLE = 12
+# What it costs the threads to meet and start again.
+STEP_CYCLES = 2000
 
 
 class Work(NamedTuple):
@@ -31,7 +33,7 @@ class Grid(NamedTuple):
 
 def choose_grid(emit: Emitter, work: Work, batch: int, least_slices: int = 1) -> Grid:
     """The quickest cut. Among near equals it is the finest, which forgives a slow thread."""
-    most = max(ceil_div(emit.tile_count(work.cycles * batch), batch), 1)
+    most = max(ceil_div(emit.tile_count((work.cycles + work.per_row_cut) * batch), batch), 1)
     grids = []
     for rows in range(1, min(most, work.height) + 1):
         for wanted in {1, ceil_div(min(most, emit.threads), rows), most // rows}:
@@ -54,22 +56,35 @@ def bands(rows: range, most: int) -> list[range]:
     return [rows[part.start : part.stop] for part in parts if part]
 
 
+def _gemm_work(m: Machine, source: Image, outputs: Sequence[tuple[Layer, Image]]) -> Work:
+    layer, _ = outputs[0]
+    reading = sum(gemm.filter_size(each, m) for each, _ in outputs) / FAR_BYTES_PER_CYCLE
+    cycles = sum(gemm.pixel_cycles(each, m) * to.height * to.width for each, to in outputs)
+    return Work(
+        height=max(to.height for _, to in outputs),
+        slices=layer.groups * ceil_div(layer.outputs, m.panel),
+        cycles=cycles,
+        per_row_cut=reading,
+        per_channel_cut=source.height * source.row_stride / FAR_BYTES_PER_CYCLE,
+    )
+
+
+def separate_cycles(emit: Emitter, pointwise: Layer, source: Image, target: Image) -> float:
+    """Of a layer as a step of its own, whose source is stored for it and then fetched."""
+    work = _gemm_work(machine(emit.isa), source.as_matrix(), [(pointwise, target.as_matrix())])
+    return choose_grid(emit, work, 1).cycles + work.per_channel_cut / emit.threads + STEP_CYCLES
+
+
 def run_gemms(
     emit: Emitter,
     source: Image,
     outputs: Sequence[tuple[Layer, Image]],
-    batch: int = 1,
     packed: gemm.Packed | None = None,
 ) -> None:
     """One step of layers that read the same rows of a source and have the same channels."""
-    m = machine(emit.isa)
-    layer, target = outputs[0]
-    height = max(image.height for _, image in outputs)
-    reading = sum(gemm.filter_size(each, m) for each, _ in outputs) / FAR_BYTES_PER_CYCLE
-    cycles = sum(gemm.pixel_cycles(each, m) * to.height * to.width for each, to in outputs)
-    panels = layer.groups * ceil_div(layer.outputs, m.panel)
-    input_size = source.height * source.row_stride
-    work = Work(height, panels, max(cycles, reading), reading, input_size / FAR_BYTES_PER_CYCLE)
+    m, (layer, target) = machine(emit.isa), outputs[0]
+    work = _gemm_work(m, source, outputs)
+    height, panels, batch = work.height, work.slices, source.batch
     grid = choose_grid(emit, work, batch)
 
     band = ceil_div(height, grid.row_parts)
