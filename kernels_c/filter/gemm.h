@@ -7,13 +7,14 @@
 #include "kernels_c/filter/panels.h"
 
 // A lone pixel needs this many sums to hide the latency of adding to them.
-enum { LONE_VECTORS = 8, LONE_PANELS = LONE_VECTORS / NK_PANEL_VECTORS, MAX_STRIP = 128 };
+enum { LONE_VECTORS = 8, MAX_STRIP = 128 };
 
 // Some pixels on their way through a panel.
 typedef struct {
   const nk_gemm_params* params;
   const char* const* inputs;
   const int32_t* pixel_biases;  // Or NULL.
+  int64_t group_offset;         // Of the inputs.
   const char* panel;
   int64_t panel_size, run_size;
 } product;
@@ -46,7 +47,7 @@ NK_INLINE void multiply_tile(const product* t, char* output, int64_t stride, con
 
   for (int64_t row = 0; row < p->run_rows; row++) {
     for (int64_t column = 0; column < p->run_columns; column++) {
-      int64_t offset = nk_offset(p->run_strides, row, column);
+      int64_t offset = t->group_offset + nk_offset(p->run_strides, row, column);
       const int64_t end = offset + t->run_size;
       do {
         line += line_size;
@@ -111,60 +112,68 @@ NK_INLINE int32_t pixel_bias(const nk_gemm_params* p, const char* input) {
   return (int32_t)(sum * -nk_weight_zero(p->filter_zero_point));
 }
 
-// Takes `count` pixels, evenly spaced in the output, through the panels [panel, end) of a group.
-static void multiply_strip(const nk_gemm_params* p, void* const* args, int64_t first_pixel,
-                           int64_t count, int64_t group, int64_t panel, int64_t end) {
-  const int64_t y = first_pixel / p->width, x = first_pixel % p->width;
+// Pixels that are evenly spaced in the output.
+typedef struct {
+  int64_t y, x, count;
   const char* inputs[MAX_STRIP];
-  const char* row = args[NK_ARG_INPUT];
-  row += group * p->input_group_stride + y * p->input_strides.row_stride;
-  for (int64_t i = 0, column = x; i < count; i++) {
-    inputs[i] = row + column * p->input_strides.pixel_stride;
-    if (++column == p->width) column = 0, row += p->input_strides.row_stride;
-  }
-  int32_t biases[MAX_STRIP];
-  const bool biased = DEPTH > 1 && nk_weight_zero(p->filter_zero_point) != 0;
-  for (int64_t i = 0; biased && i < count; i++) biases[i] = pixel_bias(p, inputs[i]);
+} strip;
 
+// Takes a strip through the outputs [first, end) of a group.
+static void multiply_strip(const nk_gemm_params* p, void* const* args, const strip* s,
+                           int64_t group, int64_t first, int64_t end) {
   const int64_t run_size = nk_ceil_div(p->run_length, DEPTH) * 4;
   const int64_t output_size = 4 + p->run_rows * p->run_columns * run_size;
-  product t = {.params = p, .panel_size = NK_PANEL * output_size, .run_size = run_size};
+  product t = {.params = p,
+               .group_offset = group * p->input_group_stride,
+               .panel_size = NK_PANEL * output_size,
+               .run_size = run_size};
+  int32_t biases[MAX_STRIP];
+  const bool biased = DEPTH > 1 && nk_weight_zero(p->filter_zero_point) != 0;
+  for (int64_t i = 0; biased && i < s->count; i++) {
+    biases[i] = pixel_bias(p, s->inputs[i] + t.group_offset);
+  }
+
   nk_sink sink;
-  while (panel < end) {
-    const int64_t first = panel * NK_PANEL, left = nk_min(p->outputs, end * NK_PANEL) - first;
-    const int panels = count == 1 && left >= LONE_PANELS * NK_PANEL ? LONE_PANELS : 1;
-    const int64_t channels = nk_min(left, panels * NK_PANEL);
+  for (int64_t channels; first < end; first += channels) {
+    const bool lone = s->count == 1 && end - first >= LONE_VECTORS * NK_LANES;
+    channels = lone ? LONE_VECTORS * NK_LANES : nk_min(end - first, NK_PANEL);
     const int64_t vectors = nk_ceil_div(channels, NK_LANES);
     const int64_t most = vectors == NK_PANEL_VECTORS ? NK_PANEL_PIXELS : NK_TILE_PIXELS;
     const int64_t offset =
         group * p->output_group_stride + first * nk_format_size(p->epilogue.format);
-    const nk_span span = {y, x, 1, group * p->outputs + first, channels, offset};
+    const nk_span span = {s->y, s->x, 1, group * p->outputs + first, channels, offset};
     t.panel = args[NK_ARG_FILTER];
     t.panel += (group * nk_whole_vectors(p->outputs) + first) * output_size;
     nk_sink_open(&sink, &p->epilogue, args, span);
-    for (int64_t i = 0, pixels; i < count; i += pixels) {
-      pixels = nk_next_part(count - i, most);
-      t.inputs = inputs + i;
+    for (int64_t i = 0, pixels; i < s->count; i += pixels) {
+      pixels = nk_next_part(s->count - i, most);
+      t.inputs = s->inputs + i;
       t.pixel_biases = biased ? biases + i : NULL;
       tiles[vectors][pixels](&t, nk_sink_take(&sink, pixels), sink.stride);
     }
     nk_sink_close(&sink);
-    panel += panels;
   }
 }
 
 NK_INLINE nk_status multiply(const nk_gemm_params* p, void* const* args, nk_range range) {
   const nk_strides strides = p->epilogue.strides;
   const bool rows_adjoin = strides.row_stride == p->width * strides.pixel_stride;
-  const int64_t panels = nk_ceil_div(p->outputs, NK_PANEL);
-  for (int64_t group = range.channel_begin / panels; group * panels < range.channel_end; group++) {
-    const int64_t begin = nk_max(range.channel_begin - group * panels, 0);
-    const int64_t end = nk_min(range.channel_end - group * panels, panels);
-    for (int64_t pixel = range.row_begin, count; pixel < range.row_end; pixel += count) {
-      count = range.row_end - pixel;
-      if (!rows_adjoin) count = nk_min(count, p->width - pixel % p->width);
-      count = nk_next_part(count, nk_min(p->strip, MAX_STRIP));
-      multiply_strip(p, args, pixel, count, group, begin, end);
+  const int64_t panels = nk_ceil_div(p->outputs, NK_PANEL),
+                first_group = range.channel_begin / panels;
+  int64_t y = range.row_begin / p->width, x = range.row_begin % p->width;
+  strip s;
+  for (int64_t left = range.row_end - range.row_begin; left > 0; left -= s.count) {
+    s.y = y, s.x = x;
+    s.count = rows_adjoin ? left : nk_min(left, p->width - x);
+    s.count = nk_next_part(s.count, nk_min(p->strip, MAX_STRIP));
+    for (int64_t i = 0; i < s.count; i++) {
+      s.inputs[i] = (const char*)args[NK_ARG_INPUT] + nk_offset(p->input_strides, y, x);
+      if (++x == p->width) x = 0, y++;
+    }
+    for (int64_t group = first_group; group * panels < range.channel_end; group++) {
+      const int64_t first = nk_max(range.channel_begin - group * panels, 0) * NK_PANEL;
+      const int64_t end = nk_min((range.channel_end - group * panels) * NK_PANEL, p->outputs);
+      multiply_strip(p, args, &s, group, first, end);
     }
   }
   return NK_STATUS_OK;

@@ -4,7 +4,7 @@
 
 // Writes one output's words, `line_size` apart, and returns the sum of its int8 weights.
 NK_INLINE uint32_t pack_output(const nk_pack_params* p, const void* filter, int64_t start, char* to,
-                               int64_t line_size, nk_format format) {
+                               int64_t line_size, nk_format format, bool wide) {
   const int depth = format == NK_FORMAT_OPERAND ? NK_DOT_DEPTH : 1;
   const nk_pack_params f = *p;
   uint32_t sum = 0;
@@ -16,7 +16,8 @@ NK_INLINE uint32_t pack_output(const nk_pack_params* p, const void* filter, int6
         if (format == NK_FORMAT_FLOAT32) {
           *(float*)to = ((const float*)filter)[at];
         } else {
-          const int32_t steps = ((const int8_t*)filter)[at] - f.zero_point;
+          const int32_t stored = wide ? ((const int16_t*)filter)[at] : ((const int8_t*)filter)[at];
+          const int32_t steps = stored - f.zero_point;
           sum += steps;
           if (format == NK_FORMAT_CENTERED) *(float*)to = (float)steps;
           if (depth > 1)
@@ -32,7 +33,7 @@ NK_INLINE uint32_t pack_output(const nk_pack_params* p, const void* filter, int6
 }
 
 NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range range,
-                         int64_t panel_width, nk_format format) {
+                         int64_t panel_width, nk_format format, bool wide) {
   const uint32_t* biases = args[1];
   const int depth = format == NK_FORMAT_OPERAND ? NK_DOT_DEPTH : 1;
   const int64_t runs = p->rows * p->columns / p->run_columns;
@@ -48,7 +49,7 @@ NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range ra
       for (int64_t i = 0; i < nk_min(p->outputs - first, width); i++) {
         const int64_t start = p->start + group * p->group_stride + (first + i) * p->output_stride;
         const uint32_t sum =
-            pack_output(p, args[0], start, panel + 4 * (width + i), 4 * width, format);
+            pack_output(p, args[0], start, panel + 4 * (width + i), 4 * width, format, wide);
         uint32_t bias = 0;
         if (biases != NULL) memcpy(&bias, biases + group * p->outputs + first + i, sizeof bias);
         bias -= input_zero * sum;
@@ -59,17 +60,13 @@ NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range ra
   return NK_STATUS_OK;
 }
 
-NK_KERNEL(pack_gemm_f32, nk_pack_params) {
-  return pack(p, args, range, NK_PANEL, NK_FORMAT_FLOAT32);
-}
-NK_KERNEL(pack_gemm_i8, nk_pack_params) {
-  return pack(p, args, range, NK_PANEL, NK_FORMAT_OPERAND);
-}
+#define PACKING(name, ...) \
+  NK_KERNEL(name, nk_pack_params) { return pack(p, args, range, __VA_ARGS__); }
 
-NK_KERNEL(pack_depthwise_f32, nk_pack_params) {
-  return pack(p, args, range, NK_LANES, NK_FORMAT_FLOAT32);
-}
-
-NK_KERNEL(pack_depthwise_i8, nk_pack_params) {
-  return pack(p, args, range, NK_LANES, NK_FORMAT_CENTERED);
-}
+PACKING(pack_gemm_f32, NK_PANEL, NK_FORMAT_FLOAT32, false)
+PACKING(pack_gemm_i8, NK_PANEL, NK_FORMAT_OPERAND, false)
+PACKING(pack_depthwise_f32, NK_LANES, NK_FORMAT_FLOAT32, false)
+PACKING(pack_depthwise_i8, NK_LANES, NK_FORMAT_CENTERED, false)
+#if NK_DOT_DEPTH == 2
+PACKING(pack_gemm_i16, NK_PANEL, NK_FORMAT_OPERAND, true)
+#endif

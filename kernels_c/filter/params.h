@@ -56,8 +56,8 @@ typedef struct {
   int64_t top, left, band_width, band_pixel_stride;
 } nk_stage_params;
 
-// pack_gemm_f32, pack_gemm_i8, pack_depthwise_f32, pack_depthwise_i8: (filter, bias?) -> packed.
-// Rows are groups and channels are panels.
+// pack_gemm_{f32,i8,i16} and pack_depthwise_{f32,i8}: (filter, bias?) -> packed. An int16 filter is
+// for gemm_i8, where a weight is that wide. Rows are groups and channels are panels.
 //
 // A panel holds the outputs of one register tile, the last one of a group only as many vectors as
 // it needs. It is a line of biases and then a line for each 32-bit word of each run of inputs.
@@ -98,6 +98,20 @@ typedef struct {
   int64_t ring_rows;  // Input row y lies where row y % ring_rows would.
   nk_epilogue epilogue;
 } nk_depthwise_params;
+
+// Winograd's 3x3 convolution: F(4x4) in float32, and the exact F(2x2) in int8 where an operand has
+// 16 bits. Rows are tiles, counted through the whole batch. Their points lie in scratch that
+// begins with the call's first tile and channel, and has room for whole vectors.
+//   winograd_input(input) -> points                          every channel
+//   winograd_output(points, bias, scales?, residual?) -> output
+typedef struct {
+  int64_t height, width, channels;  // Of the image read or written.
+  int64_t tile_rows, tile_columns;
+  int64_t point_stride, tile_stride;
+  int64_t top, left;  // The input's padding.
+  // The input has only its format, strides and zero point.
+  nk_epilogue image;
+} nk_winograd_params;
 
 // matmul_i32(a, b) -> output. Rows are those of all the matrices. Sums wrap around.
 typedef struct {

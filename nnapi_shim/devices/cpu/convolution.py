@@ -5,10 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
-from nnapi_shim.devices.cpu.filters import gemm
+from nnapi_shim.devices.cpu.filters import gemm, winograd
 from nnapi_shim.devices.cpu.filters.blocks import Block, choose_cut, run_block
 from nnapi_shim.devices.cpu.filters.images import Image
-from nnapi_shim.devices.cpu.filters.layers import FilterStrides, Layer, Residual, bounds
+from nnapi_shim.devices.cpu.filters.layers import (
+    FilterStrides,
+    Layer,
+    Residual,
+    bounds,
+    element_name,
+)
 from nnapi_shim.devices.cpu.filters.tiling import run_gemms, separate_cycles
 from nnapi_shim.devices.cpu.fusions import Chain, chain_of, suits_depthwise_kernel
 from nnapi_shim.devices.steps import params
@@ -57,7 +63,11 @@ def _convolve(emit: Emitter, node: Node[Any]) -> None:
     if middle is None:
         is_depthwise = isinstance(nodes[0].op, DepthwiseConv)
         layer = _as_groups(layers[0], source.channels) if is_depthwise else layers[0]
-        _run_conv(emit, layer, source, target)
+        weights = nodes[0].inputs[1].value
+        if weights is not None and winograd.pays(emit, layer, weights, target):
+            winograd.run(emit, layer, weights, source, target)
+        else:
+            _run_conv(emit, layer, source, target)
         return
 
     head = layers[0] if middle > 0 else None
@@ -122,7 +132,7 @@ def _matmul(emit: Emitter, node: Node[MatMul]) -> None:
         strides=FilterStrides(depth * columns, across, 0, 0, down),
         inputs=depth,
         outputs=columns,
-        quantized=quantized,
+        element=element_name(b),
         input_zero_point=a.type.zero_point,
         zero_point=b.type.zero_point,
         scales=accumulator_scales(a.type, b.type, output.type) if quantized else None,

@@ -6,7 +6,7 @@ from nnapi_shim._enums import Format
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.filters import gemm
 from nnapi_shim.devices.cpu.filters.images import Image
-from nnapi_shim.devices.cpu.filters.layers import FilterStrides, Layer, Residual
+from nnapi_shim.devices.cpu.filters.layers import FilterStrides, Layer, Residual, element_name
 from nnapi_shim.devices.cpu.filters.machine import ceil_div, machine
 from nnapi_shim.devices.cpu.filters.tiling import run_gemms
 from nnapi_shim.devices.steps import KernelCall, Ref
@@ -31,7 +31,7 @@ class Dense:
             strides=FilterStrides(0, inputs, 0, 0, 1),
             inputs=inputs,
             outputs=outputs,
-            quantized=not weights.type.is_float,
+            element=element_name(weights),
             input_zero_point=input_zero_point,
             zero_point=weights.type.zero_point,
         )

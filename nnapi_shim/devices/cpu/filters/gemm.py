@@ -94,14 +94,16 @@ class Gemm:
             "nk_gemm_params",
             width=target.width,
             # Scratch has room for whole vectors, which spares the epilogue a partial one.
-            outputs=m.padded(layer.outputs) if target.period else layer.outputs,
+            outputs=m.padded(layer.outputs)
+            if target.period or target.group_stride
+            else layer.outputs,
             run_rows=rows.size if layer.inputs else 0,
             run_columns=columns.size // run_columns,
             run_length=layer.inputs * run_columns,
             input_strides=(row_step, pixel_step),
             run_strides=(source.row_stride * rows.dilation, source.pixel_stride * columns.dilation),
-            input_group_stride=input_size,
-            output_group_stride=output_size,
+            input_group_stride=source.group_stride or input_size,
+            output_group_stride=target.group_stride or output_size,
             filter_zero_point=layer.zero_point,
             strip=48 if filter_size(layer, m) <= _SMALL_FILTER else 96,
             epilogue=layer.epilogue(target),

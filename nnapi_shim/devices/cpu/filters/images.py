@@ -30,6 +30,8 @@ class Image(NamedTuple):
     # Set in scratch, which holds only some rows and channels: row y lies where y % period would.
     # With a period of 1 it holds the rows of the current call.
     period: int = 0
+    # Set where each group of a layer has a plane of its own, with room for whole vectors.
+    group_stride: int = 0
 
     @staticmethod
     def of(emit: Emitter, tensor: Tensor, shape: Shape | None = None) -> Image:

@@ -12,7 +12,7 @@ from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.filters.images import Image
 from nnapi_shim.devices.cpu.filters.machine import Machine, ceil_div, machine
 from nnapi_shim.devices.steps import Ref, params
-from nnapi_shim.graph import Array, Node, TensorType
+from nnapi_shim.graph import Array, Node, Tensor, TensorType
 from nnapi_shim.graph.canonical import Clamp, Window
 from nnapi_shim.graph.canonical.convolution import Convolution, DepthwiseConv
 from nnapi_shim.ops.quantization import accumulator_scales, stored_bounds
@@ -38,6 +38,10 @@ class Residual(NamedTuple):
     scale: float = 1.0
 
 
+def element_name(weights: Tensor) -> str:
+    return f"{weights.dtype.kind}{8 * weights.dtype.itemsize}"
+
+
 def bounds(clamp: Clamp, of: TensorType) -> tuple[float, float]:
     """A clamp as an epilogue takes it."""
     if not of.is_quantized:
@@ -56,7 +60,7 @@ class Layer:
     groups: int = 1
     rows: Window = field(default_factory=Window)
     columns: Window = field(default_factory=Window)
-    quantized: bool = False
+    element: str = "f32"  # Of the filter, as the packing kernels name it.
     input_zero_point: int = 0
     zero_point: int = 0
     scales: Array | None = None  # That requantise the sums.
@@ -87,12 +91,16 @@ class Layer:
             groups=groups,
             rows=op.rows,
             columns=op.columns,
-            quantized=image.type.is_quantized,
+            element=element_name(weights),
             input_zero_point=image.type.zero_point,
             zero_point=weights.type.zero_point,
             scales=scales,
             bounds=bounds(op.clamp, output),
         )
+
+    @property
+    def quantized(self) -> bool:
+        return self.element != "f32"
 
     @property
     def taps(self) -> int:
@@ -117,7 +125,7 @@ class Layer:
             **self.strides._asdict(),
         )
         return emit.prepare(
-            f"pack_{kernel}_{'i8' if self.quantized else 'f32'}",
+            f"pack_{kernel}_{self.element}",
             layout,
             [self.weights, self.bias],
             4 * self.groups * machine(emit.isa).padded(self.outputs) * (1 + words),
@@ -148,4 +156,4 @@ class Layer:
 
     def finishing_cycles(self, m: Machine) -> float:
         """Of one pixel's epilogue."""
-        return self.groups * m.vectors(self.outputs) * (4.0 if self.quantized else 1.0)
+        return self.groups * m.vectors(self.outputs) * (1.0 if self.scales is None else 4.0)

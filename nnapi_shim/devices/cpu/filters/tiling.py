@@ -50,9 +50,9 @@ def choose_grid(emit: Emitter, work: Work, batch: int, least_slices: int = 1) ->
     return min(grids, key=lambda g: g.cycles * (1 + 0.06 / (g[0] * g[1] * tiles_per_thread + 1)))
 
 
-def bands(rows: range, most: int) -> list[range]:
+def bands(rows: range, most: int, multiple: int = 1) -> list[range]:
     """The fewest equal parts of at most `most` rows."""
-    parts = split(len(rows), ceil_div(len(rows), most))
+    parts = split(len(rows), ceil_div(len(rows), most), multiple)
     return [rows[part.start : part.stop] for part in parts if part]
 
 

@@ -1,0 +1,161 @@
+"""3x3 convolution with fewer multiplications: see `kernels_c/filter/winograd.simd.c`.
+
+Whether it is used depends on shapes and the instruction set alone, never on the thread count.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from nnapi_shim._enums import Format
+from nnapi_shim.devices.cpu.emitter import Emitter, split
+from nnapi_shim.devices.cpu.filters import gemm
+from nnapi_shim.devices.cpu.filters.images import Image
+from nnapi_shim.devices.cpu.filters.layers import FilterStrides, Layer
+from nnapi_shim.devices.cpu.filters.machine import Machine, ceil_div, machine
+from nnapi_shim.devices.cpu.filters.tiling import FAR_BYTES_PER_CYCLE, Work, bands, choose_grid
+from nnapi_shim.devices.steps import KernelCall, Ref, params
+from nnapi_shim.graph import Array
+
+# Tiles go through the GEMM in blocks of whole register tiles.
+_UNIT, _FEWEST_UNITS, _MOST_UNITS = 6, 3, 8
+_CACHE_LINE = 64
+
+
+class _Form(NamedTuple):
+    finite_points: tuple[float, ...]
+    filter_scale: int  # Along each axis.
+    transform_cycles: int  # Of a vector of a tile, in either direction.
+
+    @property
+    def across(self) -> int:
+        """The outputs along a tile's side."""
+        return len(self.finite_points) - 1
+
+    @property
+    def points(self) -> int:
+        return (self.across + 2) ** 2
+
+    def tiles(self, target: Image) -> tuple[int, int]:
+        return ceil_div(target.height, self.across), ceil_div(target.width, self.across)
+
+    def transform(self, weights: Array) -> Array:
+        """[O, 3, 3, C] becomes [O, points, C], with the points column by column."""
+        line = [
+            np.power(p, range(3)) / math.prod(p - q for q in self.finite_points if q != p)
+            for p in self.finite_points
+        ]
+        along = np.array([*line, [0, 0, 1]]) * self.filter_scale
+        both = np.einsum("ir,jc->jirc", along, along).reshape(-1, 9).astype(weights.dtype)
+        return np.asarray(both @ weights.reshape(len(weights), 9, -1))
+
+
+_FLOAT, _INTEGER = _Form((0, 0.625, -0.625, 1.5, -1.5), 1, 130), _Form((0, 1, -1), 2, 30)
+
+
+def _form(layer: Layer) -> _Form:
+    return _INTEGER if layer.quantized else _FLOAT
+
+
+def _products(layer: Layer, weights: Ref, outputs: range) -> Layer:
+    """The GEMM between the transforms, for some of the outputs."""
+    points, inputs = _form(layer).points, layer.inputs
+    return Layer(
+        weights=weights,
+        bias=None,
+        strides=FilterStrides(inputs, points * inputs, 0, 0, 1, outputs.start * points * inputs),
+        inputs=inputs,
+        outputs=len(outputs),
+        groups=points,
+        element="i16" if layer.quantized else "f32",
+    )
+
+
+def _work(m: Machine, layer: Layer, target: Image) -> Work:
+    form, products = _form(layer), _products(layer, layer.weights, range(layer.outputs))
+    tiles = target.batch * math.prod(form.tiles(target))
+    reading = tiles * m.vectors(layer.inputs) * form.transform_cycles
+    tile = gemm.pixel_cycles(products, m) + m.vectors(layer.outputs) * form.transform_cycles
+    tile += form.across**2 * layer.finishing_cycles(m)
+    fetching = gemm.filter_size(products, m) / FAR_BYTES_PER_CYCLE
+    panels = ceil_div(layer.outputs, m.panel)
+    return Work(ceil_div(tiles, _UNIT), panels, tiles * tile, fetching, reading)
+
+
+def pays(emit: Emitter, layer: Layer, weights: Array, target: Image) -> bool:
+    m = machine(emit.isa)
+    if layer.groups > 1 or any(window[:3] != (3, 1, 1) for window in (layer.rows, layer.columns)):
+        return False
+    if layer.quantized and (m.depth != 2 or 4 * 9 * layer.inputs * 255 * 255 >= 2**31):
+        return False  # Bytes cannot hold the points, or int32 four times the sum.
+    work = _work(m, layer, target)
+    direct = target.batch * target.height * target.width * gemm.pixel_cycles(layer, m)
+    # The larger filter costs memory too, so its fetching counts double.
+    quicker = work.cycles + work.per_channel_cut + 2 * work.per_row_cut < 0.85 * direct
+    return quicker and (layer.quantized or bool(np.isfinite(weights).all()))
+
+
+def _points_in_scratch(
+    emit: Emitter, format: Format, channels: int, tiles: int, points: int
+) -> Image:
+    """A matrix for each point, a cache line further apart than would make them share cache sets."""
+    m = machine(emit.isa)
+    stride = m.padded(channels) * m.element_size(format)
+    size = (ceil_div(tiles * stride, _CACHE_LINE) | 1) * _CACHE_LINE
+    ref = emit.scratch(points * size)
+    return Image(ref, format, 0, tiles, 1, channels, stride, stride, group_stride=size)
+
+
+def run(emit: Emitter, layer: Layer, weights: Array, source: Image, target: Image) -> None:
+    m, form = machine(emit.isa), _form(layer)
+    if layer.quantized:
+        transformed = form.transform(weights.astype(np.float32) - layer.zero_point).astype(np.int16)
+    else:
+        transformed = form.transform(weights.astype(np.float64)).astype(np.float32)
+    grid = choose_grid(emit, _work(m, layer, target), batch=1)
+    tile_rows, tile_columns = form.tiles(target)
+    parts = split(target.batch * tile_rows * tile_columns, grid.row_parts, _UNIT)
+    slices = split(layer.outputs, grid.channel_parts, m.panel)
+    widest = max(map(len, slices))
+
+    reads, writes = (Format.OPERAND, Format.INT32) if layer.quantized else (Format.FLOAT32,) * 2
+    unit_size = _UNIT * form.points * (layer.inputs * m.element_size(reads) + widest * 4)
+    block = _UNIT * min(max(m.cache // 3 // unit_size, _FEWEST_UNITS), _MOST_UNITS)
+    before = _points_in_scratch(emit, reads, layer.inputs, block, form.points)
+    after = _points_in_scratch(emit, writes, widest, block, form.points)
+
+    def layout(image: Image, points: Image, epilogue: object) -> bytes:
+        return params(
+            "nk_winograd_params",
+            height=image.height,
+            width=image.width,
+            channels=image.channels,
+            tile_rows=tile_rows,
+            tile_columns=tile_columns,
+            point_stride=points.group_stride,
+            tile_stride=points.pixel_stride,
+            top=layer.rows.before,
+            left=layer.columns.before,
+            image=epilogue,
+        )
+
+    stored = {"format": source.format, "strides": source.strides, "zero_point": source.zero_point}
+    begin = partial(KernelCall, "winograd_input", layout(source, before, stored))
+    end = partial(KernelCall, "winograd_output", layout(target, after, layer.epilogue(target)))
+    last_args = after.ref, layer.bias, layer.scale_table(emit), layer.residual_origin(0), target.ref
+    filters, tiles = emit.constant(transformed), []
+    for outputs in slices:
+        multiply = gemm.Gemm(emit, _products(layer, filters, outputs), before, after, block)
+        panels = range(form.points * ceil_div(len(outputs), m.panel))
+        for part in parts:
+            calls = []
+            for some in bands(part, block, _UNIT):
+                calls.append(begin((source.ref, before.ref), some))
+                calls += multiply.calls(0, range(len(some)), panels)
+                calls.append(end(last_args, some, outputs))
+            tiles.append(calls)
+    emit.run_tiles(tiles)

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from nnapi_shim._enums import Isa
+from nnapi_shim.devices import CpuDevice
+from tests.support.filters import FAMILIES, I32, NONE, RELU, SAME, VALID, Network
+from tests.support.graphs import ISAS, GraphBuilder, tensor_type
+
+
+def uses_winograd(g, y, isa=Isa.PORTABLE):
+    steps = CpuDevice(isa=isa).schedule(g.canonical(y), threads=1).steps
+    return any(call.kernel == "winograd_input" for step in steps for call in step.tiles[0])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("shape", "outputs", "padding"),
+    [
+        ((1, 30, 33, 32), 48, SAME),
+        ((3, 13, 10, 45), 139, VALID),
+        ((1, 11, 15, 64), 70, (3, 0, 2, 5)),
+    ],
+)
+def test_matches_the_reference(family, shape, outputs, padding):
+    g = Network(family)
+    y = g.conv(g.image(*shape), shape[3], outputs, 3, padding=padding, clamp=RELU)
+    has_wide_operands = [isa for isa in ISAS if isa <= Isa.AVX2]
+    assert all(
+        uses_winograd(g, y, isa) for isa in (ISAS if family == "float32" else has_wide_operands)
+    )
+    g.check(y)
+
+
+@pytest.mark.parametrize("family", ["float32", "int8"])
+def test_ends_in_a_residual(family):
+    g = Network(family)
+    x = g.image(2, 15, 18, 40)
+    y = g.add(g.conv(x, 40, 40, 3), x, RELU)
+    assert uses_winograd(g, y)
+    g.check(y, steps=1)
+
+
+@pytest.mark.parametrize(("inputs", "used"), [(917, True), (918, False)])
+def test_is_used_only_while_four_times_the_sum_fits(inputs, used):
+    g, code = GraphBuilder(), FAMILIES["uint8"]
+    x = g.input(code, (1, 12, 12, inputs), 1.0, 255, value=np.zeros((12, 12, inputs)))
+    weights = g.constant(code, (32, 3, 3, inputs), 1.0, 0, value=np.full((32, 9, inputs), 255))
+    bias = g.constant(I32, (32,), 1.0, value=9 * inputs * 255 * 255 + np.arange(32))
+    y = g.op("CONV_2D", x, weights, bias, VALID, 1, 1, NONE, out=tensor_type(code, None, 1.0, 0))
+    assert uses_winograd(g, y) == used
+    assert (g.check(y)[0] == np.arange(32)).all()
+
+
+def test_leaves_thin_layers_and_filters_given_at_run_time():
+    for g, inputs in ((Network("float32"), 3), (Network("float32", fed_filters=True), 32)):
+        assert not uses_winograd(g, g.conv(g.image(1, 32, 32, inputs), inputs, 32, 3))
