@@ -1,7 +1,9 @@
-# A *.simd.c file is compiled once for each instruction set, any other file once.
+# A *.simd.c file is compiled once for each instruction set, a *.amx.c file for AMX alone, and any
+# other file once.
 file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS *.c)
 file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS *.simd.c)
-list(FILTER plain_sources EXCLUDE REGEX "\\.simd\\.c$")
+file(GLOB_RECURSE amx_sources CONFIGURE_DEPENDS *.amx.c)
+list(FILTER plain_sources EXCLUDE REGEX "\\.(simd|amx)\\.c$")
 
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 
@@ -19,6 +21,7 @@ add_kernel_objects(kernels_portable "${plain_sources};${simd_sources}")
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set(avx2 -mavx2 -mfma -mf16c)
   add_kernel_objects(kernels_avx2 "${simd_sources}" -DNK_BUILD_AVX2 ${avx2})
-  add_kernel_objects(kernels_avx512 "${simd_sources}" -DNK_BUILD_AVX512 ${avx2}
-    -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  set(avx512 -DNK_BUILD_AVX512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  add_kernel_objects(kernels_avx512 "${simd_sources}" ${avx512})
+  add_kernel_objects(kernels_amx "${amx_sources}" -DNK_BUILD_AMX ${avx512} -mamx-tile -mamx-int8)
 endif()

@@ -35,7 +35,9 @@ const nk_kernel* nk_kernel_at(size_t index);
 
 const char* nk_status_text(nk_status status);
 
-#if defined(NK_BUILD_AVX512)
+#if defined(NK_BUILD_AMX)
+#define NK_THIS_ISA NK_ISA_AMX
+#elif defined(NK_BUILD_AVX512)
 #define NK_THIS_ISA NK_ISA_AVX512
 #elif defined(NK_BUILD_AVX2)
 #define NK_THIS_ISA NK_ISA_AVX2

@@ -6,6 +6,22 @@
 extern const nk_kernel* const __start_nk_kernels[];
 extern const nk_kernel* const __stop_nk_kernels[];
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// Linux saves the tile registers only for a process that has asked. It refuses one whose signal
+// stacks are too small to hold them.
+static bool may_use_amx(void) {
+  enum { AMX_TILE_AND_INT8 = 3 << 24, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+  unsigned eax, ebx, ecx, edx;
+  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) &&
+         (edx & AMX_TILE_AND_INT8) == AMX_TILE_AND_INT8 &&
+         syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+}
+#endif
+
 nk_isa nk_detect_isa(void) {
 #ifdef __x86_64__
   // The builtins also check that the operating system saves the wider registers.
@@ -14,7 +30,7 @@ nk_isa nk_detect_isa(void) {
     const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
                         __builtin_cpu_supports("avx512vnni");
-    return avx512 ? NK_ISA_AVX512 : NK_ISA_AVX2;
+    return !avx512 ? NK_ISA_AVX2 : may_use_amx() ? NK_ISA_AMX : NK_ISA_AVX512;
   }
 #endif
   return NK_ISA_PORTABLE;

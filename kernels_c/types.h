@@ -7,7 +7,7 @@
 #define NK_MAX_ARGS 32  // Of one kernel.
 
 // In order of preference. A kernel missing at one level is taken from the level below.
-typedef enum { NK_ISA_PORTABLE, NK_ISA_AVX2, NK_ISA_AVX512 } nk_isa;
+typedef enum { NK_ISA_PORTABLE, NK_ISA_AVX2, NK_ISA_AVX512, NK_ISA_AMX } nk_isa;
 
 // Only values met at run time can make a kernel fail.
 typedef enum {

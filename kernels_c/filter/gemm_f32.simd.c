@@ -12,5 +12,6 @@ NK_INLINE vf clamp_sums(vf sums, const nk_epilogue* e) {
 #include "kernels_c/filter/gemm.h"
 
 NK_TILED_KERNEL(gemm_f32, nk_gemm_params, NK_PANEL_PIXELS, NK_PANEL) {
-  return multiply(p, args, range);
+  nk_each_strip(p, args, range, multiply_strip);
+  return NK_STATUS_OK;
 }

@@ -11,5 +11,6 @@ NK_INLINE vi clamp_sums(vi sums, __attribute__((unused)) const nk_epilogue* e) {
 #include "kernels_c/filter/gemm.h"
 
 NK_TILED_KERNEL(gemm_i8, nk_gemm_params, NK_PANEL_PIXELS, NK_PANEL) {
-  return multiply(p, args, range);
+  nk_each_strip(p, args, range, multiply_strip);
+  return NK_STATUS_OK;
 }

@@ -36,8 +36,7 @@ NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range ra
                          int64_t panel_width, nk_format format, bool wide) {
   const uint32_t* biases = args[1];
   const int depth = format == NK_FORMAT_OPERAND ? NK_DOT_DEPTH : 1;
-  const int64_t runs = p->rows * p->columns / p->run_columns;
-  const int64_t output_size = 4 * (1 + runs * nk_ceil_div(p->run_columns * p->inputs, depth));
+  const int64_t output_size = 4 * p->lines;
   const int64_t padded_outputs = nk_whole_vectors(p->outputs);
   const uint32_t input_zero = depth > 1 ? nk_operand_zero(p->input_zero_point) : 0;
   for (int64_t group = range.row_begin; group < range.row_end; group++) {

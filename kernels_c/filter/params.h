@@ -63,6 +63,7 @@ typedef struct {
 // it needs. It is a line of biases and then a line for each 32-bit word of each run of inputs.
 typedef struct {
   int64_t outputs;  // Of a group.
+  int64_t lines;    // Of a panel, with any lines of zeros at its end.
   int64_t rows, columns, inputs;
   int64_t run_columns;  // 1, or all `columns` where the input has no gaps between them.
   // In elements of the filter.
@@ -70,13 +71,19 @@ typedef struct {
   int32_t input_zero_point, zero_point;
 } nk_pack_params;
 
+#define NK_MAX_STRIP 128
+
 // gemm_f32 and gemm_i8, with an epilogue. Rows are pixels; channels are panels, group by group.
 //
 // A pixel's inputs are a grid of runs, each `run_length` contiguous elements. gemm_i8 reads a run
 // in whole words, whose excess meets weights of zero.
+//
+// gemm_i8_amx has one more argument, scratch, and does not give INT32. Its lines after the biases
+// are a multiple of 16.
 typedef struct {
   int64_t width;
   int64_t outputs;  // Of a group.
+  int64_t lines;    // As packed.
   int64_t run_rows, run_columns, run_length;
   nk_strides input_strides;  // Between the first runs of neighbouring pixels.
   nk_strides run_strides;

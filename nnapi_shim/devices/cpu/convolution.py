@@ -140,5 +140,5 @@ def _matmul(emit: Emitter, node: Node[MatMul]) -> None:
     )
     packed = gemm.pack(emit, replace(layer, groups=count))
     source, target = (Image.of(emit, x, (count, rows, 1, x.shape[-1])) for x in (a, output))
-    each = gemm.Packed(packed, packed.buffer.size // count)
+    each = packed._replace(image_stride=packed.ref.buffer.size // count)
     run_gemms(emit, source, [(layer, target)], each)

@@ -35,7 +35,7 @@ class Dense:
             input_zero_point=input_zero_point,
             zero_point=weights.type.zero_point,
         )
-        self._packed = gemm.Packed(gemm.pack(emit, self._layer))
+        self._packed = gemm.pack(emit, self._layer)
         self.panel = machine(emit.isa).panel
 
     def run(

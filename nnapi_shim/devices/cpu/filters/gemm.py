@@ -7,16 +7,19 @@ from nnapi_shim._enums import Format
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.filters.images import Image, Staging, in_scratch, pixels
 from nnapi_shim.devices.cpu.filters.layers import Layer
-from nnapi_shim.devices.cpu.filters.machine import Machine, ceil_div, machine
+from nnapi_shim.devices.cpu.filters.machine import Machine, ceil_div, machine, round_up
 from nnapi_shim.devices.steps import KernelCall, Ref, params
 from nnapi_shim.graph.canonical import Window
 
 # A filter this small stays in the first-level cache, so the output is best written in order.
 _SMALL_FILTER = 16 << 10
+# The inputs that an AMX instruction takes, and the pixels of a block of them.
+_AMX_STEP, _AMX_BLOCK = 64, 32
 
 
 class Packed(NamedTuple):
     ref: Ref
+    lines: int
     image_stride: int = 0  # If each image has a filter of its own.
 
 
@@ -36,12 +39,19 @@ def filter_size(layer: Layer, m: Machine) -> int:
 
 def pixel_cycles(layer: Layer, m: Machine) -> float:
     products = layer.groups * m.vectors(layer.outputs) * _words(layer, m)
-    return products / 2 + layer.finishing_cycles(m)
+    return products / (8 if _suits_amx(layer, m) else 2) + layer.finishing_cycles(m)
 
 
-def pack(emit: Emitter, layer: Layer, run_columns: int = 1) -> Ref:
+def pack(emit: Emitter, layer: Layer, run_columns: int = 1, step: int = 1) -> Packed:
+    """A panel has a line of biases, and a multiple of `step` lines of weights."""
     m = machine(emit.isa)
-    return layer.pack(emit, "gemm", m.panel, m.depth if layer.quantized else 1, run_columns)
+    run = ceil_div(run_columns * layer.inputs, m.depth if layer.quantized else 1)
+    lines = 1 + round_up(layer.taps // run_columns * run, step)
+    return Packed(layer.pack(emit, "gemm", m.panel, lines, run_columns), lines)
+
+
+def _suits_amx(layer: Layer, m: Machine) -> bool:
+    return m.amx and layer.scales is not None and layer.taps * layer.inputs >= _AMX_STEP // 2
 
 
 def _skip_unread(window: Window, size: int) -> tuple[Window, range]:
@@ -88,7 +98,13 @@ class Gemm:
         row_step, pixel_step = source.row_stride * rows.stride, source.pixel_stride * columns.stride
         output_size = layer.outputs * m.element_size(target.format)
         self._kernel = "gemm_i8" if layer.quantized else "gemm_f32"
-        self._packed = packed or Packed(pack(emit, layer, run_columns))
+        self._scratch: tuple[Ref, ...] = ()
+        strip = 48 if filter_size(layer, m) <= _SMALL_FILTER else 96
+        if packed is None and _suits_amx(layer, m) and band * target.width > _AMX_BLOCK // 4:
+            self._kernel, strip = "gemm_i8_amx", 4 * _AMX_BLOCK
+            packed = pack(emit, layer, run_columns, _AMX_STEP // 4)
+            self._scratch = (emit.scratch(strip * (4 * packed.lines + 2 * _AMX_STEP)),)
+        self._packed = packed or pack(emit, layer, run_columns)
         self._scales = layer.scale_table(emit)
         self._params = params(
             "nk_gemm_params",
@@ -97,6 +113,7 @@ class Gemm:
             outputs=m.padded(layer.outputs)
             if target.period or target.group_stride
             else layer.outputs,
+            lines=self._packed.lines,
             run_rows=rows.size if layer.inputs else 0,
             run_columns=columns.size // run_columns,
             run_length=layer.inputs * run_columns,
@@ -105,7 +122,7 @@ class Gemm:
             input_group_stride=source.group_stride or input_size,
             output_group_stride=target.group_stride or output_size,
             filter_zero_point=layer.zero_point,
-            strip=48 if filter_size(layer, m) <= _SMALL_FILTER else 96,
+            strip=strip,
             epilogue=layer.epilogue(target),
         )
 
@@ -118,6 +135,7 @@ class Gemm:
             self._scales,
             self._layer.residual_origin(image),
             self._target.origin(image, rows.start, panels.start * self._machine.panel),
+            *self._scratch,
         )
         call = KernelCall(
             self._kernel, self._params, args, pixels(rows, self._target.width), panels

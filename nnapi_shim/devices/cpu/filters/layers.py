@@ -110,12 +110,12 @@ class Layer:
     def channels(self) -> int:
         return self.groups * self.outputs
 
-    def pack(self, emit: Emitter, kernel: str, panel: int, depth: int, run_columns: int = 1) -> Ref:
-        """The filter in panels of this many outputs, `depth` inputs to a word."""
-        words = self.taps // run_columns * ceil_div(run_columns * self.inputs, depth)
+    def pack(self, emit: Emitter, kernel: str, panel: int, lines: int, run_columns: int = 1) -> Ref:
+        """The filter in panels of this many outputs and lines."""
         layout = params(
             "nk_pack_params",
             outputs=self.outputs,
+            lines=lines,
             rows=self.rows.size,
             columns=self.columns.size,
             inputs=self.inputs,
@@ -128,7 +128,7 @@ class Layer:
             f"pack_{kernel}_{self.element}",
             layout,
             [self.weights, self.bias],
-            4 * self.groups * machine(emit.isa).padded(self.outputs) * (1 + words),
+            4 * self.groups * machine(emit.isa).padded(self.outputs) * lines,
             self.groups,
             ceil_div(self.outputs, panel),
         )

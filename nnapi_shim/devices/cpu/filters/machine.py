@@ -23,6 +23,7 @@ class Machine(NamedTuple):
     lanes: int
     panel: int  # The output channels of a GEMM's register tile.
     depth: int  # The 8-bit products that a lane sums at once.
+    amx: bool
     cache: int  # Bytes that a core has to itself.
 
     def element_size(self, format: Format) -> int:
@@ -42,4 +43,4 @@ def machine(isa: Isa) -> Machine:
         level2 = os.sysconf(_SC_LEVEL2_CACHE_SIZE)
     tiles = (_native.find_kernel(name, isa) for name in ("depthwise", "gemm_f32", "stage_i8"))
     lanes, panel, depth = (kernel.tile_channels for kernel in tiles)
-    return Machine(lanes, panel, depth, max(level2, 256 << 10))
+    return Machine(lanes, panel, depth, isa == Isa.AMX, max(level2, 256 << 10))

@@ -1,0 +1,104 @@
+// The int8 GEMM on AMX, whose instruction multiplies 16 pixels by 16 outputs, 64 inputs deep.
+//
+// Its operands must be rows a fixed stride apart, so a strip's runs are first unfolded into such a
+// matrix. Panels are those of VNNI, with lines of zeros up to a whole step.
+#include "kernels_c/filter/strips.h"
+
+// A block is two by two tile registers of sums. Two more hold inputs, and two weights.
+enum { SIDE = 16, BLOCK = 2 * SIDE, STEP = 64, ARG_MATRIX = NK_ARG_OUTPUT + 1 };
+
+static const struct {
+  uint8_t palette, reserved[15];
+  uint16_t row_bytes[16];
+  uint8_t rows[16];
+} configuration = {
+    .palette = 1,
+    .row_bytes = {STEP, STEP, STEP, STEP, STEP, STEP, STEP, STEP},
+    .rows = {SIDE, SIDE, SIDE, SIDE, SIDE, SIDE, SIDE, SIDE},
+};
+
+// GCC's tile loads do not say that they read memory.
+#define AFTER_EARLIER_STORES() __asm__ volatile("" ::: "memory")
+
+// May write up to a step of zeros beyond the last run.
+NK_INLINE void unfold(const nk_gemm_params* p, const char* input, char* to) {
+  const int64_t whole = (p->run_length - 1) / STEP * STEP, run_size = (p->run_length + 3) & -4;
+  const __mmask64 rest = ~0ull >> (STEP - (p->run_length - whole));
+  for (int64_t row = 0; row < p->run_rows; row++) {
+    for (int64_t column = 0; column < p->run_columns; column++, to += run_size) {
+      const char* run = input + nk_offset(p->run_strides, row, column);
+      for (int64_t i = 0; i < whole; i += STEP) memcpy(to + i, run + i, STEP);
+      _mm512_storeu_si512(to + whole, _mm512_maskz_loadu_epi8(rest, run + whole));
+    }
+  }
+}
+
+typedef struct {
+  const char *inputs, *line;  // The line of biases.
+  int64_t input_stride, line_size, steps;
+} block;
+
+// The lower and the right tiles are left out of a block that is not `tall` or `wide`.
+NK_INLINE void multiply_block(block b, char* sums, int64_t stride, bool tall, bool wide) {
+  _tile_loadd(0, b.line, 0);
+  if (wide) _tile_loadd(1, b.line + STEP, 0);
+  if (tall) _tile_loadd(2, b.line, 0);
+  if (tall && wide) _tile_loadd(3, b.line + STEP, 0);
+  for (b.line += b.line_size; b.steps > 0;
+       b.steps--, b.line += SIDE * b.line_size, b.inputs += STEP) {
+    _tile_loadd(4, b.inputs, b.input_stride);
+    _tile_loadd(6, b.line, b.line_size);
+    _tile_dpbusd(0, 4, 6);
+    if (wide) _tile_loadd(7, b.line + STEP, b.line_size);
+    if (wide) _tile_dpbusd(1, 4, 7);
+    if (tall) _tile_loadd(5, b.inputs + SIDE * b.input_stride, b.input_stride);
+    if (tall) _tile_dpbusd(2, 5, 6);
+    if (tall && wide) _tile_dpbusd(3, 5, 7);
+  }
+  _tile_stored(0, sums, stride);
+  if (wide) _tile_stored(1, sums + STEP, stride);
+  if (tall) _tile_stored(2, sums + SIDE * stride, stride);
+  if (tall && wide) _tile_stored(3, sums + SIDE * stride + STEP, stride);
+}
+
+static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_strip* s) {
+  // An odd stride, in cache lines, spreads the rows over the cache's sets.
+  block b = {.steps = (p->lines - 1) / SIDE};
+  b.input_stride = (b.steps | 1) * STEP;
+  char* matrix = args[ARG_MATRIX];
+  int32_t biases[NK_MAX_STRIP];
+  const nk_gemm_params unaliased = *p;
+  for (int64_t i = 0; i < s->count; i++) {
+    const char* input = s->inputs[i] + s->group * p->input_group_stride;
+    unfold(&unaliased, input, matrix + i * b.input_stride);
+    if (p->filter_zero_point != 0) biases[i] = nk_pixel_bias(p, input);
+  }
+  AFTER_EARLIER_STORES();
+
+  nk_sink sink;
+  for (int64_t first = s->first; first < s->end; first += BLOCK) {
+    const int64_t channels = nk_min(s->end - first, BLOCK), into_panel = first % NK_PANEL;
+    b.line = nk_open_panel(&sink, p, args, s, first, channels) - into_panel * 4 * (p->lines - 1);
+    b.line_size = 4 * nk_min(nk_whole_vectors(p->outputs) - (first - into_panel), NK_PANEL);
+    for (int64_t i = 0; i < s->count; i += BLOCK) {
+      // A block always fits the empty buffer, even with the rows beyond its pixels.
+      const int64_t pixels = nk_min(s->count - i, BLOCK);
+      char* sums = nk_sink_take(&sink, pixels);
+      b.inputs = matrix + i * b.input_stride;
+      multiply_block(b, sums, sink.stride, pixels > SIDE, channels > SIDE);
+      for (int64_t j = 0; p->filter_zero_point != 0 && j < pixels; j++, sums += sink.stride) {
+        for (int32_t* at = (int32_t*)sums; (char*)at < sums + sink.stride; at += NK_LANES) {
+          vi_store(at, vi_add(vi_load(at), vi_splat(biases[i + j])));
+        }
+      }
+      nk_sink_flush(&sink);
+    }
+  }
+}
+
+NK_TILED_KERNEL(gemm_i8_amx, nk_gemm_params, BLOCK, STEP) {
+  _tile_loadconfig(&configuration);
+  nk_each_strip(p, args, range, multiply_strip);
+  _tile_release();
+  return NK_STATUS_OK;
+}
