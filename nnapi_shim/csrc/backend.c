@@ -5,16 +5,10 @@
 
 static void refuse(const char* cause) { SHIM_REFUSE(OP_FAILED, "%s", cause); }
 
-static void explain(const char* cause) {
-  const bool muted = shim_mute_refusals(true);
-  refuse(cause);
-  shim_mute_refusals(muted);
-}
-
 static void retain_plan(void* plan, void** holder) { shim_plan_retain(*holder = plan); }
 
 shim_backend_table shim_backend = {.refuse = refuse,
-                                   .explain = explain,
+                                   .explain = shim_note_refusal,
                                    .retain_plan = retain_plan,
                                    .deliver_output = shim_deliver_output};
 

@@ -28,6 +28,7 @@ struct ANeuralNetworksEvent {
   pid_t process;  // 0 for a caller's fence.
   pthread_t thread;
   const char* function;
+  char cause[SHIM_REFUSAL_SIZE];  // Of its failure, which its thread has logged.
   ANeuralNetworksExecution* execution;
   uint64_t timeout_after_dependencies_ns;
   uint32_t dependency_count;
@@ -79,8 +80,8 @@ static int wait_for_fence(ANeuralNetworksEvent* event, uint64_t deadline_ns) {
   }
   if (ready == 0) return PENDING;
   const bool signalled = ready > 0 && (fence.revents & (POLLIN | POLLERR)) == POLLIN;
-  return event->result =
-             signalled ? SHIM_OK : SHIM_REFUSE(OP_FAILED, "a fence has failed or been hung up");
+  return signalled ? event->result = SHIM_OK
+                   : SHIM_REFUSE(OP_FAILED, "a fence has failed or been hung up");
 }
 
 static int wait_for_thread(ANeuralNetworksEvent* event, uint64_t deadline_ns) {
@@ -106,7 +107,9 @@ static int wait_until(ANeuralNetworksEvent* event, uint64_t deadline_ns) {
 
 int ANeuralNetworksEvent_wait(ANeuralNetworksEvent* event) {
   SHIM_REQUIRE(event);
-  return wait_until(event, 0);
+  const int result = wait_until(event, 0);
+  if (result != SHIM_OK && result == event->result) shim_note_refusal(event->cause);
+  return result;
 }
 
 void ANeuralNetworksEvent_free(ANeuralNetworksEvent* event) {
@@ -163,6 +166,7 @@ static int run_after_dependencies(ANeuralNetworksEvent* event) {
 
 static void signal_event(ANeuralNetworksEvent* event, int result) {
   release_dependencies(event);
+  if (result != SHIM_OK) strcpy(event->cause, shim_last_refusal());
   event->result = shim_execution_end(event->execution, result);
   syscall(SYS_futex, &event->result, FUTEX_WAKE_PRIVATE, INT_MAX);
   // A semaphore this full stays readable, like a fence, even if somebody reads it.

@@ -25,6 +25,10 @@ int shim_begin_call(const char* function, const char* names, const void* const* 
   return SHIM_OK;
 }
 
+void shim_note_refusal(const char* cause) {
+  snprintf(this_thread.cause, sizeof this_thread.cause, "%s", cause);
+}
+
 int shim_refuse(int code, const char* format, ...) {
   char cause[SHIM_REFUSAL_SIZE];
   va_list arguments;
@@ -35,7 +39,7 @@ int shim_refuse(int code, const char* format, ...) {
   for (char* letter = cause; *letter != '\0'; letter++) {
     if ((unsigned char)*letter < ' ') *letter = ' ';
   }
-  strcpy(this_thread.cause, cause);
+  shim_note_refusal(cause);
   if (this_thread.muted) return code;
 
   char line[2 * SHIM_REFUSAL_SIZE];

@@ -36,6 +36,9 @@ void shim_name_call(const char* function);
 
 int shim_refuse(int code, const char* format, ...) __attribute__((cold, format(printf, 2, 3)));
 
+// Makes `cause` this thread's last refusal, and logs nothing.
+void shim_note_refusal(const char* cause);
+
 // NNAPI wants a pointer to be NULL exactly when its count is 0.
 int shim_check_array(const char* name, const void* array, size_t count);
 

@@ -52,6 +52,17 @@ def test_refusals_are_muted_and_remembered_for_each_thread(capfd):
     assert capfd.readouterr().err == "nnapi-shim: ANeuralNetworksModel_finish: model is NULL\n"
 
 
+def test_the_cause_of_an_asynchronous_failure_reaches_its_waiter(capfd):
+    execution = Execution(Compilation(reshaper()))
+    execution.set_input(0, np.zeros(12, np.float32))
+    execution.set_input(1, np.int32([5, 5]))
+    execution.set_output(0, bytearray(48))
+    with pytest.raises(NnapiError, match="Event_wait returned OP_FAILED: RESHAPE") as refusal:
+        execution.start().wait()
+    line = f"nnapi-shim: ANeuralNetworksExecution_startCompute: {refusal.value.reason}\n"
+    assert capfd.readouterr().err == line
+
+
 @pytest.mark.parametrize("device", ["shim-cpu", "nnapi-reference"])
 def test_an_attribute_admits_empty_inputs(device):
     compilation = Compilation(doubler(0, 0), [device])
