@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "nnapi_shim/csrc/python/entry.h"
+#include "nnapi_shim/csrc/python/startup.h"
 #include "nnapi_shim/csrc/python/symbols.h"
 
 // A visit might be waiting for the forking thread, so the fork goes ahead in the end.
@@ -75,6 +76,8 @@ static void before_fork(void) {
   this_thread.runs_hooks = false;
   if (!this_thread.closed_gate) return;
   shim_fork_close_gate();
+  // Before glibc 2.36, loading OpenBLAS waits for this very fork, and keeps the GIL meanwhile.
+  if (shim_python_is_starting()) return;
   this_thread.runs_hooks = shim_python_enter_if_running(&this_thread.visit);
   if (this_thread.runs_hooks) shim_py.PyOS_BeforeFork();
 }

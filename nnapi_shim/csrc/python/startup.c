@@ -12,6 +12,7 @@
 
 static _Atomic enum { NOT_STARTED, RUNNING, BROKEN, SHUT_DOWN } state;
 static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool has_starting_thread;
 static char interpreter[PATH_MAX];     // Empty if the host started Python.
 static char fault[SHIM_REFUSAL_SIZE];  // Why the state is BROKEN.
 
@@ -154,10 +155,14 @@ static int start(shim_python_module* first_module) {
   }
   SHIM_TRY(shim_locate_interpreter(interpreter));
   pthread_t thread;
-  SHIM_TRY(shim_start_thread(&thread, start_interpreter, first_module));
-  pthread_join(thread, NULL);
-  return SHIM_OK;
+  has_starting_thread = true;
+  const int result = shim_start_thread(&thread, start_interpreter, first_module);
+  if (result == SHIM_OK) pthread_join(thread, NULL);
+  has_starting_thread = false;
+  return result;
 }
+
+bool shim_python_is_starting(void) { return has_starting_thread; }
 
 bool shim_python_is_running(void) { return state == RUNNING && !shim_py.Py_IsFinalizing(); }
 
@@ -172,8 +177,14 @@ int shim_python_start(shim_python_module* first_module) {
   return SHIM_REFUSE(OP_FAILED, "%s", state == BROKEN ? fault : "the host's Python has shut down");
 }
 
-// os.fork does not wait for a thread that is only just adopting the interpreter.
-static void forget_starting_thread(void) { pthread_mutex_init(&starting, NULL); }
+// os.fork does not wait for a thread that is only just adopting the interpreter, and any fork may
+// give up waiting.
+static void forget_starting_thread(void) {
+  pthread_mutex_init(&starting, NULL);
+  if (!has_starting_thread) return;
+  strcpy(fault, "this process was forked while Python was starting");
+  state = BROKEN;
+}
 
 __attribute__((constructor)) static void register_fork_handler(void) {
   pthread_atfork(NULL, NULL, forget_starting_thread);
