@@ -4,6 +4,9 @@
 #include "kernels_c/elementwise/broadcast.h"
 #include "kernels_c/simd/lanes.h"
 
+// In float32 a quotient just under a whole number could round up to it.
+static float floor_divide(float a, float b) { return (float)floor((double)a / b); }
+
 // Takes the divisor's sign.
 static float floor_mod(float a, float b) {
   const float rest = fmodf(a, b);
@@ -51,7 +54,7 @@ NK_INLINE vf apply(nk_binary_function function, vf a, vf b) {
     case NK_BINARY_LESS_EQUAL:
       return (vf)(a <= b);
     default:
-      return vf_floor(a / b);
+      return each_lane(floor_divide, a, b);
   }
 }
 

@@ -2,6 +2,8 @@
 #ifndef NK_REDUCE_FOLD_H
 #define NK_REDUCE_FOLD_H
 
+#include <float.h>
+
 #include "kernels_c/reduce/params.h"
 #include "kernels_c/simd/lanes.h"
 
@@ -18,8 +20,8 @@ typedef struct {
 } nk_fold;
 
 NK_INLINE float nk_fold_identity(nk_fold fold) {
-  if (fold.function == NK_REDUCE_MAX) return -NK_INFINITY;
-  if (fold.function == NK_REDUCE_MIN) return NK_INFINITY;
+  if (fold.function == NK_REDUCE_MAX) return -FLT_MAX;
+  if (fold.function == NK_REDUCE_MIN) return FLT_MAX;
   return fold.function == NK_REDUCE_PROD ? 1.0f : 0.0f;
 }
 

@@ -8,7 +8,7 @@ typedef enum {
   NK_REDUCE_SUM,
   NK_REDUCE_MEAN,
   NK_REDUCE_PROD,
-  NK_REDUCE_MAX,  // MAX and MIN pass over NaN.
+  NK_REDUCE_MAX,  // MAX and MIN start from the end of the finite range, and pass over NaN.
   NK_REDUCE_MIN,
 } nk_reduce_function;
 
@@ -44,6 +44,7 @@ typedef struct {
 } nk_window_sum_params;
 
 // softmax_f32(input [rows, length]) -> output. Only rows are tiled, and beta is not negative.
+// softmax_i16(input, powers, reciprocals) -> output reads only the length.
 typedef struct {
   int64_t length;
   float beta;

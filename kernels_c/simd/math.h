@@ -98,12 +98,12 @@ NK_INLINE vf vf_log(vf x) {
   return vf_select(x > 0.0f, y, undefined);
 }
 
-// The standard normal distribution function, to within 2e-7.
+// The standard normal distribution function. In the lower tail the error grows as x^2 ulp.
 NK_INLINE vf vf_normal_cdf(vf x) {
   // The tail beyond |x| is exp(-x^2 / 2) times a smooth function of t.
   const vf t = 1.0f / vf_fma(vf_abs(x), vf_splat(0.25f), vf_splat(1.0f));
-  const vf smooth = t * NK_POLYNOMIAL(t, -0.086448083f, 0.555976299f, -0.550560601f, 0.489750924f,
-                                      -0.0236843239f, 0.114965942f);
+  const vf smooth = t * NK_POLYNOMIAL(t, -0.015823873f, -0.0159200306f, 0.190405331f, -0.10408684f,
+                                      0.179488594f, 0.0613113138f, 0.10528081f, 0.0993446526f);
   const vf tail = smooth * vf_exp_of_negative(-0.5f * x * x);
   return vf_select(x < 0.0f, tail, 1.0f - tail);
 }

@@ -21,6 +21,8 @@ MAX_NESTING = 16
 _Node = Node[Operator | None]  # An OEM operation has no `op`.
 
 _CODES = {int(code): code for code in OperationCode}
+# In a graph any quantised type may have a zero point.
+_GRAPH_CODES = {**oem.STAND_INS, OperandCode.TENSOR_QUANT16_OFFSET: OperandCode.TENSOR_QUANT16_SYMM}
 _WIDE_CODES = {EXTENSION_BASE + code: code for code in OperationCode if code < EXTENSION_BASE}
 
 
@@ -62,7 +64,7 @@ class ModelBuilder:
         index, code = len(self._operands), c_type.type
         if index == MAX_OPERANDS:
             raise ModelError(f"the model has reached the limit of {MAX_OPERANDS} operands")
-        type = read_operand_type(OperandCode(oem.STAND_INS.get(code, code)), c_type)
+        type = read_operand_type(OperandCode(_GRAPH_CODES.get(code, code)), c_type)
         operand = Tensor(type, name=f"operand {index}")
         if type.has_shape:  # Any other meets the limits in an execution, as on Android.
             type.check_limits(operand.name)

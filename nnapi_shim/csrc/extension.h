@@ -11,6 +11,7 @@
 typedef enum {
   SHIM_TENSOR_INT64 = 0,
   SHIM_TENSOR_COMPLEX64 = 1,
+  SHIM_TENSOR_QUANT16_OFFSET = 2,  // TENSOR_QUANT16_SYMM, but with any zero point.
 } shim_operand_code;
 
 // A code below 256 is the wide form of the standard operation with that code.

@@ -128,8 +128,8 @@ def _power(call: Call) -> Array:
 
 def _floor_divide(call: Call) -> Array:
     _check_divisor(call)
-    if call.a.type.is_float:  # The floor of the rounded quotient: 1 / 0.1 gives 10, not 9.
-        return np.asarray(np.floor(call.a.array.astype(np.float32) / call.b.array))
+    if call.a.type.is_float:  # np.floor_divide gives NaN for an infinite quotient.
+        return np.asarray(np.floor(_apply(np.divide, call)))
     return _apply(np.floor_divide, call)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from nnapi_shim._enums import OperandCode, OperationCode
 from nnapi_shim.graph import Array, Shape
+from nnapi_shim.ops import quantized_softmax
 from nnapi_shim.ops.call import Call
 from nnapi_shim.ops.quantization import real
 from nnapi_shim.ops.reduction import shape_with_axis, single_axis
@@ -25,8 +26,17 @@ def _log_softmax(call: Call) -> Array:
     return np.asarray(x - np.log(np.exp(x).sum(axis, keepdims=True)))
 
 
+def _softmax(call: Call) -> Array:
+    x = call.input
+    if x.code == S16:
+        return quantized_softmax.softmax(x.array, x.type.scale, call.beta, single_axis(call))
+    return np.asarray(np.exp(_log_softmax(call)))
+
+
 def _softmax_shape(call: Call) -> Shape:
-    call.require(call.wide or call.beta > 0, "beta", "must be positive")
+    call.require(0 < call.beta < np.inf, "beta", "must be positive")
+    if call.input.code == S16:
+        call.require(call.output.type.scale == 2**-15, "output", "must have a scale of 1 / 32768")
     return shape_with_axis(call)
 
 
@@ -41,7 +51,7 @@ Op(
     inputs=(_INPUT, _BETA, _LAST_AXIS),
     outputs=(Slot("output", wide_types=_finer_type),),
     shape=_softmax_shape,
-    reference=lambda call: np.exp(_log_softmax(call)),
+    reference=_softmax,
 )
 
 Op(

@@ -50,18 +50,18 @@ def requantize(x: Tensor, to: TensorType) -> Array:
 
 
 def clip(x: Tensor, to: TensorType, clamp: Clamp) -> Array:
-    steps = Multiplier.of(_scale(x.type) / _scale(to)).times(steps_of(x))
+    steps = Multiplier.of(x.type.scale / to.scale).times(steps_of(x))
     return np.asarray(np.clip(saturated(steps, to), *stored_bounds(clamp, to)))
 
 
 def absolute(x: Tensor, to: TensorType) -> Array:
-    return saturated(Multiplier.of(_scale(x.type) / _scale(to)).times(np.abs(steps_of(x))), to)
+    return saturated(Multiplier.of(x.type.scale / to.scale).times(np.abs(steps_of(x))), to)
 
 
 def leaky_relu(x: Tensor, to: TensorType, alpha: float) -> Array:
-    steps, slope = steps_of(x), np.nan_to_num(np.float32(alpha))
-    above = Multiplier.of(_scale(x.type) / _scale(to)).times(steps)
-    below = Multiplier.of(_scale(x.type) * abs(slope) / _scale(to)).times(steps)
+    steps, slope = steps_of(x), float(np.nan_to_num(alpha))
+    above = Multiplier.of(x.type.scale / to.scale).times(steps)
+    below = Multiplier.of(x.type.scale * abs(slope) / to.scale).times(steps)
     return saturated(np.where(steps >= 0, above, -below if slope < 0 else below), to)
 
 
@@ -109,7 +109,7 @@ def sampled(x: Tensor, to: TensorType, formula: Formula) -> Array:
     """The formula in float32: at each 8-bit value, or at 513 knots that 16-bit ones lie between."""
     if x.dtype.itemsize == 1:
         return saturated(_nearest(formula(_real(x)) * (np.float32(1) / _scale(to))), to)
-    return saturated(interpolate(x.array, formula, x.type, to, np.float32), to)
+    return saturated(interpolate(x.array, formula, x.type, to, np.float32).astype(np.int64), to)
 
 
 def interpolate(
@@ -134,7 +134,8 @@ def interpolate(
     knots = np.clip(knots, _INT16.min, _INT16.max).astype(np.int64)
 
     index, offset = np.divmod(stored.astype(np.int64) - _INT16.min, 128)
-    return np.asarray(knots[index] + ((np.diff(knots)[index] * offset + 64) >> 7))
+    slopes = np.diff(knots).astype(np.int16)  # Next to a pole they wrap around, as in TFLite.
+    return np.asarray(knots[index] + ((slopes[index] * offset + 64) >> 7)).astype(np.int16)
 
 
 def _logistic_line(x: Tensor, bits: int, saturation: int) -> tuple[Array, Array]:

@@ -47,31 +47,33 @@ def _reduced_shape(call: Call) -> Shape:
     return tuple(size for axis, size in sizes if axis not in axes)
 
 
-def _mean(call: Call) -> Array:
+def _sum(call: Call) -> Array:
     x, axes = call.input, reduced_axes(call)
-    count = math.prod(x.shape[axis] for axis in axes)
-    if x.type.is_quantized:  # Summing steps keeps a tie between two of them exact.
-        return np.asarray(steps_of(x).sum(axes) / count * x.type.scale)
-    total = real(x).sum(axes)
-    if x.type.is_float:
+    if not x.type.is_quantized:
+        return np.asarray(real(x).sum(axes))
+    if not x.size:  # TFLite stores 0, whatever that stands for.
+        return np.zeros(call.output.shape, np.int64)
+    return np.asarray(steps_of(x).sum(axes) * x.type.scale)  # Keeps a tie between steps exact.
+
+
+def _mean(call: Call) -> Array:
+    total = _sum(call)
+    count = math.prod(call.input.shape[axis] for axis in reduced_axes(call))
+    if total.dtype.kind == "f":
         return np.asarray(total / count)
     return np.asarray((total - np.fmod(total, count)) // count)
 
 
 def _extreme(function: np.ufunc, end: Callable[[float, float], float], call: Call) -> Array:
-    """`end` picks the result for no elements from the type's finite range."""
+    """As in Android and TFLite, it starts from the `end` of the finite range, not from infinity."""
     x = real(call.input)
-    finite = np.finfo(call.input.dtype) if call.input.type.is_float else None
     if x.dtype.kind == "i":
         initial = end(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
-    elif finite is not None and not x.size:
-        initial = end(float(finite.min), float(finite.max))
     else:
-        initial = end(-math.inf, math.inf)
+        largest = float(np.finfo(np.float32).max)
+        initial = end(-largest, largest)
     return np.asarray(function.reduce(x, reduced_axes(call), initial=initial))
 
-
-_NUMBERS = (*QUANT8, S16, I32, I64)
 
 Op(
     code=OperationCode.MEAN,
@@ -83,10 +85,8 @@ Op(
 )
 
 _REDUCTION = partial(Op, inputs=(_INPUT, _AXES, flag("keep_dims")), shape=_reduced_shape)
-_ARITHMETIC = partial(_REDUCTION, types=FLOATS, wide_types=_NUMBERS)
-_ARITHMETIC(
-    code=OperationCode.REDUCE_SUM, reference=lambda call: real(call.input).sum(reduced_axes(call))
-)
+_ARITHMETIC = partial(_REDUCTION, types=FLOATS, wide_types=(I32, I64))
+_ARITHMETIC(code=OperationCode.REDUCE_SUM, wide_types=(*QUANT8, S16, I32, I64), reference=_sum)
 _ARITHMETIC(
     code=OperationCode.REDUCE_PROD, reference=lambda call: real(call.input).prod(reduced_axes(call))
 )

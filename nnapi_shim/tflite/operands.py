@@ -50,6 +50,8 @@ def operand_type(tensor: Tensor, dims: Shape) -> OperandType:
         return OperandType(_PLAIN[tensor.dtype], dims)
     if tensor.dtype == np.int32:
         return OperandType(OperandCode.TENSOR_INT32, dims, tensor.scale, tensor.zero_point)
+    if tensor.dtype == np.int16 and tensor.zero_point:
+        return OperandType(OperandCode.TENSOR_QUANT16_OFFSET, dims, tensor.scale, tensor.zero_point)
     if len(tensor.scales) <= 1:
         code = _QUANTIZED[tensor.dtype] if tensor.code is None else tensor.code
         return OperandType(code, dims, tensor.scale or 1.0, tensor.zero_point)

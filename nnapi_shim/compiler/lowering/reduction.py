@@ -7,13 +7,19 @@ import numpy as np
 from nnapi_shim._enums import BinaryFunction, OperationCode, ReduceFunction, UnaryFunction
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.compose import around_axes, binary, cast, clip, reduce, unary
-from nnapi_shim.graph import Tensor, TensorType
+from nnapi_shim.graph import Array, Tensor, TensorType
 from nnapi_shim.graph.canonical import Clamp, Primitive
-from nnapi_shim.graph.canonical.reduction import ArgReduce, CumulativeSum, Softmax, WindowSum
-from nnapi_shim.ops import Call, evaluate
+from nnapi_shim.graph.canonical.reduction import (
+    ArgReduce,
+    CumulativeSum,
+    Int16Softmax,
+    Softmax,
+    WindowSum,
+)
+from nnapi_shim.ops import Call, evaluate, quantized_softmax
 from nnapi_shim.ops.normalization import least_norm, spatial_axes
 from nnapi_shim.ops.reduction import reduced_axes, single_axis
-from nnapi_shim.ops.slots import BOOL8, I32, S8
+from nnapi_shim.ops.slots import BOOL8, I32, S8, S16
 
 _FUNCTIONS = {
     OperationCode.MEAN: ReduceFunction.MEAN,
@@ -33,7 +39,7 @@ def _reduce(b: Builder, call: Call) -> Tensor:
         node, source = b.source.node, b.source.input
         nothing = source.with_value(np.zeros(source.shape, source.dtype))
         return evaluate(replace(node, inputs=(nothing, *node.inputs[1:])))[0]
-    if x.code == S8 and function != ReduceFunction.PROD:
+    if x.code == S8:
         return reduce(b, function, x, reduced_axes(call), call.output.type)
     return reduce(b, function, b.real(x), reduced_axes(call))
 
@@ -54,17 +60,23 @@ def _cumulative_sum(b: Builder, call: Call) -> Tensor:
     return b.add(CumulativeSum(call.exclusive, call.reverse), [x], x.type)
 
 
-def _along(b: Builder, op: Primitive, x: Tensor, axis: int) -> Tensor:
+def _along(b: Builder, op: Primitive, x: Tensor, axis: int, *tables: Array) -> Tensor:
     """Applies a primitive that works on rows along any axis."""
     swapped = b.transpose(around_axes(b, x, [axis]), (0, 2, 1))
     rows = b.reshape(swapped, (x.size // x.shape[axis], x.shape[axis]))
-    result = b.reshape(b.add(op, [rows], rows.type), swapped.shape)
+    result = b.reshape(
+        b.add(op, [rows, *(x.with_value(table) for table in tables)], rows.type), swapped.shape
+    )
     return b.reshape(b.transpose(result, (0, 2, 1)), x.shape)
 
 
 @lowers(OperationCode.SOFTMAX, OperationCode.LOG_SOFTMAX)
 def _softmax(b: Builder, call: Call) -> Tensor:
-    x = b.real(call.input)
+    x = call.input
+    if x.code == S16:
+        tables = quantized_softmax.powers(x.type.scale, call.beta), quantized_softmax.reciprocals()
+        return b.retype(_along(b, Int16Softmax(), x, single_axis(call), *tables), call.output.type)
+    x = b.real(x)
     if call.beta < 0:
         x = unary(b, UnaryFunction.NEG, x)
     op = Softmax(abs(call.beta), log=call.node.op.code == OperationCode.LOG_SOFTMAX)

@@ -11,7 +11,15 @@ from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.steps import params
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.graph.canonical import Clamp
-from nnapi_shim.graph.canonical.elementwise import Binary, Clip, Lookup, Select, Unary
+from nnapi_shim.graph.canonical.elementwise import (
+    COMPARISONS,
+    QUANTIZED_FUNCTIONS,
+    Binary,
+    Clip,
+    Lookup,
+    Select,
+    Unary,
+)
 from nnapi_shim.ops.quantization import stored_bounds
 
 # Cycles for an element: of a vector loop that waits for memory, of one that evaluates a
@@ -22,9 +30,7 @@ _UNARY_CYCLES = {
     **dict.fromkeys((UnaryFunction.ABS, UnaryFunction.NEG, UnaryFunction.HARD_SWISH), STREAMING),
     **dict.fromkeys((UnaryFunction.SIN, UnaryFunction.COS), LIBRARY),
 }
-_LIBRARY_FUNCTIONS = frozenset(
-    (BinaryFunction.POW, BinaryFunction.ATAN2, BinaryFunction.HYPOT, BinaryFunction.FLOOR_MOD)
-)
+_LIBRARY_FUNCTIONS = frozenset(BinaryFunction) - QUANTIZED_FUNCTIONS - COMPARISONS
 
 
 def suffix(tensor: Tensor) -> str:

@@ -9,6 +9,7 @@ from nnapi_shim.graph import Node
 from nnapi_shim.graph.canonical.reduction import (
     ArgReduce,
     CumulativeSum,
+    Int16Softmax,
     Reduce,
     Softmax,
     WindowSum,
@@ -25,10 +26,10 @@ def _run_along_axis(
 
 
 def _run_on_rows(emit: Emitter, node: Node[Any], name: str, cycles: float, **fields: Any) -> None:
-    (x,) = node.inputs
+    x = node.inputs[0]
     rows, length = x.shape
     packed = params(f"nk_{name}_params", length=length, **fields)
-    emit.run(f"{name}_{suffix(x)}", packed, [x, node.output], rows, 1, length * cycles)
+    emit.run(f"{name}_{suffix(x)}", packed, [*node.inputs, node.output], rows, 1, length * cycles)
 
 
 @emits(Reduce)
@@ -70,3 +71,8 @@ def _softmax(emit: Emitter, node: Node[Softmax]) -> None:
     _run_on_rows(
         emit, node, "softmax", POLYNOMIAL + 2 * STREAMING, beta=node.op.beta, log=node.op.log
     )
+
+
+@emits(Int16Softmax)
+def _int16_softmax(emit: Emitter, node: Node[Int16Softmax]) -> None:
+    _run_on_rows(emit, node, "softmax", 3 * SCALAR)

@@ -47,3 +47,8 @@ class Softmax(Primitive):
 
     beta: float = 1.0
     log: bool = False
+
+
+@dataclass(frozen=True)
+class Int16Softmax(Primitive):
+    """(x [rows, N], powers, reciprocals) -> `ops.quantized_softmax.softmax`, given its tables."""

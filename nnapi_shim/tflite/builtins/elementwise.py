@@ -1,9 +1,172 @@
 """Arithmetic, activations, comparisons and conversions."""
 
-from nnapi_shim.tflite.builtins.table import direct
+import math
+from dataclasses import replace
 
-for _name in ("ADD", "DIV", "MUL", "SUB"):
-    direct(_name, "activation")
+import numpy as np
 
-for _name in ("DEQUANTIZE", "LOGISTIC", "QUANTIZE", "RELU", "RELU6", "TANH"):
+from nnapi_shim._enums import OperationCode as Op
+from nnapi_shim.tflite.builder import Argument, Builder
+from nnapi_shim.tflite.builtins.table import builtin, direct, fuse_code
+from nnapi_shim.tflite.graph import Declined, Node, Tensor
+
+UNSCALED = "8- and 16-bit integers without a scale; int16 with a zero point"
+
+
+def is_narrow_integer(tensor: Tensor) -> bool:
+    return tensor.dtype.kind in "iu" and tensor.dtype.itemsize <= 2
+
+
+def require_scales(*tensors: Tensor) -> None:
+    """For an op whose kernel in the host would wrap around, or multiply by a scale of 0."""
+    for tensor in tensors:
+        if is_narrow_integer(tensor) and not tensor.scale:
+            raise Declined(f"tensor {tensor.index} is {tensor.dtype} without a scale")
+        if tensor.dtype == np.int16 and tensor.zero_point:
+            raise Declined(f"tensor {tensor.index} is int16 with a zero point")
+
+
+def stored_alike(a: Tensor, b: Tensor) -> bool:
+    return (a.scale, a.zero_point) == (b.scale, b.zero_point)
+
+
+def float_like(tensor: Tensor, number: float) -> Argument:
+    """The scalar operand that goes with a tensor."""
+    return np.float16(number) if tensor.dtype == np.float16 else number
+
+
+def _reinterpreted(builder: Builder, x: Tensor, like: Tensor) -> Tensor:
+    """For an op whose kernel in the host takes stored values as they are, whatever their scale."""
+    if stored_alike(x, like):
+        return x
+    result = builder.temporary(replace(like, dtype=x.dtype), x.shape)
+    builder.emit(Op.CAST, [x], [result], wide=True)
+    return result
+
+
+for _name in ("ADD_N", "ATAN2", "CEIL", "COMPLEX_ABS", "COS", "FLOOR", "IMAG", "POW", "REAL"):
     direct(_name)
+for _name in ("LOGICAL_AND", "LOGICAL_NOT", "LOGICAL_OR", "ROUND", "SIGN", "SIN", "SQUARE"):
+    direct(_name)
+direct("DEQUANTIZE")
+direct("QUANTIZE", limits="int32 input; int4 or per-channel output")
+
+
+@builtin("ADD", "DIV", "MUL", "SUB", limits=f"fused TANH or SIGN_BIT; {UNSCALED}")
+def arithmetic(builder: Builder, node: Node) -> None:
+    require_scales(*node.inputs, *node.outputs)
+    activation = fuse_code(node)
+    # On integers the standard form takes no activation, and its DIV rounds down.
+    wide = node.required(0).dtype == np.int32 and (bool(activation) or node.name == "DIV")
+    builder.emit(Op[node.name], [*node.operands, activation], node.outputs, wide=wide)
+
+
+@builtin("MAXIMUM", "MINIMUM")
+def extreme(builder: Builder, node: Node) -> None:
+    operands = [_reinterpreted(builder, x, node.outputs[0]) for x in node.inputs]
+    builder.emit(Op[node.name], operands, node.outputs)
+
+
+@builtin("FLOOR_DIV", "FLOOR_MOD", "NEG")
+def on_stored_values(builder: Builder, node: Node) -> None:
+    """Narrow integers are computed in int32, and wrap around on the way back."""
+    if not is_narrow_integer(node.required(0)):
+        builder.emit(Op[node.name], node.operands, node.outputs)
+        return
+    *operands, result = (builder.temporary(np.int32, t.shape) for t in node.inputs + node.outputs)
+    for x, widened in zip(node.inputs, operands, strict=True):
+        builder.emit(Op.CAST, [x], [widened])
+    builder.emit(Op[node.name], operands, [result])
+    builder.emit(Op.CAST, [result], node.outputs, wide=True)
+
+
+@builtin(
+    "ABS", "HARD_SWISH", "LOG", "PRELU", "RSQRT", "SQRT", "SQUARED_DIFFERENCE", limits=UNSCALED
+)
+def on_real_numbers(builder: Builder, node: Node) -> None:
+    require_scales(*node.inputs, *node.outputs)
+    builder.emit(Op[node.name], node.operands, node.outputs)
+
+
+@builtin("EXP", limits="int8 with results past 2^31 steps")
+def exp(builder: Builder, node: Node) -> None:
+    x, (y,) = node.required(0), node.outputs
+    if (
+        x.dtype == np.int8
+        and y.scale
+        and (127 - x.zero_point) * x.scale >= math.log(2**31 * y.scale)
+    ):
+        raise Declined("its largest results overflow in the host, differently on each processor")
+    on_real_numbers(builder, node)
+
+
+@builtin("RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", limits=UNSCALED)
+def relu(builder: Builder, node: Node) -> None:
+    x, (y,) = node.required(0), node.outputs
+    require_scales(x, y)
+    op = Op.RELU1 if node.name == "RELU_N1_TO_1" else Op[node.name]
+    builder.emit(op, [x], [y], wide=not stored_alike(x, y))
+
+
+def spanning(like: Tensor, low: float, high: float) -> Tensor:
+    """A tensor whose steps divide this interval evenly, or `like` if that is not quantised."""
+    if not is_narrow_integer(like):
+        return like
+    limits = np.iinfo(like.dtype)
+    scale = (high - low) / 2**limits.bits
+    return replace(like, scales=(scale,), zero_points=(limits.min - round(low / scale),))
+
+
+@builtin("LOGISTIC", "TANH", limits=UNSCALED)
+def sigmoid(builder: Builder, node: Node) -> None:
+    x, (y,) = node.required(0), node.outputs
+    require_scales(x, y)
+    is_standard = stored_alike(y, spanning(y, -1 if node.name == "TANH" else 0, 1))
+    builder.emit(Op[node.name], [x], [y], wide=not is_standard)
+
+
+@builtin("ELU", "LEAKY_RELU", limits=UNSCALED)
+def leaky(builder: Builder, node: Node) -> None:
+    x = node.required(0)
+    require_scales(x, *node.outputs)
+    alpha = 1.0 if node.name == "ELU" else node.params.alpha
+    builder.emit(Op[node.name], [x, float_like(x, alpha)], node.outputs)
+
+
+@builtin("GELU", limits=UNSCALED)
+def gelu(builder: Builder, node: Node) -> None:
+    require_scales(*node.inputs, *node.outputs)
+    builder.emit(Op.GELU, [*node.operands, node.params.approximate], node.outputs)
+
+
+@builtin(
+    *("EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL"),
+    limits=f"strings; a scale of 1 or more; {UNSCALED}",
+)
+def comparison(builder: Builder, node: Node) -> None:
+    a, b = node.required(0), node.required(1)
+    require_scales(a, b)
+    is_quantized = is_narrow_integer(a)
+    if is_quantized and max(a.scale, b.scale) >= 1:
+        raise Declined("the host's comparison is undefined for a scale of 1 or more")
+    # The host tells numbers apart only to 1/256, and so does the wide form.
+    wide = is_quantized and not (stored_alike(a, b) and a.scale >= 1 / 128)
+    builder.emit(Op[node.name], [a, b], node.outputs, wide=wide)
+
+
+@builtin("SELECT", "SELECT_V2")
+def select(builder: Builder, node: Node) -> None:
+    condition, (y,) = node.required(0), node.outputs
+    a, b = (_reinterpreted(builder, node.required(position), y) for position in (1, 2))
+    broadcasts = builder.has_extension or not condition.shape == a.shape == b.shape
+    if node.name == "SELECT" and condition.rank == 1 < a.rank:  # It picks along the first axis.
+        shape = np.array([-1] + [1] * (a.rank - 1), np.int32)
+        condition = builder.compute(Op.RESHAPE, [condition, shape], condition)
+    builder.emit(Op.SELECT, [condition, a, b], [y], wide=broadcasts)
+
+
+@builtin("CAST", limits="float64, bfloat16, uint32 and int4")
+def cast(builder: Builder, node: Node) -> None:
+    x, (y,) = node.required(0), node.outputs
+    # The standard form saturates on the way to uint8, where the host wraps around.
+    builder.emit(Op.CAST, [x], [y], wide=y.dtype == np.uint8 != x.dtype)
