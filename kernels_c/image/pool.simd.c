@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "kernels_c/image/params.h"
-#include "kernels_c/simd/simd.h"
+#include "kernels_c/simd/lanes.h"
 
 typedef enum { AVERAGE_F32, MAX_F32, L2_F32, AVERAGE_I8, MAX_I8 } pooling;
 
@@ -32,8 +32,7 @@ NK_INLINE void pool_f32(pooling kind, const nk_pool_params* p, window w, float* 
     NK_UNROLL for (int v = 0; v < count; v++) row[v] = kind == MAX_F32 ? total[v] : nothing;
     for (int64_t x = 0; x < w.width; x++) {
       NK_UNROLL for (int v = 0; v < count; v++) {
-        const float* from = tap(w, y, x, v * (int)sizeof(vf));
-        const vf seen = lanes == NK_LANES ? vf_load(from) : vf_load_n(from, lanes);
+        const vf seen = vf_read(tap(w, y, x, v * (int)sizeof(vf)), lanes);
         row[v] = combine(kind, row[v], kind == L2_F32 ? seen * seen : seen);
       }
     }
@@ -45,7 +44,7 @@ NK_INLINE void pool_f32(pooling kind, const nk_pool_params* p, window w, float* 
     vf result = kind == MAX_F32 ? total[v] : total[v] / (float)(w.height * w.width);
     result =
         vf_clamp(kind == L2_F32 ? vf_sqrt(result) : result, vf_splat(p->low), vf_splat(p->high));
-    vf_store_n(output + v * NK_LANES, result, lanes);
+    vf_write(output + v * NK_LANES, result, lanes);
   }
 }
 
@@ -66,15 +65,14 @@ NK_INLINE void average_i8(const nk_pool_params* p, window w, int8_t* output, int
   for (int64_t y = 0; y < w.height; y++) {
     for (int64_t x = 0; x < w.width; x++) {
       NK_UNROLL for (int v = 0; v < count; v++) {
-        const int8_t* from = tap(w, y, x, v * NK_LANES);
-        sum[v] += lanes == NK_LANES ? vi_load_i8(from) : vi_load_i8_n(from, lanes);
+        sum[v] += vi_read_i8(tap(w, y, x, v * NK_LANES), lanes);
       }
     }
   }
   const vi low = vi_splat((int32_t)p->low), high = vi_splat((int32_t)p->high);
   NK_UNROLL for (int v = 0; v < count; v++) {
     const vi mean = divide(sum[v], area) - bias;
-    vi_store_i8_n(output + v * NK_LANES, vi_min(vi_max(mean, low), high), lanes);
+    vi_write_i8(output + v * NK_LANES, vi_min(vi_max(mean, low), high), lanes);
   }
 }
 
@@ -136,6 +134,10 @@ NK_INLINE void pool_pixel(pooling kind, const nk_pool_params* p, window w, char*
   if (channels >= lanes) {
     for (; c + MOST_VECTORS * lanes <= channels; c += MOST_VECTORS * lanes) {
       pool_vectors(kind, p, w, output, c, MOST_VECTORS, lanes);
+    }
+    if (c + 2 * lanes <= channels) {
+      pool_vectors(kind, p, w, output, c, 2, lanes);
+      c += 2 * lanes;
     }
     for (; c < channels; c += lanes) {
       pool_vectors(kind, p, w, output, nk_min(c, channels - lanes), 1, lanes);

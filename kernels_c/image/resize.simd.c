@@ -2,29 +2,23 @@
 // floats, and each output row blends two lines. Enlarging uses a line many times, so nearly all
 // the work is that blend, which runs over whole vectors however few the channels are.
 #include "kernels_c/image/params.h"
-#include "kernels_c/simd/simd.h"
+#include "kernels_c/simd/lanes.h"
 
 NK_INLINE vf blend(vf before, vf after, float weight) {
   return vf_fma(after, vf_splat(weight), before * (1.0f - weight));
 }
 
 NK_INLINE vf load(bool quantized, const void* row, int64_t index, int n) {
-  if (quantized) {
-    const int8_t* from = (const int8_t*)row + index;
-    return vf_from_vi(n == NK_LANES ? vi_load_i8(from) : vi_load_i8_n(from, n));
-  }
-  return n == NK_LANES ? vf_load((const float*)row + index)
-                       : vf_load_n((const float*)row + index, n);
+  if (quantized) return vf_from_vi(vi_read_i8((const int8_t*)row + index, n));
+  return vf_read((const float*)row + index, n);
 }
 
 NK_INLINE void store(bool quantized, void* row, int64_t index, vf x, int32_t bias, int n) {
-  if (!quantized) {
-    vf_store_n((float*)row + index, x, n);
-    return;
+  if (quantized) {
+    vi_write_i8((int8_t*)row + index, vi_round_away(x + (float)bias) - bias, n);
+  } else {
+    vf_write((float*)row + index, x, n);
   }
-  const vf biased = x + (float)bias;
-  const vf half = (vf)(((vi)biased & INT32_MIN) | (vi)vf_splat(0.5f));
-  vi_store_i8_n((int8_t*)row + index, __builtin_convertvector(biased + half, vi) - bias, n);
 }
 
 // A pixel's last vector spills into the next pixel, which then overwrites it. Only at the end of
@@ -33,7 +27,15 @@ NK_INLINE void interpolate(bool quantized, const nk_image_sizes* image, const vo
                            const nk_neighbours* columns, int64_t count, float* line) {
   const int64_t channels = image->channels;
   const int64_t last_safe = image->width * channels - nk_ceil_div(channels, NK_LANES) * NK_LANES;
-  for (int64_t i = 0; i < count; i++, line += channels) {
+  int64_t i = 0;
+  if (channels <= NK_LANES) {
+    for (; i < count && columns[i].after * channels <= last_safe; i++, line += channels) {
+      const vf left = load(quantized, row, columns[i].before * channels, NK_LANES);
+      const vf right = load(quantized, row, columns[i].after * channels, NK_LANES);
+      vf_store(line, blend(left, right, columns[i].weight));
+    }
+  }
+  for (; i < count; i++, line += channels) {
     const int64_t before = columns[i].before * channels, after = columns[i].after * channels;
     const float weight = columns[i].weight;
     const int64_t whole = after <= last_safe ? channels : channels - channels % NK_LANES;
@@ -52,16 +54,10 @@ NK_INLINE void interpolate(bool quantized, const nk_image_sizes* image, const vo
 
 NK_INLINE void blend_lines(bool quantized, const float* upper, const float* lower, float weight,
                            int32_t bias, void* output, int64_t count) {
-  int64_t i = 0;
-  _Pragma("GCC unroll 2") for (; i + NK_LANES <= count; i += NK_LANES) {
-    const vf x = blend(vf_load(upper + i), vf_load(lower + i), weight);
-    store(quantized, output, i, x, bias, NK_LANES);
-  }
-  if (i < count) {
-    const int n = (int)(count - i);
-    store(quantized, output, i, blend(vf_load_n(upper + i, n), vf_load_n(lower + i, n), weight),
-          bias, n);
-  }
+  NK_EACH_VECTOR(0, count, {
+    const vf x = blend(vf_read(upper + i, n), vf_read(lower + i, n), weight);
+    store(quantized, output, i, x, bias, n);
+  });
 }
 
 NK_INLINE nk_status resize(bool quantized, nk_resize_params p, void* const* args, nk_range range) {

@@ -105,9 +105,13 @@ def move(emit: Emitter, boxes: Iterable[Box]) -> None:
     emit.run_tiles([tile for tile in tiles if tile])
 
 
+def _strides(shape: Shape) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
 def _whole(emit: Emitter, tensor: Tensor, corner: Sequence[int] = ()) -> View:
     """A tensor in its own order, from `corner` on. Indices left off the corner are zero."""
-    strides = [math.prod(tensor.shape[axis + 1 :]) for axis in range(tensor.rank)]
+    strides = _strides(tensor.shape)
     offset = sum(index * stride for index, stride in zip(corner, strides, strict=False))
     return View(emit.ref(tensor).plus(offset * tensor.dtype.itemsize), strides)
 
@@ -117,7 +121,11 @@ def _rearrange(emit: Emitter, node: Node[Rearrange | Extract]) -> None:
     x, *start = node.inputs
     size = x.dtype.itemsize
     source = View(emit.ref(x).plus(node.op.offset * size), node.op.strides, *map(emit.ref, start))
-    move(emit, [Box(size, node.output.shape, source, _whole(emit, node.output))])
+    axes = _coalesce(map(_Axis, node.output.shape, source.strides, _strides(node.output.shape)))
+    if not start and [axis.source for axis in axes] in ([], [1]):
+        emit.alias(node.output, source.ref)  # One contiguous run needs no copy.
+    else:
+        move(emit, [Box(size, node.output.shape, source, _whole(emit, node.output))])
 
 
 @emits(Insert)

@@ -1,0 +1,134 @@
+// Transposition by perfect shuffles. One shuffle of N elements sends the one at i to 2i modulo
+// N - 1, and transposing R rows sends it to Ri. So 2^k rows take k shuffles, and 2^k columns take k
+// inverse ones, whatever the other size is.
+//
+// Vectors have 16 bytes on every instruction set: wider shuffles cross lanes, which is slow, and
+// wider blocks would leave more matrices too narrow for them.
+#include "kernels_c/movement/runs.h"
+#include "kernels_c/movement/walk.h"
+
+typedef uint8_t v16 __attribute__((vector_size(16)));
+
+#define EACH_BYTE(f)                                                                               \
+  (v16) {                                                                                          \
+    f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12), f(13), f(14), \
+        f(15)                                                                                      \
+  }
+
+// Interleaves the elements of the low (0) or high (1) halves of two vectors.
+NK_INLINE v16 zip(v16 a, v16 b, int half, int size) {
+#define ZIPPED(i) (i / size % 2 ? b : a)[8 * half + i / size / 2 * size + i % size]
+  return EACH_BYTE(ZIPPED);
+}
+
+// The even (0) or odd (1) elements of two vectors.
+NK_INLINE v16 unzip(v16 a, v16 b, int parity, int size) {
+#define UNZIPPED(i) (i < 8 ? a : b)[(i % 8 / size * 2 + parity) * size + i % size]
+  return EACH_BYTE(UNZIPPED);
+}
+
+// Transposes a matrix that fills an even number of vectors. One size is a power of two.
+NK_INLINE void transpose_vectors(v16* v, int rows, int columns, int size) {
+  const int half = rows * columns * size / (int)sizeof *v / 2;
+  const bool by_rows = !(rows & (rows - 1)) && (rows <= columns || columns & (columns - 1));
+  const int rounds = __builtin_ctz(by_rows ? rows : columns);
+  NK_UNROLL for (int round = 0; round < rounds; round++) {
+    v16 next[16];
+    NK_UNROLL for (int i = 0; i < 2 * half; i++) {
+      next[i] = by_rows ? zip(v[i / 2], v[i / 2 + half], i % 2, size)
+                        : unzip(v[i % half * 2], v[i % half * 2 + 1], i / half, size);
+    }
+    NK_UNROLL for (int i = 0; i < 2 * half; i++) v[i] = next[i];
+  }
+}
+
+// The byte at which the i-th vector of a matrix lies. Rows shorter than a vector are contiguous.
+NK_INLINE int64_t vector_at(int i, int row_bytes, int64_t stride) {
+  const int in_row = row_bytes / (int)sizeof(v16);
+  return in_row == 0 ? i * 16 : i / in_row * stride + i % in_row * 16;
+}
+
+// Makes a block of the strip's output, from its `row` and `channel` on.
+NK_INLINE void transpose_block(strip s, nk_axis across, int64_t row, int64_t channel, int rows,
+                               int channels, int size) {
+  const char* from = s.input + channel * across.input_stride + row * size;
+  char* to = s.output + row * s.output_stride + channel * size;
+  v16 v[16];
+  const int count = rows * channels * size / (int)sizeof *v;
+  NK_UNROLL for (int i = 0; i < count; i++) {
+    memcpy(&v[i], from + vector_at(i, rows * size, across.input_stride), sizeof *v);
+  }
+  transpose_vectors(v, channels, rows, size);
+  NK_UNROLL for (int i = 0; i < count; i++) {
+    memcpy(to + vector_at(i, channels * size, s.output_stride), &v[i], sizeof *v);
+  }
+}
+
+// Between a few planes and pixels of as many elements, as from NCHW to NHWC and back.
+NK_INLINE bool try_planes(strip s, nk_axis channels, int planes, int size) {
+  const int step = 32 / size;
+  if (planes * size >= 16) return false;
+  if (channels.size == planes && s.output_stride == planes * size && s.rows >= step) {
+    for (int64_t i = 0; i < s.rows; i += step) {
+      transpose_block(s, channels, nk_min(i, s.rows - step), 0, step, planes, size);
+    }
+    return true;
+  }
+  if (s.rows == planes && channels.input_stride == planes * size && channels.size >= step) {
+    for (int64_t i = 0; i < channels.size; i += step) {
+      transpose_block(s, channels, 0, nk_min(i, channels.size - step), planes, step, size);
+    }
+    return true;
+  }
+  return false;
+}
+
+// Any other matrix too narrow for squares goes element by element along its longer side, in
+// stretches short enough to stay in the cache until their last pass.
+NK_INLINE void transpose_narrow(strip s, nk_axis channels, int size) {
+  enum { STRETCH = 256 };
+  const nk_axis rows = {s.rows, s.input_stride, s.output_stride};
+  const nk_axis along = rows.size > channels.size ? rows : channels;
+  const nk_axis across = rows.size > channels.size ? channels : rows;
+  for (int64_t i = 0; i < along.size; i += STRETCH) {
+    for (int64_t j = 0; j < across.size; j++) {
+      const char* from = s.input + i * along.input_stride + j * across.input_stride;
+      char* to = s.output + i * along.output_stride + j * across.output_stride;
+      _Pragma("GCC unroll 4") for (int64_t k = nk_min(along.size - i, STRETCH); k > 0; k--) {
+        memcpy(to, from, size);
+        from += along.input_stride;
+        to += along.output_stride;
+      }
+    }
+  }
+}
+
+// Squares are taken in groups that are whole cache lines on both sides. The last ones overlap.
+NK_INLINE void transpose_strip(strip s, nk_axis channels, int size) {
+  const int n = 16 / size, group = 64 / size;
+  if (s.rows < n || channels.size < n) {
+    if (!try_planes(s, channels, 2, size) && !try_planes(s, channels, 3, size) &&
+        !try_planes(s, channels, 4, size)) {
+      transpose_narrow(s, channels, size);
+    }
+    return;
+  }
+  for (int64_t top = 0; top < s.rows; top += group) {
+    for (int64_t left = 0; left < channels.size; left += group) {
+      for (int64_t i = top; i < nk_min(top + group, s.rows); i += n) {
+        for (int64_t j = left; j < nk_min(left + group, channels.size); j += n) {
+          transpose_block(s, channels, nk_min(i, s.rows - n), nk_min(j, channels.size - n), n, n,
+                          size);
+        }
+      }
+    }
+  }
+}
+
+NK_TILED_KERNEL(transpose_strided, nk_strided_params, 16, 64) {
+  const int size = p->element_size;
+  const nk_axis channels = {range.channel_end - range.channel_begin, p->channel_stride, size};
+  walk w = begin_walk(p, args, range);
+  for (strip s; next_strip(&w, &s);) NK_WITH_ELEMENT_SIZE(size, transpose_strip, s, channels);
+  return NK_STATUS_OK;
+}

@@ -1,0 +1,105 @@
+"""Gathering, scattering and selecting, and what an index out of range does to them."""
+
+import numpy as np
+import pytest
+
+from nnapi_shim.devices import REFERENCE, CpuDevice
+from nnapi_shim.graph import ExecutionError
+from nnapi_shim.ops.slots import BOOL8, F16, F32, I32, I64, S8, S16, U8
+from tests.support.graphs import GraphBuilder, tensor_type
+
+KINDS = [(F32,), (F16,), (I32,), (I64,), (U8, 0.5, 7), (S8, 0.5, 7), (S16, 0.5)]
+each_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind[0].name)
+each_index_type = pytest.mark.parametrize("index_type", [I32, I64])
+
+
+def source(g, kind, shape):
+    return g.input(kind[0], shape, *kind[1:])
+
+
+def indices(g, code, shape, limit):
+    return g.input(code, shape, value=g.rng.integers(0, limit, shape))
+
+
+@each_kind
+@each_index_type
+def test_gathering(kind, index_type):
+    g = GraphBuilder()
+    cases = [((2, 3, 5, inner), 4) for inner in (1, 2, 3, 8, 9, 33)]
+    cases += [((2, 7, 5, 3), 1500), ((1, 1, 5, 90_001), 2)]
+    outputs = []
+    for shape, count in cases:
+        picked = indices(g, index_type, (shape[0], count), 5)
+        outputs.append(g.op("GATHER", source(g, kind, shape), 2, picked, 1, wide=True))
+    g.check(*outputs, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("kind", [(F32,), (I32,), (I64,), (U8, 1.0), (S8, 1.0), (BOOL8,)])
+@pytest.mark.parametrize("inner", [1, 9001])
+def test_scattered_updates_add_up(kind, inner):
+    g = GraphBuilder()
+    updates = source(g, kind, (12, inner))
+    places = indices(g, I32, (12, 2), 2)
+    g.check(g.op("SCATTER_ND", places, updates, [3, 2, inner], out=updates.type.with_shape(None)))
+
+
+@each_kind
+def test_top_k(kind):
+    g = GraphBuilder()
+    outputs = []
+    for shape, k in [((1, 1), 1), ((3, 17), 17), ((40, 1001), 5), ((2, 900), 400)]:
+        x = source(g, kind, shape)
+        outputs += g.op("TOPK_V2", x, k, out=[x.type.with_shape(None), tensor_type(I32)], wide=True)
+    g.check(*outputs, atol=0, rtol=0)
+
+
+def test_top_k_orders_special_floats():
+    g = GraphBuilder()
+    x = g.input(F32, (8,), value=[-0.0, -np.inf, 0.0, np.inf, -np.nan, 1e-42, np.nan, -1])
+    _, order = g.check(*g.op("TOPK_V2", x, 8, out=[tensor_type(F32), tensor_type(I32)]))
+    assert order.tolist() == [4, 6, 3, 5, 0, 2, 7, 1]
+
+
+@pytest.mark.parametrize("kind", [(F32,), (U8, 0.5, 7)])
+def test_hashtable_lookup_finds_extreme_keys_and_zeroes_the_rest(kind):
+    g = GraphBuilder()
+    low, high = -(2**31), 2**31 - 1
+    lookups, keys = g.input(I32, (5,), value=[high, 1, low, 0, -1]), [low, 0, high]
+    table = source(g, kind, (3, 2))
+    types = [table.type.with_shape(None), tensor_type(U8, None, 1.0)]
+    found, hits = g.check(*g.op("HASHTABLE_LOOKUP", lookups, keys, table, out=types))
+    assert hits.tolist() == [1, 0, 1, 1, 0]
+    assert not found[hits == 0].any()
+
+
+def test_where():
+    g = GraphBuilder()
+    x = g.input(BOOL8, (2, 3), value=[0, 1, 0, 1, 0, 1])
+    padded, extent = g.check(*g.op("WHERE", x, out=[tensor_type(I64), tensor_type(I32)]))
+    assert padded.tolist() == [[0, 1], [1, 0], [1, 2], [0, 0], [0, 0], [0, 0]]
+    assert extent.tolist() == [3, 2]
+
+
+_OUT = tensor_type(F32)
+# Each takes a float32 vector of 4 elements and one index, [1].
+_INDEXED = {
+    "GATHER": lambda g, x, i: g.op("GATHER", x, 0, i, wide=True),
+    "GATHER_ND": lambda g, x, i: g.op("GATHER_ND", x, i),
+    "SCATTER_ND": lambda g, x, i: g.op("SCATTER_ND", i, x, [4, 4], out=_OUT),
+    "SPARSE_TO_DENSE": lambda g, x, i: g.op(
+        "SPARSE_TO_DENSE", i, [4], *[g.op("SLICE", x, [0], [1])] * 2, out=_OUT
+    ),
+    "REVERSE_SEQUENCE": lambda g, x, i: g.op(
+        "REVERSE_SEQUENCE", g.op("SLICE", g.op("RESHAPE", x, [1, 4]), [0, 0], [1, 3]), i, 1, 0
+    ),
+}
+
+
+@pytest.mark.parametrize("name", _INDEXED)
+@pytest.mark.parametrize(("code", "index"), [(I32, -1), (I32, 4), (I64, 2**32), (I64, -(2**63))])
+@pytest.mark.parametrize("device", [REFERENCE, CpuDevice()], ids=lambda device: device.name)
+def test_an_index_out_of_range_is_an_error(name, code, index, device):
+    g = GraphBuilder()
+    y = _INDEXED[name](g, g.input(F32, (4,)), g.input(code, (1,), value=index))
+    with pytest.raises(ExecutionError, match=f"{name}.*out of range"):
+        g.run(y, device=device)
