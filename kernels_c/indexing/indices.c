@@ -9,9 +9,10 @@ NK_KERNEL(locate, nk_locate_params) {
   for (int64_t row = range.row_begin; row < range.row_end; row++) {
     int64_t position = 0;
     for (int axis = 0; axis < p->rank; axis++) {
-      const int64_t given = nk_integer_at(args[0], row * p->rank + axis, p->index_size);
+      int64_t given = nk_integer_at(args[0], row * p->rank + axis, p->index_size);
+      if (given < 0) given += p->wraps[axis];
       const bool inside = 0 <= given && given < p->limits[axis];
-      if (!inside && !p->clamp) return NK_STATUS_INDEX_OUT_OF_RANGE;
+      if (!inside && !p->saturates) return NK_STATUS_INDEX_OUT_OF_RANGE;
       position += nk_max(nk_min(given, p->limits[axis] - 1), 0) * p->strides[axis];
     }
     positions[row] = position;

@@ -31,8 +31,9 @@ typedef struct {
 // locate(coordinates [rows, rank]) -> int64 positions [rows].
 typedef struct {
   int32_t rank, index_size;
-  int32_t clamp;  // Else a coordinate that is negative or not below its limit fails.
+  int32_t saturates;  // Else a coordinate that is negative or not below its limit fails.
   int64_t limits[12], strides[12];
+  int64_t wraps[12];  // What is first added to a negative coordinate.
 } nk_locate_params;
 
 // search(int32 wanted [rows], int32 keys [size]) -> (int32 indices or -1 [rows], bool [rows]).

@@ -34,9 +34,14 @@ NK_INLINE void transpose_vectors(v16* v, int rows, int columns, int size) {
   const int rounds = __builtin_ctz(by_rows ? rows : columns);
   NK_UNROLL for (int round = 0; round < rounds; round++) {
     v16 next[16];
-    NK_UNROLL for (int i = 0; i < 2 * half; i++) {
-      next[i] = by_rows ? zip(v[i / 2], v[i / 2 + half], i % 2, size)
-                        : unzip(v[i % half * 2], v[i % half * 2 + 1], i / half, size);
+    NK_UNROLL for (int i = 0; i < half; i++) {
+      if (by_rows) {
+        next[2 * i] = zip(v[i], v[i + half], 0, size);
+        next[2 * i + 1] = zip(v[i], v[i + half], 1, size);
+      } else {
+        next[i] = unzip(v[2 * i], v[2 * i + 1], 0, size);
+        next[i + half] = unzip(v[2 * i], v[2 * i + 1], 1, size);
+      }
     }
     NK_UNROLL for (int i = 0; i < 2 * half; i++) v[i] = next[i];
   }

@@ -6,6 +6,7 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.graph import Array, ExecutionError, Shape
+from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.ops.call import Call
 from nnapi_shim.ops.slots import F32, I32, I64, S16, U8, Slot, parameter, trailing
 from nnapi_shim.ops.stored import INDICES, NUMBERS, axis_of, integer, mover, scalar
@@ -65,7 +66,7 @@ def indexed_shape(call: Call, shape: Shape) -> Shape:
 
 def positions(call: Call, limits: Shape) -> Array:
     """The flat position in `limits` of each set of coordinates in the slot `indices`."""
-    strides = np.array([math.prod(limits[axis + 1 :]) for axis in range(len(limits))], np.int64)
+    strides = np.array(contiguous_strides(limits), np.int64)
     return np.asarray(checked(call, "indices", limits) @ strides).ravel()
 
 

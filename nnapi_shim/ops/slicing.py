@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
-from nnapi_shim.graph import Array, Shape
+from nnapi_shim.graph import Array, ExecutionError, Shape
 from nnapi_shim.ops.call import Call
 from nnapi_shim.ops.slots import FLOATS, QUANT8, Slot, flag, parameter, trailing
 from nnapi_shim.ops.stored import (
@@ -165,6 +165,60 @@ for _code, _parameters in {
         shape=_split_shapes,
         reference=_split,
     )
+
+
+class Move(NamedTuple):
+    """An axis on which DYNAMIC_SLICE takes `size` elements, from one of `places` beginnings."""
+
+    size: int
+    step: int
+    places: int
+
+
+def moving_axes(call: Call) -> dict[int, Move]:
+    """The axes that are not taken whole, as are those with a size of -1 and those left off."""
+    call.require(call.begin.rank == 1, "begin", "must have rank 1")
+    count = call.begin.size
+    call.require(count <= call.input.rank, "begin", "has more entries than the input has axes")
+    entries = zip(vector(call, "size", count), vector(call, "steps", count), strict=True)
+    moving = {}
+    for axis, (size, step) in enumerate(entries):
+        if size >= 0:
+            places = call.input.shape[axis] - (size - 1) * step
+            call.require(places > 0, "size", f"does not fit in {list(call.input.shape)}")
+            moving[axis] = Move(size, step, places)
+    return moving
+
+
+def _dynamic_shape(call: Call) -> Shape:
+    moving = moving_axes(call)
+    return tuple(moving[a].size if a in moving else n for a, n in enumerate(call.input.shape))
+
+
+def _dynamic_slice(call: Call) -> Array:
+    """A negative beginning counts from the end."""
+    result: Array = call.input.array
+    for axis, move in moving_axes(call).items():
+        begin = int(call.begin.array[axis])
+        begin += result.shape[axis] if begin < 0 else 0
+        if not 0 <= begin < move.places:
+            raise ExecutionError(str(call.error("begin", "holds an index out of range")))
+        result = result.take(begin + move.step * np.arange(move.size), axis)
+    return result
+
+
+# A slice whose beginning cannot change its shape, so that one plan serves every beginning.
+mover(
+    code=OperationCode.DYNAMIC_SLICE,
+    inputs=(
+        Slot("input"),
+        Slot("begin", INDICES),
+        integers("size", minimum=-1),
+        integers("steps", minimum=1),
+    ),
+    shape=_dynamic_shape,
+    reference=_dynamic_slice,
+)
 
 
 def _updated_shape(call: Call) -> Shape:

@@ -42,10 +42,10 @@ def integer(name: str, **rules: Any) -> Slot:
 def vector(call: Call, name: str, length: int | None = None) -> list[int]:
     """The values in an `integers` slot."""
     tensor = call.operand(name)
-    values = [] if tensor is None or tensor.omitted else tensor.array
-    call.require(np.ndim(values) == 1 or call.wide, name, "must have rank 1")
-    call.require(length in (None, np.size(values)), name, f"must have {length} elements")
-    return list(np.ravel(values).tolist())
+    values = np.zeros(0, int) if tensor is None or tensor.omitted else tensor.array
+    call.require(values.ndim == 1 or call.wide, name, "must have rank 1")
+    call.require(length in (None, values.size), name, f"must have {length} elements")
+    return list(values.ravel().tolist())
 
 
 def scalar(call: Call, name: str) -> Any:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from nnapi_shim.compiler.specialize import key_inputs
 from nnapi_shim.devices import REFERENCE, CpuDevice
 from nnapi_shim.graph import ExecutionError
 from nnapi_shim.ops.slots import BOOL8, F16, F32, I32, I64, S8, S16, U8
@@ -70,6 +71,26 @@ def test_hashtable_lookup_finds_extreme_keys_and_zeroes_the_rest(kind):
     found, hits = g.check(*g.op("HASHTABLE_LOOKUP", lookups, keys, table, out=types))
     assert hits.tolist() == [1, 0, 1, 1, 0]
     assert not found[hits == 0].any()
+
+
+@each_kind
+@each_index_type
+def test_one_plan_serves_every_beginning_of_a_dynamic_slice(kind, index_type):
+    g = GraphBuilder()
+    x, begin = source(g, kind, (9, 40, 70, 31)), g.input(index_type, (3,), value=[-4, 99, 3])
+    y = g.op("DYNAMIC_SLICE", x, begin, [4, -1, 34], [1, 1, 1])
+    box, _ = g.check(y, g.op("DYNAMIC_SLICE", x, begin, [2, -1, 23], [3, 1, 3]))
+    assert np.array_equal(box, g.feeds[x].array[5:, :, 3:37])
+    assert key_inputs(g.graph(y)) == ()
+
+
+@pytest.mark.parametrize("begin", [2, -6, -1, 2**31 - 1])
+@pytest.mark.parametrize("device", [REFERENCE, CpuDevice()], ids=lambda device: device.name)
+def test_a_dynamic_slice_may_not_reach_outside(begin, device):
+    g = GraphBuilder()
+    y = g.op("DYNAMIC_SLICE", g.input(F32, (5,)), g.input(I32, (1,), value=begin), [2], [3])
+    with pytest.raises(ExecutionError, match="out of range"):
+        g.run(y, device=device)
 
 
 def test_where():

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, OperationCode
 from nnapi_shim.compiler.lowering import compose
-from nnapi_shim.compiler.lowering.builder import Builder, contiguous_strides, lowers
+from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.movement import stored_as
 from nnapi_shim.graph import Array, Shape, Tensor, TensorType
 from nnapi_shim.graph.canonical.indexing import (
@@ -19,11 +19,13 @@ from nnapi_shim.graph.canonical.indexing import (
     Search,
     TopK,
 )
-from nnapi_shim.graph.canonical.movement import Insert
+from nnapi_shim.graph.canonical.movement import Extract, Insert
+from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.gathering import gather_axes, sequence_axes
 from nnapi_shim.ops.padding import mirrored_indices
 from nnapi_shim.ops.scattering import sparse_count
+from nnapi_shim.ops.slicing import moving_axes
 from nnapi_shim.ops.slots import BOOL8, I32, I64, U8
 from nnapi_shim.ops.stored import axis_of, with_size
 
@@ -113,13 +115,27 @@ def _top_k(b: Builder, call: Call) -> list[Tensor]:
     return [stored_as(b, gather(b, x, indices, 1, shared=1), call.output), indices]
 
 
+@lowers(OperationCode.DYNAMIC_SLICE)
+def _dynamic_slice(b: Builder, call: Call) -> Tensor:
+    x, moving = stored_as(b, call.input, call.output), moving_axes(call)
+    strides = contiguous_strides(x.shape)
+    locate = Locate(
+        limits=tuple(move.places for move in moving.values()),
+        strides=tuple(strides[axis] for axis in moving),
+        wraps=tuple(x.shape[axis] for axis in moving),
+    )
+    start = _locate(b, take(b, call.begin, np.array(list(moving)), 0), 1, locate)
+    steps = [s * moving[axis].step if axis in moving else s for axis, s in enumerate(strides)]
+    return b.add(Extract(tuple(steps)), [x, start], call.output.type)
+
+
 @lowers(OperationCode.DYNAMIC_UPDATE_SLICE)
 def _update_slice(b: Builder, call: Call) -> Tensor:
     x, update = (stored_as(b, tensor, call.output) for tensor in (call.input, call.update))
     if update.size in (0, x.size):
         return update if update.size else x
     limits = tuple(size - part + 1 for size, part in zip(x.shape, update.shape, strict=True))
-    start = _locate(b, call.begin, 1, Locate(limits, contiguous_strides(x.shape), clamp=True))
+    start = _locate(b, call.begin, 1, Locate(limits, contiguous_strides(x.shape), saturates=True))
     return b.add(Insert(), [x, update, start], x.type)
 
 

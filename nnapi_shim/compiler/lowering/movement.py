@@ -11,9 +11,10 @@ import numpy as np
 
 from nnapi_shim import ops
 from nnapi_shim._enums import OperationCode
-from nnapi_shim.compiler.lowering.builder import Builder, contiguous_strides, lowers
+from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.graph import ABSENT, Shape, Tensor
 from nnapi_shim.graph.canonical.movement import Concat, Pad
+from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.arrangement import grouped_shape, permutation, reversed_axes
 from nnapi_shim.ops.blocks import REGROUPINGS

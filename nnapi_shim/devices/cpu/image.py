@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.cpu.emitter import Args, Emitter, emits
 from nnapi_shim.devices.steps import Ref, params
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.graph.canonical.image import Pool, ResizeBilinear, Sampling
@@ -68,5 +68,5 @@ def _resize(emit: Emitter, node: Node[ResizeBilinear]) -> None:
         _neighbour_table(emit, image.shape[axis], output.shape[axis], node.op.sampling)
         for axis in (1, 2)
     )
-    args = [image, *tables, emit.scratch(2 * 4 * line_size), output]
+    args: Args = [image, *tables, emit.scratch(2 * 4 * line_size), output]
     emit.run(name, layout, args, batch * height, width, channels * _CYCLES_PER_RESIZED_ELEMENT)

@@ -3,7 +3,7 @@
 import math
 
 from nnapi_shim._enums import ScatterMode
-from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.cpu.emitter import Args, Emitter, emits
 from nnapi_shim.devices.steps import params
 from nnapi_shim.graph import Node
 from nnapi_shim.graph.canonical.indexing import (
@@ -87,6 +87,6 @@ def _top_k(emit: Emitter, node: Node[TopK]) -> None:
     (x,), (rows, k) = node.inputs, node.output.shape
     size = x.shape[1]
     layout = params("nk_top_k_params", size=size, k=k, element_size=x.dtype.itemsize)
-    args = [x, emit.scratch(k * _HEAP_ENTRY_BYTES), node.output]
+    args: Args = [x, emit.scratch(k * _HEAP_ENTRY_BYTES), node.output]
     kernel = "top_k_f32" if x.type.is_float else "top_k_integer"
     emit.run(kernel, layout, args, rows, 1, 3 * size + 20 * k * math.log2(k + 1))

@@ -11,6 +11,7 @@ from nnapi_shim.devices.steps import KernelCall, Ref, params
 from nnapi_shim.graph import Node, Shape, Tensor
 from nnapi_shim.graph.canonical.movement import Concat, Extract, Insert, Pad
 from nnapi_shim.graph.canonical.storage import Rearrange
+from nnapi_shim.graph.strides import contiguous_strides
 
 _CYCLES_PER_BYTE = 1 / 16
 _CYCLES_PER_ROW = 2
@@ -105,27 +106,29 @@ def move(emit: Emitter, boxes: Iterable[Box]) -> None:
     emit.run_tiles([tile for tile in tiles if tile])
 
 
-def _strides(shape: Shape) -> list[int]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
 def _whole(emit: Emitter, tensor: Tensor, corner: Sequence[int] = ()) -> View:
     """A tensor in its own order, from `corner` on. Indices left off the corner are zero."""
-    strides = _strides(tensor.shape)
+    strides = contiguous_strides(tensor.shape)
     offset = sum(index * stride for index, stride in zip(corner, strides, strict=False))
     return View(emit.ref(tensor).plus(offset * tensor.dtype.itemsize), strides)
 
 
-@emits(Rearrange, Extract)
-def _rearrange(emit: Emitter, node: Node[Rearrange | Extract]) -> None:
-    x, *start = node.inputs
-    size = x.dtype.itemsize
-    source = View(emit.ref(x).plus(node.op.offset * size), node.op.strides, *map(emit.ref, start))
-    axes = _coalesce(map(_Axis, node.output.shape, source.strides, _strides(node.output.shape)))
-    if not start and [axis.source for axis in axes] in ([], [1]):
-        emit.alias(node.output, source.ref)  # One contiguous run needs no copy.
+@emits(Rearrange)
+def _rearrange(emit: Emitter, node: Node[Rearrange]) -> None:
+    (x,), output = node.inputs, node.output
+    source = View(emit.ref(x).plus(node.op.offset * x.dtype.itemsize), node.op.strides)
+    axes = _coalesce(map(_Axis, output.shape, source.strides, contiguous_strides(output.shape)))
+    if [axis.source for axis in axes] in ([], [1]):
+        emit.alias(output, source.ref)  # One contiguous run needs no copy.
     else:
-        move(emit, [Box(size, node.output.shape, source, _whole(emit, node.output))])
+        move(emit, [Box(x.dtype.itemsize, output.shape, source, _whole(emit, output))])
+
+
+@emits(Extract)
+def _extract(emit: Emitter, node: Node[Extract]) -> None:
+    (x, start), output = node.inputs, node.output
+    source = View(emit.ref(x), node.op.strides, emit.ref(start))
+    move(emit, [Box(x.dtype.itemsize, output.shape, source, _whole(emit, output))])
 
 
 @emits(Insert)

@@ -31,7 +31,8 @@ class Locate(Primitive):
 
     limits: tuple[int, ...]
     strides: tuple[int, ...]
-    clamp: bool = False  # A coordinate out of range becomes the nearest one in range.
+    wraps: tuple[int, ...] = ()  # If given, what is first added to a negative coordinate.
+    saturates: bool = False  # A coordinate out of range becomes the nearest one in range.
 
 
 @dataclass(frozen=True)

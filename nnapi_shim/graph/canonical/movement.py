@@ -28,10 +28,9 @@ class Concat(Primitive):
 
 @dataclass(frozen=True)
 class Extract(Primitive):
-    """(x, start) -> what `Rearrange` gives, with an `indexing.Locate` result added to `offset`."""
+    """(x, start) -> what `Rearrange` gives, with an `indexing.Locate` result as its offset."""
 
     strides: tuple[int, ...]
-    offset: int = 0
 
 
 @dataclass(frozen=True)

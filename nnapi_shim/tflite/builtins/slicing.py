@@ -4,14 +4,23 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.builder import Argument, Builder
-from nnapi_shim.tflite.builtins.stored import emit_move, mover, narrowed, number
+from nnapi_shim.tflite.builtins.stored import emit_move, narrowed, number
 from nnapi_shim.tflite.builtins.table import builtin, direct
 from nnapi_shim.tflite.graph import Declined, Node
 
 direct("DYNAMIC_UPDATE_SLICE")
 direct("SPLIT_V")
 direct("UNPACK", "axis")
-mover("SLICE", lambda node: [narrowed(node.required(1)), narrowed(node.required(2))])
+
+
+@builtin("SLICE")
+def slice_(builder: Builder, node: Node) -> None:
+    x, begin, size = (node.required(0), *map(narrowed, map(node.required, (1, 2))))
+    is_moving = builder.has_extension and not begin.is_constant
+    if is_moving and size.is_constant and (size.value >= 0).all():
+        emit_move(builder, Op.DYNAMIC_SLICE, [x, begin, size, np.ones_like(size.value)], node)
+    else:
+        emit_move(builder, Op.SLICE, [x, begin, size], node)
 
 
 @builtin("SPLIT")
@@ -30,6 +39,37 @@ def _standard_slice(node: Node) -> list[Argument]:
             ends[axis] = 1 if begin_mask >> axis & 1 else begin.value[axis] + 1
             end_mask = end_mask & ~(1 << axis) | int(ends[axis] == 0) << axis
     return [x, begin, ends, strides, begin_mask, end_mask, node.params.shrink_axis_mask]
+
+
+def _fixed_sizes(node: Node) -> list[int] | None:
+    """DYNAMIC_SLICE's sizes, if the beginning is computed but cannot change the result's shape."""
+    p, (_, begin, end, strides) = node.params, map(node.required, range(4))
+    if begin.is_constant or not strides.is_constant or p.ellipsis_mask or p.new_axis_mask:
+        return None
+    sizes = []
+    for entry, stride in enumerate(strides.value.ravel().tolist()):
+        masks = (p.begin_mask, p.end_mask, p.shrink_axis_mask)
+        from_start, to_end, is_shrunk = (mask >> entry & 1 for mask in masks)
+        if stride == 1 and from_start and to_end and not is_shrunk:
+            sizes.append(-1)
+        elif stride > 0 and is_shrunk and not from_start:
+            sizes.append(1)
+        elif stride > 0 and p.offset and end.is_constant:
+            sizes.append(len(range(0, end.value[entry], stride)))
+        else:
+            return None
+    return sizes
+
+
+def _moving_slice(builder: Builder, node: Node, sizes: list[int]) -> None:
+    x, begin, _, strides = map(node.required, range(4))
+    operands = (x, begin, np.array(sizes, np.int32), strides)
+    shrunk = [entry for entry in range(len(sizes)) if node.params.shrink_axis_mask >> entry & 1]
+    if shrunk:
+        box = builder.compute(Op.DYNAMIC_SLICE, operands, node.outputs[0])
+        builder.emit(Op.SQUEEZE, [box, np.array(shrunk, np.int32)], node.outputs, wide=True)
+    else:
+        builder.emit(Op.DYNAMIC_SLICE, operands, node.outputs)
 
 
 def _has_empty_inner_ellipsis(node: Node) -> bool:
@@ -52,6 +92,8 @@ def strided_slice(builder: Builder, node: Node) -> None:
         raise Declined("its ellipsis stands for no axes, and the host lets it take one")
     if is_spelled_out and not p.offset and all(t.is_constant for t in node.inputs[1:]):
         emit_move(builder, Op.STRIDED_SLICE, _standard_slice(node), node)
+    elif sizes := _fixed_sizes(node):
+        _moving_slice(builder, node, sizes)
     else:
         masks = (p.begin_mask, p.end_mask, p.shrink_axis_mask, p.ellipsis_mask, p.new_axis_mask)
         emit_move(builder, Op.STRIDED_SLICE, [*node.inputs, *masks, p.offset], node, wide=True)

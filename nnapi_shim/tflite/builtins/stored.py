@@ -48,7 +48,8 @@ def number(tensor: Tensor) -> Argument:
     if not tensor.is_constant or tensor.value.size != 1:
         return tensor
     if tensor.is_float:
-        return tensor.dtype.type(tensor.value.item())
+        scalar: np.generic = tensor.value.flat[0]
+        return scalar
     small = narrowed(tensor)
     return int(small.value.item()) if small.dtype == np.int32 else tensor
 

@@ -54,6 +54,15 @@ def _index(low, high, count=1):
         [-2, 1],
         {"begin_mask": 1, "end_mask": 1, "shrink_axis_mask": 2},
     ),
+    (
+        (2, 5, 3),
+        _index(-5, 4, 3),
+        [0, 0, 0],
+        [1, 1, 1],
+        {"begin_mask": 5, "end_mask": 5, "shrink_axis_mask": 2},
+    ),
+    ((5,), _index(-5, 4), [0], [1], {"shrink_axis_mask": 1}),
+    ((9, 7), _index(-7, -5, 2), [1, 3], [1, 2], {"offset": True, "shrink_axis_mask": 1}),
     ((5, 3), _index(0, 2), _index(3, 5), [1], {}),
 )
 def test_strided_slice(dtype, form):
