@@ -1,0 +1,136 @@
+"""Reductions and softmax on every instruction set, at sizes that cross vectors and tiles."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from nnapi_shim.ops.slots import BOOL8, F16, F32, I32, I64, S8, S16, U8
+from tests.support.graphs import GraphBuilder, tensor_type
+
+# A shape, and the axes to reduce.
+FORMS = [
+    *(((2, length), [1]) for length in (1, 3, 16, 17, 64, 101)),
+    *(((2, 5, channels), [1]) for channels in (2, 8, 17, 64, 91)),
+    ((3, 2, 4, 5), [0, 2]),
+    ((2, 1, 3), [1]),
+    ((1, 130, 300), [1]),
+    ((40, 777), [-1]),
+    ((2, 0, 3), [1]),
+]
+QUANTIZATIONS = {S8: (0.03, -7), U8: (0.03, 121), S16: (2e-4, 0)}
+
+
+def operand(g, code, shape, **keywords):
+    return g.input(code, shape, *QUANTIZATIONS.get(code, ()), **keywords)
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        *itertools.product(["MEAN", "REDUCE_SUM", "REDUCE_MAX", "REDUCE_MIN"], [F32, S8, I32]),
+        *itertools.product(["MEAN", "REDUCE_MAX"], [F16, U8, S16, I64]),
+        *itertools.product(["REDUCE_PROD"], [F32, I32, I64]),
+        *itertools.product(["REDUCE_ALL", "REDUCE_ANY"], [BOOL8]),
+    ],
+)
+def test_reduction(name, code):
+    g, keep_dims = GraphBuilder(), 1 if name == "MEAN" else True
+    results = [
+        g.op(name, operand(g, code, shape), axes, keep_dims, wide=True) for shape, axes in FORMS
+    ]
+    g.check(*results, steps=int(name in ("MEAN", "REDUCE_SUM")))
+
+
+@pytest.mark.parametrize("shape", [(2**20 + 3, 1), (2**18, 3)])
+def test_long_sum_stays_accurate(shape):
+    g = GraphBuilder()
+    x = g.input(F32, shape, value=g.rng.uniform(1, 2, shape))
+    g.check(g.op("MEAN", x, [0], 0), atol=0, rtol=2e-6)
+
+
+def test_quantised_mean_rounds_halves_away():
+    g = GraphBuilder()
+    x = g.input(S8, (3, 2), 0.1, 0, value=[[1, 2], [2, 3], [-2, -3]])
+    assert g.check(g.op("MEAN", x, [1], 0))[0].tolist() == [2, 3, -3]
+
+
+@pytest.mark.parametrize("code", [F32, S8, U8, S16, I32, BOOL8])
+@pytest.mark.parametrize("name", ["ARGMAX", "ARGMIN"])
+def test_index(name, code):
+    g = GraphBuilder()
+    results = [
+        g.op(name, operand(g, code, shape), axes[0], out=tensor_type(I32), wide=True)
+        for shape, axes in FORMS[:-1]
+    ]
+    g.check(*results)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_index_of_ties_and_special_values(axis):
+    rows = np.full((5, 40), -1.0)
+    rows[0, [19, 9, 35]] = 4
+    rows[1, [0, 30]] = np.nan, 9
+    rows[2, [1, 30]] = np.nan, np.inf
+    rows[3, [17, 33]] = -0.0, 0.0
+    rows[4] = -np.inf
+    g, values = GraphBuilder(), rows if axis else rows.T
+    largest, smallest = (
+        g.op(name, g.input(F32, values.shape, value=sign * values), axis, out=tensor_type(I32))
+        for name, sign in (("ARGMAX", 1), ("ARGMIN", -1))
+    )
+    assert [found.tolist() for found in g.check(largest, smallest)] == [[9, 0, 30, 17, 0]] * 2
+
+
+@pytest.mark.parametrize("code", [F32, I32, I64])
+def test_cumulative_sum(code):
+    g = GraphBuilder()
+    inputs = [(g.input(code, shape), axes[0]) for shape, axes in FORMS]
+    flags = list(itertools.product([False, True], repeat=2))
+    g.check(*(g.op("CUMSUM", x, axis, *pair) for x, axis in inputs for pair in flags), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "beta", "out"),
+    [
+        ("SOFTMAX", F32, 7.0, tensor_type(F32)),
+        ("SOFTMAX", S8, 1.0, tensor_type(S8, None, 2**-8, -128)),
+        ("SOFTMAX", U8, 0.5, tensor_type(U8, None, 2**-8)),
+        ("SOFTMAX", S16, 1.0, tensor_type(S16, None, 2**-15)),
+        ("LOG_SOFTMAX", F32, 3.0, tensor_type(F32)),
+        ("LOG_SOFTMAX", F32, -3.0, tensor_type(F32)),
+        ("LOG_SOFTMAX", S8, 1.0, tensor_type(S8, None, 2**-4, 127)),
+    ],
+)
+def test_softmax(name, code, beta, out):
+    g = GraphBuilder()
+    forms = [*FORMS, ((1, 5000), [1])][:: 5 if code == S16 else 1]
+    results = [
+        g.op(name, operand(g, code, shape), beta, axes[0], out=out, wide=True)
+        for shape, axes in forms
+    ]
+    g.check(*results, atol=1e-7 if name == "SOFTMAX" else 1e-5, rtol=2e-6, steps=int(code != S16))
+
+
+def test_softmax_of_large_and_masked_values():
+    g = GraphBuilder()
+    x = g.input(F32, (2, 3), value=[[1e30, 1e30, -1e30], [-np.inf, -500, -500]])
+    assert g.check(g.op("SOFTMAX", x, 1.0))[0].tolist() == [[0.5, 0.5, 0], [0, 0.5, 0.5]]
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_normalisations(axis):
+    g, shape = GraphBuilder(), (2, 5, 3, 19)
+    x, zeros = g.input(F32, shape), g.input(F32, shape, value=np.zeros(shape))
+    g.check(
+        *(g.op("L2_NORMALIZATION", each, axis) for each in (x, zeros)),
+        g.op(
+            "L2_NORMALIZATION", operand(g, U8, shape), axis, out=tensor_type(U8, None, 2**-7, 128)
+        ),
+        *(
+            g.op("LOCAL_RESPONSE_NORMALIZATION", x, n, 2.0, 0.5, 0.75, axis)
+            for n in (0, 2, 2**31 - 1)
+        ),
+        g.op("INSTANCE_NORMALIZATION", x, 2.0, 0.5, 1e-3, bool(axis)),
+        steps=1,
+    )
