@@ -72,6 +72,13 @@ def _moving_slice(builder: Builder, node: Node, sizes: list[int]) -> None:
         builder.emit(Op.DYNAMIC_SLICE, operands, node.outputs)
 
 
+def _shrinks_backwards(node: Node) -> bool:
+    p, strides = node.params, node.required(3)
+    shrunk = p.shrink_axis_mask & ~(p.ellipsis_mask | p.new_axis_mask)
+    known = strides.value.ravel().tolist() if strides.is_constant else []
+    return any(stride < 0 and shrunk >> entry & 1 for entry, stride in enumerate(known))
+
+
 def _has_empty_inner_ellipsis(node: Node) -> bool:
     p, entries = node.params, range(sum(node.required(1).shape))
     named = [e for e in entries if not (p.ellipsis_mask | p.new_axis_mask) >> e & 1]
@@ -81,13 +88,16 @@ def _has_empty_inner_ellipsis(node: Node) -> bool:
 
 @builtin(
     "STRIDED_SLICE",
-    limits="`offset` beside a mask other than shrink_axis_mask; an inner ellipsis of no axes",
+    limits="`offset` beside a mask other than shrink_axis_mask; an inner ellipsis of no axes; "
+    "a shrunk axis with a negative stride",
 )
 def strided_slice(builder: Builder, node: Node) -> None:
     p, x = node.params, node.required(0)
     is_spelled_out = node.required(1).shape == (x.rank,) and not p.ellipsis_mask | p.new_axis_mask
     if p.offset and (p.begin_mask or p.end_mask or not is_spelled_out):
         raise Declined("it has `offset` and a mask, which the host sizes and fills differently")
+    if _shrinks_backwards(node):
+        raise Declined("it shrinks an axis with a negative stride, which the host leaves unwritten")
     if _has_empty_inner_ellipsis(node):
         raise Declined("its ellipsis stands for no axes, and the host lets it take one")
     if is_spelled_out and not p.offset and all(t.is_constant for t in node.inputs[1:]):

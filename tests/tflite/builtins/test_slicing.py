@@ -1,5 +1,7 @@
 import pytest
 
+from nnapi_shim.tflite.interpreters import open_delegated
+from nnapi_shim.tflite.writer import TensorSpec, write_model
 from tests.support.stored import EVERY, NUMBERS, check, result, table, tensor
 from tests.support.tflite import check_declined, constant, given, one_op
 
@@ -73,6 +75,14 @@ def test_strided_slice(dtype, form):
 def test_strided_slice_with_an_empty_inner_ellipsis_is_declined():
     inputs = [tensor((2, 3)), *map(constant, ([0, 0, 1], [2, 0, 3], [1, 1, 1]))]
     check_declined(one_op("STRIDED_SLICE", inputs, result(), ellipsis_mask=2), "ellipsis")
+
+
+def test_strided_slice_that_shrinks_backwards_is_declined():
+    """The host's result is whatever its memory held, so only the claim is checked."""
+    inputs = [tensor((2, 3)), given([1]), *map(constant, ([0], [-1]))]
+    graph = one_op("STRIDED_SLICE", inputs, TensorSpec((3,)), shrink_axis_mask=1)
+    _, [report] = open_delegated(write_model(graph))
+    assert "negative stride" in report.declined[0].reason
 
 
 def test_strided_slice_with_offset_and_masks_is_declined():

@@ -1,0 +1,43 @@
+"""The everyday forms of the ops that move data need nothing of our extension."""
+
+import pytest
+
+from tests.support.stored import element, operand, result, tensor
+from tests.support.tflite import check_op, constant, given
+from tests.tflite.test_other_library import library  # noqa: F401  It is a fixture.
+
+_PADDINGS = [[0, 0], [1, 2], [2, 0], [0, 0]]
+_WINDOW = {"filter_width": 2, "filter_height": 3, "stride_w": 1, "stride_h": 2}
+_LAST_ROW = {"begin_mask": 0b1101, "end_mask": 0b1101, "shrink_axis_mask": 0b0010}
+
+# What follows an image of the shape [4, 2, 6, 4], and the options.
+_FORMS = {
+    "AVERAGE_POOL_2D": ([], _WINDOW),
+    "BATCH_TO_SPACE_ND": ([[2, 2], [[0, 0], [0, 0]]], {}),
+    "CONCATENATION": ([], {"axis": -1}),
+    "DEPTH_TO_SPACE": ([], {"block_size": 2}),
+    "GATHER": ([given([1, 0, 1])], {"axis": 1}),
+    "MAX_POOL_2D": ([], _WINDOW),
+    "PAD": ([constant(_PADDINGS, "int64")], {}),
+    "RESHAPE": ([[8, -1]], {}),
+    "RESIZE_BILINEAR": ([[4, 12]], {}),
+    "RESIZE_NEAREST_NEIGHBOR": ([[3, 7]], {}),
+    "SLICE": ([[1, 0, 2, 0], [2, -1, 3, 4]], {}),
+    "SPACE_TO_BATCH_ND": ([[2, 3], [[1, 1], [0, 0]]], {}),
+    "SPACE_TO_DEPTH": ([], {"block_size": 2}),
+    "SQUEEZE": ([], {}),
+    "STRIDED_SLICE": ([[0, -1, 0, 0], [0, 0, 0, 0], [1, 1, 1, 1]], _LAST_ROW),
+    "TILE": ([[1, 2, 1, 3]], {}),
+    "TRANSPOSE": ([[0, -1, 1, 2]], {}),
+    "EXPAND_DIMS": ([-1], {}),
+    "PADV2": ([_PADDINGS], {}),
+}
+
+
+@pytest.mark.parametrize("name", _FORMS)
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+def test_a_library_of_feature_level_3_takes_them(library, name, dtype):  # noqa: F811
+    others, options = _FORMS[name]
+    inputs = [tensor((4, 2, 6, 4), dtype), *map(operand, others)]
+    inputs += [element(3, dtype)] if name == "PADV2" else []
+    check_op(name, inputs, result(dtype), check={"nnapi_library": library}, **options)
