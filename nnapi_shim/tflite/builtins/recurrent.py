@@ -1,20 +1,175 @@
 """Recurrent layers. Their state lives in the host's variable tensors."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from nnapi_shim._enums import OperandCode
 from nnapi_shim._enums import OperationCode as Op
-from nnapi_shim.tflite.builder import Builder
+from nnapi_shim.tflite.builder import Argument, Builder, Omitted
 from nnapi_shim.tflite.builtins.table import Activation, builtin
-from nnapi_shim.tflite.graph import Declined, Node
+from nnapi_shim.tflite.graph import Declined, Node, Tensor
 
-_OUTPUT_STATE, _CELL_STATE = 18, 19
-_LAYER_NORM_WEIGHTS = range(20, 24)
+_LIMITS = "a SIGN_BIT activation, weights with several scales"
+_LSTM_LIMITS = f"no activation or {_LIMITS}"
+
+# The positions of an LSTM's operands.
+_MATRICES = (*range(1, 9), 16)
+_FORGET_RECURRENT, _PEEPHOLES, _PROJECTION = 6, range(9, 12), 16
+_STATES, _NORMS = (18, 19), range(20, 24)
+
+_BASIC_KERNEL = 1
+_GATE_SCALE = 2.0**-12  # Of an integer LSTM's gates, unless they are normalised.
+_INTERMEDIATES_8X8_TO_16 = 5
 
 
-@builtin("UNIDIRECTIONAL_SEQUENCE_LSTM", limits="diagonal recurrent weights")
+def _symmetric(tensor: Tensor) -> Tensor:
+    """The host reads 8-bit weights as int8 without a zero point, whatever the file says."""
+    if len(tensor.scales) != 1 or tensor.is_int4:
+        raise Declined(f"tensor {tensor.index} must have 8 bits and exactly one scale")
+    if tensor.dtype == np.int8 and not tensor.zero_point:
+        return tensor
+    return tensor.with_value(tensor.value.view(np.int8), zero_points=(0,))
+
+
+def _float_operands(node: Node, positions: Iterable[int]) -> list[Argument]:
+    """Of a layer whose input is float, and whose weights may be 8-bit."""
+    if not node.required(0).is_float:
+        raise Declined("its input is not float")
+    tensors = map(node.optional, positions)
+    return [t if t is None or t.dtype.itemsize > 1 else _symmetric(t) for t in tensors]
+
+
+def _activation(node: Node) -> Activation:
+    activation = Activation(node.params.activation)
+    if activation == Activation.SIGN_BIT:
+        raise Declined("its activation is SIGN_BIT")
+    return activation
+
+
+def _asymmetric(node: Node) -> list[Argument]:
+    """Left out when it can be: only the wide form has this operand."""
+    is_dynamic_range = any(tensor.dtype.itemsize == 1 for tensor in node.inputs)
+    return [True] if is_dynamic_range and node.params.asymmetric_quantize_inputs else []
+
+
+def _next_states(builder: Builder, node: Node, positions: Iterable[int]) -> list[Tensor]:
+    return [builder.next_state(node.required(position)) for position in positions]
+
+
+@builtin("RNN", limits=_LIMITS)
+def rnn(builder: Builder, node: Node) -> None:
+    operands = [*_float_operands(node, range(5)), _activation(node), *_asymmetric(node)]
+    builder.emit(Op.RNN, operands, [*_next_states(builder, node, [4]), *node.outputs])
+
+
+@builtin("UNIDIRECTIONAL_SEQUENCE_RNN", limits=_LIMITS)
+def sequence_rnn(builder: Builder, node: Node) -> None:
+    scalars = [_activation(node), int(node.params.time_major), *_asymmetric(node)]
+    operands = [*_float_operands(node, range(5)), *scalars]
+    results = [*node.outputs, *_next_states(builder, node, [4])]
+    builder.emit(Op.UNIDIRECTIONAL_SEQUENCE_RNN, operands, results)
+
+
+@builtin("BIDIRECTIONAL_SEQUENCE_RNN", limits=_LIMITS)
+def bidirectional_rnn(builder: Builder, node: Node) -> None:
+    flags = [node.params.time_major, node.params.merge_outputs, *_asymmetric(node)]
+    operands = [*_float_operands(node, range(12)), _activation(node), *flags]
+    results = [*node.outputs, *_next_states(builder, node, [4, 8])]
+    builder.emit(Op.BIDIRECTIONAL_SEQUENCE_RNN, operands, results)
+
+
+@builtin("SVDF", limits=_LIMITS)
+def svdf(builder: Builder, node: Node) -> None:
+    tensors: list[Argument]
+    if node.required(0).is_float:
+        tensors, activation = _float_operands(node, range(5)), _activation(node)
+    elif node.params.activation == Activation.RELU:  # The host demands it, and then ignores it.
+        bias = node.optional(3) or Omitted(OperandCode.TENSOR_INT32)
+        weights = _symmetric(node.required(1)), node.required(2)
+        tensors, activation = [node.required(0), *weights, bias, node.required(4)], Activation.NONE
+    else:
+        raise Declined("it is integer, and its activation is not RELU")
+    keeps_oldest = True  # NNAPI's state is a step ahead of the host's.
+    scalars = [node.params.rank, activation, keeps_oldest, node.params.asymmetric_quantize_inputs]
+    results = [*_next_states(builder, node, [4]), *node.outputs]
+    builder.emit(Op.SVDF, [*tensors, *scalars], results, wide=True)
+
+
+def _lstm_scalars(node: Node) -> list[Argument]:
+    if _activation(node) == Activation.NONE:
+        raise Declined("it has no activation, and the host then outputs a scratch buffer")
+    return [_activation(node), node.params.cell_clip, node.params.proj_clip]
+
+
+def _integer_lstm(builder: Builder, node: Node, *time_major: bool) -> None:
+    """The host's integer kernel always uses tanh, whatever the options say."""
+    if len(node.intermediates) != _INTERMEDIATES_8X8_TO_16:
+        raise Declined("of the integer forms only 8x8 to 16 is supported, with five intermediates")
+    units, width = node.required(_FORGET_RECURRENT).shape
+    if units != width and any(map(node.optional, _PEEPHOLES)):
+        raise Declined("the host misreads integer peepholes if the projection changes the size")
+
+    def operand(position: int) -> Argument:
+        tensor = node.optional(position)
+        if position in _MATRICES:
+            code = OperandCode.TENSOR_QUANT8_SYMM
+            if tensor is None or not tensor.is_constant:
+                return tensor or Omitted(code)
+            return replace(_symmetric(tensor), code=code)
+        is_int16 = position in _PEEPHOLES or position in _NORMS
+        code = OperandCode.TENSOR_QUANT16_SYMM if is_int16 else OperandCode.TENSOR_INT32
+        return tensor or Omitted(code)
+
+    *gates, hidden = node.intermediates
+    is_normalized = any(map(node.optional, _NORMS))
+    scalars = [
+        node.params.cell_clip,
+        node.params.proj_clip,
+        *(gate.scale if is_normalized else _GATE_SCALE for gate in gates),
+        hidden.zero_point,
+        hidden.scale,
+        *time_major,
+    ]
+    results = [*_next_states(builder, node, _STATES), *node.outputs]
+    builder.emit(Op.QUANTIZED_LSTM, [*map(operand, range(_NORMS.stop)), *scalars], results)
+
+
+@builtin("LSTM", limits=f"{_LSTM_LIMITS}, the integer form 8x8 to 8")
+def lstm(builder: Builder, node: Node) -> None:
+    if node.params.kernel_type == _BASIC_KERNEL:
+        raise Declined("it uses the basic kernel")
+    if not node.required(0).is_float:
+        _integer_lstm(builder, node)
+    else:
+        asymmetric, x = _asymmetric(node), node.required(0)
+        # Feature levels 1 and 2 lack the operands for normalisation.
+        norms = _NORMS if asymmetric or any(map(node.optional, _NORMS)) else ()
+        operands = [*_float_operands(node, range(_NORMS.start)), *_lstm_scalars(node)]
+        operands += [*_float_operands(node, norms), *asymmetric]
+        gates = 4 if node.optional(1) else 3
+        scratch = builder.temporary(x, (x.shape[0], gates * node.required(2).shape[0]))
+        results = [scratch, *_next_states(builder, node, _STATES), *node.outputs]
+        builder.emit(Op.LSTM, operands, results)
+
+
+@builtin("UNIDIRECTIONAL_SEQUENCE_LSTM", limits=f"{_LSTM_LIMITS}, diagonal recurrent weights")
 def sequence_lstm(builder: Builder, node: Node) -> None:
-    params = node.params
-    if params.diagonal:
+    if node.required(_FORGET_RECURRENT).rank == 1:
         raise Declined("its recurrent weights are diagonal")
-    scalars = [Activation(params.activation), params.cell_clip, params.proj_clip, params.time_major]
-    operands = [*node.operands[:20], *scalars, *map(node.optional, _LAYER_NORM_WEIGHTS)]
-    states = [builder.next_state(node.required(i)) for i in (_OUTPUT_STATE, _CELL_STATE)]
-    builder.emit(Op.UNIDIRECTIONAL_SEQUENCE_LSTM, operands, [*node.outputs, *states])
+    if not node.required(0).is_float:
+        _integer_lstm(builder, node, node.params.time_major)
+        return
+    operands = [*_float_operands(node, range(_NORMS.start)), *_lstm_scalars(node)]
+    operands += [node.params.time_major, *_float_operands(node, _NORMS), *_asymmetric(node)]
+    results = [*node.outputs, *_next_states(builder, node, _STATES)]
+    builder.emit(Op.UNIDIRECTIONAL_SEQUENCE_LSTM, operands, results)
+
+
+@builtin("BIDIRECTIONAL_SEQUENCE_LSTM", limits=_LSTM_LIMITS)
+def bidirectional_lstm(builder: Builder, node: Node) -> None:
+    flags, no_norms = [node.params.merge_outputs, node.params.time_major], [None] * 8
+    operands = [*_float_operands(node, range(48)), *_lstm_scalars(node), *flags, *no_norms]
+    results = [*node.outputs, *_next_states(builder, node, range(35, 39))]
+    builder.emit(Op.BIDIRECTIONAL_SEQUENCE_LSTM, [*operands, *_asymmetric(node)], results)

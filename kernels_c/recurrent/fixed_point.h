@@ -1,0 +1,37 @@
+// The integer arithmetic of TFLite's recurrent layers, written so that loops over it vectorise.
+// What may overflow is computed unsigned, and wraps as it does there.
+#ifndef NK_RECURRENT_FIXED_POINT_H
+#define NK_RECURRENT_FIXED_POINT_H
+
+#include "kernels_c/kernel.h"
+#include "kernels_c/recurrent/params.h"
+
+NK_INLINE int32_t nk_bound(int32_t x, int32_t low, int32_t high) {
+  x = x < low ? low : x;
+  return x > high ? high : x;
+}
+
+NK_INLINE int32_t nk_saturate_i16(int32_t x) { return nk_bound(x, INT16_MIN, INT16_MAX); }
+
+// a * b / 2^31, rounded half up.
+NK_INLINE int32_t nk_high_product(int32_t a, int32_t b) {
+  return (int32_t)((uint64_t)((int64_t)a * b + (1 << 30)) >> 31);
+}
+
+// x / 2^bits, rounded half away from zero.
+NK_INLINE int32_t nk_round_shift(int32_t x, int32_t bits) {
+  const int32_t mask = (int32_t)((1u << bits) - 1);
+  return (x >> bits) + ((x & mask) > (mask >> 1) + (x < 0));
+}
+
+NK_INLINE int32_t nk_rescaled(uint32_t x, nk_rescale by) {
+  return nk_round_shift(nk_high_product((int32_t)(x << by.left), by.multiplier), by.right);
+}
+
+// `rescale(x) + offset` within bounds of 16 bits or fewer. The offset has no more than 17.
+NK_INLINE int32_t nk_rescaled_within(uint32_t x, nk_rescale by, int32_t offset, int32_t low,
+                                     int32_t high) {
+  return nk_bound(nk_rescaled(x, by), low - offset, high - offset) + offset;
+}
+
+#endif

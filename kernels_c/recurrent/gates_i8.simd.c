@@ -1,0 +1,186 @@
+// Products with int8 weights. Rows are staged as int16, so that no sum saturates and no zero point
+// is left to correct for.
+#include "kernels_c/dynamic_range/row_quantization.h"
+#include "kernels_c/recurrent/fixed_point.h"
+#include "kernels_c/recurrent/panels.h"
+
+enum { BLOCK_ROWS = NK_REGISTERS / 8 };
+
+NK_INLINE int64_t pair_count(const nk_gates_shape* shape) { return nk_ceil_div(shape->depth, 2); }
+
+NK_TILED_KERNEL(pack_gates_i8, nk_gates_shape, 1, PANEL) {
+  const int64_t panel_size = pair_count(p) * 2 * PANEL;
+  for (int64_t i = 0; i < nk_panel_count(p, range); i++) {
+    const nk_panel panel = nk_panel_at(p, range, i, false);
+    const int8_t* weights = (const int8_t*)args[0] + panel.channel * p->depth;
+    int8_t* packed = memset((int8_t*)args[1] + panel.index * panel_size, 0, (size_t)panel_size);
+    for (int unit = 0; unit < panel.units; unit++) {
+      for (int64_t k = 0; k < p->depth; k++)
+        packed[(k / 2 * PANEL + unit) * 2 + k % 2] = *weights++;
+    }
+  }
+  return NK_STATUS_OK;
+}
+
+// Staging
+
+NK_INLINE nk_staged_row* staged_row(const nk_gates_params* p, void* rows, int64_t row) {
+  const int64_t size = (int64_t)sizeof(nk_staged_row) + 4 * pair_count(&p->shape);
+  return (nk_staged_row*)((char*)rows + row * size);
+}
+
+NK_INLINE int16_t* staged_values(nk_staged_row* row) { return (int16_t*)(row + 1); }
+
+NK_KERNEL(stage_rows_i8, nk_gates_params) {
+  const int64_t depth = p->shape.depth;
+  const int32_t zero_point = p->input_zero_point;
+  for (int64_t row = range.row_begin; row < range.row_end; row++) {
+    const int8_t* x = (const int8_t*)args[0] + row * p->input_stride;
+    nk_staged_row* staged = staged_row(p, args[1], row);
+    int16_t* values = staged_values(staged);
+    uint32_t sum = 0;
+    for (int64_t k = 0; k < depth; k++) sum += (uint32_t)(values[k] = (int16_t)(x[k] - zero_point));
+    if (depth % 2) values[depth] = 0;
+    staged->sum = (int32_t)sum;
+  }
+  return NK_STATUS_OK;
+}
+
+NK_KERNEL(stage_rows_f32, nk_gates_params) {
+  const int64_t depth = p->shape.depth;
+  for (int64_t row = range.row_begin; row < range.row_end; row++) {
+    const float* x = (const float*)args[0] + row * p->input_stride;
+    const row_quantization q = choose_quantization(x, depth, p->asymmetric);
+    nk_staged_row* staged = staged_row(p, args[1], row);
+    int16_t* values = staged_values(staged);
+    for (int64_t k = 0; k < depth; k += NK_LANES) {
+      const int n = (int)nk_min(depth - k, NK_LANES);
+      const vi steps = quantize(vf_load_n(x + k, n), q) - (int32_t)q.zero_point;
+      for (int i = 0; i < n; i++) values[k + i] = (int16_t)steps[i];
+    }
+    if (depth % 2) values[depth] = 0;
+    staged->scale = q.scale;
+  }
+  return NK_STATUS_OK;
+}
+
+// Multiplying
+
+typedef int16_t vs __attribute__((vector_size(sizeof(vi))));
+typedef uint32_t vu __attribute__((vector_size(sizeof(vi))));
+
+// `add_pairs` adds to each lane the two products of the int16 halves of a and b.
+#if defined(NK_BUILD_AVX512)
+NK_INLINE vs load_pairs(const int8_t* from) {
+  return (vs)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i*)from));
+}
+
+NK_INLINE vi add_pairs(vi sums, vs a, vs b) {
+  return (vi)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+}
+#elif defined(NK_BUILD_AVX2)
+NK_INLINE vs load_pairs(const int8_t* from) {
+  return (vs)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i*)from));
+}
+
+NK_INLINE vi add_pairs(vi sums, vs a, vs b) {
+  return (vi)((vu)sums + (vu)_mm256_madd_epi16((__m256i)a, (__m256i)b));
+}
+#else
+NK_INLINE vs load_pairs(const int8_t* from) {
+  int8_t __attribute__((vector_size(2 * NK_LANES))) bytes;
+  memcpy(&bytes, from, sizeof bytes);
+  return __builtin_convertvector(bytes, vs);
+}
+
+// A weight times a staged value, which lies in [-256, 255], fits 16 bits once it is negated.
+NK_INLINE vi add_pairs(vi sums, vs a, vs b) {
+  const vi negated = (vi)(-a * b);
+  return (vi)((vu)sums - (vu)(negated >> 16) - (vu)((vi)((vu)negated << 16) >> 16));
+}
+#endif
+
+typedef union {
+  vi vectors[PANEL_VECTORS];
+  uint32_t units[PANEL];
+} panel_sums;
+
+typedef void (*finisher)(const nk_gates_params* p, void* const* args, int64_t row, nk_panel panel,
+                         const panel_sums* sums);
+
+NK_INLINE void multiply(const nk_gates_params* p, void* const* args, nk_panel panel, int64_t row,
+                        int rows, finisher finish) {
+  const int64_t pairs = pair_count(&p->shape);
+  const int8_t* weights = (const int8_t*)args[1] + panel.index * pairs * 2 * PANEL;
+  vi sums[BLOCK_ROWS][PANEL_VECTORS] = {0};
+  for (int64_t k = 0; k < pairs; k++, weights += 2 * PANEL) {
+    NK_UNROLL for (int r = 0; r < rows; r++) {
+      int32_t pair;
+      memcpy(&pair, staged_values(staged_row(p, args[0], row + r)) + 2 * k, sizeof pair);
+      NK_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+        const vs w = load_pairs(weights + 2 * v * NK_LANES);
+        sums[r][v] = add_pairs(sums[r][v], w, (vs)vi_splat(pair));
+      }
+    }
+  }
+  // A copy, because sums whose address is taken would not stay in registers.
+  panel_sums results[BLOCK_ROWS];
+  NK_UNROLL for (int r = 0; r < rows; r++) {
+    NK_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) results[r].vectors[v] = sums[r][v];
+  }
+  for (int r = 0; r < rows; r++) finish(p, args, row + r, panel, &results[r]);
+}
+
+static nk_status multiply_all(const nk_gates_params* p, void* const* args, nk_range range,
+                              finisher finish) {
+  for (int64_t i = 0; i < nk_panel_count(&p->shape, range); i++) {
+    const nk_panel panel = nk_panel_at(&p->shape, range, i, p->descending);
+    int64_t row = range.row_begin;
+    for (; row + BLOCK_ROWS <= range.row_end; row += BLOCK_ROWS) {
+      multiply(p, args, panel, row, BLOCK_ROWS, finish);
+    }
+    for (; row < range.row_end; row++) multiply(p, args, panel, row, 1, finish);
+  }
+  return NK_STATUS_OK;
+}
+
+static void finish_dynamic(const nk_gates_params* p, void* const* args, int64_t row, nk_panel panel,
+                           const panel_sums* sums) {
+  const float scale = staged_row(p, args[0], row)->scale * p->scales[panel.gate];
+  vf real[PANEL_VECTORS];
+  for (int v = 0; v < PANEL_VECTORS; v++) real[v] = vf_from_vi(sums->vectors[v]) * scale;
+  nk_finish_floats(p, args, row, panel, real);
+}
+
+static void finish_fixed(const nk_gates_params* p, void* const* args, int64_t row, nk_panel panel,
+                         const panel_sums* sums) {
+  static const int32_t zeros[PANEL];
+  const int32_t *bias = args[2], *addend = args[3];
+  bias = bias ? bias + panel.channel : zeros;
+  addend = addend ? addend + row * p->addend_stride + panel.channel : zeros;
+  const uint32_t excess =
+      (uint32_t)p->weight_zero_point * (uint32_t)staged_row(p, args[0], row)->sum;
+  int32_t results[PANEL];
+  for (int i = 0; i < panel.units; i++) {
+    results[i] =
+        nk_rescaled_within(sums->units[i] - excess + (uint32_t)bias[i], p->rescales[panel.gate],
+                           addend[i] + p->zero_point, p->bounds[0], p->bounds[1]);
+  }
+  const int64_t first = row * p->output_stride + panel.channel;
+  for (int i = 0; i < panel.units; i += NK_LANES) {
+    const int n = (int)nk_min(panel.units - i, NK_LANES);
+    if (p->is_narrow) {
+      vi_store_i8_n((int8_t*)args[4] + first + i, vi_load_n(results + i, n), n);
+    } else {
+      vi_store_n((int32_t*)args[4] + first + i, vi_load_n(results + i, n), n);
+    }
+  }
+}
+
+NK_TILED_KERNEL(gates_dynamic, nk_gates_params, 1, PANEL) {
+  return multiply_all(p, args, range, finish_dynamic);
+}
+
+NK_TILED_KERNEL(gates_fixed, nk_gates_params, 1, PANEL) {
+  return multiply_all(p, args, range, finish_fixed);
+}
