@@ -25,6 +25,7 @@ typedef struct {
   uint32_t kept_executions;          // 0 where an execution cannot be used twice.
   bool use_burst;
   bool has_empty_input;
+  bool host_is_python;
   uint64_t timeout_ns, loop_timeout_ns;  // 0 for the library's default.
 } delegate_program;
 

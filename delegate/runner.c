@@ -127,14 +127,17 @@ static bool deliver(const delegate_runner* self, ANeuralNetworksExecution* execu
                     TfLiteContext* context, delegate_failure* failure) {
   for (uint32_t i = self->program->input_count; i < self->binding_count; i++) {
     const delegate_binding* output = &self->program->bindings[i];
-    if (!is_staged(output)) continue;
     TfLiteTensor* tensor = &context->tensors[output->tensor];
-    const shim_shape shape = output->is_state ? output->shape : computed_shape(self, execution, i);
-    const size_t length = byte_size(output, &shape);
-    if (!tensor_resize(context, tensor, &shape) || (length > 0 && tensor->data == NULL)) {
-      return fail(failure, "the host would not resize tensor %d", output->tensor);
+    if (is_staged(output)) {
+      const shim_shape shape =
+          output->is_state ? output->shape : computed_shape(self, execution, i);
+      const size_t length = byte_size(output, &shape);
+      if (!tensor_resize(context, tensor, &shape) || (length > 0 && tensor->data == NULL)) {
+        return fail(failure, "the host would not resize tensor %d", output->tensor);
+      }
+      if (length > 0) memcpy(tensor->data, self->buffers[i].data, length);
     }
-    if (length > 0) memcpy(tensor->data, self->buffers[i].data, length);
+    if (self->program->host_is_python) tensor_free_if_empty(tensor);
   }
   return true;
 }

@@ -14,12 +14,26 @@ void tensor_make_dynamic(TfLiteTensor* tensor) {
   tensor->allocation = HOST_ALLOCATION_DYNAMIC;
 }
 
+static bool is_empty(const shim_shape* shape) {
+  for (int32_t axis = 0; axis < shape->rank; axis++) {
+    if (shape->sizes[axis] == 0) return true;
+  }
+  return false;
+}
+
 bool tensor_resize(TfLiteContext* context, TfLiteTensor* tensor, const shim_shape* shape) {
-  const bool lacks_memory = tensor->allocation == HOST_ALLOCATION_DYNAMIC && tensor->data == NULL;
+  const bool lacks_memory =
+      tensor->allocation == HOST_ALLOCATION_DYNAMIC && tensor->data == NULL && !is_empty(shape);
   if (!lacks_memory && tensor_has_shape(tensor, shape)) return true;
   TfLiteIntArray* dims = malloc(sizeof *dims + shape->rank * sizeof(int32_t));
   if (dims == NULL) return false;
   dims->size = shape->rank;
   memcpy(dims->data, shape->sizes, shape->rank * sizeof(int32_t));
   return context->ResizeTensor(context, tensor, dims) == HOST_OK;
+}
+
+void tensor_free_if_empty(TfLiteTensor* tensor) {
+  if (tensor->allocation != HOST_ALLOCATION_DYNAMIC || tensor->bytes > 0) return;
+  free(tensor->data);
+  tensor->data = NULL;
 }

@@ -13,4 +13,8 @@ void tensor_make_dynamic(TfLiteTensor* tensor);
 // Allocates nothing if the tensor has this shape already.
 bool tensor_resize(TfLiteContext* context, TfLiteTensor* tensor, const shim_shape* shape);
 
+// The hosts' Python wrappers refuse to read an empty tensor that has memory. Call this in no other
+// host, which may have an allocator of its own.
+void tensor_free_if_empty(TfLiteTensor* tensor);
+
 #endif

@@ -1,6 +1,7 @@
 """The callbacks of delegate/bridge.h, which the plugin's C half calls."""
 
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -19,12 +20,15 @@ from nnapi_shim.tflite.program import Program
 from nnapi_shim.tflite.target import Target, own_target, refusals_muted
 from nnapi_shim.tflite.translation import NodesDeclined, explain
 
+_WRAPPERS = ("litert.interpreter", "tflite_runtime.interpreter", "lite.python.interpreter")
+
 
 class Plugin:
     """One delegate, which may serve many interpreters on many threads."""
 
     def __init__(self, target: Target, services: Any) -> None:
         self._target = target
+        self.host_is_python = any(name.endswith(_WRAPPERS) for name in list(sys.modules))
         self._services = ffi.new("delegate_services*", services[0])
         self._offered: dict[Any, list[Partition]] = {}  # By context, while its nodes are replaced.
 
@@ -98,6 +102,7 @@ class Kernel:
             partition.compile()
             self._plugin.log(LogLevel.ERROR, f"these shapes run on the CPU instead: {error}")
         self._program = Program(partition)
+        self._program.struct.host_is_python = self._plugin.host_is_python
         return self._program.struct
 
     def _shapes(self, context: Any) -> dict[Tensor, Shape]:

@@ -12,6 +12,7 @@ from tests.support.tflite import (
     HOSTS,
     GraphWriter,
     assert_close,
+    check_declined,
     check_model,
     check_op,
     constant,
@@ -166,3 +167,19 @@ def test_a_result_that_grows_and_shrinks():
     y = graph.add("PAD", [x, padding], result())
     z = graph.add("RELU", [keep_on_host(graph, y)], result())
     check_model(graph.returning(y, z), declined=["ADD"], runs=5)
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_dynamic_result_can_be_read_when_it_is_empty(host):
+    inputs = [tensor([4]), constant([0]), given([1])]
+    interpreter, _ = open_delegated(
+        write_model(one_op("SLICE", inputs, TensorSpec((1,)))), 1, HOSTS[host]
+    )
+    x = np.arange(4, dtype=np.float32)
+    for size in (0, 3, 0, 0, 4):
+        np.testing.assert_array_equal(run(interpreter, [x, np.int32([size])])[0], x[:size])
+
+
+def test_an_old_reshape_whose_second_input_has_no_data():
+    graph = one_op("RESHAPE", [tensor((2, 3)), TensorSpec((), "int32")], result(), new_shape=[3, 2])
+    check_declined(graph, "neither a shape nor a constant")

@@ -7,7 +7,7 @@ from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.builder import Argument, Builder, Omitted
 from nnapi_shim.tflite.builtins.stored import mover, narrowed, number
 from nnapi_shim.tflite.builtins.table import builtin, direct
-from nnapi_shim.tflite.graph import Node
+from nnapi_shim.tflite.graph import Declined, Node
 
 for _name in ("BROADCAST_ARGS", "BROADCAST_TO", "RANGE", "RANK", "SHAPE", "ZEROS_LIKE"):
     direct(_name)
@@ -17,6 +17,9 @@ def _new_shape(node: Node) -> list[Argument]:
     shape = node.optional(1)
     if shape is not None and shape.rank == 1 and shape.dtype == np.int32:
         return [shape]
+    if shape is not None and not shape.is_constant:
+        # It may have no data, which the host forgives in this op alone.
+        raise Declined("its second input is neither a shape nor a constant")
     sizes = node.params.shape[: node.params.shape_length]
     # Old converters write the shape of a scalar as [0].
     return [np.array(() if sizes == (0,) else sizes, np.int32)]
