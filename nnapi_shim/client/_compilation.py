@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import sys
 from collections.abc import Iterable
 
 import numpy as np
@@ -62,11 +61,10 @@ class Compilation(Owner):
             if len(token) != _TOKEN_BYTES:
                 raise ValueError(f"a cache token has {_TOKEN_BYTES} bytes, not {len(token)}")
             library._call("Compilation_setCaching", self._handle, os.fsencode(folder), token)
+        if threads is not None and not 0 < threads < 2**32:
+            raise ValueError(f"the number of threads must be positive, not {threads}")
         if threads is not None and library._is_ours:
-            attributes = {
-                **(attributes or {}),
-                _THREADS_ATTRIBUTE: threads.to_bytes(4, sys.byteorder),
-            }
+            attributes = {**(attributes or {}), _THREADS_ATTRIBUTE: np.uint32(threads).tobytes()}
         add_attributes(self, "Compilation", attributes)
         library._call("Compilation_finish", self._handle)
 

@@ -139,7 +139,7 @@ class Execution(Owner):
         return tuple(sizes)
 
     def duration(self, code: DurationCode = DurationCode.DURATION_IN_DRIVER) -> float | None:
-        """How long the last computation took. None unless it was measured."""
+        """How long the last computation took. None if the device cannot tell. Needs `measure`."""
         measured = self.library._get("uint64_t", "Execution_getDuration", self._handle, code)
         return None if measured == _NOT_MEASURED else float(measured / 1e9)
 

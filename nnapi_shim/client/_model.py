@@ -149,6 +149,8 @@ class Model(Owner):
     def _add_array(self, value: ArrayLike, type: OperandType | None) -> Operand:
         type = type or infer_type(np.asarray(value))
         array = convert(value, type)
+        if array.ndim > 1 and array.shape != type.shape:
+            raise ValueError(f"a value of shape {array.shape} for an operand of shape {type.shape}")
         operand = self.add_operand(type)
         self._set("Value", operand, ffi.from_buffer(array), array.nbytes)
         if array.nbytes > _COPIED_BYTES:
