@@ -124,7 +124,14 @@ def _read_file(path: Path) -> list[Case]:
         return [_case(entry, blobs) for entry in spec["cases"]]
     except KeyError as error:
         raise CaseFileError(f"{path} is not a valid case file: it lacks {error}") from error
-    except (lzma.LZMAError, ValueError, TypeError, IndexError, OverflowError) as error:
+    except (
+        lzma.LZMAError,
+        ValueError,
+        TypeError,
+        IndexError,
+        AttributeError,
+        OverflowError,
+    ) as error:
         raise CaseFileError(f"{path} is not a valid case file: {error}") from error
 
 

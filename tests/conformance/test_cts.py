@@ -1,0 +1,80 @@
+"""Android's own cases, through the C API."""
+
+import os
+import random
+from collections import Counter
+
+import pytest
+
+from nnapi_shim.client import Library, OperationCode
+from nnapi_shim.conformance.cases import read_cases
+from nnapi_shim.conformance.modes import DEFAULT_MODES, MODES, trials
+from nnapi_shim.conformance.runner import Verdict, run_trial
+from nnapi_shim.conformance.workers import run_trials
+from tests.support.shared import shared
+
+REFERENCE_ONLY = {
+    OperationCode.AXIS_ALIGNED_BBOX_TRANSFORM,
+    OperationCode.BOX_WITH_NMS_LIMIT,
+    OperationCode.GENERATE_PROPOSALS,
+    OperationCode.HEATMAP_MAX_KEYPOINT,
+    OperationCode.LSH_PROJECTION,
+    OperationCode.RANDOM_MULTINOMIAL,
+    OperationCode.ROI_ALIGN,
+    OperationCode.ROI_POOLING,
+}
+
+
+@pytest.fixture(scope="module")
+def cases():
+    return read_cases(shared("cts/cases"))
+
+
+def assert_all_pass(results):
+    faults = [
+        f"{trial.case.name} ({trial.mode}): {outcome.reason}"
+        for trial, outcome in results
+        if outcome.verdict is not Verdict.PASSED
+    ]
+    assert not faults, "\n".join([f"{len(faults)} did not pass", *faults[:20]])
+
+
+def in_workers(chosen, device=None):
+    return run_trials(chosen, Library().path, device, len(os.sched_getaffinity(0)))
+
+
+def test_each_mode_takes_the_cases_that_cts_gives_it(cases):
+    assert len(trials(cases)) == 9374
+    assert {case.subject for case in cases} == {code for code in OperationCode if code < 1000}
+    assert Counter(trial.mode for trial in trials(cases, MODES)) == {
+        **dict.fromkeys(["sync", "async", "burst", "threads"], 9313),
+        **dict.fromkeys(["fenced", "device-memory"], 9068),
+        "dynamic-shape": 8542,
+        "coupling": 870,
+        "validation": 56 + 5,
+    }
+
+
+def test_one_case_of_each_operation_and_a_few_in_each_mode(cases):
+    chosen = list({trial.case.subject: trial for trial in trials(cases, ["sync"])}.values())
+    for mode in MODES:
+        chosen += random.Random(mode).sample(trials(cases, [mode]), 5)
+    chosen += trials([case for case in cases if case.is_endless][:1])
+    library = Library()
+    assert_all_pass((trial, run_trial(trial, library)) for trial in chosen)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("device", [None, "nnapi-reference", "shim-cpu"])
+def test_every_case(cases, device):
+    if device == "shim-cpu":
+        cases = [case for case in cases if not case.operation_codes & REFERENCE_ONLY]
+    assert_all_pass(in_workers(trials(cases), device))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", [mode for mode in MODES if mode not in DEFAULT_MODES])
+def test_a_sample_in_another_mode(cases, mode):
+    count = 400 // MODES[mode].threads
+    assert_all_pass(in_workers(random.Random(0).sample(trials(cases, [mode]), count)))
