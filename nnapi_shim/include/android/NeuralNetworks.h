@@ -317,7 +317,7 @@ int ANeuralNetworksExecution_getOutputOperandDimensions(ANeuralNetworksExecution
                                                         int32_t index, uint32_t* dimensions);
 
 // The time that a DurationCode names, for the latest computation of a completed execution.
-// UINT64_MAX if it was not measured. Level 3.
+// UINT64_MAX if the device cannot tell. BAD_STATE if timing was not asked for. Level 3.
 int ANeuralNetworksExecution_getDuration(const ANeuralNetworksExecution* execution,
                                          int32_t durationCode, uint64_t* duration);
 
