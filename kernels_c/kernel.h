@@ -24,8 +24,8 @@ typedef struct {
   int32_t tile_rows, tile_channels;
 } nk_kernel;
 
-// The best instruction set of this CPU.
-nk_isa nk_detect_isa(void);
+// The best instruction set of this CPU, up to `limit`. Only AMX asks anything of the system.
+nk_isa nk_detect_isa(nk_isa limit);
 
 // The best kernel called `name` that needs no more than `isa`, or NULL.
 const nk_kernel* nk_find_kernel(const char* name, nk_isa isa);

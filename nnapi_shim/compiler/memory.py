@@ -21,39 +21,46 @@ class MemoryPlan:
     sizes: dict[Space, int]
 
 
-def lifetimes(steps: Sequence[Step]) -> dict[Buffer, range]:
-    """The positions, among all steps in order, at which each buffer holds something of use."""
-    first: dict[Buffer, int] = {}
-    last: dict[Buffer, int] = {}
-    loops: list[tuple[range, set[Buffer]]] = []
-    clock = 0
+class _Timeline:
+    """When each buffer is first and last named, counting all steps in order."""
 
-    def use(buffers: set[Buffer]) -> set[Buffer]:
-        nonlocal clock
-        for buffer in buffers:
-            first.setdefault(buffer, clock)
-            last[buffer] = clock
-        clock += 1
-        return buffers
+    def __init__(self) -> None:
+        self.first: dict[Buffer, int] = {}
+        self.last: dict[Buffer, int] = {}
+        self.loops: list[tuple[range, set[Buffer]]] = []  # Inner loops come first.
+        self._clock = 0
 
-    def visit(step: Step) -> set[Buffer]:
+    def visit(self, step: Step) -> set[Buffer]:
         if isinstance(step, Tiles):
-            return use({ref.buffer for tile in step.tiles for c in tile for ref in c.args if ref})
-        start = clock
-        used = use({step.condition.buffer}) if isinstance(step, Branch) else set()
-        used = used.union(*map(visit, step.body))
+            calls = (call for tile in step.tiles for call in tile)
+            return self._use({ref.buffer for call in calls for ref in call.args if ref})
+        start = self._clock
+        used = self._use({step.condition.buffer}) if isinstance(step, Branch) else set()
+        used = used.union(*map(self.visit, step.body))
         if isinstance(step, Loop):
-            used |= use({step.condition.buffer})
+            used |= self._use({step.condition.buffer})
         if not isinstance(step, Repeat):
-            used = used.union(*map(visit, step.other))
+            used = used.union(*map(self.visit, step.other))
         if not isinstance(step, Branch):
-            loops.append((range(start, clock), used))
+            self.loops.append((range(start, self._clock), used))
         return used
 
+    def _use(self, buffers: set[Buffer]) -> set[Buffer]:
+        for buffer in buffers:
+            self.first.setdefault(buffer, self._clock)
+            self.last[buffer] = self._clock
+        self._clock += 1
+        return buffers
+
+
+def lifetimes(steps: Sequence[Step]) -> dict[Buffer, range]:
+    """The positions, among all steps in order, at which each buffer holds something of use."""
+    timeline = _Timeline()
     for step in steps:
-        visit(step)
-    # What enters or leaves a loop must last through all of it. Inner loops come first.
-    for span, used in loops:
+        timeline.visit(step)
+    first, last = timeline.first, timeline.last
+    # What enters or leaves a loop must last through all of it.
+    for span, used in timeline.loops:
         for buffer in used:
             if first[buffer] not in span or last[buffer] not in span:
                 first[buffer] = min(first[buffer], span.start)

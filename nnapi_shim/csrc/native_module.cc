@@ -101,7 +101,8 @@ std::vector<const nk_kernel*> all_kernels() {
 
 void call_kernel(const nk_kernel& kernel, const py::bytes& params, const Buffers& args,
                  const std::array<int64_t, 4>& bounds) {
-  if (kernel.isa > runtime->nk_detect_isa()) throw py::value_error("this CPU lacks the ISA");
+  if (kernel.isa != runtime->nk_detect_isa(kernel.isa))
+    throw py::value_error("this CPU lacks the ISA");
   const std::string_view bytes = params;
   if (bytes.size() != kernel.params_size) throw py::value_error("parameters of another kernel");
   const Addresses addresses(args);
@@ -148,7 +149,7 @@ PYBIND11_MODULE(_native, module) {
 
   module.def("find_kernel", &find_kernel, static_lifetime);
   module.def("all_kernels", &all_kernels, static_lifetime);
-  module.def("detect_isa", [] { return int(runtime->nk_detect_isa()); });
+  module.def("detect_isa", [] { return int(runtime->nk_detect_isa(NK_ISA_AMX)); });
   module.def("setting_isa", [] { return int(runtime->shim_setting_isa()); });
   module.def("setting_threads", runtime->shim_setting_threads);
   module.def("setting_lenient", runtime->shim_setting_lenient);

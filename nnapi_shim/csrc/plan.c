@@ -37,7 +37,7 @@ static bool load_image(shim_plan* plan, const void* image, size_t size) {
   plan->refs = (const shim_ref*)(base + header->refs);
   plan->params = base + header->params;
   plan->text = base + header->text;
-  return header->isa <= nk_detect_isa();
+  return header->isa == nk_detect_isa(header->isa);
 }
 
 static bool find_kernels(shim_plan* plan) {

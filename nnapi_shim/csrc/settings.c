@@ -34,7 +34,7 @@ uint32_t shim_setting_threads(void) {
 nk_isa shim_setting_isa(void) {
   const char* text = variable("NNAPI_SHIM_ISA");
   const int asked = text == NULL ? -1 : INDEX_AMONG(text, "portable", "avx2", "avx512", "amx");
-  return asked < 0 ? nk_detect_isa() : (nk_isa)nk_min(asked, nk_detect_isa());
+  return nk_detect_isa(asked < 0 ? NK_ISA_AMX : (nk_isa)asked);
 }
 
 shim_log_level shim_setting_log(void) {

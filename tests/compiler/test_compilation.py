@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -90,3 +93,15 @@ def test_a_deadline_that_has_passed_stops_the_run(device):
     compilation = Compilation(g.graph(g.op("ABS", g.input(F32, (2,)))), [device], Options())
     with pytest.raises(TimeoutError, match="ABS: the execution ran past its deadline"):
         compilation.run(list(g.feeds.values()), Limits(deadline_ns=1))
+
+
+def test_packed_weights_go_with_their_compilation_without_a_collection():
+    x, graph = dense_of_any_batch(GraphBuilder(seed=99))
+    gc.disable()
+    try:
+        plan = compile_for_cpu(graph).plan_for([x.with_shape((30, 8))])
+        constants = list(map(weakref.ref, plan.constants))
+        del plan
+        assert constants and not any(constant() for constant in constants)
+    finally:
+        gc.enable()

@@ -13,6 +13,7 @@ from nnapi_shim._enums import OperationCode
 from nnapi_shim.graph import Graph, Node, Shape, Tensor, TensorType
 from nnapi_shim.graph.canonical import Primitive
 from nnapi_shim.graph.canonical.storage import Convert, Rearrange, Reshape
+from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.ops import Call, Operator, quantization
 from nnapi_shim.ops.slots import F16, F32, S8, S8_SYMM, U8
 from nnapi_shim.ops.windows import TO_NCHW, TO_NHWC
@@ -52,10 +53,6 @@ def working_type(stored: TensorType) -> TensorType:
     if stored.code == U8:
         return replace(stored, code=S8, zero_point=stored.zero_point - 128)
     return replace(stored, code=S8) if stored.code == S8_SYMM else stored
-
-
-def contiguous_strides(shape: Shape) -> tuple[int, ...]:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 class Builder:

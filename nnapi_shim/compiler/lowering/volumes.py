@@ -3,11 +3,12 @@
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
-from nnapi_shim.compiler.lowering.builder import Builder, contiguous_strides, lowers
+from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.graph import ABSENT, Tensor
 from nnapi_shim.graph.canonical import Window
 from nnapi_shim.graph.canonical.convolution import Conv, Convolution, TransposedConv
 from nnapi_shim.graph.canonical.movement import Pad
+from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.ops import Call, volumes
 from nnapi_shim.ops.quantization import ACTIVATION_CLAMPS
 

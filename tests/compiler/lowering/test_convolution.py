@@ -86,3 +86,10 @@ def test_a_transposed_3d_convolution_is_the_adjoint_of_the_forward_one(padding, 
     assert np.vdot(forward, g.feeds[y].array) == pytest.approx(
         np.vdot(back, g.feeds[x].array), abs=1e-3
     )
+
+
+def test_in_the_wide_form_an_image_smaller_than_the_window_gives_an_empty_one():
+    g = GraphBuilder()
+    tensors = g.input(F32, (1, 2, 9, 3)), g.constant(F32, (4, 5, 1, 3)), g.constant(F32, (4,))
+    (result,) = g.check(g.op("CONV_2D", *tensors, VALID, 1, 1, 0, wide=True))
+    assert result.shape == (1, 0, 9, 4)
