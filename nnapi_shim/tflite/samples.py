@@ -1,6 +1,8 @@
 """Models with the shapes of real ones and seeded random weights, so their outputs mean nothing."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +21,17 @@ _MOBILENET_V2_STAGES = (
 )
 
 
-class _Network:
+class Network:
+    """Adds float32 layers to `graph`."""
+
     def __init__(self) -> None:
         self.graph = GraphWriter()
         self._rng = np.random.default_rng(0)
+
+    def add(
+        self, op: str, inputs: Sequence[TensorSpec | None], shape: Shape, **options: Any
+    ) -> TensorSpec:
+        return self.graph.add(op, inputs, TensorSpec(shape), **options)
 
     def weights(self, shape: Shape, fan_in: float) -> TensorSpec:
         return constant(
@@ -43,21 +52,21 @@ class _Network:
         else:
             op, taps, shape = "CONV_2D", size * size * depth, (channels, size, size, depth)
         gain = 1 if activation == "NONE" else 2  # A rectifier drops half of the variance.
-        return self.graph.add(
+        return self.add(
             op,
             [x, self.weights(shape, taps / gain), self.bias(channels)],
-            TensorSpec((batch, -(-height // stride), -(-width // stride), channels)),
+            (batch, -(-height // stride), -(-width // stride), channels),
             padding="SAME",
             stride_w=stride,
             stride_h=stride,
             fused_activation_function=activation,
         )
 
-    def dense(self, x: TensorSpec, units: int) -> TensorSpec:
+    def dense(self, x: TensorSpec, units: int, activation: str = "NONE") -> TensorSpec:
         *leading, depth = x.shape
         inputs = [x, self.weights((units, depth), depth), self.bias(units)]
-        result = TensorSpec((*leading, units))
-        return self.graph.add("FULLY_CONNECTED", inputs, result, keep_num_dims=True)
+        options = {"keep_num_dims": True, "fused_activation_function": activation}
+        return self.add("FULLY_CONNECTED", inputs, (*leading, units), **options)
 
     def lstm(self, x: TensorSpec, units: int) -> TensorSpec:
         batch, steps, depth = x.shape
@@ -72,28 +81,27 @@ class _Network:
             *(TensorSpec((batch, units), is_variable=True) for _ in ("output", "cell")),
             *[None] * 4,  # Layer normalisation.
         ]
-        result = TensorSpec((batch, steps, units))
         op = "UNIDIRECTIONAL_SEQUENCE_LSTM"
-        return self.graph.add(op, inputs, result, fused_activation_function="TANH")
+        return self.add(op, inputs, (batch, steps, units), fused_activation_function="TANH")
 
 
 def mobilenet_v2(size: int = 224) -> bytes:
     """Float32, ending in the logits of 1000 classes."""
-    net = _Network()
+    net = Network()
     x = net.convolve(net.graph.input(TensorSpec((1, size, size, 3))), 32, 3, 2, "RELU6")
     for expansion, channels, blocks, first_stride in _MOBILENET_V2_STAGES:
         for stride in [first_stride] + [1] * (blocks - 1):
             y = x if expansion == 1 else net.convolve(x, expansion * x.shape[3], 1, 1, "RELU6")
             y = net.convolve(y, None, 3, stride, "RELU6")
             y = net.convolve(y, channels, 1, 1, "NONE")
-            x = net.graph.add("ADD", [x, y], TensorSpec(y.shape)) if x.shape == y.shape else y
+            x = net.add("ADD", [x, y], y.shape) if x.shape == y.shape else y
     x = net.convolve(x, 1280, 1, 1, "RELU6")
-    x = net.graph.add("MEAN", [x, constant([1, 2])], TensorSpec((1, 1280)))
+    x = net.add("MEAN", [x, constant([1, 2])], (1, 1280))
     return write_model(net.graph.returning(net.dense(x, 1000)))
 
 
 def lstm(steps: int = 100, units: int = 256) -> bytes:
     """Two float32 layers over 80 features, and a dense layer on each step."""
-    net = _Network()
+    net = Network()
     x = net.graph.input(TensorSpec((1, steps, 80)))
     return write_model(net.graph.returning(net.dense(net.lstm(net.lstm(x, units), units), 32)))

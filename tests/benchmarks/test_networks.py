@@ -1,0 +1,20 @@
+import numpy as np
+import pytest
+
+from benchmarks.networks import NETWORKS, generate
+from nnapi_shim.tflite.accuracy import Baseline, random_inputs
+from nnapi_shim.tflite.interpreters import open_delegated
+
+
+@pytest.mark.parametrize("runs", [2, pytest.param(16, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_generated_network_is_delegated_whole_and_agrees_with_the_reference(name, runs):
+    content = generate(*NETWORKS[name])
+    interpreter, [report] = open_delegated(content, threads=2)
+    assert {node.device for node in report.nodes} == {"shim-cpu"}
+
+    rng = np.random.default_rng(0)
+    baseline = Baseline(content, [random_inputs(interpreter, rng) for _ in range(runs)])
+    [first], [second] = baseline.expected[:2]
+    assert np.mean(first != second) > 0.5, "the signal dies out, so the comparison means little"
+    assert [verdict for verdict in baseline.judge(interpreter) if not verdict.holds] == []
