@@ -61,7 +61,8 @@ def slot_types(op: Op, slot: Slot) -> str:
     for use_t in (False, True):
         leads_by_text = defaultdict(list)
         for lead in op.types:
-            text = type_list(slot.codes(lead, wide=False), lead if use_t else None)
+            codes = set(slot.codes(lead, wide=False))
+            text = type_list(sorted(codes), lead if use_t and len(codes) <= 2 else None)
             leads_by_text[text].append(lead)
         groupings.append(leads_by_text)
     fewest = min(groupings, key=len)
@@ -78,15 +79,14 @@ def slot_rules(slot: Slot) -> Iterator[str]:
     if slot.repeated:
         yield f"{slot.repeated} or more"
     if slot.choices:
-        first = slot.choices[0]
-        values = ", ".join(str(int(choice)) for choice in slot.choices)
-        yield f"a {type(first).__name__}" if isinstance(first, Enum) else f"one of {values}"
+        named = (f"{c.value} {c.name}" if isinstance(c, Enum) else str(c) for c in slot.choices)
+        yield f"one of {' / '.join(named)}"
     if slot.minimum is not None:
         yield f"at least {slot.minimum}"
     if slot.omittable:
         yield "optional"
     if slot.default is not None:
-        yield f"default {str(slot.default).lower()}"
+        yield f"default {str(getattr(slot.default, 'value', slot.default)).lower()}"
 
 
 def names(slots: Iterable[Slot]) -> str:
