@@ -43,7 +43,7 @@ NK_TILED_KERNEL(unary_f32, nk_unary_params, 1, 64) {
     CASE(LOGISTIC, vf_logistic(x));
     CASE(TANH, vf_tanh(x));
     CASE(ELU, vf_select(x < zero, alpha * vf_expm1_of_negative(vf_min(x, zero)), x));
-    CASE(HARD_SWISH, x * (vf_clamp(x + 3.0f, zero, vf_splat(6.0f)) * (1.0f / 6)));
+    CASE(HARD_SWISH, vf_hard_swish(x));
     CASE(GELU, x * vf_normal_cdf(x));
     CASE(GELU_TANH, gelu_tanh(x));
   }

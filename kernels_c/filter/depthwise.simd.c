@@ -54,9 +54,18 @@ NK_INLINE void filter_tile(const window_rows* w, int64_t x, char* output, int64_
         }
       }
       for (int64_t k = 0; size == 0 && k < p->columns.size; k++, line += NK_LANES, from += step) {
+        const int64_t first = x + k * w->dilation;
+        if (first >= 0 && first + (pixels - 1) * p->columns.stride < p->width) {
+          const vf weight = vf_load(line);
+          const char* at = from;
+          NK_UNROLL for (int i = 0; i < pixels; i++, at += p->columns.stride * pixel_stride) {
+            sums[i] = vf_fma(vf_load((const float*)at), weight, sums[i]);
+          }
+          continue;
+        }
         NK_UNROLL for (int i = 0; i < pixels; i++) {
           const int64_t shift = i * p->columns.stride;
-          if ((uint64_t)(x + k * w->dilation + shift) >= (uint64_t)p->width) continue;
+          if ((uint64_t)(first + shift) >= (uint64_t)p->width) continue;
           sums[i] =
               vf_fma(vf_load((const float*)(from + shift * pixel_stride)), vf_load(line), sums[i]);
         }

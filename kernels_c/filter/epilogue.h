@@ -1,4 +1,4 @@
-// The end of every product with a filter: requantise, add a residual, convert and store.
+// The end of every product with a filter: requantise, add a residual, activate, convert and store.
 //
 // A kernel hands its sums to a sink, a few pixels at a time and in order. Where nothing is left to
 // do to them the sink has them written straight to the output. Otherwise they wait in its buffer,
@@ -35,6 +35,12 @@ typedef struct {
   alignas(64) char sums[NK_TILE_PIXELS * NK_SINK_CHANNELS * sizeof(float)];
 } nk_sink;
 
+// Has sums wait in the buffer, whatever is left to do to them.
+NK_INLINE void nk_sink_buffer(nk_sink* sink) {
+  sink->direct = false;
+  sink->stride = nk_whole_vectors(sink->channels) * 4;
+}
+
 NK_INLINE void nk_sink_open(nk_sink* sink, const nk_epilogue* e, void* const* args, nk_span span) {
   sink->epilogue = e;
   sink->scales = args[NK_ARG_SCALES];
@@ -50,79 +56,15 @@ NK_INLINE void nk_sink_open(nk_sink* sink, const nk_epilogue* e, void* const* ar
   sink->residual_stride = e->residual.strides.pixel_stride * span.pixel_step;
   sink->channels = span.channels;
   sink->residual_channels = e->residual.channels - span.first_channel;
-  sink->direct =
-      e->format <= NK_FORMAT_INT32 && sink->residual == NULL && span.channels % NK_LANES == 0;
-  sink->stride = sink->direct ? sink->output_stride : nk_whole_vectors(span.channels) * 4;
+  sink->direct = true;
+  sink->stride = sink->output_stride;
+  const bool finished = e->format <= NK_FORMAT_INT32 && e->activation == NK_ACTIVATION_NONE;
+  if (!finished || sink->residual != NULL || span.channels % NK_LANES != 0) nk_sink_buffer(sink);
   sink->waiting = 0;
 }
 
-NK_INLINE vf nk_requantize(vi sums, vf scales, vf low, vf high) {
-  return vf_clamp(vf_from_vi(sums) * scales, low, high);
-}
-
-// Finishes `n` channels, from `channel`, of every waiting pixel.
-NK_INLINE void nk_finish_vector(const nk_sink* sink, int64_t channel, int n, nk_format format,
-                                bool adds) {
-  const nk_epilogue* e = sink->epilogue;
-  const bool quantized = format > NK_FORMAT_INT32;
-  const nk_residual add = e->residual;
-  const vf low = vf_splat(e->low), high = vf_splat(e->high);
-  const vf scales = quantized ? vf_load_n(sink->scales + channel, n) : vf_splat(1);
-  const int32_t zero_point = e->zero_point;
-  const int added = (int)nk_max(nk_min(sink->residual_channels - channel, n), 0);
-  const int64_t stride = sink->stride, output_stride = sink->output_stride;
-  const int64_t residual_stride = sink->residual_stride;
-
-  const char* sums = sink->sums + channel * 4;
-  const char* residual = adds ? sink->residual + channel * (quantized ? 1 : 4) : NULL;
-  char* output = sink->output + channel * nk_format_size(format);
-  _Pragma("GCC unroll 2") for (int64_t left = sink->waiting; left > 0; left--) {
-    vf x = vf_load((const float*)sums);
-    if (quantized) x = nk_requantize((vi)x, scales, low, high);
-    if (adds && quantized) {
-      const vi steps = vi_load_i8_n((const int8_t*)residual, n) - add.zero_point;
-      x = vf_from_vi(vi_round(x)) * add.result_scale + vf_from_vi(steps) * add.scale;
-    } else if (adds) {
-      x += added == NK_LANES ? vf_load((const float*)residual)
-                             : vf_load_n((const float*)residual, added);
-    }
-    if (adds) x = vf_clamp(x, vf_splat(add.low), vf_splat(add.high));
-    if (quantized) {
-      nk_store_steps(output, vi_round(x), n, format, zero_point);
-    } else {
-      vf_store_n((float*)output, x, n);
-    }
-    sums += stride;
-    output += output_stride;
-    if (adds) residual += residual_stride;
-  }
-}
-
-NK_INLINE void nk_finish_as(const nk_sink* sink, nk_format format, bool adds) {
-  int64_t channel = 0;
-  for (; channel + NK_LANES <= sink->channels; channel += NK_LANES) {
-    nk_finish_vector(sink, channel, NK_LANES, format, adds);
-  }
-  const int rest = (int)(sink->channels % NK_LANES);
-  if (rest > 0) nk_finish_vector(sink, channel, rest, format, adds);
-}
-
-// A residual goes only with FLOAT32 and INT8, and an int8 one has every channel.
-__attribute__((noinline)) static void nk_sink_flush(nk_sink* sink) {
-  const nk_format format = sink->epilogue->format;
-  if (sink->residual != NULL) {
-    if (format == NK_FORMAT_FLOAT32) nk_finish_as(sink, NK_FORMAT_FLOAT32, true);
-    if (format == NK_FORMAT_INT8) nk_finish_as(sink, NK_FORMAT_INT8, true);
-    sink->residual += sink->waiting * sink->residual_stride;
-  } else {
-    if (format <= NK_FORMAT_INT32) nk_finish_as(sink, NK_FORMAT_INT32, false);
-    if (format == NK_FORMAT_INT8) nk_finish_as(sink, NK_FORMAT_INT8, false);
-    if (format == NK_FORMAT_OPERAND) nk_finish_as(sink, NK_FORMAT_OPERAND, false);
-    if (format == NK_FORMAT_CENTERED) nk_finish_as(sink, NK_FORMAT_CENTERED, false);
-  }
-  sink->output += sink->waiting * sink->output_stride;
-  sink->waiting = 0;
-}
+#define nk_sink_flush NK_FOR_THIS_ISA(nk_sink_flush)
+void nk_sink_flush(nk_sink* sink);
 
 // Room for the sums of the next pixels, in whole vectors. Float32 sums must come clamped.
 NK_INLINE char* nk_sink_take(nk_sink* sink, int64_t pixels) {

@@ -18,6 +18,15 @@ NK_INLINE int64_t nk_offset(nk_strides strides, int64_t y, int64_t x) {
   return y * strides.row_stride + x * strides.pixel_stride;
 }
 
+// The nearest whole number, for |x| < 2^22.
+NK_INLINE vf vf_whole(vf x) {
+#if defined(NK_BUILD_AVX2)
+  return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#else
+  return (x + 0x1.8p23f) - 0x1.8p23f;
+#endif
+}
+
 // `steps` are counted from the zero point.
 NK_INLINE void nk_store_steps(char* to, vi steps, int n, nk_format format, int32_t zero_point) {
   if (format == NK_FORMAT_INT8) {

@@ -1,12 +1,28 @@
 // Convolution as a matrix product, written once for float32 and int8.
 //
-// The including file defines `vsum`, a vector of sums, DEPTH, the elements in a 32-bit word, and
-//   multiply_add(sums, inputs, weights)    on vectors of words
-//   clamp_sums(sums, epilogue)
+// The including file defines INTEGER as 0 or 1, and may define NARROW as 1: see params.h.
 #include "kernels_c/filter/strips.h"
 
-// A lone pixel needs this many sums to hide the latency of adding to them.
-enum { LONE_VECTORS = 8 };
+#ifndef NARROW
+#define NARROW 0
+#endif
+
+#if INTEGER
+typedef vi vsum;
+#define multiply_add vi_dot
+#else
+typedef vf vsum;
+#define multiply_add(sums, inputs, weights) vf_fma(inputs, weights, sums)
+#endif
+
+enum {
+  DEPTH = INTEGER ? NK_DOT_DEPTH : 1,  // Inputs to a word.
+  WEIGHTS_SIZE = sizeof(vsum) / (NARROW ? 2 : 1),
+  HAS_ZERO_POINT = NARROW || DEPTH == 4,
+  LONE_VECTORS = 8,  // A lone pixel needs this many sums to hide the latency of adding to them.
+  // With 16 registers the loop has no instruction to spare, nor the speed to need it.
+  PREFETCHES = NK_REGISTERS == 32,
+};
 
 // Some pixels on their way through a panel.
 typedef struct {
@@ -16,9 +32,10 @@ typedef struct {
   int64_t group_offset;         // Of the inputs.
   const char* panel;
   int64_t panel_size, run_size;
+  // The pixels share out the fetching of the next panel, a step for each line of this one.
+  const char* ahead;
+  int64_t ahead_step;
 } product;
-
-NK_INLINE vsum load_words(const char* from) { return (vsum)vf_load((const float*)from); }
 
 NK_INLINE vsum splat_word(const char* from) {
   __typeof__((vsum){0}[0]) word;
@@ -27,21 +44,27 @@ NK_INLINE vsum splat_word(const char* from) {
 }
 
 // Vectors beyond a panel's own come from the panels that follow.
-NK_INLINE vsum load_line(const char* line, int vector, int64_t panel_size) {
-  return load_words(line + vector / NK_PANEL_VECTORS * panel_size +
-                    vector % NK_PANEL_VECTORS * sizeof(vsum));
+NK_INLINE vsum load_line(const char* line, int vector, int size, int64_t panel_size) {
+  const void* from =
+      line + vector / NK_PANEL_VECTORS * panel_size + vector % NK_PANEL_VECTORS * size;
+#if NARROW
+  if (size < (int)sizeof(vsum)) return vi_widen_weights(from);
+#endif
+  return (vsum)vf_load(from);
 }
 
 NK_INLINE void multiply_tile(const product* t, char* output, int64_t stride, const int pixels,
                              const int vectors) {
   const nk_gemm_params* p = t->params;
-  const int64_t line_size = nk_min(vectors, NK_PANEL_VECTORS) * sizeof(vsum);
-  const char* line = t->panel;
+  const int64_t panel_vectors = nk_min(vectors, NK_PANEL_VECTORS);
+  const char *line = t->panel + panel_vectors * sizeof(vsum), *ahead = t->ahead;
   const char* inputs[NK_TILE_PIXELS];
   vsum sums[NK_TILE_PIXELS][LONE_VECTORS];
   NK_UNROLL for (int i = 0; i < pixels; i++) {
     inputs[i] = t->inputs[i];
-    NK_UNROLL for (int v = 0; v < vectors; v++) sums[i][v] = load_line(line, v, t->panel_size);
+    NK_UNROLL for (int v = 0; v < vectors; v++) {
+      sums[i][v] = load_line(t->panel, v, sizeof(vsum), t->panel_size);
+    }
   }
 
   for (int64_t row = 0; row < p->run_rows; row++) {
@@ -49,9 +72,12 @@ NK_INLINE void multiply_tile(const product* t, char* output, int64_t stride, con
       int64_t offset = t->group_offset + nk_offset(p->run_strides, row, column);
       const int64_t end = offset + t->run_size;
       do {
-        line += line_size;
+        if (PREFETCHES && pixels > 1) __builtin_prefetch(ahead += t->ahead_step, 0, 2);
         vsum weights[LONE_VECTORS];
-        NK_UNROLL for (int v = 0; v < vectors; v++) weights[v] = load_line(line, v, t->panel_size);
+        NK_UNROLL for (int v = 0; v < vectors; v++) {
+          weights[v] = load_line(line, v, WEIGHTS_SIZE, t->panel_size);
+        }
+        line += panel_vectors * WEIGHTS_SIZE;
         NK_UNROLL for (int i = 0; i < pixels; i++) {
           const vsum input = splat_word(inputs[i] + offset);
           NK_UNROLL for (int v = 0; v < vectors; v++) {
@@ -62,10 +88,8 @@ NK_INLINE void multiply_tile(const product* t, char* output, int64_t stride, con
     }
   }
 
-  NK_UNROLL for (int i = 0; i < pixels; i++) {
-    NK_UNROLL for (int v = 0; v < vectors; v++) sums[i][v] = clamp_sums(sums[i][v], &p->epilogue);
-  }
-  if (DEPTH == 4 && t->pixel_biases != NULL) {
+  const vf low = vf_splat(p->epilogue.low), high = vf_splat(p->epilogue.high);
+  if (HAS_ZERO_POINT && t->pixel_biases != NULL) {
     NK_UNROLL for (int i = 0; i < pixels; i++) {
       NK_UNROLL for (int v = 0; v < vectors; v++) {
         sums[i][v] = (vsum)vi_add((vi)sums[i][v], vi_splat(t->pixel_biases[i]));
@@ -74,7 +98,8 @@ NK_INLINE void multiply_tile(const product* t, char* output, int64_t stride, con
   }
   NK_UNROLL for (int i = 0; i < pixels; i++, output += stride) {
     NK_UNROLL for (int v = 0; v < vectors; v++) {
-      vf_store((float*)output + v * NK_LANES, (vf)sums[i][v]);
+      const vf bits = (vf)sums[i][v];
+      vf_store((float*)output + v * NK_LANES, INTEGER ? bits : vf_clamp(bits, low, high));
     }
   }
 }
@@ -102,10 +127,10 @@ static tile_function* const tiles[LONE_VECTORS + 1][NK_TILE_PIXELS + 1] = {TILES
 static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_strip* s) {
   product t = {.params = p,
                .group_offset = s->group * p->input_group_stride,
-               .panel_size = NK_PANEL * 4 * p->lines,
+               .panel_size = NK_PANEL * p->output_size,
                .run_size = nk_ceil_div(p->run_length, DEPTH) * 4};
   int32_t biases[NK_MAX_STRIP];
-  const bool biased = DEPTH > 1 && nk_weight_zero(p->filter_zero_point) != 0;
+  const bool biased = HAS_ZERO_POINT && p->filter_zero_point != 0;
   for (int64_t i = 0; biased && i < s->count; i++) {
     biases[i] = nk_pixel_bias(p, s->inputs[i] + t.group_offset);
   }
@@ -117,12 +142,24 @@ static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_
     const int64_t vectors = nk_ceil_div(channels, NK_LANES);
     const int64_t most = vectors == NK_PANEL_VECTORS ? NK_PANEL_PIXELS : NK_TILE_PIXELS;
     t.panel = nk_open_panel(&sink, p, args, s, first, channels);
+    t.ahead = t.panel;
+    if (PREFETCHES && p->prefetches) {
+      t.ahead += vectors * NK_LANES * p->output_size;
+      t.ahead_step = NK_PANEL * 4 * most / s->count;
+    }
     for (int64_t i = 0, pixels; i < s->count; i += pixels) {
       pixels = nk_next_part(s->count - i, most);
       t.inputs = s->inputs + i;
       t.pixel_biases = biased ? biases + i : NULL;
       tiles[vectors][pixels](&t, nk_sink_take(&sink, pixels), sink.stride);
+      if (PREFETCHES) t.ahead += t.ahead_step * p->output_size / 4;
     }
     nk_sink_close(&sink);
   }
 }
+
+#define GEMM_KERNEL(name)                                            \
+  NK_TILED_KERNEL(name, nk_gemm_params, NK_PANEL_PIXELS, NK_PANEL) { \
+    nk_each_strip(p, args, range, multiply_strip);                   \
+    return NK_STATUS_OK;                                             \
+  }

@@ -63,7 +63,7 @@ NK_INLINE void multiply_block(block b, char* sums, int64_t stride, bool tall, bo
 
 static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_strip* s) {
   // An odd stride, in cache lines, spreads the rows over the cache's sets.
-  block b = {.steps = (p->lines - 1) / SIDE};
+  block b = {.steps = p->output_size / STEP};
   b.input_stride = (b.steps | 1) * STEP;
   char* matrix = args[ARG_MATRIX];
   int32_t biases[NK_MAX_STRIP];
@@ -78,7 +78,8 @@ static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_
   nk_sink sink;
   for (int64_t first = s->first; first < s->end; first += BLOCK) {
     const int64_t channels = nk_min(s->end - first, BLOCK), into_panel = first % NK_PANEL;
-    b.line = nk_open_panel(&sink, p, args, s, first, channels) - into_panel * 4 * (p->lines - 1);
+    b.line = nk_open_panel(&sink, p, args, s, first, channels) - into_panel * (p->output_size - 4);
+    nk_sink_buffer(&sink);
     b.line_size = 4 * nk_min(nk_whole_vectors(p->outputs) - (first - into_panel), NK_PANEL);
     for (int64_t i = 0; i < s->count; i += BLOCK) {
       // A block always fits the empty buffer, even with the rows beyond its pixels.

@@ -1,54 +1,62 @@
 // Lays filters out in the order that their kernels read them.
 #include "kernels_c/filter/formats.h"
 #include "kernels_c/filter/panels.h"
+#include "kernels_c/integers.h"
 
-// Writes one output's words, `line_size` apart, and returns the sum of its int8 weights.
-NK_INLINE uint32_t pack_output(const nk_pack_params* p, const void* filter, int64_t start, char* to,
-                               int64_t line_size, nk_format format, bool wide) {
-  const int depth = format == NK_FORMAT_OPERAND ? NK_DOT_DEPTH : 1;
-  const nk_pack_params f = *p;
+// What a kernel finds in its panels.
+typedef struct {
+  int source_size;  // Of an element of the filter.
+  int weight_size;  // 4 for float32. A weight of one byte keeps the filter's zero point.
+  int depth;        // The weights that an output has in a line.
+  int panel_width;
+} layout;
+
+NK_INLINE int32_t pack_weight(const void* filter, int64_t at, int32_t zero_point, char* to,
+                              layout l) {
+  if (l.source_size == 4) {
+    *(float*)to = ((const float*)filter)[at];
+    return 0;
+  }
+  const int32_t stored = (int32_t)nk_read_integer(filter, at, l.source_size);
+  if (l.weight_size == 1) *(int8_t*)to = (int8_t)stored;
+  if (l.weight_size == 2) *(int16_t*)to = (int16_t)(stored - zero_point);
+  if (l.weight_size == 4) *(float*)to = (float)(stored - zero_point);
+  return stored - zero_point;
+}
+
+// Writes one output's weights, and returns their sum if they are integers.
+NK_INLINE uint32_t pack_output(nk_pack_params p, const void* filter, int64_t start, char* to,
+                               int64_t line_size, layout l) {
   uint32_t sum = 0;
   int place = 0;
-  for (int64_t row = 0; row < f.rows; row++) {
-    for (int64_t column = 0; column < f.columns; column++) {
-      int64_t at = start + row * f.row_stride + column * f.column_stride;
-      for (int64_t input = 0; input < f.inputs; input++, at += f.input_stride) {
-        if (format == NK_FORMAT_FLOAT32) {
-          *(float*)to = ((const float*)filter)[at];
-        } else {
-          const int32_t stored = wide ? ((const int16_t*)filter)[at] : ((const int8_t*)filter)[at];
-          const int32_t steps = stored - f.zero_point;
-          sum += steps;
-          if (format == NK_FORMAT_CENTERED) *(float*)to = (float)steps;
-          if (depth > 1)
-            ((nk_weight*)to)[place] = (nk_weight)(steps + nk_weight_zero(f.zero_point));
-        }
-        if (++place == depth) place = 0, to += line_size;
+  for (int64_t row = 0; row < p.rows; row++) {
+    for (int64_t column = 0; column < p.columns; column++) {
+      int64_t at = start + row * p.row_stride + column * p.column_stride;
+      for (int64_t input = 0; input < p.inputs; input++, at += p.input_stride) {
+        sum += pack_weight(filter, at, p.zero_point, to + place * l.weight_size, l);
+        if (++place == l.depth) place = 0, to += line_size;
       }
-      const bool run_ends = f.run_columns == 1 || column == f.columns - 1;
+      const bool run_ends = p.run_columns == 1 || column == p.columns - 1;
       if (run_ends && place > 0) place = 0, to += line_size;
     }
   }
   return sum;
 }
 
-NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range range,
-                         int64_t panel_width, nk_format format, bool wide) {
+NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range range, layout l) {
   const uint32_t* biases = args[1];
-  const int depth = format == NK_FORMAT_OPERAND ? NK_DOT_DEPTH : 1;
-  const int64_t output_size = 4 * p->lines;
-  const int64_t padded_outputs = nk_whole_vectors(p->outputs);
-  const uint32_t input_zero = depth > 1 ? nk_operand_zero(p->input_zero_point) : 0;
+  const int64_t padded_outputs = nk_whole_vectors(p->outputs), word = l.depth * l.weight_size;
+  const uint32_t input_zero = l.depth > 1 ? nk_operand_zero(p->input_zero_point) : 0;
   for (int64_t group = range.row_begin; group < range.row_end; group++) {
     for (int64_t index = range.channel_begin; index < range.channel_end; index++) {
-      const int64_t first = index * panel_width;
-      const int64_t width = nk_min(padded_outputs - first, panel_width);
-      char* panel = (char*)args[2] + (group * padded_outputs + first) * output_size;
-      memset(panel, 0, (size_t)(width * output_size));
+      const int64_t first = index * l.panel_width;
+      const int64_t width = nk_min(padded_outputs - first, l.panel_width);
+      char* panel = (char*)args[2] + (group * padded_outputs + first) * p->output_size;
+      memset(panel, 0, (size_t)(width * p->output_size));
       for (int64_t i = 0; i < nk_min(p->outputs - first, width); i++) {
         const int64_t start = p->start + group * p->group_stride + (first + i) * p->output_stride;
         const uint32_t sum =
-            pack_output(p, args[0], start, panel + 4 * (width + i), 4 * width, format, wide);
+            pack_output(*p, args[0], start, panel + 4 * width + word * i, word * width, l);
         uint32_t bias = 0;
         if (biases != NULL) memcpy(&bias, biases + group * p->outputs + first + i, sizeof bias);
         bias -= input_zero * sum;
@@ -60,12 +68,13 @@ NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range ra
 }
 
 #define PACKING(name, ...) \
-  NK_KERNEL(name, nk_pack_params) { return pack(p, args, range, __VA_ARGS__); }
+  NK_KERNEL(name, nk_pack_params) { return pack(p, args, range, (layout){__VA_ARGS__}); }
 
-PACKING(pack_gemm_f32, NK_PANEL, NK_FORMAT_FLOAT32, false)
-PACKING(pack_gemm_i8, NK_PANEL, NK_FORMAT_OPERAND, false)
-PACKING(pack_depthwise_f32, NK_LANES, NK_FORMAT_FLOAT32, false)
-PACKING(pack_depthwise_i8, NK_LANES, NK_FORMAT_CENTERED, false)
+PACKING(pack_gemm_f32, 4, 4, 1, NK_PANEL)
+PACKING(pack_gemm_i8, 1, 4 / NK_DOT_DEPTH, NK_DOT_DEPTH, NK_PANEL)
+PACKING(pack_depthwise_f32, 4, 4, 1, NK_LANES)
+PACKING(pack_depthwise_i8, 1, 4, 1, NK_LANES)
 #if NK_DOT_DEPTH == 2
-PACKING(pack_gemm_i16, NK_PANEL, NK_FORMAT_OPERAND, true)
+PACKING(pack_gemm_i16, 2, 2, 2, NK_PANEL)
+PACKING(pack_gemm_i8_narrow, 1, 1, 2, NK_PANEL)
 #endif

@@ -23,10 +23,18 @@ typedef struct {
   int64_t size, stride, dilation, before, after;
 } nk_window;
 
-// Adds a second image to a result and clamps again.
+// The last thing done to a float32 result. PRELU's slopes take the place of the scales.
+typedef enum {
+  NK_ACTIVATION_NONE,
+  NK_ACTIVATION_PRELU,
+  NK_ACTIVATION_HARD_SWISH,
+  NK_ACTIVATION_SWISH,
+} nk_activation;
+
+// Adds a second image to a FLOAT32 or INT8 result, and clamps again.
 typedef struct {
   nk_strides strides;
-  int64_t channels;  // It is zero in any further ones.
+  int64_t channels;  // A float32 image may have fewer than the result, and is zero in the rest.
   float low, high;
   // Quantised: rint(result * result_scale + (residual - zero_point) * scale), in output steps.
   float result_scale, scale;
@@ -43,6 +51,7 @@ typedef struct {
   float low, high;
   int32_t zero_point;
   nk_residual residual;
+  nk_activation activation;
 } nk_epilogue;
 
 // stage_f32(input) -> band copies, and stage_i8 converts to OPERAND or CENTERED. Rows are pixels
@@ -56,14 +65,14 @@ typedef struct {
   int64_t top, left, band_width, band_pixel_stride;
 } nk_stage_params;
 
-// pack_gemm_{f32,i8,i16} and pack_depthwise_{f32,i8}: (filter, bias?) -> packed. An int16 filter is
-// for gemm_i8, where a weight is that wide. Rows are groups and channels are panels.
+// pack_gemm_{f32,i8,i16,i8_narrow} and pack_depthwise_{f32,i8}: (filter, bias?) -> packed. An int16
+// filter is for gemm_i8, where a weight is that wide. Rows are groups and channels are panels.
 //
 // A panel holds the outputs of one register tile, the last one of a group only as many vectors as
 // it needs. It is a line of biases and then a line for each 32-bit word of each run of inputs.
 typedef struct {
-  int64_t outputs;  // Of a group.
-  int64_t lines;    // Of a panel, with any lines of zeros at its end.
+  int64_t outputs;      // Of a group.
+  int64_t output_size;  // The bytes that each output has in its panel, with any zeros at the end.
   int64_t rows, columns, inputs;
   int64_t run_columns;  // 1, or all `columns` where the input has no gaps between them.
   // In elements of the filter.
@@ -78,17 +87,21 @@ typedef struct {
 // A pixel's inputs are a grid of runs, each `run_length` contiguous elements. gemm_i8 reads a run
 // in whole words, whose excess meets weights of zero.
 //
-// gemm_i8_amx has one more argument, scratch, and does not give INT32. Its lines after the biases
+// gemm_i8_narrow, where a weight has 16 bits, reads a filter that is still in bytes, with lines
+// half as long. It is for a few pixels, when fetching the filter is all that takes time.
+//
+// gemm_i8_amx has one more argument, scratch. Its lines of weights
 // are a multiple of 16.
 typedef struct {
   int64_t width;
-  int64_t outputs;  // Of a group.
-  int64_t lines;    // As packed.
+  int64_t outputs;      // Of a group.
+  int64_t output_size;  // As packed.
   int64_t run_rows, run_columns, run_length;
   nk_strides input_strides;  // Between the first runs of neighbouring pixels.
   nk_strides run_strides;
   int64_t input_group_stride, output_group_stride;
-  int32_t filter_zero_point;
+  int32_t filter_zero_point;  // Where the weights are bytes, and so still have one.
+  int32_t prefetches;         // Set for a filter that is not in the cache.
   int32_t strip;  // The most pixels to take through one panel before turning to the next.
   nk_epilogue epilogue;
 } nk_gemm_params;

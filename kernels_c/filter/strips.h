@@ -21,7 +21,7 @@ NK_INLINE int32_t nk_pixel_bias(const nk_gemm_params* p, const char* input) {
       sum += nk_sum_operands((const nk_operand*)run, p->run_length);
     }
   }
-  return (int32_t)(sum * -nk_weight_zero(p->filter_zero_point));
+  return (int32_t)(sum * -p->filter_zero_point);
 }
 
 // Opens a sink for some outputs, and returns the panel that begins at output `first`.
@@ -32,7 +32,7 @@ NK_INLINE const char* nk_open_panel(nk_sink* sink, const nk_gemm_params* p, void
   const nk_span span = {s->y, s->x, 1, s->group * p->outputs + first, channels, offset};
   nk_sink_open(sink, &p->epilogue, args, span);
   const int64_t outputs_before = s->group * nk_whole_vectors(p->outputs) + first;
-  return (const char*)args[NK_ARG_FILTER] + outputs_before * 4 * p->lines;
+  return (const char*)args[NK_ARG_FILTER] + outputs_before * p->output_size;
 }
 
 typedef void nk_strip_function(const nk_gemm_params*, void* const* args, const nk_strip*);

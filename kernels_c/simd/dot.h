@@ -16,7 +16,6 @@ NK_INLINE vi vi_sub(vi a, vi b) { return (vi)((nk_wrapping)a - (nk_wrapping)b); 
 
 // Each branch defines:
 //   nk_operand_zero(zero_point)      the operand that stands for zero
-//   nk_weight_zero(zero_point)       the weight that does
 //   vi_dot(sums, operands, weights)
 //   vi_store_operands_n(to, x, n)    for values that an operand can hold
 //   nk_sum_operands(from, count)
@@ -24,10 +23,8 @@ NK_INLINE vi vi_sub(vi a, vi b) { return (vi)((nk_wrapping)a - (nk_wrapping)b); 
 #if defined(NK_BUILD_AVX512)
 #define NK_DOT_DEPTH 4
 typedef uint8_t nk_operand;
-typedef int8_t nk_weight;
 
 NK_INLINE int32_t nk_operand_zero(int32_t zero_point) { return zero_point + 128; }
-NK_INLINE int32_t nk_weight_zero(int32_t zero_point) { return zero_point; }
 
 NK_INLINE vi vi_dot(vi sums, vi operands, vi weights) {
   __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(operands), "v"(weights));
@@ -51,10 +48,19 @@ NK_INLINE uint32_t nk_sum_operands(const nk_operand* from, int64_t count) {
 #else
 #define NK_DOT_DEPTH 2
 typedef int16_t nk_operand;
-typedef int16_t nk_weight;
 
 NK_INLINE int32_t nk_operand_zero(__attribute__((unused)) int32_t zero_point) { return 0; }
-NK_INLINE int32_t nk_weight_zero(__attribute__((unused)) int32_t zero_point) { return 0; }
+
+// Weights that were stored as bytes.
+NK_INLINE vi vi_widen_weights(const int8_t* from) {
+#if defined(NK_BUILD_AVX2)
+  return (vi)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i*)from));
+#else
+  int16_t wide[2 * NK_LANES];
+  for (int i = 0; i < 2 * NK_LANES; i++) wide[i] = from[i];
+  return vi_load((const int32_t*)wide);
+#endif
+}
 
 NK_INLINE vi vi_dot(vi sums, vi operands, vi weights) {
 #if defined(NK_BUILD_AVX2)

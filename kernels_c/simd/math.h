@@ -79,6 +79,10 @@ NK_INLINE vf vf_logistic(vf x) {
   return vf_select(x < 0.0f, e, vf_splat(1.0f)) / (e + 1.0f);
 }
 
+NK_INLINE vf vf_hard_swish(vf x) {
+  return x * (vf_clamp(x + 3.0f, vf_splat(0.0f), vf_splat(6.0f)) * (1.0f / 6));
+}
+
 NK_INLINE vf vf_tanh(vf x) {
   const vf e = vf_expm1_of_negative(-2.0f * vf_abs(x));
   return vf_with_sign(vf_abs(e / (e + 2.0f)), x);

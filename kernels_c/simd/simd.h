@@ -12,12 +12,15 @@
 
 #if defined(NK_BUILD_AVX512)
 #define NK_LANES 16
+#define NK_FOR_THIS_ISA(name) name##_avx512
 #define NK_REGISTERS 32
 #elif defined(NK_BUILD_AVX2)
 #define NK_LANES 8
+#define NK_FOR_THIS_ISA(name) name##_avx2
 #define NK_REGISTERS 16
 #else
 #define NK_LANES 4
+#define NK_FOR_THIS_ISA(name) name##_portable
 #define NK_REGISTERS 16
 #endif
 

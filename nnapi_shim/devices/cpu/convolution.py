@@ -1,9 +1,11 @@
 """Convolutions, dense layers and matrix products."""
 
 import itertools
+import math
 from dataclasses import replace
 from typing import Any
 
+from nnapi_shim.devices.cpu.elementwise import finite_float32, suffix
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.filters import gemm, winograd
 from nnapi_shim.devices.cpu.filters.blocks import Block, choose_cut, run_block
@@ -13,32 +15,39 @@ from nnapi_shim.devices.cpu.filters.layers import (
     Layer,
     Residual,
     bounds,
-    element_name,
 )
 from nnapi_shim.devices.cpu.filters.tiling import run_gemms, separate_cycles
-from nnapi_shim.devices.cpu.fusions import Chain, chain_of, suits_depthwise_kernel
+from nnapi_shim.devices.cpu.fusions import Chain, Link, chain_of, suits_depthwise_kernel
 from nnapi_shim.devices.steps import params
 from nnapi_shim.graph import Node
 from nnapi_shim.graph.canonical import Clamp, Window
 from nnapi_shim.graph.canonical.convolution import Conv, DepthwiseConv, MatMul, TransposedConv
-from nnapi_shim.graph.canonical.elementwise import Binary
 from nnapi_shim.ops.quantization import accumulator_scales
 
 
-def _with_residual(emit: Emitter, layer: Layer, node: Node[Any], addition: Binary) -> Layer:
-    result, residual, output = node.op.layers[-1].output, node.inputs[-1], node.output.type
-    shape = result.shape if residual.size == result.size else residual.shape
-    scales = [t.type.scale / output.scale for t in (result, residual) if output.is_quantized]
-    image = Image.of(emit, residual, shape)
-    return replace(layer, residual=Residual(image, bounds(addition.clamp, output), *scales))
+def _layer(emit: Emitter, link: Link) -> Layer:
+    layer = replace(Layer.of(emit, link.node), activation=link.activation)
+    if link.slopes is not None:
+        layer = replace(layer, scales=link.slopes.array.ravel())
+    if link.addition is None:
+        return layer
+    result, (residual, output, clamp) = link.node.output, link.addition
+    image = Image.of(
+        emit, residual, (*result.shape[:3], residual.size // math.prod(result.shape[:3]))
+    )
+    terms = (result, residual) if output.is_quantized else ()
+    scales = (finite_float32(term.type.scale / output.scale) for term in terms)
+    return replace(layer, residual=Residual(image, bounds(clamp, output), *scales))
 
 
 def _run_conv(emit: Emitter, layer: Layer, source: Image, target: Image) -> None:
-    if layer.rows == layer.columns == Window():  # Pixels are then just the rows of a matrix.
+    """Threads and bands share out rows, so a long image is made a tall one where it can be."""
+    if layer.rows == layer.columns == Window():
         source, target = source.as_matrix(), target.as_matrix()
-        if layer.residual is not None:
-            matrix = layer.residual.image.as_matrix()
-            layer = replace(layer, residual=layer.residual._replace(image=matrix))
+        layer = layer.viewing_residual(Image.as_matrix)
+    elif source.height == target.height == 1:
+        source, target = source.transposed(), target.transposed()
+        layer = layer.transposed().viewing_residual(Image.transposed)
     run_gemms(emit, source, [(layer, target)])
 
 
@@ -52,10 +61,8 @@ def _as_groups(depthwise: Layer, groups: int) -> Layer:
 def _convolve(emit: Emitter, node: Node[Any]) -> None:
     chain = chain_of(node)
     assert chain is not None
-    nodes = chain.layers
-    layers = [Layer.of(emit, each) for each in nodes]
-    if chain.addition is not None:
-        layers[-1] = _with_residual(emit, layers[-1], node, chain.addition)
+    nodes = [link.node for link in chain.links]
+    layers = [_layer(emit, link) for link in chain.links]
     source = Image.of(emit, node.inputs[0])
     target = Image.of(emit, node.output, nodes[-1].output.shape)
 
@@ -104,8 +111,7 @@ def _transposed(emit: Emitter, node: Node[TransposedConv]) -> None:
     phases = []
     for y, x in itertools.product(range(target.height)[:down], range(target.width)[:across]):
         (rows, row), (columns, column) = _phase(layer.rows, y), _phase(layer.columns, x)
-        taps = strides._replace(
-            start=row * strides.row_stride + column * strides.column_stride,
+        taps = strides.from_tap(row, column)._replace(
             row_stride=-down * strides.row_stride,
             column_stride=-across * strides.column_stride,
         )
@@ -132,13 +138,13 @@ def _matmul(emit: Emitter, node: Node[MatMul]) -> None:
         strides=FilterStrides(depth * columns, across, 0, 0, down),
         inputs=depth,
         outputs=columns,
-        element=element_name(b),
+        element=suffix(b),
         input_zero_point=a.type.zero_point,
         zero_point=b.type.zero_point,
         scales=accumulator_scales(a.type, b.type, output.type) if quantized else None,
         bounds=bounds(Clamp(), output.type),
     )
-    packed = gemm.pack(emit, replace(layer, groups=count))
+    packed = gemm.pack(emit, replace(layer, groups=count), rows)
     source, target = (Image.of(emit, x, (count, rows, 1, x.shape[-1])) for x in (a, output))
     each = packed._replace(image_stride=packed.ref.buffer.size // count)
     run_gemms(emit, source, [(layer, target)], each)

@@ -1,39 +1,68 @@
 """The passes that only this device's kernels make possible. None changes a result."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from __future__ import annotations
 
-from nnapi_shim._enums import BinaryFunction
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from nnapi_shim._enums import Activation, BinaryFunction, UnaryFunction
 from nnapi_shim._ffi import ffi
-from nnapi_shim.graph import Graph, Node, Tensor
-from nnapi_shim.graph.canonical import Primitive, Window
+from nnapi_shim.graph import Graph, Node, Tensor, TensorType
+from nnapi_shim.graph.canonical import Clamp, Primitive, Window
 from nnapi_shim.graph.canonical.convolution import Conv, DepthwiseConv
-from nnapi_shim.graph.canonical.elementwise import Binary
+from nnapi_shim.graph.canonical.elementwise import Binary, Unary
 from nnapi_shim.graph.canonical.movement import Pad
 from nnapi_shim.graph.canonical.storage import Reshape
-from nnapi_shim.graph.rewrite import fuse_pairs
+from nnapi_shim.graph.rewrite import fuse_pairs, remove_dead_nodes
 
 _MAX_I8_TAPS: int = ffi.integer_const("NK_MAX_DEPTHWISE_I8_TAPS")
 
 
+class Addition(NamedTuple):
+    residual: Tensor
+    output: TensorType
+    clamp: Clamp
+
+
+class Link(NamedTuple):
+    """A convolution, and what its epilogue goes on to do, in this order."""
+
+    node: Node[Any]
+    addition: Addition | None = None
+    activation: Activation = Activation.NONE
+    slopes: Tensor | None = None
+
+
 @dataclass(frozen=True)
 class Chain(Primitive):
-    """Convolutions that each read the one before, perhaps followed by an addition.
+    """Convolutions that each read the one before. The last one's result may be reshaped.
 
-    Several layers are a Conv, a DepthwiseConv and a pointwise Conv, less the first or the last.
-    The node reads what its layers read, then the residual. Its output may be reshaped.
+    Several are a Conv, a DepthwiseConv and a pointwise Conv, perhaps less the first or the last,
+    and only the last has an addition. The node's inputs are all that they read from outside.
     """
 
-    layers: tuple[Node[Any], ...]
-    addition: Binary | None = None
+    links: tuple[Link, ...]
 
     def __repr__(self) -> str:
-        return f"Chain{(*(layer.op for layer in self.layers), self.addition)}"
+        return f"Chain({', '.join(str(link.node.op) for link in self.links)})"
+
+    @property
+    def last(self) -> Link:
+        return self.links[-1]
+
+    def ending(self, **changes: Any) -> Chain:
+        return Chain((*self.links[:-1], self.last._replace(**changes)))
+
+
+@dataclass(frozen=True)
+class _Swish(Primitive):
+    """(x) -> x * logistic(x), on its way into the epilogue that gives x."""
 
 
 def chain_of(node: Node[Any]) -> Chain | None:
     if isinstance(node.op, Conv | DepthwiseConv):
-        return Chain((node,))
+        return Chain((Link(node),))
     return node.op if isinstance(node.op, Chain) else None
 
 
@@ -48,34 +77,83 @@ def _is_plain_conv(node: Node[Any]) -> bool:
     return isinstance(node.op, Conv) and node.op.groups == 1
 
 
-def _chained(chain: Chain, producer: Node[Any], consumer: Node[Any]) -> Node[Chain] | None:
-    if consumer.inputs[0] is not producer.output:
-        return None
-    inputs = producer.inputs + consumer.inputs[1:]
-    return Node(Chain((*chain.layers, consumer)), inputs, consumer.outputs)
+def _applies(node: Node[Any], function: BinaryFunction | UnaryFunction) -> bool:
+    return isinstance(node.op, Binary | Unary) and node.op.function is function
+
+
+def _fuse_chains(
+    graph: Graph[Primitive], may_follow: Callable[[Node[Any], Node[Any]], bool]
+) -> Graph[Primitive]:
+    """Appends a lone convolution to a chain, if it may follow the last layer of that."""
+
+    def fuse(producer: Node[Any], consumer: Node[Any]) -> Node[Any] | None:
+        first, second = chain_of(producer), chain_of(consumer)
+        if first is None or second is None or consumer.inputs[0] is not producer.output:
+            return None
+        if len(second.links) > 1 or not may_follow(first.last.node, second.last.node):
+            return None
+        inputs = producer.inputs + consumer.inputs[1:]
+        return Node(Chain(first.links + second.links), inputs, consumer.outputs)
+
+    return fuse_pairs(graph, fuse)
 
 
 def fuse_expansions(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Chains a convolution to the depthwise one that reads it."""
 
-    def fuse(producer: Node[Any], consumer: Node[Any]) -> Node[Any] | None:
-        if not (_is_plain_conv(producer) and suits_depthwise_kernel(consumer)):
-            return None
-        keeps_channels = consumer.output.shape[-1] == producer.output.shape[-1]
-        return _chained(Chain((producer,)), producer, consumer) if keeps_channels else None
+    def may_follow(first: Node[Any], second: Node[Any]) -> bool:
+        keeps_channels = second.output.shape[-1] == first.output.shape[-1]
+        return _is_plain_conv(first) and suits_depthwise_kernel(second) and keeps_channels
 
-    return fuse_pairs(graph, fuse)
+    return _fuse_chains(graph, may_follow)
 
 
 def fuse_projections(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Chains a depthwise convolution to the pointwise one that reads it."""
 
+    def may_follow(first: Node[Any], second: Node[Any]) -> bool:
+        pointwise = _is_plain_conv(second) and second.op.rows == second.op.columns == Window()
+        return suits_depthwise_kernel(first) and pointwise
+
+    return _fuse_chains(graph, may_follow)
+
+
+def find_swishes(graph: Graph[Primitive]) -> Graph[Primitive]:
+    """Makes one node of a convolution's two readers, the LOGISTIC and the MUL of a swish."""
+    readers, sole_readers, outputs = graph.consumers(), graph.sole_consumers(), set(graph.outputs)
+    replacements: dict[Node[Any], Node[Any]] = {}
+    for x in (node.output for node in graph.nodes if isinstance(node.op, Conv | DepthwiseConv)):
+        if len(readers[x]) != 2 or x in outputs or not x.type.is_float:
+            continue
+        gate, product = readers[x]
+        gates = _applies(gate, UnaryFunction.LOGISTIC) and sole_readers.get(gate.output) is product
+        if gates and product.op == Binary(BinaryFunction.MUL):
+            label = f"{gate.label} + {product.label}"
+            replacements[product] = Node(_Swish(), (x,), product.outputs, label)
+    nodes = tuple(replacements.get(node, node) for node in graph.nodes)
+    return remove_dead_nodes(replace(graph, nodes=nodes)) if replacements else graph
+
+
+def fuse_activations(graph: Graph[Primitive]) -> Graph[Primitive]:
+    """Has a float32 convolution's epilogue apply a swish, HARD_SWISH or a PRELU by channel."""
+
     def fuse(producer: Node[Any], consumer: Node[Any]) -> Node[Any] | None:
-        chain = chain_of(producer)
-        if chain is None or not suits_depthwise_kernel(chain.layers[-1]):
+        chain, x = chain_of(producer), producer.output
+        if chain is None or chain.last.activation or not x.type.is_float:
             return None
-        pointwise = _is_plain_conv(consumer) and consumer.op.rows == consumer.op.columns == Window()
-        return _chained(chain, producer, consumer) if pointwise else None
+        if isinstance(consumer.op, _Swish):
+            chain = chain.ending(activation=Activation.SWISH)
+        elif _applies(consumer, UnaryFunction.HARD_SWISH):
+            chain = chain.ending(activation=Activation.HARD_SWISH)
+        elif consumer.op == Binary(BinaryFunction.PRELU):
+            slopes, channels = consumer.inputs[1], chain.last.node.output.shape[-1]
+            by_channel = slopes.shape[-1:] == x.shape[-1:] == (channels,) == (slopes.size,)
+            if slopes.value is None or not (by_channel or slopes.size == 1):
+                return None
+            chain = chain.ending(activation=Activation.PRELU, slopes=slopes)
+        else:
+            return None
+        return Node(chain, producer.inputs, consumer.outputs)
 
     return fuse_pairs(graph, fuse)
 
@@ -85,18 +163,18 @@ def fuse_residuals(graph: Graph[Primitive]) -> Graph[Primitive]:
 
     def fuse(producer: Node[Any], consumer: Node[Any]) -> Node[Any] | None:
         chain, result = chain_of(producer), producer.output
-        if chain is None or chain.addition is not None:
+        if chain is None or chain.last.addition or chain.last.activation:
             return None
         if isinstance(consumer.op, Reshape):
             same = consumer.output.type.with_shape(result.shape) == result.type
             return Node(chain, producer.inputs, consumer.outputs) if same else None
-        if not isinstance(consumer.op, Binary) or consumer.op.function != BinaryFunction.ADD:
+        if not _applies(consumer, BinaryFunction.ADD):
             return None
         (residual,) = (tensor for tensor in consumer.inputs if tensor is not result)
         if residual.shape != result.shape or not (result.type.is_float or result.type.is_quantized):
             return None
-        chain = replace(chain, addition=consumer.op)
-        return Node(chain, (*producer.inputs, residual), consumer.outputs)
+        addition = Addition(residual, consumer.output.type, consumer.op.clamp)
+        return Node(chain.ending(addition=addition), (*producer.inputs, residual), consumer.outputs)
 
     return fuse_pairs(graph, fuse)
 
@@ -106,21 +184,28 @@ def skip_residual_padding(graph: Graph[Primitive]) -> Graph[Primitive]:
 
     def fuse(pad: Node[Any], consumer: Node[Any]) -> Node[Any] | None:
         chain = consumer.op
-        if not (isinstance(pad.op, Pad) and isinstance(chain, Chain) and chain.addition):
+        if not (isinstance(pad.op, Pad) and isinstance(chain, Chain) and chain.last.addition):
             return None
-        narrow, fill = pad.inputs
-        wide: Tensor = pad.output
-        if consumer.inputs[-1] is not wide or wide.shape != chain.layers[-1].output.shape:
+        (narrow, fill), wide, addition = pad.inputs, pad.output, chain.last.addition
+        if addition.residual is not wide or wide.shape != chain.last.node.output.shape:
             return None
         if not (wide.type.is_float and fill.omitted) or any(pad.op.before + pad.op.after[:-1]):
             return None
+        chain = chain.ending(addition=addition._replace(residual=narrow))
         return Node(chain, (*consumer.inputs[:-1], narrow), consumer.outputs)
 
     return fuse_pairs(graph, fuse)
 
 
-# Expansions come first: their results are the widest, and cost the most to store.
-PASSES = (fuse_expansions, fuse_projections, fuse_residuals, skip_residual_padding)
+PASSES = (
+    find_swishes,
+    fuse_activations,
+    fuse_expansions,  # Before projections, since their results are the widest.
+    fuse_projections,
+    fuse_residuals,
+    skip_residual_padding,
+    fuse_activations,  # Again, for those that follow an addition.
+)
 
 
 def fuse(graph: Graph[Primitive]) -> Graph[Primitive]:

@@ -13,8 +13,15 @@ each_family = pytest.mark.parametrize("family", FAMILIES)
 def test_every_register_tile(family):
     g = Network(family)
     cases = [(pixels, outputs) for pixels in range(1, 10) for outputs in (24, 105)]
-    cases += [(pixels, 72) for pixels in (2, 5, 7, 8)] + [(1, 300), (3, 1), (203, 64)]
-    g.check(*(g.conv(g.image(1, n, 1, 5 + n), 5 + n, outputs) for n, outputs in cases))
+    cases += [(pixels, 72) for pixels in (2, 5, 7, 8)] + [
+        (1, 300),
+        (33, 5),
+        (39, 27),
+        (40, 75),
+        (3, 1),
+        (203, 64),
+    ]
+    g.check(*(g.conv(g.image(1, n, 1, 29 + n), 29 + n, outputs) for n, outputs in cases))
 
 
 @each_family
@@ -27,6 +34,9 @@ def test_every_register_tile(family):
         ((1, 9, 10, 70), 9, 1, 2, 1, VALID),
         ((2, 4, 5, 1), 5, (3, 1), 2, 1, (3, 2, 5, 4)),
         ((1, 2, 1, 4), 8, 7, 1, 1, SAME),
+        ((2, 1, 900, 3), 20, (1, 9), (1, 2), 1, SAME),
+        ((1, 1, 70, 6), 7, 3, 1, 4, SAME),
+        ((1, 5, 6, 40), 17, 3, 1, (7, 5), SAME),
         ((1, 70, 90, 24), 8, 3, 2, 1, SAME),
     ],
 )

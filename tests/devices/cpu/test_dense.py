@@ -25,7 +25,7 @@ def run(isa, write_steps, source, target):
 
 
 @pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize("rows", [1, 11])
+@pytest.mark.parametrize("rows", [1, 11, 41])
 def test_int8_gives_exact_sums(isa, rows):
     g, code = GraphBuilder(), FAMILIES["int8"]
     x = g.constant(code, (rows, 67), 1.0, -9).array
@@ -33,7 +33,7 @@ def test_int8_gives_exact_sums(isa, rows):
     expected = (x.astype(int) + 9) @ (weights.array.astype(int) - 5).T + bias.array
 
     def write_steps(emit, source, target):
-        Dense(emit, weights, bias, input_zero_point=-9).run(source, target, rows)
+        Dense(emit, weights, bias, input_zero_point=-9, rows=rows).run(source, target, rows)
 
     got = run(isa, write_steps, x, np.zeros(expected.shape, np.int32))
     np.testing.assert_array_equal(got, expected)

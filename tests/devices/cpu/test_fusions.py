@@ -4,7 +4,7 @@ import pytest
 
 from nnapi_shim.devices import CpuDevice
 from nnapi_shim.devices.cpu import fusions
-from tests.support.filters import FAMILIES, I32, RELU, RELU6, SAME, VALID, Network
+from tests.support.filters import F32, FAMILIES, I32, RELU, RELU6, SAME, VALID, Network
 from tests.support.graphs import ISAS
 
 each_family = pytest.mark.parametrize("family", FAMILIES)
@@ -14,7 +14,7 @@ def chains(g, *outputs):
     """The layers of each chain, and whether it ends in an addition."""
     nodes = fusions.fuse(g.canonical(*outputs)).nodes
     found = [node.op for node in nodes if isinstance(node.op, fusions.Chain)]
-    return [(len(chain.layers), chain.addition is not None) for chain in found]
+    return [(len(chain.links), chain.last.addition is not None) for chain in found]
 
 
 def assert_unchanged_by_fusion(g, y):
@@ -93,6 +93,42 @@ def test_residual(family, layer):
     y = g.add(x, y)
     assert chains(g, y) == [(1, True)]
     g.check(y, steps=1)
+
+
+def activated(g, x, activation, channels):
+    if activation == "swish":
+        return g.op("MUL", g.op("LOGISTIC", x), x, 0)
+    if activation == "hard swish":
+        return g.op("HARD_SWISH", x)
+    return g.op("PRELU", x, g.constant(F32, (1, channels) if activation == "prelu" else (1,)))
+
+
+@pytest.mark.parametrize("activation", ["swish", "hard swish", "prelu", "leaky"])
+def test_activations_within_a_block(activation):
+    g = Network("float32")
+    y = activated(g, g.conv(g.image(1, 9, 10, 5), 5, 37), activation, 37)
+    y = activated(g, g.depthwise(y, 37), activation, 37)
+    y = activated(g, g.conv(y, 37, 11), activation, 11)
+    assert len(fusions.fuse(g.canonical(y)).nodes) == 1
+    assert_unchanged_by_fusion(g, y)
+
+
+def test_an_activation_follows_a_residual_but_never_precedes_one():
+    g = Network("float32")
+    x = g.image(1, 24, 24, 32)
+    after = activated(g, g.add(g.conv(x, 32, 32, 3), x), "prelu", 32)
+    before = g.add(activated(g, g.conv(after, 32, 32), "hard swish", 32), x)
+    assert chains(g, before) == [(1, True), (1, False)]
+    assert_unchanged_by_fusion(g, before)
+
+
+def test_slopes_that_vary_by_pixel_and_a_shared_gate_are_left_alone():
+    g = Network("float32")
+    x = g.image(1, 8, 8, 3)
+    by_pixel = g.op("PRELU", g.conv(x, 3, 8), g.constant(F32, (8, 1)))
+    y = g.conv(x, 3, 8)
+    gate = g.op("LOGISTIC", y)
+    assert chains(g, by_pixel, gate, g.op("MUL", y, gate, 0)) == []
 
 
 def test_a_broadcast_addend_is_left_alone():

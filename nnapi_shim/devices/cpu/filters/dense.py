@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from nnapi_shim._enums import Format
+from nnapi_shim.devices.cpu.elementwise import suffix
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.filters import gemm
 from nnapi_shim.devices.cpu.filters.images import Image
-from nnapi_shim.devices.cpu.filters.layers import FilterStrides, Layer, Residual, element_name
+from nnapi_shim.devices.cpu.filters.layers import FilterStrides, Layer, Residual
 from nnapi_shim.devices.cpu.filters.machine import ceil_div, machine
 from nnapi_shim.devices.cpu.filters.tiling import run_gemms
 from nnapi_shim.devices.steps import KernelCall, Ref
@@ -21,8 +22,14 @@ class Dense:
     """
 
     def __init__(
-        self, emit: Emitter, weights: Tensor, bias: Tensor | None = None, input_zero_point: int = 0
+        self,
+        emit: Emitter,
+        weights: Tensor,
+        bias: Tensor | None = None,
+        input_zero_point: int = 0,
+        rows: int = 1,
     ) -> None:
+        """Any number of rows may follow, but it is quickest with about this many."""
         outputs, inputs = weights.shape
         self._emit = emit
         self._layer = Layer(
@@ -31,11 +38,11 @@ class Dense:
             strides=FilterStrides(0, inputs, 0, 0, 1),
             inputs=inputs,
             outputs=outputs,
-            element=element_name(weights),
+            element=suffix(weights),
             input_zero_point=input_zero_point,
             zero_point=weights.type.zero_point,
         )
-        self._packed = gemm.pack(emit, self._layer)
+        self._packed = gemm.pack(emit, self._layer, rows)
         self.panel = machine(emit.isa).panel
 
     def run(

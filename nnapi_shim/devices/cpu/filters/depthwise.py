@@ -17,7 +17,9 @@ class Depthwise:
     def __init__(self, emit: Emitter, layer: Layer, source: Image, target: Image) -> None:
         self._machine = machine(emit.isa)
         self._layer, self._source, self._target = layer, source, target
-        packed = layer.pack(emit, "depthwise", self._machine.lanes, 1 + layer.taps)
+        packed = layer.pack(
+            emit, f"pack_depthwise_{layer.element}", self._machine.lanes, 4 + 4 * layer.taps
+        )
         self._constants = packed, layer.scale_table(emit)
         self._params = params(
             "nk_depthwise_params",

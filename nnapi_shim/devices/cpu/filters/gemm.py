@@ -13,13 +13,18 @@ from nnapi_shim.graph.canonical import Window
 
 # A filter this small stays in the first-level cache, so the output is best written in order.
 _SMALL_FILTER = 16 << 10
+# Up to this many pixels, fetching a filter takes longer than multiplying by it.
+_FEW_PIXELS = 32
 # The inputs that an AMX instruction takes, and the pixels of a block of them.
 _AMX_STEP, _AMX_BLOCK = 64, 32
 
 
 class Packed(NamedTuple):
+    """A filter, and the kernel that it is laid out for."""
+
+    kernel: str
     ref: Ref
-    lines: int
+    output_size: int
     image_stride: int = 0  # If each image has a filter of its own.
 
 
@@ -28,38 +33,51 @@ def reach(window: Window, outputs: int) -> int:
     return (outputs - 1) * window.stride + max(window.span, 1)
 
 
-def _words(layer: Layer, m: Machine) -> int:
-    return ceil_div(layer.taps * layer.inputs, m.depth if layer.quantized else 1)
+def _words(layer: Layer, m: Machine, run_columns: int = 1) -> int:
+    """Of 32 bits, in the inputs of one output."""
+    run = ceil_div(run_columns * layer.inputs, m.depth if layer.quantized else 1)
+    return layer.taps // run_columns * run
+
+
+def _suits_amx(layer: Layer, m: Machine) -> bool:
+    return m.amx and layer.quantized and layer.taps * layer.inputs >= _AMX_STEP // 2
 
 
 def filter_size(layer: Layer, m: Machine) -> int:
     """Roughly the bytes of the packed filter."""
-    return 4 * layer.channels * _words(layer, m)
+    return 4 * layer.channels * _words(layer, m, max(layer.columns.size, 1))
 
 
 def pixel_cycles(layer: Layer, m: Machine) -> float:
-    products = layer.groups * m.vectors(layer.outputs) * _words(layer, m)
+    products = m.vectors(layer.outputs) * filter_size(layer, m) / (4 * layer.outputs)
     return products / (8 if _suits_amx(layer, m) else 2) + layer.finishing_cycles(m)
 
 
-def pack(emit: Emitter, layer: Layer, run_columns: int = 1, step: int = 1) -> Packed:
-    """A panel has a line of biases, and a multiple of `step` lines of weights."""
+def pack(emit: Emitter, layer: Layer, pixels: int, run_columns: int = 1) -> Packed:
+    """Chooses the kernel for about this many pixels."""
     m = machine(emit.isa)
-    run = ceil_div(run_columns * layer.inputs, m.depth if layer.quantized else 1)
-    lines = 1 + round_up(layer.taps // run_columns * run, step)
-    return Packed(layer.pack(emit, "gemm", m.panel, lines, run_columns), lines)
+    kernel, packer = "gemm_i8" if layer.quantized else "gemm_f32", f"pack_gemm_{layer.element}"
+    size = 4 * _words(layer, m, run_columns)
+    if _suits_amx(layer, m) and pixels > _AMX_BLOCK // 4:
+        kernel, size = "gemm_i8_amx", round_up(size, _AMX_STEP)
+    elif layer.element == "i8" and m.depth == 2 and pixels <= _FEW_PIXELS:
+        kernel, packer, size = "gemm_i8_narrow", "pack_gemm_i8_narrow", size // 2
+    size += 4  # The bias.
+    return Packed(kernel, layer.pack(emit, packer, m.panel, size, run_columns), size)
 
 
-def _suits_amx(layer: Layer, m: Machine) -> bool:
-    return m.amx and layer.scales is not None and layer.taps * layer.inputs >= _AMX_STEP // 2
+def _skip_unread(window: Window, inputs: int, outputs: int) -> tuple[Window, int, range]:
+    """Drops the taps that meet only padding, and the inputs that no tap meets.
 
-
-def _skip_unread(window: Window, size: int) -> tuple[Window, range]:
-    """The inputs that a window reads, and the window over those alone."""
-    start = min(max(-window.before, 0), size)
-    step = window.stride if window.size == 1 and window.before <= 0 else 1
-    rest = window._replace(before=max(window.before, 0), stride=window.stride // step)
-    return rest, range(start, size, step)
+    Returns the window that is left, its first tap, and the inputs that it slides over.
+    """
+    _, stride, dilation, before, _ = window
+    first = max(ceil_div(before - (outputs - 1) * stride, dilation), 0)
+    size = max(min(ceil_div(inputs + before, dilation), window.size) - first, 0)
+    before -= first * dilation
+    step = stride if size == 1 and before <= 0 else 1
+    rest = Window(size, stride // step, dilation, max(before, 0))
+    return rest, first, range(min(max(-before, 0), inputs), inputs, step)
 
 
 class Gemm:
@@ -76,70 +94,77 @@ class Gemm:
         packed: Packed | None = None,
     ) -> None:
         m = self._machine = machine(emit.isa)
-        rows, ys = _skip_unread(layer.rows, source.height)
-        columns, xs = _skip_unread(layer.columns, source.width)
-        source = source.every(ys, xs)
-        self._layer = layer = replace(layer, rows=rows, columns=columns)
+        rows, row, ys = _skip_unread(layer.rows, source.height, target.height)
+        columns, column, xs = _skip_unread(layer.columns, source.width, target.width)
+        taps = layer.strides.from_tap(row, column)
+        layer = self._layer = replace(layer, rows=rows, columns=columns, strides=taps)
+        self._source, self._target = source.every(ys, xs), target
+        self._staging = self._stage(emit, band)
+        source = self._source
+        steps = source.row_stride * rows.stride, source.pixel_stride * columns.stride
 
-        height, width = reach(rows, target.height), reach(columns, target.width)
-        padded = rows.before or columns.before or height > source.height or width > source.width
-        self._staging = None
-        if padded or source.format == Format.INT8:
-            format = Format.OPERAND if layer.quantized else Format.FLOAT32
-            shape = height, width, source.channels
-            staged = in_scratch(emit, format, source.zero_point, shape, reach(rows, band))
-            self._staging = Staging(source, staged, rows.before, columns.before)
-            source = staged
-        self._source, self._target = source, target
-
+        if source.width == 1:  # A column's taps may adjoin as a row's do.
+            layer, source = layer.transposed(), source.transposed()
+        down, across = layer.rows, layer.columns
         input_size = layer.inputs * m.element_size(source.format)
-        joined = columns.dilation == 1 and source.pixel_stride == input_size
-        run_columns = max(columns.size, 1) if joined else 1
-        row_step, pixel_step = source.row_stride * rows.stride, source.pixel_stride * columns.stride
-        output_size = layer.outputs * m.element_size(target.format)
-        self._kernel = "gemm_i8" if layer.quantized else "gemm_f32"
-        self._scratch: tuple[Ref, ...] = ()
-        strip = 48 if filter_size(layer, m) <= _SMALL_FILTER else 96
-        if packed is None and _suits_amx(layer, m) and band * target.width > _AMX_BLOCK // 4:
-            self._kernel, strip = "gemm_i8_amx", 4 * _AMX_BLOCK
-            packed = pack(emit, layer, run_columns, _AMX_STEP // 4)
-            self._scratch = (emit.scratch(strip * (4 * packed.lines + 2 * _AMX_STEP)),)
-        self._packed = packed or pack(emit, layer, run_columns)
+        joined = across.dilation == 1 and source.pixel_stride == input_size
+        run_columns = max(across.size, 1) if joined else 1
+        count = target.batch * target.height * target.width
+        packed = self._packed = packed or pack(emit, layer, count, run_columns)
         self._scales = layer.scale_table(emit)
+
+        is_small = filter_size(layer, m) <= _SMALL_FILTER
+        strip = 48 if is_small else 96
+        self._scratch: tuple[Ref, ...] = ()
+        if packed.kernel == "gemm_i8_amx":
+            strip = 4 * _AMX_BLOCK
+            self._scratch = (emit.scratch(strip * (packed.output_size + 2 * _AMX_STEP)),)
+        # Scratch has room for whole vectors, which spares the epilogue a partial one.
+        roomy = target.period or target.group_stride
         self._params = params(
             "nk_gemm_params",
             width=target.width,
-            # Scratch has room for whole vectors, which spares the epilogue a partial one.
-            outputs=m.padded(layer.outputs)
-            if target.period or target.group_stride
-            else layer.outputs,
-            lines=self._packed.lines,
-            run_rows=rows.size if layer.inputs else 0,
-            run_columns=columns.size // run_columns,
+            outputs=m.padded(layer.outputs) if roomy else layer.outputs,
+            output_size=packed.output_size,
+            run_rows=down.size if layer.inputs else 0,
+            run_columns=across.size // run_columns,
             run_length=layer.inputs * run_columns,
-            input_strides=(row_step, pixel_step),
-            run_strides=(source.row_stride * rows.dilation, source.pixel_stride * columns.dilation),
+            input_strides=steps,
+            run_strides=(source.row_stride * down.dilation, source.pixel_stride * across.dilation),
             input_group_stride=source.group_stride or input_size,
-            output_group_stride=target.group_stride or output_size,
+            output_group_stride=target.group_stride
+            or layer.outputs * m.element_size(target.format),
             filter_zero_point=layer.zero_point,
+            prefetches=not is_small,
             strip=strip,
             epilogue=layer.epilogue(target),
         )
 
+    def _stage(self, emit: Emitter, band: int) -> Staging | None:
+        """Puts a band in the source's place, if that needs padding or converting."""
+        source, rows, columns = self._source, self._layer.rows, self._layer.columns
+        height, width = reach(rows, self._target.height), reach(columns, self._target.width)
+        padded = rows.before or columns.before or height > source.height or width > source.width
+        if not padded and source.format != Format.INT8:
+            return None
+        format = Format.OPERAND if source.quantized else Format.FLOAT32
+        shape = height, width, source.channels
+        self._source = in_scratch(emit, format, source.zero_point, shape, reach(rows, band))
+        return Staging(source, self._source, rows.before, columns.before)
+
     def calls(self, image: int, rows: range, panels: range) -> list[KernelCall]:
-        window = self._layer.rows
+        window, packed = self._layer.rows, self._packed
         top = rows.start * window.stride
         args = (
             self._source.origin(image, top),
-            self._packed.ref.plus(image * self._packed.image_stride),
+            packed.ref.plus(image * packed.image_stride),
             self._scales,
             self._layer.residual_origin(image),
             self._target.origin(image, rows.start, panels.start * self._machine.panel),
             *self._scratch,
         )
-        call = KernelCall(
-            self._kernel, self._params, args, pixels(rows, self._target.width), panels
-        )
+        span = pixels(rows, self._target.width)
+        call = KernelCall(packed.kernel, self._params, args, span, panels)
         if self._staging is None:
             return [call]
         return [self._staging.call(image, range(top, top + reach(window, len(rows)))), call]

@@ -65,6 +65,13 @@ class Image(NamedTuple):
         height = self.batch * self.height * self.width
         return self._replace(batch=1, height=height, width=1, row_stride=self.pixel_stride)
 
+    def transposed(self) -> Image:
+        """Of a single row or column, whose pixels are then as far apart in either direction."""
+        step = self.pixel_stride if self.width > 1 else self.row_stride
+        return self._replace(
+            height=self.width, width=self.height, pixel_stride=step, row_stride=step
+        )
+
     def every(self, rows: range, columns: range) -> Image:
         """A view of some rows and columns."""
         return self._replace(
@@ -107,7 +114,8 @@ class Staging:
     ) -> None:
         self._source, self._band = source, band
         height, width, band_width = source.height, source.width, band.width
-        if source.rows_adjoin and (top, left, width) == (0, 0, band_width):  # One long row.
+        if source.rows_adjoin and (left, width) == (0, band_width):  # One long row.
+            top, left = 0, top * width
             height, width, band_width = 1, height * width, band.height * width
         self._kernel = "stage_i8" if source.quantized else "stage_f32"
         self._params = params(

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnapi_shim._enums import Activation
+from nnapi_shim.devices.cpu.elementwise import suffix
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.filters.images import Image
 from nnapi_shim.devices.cpu.filters.machine import Machine, ceil_div, machine
 from nnapi_shim.devices.steps import Ref, params
-from nnapi_shim.graph import Array, Node, Tensor, TensorType
+from nnapi_shim.graph import Array, Node, TensorType
 from nnapi_shim.graph.canonical import Clamp, Window
 from nnapi_shim.graph.canonical.convolution import Convolution, DepthwiseConv
 from nnapi_shim.ops.quantization import accumulator_scales, stored_bounds
@@ -28,6 +31,9 @@ class FilterStrides(NamedTuple):
     input_stride: int
     start: int = 0
 
+    def from_tap(self, row: int, column: int) -> FilterStrides:
+        return self._replace(start=self.start + row * self.row_stride + column * self.column_stride)
+
 
 class Residual(NamedTuple):
     """An image that is added to a layer's result. It is zero in the channels that it lacks."""
@@ -36,10 +42,6 @@ class Residual(NamedTuple):
     bounds: tuple[float, float] = Clamp()
     result_scale: float = 1.0
     scale: float = 1.0
-
-
-def element_name(weights: Tensor) -> str:
-    return f"{weights.dtype.kind}{8 * weights.dtype.itemsize}"
 
 
 def bounds(clamp: Clamp, of: TensorType) -> tuple[float, float]:
@@ -63,9 +65,10 @@ class Layer:
     element: str = "f32"  # Of the filter, as the packing kernels name it.
     input_zero_point: int = 0
     zero_point: int = 0
-    scales: Array | None = None  # That requantise the sums.
+    scales: Array | None = None  # That requantise the sums, or the slopes of PRELU.
     bounds: tuple[float, float] = (-math.inf, math.inf)
     residual: Residual | None = None
+    activation: Activation = Activation.NONE
 
     @staticmethod
     def of(emit: Emitter, node: Node[Convolution]) -> Layer:
@@ -91,7 +94,7 @@ class Layer:
             groups=groups,
             rows=op.rows,
             columns=op.columns,
-            element=element_name(weights),
+            element=suffix(weights),
             input_zero_point=image.type.zero_point,
             zero_point=weights.type.zero_point,
             scales=scales,
@@ -110,12 +113,23 @@ class Layer:
     def channels(self) -> int:
         return self.groups * self.outputs
 
-    def pack(self, emit: Emitter, kernel: str, panel: int, lines: int, run_columns: int = 1) -> Ref:
-        """The filter in panels of this many outputs and lines."""
+    def transposed(self) -> Layer:
+        """For an image whose rows and columns have changed places."""
+        old = self.strides
+        strides = old._replace(row_stride=old.column_stride, column_stride=old.row_stride)
+        return replace(self, rows=self.columns, columns=self.rows, strides=strides)
+
+    def viewing_residual(self, view: Callable[[Image], Image]) -> Layer:
+        if self.residual is None:
+            return self
+        return replace(self, residual=self.residual._replace(image=view(self.residual.image)))
+
+    def pack(self, emit: Emitter, kernel: str, panel: int, size: int, run_columns: int = 1) -> Ref:
+        """The filter in panels of this many outputs, of `size` bytes each."""
         layout = params(
             "nk_pack_params",
             outputs=self.outputs,
-            lines=lines,
+            output_size=size,
             rows=self.rows.size,
             columns=self.columns.size,
             inputs=self.inputs,
@@ -125,10 +139,10 @@ class Layer:
             **self.strides._asdict(),
         )
         return emit.prepare(
-            f"pack_{kernel}_{self.element}",
+            kernel,
             layout,
             [self.weights, self.bias],
-            4 * self.groups * machine(emit.isa).padded(self.outputs) * lines,
+            self.groups * machine(emit.isa).padded(self.outputs) * size,
             self.groups,
             ceil_div(self.outputs, panel),
         )
@@ -141,15 +155,20 @@ class Layer:
         table[: self.channels] = self.scales
         return emit.constant(table)
 
-    def epilogue(self, target: Image) -> dict[str, Any]:
+    def epilogue(self, target: Image) -> tuple[Any, ...]:
         """The fields of an `nk_epilogue`."""
-        low, high = self.bounds
-        fields = {"format": target.format, "strides": target.strides, "low": low, "high": high}
-        if self.residual is None:
-            return fields | {"zero_point": target.zero_point}
-        image, (low, high), result_scale, scale = self.residual
-        residual = image.strides, image.channels, low, high, result_scale, scale, image.zero_point
-        return fields | {"zero_point": target.zero_point, "residual": residual}
+        residual: tuple[Any, ...] = ()
+        if self.residual is not None:
+            image, clamp, *scales = self.residual
+            residual = image.strides, image.channels, *clamp, *scales, image.zero_point
+        return (
+            target.format,
+            target.strides,
+            *self.bounds,
+            target.zero_point,
+            residual,
+            self.activation,
+        )
 
     def residual_origin(self, image: int) -> Ref | None:
         return None if self.residual is None else self.residual.image.origin(image)

@@ -1,0 +1,9 @@
+#include "kernels_c/simd/dot.h"
+
+#if NK_DOT_DEPTH == 2
+#define INTEGER 1
+#define NARROW 1
+#include "kernels_c/filter/gemm.h"
+
+GEMM_KERNEL(gemm_i8_narrow)
+#endif
