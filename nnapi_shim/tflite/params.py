@@ -70,6 +70,10 @@ def _compile(layout: str) -> tuple[struct.Struct, dict[str, int]]:
     return struct.Struct("".join(codes.values())), lengths
 
 
+def field_names(builtin: str) -> list[str]:
+    return list(_compile(_LAYOUT_OF.get(builtin, ""))[1])
+
+
 def read_params(builtin: str, address: Any) -> SimpleNamespace:
     """The fields by name. A node without options reads as zeros."""
     if builtin not in _LAYOUT_OF:

@@ -48,14 +48,13 @@ def test_resizing_keeps_the_compilation_unless_told_not_to(monkeypatch, allowed,
 @pytest.mark.parametrize("host", HOSTS)
 @pytest.mark.parametrize("allocates_first", [False, True])
 def test_a_network_too_deep_for_the_placeholder_sizes_of_its_file(host, allocates_first):
-    def image():
-        return tensor((1, 1, 1, 3), signature=(-1, -1, -1, 3))
+    def image(depth):
+        return tensor((1, 1, 1, depth), signature=(-1, -1, -1, depth))
 
-    graph = GraphWriter([image()])
-    x = graph.inputs[0]
-    for seed in range(2):
-        inputs = [x, weights((3, 2, 2, 3), seed=seed), weights([3])]
-        x = graph.add("CONV_2D", inputs, image(), padding="VALID", stride_w=2, stride_h=2)
+    graph = GraphWriter([image(3)])
+    x = graph.add("SPACE_TO_DEPTH", graph.inputs, image(12), block_size=2)
+    inputs = [x, weights((3, 2, 2, 12)), weights([3])]
+    x = graph.add("CONV_2D", inputs, image(3), padding="VALID", stride_w=2, stride_h=2)
     content = write_model(graph.returning(x))
     with collect_reports() as reports:
         delegates = [nnapi_shim.load_delegate()]
@@ -67,7 +66,7 @@ def test_a_network_too_deep_for_the_placeholder_sizes_of_its_file(host, allocate
         interpreter.allocate_tensors()
         with pytest.raises(RuntimeError, match="yet to be resized"):
             interpreter.invoke()
-    feed = [draw(np.random.default_rng(0), (2, 9, 12, 3), "float32")]
+    feed = [draw(np.random.default_rng(0), (2, 10, 12, 3), "float32")]
     assert_close(
         run(interpreter, feed)[0], run(HOSTS[host].Interpreter(model_content=content), feed)[0]
     )

@@ -9,13 +9,21 @@ __all__ = ["TABLE", "emit_node", "find_entry"]
 
 import_all(__name__)
 
+_HOSTS_OWN = dict.fromkeys(
+    ["CALL_ONCE", "IF", "WHILE"], "it is control flow, whose subgraphs are delegated on their own"
+) | dict.fromkeys(
+    ["ASSIGN_VARIABLE", "READ_VARIABLE", "VAR_HANDLE"], "resource variables live in the host"
+)
+
 
 def find_entry(node: Node) -> Entry:
     """Declines a node that has no mapping, or that has a tensor which NNAPI cannot hold."""
     entry = TABLE.get(node.name)
     is_custom = node.custom_options is not None
-    if entry is None or entry.is_custom != is_custom:
-        raise Declined(f"this {'custom op' if is_custom else 'builtin'} has no NNAPI mapping")
+    if is_custom and not (entry and entry.is_custom):
+        raise Declined("this custom op has no NNAPI mapping")
+    if entry is None:
+        raise Declined(_HOSTS_OWN.get(node.name, "this builtin has no NNAPI mapping"))
     for tensor in (*node.inputs, *node.outputs):
         if tensor.defect:
             raise Declined(f"tensor {tensor.index} {tensor.defect}")
