@@ -3,7 +3,7 @@
 #define NK_RECURRENT_ACTIVATION_H
 
 #include "kernels_c/recurrent/params.h"
-#include "kernels_c/simd/math.h"
+#include "kernels_c/simd/lanes.h"
 
 NK_INLINE vf vf_clip(vf x, float limit) { return vf_clamp(x, vf_splat(-limit), vf_splat(limit)); }
 

@@ -18,14 +18,15 @@ NK_INLINE int32_t nk_high_product(int32_t a, int32_t b) {
   return (int32_t)((uint64_t)((int64_t)a * b + (1 << 30)) >> 31);
 }
 
-// x / 2^bits, rounded half away from zero.
-NK_INLINE int32_t nk_round_shift(int32_t x, int32_t bits) {
+// x / 2^bits, with halves rounded up or else away from zero.
+NK_INLINE int32_t nk_round_shift(int32_t x, int32_t bits, bool halves_up) {
   const int32_t mask = (int32_t)((1u << bits) - 1);
-  return (x >> bits) + ((x & mask) > (mask >> 1) + (x < 0));
+  return (x >> bits) + ((x & mask) > (mask >> 1) + ((x < 0) & !halves_up));
 }
 
 NK_INLINE int32_t nk_rescaled(uint32_t x, nk_rescale by) {
-  return nk_round_shift(nk_high_product((int32_t)(x << by.left), by.multiplier), by.right);
+  const int32_t product = nk_high_product((int32_t)(x << by.left), by.multiplier);
+  return nk_round_shift(product, by.right, by.halves_up);
 }
 
 // `rescale(x) + offset` within bounds of 16 bits or fewer. The offset has no more than 17.

@@ -53,11 +53,10 @@ NK_KERNEL(stage_rows_f32, nk_gates_params) {
     const row_quantization q = choose_quantization(x, depth, p->asymmetric);
     nk_staged_row* staged = staged_row(p, args[1], row);
     int16_t* values = staged_values(staged);
-    for (int64_t k = 0; k < depth; k += NK_LANES) {
-      const int n = (int)nk_min(depth - k, NK_LANES);
-      const vi steps = quantize(vf_load_n(x + k, n), q) - (int32_t)q.zero_point;
-      for (int i = 0; i < n; i++) values[k + i] = (int16_t)steps[i];
-    }
+    NK_EACH_VECTOR(0, depth, {
+      const vi steps = quantize(vf_read(x + i, n), q) - (int32_t)q.zero_point;
+      vi_write_u16((uint16_t*)values + i, steps, n);
+    });
     if (depth % 2) values[depth] = 0;
     staged->scale = q.scale;
   }

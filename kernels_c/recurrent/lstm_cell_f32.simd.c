@@ -4,26 +4,19 @@
 
 #define VARIANCE_EPSILON 1e-8f
 
-NK_INLINE int lanes_before(int64_t end, int64_t unit) { return (int)nk_min(end - unit, NK_LANES); }
-
 static void normalize(float* x, const float* weights, const float* bias, int64_t units) {
   vf sums = {0}, squares = {0};
-  for (int64_t u = 0; u < units; u += NK_LANES) sums += vf_load_n(x + u, lanes_before(units, u));
+  NK_EACH_VECTOR(0, units, sums += vf_read(x + i, n));
   const float mean = vf_sum(sums) / (float)units;
-  for (int64_t u = 0; u < units; u += NK_LANES) {
-    const int n = lanes_before(units, u);
-    vf_store_n(x + u, vf_load_n(x + u, n) - mean, n);
-  }
-  for (int64_t u = 0; u < units; u += NK_LANES) {
-    const vf deviation = vf_load_n(x + u, lanes_before(units, u));
+  NK_EACH_VECTOR(0, units, {
+    const vf deviation = vf_first(vf_read(x + i, n) - mean, n, 0.0f);
     squares = vf_fma(deviation, deviation, squares);
-  }
+  });
   const float scale = 1.0f / sqrtf(vf_sum(squares) / (float)units + VARIANCE_EPSILON);
-  for (int64_t u = 0; u < units; u += NK_LANES) {
-    const int n = lanes_before(units, u);
-    const vf normal = vf_load_n(x + u, n) * scale;
-    vf_store_n(x + u, vf_fma(normal, vf_load_n(weights + u, n), vf_load_n(bias + u, n)), n);
-  }
+  NK_EACH_VECTOR(0, units, {
+    const vf normal = (vf_read(x + i, n) - mean) * scale;
+    vf_write(x + i, vf_fma(normal, vf_read(weights + i, n), vf_read(bias + i, n)), n);
+  });
 }
 
 // Lets a gate see the cell state and normalises it, as far as the layer does either.
@@ -34,11 +27,10 @@ static void complete_gate(const nk_lstm_cell_params* p, void* const* args, nk_ra
   float* x = gates + first;
   if (peepholes && gate != NK_GATE_CELL) {
     const float* weights = peepholes + first - p->units;
-    for (int64_t u = range.channel_begin; u < range.channel_end; u += NK_LANES) {
-      const int n = lanes_before(range.channel_end, u);
-      const vf seen = vf_load_n(state + u, n);
-      vf_store_n(x + u, vf_fma(vf_load_n(weights + u, n), seen, vf_load_n(x + u, n)), n);
-    }
+    NK_EACH_VECTOR(range.channel_begin, range.channel_end, {
+      const vf seen = vf_read(state + i, n);
+      vf_write(x + i, vf_fma(vf_read(weights + i, n), seen, vf_read(x + i, n)), n);
+    });
   }
   if (norm_weights) normalize(x, norm_weights + first, norm_biases + first, p->units);
 }
@@ -54,23 +46,21 @@ NK_TILED_KERNEL(lstm_cell_f32, nk_lstm_cell_params, 1, NK_LANES) {
     for (nk_gate gate = 0; gate < p->gates; gate++) {
       if (gate != NK_GATE_OUTPUT) complete_gate(p, args, range, gates, gate, state);
     }
-    for (int64_t u = range.channel_begin; u < range.channel_end; u += NK_LANES) {
-      const int n = lanes_before(range.channel_end, u);
-      const vf offered = vf_activate(vf_load_n(gates + NK_GATE_CELL * units + u, n), p->activation);
-      const vf kept = vf_logistic(vf_load_n(gates + NK_GATE_FORGET * units + u, n));
+    NK_EACH_VECTOR(range.channel_begin, range.channel_end, {
+      const vf offered = vf_activate(vf_read(gates + NK_GATE_CELL * units + i, n), p->activation);
+      const vf kept = vf_logistic(vf_read(gates + NK_GATE_FORGET * units + i, n));
       const vf admitted = p->gates > NK_GATE_INPUT
-                              ? vf_logistic(vf_load_n(gates + NK_GATE_INPUT * units + u, n))
+                              ? vf_logistic(vf_read(gates + NK_GATE_INPUT * units + i, n))
                               : 1.0f - kept;
-      const vf cell = vf_fma(kept, vf_load_n(state + u, n), admitted * offered);
-      vf_store_n(next_state + u, vf_clip(cell, p->clip), n);
-    }
+      const vf cell = vf_fma(kept, vf_read(state + i, n), admitted * offered);
+      vf_write(next_state + i, vf_clip(cell, p->clip), n);
+    });
 
     complete_gate(p, args, range, gates, NK_GATE_OUTPUT, next_state);
-    for (int64_t u = range.channel_begin; u < range.channel_end; u += NK_LANES) {
-      const int n = lanes_before(range.channel_end, u);
-      const vf shown = vf_logistic(vf_load_n(gates + NK_GATE_OUTPUT * units + u, n));
-      vf_store_n(hidden + u, shown * vf_activate(vf_load_n(next_state + u, n), p->activation), n);
-    }
+    NK_EACH_VECTOR(range.channel_begin, range.channel_end, {
+      const vf shown = vf_logistic(vf_read(gates + NK_GATE_OUTPUT * units + i, n));
+      vf_write(hidden + i, shown * vf_activate(vf_read(next_state + i, n), p->activation), n);
+    });
   }
   return NK_STATUS_OK;
 }

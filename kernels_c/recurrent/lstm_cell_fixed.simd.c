@@ -5,11 +5,11 @@ enum { ONE = INT16_MAX, EXTRA_BITS = 10, CHUNK = 64 };
 
 // The rescale by 1 / sqrt(x), by Newton's method in Q3.28.
 static nk_rescale inverse_root(int32_t x) {
-  if (x <= 1) return (nk_rescale){0, INT32_MAX, 0};
+  if (x <= 1) return (nk_rescale){.multiplier = INT32_MAX};
   int32_t right = 11;
   for (; x >= 1 << 29; x /= 4) right++;
   for (; x < 1 << 27; x *= 4) right--;
-  const int32_t half = nk_round_shift(x >> 1, 1), root_of_half = 1518500250;
+  const int32_t half = nk_round_shift(x >> 1, 1, false), root_of_half = 1518500250;
   int32_t root = 1 << 28;
   for (int i = 0; i < 5; i++) {
     const int64_t cube = (int64_t)nk_high_product(nk_high_product(root, root), root) << 6;
@@ -17,7 +17,8 @@ static nk_rescale inverse_root(int32_t x) {
     root = (nk_high_product(3 << 27, root) - correction) * 8;
   }
   root = nk_high_product(root, root_of_half);
-  return right < 0 ? (nk_rescale){0, root << -right, 0} : (nk_rescale){0, root, right};
+  if (right < 0) return (nk_rescale){.multiplier = root << -right};
+  return (nk_rescale){.multiplier = root, .right = right};
 }
 
 static void normalize(int32_t* x, const int16_t* weights, const int32_t* bias, int64_t units,
@@ -33,7 +34,7 @@ static void normalize(int32_t* x, const int16_t* weights, const int32_t* bias, i
   for (int64_t u = 0; u < units; u++) {
     const int32_t normal = nk_rescaled((uint32_t)(x[u] * (int32_t)unit - (int32_t)mean), to_normal);
     const uint32_t weighted = (uint32_t)normal * (uint32_t)weights[u] + (uint32_t)bias[u];
-    const int32_t coarse = nk_round_shift((int32_t)weighted, EXTRA_BITS);
+    const int32_t coarse = nk_round_shift((int32_t)weighted, EXTRA_BITS, false);
     x[u] = nk_saturate_i16(nk_rescaled((uint32_t)coarse, to_gate));
   }
 }

@@ -35,14 +35,12 @@ static inline void nk_finish_floats(const nk_gates_params* p, void* const* args,
                                     nk_panel panel, const vf* sums) {
   const float *bias = args[2], *addend = args[3];
   float* output = (float*)args[4] + row * p->output_stride;
-  for (int unit = 0; unit < panel.units; unit += NK_LANES) {
-    const int n = (int)nk_min(panel.units - unit, NK_LANES);
-    const int64_t channel = panel.channel + unit;
+  NK_EACH_VECTOR(panel.channel, panel.channel + panel.units, {
     vf y = *sums++;
-    if (bias) y += vf_load_n(bias + channel, n);
-    if (addend) y += vf_load_n(addend + row * p->addend_stride + channel, n);
-    vf_store_n(output + channel, vf_clip(vf_activate(y, p->activation), p->clip), n);
-  }
+    if (bias) y += vf_read(bias + i, n);
+    if (addend) y += vf_read(addend + row * p->addend_stride + i, n);
+    vf_write(output + i, vf_clip(vf_activate(y, p->activation), p->clip), n);
+  });
 }
 
 #endif

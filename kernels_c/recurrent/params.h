@@ -19,6 +19,7 @@ typedef enum {
 // (x << left) * multiplier / 2^31, rounded half up, and that over 2^right, rounded half away.
 typedef struct {
   int32_t left, multiplier, right;
+  bool halves_up;  // In the second rounding too.
 } nk_rescale;
 
 // pack_gates_f32, pack_gates_i8(weights [gates][units][depth]) -> packed. Channels are units.

@@ -27,10 +27,7 @@ static float weigh_f32(const nk_svdf_params* p, void* const* args, int64_t row, 
     const float feature = ((const float*)args[0])[index];
     const float* weights = (const float*)args[1] + filter * p->memory;
     const float* past = (const float*)args[3] + index * p->memory + p->keeps_oldest;
-    for (int64_t t = 0; t < older; t += NK_LANES) {
-      const int n = (int)nk_min(older - t, NK_LANES);
-      sums = vf_fma(vf_load_n(past + t, n), vf_load_n(weights + t, n), sums);
-    }
+    NK_EACH_VECTOR(0, older, sums = vf_fma(vf_read(past + i, n), vf_read(weights + i, n), sums));
     newest += feature * weights[older];
     REMEMBER(p, (float*)args[4] + index * p->memory, feature);
   }
@@ -45,10 +42,8 @@ NK_TILED_KERNEL(svdf_f32, nk_svdf_params, 1, NK_LANES) {
     for (int64_t unit = range.channel_begin; unit < range.channel_end; unit++) {
       output[unit] = weigh_f32(p, args, row, unit) + (bias ? bias[unit] : 0.0f);
     }
-    for (int64_t unit = range.channel_begin; unit < range.channel_end; unit += NK_LANES) {
-      const int n = (int)nk_min(range.channel_end - unit, NK_LANES);
-      vf_store_n(output + unit, vf_activate(vf_load_n(output + unit, n), p->activation), n);
-    }
+    NK_EACH_VECTOR(range.channel_begin, range.channel_end,
+                   vf_write(output + i, vf_activate(vf_read(output + i, n), p->activation), n));
   }
   return NK_STATUS_OK;
 }

@@ -44,11 +44,12 @@ def saturate(x: Array, dtype: Any = np.int16) -> Array:
 
 def rescale(x: Array, by: Rescale) -> Array:
     """Takes and gives int64. Where TFLite overflows, so does this."""
-    return shift_right(high_product(wrap(x << by.left), by.multiplier), by.right)
+    x = high_product(wrap(x << by.left), by.multiplier)
+    return (x + (1 << by.right >> 1)) >> by.right if by.halves_up else shift_right(x, by.right)
 
 
 def _constant(real: float, integer_bits: int = 0) -> int:
-    return round(real * 2 ** (15 - integer_bits))
+    return round(math.ldexp(real, 15 - integer_bits))
 
 
 def _exp_of_negative(x: Array, integer_bits: int) -> Array:

@@ -55,10 +55,10 @@ def _step(layer: Layer, cell: FixedPointCell, sums: Array, state: Array) -> tupl
 # QUANTIZED_LSTM, which is also TFLite's "8x8 to 16" kernel. Its wide form takes a sequence.
 
 
-def _clip_bounds(clip: float, scale: float, dtype: type[np.integer]) -> tuple[int, int]:
+def _clip_bounds(clip: float, scale: float, dtype: str) -> tuple[int, int]:
     limits = np.iinfo(dtype)
     with np.errstate(all="ignore"):
-        steps = int(min(np.float32(clip) / np.float32(scale), limits.max))
+        steps = int(min(float(np.float32(clip) / np.float32(scale)), limits.max))
     return (-steps, steps) if steps else (limits.min, limits.max)
 
 
@@ -83,7 +83,7 @@ def projection_arithmetic(call: Call) -> FixedPoint:
         (rescale_between(call.projection.type.scale, call.hidden_scale, state.scale),),
         input_zero_point=-call.hidden_zero_point,
         zero_point=state.zero_point,
-        bounds=_clip_bounds(call.projection_clip, call.output.type.scale, np.int8),
+        bounds=_clip_bounds(call.projection_clip, call.output.type.scale, "int8"),
     )
 
 
@@ -104,7 +104,7 @@ def quantized_cell(layer: Layer) -> FixedPointCell:
         hidden_zero_point=-call.hidden_zero_point if call.projection else call.hidden_zero_point,
         tanh_shift=0,
         tanh_bits=bits,
-        bounds=_clip_bounds(call.cell_clip, call.cell_state.type.scale, np.int16),
+        bounds=_clip_bounds(call.cell_clip, call.cell_state.type.scale, "int16"),
         peepholes=tuple(peepholes),
         norms=tuple(rescale_by(float(scale), 12) for scale in norm_scales),
         variance_floors=floors,
@@ -171,6 +171,7 @@ def basic_weights(layer: Layer) -> list[tuple[Tensor, Tensor]]:
 def basic_arithmetic(call: Call) -> FixedPoint:
     """For the input and the output state side by side, whose sum is rescaled as one."""
     to_gate = rescale_by(call.input_bias.type.scale * 2 ** (15 - integer_gates.GATE_BITS))
+    to_gate = to_gate._replace(halves_up=call.wide)  # As LiteRT's matrix product does.
     zero_points = call.input.type.zero_point, call.input_to_input.type.zero_point
     return FixedPoint((to_gate,) * len(GATES), *zero_points)
 

@@ -235,7 +235,7 @@ def multiply(
         sums = np.moveaxis(exact.astype(np.int64) + bias, -2, 0)
         sums = np.stack(list(map(integer_gates.rescale, sums, arithmetic.rescales)), -2)
         return np.asarray(np.clip(sums + addend + arithmetic.zero_point, *arithmetic.bounds))
-    factor = np.ones(1)
+    factor: Array = np.ones(1)
     if arithmetic is not None:
         stored, scales, zero_points = quantize_rows(
             x.reshape(-1, x.shape[-1]), arithmetic.asymmetric

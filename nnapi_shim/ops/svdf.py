@@ -1,6 +1,6 @@
 """SVDF: a dense layer over a window of time, factored into filters over features and over time.
 
-The wide form also takes int8 weights for a float input, or computes in fixed point from an int8 one.
+The wide form also takes int8 weights, and computes in fixed point if the input is int8 too.
 """
 
 from collections.abc import Callable

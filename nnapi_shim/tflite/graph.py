@@ -36,6 +36,7 @@ class Tensor:
     open_axes: tuple[int, ...] = ()  # Where the file has a 1 in place of a size to be given later.
     is_variable: bool = False
     is_int4: bool = False  # Stored so by the host. Here it is int8.
+    is_sparse: bool = False  # Likewise. Here it is dense.
     defect: str = ""  # Why NNAPI cannot hold it.
     code: OperandCode | None = None  # Overrides what the dtype and the scales suggest.
 

@@ -104,7 +104,7 @@ def _read_tensor(raw: Any, index: int) -> Tensor:
     tensor = Tensor(_DTYPES.get(type_name, np.dtype("void")), items(raw.dims), index=index)
     sizes = enumerate(zip(items(raw.dims_signature), tensor.shape, strict=False))
     tensor.open_axes = tuple(axis for axis, pair in sizes if pair == (-1, 1))
-    tensor.is_variable = raw.is_variable
+    tensor.is_variable, tensor.is_sparse = raw.is_variable, bool(raw.sparsity)
     tensor.is_int4 = type_name == "int4"
     if raw.quantization_type == TfLiteQuantizationType.AFFINE and raw.quantization:
         affine = ffi.cast("TfLiteAffineQuantization*", raw.quantization)

@@ -21,6 +21,7 @@ class Rescale(NamedTuple):
     left: int
     multiplier: int
     right: int
+    halves_up: bool = False  # In the second rounding too.
 
 
 @dataclass(frozen=True)

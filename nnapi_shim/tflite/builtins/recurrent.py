@@ -1,18 +1,19 @@
 """Recurrent layers. Their state lives in the host's variable tensors."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from types import EllipsisType
 
 import numpy as np
 
-from nnapi_shim._enums import OperandCode
+from nnapi_shim._enums import FuseCode, OperandCode
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.builder import Argument, Builder, Omitted
 from nnapi_shim.tflite.builtins.table import Activation, builtin
 from nnapi_shim.tflite.graph import Declined, Node, Tensor
 
-_LIMITS = "a SIGN_BIT activation, weights with several scales"
-_LSTM_LIMITS = f"no activation or {_LIMITS}"
+_LIMITS = "a SIGN_BIT activation, 8-bit weights that are sparse or have several scales"
+_LSTM_LIMITS = f"no activation, {_LIMITS}"
+_AUX_LIMIT = "an auxiliary input of another depth"
 
 # The positions of an LSTM's operands.
 _MATRICES = (*range(1, 9), 16)
@@ -20,17 +21,20 @@ _FORGET_RECURRENT, _PEEPHOLES, _PROJECTION = 6, range(9, 12), 16
 _STATES, _NORMS = (18, 19), range(20, 24)
 
 _BASIC_KERNEL = 1
+_BASIC_GATES = (0, 2, 1, 3)  # Where its matrix has the input, forget, cell and output gates.
 _GATE_SCALE = 2.0**-12  # Of an integer LSTM's gates, unless they are normalised.
 _INTERMEDIATES_8X8_TO_16 = 5
 
 
-def _symmetric(tensor: Tensor) -> Tensor:
+def _symmetric(tensor: Tensor, code: OperandCode | None = None) -> Tensor:
     """The host reads 8-bit weights as int8 without a zero point, whatever the file says."""
-    if len(tensor.scales) != 1 or tensor.is_int4:
+    if len(tensor.scales) != 1 or tensor.is_int4 or tensor.dtype.itemsize != 1:
         raise Declined(f"tensor {tensor.index} must have 8 bits and exactly one scale")
-    if tensor.dtype == np.int8 and not tensor.zero_point:
+    if tensor.is_sparse:
+        raise Declined("the host scales the products with sparse 8-bit weights in its own way")
+    if tensor.dtype == np.int8 and not (tensor.zero_point or code):
         return tensor
-    return tensor.with_value(tensor.value.view(np.int8), zero_points=(0,))
+    return tensor.with_value(tensor.value.view(np.int8), zero_points=(0,), code=code)
 
 
 def _float_operands(node: Node, positions: Iterable[int]) -> list[Argument]:
@@ -72,8 +76,20 @@ def sequence_rnn(builder: Builder, node: Node) -> None:
     builder.emit(Op.UNIDIRECTIONAL_SEQUENCE_RNN, operands, results)
 
 
-@builtin("BIDIRECTIONAL_SEQUENCE_RNN", limits=_LIMITS)
+def _check_aux_input(node: Node, position: int) -> None:
+    aux = node.optional(position)
+    if aux and aux.shape[-1:] != node.required(0).shape[-1:]:
+        raise Declined("the host misreads an auxiliary input that is not as deep as the input")
+
+
+@builtin(
+    "BIDIRECTIONAL_SEQUENCE_RNN",
+    limits=f"{_LIMITS}, {_AUX_LIMIT}, dynamic range if time major or with a second input",
+)
 def bidirectional_rnn(builder: Builder, node: Node) -> None:
+    _check_aux_input(node, 9)
+    if not node.required(1).is_float and (node.params.time_major or node.optional(9)):
+        raise Declined("the host's dynamic-range kernel errs if time major or with a second input")
     flags = [node.params.time_major, node.params.merge_outputs, *_asymmetric(node)]
     operands = [*_float_operands(node, range(12)), _activation(node), *flags]
     results = [*node.outputs, *_next_states(builder, node, [4, 8])]
@@ -115,9 +131,7 @@ def _integer_lstm(builder: Builder, node: Node, *time_major: bool) -> None:
         tensor = node.optional(position)
         if position in _MATRICES:
             code = OperandCode.TENSOR_QUANT8_SYMM
-            if tensor is None or not tensor.is_constant:
-                return tensor or Omitted(code)
-            return replace(_symmetric(tensor), code=code)
+            return _symmetric(tensor, code) if tensor else Omitted(code)
         is_int16 = position in _PEEPHOLES or position in _NORMS
         code = OperandCode.TENSOR_QUANT16_SYMM if is_int16 else OperandCode.TENSOR_INT32
         return tensor or Omitted(code)
@@ -136,11 +150,48 @@ def _integer_lstm(builder: Builder, node: Node, *time_major: bool) -> None:
     builder.emit(Op.QUANTIZED_LSTM, [*map(operand, range(_NORMS.stop)), *scalars], results)
 
 
+def _basic_lstm(builder: Builder, node: Node) -> None:
+    """One matrix holds all the weights, and the new states are outputs too."""
+    x, output_state, weights, bias, cell_state = map(node.required, range(5))
+    output, cell, joined, sums = node.outputs
+    units = weights.shape[0] // 4
+
+    def per_gate(tensor: Tensor, columns: slice | EllipsisType = ...) -> list[Argument]:
+        parts = np.split(tensor.value[:, columns], 4)
+        return [tensor.with_value(parts[gate].copy()) for gate in _BASIC_GATES]
+
+    if x.is_float:
+        matrices = [*per_gate(weights, np.s_[:-units]), *per_gate(weights, np.s_[-units:])]
+        tensors = [x, *matrices, *[None] * 3, *per_gate(bias), None, None, output_state, cell_state]
+        unused = [builder.temporary(like, like.shape) for like in (sums, output)]
+        builder.emit(Op.LSTM, [*tensors, Activation.TANH, 0.0, 0.0], [*unused, cell, output])
+    else:  # Android's "recurrent" weights are in truth the first columns.
+        matrices = [*per_gate(weights, np.s_[units:]), *per_gate(weights, np.s_[:units])]
+        tensors = [x, *matrices, *per_gate(bias), cell_state, output_state]
+        builder.emit(Op.QUANTIZED_16BIT_LSTM, tensors, [cell, output], wide=True)
+    for value, state in ((output, output_state), (cell, cell_state)):
+        builder.emit(
+            Op.RESHAPE, [value, np.array([-1, units], np.int32)], [builder.next_state(state)]
+        )
+
+    # The last two outputs are the host's scratch. Unless something reads them, this is dead code.
+    builder.emit(Op.CONCATENATION, [x, output_state, 1], [joined])
+    if x.is_float:
+        builder.emit(Op.FULLY_CONNECTED, [joined, weights, bias, FuseCode.NONE], [sums])
+    else:
+        reals = [builder.temporary(np.float32, t.shape) for t in (joined, weights, sums)]
+        builder.emit(Op.DEQUANTIZE, [joined], reals[:1])
+        builder.emit(Op.DEQUANTIZE, [weights], reals[1:2])
+        real_bias = (bias.value * bias.scale).astype(np.float32)
+        builder.emit(Op.FULLY_CONNECTED, [*reals[:2], real_bias, FuseCode.NONE], reals[2:])
+        builder.emit(Op.QUANTIZE, reals[2:], [sums])
+
+
 @builtin("LSTM", limits=f"{_LSTM_LIMITS}, the integer form 8x8 to 8")
 def lstm(builder: Builder, node: Node) -> None:
     if node.params.kernel_type == _BASIC_KERNEL:
-        raise Declined("it uses the basic kernel")
-    if not node.required(0).is_float:
+        _basic_lstm(builder, node)
+    elif not node.required(0).is_float:
         _integer_lstm(builder, node)
     else:
         asymmetric, x = _asymmetric(node), node.required(0)
@@ -167,8 +218,9 @@ def sequence_lstm(builder: Builder, node: Node) -> None:
     builder.emit(Op.UNIDIRECTIONAL_SEQUENCE_LSTM, operands, results)
 
 
-@builtin("BIDIRECTIONAL_SEQUENCE_LSTM", limits=_LSTM_LIMITS)
+@builtin("BIDIRECTIONAL_SEQUENCE_LSTM", limits=f"{_LSTM_LIMITS}, {_AUX_LIMIT}")
 def bidirectional_lstm(builder: Builder, node: Node) -> None:
+    _check_aux_input(node, 39)
     flags, no_norms = [node.params.merge_outputs, node.params.time_major], [None] * 8
     operands = [*_float_operands(node, range(48)), *_lstm_scalars(node), *flags, *no_norms]
     results = [*node.outputs, *_next_states(builder, node, range(35, 39))]
