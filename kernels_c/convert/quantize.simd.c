@@ -18,23 +18,30 @@ NK_INLINE nk_status dequantize(int bits, bool is_signed, const nk_quantization_p
   return NK_STATUS_OK;
 }
 
+typedef struct {
+  vf scale, low, high;  // The bounds are steps from the zero point.
+  vi zero_point;
+} grid;
+
+NK_INLINE vi nearest(grid to, const float* from, int n) {
+  const vf steps = vf_read(from, n) / to.scale;
+  return (vi_round_away(vf_min(vf_max(steps, to.low), to.high)) & (steps == steps)) + to.zero_point;
+}
+
 NK_INLINE nk_status quantize(int bits, bool is_signed, const nk_quantization_params* p,
                              void* const* args, nk_range range) {
   const float* input = args[0];
   void* output = args[1];
-  const vf scale = vf_splat(p->scale);
-  const vi zero_point = vi_splat(p->zero_point);
   const vf low = vf_splat((float)((is_signed ? -(1 << (bits - 1)) : 0) - p->zero_point));
-  const vf high = low + (float)((1 << bits) - 1);
-  NK_EACH_VECTOR(range.channel_begin, range.channel_end, {
-    const vf steps = vf_read(input + i, n) / scale;
-    const vi q = (vi_round_away(vf_min(vf_max(steps, low), high)) & (steps == steps)) + zero_point;
-    if (bits == 16) {
-      vi_write_u16((uint16_t*)output + i, q, n);
-    } else {
-      vi_write_i8((int8_t*)output + i, is_signed ? q : (q ^ 0x80) - 0x80, n);
-    }
-  });
+  const grid to = {vf_splat(p->scale), low, low + (float)((1 << bits) - 1),
+                   vi_splat(p->zero_point)};
+  const int64_t begin = range.channel_begin, end = range.channel_end;
+  if (bits == 16) {
+    NK_EACH_VECTOR(begin, end, vi_write_u16((uint16_t*)output + i, nearest(to, input + i, n), n));
+  } else {
+    const int32_t sign = is_signed ? 0 : 0x80;  // Makes a uint8 the int8 with the same bits.
+    NK_WRITE_BYTES((int8_t*)output, begin, end, (nearest(to, input + i, n) ^ sign) - sign);
+  }
   return NK_STATUS_OK;
 }
 

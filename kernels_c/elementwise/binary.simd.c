@@ -58,66 +58,73 @@ NK_INLINE vf apply(nk_binary_function function, vf a, vf b) {
   }
 }
 
-// One input along one row.
+// One input along one row. An element that repeats is read from a vector of copies, with the index
+// masked to 0, so that one loop serves every kind of broadcast.
 typedef struct {
   const void* elements;
-  bool repeats;
-  vf repeated;
+  int64_t index_mask;
   vf scale;
   vi zero_point;
 } operand;
 
-NK_INLINE vf real(const operand* x, vi stored) {
-  return vf_from_vi(stored - x->zero_point) * x->scale;
+NK_INLINE operand operand_of(const nk_binary_params* p, int place) {
+  return (operand){NULL, -p->broadcast.steps[place], vf_splat(p->scales[place]),
+                   vi_splat(p->zero_points[place])};
 }
 
-NK_INLINE void start_row(operand* x, bool quantized, const void* input, int64_t offset) {
-  const int8_t* bytes = (const int8_t*)input + offset;
-  const float* floats = (const float*)input + offset;
-  x->elements = quantized ? (const void*)bytes : floats;
-  if (x->repeats) x->repeated = quantized ? real(x, vi_splat(*bytes)) : vf_splat(*floats);
+NK_INLINE void start_row(operand* x, bool quantized, const void* input, int64_t offset,
+                         vf* copies) {
+  x->elements = (const char*)input + offset * (quantized ? 1 : sizeof(float));
+  if (x->index_mask) return;
+  if (quantized) memset(copies, *(const uint8_t*)x->elements, NK_LANES);
+  if (!quantized) *copies = vf_splat(*(const float*)x->elements);
+  x->elements = copies;
 }
 
 NK_INLINE vf read_operand(const operand* x, bool quantized, int64_t i, int n) {
-  if (x->repeats) return x->repeated;
-  if (quantized) return real(x, vi_read_i8((const int8_t*)x->elements + i, n));
-  return vf_read((const float*)x->elements + i, n);
+  i &= x->index_mask;
+  if (!quantized) return vf_read((const float*)x->elements + i, n);
+  return vf_from_vi(vi_read_i8((const int8_t*)x->elements + i, n) - x->zero_point) * x->scale;
 }
 
-NK_INLINE void binary_rows(nk_binary_function function, bool quantized, bool a_repeats,
-                           bool b_repeats, const nk_binary_params* p, void* const* args,
-                           nk_range range) {
-  operand a = {NULL, a_repeats, {0}, vf_splat(p->scales[0]), vi_splat(p->zero_points[0])};
-  operand b = {NULL, b_repeats, {0}, vf_splat(p->scales[1]), vi_splat(p->zero_points[1])};
-  const vf low = vf_splat(p->low), high = vf_splat(p->high);
-  const vi zero_point = vi_splat(p->output_zero_point);
-  NK_EACH_ROW(cursor, &p->broadcast, range) {
-    start_row(&a, quantized, args[0], cursor.offsets[0]);
-    start_row(&b, quantized, args[1], cursor.offsets[1]);
-    float* floats = (float*)args[2] + cursor.row * p->broadcast.channels;
-    int8_t* bytes = (int8_t*)args[2] + cursor.row * p->broadcast.channels;
-    NK_EACH_VECTOR(range.channel_begin, range.channel_end, {
-      vf y = apply(function, read_operand(&a, quantized, i, n), read_operand(&b, quantized, i, n));
-      if (function >= NK_BINARY_EQUAL) {
-        vi_write_i8(bytes + i, (vi)y & 1, n);
-      } else if (quantized) {
-        if (function == NK_BINARY_DIV) y = vf_select(y == y, y, (vf){0});
-        vi_write_i8(bytes + i, vi_round(vf_clamp(y, low, high)) + zero_point, n);
-      } else {
-        vf_write(floats + i, vf_clamp(y, low, high), n);
-      }
-    });
-  }
+// Everything that a row's loop keeps in registers.
+typedef struct {
+  nk_binary_function function;
+  bool quantized;
+  operand a, b;
+  vf low, high;
+} formula;
+
+NK_INLINE vf unclamped(const formula* f, int64_t i, int n) {
+  return apply(f->function, read_operand(&f->a, f->quantized, i, n),
+               read_operand(&f->b, f->quantized, i, n));
 }
 
-// At most one input repeats, or the row would have a single channel.
+NK_INLINE vf clamped(const formula* f, int64_t i, int n) {
+  vf y = unclamped(f, i, n);
+  if (f->quantized && f->function == NK_BINARY_DIV) y = vf_select(y == y, y, (vf){0});
+  return vf_clamp(y, f->low, f->high);
+}
+
 NK_INLINE nk_status binary(nk_binary_function function, bool quantized, const nk_binary_params* p,
                            void* const* args, nk_range range) {
-  const bool a_repeats = !p->broadcast.steps[0], b_repeats = !p->broadcast.steps[1];
-  if (a_repeats || b_repeats) {
-    binary_rows(function, quantized, a_repeats, !a_repeats, p, args, range);
-  } else {
-    binary_rows(function, quantized, false, false, p, args, range);
+  formula f = {function,         quantized,        operand_of(p, 0),
+               operand_of(p, 1), vf_splat(p->low), vf_splat(p->high)};
+  vf copies[2];
+  const vi zero_point = vi_splat(p->output_zero_point);
+  const int64_t begin = range.channel_begin, end = range.channel_end;
+  NK_EACH_ROW(cursor, &p->broadcast, range) {
+    start_row(&f.a, quantized, args[0], cursor.offsets[0], &copies[0]);
+    start_row(&f.b, quantized, args[1], cursor.offsets[1], &copies[1]);
+    float* floats = (float*)args[2] + cursor.row * p->broadcast.channels;
+    int8_t* bytes = (int8_t*)args[2] + cursor.row * p->broadcast.channels;
+    if (quantized) {
+      NK_WRITE_BYTES(bytes, begin, end, vi_round(clamped(&f, i, n)) + zero_point);
+    } else if (function >= NK_BINARY_EQUAL) {
+      NK_EACH_VECTOR(begin, end, vi_write_i8(bytes + i, (vi)unclamped(&f, i, n) & 1, n));
+    } else {
+      NK_WRITE_FLOATS(floats, begin, end, clamped(&f, i, n));
+    }
   }
   return NK_STATUS_OK;
 }
@@ -135,7 +142,6 @@ NK_TILED_KERNEL(binary_f32, nk_binary_params, 1, 64) {
     CASE(MUL, false);
     CASE(DIV, false);
     CASE(MAXIMUM, false);
-    CASE(MINIMUM, false);
     CASE(PRELU, false);
     CASE(SQUARED_DIFFERENCE, false);
     default:
@@ -146,7 +152,6 @@ NK_TILED_KERNEL(binary_f32, nk_binary_params, 1, 64) {
 NK_TILED_KERNEL(binary_i8, nk_binary_params, 1, 64) {
   switch (p->function) {
     CASE(ADD, true);
-    CASE(SUB, true);
     CASE(MUL, true);
     CASE(MAXIMUM, true);
     CASE(PRELU, true);

@@ -83,7 +83,7 @@ NK_INLINE nk_status binary_rows(nk_binary_function function, int size,
   case NK_BINARY_##name: \
     return binary_rows(NK_BINARY_##name, size, p, args, range)
 
-// Functions that take a cycle get loops of their own. Next to a division a switch costs little.
+// The common functions get loops of their own. The rest choose once an element.
 NK_INLINE nk_status binary(int size, const nk_integer_binary_params* p, void* const* args,
                            nk_range range) {
   switch (p->function) {
@@ -93,9 +93,7 @@ NK_INLINE nk_status binary(int size, const nk_integer_binary_params* p, void* co
     CASE(MAXIMUM);
     CASE(MINIMUM);
     CASE(EQUAL);
-    CASE(NOT_EQUAL);
     CASE(LESS);
-    CASE(LESS_EQUAL);
     default:
       return binary_rows(p->function, size, p, args, range);
   }

@@ -4,9 +4,15 @@
 #include "kernels_c/elementwise/params.h"
 #include "kernels_c/simd/lanes.h"
 
-static vf each_lane(float (*function)(float), vf x) {
-  for (int i = 0; i < NK_LANES; i++) x[i] = function(x[i]);
-  return x;
+// Larger angles are left to the C library.
+NK_INLINE vf sinusoid(vf x, bool cosine) {
+  const vi is_small = vf_abs(x) <= NK_LARGEST_ANGLE;
+  vf y = vf_sinusoid((vf)((vi)x & is_small), cosine);
+  if (vi_all(is_small)) return y;
+  for (int i = 0; i < NK_LANES; i++) {
+    if (!is_small[i]) y[i] = cosine ? cosf(x[i]) : sinf(x[i]);
+  }
+  return y;
 }
 
 // (1 + tanh u) / 2 is the logistic function of 2u, where u = sqrt(2 / pi) (x + 0.044715 x^3).
@@ -38,8 +44,8 @@ NK_TILED_KERNEL(unary_f32, nk_unary_params, 1, 64) {
     CASE(RSQRT, 1.0f / vf_sqrt(x));
     CASE(EXP, vf_exp(x));
     CASE(LOG, vf_log(x));
-    CASE(SIN, each_lane(sinf, x));
-    CASE(COS, each_lane(cosf, x));
+    CASE(SIN, sinusoid(x, false));
+    CASE(COS, sinusoid(x, true));
     CASE(LOGISTIC, vf_logistic(x));
     CASE(TANH, vf_tanh(x));
     CASE(ELU, vf_select(x < zero, alpha * vf_expm1_of_negative(vf_min(x, zero)), x));

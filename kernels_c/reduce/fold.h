@@ -36,7 +36,7 @@ NK_INLINE vf nk_fold_read(nk_fold fold, int64_t at, int n) {
   return vf_from_vi(vi_read_i8((const int8_t*)fold.input + at, n) - fold.zero_point);
 }
 
-// Folds `count` rows, `stride` apart, into `width` totals: adjacent vectors of n lanes each.
+// Folds `count` rows, `stride` apart, into `width` totals: adjacent vectors, the last of n lanes.
 NK_INLINE void nk_fold_columns(nk_fold fold, int64_t first, int64_t count, int64_t stride,
                                int width, int n, vf* totals) {
   const vf identity = vf_splat(nk_fold_identity(fold));
@@ -46,7 +46,8 @@ NK_INLINE void nk_fold_columns(nk_fold fold, int64_t first, int64_t count, int64
     NK_UNROLL for (int k = 0; k < width; k++) parts[k] = identity;
     for (int64_t left = nk_min(count, NK_FOLD_DEPTH); left > 0; left--, first += stride) {
       NK_UNROLL for (int k = 0; k < width; k++) {
-        parts[k] = nk_fold_combine(fold, parts[k], nk_fold_read(fold, first + k * NK_LANES, n));
+        const vf x = nk_fold_read(fold, first + k * NK_LANES, k + 1 < width ? NK_LANES : n);
+        parts[k] = nk_fold_combine(fold, parts[k], x);
       }
     }
     NK_UNROLL for (int k = 0; k < width; k++) totals[k] =

@@ -1,6 +1,8 @@
 // Reductions of float32 and int8.
 #include "kernels_c/reduce/fold.h"
 
+#define BLOCK (NK_FOLD_WIDTH * NK_LANES)
+
 NK_INLINE void finish(bool quantized, const nk_reduce_params* p, vf total, void* output, int64_t at,
                       int n) {
   if (quantized) total *= p->multiplier;
@@ -23,18 +25,18 @@ NK_INLINE nk_status reduce_rows(nk_reduce_function function, bool quantized,
       finish(quantized, p, nk_fold_run(fold, first, length), args[1], result, 1);
       continue;
     }
-    vf totals[NK_FOLD_WIDTH];
-    int64_t channel = range.channel_begin;
-    while (channel + NK_FOLD_WIDTH * NK_LANES <= range.channel_end) {
-      nk_fold_columns(fold, first + channel, length, channels, NK_FOLD_WIDTH, NK_LANES, totals);
-      for (int k = 0; k < NK_FOLD_WIDTH; k++, channel += NK_LANES) {
-        finish(quantized, p, totals[k], args[1], result + channel, NK_LANES);
+    for (int64_t c = range.channel_begin; c < range.channel_end; c += BLOCK) {
+      const int count = (int)nk_min(range.channel_end - c, BLOCK);
+      const int width = (int)nk_ceil_div(count, NK_LANES), n = count - (width - 1) * NK_LANES;
+      vf totals[NK_FOLD_WIDTH] = {0};
+      NK_UNROLL for (int w = 1; w <= NK_FOLD_WIDTH; w++) {  // Gives each width a loop of its own.
+        if (w == width) nk_fold_columns(fold, first + c, length, channels, w, n, totals);
+      }
+      for (int k = 0; k < width; k++) {
+        const int lanes = k + 1 < width ? NK_LANES : n;
+        finish(quantized, p, totals[k], args[1], result + c + k * NK_LANES, lanes);
       }
     }
-    NK_EACH_VECTOR(channel, range.channel_end, {
-      nk_fold_columns(fold, first + i, length, channels, 1, n, totals);
-      finish(quantized, p, totals[0], args[1], result + i, n);
-    });
   }
   return NK_STATUS_OK;
 }
@@ -49,10 +51,6 @@ NK_INLINE nk_status reduce(bool quantized, const nk_reduce_params* p, void* cons
   return reduce_rows(NK_REDUCE_SUM, quantized, p, args, range);
 }
 
-NK_TILED_KERNEL(reduce_f32, nk_reduce_params, 1, NK_FOLD_WIDTH* NK_LANES) {
-  return reduce(false, p, args, range);
-}
+NK_TILED_KERNEL(reduce_f32, nk_reduce_params, 1, BLOCK) { return reduce(false, p, args, range); }
 
-NK_TILED_KERNEL(reduce_i8, nk_reduce_params, 1, NK_FOLD_WIDTH* NK_LANES) {
-  return reduce(true, p, args, range);
-}
+NK_TILED_KERNEL(reduce_i8, nk_reduce_params, 1, BLOCK) { return reduce(true, p, args, range); }

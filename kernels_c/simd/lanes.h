@@ -45,6 +45,43 @@ NK_INLINE void vi_write_i8(int8_t* to, vi x, int n) {
   n == NK_LANES ? vi_store_i8(to, x) : vi_store_i8_n(to, x, n);
 }
 
+NK_INLINE void vf_store_x4(float* to, const vf x[4]) {
+  NK_UNROLL for (int k = 0; k < 4; k++) vf_store(to + k * NK_LANES, x[k]);
+}
+
+// Stores four whole vectors, saturating. Packing them together takes a third of the shuffles.
+NK_INLINE void vi_store_i8_x4(int8_t* to, const vi x[4]) {
+#if defined(NK_BUILD_AVX2)
+  const __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)x[0], (__m256i)x[1]),
+                                           _mm256_packs_epi32((__m256i)x[2], (__m256i)x[3]));
+  const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+  _mm256_storeu_si256((__m256i*)to, _mm256_permutevar8x32_epi32(bytes, order));
+#else
+  NK_UNROLL for (int k = 0; k < 4; k++) vi_store_i8(to + k * NK_LANES, x[k]);
+#endif
+}
+
+// Goes four vectors at a time with `store`, and then one at a time with `write`. The expression
+// `value` gives one vector from NK_EACH_VECTOR's `i` and `n`.
+#define NK_WRITE_BLOCKS(type, store, write, to, begin, end, value) \
+  do {                                                             \
+    int64_t block = (begin);                                       \
+    for (; block + 4 * NK_LANES <= (end); block += 4 * NK_LANES) { \
+      type four[4];                                                \
+      NK_UNROLL for (int k = 0; k < 4; k++) {                      \
+        const int64_t i = block + k * NK_LANES;                    \
+        const int n = NK_LANES;                                    \
+        four[k] = value;                                           \
+      }                                                            \
+      store((to) + block, four);                                   \
+    }                                                              \
+    NK_EACH_VECTOR(block, end, write((to) + i, value, n));         \
+  } while (0)
+
+// (to, begin, end, value): fill `to[begin:end]`.
+#define NK_WRITE_FLOATS(...) NK_WRITE_BLOCKS(vf, vf_store_x4, vf_write, __VA_ARGS__)
+#define NK_WRITE_BYTES(...) NK_WRITE_BLOCKS(vi, vi_store_i8_x4, vi_write_i8, __VA_ARGS__)
+
 // Keeps the low 16 bits of each lane.
 NK_INLINE void vi_write_u16(uint16_t* to, vi x, int n) {
   const nk_words words = __builtin_convertvector(x, nk_words);
@@ -65,6 +102,13 @@ NK_INLINE vi vi_swap_lanes(vi x, int distance) {
 #else
   return __builtin_shuffle(x, vi_lane_numbers() ^ distance);
 #endif
+}
+
+NK_INLINE bool vi_all(vi mask) {
+  NK_UNROLL for (int distance = NK_LANES / 2; distance > 0; distance /= 2) {
+    mask &= vi_swap_lanes(mask, distance);
+  }
+  return mask[0];
 }
 
 // The first n lanes of `x`, and `filler` in the others.

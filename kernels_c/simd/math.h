@@ -53,7 +53,8 @@ NK_INLINE nk_exp_parts vf_exp_parts(vf x, bool halved) {
   const vf r = vf_fma(n, vf_splat(-NK_LN2_LOW), vf_fma(n, vf_splat(-NK_LN2_HIGH), x));
   const vf tail =
       NK_POLYNOMIAL(r, 0.00138825284f, 0.0083665429f, 0.0416672005f, 0.166665435f, 0.499999982f);
-  return (nk_exp_parts){(vf)(((vi)shifted & 0xFF) << 23), vf_fma(tail * r, r, r)};
+  typedef uint32_t vu __attribute__((vector_size(sizeof(vf))));
+  return (nk_exp_parts){(vf)((vu)shifted << 23), vf_fma(tail * r, r, r)};
 }
 
 // For x <= 0, where it costs less than vf_exp.
@@ -75,17 +76,21 @@ NK_INLINE vf vf_exp(vf x) {
 }
 
 NK_INLINE vf vf_logistic(vf x) {
-  const vf e = vf_exp_of_negative(-vf_abs(x));
-  return vf_select(x < 0.0f, e, vf_splat(1.0f)) / (e + 1.0f);
+  const nk_exp_parts e = vf_exp_parts(vf_clamp(-x, vf_splat(-88.0f), vf_splat(88.0f)), false);
+  return 1.0f / vf_fma(e.power, e.fraction, e.power + 1.0f);
 }
 
 NK_INLINE vf vf_hard_swish(vf x) {
   return x * (vf_clamp(x + 3.0f, vf_splat(0.0f), vf_splat(6.0f)) * (1.0f / 6));
 }
 
+// A minimax rational function, which has passed 1 by the point where x is cut off.
 NK_INLINE vf vf_tanh(vf x) {
-  const vf e = vf_expm1_of_negative(-2.0f * vf_abs(x));
-  return vf_with_sign(vf_abs(e / (e + 2.0f)), x);
+  x = vf_clamp(x, vf_splat(-8.75f), vf_splat(8.75f));
+  const vf u = x * x;
+  const vf p = NK_POLYNOMIAL(u, 1.52301105e-8f, 2.18944569e-5f, 3.57158622e-3f, 0.134444878f, 1);
+  const vf q = NK_POLYNOMIAL(u, 8.52232631e-7f, 3.41127219e-4f, 2.61643976e-2f, 0.467778146f, 1);
+  return vf_clamp(x * p / q, vf_splat(-1.0f), vf_splat(1.0f));
 }
 
 NK_INLINE vf vf_log(vf x) {
@@ -102,14 +107,33 @@ NK_INLINE vf vf_log(vf x) {
   return vf_select(x > 0.0f, y, undefined);
 }
 
-// The standard normal distribution function. In the lower tail the error grows as x^2 ulp.
+// The standard normal distribution function, made as vf_tanh is. Its error is absolute: 2e-7.
 NK_INLINE vf vf_normal_cdf(vf x) {
-  // The tail beyond |x| is exp(-x^2 / 2) times a smooth function of t.
-  const vf t = 1.0f / vf_fma(vf_abs(x), vf_splat(0.25f), vf_splat(1.0f));
-  const vf smooth = t * NK_POLYNOMIAL(t, -0.015823873f, -0.0159200306f, 0.190405331f, -0.10408684f,
-                                      0.179488594f, 0.0613113138f, 0.10528081f, 0.0993446526f);
-  const vf tail = smooth * vf_exp_of_negative(-0.5f * x * x);
-  return vf_select(x < 0.0f, tail, 1.0f - tail);
+  x = vf_clamp(x, vf_splat(-5.75f), vf_splat(5.75f));
+  const vf u = x * x;
+  const vf p = NK_POLYNOMIAL(u, 2.33863542e-8f, 6.36001778e-6f, 1.64324534e-4f, 4.65086801e-3f,
+                             3.33725289e-2f, 0.398942232f);
+  const vf q = NK_POLYNOMIAL(u, 1.21657979e-6f, 7.24009878e-5f, 1.85899751e-3f, 2.83788536e-2f,
+                             0.250318617f, 1);
+  return vf_clamp(vf_fma(x, p / q, vf_splat(0.5f)), (vf){0}, vf_splat(1.0f));
+}
+
+#define NK_LARGEST_ANGLE 0x1p20f
+
+// The sine or the cosine, for |x| <= NK_LARGEST_ANGLE.
+NK_INLINE vf vf_sinusoid(vf x, bool cosine) {
+  // x = n pi + r, with n whole for the sine and a half less for the cosine. Next to a zero nearly
+  // all of x cancels, which takes doubles, and a first part of pi whose product with n is exact.
+  typedef double vd __attribute__((vector_size(8 * NK_LANES)));
+  const double offset = cosine ? 0.5 : 0.0;
+  const vd angle = __builtin_convertvector(x, vd);
+  const vd whole = (angle * 0x1.45f306dc9c883p-2 + offset + 0x1.8p52) - 0x1.8p52;
+  const vd n = whole - offset;
+  const vf r = __builtin_convertvector(angle - n * 0x1.921fb544p1 - n * 0x1.0b4611a626331p-33, vf);
+  const vf tail =
+      NK_POLYNOMIAL(r * r, 2.60401715e-6f, -1.98088446e-4f, 8.33305651e-3f, -0.166666592f);
+  const vf y = vf_clamp(vf_fma(r * r * tail, r, r), vf_splat(-1.0f), vf_splat(1.0f));
+  return vf_select((__builtin_convertvector(whole, vi) & 1) != 0, -y, y);
 }
 
 #endif

@@ -158,8 +158,8 @@ def test_select(code):
 # Each function's parameters, and the error it may have in units of float32's epsilon.
 FUNCTIONS = {
     **dict.fromkeys(("ABS", "NEG", "SIGN", "FLOOR", "CEIL", "ROUND", "RELU", "RELU6"), ((), 0)),
-    **dict.fromkeys(("SQRT", "RSQRT", "SQUARE", "SIN", "COS"), ((), 1)),
-    **dict.fromkeys(("EXP", "LOG", "LOGISTIC", "TANH", "HARD_SWISH"), ((), 3)),
+    **dict.fromkeys(("SQRT", "RSQRT", "SQUARE"), ((), 1)),
+    **dict.fromkeys(("EXP", "LOG", "LOGISTIC", "TANH", "HARD_SWISH", "SIN", "COS"), ((), 3)),
     "ELU": ((0.7,), 3),
     "LEAKY_RELU": ((0.2,), 1),
 }
@@ -168,7 +168,8 @@ FUNCTIONS = {
 def floats_of_every_size():
     """Every 40009th normal float32 of either sign, and more where functions bend."""
     sizes = np.arange(0x00800000, 0x7F800000, 40009, np.int32).view(np.float32)
-    return np.concatenate([sizes, -sizes, np.linspace(-90, 90, 20001), [88.72, 88.73], SPECIAL])
+    bends = [np.linspace(-90, 90, 20001), np.arange(9000) * np.pi / 2, [88.72, 88.73]]
+    return np.concatenate([sizes, -sizes, *bends, SPECIAL])
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -183,7 +184,14 @@ def test_function_is_accurate_everywhere(name):
 def test_gelu_is_accurate_everywhere(approximate):
     g, values = GraphBuilder(), floats_of_every_size()
     x = g.input(F32, values.shape, value=values)
-    g.check(g.op("GELU", x, approximate), atol=1e-9, rtol=4e-6)
+    g.check(g.op("GELU", x, approximate), atol=1e-6, rtol=5e-7)
+
+
+@pytest.mark.parametrize(("name", "limits"), [("TANH", [-1, 1]), ("LOGISTIC", [0, 1])])
+def test_sigmoid_reaches_its_limits(name, limits):
+    g = GraphBuilder()
+    y = g.op(name, g.input(F32, (2, 2), value=[[-100, 100], [-np.inf, np.inf]]))
+    assert g.check(y, atol=1e-40, rtol=0)[0].round(9).tolist() == [limits] * 2
 
 
 def test_functions_and_tables_at_the_edge_of_a_vector():

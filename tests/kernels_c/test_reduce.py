@@ -11,7 +11,7 @@ from tests.support.graphs import GraphBuilder, tensor_type
 # A shape, and the axes to reduce.
 FORMS = [
     *(((2, length), [1]) for length in (1, 3, 16, 17, 64, 101)),
-    *(((2, 5, channels), [1]) for channels in (2, 8, 17, 64, 91)),
+    *(((2, 5, channels), [1]) for channels in (2, 8, 17, 27, 45, 64, 91)),
     ((3, 2, 4, 5), [0, 2]),
     ((2, 1, 3), [1]),
     ((1, 130, 300), [1]),

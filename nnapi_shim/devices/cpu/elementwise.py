@@ -26,10 +26,7 @@ from nnapi_shim.ops.quantization import stored_bounds
 # polynomial, of a scalar loop, and of a call to the C library.
 STREAMING, POLYNOMIAL, SCALAR, LIBRARY = 0.25, 1.0, 2.0, 20.0
 
-_UNARY_CYCLES = {
-    **dict.fromkeys((UnaryFunction.ABS, UnaryFunction.NEG, UnaryFunction.HARD_SWISH), STREAMING),
-    **dict.fromkeys((UnaryFunction.SIN, UnaryFunction.COS), LIBRARY),
-}
+_CHEAP_FUNCTIONS = frozenset((UnaryFunction.ABS, UnaryFunction.NEG, UnaryFunction.HARD_SWISH))
 _LIBRARY_FUNCTIONS = frozenset(BinaryFunction) - QUANTIZED_FUNCTIONS - COMPARISONS
 
 
@@ -103,7 +100,7 @@ def _clip(emit: Emitter, node: Node[Clip]) -> None:
 @emits(Unary)
 def _unary(emit: Emitter, node: Node[Unary]) -> None:
     packed = params("nk_unary_params", function=node.op.function, alpha=node.op.alpha)
-    cycles = _UNARY_CYCLES.get(node.op.function, POLYNOMIAL)
+    cycles = STREAMING if node.op.function in _CHEAP_FUNCTIONS else POLYNOMIAL
     emit.run("unary_f32", packed, [*node.inputs, node.output], 1, node.output.size, cycles)
 
 
