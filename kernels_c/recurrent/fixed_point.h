@@ -6,6 +6,9 @@
 #include "kernels_c/kernel.h"
 #include "kernels_c/recurrent/params.h"
 
+// How many values a scalar loop leaves on the stack for a vectorised one to finish.
+enum { NK_CHUNK = 64 };
+
 NK_INLINE int32_t nk_bound(int32_t x, int32_t low, int32_t high) {
   x = x < low ? low : x;
   return x > high ? high : x;
@@ -33,6 +36,13 @@ NK_INLINE int32_t nk_rescaled(uint32_t x, nk_rescale by) {
 NK_INLINE int32_t nk_rescaled_within(uint32_t x, nk_rescale by, int32_t offset, int32_t low,
                                      int32_t high) {
   return nk_bound(nk_rescaled(x, by), low - offset, high - offset) + offset;
+}
+
+NK_INLINE void nk_rescale_to_i8(int8_t* output, const uint32_t* x, int count, nk_rescale by,
+                                int32_t zero_point) {
+  for (int i = 0; i < count; i++) {
+    output[i] = (int8_t)nk_rescaled_within(x[i], by, zero_point, INT8_MIN, INT8_MAX);
+  }
 }
 
 #endif

@@ -1,7 +1,7 @@
 // Gates hold int16 values: Q3.12 before their activation and Q0.15 after it.
 #include "kernels_c/recurrent/fixed_point.h"
 
-enum { ONE = INT16_MAX, EXTRA_BITS = 10, CHUNK = 64 };
+enum { ONE = INT16_MAX, EXTRA_BITS = 10 };
 
 // The rescale by 1 / sqrt(x), by Newton's method in Q3.28.
 static nk_rescale inverse_root(int32_t x) {
@@ -68,7 +68,7 @@ static void update_state(const nk_lstm_cell_params* p, void* const* args, const 
                          const int16_t* state, int16_t* next_state, int count) {
   const void *logistic = args[7], *tanh = args[8];
   const int64_t units = p->units;
-  int32_t kept[CHUNK], added[CHUNK];
+  int32_t kept[NK_CHUNK], added[NK_CHUNK];
   for (int u = 0; u < count; u++) {
     const int32_t keep = look_up(logistic, gates[NK_GATE_FORGET * units + u]);
     const int32_t admit =
@@ -84,17 +84,14 @@ static void update_state(const nk_lstm_cell_params* p, void* const* args, const 
 }
 
 static void show_state(const nk_lstm_cell_params* p, void* const* args, const int32_t* gates,
-                       const int16_t* state, int8_t* restrict hidden, int count) {
+                       const int16_t* state, int8_t* hidden, int count) {
   const void *logistic = args[7], *tanh = args[9];
-  int32_t shown[CHUNK];
+  uint32_t shown[NK_CHUNK];
   for (int u = 0; u < count; u++) {
     const int32_t squashed = look_up(tanh, nk_saturate_i16(state[u] * (1 << p->tanh_shift)));
-    shown[u] = look_up(logistic, gates[NK_GATE_OUTPUT * p->units + u]) * squashed;
+    shown[u] = (uint32_t)(look_up(logistic, gates[NK_GATE_OUTPUT * p->units + u]) * squashed);
   }
-  for (int u = 0; u < count; u++) {
-    hidden[u] = (int8_t)nk_rescaled_within((uint32_t)shown[u], p->hidden, p->hidden_zero_point,
-                                           INT8_MIN, INT8_MAX);
-  }
+  nk_rescale_to_i8(hidden, shown, count, p->hidden, p->hidden_zero_point);
 }
 
 NK_KERNEL(lstm_cell_fixed, nk_lstm_cell_params) {
@@ -107,13 +104,13 @@ NK_KERNEL(lstm_cell_fixed, nk_lstm_cell_params) {
     for (nk_gate gate = 0; gate < p->gates; gate++) {
       if (gate != NK_GATE_OUTPUT) complete_gate(p, args, range, gates, gate, state);
     }
-    for (int64_t u = range.channel_begin; u < range.channel_end; u += CHUNK) {
-      const int count = (int)nk_min(range.channel_end - u, CHUNK);
+    for (int64_t u = range.channel_begin; u < range.channel_end; u += NK_CHUNK) {
+      const int count = (int)nk_min(range.channel_end - u, NK_CHUNK);
       update_state(p, args, gates + u, state + u, next_state + u, count);
     }
     complete_gate(p, args, range, gates, NK_GATE_OUTPUT, next_state);
-    for (int64_t u = range.channel_begin; u < range.channel_end; u += CHUNK) {
-      const int count = (int)nk_min(range.channel_end - u, CHUNK);
+    for (int64_t u = range.channel_begin; u < range.channel_end; u += NK_CHUNK) {
+      const int count = (int)nk_min(range.channel_end - u, NK_CHUNK);
       show_state(p, args, gates + u, next_state + u, hidden + u, count);
     }
   }

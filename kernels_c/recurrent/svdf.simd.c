@@ -1,78 +1,92 @@
+// The next state first serves as the window: each filter's features from the oldest to the newest.
+// A unit's filters lie together, so that its sum is one dot product with their weights.
 #include "kernels_c/recurrent/activation.h"
 #include "kernels_c/recurrent/fixed_point.h"
 
-// Moves every feature of a row's filters one place towards the oldest. That leaves junk in each
-// filter's last place, and without `keeps_oldest` in the one before it too.
-NK_INLINE void age(const nk_svdf_params* p, void* const* args, nk_range range, int64_t row,
-                   int64_t element_size) {
-  const int64_t unit_size = p->rank * p->memory * element_size;
-  const int64_t first = (row * p->units + range.channel_begin) * unit_size;
-  const int64_t size = (range.channel_end - range.channel_begin) * unit_size - element_size;
-  memcpy((char*)args[4] + first, (const char*)args[3] + first + element_size, (size_t)size);
+// One row's part of the work.
+typedef struct {
+  int64_t first_filter, filters;  // Counted through all rows.
+  int64_t element_size;
+  char* elements;
+} window;
+
+// Copies the older features, and leaves each filter's last place for the caller to fill.
+NK_INLINE window open_window(const nk_svdf_params* p, void* const* args, nk_range range,
+                             int64_t row, int64_t element_size) {
+  const int64_t first = (row * p->units + range.channel_begin) * p->rank;
+  const int64_t filters = (range.channel_end - range.channel_begin) * p->rank;
+  const int64_t offset = first * p->memory * element_size;
+  const char* older = (const char*)args[3] + offset + (p->keeps_oldest ? element_size : 0);
+  char* elements = (char*)args[4] + offset;
+  memcpy(elements, older, (size_t)((filters * p->memory - 1) * element_size));
+  return (window){first, filters, element_size, elements};
 }
 
-// Fills the places that `age` left in one filter's state.
-#define REMEMBER(p, state, feature)                                                  \
-  do {                                                                               \
-    (state)[(p)->memory - 1] = (p)->keeps_oldest ? (feature) : 0;                    \
-    if (!(p)->keeps_oldest && (p)->memory > 1) (state)[(p)->memory - 2] = (feature); \
-  } while (0)
-
-static float weigh_f32(const nk_svdf_params* p, void* const* args, int64_t row, int64_t unit) {
-  const int64_t older = p->memory - 1;
-  vf sums = {0};
-  float newest = 0.0f;
-  for (int64_t filter = unit * p->rank; filter < (unit + 1) * p->rank; filter++) {
-    const int64_t index = row * p->units * p->rank + filter;
-    const float feature = ((const float*)args[0])[index];
-    const float* weights = (const float*)args[1] + filter * p->memory;
-    const float* past = (const float*)args[3] + index * p->memory + p->keeps_oldest;
-    NK_EACH_VECTOR(0, older, sums = vf_fma(vf_read(past + i, n), vf_read(weights + i, n), sums));
-    newest += feature * weights[older];
-    REMEMBER(p, (float*)args[4] + index * p->memory, feature);
+NK_INLINE void close_window(const nk_svdf_params* p, window w) {
+  if (p->keeps_oldest) return;
+  const size_t size = (size_t)w.element_size;
+  memmove(w.elements, w.elements + size, (size_t)(w.filters * p->memory - 1) * size);
+  for (int64_t f = 1; f <= w.filters; f++) {
+    memset(w.elements + (f * p->memory - 1) * w.element_size, 0, size);
   }
-  return vf_sum(sums) + newest;
 }
 
 NK_TILED_KERNEL(svdf_f32, nk_svdf_params, 1, NK_LANES) {
+  const int64_t memory = p->memory, span = p->rank * memory;
   const float* bias = args[2];
   for (int64_t row = range.row_begin; row < range.row_end; row++) {
-    age(p, args, range, row, sizeof(float));
+    const window w = open_window(p, args, range, row, sizeof(float));
+    const float* newest = (const float*)args[0] + w.first_filter;
+    float* features = (float*)w.elements;
+    for (int64_t f = 0; f < w.filters; f++) features[(f + 1) * memory - 1] = newest[f];
+
     float* output = (float*)args[5] + row * p->units;
-    for (int64_t unit = range.channel_begin; unit < range.channel_end; unit++) {
-      output[unit] = weigh_f32(p, args, row, unit) + (bias ? bias[unit] : 0.0f);
+    for (int64_t unit = range.channel_begin; unit < range.channel_end; unit++, features += span) {
+      const float* weights = (const float*)args[1] + unit * span;
+      vf sums = {0};
+      NK_EACH_VECTOR(0, span,
+                     sums = vf_fma(vf_read(features + i, n), vf_read(weights + i, n), sums));
+      output[unit] = vf_sum(sums) + (bias ? bias[unit] : 0.0f);
     }
     NK_EACH_VECTOR(range.channel_begin, range.channel_end,
                    vf_write(output + i, vf_activate(vf_read(output + i, n), p->activation), n));
+    close_window(p, w);
   }
   return NK_STATUS_OK;
 }
 
-NK_INLINE uint32_t weigh_fixed(const nk_svdf_params* p, void* const* args, int64_t row,
-                               int64_t unit) {
-  const int64_t older = p->memory - 1;
+// Windows are short, so this goes by pieces that the compiler makes one instruction each.
+NK_INLINE uint32_t dot_i16(const int16_t* a, const int16_t* b, int64_t count) {
+  enum { PIECE = 8 };
   uint32_t sum = 0;
-  for (int64_t filter = unit * p->rank; filter < (unit + 1) * p->rank; filter++) {
-    const int64_t index = row * p->units * p->rank + filter;
-    const int16_t feature = (int16_t)((const int32_t*)args[0])[index];
-    const int16_t* weights = (const int16_t*)args[1] + filter * p->memory;
-    const int16_t* past = (const int16_t*)args[3] + index * p->memory + p->keeps_oldest;
-    for (int64_t t = 0; t < older; t++) sum += (uint32_t)(past[t] * weights[t]);
-    sum += (uint32_t)(feature * weights[older]);
-    REMEMBER(p, (int16_t*)args[4] + index * p->memory, feature);
+  int64_t i = 0;
+  for (; i + PIECE <= count; i += PIECE) {
+    _Pragma("GCC unroll 1") for (int j = 0; j < PIECE; j++) sum += (uint32_t)(a[i + j] * b[i + j]);
   }
+  for (; i < count; i++) sum += (uint32_t)(a[i] * b[i]);
   return sum;
 }
 
 NK_KERNEL(svdf_fixed, nk_svdf_params) {
+  const int64_t memory = p->memory, span = p->rank * memory;
   const int32_t* bias = args[2];
   for (int64_t row = range.row_begin; row < range.row_end; row++) {
-    age(p, args, range, row, sizeof(int16_t));
+    const window w = open_window(p, args, range, row, sizeof(int16_t));
+    const int32_t* newest = (const int32_t*)args[0] + w.first_filter;
+    int16_t* features = (int16_t*)w.elements;
+    for (int64_t f = 0; f < w.filters; f++) features[(f + 1) * memory - 1] = (int16_t)newest[f];
+
     int8_t* output = (int8_t*)args[5] + row * p->units;
-    for (int64_t unit = range.channel_begin; unit < range.channel_end; unit++) {
-      const uint32_t sum = weigh_fixed(p, args, row, unit) + (bias ? (uint32_t)bias[unit] : 0);
-      output[unit] = (int8_t)nk_rescaled_within(sum, p->rescale, p->zero_point, INT8_MIN, INT8_MAX);
+    for (int64_t first = range.channel_begin; first < range.channel_end; first += NK_CHUNK) {
+      const int count = (int)nk_min(range.channel_end - first, NK_CHUNK);
+      uint32_t sums[NK_CHUNK];
+      for (int u = 0; u < count; u++, features += span) {
+        sums[u] = dot_i16(features, (const int16_t*)args[1] + (first + u) * span, span);
+        sums[u] += bias ? (uint32_t)bias[first + u] : 0;
+      }
+      nk_rescale_to_i8(output + first, sums, count, p->rescale, p->zero_point);
     }
+    close_window(p, w);
   }
   return NK_STATUS_OK;
 }
