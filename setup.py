@@ -1,5 +1,6 @@
 """Lets pip drive CMake, which builds every native and generated file of the package."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -32,6 +33,8 @@ class CMakeBuild(build_ext):
         subprocess.run(["cmake", "-S", SOURCE, "-B", folder, *flags], check=True)
         jobs = str(len(os.sched_getaffinity(0)))
         subprocess.run(["cmake", "--build", folder, "--parallel", jobs], check=True)
+        if in_place:  # As pip does for a wheel: compiling on import would delay a first result.
+            compileall.compile_dir(package, quiet=1)
 
 
 setup(ext_modules=[Extension("nnapi_shim._native", [])], cmdclass={"build_ext": CMakeBuild})

@@ -30,7 +30,6 @@ class Plan:
         outputs: _Buffers,
         deadline_ns: int,
         loop_timeout_ns: int,
-        step_ns: NDArray[Any] | None,
         /,
     ) -> None:
         """Runs without the GIL. Raises KernelError, TimeoutError or MemoryError."""

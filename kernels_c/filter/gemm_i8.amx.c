@@ -3,18 +3,14 @@
 // Its operands must be rows a fixed stride apart, so a strip's runs are first unfolded into such a
 // matrix. Panels are those of VNNI, with lines of zeros up to a whole step.
 #include "kernels_c/filter/strips.h"
+#include "kernels_c/simd/amx.h"
 
 // A block is two by two tile registers of sums. Two more hold inputs, and two weights.
-enum { SIDE = 16, BLOCK = 2 * SIDE, STEP = 64, ARG_MATRIX = NK_ARG_OUTPUT + 1 };
-
-static const struct {
-  uint8_t palette, reserved[15];
-  uint16_t row_bytes[16];
-  uint8_t rows[16];
-} configuration = {
-    .palette = 1,
-    .row_bytes = {STEP, STEP, STEP, STEP, STEP, STEP, STEP, STEP},
-    .rows = {SIDE, SIDE, SIDE, SIDE, SIDE, SIDE, SIDE, SIDE},
+enum {
+  SIDE = NK_TILE_ROWS,
+  BLOCK = 2 * SIDE,
+  STEP = NK_TILE_ROW_BYTES,
+  ARG_MATRIX = NK_ARG_OUTPUT + 1
 };
 
 // GCC's tile loads do not say that they read memory.
@@ -98,7 +94,7 @@ static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_
 }
 
 NK_TILED_KERNEL(gemm_i8_amx, nk_gemm_params, BLOCK, STEP) {
-  _tile_loadconfig(&configuration);
+  nk_configure_tiles();
   nk_each_strip(p, args, range, multiply_strip);
   _tile_release();
   return NK_STATUS_OK;

@@ -7,13 +7,17 @@ from typing import NoReturn
 import typer
 
 from nnapi_shim.cli._console import InputError, Status, err
+from nnapi_shim.cli.bench import BenchCommand, bench
 from nnapi_shim.cli.conformance import conformance
 from nnapi_shim.cli.demo import demo
 from nnapi_shim.cli.inspect import inspect
+from nnapi_shim.cli.profile import profile
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(demo)
 app.command()(inspect)
+app.command(cls=BenchCommand)(bench)
+app.command()(profile)
 app.command()(conformance)
 
 

@@ -1,13 +1,12 @@
 """`nnapi-shim inspect`: what the delegate takes, and why it leaves the rest."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from nnapi_shim.cli._console import InputError, out
+from nnapi_shim.cli._console import InputError, out, print_json
 from nnapi_shim.cli._models import blaming, load_model
 
 _JSON_VERSION = 1
@@ -37,7 +36,7 @@ def inspect(
     if as_json:
         subgraphs = [{"partitions": len(r.partitions), **asdict(r)} for r in reports]
         document = {"version": _JSON_VERSION, "model": str(model), "subgraphs": subgraphs}
-        out.print(json.dumps(document, indent=2), soft_wrap=True)
+        print_json(document)
         return
     for number, report in enumerate(reports):
         out.print(f"subgraph {number}:", "\n".join(report.lines()), soft_wrap=True)

@@ -1,6 +1,6 @@
 """Writes a schedule as the image that `csrc/plan_format.h` describes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from nnapi_shim.devices.steps import (
     Ref,
     Repeat,
     Schedule,
+    Section,
     Step,
     Tiles,
     params,
@@ -68,6 +69,7 @@ class _Encoder:
         steps = self._steps(self._schedule.steps)
         tables = {
             "kernel_names": _table("uint32_t", [self._string(name) for name, _ in self._kernels]),
+            "sections": _table("shim_section", list(map(self._section, self._schedule.sections))),
             "steps": _table("shim_step", steps),
             "tiles": _table("shim_tile", self._tiles),
             "calls": _table("shim_call", self._calls),
@@ -83,6 +85,7 @@ class _Encoder:
             threads=self._schedule.threads,
             kernel_count=len(self._kernels),
             step_count=len(steps),
+            section_count=len(self._schedule.sections),
             arena_size=self._memory.sizes[Space.ARENA],
             scratch_size=self._memory.sizes[Space.SCRATCH],
             **{name: start + body.offset(table) for name, table in tables.items()},
@@ -91,6 +94,12 @@ class _Encoder:
 
     def _string(self, text: str) -> int:
         return self._text.offset(text.encode() + b"\0")
+
+    def _section(self, section: Section) -> tuple[Any, ...]:
+        steps = list(_with_nested(section.steps))
+        tiles = (tile for step in steps if isinstance(step, Tiles) for tile in step.tiles)
+        kernels = " ".join({call.kernel: None for tile in tiles for call in tile})
+        return self._string(section.label), self._string(kernels), len(steps), section.work
 
     def _steps(self, steps: Sequence[Step]) -> list[dict[str, int]]:
         rows = []
@@ -141,6 +150,15 @@ class _Encoder:
         if buffer.space == Space.CONSTANT:
             index = self.constants.setdefault(buffer, len(self.constants))
         return (buffer.space, index, self._memory.offsets.get(buffer, 0) + ref.offset, ref.stride)
+
+
+def _with_nested(steps: Sequence[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        if not isinstance(step, Tiles):
+            yield from _with_nested(step.body)
+        if not isinstance(step, Tiles | Repeat):
+            yield from _with_nested(step.other)
 
 
 def _table(struct: str, rows: list[Any]) -> bytes:

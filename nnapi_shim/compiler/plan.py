@@ -25,7 +25,7 @@ class Plan:
         outputs = [np.empty(output.shape, output.dtype) for output in self.output_types]
         try:
             self.native.run(
-                workspaces, buffers, outputs, limits.deadline_ns, limits.loop_timeout_ns, None
+                workspaces, buffers, outputs, limits.deadline_ns, limits.loop_timeout_ns
             )
         except _native.KernelError as error:
             raise ExecutionError(str(error)) from None

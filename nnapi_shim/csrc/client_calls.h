@@ -4,6 +4,8 @@
 
 #include <android/NeuralNetworksTypes.h>
 
+#include "nnapi_shim/csrc/plan_format.h"
+
 #define SHIM_MAX_RANK 12
 
 // A rank of -1 means that the shape is not known. A size of 0 means an empty tensor.
@@ -11,6 +13,23 @@ typedef struct {
   int32_t rank;
   uint32_t sizes[SHIM_MAX_RANK];
 } shim_shape;
+
+// One section of a plan in one run. The times are CLOCK_MONOTONIC's.
+typedef struct {
+  const char *label, *kernels;
+  shim_work work;
+  uint64_t start_ns, end_ns;
+} shim_section_time;
+
+// Called after a successful run, on its thread. The sections last until it returns. A run that
+// Python steers is one section, with an empty label.
+typedef void (*shim_observer)(const shim_section_time* sections, uint32_t count);
+
+typedef enum {
+  SHIM_RESOURCE_FLOAT_MACS,
+  SHIM_RESOURCE_INTEGER_MACS,
+  SHIM_RESOURCE_BYTES,
+} shim_resource;
 
 typedef struct {
   // Why this thread's latest failed call failed; "" if none has. The next failure overwrites it.
@@ -28,6 +47,14 @@ typedef struct {
   // Makes a finished compilation's plan for these input shapes now, so that no execution has to.
   // Does nothing if the plan also depends on the values of inputs. Returns a ResultCode.
   int (*plan_ahead)(ANeuralNetworksCompilation* compilation, const shim_shape* inputs);
+
+  // Profiles the compilation's runs from now on, or no more if `observer` is NULL. None may be
+  // under way.
+  void (*observe)(ANeuralNetworksCompilation* compilation, shim_observer observer);
+
+  // Measures how much of a resource this core gets through in a second, at best. Bytes are read
+  // over and over from a buffer of `working_set` bytes. Returns 0 if memory runs out.
+  double (*peak_rate)(shim_resource resource, size_t working_set);
 } shim_client_calls;
 
 // The table of private.h. It begins with a shim_client_calls, which is all that Python sees of it.

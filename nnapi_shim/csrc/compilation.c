@@ -116,6 +116,10 @@ int ANeuralNetworksCompilation_setCaching(ANeuralNetworksCompilation* compilatio
   return SHIM_OK;
 }
 
+void shim_observe(ANeuralNetworksCompilation* compilation, shim_observer observer) {
+  compilation->observer = observer;
+}
+
 // Compiling
 
 // `inputs` is NULL for the shapes that the model declares, which need not be complete.

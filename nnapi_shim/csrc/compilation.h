@@ -15,6 +15,7 @@ struct ANeuralNetworksCompilation {
   uint64_t timeout_ns;
   shim_attributes* attributes;
 
+  shim_observer observer;
   shim_workspaces* workspaces;
   shim_plan_cache plans;
   bool has_key_inputs;
@@ -30,5 +31,6 @@ int shim_compilation_check_one_device(const ANeuralNetworksCompilation* compilat
 
 // See client_calls.h.
 int shim_plan_ahead(ANeuralNetworksCompilation* compilation, const shim_shape* inputs);
+void shim_observe(ANeuralNetworksCompilation* compilation, shim_observer observer);
 
 #endif

@@ -52,8 +52,11 @@ int shim_deliver_output(void* execution, uint32_t index, const shim_shape* shape
 }
 
 static int run_in_python(ANeuralNetworksExecution* execution) {
+  const uint64_t start_ns = nk_now_ns();
   SHIM_TRY(SHIM_BACKEND(run, execution->compilation, execution->inputs, execution->deadline_ns,
                         execution->loop_timeout_ns, execution));
+  const shim_observer observer = execution->compilation->observer;
+  if (observer != NULL) observer(&(shim_section_time){"", "", {0}, start_ns, nk_now_ns()}, 1);
   return check_outputs_fit(execution);
 }
 
@@ -134,7 +137,8 @@ static int run_plan(ANeuralNetworksExecution* execution) {
     if (buffers[i] != input->data) memcpy(buffers[i], input->data, input->size);
   }
   const shim_run_request request = {(const void* const*)buffers, buffers + inputs,
-                                    execution->deadline_ns, execution->loop_timeout_ns, NULL};
+                                    execution->deadline_ns, execution->loop_timeout_ns,
+                                    execution->compilation->observer};
   const shim_run_result run =
       shim_plan_run(execution->bound->plan, execution->compilation->workspaces, &request);
   if (run.status != SHIM_RUN_OK)

@@ -69,11 +69,10 @@ Plan load_plan(const py::bytes& image, const std::vector<Blob*>& constants) {
 }
 
 void run_plan(const Plan& plan, const Workspaces& workspaces, const Buffers& inputs,
-              const Buffers& outputs, uint64_t deadline_ns, uint64_t loop_timeout_ns,
-              const std::optional<py::buffer>& step_ns) {
-  const Addresses in(inputs), out(outputs), times({step_ns});
+              const Buffers& outputs, uint64_t deadline_ns, uint64_t loop_timeout_ns) {
+  const Addresses in(inputs), out(outputs);
   const shim_run_request request = {in.pointers.data(), out.pointers.data(), deadline_ns,
-                                    loop_timeout_ns, static_cast<uint64_t*>(times.pointers[0])};
+                                    loop_timeout_ns, nullptr};
   shim_run_result result;
   {
     py::gil_scoped_release unlocked;

@@ -214,21 +214,32 @@ static bool run_step(run_state* run, const shim_step* step) {
 }
 
 static bool run_steps(run_state* run, const shim_step* step, uint32_t count) {
-  const shim_run_request* request = run->request;
-  const bool timed = request->deadline_ns != 0 || request->step_ns != NULL;
+  const uint64_t deadline_ns = run->request->deadline_ns;
   for (const shim_step* end = step + count; step < end; step += 1 + step->body + step->other) {
-    const uint64_t start = timed ? nk_now_ns() : 0;
-    if (request->deadline_ns != 0 && start > request->deadline_ns) {
+    if (deadline_ns != 0 && nk_now_ns() > deadline_ns) {
       return fail(run, step, SHIM_RUN_TIMED_OUT, "the execution ran past its deadline");
     }
     if (!run_step(run, step)) return false;
-    if (request->step_ns != NULL) request->step_ns[step - run->plan->steps] += nk_now_ns() - start;
   }
   return true;
 }
 
-shim_run_result shim_plan_run(const shim_plan* plan, shim_workspaces* workspaces,
-                              const shim_run_request* request) {
+static void run_sections(run_state* run, shim_section_time* times) {
+  const shim_plan* plan = run->plan;
+  const shim_section* section =
+      (const shim_section*)((const char*)plan->header + plan->header->sections);
+  const shim_step* step = plan->steps;
+  for (uint32_t i = 0; i < plan->header->section_count; i++, step += section++->step_count) {
+    times[i] = (shim_section_time){plan->text + section->label, plan->text + section->kernels,
+                                   section->work, .start_ns = nk_now_ns()};
+    if (!run_steps(run, step, section->step_count)) return;
+    times[i].end_ns = nk_now_ns();
+  }
+}
+
+// Fills `times`, unless it is NULL.
+static shim_run_result run_plan(const shim_plan* plan, shim_workspaces* workspaces,
+                                const shim_run_request* request, shim_section_time* times) {
   const shim_plan_header* header = plan->header;
   shim_blob* workspace = shim_workspace_borrow(
       workspaces, header->arena_size + header->threads * header->scratch_size);
@@ -237,9 +248,27 @@ shim_run_result shim_plan_run(const shim_plan* plan, shim_workspaces* workspaces
   }
   run_state run = {.plan = plan, .request = request, .workspace = shim_blob_data(workspace)};
   const nk_float_mode host_mode = nk_enter_kernel_float_mode();
-  run_steps(&run, plan->steps, header->step_count);
+  if (times != NULL) {
+    run_sections(&run, times);
+  } else {
+    run_steps(&run, plan->steps, header->step_count);
+  }
   nk_set_float_mode(host_mode);
   if (run.has_pool) nk_pool_release();
   shim_workspace_return(workspaces, workspace);
   return run.result;
+}
+
+shim_run_result shim_plan_run(const shim_plan* plan, shim_workspaces* workspaces,
+                              const shim_run_request* request) {
+  if (request->observer == NULL) return run_plan(plan, workspaces, request, NULL);
+  const uint32_t count = plan->header->section_count;
+  shim_section_time* times = calloc(count + 1, sizeof *times);
+  if (times == NULL) {
+    return (shim_run_result){SHIM_RUN_OUT_OF_MEMORY, "the plan", "no memory for its profile"};
+  }
+  const shim_run_result result = run_plan(plan, workspaces, request, times);
+  if (result.status == SHIM_RUN_OK) request->observer(times, count);
+  free(times);
+  return result;
 }

@@ -3,6 +3,7 @@
 #define SHIM_PLAN_H
 
 #include "nnapi_shim/csrc/blob.h"
+#include "nnapi_shim/csrc/client_calls.h"
 #include "nnapi_shim/csrc/plan_format.h"
 #include "nnapi_shim/csrc/workspace.h"
 
@@ -14,7 +15,7 @@ typedef struct {
   void* const* outputs;
   uint64_t deadline_ns;      // On nk_now_ns's clock; 0 for none.
   uint64_t loop_timeout_ns;  // For each WHILE.
-  uint64_t* step_ns;         // If not NULL, each step's time is added to its entry.
+  shim_observer observer;    // May be NULL.
 } shim_run_request;
 
 typedef enum {

@@ -54,12 +54,25 @@ typedef struct {
   uint32_t body, other;
 } shim_step;
 
+// What a computation needs by its definition, however the kernels go about it.
+typedef struct {
+  uint64_t float_macs, integer_macs;  // Multiply-accumulates.
+  uint64_t bytes;                     // Each operand and result once.
+} shim_work;
+
+// The steps that compute one canonical node. Only a profile reads it.
+typedef struct {
+  uint32_t label, kernels;  // Offsets within the text. Spaces part the kernels' names.
+  uint32_t step_count;      // Nested steps included. A section starts where the last one ended.
+  shim_work work;
+} shim_section;
+
 typedef struct {
   uint32_t isa, threads;
-  uint32_t kernel_count, step_count;
+  uint32_t kernel_count, step_count, section_count;
   uint64_t arena_size, scratch_size;
   // Offsets of the tables within the image. A kernel name is a uint32_t offset within the text.
-  uint64_t kernel_names, steps, tiles, calls, refs, params, text;
+  uint64_t kernel_names, sections, steps, tiles, calls, refs, params, text;
 } shim_plan_header;
 
 #endif

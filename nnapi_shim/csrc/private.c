@@ -1,13 +1,14 @@
 #include "nnapi_shim/csrc/private.h"
 
 #include "nnapi_shim/csrc/compilation.h"
+#include "nnapi_shim/csrc/peak_rate.h"
 #include "nnapi_shim/csrc/refusal.h"
 
 #define ADDRESS_OF(function) function,
 
 const shim_private* nnapi_shim_private(void) {
-  static const shim_private table = {
-      {shim_last_refusal, shim_mute_refusals, shim_output_shapes, shim_plan_ahead},
-      SHIM_PRIVATE_FUNCTIONS(ADDRESS_OF)};
+  static const shim_private table = {{shim_last_refusal, shim_mute_refusals, shim_output_shapes,
+                                      shim_plan_ahead, shim_observe, shim_peak_rate},
+                                     SHIM_PRIVATE_FUNCTIONS(ADDRESS_OF)};
   return &table;
 }

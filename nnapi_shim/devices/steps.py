@@ -86,8 +86,25 @@ class Loop:
 Step = Tiles | Repeat | Branch | Loop
 
 
+class Work(NamedTuple):
+    """The fields of a `shim_work`."""
+
+    float_macs: int = 0
+    integer_macs: int = 0
+    bytes: int = 0
+
+
+class Section(NamedTuple):
+    """The steps that compute one canonical node: what a profile times."""
+
+    label: str
+    steps: Sequence[Step]
+    work: Work
+
+
 @dataclass(frozen=True)
 class Schedule:
     steps: Sequence[Step]
     isa: Isa
     threads: int
+    sections: Sequence[Section] = ()  # Of the same steps, in order.

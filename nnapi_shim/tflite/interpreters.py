@@ -13,8 +13,9 @@ import numpy as np
 from ai_edge_litert import interpreter as litert
 
 import nnapi_shim
+from nnapi_shim.tflite.claim import Claim
 from nnapi_shim.tflite.graph import Array
-from nnapi_shim.tflite.report import SubgraphReport, collect_reports
+from nnapi_shim.tflite.report import SubgraphReport, collect_reports, watch_claims
 
 Interpreter = Any  # Of either host.
 
@@ -95,6 +96,16 @@ def open_delegated(
         interpreter = _construct(content, rest, threads, host, [delegate])
     interpreter.allocate_tensors()
     return interpreter, reports
+
+
+def open_claimed(content: bytes, threads: int) -> tuple[Interpreter, list[Claim]]:
+    """As `open_delegated`, with the delegate's own record of each subgraph."""
+    claims: list[Claim] = []
+    with watch_claims(claims.append):
+        delegates = [nnapi_shim.load_delegate()]
+        interpreter = _construct(content, Kernels.BUILTIN, threads, litert, delegates)
+    interpreter.allocate_tensors()
+    return interpreter, claims
 
 
 def preview(content: bytes, options: Mapping[str, object]) -> list[SubgraphReport]:

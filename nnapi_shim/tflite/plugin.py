@@ -64,14 +64,11 @@ class Plugin:
         return Setup(self._target, threads, options.allow_fp16 or context.allow_fp32_relax_to_fp16)
 
     def _report(self, claim: Claim) -> None:
-        collected = report.collector.get()
-        if collected is None and self._services.log_level() < LogLevel.INFO:
-            return
-        described = report.describe(claim)
-        if collected is not None:
-            collected.append(described)
-        for line in described.lines():
-            self.log(LogLevel.INFO, line)
+        if watcher := report.watcher.get():
+            watcher(claim)
+        if self._services.log_level() >= LogLevel.INFO:
+            for line in report.describe(claim).lines():
+                self.log(LogLevel.INFO, line)
 
 
 class _NotResizedError(Exception):

@@ -1,6 +1,6 @@
 """What became of each node: for `nnapi-shim inspect`, the log and the tests."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -72,15 +72,21 @@ def _devices(partition: Partition) -> dict[Node, str]:
     return found
 
 
-collector: ContextVar[list[SubgraphReport] | None] = ContextVar("collector", default=None)
+watcher: ContextVar[Callable[[Claim], None] | None] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def watch_claims(function: Callable[[Claim], None]) -> Iterator[None]:
+    """Calls the function for each subgraph that this thread shows to a delegate, in order."""
+    token = watcher.set(function)
+    try:
+        yield
+    finally:
+        watcher.reset(token)
 
 
 @contextmanager
 def collect_reports() -> Iterator[list[SubgraphReport]]:
-    """Gathers a report for each subgraph that this thread shows to a delegate, in order."""
     reports: list[SubgraphReport] = []
-    token = collector.set(reports)
-    try:
+    with watch_claims(lambda claim: reports.append(describe(claim))):
         yield reports
-    finally:
-        collector.reset(token)

@@ -71,7 +71,8 @@ def _own_library() -> Library:
 
 
 @cache
-def _private_calls() -> Any:
+def private_calls() -> Any:
+    """The shim_client_calls of csrc/client_calls.h."""
     symbols = ffi.dlopen(str(_own_library().path), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
     return ffi.cast("shim_client_calls*", symbols.nnapi_shim_private())
 
@@ -79,11 +80,11 @@ def _private_calls() -> Any:
 @contextmanager
 def refusals_muted() -> Iterator[None]:
     """Our library's refusals are answers to our questions, so they stay out of its log."""
-    was_muted = _private_calls().mute_refusals(True)
+    was_muted = private_calls().mute_refusals(True)
     try:
         yield
     finally:
-        _private_calls().mute_refusals(was_muted)
+        private_calls().mute_refusals(was_muted)
 
 
 def c_shape(shape: Shape | None) -> tuple[int, Shape]:
@@ -99,16 +100,16 @@ def output_shapes(model: Model, inputs: Sequence[Shape]) -> list[Shape | None]:
     """None for a shape that depends on data. Declines if the model cannot take these inputs."""
     outputs = ffi.new("shim_shape[]", len(model.outputs))
     handle = ffi.cast("ANeuralNetworksModel*", model.address)
-    _check(_private_calls().output_shapes(handle, [c_shape(shape) for shape in inputs], outputs))
+    _check(private_calls().output_shapes(handle, [c_shape(shape) for shape in inputs], outputs))
     return [None if shape.rank < 0 else tuple(shape.sizes)[: shape.rank] for shape in outputs]
 
 
 def plan_ahead(compilation: Compilation, inputs: Sequence[Shape]) -> None:
     """Does now what the first execution with these shapes would. Declines if that fails."""
     handle = ffi.cast("ANeuralNetworksCompilation*", compilation.address)
-    _check(_private_calls().plan_ahead(handle, [c_shape(shape) for shape in inputs]))
+    _check(private_calls().plan_ahead(handle, [c_shape(shape) for shape in inputs]))
 
 
 def _check(code: int) -> None:
     if code:
-        raise Declined(ffi.string(_private_calls().last_refusal()).decode(errors="replace"))
+        raise Declined(ffi.string(private_calls().last_refusal()).decode(errors="replace"))

@@ -92,6 +92,12 @@ class Translation:
                 raise Declined(f"state tensor {state.index} has shape {state.shape}, not {shape}")
         return shapes[: len(self.outputs)]
 
+    def nodes_by_operation(self) -> list[Node]:
+        """For each of the model's operations, the node that it was made for."""
+        return [
+            node for node, span in self._operations.items() for _ in range(span.start, span.stop)
+        ]
+
     def supported_nodes(self, devices: Sequence[Device]) -> set[Node]:
         supported = self.model.supported_operations(devices)
         return {node for node, span in self._operations.items() if all(supported[span])}

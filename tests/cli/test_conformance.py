@@ -1,19 +1,15 @@
 import lzma
+from functools import partial
 
 import pytest
 
-from nnapi_shim.cli import main
 from tests.support.case_files import unary_spec, write_sample, write_spec
+from tests.support.commands import assert_refused, run_command
 
 
 @pytest.fixture
 def command(capfd):
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ending:
-            main(["conformance", *map(str, arguments)])
-        return ending.value.code, *capfd.readouterr()
-
-    return run
+    return partial(run_command, capfd, "conformance")
 
 
 def test_a_clean_run_prints_a_table_and_nothing_on_stderr(command, tmp_path):
@@ -37,12 +33,6 @@ def test_a_failure_gives_status_1_and_a_line_with_the_name_as_written(command, t
     assert status == 1
     assert "FAILED [red]:smile: (burst): output 0 (output): 1 of 1 elements are wrong" in out
     assert "0 passed, 2 failed" in out
-
-
-def assert_refused(result, named):
-    status, out, err = result
-    assert (status, out, err.count("\n")) == (2, "", 1)
-    assert str(named) in err
 
 
 @pytest.mark.parametrize(

@@ -5,22 +5,16 @@ from functools import partial
 
 import pytest
 
-from nnapi_shim.cli import main
 from nnapi_shim.tflite import samples, timing
 from nnapi_shim.tflite.writer import TensorSpec, write_model
+from tests.support.commands import run_command
 from tests.support.tflite import GraphWriter, keep_on_host, one_op, tensor
 
 
 @pytest.fixture
 def command(capsys, monkeypatch):
     monkeypatch.setattr(timing, "race_model", partial(timing.race_model, rounds=2, block_seconds=0))
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            main([str(argument) for argument in arguments])
-        return ended.value.code, *capsys.readouterr()
-
-    return run
+    return partial(run_command, capsys)
 
 
 @pytest.fixture

@@ -119,7 +119,7 @@ class GraphBuilder:
                 guarded(x.reshape(t.shape), side)
                 for x, t in zip(junk, plan.output_types, strict=True)
             ]
-            plan.native.run(workspaces, inputs, results, 0, Limits().loop_timeout_ns, None)
+            plan.native.run(workspaces, inputs, results, 0, Limits().loop_timeout_ns)
         for given, fed in zip(inputs, self.feeds.values(), strict=True):
             assert given.tobytes() == fed.array.tobytes(), "an input was written to"
         return results

@@ -27,5 +27,5 @@ class CpuDevice(PlanDevice):
         )
         emitter = Emitter(self.isa, threads, fuse)
         with emitter.block() as steps:
-            emitter.graph(graph, inputs, outputs)
-        return Schedule(steps, self.isa, threads)
+            sections = emitter.graph(graph, inputs, outputs)
+        return Schedule(steps, self.isa, threads, sections)

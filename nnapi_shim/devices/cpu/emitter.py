@@ -13,7 +13,18 @@ import numpy as np
 
 from nnapi_shim import _native
 from nnapi_shim._enums import Isa, Space
-from nnapi_shim.devices.steps import Buffer, KernelCall, Ref, Repeat, Step, Tiles, params
+from nnapi_shim.devices.cpu.work import work_of
+from nnapi_shim.devices.steps import (
+    Buffer,
+    KernelCall,
+    Ref,
+    Repeat,
+    Section,
+    Step,
+    Tiles,
+    Work,
+    params,
+)
 from nnapi_shim.graph import Array, Graph, Node, Tensor
 from nnapi_shim.graph.canonical import Primitive
 from nnapi_shim.graph.canonical.storage import Reshape
@@ -181,7 +192,7 @@ class Emitter:
 
     def graph(
         self, graph: Graph[Primitive], inputs: Sequence[Ref | None], outputs: Sequence[Ref | None]
-    ) -> None:
+    ) -> list[Section]:
         """Emits a graph that reads and writes the given places, which must not overlap."""
         graph = self._fuse(graph)
         self._refs.update((t, ref) for t, ref in zip(graph.inputs, inputs, strict=True) if ref)
@@ -192,12 +203,22 @@ class Emitter:
                 tensor = producers[tensor].inputs[0]
             if tensor in producers and place is not None:
                 self._refs.setdefault(tensor, place)
+        sections: list[Section] = []
         for node in graph.nodes:
-            self.label = node.label
-            _HANDLERS[type(node.op)](self, node)
+            with self._section(sections, node.label, work_of(node)):
+                _HANDLERS[type(node.op)](self, node)
         for tensor, place in zip(graph.outputs, outputs, strict=True):
             if place is not None and self.ref(tensor) != place:
-                self.copy(tensor, place, tensor.type.nbytes)
+                with self._section(sections, "the outputs", Work(bytes=2 * tensor.type.nbytes)):
+                    self.copy(tensor, place, tensor.type.nbytes)
+        return sections
+
+    @contextmanager
+    def _section(self, sections: list[Section], label: str, work: Work) -> Iterator[None]:
+        self.label, first = label, len(self._steps)
+        yield
+        if steps := self._steps[first:]:
+            sections.append(Section(label, steps, work))
 
 
 @emits(Reshape)

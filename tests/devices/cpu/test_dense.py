@@ -20,7 +20,7 @@ def run(isa, write_steps, source, target):
     with emit.block() as steps:
         write_steps(emit, *places)
     plan, target = _native.Plan(*encode(Schedule(steps, isa, 2))), guarded(target)
-    plan.run(_native.Workspaces(), [guarded(source)], [target], 0, Limits().loop_timeout_ns, None)
+    plan.run(_native.Workspaces(), [guarded(source)], [target], 0, Limits().loop_timeout_ns)
     return target
 
 

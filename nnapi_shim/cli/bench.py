@@ -1,0 +1,102 @@
+"""`nnapi-shim bench`: the delegate beside LiteRT's default path."""
+
+import statistics
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.table import Column, Table
+from typer.core import TyperCommand
+
+from nnapi_shim.cli._console import InputError, err, out, print_json, print_unwrapped
+from nnapi_shim.cli._models import blaming, load_model
+
+if TYPE_CHECKING:
+    from nnapi_shim.tflite.benchmark import Result
+
+_JSON_VERSION = 1
+_LONGEST_BLOCK = 60  # Seconds.
+
+
+class BenchCommand(TyperCommand):
+    """Reads `--threads 1 2` as `--threads 1 --threads 2`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words: list[str] = []
+        for word in args:
+            follows_count = words[-2:-1] == ["--threads"] or "".join(words[-1:]).startswith(
+                "--threads="
+            )
+            words += ["--threads", word] if follows_count and word.isdecimal() else [word]
+        return super().parse_args(ctx, words)
+
+
+def bench(
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help=".tflite files.")],
+    threads: Annotated[
+        list[int] | None,
+        typer.Option(min=1, max=256, metavar="N...", help="For both sides. By default 1."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    rounds: Annotated[int, typer.Option(min=2, help="Blocks of runs for each side.")] = 8,
+    seconds: Annotated[float, typer.Option(help="The length of a block.")] = 0.15,
+    starts: Annotated[
+        int, typer.Option(min=0, help="Fresh processes for each side, to time the first result.")
+    ] = 3,
+) -> None:
+    """Race the delegate against XNNPACK: speed, time to the first result and peak memory."""
+    from importlib.metadata import version
+
+    from rich.progress import track
+
+    from nnapi_shim.tflite.benchmark import Effort, measure
+    from nnapi_shim.tflite.timing import cpu_name
+
+    if not 0 <= seconds <= _LONGEST_BLOCK:
+        raise InputError(f"--seconds must be from 0 to {_LONGEST_BLOCK}, not {seconds}")
+    contents = {path: load_model(path) for path in models}
+    races = [(path, count) for path in contents for count in dict.fromkeys(threads or [1])]
+    results = []
+    # A bar that refreshed itself would take a core from the race.
+    bar = {"console": err, "transient": True, "auto_refresh": False, "disable": not err.is_terminal}
+    for path, count in track(races, "Racing", **bar):  # type: ignore[arg-type]
+        with blaming(path):
+            results.append(measure(path, contents[path], count, Effort(rounds, seconds, starts)))
+
+    peer = f"LiteRT {version('ai-edge-litert')}"
+    if as_json:
+        rows = [asdict(result) for result in results]
+        print_json({"version": _JSON_VERSION, "cpu": cpu_name(), "peer": peer, "results": rows})
+        return
+    out.print(f"{cpu_name()}. Each pair is ours / that of {peer} with XNNPACK.", soft_wrap=True)
+    print_unwrapped(_table(results))
+
+
+def _table(results: "list[Result]") -> Table:
+    names = ["Threads", "Speed-up", "Quartiles", "A run, ms"]
+    names += ["First result, s", "Peak memory, MB"] if results[0].ours.peak_bytes else []
+    columns = (Column(name, justify="right") for name in names)
+    table = Table("Model", *columns, box=None, pad_edge=False)
+    for result in results:
+        left = f" (nodes left: {result.nodes_left})" if result.nodes_left else ""
+        pairs = zip(asdict(result.ours).values(), asdict(result.theirs).values(), strict=True)
+        formats = ((1e3, ".4g"), (1, ".2f"), (1e-6, ".0f"))
+        table.add_row(
+            Path(result.model).stem + left,
+            str(result.threads),
+            f"{result.speedup:.2f}x",
+            "{:.2f} to {:.2f}".format(*result.quartiles),
+            *(
+                f"{ours * unit:{spec}} / {theirs * unit:{spec}}"
+                for (ours, theirs), (unit, spec) in zip(pairs, formats, strict=True)
+                if ours is not None
+            ),
+        )
+    for threads in dict.fromkeys(result.threads for result in results):
+        speedups = [result.speedup for result in results if result.threads == threads]
+        if len(speedups) > 1:
+            mean = f"{statistics.geometric_mean(speedups):.2f}x"
+            lowest = f"lowest {min(speedups):.2f}"
+            table.add_row("geometric mean", str(threads), mean, lowest, style="bold")
+    return table
