@@ -3,6 +3,7 @@
 #include "kernels_c/dynamic_range/row_quantization.h"
 #include "kernels_c/recurrent/fixed_point.h"
 #include "kernels_c/recurrent/panels.h"
+#include "kernels_c/simd/dot.h"
 
 enum { BLOCK_ROWS = NK_REGISTERS / 8 };
 
@@ -65,39 +66,28 @@ NK_KERNEL(stage_rows_f32, nk_gates_params) {
 
 // Multiplying
 
-typedef int16_t vs __attribute__((vector_size(sizeof(vi))));
-typedef uint32_t vu __attribute__((vector_size(sizeof(vi))));
-
-// `add_pairs` adds to each lane the two products of the int16 halves of a and b.
+// A vector of weights, widened so that each lane has a pair of int16.
+NK_INLINE vi load_pairs(const int8_t* from) {
 #if defined(NK_BUILD_AVX512)
-NK_INLINE vs load_pairs(const int8_t* from) {
-  return (vs)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i*)from));
-}
-
-NK_INLINE vi add_pairs(vi sums, vs a, vs b) {
-  return (vi)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
-}
+  return (vi)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i*)from));
 #elif defined(NK_BUILD_AVX2)
-NK_INLINE vs load_pairs(const int8_t* from) {
-  return (vs)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i*)from));
-}
-
-NK_INLINE vi add_pairs(vi sums, vs a, vs b) {
-  return (vi)((vu)sums + (vu)_mm256_madd_epi16((__m256i)a, (__m256i)b));
-}
+  return (vi)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i*)from));
 #else
-NK_INLINE vs load_pairs(const int8_t* from) {
+  typedef int16_t words __attribute__((vector_size(sizeof(vi))));
   int8_t __attribute__((vector_size(2 * NK_LANES))) bytes;
   memcpy(&bytes, from, sizeof bytes);
-  return __builtin_convertvector(bytes, vs);
+  return (vi) __builtin_convertvector(bytes, words);
+#endif
 }
 
-// A weight times a staged value, which lies in [-256, 255], fits 16 bits once it is negated.
-NK_INLINE vi add_pairs(vi sums, vs a, vs b) {
-  const vi negated = (vi)(-a * b);
-  return (vi)((vu)sums - (vu)(negated >> 16) - (vu)((vi)((vu)negated << 16) >> 16));
-}
+// With VNNI, vi_dot takes bytes instead.
+NK_INLINE vi add_pairs(vi sums, vi a, vi b) {
+#if defined(NK_BUILD_AVX512)
+  return (vi)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+#else
+  return vi_dot(sums, a, b);
 #endif
+}
 
 typedef union {
   vi vectors[PANEL_VECTORS];
@@ -117,8 +107,8 @@ NK_INLINE void multiply(const nk_gates_params* p, void* const* args, nk_panel pa
       int32_t pair;
       memcpy(&pair, staged_values(staged_row(p, args[0], row + r)) + 2 * k, sizeof pair);
       NK_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
-        const vs w = load_pairs(weights + 2 * v * NK_LANES);
-        sums[r][v] = add_pairs(sums[r][v], w, (vs)vi_splat(pair));
+        const vi w = load_pairs(weights + 2 * v * NK_LANES);
+        sums[r][v] = add_pairs(sums[r][v], w, vi_splat(pair));
       }
     }
   }

@@ -50,10 +50,13 @@ class GateProduct:
         )
         self._constants = emit.refs([packed, bias])
 
-    def shares(self, rows: int, most: int) -> Iterator[tuple[range, range]]:
-        """Rows and units for each tile. Units are split first, so that weights are read once."""
+    def shares(self, rows: int) -> Iterator[tuple[range, range]]:
+        """Rows and units for each tile.
+
+        No thread gets two, and units are split first, so that each keeps its weights in its cache.
+        """
         kernel = self._emit.kernel(self._kernel)
-        count = min(self._emit.tile_count(rows * self._cycles), most)
+        count = min(self._emit.tile_count(rows * self._cycles), self._emit.threads)
         slices = split(self.units, count, kernel.tile_channels)
         for units in slices:
             yield from ((band, units) for band in split(rows, count // len(slices)))
@@ -89,5 +92,5 @@ def _gates(emit: Emitter, node: Node[Gates]) -> None:
     x, weights, bias, addend = node.inputs
     product = GateProduct(emit, weights, bias, node.op.arithmetic)
     operands = rows_of(emit, x), None if addend.omitted else rows_of(emit, addend)
-    shares = product.shares(x.size // x.shape[-1], emit.threads)
+    shares = product.shares(x.size // x.shape[-1])
     emit.run_tiles([product.calls(*operands, rows_of(emit, node.output), s) for s in shares])

@@ -1,6 +1,5 @@
 """Walks through time: the steps for one instant, repeated with references that move along."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -55,14 +54,11 @@ def _walk(emit: Emitter, node: Node[Recurrence], emit_instant: Callable[[Instant
     emit.run("copy_rows", copy, [last.ref, next_state], batch, row_bytes, 1 / 16)
 
 
-# A step has no more tiles than threads, so that each thread keeps its weights in its own cache.
-
-
 @emits(Rnn)
 def _rnn(emit: Emitter, node: Node[Rnn]) -> None:
     _, weights, state = node.inputs
     product = GateProduct(emit, weights, ABSENT, node.op.arithmetic, activation=node.op.activation)
-    shares = list(product.shares(state.shape[0], emit.threads))
+    shares = list(product.shares(state.shape[0]))
 
     def emit_instant(now: Instant) -> None:
         operands = now.previous, now.sums, now.output
@@ -117,7 +113,7 @@ class _LstmSteps:
         emit, batch = self._emit, self._batch
         if self._recurrent:
             tiles = []
-            for share in self._recurrent.shares(batch, emit.threads):
+            for share in self._recurrent.shares(batch):
                 operands = now.previous, now.sums, self._gates
                 tiles.append(self._recurrent.calls(*operands, share, now.descending))
                 if not self._is_normalized:
@@ -127,7 +123,7 @@ class _LstmSteps:
             bands = split(batch, emit.tile_count(batch * self._units * _CELL_CYCLES))
             emit.run_tiles([[self._cells(now, (band, range(self._units)))] for band in bands])
         if self._projection:
-            shares = self._projection.shares(batch, emit.threads)
+            shares = self._projection.shares(batch)
             emit.run_tiles(
                 [self._projection.calls(self._hidden, None, now.output, s) for s in shares]
             )
@@ -156,6 +152,6 @@ def _svdf(emit: Emitter, node: Node[Svdf]) -> None:
     else:
         kernel = "svdf_f32"
         fields["activation"] = op.finish
-    cycles = filters // units * (10 + math.ceil(memory / 4))
+    cycles = filters // units * (8 + memory / 4)
     svdf = params("nk_svdf_params", keeps_oldest=op.keeps_oldest, **fields)
     emit.run(kernel, svdf, [*node.inputs, *node.outputs], batch, units, cycles)

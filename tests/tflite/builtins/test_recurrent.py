@@ -251,6 +251,18 @@ def test_the_scratch_of_a_basic_lstm_can_be_read(is_float):
     check_model(basic_lstm(is_float))
 
 
+@pytest.mark.parametrize("asymmetric", [False, True])
+def test_a_long_dynamic_range_sequence_stays_within_a_step_of_its_state(asymmetric):
+    """The last bit of a tanh now and then decides how the state is rounded to 8 bits.
+
+    The two hosts differ from each other in the same way.
+    """
+    sizes = {"steps": 100, "batch": 2, "depth": 16, "units": 131}
+    operands = recurrent.one_direction("projection", arithmetic="dynamic", **sizes)
+    graph = float_layer(SEQUENCE_LSTM, operands, asymmetric=asymmetric, time_major=True)
+    check_model(graph, tolerance=1 / 127)
+
+
 def test_a_sequence_may_change_its_length():
     operands = recurrent.one_direction(time_major=False, **SIZES)
     graph = float_layer(SEQUENCE_LSTM, operands, time_major=False)
