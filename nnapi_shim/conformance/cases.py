@@ -6,8 +6,8 @@ import base64
 import json
 import lzma
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from nnapi_shim.client import FeatureLevelCode, OperandCode, OperandType, OperationCode
 
-FORMAT = 1
+FORMAT = 2  # It adds `slack` and `exact` to format 1, which is still read.
 SUFFIX = ".json.xz"
 
 Array = NDArray[Any]
@@ -45,6 +45,8 @@ class Operand:
     data: bytes = b""  # The value of a constant, an input (none: omitted) or an expected output.
     subgraph: int = 0  # An index into Case.referenced.
     ignored: bool = False  # An output that is not judged.
+    exact: bool = False  # An output that gets no tolerance.
+    slack: bytes = b""  # A float32 for each element of an output, added to its tolerance.
 
     @property
     def array(self) -> Array:
@@ -118,8 +120,8 @@ def read_cases(path: Path) -> list[Case]:
 def _read_file(path: Path) -> list[Case]:
     try:
         spec = json.loads(lzma.decompress(path.read_bytes()))
-        if spec["format"] != FORMAT:
-            raise ValueError(f"it has format {spec['format']!r}, and only {FORMAT} is known")
+        if spec["format"] not in range(1, FORMAT + 1):
+            raise ValueError(f"it has format {spec['format']!r}, and the latest known is {FORMAT}")
         blobs = [base64.b64decode(blob, validate=True) for blob in spec["blobs"]]
         return [_case(entry, blobs) for entry in spec["cases"]]
     except KeyError as error:
@@ -167,11 +169,11 @@ def _operand(entry: dict[str, Any], blobs: list[bytes]) -> Operand:
         int(entry.get("zero_point", 0)),
         *((channels["scales"], channels["dim"]) if channels else ()),
     )
-    data = blobs[entry["data"]] if "data" in entry else b""
+    data, slack = (blobs[entry[key]] if key in entry else b"" for key in ("data", "slack"))
+    ignored, exact = (bool(entry.get(key)) for key in ("ignored", "exact"))
     lifetime = Lifetime(entry["lifetime"])
-    return Operand(
-        entry["name"], type, lifetime, data, entry.get("subgraph", 0), entry.get("ignored", False)
-    )
+    subgraph = entry.get("subgraph", 0)
+    return Operand(entry["name"], type, lifetime, data, subgraph, ignored, exact, slack)
 
 
 def _check(case: Case) -> None:
@@ -192,3 +194,55 @@ def _check(case: Case) -> None:
         size = math.prod(operand.type.shape) * (dtype.itemsize if dtype is not None else 0)
         if len(operand.data) != size and not (operand.ignored or case.expect_failure):
             raise ValueError(f"{case.name}: {operand.name} has {len(operand.data)} of {size} bytes")
+        if operand.slack and len(operand.slack) != 4 * math.prod(operand.type.shape):
+            raise ValueError(f"{case.name}: the slack of {operand.name} has the wrong length")
+
+
+def write_cases(path: Path, cases: Iterable[Case]) -> None:
+    blobs: dict[bytes, int] = {}
+    entries = [
+        {
+            "name": case.name,
+            "main": _graph_entry(case.main, blobs),
+            "referenced": [_graph_entry(graph, blobs) for graph in case.referenced],
+            "relaxed": case.relaxed,
+            "expect_failure": case.expect_failure,
+            "multinomial_tolerance": case.multinomial_tolerance,
+            "min_feature_level": sum(level <= case.feature_level for level in FeatureLevelCode),
+        }
+        for case in cases
+    ]
+    encoded = [base64.b64encode(blob).decode() for blob in blobs]
+    spec = {"format": FORMAT, "cases": entries, "blobs": encoded}
+    path.write_bytes(lzma.compress(json.dumps(spec).encode()))
+
+
+def _graph_entry(graph: Graph, blobs: dict[bytes, int]) -> dict[str, Any]:
+    return {
+        "operands": [_operand_entry(operand, blobs) for operand in graph.operands],
+        "operations": list(map(asdict, graph.operations)),
+        "inputs": graph.inputs,
+        "outputs": graph.outputs,
+    }
+
+
+def _operand_entry(operand: Operand, blobs: dict[bytes, int]) -> dict[str, Any]:
+    type = operand.type
+    channels = type.channel_scales and {"dim": type.channel_axis, "scales": type.channel_scales}
+    optional = {
+        "scale": type.scale,
+        "zero_point": type.zero_point,
+        "channel_quant": channels,
+        "subgraph": operand.subgraph,
+        "ignored": operand.ignored,
+        "exact": operand.exact,
+    }
+    stored = {"data": operand.data, "slack": operand.slack}
+    return {
+        "name": operand.name,
+        "code": type.code,
+        "dims": type.shape,
+        "lifetime": operand.lifetime.value,
+        **{key: value for key, value in optional.items() if value},
+        **{key: blobs.setdefault(blob, len(blobs)) for key, blob in stored.items() if blob},
+    }

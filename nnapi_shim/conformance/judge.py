@@ -18,7 +18,7 @@ class TrialError(Exception):
 class Tolerance(NamedTuple):
     """An element may be off by `absolute + relative * |expected|`."""
 
-    absolute: float = 0.0
+    absolute: float | Array = 0.0  # One for all elements, or one for each.
     relative: float = 0.0
 
 
@@ -27,6 +27,14 @@ _FLOAT16 = Tolerance(5 * 2.0**-10, 5 * 2.0**-10)
 
 
 def tolerance(case: Case, output: Operand) -> Tolerance:
+    allowed = Tolerance() if output.exact else _tolerance_of_type(case, output)
+    if not output.slack:
+        return allowed
+    slack = np.frombuffer(output.slack, "<f4").reshape(output.type.shape)
+    return allowed._replace(absolute=allowed.absolute + slack.astype(np.float64))
+
+
+def _tolerance_of_type(case: Case, output: Operand) -> Tolerance:
     match str(output.type.dtype):
         case "float16":
             return _FLOAT16

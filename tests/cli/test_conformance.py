@@ -68,7 +68,7 @@ def test_a_folder_without_cases_is_named(command, tmp_path):
         *[
             lambda data, edit=edit: lzma.compress(lzma.decompress(data).replace(*edit))
             for edit in [
-                (b'"format": 1', b'"format": 2'),
+                (b'"format": 1', b'"format": 99'),
                 (b'"blobs"', b'"other"'),
                 (b'"data": 0', b'"data": 99'),
                 (b'"inputs": [0]', b'"inputs": [7]'),
