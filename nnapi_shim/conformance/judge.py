@@ -22,8 +22,8 @@ class Tolerance(NamedTuple):
     relative: float = 0.0
 
 
-_FLOAT32 = Tolerance(1e-5, 5 * 2.0**-23)
-_FLOAT16 = Tolerance(5 * 2.0**-10, 5 * 2.0**-10)
+FLOAT32 = Tolerance(1e-5, 5 * 2.0**-23)
+FLOAT16 = Tolerance(5 * 2.0**-10, 5 * 2.0**-10)
 
 
 def tolerance(case: Case, output: Operand) -> Tolerance:
@@ -37,10 +37,10 @@ def tolerance(case: Case, output: Operand) -> Tolerance:
 def _tolerance_of_type(case: Case, output: Operand) -> Tolerance:
     match str(output.type.dtype):
         case "float16":
-            return _FLOAT16
+            return FLOAT16
         case "float32":
             halves = (o.type.code == OperandCode.TENSOR_FLOAT16 for o in case.operands)
-            return _FLOAT16 if case.relaxed or any(halves) else _FLOAT32
+            return FLOAT16 if case.relaxed or any(halves) else FLOAT32
         case "int8" | "uint8":
             return Tolerance(3 if "mobilenet" in case.name else 1)
         case "int16" | "uint16":
