@@ -59,7 +59,7 @@ typedef struct {
   int32_t input_size, output_size;
 } nk_lookup_params;
 
-#define NK_BROADCAST_AXES 8
+#define NK_BROADCAST_AXES 12
 #define NK_BROADCAST_INPUTS 3
 
 // How inputs line up with a contiguous output of [rows, channels]. Everything counts elements.

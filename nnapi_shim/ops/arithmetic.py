@@ -141,12 +141,20 @@ def _floor_modulo(call: Call) -> Array:
 _ORDERED = (*FLOATS, *QUANT8, I32)
 _plain(OperationCode.MAXIMUM, partial(_apply, _maximum), _ORDERED, (S16, I64))
 _plain(OperationCode.MINIMUM, partial(_apply, _minimum), _ORDERED, (S16, I64))
-_plain(OperationCode.PRELU, partial(_apply, _prelu), FLOATS + QUANT8, (S16,))
 _plain(OperationCode.POW, _power, FLOATS, (I32,))
 _plain(OperationCode.ATAN2, partial(_apply, np.arctan2), FLOATS)
 _plain(OperationCode.SQUARED_DIFFERENCE, partial(_apply, _squared_difference), _ORDERED)
 _plain(OperationCode.FLOOR_DIV, _floor_divide, (*FLOATS, I32, I64))
 _plain(OperationCode.FLOOR_MOD, _floor_modulo, (*FLOATS, I32, I64))
+
+Op(
+    code=OperationCode.PRELU,
+    types=FLOATS + QUANT8,
+    wide_types=(S16,),
+    inputs=(Slot("a"), Slot("b", wide_types=lambda lead: (S8,) if lead == S16 else ())),
+    shape=broadcast_shape,
+    reference=partial(_apply, _prelu),
+)
 
 Op(
     code=OperationCode.ADD_N,

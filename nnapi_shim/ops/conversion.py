@@ -86,7 +86,7 @@ def _check_cast(call: Call) -> None:
         call.require(given == wanted, "output", "must have the input's shape")
 
 
-def _truncate(x: Array, to: type[np.signedinteger]) -> Array:
+def _truncate(x: Array, to: type[np.int32 | np.int64]) -> Array:
     limits = np.iinfo(to)
     x = np.nan_to_num(x.astype(np.float64))
     inside = np.abs(x) < -float(limits.min)

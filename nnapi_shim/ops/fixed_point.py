@@ -1,7 +1,7 @@
 """The fixed-point arithmetic of TFLite's quantised kernels, on arrays of int64."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, SupportsFloat
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Multiplier(NamedTuple):
     exponent: int
 
     @staticmethod
-    def of(number: float | np.floating) -> "Multiplier":
+    def of(number: SupportsFloat) -> "Multiplier":
         """The nearest to a number that is not negative. Past 2**32 every product saturates."""
         mantissa, exponent = math.frexp(min(float(number), 2.0**32))
         fraction = math.floor(mantissa * 2**31 + 0.5)

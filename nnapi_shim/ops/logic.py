@@ -32,14 +32,15 @@ def _compare(function: Function, call: Call) -> Array:
     return function(_comparable(call, call.a), _comparable(call, call.b))
 
 
-for _code, _function in {
+_COMPARISONS: dict[OperationCode, Function] = {
     OperationCode.EQUAL: np.equal,
     OperationCode.NOT_EQUAL: np.not_equal,
     OperationCode.LESS: np.less,
     OperationCode.LESS_EQUAL: np.less_equal,
     OperationCode.GREATER: np.greater,
     OperationCode.GREATER_EQUAL: np.greater_equal,
-}.items():
+}
+for _code, _function in _COMPARISONS.items():
     Op(
         code=_code,
         types=(BOOL8, *FLOATS, I32, *QUANT8),

@@ -77,7 +77,7 @@ def rsqrt(x: Tensor, to: TensorType) -> Array:
         return sampled(x, to, lambda real: np.where(real > 0, 1 / np.sqrt(real), highest))
     steps, extra_bits = steps_of(x), 20
     roots = np.rint(2**extra_bits / np.sqrt(np.maximum(steps, 1)))
-    fraction, exponent = Multiplier.of(1 / float(np.sqrt(_scale(x.type)) * _scale(to)))
+    fraction, exponent = Multiplier.of(1 / np.float64(np.sqrt(_scale(x.type)) * _scale(to)))
     results = Multiplier(fraction, exponent - extra_bits).times(roots)
     return saturated(np.where(steps > 0, results, _INT16.max), to)
 
@@ -113,7 +113,11 @@ def sampled(x: Tensor, to: TensorType, formula: Formula) -> Array:
 
 
 def interpolate(
-    stored: Array, formula: Formula, of: TensorType, to: TensorType, precision: type[np.floating]
+    stored: Array,
+    formula: Formula,
+    of: TensorType,
+    to: TensorType,
+    precision: type[np.float32 | np.float64],
 ) -> Array:
     """Output steps for 16-bit values, read off a line through 513 knots."""
 

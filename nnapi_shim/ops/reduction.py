@@ -37,7 +37,7 @@ def single_axis(call: Call) -> int:
     call.require(given is None or given.size == 1, "axis", "must have one element")
     axis = -1 if given is None else int(given.array.item())
     call.require(-rank <= axis < rank, "axis", f"is not an axis of a tensor of rank {rank}")
-    return axis % rank
+    return int(axis % rank)
 
 
 def _reduced_shape(call: Call) -> Shape:

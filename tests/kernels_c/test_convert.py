@@ -64,6 +64,12 @@ def test_float16_is_rounded_to_nearest_even():
     check_exactly(g, g.op("CAST", x, out=tensor_type(F16)))
 
 
+def test_a_round_trip_through_float16_rounds():
+    g = GraphBuilder()
+    half = g.op("CAST", g.input(F32, (1,), value=1 + 2**-12), out=tensor_type(F16))
+    assert check_exactly(g, g.op("CAST", half, out=tensor_type(F32)))[0].tolist() == [1]
+
+
 CAST_TYPES = [BOOL8, S8, U8, S16, U16, I32, I64, F16, F32, C64]
 
 

@@ -8,6 +8,7 @@ import pytest
 from nnapi_shim._native import KernelError
 from nnapi_shim.graph import ExecutionError
 from nnapi_shim.graph.canonical.elementwise import Lookup
+from nnapi_shim.graph.types import MAX_RANK
 from nnapi_shim.ops.slots import BOOL8, C64, F16, F32, I32, I64, S8, S16, U8
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
@@ -59,6 +60,12 @@ def test_float_arithmetic_on_special_values(name):
     g = GraphBuilder()
     a, b = g.input(F32, (11, 1), value=SPECIAL), g.input(F32, (11,), value=SPECIAL)
     g.check(binary(g, name, a, b))
+
+
+def test_broadcast_of_the_highest_rank():
+    g = GraphBuilder()
+    a, b = (g.input(F32, np.resize(sizes, MAX_RANK).tolist()) for sizes in ([2, 1], [1, 2]))
+    g.check(binary(g, "SUB", a, b))
 
 
 @pytest.mark.parametrize("exponent", [2, 3, 0.5, -1])

@@ -5,10 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
+from nnapi_shim.tflite.interpreters import Kernels
 from tests.support.tflite import (
     HOSTS,
     check_declined,
     check_op,
+    constant,
     given,
     one_op,
     result,
@@ -17,6 +19,7 @@ from tests.support.tflite import (
 )
 from tests.support.type_tables import QUANTIZATIONS, cases, quantization
 
+LITERT = {"litert": HOSTS["litert"]}
 SHAPE_PAIRS = [
     ((2, 3, 5), (2, 3, 5)),
     ((), ()),
@@ -29,7 +32,7 @@ SHAPE_PAIRS = [
 
 BINARY = {
     "ADD SUB MUL MAXIMUM MINIMUM": "float32 int8 uint8 int16 int32 int64",
-    "DIV": "float32 int8 uint8 int16 int32",
+    "DIV": "float32 int32",
     "SQUARED_DIFFERENCE": "float32 int8 int32",
     "POW": "float32 int32",
     "FLOOR_DIV": "float32 int8 int16 int32",
@@ -43,7 +46,7 @@ def test_binary(name, dtype, shapes):
     if name == "POW":
         first, second = {"low": 1, "high": 6}, {"low": 0, "high": 5}
     elif "DIV" in name or "MOD" in name:
-        second["low"] = max(second.get("zero_point", 0), 0) + (3000 if dtype == "int16" else 1)
+        second["low"] = max(second.get("zero_point", 0), 0) + 1
     inputs = [tensor(shapes[0], dtype, **first), tensor(shapes[1], dtype, **second)]
     exact = "FLOOR" in name or name in ("MAXIMUM", "MINIMUM")
     check_op(name, inputs, result(dtype, **quantization(dtype, 2)), check={"steps": int(not exact)})
@@ -54,6 +57,17 @@ def test_binary(name, dtype, shapes):
 def test_division_with_every_pair_of_signs(name, dtype):
     inputs = [given([[7], [-7], [6], [0]], dtype), given([2, -2, -1], dtype)]
     check_op(name, inputs, result(dtype))
+
+
+@pytest.mark.parametrize(("dtype", "gain"), [("int8", 64), ("uint8", 100), ("int16", 9000)])
+def test_quantised_division(dtype, gain):
+    limits, zero_point = np.iinfo(dtype), quantization(dtype, 0)["zero_point"]
+    stored = np.unique([*np.linspace(limits.min + 1, limits.max, 99, dtype=int), zero_point - 1])
+    a = given(stored[:, None], dtype, scale=0.5, zero_point=zero_point)
+    b = constant(stored[stored != zero_point], dtype, scale=0.5, zero_point=zero_point)
+    check_op("DIV", [a, b], result(dtype, scale=1 / gain, zero_point=zero_point))
+    coarse = one_op("DIV", [a, b], result(dtype, scale=4 / gain, zero_point=zero_point))
+    check_declined(coarse, "undefined", kernels=Kernels.BUILTIN, hosts=LITERT)
 
 
 def test_floor_division_is_of_the_exact_quotient():
@@ -68,6 +82,8 @@ def test_fused_activation(name, dtype, activation):
     x = tensor((4, 9), dtype, **quantization(dtype, 0))
     y = weights((9,), dtype, low=141 if dtype == "uint8" else 1, **quantization(dtype, 1))
     output = result(dtype, **quantization(dtype, 2))
+    if (name, dtype) == ("DIV", "uint8"):
+        output.scale = 0.008  # A coarser one is declined.
     check_op(name, [x, y], output, fused_activation_function=activation)
 
 
@@ -76,11 +92,12 @@ def test_broadcasting_follows_a_resize():
     check_op("SUB", [tensor((2, 3)), tensor((2, 3))], result(), check={"shapes": shapes})
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int8", "uint8"])
+@pytest.mark.parametrize("dtype", ["float32", "int8", "uint8", "int16"])
 @pytest.mark.parametrize("slopes", [(1, 1, 5), (4, 5), (2, 3, 4, 5)])
 def test_prelu(dtype, slopes):
     x = tensor((2, 3, 4, 5), dtype, **quantization(dtype, 0))
-    alpha = weights(slopes, dtype, **quantization(dtype, 1))
+    slope_type = dtype.replace("16", "8")
+    alpha = weights(slopes, slope_type, **quantization(slope_type, 1))
     check_op("PRELU", [x, alpha], result(dtype, **quantization(dtype, 2)))
 
 
@@ -275,6 +292,6 @@ def test_declines_what_it_cannot_match():
     pair = [tensor((8,), "int8", scale=2.0), tensor((8,), "int8", scale=0.5)]
     check_declined(one_op("LESS", pair, result("bool")), "scale of 1 or more")
     exp = one_op("EXP", pair[1:], result("int8", scale=0.1))
-    check_declined(exp, "overflow", hosts={"litert": HOSTS["litert"]})  # The hosts disagree.
+    check_declined(exp, "overflow", hosts=LITERT)  # The hosts disagree.
     fused = one_op("ADD", [tensor((8,))] * 2, result(), fused_activation_function="TANH")
     check_declined(fused, "fused TANH")

@@ -154,3 +154,10 @@ def test_declines_what_it_cannot_match():
         one_op("SOFTMAX", [x], result("uint8", scale=0.01), beta=1.0), "span 0 to 1", **_USUAL
     )
     check_declined(one_op("SOFTMAX", [tensor((2, 3))], result(), beta=-1.0), "not positive")
+
+
+@pytest.mark.parametrize(
+    ("shape", "lengths"), [((4, 4), [4, 4]), ((3, 1, 400), [1, 512]), ((2, 2, 9, 5), [8, 16])]
+)
+def test_rfft2d(shape, lengths):
+    check_op("RFFT2D", [tensor(shape), constant(lengths)], result("complex64"))

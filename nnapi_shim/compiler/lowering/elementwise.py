@@ -20,7 +20,7 @@ from nnapi_shim.graph.canonical.elementwise import (
 from nnapi_shim.ops import Call, evaluate
 from nnapi_shim.ops.quantization import ACTIVATION_CLAMPS
 from nnapi_shim.ops.quantized_functions import comparison_keys
-from nnapi_shim.ops.slots import C64, F32, I32, S8, U8
+from nnapi_shim.ops.slots import C64, F16, F32, I32, S8, U8
 from nnapi_shim.ops.unary import CLAMPS
 
 _FLOAT = TensorType(F32)
@@ -196,6 +196,8 @@ def _cast(b: Builder, call: Call) -> Tensor:
         x = _complex_part(b, x, 0)
     if b.source.output.code == U8:
         x, to = x if call.wide else clip(b, x, Clamp(0, 255)), b.source.output.type
+    if b.source.output.code == F16:  # Rounding is the point, even if a later cast widens again.
+        return b.convert(cast(b, x, to), b.source.output.type)
     if to.code != C64:
         return cast(b, x, to)
     column = b.reshape(cast(b, x, _FLOAT), (x.size, 1))

@@ -11,6 +11,7 @@ from nnapi_shim.tflite.builtins.table import builtin, direct, fuse_code
 from nnapi_shim.tflite.graph import Declined, Node, Tensor
 
 UNSCALED = "8- and 16-bit integers without a scale; int16 with a zero point"
+_ARITHMETIC_LIMITS = f"fused TANH or SIGN_BIT; {UNSCALED}"
 
 
 def is_narrow_integer(tensor: Tensor) -> bool:
@@ -52,13 +53,38 @@ direct("DEQUANTIZE")
 direct("QUANTIZE", limits="int32 input; int4 or per-channel output")
 
 
-@builtin("ADD", "DIV", "MUL", "SUB", limits=f"fused TANH or SIGN_BIT; {UNSCALED}")
+@builtin("ADD", "MUL", "SUB", limits=_ARITHMETIC_LIMITS)
 def arithmetic(builder: Builder, node: Node) -> None:
     require_scales(*node.inputs, *node.outputs)
     activation = fuse_code(node)
     # On integers the standard form takes no activation, and its DIV rounds down.
     wide = node.required(0).dtype == np.int32 and (bool(activation) or node.name == "DIV")
     builder.emit(Op[node.name], [*node.operands, activation], node.outputs, wide=wide)
+
+
+def _most_steps(tensor: Tensor) -> int:
+    """How far from its zero point a stored value may be."""
+    ends = np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max
+    values = tensor.value.astype(int) if tensor.is_constant else np.array(ends)
+    return int(np.abs(values - tensor.zero_point).max(initial=1))
+
+
+@builtin("DIV", limits=f"{_ARITHMETIC_LIMITS}; scales at which the host's arithmetic is undefined")
+def divide(builder: Builder, node: Node) -> None:
+    a, b, (y,) = node.required(0), node.required(1), node.outputs
+    if all(is_narrow_integer(tensor) and tensor.scale for tensor in (a, b, y)):
+        # The host shifts an int32 right by `headroom(a) + floor(log2(b)) - exponent` bits.
+        _, exponent = math.frexp(a.scale / (b.scale * y.scale))
+        if not _most_steps(b).bit_length() - 1 <= exponent <= 31 - _most_steps(a).bit_length():
+            raise Declined("at these scales the host's division is undefined for some inputs")
+    arithmetic(builder, node)
+
+
+@builtin("PRELU", limits=f"int16 slopes; {UNSCALED}")
+def prelu(builder: Builder, node: Node) -> None:
+    if node.required(1).dtype == np.int16:
+        raise Declined("its slopes are int16, which the host reads as int8")
+    on_real_numbers(builder, node)
 
 
 @builtin("MAXIMUM", "MINIMUM")
@@ -80,9 +106,7 @@ def on_stored_values(builder: Builder, node: Node) -> None:
     builder.emit(Op.CAST, [result], node.outputs, wide=True)
 
 
-@builtin(
-    "ABS", "HARD_SWISH", "LOG", "PRELU", "RSQRT", "SQRT", "SQUARED_DIFFERENCE", limits=UNSCALED
-)
+@builtin("ABS", "HARD_SWISH", "LOG", "RSQRT", "SQRT", "SQUARED_DIFFERENCE", limits=UNSCALED)
 def on_real_numbers(builder: Builder, node: Node) -> None:
     require_scales(*node.inputs, *node.outputs)
     builder.emit(Op[node.name], node.operands, node.outputs)

@@ -18,6 +18,7 @@ from nnapi_shim.tflite.graph import Declined, Node
 # The window reaches `radius` both ways, as in the host's usual kernel. Its reference kernel stops
 # one short on the far side.
 direct("LOCAL_RESPONSE_NORMALIZATION", "radius", "bias", "alpha", "beta")
+direct("RFFT2D")
 
 
 @builtin("REDUCE_ALL", "REDUCE_ANY", "REDUCE_MAX", "REDUCE_MIN")

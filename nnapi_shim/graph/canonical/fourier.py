@@ -1,0 +1,13 @@
+"""The discrete Fourier transform."""
+
+from dataclasses import dataclass
+
+from nnapi_shim.graph.canonical.base import Primitive
+
+
+@dataclass(frozen=True)
+class Fourier(Primitive):
+    """(x [parts, N, lines]) -> the first M frequencies along N, [2, M, lines], all float32.
+
+    The parts are the real one and, if there is a second, the imaginary. N is a power of two.
+    """
