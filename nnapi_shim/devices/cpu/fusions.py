@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from nnapi_shim._enums import Activation, BinaryFunction, UnaryFunction
 from nnapi_shim._ffi import ffi
+from nnapi_shim.devices.cpu.tables import merge_tables
 from nnapi_shim.graph import Graph, Node, Tensor, TensorType
 from nnapi_shim.graph.canonical import Clamp, Primitive, Window
 from nnapi_shim.graph.canonical.convolution import Conv, DepthwiseConv
@@ -205,6 +206,7 @@ PASSES = (
     fuse_residuals,
     skip_residual_padding,
     fuse_activations,  # Again, for those that follow an addition.
+    merge_tables,
 )
 
 

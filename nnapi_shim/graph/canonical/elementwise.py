@@ -45,7 +45,7 @@ class Clip(Primitive):
 class Lookup(Primitive):
     """(x, table) -> `table[x]`, with the 8 or 16 bits of x read as unsigned.
 
-    The table is a constant of the output's type, with 256 or 65536 elements of 1, 2 or 4 bytes.
+    The table is of the output's type, with 256 or 65536 elements of 1, 2 or 4 bytes.
     """
 
 
