@@ -38,6 +38,7 @@ set(shared_headers
   nnapi_shim/csrc/log_level.h
   nnapi_shim/csrc/client_calls.h
   nnapi_shim/csrc/backend_table.h
+  nnapi_shim/csrc/support_library.h
   delegate/host.h
   delegate/bridge.h
 )

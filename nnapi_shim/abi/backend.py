@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim import _native, compiler, devices
+from nnapi_shim import _native, compiler
 from nnapi_shim._enums import LogLevel
 from nnapi_shim._ffi import ffi
 from nnapi_shim.abi import oem
@@ -16,6 +16,7 @@ from nnapi_shim.abi.conversion import (
     read_input,
     shaped_input,
 )
+from nnapi_shim.abi.device_list import DeviceList
 from nnapi_shim.abi.model import MAX_OPERANDS, Model, ModelBuilder
 from nnapi_shim.graph import ModelError, Tensor
 
@@ -23,16 +24,14 @@ from nnapi_shim.graph import ModelError, Tensor
 class Backend:
     def __init__(self, table: Any) -> None:
         self._table = table
-        self._devices = devices.available()
+        self._devices = DeviceList()
         # By handle.
         self._builders: dict[Any, ModelBuilder] = {}
         self._models: dict[Any, Model] = {}
         self._compilations: dict[Any, tuple[compiler.Compilation, tuple[Tensor, ...]]] = {}
 
     def list_devices(self, infos: Any, count: Any) -> None:
-        for index, device in enumerate(self._devices):
-            infos[index] = device.name.encode(), device.type
-        count[0] = len(self._devices)
+        count[0] = self._devices.describe(infos)
 
     def forget(self, handle: Any) -> None:
         for objects in (self._builders, self._models, self._compilations):
@@ -87,7 +86,7 @@ class Backend:
 
     def supported_operations(self, model: Any, device_bits: int, supported: Any) -> None:
         finished = self._models[model]
-        reasons = compiler.supported(finished.graph, self._chosen(device_bits))
+        reasons = compiler.supported(finished.graph, self._devices.chosen(device_bits))
         reason_of = dict[object, str | None](zip(finished.graph.nodes, reasons, strict=True))
         refused = []
         for index, node in enumerate(finished.operations):
@@ -112,8 +111,13 @@ class Backend:
         finished.check_runnable()
         compiled = compiler.Compilation(
             finished.graph,
-            self._chosen(options.devices),
-            compiler.Options(options.threads, finished.relaxed, _cache_entry(options)),
+            self._devices.chosen(options.devices),
+            compiler.Options(
+                options.threads,
+                finished.relaxed,
+                _cache_entry(options),
+                may_fall_back=not options.devices,
+            ),
         )
         self._compilations[compilation] = compiled, finished.graph.inputs
         for index in compiled.key_inputs:
@@ -142,9 +146,6 @@ class Backend:
             if code := self._table.deliver_output(execution, index, shape, ffi.from_buffer(result)):
                 return int(code)
         return 0
-
-    def _chosen(self, bits: int) -> list[devices.Device]:
-        return [device for i, device in enumerate(self._devices) if not bits or bits >> i & 1]
 
 
 def _indices(pointer: Any, count: int) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nnapi_shim._enums import ResultCode
 from nnapi_shim._ffi import ffi
+from nnapi_shim.devices import DriverError
 from nnapi_shim.graph import ExecutionError, ModelError
 
 _INTERRUPTED = ffi.integer_const("SHIM_INTERRUPTED")
@@ -50,6 +51,8 @@ def _explain(error: BaseException, executing: bool) -> tuple[ResultCode, str]:
     match error:
         case ModelError() | ExecutionError():
             return ResultCode.OP_FAILED if executing else ResultCode.BAD_DATA, str(error)
+        case DriverError():
+            return error.code, str(error)
         case TimeoutError():
             return ResultCode.MISSED_DEADLINE_TRANSIENT, str(error)
         case MemoryError():

@@ -13,6 +13,7 @@ from typing import Any
 from nnapi_shim import library_path
 from nnapi_shim._enums import DeviceTypeCode, FeatureLevelCode, ResultCode
 from nnapi_shim._ffi import ffi
+from nnapi_shim.client._support_library import table_functions
 
 _PREFIX = "ANeuralNetworks"
 
@@ -43,6 +44,8 @@ class NnapiError(Exception):
 class Library:
     """The NNAPI implementation in a shared library: by default the one of this package.
 
+    It may also be a Support Library driver, whose compilations must name their devices.
+
     Raises OSError if the file cannot be loaded or is not NNAPI. A later call that needs a function
     which the library lacks raises NotImplementedError.
     """
@@ -51,6 +54,9 @@ class Library:
         # Always a full path: for a bare name, dlopen returns any loaded library with that SONAME.
         self.path = Path(library_path() if path is None else path).resolve()
         self._symbols = ffi.dlopen(str(self.path), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
+        self._table: dict[str, Any] = {}
+        if not self._has("Model_create"):
+            self._table = table_functions(self._symbols, self.path)
         if not self._has("Model_create"):
             raise OSError(f"{self.path} is not an NNAPI library: it has no {_PREFIX}Model_create")
 
@@ -102,7 +108,7 @@ class Library:
 
     def _function(self, name: str) -> Any:
         try:
-            return getattr(self._symbols, _PREFIX + name)
+            return self._table.get(_PREFIX + name) or getattr(self._symbols, _PREFIX + name)
         except ffi.error:
             raise NotImplementedError(f"{self.path} has no {_PREFIX}{name}") from None
 
@@ -124,6 +130,14 @@ class Library:
     @cached_property
     def _is_ours(self) -> bool:
         return self.path == library_path().resolve()
+
+    @property
+    def _is_a_build_of_ours(self) -> bool:
+        """Also true of a copy, of another installation's, and of a library that links to one."""
+        try:
+            return bool(self._symbols.nnapi_shim_private)
+        except ffi.error:
+            return False
 
     def _last_reason(self) -> str:
         if not self._is_ours:

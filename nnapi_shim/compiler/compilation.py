@@ -1,28 +1,39 @@
 """A model made ready to run on some devices."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from nnapi_shim import _native
+from nnapi_shim._enums import LogLevel
 from nnapi_shim.compiler.executor import Executor
 from nnapi_shim.compiler.options import Limits, Options
-from nnapi_shim.compiler.partition import UnsupportedError, device_for, refusal
+from nnapi_shim.compiler.partition import UnsupportedError, device_for, driver_for, refusal
 from nnapi_shim.compiler.plan import Plan
 from nnapi_shim.compiler.planner import Planner
-from nnapi_shim.devices import Device
+from nnapi_shim.compiler.queries import as_drivers_see
+from nnapi_shim.devices import Device, DriverError, ModelDevice
 from nnapi_shim.graph import Array, ExecutionError, Graph, ModelError, Tensor
 from nnapi_shim.ops import Operator
 
 
 class Compilation:
     def __init__(self, graph: Graph[Operator], devices: Sequence[Device], options: Options) -> None:
-        """Raises UnsupportedError. Plans at once if the inputs' shapes are all it needs to know."""
-        self._graph, self._devices, self._options = graph, devices, options
+        """Plans at once if the inputs' shapes are all it needs to know.
+
+        Raises UnsupportedError and DriverError.
+        """
+        self._graph, self._options = graph, options
+        self._devices = [device for device in devices if not isinstance(device, ModelDevice)]
         self._workspaces = _native.Workspaces()
+        shaped = as_drivers_see(graph, devices)
         device = device_for(graph.nodes, devices)
-        if device is None and (reasons := [r for n in graph.nodes if (r := refusal(n, devices))]):
+        if device is None and (reasons := [r for n in shaped.nodes if (r := refusal(n, devices))]):
             raise UnsupportedError(reasons[0])
+        self._split = None  # Runs the model if any part of it is a driver's.
+        if driver_for(shaped.nodes, devices):
+            with self._falling_back():
+                self._split, device = Executor(shaped, devices, options), None
         self._planner = None if device is None else Planner(graph, device, options)
         # The inputs whose values `plan_for` reads.
         self.key_inputs = () if self._planner is None else self._planner.key_inputs
@@ -38,10 +49,23 @@ class Compilation:
 
     def run(self, inputs: Sequence[Tensor], limits: Limits) -> list[Array]:
         """Computes the outputs, by any means. Each input has a value or is omitted."""
+        if self._split is not None:
+            with self._falling_back():
+                return [t.array for t in self._split.run(inputs, self._workspaces, limits)]
         plan = self.plan_for(inputs)
         if plan is not None:
             return plan.run([tensor.value for tensor in inputs], self._workspaces, limits)
         return [tensor.array for tensor in self._executor.run(inputs, self._workspaces, limits)]
+
+    @contextmanager
+    def _falling_back(self) -> Iterator[None]:
+        """Goes on after a driver's failure where Android would: if the caller named no device."""
+        try:
+            yield
+        except DriverError as error:
+            if error.is_final or not self._options.may_fall_back:
+                raise
+            _native.log(LogLevel.INFO, f"{error}; falling back to the CPU")
 
     @cached_property
     def _executor(self) -> Executor:

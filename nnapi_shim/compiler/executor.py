@@ -11,7 +11,7 @@ from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.options import Limits, Options
 from nnapi_shim.compiler.partition import Part, partition
 from nnapi_shim.compiler.planner import Planner
-from nnapi_shim.devices import Device
+from nnapi_shim.devices import Device, ModelDevice, PlanDevice
 from nnapi_shim.graph import Graph, ModelError, Node, Tensor
 from nnapi_shim.ops import Operator
 
@@ -22,7 +22,14 @@ class Executor:
         self._graph = graph
         self._parts = partition(graph, devices)
         self._planners = {
-            part: Planner(part.graph, part.device, options) for part in self._parts if part.device
+            part: Planner(part.graph, part.device, options)
+            for part in self._parts
+            if isinstance(part.device, PlanDevice)
+        }
+        self._programs = {
+            part: part.device.prepare(part.graph, options.relaxed)
+            for part in self._parts
+            if isinstance(part.device, ModelDevice)
         }
         self._models = {
             tensor: Executor(tensor.subgraph, devices, options)
@@ -50,7 +57,11 @@ class Executor:
     def _run_part(
         self, part: Part, inputs: list[Tensor], workspaces: _native.Workspaces, limits: Limits
     ) -> list[Tensor]:
-        if part.device is not None:
+        if part in self._programs:
+            arrays = self._programs[part]([tensor.value for tensor in inputs])
+            outputs = zip(part.graph.outputs, arrays, strict=True)
+            return [_as(tensor, tensor.with_value(array)) for tensor, array in outputs]
+        if part in self._planners:
             plan = self._planners[part].plan_for(inputs)
             assert plan is not None, "no shape within a part depends on data"
             arrays = plan.run([tensor.value for tensor in inputs], workspaces, limits)

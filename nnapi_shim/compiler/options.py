@@ -18,6 +18,7 @@ class Options:
     threads: int = field(default_factory=_native.setting_threads)
     relaxed: bool = False  # Whether float32 may be computed as float16.
     cache: CacheEntry | None = None
+    may_fall_back: bool = False  # Whether our devices take over from a driver that fails.
 
 
 @dataclass(frozen=True)

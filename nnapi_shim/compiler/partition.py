@@ -1,10 +1,10 @@
 """Chooses a device for each node, and cuts a graph into the parts that run as one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from nnapi_shim.compiler import lowering
-from nnapi_shim.devices import Device, PlanDevice
+from nnapi_shim.devices import REFERENCE, Device, ModelDevice, PlanDevice
 from nnapi_shim.graph import Graph, ModelError, Node, Tensor
 from nnapi_shim.ops import Operator
 from nnapi_shim.ops.slots import Role
@@ -16,20 +16,21 @@ class UnsupportedError(ModelError):
 
 @dataclass(frozen=True)
 class Part:
-    """Consecutive nodes for one plan or, with no device, a node that Python runs."""
+    """Consecutive nodes for one plan or one driver or, with no device, a node that Python runs."""
 
     graph: Graph[Operator]
-    device: PlanDevice | None
+    device: PlanDevice | ModelDevice | None
 
 
 def refusal(node: Node[Operator], devices: Sequence[Device]) -> str | None:
     """Why none of the devices can run the node and the models that it calls, or None if one can."""
-    if not all(isinstance(device, PlanDevice) for device in devices):
+    if REFERENCE in devices:
         return None
-    if reason := lowering.declines(node):
-        return f"{node.label}: {', '.join(d.name for d in devices)} cannot run it: {reason}"
-    called = (inner for t in node.inputs if t.subgraph is not None for inner in t.subgraph.nodes)
-    return next(filter(None, (refusal(inner, devices) for inner in called)), None)
+    for leaf in _leaves([node]):
+        if all(_declines(device, leaf) for device in devices):
+            causes = (f"{d.name} cannot run it: {_declines(d, leaf)}" for d in devices)
+            return f"{leaf.label}: {'; '.join(causes)}"
+    return None
 
 
 def device_for(nodes: Sequence[Node[Operator]], devices: Sequence[Device]) -> PlanDevice | None:
@@ -40,14 +41,45 @@ def device_for(nodes: Sequence[Node[Operator]], devices: Sequence[Device]) -> Pl
     return None
 
 
+def driver_for(nodes: Sequence[Node[Operator]], devices: Sequence[Device]) -> ModelDevice | None:
+    """The first driver that can run any of the nodes, or any in the models that they call."""
+    for device in devices:
+        if isinstance(device, ModelDevice) and not all(map(device.declines, _leaves(nodes))):
+            return device
+    return None
+
+
+def _leaves(nodes: Sequence[Node[Operator]]) -> Iterator[Node[Operator]]:
+    """The nodes, with those that IF and WHILE call in their place: the runtime runs these two."""
+    for node in nodes:
+        models = [tensor.subgraph for tensor in node.inputs if tensor.subgraph is not None]
+        if not models:
+            yield node
+        for model in models:
+            yield from _leaves(model.nodes)
+
+
+def _declines(device: Device, node: Node[Operator]) -> str | None:
+    return device.declines(node) if isinstance(device, ModelDevice) else lowering.declines(node)
+
+
+def _place(node: Node[Operator], devices: Sequence[Device]) -> PlanDevice | ModelDevice | None:
+    if any(tensor.subgraph is not None for tensor in node.inputs):
+        return None
+    plan_device = None if node.op.entry.shape is None else device_for([node], devices)
+    return driver_for([node], devices) or plan_device
+
+
 def partition(graph: Graph[Operator], devices: Sequence[Device]) -> list[Part]:
-    """Parts in which no shape depends on data, given the values of each part's parameters."""
-    groups: list[tuple[list[Node[Operator]], PlanDevice | None]] = []
+    """In a plan's part no shape depends on data, given the values of the part's parameters."""
+    groups: list[tuple[list[Node[Operator]], PlanDevice | ModelDevice | None]] = []
     computed: set[Tensor] = set()  # By the last group.
     for node in graph.nodes:
-        device = None if node.op.entry.shape is None else device_for([node], devices)
+        device = _place(node, devices)
         slots = zip(node.op.input_slots, node.inputs, strict=True)
-        waits = any(slot.role is Role.PARAMETER and t in computed for slot, t in slots)
+        waits = isinstance(device, PlanDevice) and any(
+            slot.role is Role.PARAMETER and tensor in computed for slot, tensor in slots
+        )
         if device is None or waits or not groups or groups[-1][1] != device:
             groups.append(([], device))
             computed = set()

@@ -1,11 +1,12 @@
 """Questions about a model that are answered without compiling it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from nnapi_shim import ops
 from nnapi_shim.compiler.partition import refusal
 from nnapi_shim.compiler.specialize import DataDependentError, specialize_node
-from nnapi_shim.devices import Device
+from nnapi_shim.devices import Device, ModelDevice
 from nnapi_shim.graph import ExecutionError, Graph, ModelError, Shape, Tensor
 from nnapi_shim.ops import Operator
 from nnapi_shim.ops.slots import Role
@@ -16,6 +17,7 @@ _SHAPE_ELEMENTS = 256
 
 def supported(graph: Graph[Operator], devices: Sequence[Device]) -> list[str | None]:
     """For each node, why it cannot run on the devices. None if no reason is known yet."""
+    graph = as_drivers_see(graph, devices)
     faults = _propagate(graph, {})
     return [
         refusal(node, devices) or (str(fault) if fault else None)
@@ -31,6 +33,27 @@ def output_shapes(graph: Graph[Operator], inputs: Sequence[Tensor]) -> list[Shap
             raise fault
     outputs = [known.get(tensor, tensor) for tensor in graph.outputs]
     return [tensor.shape if tensor.type.has_shape else None for tensor in outputs]
+
+
+def as_drivers_see(graph: Graph[Operator], devices: Sequence[Device]) -> Graph[Operator]:
+    """The graph with every shape that its inputs decide: few drivers take open sizes."""
+    if not any(isinstance(device, ModelDevice) for device in devices):
+        return graph
+    # An execution may omit these, which can change a shape.
+    known = {
+        tensor: Tensor(tensor.type.with_shape(None))
+        for node in graph.nodes
+        for slot, tensor in zip(node.op.input_slots, node.inputs, strict=True)
+        if (slot.omittable or slot.wide_omittable) and tensor in graph.inputs
+    }
+    list(_propagate(graph, known))
+    shaped = {t: t.with_shape(found.shape) for t, found in known.items() if found.type.has_shape}
+
+    def renewed(tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(shaped.get(tensor, tensor) for tensor in tensors)
+
+    nodes = (replace(n, inputs=renewed(n.inputs), outputs=renewed(n.outputs)) for n in graph.nodes)
+    return Graph(tuple(nodes), graph.inputs, renewed(graph.outputs))
 
 
 def _propagate(graph: Graph[Operator], known: dict[Tensor, Tensor]) -> Iterator[ModelError | None]:

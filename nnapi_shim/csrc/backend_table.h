@@ -5,6 +5,7 @@
 #include "nnapi_shim/csrc/client_calls.h"
 
 #define SHIM_MAX_DEVICES 32
+#define SHIM_DEVICE_TEXT_BYTES 256
 
 // Besides a ResultCode, a call into Python may return this: it caught a KeyboardInterrupt.
 #define SHIM_INTERRUPTED 1000
@@ -15,8 +16,11 @@
 #define SHIM_OEM_OPERATION 10000
 
 typedef struct {
-  char name[64];
+  char name[SHIM_DEVICE_TEXT_BYTES];
+  char version[SHIM_DEVICE_TEXT_BYTES];  // Of a vendor's device.
   int32_t type;
+  int64_t feature_level;
+  bool is_ours;
 } shim_device_info;
 
 // An input or an output of a model.

@@ -6,8 +6,6 @@
 #include "nnapi_shim/csrc/backend.h"
 #include "nnapi_shim/csrc/thread.h"
 
-#define FEATURE_LEVEL ANEURALNETWORKS_FEATURE_LEVEL_8
-
 // A handle is the address of one of these. They never change once they are counted.
 static shim_device_info known[SHIM_MAX_DEVICES];
 static atomic_uint known_count;
@@ -22,11 +20,15 @@ static int list_devices(void) {
   uint32_t count;
   SHIM_TRY(SHIM_BACKEND(list_devices, listed, &count));
   shim_lock();
-  if (known_count == 0) memcpy(known, listed, sizeof known);
-  known_count = count;
+  if (known_count == 0) {
+    memcpy(known, listed, sizeof known);
+    known_count = count;
+  }
   shim_unlock();
   return SHIM_OK;
 }
+
+bool shim_device_is_ours(const ANeuralNetworksDevice* device) { return info_of(device)->is_ours; }
 
 int shim_device_set(const ANeuralNetworksDevice* const* devices, uint32_t count, uint32_t* set) {
   if (count == 0) return SHIM_REFUSE(BAD_DATA, "the list of devices is empty");
@@ -42,7 +44,7 @@ int shim_device_set(const ANeuralNetworksDevice* const* devices, uint32_t count,
   return SHIM_OK;
 }
 
-int64_t ANeuralNetworks_getRuntimeFeatureLevel(void) { return FEATURE_LEVEL; }
+int64_t ANeuralNetworks_getRuntimeFeatureLevel(void) { return ANEURALNETWORKS_FEATURE_LEVEL_8; }
 
 int ANeuralNetworks_getDeviceCount(uint32_t* numDevices) {
   SHIM_REQUIRE(numDevices);
@@ -75,14 +77,14 @@ int ANeuralNetworksDevice_getType(const ANeuralNetworksDevice* device, int32_t* 
 
 int ANeuralNetworksDevice_getVersion(const ANeuralNetworksDevice* device, const char** version) {
   SHIM_REQUIRE(device, version);
-  *version = SHIM_VERSION;
+  *version = info_of(device)->is_ours ? SHIM_VERSION : info_of(device)->version;
   return SHIM_OK;
 }
 
 int ANeuralNetworksDevice_getFeatureLevel(const ANeuralNetworksDevice* device,
                                           int64_t* featureLevel) {
   SHIM_REQUIRE(device, featureLevel);
-  *featureLevel = FEATURE_LEVEL;
+  *featureLevel = info_of(device)->feature_level;
   return SHIM_OK;
 }
 

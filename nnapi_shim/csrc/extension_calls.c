@@ -21,7 +21,7 @@ int ANeuralNetworksDevice_getExtensionSupport(const ANeuralNetworksDevice* devic
                                               const char* extensionName,
                                               bool* isExtensionSupported) {
   SHIM_REQUIRE(device, extensionName, isExtensionSupported);
-  *isExtensionSupported = is_ours(extensionName);
+  *isExtensionSupported = is_ours(extensionName) && shim_device_is_ours(device);
   return SHIM_OK;
 }
 

@@ -152,6 +152,10 @@ PYBIND11_MODULE(_native, module) {
   module.def("setting_isa", [] { return int(runtime->shim_setting_isa()); });
   module.def("setting_threads", runtime->shim_setting_threads);
   module.def("setting_lenient", runtime->shim_setting_lenient);
+  module.def("setting_drivers", [] {
+    const char* paths = runtime->shim_setting_drivers();
+    return py::bytes(paths == nullptr ? "" : paths);
+  });
   module.def("setting_log", [] { return int(runtime->shim_setting_log()); });
   module.def("log", [](int level, const char* text) {
     runtime->shim_log(static_cast<shim_log_level>(level), text);

@@ -28,6 +28,7 @@
   X(shim_setting_threads)          \
   X(shim_setting_isa)              \
   X(shim_setting_log)              \
+  X(shim_setting_drivers)          \
   X(shim_setting_lenient)          \
   X(shim_python_enter)             \
   X(shim_python_enter_if_running)  \

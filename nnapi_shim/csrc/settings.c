@@ -51,3 +51,5 @@ bool shim_setting_lenient(void) {
 }
 
 const char* shim_setting_python(void) { return variable("NNAPI_SHIM_PYTHON"); }
+
+const char* shim_setting_drivers(void) { return variable("NNAPI_SHIM_DRIVERS"); }

@@ -1,18 +1,25 @@
 """The interface of a device."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from nnapi_shim._enums import DeviceTypeCode
+from nnapi_shim._enums import DeviceTypeCode, FeatureLevelCode, ResultCode
 from nnapi_shim.devices.steps import Schedule
-from nnapi_shim.graph import Graph
+from nnapi_shim.graph import Array, Graph, Node
 from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.ops import Operator
+
+# Computes a graph's outputs from its inputs, of which an omitted one is None.
+Program = Callable[[Sequence[Array | None]], list[Array]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Device:
     name: str
     type: DeviceTypeCode = DeviceTypeCode.CPU
+    version: str | None = None  # None for ours, which have the version of the package.
+    feature_level: int = FeatureLevelCode.LEVEL_8
 
 
 # Runs any operation as the caller wrote it, by the NumPy function in its table entry.
@@ -25,3 +32,24 @@ class PlanDevice(Device, ABC):
     @abstractmethod
     def schedule(self, graph: Graph[Primitive], threads: int) -> Schedule:
         """The steps that compute the graph's outputs from its inputs."""
+
+
+class ModelDevice(Device, ABC):
+    """Runs operations as the caller wrote them, by means of its own: a vendor's driver."""
+
+    @abstractmethod
+    def declines(self, node: Node[Operator]) -> str | None:
+        """Why the device cannot run the node, which calls no model, or None if it can."""
+
+    @abstractmethod
+    def prepare(self, graph: Graph[Operator], relaxed: bool) -> Program:
+        """Compiles nodes that the device does not decline. It and the program raise DriverError."""
+
+
+class DriverError(Exception):
+    """A ModelDevice failed at something that it had agreed to do."""
+
+    def __init__(self, message: str, code: ResultCode, *, is_final: bool) -> None:
+        super().__init__(message)
+        self.code = code  # The driver's own, to be passed on to the caller.
+        self.is_final = is_final  # Whether no other device may try instead.

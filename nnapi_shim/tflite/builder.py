@@ -17,11 +17,10 @@ from numpy.typing import DTypeLike
 from nnapi_shim._enums import EXTENSION_BASE, OperandCode
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.client import Model, NnapiError, Operand, OperandType
+from nnapi_shim.client._levels import first_level
 from nnapi_shim.tflite.graph import Array, Declined, Shape, Tensor, constant
-from nnapi_shim.tflite.operands import first_level, operand_type
-from nnapi_shim.tflite.target import Target
-
-_EXTENSION = "org.nnapi_shim.tflite"
+from nnapi_shim.tflite.operands import operand_type
+from nnapi_shim.tflite.target import EXTENSION, Target
 
 # Beside an operand of higher rank, these cannot tell rank 0 from the shape [1].
 _BROADCASTING = {Op.ADD, Op.DIV, Op.MAXIMUM, Op.MINIMUM, Op.MUL, Op.POW, Op.PRELU, Op.SUB}
@@ -180,7 +179,7 @@ class Builder:
         self._require(OperandCode(type.code))
         if type.code < EXTENSION_BASE:
             return type
-        code = self.model.extension_operand_code(_EXTENSION, type.code - EXTENSION_BASE)
+        code = self.model.extension_operand_code(EXTENSION, type.code - EXTENSION_BASE)
         return replace(type, code=code)
 
     def _add(
@@ -201,7 +200,7 @@ class Builder:
             with suppress(NnapiError):
                 self.model.add_operation(op, sources, results)
                 return
-        code = self.model.extension_operation_code(_EXTENSION, op % EXTENSION_BASE)
+        code = self.model.extension_operation_code(EXTENSION, op % EXTENSION_BASE)
         self.model.add_operation(code, sources, results)
 
     def _require(self, code: OperandCode | Op) -> None:

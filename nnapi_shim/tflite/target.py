@@ -10,6 +10,7 @@ from nnapi_shim.client import Compilation, Device, FeatureLevelCode, Library, Mo
 from nnapi_shim.tflite.graph import Declined, Shape
 from nnapi_shim.tflite.options import OptionError, Options
 
+EXTENSION = "org.nnapi_shim.tflite"
 _REFERENCE_DEVICE = "nnapi-reference"
 _MAX_RANK = dict(ffi.typeof("shim_shape").fields)["sizes"].type.length
 
@@ -32,13 +33,17 @@ class Target:
             self.feature_level = min(self.feature_level, best_device)
         # Few drivers take a model whose sizes are open.
         allowed = options.allow_dynamic_dimensions
-        self.leaves_sizes_open = self.is_ours if allowed is None else allowed
+        self.leaves_sizes_open = self._has_only_our_devices() if allowed is None else allowed
         if options.cache_dir and not options.model_token and not self.is_ours:
             raise OptionError("option cache_dir needs model_token with another NNAPI library")
 
     def has(self, level: FeatureLevelCode) -> bool:
         """Whether the library has the functions of this level."""
         return self.library.feature_level >= level
+
+    def _has_only_our_devices(self) -> bool:
+        devices = self.devices or self.library.devices
+        return self.is_ours and all(device.supports_extension(EXTENSION) for device in devices)
 
     def _choose_devices(self) -> Sequence[Device] | None:
         options, library = self.options, self.library

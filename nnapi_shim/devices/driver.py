@@ -1,0 +1,163 @@
+"""The devices of vendors' drivers, reached as any client would: through their C API."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from nnapi_shim import _native, client
+from nnapi_shim._enums import FeatureLevelCode, LogLevel, ResultCode
+from nnapi_shim._ffi import ffi
+from nnapi_shim.client._levels import first_level
+from nnapi_shim.devices.base import REFERENCE, Device, DriverError, ModelDevice, Program
+from nnapi_shim.graph import Array, Graph, Node, Tensor, TensorType
+from nnapi_shim.ops import Operator
+
+_MAX_DEVICES = ffi.integer_const("SHIM_MAX_DEVICES")
+# A longer name or version is cut. This leaves room for the number that makes a name unique.
+_TEXT_BYTES = ffi.integer_const("SHIM_DEVICE_TEXT_BYTES") - 4
+# By these a driver blames the request, so Android does not try it elsewhere.
+_FINAL_CODES = (ResultCode.BAD_DATA, ResultCode.UNEXPECTED_NULL)
+# NNAPI wants an input even of a model that reads only constants.
+_UNUSED = Tensor.of(np.zeros(1, np.float32))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DriverDevice(ModelDevice):
+    handle: client.Device
+    _answers: WeakKeyDictionary[Node[Operator], str | None] = field(
+        default_factory=WeakKeyDictionary, compare=False, repr=False
+    )
+
+    def declines(self, node: Node[Operator]) -> str | None:
+        if node not in self._answers:
+            self._answers[node] = self._cannot_be_told(node) or self._ask(node)
+        return self._answers[node]
+
+    def prepare(self, graph: Graph[Operator], relaxed: bool) -> Program:
+        with self._reporting("compile", graph):
+            compilation = client.Compilation(self._model(graph, relaxed), [self.handle])
+
+        def run(inputs: Sequence[Array | None]) -> list[Array]:
+            with self._reporting("run", graph):
+                return compilation.run(*(inputs or [_UNUSED.value]))
+
+        return run
+
+    def _cannot_be_told(self, node: Node[Operator]) -> str | None:
+        """Why NNAPI, at this device's feature level, has no words for the node."""
+        operands = node.inputs + node.outputs
+        levels = [first_level(node.op.code), *(first_level(tensor.code) for tensor in operands)]
+        if node.op.wide or None in levels:
+            return "it needs an extension"
+        for tensor in operands:
+            dims = tensor.type.dims
+            if dims is not None and not tensor.type.is_scalar and (not dims or 0 in dims):
+                return f"{tensor.name} is empty or has rank 0"
+        if not all(tensor.type.has_shape for tensor in node.outputs):
+            levels.append(FeatureLevelCode.LEVEL_3)
+        needed = max(filter(None, levels))
+        return f"it needs feature {needed.name}" if needed > self.feature_level else None
+
+    def _ask(self, node: Node[Operator]) -> str | None:
+        """Asks about the node alone, so that the answer holds wherever the graph is cut."""
+        inputs = dict.fromkeys(t for t in node.inputs if t.value is None and not t.omitted)
+        try:
+            model = self._model(Graph((node,), tuple(inputs), node.outputs), relaxed=False)
+            (supported,) = model.supported_operations([self.handle])
+        except (client.NnapiError, NotImplementedError) as error:
+            return str(error)
+        return None if supported else "its driver declines it"
+
+    def _model(self, graph: Graph[Operator], relaxed: bool) -> client.Model:
+        model = client.Model(self.handle.library)
+        operands = {t: model.add_operand(_operand_type(t.type)) for t in graph.inputs or [_UNUSED]}
+        inputs = list(operands.values())
+        for node in graph.nodes:
+            for tensor in node.inputs:
+                if tensor not in operands:
+                    operands[tensor] = model.add_constant(tensor.value, _operand_type(tensor.type))
+            results = model.add_operation(
+                node.op.code,
+                [operands[tensor] for tensor in node.inputs],
+                [_operand_type(tensor.type) for tensor in node.outputs],
+            )
+            operands.update(zip(node.outputs, results, strict=True))
+        model.finish(inputs, [operands[tensor] for tensor in graph.outputs], relaxed=relaxed)
+        return model
+
+    @contextmanager
+    def _reporting(self, verb: str, graph: Graph[Operator]) -> Iterator[None]:
+        try:
+            yield
+        # A ValueError is a reported shape that does not fit the result.
+        except (client.NnapiError, NotImplementedError, ValueError) as error:
+            code = error.code if isinstance(error, client.NnapiError) else ResultCode.OP_FAILED
+            labels = " to ".join(dict.fromkeys(graph.nodes[end].label for end in (0, -1)))
+            raise DriverError(
+                f"{self.name} failed to {verb} {labels}: {error}",
+                code if isinstance(code, ResultCode) else ResultCode.OP_FAILED,
+                is_final=verb == "compile" and code in _FINAL_CODES,
+            ) from error
+
+
+def _operand_type(type: TensorType) -> client.OperandType:
+    sizes = tuple(max(size, 0) for size in type.dims or ())
+    plain = client.OperandType(type.code, sizes, type.scale, type.zero_point)
+    if type.channels is None:
+        return plain
+    return replace(plain, channel_scales=type.channels.scales, channel_axis=type.channels.axis)
+
+
+def load(paths: Sequence[str], own: Sequence[Device]) -> list[Device]:
+    """These drivers' devices, named apart from our own. A bad driver is logged and left out."""
+    devices: list[Device] = []
+    libraries = set()
+    for path in paths:
+        try:
+            library = client.Library(path)
+            if library.path in libraries:
+                raise OSError("it is listed twice")
+            libraries.add(library.path)
+            offered = _devices_of(library)
+            if len(own) + len(devices) + len(offered) > _MAX_DEVICES:
+                raise OSError(f"its devices would pass the limit of {_MAX_DEVICES}")
+        except (OSError, RuntimeError, ValueError, client.NnapiError) as error:
+            line = f"NNAPI_SHIM_DRIVERS: ignoring {path}: {error}"
+            _native.log(LogLevel.ERROR, _printable(line))
+            continue
+        for device in offered:
+            taken = {other.name for other in (*own, *devices)}
+            names = (device.name, *(f"{device.name}-{n}" for n in range(2, _MAX_DEVICES + 1)))
+            devices.append(replace(device, name=next(n for n in names if n not in taken)))
+    return devices
+
+
+def _devices_of(library: client.Library) -> list[DriverDevice]:
+    if library._is_a_build_of_ours:
+        raise OSError("it is nnapi-shim's own library, or links to it")
+    # Android's runtime lists its CPU fallback, which would take every operation from shim-cpu.
+    handles = [handle for handle in library.devices if handle.name != REFERENCE.name]
+    if not handles:
+        raise OSError("it has no devices of its own")
+    return [
+        DriverDevice(
+            name=_cut(handle.name),
+            type=handle.type,
+            version=_cut(handle.version),
+            feature_level=handle.feature_level,
+            handle=handle,
+        )
+        for handle in handles
+    ]
+
+
+def _cut(text: str) -> str:
+    return text.encode()[:_TEXT_BYTES].decode(errors="ignore")
+
+
+def _printable(line: str) -> str:
+    """A path may hold line breaks, and bytes that are no UTF-8."""
+    return "".join(character if character.isprintable() else "?" for character in line)
