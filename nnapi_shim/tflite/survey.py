@@ -5,8 +5,9 @@ cannot be trusted or a model built on them has failed.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 
-from nnapi_shim.tflite.graph import Node, Tensor
+from nnapi_shim.tflite.graph import Declined, Node, Tensor
 from nnapi_shim.tflite.target import own_target
 from nnapi_shim.tflite.translation import NodesDeclined, Translation, noting_refusal
 
@@ -30,13 +31,23 @@ def survey(nodes: Sequence[Node]) -> set[Tensor]:
         steps = [*dict.fromkeys(earlier), node]
         with noting_refusal(node, reasons):
             probe = Translation(steps, node.outputs, own_target(), wide=True, unranked=node.outputs)
-            for tensor, shape in zip(node.outputs, probe.infer(), strict=True):
-                if shape is None or not dynamic.isdisjoint(computed):
-                    dynamic.add(tensor)
-                if shape is not None:
-                    tensor.shape = shape
+            if dynamic.isdisjoint(computed):
+                _learn_shapes(node, probe, dynamic)
+            else:
+                # The probe has only guesses to go by, so its refusal of them would prove nothing.
+                with suppress(Declined):
+                    _learn_shapes(node, probe, dynamic)
+                dynamic.update(node.outputs)
             if node.name in _READS_ONLY_THE_SHAPE or all(t in derivations for t in computed):
                 derivations.update(dict.fromkeys(node.outputs, steps))
     if reasons:
         raise NodesDeclined(reasons)
     return dynamic
+
+
+def _learn_shapes(node: Node, probe: Translation, dynamic: set[Tensor]) -> None:
+    for tensor, shape in zip(node.outputs, probe.infer(), strict=True):
+        if shape is None:
+            dynamic.add(tensor)
+        else:
+            tensor.shape = shape

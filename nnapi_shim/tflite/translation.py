@@ -11,6 +11,7 @@ from nnapi_shim.tflite.builder import Builder
 from nnapi_shim.tflite.builtins import emit_node
 from nnapi_shim.tflite.graph import Declined, Node, Shape, Tensor, free_tensors
 from nnapi_shim.tflite.target import Target, output_shapes
+from nnapi_shim.tflite.tensor_arrays import find_row_writes
 
 
 class NodesDeclined(Exception):  # noqa: N818
@@ -58,10 +59,15 @@ class Translation:
         builder = Builder(target, wide=wide, unranked=unranked)
         self._operations: dict[Node, slice] = {}
         reasons: dict[Node, str] = {}
+        writes = find_row_writes(nodes, outputs, unranked)
+        write_of = {node: write for write in writes for node in write}
         for node in nodes:
             first = builder.operation_count
             with noting_refusal(node, reasons):
-                emit_node(builder, node)
+                if node not in write_of:
+                    emit_node(builder, node)
+                elif node is write_of[node].join:
+                    write_of[node].emit(builder)
             self._operations[node] = slice(first, builder.operation_count)
         if reasons:
             raise NodesDeclined(reasons)
