@@ -1,14 +1,15 @@
 """Android's Neural Networks API on Linux, and a TFLite delegate built on it."""
 
-import importlib as _importlib
 import sys as _sys
+from importlib import import_module as _import_module
+from importlib.util import find_spec as _find_spec
 from pathlib import Path as _Path
 from typing import Any as _Any
 
 __all__ = ["delegate_path", "include_dir", "library_path", "load_delegate"]
 
 _PACKAGE = _Path(__file__).resolve().parent
-_HOSTS = ("ai_edge_litert.interpreter", "tflite_runtime.interpreter")
+_HOSTS = ("ai_edge_litert", "tflite_runtime")
 
 
 def library_path() -> _Path:
@@ -32,6 +33,8 @@ def load_delegate(**options: object) -> _Any:
     An option that is None keeps its default. One that is unknown or bad raises ValueError.
     """
     # Either host takes the other's wrapper, so there is no need to load a second one.
-    host = next((name for name in _HOSTS if name in _sys.modules), _HOSTS[0])
+    usable = [name for name in _HOSTS if name in _sys.modules]
+    usable += [name for name in _HOSTS if _find_spec(name)]
+    wrapper = _import_module(f"{(usable or _HOSTS)[0]}.interpreter")
     given = {name: value for name, value in options.items() if value is not None}
-    return _importlib.import_module(host).load_delegate(str(delegate_path()), given)
+    return wrapper.load_delegate(str(delegate_path()), given)
