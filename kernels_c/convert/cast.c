@@ -4,12 +4,21 @@
 
 #define BLOCK 256
 
+typedef struct {
+  int64_t lowest, highest;
+} limits;
+
+static const limits limits_of[] = {
+    [NK_ELEMENT_INT8] = {INT8_MIN, INT8_MAX},    [NK_ELEMENT_UINT8] = {0, UINT8_MAX},
+    [NK_ELEMENT_INT16] = {INT16_MIN, INT16_MAX}, [NK_ELEMENT_UINT16] = {0, UINT16_MAX},
+    [NK_ELEMENT_INT32] = {INT32_MIN, INT32_MAX}, [NK_ELEMENT_INT64] = {INT64_MIN, INT64_MAX},
+};
+
 NK_INLINE int64_t truncated(float x, nk_element_type target) {
   if (target == NK_ELEMENT_BOOL) return x != 0;
-  const int64_t highest = target == NK_ELEMENT_INT64 ? INT64_MAX : INT32_MAX;
-  if (x >= (float)highest) return highest;
-  if (x > -(float)highest) return (int64_t)x;
-  return x == x ? -highest - 1 : 0;
+  const limits to = limits_of[target];
+  if (x <= (float)to.lowest) return to.lowest;
+  return x < (float)to.highest ? (int64_t)x : to.highest;
 }
 
 #define READ(name, type, formula)                     \

@@ -1,5 +1,7 @@
 """Changes of element type."""
 
+from typing import Any
+
 import numpy as np
 
 from nnapi_shim._enums import OperandCode, OperationCode
@@ -86,23 +88,23 @@ def _check_cast(call: Call) -> None:
         call.require(given == wanted, "output", "must have the input's shape")
 
 
-def _truncate(x: Array, to: type[np.int32 | np.int64]) -> Array:
+def _truncate(x: Array, to: np.dtype[Any]) -> Array:
+    """Saturates. NaN becomes the highest integer, as in LiteRT."""
     limits = np.iinfo(to)
-    x = np.nan_to_num(x.astype(np.float64))
-    inside = np.abs(x) < -float(limits.min)
-    outside = np.where(x < 0, to(limits.min), to(limits.max))
-    return np.where(inside, np.where(inside, x, 0).astype(to), outside)
+    x = np.maximum(x.astype(np.float64), float(limits.min))
+    fits = x < float(limits.max)
+    return np.where(fits, np.where(fits, x, 0).astype(to), np.array(limits.max, to))
 
 
 def _cast(call: Call) -> Array:
-    """Scales play no part. Android saturates on the way to uint8, where TFLite wraps around."""
+    """Scales play no part. Android saturates an integer to uint8, where TFLite wraps around."""
     to = call.output.dtype
     x = truth(call.input) if call.input.code == BOOL8 else call.input.array
     if to.kind != "c":
         x = x.real
     if x.dtype.kind == "f" and to.kind in "iu":
-        x = _truncate(x, np.int64 if to == np.int64 else np.int32)
-    if call.output.code == U8 and not call.wide:
+        x = _truncate(x, to)
+    elif call.output.code == U8 and not call.wide:
         x = np.clip(x, 0, 255)
     return np.asarray(x).astype(to)
 

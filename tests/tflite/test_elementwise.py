@@ -111,8 +111,9 @@ def test_add_n(dtype, count):
     check_op("ADD_N", [tensor((3, 5), dtype) for _ in range(count)], result(dtype))
 
 
+COMPARISONS = "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL"
 LOGIC = {
-    "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL": "float32 int8 uint8 int32 int64",
+    COMPARISONS: "float32 int8 uint8 int32 int64",
     "EQUAL NOT_EQUAL LOGICAL_AND LOGICAL_OR": "bool",
 }
 
@@ -127,6 +128,12 @@ def every(dtype, shape=(-1,), low=None, **fields):
     limits = np.iinfo(dtype)
     values = np.arange(limits.min if low is None else low, limits.max + 1)
     return given(values.reshape(shape), dtype, **fields)
+
+
+@pytest.mark.parametrize("name", COMPARISONS.split())
+def test_int16_comparison(name):
+    a = given(np.arange(-40, 40)[:, None], "int16", scale=0.001)
+    check_op(name, [a, given(np.arange(-40, 40), "int16", scale=0.002)], result("bool"))
 
 
 @pytest.mark.parametrize("name", ["EQUAL", "LESS", "GREATER_EQUAL"])
@@ -253,11 +260,14 @@ CAST_TYPES = ["bool", "int8", "uint8", "int16", "int32", "int64", "float16", "fl
 
 @pytest.mark.parametrize(("source", "target"), list(itertools.product(CAST_TYPES, repeat=2)))
 def test_cast(source, target):
-    # C leaves a float that its target cannot hold undefined, but integers wrap around.
-    low, high = (0, 100) if source[0] in "fc" and target == "uint8" else (-100, 100)
-    fields = {"low": -70000, "high": 60000} if source in ("int32", "int64") else {}
-    fields = {"low": low, "high": high} if source[0] in "fc" else fields
+    is_wide = source in ("int32", "int64", "float32", "complex64")
+    fields = {"low": -60000, "high": 60000} if is_wide else {}
     check_op("CAST", [tensor((3, 11), source, **fields)], result(target), check={"runs": 1})
+
+
+@pytest.mark.parametrize("target", ["uint8", "int8", "uint16", "int16", "int32", "int64"])
+def test_cast_of_floats_saturates(target):
+    check_op("CAST", [given([1e20, -1e20, np.nan, -3.7, 300.5, 7e4])], result(target))
 
 
 @pytest.mark.parametrize("name", ["COMPLEX_ABS", "IMAG", "REAL"])

@@ -195,7 +195,8 @@ def _cast(b: Builder, call: Call) -> Tensor:
     elif x.code == C64:
         x = _complex_part(b, x, 0)
     if b.source.output.code == U8:
-        x, to = x if call.wide else clip(b, x, Clamp(0, 255)), b.source.output.type
+        to = b.source.output.type
+        x = clip(b, x, Clamp(0, 255)) if x.code == I32 and not call.wide else x
     if b.source.output.code == F16:  # Rounding is the point, even if a later cast widens again.
         return b.convert(cast(b, x, to), b.source.output.type)
     if to.code != C64:

@@ -64,6 +64,6 @@ class Select(Primitive):
 class Cast(Primitive):
     """(x) -> its stored values as C converts them, between bool, float32 and any integer type.
 
-    Scales play no part. Integers wrap around. A float is truncated and saturated to int32, or to
-    int64 if that is the target, and NaN becomes 0.
+    Scales play no part. Integers wrap around. A float is truncated and saturated, and NaN becomes
+    the highest integer, as in LiteRT.
     """

@@ -45,6 +45,13 @@ def _reinterpreted(builder: Builder, x: Tensor, like: Tensor) -> Tensor:
     return result
 
 
+def _widened(builder: Builder, x: Tensor) -> Tensor:
+    """The stored values, as int32."""
+    result = builder.temporary(np.int32, x.shape)
+    builder.emit(Op.CAST, [x], [result])
+    return result
+
+
 for _name in ("ADD_N", "ATAN2", "CEIL", "COMPLEX_ABS", "COS", "FLOOR", "IMAG", "POW", "REAL"):
     direct(_name)
 for _name in ("LOGICAL_AND", "LOGICAL_NOT", "LOGICAL_OR", "ROUND", "SIGN", "SIN", "SQUARE"):
@@ -99,10 +106,8 @@ def on_stored_values(builder: Builder, node: Node) -> None:
     if not is_narrow_integer(node.required(0)):
         builder.emit(Op[node.name], node.operands, node.outputs)
         return
-    *operands, result = (builder.temporary(np.int32, t.shape) for t in node.inputs + node.outputs)
-    for x, widened in zip(node.inputs, operands, strict=True):
-        builder.emit(Op.CAST, [x], [widened])
-    builder.emit(Op[node.name], operands, [result])
+    result = builder.temporary(np.int32, node.outputs[0].shape)
+    builder.emit(Op[node.name], [_widened(builder, x) for x in node.inputs], [result])
     builder.emit(Op.CAST, [result], node.outputs, wide=True)
 
 
@@ -169,6 +174,9 @@ def gelu(builder: Builder, node: Node) -> None:
 )
 def comparison(builder: Builder, node: Node) -> None:
     a, b = node.required(0), node.required(1)
+    # The host minds the scales of int16 only when it tests for equality.
+    if a.dtype == np.int16 and node.name not in ("EQUAL", "NOT_EQUAL"):
+        a, b = _widened(builder, a), _widened(builder, b)
     require_scales(a, b)
     is_quantized = is_narrow_integer(a)
     if is_quantized and max(a.scale, b.scale) >= 1:
@@ -192,5 +200,5 @@ def select(builder: Builder, node: Node) -> None:
 @builtin("CAST", limits="float64, bfloat16, uint32 and int4")
 def cast(builder: Builder, node: Node) -> None:
     x, (y,) = node.required(0), node.outputs
-    # The standard form saturates on the way to uint8, where the host wraps around.
-    builder.emit(Op.CAST, [x], [y], wide=y.dtype == np.uint8 != x.dtype)
+    # The standard form saturates an integer to uint8, where the host wraps around.
+    builder.emit(Op.CAST, [x], [y], wide=x.dtype == np.int32 and y.dtype == np.uint8)
