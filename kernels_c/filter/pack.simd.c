@@ -2,6 +2,7 @@
 #include "kernels_c/filter/formats.h"
 #include "kernels_c/filter/panels.h"
 #include "kernels_c/integers.h"
+#include "kernels_c/simd/shuffles.h"
 
 // What a kernel finds in its panels.
 typedef struct {
@@ -43,20 +44,52 @@ NK_INLINE uint32_t pack_output(nk_pack_params p, const void* filter, int64_t sta
   return sum;
 }
 
+// What pack_output does, for four float32 outputs whose weights adjoin along one axis or the other.
+// A matrix product of two computed operands packs on every run.
+NK_INLINE void pack_four_outputs(nk_pack_params p, const float* filter, char* to,
+                                 int64_t line_size) {
+  for (int64_t tap = 0; tap < p.rows * p.columns; tap++) {
+    const float* from = filter + tap / p.columns * p.row_stride + tap % p.columns * p.column_stride;
+    if (p.output_stride == 1) {
+      for (int64_t i = 0; i < p.inputs; i++) {
+        memcpy(to + i * line_size, from + i * p.input_stride, sizeof(v16));
+      }
+    } else {
+      for (int64_t next = 0; next < p.inputs; next += 4) {
+        const int64_t i = nk_min(next, p.inputs - 4);  // The last square overlaps.
+        v16 v[4];
+        NK_UNROLL for (int k = 0; k < 4; k++)
+            memcpy(&v[k], from + k * p.output_stride + i, sizeof *v);
+        transpose_vectors(v, 4, 4, sizeof *from);
+        NK_UNROLL for (int k = 0; k < 4; k++) memcpy(to + (i + k) * line_size, &v[k], sizeof *v);
+      }
+    }
+    to += p.inputs * line_size;
+  }
+}
+
 NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range range, layout l) {
   const uint32_t* biases = args[1];
   const int64_t padded_outputs = nk_whole_vectors(p->outputs), word = l.depth * l.weight_size;
   const uint32_t input_zero = l.depth > 1 ? nk_operand_zero(p->input_zero_point) : 0;
+  const bool by_fours =
+      l.source_size == 4 && (p->output_stride == 1 || (p->input_stride == 1 && p->inputs >= 4));
   for (int64_t group = range.row_begin; group < range.row_end; group++) {
     for (int64_t index = range.channel_begin; index < range.channel_end; index++) {
       const int64_t first = index * l.panel_width;
       const int64_t width = nk_min(padded_outputs - first, l.panel_width);
       char* panel = (char*)args[2] + (group * padded_outputs + first) * p->output_size;
       memset(panel, 0, (size_t)(width * p->output_size));
-      for (int64_t i = 0; i < nk_min(p->outputs - first, width); i++) {
+      const int64_t count = nk_min(p->outputs - first, width);
+      for (int64_t i = 0; i < count; i++) {
         const int64_t start = p->start + group * p->group_stride + (first + i) * p->output_stride;
-        const uint32_t sum =
-            pack_output(*p, args[0], start, panel + 4 * width + word * i, word * width, l);
+        char* weights = panel + 4 * width + word * i;
+        uint32_t sum = 0;
+        if (!by_fours || i >= count / 4 * 4) {
+          sum = pack_output(*p, args[0], start, weights, word * width, l);
+        } else if (i % 4 == 0) {
+          pack_four_outputs(*p, (const float*)args[0] + start, weights, word * width);
+        }
         uint32_t bias = 0;
         if (biases != NULL) memcpy(&bias, biases + group * p->outputs + first + i, sizeof bias);
         bias -= input_zero * sum;
