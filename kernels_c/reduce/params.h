@@ -51,4 +51,12 @@ typedef struct {
   int32_t log;
 } nk_softmax_params;
 
+// layer_norm_f32(input [rows, length], gain [length], shift [length]) -> output. Only rows are
+// tiled.
+typedef struct {
+  int64_t length;
+  float epsilon;
+  int32_t centered;
+} nk_layer_norm_params;
+
 #endif

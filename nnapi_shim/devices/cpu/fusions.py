@@ -1,4 +1,4 @@
-"""The passes that only this device's kernels make possible. None changes a result."""
+"""The passes that only this device's kernels make possible. Only the first changes a rounding."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from nnapi_shim._enums import Activation, BinaryFunction, UnaryFunction
 from nnapi_shim._ffi import ffi
+from nnapi_shim.devices.cpu.layer_norms import find_layer_norms
 from nnapi_shim.devices.cpu.tables import merge_tables
 from nnapi_shim.graph import Graph, Node, Tensor, TensorType
 from nnapi_shim.graph.canonical import Clamp, Primitive, Window
@@ -172,7 +173,8 @@ def fuse_residuals(graph: Graph[Primitive]) -> Graph[Primitive]:
         if not _applies(consumer, BinaryFunction.ADD):
             return None
         (residual,) = (tensor for tensor in consumer.inputs if tensor is not result)
-        if residual.shape != result.shape or not (result.type.is_float or result.type.is_quantized):
+        is_aligned = residual.size == result.size == consumer.output.size
+        if not is_aligned or not (result.type.is_float or result.type.is_quantized):
             return None
         addition = Addition(residual, consumer.output.type, consumer.op.clamp)
         return Node(chain.ending(addition=addition), (*producer.inputs, residual), consumer.outputs)
@@ -199,6 +201,7 @@ def skip_residual_padding(graph: Graph[Primitive]) -> Graph[Primitive]:
 
 
 PASSES = (
+    find_layer_norms,
     find_swishes,
     fuse_activations,
     fuse_expansions,  # Before projections, since their results are the widest.

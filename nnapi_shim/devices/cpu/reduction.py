@@ -10,6 +10,7 @@ from nnapi_shim.graph.canonical.reduction import (
     ArgReduce,
     CumulativeSum,
     Int16Softmax,
+    LayerNorm,
     Reduce,
     Softmax,
     WindowSum,
@@ -71,6 +72,14 @@ def _softmax(emit: Emitter, node: Node[Softmax]) -> None:
     _run_on_rows(
         emit, node, "softmax", POLYNOMIAL + 2 * STREAMING, beta=node.op.beta, log=node.op.log
     )
+
+
+@emits(LayerNorm)
+def _layer_norm(emit: Emitter, node: Node[LayerNorm]) -> None:
+    op, length = node.op, node.inputs[1].size
+    packed = params("nk_layer_norm_params", length=length, epsilon=op.epsilon, centered=op.centered)
+    rows, args = node.output.size // length, [*node.inputs, node.output]
+    emit.run("layer_norm_f32", packed, args, rows, 1, length * 4 * STREAMING)
 
 
 @emits(Int16Softmax)

@@ -50,5 +50,16 @@ class Softmax(Primitive):
 
 
 @dataclass(frozen=True)
+class LayerNorm(Primitive):
+    """(x [..., N], gain [N], shift [N]) -> `d / sqrt(mean(d * d) + epsilon) * gain + shift`.
+
+    In float32. d is a row of N elements of x, less its mean if `centered`.
+    """
+
+    epsilon: float
+    centered: bool
+
+
+@dataclass(frozen=True)
 class Int16Softmax(Primitive):
     """(x [rows, N], powers, reciprocals) -> `ops.quantized_softmax.softmax`, given its tables."""
