@@ -70,6 +70,13 @@ void nk_sink_flush(nk_sink* sink);
 NK_INLINE char* nk_sink_take(nk_sink* sink, int64_t pixels) {
   if (sink->direct) return (sink->output += pixels * sink->stride) - pixels * sink->stride;
   if ((sink->waiting + pixels) * sink->stride > (int64_t)sizeof sink->sums) nk_sink_flush(sink);
+  if (sink->residual != NULL && sink->epilogue->format == NK_FORMAT_FLOAT32) {
+    // The epilogue is too short to hide a fetch of its own, but the products before it are not.
+    const char* residual = sink->residual + sink->waiting * sink->residual_stride;
+    for (int64_t i = 0; i < pixels; i++, residual += sink->residual_stride) {
+      for (int64_t at = 0; at < sink->stride; at += 64) __builtin_prefetch(residual + at);
+    }
+  }
   return sink->sums + ((sink->waiting += pixels) - pixels) * sink->stride;
 }
 

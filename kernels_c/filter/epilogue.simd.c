@@ -1,69 +1,125 @@
 #include "kernels_c/filter/epilogue.h"
 
-// What a loop does besides converting. Float32 sums with an activation choose it for each vector.
-typedef enum { PLAIN, ADDS, ACTIVATES } extras;
+// A pass down the waiting pixels takes this many vectors of each: a cache line of float32.
+enum { COLUMN = NK_LANES == 8 ? 2 : 1 };
+
+// What a loop is compiled for.
+typedef struct {
+  nk_format format;
+  bool adds;
+  nk_activation activation;
+} variant;
+
+NK_INLINE bool is_quantized(variant as) { return as.format > NK_FORMAT_INT32; }
 
 NK_INLINE vf activate(vf x, nk_activation activation, vf slopes) {
   if (activation == NK_ACTIVATION_PRELU) return vf_select(x >= 0.0f, x, x * slopes);
   if (activation == NK_ACTIVATION_HARD_SWISH) return vf_hard_swish(x);
-  return x * vf_logistic(x);
+  return activation == NK_ACTIVATION_SWISH ? x * vf_logistic(x) : x;
 }
 
-// Finishes `n` channels, from `channel`, of every waiting pixel.
-NK_INLINE void finish_vector(const nk_sink* sink, int64_t channel, int n, nk_format format,
-                             extras extra) {
-  const nk_epilogue e = *sink->epilogue;
-  const bool quantized = format > NK_FORMAT_INT32;
-  const bool adds = extra == ADDS || (extra == ACTIVATES && sink->residual != NULL);
-  const bool scaled = quantized || (extra == ACTIVATES && sink->scales != NULL);
-  const vf scales = scaled ? vf_read(sink->scales + channel, n) : vf_splat(1);
-  const int added = (int)nk_max(nk_min(sink->residual_channels - channel, n), 0);
-  const int64_t stride = sink->stride, output_stride = sink->output_stride;
-  const int64_t residual_stride = sink->residual_stride;
+// A quantised result is in steps, and not yet rounded. `added` channels have a residual.
+NK_INLINE vf result_of(vf x, vf scales, const void* residual, int added, const nk_epilogue* e,
+                       variant as) {
+  const nk_residual* r = &e->residual;
+  if (is_quantized(as)) {
+    x = vf_clamp(vf_from_vi((vi)x) * scales, vf_splat(e->low), vf_splat(e->high));
+    if (!as.adds) return x;
+    const vi steps = vi_read_i8(residual, added) - r->zero_point;
+    x = vf_whole(x) * r->result_scale + vf_from_vi(steps) * r->scale;
+  } else if (as.adds) {
+    x += vf_read(residual, added);
+  }
+  if (as.adds) x = vf_clamp(x, vf_splat(r->low), vf_splat(r->high));
+  return activate(x, as.activation, scales);
+}
 
-  const char* sums = sink->sums + channel * 4;
-  const char* residual = adds ? sink->residual + channel * (quantized ? 1 : 4) : NULL;
-  char* output = sink->output + channel * nk_format_size(format);
-  _Pragma("GCC unroll 2") for (int64_t left = sink->waiting; left > 0; left--) {
-    vf x = vf_load((const float*)sums);
-    if (quantized) x = vf_clamp(vf_from_vi((vi)x) * scales, vf_splat(e.low), vf_splat(e.high));
-    if (adds && quantized) {
-      const vi steps = vi_read_i8((const int8_t*)residual, n) - e.residual.zero_point;
-      x = vf_whole(x) * e.residual.result_scale + vf_from_vi(steps) * e.residual.scale;
-    } else if (adds) {
-      x += vf_read((const float*)residual, added);
+NK_INLINE void store(char* to, const vf* x, int vectors, int n, int32_t zero_point,
+                     nk_format format) {
+  const bool narrows = format == NK_FORMAT_INT8 || format == NK_FORMAT_OPERAND;
+#if defined(NK_BUILD_AVX2)
+  if (narrows && vectors == 2) {
+    const __m256i mixed = _mm256_packs_epi32((__m256i)vi_round(x[0]), (__m256i)vi_round(x[1]));
+    __m256i words = _mm256_permute4x64_epi64(mixed, _MM_SHUFFLE(3, 1, 2, 0));
+    if (format == NK_FORMAT_OPERAND) {
+      _mm256_storeu_si256((__m256i*)to, words);
+      return;
     }
-    if (adds) x = vf_clamp(x, vf_splat(e.residual.low), vf_splat(e.residual.high));
-    if (extra == ACTIVATES) x = activate(x, e.activation, scales);
-    if (format == NK_FORMAT_CENTERED) x = vf_whole(x);
-    if (format == NK_FORMAT_INT8 || format == NK_FORMAT_OPERAND) {
-      nk_store_steps(output, vi_round(x), n, format, e.zero_point);
-    } else {
-      vf_write((float*)output, x, n);
-    }
-    sums += stride;
-    output += output_stride;
-    if (adds) residual += residual_stride;
+    words = _mm256_add_epi16(words, _mm256_set1_epi16((int16_t)zero_point));
+    const __m128i high = _mm256_extracti128_si256(words, 1);
+    _mm_storeu_si128((__m128i*)to, _mm_packs_epi16(_mm256_castsi256_si128(words), high));
+    return;
+  }
+#endif
+  NK_UNROLL for (int v = 0; v < vectors; v++, to += NK_LANES * nk_format_size(format)) {
+    if (narrows) nk_store_steps(to, vi_round(x[v]), n, format, zero_point);
+    if (!narrows) vf_write((float*)to, format == NK_FORMAT_CENTERED ? vf_whole(x[v]) : x[v], n);
   }
 }
 
-NK_INLINE void finish(const nk_sink* sink, nk_format format, extras extra) {
-  NK_EACH_VECTOR(0, sink->channels, finish_vector(sink, i, n, format, extra));
+// Finishes `vectors` times `n` channels, from `channel`, of every waiting pixel.
+NK_INLINE void finish_column(const nk_sink* sink, const nk_epilogue* e, int64_t channel,
+                             int vectors, int n, int added, variant as) {
+  const bool scaled = is_quantized(as) || as.activation == NK_ACTIVATION_PRELU;
+  const int64_t residual_size = is_quantized(as) ? 1 : 4;
+  vf scales[COLUMN] = {0};
+  NK_UNROLL for (int v = 0; v < vectors; v++) {
+    if (scaled) scales[v] = vf_read(sink->scales + channel + v * NK_LANES, n);
+  }
+  const int64_t stride = sink->stride, output_stride = sink->output_stride;
+  const int64_t residual_stride = sink->residual_stride;
+  const char* sums = sink->sums + channel * 4;
+  const char* residual = as.adds ? sink->residual + channel * residual_size : NULL;
+  char* output = sink->output + channel * nk_format_size(as.format);
+  for (int64_t left = sink->waiting; left > 0; left--, sums += stride, output += output_stride) {
+    vf x[COLUMN];
+    NK_UNROLL for (int v = 0; v < vectors; v++) {
+      const char* addend = as.adds ? residual + v * NK_LANES * residual_size : NULL;
+      x[v] = result_of(vf_load((const float*)sums + v * NK_LANES), scales[v], addend, added, e, as);
+    }
+    store(output, x, vectors, n, e->zero_point, as.format);
+    if (as.adds) residual += residual_stride;
+  }
+}
+
+NK_INLINE void finish(const nk_sink* sink, variant as) {
+  const nk_epilogue unaliased = *sink->epilogue;
+  const int64_t whole = as.adds ? nk_min(sink->channels, sink->residual_channels) : sink->channels;
+  int64_t channel = 0;
+  for (; channel + COLUMN * NK_LANES <= whole; channel += COLUMN * NK_LANES) {
+    finish_column(sink, &unaliased, channel, COLUMN, NK_LANES, NK_LANES, as);
+  }
+  if (COLUMN > 1 && channel + NK_LANES <= whole) {
+    finish_column(sink, &unaliased, channel, 1, NK_LANES, NK_LANES, as);
+    channel += NK_LANES;
+  }
+  for (; channel < sink->channels; channel += NK_LANES) {
+    const int n = (int)nk_min(sink->channels - channel, NK_LANES);
+    const int added = (int)nk_max(nk_min(whole - channel, n), 0);
+    finish_column(sink, &unaliased, channel, 1, n, added, as);
+  }
+}
+
+NK_INLINE void finish_if_chosen(const nk_sink* sink, nk_format format, nk_activation activation) {
+  const nk_epilogue* e = sink->epilogue;
+  if (e->format != format || e->activation != activation) return;
+  const bool may_add = format == NK_FORMAT_FLOAT32 || format == NK_FORMAT_INT8;
+  if (may_add && sink->residual != NULL) {
+    finish(sink, (variant){format, true, activation});
+  } else {
+    finish(sink, (variant){format, false, activation});
+  }
 }
 
 void nk_sink_flush(nk_sink* sink) {
-  const nk_format format = sink->epilogue->format;
-  if (sink->epilogue->activation != NK_ACTIVATION_NONE) {
-    finish(sink, NK_FORMAT_FLOAT32, ACTIVATES);
-  } else if (sink->residual != NULL) {
-    if (format == NK_FORMAT_FLOAT32) finish(sink, NK_FORMAT_FLOAT32, ADDS);
-    if (format == NK_FORMAT_INT8) finish(sink, NK_FORMAT_INT8, ADDS);
-  } else {
-    if (format <= NK_FORMAT_INT32) finish(sink, NK_FORMAT_INT32, PLAIN);
-    if (format == NK_FORMAT_INT8) finish(sink, NK_FORMAT_INT8, PLAIN);
-    if (format == NK_FORMAT_OPERAND) finish(sink, NK_FORMAT_OPERAND, PLAIN);
-    if (format == NK_FORMAT_CENTERED) finish(sink, NK_FORMAT_CENTERED, PLAIN);
-  }
+  finish_if_chosen(sink, NK_FORMAT_FLOAT32, NK_ACTIVATION_NONE);
+  finish_if_chosen(sink, NK_FORMAT_FLOAT32, NK_ACTIVATION_PRELU);
+  finish_if_chosen(sink, NK_FORMAT_FLOAT32, NK_ACTIVATION_HARD_SWISH);
+  finish_if_chosen(sink, NK_FORMAT_FLOAT32, NK_ACTIVATION_SWISH);
+  finish_if_chosen(sink, NK_FORMAT_INT32, NK_ACTIVATION_NONE);
+  finish_if_chosen(sink, NK_FORMAT_INT8, NK_ACTIVATION_NONE);
+  finish_if_chosen(sink, NK_FORMAT_OPERAND, NK_ACTIVATION_NONE);
+  finish_if_chosen(sink, NK_FORMAT_CENTERED, NK_ACTIVATION_NONE);
   if (sink->residual != NULL) sink->residual += sink->waiting * sink->residual_stride;
   sink->output += sink->waiting * sink->output_stride;
   sink->waiting = 0;

@@ -4,7 +4,6 @@
 
 #include "kernels_c/filter/params.h"
 #include "kernels_c/simd/dot.h"
-#include "kernels_c/simd/lanes.h"
 
 NK_INLINE int64_t nk_format_size(nk_format format) {
   return format == NK_FORMAT_INT8 ? 1 : format == NK_FORMAT_OPERAND ? sizeof(nk_operand) : 4;

@@ -16,15 +16,19 @@ enum {
 // GCC's tile loads do not say that they read memory.
 #define AFTER_EARLIER_STORES() __asm__ volatile("" ::: "memory")
 
-// May write up to a step of zeros beyond the last run.
+// Writes one pixel's operands, and up to a step of zeros beyond them.
 NK_INLINE void unfold(const nk_gemm_params* p, const char* input, char* to) {
   const int64_t whole = (p->run_length - 1) / STEP * STEP, run_size = (p->run_length + 3) & -4;
   const __mmask64 rest = ~0ull >> (STEP - (p->run_length - whole));
+  const __m512i shift = _mm512_set1_epi8(p->input_format == NK_FORMAT_INT8 ? INT8_MIN : 0);
   for (int64_t row = 0; row < p->run_rows; row++) {
     for (int64_t column = 0; column < p->run_columns; column++, to += run_size) {
       const char* run = input + nk_offset(p->run_strides, row, column);
-      for (int64_t i = 0; i < whole; i += STEP) memcpy(to + i, run + i, STEP);
-      _mm512_storeu_si512(to + whole, _mm512_maskz_loadu_epi8(rest, run + whole));
+      for (int64_t i = 0; i < whole; i += STEP) {
+        _mm512_storeu_si512(to + i, _mm512_add_epi8(_mm512_loadu_si512(run + i), shift));
+      }
+      const __m512i last = _mm512_maskz_loadu_epi8(rest, run + whole);
+      _mm512_storeu_si512(to + whole, _mm512_maskz_add_epi8(rest, last, shift));
     }
   }
 }
@@ -35,7 +39,7 @@ typedef struct {
 } block;
 
 // The lower and the right tiles are left out of a block that is not `tall` or `wide`.
-NK_INLINE void multiply_block(block b, char* sums, int64_t stride, bool tall, bool wide) {
+NK_INLINE void multiply_block(block b, bool tall, bool wide) {
   _tile_loadd(0, b.line, 0);
   if (wide) _tile_loadd(1, b.line + STEP, 0);
   if (tall) _tile_loadd(2, b.line, 0);
@@ -51,6 +55,9 @@ NK_INLINE void multiply_block(block b, char* sums, int64_t stride, bool tall, bo
     if (tall) _tile_dpbusd(2, 5, 6);
     if (tall && wide) _tile_dpbusd(3, 5, 7);
   }
+}
+
+NK_INLINE void store_block(char* sums, int64_t stride, bool tall, bool wide) {
   _tile_stored(0, sums, stride);
   if (wide) _tile_stored(1, sums + STEP, stride);
   if (tall) _tile_stored(2, sums + SIDE * stride, stride);
@@ -62,14 +69,20 @@ static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_
   block b = {.steps = p->output_size / STEP};
   b.input_stride = (b.steps | 1) * STEP;
   char* matrix = args[ARG_MATRIX];
-  int32_t biases[NK_MAX_STRIP];
   const nk_gemm_params unaliased = *p;
   for (int64_t i = 0; i < s->count; i++) {
-    const char* input = s->inputs[i] + s->group * p->input_group_stride;
-    unfold(&unaliased, input, matrix + i * b.input_stride);
-    if (p->filter_zero_point != 0) biases[i] = nk_pixel_bias(p, input);
+    char* row = matrix + i * b.input_stride;
+    unfold(&unaliased, s->inputs[i] + s->group * p->input_group_stride, row);
   }
   AFTER_EARLIER_STORES();
+
+  // What takes the filter's zero point out of each pixel's sums.
+  int32_t biases[NK_MAX_STRIP];
+  const int64_t operands = p->run_rows * p->run_columns * ((p->run_length + 3) & -4);
+  for (int64_t i = 0; p->filter_zero_point != 0 && i < s->count; i++) {
+    const nk_operand* row = (const nk_operand*)matrix + i * b.input_stride;
+    biases[i] = vi_total_times(vi_add_operands(vi_splat(0), row, operands), -p->filter_zero_point);
+  }
 
   nk_sink sink;
   for (int64_t first = s->first; first < s->end; first += BLOCK) {
@@ -78,18 +91,20 @@ static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_
     nk_sink_buffer(&sink);
     b.line_size = 4 * nk_min(nk_whole_vectors(p->outputs) - (first - into_panel), NK_PANEL);
     for (int64_t i = 0; i < s->count; i += BLOCK) {
-      // A block always fits the empty buffer, even with the rows beyond its pixels.
       const int64_t pixels = nk_min(s->count - i, BLOCK);
-      char* sums = nk_sink_take(&sink, pixels);
       b.inputs = matrix + i * b.input_stride;
-      multiply_block(b, sums, sink.stride, pixels > SIDE, channels > SIDE);
+      multiply_block(b, pixels > SIDE, channels > SIDE);
+      // The sink finishes the block before while the tiles work. Its buffer holds whole blocks, so
+      // there is room for the rows beyond the last pixel.
+      char* sums = nk_sink_take(&sink, pixels);
+      store_block(sums, sink.stride, pixels > SIDE, channels > SIDE);
       for (int64_t j = 0; p->filter_zero_point != 0 && j < pixels; j++, sums += sink.stride) {
         for (int32_t* at = (int32_t*)sums; (char*)at < sums + sink.stride; at += NK_LANES) {
           vi_store(at, vi_add(vi_load(at), vi_splat(biases[i + j])));
         }
       }
-      nk_sink_flush(&sink);
     }
+    nk_sink_close(&sink);
   }
 }
 

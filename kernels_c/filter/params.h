@@ -90,7 +90,7 @@ typedef struct {
 // gemm_i8_narrow, where a weight has 16 bits, reads a filter that is still in bytes, with lines
 // half as long. It is for a few pixels, when fetching the filter is all that takes time.
 //
-// gemm_i8_amx has one more argument, scratch. Its lines of weights
+// gemm_i8_amx also reads INT8, and has one more argument, scratch. Its lines of weights
 // are a multiple of 16.
 typedef struct {
   int64_t width;
@@ -102,6 +102,7 @@ typedef struct {
   int64_t input_group_stride, output_group_stride;
   int32_t filter_zero_point;  // Where the weights are bytes, and so still have one.
   int32_t prefetches;         // Set for a filter that is not in the cache.
+  nk_format input_format;
   int32_t strip;  // The most pixels to take through one panel before turning to the next.
   nk_epilogue epilogue;
 } nk_gemm_params;

@@ -12,18 +12,6 @@ typedef struct {
   const char* inputs[NK_MAX_STRIP];  // The first run of each pixel, in group 0.
 } nk_strip;
 
-// What takes the filter's zero point out of a pixel's sums, where packing could not.
-NK_INLINE int32_t nk_pixel_bias(const nk_gemm_params* p, const char* input) {
-  uint32_t sum = 0;
-  for (int64_t row = 0; row < p->run_rows; row++) {
-    for (int64_t column = 0; column < p->run_columns; column++) {
-      const char* run = input + nk_offset(p->run_strides, row, column);
-      sum += nk_sum_operands((const nk_operand*)run, p->run_length);
-    }
-  }
-  return (int32_t)(sum * -p->filter_zero_point);
-}
-
 // Opens a sink for some outputs, and returns the panel that begins at output `first`.
 NK_INLINE const char* nk_open_panel(nk_sink* sink, const nk_gemm_params* p, void* const* args,
                                     const nk_strip* s, int64_t first, int64_t channels) {
@@ -43,14 +31,20 @@ NK_INLINE void nk_each_strip(const nk_gemm_params* p, void* const* args, nk_rang
   const bool rows_adjoin = strides.row_stride == p->width * strides.pixel_stride;
   const int64_t panels = nk_ceil_div(p->outputs, NK_PANEL);
   const int64_t first_group = range.channel_begin / panels;
-  int64_t y = range.row_begin / p->width, x = range.row_begin % p->width;
+  // Where the input's rows adjoin too, the image is one long row.
+  const bool flat =
+      rows_adjoin && p->input_strides.row_stride == p->width * p->input_strides.pixel_stride;
+  const int64_t width = flat ? INT64_MAX : p->width;
+  int64_t y = flat ? 0 : range.row_begin / width, x = range.row_begin - y * width;
   nk_strip s;
   for (int64_t left = range.row_end - range.row_begin; left > 0; left -= s.count) {
     s.y = y, s.x = x;
-    s.count = nk_next_part(rows_adjoin ? left : nk_min(left, p->width - x), p->strip);
-    for (int64_t i = 0; i < s.count; i++) {
-      s.inputs[i] = (const char*)args[NK_ARG_INPUT] + nk_offset(p->input_strides, y, x);
-      if (++x == p->width) x = 0, y++;
+    s.count = nk_next_part(rows_adjoin ? left : nk_min(left, width - x), p->strip);
+    for (int64_t i = 0; i < s.count;) {
+      const int64_t step = p->input_strides.pixel_stride, in_row = nk_min(width - x, s.count - i);
+      const char* input = (const char*)args[NK_ARG_INPUT] + nk_offset(p->input_strides, y, x);
+      for (const int64_t end = i + in_row; i < end; i++, input += step) s.inputs[i] = input;
+      if ((x += in_row) == width) x = 0, y++;
     }
     for (s.group = first_group; s.group * panels < range.channel_end; s.group++) {
       s.first = nk_max(range.channel_begin - s.group * panels, 0) * NK_PANEL;

@@ -6,7 +6,7 @@
 #ifndef NK_DOT_H
 #define NK_DOT_H
 
-#include "kernels_c/simd/simd.h"
+#include "kernels_c/simd/lanes.h"
 
 typedef uint32_t nk_wrapping __attribute__((vector_size(sizeof(vi))));
 
@@ -18,7 +18,7 @@ NK_INLINE vi vi_sub(vi a, vi b) { return (vi)((nk_wrapping)a - (nk_wrapping)b); 
 //   nk_operand_zero(zero_point)      the operand that stands for zero
 //   vi_dot(sums, operands, weights)
 //   vi_store_operands_n(to, x, n)    for values that an operand can hold
-//   nk_sum_operands(from, count)
+//   vi_load_operands_n(from, n)      n > 0 of them, packed, and then zeros
 // The x86 products are assembly because GCC copies an intrinsic's sums between registers.
 #if defined(NK_BUILD_AVX512)
 #define NK_DOT_DEPTH 4
@@ -35,14 +35,8 @@ NK_INLINE void vi_store_operands_n(nk_operand* to, vi x, int n) {
   _mm_mask_storeu_epi8(to, nk_first_lanes(n), _mm512_cvtepi32_epi8((__m512i)x));
 }
 
-NK_INLINE uint32_t nk_sum_operands(const nk_operand* from, int64_t count) {
-  __m512i sums = _mm512_setzero_si512();
-  for (int64_t i = 0; i < count; i += sizeof sums) {
-    const __mmask64 inside = count - i < 64 ? (1ull << (count - i)) - 1 : ~0ull;
-    const __m512i bytes = _mm512_maskz_loadu_epi8(inside, from + i);
-    sums = _mm512_add_epi64(sums, _mm512_sad_epu8(bytes, _mm512_setzero_si512()));
-  }
-  return (uint32_t)_mm512_reduce_add_epi64(sums);
+NK_INLINE vi vi_load_operands_n(const nk_operand* from, int n) {
+  return (vi)_mm512_maskz_loadu_epi8(~0ull >> (64 - n), from);
 }
 
 #else
@@ -90,11 +84,29 @@ NK_INLINE void vi_store_operands_n(nk_operand* to, vi x, int n) {
   }
 }
 
-NK_INLINE uint32_t nk_sum_operands(const nk_operand* from, int64_t count) {
-  uint32_t sum = 0;
-  for (int64_t i = 0; i < count; i++) sum += from[i];
-  return sum;
+NK_INLINE vi vi_load_operands_n(const nk_operand* from, int n) {
+  vi x = {0};
+  memcpy(&x, from, n * sizeof *from);
+  return x;
 }
 #endif
+
+// Adds `count` operands to the lanes of `sums`.
+NK_INLINE vi vi_add_operands(vi sums, const nk_operand* from, int64_t count) {
+  enum { WHOLE = NK_LANES * NK_DOT_DEPTH };
+  const vi ones = vi_splat(NK_DOT_DEPTH == 4 ? 0x01010101 : 0x00010001);
+  for (; count >= WHOLE; count -= WHOLE, from += WHOLE) {
+    sums = vi_dot(sums, vi_load((const int32_t*)from), ones);
+  }
+  return count > 0 ? vi_dot(sums, vi_load_operands_n(from, (int)count), ones) : sums;
+}
+
+// `factor` times the sum of the lanes.
+NK_INLINE int32_t vi_total_times(vi x, int32_t factor) {
+  NK_UNROLL for (int distance = NK_LANES / 2; distance > 0; distance /= 2) {
+    x = vi_add(x, vi_swap_lanes(x, distance));
+  }
+  return (int32_t)((uint32_t)x[0] * (uint32_t)factor);
+}
 
 #endif

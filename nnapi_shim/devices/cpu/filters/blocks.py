@@ -27,6 +27,9 @@ from nnapi_shim.devices.cpu.filters.tiling import (
 )
 from nnapi_shim.devices.steps import KernelCall
 
+# Taller bands gain nothing, and a second thread on the core may want the cache too.
+_MOST_ROOM = 256 << 10
+
 
 class Cut(NamedTuple):
     grid: Grid
@@ -66,7 +69,7 @@ def choose_cut(emit: Emitter, block: Block) -> Cut:
     filters = sum(gemm.filter_size(x, m) for x in (block.head, block.tail) if x is not None)
 
     units = ceil_div(channels, block.slice_unit(m))
-    room = m.cache // 2
+    room = min(m.cache // 2, _MOST_ROOM)
     least_rows = min(ceil_div(48, target.width), target.height)
     least = ring_row * min(least_rows * window.stride + halo, inner_height) + band_row * least_rows
     slices = min(ceil_div(least + filters, room), units) if block.has_ring(m) else 1

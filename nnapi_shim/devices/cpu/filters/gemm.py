@@ -39,8 +39,9 @@ def _words(layer: Layer, m: Machine, run_columns: int = 1) -> int:
     return layer.taps // run_columns * run
 
 
-def _suits_amx(layer: Layer, m: Machine) -> bool:
-    return m.amx and layer.quantized and layer.taps * layer.inputs >= _AMX_STEP // 2
+def _suits_amx(layer: Layer, m: Machine, pixels: int = _AMX_BLOCK) -> bool:
+    fills_tiles = layer.taps * layer.inputs >= _AMX_STEP * 3 // 4 and pixels > _AMX_BLOCK // 4
+    return m.amx and layer.quantized and fills_tiles
 
 
 def filter_size(layer: Layer, m: Machine) -> int:
@@ -58,7 +59,7 @@ def pack(emit: Emitter, layer: Layer, pixels: int, run_columns: int = 1) -> Pack
     m = machine(emit.isa)
     kernel, packer = "gemm_i8" if layer.quantized else "gemm_f32", f"pack_gemm_{layer.element}"
     size = 4 * _words(layer, m, run_columns)
-    if _suits_amx(layer, m) and pixels > _AMX_BLOCK // 4:
+    if _suits_amx(layer, m, pixels):
         kernel, size = "gemm_i8_amx", round_up(size, _AMX_STEP)
     elif layer.element == "i8" and m.depth == 2 and pixels <= _FEW_PIXELS:
         kernel, packer, size = "gemm_i8_narrow", "pack_gemm_i8_narrow", size // 2
@@ -99,9 +100,13 @@ class Gemm:
         taps = layer.strides.from_tap(row, column)
         layer = self._layer = replace(layer, rows=rows, columns=columns, strides=taps)
         self._source, self._target = source.every(ys, xs), target
-        self._staging = self._stage(emit, band)
+        count = target.batch * target.height * target.width
+        self._staging = self._stage(
+            emit, band, reads_int8=_suits_amx(layer, m, count) and not packed
+        )
         source = self._source
-        steps = source.row_stride * rows.stride, source.pixel_stride * columns.stride
+        row_step = source.row_stride * rows.stride
+        steps = row_step, source.pixel_stride * columns.stride if target.width > 1 else row_step
 
         if source.width == 1:  # A column's taps may adjoin as a row's do.
             layer, source = layer.transposed(), source.transposed()
@@ -109,7 +114,6 @@ class Gemm:
         input_size = layer.inputs * m.element_size(source.format)
         joined = across.dilation == 1 and source.pixel_stride == input_size
         run_columns = max(across.size, 1) if joined else 1
-        count = target.batch * target.height * target.width
         packed = self._packed = packed or pack(emit, layer, count, run_columns)
         self._scales = layer.scale_table(emit)
 
@@ -137,15 +141,16 @@ class Gemm:
             filter_zero_point=layer.zero_point,
             prefetches=not is_small,
             strip=strip,
+            input_format=source.format,
             epilogue=layer.epilogue(target),
         )
 
-    def _stage(self, emit: Emitter, band: int) -> Staging | None:
+    def _stage(self, emit: Emitter, band: int, *, reads_int8: bool) -> Staging | None:
         """Puts a band in the source's place, if that needs padding or converting."""
         source, rows, columns = self._source, self._layer.rows, self._layer.columns
         height, width = reach(rows, self._target.height), reach(columns, self._target.width)
         padded = rows.before or columns.before or height > source.height or width > source.width
-        if not padded and source.format != Format.INT8:
+        if not padded and (source.format != Format.INT8 or reads_int8):
             return None
         format = Format.OPERAND if source.quantized else Format.FLOAT32
         shape = height, width, source.channels
