@@ -7,7 +7,7 @@ from nnapi_shim import ops
 from nnapi_shim.compiler.partition import refusal
 from nnapi_shim.compiler.specialize import DataDependentError, specialize_node
 from nnapi_shim.devices import Device, ModelDevice
-from nnapi_shim.graph import ExecutionError, Graph, ModelError, Shape, Tensor
+from nnapi_shim.graph import ExecutionError, Graph, ModelError, Node, Shape, Tensor
 from nnapi_shim.ops import Operator
 from nnapi_shim.ops.slots import Role
 
@@ -20,9 +20,15 @@ def supported(graph: Graph[Operator], devices: Sequence[Device]) -> list[str | N
     graph = as_drivers_see(graph, devices)
     faults = _propagate(graph, {})
     return [
-        refusal(node, devices) or (str(fault) if fault else None)
+        refusal(node, devices) or (str(fault) if fault and _is_settled(node, graph) else None)
         for node, fault in zip(graph.nodes, faults, strict=True)
     ]
+
+
+def _is_settled(node: Node[Operator], graph: Graph[Operator]) -> bool:
+    """False if an execution could still omit one of the node's inputs, and so mend a fault."""
+    operands = zip(node.op.input_slots, node.inputs, strict=True)
+    return not any(slot.omittable and tensor in graph.inputs for slot, tensor in operands)
 
 
 def output_shapes(graph: Graph[Operator], inputs: Sequence[Tensor]) -> list[Shape | None]:
