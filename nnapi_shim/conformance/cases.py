@@ -102,6 +102,15 @@ class Case:
         return self.main.operations[-1].code
 
     @property
+    def subject_type(self) -> OperandCode:
+        """What that operation computes on. Integers and flags count only if it has nothing else."""
+        operation = self.main.operations[-1]
+        operands = [self.main.operands[i] for i in operation.inputs + operation.outputs]
+        codes = [OperandCode(operand.type.code) for operand in operands]
+        plain = (OperandCode.TENSOR_INT32, OperandCode.TENSOR_BOOL8)
+        return min(codes, key=lambda code: (not code.name.startswith("TENSOR"), code in plain))
+
+    @property
     def is_endless(self) -> bool:
         """Whether the expected failure is the loop timeout. As in CTS, the name says so."""
         return self.expect_failure and "infinite_loop" in self.name

@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from nnapi_shim.client import OperandCode, OperationCode
+from nnapi_shim.client import FeatureLevelCode, OperandCode, OperationCode
 from nnapi_shim.conformance.cases import Case, Operand
+from nnapi_shim.conformance.rule import Rule
 
 # Their outputs are scalars, or must have known shapes.
 _FIXED_SHAPE = {OperationCode.RANK, OperationCode.IF, OperationCode.WHILE}
@@ -52,7 +53,8 @@ def _has_signed_twin(case: Case) -> bool:
 def signed_twin(case: Case) -> Case:
     """The same computation with each TENSOR_QUANT8_ASYMM operand signed."""
     operands = tuple(map(_signed, case.main.operands))
-    return replace(case, main=replace(case.main, operands=operands))
+    level = max(case.feature_level, FeatureLevelCode.LEVEL_4)
+    return replace(case, main=replace(case.main, operands=operands), feature_level=level)
 
 
 def _signed(operand: Operand) -> Operand:
@@ -88,10 +90,19 @@ DEFAULT_MODES = ("sync", "validation")  # Between them, each case once.
 
 
 class Trial(NamedTuple):
-    case: Case
+    case: Case | Rule
     mode: str
 
+    @property
+    def subject(self) -> str:
+        """The name of the operation or the function under test."""
+        return self.case.subject if isinstance(self.case, Rule) else self.case.subject.name
 
-def trials(cases: Iterable[Case], modes: Iterable[str] = DEFAULT_MODES) -> list[Trial]:
+
+def trials(cases: Iterable[Case | Rule], modes: Iterable[str] = DEFAULT_MODES) -> list[Trial]:
     names = list(dict.fromkeys(modes))
-    return [Trial(case, name) for case in cases for name in names if MODES[name].suits(case)]
+    return [Trial(case, name) for case in cases for name in names if _suits(case, name)]
+
+
+def _suits(case: Case | Rule, mode: str) -> bool:
+    return mode == "validation" if isinstance(case, Rule) else MODES[mode].suits(case)

@@ -27,6 +27,7 @@ from nnapi_shim.conformance.builder import ModelBuilder
 from nnapi_shim.conformance.cases import Array, Case, Operand
 from nnapi_shim.conformance.judge import TrialError, judge
 from nnapi_shim.conformance.modes import MODES, Mode, Trial, signed_twin
+from nnapi_shim.conformance.rule import Rule
 
 _TOKEN = bytes(32)
 _LOOP_TIMEOUT = 0.1  # Seconds, for the loops that never end.
@@ -49,17 +50,17 @@ class Outcome:
 
 def run_trial(trial: Trial, library: Library, device: str | None = None) -> Outcome:
     """Without a device, the library chooses its own and must run everything of its level."""
-    mode = MODES[trial.mode]
-    case = signed_twin(trial.case) if mode.signed else trial.case
-    level = max(case.feature_level, FeatureLevelCode.LEVEL_4) if mode.signed else case.feature_level
-    if level > library.feature_level:
-        return Outcome(Verdict.UNSUPPORTED, f"it needs feature {FeatureLevelCode(level).name}")
-    run = _Run(case, mode, library, None if device is None else [device])
+    case, mode = trial.case, MODES[trial.mode]
+    if mode.signed and isinstance(case, Case):
+        case = signed_twin(case)
+    if case.feature_level > library.feature_level:
+        level = FeatureLevelCode(case.feature_level).name.removeprefix("LEVEL_")
+        return Outcome(Verdict.UNSUPPORTED, f"it needs feature level {level}")
     try:
-        if case.expect_failure:
-            run.check_invalid()
+        if isinstance(case, Rule):
+            case.check(library, device)
         else:
-            run.check_valid()
+            _Run(case, mode, library, None if device is None else [device]).check()
     except NotImplementedError as error:
         return Outcome(Verdict.UNSUPPORTED, str(error))
     except (TrialError, NnapiError) as error:
@@ -82,7 +83,13 @@ class _Run:
     library: Library
     devices: list[str] | None
 
-    def check_valid(self) -> None:
+    def check(self) -> None:
+        if self.case.expect_failure:
+            self._check_invalid()
+        else:
+            self._check_valid()
+
+    def _check_valid(self) -> None:
         model = self._build()
         self._compile_and_run(lambda: Compilation(model, self.devices))
         if self.library.feature_level < FeatureLevelCode.LEVEL_3:
@@ -95,7 +102,7 @@ class _Run:
 
             self._compile_and_run(compile_cached)
 
-    def check_invalid(self) -> None:
+    def _check_invalid(self) -> None:
         loop_timeout = _LOOP_TIMEOUT if self.case.is_endless else None
         try:
             execution = Execution(

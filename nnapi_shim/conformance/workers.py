@@ -9,15 +9,18 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import NamedTuple
 
 from nnapi_shim.client import Library
-from nnapi_shim.conformance.modes import Trial
+from nnapi_shim.conformance.judge import TrialError
+from nnapi_shim.conformance.modes import MODES, Trial
+from nnapi_shim.conformance.rule import Rule
 from nnapi_shim.conformance.runner import Outcome, Verdict, run_trial
 
-TRIAL_SECONDS = 120.0
+TRIAL_SECONDS = 60  # For each thread of the trial's mode.
 
 # A new interpreter with our import path. A fork would inherit a driver's threads and locks, and
 # multiprocessing's spawn would run the caller's main module again.
@@ -67,6 +70,23 @@ def run_trials(
                 worker.dismiss()
 
 
+def probe(library: Path, device: str | None) -> str | None:
+    """Why nothing can be tested, or None. Merely loading a damaged library can kill a process."""
+    trial = Trial(Rule("probe", "", _find_device), "validation")
+    [(_, outcome)] = run_trials([trial], library, device, jobs=1)
+    if outcome.verdict is Verdict.PASSED:
+        return None
+    return outcome.reason if str(library) in outcome.reason else f"{library}: {outcome.reason}"
+
+
+def _find_device(library: Library, device: str | None) -> None:
+    if device is not None:
+        try:
+            library.device(device)
+        except LookupError as error:
+            raise TrialError(error) from error
+
+
 class _Worker:
     def __init__(self, library: Path, device: str | None, scratch: Path, time_limit: float) -> None:
         self._time_limit = time_limit
@@ -85,7 +105,8 @@ class _Worker:
     def begin(self, trial: Trial) -> None:
         self._trial = trial
         self._log.truncate(0)
-        self.deadline = time.monotonic() + self._time_limit
+        self._allowed = self._time_limit * MODES[trial.mode].threads
+        self.deadline = time.monotonic() + self._allowed
         with suppress(ConnectionError):  # If it has died, `collect` says how.
             self.connection.send(trial)
 
@@ -95,7 +116,7 @@ class _Worker:
     def collect(self) -> Result:
         if not self.connection.poll():
             self._kill()
-            return self._failure(f"no answer within {self._time_limit:g} s")
+            return self._failure(f"no answer within {self._allowed:g} s")
         try:
             return Result(self._trial, self.connection.recv())
         except (EOFError, ConnectionError):
@@ -126,6 +147,11 @@ def serve(descriptor: str) -> None:
     connection = Connection(int(descriptor))
     path, device, scratch = connection.recv()
     tempfile.tempdir = str(scratch)  # The parent removes it, even after a crash here.
-    library = Library(path)
+    load = cache(Library)
     while True:
-        connection.send(run_trial(connection.recv(), library, device))
+        trial = connection.recv()
+        try:
+            outcome = run_trial(trial, load(path), device)
+        except OSError as error:
+            outcome = Outcome(Verdict.FAILED, str(error))
+        connection.send(outcome)

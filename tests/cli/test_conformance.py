@@ -45,6 +45,8 @@ def test_a_failure_gives_status_1_and_a_line_with_the_name_as_written(command, t
         ("--filter", "nothing"),
         ("--jobs=0",),
         ("--cases", "/no/such/folder"),
+        ("--junit", "/no/such/folder/junit.xml"),
+        ("--html", "/"),
         ("--colour",),
     ],
 )
@@ -52,6 +54,12 @@ def test_a_wrong_option_gets_one_line_and_status_2(command, tmp_path, option):
     assert_refused(
         command("--cases", write_sample(tmp_path), *option), option[-1].removesuffix("=0")
     )
+
+
+def test_a_library_that_is_cut_short_is_named(command, tmp_path):
+    path = tmp_path / "libneuralnetworks.so"
+    path.write_bytes(nnapi_shim.library_path().read_bytes()[:8192])
+    assert_refused(command("--library", path), path)
 
 
 def test_a_folder_without_cases_is_named(command, tmp_path):
