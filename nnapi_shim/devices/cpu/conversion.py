@@ -10,7 +10,7 @@ from nnapi_shim.graph import Node, Tensor, TensorType
 from nnapi_shim.graph.canonical.elementwise import Binary, Cast, every_value
 from nnapi_shim.graph.canonical.storage import Convert
 from nnapi_shim.ops.quantization import real, scales, store
-from nnapi_shim.ops.slots import F16, F32
+from nnapi_shim.ops.slots import F32
 
 
 def _run(
@@ -37,9 +37,9 @@ def _requantize(emit: Emitter, x: Tensor, y: Tensor) -> None:
 @emits(Convert)
 def _convert(emit: Emitter, node: Node[Convert]) -> None:
     (x,), y = node.inputs, node.output
-    if x.code == F16:
+    if x.dtype == np.float16:  # A tensor or a scalar.
         _run(emit, "widen_f16", x, y)
-    elif y.code == F16:
+    elif y.dtype == np.float16:
         _run(emit, "narrow_f16", x, y)
     elif x.code == F32:
         _run(emit, f"quantize_{suffix(y)}", x, y, y.type.scale, y.type.zero_point)
