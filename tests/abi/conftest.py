@@ -1,103 +1,67 @@
 """Calls the C API as a C program would, and holds each call to its result code and its log."""
 
-import numpy as np
+from contextlib import closing
+
 import pytest
 
-import nnapi_shim
-from nnapi_shim._ffi import ffi
-from nnapi_shim.client import OperandType, ResultCode
-from nnapi_shim.client._library import Handle
-from nnapi_shim.client._types import c_type
+from nnapi_shim.client import Event, Library, OperandType, ResultCode
+from nnapi_shim.conformance.suite.api.world import World
 
-LIBRARY = ffi.dlopen(str(nnapi_shim.library_path()))
+EXTENSION = b"org.nnapi_shim.tflite"
 
 
-class Api:
-    """Functions are named without their prefix. Arguments may be None, arrays or client objects."""
+class Api(World):
+    """Our library is silent about a call that succeeds, and logs one line about one it refuses."""
 
     def __init__(self, capfd):
+        super().__init__(Library())
         self._capfd = capfd
-        self._kept = []
-        self._owned = []
-
-    def function(self, name):
-        return getattr(LIBRARY, f"ANeuralNetworks{name}")
+        self.refusals = []  # The function, and the line that it logged.
 
     def call(self, name, *arguments):
         """The result code, and the lines logged."""
         self._capfd.readouterr()
-        code = self.function(name)(*map(self._convert, arguments))
-        captured = self._capfd.readouterr()
-        assert captured.out == ""
-        return ResultCode(code), captured.err.splitlines()
+        return ResultCode(self.invoke(name, *arguments)), self._logged()
 
-    def ok(self, name, *arguments):
-        assert self.call(name, *arguments) == (ResultCode.NO_ERROR, [])
+    def expect(self, code, name, *arguments, given=""):
+        self._capfd.readouterr()
+        super().expect(code, name, *arguments, given=given)
+        lines = self._logged()
+        if code != ResultCode.OUTPUT_INSUFFICIENT_SIZE:  # The way to ask for a size is no fault.
+            assert len(lines) == (code != ResultCode.NO_ERROR), (name, lines)
+            assert all(line.startswith("nnapi-shim: ") for line in lines)
+            self.refusals += [(name, line) for line in lines]
 
     def refuses(self, code, name, *arguments):
         """Returns the one line that was logged."""
-        actual, lines = self.call(name, *arguments)
-        assert (actual, len(lines)) == (code, 1), (name, lines)
-        assert lines[0].startswith("nnapi-shim: ")
-        return lines[0]
+        self.expect(code, name, *arguments)
+        return self.refusals[-1][1]
 
-    def get(self, ctype, name, *arguments):
-        result = ffi.new(f"{ctype}*")
-        self.ok(name, *arguments, result)
-        return result[0]
+    def _logged(self):
+        captured = self._capfd.readouterr()
+        assert captured.out == ""
+        return captured.err.splitlines()
 
-    def new(self, kind, name, *arguments):
-        """An object that is freed after the test."""
-        return self.adopt(kind, self.get(f"ANeuralNetworks{kind}*", name, *arguments))
-
-    def adopt(self, kind, handle):
-        self._owned.append((kind, handle))
-        return handle
-
-    def free(self, handle):
-        [(kind, _)] = [entry for entry in self._owned if entry[1] is handle]
-        self._owned = [entry for entry in self._owned if entry[1] is not handle]
-        self.function(f"{kind}_free")(handle)
-
-    def close(self):
-        while self._owned:
-            self.free(self._owned[-1][1])
-
-    def model(self, *types):
-        """An unfinished model with operands of these types."""
-        model = self.new("Model", "Model_create")
-        for type in types:
-            self.ok("Model_addOperand", model, type)
+    @property
+    def open_model(self):
+        """Operand 5 has a type of our extension."""
+        model = super().open_model
+        code = self.get("int32_t", "Model_getExtensionOperandType", model, EXTENSION, 0)
+        self.ok("Model_addOperand", model, OperandType(code, (2,)))
         return model
 
-    def execution(self, compilation, inputs=(), outputs=()):
-        execution = self.new("Execution", "Execution_create", compilation)
-        for side, arrays in (("Input", inputs), ("Output", outputs)):
-            for index, array in enumerate(arrays):
-                self.ok(f"Execution_set{side}", execution, index, None, array, array.nbytes)
-        return execution
+    @property
+    def fence(self):
+        return Event.from_fence(self.fd)  # A file is always ready.
 
-    def _convert(self, argument):
-        self._kept.append(argument)
-        match argument:
-            case None:
-                return ffi.NULL
-            case Handle():
-                return argument._handle
-            case np.ndarray():
-                return ffi.from_buffer(argument)
-            case OperandType():
-                self._kept.append(c_type(argument))
-                return self._kept[-1][0]
-            case list():
-                return [self._convert(item) for item in argument]
-        return argument
+    @property
+    def fences(self):
+        return [self.fence]
 
 
 @pytest.fixture
 def api(capfd, monkeypatch):
     monkeypatch.delenv("NNAPI_SHIM_LOG", raising=False)
     monkeypatch.delenv("NNAPI_SHIM_LENIENT", raising=False)
-    api = Api(capfd)
-    yield api
-    api.close()
+    with closing(Api(capfd)) as api:
+        yield api

@@ -50,27 +50,6 @@ def fence():
     os.close(fd)
 
 
-@pytest.mark.parametrize(("inputs", "outputs"), [(1, 1), (2, 0)])
-def test_everything_must_be_bound(api, inputs, outputs):
-    execution = api.execution(Compilation(adder()), [X] * inputs, [X.copy()] * outputs)
-    api.refuses(BAD_DATA, "Execution_compute", execution)
-
-
-@pytest.mark.parametrize("side", ["Input", "Output"])
-def test_an_operand_is_bound_once_and_a_refusal_does_not_count(api, side):
-    execution = api.execution(Compilation(adder()))
-    api.refuses(BAD_DATA, f"Execution_set{side}", execution, 0, None, X.copy(), 4)
-    api.ok(f"Execution_set{side}", execution, 0, None, X.copy(), 8)
-    api.refuses(BAD_STATE, f"Execution_set{side}", execution, 0, None, X.copy(), 8)
-    api.refuses(BAD_STATE, "Execution_enableInputAndOutputPadding", execution, True)
-
-
-@pytest.mark.parametrize("type", [None, floats(0), floats()], ids=str)
-def test_an_input_needs_its_whole_shape(api, type):
-    execution = api.execution(Compilation(adder((0,))))
-    api.refuses(BAD_DATA, "Execution_setInput", execution, 0, type, X, 8)
-
-
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_required_input_cannot_be_omitted(api, device):
     execution = api.execution(Compilation(adder(), [device]), [X], [X.copy()])
@@ -92,18 +71,6 @@ def test_padded_buffers_and_odd_addresses_work(device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("how", ["sync", "burst", "async"])
-def test_a_short_output_reports_the_shape_it_needed(device, how):
-    room = np.full(8, 7, np.float32)
-    ones = np.ones((2, 3), np.float32)
-    execution = bound(Compilation(adder((0, 0)), [device]), [ones, ones], room[:5].data)
-    with pytest.raises(NnapiError, match="OUTPUT_INSUFFICIENT_SIZE"):
-        COMPUTE[how](execution)
-    assert execution.output_shape(0) == (2, 3)
-    assert room[5:].tolist() == [7] * 3
-
-
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("how", COMPUTE)
 def test_a_failed_computation_has_no_shapes_and_does_not_spoil_the_next(capfd, device, how):
     model = Model()
@@ -120,12 +87,6 @@ def test_a_failed_computation_has_no_shapes_and_does_not_spoil_the_next(capfd, d
     position[0] = 1
     COMPUTE[how](execution)
     assert output.tolist() == [2]
-
-
-def test_a_burst_serves_its_own_compilation(api):
-    model = adder()
-    execution = api.execution(Compilation(model), [X, X], [X.copy()])
-    api.refuses(BAD_DATA, "Execution_burstCompute", execution, Burst(Compilation(model)))
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -1,4 +1,4 @@
-"""Rules for operand types and for the graph as a whole."""
+"""Rules for operand types and for the graph as a whole, beyond those of the built-in suite."""
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from nnapi_shim.client import (
     ResultCode,
 )
 from nnapi_shim.client import OperandCode as Code
+from nnapi_shim.conformance.suite.api.models import refuses_type
 from tests.support.models import floats
 
 BAD_DATA = ResultCode.BAD_DATA
@@ -22,31 +23,16 @@ FLOOR = OperationCode.FLOOR
 @pytest.mark.parametrize(
     "type",
     [
-        OperandType(-1),
         OperandType(16),
         OperandType(0x7FFF0000, (1,)),
-        OperandType(Code.INT32, (1,)),
-        OperandType(Code.FLOAT32, scale=1),
-        OperandType(Code.TENSOR_FLOAT32, (1,), scale=1),
-        OperandType(Code.TENSOR_FLOAT16, (1,), zero_point=1),
-        OperandType(Code.TENSOR_BOOL8, (1,), scale=1),
-        *[OperandType(Code.TENSOR_QUANT8_ASYMM, (1,), scale) for scale in (0, -1, np.nan)],
-        *[OperandType(Code.TENSOR_QUANT8_ASYMM, (1,), 1, zero) for zero in (-1, 256)],
-        *[OperandType(Code.TENSOR_QUANT8_ASYMM_SIGNED, (1,), 1, zero) for zero in (-129, 128)],
-        *[OperandType(Code.TENSOR_QUANT16_ASYMM, (1,), 1, zero) for zero in (-1, 65536)],
-        OperandType(Code.TENSOR_QUANT8_SYMM, (1,), 1, 1),
-        OperandType(Code.TENSOR_QUANT16_SYMM, (1,), 1, 1),
-        OperandType(Code.TENSOR_QUANT8_SYMM_PER_CHANNEL, (1,), 1),
+        OperandType(Code.TENSOR_QUANT8_ASYMM, (1,), np.nan),
         floats(65536, 65536),
         floats(2**32 - 1, 2**32 - 1, 2**32 - 1),
     ],
     ids=str,
 )
 def test_an_impossible_type_is_refused_and_takes_no_number(api, type):
-    model = api.model()
-    api.refuses(BAD_DATA, "Model_addOperand", model, type)
-    api.ok("Model_addOperand", model, floats(2))
-    api.ok("Model_setOperandValue", model, 0, np.zeros(2, np.float32), 8)
+    refuses_type(api, type)
 
 
 @pytest.mark.parametrize(("rank", "has_sizes"), [(1, False), (0, True)])
@@ -54,57 +40,6 @@ def test_rank_and_dimensions_must_agree(api, rank, has_sizes):
     sizes = ffi.new("uint32_t[]", [1]) if has_sizes else ffi.NULL
     type = ffi.new("ANeuralNetworksOperandType*", (Code.TENSOR_FLOAT32, rank, sizes))
     api.refuses(BAD_DATA, "Model_addOperand", api.model(), type)
-
-
-@pytest.mark.parametrize("shape", [(), (2, 0)])
-def test_a_constant_needs_its_whole_shape(api, shape):
-    model = api.model(floats(*shape))
-    api.refuses(BAD_DATA, "Model_setOperandValue", model, 0, np.zeros(2, np.float32), 8)
-
-
-@pytest.mark.parametrize(
-    ("axis", "scales"), [(2, [1, 1]), (0, [1]), (0, [1, 1, 1]), (0, [1, 0]), (0, [-1, 1]), (1, [1])]
-)
-def test_channel_scales_must_fit_their_axis(axis, scales):
-    code = Code.TENSOR_QUANT8_SYMM_PER_CHANNEL
-    with pytest.raises(NnapiError, match="PerChannelQuantParams returned BAD_DATA"):
-        Model().add_operand(OperandType(code, (2, 0), channel_scales=scales, channel_axis=axis))
-
-
-def chain(api, edges, inputs, outputs):
-    """The codes of the calls that build a model of FLOORs, one for each (from, to)."""
-    model = api.model(*[floats(2)] * 4)
-    calls = [("Model_addOperation", model, FLOOR, 1, [a], 1, [b]) for a, b in edges]
-    calls += [("Model_identifyInputsAndOutputs", model, len(inputs), inputs, len(outputs), outputs)]
-    return model, next((code for c in calls if (code := api.call(*c)[0])), ResultCode.NO_ERROR)
-
-
-@pytest.mark.parametrize(
-    ("edges", "inputs", "outputs"),
-    [
-        pytest.param([(0, 3), (1, 2), (2, 1)], [0], [3], id="cycle"),
-        pytest.param([(1, 2), (0, 3)], [0], [2, 3], id="read but never written"),
-        pytest.param([(0, 1)], [0], [1, 2], id="output never written"),
-        pytest.param([(0, 1), (0, 1)], [0], [1], id="written twice"),
-        pytest.param([(0, 1), (1, 2)], [0, 1], [2], id="input written"),
-        pytest.param([], [0], [1], id="no operation"),
-    ],
-)
-def test_a_broken_graph_cannot_be_finished(api, edges, inputs, outputs):
-    model, code = chain(api, edges, inputs, outputs)
-    assert code == ResultCode.NO_ERROR
-    api.refuses(BAD_DATA, "Model_finish", model)
-    compilation = ffi.new("ANeuralNetworksCompilation**")
-    api.refuses(ResultCode.BAD_STATE, "Compilation_create", model, compilation)
-
-
-@pytest.mark.parametrize(("inputs", "outputs"), [([0, 0], [1]), ([0], [1, 1]), ([0], [0])])
-def test_an_operand_is_listed_once(api, inputs, outputs):
-    assert chain(api, [(0, 1)], inputs, outputs)[1] == BAD_DATA
-
-
-def test_an_empty_model_cannot_be_finished(api):
-    api.refuses(BAD_DATA, "Model_finish", api.model())
 
 
 def test_operations_may_come_in_any_order_and_constants_may_go_unused():

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from nnapi_shim.conformance.cases import Case
 from nnapi_shim.conformance.rule import Rule
-from nnapi_shim.conformance.suite import graphs
+from nnapi_shim.conformance.suite import api, graphs
 from nnapi_shim.conformance.suite.control import control_cases
 from nnapi_shim.conformance.suite.graphs import shrink
 from nnapi_shim.conformance.suite.operations import operation_case
@@ -26,4 +26,5 @@ def cases(seed: int = 0, text: str = "") -> Iterator[Case]:
 
 
 def rules(text: str = "") -> list[Rule]:
-    return []
+    """The rules with this text in their name."""
+    return [check.as_rule() for check in api.checks(text)]

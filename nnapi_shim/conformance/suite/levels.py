@@ -2,11 +2,13 @@
 
 from nnapi_shim._enums import FeatureLevelCode, OperandCode
 from nnapi_shim._enums import OperationCode as Code
+from nnapi_shim.conformance.suite.encoding import Quantization
 from nnapi_shim.graph import Node
 from nnapi_shim.ops import Call, Operator
-from nnapi_shim.ops.slots import BOOL8, F16, I32, S8, S8_CHANNEL, S8_SYMM, S16, U8, U16, same
+from nnapi_shim.ops.recurrence import Layer
+from nnapi_shim.ops.slots import BOOL8, F16, I32, S8, S8_SYMM, S16, U8, U16, same
 
-# Codes were handed out in order. This is the first of each level.
+# Codes were handed out in order. These are the first of each level.
 _FIRST_CODES = {
     1: Code.ADD,
     2: Code.BATCH_TO_SPACE_ND,
@@ -15,7 +17,7 @@ _FIRST_CODES = {
     6: Code.BATCH_MATMUL,
     7: Code.MIRROR_PAD,
 }
-_TYPES = {F16: 3, S8_SYMM: 3, S8_CHANNEL: 3, S8: 4}
+_FIRST_TYPES = {1: OperandCode.FLOAT32, 3: OperandCode.BOOL, 4: S8}
 # Leading types that came later than both the operation and the type.
 _LATE_TYPES: dict[Code, dict[OperandCode, int]] = {
     **{code: {I32: 4} for code in (Code.ADD, Code.MUL, Code.DIV, Code.ABS)},
@@ -30,18 +32,25 @@ _SLOTS = {"nchw": 3, "width_scale": 3, "input_norm": 3, "align_corners": 4}
 _LSH_SPARSE_WITH_OFFSET = 3
 
 
+def level(number: int) -> FeatureLevelCode:
+    return FeatureLevelCode[f"LEVEL_{number}"]
+
+
+def level_of_type(code: OperandCode) -> FeatureLevelCode:
+    return level(max(number for number, first in _FIRST_TYPES.items() if code >= first))
+
+
 def feature_level(node: Node[Operator]) -> FeatureLevelCode:
     op, operands = node.op, node.inputs + node.outputs
     slots = op.input_slots + op.output_slots
     lead = next((t for s, t in zip(slots, operands, strict=True) if s.types is same), operands[0])
-    level = max(
-        *(level for level, first in _FIRST_CODES.items() if op.code >= first),
-        *(_TYPES.get(tensor.code, 1) for tensor in operands),
+    number = max(
+        *(number for number, first in _FIRST_CODES.items() if op.code >= first),
         *(_SLOTS.get(slot.name, 1) for slot in slots),
         _LATE_TYPES.get(op.code, {}).get(lead.code, 1),
         _level_of_details(Call(node)),
     )
-    return FeatureLevelCode[f"LEVEL_{level}"]
+    return max(level(number), *(level_of_type(tensor.code) for tensor in operands))
 
 
 def _level_of_details(call: Call) -> int:
@@ -53,19 +62,15 @@ def _level_of_details(call: Call) -> int:
         case Code.CONV_2D | Code.DEPTHWISE_CONV_2D | Code.FULLY_CONNECTED:
             is_late = 0 < call.output.type.scale <= call.input.type.scale * call.filter.type.scale
         case Code.CONCATENATION:
-            is_late = (
-                len({(t.type.scale, t.type.zero_point) for t in (*call.parts, call.output)}) > 1
-            )
+            is_late = len(set(map(Quantization.of, (*call.parts, call.output)))) > 1
         case Code.PAD | Code.SPACE_TO_BATCH_ND:
             is_late = call.input.type.zero_point != 0
         case Code.LSH_PROJECTION:
-            is_late = call.form == _LSH_SPARSE_WITH_OFFSET or call.input.code == F16
+            is_late = call.form == _LSH_SPARSE_WITH_OFFSET
         case Code.UNIDIRECTIONAL_SEQUENCE_LSTM | Code.UNIDIRECTIONAL_SEQUENCE_RNN:
             return 4 if len(node.outputs) > 1 else 3
         case Code.BIDIRECTIONAL_SEQUENCE_LSTM | Code.BIDIRECTIONAL_SEQUENCE_RNN:
-            weights = getattr(call, "fw_aux_to_cell", None) or getattr(
-                call, "fw_aux_to_hidden", None
-            )
+            weights = Layer(call, "fw_").each("aux_to_{}")
             return 4 if len(node.outputs) > 2 or (call.aux_input and not weights) else 3
         case _:
             is_late = False

@@ -11,9 +11,9 @@ from nnapi_shim.ops import OPS, Op
 from nnapi_shim.ops.slots import S8, Form
 
 # The operands of IF and WHILE follow from their subgraphs, and not from the table.
-CONTROL_FLOW = (OperationCode.IF, OperationCode.WHILE)
+_CONTROL_FLOW = (OperationCode.IF, OperationCode.WHILE)
 TABULATED = [
-    OPS[code] for code in sorted(OPS) if code < EXTENSION_BASE and code not in CONTROL_FLOW
+    OPS[code] for code in sorted(OPS) if code < EXTENSION_BASE and code not in _CONTROL_FLOW
 ]
 
 # Android lets these through Model_addOperation, but the specification does not list them.

@@ -126,10 +126,7 @@ def _power(d: Draft) -> None:
 def _compare(d: Draft) -> None:
     """Many pairs are equal. Scales differ by a power of 2, so that no rounding can part them."""
     first, second = _broadcasting(d)
-    if d.earlier:
-        a = d.input()
-    else:
-        a = d.give("a", d.rng.choice(d.noise((5,)), first))
+    a = d.input() if d.earlier else d.give("a", d.rng.choice(d.noise((5,)), first))
     values = d.rng.choice(real(a).ravel(), second)
     scale, zero_point, _ = Quantization.of(a)
     d.give("b", values, Quantization(scale * d.pick(1, 2), zero_point - int(np.sign(zero_point))))

@@ -70,8 +70,8 @@ def _softmax(d: Draft) -> None:
 @recipe("L2_NORMALIZATION")
 def _l2(d: Draft) -> None:
     x = d.input()
-    d.set(axis=d.axis(x.rank))
-    axis = d["axis"] if "axis" in d else -1
+    axis = d.axis(x.rank) if "axis" in d else -1
+    d.set(axis=axis)
     d.require((x.array != x.type.zero_point).any(axis).all())  # Undefined before level 4.
     set_unit_range(d, signed=True)
 
