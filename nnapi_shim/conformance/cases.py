@@ -156,7 +156,7 @@ def _case(entry: dict[str, Any], blobs: list[bytes]) -> Case:
         float(entry["multinomial_tolerance"]),
         FeatureLevelCode[f"LEVEL_{entry['min_feature_level'] or 1}"],
     )
-    _check(case)
+    check_case(case)
     return case
 
 
@@ -185,7 +185,7 @@ def _operand(entry: dict[str, Any], blobs: list[bytes]) -> Operand:
     return Operand(entry["name"], type, lifetime, data, subgraph, ignored, exact, slack)
 
 
-def _check(case: Case) -> None:
+def check_case(case: Case) -> None:
     """Refuses what would otherwise be blamed on the library under test."""
     if not case.main.operations:
         raise ValueError(f"{case.name} has no operations")
