@@ -3,6 +3,7 @@ from functools import partial
 
 import pytest
 
+import nnapi_shim
 from tests.support.case_files import unary_spec, write_sample, write_spec
 from tests.support.commands import assert_refused, run_command
 

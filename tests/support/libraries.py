@@ -17,6 +17,7 @@ _PREAMBLE = """
 #include <stdlib.h>
 #include <unistd.h>
 #define REAL(f) ((__typeof__(f)*)dlsym(dlopen(OURS, RTLD_NOW), #f))
+static struct { int operation; char* output; size_t length; } last;  // For faults to keep notes in.
 """
 
 
