@@ -5,7 +5,6 @@ paths is, plus a floor. Distances are pooled over all runs, which follow each ot
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -50,15 +49,21 @@ class Baseline:
 
     def __init__(self, content: bytes, feeds: Runs) -> None:
         self.feeds = feeds
-        builtin = open_plain(content, Kernels.BUILTIN)
-        self._peers = [self._outputs(builtin)]
-        with suppress(RuntimeError):  # XNNPACK refuses some models that it has claimed.
-            self._peers.append(self._outputs(open_plain(content, Kernels.DEFAULT)))
-        try:
-            self.expected = self._outputs(open_plain(content, Kernels.REFERENCE))
-        except (RuntimeError, ValueError):  # A few ops and types have no reference kernel.
-            self.expected = self._peers[0]
-        self._rules = list(_rules(builtin, self.expected))
+        results: dict[Kernels, Runs] = {}
+        for kernels in Kernels:
+            # Some ops have no reference kernel, and a few have none but XNNPACK's.
+            try:
+                interpreter = open_plain(content, kernels)
+                results[kernels] = self._outputs(interpreter)
+            except (RuntimeError, ValueError) as error:
+                refusal = error
+            else:
+                working = interpreter
+        if not results:
+            raise refusal
+        self._peers = list(results.values())
+        self.expected = self._peers[0]
+        self._rules = list(_rules(working, self.expected))
 
     def judge(self, interpreter: Interpreter) -> list[Verdict]:
         """Runs an interpreter of the same model, which must not have run before."""

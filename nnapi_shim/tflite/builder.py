@@ -14,10 +14,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nnapi_shim._enums import EXTENSION_BASE, OperandCode
+from nnapi_shim._enums import EXTENSION_BASE, FeatureLevelCode, OperandCode
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.client import Model, NnapiError, Operand, OperandType
-from nnapi_shim.client._levels import first_level
+from nnapi_shim.client._levels import first_level, first_level_of_form
 from nnapi_shim.tflite.graph import Array, Declined, Shape, Tensor, constant
 from nnapi_shim.tflite.operands import operand_type
 from nnapi_shim.tflite.target import EXTENSION, Target
@@ -142,6 +142,7 @@ class Builder:
     def _admit(self, tensor: Tensor) -> Operand:
         """The operand for a constant or for an input of the model."""
         if not tensor.shape:
+            self._require("a tensor of rank 0")
             return self._reshaped(tensor, Op.SQUEEZE, self._vector(tensor), (0,))
         if tensor.is_constant and 0 in tensor.shape:
             # To NNAPI a size of 0 is an unknown one, so an empty constant has to be computed.
@@ -170,13 +171,14 @@ class Builder:
         return self.model.add_operand(self._type(tensor, dims))
 
     def _dims(self, shape: Shape) -> Shape:
-        if 0 in shape and not self.has_extension:
-            raise Declined("an empty tensor needs this package's NNAPI library")
+        if 0 in shape:
+            self._require("an empty tensor")
         return (0,) * len(shape) if self._target.leaves_sizes_open else shape
 
     def _type(self, tensor: Tensor, dims: Shape) -> OperandType:
         type = operand_type(tensor, dims)
-        self._require(OperandCode(type.code))
+        if not self.has_extension:
+            self._require(OperandCode(type.code).name, first_level(OperandCode(type.code)))
         if type.code < EXTENSION_BASE:
             return type
         code = self.model.extension_operand_code(EXTENSION, type.code - EXTENSION_BASE)
@@ -189,11 +191,12 @@ class Builder:
         results: Sequence[Operand],
         wide: bool,
     ) -> None:
-        self._require(op)
         self.operation_count += 1
         if not self.has_extension:
-            if wide:
-                raise Declined(f"this form of {op.name} needs this package's NNAPI library")
+            codes = [result.type.code for result in results]
+            form_level = None if wide else first_level_of_form(op, len(sources), codes)
+            self._require(op.name, first_level(op))
+            self._require(f"this form of {op.name}", form_level)
             self.model.add_operation(op, sources, results)
             return
         if not (wide or self._always_wide or op >= EXTENSION_BASE):
@@ -203,13 +206,11 @@ class Builder:
         code = self.model.extension_operation_code(EXTENSION, op % EXTENSION_BASE)
         self.model.add_operation(code, sources, results)
 
-    def _require(self, code: OperandCode | Op) -> None:
+    def _require(self, what: str, level: FeatureLevelCode | None = None) -> None:
+        """Declines what the library is too old for. No level means that it takes our extension."""
         if self.has_extension:
             return
-        level = first_level(code)
         if level is None:
-            raise Declined(f"{code.name} needs this package's NNAPI library")
+            raise Declined(f"{what} needs this package's NNAPI library")
         if level > self._target.feature_level:
-            raise Declined(
-                f"{code.name} needs NNAPI feature {level.name.lower().replace('_', ' ')}"
-            )
+            raise Declined(f"{what} needs NNAPI feature {level.name.lower().replace('_', ' ')}")

@@ -1,4 +1,4 @@
-"""Finding the true shape of every tensor by asking our library about one node at a time.
+"""Finding the true shape of every tensor by asking our library.
 
 The shapes in a file are hints that the host never checks. This is the slow way, for when they
 cannot be trusted or a model built on them has failed.
@@ -7,6 +7,7 @@ cannot be trusted or a model built on them has failed.
 from collections.abc import Sequence
 from contextlib import suppress
 
+from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite.graph import Declined, Node, Tensor
 from nnapi_shim.tflite.target import own_target
 from nnapi_shim.tflite.translation import NodesDeclined, Translation, noting_refusal
@@ -19,6 +20,29 @@ def survey(nodes: Sequence[Node]) -> set[Tensor]:
 
     Raises NodesDeclined for the nodes that cannot take their inputs.
     """
+    return set() if _survey_at_once(nodes) else _survey_one_by_one(nodes)
+
+
+def _survey_at_once(nodes: Sequence[Node]) -> bool:
+    """Works if no shape depends on data, and the hints were right as far as the mappings relied."""
+    results = [tensor for node in nodes if not node.is_folded for tensor in node.outputs]
+    try:
+        probe = Translation(nodes, results, own_target(), wide=True)
+        shapes = probe.infer()
+    except (Declined, NodesDeclined, NnapiError):
+        return False
+    known = {t: shape for t, shape in zip(results, shapes, strict=True) if shape is not None}
+    if len(known) < len(results) or any(
+        shape != tensor.shape if probe.is_pinned else len(shape) != tensor.rank
+        for tensor, shape in known.items()
+    ):
+        return False
+    for tensor, shape in known.items():
+        tensor.shape = shape
+    return True
+
+
+def _survey_one_by_one(nodes: Sequence[Node]) -> set[Tensor]:
     dynamic: set[Tensor] = set()
     reasons: dict[Node, str] = {}
     # For a tensor whose value follows from shapes and constants: the nodes that compute it.

@@ -1,8 +1,9 @@
 """The NNAPI library and the devices that a delegate drives, and the private calls of ours."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from nnapi_shim._ffi import ffi
@@ -36,6 +37,9 @@ class Target:
         self.leaves_sizes_open = self._has_only_our_devices() if allowed is None else allowed
         if options.cache_dir and not options.model_token and not self.is_ours:
             raise OptionError("option cache_dir needs model_token with another NNAPI library")
+        if options.cache_dir:
+            with suppress(OSError):  # A folder that cannot be written costs only a recompile.
+                Path(options.cache_dir).mkdir(parents=True, exist_ok=True)
 
     def has(self, level: FeatureLevelCode) -> bool:
         """Whether the library has the functions of this level."""

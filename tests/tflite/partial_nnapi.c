@@ -20,9 +20,12 @@ typedef const ANeuralNetworksDevice* const* Devices;
 // For the tests to read.
 int computations, compilations, bursts, calls_beyond_level_3;
 
-// Of the latest model, which is the one that the delegate asks about.
-static ANeuralNetworksOperationType operations[1024];
-static uint32_t operation_count;
+// Every operation added, in order. A model's are struck out when its address is used again.
+static struct {
+  const Model* model;
+  ANeuralNetworksOperationType type;
+} operations[1 << 16];
+static size_t operation_count;
 
 int ANeuralNetworks_getDeviceCount(uint32_t* count) {
   *count = 1;
@@ -40,8 +43,11 @@ int ANeuralNetworksDevice_getFeatureLevel(const ANeuralNetworksDevice* device, i
 }
 
 int ANeuralNetworksModel_create(Model** model) {
-  operation_count = 0;
-  return REAL(Model_create)(model);
+  const int code = REAL(Model_create)(model);
+  for (size_t i = 0; i < operation_count; i++) {
+    if (operations[i].model == *model) operations[i].model = NULL;
+  }
+  return code;
 }
 
 int ANeuralNetworksModel_addOperand(Model* model, const Type* type) {
@@ -58,14 +64,16 @@ int ANeuralNetworksModel_addOperation(Model* model, ANeuralNetworksOperationType
   calls_beyond_level_3 += type > ANEURALNETWORKS_RESIZE_NEAREST_NEIGHBOR;
   const int code =
       REAL(Model_addOperation)(model, type, input_count, inputs, output_count, outputs);
-  if (code == 0) operations[operation_count++] = type;
-  return code;
+  if (code != 0) return code;
+  operations[operation_count].model = model;
+  operations[operation_count++].type = type;
+  return 0;
 }
 
 int ANeuralNetworksModel_getSupportedOperationsForDevices(const Model* model, Devices devices,
                                                           uint32_t count, bool* supported) {
-  for (uint32_t i = 0; i < operation_count; i++) {
-    supported[i] = operations[i] != ANEURALNETWORKS_LOGISTIC;
+  for (size_t i = 0; i < operation_count; i++) {
+    if (operations[i].model == model) *supported++ = operations[i].type != ANEURALNETWORKS_LOGISTIC;
   }
   return model == NULL || devices == NULL || count != 1;
 }
@@ -103,6 +111,9 @@ FORWARD(Execution_setInput,
         (Execution* e, int32_t i, const Type* t, const void* data, size_t n), e, i, t, data, n)
 FORWARD(Execution_setOutput,
         (Execution* e, int32_t i, const Type* t, void* data, size_t n), e, i, t, data, n)
+FORWARD(Execution_startCompute, (Execution* e, ANeuralNetworksEvent** event), e, event)
+FORWARD(Event_wait, (ANeuralNetworksEvent* event), event)
+FORWARD_FREE(Event)
 FORWARD_FREE(Model)
 FORWARD_FREE(Compilation)
 FORWARD_FREE(Burst)

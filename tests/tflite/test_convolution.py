@@ -128,6 +128,10 @@ def test_fully_connected_quantises_its_input_asymmetrically(form):
     check_op("FULLY_CONNECTED", *operands(form, (3, 20), (13, 20)), asymmetric_quantize_inputs=True)
 
 
+def test_a_bias_of_another_rank():
+    check_op("FULLY_CONNECTED", [tensor((3, 7)), weights((5, 7)), weights((1, 5))], result())
+
+
 @pytest.mark.parametrize("has_bias", [False, True])
 def test_weights_given_at_run_time(has_bias):
     bias = tensor([5]) if has_bias else None

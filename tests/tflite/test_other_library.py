@@ -4,12 +4,18 @@ import ctypes
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import nnapi_shim
+from nnapi_shim.tflite import samples
+from nnapi_shim.tflite.interpreters import Kernels, open_plain, preview, run
+from nnapi_shim.tflite.report import collect_reports
+from nnapi_shim.tflite.writer import write_model
 from tests.support.tflite import (
     HOSTS,
     GraphWriter,
+    assert_close,
     check_declined,
     check_model,
     constant,
@@ -20,13 +26,20 @@ from tests.support.tflite import (
 )
 
 
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    path = tmp_path_factory.mktemp("vendor") / "libneuralnetworks.so"
+def build(folder, hidden="none"):
+    """`hidden` holds patterns of the symbols that the library is to lack."""
+    path, script = folder / "libneuralnetworks.so", folder / "exports.map"
+    script.write_text(f"{{ local: {hidden}; }};")
     source = Path(__file__).with_name("partial_nnapi.c")
-    flags = ["-shared", "-fPIC", "-Wl,-Bsymbolic", "-Wl,-soname,libneuralnetworks.so"]
+    flags = ["-shared", "-fPIC", f"-Wl,-Bsymbolic,-soname,{path.name},--version-script={script}"]
     flags += [f"-I{nnapi_shim.include_dir()}", f'-DREAL_LIBRARY="{nnapi_shim.library_path()}"']
     subprocess.run(["cc", *flags, source, "-o", path, "-ldl"], check=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    path = build(tmp_path_factory.mktemp("vendor"))
     yield path
     assert counter(path, "calls_beyond_level_3") == 0
 
@@ -59,6 +72,19 @@ def test_it_gets_what_it_supports_and_the_host_the_rest(library):
     assert counter(library, "computations") >= before + 4
 
 
+@pytest.mark.parametrize("host", HOSTS)
+def test_our_own_library_takes_what_it_leaves(library, host):
+    graph = network()
+    check_model(graph)
+    content, feed = write_model(graph), [np.ones((1, 6, 6, 3), np.float32)]
+    delegates = [nnapi_shim.load_delegate(nnapi_library=library), nnapi_shim.load_delegate()]
+    with collect_reports() as reports:
+        both = HOSTS[host].Interpreter(model_content=content, experimental_delegates=delegates)
+    both.allocate_tensors()
+    assert [node.op for node in reports[1].nodes if node.device == "shim-cpu"] == ["LOGISTIC"]
+    assert_close(run(both, feed)[0], run(open_plain(content, Kernels.REFERENCE), feed)[0])
+
+
 def test_a_resize_compiles_again_with_fixed_shapes(library):
     shapes = [[(2, 7, 5, 3)], [(1, 6, 6, 3)]]
     check_model(network(), declined=["LOGISTIC"], shapes=shapes, nnapi_library=library)
@@ -80,6 +106,11 @@ def test_options_of_later_levels_are_not_passed_on(library):
     assert counter(library, "bursts") > 0
 
 
+def test_state_outputs_of_a_sequence_came_with_level_4(library):
+    [report] = preview(samples.lstm(2, 4), {"nnapi_library": library})
+    assert [node.reason[-15:] for node in report.declined] == ["feature level 4"] * 2
+
+
 def int8(shape):
     return tensor(shape, "int8", scale=0.1)
 
@@ -89,6 +120,7 @@ def int8(shape):
     [
         (one_op("RELU", [int8([4])], result("int8", scale=0.1)), "feature level 4"),
         (one_op("BATCH_MATMUL", [tensor((2, 3)), tensor((3, 2))], result()), "feature level 6"),
+        (one_op("ADD", [tensor([2], "int32")] * 2, result("int32")), "form of ADD needs NNAPI"),
         (one_op("ADD", [tensor([2], "int64")] * 2, result("int64")), "this package's NNAPI"),
         (one_op("ADD", [tensor(())] * 2, result()), "this package's NNAPI"),
         (one_op("ADD", [tensor([2] * 5)] * 2, result()), "BAD_DATA"),
@@ -96,3 +128,12 @@ def int8(shape):
 )
 def test_what_it_lacks_stays_with_the_host(library, graph, reason):
     check_declined(graph, reason, nnapi_library=library)
+
+
+def test_a_library_of_level_1_has_no_devices_and_computes_asynchronously(tmp_path):
+    library = build(tmp_path, hidden="*Device*; *urst*; *_compute; *relax*; *PerChannel*")
+    graph = network()
+    graph.returning(graph.add("SUB", graph.outputs * 2, result()), *graph.outputs)
+    options = {"allow_fp16": True, "use_burst_computation": True, "disallow_nnapi_cpu": True}
+    [report] = check_model(graph, declined=["SUB"], nnapi_library=library, **options)
+    assert "feature level 2" in report.declined[0].reason

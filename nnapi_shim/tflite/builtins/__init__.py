@@ -9,10 +9,15 @@ __all__ = ["TABLE", "emit_node", "find_entry"]
 
 import_all(__name__)
 
-_HOSTS_OWN = dict.fromkeys(
-    ["CALL_ONCE", "IF", "WHILE"], "it is control flow, whose subgraphs are delegated on their own"
-) | dict.fromkeys(
-    ["ASSIGN_VARIABLE", "READ_VARIABLE", "VAR_HANDLE"], "resource variables live in the host"
+_HOSTS_OWN = (
+    dict.fromkeys(
+        ["CALL_ONCE", "IF", "WHILE"],
+        "it is control flow, whose subgraphs are delegated on their own",
+    )
+    | dict.fromkeys(
+        ["ASSIGN_VARIABLE", "READ_VARIABLE", "VAR_HANDLE"], "resource variables live in the host"
+    )
+    | {"DELEGATE": "another delegate has taken it"}
 )
 
 

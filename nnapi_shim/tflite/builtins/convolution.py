@@ -32,8 +32,8 @@ def _quantizes_asymmetrically(node: Node) -> bool:
 
 def _bias(bias: Tensor | None, image: Tensor, weights: Tensor, axis: int = 0) -> Argument:
     """Standard NNAPI has no optional bias, so a missing one is zeros."""
-    if bias is not None:
-        return bias
+    if bias is not None:  # The host counts only its elements.
+        return bias.with_value(bias.value.ravel()) if bias.is_constant and bias.rank != 1 else bias
     if image.is_float:
         dtype, code, scale = image.dtype, OperandCode.TENSOR_FLOAT32, 0.0
     elif image.dtype == np.int16:
