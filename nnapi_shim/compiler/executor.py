@@ -13,7 +13,8 @@ from nnapi_shim.compiler.partition import Part, partition
 from nnapi_shim.compiler.planner import Planner
 from nnapi_shim.devices import Device, ModelDevice, PlanDevice
 from nnapi_shim.graph import Graph, ModelError, Node, Tensor
-from nnapi_shim.ops import Operator
+from nnapi_shim.ops import Call, Operator
+from nnapi_shim.ops.control import loop_state
 
 
 class Executor:
@@ -85,13 +86,14 @@ class Executor:
     def _run_while(
         self, node: Node[Operator], workspaces: _native.Workspaces, limits: Limits
     ) -> list[Tensor]:
-        condition, body, *state = node.inputs
+        condition, body, *arguments = node.inputs
+        state = loop_state(Call(node))
+        fixed = arguments[len(state) :]
         start = time.monotonic_ns()
-        while self._models[condition].run(state, workspaces, limits)[0].array.any():
+        while self._models[condition].run(state + fixed, workspaces, limits)[0].array.any():
             if time.monotonic_ns() - start > limits.loop_timeout_ns:
                 raise TimeoutError(f"{node.label}: the loop ran past its timeout")
-            updated = self._models[body].run(state, workspaces, limits)
-            state[: len(updated)] = updated
+            state = self._models[body].run(state + fixed, workspaces, limits)
         return state
 
 

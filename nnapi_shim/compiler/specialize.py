@@ -8,7 +8,7 @@ from nnapi_shim._enums import OperationCode
 from nnapi_shim.graph import ExecutionError, Graph, ModelError, Node, Tensor
 from nnapi_shim.graph.rewrite import remove_dead_nodes
 from nnapi_shim.ops import Call, Operator
-from nnapi_shim.ops.control import subgraph
+from nnapi_shim.ops.control import loop_state, subgraph
 from nnapi_shim.ops.evaluation import with_output_shapes
 from nnapi_shim.ops.slots import Role
 
@@ -118,13 +118,9 @@ def _specialize_if(call: Call) -> Node[Operator]:
 
 
 def _specialize_while(call: Call) -> Node[Operator]:
-    count = len(subgraph(call, "body_model").outputs)
-    for tensor in call.arguments[:count]:
-        call.require(not tensor.omitted, tensor, "may not be omitted")
-    state = [tensor.with_shape(tensor.shape) for tensor in call.arguments[:count]]
-    call = _specialize_models(
-        call, ("condition_model", "body_model"), state + call.arguments[count:]
-    )
+    state = [tensor.with_shape(tensor.shape) for tensor in loop_state(call)]
+    arguments = state + call.arguments[len(state) :]
+    call = _specialize_models(call, ("condition_model", "body_model"), arguments)
     shapes = [tensor.shape for tensor in state]
     if [tensor.shape for tensor in subgraph(call, "body_model").outputs] != shapes:
         raise DataDependentError(call.node.label)

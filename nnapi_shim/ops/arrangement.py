@@ -70,7 +70,7 @@ def _check_reverse(call: Call) -> None:
     assert axes is not None
     call.require(call.wide or axes.type.admits((1,)), axes, "must have the shape [1]")
     check_quantized_alike(call)
-    check_same_ranks(call, [call.input] if call.input else [])
+    check_same_ranks(call, [call.input])
 
 
 def reversed_axes(call: Call) -> tuple[int, ...]:

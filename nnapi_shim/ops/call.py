@@ -13,8 +13,8 @@ class Call:
     """What checks, shape rules, references and lowering rules are given.
 
     Each slot is an attribute. A parameter is its Python value (a list for a tensor), and any other
-    operand its Tensor, or a list of them for a repeated slot. One that is omitted or not in this
-    form is its slot's default, usually None. So is a parameter whose value is not known yet.
+    operand its Tensor, or a list of them for a repeated slot. An optional one that is omitted, or
+    one not in this form, is its slot's default, usually None. So is a parameter without a value.
     """
 
     def __init__(self, node: Node[Operator]) -> None:
@@ -24,7 +24,9 @@ class Call:
         for slot, tensor in self._operands():
             if slot.repeated is not None:
                 values.setdefault(slot.name, []).append(tensor)
-            elif slot.role is not Role.PARAMETER and not tensor.omitted:
+            elif tensor.omitted and slot.is_optional(self.wide):
+                continue
+            elif slot.role is not Role.PARAMETER:
                 values[slot.name] = tensor
             elif tensor.value is not None:
                 values[slot.name] = tensor.value.tolist()

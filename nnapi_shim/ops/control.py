@@ -22,6 +22,14 @@ def subgraph(call: Call, name: str) -> Graph[Operator]:
     return operand.subgraph
 
 
+def loop_state(call: Call) -> list[Tensor]:
+    """The first values of the arguments that WHILE's body replaces."""
+    state: list[Tensor] = call.arguments[: len(subgraph(call, "body_model").outputs)]
+    for tensor in state:
+        call.require(not tensor.omitted, tensor, "may not be omitted")
+    return state
+
+
 def _compatible(a: TensorType, b: TensorType) -> bool:
     if replace(a, dims=None) != replace(b, dims=None):
         return False

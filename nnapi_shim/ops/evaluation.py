@@ -45,8 +45,7 @@ def _check_inputs(call: Call) -> None:
     check_ranks(call)
     for slot, tensor in zip(call.node.op.input_slots, call.node.inputs, strict=True):
         if tensor.omitted:
-            may = slot.omittable or (call.wide and slot.wide_omittable)
-            call.require(may, tensor, "may not be omitted")
+            call.require(slot.is_optional(call.wide), tensor, "may not be omitted")
         elif slot.role is Role.PARAMETER:
             if slot.choices is not None and tensor.array.item() not in slot.choices:
                 raise call.error(tensor, f"must be one of {[int(c) for c in slot.choices]}")

@@ -64,8 +64,8 @@ mover(
 
 
 def _check_mirror_pad(call: Call) -> None:
-    paddings, input = call.operand("paddings"), call.operand("input")
-    assert paddings is not None and input is not None
+    paddings, input = call.operand("paddings"), call.input
+    assert paddings is not None
     if paddings.type.dims is not None:
         rank = len(input.type.dims) if input.type.dims else paddings.type.dims[0]
         call.require(paddings.type.admits((rank, 2)), paddings, "must have a pair for each axis")

@@ -67,6 +67,9 @@ class Slot:
         own = _resolve(self.types, lead)
         return own + _resolve(self.wide_types, lead) if wide else own
 
+    def is_optional(self, wide: bool) -> bool:
+        return self.omittable or (wide and self.wide_omittable)
+
 
 def _resolve(types: Types, lead: OperandCode) -> tuple[OperandCode, ...]:
     codes = types(lead) if callable(types) else types

@@ -3,9 +3,9 @@ import pytest
 
 from nnapi_shim import devices
 from nnapi_shim.compiler import Compilation, Limits, Options
-from nnapi_shim.graph import UNKNOWN, Graph, Tensor
+from nnapi_shim.graph import UNKNOWN, Graph, OperandError, Tensor
 from nnapi_shim.ops.slots import BOOL8, F32, I32, U8
-from tests.support.graphs import GraphBuilder, model, tensor_type
+from tests.support.graphs import GraphBuilder, model, omitted, tensor_type
 
 EACH_DEVICE = pytest.mark.parametrize("device", devices.available(), ids=lambda d: d.name)
 COUNTER, VECTOR = tensor_type(I32, (1,)), tensor_type(F32, (300,))
@@ -88,3 +88,15 @@ def test_an_endless_loop_times_out(device):
     graph = g.graph(g.op("WHILE", *models, g.input(I32, (1,), value=0), out=COUNTER))
     with pytest.raises(TimeoutError, match="WHILE: the loop ran past its timeout"):
         Compilation(graph, [device], Options()).run(list(g.feeds.values()), Limits(0, 1_000_000))
+
+
+@EACH_DEVICE
+def test_a_loop_needs_the_first_value_of_its_state(device):
+    def body(g, i, _):
+        return [g.op("ADD", i, [1], 0), g.op("FILL", [300], 1.0, out=VECTOR)]
+
+    g = GraphBuilder()
+    models = while_below(0, VECTOR), function(body, COUNTER, VECTOR)
+    _, y = g.op("WHILE", *models, g.input(I32, (1,), value=0), omitted(F32), out=[COUNTER, VECTOR])
+    with pytest.raises(OperandError, match=r"WHILE: arguments .* may not be omitted"):
+        g.run(y, device=device)

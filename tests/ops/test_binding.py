@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from nnapi_shim.graph import OperandError
@@ -58,3 +59,11 @@ def test_only_the_wide_form_takes_higher_ranks_and_more_parameters():
         g.op("FULLY_CONNECTED", *operands, True)
     (result,) = g.run(g.op("FULLY_CONNECTED", *operands, True, wide=True))
     assert result.shape == (1, 1, 2, 1, 3)
+
+
+@pytest.mark.parametrize(("name", "others"), [("CAST", []), ("MUL", [np.float32([1]), 0])])
+def test_a_required_operand_that_is_omitted_fails_the_execution(name, others):
+    g = GraphBuilder()
+    y = g.op(name, omitted(F32), *others)
+    with pytest.raises(OperandError, match=f"{name}: .* may not be omitted"):
+        g.run(y)
