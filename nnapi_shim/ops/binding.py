@@ -1,11 +1,12 @@
 """Matches a caller's operands to an entry of the table: the checks of Model_addOperation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from nnapi_shim._enums import EXTENSION_BASE, OperationCode
 from nnapi_shim.graph import Node, OperandError, Tensor
 from nnapi_shim.ops.call import Call
-from nnapi_shim.ops.slots import Form, fit, same
+from nnapi_shim.ops.slots import Form, Role, fit, same
 from nnapi_shim.ops.table import OPS, Operator
 
 
@@ -37,7 +38,18 @@ def bind(
     check_ranks(call)
     if entry.check is not None:
         entry.check(call)
-    return node
+    return _with_data_slots(call)
+
+
+def _with_data_slots(call: Call) -> Node[Operator]:
+    op = call.node.op
+    slots = tuple(
+        replace(slot, role=Role.DATA) if slot.is_data and slot.is_data(call) else slot
+        for slot in op.input_slots
+    )
+    if slots == op.input_slots:
+        return call.node
+    return replace(call.node, op=replace(op, input_slots=slots))
 
 
 def _fitting(forms: Sequence[Form], count: int, wide: bool, subject: str, kind: str) -> list[Form]:

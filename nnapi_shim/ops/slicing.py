@@ -21,9 +21,22 @@ from nnapi_shim.ops.stored import (
 )
 
 
-def slice_shape(call: Call) -> Shape:
+def slice_corner(call: Call) -> list[int] | None:
+    """Where SLICE begins, or None if that is only known at run time."""
+    begin, rank = call.operand("begin"), call.input.rank
+    assert begin is not None
+    call.require(begin.rank == 1 or call.wide, "begin", "must have rank 1")
+    call.require(begin.size == rank, "begin", f"must have {rank} elements")
+    return None if begin.value is None else vector(call, "begin")
+
+
+def _has_fixed_size(call: Call) -> bool:
+    return call.size is not None and -1 not in np.ravel(call.size)
+
+
+def _slice_shape(call: Call) -> Shape:
     shape = call.input.shape
-    sizes, begins = vector(call, "size", len(shape)), vector(call, "begin", len(shape))
+    sizes, begins = vector(call, "size", len(shape)), slice_corner(call) or [0] * len(shape)
     sizes = [n - b if size == -1 else size for n, b, size in zip(shape, begins, sizes, strict=True)]
     inside = all(0 <= b <= b + size <= n for n, b, size in zip(shape, begins, sizes, strict=True))
     call.require(inside, "begin", f"with sizes {sizes} reaches outside {list(shape)}")
@@ -35,14 +48,18 @@ def _box(begins: list[int], sizes: Shape) -> tuple[slice, ...]:
 
 
 def _slice(call: Call) -> Array:
-    return np.asarray(call.input.array[_box(vector(call, "begin"), slice_shape(call))])
+    return np.asarray(call.input.array[_box(vector(call, "begin"), _slice_shape(call))])
 
 
 mover(
     code=OperationCode.SLICE,
     types=NUMBERS,
-    inputs=(Slot("input"), integers("begin"), integers("size", minimum=-1)),
-    shape=slice_shape,
+    inputs=(
+        Slot("input"),
+        integers("begin", is_data=_has_fixed_size),
+        integers("size", minimum=-1),
+    ),
+    shape=_slice_shape,
     reference=_slice,
 )
 

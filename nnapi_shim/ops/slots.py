@@ -6,9 +6,12 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nnapi_shim._enums import FuseCode, OperandCode
+
+if TYPE_CHECKING:
+    from nnapi_shim.ops.call import Call
 
 F16 = OperandCode.TENSOR_FLOAT16
 F32 = OperandCode.TENSOR_FLOAT32
@@ -62,6 +65,8 @@ class Slot:
     choices: Sequence[int] | None = None  # Of a parameter.
     minimum: int | None = None  # Of a parameter.
     wide_only: bool = False
+    # Of a parameter: whether it cannot change a shape in this call, and so is bound as data.
+    is_data: Callable[[Call], bool] | None = None
 
     def codes(self, lead: OperandCode, wide: bool) -> tuple[OperandCode, ...]:
         own = _resolve(self.types, lead)

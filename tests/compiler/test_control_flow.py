@@ -100,3 +100,16 @@ def test_a_loop_needs_the_first_value_of_its_state(device):
     _, y = g.op("WHILE", *models, g.input(I32, (1,), value=0), omitted(F32), out=[COUNTER, VECTOR])
     with pytest.raises(OperandError, match=r"WHILE: arguments .* may not be omitted"):
         g.run(y, device=device)
+
+
+def test_a_loop_that_slices_at_its_counter_is_one_plan():
+    table = tensor_type(F32, (3000,))
+
+    def accumulate(g, i, total, x):
+        return [g.op("ADD", i, [1], 0), g.op("ADD", total, g.op("SLICE", x, i, [300]), 0)]
+
+    g = GraphBuilder()
+    models = while_below(10, VECTOR, table), function(accumulate, COUNTER, VECTOR, table)
+    state = [0], np.zeros(300, np.float32), g.input(F32, (3000,), value=np.arange(3000))
+    _, total = g.op("WHILE", *models, *state, out=[COUNTER, VECTOR])
+    assert g.check(total)[0].tolist() == [10 * i + 45 for i in range(300)]

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from nnapi_shim.compiler import Compilation, Limits, Options
 from nnapi_shim.compiler.specialize import key_inputs
 from nnapi_shim.devices import REFERENCE, CpuDevice
-from nnapi_shim.graph import ExecutionError
+from nnapi_shim.graph import ExecutionError, Tensor
 from nnapi_shim.ops.slots import BOOL8, F16, F32, I32, I64, S8, S16, U8
 from tests.support.graphs import GraphBuilder, tensor_type
 
@@ -124,3 +125,18 @@ def test_an_index_out_of_range_is_an_error(name, code, index, device):
     y = _INDEXED[name](g, g.input(F32, (4,)), g.input(code, (1,), value=index))
     with pytest.raises(ExecutionError, match=f"{name}.*out of range"):
         g.run(y, device=device)
+
+
+def test_one_plan_slices_at_any_beginning():
+    g = GraphBuilder()
+    x, begin = g.input(I32, (3, 4), value=np.arange(12)), g.input(I32, (2,), value=[0, 0])
+    compilation = Compilation(g.graph(g.op("SLICE", x, begin, [2, 2])), [CpuDevice()], Options())
+    assert compilation.key_inputs == ()
+
+    def slice_at(*corner):
+        return compilation.run([g.feeds[x], Tensor.of(np.int32(corner))], Limits())[0].tolist()
+
+    assert (slice_at(0, 1), slice_at(1, 2)) == ([[1, 2], [5, 6]], [[6, 7], [10, 11]])
+    for corner in [(2, 0), (0, 3), (0, -1)]:
+        with pytest.raises(ExecutionError, match=r"SLICE.*out of range"):
+            slice_at(*corner)

@@ -8,7 +8,7 @@ import numpy as np
 from nnapi_shim._enums import BinaryFunction, OperationCode
 from nnapi_shim.compiler.lowering import compose
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
-from nnapi_shim.compiler.lowering.movement import stored_as
+from nnapi_shim.compiler.lowering.movement import crop, stored_as
 from nnapi_shim.graph import Array, Shape, Tensor, TensorType
 from nnapi_shim.graph.canonical.indexing import (
     Gather,
@@ -25,7 +25,7 @@ from nnapi_shim.ops import Call
 from nnapi_shim.ops.gathering import gather_axes, sequence_axes
 from nnapi_shim.ops.padding import mirrored_indices
 from nnapi_shim.ops.scattering import sparse_count
-from nnapi_shim.ops.slicing import moving_axes
+from nnapi_shim.ops.slicing import moving_axes, slice_corner
 from nnapi_shim.ops.slots import BOOL8, I32, I64, U8
 from nnapi_shim.ops.stored import axis_of, with_size
 
@@ -115,6 +115,22 @@ def _top_k(b: Builder, call: Call) -> list[Tensor]:
     return [stored_as(b, gather(b, x, indices, 1, shared=1), call.output), indices]
 
 
+def _places(whole: Shape, box: Shape) -> Shape:
+    """At how many indices of each axis a box may begin."""
+    return tuple(size - part + 1 for size, part in zip(whole, box, strict=True))
+
+
+@lowers(OperationCode.SLICE)
+def _slice(b: Builder, call: Call) -> Tensor:
+    x = stored_as(b, call.input, call.output)
+    box = call.output.shape if x.rank else ()
+    if (corner := slice_corner(call)) is not None:
+        return crop(b, x, corner, box)
+    strides = contiguous_strides(x.shape)
+    start = _locate(b, call.begin, 1, Locate(_places(x.shape, box), strides))
+    return b.add(Extract(strides), [x, start], x.type.with_shape(box))
+
+
 @lowers(OperationCode.DYNAMIC_SLICE)
 def _dynamic_slice(b: Builder, call: Call) -> Tensor:
     x, moving = stored_as(b, call.input, call.output), moving_axes(call)
@@ -134,7 +150,7 @@ def _update_slice(b: Builder, call: Call) -> Tensor:
     x, update = (stored_as(b, tensor, call.output) for tensor in (call.input, call.update))
     if update.size in (0, x.size):
         return update if update.size else x
-    limits = tuple(size - part + 1 for size, part in zip(x.shape, update.shape, strict=True))
+    limits = _places(x.shape, update.shape)
     start = _locate(b, call.begin, 1, Locate(limits, contiguous_strides(x.shape), saturates=True))
     return b.add(Insert(), [x, update, start], x.type)
 

@@ -19,7 +19,7 @@ from nnapi_shim.ops import Call
 from nnapi_shim.ops.arrangement import grouped_shape, permutation, reversed_axes
 from nnapi_shim.ops.blocks import REGROUPINGS
 from nnapi_shim.ops.padding import margins
-from nnapi_shim.ops.slicing import cuts, slice_shape, split_sizes
+from nnapi_shim.ops.slicing import cuts, split_sizes
 from nnapi_shim.ops.stored import axis_of, vector, with_size
 
 
@@ -123,11 +123,6 @@ def _shuffle(b: Builder, call: Call) -> Tensor:
     axis, shape = grouped_shape(call)
     order = [*range(axis), axis + 1, axis, *range(axis + 2, len(shape))]
     return b.transpose(b.reshape(stored_as(b, call.input, call.output), shape), order)
-
-
-@lowers(OperationCode.SLICE)
-def _slice(b: Builder, call: Call) -> Tensor:
-    return crop(b, stored_as(b, call.input, call.output), vector(call, "begin"), slice_shape(call))
 
 
 @lowers(OperationCode.STRIDED_SLICE)
