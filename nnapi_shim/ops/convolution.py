@@ -1,6 +1,5 @@
 """Convolutions."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -82,7 +81,7 @@ def correlate(image: Array, weights: Array, over: Sequence[Window]) -> Array:
     outputs, depth = weights.shape[0], weights.shape[-1]
     groups = image.shape[-1] // depth
     sums: Array = np.zeros(())
-    for position, seen in windows.taps(image, over, 0):
+    for position, seen in windows.views(image, over):
         tap = weights[(slice(None), *position)].reshape(groups, -1, depth).transpose(0, 2, 1)
         by_group = seen.reshape(-1, groups, depth).transpose(1, 0, 2) @ tap
         sums = sums + by_group.transpose(1, 0, 2).reshape(*seen.shape[:-1], outputs)
@@ -150,7 +149,7 @@ def _depthwise(call: Call) -> Array:
     def contract(image: Array, weights: Array) -> Array:
         image = windows.as_nhwc(call, image)
         image = image.repeat(weights.shape[3] // image.shape[3], axis=3)
-        seen_by_tap = windows.taps(image, filter_windows(call), 0)
+        seen_by_tap = windows.views(image, filter_windows(call))
         return np.asarray(sum(seen * weights[0][position] for position, seen in seen_by_tap))
 
     return windows.in_layout(call, products.multiply(call, quantized_rows(call), contract))
@@ -222,19 +221,12 @@ def _transposed_shape(call: Call) -> Shape:
 
 def scatter(image: Array, weights: Array, over: Sequence[Window]) -> Array:
     """The transpose of `correlate`: `[N, ..., C]` with `[O, ..., C]` gives `[N, ..., O]`."""
-    sizes = image.shape[1:-1]
-    kept = [
-        slice(w.before, w.before + transposed_size(w, n)) for w, n in zip(over, sizes, strict=True)
-    ]
-    extents = [cut.stop + max(w.after, 0) for cut, w in zip(kept, over, strict=True)]
-    sums = np.zeros((len(image), *extents, len(weights)))
-    for position in itertools.product(*(range(window.size) for window in over)):
-        reached = [
-            slice(k * w.dilation, k * w.dilation + (size - 1) * w.stride + 1, w.stride)
-            for k, w, size in zip(position, over, sizes, strict=True)
-        ]
-        sums[(slice(None), *reached)] += image @ weights[(slice(None), *position)].T
-    return sums[(slice(None), *kept)]
+    steps = image.shape[1:-1]
+    sizes = tuple(map(transposed_size, over, steps))
+    sums = np.zeros((len(image), *sizes, len(weights)))
+    for position, when, where in windows.taps(over, steps, sizes):
+        sums[where] += image[when] @ weights[(slice(None), *position)].T
+    return sums
 
 
 def _transposed(call: Call) -> Array:

@@ -73,14 +73,32 @@ def output_sizes(call: Call, sizes: Shape, over: Sequence[Window]) -> Shape:
     return result
 
 
-def taps(image: Array, over: Sequence[Window], fill: float) -> Iterator[tuple[Shape, Array]]:
-    """Each position in the window, with what it sees of `[N, ..., C]` from every output pixel."""
-    margins = [(0, 0), *((window.before, window.after) for window in over), (0, 0)]
-    surface = np.pad(image, margins, constant_values=fill)
-    sizes = [w.output_size(size) for w, size in zip(over, image.shape[1:-1], strict=True)]
+Box = tuple[slice, ...]
+
+
+def _meeting(window: Window, tap: int, steps: int, size: int) -> tuple[slice, slice]:
+    """The steps of a window at which one of its taps lies in an image, and where it lies then."""
+    origin, stride = tap * window.dilation - window.before, window.stride
+    first = max(-(origin // stride), 0)
+    last = max(min(-((origin - size) // stride), steps), first)
+    return slice(first, last), slice(origin + first * stride, origin + last * stride, stride)
+
+
+def taps(over: Sequence[Window], steps: Shape, sizes: Shape) -> Iterator[tuple[Shape, Box, Box]]:
+    """Each position in the windows, with the steps at which it meets an image and the pixels met.
+
+    Both boxes index `[N, ..., C]`. Padding is never stored, however wide it is.
+    """
     for position in itertools.product(*(range(window.size) for window in over)):
-        cuts = [
-            slice(k * w.dilation, k * w.dilation + (size - 1) * w.stride + 1, w.stride)
-            for k, w, size in zip(position, over, sizes, strict=True)
-        ]
-        yield position, surface[(slice(None), *cuts)]
+        when, where = zip(*map(_meeting, over, position, steps, sizes), strict=True)
+        yield position, (slice(None), *when), (slice(None), *where)
+
+
+def views(image: Array, over: Sequence[Window]) -> Iterator[tuple[Shape, Array]]:
+    """Each position in the windows, with what it sees of `[N, ..., C]` from every output pixel."""
+    batch, *sizes, channels = image.shape
+    steps = tuple(map(Window.output_size, over, sizes))
+    for position, when, where in taps(over, steps, tuple(sizes)):
+        seen = np.zeros((batch, *steps, channels), image.dtype)
+        seen[when] = image[where]
+        yield position, seen

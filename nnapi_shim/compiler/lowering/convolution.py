@@ -1,13 +1,16 @@
 """Convolutions, dense layers and matrix products."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
-from nnapi_shim.graph import Shape, Tensor, TensorType
-from nnapi_shim.graph.canonical import Clamp
+from nnapi_shim.compiler.lowering.indexing import take
+from nnapi_shim.compiler.lowering.movement import pad
+from nnapi_shim.graph import Array, Shape, Tensor, TensorType
+from nnapi_shim.graph.canonical import Clamp, Window
 from nnapi_shim.graph.canonical.convolution import (
     Conv,
     Convolution,
@@ -21,6 +24,7 @@ from nnapi_shim.ops.convolution import (
     filter_windows,
     group_count,
     quantized_rows,
+    transposed_size,
     transposed_windows,
 )
 from nnapi_shim.ops.products import Rows, is_dynamic_range
@@ -64,10 +68,53 @@ def _activations(b: Builder, x: Tensor, weights: Tensor, rows: Rows) -> Tensor:
     return b.reshape(b.add(RoundRows(rows.asymmetric), [matrix], matrix.type), x.shape)
 
 
+def _without_gaps(
+    b: Builder, image: Tensor, axis: int, window: Window, outputs: int
+) -> tuple[Tensor, Window]:
+    """Lays the windows end to end if they stride through padding, which kernels would store."""
+    size = image.shape[axis]
+    if (outputs - 1) * window.stride <= size + outputs * window.size:
+        return image, window
+    starts = np.arange(outputs) * window.stride - window.before
+    seen = np.add.outer(starts, np.arange(window.size) * window.dilation).ravel()
+    image = pad(b, image, [(1, 1) if a == axis else (0, 0) for a in range(image.rank)])
+    return take(b, image, np.clip(seen, -1, size) + 1, axis), Window(window.size, window.size)
+
+
+def _slide(b: Builder, call: Call, op: Convolution, image: Tensor, shape: Shape) -> Tensor:
+    image, rows = _without_gaps(b, image, 1, op.rows, shape[1])
+    image, columns = _without_gaps(b, image, 2, op.columns, shape[2])
+    return _multiply(b, call, replace(op, rows=rows, columns=columns), image, call.filter, shape)
+
+
+def _closed_up(window: Window, inputs: int, outputs: int) -> tuple[Window, Array]:
+    """A transposed window with no wide gaps, and the one of its outputs that each output is.
+
+    A kernel is called for each phase of the stride. Those beyond the filter all give the bias, so
+    one last output, which no input reaches, stands for them.
+    """
+    if window.stride <= 2 * window.size:
+        return window, np.arange(outputs)
+    step, tap = np.divmod(np.arange(outputs) + window.before, window.stride)
+    reached = (step < inputs) & (tap < window.size)
+    indices = np.where(reached, step * window.size + tap, inputs * window.size)
+    return Window(window.size, window.size, after=-1), indices
+
+
+def _spread(b: Builder, call: Call, op: Convolution, image: Tensor, shape: Shape) -> Tensor:
+    batch, height, width, _ = image.shape
+    rows, row_indices = _closed_up(op.rows, height, shape[1])
+    columns, column_indices = _closed_up(op.columns, width, shape[2])
+    closed = (batch, transposed_size(rows, height), transposed_size(columns, width), shape[3])
+    y = _multiply(b, call, replace(op, rows=rows, columns=columns), image, call.filter, closed)
+    return take(b, take(b, y, column_indices, 2), row_indices, 1)
+
+
 def _convolve(b: Builder, call: Call, op: Convolution) -> Tensor:
     shape = tuple(call.output.shape[axis] for axis in TO_NHWC) if call.nchw else call.output.shape
     image = _activations(b, b.to_nhwc(call.input, call.nchw), call.filter, quantized_rows(call))
-    return b.from_nhwc(_multiply(b, call, op, image, call.filter, shape), call.nchw)
+    apply = _spread if isinstance(op, TransposedConv) else _slide
+    return b.from_nhwc(apply(b, call, op, image, shape), call.nchw)
 
 
 @lowers(OperationCode.CONV_2D, OperationCode.GROUPED_CONV_2D, declines=_needs_constant_bias)

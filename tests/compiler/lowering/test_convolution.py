@@ -93,3 +93,29 @@ def test_in_the_wide_form_an_image_smaller_than_the_window_gives_an_empty_one():
     tensors = g.input(F32, (1, 2, 9, 3)), g.constant(F32, (4, 5, 1, 3)), g.constant(F32, (4,))
     (result,) = g.check(g.op("CONV_2D", *tensors, VALID, 1, 1, 0, wide=True))
     assert result.shape == (1, 0, 9, 4)
+
+
+@pytest.mark.parametrize("far", [50, 2**31 - 1])
+@pytest.mark.parametrize(("name", "multiplier"), [("CONV_2D", ()), ("DEPTHWISE_CONV_2D", (1,))])
+def test_padding_that_is_strided_through_is_never_stored(name, multiplier, far):
+    g = GraphBuilder()
+    x = g.input(U8, (1, 3, 3, 1), 1.0, 10, value=np.arange(11, 20))
+    tensors = (
+        x,
+        g.constant(U8, (1, 2, 2, 1), 1.0, value=[1] * 4),
+        g.constant(I32, (1,), 1.0, value=3),
+    )
+    y = g.op(name, *tensors, *[far] * 6, *multiplier, 0, out=tensor_type(U8, None, 1.0))
+    assert g.check(y)[0].squeeze().tolist() == [[3, 3, 3], [3, 15, 3], [3, 3, 3]]
+
+
+@pytest.mark.parametrize(("stride", "before", "after"), [(700, 1, 0), (2**31 - 1, 2**31 - 3, 1)])
+def test_a_transposed_stride_may_be_far_above_its_filter(stride, before, after):
+    g = GraphBuilder()
+    x = g.input(F32, (1, 2, 2, 1), value=[1, 2, 3, 4])
+    tensors = x, g.constant(F32, (1, 2, 2, 1), value=[10, 20, 30, 40]), np.float32([0.5])
+    y = g.op("TRANSPOSE_CONV_2D", *tensors, before, after, before, after, stride, stride, 0, False)
+    image = g.check(y)[0].squeeze()
+    assert image.shape == (stride + 2 - before - after,) * 2
+    last = stride - before
+    assert (image[last, last], image[1, 1]) == (40.5, 0.5)
