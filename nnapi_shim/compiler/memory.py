@@ -1,8 +1,10 @@
 """Gives each arena and scratch buffer an offset. Buffers that are never live together share."""
 
-from bisect import insort
+import sys
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
+from heapq import heappop, heappush
 
 from nnapi_shim._enums import Space
 from nnapi_shim._ffi import ffi
@@ -68,21 +70,40 @@ def lifetimes(steps: Sequence[Step]) -> dict[Buffer, range]:
     return {buffer: range(first[buffer], last[buffer] + 1) for buffer in first}
 
 
+class _Allocator:
+    """Gives out the lowest gap that fits, which is also the likeliest to be in cache."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._gaps = [(0, sys.maxsize)]  # Their beginnings and ends, in order.
+        self._live: list[tuple[int, int, int]] = []  # A heap: the end of life, and the extent.
+
+    def allocate(self, size: int, span: range) -> int:
+        """Calls must come in the order in which spans start."""
+        while self._live and self._live[0][0] <= span.start:
+            self._release(*heappop(self._live)[1:])
+        index = next(i for i, (begin, end) in enumerate(self._gaps) if end - begin >= size)
+        begin, end = self._gaps[index]
+        self._gaps[index : index + 1] = [(begin + size, end)] if begin + size < end else []
+        heappush(self._live, (span.stop, begin, begin + size))
+        self.size = max(self.size, begin + size)
+        return begin
+
+    def _release(self, begin: int, end: int) -> None:
+        index = bisect(self._gaps, (begin, end))
+        if self._gaps[index][0] == end:
+            _, end = self._gaps.pop(index)
+        if index > 0 and self._gaps[index - 1][1] == begin:
+            index -= 1
+            begin, _ = self._gaps.pop(index)
+        self._gaps.insert(index, (begin, end))
+
+
 def plan_memory(steps: Sequence[Step]) -> MemoryPlan:
-    """Each buffer takes the lowest gap that fits it, which is also the likeliest to be in cache."""
-    offsets: dict[Buffer, int] = {}
-    sizes = {Space.ARENA: 0, Space.SCRATCH: 0}
-    live: dict[Space, list[tuple[int, int, int]]] = {space: [] for space in sizes}
-    spans = [(buffer, span) for buffer, span in lifetimes(steps).items() if buffer.space in sizes]
-    for buffer, span in sorted(spans, key=lambda item: (item[1].start, -item[0].size)):
-        blocks = live[buffer.space]
-        blocks[:] = [block for block in blocks if block[2] > span.start]
-        offset, size = 0, aligned(buffer.size)
-        for begin, end, _ in blocks:
-            if begin - offset >= size:
-                break
-            offset = max(offset, end)
-        insort(blocks, (offset, offset + size, span.stop))
-        offsets[buffer] = offset
-        sizes[buffer.space] = max(sizes[buffer.space], offset + size)
-    return MemoryPlan(offsets, sizes)
+    allocators = {Space.ARENA: _Allocator(), Space.SCRATCH: _Allocator()}
+    spans = [(b, span) for b, span in lifetimes(steps).items() if b.size and b.space in allocators]
+    offsets = {
+        buffer: allocators[buffer.space].allocate(aligned(buffer.size), span)
+        for buffer, span in sorted(spans, key=lambda item: (item[1].start, -item[0].size))
+    }
+    return MemoryPlan(offsets, {space: each.size for space, each in allocators.items()})
