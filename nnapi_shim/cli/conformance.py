@@ -12,10 +12,11 @@ from rich.progress import track
 from nnapi_shim import library_path
 from nnapi_shim.cli._console import InputError, Status, err, out
 from nnapi_shim.conformance import report
-from nnapi_shim.conformance.cases import SUFFIX, Case, CaseFileError, read_cases, write_cases
+from nnapi_shim.conformance.cases import SUFFIX, Case, CaseFileError, write_cases
 from nnapi_shim.conformance.modes import DEFAULT_MODES, MODES, Trial, trials
 from nnapi_shim.conformance.rule import Rule
 from nnapi_shim.conformance.runner import Verdict
+from nnapi_shim.conformance.specs import read_cases_and_specs
 from nnapi_shim.conformance.workers import TRIAL_SECONDS, probe, run_trials
 
 _ALL = "all"
@@ -32,7 +33,8 @@ def conformance(
     library: Annotated[Path | None, _option("PATH", "The library to test. Default: ours.")] = None,
     device: Annotated[str | None, _option("NAME", "Compile for this device alone.")] = None,
     cases: Annotated[
-        Path | None, _option("DIR", "A folder of cases, or one file. Default: the built-in suite.")
+        Path | None,
+        _option("DIR", "Case files or AOSP specs (executed). Default: the built-in suite."),
     ] = None,
     text: Annotated[
         str, _option("TEXT", "Only cases with this in their name; ^NAME$ for one.", "--filter")
@@ -108,7 +110,7 @@ def _check_modes(modes: Sequence[str]) -> list[str]:
 
 def _read(path: Path) -> list[Case]:
     try:
-        return read_cases(path)
+        return read_cases_and_specs(path, lambda fault: err.print(fault, soft_wrap=True))
     except CaseFileError as error:
         raise InputError(error) from error
 

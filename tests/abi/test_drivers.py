@@ -1,10 +1,12 @@
 """NNAPI_SHIM_DRIVERS, which a process reads once: so each test starts one."""
 
+import re
 import sys
 
 import pytest
 
 from tests.support import hosts
+from tests.support.commands import run_command
 from tests.support.drivers import NAME, build_driver
 from tests.support.libraries import wrapped_library
 from tests.support.shared import ROOT
@@ -97,3 +99,13 @@ def test_mobilenet_runs_split(driver, accelerator, rest):
         f"MEAN:{rest}",
     ]
     assert log.count("ran\n") == 11  # Ten residuals and the classifier.
+
+
+@pytest.mark.parametrize(("fault", "status"), [("", 0), ("if (execution) return OK;", 1)])
+def test_the_conformance_kit_tests_the_device_by_name(tmp_path, monkeypatch, capfd, fault, status):
+    monkeypatch.setenv("NNAPI_SHIM_DRIVERS", build_driver(tmp_path, Execution_compute=fault))
+    options = ["--device", NAME, "--filter", "op.fully_connected.", "--jobs", 1]
+    result, out, _ = run_command(capfd, "conformance", *options)
+    passed, failed, unsupported = map(int, re.findall(r"\d+", out.splitlines()[-1])[:3])
+    assert (result, passed > 0, failed > 0) == (status, not fault, bool(fault))
+    assert unsupported > 0  # The quantised ones.

@@ -6,6 +6,8 @@ from nnapi_shim.conformance.cases import CaseFileError, Lifetime
 from nnapi_shim.conformance.modes import trials
 from nnapi_shim.conformance.runner import Verdict, run_trial
 from nnapi_shim.conformance.specs import read_spec
+from tests.support.case_files import write_sample
+from tests.support.commands import assert_refused, run_command
 
 RELU = """
 x = Input("x", "TENSOR_FLOAT32", "{2}")
@@ -149,3 +151,15 @@ def test_every_variation_is_a_true_case(read, text):
 def test_an_unreadable_spec_names_its_file_and_the_cause(read, text, cause):
     with pytest.raises(CaseFileError, match=rf"s\.mod\.py is not a readable spec: .*{cause}"):
         read(text)
+
+
+def test_the_command_goes_on_past_an_unreadable_spec(tmp_path, capfd):
+    bad = tmp_path / "bad.mod.py"
+    bad.write_text("Nonsense()")
+    (tmp_path / "good.mod.py").write_text(RELU)
+    write_sample(tmp_path)
+    status, out, err = run_command(capfd, "conformance", "--cases", tmp_path, "--jobs", 1)
+    assert (status, err.count("\n")) == (0, 1)
+    assert f"{bad} is not a readable spec: line 1: NameError" in err
+    assert "5 passed, 0 failed" in out
+    assert_refused(run_command(capfd, "conformance", "--cases", bad), bad)
