@@ -218,7 +218,9 @@ def _dynamic_slice(call: Call) -> Array:
     for axis, move in moving_axes(call).items():
         begin = int(call.begin.array[axis])
         begin += result.shape[axis] if begin < 0 else 0
-        if not 0 <= begin < move.places:
+        if call.saturates:
+            begin = min(max(begin, 0), move.places - 1)
+        elif not 0 <= begin < move.places:
             raise ExecutionError(str(call.error("begin", "holds an index out of range")))
         result = result.take(begin + move.step * np.arange(move.size), axis)
     return result
@@ -232,6 +234,7 @@ mover(
         Slot("begin", INDICES),
         integers("size", minimum=-1),
         integers("steps", minimum=1),
+        trailing(flag("saturates")),  # A beginning out of range is the nearest one in range.
     ),
     shape=_dynamic_shape,
     reference=_dynamic_slice,

@@ -139,6 +139,7 @@ def _dynamic_slice(b: Builder, call: Call) -> Tensor:
         limits=tuple(move.places for move in moving.values()),
         strides=tuple(strides[axis] for axis in moving),
         wraps=tuple(x.shape[axis] for axis in moving),
+        saturates=call.saturates,
     )
     start = _locate(b, take(b, call.begin, np.array(list(moving)), 0), 1, locate)
     steps = [s * moving[axis].step if axis in moving else s for axis, s in enumerate(strides)]

@@ -63,7 +63,9 @@ def _fixed_sizes(node: Node) -> list[int] | None:
 
 def _moving_slice(builder: Builder, node: Node, sizes: list[int]) -> None:
     x, begin, _, strides = map(node.required, range(4))
-    operands = (x, begin, np.array(sizes, np.int32), strides)
+    # The host clamps an index. Of a longer box that reaches outside it leaves a part unwritten.
+    saturates = all(size <= 1 for size in sizes)
+    operands = (x, begin, np.array(sizes, np.int32), strides, saturates)
     shrunk = [entry for entry in range(len(sizes)) if node.params.shrink_axis_mask >> entry & 1]
     if shrunk:
         box = builder.compute(Op.DYNAMIC_SLICE, operands, node.outputs[0])

@@ -3,7 +3,7 @@ import pytest
 from nnapi_shim.tflite.interpreters import open_delegated
 from nnapi_shim.tflite.writer import TensorSpec, write_model
 from tests.support.stored import EVERY, NUMBERS, check, result, table, tensor
-from tests.support.tflite import check_declined, constant, given, one_op
+from tests.support.tflite import check_declined, check_model, constant, given, one_op
 
 
 @table(
@@ -70,6 +70,15 @@ def _index(low, high, count=1):
 def test_strided_slice(dtype, form):
     shape, *bounds, options = form
     check("STRIDED_SLICE", [tensor(shape, dtype), *bounds], dtype, **options)
+
+
+@pytest.mark.parametrize("device", ["shim-cpu", "nnapi-reference"])
+@pytest.mark.parametrize(("index", "row"), [(-9, 0), (-5, 0), (-1, 3), (4, 3), (2**31 - 1, 3)])
+def test_a_computed_index_out_of_range_is_clamped(device, index, row):
+    """Past the end, the host's result is whatever its memory held."""
+    inputs = [tensor((4, 3)), given([index]), *map(constant, ([0], [1]))]
+    graph = one_op("STRIDED_SLICE", inputs, result(), shrink_axis_mask=1)
+    check_model(graph, expected=lambda x, _: [x[row]], on_reference=True, accelerator_name=device)
 
 
 def test_strided_slice_with_an_empty_inner_ellipsis_is_declined():
