@@ -19,6 +19,8 @@ _QUANTIZED = {
     np.dtype("uint8"): OperandCode.TENSOR_QUANT8_ASYMM,
     np.dtype("uint16"): OperandCode.TENSOR_QUANT16_ASYMM,
 }
+# Older quantisers give a pruned channel the scale 0, which NNAPI forbids.
+_NEGLIGIBLE_SCALE = 2.0**-80
 
 
 def operand_type(tensor: Tensor, dims: Shape) -> OperandType:
@@ -36,5 +38,6 @@ def operand_type(tensor: Tensor, dims: Shape) -> OperandType:
         raise Declined(f"tensor {tensor.index} has several scales but is not symmetric int8")
     # NNAPI insists on knowing the size along which the scales run.
     dims = tuple(len(tensor.scales) if i == tensor.axis else n for i, n in enumerate(dims))
+    scales = tuple(scale or _NEGLIGIBLE_SCALE for scale in tensor.scales)
     code = OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL
-    return OperandType(code, dims, channel_scales=tensor.scales, channel_axis=tensor.axis)
+    return OperandType(code, dims, channel_scales=scales, channel_axis=tensor.axis)

@@ -193,6 +193,23 @@ def test_batch_matmul_with_dynamic_range(asymmetric):
     check_op("BATCH_MATMUL", inputs, result(), asymmetric_quantize_inputs=asymmetric)
 
 
+@pytest.mark.parametrize("asymmetric", [False, True])
+@pytest.mark.parametrize(("shape", "axis"), [((8, 3), 1), ((1, 8, 3), 2), ((3, 8), 0)])
+def test_batch_matmul_with_a_scale_for_each_column(asymmetric, shape, axis):
+    inputs = [tensor((2, 5, 8)), weights(shape, "int8", scale=[0.01, 0.03, 0.002], axis=axis)]
+    options = {"adj_y": axis == 0, "asymmetric_quantize_inputs": asymmetric}
+    check_op("BATCH_MATMUL", inputs, result(), **options)
+
+
+@pytest.mark.parametrize("form", ["int8-per-channel", "int16", "dynamic-per-channel"])
+def test_a_pruned_channel_with_a_scale_of_0(form):
+    inputs, output = operands(form, (1, 4, 4, 2), (3, 3, 3, 2))
+    for spec in inputs[1:]:
+        if spec.scale is not None:
+            spec.scale = spec.scale * np.array([1, 0, 1])
+    check_op("CONV_2D", inputs, output, **window())
+
+
 def test_old_dynamic_range_weights_are_int8_filed_as_uint8():
     taps = weights((5, 8), "uint8", 129, 255, scale=0.01)
     check_op("FULLY_CONNECTED", [tensor((3, 8)), taps, None], result())

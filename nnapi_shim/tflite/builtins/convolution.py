@@ -166,7 +166,17 @@ def _dense_as_convolution(
     builder.emit(Op.RESHAPE, [sums, np.array(result.shape, np.int32)], [result])
 
 
-@builtin("BATCH_MATMUL")
+@builtin("BATCH_MATMUL", limits="several scales, but for one dynamic-range matrix; an int32 result")
 def batch_matmul(builder: Builder, node: Node) -> None:
-    flags = [node.params.adj_x, node.params.adj_y, *[True] * _quantizes_asymmetrically(node)]
-    builder.emit(Op.BATCH_MATMUL, [*node.operands, *flags], node.outputs)
+    a, b, p = node.required(0), node.required(1), node.params
+    asymmetric = _quantizes_asymmetrically(node)
+    is_one_matrix = b.is_constant and 2 <= b.rank <= a.rank and set(b.shape[:-2]) <= {1}
+    scales_columns = len(b.scales) == 1 or b.axis == b.rank - 1 - p.adj_y
+    if a.is_float and not b.is_float and is_one_matrix and scales_columns and not p.adj_x:
+        # A dense layer multiplies in 8 bits, and may have a scale for each column.
+        matrix = b.value.reshape(b.shape[-2:])
+        weights = b.with_value(matrix if p.adj_y else matrix.T.copy(), axis=0)
+        operands = [a, _filter(weights, a), None, FuseCode.NONE, True, asymmetric]
+        builder.emit(Op.FULLY_CONNECTED, operands, node.outputs)
+    else:
+        builder.emit(Op.BATCH_MATMUL, [a, b, p.adj_x, p.adj_y, *[True] * asymmetric], node.outputs)
