@@ -110,7 +110,7 @@ typedef void tile_function(const product*, char* output, int64_t stride);
 #if NK_PANEL_VECTORS == 4
 #define TILES(X) EIGHT_TILES(X, 1) EIGHT_TILES(X, 2) EIGHT_TILES(X, 3) SIX_TILES(X, 4) X(1, 8)
 #else
-#define TILES(X) EIGHT_TILES(X, 1) SIX_TILES(X, 2) X(1, 8)
+#define TILES(X) EIGHT_TILES(X, 1) SIX_TILES(X, 2) X(1, 4) X(1, 6) X(1, 8)
 #endif
 
 #define DEFINE_TILE(pixels, vectors)                                                      \
@@ -147,8 +147,11 @@ static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_
 
   nk_sink sink;
   for (int64_t first = s->first, channels; first < s->end; first += channels) {
-    const bool lone = s->count == 1 && s->end - first >= LONE_VECTORS * NK_LANES;
-    channels = lone ? LONE_VECTORS * NK_LANES : nk_min(s->end - first, NK_PANEL);
+    const int64_t left = s->end - first;
+    channels = nk_min(left, NK_PANEL);
+    if (s->count == 1 && left > NK_PANEL) {
+      channels = nk_min(left / NK_PANEL * NK_PANEL, LONE_VECTORS * NK_LANES);
+    }
     const int64_t vectors = nk_ceil_div(channels, NK_LANES);
     const int64_t most = vectors == NK_PANEL_VECTORS ? NK_PANEL_PIXELS : NK_TILE_PIXELS;
     t.panel = nk_open_panel(&sink, p, args, s, first, channels);

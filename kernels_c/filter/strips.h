@@ -30,7 +30,7 @@ NK_INLINE void nk_each_strip(const nk_gemm_params* p, void* const* args, nk_rang
   const nk_strides strides = p->epilogue.strides;
   const bool rows_adjoin = strides.row_stride == p->width * strides.pixel_stride;
   const int64_t panels = nk_ceil_div(p->outputs, NK_PANEL);
-  const int64_t first_group = range.channel_begin / panels;
+  const int64_t first_group = range.channel_begin < panels ? 0 : range.channel_begin / panels;
   // Where the input's rows adjoin too, the image is one long row.
   const bool flat =
       rows_adjoin && p->input_strides.row_stride == p->width * p->input_strides.pixel_stride;

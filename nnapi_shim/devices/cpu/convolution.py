@@ -10,16 +10,11 @@ from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.filters import gemm, winograd
 from nnapi_shim.devices.cpu.filters.blocks import Block, choose_cut, run_block
 from nnapi_shim.devices.cpu.filters.images import Image
-from nnapi_shim.devices.cpu.filters.layers import (
-    FilterStrides,
-    Layer,
-    Residual,
-    bounds,
-)
+from nnapi_shim.devices.cpu.filters.layers import FilterStrides, Layer, Residual, bounds
 from nnapi_shim.devices.cpu.filters.tiling import run_gemms, separate_cycles
 from nnapi_shim.devices.cpu.fusions import Chain, Link, chain_of, suits_depthwise_kernel
 from nnapi_shim.devices.steps import params
-from nnapi_shim.graph import Node
+from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.graph.canonical import Clamp, Window
 from nnapi_shim.graph.canonical.convolution import Conv, DepthwiseConv, MatMul, TransposedConv
 from nnapi_shim.ops.quantization import accumulator_scales
@@ -32,9 +27,8 @@ def _layer(emit: Emitter, link: Link) -> Layer:
     if link.addition is None:
         return layer
     result, (residual, output, clamp) = link.node.output, link.addition
-    image = Image.of(
-        emit, residual, (*result.shape[:3], residual.size // math.prod(result.shape[:3]))
-    )
+    pixels = result.shape[:3]
+    image = Image.of(emit, residual, (*pixels, residual.size // math.prod(pixels)))
     terms = (result, residual) if output.is_quantized else ()
     scales = (finite_float32(term.type.scale / output.scale) for term in terms)
     return replace(layer, residual=Residual(image, bounds(clamp, output), *scales))
@@ -57,6 +51,31 @@ def _as_groups(depthwise: Layer, groups: int) -> Layer:
     return replace(depthwise, groups=groups, outputs=outputs, strides=strides)
 
 
+def _run_alone(emit: Emitter, node: Node[Any], layer: Layer, source: Image, target: Image) -> None:
+    weights = node.inputs[1].value
+    if isinstance(node.op, DepthwiseConv):
+        _run_conv(emit, _as_groups(layer, source.channels), source, target)
+    elif weights is not None and winograd.pays(emit, layer, weights, target):
+        winograd.run(emit, layer, weights, source, target)
+    else:
+        _run_conv(emit, layer, source, target)
+
+
+def _run_quickest(emit: Emitter, block: Block, middle: Tensor) -> None:
+    """Without its tail a block can be cut by channels, which suits wide layers on small images."""
+    cut = choose_cut(emit, block)
+    if block.tail is not None:
+        between = Image.of(emit, middle)
+        front = replace(block, tail=None, target=between)
+        front_cut = choose_cut(emit, front)
+        back_cycles = separate_cycles(emit, block.tail, between, block.target)
+        if front_cut.grid.cycles + back_cycles < cut.grid.cycles:
+            run_block(emit, front, front_cut)
+            _run_conv(emit, block.tail, between, block.target)
+            return
+    run_block(emit, block, cut)
+
+
 @emits(Conv, DepthwiseConv, Chain)
 def _convolve(emit: Emitter, node: Node[Any]) -> None:
     chain = chain_of(node)
@@ -68,30 +87,19 @@ def _convolve(emit: Emitter, node: Node[Any]) -> None:
 
     middle = next((i for i, each in enumerate(nodes) if suits_depthwise_kernel(each)), None)
     if middle is None:
-        is_depthwise = isinstance(nodes[0].op, DepthwiseConv)
-        layer = _as_groups(layers[0], source.channels) if is_depthwise else layers[0]
-        weights = nodes[0].inputs[1].value
-        if weights is not None and winograd.pays(emit, layer, weights, target):
-            winograd.run(emit, layer, weights, source, target)
-        else:
-            _run_conv(emit, layer, source, target)
+        _run_alone(emit, nodes[0], layers[0], source, target)
         return
-
     head = layers[0] if middle > 0 else None
     tail = layers[-1] if middle < len(layers) - 1 else None
     _, height, width, _ = nodes[middle].inputs[0].shape
     block = Block(head, layers[middle], tail, source, (height, width), target)
-    cut = choose_cut(emit, block)
-    if tail is not None:
-        # Without its tail a block can be cut by channels, which suits wide layers on small images.
-        between = Image.of(emit, nodes[middle].output)
-        front = replace(block, tail=None, target=between)
-        front_cut = choose_cut(emit, front)
-        if front_cut.grid.cycles + separate_cycles(emit, tail, between, target) < cut.grid.cycles:
-            run_block(emit, front, front_cut)
-            _run_conv(emit, tail, between, target)
-            return
-    run_block(emit, block, cut)
+    _run_quickest(emit, block, nodes[middle].output)
+
+
+def _reached(window: Window, outputs: int) -> list[int]:
+    """The phases, or outputs modulo the stride, that have taps."""
+    phases = {(tap - window.before) % window.stride for tap in range(window.size)}
+    return sorted(phase for phase in phases if phase < outputs)
 
 
 def _phase(window: Window, phase: int) -> tuple[Window, int]:
@@ -108,8 +116,13 @@ def _phase(window: Window, phase: int) -> tuple[Window, int]:
 def _transposed(emit: Emitter, node: Node[TransposedConv]) -> None:
     layer, target = Layer.of(emit, node), Image.of(emit, node.output)
     down, across, strides = layer.rows.stride, layer.columns.stride, layer.strides
-    phases = []
-    for y, x in itertools.product(range(target.height)[:down], range(target.width)[:across]):
+    source, phases = Image.of(emit, node.inputs[0]), []
+    if down > layer.rows.size or across > layer.columns.size:  # Some outputs are only a bias.
+        tapless = replace(layer, rows=Window(0), columns=Window(0))
+        nothing = source._replace(batch=1, height=0, width=0)
+        run_gemms(emit, nothing, [(tapless, target.as_matrix())])
+    ys, xs = _reached(layer.rows, target.height), _reached(layer.columns, target.width)
+    for y, x in itertools.product(ys, xs):
         (rows, row), (columns, column) = _phase(layer.rows, y), _phase(layer.columns, x)
         taps = strides.from_tap(row, column)._replace(
             row_stride=-down * strides.row_stride,
@@ -117,7 +130,8 @@ def _transposed(emit: Emitter, node: Node[TransposedConv]) -> None:
         )
         view = target.every(range(y, target.height, down), range(x, target.width, across))
         phases.append((replace(layer, rows=rows, columns=columns, strides=taps), view))
-    run_gemms(emit, Image.of(emit, node.inputs[0]), phases)
+    if phases:
+        run_gemms(emit, source, phases)
 
 
 @emits(MatMul)

@@ -13,14 +13,8 @@ each_family = pytest.mark.parametrize("family", FAMILIES)
 def test_every_register_tile(family):
     g = Network(family)
     cases = [(pixels, outputs) for pixels in range(1, 10) for outputs in (24, 105)]
-    cases += [(pixels, 72) for pixels in (2, 5, 7, 8)] + [
-        (1, 300),
-        (33, 5),
-        (39, 27),
-        (40, 75),
-        (3, 1),
-        (203, 64),
-    ]
+    cases += [(pixels, 72) for pixels in (2, 5, 7, 8)] + [(1, n) for n in (1, 40, 50, 300)]
+    cases += [(pixels, 24) for pixels in range(33, 49)] + [(39, 27), (40, 75), (203, 64)]
     g.check(*(g.conv(g.image(1, n, 1, 29 + n), 29 + n, outputs) for n, outputs in cases))
 
 
@@ -89,6 +83,7 @@ def test_depthwise(family, shape, size, stride, dilation, padding, times):
         ((4, 5), (2, 3), (1, 2, 1, 1)),
         (3, 1, (1, 1, 1, 1)),
         (2, 3, (0, 0, 0, 0)),
+        ((1, 5), (9, 4), (2, 0, 3, 1)),
         (3, 2, (5, 3, 4, 6)),
     ],
 )
@@ -103,6 +98,14 @@ def test_filters_given_at_run_time(family):
     x = g.image(1, 6, 7, 5)
     transposed = g.transposed(x, 5, 9, 3, 2, (0, 1, 1, 0))
     g.check(g.conv(x, 5, 70, 3), g.depthwise(x, 5), g.grouped(x, 5, 10, 5), transposed)
+
+
+@each_family
+def test_strides_and_dilations_far_beyond_the_image(family):
+    g, far = Network(family), 100
+    x = g.image(1, 4, 5, 6)
+    layers = [g.conv(x, 6, 7, 3, far), g.conv(x, 6, 7, 3, 1, far), g.conv(x, 6, 7, 1, far)]
+    g.check(*layers, g.depthwise(x, 6, 3, far), g.depthwise(x, 6, 3, 1, far))
 
 
 @pytest.mark.parametrize("size", [(1, 1), (16, 16), (17, 17)])

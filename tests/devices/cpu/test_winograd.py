@@ -32,10 +32,11 @@ def test_matches_the_reference(family, shape, outputs, padding):
 
 
 @pytest.mark.parametrize("family", ["float32", "int8"])
-def test_ends_in_a_residual(family):
+@pytest.mark.parametrize("dilation", [1, 2, (1, 3)])
+def test_ends_in_a_residual(family, dilation):
     g = Network(family)
-    x = g.image(2, 15, 18, 40)
-    y = g.add(g.conv(x, 40, 40, 3), x, RELU)
+    x = g.image(2, 15, 23, 40)
+    y = g.add(g.conv(x, 40, 40, 3, dilation=dilation), x, RELU)
     assert uses_winograd(g, y)
     g.check(y, steps=1)
 

@@ -72,10 +72,12 @@ class Image(NamedTuple):
             height=self.width, width=self.height, pixel_stride=step, row_stride=step
         )
 
-    def every(self, rows: range, columns: range) -> Image:
-        """A view of some rows and columns."""
+    def every(self, rows: range, columns: range, image: int | None = None) -> Image:
+        """A view of some rows and columns, of every image or of one."""
+        corner = rows.start * self.row_stride + columns.start * self.pixel_stride
         return self._replace(
-            ref=self.ref.plus(rows.start * self.row_stride + columns.start * self.pixel_stride),
+            ref=self.ref.plus(corner + (image or 0) * self.image_stride),
+            batch=self.batch if image is None else 1,
             height=len(rows),
             width=len(columns),
             row_stride=self.row_stride * rows.step,

@@ -5,7 +5,11 @@ Whether it is used depends on shapes and the instruction set alone, never on the
 
 from __future__ import annotations
 
+import itertools
 import math
+from bisect import bisect
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +24,7 @@ from nnapi_shim.devices.cpu.filters.machine import Machine, ceil_div, machine
 from nnapi_shim.devices.cpu.filters.tiling import FAR_BYTES_PER_CYCLE, Work, bands, choose_grid
 from nnapi_shim.devices.steps import KernelCall, Ref, params
 from nnapi_shim.graph import Array
+from nnapi_shim.graph.canonical import Window
 
 # Tiles go through the GEMM in blocks of whole register tiles.
 _UNIT, _FEWEST_UNITS, _MOST_UNITS = 6, 3, 8
@@ -40,8 +45,9 @@ class _Form(NamedTuple):
     def points(self) -> int:
         return (self.across + 2) ** 2
 
-    def tiles(self, target: Image) -> tuple[int, int]:
-        return ceil_div(target.height, self.across), ceil_div(target.width, self.across)
+    def tiles_along(self, size: int, dilation: int = 1) -> int:
+        phases = (range(phase, size, dilation) for phase in range(min(dilation, size)))
+        return sum(ceil_div(len(phase), self.across) for phase in phases)
 
     def transform(self, weights: Array) -> Array:
         """[O, 3, 3, C] becomes [O, points, C], with the points column by column."""
@@ -77,7 +83,8 @@ def _products(layer: Layer, weights: Ref, outputs: range) -> Layer:
 
 def _work(m: Machine, layer: Layer, target: Image) -> Work:
     form, products = _form(layer), _products(layer, layer.weights, range(layer.outputs))
-    tiles = target.batch * math.prod(form.tiles(target))
+    tiles = target.batch * form.tiles_along(target.height, layer.rows.dilation)
+    tiles *= form.tiles_along(target.width, layer.columns.dilation)
     reading = tiles * m.vectors(layer.inputs) * form.transform_cycles
     tile = gemm.pixel_cycles(products, m) + m.vectors(layer.outputs) * form.transform_cycles
     tile += form.across**2 * layer.finishing_cycles(m)
@@ -88,7 +95,7 @@ def _work(m: Machine, layer: Layer, target: Image) -> Work:
 
 def pays(emit: Emitter, layer: Layer, weights: Array, target: Image) -> bool:
     m = machine(emit.isa)
-    if layer.groups > 1 or any(window[:3] != (3, 1, 1) for window in (layer.rows, layer.columns)):
+    if layer.groups > 1 or any(window[:2] != (3, 1) for window in (layer.rows, layer.columns)):
         return False
     if layer.quantized and (m.depth != 2 or 4 * 9 * layer.inputs * 255 * 255 >= 2**31):
         return False  # Bytes cannot hold the points, or int32 four times the sum.
@@ -110,6 +117,81 @@ def _points_in_scratch(
     return Image(ref, format, 0, tiles, 1, channels, stride, stride, group_stride=size)
 
 
+def _phase(window: Window, phase: int, inputs: int, outputs: int) -> tuple[Window, range, range]:
+    """The undilated window that gives every dilation-th output, with its inputs and outputs."""
+    step = window.dilation
+    start, first = divmod(phase - window.before, step)
+    return Window(3, before=-start), range(first, inputs, step), range(phase, outputs, step)
+
+
+def _undilated(layer: Layer, source: Image, target: Image) -> Iterator[tuple[Layer, Image, Image]]:
+    """A dilated layer is a plain one on each of several interleaved images."""
+    down, across = layer.rows.dilation, layer.columns.dilation
+    if down == across == 1:
+        yield layer, source, target
+        return
+    phases = range(target.height)[:down], range(target.width)[:across]
+    for image, y, x in itertools.product(range(target.batch), *phases):
+        rows, read_rows, written_rows = _phase(layer.rows, y, source.height, target.height)
+        columns, read_columns, written_columns = _phase(
+            layer.columns, x, source.width, target.width
+        )
+        view = partial(Image.every, rows=written_rows, columns=written_columns, image=image)
+        plain = replace(layer, rows=rows, columns=columns).viewing_residual(view)
+        yield plain, source.every(read_rows, read_columns, image), view(target)
+
+
+class _Transforms:
+    """The calls on either side of the products, for tiles numbered through all the images."""
+
+    def __init__(
+        self, emit: Emitter, layer: Layer, images: tuple[Image, Image], before: Image, after: Image
+    ) -> None:
+        form, scales = _form(layer), layer.scale_table(emit)
+        self._before, self._after = before, after
+        self._starts = [0]
+        self._calls: list[tuple[KernelCall, KernelCall]] = []
+        for plain, source, target in _undilated(layer, *images):
+            grid = form.tiles_along(target.height), form.tiles_along(target.width)
+            stored = source.format, source.strides, 0, 0, source.zero_point
+            reads = _layout(plain, source, grid, before, stored)
+            writes = _layout(plain, target, grid, after, plain.epilogue(target))
+            operands = layer.bias, scales, plain.residual_origin(0), target.ref
+            begin = KernelCall("winograd_input", reads, (source.ref,))
+            self._calls.append((begin, KernelCall("winograd_output", writes, operands)))
+            self._starts.append(self._starts[-1] + target.batch * math.prod(grid))
+        self.tiles = self._starts[-1]
+
+    def around(self, products: list[KernelCall], tiles: range, outputs: range) -> list[KernelCall]:
+        first, last = [], []
+        for i in range(bisect(self._starts, tiles.start) - 1, bisect(self._starts, tiles[-1])):
+            (begin, end), start = self._calls[i], self._starts[i]
+            rows = range(max(tiles.start - start, 0), min(tiles.stop, self._starts[i + 1]) - start)
+            place = start + rows.start - tiles.start
+            before, after = (x.ref.plus(place * x.row_stride) for x in (self._before, self._after))
+            first.append(begin._replace(args=(*begin.args, before), rows=rows))
+            last.append(end._replace(args=(after, *end.args), rows=rows, channels=outputs))
+        return first + products + last
+
+
+def _layout(
+    layer: Layer, image: Image, grid: tuple[int, int], points: Image, epilogue: object
+) -> bytes:
+    return params(
+        "nk_winograd_params",
+        height=image.height,
+        width=image.width,
+        channels=image.channels,
+        tile_rows=grid[0],
+        tile_columns=grid[1],
+        point_stride=points.group_stride,
+        tile_stride=points.pixel_stride,
+        top=layer.rows.before,
+        left=layer.columns.before,
+        image=epilogue,
+    )
+
+
 def run(emit: Emitter, layer: Layer, weights: Array, source: Image, target: Image) -> None:
     m, form = machine(emit.isa), _form(layer)
     if layer.quantized:
@@ -117,8 +199,6 @@ def run(emit: Emitter, layer: Layer, weights: Array, source: Image, target: Imag
     else:
         transformed = form.transform(weights.astype(np.float64)).astype(np.float32)
     grid = choose_grid(emit, _work(m, layer, target), batch=1)
-    tile_rows, tile_columns = form.tiles(target)
-    parts = split(target.batch * tile_rows * tile_columns, grid.row_parts, _UNIT)
     slices = split(layer.outputs, grid.channel_parts, m.panel)
     widest = max(map(len, slices))
 
@@ -128,34 +208,16 @@ def run(emit: Emitter, layer: Layer, weights: Array, source: Image, target: Imag
     before = _points_in_scratch(emit, reads, layer.inputs, block, form.points)
     after = _points_in_scratch(emit, writes, widest, block, form.points)
 
-    def layout(image: Image, points: Image, epilogue: object) -> bytes:
-        return params(
-            "nk_winograd_params",
-            height=image.height,
-            width=image.width,
-            channels=image.channels,
-            tile_rows=tile_rows,
-            tile_columns=tile_columns,
-            point_stride=points.group_stride,
-            tile_stride=points.pixel_stride,
-            top=layer.rows.before,
-            left=layer.columns.before,
-            image=epilogue,
-        )
+    transforms = _Transforms(emit, layer, (source, target), before, after)
 
-    stored = {"format": source.format, "strides": source.strides, "zero_point": source.zero_point}
-    begin = partial(KernelCall, "winograd_input", layout(source, before, stored))
-    end = partial(KernelCall, "winograd_output", layout(target, after, layer.epilogue(target)))
-    last_args = after.ref, layer.bias, layer.scale_table(emit), layer.residual_origin(0), target.ref
     filters, tiles = emit.constant(transformed), []
     for outputs in slices:
         multiply = gemm.Gemm(emit, _products(layer, filters, outputs), before, after, block)
         panels = range(form.points * ceil_div(len(outputs), m.panel))
-        for part in parts:
+        for part in split(transforms.tiles, grid.row_parts, _UNIT):
             calls = []
             for some in bands(part, block, _UNIT):
-                calls.append(begin((source.ref, before.ref), some))
-                calls += multiply.calls(0, range(len(some)), panels)
-                calls.append(end(last_args, some, outputs))
+                products = multiply.calls(0, range(len(some)), panels)
+                calls += transforms.around(products, some, outputs)
             tiles.append(calls)
     emit.run_tiles(tiles)
