@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim import _native, compiler
-from nnapi_shim._enums import LogLevel
+from nnapi_shim._enums import Copying, LogLevel
 from nnapi_shim._ffi import ffi
 from nnapi_shim.abi import oem
 from nnapi_shim.abi.conversion import (
@@ -45,11 +45,11 @@ class Backend:
     def add_operand(self, model: Any, type: Any) -> None:
         self._builders[model].add_operand(type)
 
-    def set_value(self, model: Any, index: int, data: Any, size: int, copy: bool) -> None:
+    def set_value(self, model: Any, index: int, data: Any, size: int, copying: int) -> None:
         if data == ffi.NULL:
             self._builders[model].omit(index)
         else:
-            self._builders[model].set_value(index, data, size, copy=copy)
+            self._builders[model].set_value(index, data, size, Copying(copying))
 
     def set_subgraph(self, model: Any, index: int, value: Any) -> None:
         self._builders[model].set_subgraph(index, self._models[value])

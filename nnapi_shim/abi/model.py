@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
+import numpy as np
+
 from nnapi_shim import _native, ops
-from nnapi_shim._enums import EXTENSION_BASE, OperandCode, OperationCode
+from nnapi_shim._enums import EXTENSION_BASE, Copying, OperandCode, OperationCode
 from nnapi_shim.abi import oem
 from nnapi_shim.abi.conversion import read_operand_type, view
-from nnapi_shim.graph import ChannelScales, Graph, ModelError, Node, Tensor
+from nnapi_shim.graph import Array, ChannelScales, Graph, ModelError, Node, Tensor
 from nnapi_shim.graph.verify import sort_nodes, verify
 from nnapi_shim.ops import Operator
 
@@ -59,6 +61,7 @@ class ModelBuilder:
         self._ports: set[int] = set()  # Every operand that was ever named an input or an output.
         self._oem_codes: dict[int, int] = {}  # By operand.
         self._called: dict[object, Model] = {}  # By graph.
+        self._uncopied: list[tuple[int, Array, Any]] = []  # An operand, its value and the source.
 
     def add_operand(self, c_type: Any) -> None:
         index, code = len(self._operands), c_type.type
@@ -76,8 +79,7 @@ class ModelBuilder:
         operand = self._operand(index)
         self._operands[index] = Tensor(operand.type, name=operand.name, omitted=True)
 
-    def set_value(self, index: int, data: Any, size: int, *, copy: bool) -> None:
-        """Unless it is copied, the value stays in the caller's memory."""
+    def set_value(self, index: int, data: Any, size: int, copying: Copying) -> None:
         operand = self._operand(index)
         if operand.code == OperandCode.MODEL:
             raise _fault(operand, "takes its value from setOperandValueFromModel")
@@ -85,8 +87,14 @@ class ModelBuilder:
             raise _fault(operand, "cannot have a value, as its shape is not fully known")
         if size != operand.type.nbytes and self._oem_codes.get(index) != oem.SCALAR:
             raise _fault(operand, f"takes {operand.type.nbytes} bytes, not {size}")
-        value = view(operand.type, data)
-        self._operands[index] = Tensor(operand.type, value.copy() if copy else value, operand.name)
+        if copying == Copying.AT_FINISH:
+            value = np.zeros(operand.type.shape, operand.dtype)
+            self._uncopied.append((index, value, data))
+        elif copying == Copying.NOW:
+            value = view(operand.type, data).copy()
+        else:
+            value = view(operand.type, data)
+        self._operands[index] = Tensor(operand.type, value, operand.name)
 
     def set_subgraph(self, index: int, model: Model) -> None:
         operand = self._operand(index)
@@ -132,6 +140,9 @@ class ModelBuilder:
     def finish(self) -> Model:
         if not self._operations:
             raise ModelError("the model has no operation")
+        for index, value, data in self._uncopied:
+            if self._operands[index].value is value:  # Else the source may be gone.
+                value[...] = view(self._operands[index].type, data)
         nodes = tuple(map(self._final_node, self._operations))
         inputs, outputs = self._tensors(self._inputs), self._tensors(self._outputs)
         graph = Graph(sort_nodes(nodes), inputs, outputs)

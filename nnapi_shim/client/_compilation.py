@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable
+from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -115,7 +116,8 @@ class Compilation(Owner):
                 execution.set_output(index, outputs[-1].data)
                 unknown.append(index)
         try:
-            execution.compute()
+            with self.library._muted() if unknown else nullcontext():
+                execution.compute()
         except NnapiError as error:
             if error.code != ResultCode.OUTPUT_INSUFFICIENT_SIZE:
                 raise

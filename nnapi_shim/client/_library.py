@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -139,11 +139,25 @@ class Library:
         except ffi.error:
             return False
 
-    def _last_reason(self) -> str:
+    @cached_property
+    def _private(self) -> Any:
+        """The shim_client_calls of csrc/client_calls.h, or None if the library is not ours."""
         if not self._is_ours:
-            return ""
-        calls = ffi.cast("shim_client_calls*", self._symbols.nnapi_shim_private())
-        return _decode(calls.last_refusal())
+            return None
+        return ffi.cast("shim_client_calls*", self._symbols.nnapi_shim_private())
+
+    def _last_reason(self) -> str:
+        return _decode(self._private.last_refusal()) if self._private else ""
+
+    @contextmanager
+    def _muted(self) -> Iterator[None]:
+        """Keeps this thread's refusals out of the log, for calls that are put as questions."""
+        was_muted = self._private and self._private.mute_refusals(True)
+        try:
+            yield
+        finally:
+            if self._private:
+                self._private.mute_refusals(was_muted)
 
 
 @cache

@@ -34,6 +34,8 @@ class Model(Owner):
 
     def __init__(self, library: Library | None = None) -> None:
         super().__init__(library or default_library(), "Model", "Model_create")
+        if self.library._private:
+            self.library._private.lend_values(self._handle)
         self.inputs: tuple[Operand, ...] = ()
         self.outputs: tuple[Operand, ...] = ()
         self._operand_count = 0

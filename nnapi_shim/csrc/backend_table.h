@@ -4,6 +4,9 @@
 
 #include "nnapi_shim/csrc/client_calls.h"
 
+// When a constant's bytes are taken out of the caller's memory.
+typedef enum { SHIM_COPYING_NOW, SHIM_COPYING_AT_FINISH, SHIM_COPYING_NEVER } shim_copying;
+
 #define SHIM_MAX_DEVICES 32
 #define SHIM_DEVICE_TEXT_BYTES 256
 
@@ -59,7 +62,8 @@ typedef struct {
 
   int (*create_model)(const void* model);
   int (*add_operand)(const void* model, const ANeuralNetworksOperandType* type);
-  int (*set_value)(const void* model, int32_t index, const void* data, size_t size, bool copy);
+  int (*set_value)(const void* model, int32_t index, const void* data, size_t size,
+                   shim_copying copying);
   int (*set_subgraph)(const void* model, int32_t index, const void* value);
   int (*set_channel_scales)(const void* model, int32_t index, uint32_t axis, uint32_t count,
                             const float* scales);

@@ -39,6 +39,10 @@ typedef struct {
   // Keeps this thread's refusals out of the log, or lets them in. Returns the previous setting.
   bool (*mute_refusals)(bool muted);
 
+  // Promises that the buffers given to Model_setOperandValue from now on outlive the model, as the
+  // specification asks, which spares Model_finish a copy of them.
+  void (*lend_values)(ANeuralNetworksModel* model);
+
   // Checks a finished model against one shape for each of its inputs and gives one for each of
   // its outputs, unknown where it depends on data. Returns a ResultCode.
   int (*output_shapes)(const ANeuralNetworksModel* model, const shim_shape* inputs,

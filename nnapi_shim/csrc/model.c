@@ -75,9 +75,13 @@ int ANeuralNetworksModel_setOperandValue(ANeuralNetworksModel* model, int32_t in
   SHIM_REQUIRE_IF(length > 0, buffer);
   SHIM_TRY(shim_model_check_open(model));
   SHIM_TRY(shim_check_array("buffer", buffer, length));
-  const bool copy = length <= ANEURALNETWORKS_MAX_SIZE_OF_IMMEDIATELY_COPIED_VALUES;
-  return SHIM_BACKEND(set_value, model, index, buffer, length, copy);
+  // Android copies a large value when the model is finished, and programs have come to rely on it.
+  shim_copying copying = model->borrows_values ? SHIM_COPYING_NEVER : SHIM_COPYING_AT_FINISH;
+  if (length <= ANEURALNETWORKS_MAX_SIZE_OF_IMMEDIATELY_COPIED_VALUES) copying = SHIM_COPYING_NOW;
+  return SHIM_BACKEND(set_value, model, index, buffer, length, copying);
 }
+
+void shim_lend_values(ANeuralNetworksModel* model) { model->borrows_values = true; }
 
 // Keeps `object` alive with the model if `result`, that of taking a value from it, is a success.
 static int keep_source(ANeuralNetworksModel* model, shim_value_source* source, const void* object,
@@ -102,8 +106,9 @@ int ANeuralNetworksModel_setOperandValueFromMemory(ANeuralNetworksModel* model, 
   SHIM_TRY(shim_memory_check_region(memory, offset, length));
   shim_value_source* source = shim_allocate(sizeof *source);
   if (source == NULL) return ANEURALNETWORKS_OUT_OF_MEMORY;
-  return keep_source(model, source, memory,
-                     SHIM_BACKEND(set_value, model, index, memory->data + offset, length, false));
+  const int result =
+      SHIM_BACKEND(set_value, model, index, memory->data + offset, length, SHIM_COPYING_NEVER);
+  return keep_source(model, source, memory, result);
 }
 
 int ANeuralNetworksModel_setOperandValueFromModel(ANeuralNetworksModel* model, int32_t index,

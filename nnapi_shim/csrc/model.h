@@ -15,6 +15,7 @@ struct ANeuralNetworksModel {
   shim_object object;
   shim_build_state state;
   shim_value_source* sources;  // The memories and models that its values lie in.
+  bool borrows_values;
   uint32_t input_count, output_count;
   shim_port* ports;  // Once finished: the inputs, and after them the outputs.
 };
@@ -28,6 +29,7 @@ int shim_model_find_port(const ANeuralNetworksModel* model, bool is_output, uint
                          uint32_t* position);
 
 // See client_calls.h.
+void shim_lend_values(ANeuralNetworksModel* model);
 int shim_output_shapes(const ANeuralNetworksModel* model, const shim_shape* inputs,
                        shim_shape* outputs);
 

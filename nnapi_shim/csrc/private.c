@@ -7,8 +7,9 @@
 #define ADDRESS_OF(function) function,
 
 const shim_private* nnapi_shim_private(void) {
-  static const shim_private table = {{shim_last_refusal, shim_mute_refusals, shim_output_shapes,
-                                      shim_plan_ahead, shim_observe, shim_peak_rate},
-                                     SHIM_PRIVATE_FUNCTIONS(ADDRESS_OF)};
+  static const shim_private table = {
+      {shim_last_refusal, shim_mute_refusals, shim_lend_values, shim_output_shapes, shim_plan_ahead,
+       shim_observe, shim_peak_rate},
+      SHIM_PRIVATE_FUNCTIONS(ADDRESS_OF)};
   return &table;
 }

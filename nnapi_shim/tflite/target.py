@@ -1,7 +1,7 @@
 """The NNAPI library and the devices that a delegate drives, and the private calls of ours."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -79,21 +79,14 @@ def _own_library() -> Library:
     return Library()
 
 
-@cache
 def private_calls() -> Any:
     """The shim_client_calls of csrc/client_calls.h."""
-    symbols = ffi.dlopen(str(_own_library().path), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
-    return ffi.cast("shim_client_calls*", symbols.nnapi_shim_private())
+    return _own_library()._private
 
 
-@contextmanager
-def refusals_muted() -> Iterator[None]:
+def refusals_muted() -> AbstractContextManager[None]:
     """Our library's refusals are answers to our questions, so they stay out of its log."""
-    was_muted = private_calls().mute_refusals(True)
-    try:
-        yield
-    finally:
-        private_calls().mute_refusals(was_muted)
+    return _own_library()._muted()
 
 
 def c_shape(shape: Shape | None) -> tuple[int, Shape]:

@@ -95,3 +95,24 @@ def test_an_unknown_extension_is_unsupported():
     with pytest.raises(NnapiError, match=r"BAD_DATA.*com\.example\.none"):
         code = model.extension_operation_code("com.example.none", 0)
         model.add_operation(code, [model.add_operand(floats(1))], floats(1))
+
+
+def test_a_large_value_is_copied_when_the_model_is_finished(api):
+    weights, x, y = np.zeros((3, 100), np.float32)
+    model = api.new("Model", "Model_create")
+    for _ in range(3):
+        api.ok("Model_addOperand", model, floats(100))
+    api.ok("Model_setOperandValue", model, 1, weights, weights.nbytes)
+    api.ok("Model_addOperation", model, OperationCode.MAXIMUM, 2, [0, 1], 1, [2])
+    api.ok("Model_identifyInputsAndOutputs", model, 1, [0], 1, [2])
+    weights[:] = 7
+    api.ok("Model_finish", model)
+    weights[:] = 9
+
+    compilation = api.new("Compilation", "Compilation_create", model)
+    api.ok("Compilation_finish", compilation)
+    execution = api.new("Execution", "Execution_create", compilation)
+    api.ok("Execution_setInput", execution, 0, None, x, x.nbytes)
+    api.ok("Execution_setOutput", execution, 0, None, y, y.nbytes)
+    api.ok("Execution_compute", execution)
+    assert y.tolist() == [7] * 100

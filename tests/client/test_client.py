@@ -213,3 +213,9 @@ def test_impossible_options_never_reach_the_library(options):
 def test_a_handle_cannot_be_copied():
     with pytest.raises(TypeError, match="Model cannot be copied"):
         copy.copy(Model())
+
+
+def test_making_room_for_an_output_logs_nothing(capfd):
+    ones = np.ones(5000, np.float32)
+    assert Compilation(adder((0,))).run(ones, ones)[0].tolist() == [2] * 5000
+    assert capfd.readouterr().err == ""
