@@ -66,7 +66,8 @@ def _align(call: Call) -> Array:
     for image, (x1, y1, x2, y2) in _regions(call):
         rows = _bin_weights(y1, y2, call.output_height, call.samples_height, image.shape[0])
         columns = _bin_weights(x1, x2, call.output_width, call.samples_width, image.shape[1])
-        results.append(columns @ np.tensordot(rows, image, 1))
+        ys, xs = rows.any(axis=0), columns.any(axis=0)
+        results.append(columns[:, xs] @ np.tensordot(rows[:, ys], image[np.ix_(ys, xs)], 1))
     return windows.in_layout(call, np.stack(results))
 
 

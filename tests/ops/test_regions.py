@@ -33,3 +33,10 @@ def test_roi_pooling_takes_the_largest_of_each_bin():
 def test_bad_regions_fail_the_execution(roi, batch, message):
     with pytest.raises(ExecutionError, match=message):
         regions("ROI_POOLING", roi, batch)
+
+
+def test_roi_align_reads_no_pixel_outside_its_region():
+    g = GraphBuilder()
+    image = g.input(F32, (1, 4, 4, 1), value=[*range(15), np.inf])
+    y = g.op("ROI_ALIGN", image, np.float32([[0, 0, 2, 2]]), [0], 1, 2, 1.0, 1.0, 2, 2, False)
+    assert g.run(y)[0].ravel().tolist() == [4.5, 5.5]
