@@ -168,6 +168,8 @@ class Builder:
 
     def _declare(self, tensor: Tensor) -> Operand:
         dims = () if tensor in self._unranked else self._dims(tensor.shape)
+        if self._target.is_ours:  # It works sizes out itself, and the file's may be stale.
+            dims = (0,) * len(dims)
         return self.model.add_operand(self._type(tensor, dims))
 
     def _dims(self, shape: Shape) -> Shape:

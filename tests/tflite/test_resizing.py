@@ -160,12 +160,18 @@ def test_a_shape_that_changes_from_run_to_run(host):
         np.testing.assert_allclose(softmax.sum(axis=1), 1, rtol=1e-5)
 
 
-def test_a_result_that_grows_and_shrinks():
+@pytest.mark.parametrize("allow_dynamic_dimensions", [None, False])
+def test_a_result_that_grows_and_shrinks(allow_dynamic_dimensions):
     graph = GraphWriter()
     x, padding = graph.input(tensor([3])), graph.input(tensor((1, 2), "int32", low=0, high=5000))
     y = graph.add("PAD", [x, padding], result())
     z = graph.add("RELU", [keep_on_host(graph, y)], result())
-    check_model(graph.returning(y, z), declined=["ADD"], runs=5)
+    check_model(
+        graph.returning(y, z),
+        declined=["ADD"],
+        runs=5,
+        allow_dynamic_dimensions=allow_dynamic_dimensions,
+    )
 
 
 @pytest.mark.parametrize("host", HOSTS)
