@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nnapi_shim._enums import Activation, BinaryFunction, UnaryFunction
@@ -36,7 +36,6 @@ class Link(NamedTuple):
     slopes: Tensor | None = None
 
 
-@dataclass(frozen=True)
 class Chain(Primitive):
     """Convolutions that each read the one before. The last one's result may be reshaped.
 
@@ -57,7 +56,6 @@ class Chain(Primitive):
         return Chain((*self.links[:-1], self.last._replace(**changes)))
 
 
-@dataclass(frozen=True)
 class _Swish(Primitive):
     """(x) -> x * logistic(x), on its way into the epilogue that gives x."""
 

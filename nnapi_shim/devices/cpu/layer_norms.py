@@ -41,7 +41,7 @@ class _Powers(NamedTuple):
 # A coefficient is one number, or one for each place in a row. None is all zeros.
 _Polynomial = dict[_Powers, Array]
 
-_ONE, _MINUS_ONE = np.float64([1]), np.float64([-1])
+_ONE, _MINUS_ONE = np.ones(1), -np.ones(1)
 _CONSTANT, _VARIANCE = _Powers(), _Powers(variance=1)
 _MEAN_SQUARE = {_VARIANCE: _ONE, _Powers(mean=2): _ONE}
 _MEANS = ({_CONSTANT: _ONE}, {_Powers(mean=1): _ONE}, _MEAN_SQUARE)  # Of 1, x and x * x.

@@ -3,13 +3,36 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from threading import Lock
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+else:  # Python 3.10 lacks it, and it only informs type checkers.
+
+    def dataclass_transform(**_):
+        return lambda cls: cls
 
 
-@dataclass(frozen=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Primitive:
-    """The `op` of a canonical node. Its fields are the attributes."""
+    """The `op` of a canonical node. A subclass is a frozen dataclass of its attributes.
+
+    It becomes one on first use: a model needs few, and making all was a fifth of the import time.
+    """
+
+    def __new__(cls, *_: object, **__: object) -> Any:
+        if cls not in _made:
+            with _making:
+                for each in reversed(cls.__mro__):
+                    if each not in _made:
+                        _made.add(dataclass(frozen=True)(each))
+        return super().__new__(cls)
+
+
+_made: set[type] = {object, Primitive}
+_making = Lock()
 
 
 class Clamp(NamedTuple):

@@ -1,12 +1,11 @@
 """Control flow whose shapes are fixed."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from nnapi_shim.graph.canonical.base import Primitive
 from nnapi_shim.graph.graph import Graph
 
 
-@dataclass(frozen=True)
 class If(Primitive):
     """(condition, *arguments) -> the outputs of one branch."""
 
@@ -14,7 +13,6 @@ class If(Primitive):
     otherwise: Graph[Primitive] = field(repr=False)
 
 
-@dataclass(frozen=True)
 class While(Primitive):
     """(*arguments) -> the first arguments, which the body's outputs replace on each iteration."""
 

@@ -6,12 +6,11 @@ channel, or one scale and any zero point. The exact int32 sum, bias included, is
 input may be computed at run time.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from nnapi_shim.graph.canonical.base import Clamp, Primitive, Window
 
 
-@dataclass(frozen=True)
 class Convolution(Primitive):
     """(input [N, H, W, C], filter, bias [O]) -> [N, H', W', O]. Padding is real zero."""
 
@@ -20,24 +19,20 @@ class Convolution(Primitive):
     clamp: Clamp = field(default_factory=Clamp)
 
 
-@dataclass(frozen=True)
 class Conv(Convolution):
     """The filter is [O, KH, KW, C / groups]. A dense layer is a 1x1 Conv."""
 
     groups: int = 1
 
 
-@dataclass(frozen=True)
 class DepthwiseConv(Convolution):
     """The filter is [1, KH, KW, O]. Output channel o reads input channel o // (O / C)."""
 
 
-@dataclass(frozen=True)
 class TransposedConv(Convolution):
     """The filter is [O, KH, KW, C]. Input row y adds to output rows y * stride + k - before."""
 
 
-@dataclass(frozen=True)
 class MatMul(Primitive):
     """(a [B, M, K], b [B, K, N]) -> [B, M, N]. Also takes int32."""
 

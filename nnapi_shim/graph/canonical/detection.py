@@ -1,11 +1,8 @@
 """Greedy selection among overlapping float32 boxes (y1, x1, y2, x2). The earlier wins a tie."""
 
-from dataclasses import dataclass
-
 from nnapi_shim.graph.canonical.base import Primitive
 
 
-@dataclass(frozen=True)
 class Detect(Primitive):
     """(scores [B, A, C], deltas [B, A, 4+], anchors [A, 4]) -> scores, boxes, labels, counts.
 
@@ -26,7 +23,6 @@ class Detect(Primitive):
     count_per_box: int
 
 
-@dataclass(frozen=True)
 class Suppress(Primitive):
     """(boxes [N, 4], scores [N], iou threshold, score threshold, sigma) -> indices, scores, count.
 

@@ -1,25 +1,20 @@
 """Float activations quantised at run time, by the rule of `ops.dynamic_range`."""
 
-from dataclasses import dataclass
-
 from nnapi_shim.graph.canonical.base import Clamp, Primitive
 
 
-@dataclass(frozen=True)
 class QuantizeRows(Primitive):
     """(x float32 [R, N]) -> int8 [R, N], float32 scales [R], int32 zero points [R]."""
 
     asymmetric: bool
 
 
-@dataclass(frozen=True)
 class RoundRows(Primitive):
     """(x float32 [R, N]) -> the real numbers that QuantizeRows would keep of it."""
 
     asymmetric: bool
 
 
-@dataclass(frozen=True)
 class DequantizeSums(Primitive):
     """(sums [R, O], scales [R], zero points [R], weight sums [O], weight scales [O], bias [O]).
 

@@ -1,6 +1,6 @@
 """Primitives that treat every element alike. Their inputs broadcast, as in NumPy."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
@@ -14,7 +14,6 @@ COMPARISONS = frozenset(f for f in BinaryFunction if f >= BinaryFunction.EQUAL)
 QUANTIZED_FUNCTIONS = frozenset(f for f in BinaryFunction if f <= BinaryFunction.SQUARED_DIFFERENCE)
 
 
-@dataclass(frozen=True)
 class Binary(Primitive):
     """(a, b) -> `function(a, b)`, clamped. A comparison gives booleans and has no clamp.
 
@@ -26,7 +25,6 @@ class Binary(Primitive):
     clamp: Clamp = field(default_factory=Clamp)
 
 
-@dataclass(frozen=True)
 class Unary(Primitive):
     """(x) -> `function(x)`, in float32."""
 
@@ -34,14 +32,12 @@ class Unary(Primitive):
     alpha: float = 1.0  # Of ELU.
 
 
-@dataclass(frozen=True)
 class Clip(Primitive):
     """(x) -> x within bounds, of the very same type: float32, int32, int64 or int8."""
 
     clamp: Clamp
 
 
-@dataclass(frozen=True)
 class Lookup(Primitive):
     """(x, table) -> `table[x]`, with the 8 or 16 bits of x read as unsigned.
 
@@ -55,12 +51,10 @@ def every_value(of: TensorType) -> Tensor:
     return Tensor(of).with_value(np.arange(256**size, dtype=f"u{size}").view(of.dtype))
 
 
-@dataclass(frozen=True)
 class Select(Primitive):
     """(condition, a, b) -> a where the condition holds, else b. Both have the output's type."""
 
 
-@dataclass(frozen=True)
 class Cast(Primitive):
     """(x) -> its stored values as C converts them, between bool, float32 and any integer type.
 

@@ -1,11 +1,8 @@
 """The discrete Fourier transform."""
 
-from dataclasses import dataclass
-
 from nnapi_shim.graph.canonical.base import Primitive
 
 
-@dataclass(frozen=True)
 class Fourier(Primitive):
     """(x [parts, N, lines]) -> the first M frequencies along N, [2, M, lines], all float32.
 

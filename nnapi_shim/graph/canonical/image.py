@@ -4,7 +4,7 @@ An int8 result is worked out from the stored values and rounded half away from z
 `unsigned` it is rounded as uint8 would be, half up.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -17,7 +17,6 @@ class Pooling(Enum):
     L2 = auto()  # The root of the mean square. Float32 only.
 
 
-@dataclass(frozen=True)
 class Pool(Primitive):
     """(input) -> [N, H', W', C]. Padding takes no part, not even in an average's count."""
 
@@ -36,7 +35,6 @@ class Sampling(NamedTuple):
     fixed_point: bool = False
 
 
-@dataclass(frozen=True)
 class ResizeBilinear(Primitive):
     """(input) -> [N, H', W', C]."""
 

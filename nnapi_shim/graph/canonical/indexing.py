@@ -3,19 +3,15 @@
 An index out of range fails the run, unless a primitive says otherwise.
 """
 
-from dataclasses import dataclass
-
 from nnapi_shim.graph.canonical.base import Primitive
 
 
-@dataclass(frozen=True)
 class Gather(Primitive):
     """(x [B, O, S, I], indices [B, N]) -> [B, O, N, I]: `x[b, o, indices[b, n]]` at b, o, n."""
 
     missing: int | None = None  # If given, the byte that a slice out of range is filled with.
 
 
-@dataclass(frozen=True)
 class Scatter(Primitive):
     """(x [S, I], positions [N], updates [N, I]) -> x, with each update put in its row, in order.
 
@@ -25,7 +21,6 @@ class Scatter(Primitive):
     add: bool = False  # Adds to the row instead. Stored integers wrap around; booleans are or-ed.
 
 
-@dataclass(frozen=True)
 class Locate(Primitive):
     """(coordinates [N, K]) -> int64 [N]: `dot(coordinates[n], strides)`, each below its limit."""
 
@@ -35,7 +30,6 @@ class Locate(Primitive):
     saturates: bool = False  # A coordinate out of range becomes the nearest one in range.
 
 
-@dataclass(frozen=True)
 class Search(Primitive):
     """(wanted [N], keys [K]) -> (the index of each or -1, whether it was found).
 
@@ -43,12 +37,10 @@ class Search(Primitive):
     """
 
 
-@dataclass(frozen=True)
 class ReversedPrefixes(Primitive):
     """(lengths [B]) -> int32 [B, S]: 0 to S - 1 in each row, with the first `length` reversed."""
 
 
-@dataclass(frozen=True)
 class NonZero(Primitive):
     """(bool x) -> (int64 [size, rank], int32 [2]).
 
@@ -57,7 +49,6 @@ class NonZero(Primitive):
     """
 
 
-@dataclass(frozen=True)
 class TopK(Primitive):
     """(x [R, S]) -> int32 [R, K]: the indices of each row's largest elements, largest first.
 

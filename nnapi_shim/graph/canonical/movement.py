@@ -3,12 +3,9 @@
 Inputs and output are quantised alike. See also `storage.Rearrange`.
 """
 
-from dataclasses import dataclass
-
 from nnapi_shim.graph.canonical.base import Primitive
 
 
-@dataclass(frozen=True)
 class Pad(Primitive):
     """(x, fill) -> x with margins on each axis. `fill` has one element, or is ABSENT for real zero.
 
@@ -19,20 +16,17 @@ class Pad(Primitive):
     after: tuple[int, ...]
 
 
-@dataclass(frozen=True)
 class Concat(Primitive):
     """(*parts) -> the parts joined along an axis. There are two or more, and none is empty."""
 
     axis: int
 
 
-@dataclass(frozen=True)
 class Extract(Primitive):
     """(x, start) -> what `Rearrange` gives, with an `indexing.Locate` result as its offset."""
 
     strides: tuple[int, ...]
 
 
-@dataclass(frozen=True)
 class Insert(Primitive):
     """(x, update, start) -> x, with `update` over the box at an `indexing.Locate` result."""

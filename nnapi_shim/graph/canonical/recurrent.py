@@ -47,14 +47,12 @@ class FixedPoint:
 Arithmetic = DynamicRange | FixedPoint | None
 
 
-@dataclass(frozen=True)
 class Gates(Primitive):
     """(x [..., K], weights, bias [G * U] or ABSENT, addend or ABSENT) -> sums [..., G * U]."""
 
     arithmetic: Arithmetic
 
 
-@dataclass(frozen=True)
 class Recurrence(Primitive):
     """A walk along [T, B, ...] tensors, or [B, T, ...] ones if it is not time major."""
 
@@ -63,7 +61,6 @@ class Recurrence(Primitive):
     reverse: bool
 
 
-@dataclass(frozen=True)
 class Rnn(Recurrence):
     """(sums, weights, output state [B, U]) -> (outputs, output state)."""
 
@@ -94,7 +91,6 @@ class FixedPointCell:
     variance_floors: tuple[int, ...] = ()  # What stands in for each gate's variance of zero.
 
 
-@dataclass(frozen=True)
 class Lstm(Recurrence):
     """-> (outputs, output state, cell state), from these inputs:
 
@@ -107,7 +103,6 @@ class Lstm(Recurrence):
     projection: Arithmetic
 
 
-@dataclass(frozen=True)
 class Svdf(Primitive):
     """(features [B, F], weights [F, M], bias [U] or ABSENT, state [B, F * M]) -> (state, [B, U]).
 

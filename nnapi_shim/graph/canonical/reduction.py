@@ -1,12 +1,9 @@
 """Primitives that combine the elements along an axis."""
 
-from dataclasses import dataclass
-
 from nnapi_shim._enums import ReduceFunction
 from nnapi_shim.graph.canonical.base import Primitive
 
 
-@dataclass(frozen=True)
 class Reduce(Primitive):
     """(x [outer, N, inner]) -> [outer, inner], both float32, int32, int64, bool or int8.
 
@@ -16,7 +13,6 @@ class Reduce(Primitive):
     function: ReduceFunction
 
 
-@dataclass(frozen=True)
 class ArgReduce(Primitive):
     """(x [outer, N, inner]) -> the int32 index [outer, inner] of the first largest or smallest.
 
@@ -26,7 +22,6 @@ class ArgReduce(Primitive):
     largest: bool
 
 
-@dataclass(frozen=True)
 class CumulativeSum(Primitive):
     """(x [outer, N, inner]) -> running sums along N, in float32, int32 or int64."""
 
@@ -34,14 +29,12 @@ class CumulativeSum(Primitive):
     reverse: bool = False
 
 
-@dataclass(frozen=True)
 class WindowSum(Primitive):
     """(x [rows, N]) -> the float32 sum of the elements of its row within `radius` of each."""
 
     radius: int
 
 
-@dataclass(frozen=True)
 class Softmax(Primitive):
     """(x [rows, N]) -> the softmax of each row of `beta * x`, or its logarithm, in float32."""
 
@@ -49,7 +42,6 @@ class Softmax(Primitive):
     log: bool = False
 
 
-@dataclass(frozen=True)
 class LayerNorm(Primitive):
     """(x [..., N], gain [N], shift [N]) -> `d / sqrt(mean(d * d) + epsilon) * gain + shift`.
 
@@ -60,6 +52,5 @@ class LayerNorm(Primitive):
     centered: bool
 
 
-@dataclass(frozen=True)
 class Int16Softmax(Primitive):
     """(x [rows, N], powers, reciprocals) -> `ops.quantized_softmax.softmax`, given its tables."""

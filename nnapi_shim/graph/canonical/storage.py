@@ -1,16 +1,12 @@
 """The primitives that lowering itself needs, to change how a tensor is stored."""
 
-from dataclasses import dataclass
-
 from nnapi_shim.graph.canonical.base import Primitive
 
 
-@dataclass(frozen=True)
 class Reshape(Primitive):
     """(x) -> the same bytes, with the output's shape and type. It costs nothing."""
 
 
-@dataclass(frozen=True)
 class Rearrange(Primitive):
     """(x) -> y, where `y[i] = x.flat[offset + dot(i, strides)]`. Strides may be zero or negative.
 
@@ -21,7 +17,6 @@ class Rearrange(Primitive):
     offset: int = 0
 
 
-@dataclass(frozen=True)
 class Convert(Primitive):
     """(x) -> the same real numbers in the output's type, as `ops.quantization.store` rounds them.
 
