@@ -12,7 +12,14 @@ from nnapi_shim.devices.cpu.filters.blocks import Block, choose_cut, run_block
 from nnapi_shim.devices.cpu.filters.images import Image
 from nnapi_shim.devices.cpu.filters.layers import FilterStrides, Layer, Residual, bounds
 from nnapi_shim.devices.cpu.filters.tiling import run_gemms, separate_cycles
-from nnapi_shim.devices.cpu.fusions import Chain, Link, chain_of, suits_depthwise_kernel
+from nnapi_shim.devices.cpu.fusions import (
+    Chain,
+    Join,
+    Link,
+    chain_of,
+    fused_nodes,
+    suits_depthwise_kernel,
+)
 from nnapi_shim.devices.steps import params
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.graph.canonical import Clamp, Window
@@ -76,15 +83,9 @@ def _run_quickest(emit: Emitter, block: Block, middle: Tensor) -> None:
     run_block(emit, block, cut)
 
 
-@emits(Conv, DepthwiseConv, Chain)
-def _convolve(emit: Emitter, node: Node[Any]) -> None:
-    chain = chain_of(node)
-    assert chain is not None
+def _run_chain(emit: Emitter, chain: Chain, source: Image, target: Image) -> None:
     nodes = [link.node for link in chain.links]
     layers = [_layer(emit, link) for link in chain.links]
-    source = Image.of(emit, node.inputs[0])
-    target = Image.of(emit, node.output, nodes[-1].output.shape)
-
     middle = next((i for i, each in enumerate(nodes) if suits_depthwise_kernel(each)), None)
     if middle is None:
         _run_alone(emit, nodes[0], layers[0], source, target)
@@ -112,11 +113,9 @@ def _phase(window: Window, phase: int) -> tuple[Window, int]:
     return Window(size, before=size - 1 - shift), lowest + (size - 1) * window.stride
 
 
-@emits(TransposedConv)
-def _transposed(emit: Emitter, node: Node[TransposedConv]) -> None:
-    layer, target = Layer.of(emit, node), Image.of(emit, node.output)
+def _run_transposed(emit: Emitter, layer: Layer, source: Image, target: Image) -> None:
     down, across, strides = layer.rows.stride, layer.columns.stride, layer.strides
-    source, phases = Image.of(emit, node.inputs[0]), []
+    phases = []
     if down > layer.rows.size or across > layer.columns.size:  # Some outputs are only a bias.
         tapless = replace(layer, rows=Window(0), columns=Window(0))
         nothing = source._replace(batch=1, height=0, width=0)
@@ -132,6 +131,35 @@ def _transposed(emit: Emitter, node: Node[TransposedConv]) -> None:
         phases.append((replace(layer, rows=rows, columns=columns, strides=taps), view))
     if phases:
         run_gemms(emit, source, phases)
+
+
+def _write(emit: Emitter, node: Node[Any], target: Image) -> None:
+    chain, source = chain_of(node), Image.of(emit, node.inputs[0])
+    if chain is None:
+        _run_transposed(emit, Layer.of(emit, node), source, target)
+    else:
+        _run_chain(emit, chain, source, target)
+
+
+@emits(Conv, DepthwiseConv, TransposedConv, Chain)
+def _convolve(emit: Emitter, node: Node[Any]) -> None:
+    _write(emit, node, Image.of(emit, node.output, fused_nodes(node)[-1].output.shape))
+
+
+@emits(Join)
+def _join(emit: Emitter, node: Node[Join]) -> None:
+    whole, size = Image.of(emit, node.output), node.output.dtype.itemsize
+    writers = {writer.output: writer for writer in node.op.writers}
+    place, pixels = whole.ref, whole.as_matrix().height
+    for part in node.op.parts:
+        channels = part.shape[-1]
+        if part in writers:
+            _write(emit, writers[part], whole._replace(ref=place, channels=channels))
+        else:
+            strides = {"input_stride": channels * size, "output_stride": whole.pixel_stride}
+            layout = params("nk_copy_rows_params", **strides)
+            emit.run("copy_rows", layout, [part, place], pixels, channels * size, 1 / 16)
+        place = place.plus(channels * size)
 
 
 @emits(MatMul)

@@ -12,9 +12,9 @@ from nnapi_shim.devices.cpu.layer_norms import find_layer_norms
 from nnapi_shim.devices.cpu.tables import merge_tables
 from nnapi_shim.graph import Graph, Node, Tensor, TensorType
 from nnapi_shim.graph.canonical import Clamp, Primitive, Window
-from nnapi_shim.graph.canonical.convolution import Conv, DepthwiseConv
+from nnapi_shim.graph.canonical.convolution import Conv, Convolution, DepthwiseConv
 from nnapi_shim.graph.canonical.elementwise import Binary, Unary
-from nnapi_shim.graph.canonical.movement import Pad
+from nnapi_shim.graph.canonical.movement import Concat, Pad
 from nnapi_shim.graph.canonical.storage import Reshape
 from nnapi_shim.graph.rewrite import fuse_pairs, remove_dead_nodes
 
@@ -56,6 +56,16 @@ class Chain(Primitive):
         return Chain((*self.links[:-1], self.last._replace(**changes)))
 
 
+class Join(Primitive):
+    """A Concat of channels, with the convolutions that write their parts of it in place."""
+
+    parts: tuple[Tensor, ...]
+    writers: tuple[Node[Any], ...] = ()
+
+    def __repr__(self) -> str:
+        return f"Join({', '.join(str(writer.op) for writer in self.writers)})"
+
+
 class _Swish(Primitive):
     """(x) -> x * logistic(x), on its way into the epilogue that gives x."""
 
@@ -64,6 +74,13 @@ def chain_of(node: Node[Any]) -> Chain | None:
     if isinstance(node.op, Conv | DepthwiseConv):
         return Chain((Link(node),))
     return node.op if isinstance(node.op, Chain) else None
+
+
+def fused_nodes(node: Node[Any]) -> list[Node[Any]]:
+    """The convolutions that a fused node stands for. Any other stands for itself."""
+    if isinstance(node.op, Join):
+        return [each for writer in node.op.writers for each in fused_nodes(writer)]
+    return [link.node for link in node.op.links] if isinstance(node.op, Chain) else [node]
 
 
 def suits_depthwise_kernel(node: Node[Any]) -> bool:
@@ -198,6 +215,23 @@ def skip_residual_padding(graph: Graph[Primitive]) -> Graph[Primitive]:
     return fuse_pairs(graph, fuse)
 
 
+def fuse_concatenations(graph: Graph[Primitive]) -> Graph[Primitive]:
+    """Has a convolution write straight into the Concat of channels that alone reads it."""
+
+    def fuse(producer: Node[Any], consumer: Node[Any]) -> Node[Any] | None:
+        join, part = consumer.op, producer.output
+        if join == Concat(axis=3) and consumer.output.rank == 4:
+            join = Join(consumer.inputs)
+        if not isinstance(producer.op, Convolution | Chain) or not isinstance(join, Join):
+            return None
+        if part not in join.parts or part.shape != fused_nodes(producer)[-1].output.shape:
+            return None
+        inputs = (*(x for x in consumer.inputs if x is not part), *producer.inputs)
+        return Node(Join(join.parts, (*join.writers, producer)), inputs, consumer.outputs)
+
+    return fuse_pairs(graph, fuse)
+
+
 PASSES = (
     find_layer_norms,
     find_swishes,
@@ -207,6 +241,7 @@ PASSES = (
     fuse_residuals,
     skip_residual_padding,
     fuse_activations,  # Again, for those that follow an addition.
+    fuse_concatenations,
     merge_tables,
 )
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nnapi_shim.devices.cpu.fusions import Chain
+from nnapi_shim.devices.cpu.fusions import fused_nodes
 from nnapi_shim.devices.steps import Work
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.graph.canonical.control import If, While
@@ -16,8 +16,7 @@ from nnapi_shim.graph.canonical.storage import Rearrange
 def work_of(node: Node[Any]) -> Work:
     if isinstance(node.op, If | While):
         return Work()  # It depends on data.
-    parts = [link.node for link in node.op.links] if isinstance(node.op, Chain) else [node]
-    products = [pair for part in parts for pair in _products(part)]
+    products = [pair for part in fused_nodes(node) for pair in _products(part)]
     return Work(
         float_macs=sum(count for factor, count in products if factor.type.is_float),
         integer_macs=sum(count for factor, count in products if not factor.type.is_float),

@@ -145,3 +145,24 @@ def test_residual_padded_with_channels(margins, nodes):
     y = g.add(g.op("PAD", x, paddings), g.conv(x, 21, 40))
     assert len(fusions.fuse(g.canonical(y)).nodes) == nodes
     assert_unchanged_by_fusion(g, y)
+
+
+@each_family
+def test_convolutions_write_into_a_concatenation(family):
+    g = Network(family)
+    quantization = g.activations()
+    g.activations = lambda: quantization
+    x = g.image(2, 14, 12, 32)
+    shared = g.conv(x, 32, 5)
+    parts = [
+        g.conv(x, 32, 37, 3),
+        shared,
+        g.add(g.conv(g.depthwise(x, 32), 32, 32), x),
+        g.transposed(g.image(2, 7, 6, 3), 3, 9, 2, 2, (0, 0, 0, 0)),
+        g.depthwise(shared, 5),
+        g.conv(x, 32, 3),
+    ]
+    y = g.op("CONCATENATION", *parts, 3)
+    (join,) = (n.op for n in fusions.fuse(g.canonical(y)).nodes if isinstance(n.op, fusions.Join))
+    assert len(join.writers) == 5
+    assert_unchanged_by_fusion(g, y)
