@@ -10,6 +10,12 @@ typedef struct {
   int32_t index, label;
 } nk_candidate;
 
+typedef struct {
+  float score;
+  int32_t index;
+  int32_t picks_seen;  // How many picks have had their effect on the score.
+} nk_queued_box;
+
 // detect(scores, deltas, anchors, work) -> scores, boxes, labels, counts. Rows are images.
 // `work` holds `anchors + limit` candidates. The primitive Detect explains the other fields.
 typedef struct {
@@ -22,7 +28,7 @@ typedef struct {
 } nk_detect_params;
 
 // suppress(boxes, scores, iou_threshold, score_threshold, sigma, work) -> indices, scores, count.
-// `work` holds `boxes` candidates.
+// `work` holds `boxes` queued boxes.
 typedef struct {
   int64_t boxes, limit;
 } nk_suppress_params;

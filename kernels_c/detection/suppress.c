@@ -4,13 +4,6 @@
 #include "kernels_c/detection/params.h"
 #include "kernels_c/kernel.h"
 
-typedef struct {
-  int64_t limit;
-  float iou_threshold;
-  float decay;            // If not 0, a pick multiplies other scores by exp(decay * iou^2).
-  float score_threshold;  // At or below it, a decayed candidate is dropped.
-} selection_rule;
-
 NK_INLINE float lower(float a, float b) { return a < b ? a : b; }
 NK_INLINE float higher(float a, float b) { return a > b ? a : b; }
 
@@ -27,9 +20,10 @@ static bool ranks_before(const nk_candidate* a, const nk_candidate* b) {
 }
 
 // Moves the picks to the front, best first, and returns how many there are.
-static int64_t select_greedily(nk_candidate* candidates, int64_t count, selection_rule rule) {
+static int64_t select_greedily(nk_candidate* candidates, int64_t count, int64_t limit,
+                               float iou_threshold) {
   int64_t picked = 0;
-  for (; picked < count && picked < rule.limit; picked++) {
+  for (; picked < count && picked < limit; picked++) {
     int64_t best = picked;
     for (int64_t i = picked + 1; i < count; i++) {
       if (ranks_before(&candidates[i], &candidates[best])) best = i;
@@ -38,16 +32,43 @@ static int64_t select_greedily(nk_candidate* candidates, int64_t count, selectio
     candidates[best] = candidates[picked];
     candidates[picked] = pick;
     for (int64_t i = count - 1; i > picked; i--) {
-      const float iou = overlap(pick.corners, candidates[i].corners);
-      bool stays = iou < rule.iou_threshold;
-      if (rule.decay != 0) {
-        candidates[i].score *= expf(rule.decay * iou * iou);
-        stays = stays && candidates[i].score > rule.score_threshold;
-      }
+      const bool stays = overlap(pick.corners, candidates[i].corners) < iou_threshold;
       if (!stays) candidates[i] = candidates[--count];
     }
   }
   return picked;
+}
+
+// A binary heap by score alone. Its moves are those of TFLite's queue, which decide every tie.
+static void heap_push(nk_queued_box* heap, int64_t hole, nk_queued_box box) {
+  for (; hole > 0 && heap[(hole - 1) / 2].score < box.score; hole = (hole - 1) / 2) {
+    heap[hole] = heap[(hole - 1) / 2];
+  }
+  heap[hole] = box;
+}
+
+// The hole at the top sinks to a leaf, from where the last box rises. `rest` boxes remain.
+static nk_queued_box heap_pop(nk_queued_box* heap, int64_t rest) {
+  const nk_queued_box top = heap[0];
+  int64_t hole = 0;
+  for (int64_t child = 1; child < rest; hole = child, child = 2 * child + 1) {
+    if (child + 1 < rest && !(heap[child + 1].score < heap[child].score)) child++;
+    heap[hole] = heap[child];
+  }
+  heap_push(heap, hole, heap[rest]);
+  return top;
+}
+
+// Of boxes given by either pair of opposite corners.
+static float unordered_overlap(const float* a, const float* b) {
+  float corners[2][4];
+  for (int axis = 0; axis < 2; axis++) {
+    corners[0][axis] = lower(a[axis], a[axis + 2]);
+    corners[1][axis] = lower(b[axis], b[axis + 2]);
+    corners[0][axis + 2] = higher(a[axis], a[axis + 2]);
+    corners[1][axis + 2] = higher(b[axis], b[axis + 2]);
+  }
+  return overlap(corners[0], corners[1]);
 }
 
 NK_KERNEL(suppress, nk_suppress_params) {
@@ -55,28 +76,34 @@ NK_KERNEL(suppress, nk_suppress_params) {
   const float* scores = args[1];
   const float iou_threshold = *(const float*)args[2], score_threshold = *(const float*)args[3];
   const float sigma = *(const float*)args[4];
-  nk_candidate* candidates = args[5];
-  int32_t* picked_indices = args[6];
-  float* picked_scores = args[7];
+  nk_queued_box* heap = args[5];
+  int32_t* picked_indices = memset(args[6], 0, p->limit * sizeof(int32_t));
+  float* picked_scores = memset(args[7], 0, p->limit * sizeof(float));
   if (!(sigma >= 0)) return NK_STATUS_VALUE_OUT_OF_DOMAIN;
 
-  int64_t count = 0;
+  int64_t waiting = 0;
   for (int32_t i = 0; i < p->boxes; i++) {
-    if (!(scores[i] > score_threshold)) continue;
-    const float* b = boxes[i];  // Either pair of opposite corners.
-    candidates[count++] = (nk_candidate){
-        {lower(b[0], b[2]), lower(b[1], b[3]), higher(b[0], b[2]), higher(b[1], b[3])},
-        .score = scores[i],
-        .index = i};
+    if (scores[i] > score_threshold) heap_push(heap, waiting++, (nk_queued_box){scores[i], i, 0});
   }
-  const float decay = sigma > 0 ? -0.5f / sigma : 0;
-  count = select_greedily(candidates, count,
-                          (selection_rule){p->limit, iou_threshold, decay, score_threshold});
-  for (int64_t i = 0; i < p->limit; i++) {
-    picked_indices[i] = i < count ? candidates[i].index : 0;
-    picked_scores[i] = i < count ? candidates[i].score : 0;
+  const int64_t limit = nk_min(p->limit, waiting);
+  int32_t count = 0;
+  while (waiting > 0 && count < limit) {
+    const nk_queued_box box = heap_pop(heap, --waiting);
+    float score = box.score;
+    for (int32_t i = count - 1; i >= box.picks_seen && score > score_threshold; i--) {
+      const float iou = unordered_overlap(boxes[box.index], boxes[picked_indices[i]]);
+      if (sigma > 0) score *= expf(-0.5f / sigma * iou * iou);
+      if (iou >= iou_threshold) score = -INFINITY;
+    }
+    if (!(score > score_threshold)) continue;
+    // As in TFLite a pick returns to the queue too, and leaves it by overlapping itself.
+    heap_push(heap, waiting++, (nk_queued_box){score, box.index, count});
+    if (score == box.score) {
+      picked_indices[count] = box.index;
+      picked_scores[count++] = score;
+    }
   }
-  *(int32_t*)args[8] = (int32_t)count;
+  *(int32_t*)args[8] = count;
   return NK_STATUS_OK;
 }
 
@@ -117,7 +144,7 @@ static int64_t select_anchors(const nk_detect_params* p, const image* in, int64_
     in->work[count] = (nk_candidate){.score = score, .index = anchor, .label = (int32_t)first};
     decode_box(p, in, &in->work[count++]);
   }
-  return select_greedily(in->work, count, (selection_rule){limit, p->iou_threshold, 0, 0});
+  return select_greedily(in->work, count, limit, p->iou_threshold);
 }
 
 static void report(const nk_detect_params* p, const image* out, int64_t row,

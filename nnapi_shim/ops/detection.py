@@ -1,5 +1,9 @@
 """The last stage of single-shot detectors. Boxes are (y1, x1, y2, x2)."""
 
+import heapq
+import math
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from nnapi_shim._enums import OperandCode, OperationCode
@@ -154,19 +158,36 @@ def _suppress_shape(call: Call) -> list[Shape]:
     return [(limit,), (limit,), ()]
 
 
+@dataclass(order=True)
+class _Queued:
+    """Ordered by score alone. `heapq` then moves, and so breaks ties, as TFLite's queue does."""
+
+    negated_score: np.float32
+    index: int = field(compare=False)
+    picks_seen: int = field(compare=False)
+
+
 def _suppress(call: Call) -> list[Array]:
     iou_threshold, score_threshold, sigma = (getattr(call, n).array.flat[0] for n in _THRESHOLDS)
     boxes.check_values(call, sigma >= 0, "sigma", "may not be negative")
-
-    def rule(scores: Array, overlaps: Array) -> tuple[Array, Array]:
-        if sigma > 0:
-            scores = scores * np.exp(np.float32(-0.5) / sigma * overlaps * overlaps)
-        return scores, (overlaps < iou_threshold) & (scores > score_threshold)
-
+    decay = np.float32(-0.5) / sigma if sigma > 0 else np.float32(0)
     corners = np.sort(call.boxes.array.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
-    candidates = np.flatnonzero(call.scores.array > score_threshold)
-    limit = call.indices.size
-    picks = boxes.suppress(corners, call.scores.array, candidates, limit, rule)
+    queue: list[_Queued] = []
+    for index in np.flatnonzero(call.scores.array > score_threshold).tolist():
+        heapq.heappush(queue, _Queued(-call.scores.array[index], index, 0))
+
+    limit, candidates = call.indices.size, len(queue)
+    picks: list[tuple[int, float]] = []
+    while queue and len(picks) < min(limit, candidates):
+        box = heapq.heappop(queue)
+        unseen = [index for index, _ in reversed(picks[box.picks_seen :])]
+        overlaps = boxes.overlap(corners[box.index], corners[unseen])
+        score = math.prod(np.exp(decay * overlaps * overlaps), start=-box.negated_score)
+        if score > score_threshold and not (overlaps >= iou_threshold).any():
+            # A pick returns to the queue too, and leaves it by overlapping itself.
+            heapq.heappush(queue, _Queued(-score, box.index, len(picks)))
+            if score == -box.negated_score:
+                picks.append((box.index, float(score)))
     indices, scores = np.array(picks + [(0, 0.0)] * (limit - len(picks))).reshape(-1, 2).T
     return [indices, scores, np.array(len(picks))]
 

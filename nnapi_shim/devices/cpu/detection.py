@@ -24,6 +24,6 @@ def _detect(emit: Emitter, node: Node[Detect]) -> None:
 @emits(Suppress)
 def _suppress(emit: Emitter, node: Node[Suppress]) -> None:
     boxes, limit = node.inputs[1].size, node.outputs[0].size
-    work = emit.scratch(boxes * ffi.sizeof("nk_candidate"))
+    work = emit.scratch(boxes * ffi.sizeof("nk_queued_box"))
     fields = params("nk_suppress_params", boxes=boxes, limit=limit)
     emit.run("suppress", fields, [*node.inputs, work, *node.outputs])

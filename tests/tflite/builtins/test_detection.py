@@ -44,6 +44,20 @@ def test_non_max_suppression(limit, sigma):
         check_op("NON_MAX_SUPPRESSION_V5", [*inputs, constant(sigma)], outputs)
 
 
+@pytest.mark.parametrize("device", ["shim-cpu", "nnapi-reference"])
+@pytest.mark.parametrize(("count", "sigma"), [(1, 0.0), (2, 0.0), (9, 0.0), (90, 0.0), (91, 0.3)])
+@pytest.mark.parametrize("has_empty_box", [False, True])
+def test_suppression_breaks_ties_as_the_host_does(device, count, sigma, has_empty_box):
+    """Scores that were quantised are often equal. An empty box is picked again and again."""
+    corners = weights((count, 4)).value
+    corners[-1] *= not has_empty_box
+    scores = weights((count,), "int32", 1, 4).value / 4
+    inputs = [given(corners), given(scores, "float32"), *map(constant, (40, 0.4, 0.1, sigma))]
+    outputs = [result("int32"), result(), result("int32")]
+    check = {"accelerator_name": device, "on_reference": True, "runs": 1}
+    check_op("NON_MAX_SUPPRESSION_V5", inputs, outputs, check=check)
+
+
 # With its seed, a row of these many words falls in each of the hash function's ranges of length.
 @pytest.mark.parametrize("words", [1, 3, 4, 7, 8, 15, 16, 31, 32, 50])
 @pytest.mark.parametrize("form", ["SPARSE", "DENSE"])
