@@ -88,6 +88,8 @@ class Builder:
         """A tensor for `emit` to write, whose value the host's variable has after each run."""
         if not variable.is_variable:
             raise Declined(f"its state, tensor {variable.index}, is not a variable")
+        if variable in self.states:
+            raise Declined(f"it keeps two states in tensor {variable.index}")
         self.states[variable] = self.temporary(variable, variable.shape)
         return self.states[variable]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim.tflite.interpreters import Kernels
+from nnapi_shim.tflite.writer import TensorSpec
 from tests.support.tflite import (
     HOSTS,
     check_declined,
@@ -294,6 +295,14 @@ def test_select(name, dtype, shapes):
     inputs = [tensor(shape, dtype, **quantization(dtype, i)) for i, shape in enumerate(shapes[1:])]
     output = result(dtype, **quantization(dtype, 2))
     check_op(name, [tensor(shapes[0], "bool"), *inputs], output, check={"steps": 0})
+
+
+@pytest.mark.parametrize("name", ["SELECT", "SELECT_V2"])
+@pytest.mark.parametrize("shapes", [((1,), (), ()), ((), (1, 1), (1,)), ((), (), (1, 1))])
+def test_a_selection_of_one_element_has_the_shape_in_the_file(name, shapes):
+    condition, values, output = shapes
+    inputs = [tensor(condition, "bool"), tensor(values), tensor(values)]
+    check_op(name, inputs, TensorSpec(output), check={"shapes": [[(3,)] * 3]})
 
 
 def test_declines_what_it_cannot_match():

@@ -191,7 +191,14 @@ def select(builder: Builder, node: Node) -> None:
     condition, (y,) = node.required(0), node.outputs
     a, b = (_reinterpreted(builder, node.required(position), y) for position in (1, 2))
     broadcasts = builder.has_extension or not condition.shape == a.shape == b.shape
-    if node.name == "SELECT" and condition.rank == 1 < a.rank:  # It picks along the first axis.
+    is_one_element = all(math.prod(tensor.shape) == 1 for tensor in (*node.inputs, y))
+    if is_one_element and y.rank != max(tensor.rank for tensor in node.inputs):
+        # The host then keeps the result's shape as the file has it.
+        for tensor in node.inputs:
+            builder.fixed_shape(tensor)
+        shape = np.array(y.shape, np.int32)
+        condition, a, b = (builder.compute(Op.RESHAPE, [x, shape], x) for x in (condition, a, b))
+    elif node.name == "SELECT" and condition.rank == 1 < a.rank:  # It picks along the first axis.
         shape = np.array([-1] + [1] * (a.rank - 1), np.int32)
         condition = builder.compute(Op.RESHAPE, [condition, shape], condition)
     builder.emit(Op.SELECT, [condition, a, b], [y], wide=broadcasts)

@@ -346,3 +346,10 @@ def test_an_auxiliary_input_of_another_depth_is_declined():
             operands[name] = operand._replace(shape=(*operand.shape[:-1], 9))
     graph = float_layer("BIDIRECTIONAL_SEQUENCE_RNN", operands, time_major=True)
     check_declined(graph, "auxiliary input")
+
+
+def test_one_variable_for_both_states_stays_with_the_host():
+    graph = float_layer("LSTM", recurrent.one_direction("", arithmetic="float", **ONE_STEP))
+    [operator] = graph.operators
+    operator.inputs[19] = operator.inputs[18]
+    check_declined(graph, "two states")
