@@ -123,7 +123,8 @@ def _squared_difference(a: Array, b: Array) -> Array:
 def _power(call: Call) -> Array:
     if call.b.code == I32 and (call.b.array < 0).any():
         raise ExecutionError(f"{call.node.label}: an integer has a negative exponent")
-    return _apply(np.power, call)
+    # Not np.power for floats: NumPy 2 takes a square root for 0.5, which is wrong at -0 and -inf.
+    return _apply(np.power if call.b.code == I32 else np.float_power, call)
 
 
 def _floor_divide(call: Call) -> Array:

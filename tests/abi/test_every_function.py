@@ -41,6 +41,7 @@ CHECKS = [*checks(), *(check for item in OUR_CALLS.items() for check in Call(*it
 def test_the_tables_have_every_function_that_can_succeed_or_fail(api):
     library = ffi.dlopen(str(Library().path))
     names = {n.removeprefix("ANeuralNetworks") for n in dir(library) if n.startswith("ANeural")}
+    names.remove("_getSLDriverImpl")  # A driver exports it, and we do not.
     fallible = {name for name in names if ffi.typeof(api.function(name)).result.cname == "int"}
     assert fallible - set(EVERY_CALL) == {"Memory_createFromAHardwareBuffer"}
 
