@@ -105,7 +105,9 @@ static TfLiteStatus kernel_prepare(TfLiteContext* context, TfLiteNode* node) {
 // Hosts skip prepare when a dynamic tensor changes its shape but not its size, so check again.
 static TfLiteStatus kernel_invoke(TfLiteContext* context, TfLiteNode* node) {
   kernel* self = node->user_data;
-  delegate_failure failure = {0};
+  delegate_failure failure;  // Zeroing all of its text would show in a small model's time.
+  failure.text[0] = '\0';
+  failure.interrupted = failure.can_wait = false;
   const bool done = adapt(self, context, true, &failure) &&
                     (self->runner == NULL || runner_run(self->runner, context, &failure));
   return done ? HOST_OK : report_failure(context, &failure);

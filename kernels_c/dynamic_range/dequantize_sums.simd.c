@@ -1,5 +1,5 @@
 #include "kernels_c/dynamic_range/params.h"
-#include "kernels_c/simd/simd.h"
+#include "kernels_c/simd/lanes.h"
 
 NK_TILED_KERNEL(dequantize_sums, nk_dequantize_sums_params, 1, NK_LANES) {
   const int32_t* weight_sums = args[3];
@@ -10,13 +10,12 @@ NK_TILED_KERNEL(dequantize_sums, nk_dequantize_sums_params, 1, NK_LANES) {
     float* output = (float*)args[6] + row * p->length;
     const float scale = ((const float*)args[1])[row];
     const int32_t zero_point = ((const int32_t*)args[2])[row];
-    for (int64_t i = range.channel_begin; i < range.channel_end; i += NK_LANES) {
-      const int n = (int)nk_min(range.channel_end - i, NK_LANES);
-      const vi exact = vi_load_n(sums + i, n) - zero_point * vi_load_n(weight_sums + i, n);
-      const vf unit = scale * vf_load_n(weight_scales + i, n);
-      const vf real = vf_from_vi(exact) * unit + vf_load_n(bias + i, n);
-      vf_store_n(output + i, vf_clamp(real, low, high), n);
-    }
+    NK_EACH_VECTOR(range.channel_begin, range.channel_end, {
+      const vi exact = vi_read(sums + i, n) - zero_point * vi_read(weight_sums + i, n);
+      const vf unit = scale * vf_read(weight_scales + i, n);
+      const vf real = vf_from_vi(exact) * unit + vf_read(bias + i, n);
+      vf_write(output + i, vf_clamp(real, low, high), n);
+    });
   }
   return NK_STATUS_OK;
 }

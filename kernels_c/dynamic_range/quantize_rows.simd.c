@@ -6,10 +6,8 @@ NK_KERNEL(quantize_rows, nk_quantize_rows_params) {
     const float* input = (const float*)args[0] + row * p->length;
     int8_t* output = (int8_t*)args[1] + row * p->length;
     const row_quantization q = choose_quantization(input, p->length, p->asymmetric);
-    for (int64_t i = 0; i < p->length; i += NK_LANES) {
-      const int n = (int)nk_min(p->length - i, NK_LANES);
-      vi_store_i8_n(output + i, quantize(vf_load_n(input + i, n), q), n);
-    }
+    NK_EACH_VECTOR(0, p->length,
+                   { vi_write_i8(output + i, quantize(vf_read(input + i, n), q), n); });
     ((float*)args[2])[row] = q.scale;
     ((int32_t*)args[3])[row] = (int32_t)q.zero_point;
   }
@@ -21,11 +19,10 @@ NK_KERNEL(round_rows, nk_quantize_rows_params) {
     const float* input = (const float*)args[0] + row * p->length;
     float* output = (float*)args[1] + row * p->length;
     const row_quantization q = choose_quantization(input, p->length, p->asymmetric);
-    for (int64_t i = 0; i < p->length; i += NK_LANES) {
-      const int n = (int)nk_min(p->length - i, NK_LANES);
-      const vf stored = vf_from_vi(quantize(vf_load_n(input + i, n), q));
-      vf_store_n(output + i, (stored - q.zero_point) * q.scale, n);
-    }
+    NK_EACH_VECTOR(0, p->length, {
+      const vf stored = vf_from_vi(quantize(vf_read(input + i, n), q));
+      vf_write(output + i, (stored - q.zero_point) * q.scale, n);
+    });
   }
   return NK_STATUS_OK;
 }

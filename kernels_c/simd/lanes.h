@@ -27,6 +27,8 @@ NK_INLINE vf vf_read(const float* from, int n) {
   return n == NK_LANES ? vf_load(from) : vf_load_n(from, n);
 }
 
+NK_INLINE vi vi_read(const int32_t* from, int n) { return (vi)vf_read((const float*)from, n); }
+
 NK_INLINE vi vi_read_i8(const int8_t* from, int n) {
   return n == NK_LANES ? vi_load_i8(from) : vi_load_i8_n(from, n);
 }

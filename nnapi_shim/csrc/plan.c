@@ -95,7 +95,7 @@ void shim_plan_release(shim_plan* plan) {
 typedef struct {
   const shim_plan* plan;
   const shim_run_request* request;
-  char* workspace;  // The arena, then each thread's scratch.
+  void* workspace;  // The arena, then each thread's scratch.
   bool has_pool;
   const shim_tile* tiles;  // Of the current step.
   int64_t iteration;
@@ -103,40 +103,47 @@ typedef struct {
   shim_run_result result;
 } run_state;
 
-static void* resolve(const run_state* run, const shim_ref* ref, uint32_t thread) {
+// The buffers of each space, as one thread sees them.
+typedef struct {
+  void* const* buffers[SHIM_SPACE_CONSTANT + 1];
+  void* scratch;
+  int64_t iteration;
+} address_book;
+
+static void open_book(address_book* book, const run_state* run, uint32_t thread) {
+  static void* const nothing = NULL;
   const shim_plan_header* header = run->plan->header;
-  const void* base;
-  switch (ref->space) {
-    case SHIM_SPACE_ARENA:
-      base = run->workspace;
-      break;
-    case SHIM_SPACE_SCRATCH:
-      base = run->workspace + header->arena_size + thread * header->scratch_size;
-      break;
-    case SHIM_SPACE_INPUT:
-      base = run->request->inputs[ref->index];
-      break;
-    case SHIM_SPACE_OUTPUT:
-      base = run->request->outputs[ref->index];
-      break;
-    case SHIM_SPACE_CONSTANT:
-      base = run->plan->constant_data[ref->index];
-      break;
-    default:
-      return NULL;
-  }
-  return (void*)((uintptr_t)base + (uintptr_t)(ref->offset + run->iteration * ref->stride));
+  *book = (address_book){
+      .buffers =
+          {
+              [SHIM_SPACE_NONE] = &nothing,
+              [SHIM_SPACE_ARENA] = &run->workspace,
+              [SHIM_SPACE_SCRATCH] = &book->scratch,
+              [SHIM_SPACE_INPUT] = (void* const*)run->request->inputs,
+              [SHIM_SPACE_OUTPUT] = run->request->outputs,
+              [SHIM_SPACE_CONSTANT] = run->plan->constant_data,
+          },
+      .scratch = (char*)run->workspace + header->arena_size + thread * header->scratch_size,
+      .iteration = run->iteration,
+  };
+}
+
+// Has no branch: in a small model, a call's arguments can cost as much as its kernel.
+static void* resolve(const address_book* book, const shim_ref* ref) {
+  const uintptr_t base = (uintptr_t)book->buffers[ref->space][ref->index];
+  return (void*)(base + (uintptr_t)(ref->offset + book->iteration * ref->stride));
 }
 
 static void run_tile(void* context, uint32_t tile, uint32_t thread) {
   run_state* run = context;
   const shim_plan* plan = run->plan;
+  address_book book;
+  open_book(&book, run, thread);
   const shim_call* call = plan->calls + run->tiles[tile].first_call;
   for (const shim_call* end = call + run->tiles[tile].call_count; call < end; call++) {
     void* args[NK_MAX_ARGS];
-    for (uint32_t i = 0; i < call->ref_count; i++) {
-      args[i] = resolve(run, &plan->refs[call->first_ref + i], thread);
-    }
+    const shim_ref* refs = plan->refs + call->first_ref;
+    for (uint32_t i = 0; i < call->ref_count; i++) args[i] = resolve(&book, &refs[i]);
     const nk_status status =
         plan->kernels[call->kernel](plan->params + call->params, args, &call->range);
     if (status != NK_STATUS_OK) {
@@ -176,7 +183,9 @@ static bool run_other(run_state* run, const shim_step* step) {
 }
 
 static bool condition_holds(const run_state* run, const shim_step* step) {
-  return *(const uint8_t*)resolve(run, &run->plan->refs[step->first], 0) != 0;
+  address_book book;
+  open_book(&book, run, 0);
+  return *(const uint8_t*)resolve(&book, &run->plan->refs[step->first]) != 0;
 }
 
 static bool run_repeat(run_state* run, const shim_step* step) {
