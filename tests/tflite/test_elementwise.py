@@ -71,6 +71,24 @@ def test_quantised_division(dtype, gain):
     check_declined(coarse, "undefined", kernels=Kernels.BUILTIN, hosts=LITERT)
 
 
+@pytest.mark.parametrize(("steps", "gain"), [(255, 0.3), (-128, 0.5), (5, 8)])
+def test_a_quantised_constant_may_be_divided_at_coarser_scales(steps, gain):
+    """As in a reciprocal. The host errs only for dividends of few steps."""
+    a = constant([steps - 128 * (steps > 0)], "int8", scale=0.5, zero_point=-128 * (steps > 0))
+    b = given(np.arange(-127, 128), "int8", scale=0.5, zero_point=-128)
+    check_op("DIV", [a, b], result("int8", scale=1 / gain))
+
+
+@pytest.mark.parametrize("name", ["ADD", "MUL"])
+@pytest.mark.parametrize("shape", [(4, 9), (9,), ()])
+def test_plain_int16_wraps_around(name, shape):
+    check_op(name, [tensor((4, 9), "int16"), tensor(shape, "int16")], result("int16"))
+
+
+def test_equality_of_plain_int16():
+    check_op("EQUAL", [given([[5], [-300]], "int16"), given([5, 6, -300], "int16")], result("bool"))
+
+
 def test_floor_division_is_of_the_exact_quotient():
     check_op("FLOOR_DIV", [given([1.0, 3.0]), given([0.1, 0.3])], result())
 
@@ -306,8 +324,7 @@ def test_a_selection_of_one_element_has_the_shape_in_the_file(name, shapes):
 
 
 def test_declines_what_it_cannot_match():
-    pair = [tensor((8,), "int16"), tensor((8,), "int16")]
-    check_declined(one_op("MUL", pair, result("int16")), "without a scale")
+    check_declined(one_op("RELU", [tensor((8,), "int8")], result("int8")), "without a scale")
     pair = [tensor((8,), "int8", scale=2.0), tensor((8,), "int8", scale=0.5)]
     check_declined(one_op("LESS", pair, result("bool")), "scale of 1 or more")
     exp = one_op("EXP", pair[1:], result("int8", scale=0.1))

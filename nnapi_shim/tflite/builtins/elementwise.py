@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from nnapi_shim._enums import FuseCode
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.builder import Argument, Builder
 from nnapi_shim.tflite.builtins.table import builtin, direct, fuse_code
 from nnapi_shim.tflite.graph import Declined, Node, Tensor
 
 UNSCALED = "8- and 16-bit integers without a scale; int16 with a zero point"
+_UNSCALED_BYTES = "8-bit integers without a scale; int16 with a zero point"
 _ARITHMETIC_LIMITS = f"fused TANH or SIGN_BIT; {UNSCALED}"
 
 
@@ -60,7 +62,26 @@ direct("DEQUANTIZE")
 direct("QUANTIZE", limits="int32 input; int4 or per-channel output")
 
 
-@builtin("ADD", "MUL", "SUB", limits=_ARITHMETIC_LIMITS)
+def _is_plain_int16(node: Node) -> bool:
+    return all(tensor.dtype == np.int16 and not tensor.scales for tensor in node.inputs)
+
+
+def _wrap_around(builder: Builder, node: Node, *scalars: Argument) -> None:
+    """Computes narrow integers in int32, and keeps the low bits."""
+    result = builder.temporary(np.int32, node.outputs[0].shape)
+    builder.emit(Op[node.name], [*(_widened(builder, x) for x in node.inputs), *scalars], [result])
+    builder.emit(Op.CAST, [result], node.outputs, wide=True)
+
+
+@builtin("ADD", "MUL", limits=f"fused TANH or SIGN_BIT; {_UNSCALED_BYTES}")
+def add_or_multiply(builder: Builder, node: Node) -> None:
+    if _is_plain_int16(node) and not (node.outputs[0].scales or node.params.activation):
+        _wrap_around(builder, node, FuseCode.NONE)
+    else:
+        arithmetic(builder, node)
+
+
+@builtin("SUB", limits=_ARITHMETIC_LIMITS)
 def arithmetic(builder: Builder, node: Node) -> None:
     require_scales(*node.inputs, *node.outputs)
     activation = fuse_code(node)
@@ -69,11 +90,13 @@ def arithmetic(builder: Builder, node: Node) -> None:
     builder.emit(Op[node.name], [*node.operands, activation], node.outputs, wide=wide)
 
 
-def _most_steps(tensor: Tensor) -> int:
-    """How far from its zero point a stored value may be."""
+def _step_range(tensor: Tensor) -> tuple[int, int]:
+    """How near to its zero point, but not on it, and how far from it a stored value may be."""
     ends = np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max
     values = tensor.value.astype(int) if tensor.is_constant else np.array(ends)
-    return int(np.abs(values - tensor.zero_point).max(initial=1))
+    steps = np.abs(values - tensor.zero_point).clip(min=1)
+    most = int(steps.max(initial=1))
+    return int(steps.min(initial=most)) if tensor.is_constant else 1, most
 
 
 @builtin("DIV", limits=f"{_ARITHMETIC_LIMITS}; scales at which the host's arithmetic is undefined")
@@ -82,7 +105,9 @@ def divide(builder: Builder, node: Node) -> None:
     if all(is_narrow_integer(tensor) and tensor.scale for tensor in (a, b, y)):
         # The host shifts an int32 right by `headroom(a) + floor(log2(b)) - exponent` bits.
         _, exponent = math.frexp(a.scale / (b.scale * y.scale))
-        if not _most_steps(b).bit_length() - 1 <= exponent <= 31 - _most_steps(a).bit_length():
+        (least_a, most_a), (_, most_b) = _step_range(a), _step_range(b)
+        lowest = most_b.bit_length() - (2 * least_a - 1).bit_length()
+        if not lowest <= exponent <= 31 - most_a.bit_length():
             raise Declined("at these scales the host's division is undefined for some inputs")
     arithmetic(builder, node)
 
@@ -102,13 +127,10 @@ def extreme(builder: Builder, node: Node) -> None:
 
 @builtin("FLOOR_DIV", "FLOOR_MOD", "NEG")
 def on_stored_values(builder: Builder, node: Node) -> None:
-    """Narrow integers are computed in int32, and wrap around on the way back."""
-    if not is_narrow_integer(node.required(0)):
+    if is_narrow_integer(node.required(0)):
+        _wrap_around(builder, node)
+    else:
         builder.emit(Op[node.name], node.operands, node.outputs)
-        return
-    result = builder.temporary(np.int32, node.outputs[0].shape)
-    builder.emit(Op[node.name], [_widened(builder, x) for x in node.inputs], [result])
-    builder.emit(Op.CAST, [result], node.outputs, wide=True)
 
 
 @builtin("ABS", "HARD_SWISH", "LOG", "RSQRT", "SQRT", "SQUARED_DIFFERENCE", limits=UNSCALED)
@@ -175,7 +197,8 @@ def gelu(builder: Builder, node: Node) -> None:
 def comparison(builder: Builder, node: Node) -> None:
     a, b = node.required(0), node.required(1)
     # The host minds the scales of int16 only when it tests for equality.
-    if a.dtype == np.int16 and node.name not in ("EQUAL", "NOT_EQUAL"):
+    minds_scales = node.name == "NOT_EQUAL" or (node.name == "EQUAL" and not _is_plain_int16(node))
+    if a.dtype == np.int16 and not minds_scales:
         a, b = _widened(builder, a), _widened(builder, b)
     require_scales(a, b)
     is_quantized = is_narrow_integer(a)
