@@ -1,6 +1,5 @@
 """Android's own cases, through the C API."""
 
-import os
 import random
 from collections import Counter
 
@@ -9,38 +8,14 @@ import pytest
 from nnapi_shim.client import Library, OperationCode
 from nnapi_shim.conformance.cases import read_cases
 from nnapi_shim.conformance.modes import DEFAULT_MODES, MODES, trials
-from nnapi_shim.conformance.runner import Verdict, run_trial
-from nnapi_shim.conformance.workers import run_trials
+from nnapi_shim.conformance.runner import run_trial
+from tests.support.conformance import REFERENCE_ONLY, assert_all_pass, in_workers
 from tests.support.shared import shared
-
-REFERENCE_ONLY = {
-    OperationCode.AXIS_ALIGNED_BBOX_TRANSFORM,
-    OperationCode.BOX_WITH_NMS_LIMIT,
-    OperationCode.GENERATE_PROPOSALS,
-    OperationCode.HEATMAP_MAX_KEYPOINT,
-    OperationCode.LSH_PROJECTION,
-    OperationCode.RANDOM_MULTINOMIAL,
-    OperationCode.ROI_ALIGN,
-    OperationCode.ROI_POOLING,
-}
 
 
 @pytest.fixture(scope="module")
 def cases():
     return read_cases(shared("cts/cases"))
-
-
-def assert_all_pass(results):
-    faults = [
-        f"{trial.case.name} ({trial.mode}): {outcome.reason}"
-        for trial, outcome in results
-        if outcome.verdict is not Verdict.PASSED
-    ]
-    assert not faults, "\n".join([f"{len(faults)} did not pass", *faults[:20]])
-
-
-def in_workers(chosen, device=None):
-    return run_trials(chosen, Library().path, device, len(os.sched_getaffinity(0)))
 
 
 def test_each_mode_takes_the_cases_that_cts_gives_it(cases):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import random
 import zlib
 from collections.abc import Sequence
@@ -97,12 +96,15 @@ class Draft:
         return self.pick(*(length for length in _LENGTHS if least <= length <= most))
 
     def shape(self, least_rank: int = 1, most_rank: int | None = None) -> Shape:
-        """One or two axes are long."""
+        """One or two axes are long, and now and then long enough to be shared between threads."""
         highest = most_rank or self._first.max_rank or _HIGHEST_RANK
         rank = self.in_turn("rank", range(least_rank, highest + 1))
         sizes = [self.between(1, 3) for _ in range(rank)]
         sizes[-1] = self.length()
         sizes[self.between(0, rank - 1)] = self.length(least=7)
+        if rank > 1 and self.rng.random() < 0.1:
+            sizes = [min(size, 2) for size in sizes]
+            sizes[0], sizes[-1] = self.between(60, 130), self.between(100, 260)
         return tuple(sizes)
 
     def axis(self, rank: int) -> int:
@@ -231,5 +233,5 @@ class Draft:
         ]
         node = ops.infer(ops.bind(self.code, inputs, outputs), inputs)
         node = replace(node, outputs=ops.evaluate(node))
-        self.require(all(math.prod(output.shape) for output in node.outputs))
+        self.require(all(output.size for output in node.outputs))
         return node

@@ -88,11 +88,12 @@ def _graph(
         data = b"" if tensor.omitted else tensor.array.tobytes()
         return _operand(name, tensor, lifetimes.get(tensor, Lifetime.CONSTANT), data)
 
-    names = dict.fromkeys(graph.inputs, "input")
+    names: dict[Tensor, str] = {}
     for node in graph.nodes:
         slots = node.op.input_slots + node.op.output_slots
         for slot, tensor in zip(slots, node.inputs + node.outputs, strict=True):
             names.setdefault(tensor, slot.name)
+    names |= {tensor: "unused" for tensor in graph.inputs if tensor not in names}
     places = {tensor: index for index, tensor in enumerate(names)}
 
     def indices(tensors: Sequence[Tensor]) -> tuple[int, ...]:

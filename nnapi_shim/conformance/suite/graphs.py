@@ -49,13 +49,13 @@ _WEIGHTS = {
 _DECK = [code for code in sorted(_WEIGHTS) for _ in range(_WEIGHTS[code])]
 
 
-class _Grown(NamedTuple):
+class Grown(NamedTuple):
     steps: list[Step]
     shown: list[Tensor]  # Results that are outputs even though an operation reads them.
 
 
 def random_case(name: str, seed: int) -> Case:
-    return to_case(name, *_grow(name, seed))
+    return to_case(name, *grow(name, seed))
 
 
 def shrink(case: Case, seed: int, fails: Callable[[Case], bool]) -> Case | None:
@@ -65,7 +65,7 @@ def shrink(case: Case, seed: int, fails: Callable[[Case], bool]) -> Case | None:
     """
     if case.name not in NAMES or case != random_case(case.name, seed):
         return None
-    steps, shown = _grow(case.name, seed)
+    steps, shown = grow(case.name, seed)
     place = len(steps) - 1
     while place >= 0 and len(steps) > 1:
         fewer = steps[:place] + steps[place + 1 :]
@@ -81,12 +81,12 @@ def _variants(code: Code, lead: OperandCode) -> list[Variant]:
     return [v for v in variants(OPS[code]) if v.types[0] == lead and F16 not in v.types]
 
 
-def _grow(name: str, seed: int) -> _Grown:
+def grow(name: str, seed: int) -> Grown:
     rng = generator(seed, name)
     shape = rng.integers((1, 4, 4, 3), (3, 25, 25, 36))
     lead = _TYPES[NAMES.index(name) % len(_TYPES)]
     tensors = [encode(rng.uniform(-REACH, REACH, shape), lead, None, rng)]
-    grown = _Grown([], [])
+    grown = Grown([], [])
     errors: dict[Tensor, Array] = {}
     for _ in range(_ATTEMPTS):
         options = _variants(_DECK[rng.integers(len(_DECK))], tensors[-1].code)

@@ -92,12 +92,15 @@ def _retyped(original: OperandType, code: OperandCode) -> OperandType:
 
 def _wrong_counts(node: Node[Operator]) -> Iterator[_Attempt]:
     valid, op = _valid(node), node.op.entry
-    for side, forms in (("inputs", op.input_forms), ("outputs", op.output_forms)):
-        given = list(getattr(valid, side))
-        for count in range(max(len(given) - 3, 1), len(given) + 3):
-            if not _fitted(forms, count):
-                changed = (given + given[-1:] * 2)[:count]
-                yield valid._replace(fault=f"{count} {side}", **{side: changed})
+
+    def resized(types: Sequence[OperandType], forms: Sequence[Form]) -> list[list[OperandType]]:
+        counts = range(max(len(types) - 3, 1), len(types) + 3)
+        return [[*types, types[-1], types[-1]][:n] for n in counts if not _fitted(forms, n)]
+
+    for inputs in resized(valid.inputs, op.input_forms):
+        yield valid._replace(fault=f"{len(inputs)} inputs", inputs=inputs)
+    for outputs in resized(valid.outputs, op.output_forms):
+        yield valid._replace(fault=f"{len(outputs)} outputs", outputs=outputs)
 
 
 def _wrong_ranks(node: Node[Operator]) -> Iterator[_Attempt]:

@@ -1,5 +1,6 @@
 """Operations on boxes and regions, and those that hash or sample."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -25,7 +26,8 @@ _NUDGE = 0.01  # Twenty times float16's rounding error.
 def _boxes(d: Draft, *shape: int) -> Array:
     """Corners in eighths of a pixel, close enough together for many boxes to overlap."""
     low = d.rng.integers(0, _SIDE * 2, (*shape, 2))
-    return np.concatenate([low, low + d.rng.integers(_SIDE * 2, _SIDE * 5, low.shape)], -1) / 8
+    high = low + d.rng.integers(_SIDE * 2, _SIDE * 5, low.shape)
+    return np.concatenate([low / 8, high / 8], -1)
 
 
 def _batches(d: Draft, count: int, images: int) -> None:
@@ -38,7 +40,7 @@ def _in_layout(d: Draft, nhwc: Array) -> Array:
 
 
 def _scores(d: Draft, shape: Shape) -> Array:
-    return distinct(d, (int(np.prod(shape)),)).reshape(shape)
+    return distinct(d, (math.prod(shape),)).reshape(shape)
 
 
 def _is_clear_cut(step: Step) -> bool:
@@ -89,7 +91,7 @@ def _suppress(d: Draft) -> Callable[[Step], bool]:
 @recipe("GENERATE_PROPOSALS")
 def _propose(d: Draft) -> Callable[[Step], bool]:
     """The images are large, so that whether a box's centre lies in one is never in doubt."""
-    images, height, width, anchors = d.between(1, 2), *d.rng.integers(2, 4, 3).tolist()
+    images, height, width, anchors = d.rng.integers((1, 2, 2, 2), (3, 4, 4, 4)).tolist()
     d.give("input", _in_layout(d, _scores(d, (images, height, width, anchors))))
     d.give("deltas", _in_layout(d, d.noise((images, height, width, 4 * anchors), 0.3)))
     d.give("anchors", _boxes(d, anchors), _EIGHTHS)
