@@ -19,6 +19,7 @@ from nnapi_shim.client import FeatureLevelCode, OperandCode, OperandType, Operat
 
 FORMAT = 2  # It adds `slack` and `exact` to format 1, which is still read.
 SUFFIX = ".json.xz"
+RANDOM_GRAPH = "random."  # How the name of one begins.
 
 Array = NDArray[Any]
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from nnapi_shim.client import FeatureLevelCode, OperandCode, OperationCode
-from nnapi_shim.conformance.cases import Case, Operand
+from nnapi_shim.conformance.cases import RANDOM_GRAPH, Case, Operand
 from nnapi_shim.conformance.rule import Rule
 
 # Their outputs are scalars, or must have known shapes.
@@ -96,6 +96,8 @@ class Trial(NamedTuple):
     @property
     def subject(self) -> str:
         """The name of the operation or the function under test."""
+        if self.case.name.startswith(RANDOM_GRAPH):  # Any of its operations may be at fault.
+            return "random graphs"
         return self.case.subject if isinstance(self.case, Rule) else self.case.subject.name
 
 

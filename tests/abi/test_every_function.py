@@ -56,6 +56,16 @@ def test_a_rule_is_kept_and_each_refusal_names_its_cause(api, check):
             assert {"types": "operand", "counts": "but takes", "ranks": "rank"}[check.topic] in line
 
 
+def test_a_rule_frees_what_its_call_creates(api, monkeypatch):
+    """An execution that was left running would write to a buffer that is gone."""
+    (check,) = checks("api.Execution_startCompute.valid")
+    check.run(api)
+    freed, function = [], api.function
+    monkeypatch.setattr(api, "function", lambda name: freed.append(name) or function(name))
+    api.close()
+    assert freed == ["Event_free", "Execution_free"]
+
+
 @pytest.mark.parametrize("name", OUR_WRONG_VALUES)
 def test_a_wrong_value_is_refused(api, name):
     Call(name, EVERY_CALL[name]).refuses_values(api, OUR_WRONG_VALUES[name])

@@ -11,7 +11,7 @@ import numpy as np
 
 from nnapi_shim._enums import OperandCode
 from nnapi_shim._enums import OperationCode as Code
-from nnapi_shim.conformance.cases import Case
+from nnapi_shim.conformance.cases import RANDOM_GRAPH, Case
 from nnapi_shim.conformance.suite import bounds
 from nnapi_shim.conformance.suite.draft import REACH, Draft, Step, UnsuitableError, generator
 from nnapi_shim.conformance.suite.encoding import encode
@@ -23,7 +23,7 @@ from nnapi_shim.ops import OPS
 from nnapi_shim.ops.quantization import real
 from nnapi_shim.ops.slots import F16, F32, S8, U8
 
-NAMES = tuple(f"random.{number:03}" for number in range(150))
+NAMES = tuple(f"{RANDOM_GRAPH}{number:03}" for number in range(150))
 
 _TYPES = (F32, U8, S8)
 _MOST_OPERATIONS = 10

@@ -201,7 +201,7 @@ class Call(NamedTuple):
         return ffi.typeof(world.function(self.name)).args
 
     def _created_kind(self, world: World) -> str | None:
-        match = re.fullmatch(r"ANeuralNetworks(\w+) \* \*", self._ctypes(world)[-1].cname)
+        match = re.fullmatch(r"struct ANeuralNetworks(\w+) \* \*", self._ctypes(world)[-1].cname)
         return match[1] if match and match[1] in _KINDS else None
 
     def _arguments(self, world: World) -> list[Any]:
