@@ -5,6 +5,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from nnapi_shim.devices.cpu.attention import Matrices, StridedMatMul, strided
 from nnapi_shim.devices.cpu.elementwise import finite_float32, suffix
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.filters import gemm, winograd
@@ -162,11 +163,24 @@ def _join(emit: Emitter, node: Node[Join]) -> None:
         place = place.plus(channels * size)
 
 
-@emits(MatMul)
-def _matmul(emit: Emitter, node: Node[MatMul]) -> None:
-    (a, b), output = node.inputs, node.output
-    (count, rows, columns), depth = output.shape, a.shape[-1]
-    down, across = (1, depth) if node.op.transpose_b else (columns, 1)
+def _as_image(emit: Emitter, tensor: Tensor, view: Matrices) -> Image:
+    (count, rows, columns), size = view.shape, tensor.dtype.itemsize
+    image, (matrix, row, _) = Image.of(emit, tensor, (count, rows, 1, columns)), view.strides
+    return image._replace(
+        ref=image.ref.plus(view.offset * size),
+        image_stride=matrix * size,
+        row_stride=row * size,
+        pixel_stride=row * size,
+    )
+
+
+@emits(MatMul, StridedMatMul)
+def _matmul(emit: Emitter, node: Node[Any]) -> None:
+    op, (a, b), output = strided(node), node.inputs, node.output
+    (count, rows, columns), depth = op.output.shape, op.a.shape[-1]
+    matrix, down, across = op.b.strides
+    if op.transpose_b:
+        down, across = across, down
     quantized = output.type.is_quantized
     if not (quantized or output.type.is_float):
         sizes = {"rows": rows, "depth": depth, "columns": columns}
@@ -175,9 +189,9 @@ def _matmul(emit: Emitter, node: Node[MatMul]) -> None:
         return
 
     layer = Layer(
-        weights=emit.ref(b),
+        weights=emit.ref(b).plus(op.b.offset * b.dtype.itemsize),
         bias=None,
-        strides=FilterStrides(depth * columns, across, 0, 0, down),
+        strides=FilterStrides(matrix, across, 0, 0, down),
         inputs=depth,
         outputs=columns,
         element=suffix(b),
@@ -187,6 +201,6 @@ def _matmul(emit: Emitter, node: Node[MatMul]) -> None:
         bounds=bounds(Clamp(), output.type),
     )
     packed = gemm.pack(emit, replace(layer, groups=count), rows)
-    source, target = (Image.of(emit, x, (count, rows, 1, x.shape[-1])) for x in (a, output))
+    source, target = _as_image(emit, a, op.a), _as_image(emit, output, op.output)
     each = packed._replace(image_stride=packed.ref.buffer.size // count)
     run_gemms(emit, source, [(layer, target)], each)

@@ -1,4 +1,4 @@
-"""The passes that only this device's kernels make possible. Only the first changes a rounding."""
+"""The passes that only this device's kernels make possible. All but two keep every byte."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from nnapi_shim._enums import Activation, BinaryFunction, UnaryFunction
 from nnapi_shim._ffi import ffi
+from nnapi_shim.devices.cpu.attention import fuse_product_moves, fuse_softmax_scales
 from nnapi_shim.devices.cpu.layer_norms import find_layer_norms
 from nnapi_shim.devices.cpu.tables import merge_tables
 from nnapi_shim.graph import Graph, Node, Tensor, TensorType
@@ -234,6 +235,8 @@ def fuse_concatenations(graph: Graph[Primitive]) -> Graph[Primitive]:
 
 PASSES = (
     find_layer_norms,
+    fuse_softmax_scales,
+    fuse_product_moves,
     find_swishes,
     fuse_activations,
     fuse_expansions,  # Before projections, since their results are the widest.

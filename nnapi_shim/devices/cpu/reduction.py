@@ -28,7 +28,7 @@ def _run_along_axis(
 
 def _run_on_rows(emit: Emitter, node: Node[Any], name: str, cycles: float, **fields: Any) -> None:
     x = node.inputs[0]
-    rows, length = x.shape
+    rows, length = node.output.shape
     packed = params(f"nk_{name}_params", length=length, **fields)
     emit.run(f"{name}_{suffix(x)}", packed, [*node.inputs, node.output], rows, 1, length * cycles)
 

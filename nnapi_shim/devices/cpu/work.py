@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from nnapi_shim.devices.cpu.attention import StridedMatMul, strided
 from nnapi_shim.devices.cpu.fusions import fused_nodes
 from nnapi_shim.devices.steps import Work
 from nnapi_shim.graph import Node, Tensor
@@ -32,8 +33,8 @@ def _products(node: Node[Any]) -> list[tuple[Tensor, int]]:
             return [(inputs[1], _vectors(node.outputs[0]) * inputs[1].size)]
         case TransposedConv() | Svdf():
             return [(inputs[1], _vectors(inputs[0]) * inputs[1].size)]
-        case MatMul():
-            return [(inputs[1], node.output.size * inputs[0].shape[-1])]
+        case MatMul() | StridedMatMul():
+            return [(inputs[1], node.output.size * strided(node).a.shape[-1])]
         case Rnn() | Lstm():
             matrices = [inputs[1], inputs[7]] if isinstance(node.op, Lstm) else [inputs[1]]
             return [(m, _vectors(inputs[0]) * m.size) for m in matrices if not m.omitted]
