@@ -93,6 +93,12 @@ def choose_cut(emit: Emitter, block: Block) -> Cut:
     return Cut(grid, min(band, ceil_div(target.height, grid.row_parts)))
 
 
+def _spaced(channels: int, m: Machine) -> int:
+    """Whole vectors, and a cache line more where neighbouring pixels would share cache sets."""
+    padded = m.padded(channels)
+    return padded if padded % 128 else padded + 16
+
+
 class _Pipeline:
     """The scratch and the kernels of a block."""
 
@@ -104,13 +110,13 @@ class _Pipeline:
         if block.has_ring(m):
             format = Format.CENTERED if middle.quantized else Format.FLOAT32
             rows = max(min(gemm.reach(middle.rows, band), block.inner_size[0]), 1)
-            shape = *block.inner_size, m.padded(widest)
+            shape = *block.inner_size, _spaced(widest, m)
             ring = in_scratch(emit, format, middle.input_zero_point, shape, rows, ring=True)
         if block.head is not None:
             self._head = gemm.Gemm(emit, block.head, block.source, ring, ring.period)
         if block.tail is not None:
             format = Format.OPERAND if middle.quantized else Format.FLOAT32
-            shape = target.height, target.width, m.padded(middle.outputs)
+            shape = target.height, target.width, _spaced(middle.outputs, m)
             target = in_scratch(emit, format, block.tail.input_zero_point, shape, band)
             self._tail = gemm.Gemm(emit, block.tail, target, block.target, band)
         self._ring = ring
