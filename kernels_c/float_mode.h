@@ -6,7 +6,7 @@
 
 typedef uint64_t nk_float_mode;
 
-// NK_KERNEL_FLOAT_MODE rounds to nearest, traps nothing and, like TFLite, flushes denormals: they
+// NK_KERNEL_FLOAT_MODE rounds to nearest, traps nothing and, like XNNPACK, flushes denormals: they
 // cost a hundred cycles each, and decaying recurrent state is full of them.
 #if defined(__x86_64__)
 #include <xmmintrin.h>
