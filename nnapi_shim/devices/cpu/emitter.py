@@ -6,8 +6,9 @@ import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
@@ -39,8 +40,13 @@ Handler = Callable[["Emitter", Node[Any]], None]
 _H = TypeVar("_H", bound=Handler)
 
 _HANDLERS: dict[type[Primitive], Handler] = {}
-# Packed weights by a digest of what they were made from, so that all plans share them.
-_PREPARED: WeakValueDictionary[bytes, _native.Blob] = WeakValueDictionary()
+# Packed weights by what they were made from, so that all plans share them.
+_PREPARED: WeakValueDictionary[tuple[object, ...], _native.Blob] = WeakValueDictionary()
+
+
+class _Recipe(NamedTuple):
+    digest: bytes
+    make: Callable[[], Array]
 
 
 def emits(*primitives: type[Primitive]) -> Callable[[_H], _H]:
@@ -61,6 +67,10 @@ def split(size: int, parts: int, multiple: int = 1) -> list[range]:
     return list(itertools.starmap(range, itertools.pairwise(cuts)))
 
 
+def _as_bytes(array: Array) -> Array:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
 class Emitter:
     """Collects the steps of one plan."""
 
@@ -73,6 +83,7 @@ class Emitter:
         self._fuse = fuse
         self._steps: list[Step] = []
         self._refs: dict[Tensor, Ref] = {}
+        self._recipes: WeakKeyDictionary[Buffer, _Recipe] = WeakKeyDictionary()
 
     # Storage
 
@@ -98,8 +109,17 @@ class Emitter:
         return Ref(Buffer(Space.SCRATCH, size))
 
     def constant(self, array: Array) -> Ref:
-        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        data = _as_bytes(array)
         return Ref(Buffer(Space.CONSTANT, data.size, data=data))
+
+    def derived(self, function: Callable[..., Array], source: Array, *scalars: object) -> Ref:
+        """`function(source, *scalars)`, for `prepare` alone, which computes it only if it must."""
+        digest = hashlib.sha256(repr((function, source.dtype, source.shape, scalars)).encode())
+        digest.update(np.ascontiguousarray(source).data)
+        buffer = Buffer(Space.CONSTANT, 0)
+        make = cache(lambda: _as_bytes(function(source, *scalars)))
+        self._recipes[buffer] = _Recipe(digest.digest(), make)
+        return Ref(buffer)
 
     def refs(self, args: Args) -> tuple[Ref | None, ...]:
         """Kernel arguments. An omitted tensor is NULL."""
@@ -154,26 +174,29 @@ class Emitter:
         If `args` are constants it runs now, once for all plans; otherwise it becomes a step.
         """
         refs = self.refs(args)
-        if any(ref is not None and ref.buffer.data is None for ref in refs):
+        if any(ref is not None and ref.buffer.space != Space.CONSTANT for ref in refs):
             result = self.temporary(size)
             self.run(kernel, params, [*refs, result], rows, channels, size / (rows * channels))
             return result
 
-        arrays = [
-            None if ref is None else np.asarray(ref.buffer.data)[ref.offset :] for ref in refs
-        ]
-        sizes = [None if array is None else array.size for array in arrays]
-        digest = hashlib.sha256(
-            repr((kernel, self.isa, params, rows, channels, size, sizes)).encode()
-        )
-        for array in arrays:
-            digest.update(b"" if array is None else array.data)
-        blob = _PREPARED.get(digest.digest())
+        sources = [ref and self._digest(ref) for ref in refs]
+        key = (kernel, self.isa, params, rows, channels, size, *sources)
+        blob = _PREPARED.get(key)
         if blob is None:
             blob = _native.Blob(size)
+            arrays = [ref and self._bytes(ref) for ref in refs]
             self.kernel(kernel)(params, [*arrays, blob], (0, rows, 0, channels))
-            _PREPARED[digest.digest()] = blob
+            _PREPARED[key] = blob
         return Ref(Buffer(Space.CONSTANT, size, data=blob))
+
+    def _digest(self, constant: Ref) -> tuple[bytes, int]:
+        if recipe := self._recipes.get(constant.buffer):
+            return recipe.digest, constant.offset
+        return hashlib.sha256(self._bytes(constant).data).digest(), 0
+
+    def _bytes(self, constant: Ref) -> Array:
+        recipe = self._recipes.get(constant.buffer)
+        return np.asarray(recipe.make() if recipe else constant.buffer.data)[constant.offset :]
 
     @contextmanager
     def block(self) -> Iterator[list[Step]]:

@@ -1,8 +1,14 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
 from nnapi_shim._enums import Isa
+from nnapi_shim.compiler import Compilation, Options
 from nnapi_shim.devices import CpuDevice
+from nnapi_shim.devices.cpu.filters import winograd
+from nnapi_shim.graph import Graph, Tensor
+from nnapi_shim.ops.slots import F32
 from tests.support.filters import FAMILIES, I32, NONE, RELU, SAME, VALID, Network
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
@@ -55,3 +61,16 @@ def test_is_used_only_while_four_times_the_sum_fits(inputs, used):
 def test_leaves_thin_layers_and_filters_given_at_run_time():
     for g, inputs in ((Network("float32"), 3), (Network("float32", fed_filters=True), 32)):
         assert not uses_winograd(g, g.conv(g.image(1, 32, 32, inputs), inputs, 32, 3))
+
+
+def test_a_plan_for_another_size_does_not_transform_the_filter_again(monkeypatch):
+    transformed = Mock(wraps=winograd._transformed)
+    monkeypatch.setattr(winograd, "_transformed", transformed)
+    g, x = GraphBuilder(), Tensor(tensor_type(F32))
+    operands = g.constant(F32, (64, 3, 3, 64)), g.constant(F32, (64,)), 1, 1, 1, 0
+    y = g.op("CONV_2D", x, *operands)
+    graph = Graph(tuple(g.nodes), (x,), (y,))
+    compilation = Compilation(graph, [CpuDevice(isa=Isa.PORTABLE)], Options(1))
+    for size in (32, 40):
+        compilation.plan_for([x.with_shape((1, size, size, 64))])
+    assert transformed.call_count == 1

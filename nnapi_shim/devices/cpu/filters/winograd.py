@@ -192,12 +192,14 @@ def _layout(
     )
 
 
+def _transformed(weights: Array, zero_point: int) -> Array:
+    if weights.dtype.kind == "f":
+        return _FLOAT.transform(weights.astype(np.float64)).astype(np.float32)
+    return _INTEGER.transform(weights.astype(np.float32) - zero_point).astype(np.int16)
+
+
 def run(emit: Emitter, layer: Layer, weights: Array, source: Image, target: Image) -> None:
     m, form = machine(emit.isa), _form(layer)
-    if layer.quantized:
-        transformed = form.transform(weights.astype(np.float32) - layer.zero_point).astype(np.int16)
-    else:
-        transformed = form.transform(weights.astype(np.float64)).astype(np.float32)
     grid = choose_grid(emit, _work(m, layer, target), batch=1)
     slices = split(layer.outputs, grid.channel_parts, m.panel)
     widest = max(map(len, slices))
@@ -210,7 +212,7 @@ def run(emit: Emitter, layer: Layer, weights: Array, source: Image, target: Imag
 
     transforms = _Transforms(emit, layer, (source, target), before, after)
 
-    filters, tiles = emit.constant(transformed), []
+    filters, tiles = emit.derived(_transformed, weights, layer.zero_point), []
     for outputs in slices:
         multiply = gemm.Gemm(emit, _products(layer, filters, outputs), before, after, block)
         panels = range(form.points * ceil_div(len(outputs), m.panel))
