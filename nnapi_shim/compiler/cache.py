@@ -10,7 +10,7 @@ import json
 import os
 import tempfile
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +32,6 @@ class PlanCache:
     def __init__(self, entry: CacheEntry, graph: Graph[Operator], target: str) -> None:
         """`target` stands for all else that a plan depends on: the device and the options."""
         self._entry, self._graph, self._target = entry, graph, target
-        self._model = _fingerprint(graph)
 
     def load(self, inputs: str) -> Plan | None:
         try:
@@ -80,6 +79,10 @@ class PlanCache:
         for part in body:
             digest.update(part)
         return digest.digest()
+
+    @cached_property
+    def _model(self) -> bytes:
+        return _fingerprint(self._graph)
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 
 from nnapi_shim import _native
 from nnapi_shim._enums import LogLevel
@@ -29,7 +30,6 @@ class Compilation:
         device = device_for(graph.nodes, devices)
         if device is None and (reasons := [r for n in shaped.nodes if (r := refusal(n, devices))]):
             raise UnsupportedError(reasons[0])
-        self._executor: Executor | None = None
         self._split = None  # Runs the model if any part of it is a driver's.
         if driver_for(shaped.nodes, devices):
             with self._falling_back():
@@ -55,8 +55,6 @@ class Compilation:
         plan = self.plan_for(inputs)
         if plan is not None:
             return plan.run([tensor.value for tensor in inputs], self._workspaces, limits)
-        if self._executor is None:  # Not a cached_property, whose lock a fork can leave held.
-            self._executor = Executor(self._graph, self._devices, self._options)
         return [tensor.array for tensor in self._executor.run(inputs, self._workspaces, limits)]
 
     @contextmanager
@@ -68,3 +66,7 @@ class Compilation:
             if error.is_final or not self._options.may_fall_back:
                 raise
             _native.log(LogLevel.INFO, f"{error}; falling back to the CPU")
+
+    @cached_property
+    def _executor(self) -> Executor:
+        return Executor(self._graph, self._devices, self._options)
