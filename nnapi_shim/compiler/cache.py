@@ -1,14 +1,15 @@
 """Plans on disk, for Compilation_setCaching.
 
-An entry is a digest, a JSON description, and then the plan's image and constants. The digest covers
-the rest of the file and everything that the plan was made from, so an entry that is damaged, stale,
-or for another model or CPU simply does not match. Entries are disposable.
+An entry is a digest and then sized parts: the outputs' shapes as JSON, the plan's image, and its
+constants. The digest covers the parts and everything that the plan was made from, so an entry that
+is damaged, stale, or for another model or CPU simply does not match. Entries are disposable.
 """
 
 import hashlib
 import json
 import os
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
@@ -18,12 +19,14 @@ import numpy as np
 import nnapi_shim
 from nnapi_shim import _native
 from nnapi_shim._enums import LogLevel
+from nnapi_shim.compiler.constants import Content
 from nnapi_shim.compiler.options import CacheEntry
 from nnapi_shim.compiler.plan import Plan
-from nnapi_shim.graph import Graph, Tensor
+from nnapi_shim.graph import Array, Graph, Tensor
 from nnapi_shim.ops import Operator
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
+_SIZE_BYTES = 8  # A part begins with its size, these bytes included.
 # A model has at most this many entries, however many kinds of input it meets.
 _SLOTS = 16
 
@@ -35,34 +38,31 @@ class PlanCache:
 
     def load(self, inputs: str) -> Plan | None:
         try:
-            content = memoryview(self._path(inputs).read_bytes())
+            file = self._path(inputs).read_bytes()
         except OSError:
             return None
-        body = content[_DIGEST_SIZE:]
-        if content[:_DIGEST_SIZE] != self._digest(inputs, [body]):
+        parts = _parts(np.frombuffer(file, np.uint8)[_DIGEST_SIZE:])
+        if parts is None or file[:_DIGEST_SIZE] != self._digest(inputs, parts):
             _native.log(LogLevel.INFO, f"{self._path(inputs)} does not match and is rebuilt")
             return None
-        position = 8 + int.from_bytes(body[:8], "little")
-        description = json.loads(bytes(body[8:position]))
-        image, *constants = blobs = [_native.Blob(size) for size in description["sizes"]]
-        for blob, size in zip(blobs, description["sizes"], strict=True):
-            np.asarray(blob)[:] = np.frombuffer(body, np.uint8, size, position)
-            position += size
-        outputs = zip(self._graph.outputs, description["output_shapes"], strict=True)
+        shapes, image, *constants = parts
+        outputs = zip(self._graph.outputs, json.loads(shapes.data.tobytes()), strict=True)
         types = [tensor.type.with_shape(tuple(shape)) for tensor, shape in outputs]
-        return Plan(bytes(image), constants, types)
+        return Plan(image.data.tobytes(), [constant.blob() for constant in constants], types)
 
     def store(self, inputs: str, plan: Plan) -> None:
         """Replaces the entry in one step. A folder that cannot be written to is no error."""
-        arrays = [memoryview(plan.image), *(np.asarray(blob).data for blob in plan.constants)]
-        shapes = [output.shape for output in plan.output_types]
-        text = json.dumps({"sizes": list(map(len, arrays)), "output_shapes": shapes}).encode()
-        body = [memoryview(len(text).to_bytes(8, "little") + text), *arrays]
+        shapes = json.dumps([output.shape for output in plan.output_types]).encode()
+        arrays = [np.frombuffer(text, np.uint8) for text in (shapes, plan.image)]
+        arrays += map(np.asarray, plan.constants)
         draft = None
         try:
             handle, draft = tempfile.mkstemp(".tmp", dir=self._entry.directory)
             with os.fdopen(handle, "wb") as file:
-                file.writelines([self._digest(inputs, body), *body])
+                file.write(self._digest(inputs, map(Content.of, arrays)))
+                for array in arrays:
+                    file.write((_SIZE_BYTES + array.size).to_bytes(_SIZE_BYTES, "little"))
+                    file.write(array.data)
             Path(draft).replace(self._path(inputs))
         except OSError as error:
             _native.log(LogLevel.INFO, f"the compilation is not cached: {error}")
@@ -74,15 +74,25 @@ class PlanCache:
         slot = hashlib.sha256(f"{self._target} {inputs}".encode()).digest()[0] % _SLOTS
         return self._entry.directory / f"{self._entry.token.hex()}-{slot}.plan"
 
-    def _digest(self, inputs: str, body: list[memoryview]) -> bytes:
-        digest = hashlib.sha256(repr((_build(), self._model, self._target, inputs)).encode())
-        for part in body:
-            digest.update(part)
-        return digest.digest()
+    def _digest(self, inputs: str, parts: Iterable[Content]) -> bytes:
+        covered = _build(), self._model, self._target, inputs, [part.digest for part in parts]
+        return hashlib.sha256(repr(covered).encode()).digest()
 
     @cached_property
     def _model(self) -> bytes:
         return _fingerprint(self._graph)
+
+
+def _parts(body: Array) -> list[Content] | None:
+    """None if the sizes do not add up to the body's."""
+    parts: list[Content] = []
+    while body.size:
+        end = int.from_bytes(body[:_SIZE_BYTES].tobytes(), "little")
+        if not _SIZE_BYTES <= end <= body.size:
+            return None
+        parts.append(Content.of(body[_SIZE_BYTES:end]))
+        body = body[end:]
+    return parts
 
 
 @cache

@@ -8,6 +8,7 @@ import numpy as np
 from nnapi_shim import _native
 from nnapi_shim._enums import Space, StepKind
 from nnapi_shim._ffi import ffi
+from nnapi_shim.compiler.constants import Content
 from nnapi_shim.compiler.memory import aligned, plan_memory
 from nnapi_shim.devices.steps import (
     Branch,
@@ -30,11 +31,8 @@ def encode(schedule: Schedule) -> tuple[bytes, list[_native.Blob]]:
 
 
 def _blob(constant: Buffer) -> _native.Blob:
-    if isinstance(constant.data, _native.Blob):
-        return constant.data
-    blob = _native.Blob(constant.size)
-    np.asarray(blob)[:] = constant.data
-    return blob
+    data = constant.data
+    return data if isinstance(data, _native.Blob) else Content.of(np.asarray(data)).blob()
 
 
 class _Pool:

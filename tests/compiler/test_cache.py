@@ -4,8 +4,9 @@ import pytest
 from nnapi_shim._enums import Isa
 from nnapi_shim.compiler import CacheEntry, Compilation, Limits, Options, cache, planner
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.ops.slots import F32
-from tests.support.graphs import ISAS, GraphBuilder
+from nnapi_shim.graph import UNKNOWN, Graph, Tensor
+from nnapi_shim.ops.slots import F32, I32
+from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 
 @pytest.fixture
@@ -41,8 +42,9 @@ def test_a_warm_compile_skips_the_passes(run, tmp_path):
         lambda data: data[:-1],
         lambda data: data + b"\0",
         lambda data: data[:300] + bytes([data[300] ^ 1]) + data[301:],
+        lambda data: bytes(len(data)),
     ],
-    ids=["empty", "cut short", "too long", "one bit flipped"],
+    ids=["empty", "cut short", "too long", "one bit flipped", "zeroed"],
 )
 def test_a_damaged_entry_is_rebuilt(run, tmp_path, damage):
     run()
@@ -72,3 +74,15 @@ def test_an_entry_of_another_build_is_not_trusted(run, monkeypatch):
 
 def test_a_folder_that_cannot_be_written_to_is_no_error(run, tmp_path):
     assert [run(folder=tmp_path / "absent") for _ in range(2)] == ["cold", "cold"]
+
+
+def test_plans_for_different_shapes_share_a_table(tmp_path):
+    g, words = GraphBuilder(), Tensor(tensor_type(I32, (UNKNOWN,)))
+    vectors = g.op("GATHER", g.constant(F32, (1000, 8)), 0, words)
+    graph = Graph(tuple(g.nodes), (words,), (vectors,))
+    options = Options(1, cache=CacheEntry(tmp_path, bytes(32)))
+    cold, warm = (
+        [compilation.plan_for([words.with_shape((length,))]) for length in (3, 4)]
+        for compilation in (Compilation(graph, [CpuDevice()], options) for _ in range(2))
+    )
+    assert len({plan.constants for plan in cold + warm}) == 1
