@@ -19,12 +19,11 @@ from nnapi_shim.ops.control import loop_state
 
 class Executor:
     def __init__(self, graph: Graph[Operator], devices: Sequence[Device], options: Options) -> None:
-        options = replace(options, cache=None)
         self._graph = graph
         self._parts = partition(graph, devices)
         self._planners = {
-            part: Planner(part.graph, part.device, options)
-            for part in self._parts
+            part: Planner(part.graph, part.device, _for_part(options, index))
+            for index, part in enumerate(self._parts)
             if isinstance(part.device, PlanDevice)
         }
         self._programs = {
@@ -32,8 +31,9 @@ class Executor:
             for part in self._parts
             if isinstance(part.device, ModelDevice)
         }
+        # A loop may meet a new shape in every iteration, and has no time to write each plan.
         self._models = {
-            tensor: Executor(tensor.subgraph, devices, options)
+            tensor: Executor(tensor.subgraph, devices, replace(options, cache=None))
             for node in graph.nodes
             for tensor in node.inputs
             if tensor.subgraph is not None
@@ -95,6 +95,14 @@ class Executor:
                 raise TimeoutError(f"{node.label}: the loop ran past its timeout")
             state = self._models[body].run(state + fixed, workspaces, limits)
         return state
+
+
+def _for_part(options: Options, index: int) -> Options:
+    """Each part has cache entries of its own."""
+    if options.cache is None:
+        return options
+    token = options.cache.token + index.to_bytes(4, "big")
+    return replace(options, cache=replace(options.cache, token=token))
 
 
 def _as(declared: Tensor, given: Tensor) -> Tensor:

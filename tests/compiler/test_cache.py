@@ -3,18 +3,23 @@ import pytest
 
 from nnapi_shim._enums import Isa
 from nnapi_shim.compiler import CacheEntry, Compilation, Limits, Options, cache, planner
-from nnapi_shim.devices import CpuDevice
+from nnapi_shim.devices import CpuDevice, available
 from nnapi_shim.graph import UNKNOWN, Graph, Tensor
 from nnapi_shim.ops.slots import F32, I32
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def lowered(monkeypatch):
+    """The graphs that the passes have run on."""
+    graphs, lower = [], planner.lower
+    monkeypatch.setattr(planner, "lower", lambda graph: graphs.append(graph) or lower(graph))
+    return graphs
+
+
+@pytest.fixture
+def run(tmp_path, lowered):
     """Compiles a dense layer with caching, checks its result, and says if the passes ran."""
-    lowered = []
-    lower = planner.lower
-    monkeypatch.setattr(planner, "lower", lambda graph: lowered.append(graph) or lower(graph))
 
     def compile_and_run(seed=0, isa=ISAS[-1], threads=1, folder=tmp_path):
         g = GraphBuilder(seed)
@@ -86,3 +91,14 @@ def test_plans_for_different_shapes_share_a_table(tmp_path):
         for compilation in (Compilation(graph, [CpuDevice()], options) for _ in range(2))
     )
     assert len({plan.constants for plan in cold + warm}) == 1
+
+
+def test_the_parts_around_a_reference_operation_are_cached(tmp_path, lowered):
+    g = GraphBuilder()
+    image = g.op("NEG", g.input(F32, (1, 2, 2, 1), value=[4, 3, 2, 5]))
+    pooled = g.op("ROI_POOLING", image, np.float32([[0, 0, 1, 1]]), [0], 1, 1, 1.0, 1.0, False)
+    graph = g.graph(g.op("ABS", pooled))
+    options = Options(1, cache=CacheEntry(tmp_path, bytes(32)))
+    for _ in range(2):
+        (y,) = Compilation(graph, available(), options).run(list(g.feeds.values()), Limits())
+        assert (y.item(), len(lowered)) == (2, 2)
