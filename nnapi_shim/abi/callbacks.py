@@ -15,6 +15,8 @@ _INTERRUPTED = ffi.integer_const("SHIM_INTERRUPTED")
 
 # A fault of the model that shows only once its inputs are known is the execution's failure.
 _EXECUTING = ("plan", "run")
+# Most calls are these. They compute nothing, and silencing NumPy would cost more than they do.
+_STORING = ("add_operand", "set_value")
 
 
 def callbacks_of(server: object, table: Any) -> dict[str, object]:
@@ -22,7 +24,7 @@ def callbacks_of(server: object, table: Any) -> dict[str, object]:
     return {
         name: ffi.callback(
             field.type,
-            partial(_call, getattr(server, name)),
+            partial(_call if name in _STORING else _call_quietly, getattr(server, name)),
             error=ResultCode.OP_FAILED,
             onerror=partial(_refuse, table, name in _EXECUTING),
         )
@@ -32,9 +34,13 @@ def callbacks_of(server: object, table: Any) -> dict[str, object]:
 
 
 def _call(method: Callable[..., int | None], *arguments: Any) -> int:
+    return method(*arguments) or ResultCode.NO_ERROR
+
+
+def _call_quietly(method: Callable[..., int | None], *arguments: Any) -> int:
     # Overflow and NaN are results like any other, and the host's stderr is not ours.
     with np.errstate(all="ignore"):
-        return method(*arguments) or ResultCode.NO_ERROR
+        return _call(method, *arguments)
 
 
 def _refuse(

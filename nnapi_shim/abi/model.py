@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from nnapi_shim import _native, ops
 from nnapi_shim._enums import EXTENSION_BASE, Copying, OperandCode, OperationCode
+from nnapi_shim._ffi import ffi
 from nnapi_shim.abi import oem
 from nnapi_shim.abi.conversion import read_operand_type, view
 from nnapi_shim.graph import Array, ChannelScales, Graph, ModelError, Node, Tensor
@@ -28,8 +29,7 @@ _GRAPH_CODES = {**oem.STAND_INS, OperandCode.TENSOR_QUANT16_OFFSET: OperandCode.
 _WIDE_CODES = {EXTENSION_BASE + code: code for code in OperationCode if code < EXTENSION_BASE}
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(NamedTuple):
     """A finished model."""
 
     graph: Graph[Operator]
@@ -113,8 +113,8 @@ class ModelBuilder:
         dims = operand.type.dims or ()
         if axis >= len(dims) or dims[axis] != count:
             raise _fault(operand, f"does not have {count} channels along axis {axis}")
-        channels = ChannelScales(axis, tuple(scales[0:count]))
-        if not all(0 < scale < math.inf for scale in channels.scales):
+        channels = ChannelScales(axis, tuple(ffi.unpack(scales, count)) if count else ())
+        if min(channels.scales, default=1) <= 0 or not math.isfinite(sum(channels.scales)):
             raise _fault(operand, "has a channel scale that is not a positive number")
         self._operands[index] = replace(operand, type=replace(operand.type, channels=channels))
 

@@ -3,8 +3,8 @@
 import sys
 from bisect import bisect
 from collections.abc import Sequence
-from dataclasses import dataclass
 from heapq import heappop, heappush
+from typing import NamedTuple
 
 from nnapi_shim._enums import Space
 from nnapi_shim._ffi import ffi
@@ -17,8 +17,7 @@ def aligned(size: int) -> int:
     return size + -size % ALIGNMENT
 
 
-@dataclass(frozen=True)
-class MemoryPlan:
+class MemoryPlan(NamedTuple):
     offsets: dict[Buffer, int]
     sizes: dict[Space, int]
 

@@ -3,12 +3,12 @@
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from nnapi_shim import _native
 
 
-@dataclass(frozen=True)
-class CacheEntry:
+class CacheEntry(NamedTuple):
     directory: Path
     token: bytes
 
@@ -21,8 +21,7 @@ class Options:
     may_fall_back: bool = False  # Whether our devices take over from a driver that fails.
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(NamedTuple):
     deadline_ns: int = 0  # On the monotonic clock; 0 for none.
     loop_timeout_ns: int = 2_000_000_000
 

@@ -1,7 +1,7 @@
 """Chooses a device for each node, and cuts a graph into the parts that run as one."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from nnapi_shim.compiler import lowering
 from nnapi_shim.devices import REFERENCE, Device, ModelDevice, PlanDevice
@@ -14,8 +14,7 @@ class UnsupportedError(ModelError):
     """None of the devices can run an operation."""
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """Consecutive nodes for one plan or one driver or, with no device, a node that Python runs."""
 
     graph: Graph[Operator]

@@ -52,8 +52,7 @@ def params(struct: str, **fields: Any) -> bytes:
     return bytes(ffi.buffer(ffi.new(f"{struct}*", fields)))
 
 
-@dataclass(frozen=True)
-class Tiles:
+class Tiles(NamedTuple):
     """Independent tiles, each a list of calls that one thread makes in order."""
 
     label: str
@@ -67,16 +66,14 @@ class Repeat:
     body: Sequence[Step]
 
 
-@dataclass(frozen=True)
-class Branch:
+class Branch(NamedTuple):
     label: str
     condition: Ref
     body: Sequence[Step]
     other: Sequence[Step]
 
 
-@dataclass(frozen=True)
-class Loop:
+class Loop(NamedTuple):
     label: str
     condition: Ref
     body: Sequence[Step]  # Computes the condition.
@@ -102,8 +99,7 @@ class Section(NamedTuple):
     work: Work
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(NamedTuple):
     steps: Sequence[Step]
     isa: Isa
     threads: int

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nnapi_shim._enums import FuseCode, OperandCode
 
@@ -95,15 +95,13 @@ NCHW = flag("nchw")
 Form = tuple[Slot, ...]
 
 
-@dataclass(frozen=True)
-class OneOf:
+class OneOf(NamedTuple):
     """Alternative runs of operands, such as implicit and explicit padding."""
 
     forms: tuple[Form, ...]
 
 
-@dataclass(frozen=True)
-class Trailing:
+class Trailing(NamedTuple):
     """Operands that may be left off the end, together and with all that follow them."""
 
     slots: Form

@@ -1,16 +1,15 @@
 """Turning the forms in which a file stores weights into plain arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim.tflite.graph import Array, Node, Shape, Tensor
 
 
-@dataclass(frozen=True)
-class Level:
+class Level(NamedTuple):
     """One level of a sparse tensor's tree: `size` children each, or those listed in `indices`."""
 
     size: int

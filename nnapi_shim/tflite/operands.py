@@ -38,6 +38,8 @@ def operand_type(tensor: Tensor, dims: Shape) -> OperandType:
         raise Declined(f"tensor {tensor.index} has several scales but is not symmetric int8")
     # NNAPI insists on knowing the size along which the scales run.
     dims = tuple(len(tensor.scales) if i == tensor.axis else n for i, n in enumerate(dims))
-    scales = tuple(scale or _NEGLIGIBLE_SCALE for scale in tensor.scales)
+    scales = tensor.scales
+    if not all(scales):
+        scales = tuple(scale or _NEGLIGIBLE_SCALE for scale in scales)
     code = OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL
     return OperandType(code, dims, channel_scales=scales, channel_axis=tensor.axis)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -24,8 +24,7 @@ Lowering = Callable[["Builder", Call], Tensor | Sequence[Tensor]]
 _L = TypeVar("_L", bound=Lowering)
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     lower: Lowering
     # Why the rule cannot take a call, judged by types alone. None if it can.
     declines: Callable[[Call], str | None]

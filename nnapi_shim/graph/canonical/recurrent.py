@@ -5,7 +5,6 @@ cell, forget, output and input; one with three gates couples its input gate to i
 Sums are float32, or int32 in fixed point. Any input may be computed at run time.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from nnapi_shim._enums import RecurrentActivation
@@ -24,16 +23,14 @@ class Rescale(NamedTuple):
     halves_up: bool = False  # In the second rounding too.
 
 
-@dataclass(frozen=True)
-class DynamicRange:
+class DynamicRange(NamedTuple):
     """Float32 rows times int8 weights. Each row is first quantised to 8 bits over its own range."""
 
     scales: tuple[float, ...]  # Of each gate's weights.
     asymmetric: bool
 
 
-@dataclass(frozen=True)
-class FixedPoint:
+class FixedPoint(NamedTuple):
     """Int8 rows times int8 weights: `clamp(rescale(bias + sum) + addend + zero_point)`."""
 
     rescales: tuple[Rescale, ...]  # One for each gate.
@@ -67,15 +64,13 @@ class Rnn(Recurrence):
     activation: RecurrentActivation
 
 
-@dataclass(frozen=True)
-class FloatCell:
+class FloatCell(NamedTuple):
     activation: RecurrentActivation  # Of the cell gate and of the cell state.
     clip: float  # Of the cell state. This and the next are infinite for no clipping.
     projection_clip: float
 
 
-@dataclass(frozen=True)
-class FixedPointCell:
+class FixedPointCell(NamedTuple):
     """An int16 cell state and an int8 output. Gates are Q3.12 before activation and Q0.15 after."""
 
     kept: Rescale  # From forget gate * cell state to the cell state.

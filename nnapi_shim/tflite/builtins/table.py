@@ -1,8 +1,8 @@
 """The table from TFLite's ops to their mappings, and what mappings share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 from nnapi_shim._enums import FuseCode, OperationCode
 from nnapi_shim.tflite.builder import Builder
@@ -11,8 +11,7 @@ from nnapi_shim.tflite.graph import Declined, Node
 Mapping = Callable[[Builder, Node], None]
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """`limits` is for docs/builtins.md: the forms that the mapping declines, if any."""
 
     mapping: Mapping
