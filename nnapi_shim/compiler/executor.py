@@ -102,7 +102,7 @@ def _for_part(options: Options, index: int) -> Options:
     if options.cache is None:
         return options
     token = options.cache.token + index.to_bytes(4, "big")
-    return replace(options, cache=replace(options.cache, token=token))
+    return replace(options, cache=options.cache._replace(token=token))
 
 
 def _as(declared: Tensor, given: Tensor) -> Tensor:

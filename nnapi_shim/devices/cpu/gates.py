@@ -39,7 +39,7 @@ class GateProduct:
         elif isinstance(arithmetic, FixedPoint):
             self._kernel, self._staging = "gates_fixed", "stage_rows_i8"
         if arithmetic is not None:
-            self._fields |= vars(arithmetic)
+            self._fields |= arithmetic._asdict()
             packing, depth = "pack_gates_i8", depth + depth % 2
         self._staged_bytes = ffi.sizeof("nk_staged_row") + 2 * depth
 

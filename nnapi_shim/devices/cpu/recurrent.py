@@ -87,7 +87,7 @@ class _LstmSteps:
             self._fields |= {"activation": cell.activation, "clip": cell.clip}
         else:
             self._kernel, finish = "lstm_cell_fixed", {"is_narrow": True}
-            self._fields |= {name: v for name, v in vars(cell).items() if name != "tanh_bits"}
+            self._fields |= {name: v for name, v in cell._asdict().items() if name != "tanh_bits"}
             self._constants += _tables(emit, cell.tanh_bits)
 
         self._recurrent = self._projection = None
