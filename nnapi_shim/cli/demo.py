@@ -12,6 +12,7 @@ from nnapi_shim.cli._models import blaming, load_model
 
 _INPUT_COUNT = 3  # The reference kernels take about a second for an image.
 _MOST_THREADS = 4
+_OPEN_SIZE = 256
 
 
 def demo(
@@ -47,9 +48,12 @@ def _show(content: bytes, threads: int) -> bool:
     import numpy as np
 
     from nnapi_shim.tflite.accuracy import Baseline, random_inputs
-    from nnapi_shim.tflite.interpreters import open_delegated
+    from nnapi_shim.tflite.interpreters import fill_open_sizes, open_delegated
     from nnapi_shim.tflite.timing import race_model
 
+    content, is_filled = fill_open_sizes(content, _OPEN_SIZE)
+    if is_filled:
+        _row("inputs", f"{_OPEN_SIZE} for each size that the file leaves open, the batch aside")
     interpreter, reports = open_delegated(content, threads)
     total = sum(len(report.nodes) for report in reports)
     left = sum(len(report.declined) for report in reports)
@@ -58,9 +62,12 @@ def _show(content: bytes, threads: int) -> bool:
 
     rng = np.random.default_rng(0)
     feeds = [random_inputs(interpreter, rng) for _ in range(_INPUT_COUNT)]
-    verdicts = Baseline(content, feeds).judge(interpreter)
+    baseline = Baseline(content, feeds)
+    verdicts = baseline.judge(interpreter)
     agrees = all(verdict.holds for verdict in verdicts)
-    if verdicts:
+    if agrees and not any(output.size for outputs in baseline.expected for output in outputs):
+        _row("agreement", "unknown: for these inputs every output is empty")
+    else:
         worst = max(verdicts, key=lambda v: (not v.holds, v.distance / (v.limit or 1)))
         figures = f"{worst.measure} {worst.distance:.2g}, limit {worst.limit:.2g}"
         _row("agreement", f"{'yes' if agrees else 'NO'}, with the reference kernels: {figures}")

@@ -64,6 +64,24 @@ def _describe_other(path: Path, content: bytes) -> str:
     return next(known, "not a TFLite model")
 
 
+def fill_open_sizes(content: bytes, size: int) -> tuple[bytes, bool]:
+    """The model with `size` for its inputs' placeholders of 1, and whether it had any.
+
+    The first axis of an input that has others is taken for the batch, and stays 1.
+    """
+    from ai_edge_litert.schema_py_generated import Model
+
+    changed = bytearray(content)
+    subgraph = Model.GetRootAs(changed).Subgraphs(0)
+    for position in range(subgraph.InputsLength()):
+        tensor = subgraph.Tensors(subgraph.Inputs(position))
+        rank = min(tensor.ShapeLength(), tensor.ShapeSignatureLength())
+        for axis in range(rank > 1, rank):
+            if (tensor.ShapeSignature(axis), tensor.Shape(axis)) == (-1, 1):
+                tensor.ShapeAsNumpy()[axis] = size
+    return bytes(changed), changed != content
+
+
 def _construct(
     content: bytes, kernels: Kernels, threads: int, host: ModuleType, delegates: list[Any]
 ) -> Interpreter:

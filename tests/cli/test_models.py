@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from nnapi_shim.tflite import samples, timing
-from nnapi_shim.tflite.writer import TensorSpec, write_model
+from nnapi_shim.tflite.writer import TensorSpec, constant, write_model
 from tests.support.commands import run_command
 from tests.support.tflite import GraphWriter, keep_on_host, one_op, tensor
 
@@ -41,6 +41,20 @@ def test_demo_of_the_users_model(command, model):
     assert status == 0
     assert str(model) in out
     assert "1 of 2 nodes; `nnapi-shim inspect`" in out
+
+
+@pytest.mark.parametrize(("span", "agreement"), [(3, "yes"), (300, "unknown")])
+def test_demo_of_a_model_with_open_sizes(command, tmp_path, span, agreement):
+    """At the placeholder of 1 there is nothing to compare."""
+    graph = GraphWriter()
+    x = graph.input(TensorSpec((1, 1), signature=(-1, -1)))
+    bounds = map(constant, ([0, span], [0, 0], [1, 1]))
+    graph.returning(graph.add("STRIDED_SLICE", [x, *bounds], TensorSpec((1, 1)), end_mask=3))
+    (tmp_path / "open.tflite").write_bytes(write_model(graph))
+    status, out, _ = command("demo", tmp_path / "open.tflite", "--threads", 1)
+    assert status == 0
+    assert "256 for each size" in out
+    assert f"agreement  {agreement}" in out
 
 
 def test_inspect(command, model):
