@@ -11,10 +11,12 @@ from nnapi_shim.ops.slots import ACTIVATION, F32, I32, Slot, parameter
 from nnapi_shim.ops.table import Op
 
 _AXES = ("depth", "height", "width")
+_STEPS = [f"{kind}_{axis}" for kind in ("stride", "dilation") for axis in _AXES]
+_LONGEST_STEP = 64  # Lowering stores the zeros that a stride or a dilation passes over.
 _TENSORS = (Slot("input", rank=5), Slot("filter", rank=5), products.BIAS)
 _PARAMETERS = (
     windows.PADDING_SCHEME,
-    *(parameter(f"{kind}_{axis}", minimum=1) for kind in ("stride", "dilation") for axis in _AXES),
+    *(parameter(name, minimum=1) for name in _STEPS),
     ACTIVATION,
 )
 # From the filters' layouts, [D, H, W, in, out] and if transposed [D, H, W, out, in].
@@ -23,6 +25,8 @@ OUTPUTS_FIRST_TRANSPOSED = (3, 0, 1, 2, 4)
 
 
 def _unpadded(call: Call) -> list[Window]:
+    for name in _STEPS:
+        call.require(getattr(call, name) <= _LONGEST_STEP, name, f"is over {_LONGEST_STEP}")
     return [
         Window(size, getattr(call, f"stride_{axis}"), getattr(call, f"dilation_{axis}"))
         for size, axis in zip(call.filter.shape, _AXES, strict=False)

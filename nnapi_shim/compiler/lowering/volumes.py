@@ -4,21 +4,17 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
-from nnapi_shim.graph import ABSENT, Tensor
+from nnapi_shim.compiler.lowering.movement import pad
+from nnapi_shim.graph import Tensor
 from nnapi_shim.graph.canonical import Window
 from nnapi_shim.graph.canonical.convolution import Conv, Convolution, TransposedConv
-from nnapi_shim.graph.canonical.movement import Pad
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.ops import Call, volumes
 from nnapi_shim.ops.quantization import ACTIVATION_CLAMPS
 
 
 def _pad(b: Builder, x: Tensor, axis: int, before: int, after: int) -> Tensor:
-    if before == after == 0:
-        return x
-    heads, tails = (tuple(n * (a == axis) for a in range(x.rank)) for n in (before, after))
-    shape = tuple(map(sum, zip(x.shape, heads, tails, strict=True)))
-    return b.add(Pad(heads, tails), [x, ABSENT], x.type.with_shape(shape))
+    return pad(b, x, [(before, after) if a == axis else (0, 0) for a in range(x.rank)])
 
 
 def _spread(b: Builder, x: Tensor, axis: int, step: int) -> Tensor:

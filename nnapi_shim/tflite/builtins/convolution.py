@@ -124,13 +124,13 @@ def _volume_window(node: Node) -> list[Argument]:
     return [node.params.padding, *(getattr(node.params, name) for name in fields), fuse_code(node)]
 
 
-@builtin("CONV_3D")
+@builtin("CONV_3D", limits="a stride or a dilation over 64")
 def conv_3d(builder: Builder, node: Node) -> None:
     tensors = [node.required(0), node.required(1), node.optional(2)]
     builder.emit(Op.CONV_3D, [*tensors, *_volume_window(node)], node.outputs)
 
 
-@builtin("CONV_3D_TRANSPOSE")
+@builtin("CONV_3D_TRANSPOSE", limits="a stride or a dilation over 64")
 def conv_3d_transpose(builder: Builder, node: Node) -> None:
     tensors = [node.required(2), node.required(1), node.optional(3), node.required(0)]
     builder.emit(Op.CONV_3D_TRANSPOSE, [*tensors, *_volume_window(node)], node.outputs)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from nnapi_shim.graph import OperandError
 from nnapi_shim.ops.slots import F16, F32, I32, I64, S8_CHANNEL, S8_SYMM, S16, U8
 from tests.support.graphs import GraphBuilder, omitted, tensor_type
 
@@ -119,3 +120,10 @@ def test_a_transposed_stride_may_be_far_above_its_filter(stride, before, after):
     assert image.shape == (stride + 2 - before - after,) * 2
     last = stride - before
     assert (image[last, last], image[1, 1]) == (40.5, 0.5)
+
+
+def test_a_volume_refuses_a_dilation_whose_padding_would_fill_memory():
+    g = GraphBuilder()
+    tensors = g.input(F32, (1, 2, 2, 2, 1)), g.constant(F32, (2, 1, 1, 1, 1)), omitted(F32)
+    with pytest.raises(OperandError, match=r"CONV_3D: dilation_depth .* is over 64"):
+        g.run(g.op("CONV_3D", *tensors, SAME, 1, 1, 1, 2**30, 1, 1, 0))
