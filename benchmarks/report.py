@@ -142,7 +142,7 @@ def publish(name: str, document: dict[str, Any], page: Path, without: Sequence[s
         parts.append(start_table(results))
     start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
     block = "\n\n".join([start, *parts, end])
-    old = page.read_text("utf-8")
+    old = page.read_text("utf-8") if page.exists() else "# Performance\n"
     new, found = re.subn(f"{start}.*?{end}", lambda _: block, old, flags=re.DOTALL)
     (page.parent / page.stem).mkdir(exist_ok=True)
     (page.parent / picture).write_text(chart(results, title), "utf-8")

@@ -10,7 +10,7 @@
 #include "nnapi_shim/csrc/settings.h"
 
 // Trials are short and many, so that some of them have the core to themselves.
-enum { TRIAL_NS = 100000, TOTAL_NS = 20000000, FEWEST_TRIALS = 3 };
+enum { TRIAL_NS = 100000, TOTAL_NS = 20000000, FEWEST_TRIALS = 10 };
 
 static const char* const kernel_names[] = {
     [SHIM_RESOURCE_FLOAT_MACS] = "peak_f32",
@@ -30,7 +30,7 @@ double shim_peak_rate(shim_resource resource, size_t working_set) {
   double best = 0;
   nk_range rounds = {.row_end = 1};
   const uint64_t first = nk_now_ns();
-  for (int trials = 0; trials < FEWEST_TRIALS || nk_now_ns() - first < TOTAL_NS; trials++) {
+  for (int trials = 0; trials < FEWEST_TRIALS || nk_now_ns() - first < TOTAL_NS;) {
     const uint64_t start = nk_now_ns();
     kernel(&params, args, &rounds);
     const uint64_t elapsed = nk_now_ns() - start;
@@ -38,6 +38,7 @@ double shim_peak_rate(shim_resource resource, size_t working_set) {
       rounds.row_end *= 2;
     } else {
       best = fmax(best, 1e9 * result.work / elapsed);
+      trials++;
     }
   }
   shim_blob_release(buffer);

@@ -30,7 +30,6 @@ def test_only_the_named_part_of_the_page_is_replaced(tmp_path):
 
 def test_a_loss_has_as_long_a_bar_as_the_same_win(tmp_path):
     page = tmp_path / "page.md"
-    page.touch()
     publish("run", document(win=2, loss=0.5), page)
     _, win, loss = ElementTree.parse(tmp_path / "page" / "run.svg").findall("{*}rect")
     assert (win.get("fill"), loss.get("fill")) == (WIN, LOSS)

@@ -8,6 +8,7 @@ from nnapi_shim.devices.steps import Work
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.graph.canonical.control import If, While
 from nnapi_shim.graph.canonical.convolution import Conv, DepthwiseConv, MatMul, TransposedConv
+from nnapi_shim.graph.canonical.elementwise import Lookup
 from nnapi_shim.graph.canonical.indexing import Gather
 from nnapi_shim.graph.canonical.movement import Extract
 from nnapi_shim.graph.canonical.recurrent import Gates, Lstm, Rnn, Svdf
@@ -48,6 +49,7 @@ def _vectors(tensor: Tensor) -> int:
 def _bytes(node: Node[Any]) -> int:
     read = [tensor.type.nbytes for tensor in dict.fromkeys(node.inputs) if not tensor.omitted]
     written = sum(tensor.type.nbytes for tensor in node.outputs)
-    if isinstance(node.op, Extract | Gather | Rearrange):  # These read only what they pick.
-        read[0] = min(read[0], written)
+    if isinstance(node.op, Extract | Gather | Lookup | Rearrange):  # They read what they pick.
+        source = 1 if isinstance(node.op, Lookup) else 0
+        read[source] = min(read[source], written)
     return sum(read) + written
