@@ -58,7 +58,7 @@ def test_outputs_that_also_feed_other_nodes_and_nodes_that_feed_none():
 @pytest.mark.parametrize(
     ("graph", "reason"),
     [
-        (one_op("MATRIX_DIAG", [tensor([3])], result()), "no NNAPI mapping"),
+        (one_op("BUCKETIZE", [tensor([3])], result("int32"), boundaries=[0.0]), "no NNAPI mapping"),
         (one_op("MUL", [tensor([3], "uint32", low=0)] * 2, result("uint32")), "type uint32"),
     ],
 )
@@ -194,8 +194,8 @@ def test_state_can_be_read_set_reset_and_resized(host):
 @pytest.mark.parametrize("host", HOSTS)
 def test_xnnpack_takes_what_we_leave(host):
     graph = chain(1, 1)
-    y = graph.add("MATRIX_DIAG", graph.outputs, result())
-    check_model(graph.returning(y), declined=["ADD", "MATRIX_DIAG"])
+    y = graph.add("BUCKETIZE", graph.outputs, result("int32"), boundaries=[-0.5, 0.0, 0.3, 0.6])
+    check_model(graph.returning(y), declined=["ADD", "BUCKETIZE"])
     content = write_model(graph)
     options = {"max_number_delegated_partitions": 1}
     ours, _ = open_delegated(content, host=HOSTS[host], rest=Kernels.DEFAULT, **options)

@@ -28,8 +28,6 @@ def binary(rng, pick):
 
 
 def declined(rng, pick):
-    if rng.random() < 0.2:
-        return "MATRIX_DIAG", [pick()], {}
     return "ADD", [pick(), pick()], {"fused_activation_function": "TANH"}
 
 
@@ -137,7 +135,7 @@ def check_seed(seed):
     wanted = [reference_outputs(graph, feed) for feed in feeds]
     for host in HOSTS.values():
         interpreter, [report] = open_delegated(write_model(graph), 1 + seed % 2, host)
-        assert {node.op for node in report.declined} <= {"ADD", "MATRIX_DIAG"}, report.declined
+        assert {node.op for node in report.declined} <= {"ADD"}, report.declined
         for feed, outputs in zip(feeds, wanted, strict=True):
             if outputs is not None:
                 for actual, desired in zip(run(interpreter, feed), outputs, strict=True):
