@@ -36,7 +36,7 @@ NK_TILED_KERNEL(unary_f32, nk_unary_params, 1, 64) {
   switch (p->function) {
     CASE(ABS, vf_abs(x));
     CASE(NEG, -x);
-    CASE(SIGN, vf_from_vi((x < zero) - (x > zero)));
+    CASE(SIGN, vf_select(x == x, vf_from_vi((x < zero) - (x > zero)), x));
     CASE(FLOOR, vf_floor(x));
     CASE(CEIL, -vf_floor(-x));
     CASE(ROUND, vf_round(x));

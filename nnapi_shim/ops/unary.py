@@ -127,17 +127,13 @@ def _clip(call: Call) -> Array:
     return _evaluate(call, lambda x: np.clip(x, *clamp), partial(quantized.clip, clamp=clamp))
 
 
-def _sign(x: Array) -> Array:
-    return np.asarray(np.sign(np.nan_to_num(x)))
-
-
 def _rsqrt(x: Array) -> Array:
     return np.asarray(1 / np.sqrt(x))
 
 
 _declare(OperationCode.ABS, _of(np.abs, quantized.absolute), (I32,), (*_QUANTIZED, I64))
 _declare(OperationCode.NEG, _of(np.negative), (I32,), (I64,))
-_declare(OperationCode.SIGN, _of(_sign), (I32,))
+_declare(OperationCode.SIGN, _of(np.sign), (I32,))
 _declare(OperationCode.SQUARE, _of(np.square))
 _declare(OperationCode.FLOOR, _of(np.floor), max_rank=4)
 _declare(OperationCode.CEIL, _of(np.ceil))

@@ -331,3 +331,10 @@ def test_declines_what_it_cannot_match():
     check_declined(exp, "overflow", hosts=LITERT)  # The hosts disagree.
     fused = one_op("ADD", [tensor((8,))] * 2, result(), fused_activation_function="TANH")
     check_declined(fused, "fused TANH")
+
+
+def test_the_sign_of_nan_is_nan():
+    values = given(np.float32([np.nan, -np.inf, 0, 3]))
+    check_op(
+        "SIGN", [values], result(), check={"expected": lambda x: [np.float32([np.nan, -1, 0, 1])]}
+    )
