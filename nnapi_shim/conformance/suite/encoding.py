@@ -54,4 +54,6 @@ def encode(
         values = values > 0
     elif values.dtype.kind == "f" and code == I32:
         values = np.rint(values / type.scale if type.scale else values * _INTEGER_STEPS)
+    elif type.is_float:  # A device may flush denormals, even in a copy.
+        values = np.where(np.abs(values) < np.finfo(type.dtype).tiny, 0.0, values)
     return Tensor(type, store(values, type))

@@ -26,6 +26,7 @@ from nnapi_shim.ops.slots import F16, F32, S8, U8
 NAMES = tuple(f"{RANDOM_GRAPH}{number:03}" for number in range(150))
 
 _TYPES = (F32, U8, S8)
+_SMALLEST_INPUT, _LARGEST_INPUT = (1, 4, 4, 3), (2, 24, 24, 35)
 _MOST_OPERATIONS = 10
 _ATTEMPTS = 60
 _MOST_ELEMENTS = 40_000
@@ -83,7 +84,7 @@ def _variants(code: Code, lead: OperandCode) -> list[Variant]:
 
 def grow(name: str, seed: int) -> Grown:
     rng = generator(seed, name)
-    shape = rng.integers((1, 4, 4, 3), (3, 25, 25, 36))
+    shape = rng.integers(_SMALLEST_INPUT, _LARGEST_INPUT, endpoint=True).tolist()
     lead = _TYPES[NAMES.index(name) % len(_TYPES)]
     tensors = [encode(rng.uniform(-REACH, REACH, shape), lead, None, rng)]
     grown = Grown([], [])

@@ -37,6 +37,10 @@ def expected(case):
     return [output.array for output in case.outputs]
 
 
+def names(slots):
+    return tuple(dict.fromkeys(slot.name for slot in slots))
+
+
 def bound(case):
     """The one operation of a case, matched to the table."""
 
@@ -79,12 +83,12 @@ def test_each_type_meets_each_form_choice_and_omission(nodes, op):
 
     for lead, found in by_type.items():
         for side in ("input", "output"):
-            forms = {tuple(dict.fromkeys(getattr(node.op, f"{side}_slots"))) for node in found}
-            assert forms == set(standard(getattr(op, f"{side}_forms")))
+            forms = {names(getattr(node.op, f"{side}_slots")) for node in found}
+            assert forms == set(map(names, standard(getattr(op, f"{side}_forms"))))
         given = defaultdict(list)
         for node in found:
             for slot, tensor in zip(node.op.input_slots, node.inputs, strict=True):
-                given[slot].append(tensor)
+                given[op.slots[slot.name]].append(tensor)
         for slot, tensors in given.items():
             assert {t.code for t in tensors} == set(slot.codes(lead, wide=False))
             assert {t.omitted for t in tensors} == {False, slot.omittable}, slot.name
