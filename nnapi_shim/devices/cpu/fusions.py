@@ -1,4 +1,4 @@
-"""The passes that only this device's kernels make possible. All but two keep every byte."""
+"""The passes that only this device's kernels call for. docs/kernels.md says which change a bit."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from nnapi_shim._ffi import ffi
 from nnapi_shim.devices.cpu.attention import fuse_product_moves, fuse_softmax_scales
 from nnapi_shim.devices.cpu.layer_norms import find_layer_norms
 from nnapi_shim.devices.cpu.tables import merge_tables
+from nnapi_shim.devices.cpu.uniform_channels import fold_uniform_channels
 from nnapi_shim.graph import Graph, Node, Tensor, TensorType
 from nnapi_shim.graph.canonical import Clamp, Primitive, Window
 from nnapi_shim.graph.canonical.convolution import Conv, Convolution, DepthwiseConv
@@ -236,6 +237,7 @@ def fuse_concatenations(graph: Graph[Primitive]) -> Graph[Primitive]:
 PASSES = (
     find_layer_norms,
     fuse_softmax_scales,
+    fold_uniform_channels,
     fuse_product_moves,
     find_swishes,
     fuse_activations,
