@@ -72,7 +72,7 @@ static float unordered_overlap(const float* a, const float* b) {
 }
 
 NK_KERNEL(suppress, nk_suppress_params) {
-  const float (*boxes)[4] = (const float (*)[4])args[0];
+  const float(*boxes)[4] = (const float(*)[4])args[0];
   const float* scores = args[1];
   const float iou_threshold = *(const float*)args[2], score_threshold = *(const float*)args[3];
   const float sigma = *(const float*)args[4];

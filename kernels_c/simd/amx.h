@@ -8,10 +8,7 @@ enum { NK_TILE_ROWS = 16, NK_TILE_ROW_BYTES = 64 };
 
 // Gives all eight registers their largest shape, and zeroes them. End with _tile_release.
 NK_INLINE void nk_configure_tiles(void) {
-#define NK_EACH_TILE(x)    \
-  {                        \
-    x, x, x, x, x, x, x, x \
-  }
+#define NK_EACH_TILE(x) {x, x, x, x, x, x, x, x}
   static const struct {
     uint8_t palette, reserved[15];
     uint16_t row_bytes[16];
