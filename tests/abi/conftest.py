@@ -24,8 +24,12 @@ class Api(World):
         return ResultCode(self.invoke(name, *arguments)), self._logged()
 
     def expect(self, code, name, *arguments, given=""):
-        self._capfd.readouterr()
+        # A computation that has been started logs from its own thread, at any time up to the wait.
+        if name != "Event_wait":
+            self._capfd.readouterr()
         super().expect(code, name, *arguments, given=given)
+        if name.startswith("Execution_startCompute") and code == ResultCode.NO_ERROR:
+            return
         lines = self._logged()
         if code != ResultCode.OUTPUT_INSUFFICIENT_SIZE:  # The way to ask for a size is no fault.
             assert len(lines) == (code != ResultCode.NO_ERROR), (name, lines)
