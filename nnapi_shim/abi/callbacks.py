@@ -15,8 +15,10 @@ _INTERRUPTED = ffi.integer_const("SHIM_INTERRUPTED")
 
 # A fault of the model that shows only once its inputs are known is the execution's failure.
 _EXECUTING = ("plan", "run")
-# Most calls are these. They compute nothing, and silencing NumPy would cost more than they do.
-_STORING = ("add_operand", "set_value")
+# These compute nothing. For the first two, silencing NumPy would cost more than the call. And a
+# garbage collection can bring `forget` about in the middle of the host's own ContextVar.set, which
+# Python up to 3.11 does not survive entering twice. NumPy 2's errstate is such a variable.
+_STORING = ("add_operand", "set_value", "forget")
 
 
 def callbacks_of(server: object, table: Any) -> dict[str, object]:

@@ -153,3 +153,26 @@ def test_an_exception_becomes_a_code_and_one_line(monkeypatch, capfd, error, cod
         Compilation(doubler(4))
     assert (refusal.value.code, refusal.value.reason) == (code, cause)
     assert capfd.readouterr().err == f"nnapi-shim: ANeuralNetworksCompilation_finish: {cause}\n"
+
+
+def test_a_collection_may_free_a_model_while_the_host_sets_a_context_variable():
+    scenario = """
+        import gc
+        import numpy as np
+        from nnapi_shim.client import Model
+
+        with np.errstate(over="raise"):
+            for turn in range(200):
+                gc.disable()
+                gc.collect(0)
+                cycle = [Model()]
+                cycle.append(cycle)
+                del cycle
+                gc.set_threshold(gc.get_count()[0] + turn % 20)  # Each allocation gets its turn.
+                gc.enable()
+                with np.errstate(under="raise"), np.errstate(divide="raise"):
+                    pass
+            print(np.geterr()["over"], np.geterr()["under"])
+    """
+    command = sys.executable, "-c", textwrap.dedent(scenario)
+    assert output_of(*command, PYTHONMALLOC="debug") == "raise ignore\n"
