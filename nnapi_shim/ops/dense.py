@@ -1,6 +1,7 @@
 """Dense layers and matrix products."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -49,7 +50,8 @@ def _dense_shape(call: Call) -> Shape:
     call.require(call.filter.size, "filter", "may not be empty")
     units, depth = call.filter.shape
     products.check_bias(call, units)
-    call.require(call.input.size % depth == 0, "input", f"cannot be split into rows of {depth}")
+    divides = call.wide or call.input.size % depth == 0  # TFLite ignores a last, partial row.
+    call.require(divides, "input", f"cannot be split into rows of {depth}")
     if not call.keep_dims:
         return (call.input.size // depth, units)
     call.require(call.input.shape[-1:] == (depth,), "input", f"must have a last size of {depth}")
@@ -58,7 +60,10 @@ def _dense_shape(call: Call) -> Shape:
 
 def _dense(call: Call) -> Array:
     rows = products.Rows(call.filter.shape[1], call.asymmetric_input)
-    return products.multiply(call, rows, lambda x, weights: x.reshape(-1, rows.length) @ weights.T)
+    whole_rows = call.input.array.reshape(-1)[: call.input.size // rows.length * rows.length]
+    matrix = call.input.with_value(whole_rows.reshape(-1, rows.length))
+    call = Call(replace(call.node, inputs=(matrix, *call.node.inputs[1:])))
+    return products.multiply(call, rows, lambda x, weights: x @ weights.T)
 
 
 Op(

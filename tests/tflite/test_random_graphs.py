@@ -78,8 +78,7 @@ def product(rng, pick):
     depth, units = (x.shape or (1,))[-1] or 1, int(rng.integers(1, 6))
     if len(x.shape) != 4:
         matrix = weights((units, depth), low=-1 / depth, high=1 / depth)
-        # Otherwise the host would not notice a resize that leaves a partial row, which we refuse.
-        return "FULLY_CONNECTED", [x, matrix, None], {"keep_num_dims": True}
+        return "FULLY_CONNECTED", [x, matrix, None], {"keep_num_dims": units % 2 == 0}
     taps = weights((units, 3, 2, depth), low=-0.3 / depth, high=0.3 / depth)
     options = {"stride_h": int(rng.integers(1, 3)), "stride_w": 1}
     return "CONV_2D", [x, taps, weights([units])], options

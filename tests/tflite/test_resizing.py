@@ -188,3 +188,9 @@ def test_a_dynamic_result_can_be_read_when_it_is_empty(host):
 def test_an_old_reshape_whose_second_input_has_no_data():
     graph = one_op("RESHAPE", [tensor((2, 3)), TensorSpec((), "int32")], result(), new_shape=[3, 2])
     check_declined(graph, "neither a shape nor a constant")
+
+
+@pytest.mark.parametrize("matrix", [weights((3, 4)), weights((3, 4), "int8", scale=0.01)])
+def test_a_dense_layer_ignores_a_partial_row_as_the_host_does(matrix):
+    graph = one_op("FULLY_CONNECTED", [tensor((2, 4)), matrix, None], result())
+    check_model(graph, shapes=[[(2, 5)], [(3, 4)]])

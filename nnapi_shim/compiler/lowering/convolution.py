@@ -135,12 +135,11 @@ def _transposed(b: Builder, call: Call) -> Tensor:
     return _convolve(b, call, TransposedConv(rows, columns, _clamp(call)))
 
 
-def _dynamic_range_dense(b: Builder, call: Call) -> Tensor:
+def _dynamic_range_dense(b: Builder, call: Call, matrix: Tensor) -> Tensor:
     """In integers, which reads a quarter of the bytes that float weights would take."""
     units, depth = call.filter.shape
-    rows = call.input.size // depth
+    rows = matrix.shape[0]
     types = [TensorType(S8, (rows, depth), 1.0), TensorType(F32, (rows,)), TensorType(I32, (rows,))]
-    matrix = b.reshape(call.input, (rows, depth))
     stored, *row_quantization = b.add_many(QuantizeRows(call.asymmetric_input), [matrix], types)
 
     operands = [
@@ -163,11 +162,12 @@ def _dynamic_range_dense(b: Builder, call: Call) -> Tensor:
 
 @lowers(OperationCode.FULLY_CONNECTED, declines=_needs_constant_bias)
 def _dense(b: Builder, call: Call) -> Tensor:
-    if is_dynamic_range(call.input, call.filter) and call.filter.value is not None:
-        return _dynamic_range_dense(b, call)
     units, depth = call.filter.shape
     rows = call.input.size // depth
-    image = b.reshape(call.input, (1, rows, 1, depth))
+    matrix = b.rearrange(call.input, (rows, depth), (depth, 1))  # Without any partial row.
+    if is_dynamic_range(call.input, call.filter) and call.filter.value is not None:
+        return _dynamic_range_dense(b, call, matrix)
+    image = b.reshape(matrix, (1, rows, 1, depth))
     weights = b.reshape(call.filter, (units, 1, 1, depth))
     image = _activations(b, image, weights, Rows(depth, call.asymmetric_input))
     return _multiply(b, call, Conv(clamp=_clamp(call)), image, weights, (1, rows, 1, units))
