@@ -1,9 +1,56 @@
-"""Imports the modules of a package whose modules register what they define."""
+"""Packages whose modules, one for each family of operations, register what they define."""
 
 import importlib
-import pkgutil
+from collections.abc import Iterator, MutableMapping
+from typing import TypeVar
+
+_K = TypeVar("_K")
+_V = TypeVar("_V")
 
 
 def import_all(package: str) -> None:
+    import pkgutil  # Most processes never come here.
+
     for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
         importlib.import_module(f"{package}.{module.name}")
+
+
+class Registry(MutableMapping[_K, _V]):
+    """What a package's modules declare. The rarer ones are imported when something is missing."""
+
+    def __init__(self, package: str) -> None:
+        self._package = package
+        self._declared: dict[_K, _V] = {}
+        # Only from modules that have run to their end: another thread may be importing one.
+        self._ready: dict[_K, _V] = {}
+
+    def declare(self, key: _K, value: _V) -> None:
+        assert key not in self._declared, f"{key!r} is declared twice"
+        self._declared[key] = value
+
+    def import_common(self, *modules: str) -> None:
+        """For the package's `__init__`. Which modules it names is a matter of speed alone."""
+        for module in modules:
+            importlib.import_module(f"{self._package}.{module}")
+        self._ready = dict(self._declared)
+
+    def _all(self) -> dict[_K, _V]:
+        if self._ready is not self._declared:
+            import_all(self._package)
+            self._ready = self._declared
+        return self._ready
+
+    def __getitem__(self, key: _K) -> _V:
+        return (self._ready if key in self._ready else self._all())[key]
+
+    def __setitem__(self, key: _K, value: _V) -> None:
+        self._all()[key] = value
+
+    def __delitem__(self, key: _K) -> None:
+        del self._all()[key]
+
+    def __iter__(self) -> Iterator[_K]:
+        return iter(self._all())
+
+    def __len__(self) -> int:
+        return len(self._all())

@@ -1,6 +1,5 @@
 """The operations: a module for each family, declaring operands, checks, shapes and a reference."""
 
-from nnapi_shim._families import import_all
 from nnapi_shim.ops.binding import bind
 from nnapi_shim.ops.call import Call
 from nnapi_shim.ops.evaluation import evaluate, infer
@@ -8,4 +7,19 @@ from nnapi_shim.ops.table import OPS, Op, Operator
 
 __all__ = ["OPS", "Call", "Op", "Operator", "bind", "evaluate", "infer"]
 
-import_all(__name__)
+OPS.import_common(
+    "arithmetic",
+    "arrangement",
+    "conversion",
+    "convolution",
+    "dense",
+    "normalization",
+    "padding",
+    "pooling",
+    "products",
+    "reduction",
+    "resizing",
+    "shapes",
+    "slicing",
+    "unary",
+)

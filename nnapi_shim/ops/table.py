@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from nnapi_shim._enums import OperandCode, OperationCode
+from nnapi_shim._families import Registry
 from nnapi_shim.graph import Array, Shape
 from nnapi_shim.ops.slots import Form, Signature, Slot, expand
 
@@ -38,8 +39,7 @@ class Op:
     reference: Reference | None
 
     def __post_init__(self) -> None:
-        assert self.code not in OPS, f"{self.code.name} is declared twice"
-        OPS[self.code] = self
+        OPS.declare(self.code, self)
 
     @property
     def name(self) -> str:
@@ -58,7 +58,7 @@ class Op:
         return {slot.name: slot for form in self.input_forms + self.output_forms for slot in form}
 
 
-OPS: dict[OperationCode, Op] = {}
+OPS: Registry[OperationCode, Op] = Registry("nnapi_shim.ops")
 
 
 @dataclass(frozen=True)

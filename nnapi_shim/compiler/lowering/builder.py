@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
+from nnapi_shim._families import Registry
 from nnapi_shim.graph import Graph, Node, Shape, Tensor, TensorType
 from nnapi_shim.graph.canonical import Primitive
 from nnapi_shim.graph.canonical.storage import Convert, Rearrange, Reshape
@@ -30,7 +31,7 @@ class Rule(NamedTuple):
     declines: Callable[[Call], str | None]
 
 
-RULES: dict[OperationCode, Rule] = {}
+RULES: Registry[OperationCode, Rule] = Registry("nnapi_shim.compiler.lowering")
 
 
 def lowers(
@@ -39,7 +40,8 @@ def lowers(
     """Registers the function that lowers these operations."""
 
     def register(lower: _L) -> _L:
-        RULES.update(dict.fromkeys(codes, Rule(lower, declines)))
+        for code in codes:
+            RULES.declare(code, Rule(lower, declines))
         return lower
 
     return register

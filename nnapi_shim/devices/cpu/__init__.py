@@ -1,8 +1,8 @@
 """The device `shim-cpu`: a module for each family of primitives, choosing kernels and tiles."""
 
-from nnapi_shim._families import import_all
 from nnapi_shim.devices.cpu.device import CpuDevice
+from nnapi_shim.devices.cpu.emitter import HANDLERS
 
 __all__ = ["CpuDevice"]
 
-import_all(__name__)
+HANDLERS.import_common("conversion", "convolution", "elementwise", "image", "movement", "reduction")

@@ -14,6 +14,7 @@ import numpy as np
 
 from nnapi_shim import _native
 from nnapi_shim._enums import Isa, Space
+from nnapi_shim._families import Registry
 from nnapi_shim.devices.cpu.work import work_of
 from nnapi_shim.devices.steps import (
     Buffer,
@@ -39,7 +40,7 @@ Args = Sequence[Tensor | Ref | None]
 Handler = Callable[["Emitter", Node[Any]], None]
 _H = TypeVar("_H", bound=Handler)
 
-_HANDLERS: dict[type[Primitive], Handler] = {}
+HANDLERS: Registry[type[Primitive], Handler] = Registry("nnapi_shim.devices.cpu")
 # Packed weights by what they were made from, so that all plans share them.
 _PREPARED: WeakValueDictionary[tuple[object, ...], _native.Blob] = WeakValueDictionary()
 
@@ -53,7 +54,8 @@ def emits(*primitives: type[Primitive]) -> Callable[[_H], _H]:
     """Registers the function that emits the steps of these primitives."""
 
     def register(handler: _H) -> _H:
-        _HANDLERS.update(dict.fromkeys(primitives, handler))
+        for primitive in primitives:
+            HANDLERS.declare(primitive, handler)
         return handler
 
     return register
@@ -229,7 +231,7 @@ class Emitter:
         sections: list[Section] = []
         for node in graph.nodes:
             with self._section(sections, node.label, work_of(node)):
-                _HANDLERS[type(node.op)](self, node)
+                HANDLERS[type(node.op)](self, node)
         for tensor, place in zip(graph.outputs, outputs, strict=True):
             if place is not None and self.ref(tensor) != place:
                 with self._section(sections, "the outputs", Work(bytes=2 * tensor.type.nbytes)):

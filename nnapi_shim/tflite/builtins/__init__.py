@@ -1,13 +1,12 @@
 """How each TFLite op becomes NNAPI operations: a module for each family of ops."""
 
-from nnapi_shim._families import import_all
 from nnapi_shim.tflite.builder import Builder
 from nnapi_shim.tflite.builtins.table import TABLE, Entry
 from nnapi_shim.tflite.graph import Declined, Node
 
 __all__ = ["TABLE", "emit_node", "find_entry"]
 
-import_all(__name__)
+TABLE.import_common("convolution", "elementwise", "movement", "pooling", "reduction", "shapes")
 
 _HOSTS_OWN = (
     dict.fromkeys(

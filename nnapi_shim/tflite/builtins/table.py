@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from nnapi_shim._enums import FuseCode, OperationCode
+from nnapi_shim._families import Registry
 from nnapi_shim.tflite.builder import Builder
 from nnapi_shim.tflite.graph import Declined, Node
 
@@ -19,7 +20,7 @@ class Entry(NamedTuple):
     limits: str = ""
 
 
-TABLE: dict[str, Entry] = {}
+TABLE: Registry[str, Entry] = Registry("nnapi_shim.tflite.builtins")
 
 
 def builtin(*names: str, custom: bool = False, limits: str = "") -> Callable[[Mapping], Mapping]:
@@ -27,8 +28,7 @@ def builtin(*names: str, custom: bool = False, limits: str = "") -> Callable[[Ma
 
     def enter(mapping: Mapping) -> Mapping:
         for name in names:
-            assert name not in TABLE, f"{name} is mapped twice"
-            TABLE[name] = Entry(mapping, custom, limits)
+            TABLE.declare(name, Entry(mapping, custom, limits))
         return mapping
 
     return enter

@@ -1,0 +1,35 @@
+"""Families of operations are imported when they are first needed."""
+
+import importlib
+import sys
+
+import pytest
+
+
+@pytest.fixture
+def table(tmp_path, monkeypatch):
+    package = tmp_path / "families"
+    package.mkdir()
+    (package / "__init__.py").write_text(
+        "from nnapi_shim._families import Registry\n"
+        "TABLE = Registry(__name__)\n"
+        "TABLE.import_common('common')\n"
+    )
+    for name in ("common", "rare"):
+        source = f"from families import TABLE\nTABLE.declare({name!r}, {len(name)})\n"
+        (package / f"{name}.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("families").TABLE
+    for name in ("families", "families.common", "families.rare"):
+        sys.modules.pop(name, None)
+
+
+def test_a_rare_family_is_imported_only_when_something_is_missing(table):
+    assert table["common"] == 6
+    assert "families.rare" not in sys.modules
+    assert table["rare"] == 4
+    assert "absent" not in table
+
+
+def test_listing_gives_every_family(table):
+    assert dict(table) == {"common": 6, "rare": 4}
