@@ -17,6 +17,7 @@ typedef enum {
   SHIM_SPACE_INPUT,
   SHIM_SPACE_OUTPUT,
   SHIM_SPACE_CONSTANT,
+  SHIM_SPACE_PINNED,  // Of a GPU step alone: host memory that kernels can reach.
 } shim_space;
 
 // The address `offset + iteration * stride` within buffer `index` of a space, where `iteration`

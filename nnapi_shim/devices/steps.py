@@ -80,6 +80,18 @@ class Loop(NamedTuple):
     other: Sequence[Step]
 
 
+class Launch(NamedTuple):
+    """A kernel on the GPU. Its arena and constants are in the GPU's memory."""
+
+    kernel: str
+    source: str
+    args: tuple[Ref | None, ...]
+    grid: tuple[int, ...]
+    threads: int
+    shared_bytes: int
+    cluster: tuple[int, ...]
+
+
 Step = Tiles | Repeat | Branch | Loop
 
 

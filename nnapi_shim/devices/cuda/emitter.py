@@ -1,0 +1,159 @@
+"""Turns canonical nodes into launches: where each tensor lives, and which kernels run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from nnapi_shim._enums import Space
+from nnapi_shim._ffi import ffi
+from nnapi_shim.devices.cuda.source import Defines, Kernel
+from nnapi_shim.devices.cuda.target import Target
+from nnapi_shim.devices.steps import Buffer, Launch, Ref
+from nnapi_shim.graph import Array, Node, Tensor
+from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.graph.canonical.storage import Reshape
+
+# Each buffer starts at a multiple of this many bytes, and may be read up to the next one.
+VECTOR_BYTES = 16
+THREADS = 256  # Of a block, where nothing speaks for another number.
+_MAX_GRID = (2**31 - 1, 65535, 65535)
+
+Args = Sequence[Tensor | Ref | None]
+Handler = Callable[["Emitter", Node[Any]], None]
+Objection = Callable[[Node[Any]], str | None]
+_H = TypeVar("_H", bound=Handler)
+
+
+class _Rule(NamedTuple):
+    emit: Handler
+    declines: Objection
+
+
+_RULES: dict[type[Primitive], _Rule] = {}
+
+
+def emits(
+    *primitives: type[Primitive], declines: Objection = lambda node: None
+) -> Callable[[_H], _H]:
+    """Registers the function that emits these primitives. `declines` says why it cannot."""
+
+    def register(handler: _H) -> _H:
+        _RULES.update(dict.fromkeys(primitives, _Rule(handler, declines)))
+        return handler
+
+    return register
+
+
+def declines(node: Node[Primitive]) -> str | None:
+    """Why the GPU cannot run a canonical node, or None if it can."""
+    rule = _RULES.get(type(node.op))
+    return f"{type(node.op).__name__} has no GPU kernel" if rule is None else rule.declines(node)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+class Emitter:
+    """Collects the launches of one CUDA graph, which run one after another."""
+
+    def __init__(self, target: Target, choices: Mapping[str, str]) -> None:
+        self.target = target
+        self.gpu, self.relaxed = target
+        self.label = ""
+        self.launches: list[Launch] = []
+        self.offered: dict[str, tuple[str, ...]] = {}  # The algorithms, by label.
+        self.statuses: list[tuple[str, Ref]] = []
+        self._choices = choices
+        self._refs: dict[Tensor, Ref] = {}
+
+    # Storage, all of it on the GPU
+
+    def ref(self, tensor: Tensor) -> Ref:
+        """Where the tensor's elements lie, contiguously."""
+        if tensor not in self._refs:
+            value, size = tensor.value, tensor.type.nbytes
+            self._refs[tensor] = self.temporary(size) if value is None else self.constant(value)
+        return self._refs[tensor]
+
+    def alias(self, tensor: Tensor, source: Ref) -> None:
+        """Makes `tensor` the bytes at `source`, by a copy if they are not aligned as a buffer is."""
+        if source.offset % VECTOR_BYTES or self._refs.setdefault(tensor, source) != source:
+            self.copy(source, tensor, tensor.type.nbytes)
+
+    def temporary(self, size: int) -> Ref:
+        """Bytes with any contents, which last from the first launch that names them to the last."""
+        return Ref(Buffer(Space.ARENA, size))
+
+    def constant(self, array: Array) -> Ref:
+        """Uploaded once, and shared by all plans that have the same bytes."""
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        return Ref(Buffer(Space.CONSTANT, data.size, data=data))
+
+    def status(self) -> Ref:
+        """An int32 to which a kernel may write a STATUS_* code, which fails the run at this node."""
+        self.statuses.append((self.label, Ref(Buffer(Space.PINNED, 4))))
+        return self.statuses[-1][1]
+
+    def _argument(self, arg: Tensor | Ref | None) -> Ref | None:
+        if isinstance(arg, Tensor):
+            return None if arg.omitted else self.ref(arg)
+        return arg
+
+    # Launches
+
+    def choose(self, *algorithms: str) -> str:
+        """The one of this node's algorithms that a schedule picked, or else the first."""
+        known = self.offered.get(self.label, ())
+        self.offered[self.label] = tuple(dict.fromkeys(known + algorithms))
+        chosen = self._choices.get(self.label, algorithms[0])
+        return chosen if chosen in algorithms else algorithms[0]
+
+    def launch(
+        self,
+        kernel: str,
+        defines: Defines,
+        args: Args,
+        grid: int | Sequence[int],
+        threads: int = THREADS,
+        shared_bytes: int = 0,
+        cluster: int | Sequence[int] = 1,
+    ) -> None:
+        """Runs `kernels/KERNEL.cu` in blocks of THREADS threads. An omitted tensor is NULL."""
+        blocks, together = _three(grid), _three(cluster)
+        if not math.prod(blocks):
+            return
+        assert len(args) <= ffi.integer_const("NK_MAX_ARGS")
+        assert shared_bytes <= self.gpu.shared_bytes
+        assert math.prod(together) == 1 or self.gpu.has_clusters
+        assert all(n <= most for n, most in zip(blocks, _MAX_GRID, strict=True)), blocks
+        code = Kernel.of(kernel, {"THREADS": threads, **defines})
+        refs = tuple(map(self._argument, args))
+        self.launches.append(Launch(*code, refs, blocks, threads, shared_bytes, together))
+
+    def each(self, kernel: str, defines: Defines, args: Args, count: int) -> None:
+        """Runs a kernel with a thread for each of COUNT items, and some to spare."""
+        self.launch(kernel, {"COUNT": count, **defines}, args, ceil_div(count, THREADS))
+
+    def copy(self, source: Tensor | Ref, target: Tensor | Ref, size: int) -> None:
+        refs = [self.ref(end) if isinstance(end, Tensor) else end for end in (source, target)]
+        unit = math.gcd(VECTOR_BYTES, size, *(ref.offset for ref in refs))
+        item = "uint4" if unit == VECTOR_BYTES else f"uint{8 * unit}_t"
+        self.each("copy", {"ITEM": item}, refs, size // unit)
+
+    def node(self, op: Primitive, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """Emits a primitive, as a node of its own or as a part of the one being emitted."""
+        _RULES[type(op)].emit(self, Node(op, tuple(inputs), tuple(outputs), self.label))
+
+
+def _three(sizes: int | Sequence[int]) -> tuple[int, ...]:
+    return (*map(int, sizes if isinstance(sizes, Sequence) else [sizes]), 1, 1)[:3]
+
+
+@emits(Reshape)
+def _reshape(emit: Emitter, node: Node[Reshape]) -> None:
+    emit.alias(node.output, emit.ref(node.inputs[0]))

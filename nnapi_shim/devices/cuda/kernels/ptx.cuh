@@ -1,0 +1,55 @@
+// The instructions that C cannot spell. PTX appears only in headers named ptx*.cuh, which are
+// included with angle brackets, so that the tests can put plain C in their place.
+#pragma once
+
+// A kernel may start while the one before it still runs. Until a thread has called this it may
+// read constants, but no other global memory, and write none. Every block must call it.
+//
+// Only pointers to constants may be __restrict__: the compiler moves their loads across this.
+INLINE void await_inputs(void) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// The launch's `shared_bytes`, aligned to 128.
+INLINE char* shared_memory(void) {
+  extern __shared__ __align__(128) char dynamic_shared[];
+  return dynamic_shared;
+}
+
+INLINE float half_to_float(half_bits x) {
+  float y;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
+  return y;
+}
+
+INLINE half_bits float_to_half(float x) {
+  half_bits y;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x));
+  return y;
+}
+
+#if __CUDA_ARCH__ >= 900
+
+// This block's number within its cluster.
+INLINE uint32_t cluster_rank(void) {
+  uint32_t rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+// A barrier for all threads of the cluster, which also orders their memory accesses.
+INLINE void cluster_sync(void) {
+  asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+}
+
+// The same place in the shared_memory() of another block of the cluster, which must be running.
+INLINE void* cluster_peer(const void* shared, uint32_t rank) {
+  void* peer;
+  asm("mapa.u64 %0, %1, %2;" : "=l"(peer) : "l"(shared), "r"(rank));
+  return peer;
+}
+
+#endif

@@ -1,0 +1,35 @@
+"""The GPU's own passes over a canonical graph, such as fusions, which the families register."""
+
+from collections.abc import Callable
+from dataclasses import field
+from typing import Any
+
+from nnapi_shim.devices.cuda.target import Target
+from nnapi_shim.graph import Graph, Node
+from nnapi_shim.graph.canonical import Primitive
+
+Rewrite = Callable[[Graph[Primitive], Target], Graph[Primitive]]
+
+_REWRITES: list[tuple[int, Rewrite]] = []
+
+
+class Fused(Primitive):
+    """The base of a primitive that does the work of several nodes, which a profile adds up."""
+
+    nodes: tuple[Node[Any], ...] = field(repr=False)
+
+
+def rewrites(order: int) -> Callable[[Rewrite], Rewrite]:
+    """Registers a pass. Those of a lower order run first."""
+
+    def register(function: Rewrite) -> Rewrite:
+        _REWRITES.append((order, function))
+        return function
+
+    return register
+
+
+def rewritten(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
+    for _, function in sorted(_REWRITES, key=lambda entry: entry[0]):
+        graph = function(graph, target)
+    return graph

@@ -1,0 +1,63 @@
+"""A kernel's source: a file of `kernels/`, specialised by macros."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+FOLDER = Path(__file__).parent / "kernels"
+
+# A string is code. A dtype is its C type, and a sequence is its items with commas between.
+Value = bool | int | float | str | np.generic | np.dtype[Any] | Sequence["Value"]
+Defines = Mapping[str, Value]
+
+
+class Kernel(NamedTuple):
+    name: str
+    source: str  # A translation unit, which includes files of FOLDER and no others.
+
+    @staticmethod
+    def of(name: str, defines: Defines) -> "Kernel":
+        """`kernels/NAME.cu` after these macros. One may take parameters, as in "FINISH(x)"."""
+        macros = {"KERNEL_NAME": entry_point(name), **defines}
+        lines = [f"#define {macro} {literal(value)}" for macro, value in macros.items()]
+        continued = [line.replace("\n", " \\\n") for line in lines]
+        return Kernel(name, "\n".join([*continued, f'#include "{name}.cu"\n']))
+
+
+def entry_point(name: str) -> str:
+    return f"shim_{name}"
+
+
+def literal(value: Value) -> str:
+    """The value as code. A float is rounded to float32 and written exactly."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, np.dtype):
+        return _TYPES.get(value.name, f"{value.name}_t")
+    if isinstance(value, float | np.floating):
+        return _float(float(value))
+    if isinstance(value, int | np.integer | np.bool_):
+        return _integer(int(value))
+    assert isinstance(value, Sequence), f"{value!r} has no form in C"
+    return ", ".join(map(literal, value))
+
+
+_TYPES = {"bool": "uint8_t", "float16": "half_bits", "float32": "float", "complex64": "float2"}
+
+
+def _float(value: float) -> str:
+    with np.errstate(over="ignore"):
+        single = float(np.float32(value))
+    if math.isnan(single):
+        return "NAN"
+    magnitude = "INFINITY" if math.isinf(single) else f"{abs(single).hex()}f"
+    return f"(-{magnitude})" if math.copysign(1, single) < 0 else magnitude
+
+
+def _integer(value: int) -> str:
+    if value in (-(2**31), -(2**63)):  # Their magnitudes are not of their types.
+        return f"({value + 1} - 1)"
+    return f"({value})" if value < 0 else str(value)
