@@ -14,6 +14,7 @@ from nnapi_shim.compiler.options import Options
 from nnapi_shim.compiler.plan import Plan
 from nnapi_shim.compiler.specialize import DataDependentError, key_inputs, specialize
 from nnapi_shim.devices import PlanDevice
+from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.graph import Graph, Shape, Tensor
 from nnapi_shim.graph.printer import format_graph
 from nnapi_shim.ops import Operator
@@ -70,7 +71,7 @@ class _PlanMaker:
         canonical = lower(specialized)
         if _native.setting_log() >= LogLevel.DEBUG:
             _native.log(LogLevel.DEBUG, format_graph(canonical))
-        image, constants = encode(self._device.schedule(canonical, self._threads))
+        image, constants = encode(self._device.schedule(canonical, self._threads, Algorithms()))
         return Plan(image, constants, [tensor.type for tensor in specialized.outputs])
 
 

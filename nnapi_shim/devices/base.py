@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from nnapi_shim._enums import DeviceTypeCode, FeatureLevelCode, ResultCode
+from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.steps import Schedule
 from nnapi_shim.graph import Array, Graph, Node
 from nnapi_shim.graph.canonical import Primitive
@@ -30,7 +31,7 @@ class PlanDevice(Device, ABC):
     """Runs canonical graphs, as plans that need no Python."""
 
     @abstractmethod
-    def schedule(self, graph: Graph[Primitive], threads: int) -> Schedule:
+    def schedule(self, graph: Graph[Primitive], threads: int, algorithms: Algorithms) -> Schedule:
         """The steps that compute the graph's outputs from its inputs."""
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim.devices import CpuDevice
+from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.steps import Repeat
 from tests.support import recurrent
 from tests.support.graphs import GraphBuilder
@@ -156,6 +157,6 @@ def test_a_long_sequence_is_one_loop_with_a_tile_for_each_thread():
     g = GraphBuilder()
     operands = recurrent.one_direction(steps=1001, batch=1, depth=4, units=256)
     output = recurrent.add_layer(g, SEQUENCE_LSTM, operands, time_major=True)["output"]
-    steps = CpuDevice().schedule(g.canonical(output), threads=2).steps
+    steps = CpuDevice().schedule(g.canonical(output), 2, Algorithms()).steps
     [loop] = [step for step in steps if isinstance(step, Repeat)]
     assert (loop.count, [len(step.tiles) for step in loop.body]) == (500, [2, 2])

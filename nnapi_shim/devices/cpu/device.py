@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from nnapi_shim import _native
 from nnapi_shim._enums import Isa, Space
+from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.base import PlanDevice
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.fusions import fuse
@@ -17,7 +18,7 @@ class CpuDevice(PlanDevice):
     name: str = "shim-cpu"
     isa: Isa = field(default_factory=lambda: Isa(_native.setting_isa()))
 
-    def schedule(self, graph: Graph[Primitive], threads: int) -> Schedule:
+    def schedule(self, graph: Graph[Primitive], threads: int, algorithms: Algorithms) -> Schedule:
         inputs, outputs = (
             [
                 None if tensor.omitted else Ref(Buffer(space, tensor.type.nbytes, index))
@@ -25,7 +26,7 @@ class CpuDevice(PlanDevice):
             ]
             for space, tensors in ((Space.INPUT, graph.inputs), (Space.OUTPUT, graph.outputs))
         )
-        emitter = Emitter(self.isa, threads, fuse)
+        emitter = Emitter(self.isa, threads, fuse, algorithms)
         with emitter.block() as steps:
             sections = emitter.graph(graph, inputs, outputs)
         return Schedule(steps, self.isa, threads, sections)

@@ -15,6 +15,7 @@ import numpy as np
 from nnapi_shim import _native
 from nnapi_shim._enums import Isa, Space
 from nnapi_shim._families import Registry
+from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.cpu.work import work_of
 from nnapi_shim.devices.steps import (
     Buffer,
@@ -77,10 +78,15 @@ class Emitter:
     """Collects the steps of one plan."""
 
     def __init__(
-        self, isa: Isa, threads: int, fuse: Callable[[Graph[Primitive]], Graph[Primitive]]
+        self,
+        isa: Isa,
+        threads: int,
+        fuse: Callable[[Graph[Primitive]], Graph[Primitive]],
+        algorithms: Algorithms,
     ) -> None:
         self.isa = isa
         self.threads = threads
+        self.algorithms = algorithms
         self.label = ""
         self._fuse = fuse
         self._steps: list[Step] = []
@@ -131,6 +137,10 @@ class Emitter:
         )
 
     # Steps
+
+    def choose(self, decision: str, options: Sequence[str], default: str) -> str:
+        """How to compute the node at hand: as a schedule says, or else by `default`."""
+        return self.algorithms.choose(self.label, decision, options, default)
 
     def kernel(self, name: str) -> _native.Kernel:
         return _native.find_kernel(name, self.isa)

@@ -3,6 +3,7 @@
 import pytest
 
 from nnapi_shim.devices import CpuDevice
+from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.cpu import fusions
 from tests.support.filters import F32, FAMILIES, I32, RELU, RELU6, SAME, VALID, Network
 from tests.support.graphs import ISAS
@@ -56,7 +57,7 @@ def test_expansion_depthwise_and_projection(family, shape, wide, window):
 def test_a_wide_image_runs_in_bands_and_never_reaches_the_arena():
     g = Network("float32")
     x, y = bottleneck(g, (1, 112, 112, 16), 96)
-    (step,) = CpuDevice().schedule(g.canonical(g.add(x, y)), threads=1).steps
+    (step,) = CpuDevice().schedule(g.canonical(g.add(x, y)), 1, Algorithms()).steps
     (calls,) = step.tiles
     assert sum(call.kernel == "depthwise" for call in calls) > 2
     spaces = {ref.buffer.space.name for call in calls for ref in call.args if ref}

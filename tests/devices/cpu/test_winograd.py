@@ -6,6 +6,7 @@ import pytest
 from nnapi_shim._enums import Isa
 from nnapi_shim.compiler import Compilation, Options
 from nnapi_shim.devices import CpuDevice
+from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.cpu.filters import winograd
 from nnapi_shim.graph import Graph, Tensor
 from nnapi_shim.ops.slots import F32
@@ -14,7 +15,7 @@ from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 
 def uses_winograd(g, y, isa=Isa.PORTABLE):
-    steps = CpuDevice(isa=isa).schedule(g.canonical(y), threads=1).steps
+    steps = CpuDevice(isa=isa).schedule(g.canonical(y), 1, Algorithms()).steps
     return any(call.kernel == "winograd_input" for step in steps for call in step.tiles[0])
 
 
