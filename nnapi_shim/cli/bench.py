@@ -2,6 +2,7 @@
 
 import statistics
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,8 +10,24 @@ import typer
 from rich.table import Column, Table
 from typer.core import TyperCommand
 
-from nnapi_shim.cli._console import InputError, err, out, print_json, print_unwrapped
-from nnapi_shim.cli._models import blaming, load_model
+from nnapi_shim.cli._console import (
+    InputError,
+    JsonOption,
+    out,
+    print_json,
+    print_unwrapped,
+    progress,
+)
+from nnapi_shim.cli._models import (
+    MODEL_HELP,
+    MOST_THREADS,
+    DelegateOptions,
+    DeviceOption,
+    LibraryOption,
+    blaming,
+    open_model,
+    settle,
+)
 
 if TYPE_CHECKING:
     from nnapi_shim.tflite.benchmark import Result
@@ -33,12 +50,15 @@ class BenchCommand(TyperCommand):
 
 
 def bench(
-    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help=".tflite files.")],
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help=MODEL_HELP)],
+    device: DeviceOption = None,
+    library: LibraryOption = None,
     threads: Annotated[
         list[int] | None,
-        typer.Option(min=1, max=256, metavar="N...", help="For both sides. By default 1."),
+        typer.Option(min=1, max=MOST_THREADS, metavar="N...", help="For both sides. By default 1."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    option: DelegateOptions = None,
+    as_json: JsonOption = False,
     rounds: Annotated[int, typer.Option(min=2, help="Blocks of runs for each side.")] = 8,
     seconds: Annotated[float, typer.Option(help="The length of a block.")] = 0.15,
     starts: Annotated[
@@ -48,21 +68,21 @@ def bench(
     """Race the delegate against XNNPACK: speed, time to the first result and peak memory."""
     from importlib.metadata import version
 
-    from rich.progress import track
-
     from nnapi_shim.tflite.benchmark import Effort, measure
     from nnapi_shim.tflite.timing import cpu_name
 
     if not 0 <= seconds <= _LONGEST_BLOCK:
         raise InputError(f"--seconds must be from 0 to {_LONGEST_BLOCK}, not {seconds}")
-    contents = {path: load_model(path) for path in models}
-    races = [(path, count) for path in contents for count in dict.fromkeys(threads or [1])]
+    counts: list[int | None] = [*dict.fromkeys(threads or ())]
+    setups = [settle(device, library, n, option, default_threads=1) for n in counts or [None]]
+    races = list(product(map(open_model, dict.fromkeys(models)), setups))
+    effort = Effort(rounds, seconds, starts)
     results = []
-    # A bar that refreshed itself would take a core from the race.
-    bar = {"console": err, "transient": True, "auto_refresh": False, "disable": not err.is_terminal}
-    for path, count in track(races, "Racing", **bar):  # type: ignore[arg-type]
-        with blaming(path):
-            results.append(measure(path, contents[path], count, Effort(rounds, seconds, starts)))
+    for source, setup in progress(races, "Racing"):
+        with blaming(source.name):
+            results.append(
+                measure(source.name, source.content, setup.threads, effort, setup.options)
+            )
 
     peer = f"LiteRT {version('ai-edge-litert')}"
     if as_json:

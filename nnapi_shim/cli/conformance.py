@@ -11,6 +11,7 @@ from rich.progress import track
 
 from nnapi_shim import library_path
 from nnapi_shim.cli._console import InputError, Status, err, out
+from nnapi_shim.cli._files import check_writable, write_files
 from nnapi_shim.conformance import report
 from nnapi_shim.conformance.cases import SUFFIX, Case, CaseFileError, write_cases
 from nnapi_shim.conformance.modes import DEFAULT_MODES, MODES, Trial, trials
@@ -60,9 +61,8 @@ def conformance(
     documents = [
         (p, make) for p, make in ((junit, report.junit_xml), (html, report.html_page)) if p
     ]
-    for file, _ in documents:  # Better refused now than after the run.
-        if file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
-            raise InputError(f"cannot write a report to {file}")
+    for file, _ in documents:
+        check_writable(file)
     stored = None if cases is None else _read(cases)
     path = (library or library_path()).resolve()
     if fault := probe(path, device):
@@ -81,8 +81,7 @@ def conformance(
     )
     run = report.Run(target, command, results, time.monotonic() - began)
 
-    for file, make in documents:
-        file.write_text(make(run), "utf-8")
+    write_files({file: make(run).encode() for file, make in documents})
     report.print_run(run, out)
     failed = [trial for trial, outcome in results if outcome.verdict is Verdict.FAILED]
     if cases is None:

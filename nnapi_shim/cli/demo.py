@@ -1,6 +1,5 @@
 """`nnapi-shim demo`: is it delegated, is it right, and is it faster?"""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,18 @@ import typer
 from rich.text import Text
 
 from nnapi_shim.cli._console import Status, out
-from nnapi_shim.cli._models import blaming, load_model
+from nnapi_shim.cli._models import (
+    MODEL_HELP,
+    DelegateOptions,
+    DeviceOption,
+    LibraryOption,
+    Settings,
+    ThreadsOption,
+    blaming,
+    open_model,
+    settle,
+    usable_threads,
+)
 
 _INPUT_COUNT = 3  # The reference kernels take about a second for an image.
 _MOST_THREADS = 4
@@ -17,34 +27,36 @@ _OPEN_SIZE = 256
 
 def demo(
     model: Annotated[
-        Path | None, typer.Argument(help="A .tflite file. By default, two seeded samples.")
+        Path | None, typer.Argument(help=f"{MODEL_HELP} By default, two seeded samples.")
     ] = None,
-    threads: Annotated[
-        int | None, typer.Option(min=1, help=f"For both sides. By default up to {_MOST_THREADS}.")
-    ] = None,
+    device: DeviceOption = None,
+    library: LibraryOption = None,
+    threads: ThreadsOption = None,
+    option: DelegateOptions = None,
 ) -> Status:
     """Run a model with and without the delegate, and compare answers and speed."""
     from nnapi_shim.tflite import samples, timing
 
-    threads = threads or min(len(os.sched_getaffinity(0)), _MOST_THREADS)
+    settings = settle(device, library, threads, option, min(usable_threads(), _MOST_THREADS))
+    threads = settings.threads
     if model is None:
         models = {
             "MobileNetV2, float32, with seeded random weights": samples.mobilenet_v2(),
             "LSTM, 2 layers of 256, 100 steps, with seeded random weights": samples.lstm(),
         }
     else:
-        models = {str(model): load_model(model)}
+        models = {str(model): open_model(model).content}
 
     out.print(f"{timing.cpu_name()}, {threads} thread{'s' * (threads > 1)}, random inputs")
     agreements = []
     for title, content in models.items():
         out.print(Text(f"\n{title}", style="bold"), soft_wrap=True)
         with blaming(title):
-            agreements.append(_show(content, threads))
+            agreements.append(_show(content, settings))
     return Status.SUCCESS if all(agreements) else Status.MISMATCH
 
 
-def _show(content: bytes, threads: int) -> bool:
+def _show(content: bytes, settings: Settings) -> bool:
     import numpy as np
 
     from nnapi_shim.tflite.accuracy import Baseline, random_inputs
@@ -54,7 +66,7 @@ def _show(content: bytes, threads: int) -> bool:
     content, is_filled = fill_open_sizes(content, _OPEN_SIZE)
     if is_filled:
         _row("inputs", f"{_OPEN_SIZE} for each size that the file leaves open, the batch aside")
-    interpreter, reports = open_delegated(content, threads)
+    interpreter, reports = open_delegated(content, settings.threads, **settings.options)
     total = sum(len(report.nodes) for report in reports)
     left = sum(len(report.declined) for report in reports)
     hint = "; `nnapi-shim inspect` says why not all" if left else ""
@@ -72,7 +84,7 @@ def _show(content: bytes, threads: int) -> bool:
         figures = f"{worst.measure} {worst.distance:.2g}, limit {worst.limit:.2g}"
         _row("agreement", f"{'yes' if agrees else 'NO'}, with the reference kernels: {figures}")
 
-    race = race_model(content, feeds[0], threads)
+    race = race_model(content, feeds[0], settings.threads, **settings.options)
     times = f"{race.our_seconds * 1e3:.3g} ms against {race.their_seconds * 1e3:.3g} ms"
     _row("speed-up", f"{race.speedup:.2f}x: {times} for LiteRT with XNNPACK")
     return agrees

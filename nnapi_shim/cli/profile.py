@@ -9,8 +9,18 @@ import typer
 from rich.table import Column, Table
 
 from nnapi_shim._enums import Resource
-from nnapi_shim.cli._console import out, print_json, print_unwrapped
-from nnapi_shim.cli._models import blaming, load_model
+from nnapi_shim.cli._console import JsonOption, out, print_json, print_unwrapped
+from nnapi_shim.cli._files import check_writable, write_files
+from nnapi_shim.cli._models import (
+    DelegateOptions,
+    DeviceOption,
+    LibraryOption,
+    ModelArgument,
+    ThreadsOption,
+    blaming,
+    open_model,
+    settle,
+)
 
 if TYPE_CHECKING:
     from nnapi_shim.tflite.profiling import Profile, Span, Step
@@ -22,9 +32,12 @@ _NODES_NAMED = 4
 
 
 def profile(
-    model: Annotated[Path, typer.Argument(help="A .tflite file.")],
-    threads: Annotated[int, typer.Option(min=1, max=256, help="For the delegate.")] = 1,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    model: ModelArgument,
+    device: DeviceOption = None,
+    library: LibraryOption = None,
+    threads: ThreadsOption = None,
+    option: DelegateOptions = None,
+    as_json: JsonOption = False,
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a trace that Perfetto opens.")
     ] = None,
@@ -32,11 +45,13 @@ def profile(
     """Time each step of a model, and compare it with this core's measured limits."""
     from nnapi_shim.tflite.profiling import profile_model
 
-    content = load_model(model)
+    settings = settle(device, library, threads, option, default_threads=1)
+    check_writable(trace, [model])
+    content = open_model(model).content
     with blaming(model):
-        measured = profile_model(content, threads, _SECONDS)
+        measured = profile_model(content, settings.threads, _SECONDS, **settings.options)
     if trace is not None:
-        trace.write_text(json.dumps(_trace(model, measured)), "utf-8")
+        write_files({trace: json.dumps(_trace(model, measured)).encode()})
     document = _document(model, measured)
     if as_json:
         print_json(document)

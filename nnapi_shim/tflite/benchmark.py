@@ -2,8 +2,10 @@
 
 import subprocess
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
 
 import numpy as np
 
@@ -38,19 +40,25 @@ class Result:
     theirs: Side
 
 
-def measure(path: Path, content: bytes, threads: int, effort: Effort) -> Result:
+def measure(
+    name: str, content: bytes, threads: int, effort: Effort, options: Mapping[str, Any]
+) -> Result:
     """Raises RuntimeError or ValueError, as the host does, for a model that it cannot run."""
-    interpreter, reports = open_delegated(content, threads)
+    interpreter, reports = open_delegated(content, threads, **options)
     inputs = random_inputs(interpreter, np.random.default_rng(0))
-    race = race_model(content, inputs, threads, effort.rounds, effort.block_seconds)
-    starts = [
-        (_start(path, threads, "ours"), _start(path, threads, "theirs"))
-        for _ in range(effort.starts)
-    ]
+    race = race_model(content, inputs, threads, effort.rounds, effort.block_seconds, **options)
+    settings = [f"{key}={value}" for key, value in options.items()]
+    with NamedTemporaryFile(suffix=".tflite") as file:  # A package's joined model has no other.
+        file.write(content)
+        file.flush()
+        starts = [
+            (_start(file.name, threads, "ours", *settings), _start(file.name, threads, "theirs"))
+            for _ in range(effort.starts)
+        ]
     ours = _side(race.our_seconds, [start for start, _ in starts])
     theirs = _side(race.their_seconds, [start for _, start in starts])
     left = sum(len(report.declined) for report in reports)
-    return Result(str(path), threads, left, race.speedup, race.spread, ours, theirs)
+    return Result(name, threads, left, race.speedup, race.spread, ours, theirs)
 
 
 def _side(seconds: float, starts: list[tuple[float, int]]) -> Side:
@@ -59,8 +67,8 @@ def _side(seconds: float, starts: list[tuple[float, int]]) -> Side:
     return Side(seconds, min(time for time, _ in starts), min(size for _, size in starts))
 
 
-def _start(path: Path, threads: int, side: str) -> tuple[float, int]:
-    command = [sys.executable, "-m", "nnapi_shim.tflite.first_run", str(path), str(threads), side]
+def _start(*arguments: object) -> tuple[float, int]:
+    command = [sys.executable, "-m", "nnapi_shim.tflite.first_run", *map(str, arguments)]
     child = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if child.returncode:
         cause = child.stderr.strip().rpartition("\n")[2] or f"status {child.returncode}"

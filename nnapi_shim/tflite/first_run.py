@@ -1,6 +1,6 @@
 """A fresh process that runs a model once, as a user's would, and prints what that cost.
 
-python -m nnapi_shim.tflite.first_run MODEL THREADS ours|theirs
+python -m nnapi_shim.tflite.first_run MODEL THREADS ours|theirs [KEY=VALUE...]
 """
 
 import re
@@ -11,12 +11,13 @@ from pathlib import Path
 import nnapi_shim
 
 
-def main(model: str, threads: str, side: str) -> None:
+def main(model: str, threads: str, side: str, *options: str) -> None:
     start = time.perf_counter()
     import numpy as np
     from ai_edge_litert.interpreter import Interpreter
 
-    delegates = [nnapi_shim.load_delegate()] if side == "ours" else []
+    settings = dict(option.split("=", 1) for option in options)
+    delegates = [nnapi_shim.load_delegate(**settings)] if side == "ours" else []
     interpreter = Interpreter(model, num_threads=int(threads), experimental_delegates=delegates)
     interpreter.allocate_tensors()
     for detail in interpreter.get_input_details():

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from enum import Enum
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -19,18 +17,6 @@ from nnapi_shim.tflite.report import SubgraphReport, collect_reports, watch_clai
 
 Interpreter = Any  # Of either host.
 
-_FILE_IDENTIFIER = b"TFL3"  # After the offset of the root table.
-_LOOKALIKES = {
-    b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull` to get the model",
-    b"PK\x03\x04": "a zip archive, not a TFLite model",
-    b"\x1f\x8b": "compressed with gzip; unpack it first",
-    b"\x89HDF": "an HDF5 file, not a TFLite model",
-}
-
-
-class ModelFileError(Exception):
-    """The message names the file and says why it is of no use."""
-
 
 class Kernels(Enum):
     """The values name the hosts' op resolvers."""
@@ -38,30 +24,6 @@ class Kernels(Enum):
     REFERENCE = "BUILTIN_REF"
     BUILTIN = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
     DEFAULT = "AUTO"  # XNNPACK, and the builtin kernels for what it leaves.
-
-
-def read_model(path: str | os.PathLike[str]) -> bytes:
-    """The content of a file that LiteRT can load."""
-    try:
-        content = Path(path).read_bytes()
-    except OSError as error:
-        raise ModelFileError(f"{path}: {error.strerror}") from None
-    if content[4:8] != _FILE_IDENTIFIER:
-        raise ModelFileError(f"{path} is {_describe_other(Path(path), content)}")
-    try:
-        litert.Interpreter(model_content=content)
-    except (RuntimeError, ValueError) as error:
-        raise ModelFileError(f"{path} is cut short, damaged or too new: {error}") from None
-    return content
-
-
-def _describe_other(path: Path, content: bytes) -> str:
-    if not content:
-        return "empty"
-    if path.suffix.lower() == ".onnx":
-        return "an ONNX model; convert it to TFLite first"
-    known = (what for start, what in _LOOKALIKES.items() if content.startswith(start))
-    return next(known, "not a TFLite model")
 
 
 def fill_open_sizes(content: bytes, size: int) -> tuple[bytes, bool]:
@@ -116,11 +78,13 @@ def open_delegated(
     return interpreter, reports
 
 
-def open_claimed(content: bytes, threads: int) -> tuple[Interpreter, list[Claim]]:
+def open_claimed(
+    content: bytes, threads: int, **options: object
+) -> tuple[Interpreter, list[Claim]]:
     """As `open_delegated`, with the delegate's own record of each subgraph."""
     claims: list[Claim] = []
     with watch_claims(claims.append):
-        delegates = [nnapi_shim.load_delegate()]
+        delegates = [nnapi_shim.load_delegate(**options)]
         interpreter = _construct(content, Kernels.BUILTIN, threads, litert, delegates)
     interpreter.allocate_tensors()
     return interpreter, claims

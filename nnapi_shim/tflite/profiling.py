@@ -110,9 +110,9 @@ def _least_seconds(step: Step) -> dict[str, float]:
     }
 
 
-def profile_model(content: bytes, threads: int, seconds: float) -> Profile:
+def profile_model(content: bytes, threads: int, seconds: float, **options: object) -> Profile:
     """Runs the model on random inputs for about so long."""
-    interpreter, claims = open_claimed(content, threads)
+    interpreter, claims = open_claimed(content, threads, **options)
     run(interpreter, random_inputs(interpreter, np.random.default_rng(0)))
     recorder = _Recorder()
     partitions = [(i, partition) for i, c in enumerate(claims) for partition in c.partitions]

@@ -12,15 +12,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import ArrayLike
 
+from nnapi_shim.tflite.editing import pack
 from nnapi_shim.tflite.graph import Array, Shape
 
 _SCHEMA_VERSION = 3
-_BUFFER_ALIGNMENT = 16
 _FIRST_VERSIONS = {"BROADCAST_TO": 2}
 
 # A builtin's options table has its name, but for these.
@@ -136,9 +135,7 @@ def write_model(*graphs: GraphWriter, signatures: Mapping[str, int] | None = Non
     model.signatureDefs = [
         _signature(key, i, subgraphs[i]) for key, i in (signatures or {}).items()
     ]
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-    return bytes(builder.Output())
+    return pack(model)
 
 
 def _record(table: str, **fields: Any) -> Any:
@@ -150,14 +147,6 @@ def _record(table: str, **fields: Any) -> Any:
             raise TypeError(f"{table} has no field {name}")
         setattr(record, attribute, value)
     return record
-
-
-class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
-    """The generated class does not align its data as the schema asks."""
-
-    def Pack(self, builder: Any) -> Any:  # noqa: N802
-        builder.Prep(_BUFFER_ALIGNMENT, len(self.data))
-        return super().Pack(builder)
 
 
 def _subgraph(graph: GraphWriter, buffers: list[Any], codes: dict[tuple[str, bool], int]) -> Any:
@@ -211,8 +200,7 @@ def _tensor(spec: TensorSpec, name: str, buffers: list[Any]) -> Any:
             halves = np.pad(data & 15, (0, len(data) % 2))
             data = halves[::2] | halves[1::2] << 4
         tensor.buffer = len(buffers)
-        buffers.append(_AlignedBuffer())
-        buffers[-1].data = data
+        buffers.append(_record("Buffer", data=data))
     return tensor
 
 

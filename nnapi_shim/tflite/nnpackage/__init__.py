@@ -1,0 +1,1 @@
+"""Samsung ONE's nnpackage: models, a manifest that wires them together, and golden files."""
