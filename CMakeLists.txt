@@ -23,6 +23,7 @@ include_directories("${PROJECT_SOURCE_DIR}" nnapi_shim/include)
 add_subdirectory(kernels_c)
 add_subdirectory(nnapi_shim/csrc)
 add_subdirectory(delegate)
+add_subdirectory(packaging)
 
 # The C declarations that Python shares, each after those it uses.
 file(GLOB kernel_params CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" kernels_c/*/params.h)

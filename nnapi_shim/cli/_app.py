@@ -8,8 +8,10 @@ import typer
 
 from nnapi_shim.cli._console import InputError, Status, err
 from nnapi_shim.cli.bench import BenchCommand, bench
+from nnapi_shim.cli.config import config
 from nnapi_shim.cli.conformance import conformance
 from nnapi_shim.cli.demo import demo
+from nnapi_shim.cli.exec import ExecCommand, execute
 from nnapi_shim.cli.inspect import inspect
 from nnapi_shim.cli.profile import profile
 
@@ -19,6 +21,8 @@ app.command()(inspect)
 app.command(cls=BenchCommand)(bench)
 app.command()(profile)
 app.command()(conformance)
+app.command()(config)
+app.command("exec", cls=ExecCommand)(execute)
 
 
 @app.callback()

@@ -6,26 +6,13 @@ import sys
 import venv
 from pathlib import Path
 
-import _cffi_backend
-import numpy as np
 import pytest
 
 import nnapi_shim
 from tests.support.hosts import EXAMPLE, EXAMPLE_OUTPUT, build, output_of, run
+from tests.support.installations import PYTHON, SITE, install
 
-PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
-SITE = Path("lib", PYTHON, "site-packages")
 BASE_PYTHON = Path(sys.base_prefix, "bin", PYTHON)
-
-
-def install(folder, *, dependencies=True):
-    """Copies the package there as pip would. Returns the folder of its library."""
-    package = folder / "nnapi_shim"
-    shutil.copytree(nnapi_shim.library_path().parents[1], package)
-    if dependencies:
-        for path in (Path(np.__file__).parent, Path(_cffi_backend.__file__)):
-            (folder / path.name).symlink_to(path)
-    return package / "lib"
 
 
 def write_command(prefix, text):

@@ -36,3 +36,9 @@ def output_of(*command, **environment):
     result = run(*command, **environment)
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout
+
+
+def build_with_cmake(source, folder, **definitions):
+    flags = [f"-D{name}={value}" for name, value in definitions.items()]
+    subprocess.run(["cmake", "-S", source, "-B", folder, *flags], check=True)
+    subprocess.run(["cmake", "--build", folder], check=True)
