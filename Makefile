@@ -1,12 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
+PYTHONS ?= python3.10 python3.11 python3.12 python3.13
+DIST ?= dist
 MARKERS ?= not slow
 BIN := $(abspath $(VENV))/bin
 C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc')
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: build demo test lint format clean
+.PHONY: build demo test lint format wheels clean
 
 build: $(VENV)/.installed
 	@mkdir -p build
@@ -35,5 +37,16 @@ format: $(VENV)/.installed
 	$(BIN)/ruff format --quiet
 	@$(BIN)/clang-format -i $(C_FILES)
 
+# An sdist, and from it a manylinux wheel for each of PYTHONS, in DIST.
+wheels: $(VENV)/.installed
+	rm -rf build/wheels
+	$(BIN)/python -m build --quiet --sdist --no-isolation --outdir build/wheels
+	tar -xf build/wheels/*.tar.gz -C build/wheels --strip-components 1 --one-top-level=source
+	for python in $(PYTHONS); do \
+	  $$python -m pip wheel --quiet --no-deps --wheel-dir build/wheels build/wheels/source || exit; \
+	done
+	$(BIN)/auditwheel repair --wheel-dir "$(DIST)" build/wheels/*.whl
+	cp build/wheels/*.tar.gz "$(DIST)"
+
 clean:
-	rm -rf build nnapi_shim/lib nnapi_shim/_native.*.so nnapi_shim/_ffi.py nnapi_shim/_enums.py
+	rm -rf build dist nnapi_shim/lib nnapi_shim/_native.*.so nnapi_shim/_ffi.py nnapi_shim/_enums.py

@@ -1,4 +1,5 @@
 // Functions of two float32 or int8 tensors.
+#include <complex.h>
 #include <math.h>
 
 #include "kernels_c/elementwise/broadcast.h"
@@ -12,6 +13,9 @@ static float floor_mod(float a, float b) {
   const float rest = fmodf(a, b);
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
+
+// hypotf by an older name: its own would tie a wheel to glibc 2.35.
+static float magnitude(float a, float b) { return cabsf(CMPLXF(a, b)); }
 
 static vf each_lane(float (*function)(float, float), vf a, vf b) {
   for (int i = 0; i < NK_LANES; i++) a[i] = function(a[i], b[i]);
@@ -42,7 +46,7 @@ NK_INLINE vf apply(nk_binary_function function, vf a, vf b) {
     case NK_BINARY_ATAN2:
       return each_lane(atan2f, a, b);
     case NK_BINARY_HYPOT:
-      return each_lane(hypotf, a, b);
+      return each_lane(magnitude, a, b);
     case NK_BINARY_FLOOR_MOD:
       return each_lane(floor_mod, a, b);
     case NK_BINARY_EQUAL:
