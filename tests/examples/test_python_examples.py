@@ -1,18 +1,39 @@
 import importlib.util
+import os
 import subprocess
 import sys
 
 import pytest
+from PIL import ExifTags, Image
 
-from tests.support.shared import ROOT
+from nnapi_shim.tflite import samples
+from tests.support.shared import ROOT, shared
+
+
+def launch(name, *arguments, **environment):
+    command = [sys.executable, ROOT / "examples" / name, *arguments]
+    result = subprocess.run(command, env=os.environ | environment, text=True, capture_output=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    lines = [line.strip() for line in result.stdout.splitlines()]
+    return dict(line.split(": ", 1) for line in lines if ": " in line), result.stderr
 
 
 def run_example(name):
-    command = [sys.executable, ROOT / "examples" / name]
-    result = subprocess.run(command, text=True, capture_output=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert "nnapi-shim:" not in result.stderr
-    return dict(line.split(": ", 1) for line in result.stdout.splitlines())
+    lines, log = launch(name)
+    assert "nnapi-shim:" not in log
+    return lines
+
+
+def run_delegated(name, *arguments):
+    lines, log = launch(name, *arguments, NNAPI_SHIM_LOG="info")
+    assert "nodes delegated" in log and "stays with the host" not in log
+    return lines
+
+
+def classifier(precision):
+    return shared(f"models/mobilenet_v2_224_{precision}.tflite"), shared(
+        "models/imagenet_labels.txt"
+    )
 
 
 def test_the_client_example_gives_the_same_classes_both_ways():
@@ -24,3 +45,32 @@ def test_the_client_example_gives_the_same_classes_both_ways():
 def test_pytorch_matches_eager_mode():
     lines = run_example("pytorch_nnapi.py")
     assert list(lines) == ["float32 NCHW", "float32 NHWC", "uint8 NCHW", "uint8 NHWC"]
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_a_parrot_is_a_macaw(precision):
+    scores = run_delegated("classify.py", *classifier(precision), shared("models/parrot.jpg"))
+    assert next(iter(scores)) == "macaw"
+    assert 0.8 < float(scores["macaw"]) <= 1
+
+
+def test_a_pool_labels_each_photo_in_order(tmp_path):
+    parrot, portrait = shared("models/parrot.jpg"), shared("models/grace_hopper.bmp")
+    turned = tmp_path / "on its side.png"
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    with Image.open(portrait) as image:
+        image.convert("RGBA").transpose(Image.Transpose.ROTATE_90).save(turned, exif=exif)
+
+    photos = [portrait, parrot, turned]
+    labels = run_delegated("classify_many.py", *classifier("int8"), *photos, "--processes=2")
+    assert list(labels) == list(map(str, photos))
+    assert labels[str(portrait)] == labels[str(turned)] != labels[str(parrot)] == "macaw"
+
+
+def test_an_lstm_carries_its_state_along_a_stream(tmp_path):
+    (tmp_path / "lstm.tflite").write_bytes(samples.lstm(steps=1, units=32))
+    differences = run_delegated("stream_lstm.py", tmp_path / "lstm.tflite")
+    assert float(differences["after a reset"]) == 0
+    assert float(differences["without the delegate"]) < 1e-5
+    assert float(differences["with a reset before each frame"]) > 1e-2
