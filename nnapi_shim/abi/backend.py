@@ -18,6 +18,7 @@ from nnapi_shim.abi.conversion import (
 )
 from nnapi_shim.abi.device_list import DeviceList
 from nnapi_shim.abi.model import MAX_OPERANDS, Model, ModelBuilder
+from nnapi_shim.devices import Device
 from nnapi_shim.graph import ModelError, Tensor
 
 
@@ -32,6 +33,9 @@ class Backend:
 
     def list_devices(self, infos: Any, count: Any) -> None:
         count[0] = self._devices.describe(infos)
+
+    def find_device(self, name: Any) -> None:
+        self._devices.named(_text(name))
 
     def forget(self, handle: Any) -> None:
         for objects in (self._builders, self._models, self._compilations):
@@ -109,19 +113,38 @@ class Backend:
     def compile(self, compilation: Any, model: Any, options: Any, is_key_input: Any) -> None:
         finished = self._models[model]
         finished.check_runnable()
+        devices, placement = self._placed(finished, options)
         compiled = compiler.Compilation(
             finished.graph,
-            self._devices.chosen(options.devices),
+            devices,
             compiler.Options(
                 options.threads,
                 finished.relaxed,
                 _cache_entry(options),
                 may_fall_back=not options.devices,
+                placement=placement,
             ),
         )
         self._compilations[compilation] = compiled, finished.graph.inputs
         for index in compiled.key_inputs:
             is_key_input[index] = True
+
+    def _placed(self, model: Model, options: Any) -> tuple[list[Device], compiler.Placement]:
+        if options.placement != ffi.NULL:
+            from nnapi_shim.abi.placement import read_placement  # Importing json takes time.
+
+            first, placement = read_placement(ffi.string(options.placement), model)
+            return self._devices.led_by(first, options.devices), placement
+        if options.default_device != ffi.NULL:
+            return self._devices.led_by(_text(options.default_device), 0), compiler.Placement()
+        return self._devices.chosen(options.devices), compiler.Placement()
+
+    def describe(self, compilation: Any, inputs: Any, receive: Any) -> None:
+        import json
+
+        compiled, declared = self._compilations[compilation]
+        tensors = [shaped_input(tensor, inputs[i]) for i, tensor in enumerate(declared)]
+        receive(json.dumps(compiled.describe(tensors)).encode())
 
     def plan(self, compilation: Any, inputs: Any, native_plan: Any, outputs: Any) -> None:
         compiled, declared = self._compilations[compilation]
@@ -152,6 +175,10 @@ def _indices(pointer: Any, count: int) -> tuple[int, ...]:
     if count > MAX_OPERANDS:
         raise ModelError(f"a list of {count} operands is over the limit of {MAX_OPERANDS}")
     return tuple(ffi.unpack(pointer, count))
+
+
+def _text(pointer: Any) -> str:
+    return str(ffi.string(pointer), errors="replace")
 
 
 def _cache_entry(options: Any) -> compiler.CacheEntry | None:

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 
 from nnapi_shim import _native
 from nnapi_shim._enums import LogLevel
 from nnapi_shim.compiler.executor import Executor
 from nnapi_shim.compiler.options import Limits, Options
-from nnapi_shim.compiler.partition import UnsupportedError, device_for, driver_for, refusal
+from nnapi_shim.compiler.partition import UnsupportedError, device_for, driver_for, joined, refusal
 from nnapi_shim.compiler.plan import Plan
 from nnapi_shim.compiler.planner import Planner
-from nnapi_shim.compiler.queries import as_drivers_see
+from nnapi_shim.compiler.queries import with_shapes_for
 from nnapi_shim.devices import Device, DriverError, ModelDevice
 from nnapi_shim.graph import Array, ExecutionError, Graph, ModelError, Tensor
 from nnapi_shim.ops import Operator
@@ -23,17 +24,21 @@ class Compilation:
 
         Raises UnsupportedError and DriverError.
         """
-        self._graph, self._options = graph, options
-        self._devices = [device for device in devices if not isinstance(device, ModelDevice)]
+        self._options = options
         self._workspaces = _native.Workspaces()
-        shaped = as_drivers_see(graph, devices)
-        device = device_for(graph.nodes, devices)
+        # An executor runs the model in parts, none of which is the whole.
+        in_parts = replace(options, placement=options.placement._replace(is_whole=False))
+        for_parts, devices = joined(devices, in_parts), joined(devices, options)
+        self._devices = [device for device in for_parts if not isinstance(device, ModelDevice)]
+        shaped = with_shapes_for(graph, devices)
+        self._graph = shaped if any(device.needs_shapes for device in self._devices) else graph
+        device = device_for(shaped.nodes, devices)
         if device is None and (reasons := [r for n in shaped.nodes if (r := refusal(n, devices))]):
             raise UnsupportedError(reasons[0])
         self._split = None  # Runs the model if any part of it is a driver's.
         if driver_for(shaped.nodes, devices):
             with self._falling_back():
-                self._split, device = Executor(shaped, devices, options), None
+                self._split, device = Executor(shaped, for_parts, options), None
         self._planner = None if device is None else Planner(graph, device, options)
         # The inputs whose values `plan_for` reads.
         self.key_inputs = () if self._planner is None else self._planner.key_inputs
@@ -46,6 +51,12 @@ class Compilation:
     def plan_for(self, inputs: Sequence[Tensor]) -> Plan | None:
         """The plan that runs the whole model on such inputs, or None if it takes `run`."""
         return None if self._planner is None else self._planner.plan_for(inputs)
+
+    def describe(self, inputs: Sequence[Tensor]) -> dict[str, object] | None:
+        """What became of the model for these shapes, if they are enough to make a plan."""
+        if self._planner is None or self.key_inputs:
+            return None
+        return self._planner.describe(inputs)
 
     def run(self, inputs: Sequence[Tensor], limits: Limits) -> list[Array]:
         """Computes the outputs, by any means. Each input has a value or is omitted."""

@@ -1,6 +1,7 @@
 """What the caller chooses for a compilation and for a run."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -13,12 +14,22 @@ class CacheEntry(NamedTuple):
     token: bytes
 
 
+class Placement(NamedTuple):
+    """What a schedule says of each operation, by its label."""
+
+    devices: Mapping[str, str] = {}
+    algorithms: Mapping[str, Mapping[str, str]] = {}
+    # Whether the graph is all that its user runs. Then no size is too small for an accelerator.
+    is_whole: bool = True
+
+
 @dataclass(frozen=True)
 class Options:
     threads: int = field(default_factory=_native.setting_threads)
     relaxed: bool = False  # Whether float32 may be computed as float16.
     cache: CacheEntry | None = None
     may_fall_back: bool = False  # Whether our devices take over from a driver that fails.
+    placement: Placement = field(default_factory=Placement)
 
 
 class Limits(NamedTuple):

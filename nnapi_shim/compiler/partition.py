@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nnapi_shim.compiler import lowering
-from nnapi_shim.devices import REFERENCE, Device, ModelDevice, PlanDevice
+from nnapi_shim.compiler.options import Options
+from nnapi_shim.devices import REFERENCE, Accelerator, CpuDevice, Device, ModelDevice, PlanDevice
 from nnapi_shim.graph import Graph, ModelError, Node, Tensor
 from nnapi_shim.ops import Operator
 from nnapi_shim.ops.slots import Role
@@ -19,6 +20,31 @@ class Part(NamedTuple):
 
     graph: Graph[Operator]
     device: PlanDevice | ModelDevice | None
+
+
+def joined(devices: Sequence[Device], options: Options) -> list[Device]:
+    """The devices, in order of preference, with an accelerator made into one that plans.
+
+    It leaves to a CPU after it what it declines or would not repay. After a CPU it gets nothing.
+    """
+    cpu = next((device for device in devices if isinstance(device, CpuDevice)), None)
+    found: list[Device] = []
+    for device in devices:
+        if not isinstance(device, Accelerator):
+            found.append(device)
+        elif cpu not in found:
+            from nnapi_shim.compiler.mixed import MixedDevice  # Only those who ask pay for it.
+
+            found.append(
+                MixedDevice(
+                    name=device.name,
+                    accelerator=device,
+                    host=cpu or CpuDevice(),
+                    host_may_compute=cpu is not None,
+                    options=options,
+                )
+            )
+    return found
 
 
 def refusal(node: Node[Operator], devices: Sequence[Device]) -> str | None:
@@ -59,7 +85,10 @@ def _leaves(nodes: Sequence[Node[Operator]]) -> Iterator[Node[Operator]]:
 
 
 def _declines(device: Device, node: Node[Operator]) -> str | None:
-    return device.declines(node) if isinstance(device, ModelDevice) else lowering.declines(node)
+    if isinstance(device, ModelDevice):
+        return device.declines(node)
+    assert isinstance(device, PlanDevice)
+    return lowering.declines(node) or device.declines(node)
 
 
 def _place(node: Node[Operator], devices: Sequence[Device]) -> PlanDevice | ModelDevice | None:

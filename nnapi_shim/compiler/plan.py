@@ -6,16 +6,22 @@ import numpy as np
 
 from nnapi_shim import _native
 from nnapi_shim.compiler.options import Limits
+from nnapi_shim.devices.algorithms import Decision
 from nnapi_shim.graph import Array, ExecutionError, TensorType
 
 
 class Plan:
     def __init__(
-        self, image: bytes, constants: Sequence[_native.Blob], output_types: Sequence[TensorType]
+        self,
+        image: bytes,
+        constants: Sequence[_native.Blob],
+        output_types: Sequence[TensorType],
+        decisions: Sequence[Decision] = (),
     ) -> None:
         self.image = image
         self.constants = tuple(constants)
         self.output_types = tuple(output_types)
+        self.decisions = tuple(decisions)  # A cache does not keep them.
         self.native = _native.Plan(image, constants)
 
     def run(

@@ -31,6 +31,7 @@ class InputKey(NamedTuple):
 
 class Planner:
     def __init__(self, graph: Graph[Operator], device: PlanDevice, options: Options) -> None:
+        self._graph, self._device = graph, device
         self.key_inputs = key_inputs(graph)
         self._plan = lru_cache(_PLANS_KEPT)(_PlanMaker(graph, device, options))
 
@@ -44,15 +45,23 @@ class Planner:
         )
         return self._plan(tuple(keys))
 
+    def describe(self, inputs: Sequence[Tensor]) -> dict[str, object] | None:
+        from nnapi_shim.compiler.description import describe  # Only our tools ask.
+
+        if (plan := self.plan_for(inputs)) is None:
+            return None
+        graphs = describe(specialize(self._graph, inputs), self._device)
+        return graphs | {"decisions": plan.decisions}
+
 
 class _PlanMaker:
     def __init__(self, graph: Graph[Operator], device: PlanDevice, options: Options) -> None:
-        self._graph, self._device, self._threads = graph, device, options.threads
+        self._graph, self._device, self._options = graph, device, options
         self._cache = None
         if options.cache is not None:
             from nnapi_shim.compiler.cache import PlanCache  # Its imports are slow.
 
-            target = repr((device, options.threads, options.relaxed))
+            target = repr((device, options.threads, options.relaxed, options.placement))
             self._cache = PlanCache(options.cache, graph, target)
 
     def __call__(self, keys: tuple[InputKey, ...]) -> Plan | None:
@@ -71,8 +80,10 @@ class _PlanMaker:
         canonical = lower(specialized)
         if _native.setting_log() >= LogLevel.DEBUG:
             _native.log(LogLevel.DEBUG, format_graph(canonical))
-        image, constants = encode(self._device.schedule(canonical, self._threads, Algorithms()))
-        return Plan(image, constants, [tensor.type for tensor in specialized.outputs])
+        algorithms = Algorithms(self._options.placement.algorithms)
+        divided = self._device.divide(canonical)
+        image, constants = encode(self._device.schedule(divided, self._options.threads, algorithms))
+        return Plan(image, constants, [t.type for t in specialized.outputs], algorithms.decisions)
 
 
 def _input(declared: Tensor, key: InputKey) -> Tensor:

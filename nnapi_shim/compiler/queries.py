@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nnapi_shim import ops
-from nnapi_shim.compiler.partition import refusal
+from nnapi_shim.compiler.options import Options
+from nnapi_shim.compiler.partition import joined, refusal
 from nnapi_shim.compiler.specialize import DataDependentError, specialize_node
-from nnapi_shim.devices import Device, ModelDevice
+from nnapi_shim.devices import Device
 from nnapi_shim.graph import ExecutionError, Graph, ModelError, Node, Shape, Tensor
 from nnapi_shim.ops import Operator
 from nnapi_shim.ops.slots import Role
@@ -17,7 +18,8 @@ _SHAPE_ELEMENTS = 256
 
 def supported(graph: Graph[Operator], devices: Sequence[Device]) -> list[str | None]:
     """For each node, why it cannot run on the devices. None if no reason is known yet."""
-    graph = as_drivers_see(graph, devices)
+    devices = joined(devices, Options())
+    graph = with_shapes_for(graph, devices)
     faults = _propagate(graph, {})
     return [
         refusal(node, devices) or (str(fault) if fault and _is_settled(node, graph) else None)
@@ -41,9 +43,9 @@ def output_shapes(graph: Graph[Operator], inputs: Sequence[Tensor]) -> list[Shap
     return [tensor.shape if tensor.type.has_shape else None for tensor in outputs]
 
 
-def as_drivers_see(graph: Graph[Operator], devices: Sequence[Device]) -> Graph[Operator]:
-    """The graph with every shape that its inputs decide: few drivers take open sizes."""
-    if not any(isinstance(device, ModelDevice) for device in devices):
+def with_shapes_for(graph: Graph[Operator], devices: Sequence[Device]) -> Graph[Operator]:
+    """The graph with every shape that its inputs decide, if a device judges nodes by theirs."""
+    if not any(device.needs_shapes for device in devices):
         return graph
     # An execution may omit these, which can change a shape.
     known = {

@@ -41,7 +41,9 @@ typedef struct {
 } shim_value;
 
 typedef struct {
-  uint32_t devices;  // A bit for each index that is named; 0 for any device.
+  uint32_t devices;            // A bit for each index that is named; 0 for any device.
+  const char* default_device;  // To put first if none is named, or NULL. Lasts for the call.
+  char* placement;             // The text of SHIM_ATTRIBUTE_PLACEMENT, or NULL.
   uint32_t threads;
   char* cache_folder;  // NULL for no caching.
   uint8_t cache_token[32];
@@ -58,6 +60,7 @@ typedef struct {
 
   // Filled by Python.
   int (*list_devices)(shim_device_info* devices, uint32_t* count);
+  int (*find_device)(const char* name);
   int (*forget)(const void* handle);
 
   int (*create_model)(const void* model);
@@ -81,6 +84,7 @@ typedef struct {
   // Marks the inputs whose values a plan depends on.
   int (*compile)(const void* compilation, const void* model, const shim_compile_options* options,
                  bool* is_key_input);
+  int (*describe)(const void* compilation, const shim_shape* inputs, shim_receiver receive);
   // Gives a retained shim_plan and the shapes of its outputs, or NULL if these inputs need `run`.
   int (*plan)(const void* compilation, const shim_value* inputs, void** plan, shim_shape* outputs);
   // Computes in Python and calls deliver_output for each output.

@@ -25,6 +25,9 @@ typedef struct {
 // Python steers is one section, with an empty label.
 typedef void (*shim_observer)(const shim_section_time* sections, uint32_t count);
 
+// Is handed a text that lasts until it returns.
+typedef void (*shim_receiver)(const char* text);
+
 typedef enum {
   SHIM_RESOURCE_FLOAT_MACS,
   SHIM_RESOURCE_INTEGER_MACS,
@@ -51,6 +54,18 @@ typedef struct {
   // Makes a finished compilation's plan for these input shapes now, so that no execution has to.
   // Does nothing if the plan also depends on the values of inputs. Returns a ResultCode.
   int (*plan_ahead)(ANeuralNetworksCompilation* compilation, const shim_shape* inputs);
+
+  // Gives, as JSON, the graphs, devices and algorithms of the plan for these input shapes: see
+  // tflite/description.py. It is null if they decide no single plan. Returns a ResultCode.
+  int (*describe)(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,
+                  shim_receiver receive);
+
+  // Refuses with the reason, such as a missing driver, unless a device of this name is listed.
+  int (*find_device)(const char* name);
+
+  // NNAPI_SHIM_DEVICE and NNAPI_SHIM_SCHEDULE, or NULL.
+  const char* (*setting_device)(void);
+  const char* (*setting_schedule)(void);
 
   // Profiles the compilation's runs from now on, or no more if `observer` is NULL. None may be
   // under way.

@@ -32,6 +32,7 @@ static void clean_up(void* object) {
   shim_workspaces_free(compilation->workspaces);
   shim_attributes_free(compilation->attributes);
   free(compilation->options.cache_folder);
+  free(compilation->options.placement);
   shim_release(compilation->model);
 }
 
@@ -147,6 +148,13 @@ int shim_plan_ahead(ANeuralNetworksCompilation* compilation, const shim_shape* i
   return plan_ahead(compilation, inputs);
 }
 
+int shim_describe(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,
+                  shim_receiver receive) {
+  SHIM_REQUIRE(compilation, inputs);
+  SHIM_TRY(shim_compilation_check_finished(compilation));
+  return SHIM_BACKEND(describe, compilation, inputs, receive);
+}
+
 static int compile(ANeuralNetworksCompilation* compilation) {
   const uint64_t start = nk_now_ns();
   if ((compilation->workspaces = shim_workspaces_create()) == NULL) {
@@ -156,6 +164,8 @@ static int compile(ANeuralNetworksCompilation* compilation) {
     const bool saves_power = compilation->preference == ANEURALNETWORKS_PREFER_LOW_POWER;
     compilation->options.threads = saves_power ? 1 : shim_setting_threads();
   }
+  if (compilation->options.devices == 0)
+    compilation->options.default_device = shim_setting_device();
   SHIM_TRY(SHIM_BACKEND(compile, compilation, compilation->model, &compilation->options,
                         compilation->is_key_input));
   compilation->has_key_inputs =

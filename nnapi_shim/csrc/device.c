@@ -30,6 +30,11 @@ static int list_devices(void) {
 
 bool shim_device_is_ours(const ANeuralNetworksDevice* device) { return info_of(device)->is_ours; }
 
+int shim_find_device(const char* name) {
+  SHIM_REQUIRE(name);
+  return SHIM_BACKEND(find_device, name);
+}
+
 int shim_device_set(const ANeuralNetworksDevice* const* devices, uint32_t count, uint32_t* set) {
   if (count == 0) return SHIM_REFUSE(BAD_DATA, "the list of devices is empty");
   *set = 0;

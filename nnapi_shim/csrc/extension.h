@@ -61,4 +61,9 @@ typedef enum {
 // input means that the input is empty, which NNAPI has no way to say.
 #define SHIM_ATTRIBUTE_EMPTY_INPUTS 1
 
+// Attribute of a compilation, as JSON: {"device": NAME, "is_whole": BOOL, "operations": [...]}.
+// That device comes first and shim-cpu after it, whichever were named. A schedule gives each
+// operation a [device, {decision: option}]. See Placement in compiler/options.py.
+#define SHIM_ATTRIBUTE_PLACEMENT 2
+
 #endif

@@ -106,8 +106,19 @@ int ANeuralNetworksCompilation_addExtensionAttribute(ANeuralNetworksCompilation*
   if (is_ours(extensionName) && attributeCodeWithinExtension == SHIM_ATTRIBUTE_THREADS) {
     SHIM_TRY(read_thread_count(data, length, &threads));
   }
-  SHIM_TRY(remember(&compilation->attributes, extensionName, attributeCodeWithinExtension));
+  char* placement = NULL;
+  if (is_ours(extensionName) && attributeCodeWithinExtension == SHIM_ATTRIBUTE_PLACEMENT) {
+    placement = strndup(length > 0 ? data : "", length);
+    if (placement == NULL) return SHIM_REFUSE(OUT_OF_MEMORY, "out of memory");
+  }
+  const int result =
+      remember(&compilation->attributes, extensionName, attributeCodeWithinExtension);
+  if (result != SHIM_OK) {
+    free(placement);
+    return result;
+  }
   compilation->options.threads = threads;
+  if (placement != NULL) compilation->options.placement = placement;
   return SHIM_OK;
 }
 

@@ -1,6 +1,7 @@
 #include "nnapi_shim/csrc/private.h"
 
 #include "nnapi_shim/csrc/compilation.h"
+#include "nnapi_shim/csrc/device.h"
 #include "nnapi_shim/csrc/peak_rate.h"
 #include "nnapi_shim/csrc/refusal.h"
 
@@ -9,7 +10,8 @@
 const shim_private* nnapi_shim_private(void) {
   static const shim_private table = {
       {shim_last_refusal, shim_mute_refusals, shim_lend_values, shim_output_shapes, shim_plan_ahead,
-       shim_observe, shim_peak_rate},
+       shim_describe, shim_find_device, shim_setting_device, shim_setting_schedule, shim_observe,
+       shim_peak_rate},
       SHIM_PRIVATE_FUNCTIONS(ADDRESS_OF)};
   return &table;
 }

@@ -53,3 +53,7 @@ bool shim_setting_lenient(void) {
 const char* shim_setting_python(void) { return variable("NNAPI_SHIM_PYTHON"); }
 
 const char* shim_setting_drivers(void) { return variable("NNAPI_SHIM_DRIVERS"); }
+
+const char* shim_setting_device(void) { return variable("NNAPI_SHIM_DEVICE"); }
+
+const char* shim_setting_schedule(void) { return variable("NNAPI_SHIM_SCHEDULE"); }

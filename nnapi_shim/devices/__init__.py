@@ -3,17 +3,26 @@
 import os
 
 from nnapi_shim import _native
-from nnapi_shim.devices.base import REFERENCE, Device, DriverError, ModelDevice, PlanDevice
+from nnapi_shim.devices.base import (
+    REFERENCE,
+    Accelerator,
+    Device,
+    DriverError,
+    ModelDevice,
+    PlanDevice,
+)
 from nnapi_shim.devices.cpu import CpuDevice
 
 __all__ = [
     "REFERENCE",
+    "Accelerator",
     "CpuDevice",
     "Device",
     "DriverError",
     "ModelDevice",
     "PlanDevice",
     "available",
+    "why_absent",
 ]
 
 
@@ -26,3 +35,8 @@ def available() -> tuple[Device, ...]:
     from nnapi_shim.devices import driver  # Only those who list a driver load the client.
 
     return (*driver.load(paths, own), *own)
+
+
+def why_absent(name: str) -> str | None:
+    """Why `available` lacks a device of ours, or None if the name is not one of ours."""
+    return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from nnapi_shim._enums import DeviceTypeCode, FeatureLevelCode, ResultCode
 from nnapi_shim.devices.algorithms import Algorithms
-from nnapi_shim.devices.steps import Schedule
+from nnapi_shim.devices.steps import Ref, Schedule, Step
 from nnapi_shim.graph import Array, Graph, Node
 from nnapi_shim.graph.canonical import Primitive
 from nnapi_shim.ops import Operator
@@ -22,6 +22,11 @@ class Device:
     version: str | None = None  # None for ours, which have the version of the package.
     feature_level: int = FeatureLevelCode.LEVEL_8
 
+    @property
+    def needs_shapes(self) -> bool:
+        """Whether it may decline a node for the mere reason that its sizes are open."""
+        return False
+
 
 # Runs any operation as the caller wrote it, by the NumPy function in its table entry.
 REFERENCE = Device(name="nnapi-reference")
@@ -30,13 +35,45 @@ REFERENCE = Device(name="nnapi-reference")
 class PlanDevice(Device, ABC):
     """Runs canonical graphs, as plans that need no Python."""
 
+    def declines(self, node: Node[Operator]) -> str | None:
+        """Why the device cannot run a node that has a canonical form, or None if it can."""
+        return None
+
+    def divide(self, graph: Graph[Primitive]) -> Graph[Primitive]:
+        """The graph to schedule: one in which each part for an accelerator is a single node."""
+        return graph
+
     @abstractmethod
     def schedule(self, graph: Graph[Primitive], threads: int, algorithms: Algorithms) -> Schedule:
         """The steps that compute the graph's outputs from its inputs."""
 
 
+class Accelerator(Device, ABC):
+    """Runs parts of a canonical graph in memory of its own, each as one step of the CPU's plan."""
+
+    @abstractmethod
+    def declines(self, node: Node[Primitive]) -> str | None:
+        """Why the device cannot run the node, or None if it can."""
+
+    @abstractmethod
+    def step(
+        self,
+        graph: Graph[Primitive],
+        inputs: Sequence[Ref | None],
+        outputs: Sequence[Ref | None],
+        label: str,
+        algorithms: Algorithms,
+        relaxed: bool,
+    ) -> Step:
+        """Fetches the inputs from the host, computes the graph and sends the outputs back."""
+
+
 class ModelDevice(Device, ABC):
     """Runs operations as the caller wrote them, by means of its own: a vendor's driver."""
+
+    @property
+    def needs_shapes(self) -> bool:
+        return True
 
     @abstractmethod
     def declines(self, node: Node[Operator]) -> str | None:

@@ -16,8 +16,10 @@ def declines(node: Node[Operator]) -> str | None:
     return f"{node.op} has no kernels" if rule is None else rule.declines(Call(node))
 
 
-def lower(graph: Graph[Operator], *, nested: bool = False) -> Graph[Primitive]:
-    """The optimised canonical form of a specialised graph.
+def lower(
+    graph: Graph[Operator], *, nested: bool = False, optimized: bool = True
+) -> Graph[Primitive]:
+    """The canonical form of a specialised graph.
 
     Its inputs and outputs keep their types, but those of a nested graph take their working types.
     """
@@ -49,4 +51,5 @@ def lower(graph: Graph[Operator], *, nested: bool = False) -> Graph[Primitive]:
 
     builder.label = "the outputs"
     outputs = [working(t) if nested else builder.convert(working(t), t.type) for t in graph.outputs]
-    return optimize(Graph(tuple(builder.nodes), tuple(inputs), tuple(outputs)))
+    canonical = Graph(tuple(builder.nodes), tuple(inputs), tuple(outputs))
+    return optimize(canonical) if optimized else canonical

@@ -1,0 +1,68 @@
+"""What the compiler makes of a model, as plain data for `describe` of csrc/client_calls.h."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from nnapi_shim.compiler.lowering import lower
+from nnapi_shim.devices import CpuDevice, PlanDevice
+from nnapi_shim.devices.cpu.offload import Offload
+from nnapi_shim.graph import Graph, Node, Tensor
+from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.ops import Operator
+
+
+def describe(specialized: Graph[Operator], device: PlanDevice) -> dict[str, object]:
+    """The canonical graph before and after the passes, and the device of each operation."""
+    divided = device.divide(lower(specialized))
+    return {
+        "lowered": _graph(lower(specialized, optimized=False), with_devices=False),
+        "optimized": _graph(divided, with_devices=True),
+        "devices": _devices(specialized, divided),
+    }
+
+
+def _placed(graph: Graph[Primitive]) -> Iterator[tuple[Node[Any], str]]:
+    for node in graph.nodes:
+        if isinstance(node.op, Offload):
+            yield from ((inner, node.op.device.name) for inner in node.op.graph.nodes)
+        else:
+            yield node, CpuDevice.name
+
+
+def _graph(graph: Graph[Primitive], *, with_devices: bool) -> dict[str, object]:
+    numbers: dict[Tensor, int] = {}
+
+    def numbered(tensors: tuple[Tensor, ...]) -> list[int]:
+        return [numbers.setdefault(t, len(numbers)) for t in tensors if not t.omitted]
+
+    inputs = numbered(graph.inputs)
+    nodes = [
+        {
+            "op": type(node.op).__name__,
+            "label": node.label,
+            "device": device if with_devices else None,
+            "inputs": numbered(node.inputs),
+            "outputs": numbered(node.outputs),
+        }
+        for node, device in _placed(graph)
+    ]
+    outputs = numbered(graph.outputs)
+    tensors = [(str(t.type), t.type.nbytes, t.value is not None) for t in numbers]
+    return {"nodes": nodes, "tensors": tensors, "inputs": inputs, "outputs": outputs}
+
+
+def _devices(source: Graph[Operator], divided: Graph[Primitive]) -> dict[str, str]:
+    """By label. An operation that left no node, such as a reshape, goes with a neighbour."""
+    found: dict[str, str] = {}
+    for node, device in _placed(divided):
+        for label in node.label.split(" + "):
+            if found.get(label, CpuDevice.name) == CpuDevice.name:
+                found[label] = device
+    producers, readers = source.producers(), source.consumers()
+    earlier = [(n, [producers[t] for t in n.inputs if t in producers]) for n in source.nodes]
+    later = [(n, [r for t in n.outputs for r in readers[t]]) for n in reversed(source.nodes)]
+    for node, neighbours in earlier + later:
+        for other in neighbours:
+            if other.label in found:
+                found.setdefault(node.label, found[other.label])
+    return {node.label: found.get(node.label, CpuDevice.name) for node in source.nodes}

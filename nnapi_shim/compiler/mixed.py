@@ -1,0 +1,107 @@
+"""An accelerator and the CPU as one device, whose plans have steps on both."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from nnapi_shim.compiler.lowering import lower
+from nnapi_shim.compiler.options import Options
+from nnapi_shim.compiler.placement import cut, worth_offloading
+from nnapi_shim.compiler.specialize import DataDependentError, specialize
+from nnapi_shim.devices import Accelerator, PlanDevice
+from nnapi_shim.devices.algorithms import Algorithms
+from nnapi_shim.devices.cpu.offload import Offload
+from nnapi_shim.devices.steps import Schedule
+from nnapi_shim.graph import UNKNOWN, ExecutionError, Graph, ModelError, Node, Tensor
+from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.graph.canonical.control import If, While
+from nnapi_shim.ops import Operator
+
+# Tried for a size that a model leaves open, to learn which primitives an operation becomes.
+_STAND_IN_SIZES = (1, 32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixedDevice(PlanDevice):
+    """The host runs the plan, IF and WHILE. It computes only if the caller has allowed it to."""
+
+    accelerator: Accelerator
+    host: PlanDevice
+    host_may_compute: bool
+    options: Options = field(compare=False, repr=False)
+    _answers: WeakKeyDictionary[Node[Operator], str | None] = field(
+        default_factory=WeakKeyDictionary, compare=False, repr=False
+    )
+
+    @property
+    def needs_shapes(self) -> bool:
+        return not self.host_may_compute
+
+    def declines(self, node: Node[Operator]) -> str | None:
+        if self.host_may_compute:
+            return None
+        if node not in self._answers:
+            self._answers[node] = self._ask(node)
+        return self._answers[node]
+
+    def divide(self, graph: Graph[Primitive]) -> Graph[Primitive]:
+        return self._divide(graph, is_nested=False)
+
+    def schedule(self, graph: Graph[Primitive], threads: int, algorithms: Algorithms) -> Schedule:
+        return self.host.schedule(graph, threads, algorithms)
+
+    def _ask(self, node: Node[Operator]) -> str | None:
+        """Lowers the node alone, and asks about each primitive."""
+        inputs = tuple(dict.fromkeys(t for t in node.inputs if t.value is None and not t.omitted))
+        if all(tensor.type.dims is not None for tensor in inputs):
+            alone = Graph((node,), inputs, node.outputs)
+            for size in _STAND_IN_SIZES:
+                try:
+                    canonical = lower(specialize(alone, [_filled(t, size) for t in inputs]))
+                except (DataDependentError, ExecutionError, ModelError):
+                    continue
+                return next(filter(None, map(self.accelerator.declines, canonical.nodes)), None)
+        return "its shapes cannot be worked out before it runs"
+
+    def _divide(self, graph: Graph[Primitive], *, is_nested: bool) -> Graph[Primitive]:
+        graph = replace(graph, nodes=tuple(map(self._with_divided_bodies, graph.nodes)))
+        return cut(
+            graph,
+            self._offloaded(graph, is_nested=is_nested),
+            lambda part: Offload(part, self.accelerator, self.options.relaxed),
+        )
+
+    def _with_divided_bodies(self, node: Node[Any]) -> Node[Any]:
+        if not isinstance(node.op, If | While):
+            return node
+        bodies = {name: self._divide(g, is_nested=True) for name, g in vars(node.op).items()}
+        return replace(node, op=type(node.op)(**bodies))
+
+    def _offloaded(self, graph: Graph[Primitive], *, is_nested: bool) -> set[Node[Any]]:
+        leaves = (node for node in graph.nodes if not isinstance(node.op, If | While))
+        reasons = {node: self.accelerator.declines(node) for node in leaves}
+        able = {node for node, reason in reasons.items() if reason is None}
+        if not self.host_may_compute:
+            for node, reason in reasons.items():
+                if reason is not None:
+                    raise ModelError(f"{node.label}: {self.name} cannot run it: {reason}")
+            return able
+        if self.options.placement.devices and not is_nested:
+            return self._scheduled(graph, able)
+        is_whole = self.options.placement.is_whole and not is_nested
+        return able if is_whole and len(able) == len(graph.nodes) else worth_offloading(graph, able)
+
+    def _scheduled(self, graph: Graph[Primitive], able: set[Node[Any]]) -> set[Node[Any]]:
+        """A node goes by its first operation. One that stands for none stays with its input."""
+        devices, producers = self.options.placement.devices, graph.producers()
+        chosen: set[Node[Any]] = set()
+        for node in graph.nodes:
+            names = [devices[label] for label in node.label.split(" + ") if label in devices]
+            follows = not chosen.isdisjoint(map(producers.get, node.inputs))
+            if node in able and (names[0] == self.name if names else follows):
+                chosen.add(node)
+        return chosen
+
+
+def _filled(tensor: Tensor, size: int) -> Tensor:
+    return tensor.with_shape(tuple(size if n == UNKNOWN else n for n in tensor.type.dims or ()))
