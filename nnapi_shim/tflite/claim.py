@@ -20,7 +20,7 @@ class Claim:
         self.nodes = subgraph.nodes
         self.partitions: list[Partition] = []
         self.reasons: dict[Node, str] = {}
-        self._subgraph = subgraph
+        self.subgraph = subgraph  # Of use only while the host's Prepare call lasts.
         self._setup = setup
         self._built: dict[Subset, Partition] = {}
         self._graph_outputs = {t for subset in subgraph.subsets(self.nodes) for t in subset.outputs}
@@ -59,7 +59,7 @@ class Claim:
 
     def _build(self) -> None:
         self.partitions = []
-        for nodes, outputs in self._subgraph.subsets(self.taken):
+        for nodes, outputs in self.subgraph.subsets(self.taken):
             needed = tuple(t for t in outputs if not t.is_constant or t in self._graph_outputs)
             subset = Subset(nodes, needed)
             with self._declining(nodes):

@@ -1,8 +1,9 @@
 """Reading a subgraph out of the host's TfLiteContext (delegate/host.h)."""
 
+import hashlib
 import math
 from collections.abc import Iterable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,10 +56,34 @@ class Subgraph:
             for i in range(count[0])
         ]
 
-    def _read_node(self, index: int) -> Node:
+    @cached_property
+    def digest(self) -> str:
+        """Of the operators, their wiring, the tensors' types and the constants, but not of sizes.
+
+        Stored schedules hold it, so it takes only what the file says, and must never change.
+        """
+        digest, numbers = hashlib.sha256(), {-1: -1}
+        for index in self._nodes:
+            raw, registration = self._raw_node(index)
+            words = [index, registration.builtin_code, raw.inputs.size, raw.outputs.size]
+            for operand in items(raw.inputs) + items(raw.outputs):
+                if operand not in numbers:
+                    numbers[operand], tensor = len(numbers), self._context.tensors[operand]
+                    size = tensor.bytes if tensor.allocation == TfLiteAllocationType.CONSTANT else 0
+                    digest.update(ffi.buffer(tensor.data, size))
+                    words += (tensor.type, size)
+                words.append(numbers[operand])
+            digest.update(np.array(words, "<i8").data)
+        return digest.hexdigest()
+
+    def _raw_node(self, index: int) -> tuple[Any, Any]:
         found, registration = ffi.new("TfLiteNode**"), ffi.new("TfLiteRegistration**")
         _check(self._context.GetNodeAndRegistration(self._context, index, found, registration))
-        raw, code = found[0], registration[0].builtin_code
+        return found[0], registration[0]
+
+    def _read_node(self, index: int) -> Node:
+        raw, registration = self._raw_node(index)
+        code = registration.builtin_code
         node = Node(
             index,
             BUILTIN_NAMES.get(code, f"builtin {code}"),
@@ -67,8 +92,8 @@ class Subgraph:
             intermediates=[self._tensor(i) for i in items(raw.intermediates) if i >= 0],
         )
         node.params = read_params(node.name, raw.builtin_data)
-        if node.name == "CUSTOM" and registration[0].custom_name:
-            node.name = ffi.string(registration[0].custom_name).decode(errors="replace")
+        if node.name == "CUSTOM" and registration.custom_name:
+            node.name = ffi.string(registration.custom_name).decode(errors="replace")
             size = raw.custom_data_size if raw.custom_data else 0
             node.custom_options = bytes(ffi.buffer(raw.custom_data, size))
         constants.fold(node)

@@ -64,6 +64,7 @@ class Options:
     model_token: Annotated[str, str] = ""
     nnapi_library: Annotated[str, str] = ""
     num_threads: Annotated[int, _integer(-1, 1024)] = 0
+    schedule: Annotated[str | None, str] = None  # Unless it is given, NNAPI_SHIM_SCHEDULE applies.
     use_burst_computation: Annotated[bool, _FLAG] = False
 
 

@@ -1,16 +1,20 @@
 """A run of nodes that the host sees as one: its model, its compilation and its shapes."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from nnapi_shim._ffi import ffi
 from nnapi_shim.client import Compilation, FeatureLevelCode, NnapiError
+from nnapi_shim.tflite.devices import CPU, GPU, ON_CPU, Choice
 from nnapi_shim.tflite.graph import Declined, Node, Shape, Tensor, free_tensors
 from nnapi_shim.tflite.survey import survey
-from nnapi_shim.tflite.target import Target, plan_ahead
+from nnapi_shim.tflite.target import EXTENSION, Target, plan_ahead
 from nnapi_shim.tflite.translation import NodesDeclined, Translation
+
+_PLACEMENT = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_PLACEMENT"))
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Setup:
     target: Target
     threads: int | None
     relaxed: bool
+    node_count: int  # Of the subgraph.
+    choices: Mapping[int, Choice] | None  # A schedule's, by node index.
 
 
 class Partition:
@@ -36,6 +42,13 @@ class Partition:
         self.inputs = free_tensors(nodes)
         if outputs or any(tensor.is_variable for tensor in self.inputs):
             self._build()
+
+    @property
+    def may_use_gpu(self) -> bool:
+        target, choices = self.setup.target, self.setup.choices
+        if choices is None:
+            return target.is_ours and target.device_name == GPU
+        return any(choices.get(node.index, ON_CPU).device == GPU for node in self.nodes)
 
     def compile(self) -> None:
         """Does nothing that has been done."""
@@ -128,15 +141,30 @@ class Partition:
         has_cache = options.cache_dir and target.has(FeatureLevelCode.LEVEL_3)
         has_quality_of_service = target.has(FeatureLevelCode.LEVEL_4)
         timeout_ns = options.max_compilation_timeout_duration_ns if has_quality_of_service else 0
+        is_placed = self.may_use_gpu or self.setup.choices is not None
         return Compilation(
             translation.model,
-            target.devices,
+            # A placement brings its own devices, and NNAPI takes timeouts only if one is named.
+            target.devices[:1] if is_placed and target.devices else target.devices,
             preference=options.execution_preference,
             priority=options.execution_priority if has_quality_of_service else None,
             timeout=timeout_ns / 1e9 or None,
             cache=(options.cache_dir, self._cache_token(translation)) if has_cache else None,
             threads=self.setup.threads,
+            attributes={_PLACEMENT: self._placement(translation)} if is_placed else None,
         )
+
+    def _placement(self, translation: Translation) -> bytes:
+        import json  # Few need it, and it takes a while.
+
+        choices = self.setup.choices
+        nodes = translation.nodes_by_operation
+        placement = {
+            "device": GPU if self.may_use_gpu else CPU,
+            "is_whole": len(self.nodes) == self.setup.node_count,
+            "operations": [choices.get(node.index, ON_CPU) for node in nodes] if choices else [],
+        }
+        return json.dumps(placement).encode()
 
     def _cache_token(self, translation: Translation) -> bytes:
         """The user's token names the file. The rest tells its partitions and shapes apart."""

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from nnapi_shim._ffi import ffi
 from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite import host, report
 from nnapi_shim.tflite.claim import Claim
+from nnapi_shim.tflite.devices import Choice
 from nnapi_shim.tflite.graph import Declined, Shape, Tensor
 from nnapi_shim.tflite.options import OptionError, parse_options
 from nnapi_shim.tflite.partition import Partition, Setup
@@ -31,10 +32,18 @@ class Plugin:
         self.host_is_python = any(name.endswith(_WRAPPERS) for name in list(sys.modules))
         self._services = ffi.new("delegate_services*", services[0])
         self._offered: dict[Any, list[Partition]] = {}  # By context, while its nodes are replaced.
+        self._schedules, self._has_told_of_mismatch = None, False
+        if target.schedule_paths:
+            from nnapi_shim.tflite.scheduling.applying import Schedules  # Its imports are slow.
+
+            self._schedules = Schedules(target)
 
     def claim(self, context: Any, delegate: Any) -> None:
         try:
-            claim = Claim(host.Subgraph(context), self._setup(context))
+            subgraph = host.Subgraph(context)
+            claim = Claim(subgraph, self._setup(context, subgraph))
+        except OptionError:
+            raise
         except Exception as error:
             self.log(LogLevel.ERROR, f"a subgraph stays with the host: {explain(error)}")
             return
@@ -57,11 +66,21 @@ class Plugin:
     def log(self, level: LogLevel, line: str) -> None:
         self._services.log(level, line.encode(errors="replace"))
 
-    def _setup(self, context: Any) -> Setup:
+    def _setup(self, context: Any, subgraph: host.Subgraph) -> Setup:
         options = self._target.options
         counts = (options.num_threads, context.recommended_num_threads)
         threads = next((count for count in counts if count > 0), None)
-        return Setup(self._target, threads, options.allow_fp16 or context.allow_fp32_relax_to_fp16)
+        relaxed = options.allow_fp16 or context.allow_fp32_relax_to_fp16
+        return Setup(self._target, threads, relaxed, len(subgraph.nodes), self._choices(subgraph))
+
+    def _choices(self, subgraph: host.Subgraph) -> Mapping[int, Choice] | None:
+        if self._schedules is None:
+            return None
+        choices = self._schedules.choices_for(subgraph)
+        if choices is None and not self._has_told_of_mismatch:
+            self._has_told_of_mismatch = True
+            self.log(LogLevel.ERROR, f"{self._schedules.mismatch}, so this one runs unscheduled")
+        return choices
 
     def _report(self, claim: Claim) -> None:
         if watcher := report.watcher.get():
@@ -91,10 +110,10 @@ class Kernel:
         except (Declined, NodesDeclined, NnapiError) as error:
             if shapes == self._first_shapes and any(tensor.open_axes for tensor in shapes):
                 raise _NotResizedError(f"the inputs have yet to be resized: {error}") from None
-            if partition.setup.target.runs_everything:
+            if partition.setup.target.runs_everything and not partition.may_use_gpu:
                 raise
             # The nodes cannot go back to the host now, and the model must not break.
-            setup = replace(partition.setup, target=own_target())
+            setup = replace(partition.setup, target=own_target(), choices={})
             partition = Partition(partition.nodes, partition.outputs, setup)
             partition.compile()
             self._plugin.log(LogLevel.ERROR, f"these shapes run on the CPU instead: {error}")

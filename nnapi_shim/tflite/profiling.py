@@ -1,6 +1,5 @@
 """Where a model's time goes, and how near each step comes to what the core can do."""
 
-import re
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -180,12 +179,11 @@ def _spans(reports: list[tuple[int, bytes]]) -> Iterator[tuple[_Key, Span]]:
 
 
 def _describe(subgraph: int, partition: Partition, sections: Sequence[Any]) -> Iterator[Step]:
-    assert partition.translation is not None
-    sources = partition.translation.nodes_by_operation()
+    translation = partition.translation
+    assert translation is not None
     for section in sections:
         label, work = ffi.string(section.label).decode(), section.work
-        numbers = map(int, re.findall(r"\(operation (\d+)\)", label))
-        nodes = [sources[n] for n in numbers if n < len(sources)] if label else sources
+        nodes = translation.nodes_in(label) if label else translation.nodes_by_operation
         yield Step(
             subgraph,
             tuple(sorted({SourceNode(node.index, node.name) for node in nodes})),

@@ -1,12 +1,13 @@
 """What became of each node: for `nnapi-shim inspect`, the log and the tests."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import groupby
 
 from nnapi_shim.tflite.claim import Claim
+from nnapi_shim.tflite.devices import CPU, GPU, REFERENCE
 from nnapi_shim.tflite.graph import Node
 from nnapi_shim.tflite.partition import Partition
 
@@ -65,11 +66,27 @@ def describe(claim: Claim) -> SubgraphReport:
 def _devices(partition: Partition) -> dict[Node, str]:
     """NNAPI does not tell where a node runs. Our library picks the first device that can."""
     target, found = partition.setup.target, dict[Node, str]()
-    if partition.translation is not None:
-        for device in reversed(target.devices or target.library.devices):
+    if partition.translation is None:
+        return found
+    devices = target.devices or target.library.devices
+    if partition.may_use_gpu or partition.setup.choices is not None:
+        devices = [device for device in target.library.devices if device.name in (CPU, REFERENCE)]
+    for device in reversed(devices):
+        if not (target.is_ours and device.name == GPU):
             supported = partition.translation.supported_nodes([device])
             found |= {node: device.name for node in supported if not node.is_folded}
-    return found
+    return found | _divided(partition, found) if partition.may_use_gpu else found
+
+
+def _divided(partition: Partition, nodes: Iterable[Node]) -> dict[Node, str]:
+    """Only the compiler knows what it gave to the GPU, and only once it has the shapes."""
+    from nnapi_shim.tflite import description  # Its imports are slow.
+
+    if (described := description.describe(partition)) is None:
+        return dict.fromkeys(nodes, f"{GPU} or {CPU}")
+    # A node that was worked out ahead of time has no device of its own.
+    usual = GPU if GPU in described.devices.values() else CPU
+    return {node: described.devices.get(node, usual) for node in nodes}
 
 
 watcher: ContextVar[Callable[[Claim], None] | None] = ContextVar("watcher", default=None)

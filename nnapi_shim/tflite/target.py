@@ -1,5 +1,6 @@
 """The NNAPI library and the devices that a delegate drives, and the private calls of ours."""
 
+import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import cache
@@ -8,25 +9,30 @@ from typing import Any
 
 from nnapi_shim._ffi import ffi
 from nnapi_shim.client import Compilation, Device, FeatureLevelCode, Library, Model
+from nnapi_shim.tflite.devices import CPU, GPU, REFERENCE
 from nnapi_shim.tflite.graph import Declined, Shape
 from nnapi_shim.tflite.options import OptionError, Options
 
 EXTENSION = "org.nnapi_shim.tflite"
-_REFERENCE_DEVICE = "nnapi-reference"
 _MAX_RANK = dict(ffi.typeof("shim_shape").fields)["sizes"].type.length
 
 
 class Target:
     """Raises OptionError if the options name a library or a device that is not there."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, *, reads_variables: bool = True) -> None:
         self.options = options
         try:
             self.library = Library(options.nnapi_library or None)
         except OSError as error:
             raise OptionError(f"option nnapi_library: {error}") from None
         self.is_ours = self.library.path == _own_library().path
+        reads_variables = reads_variables and self.is_ours
+        self.device_name = options.accelerator_name  # Empty if none is asked for.
+        if reads_variables and not self.device_name:
+            self.device_name = _setting(private_calls().setting_device())
         self.devices = self._choose_devices()  # None leaves the choice to the library.
+        self.schedule_paths = self._choose_schedules(reads_variables)
         self.runs_everything = self.is_ours and self.devices is None
         self.feature_level = self.library.feature_level
         if self.devices:
@@ -45,33 +51,55 @@ class Target:
         """Whether the library has the functions of this level."""
         return self.library.feature_level >= level
 
+    def device(self, name: str, asker: str) -> Device:
+        """Raises OptionError, which for a device of ours says what this machine lacks."""
+        try:
+            if self.is_ours:
+                with refusals_muted():
+                    check_answer(private_calls().find_device(name.encode(errors="replace")))
+            return self.library.device(name)
+        except (Declined, LookupError) as error:
+            raise OptionError(f"{asker}: {error}") from None
+
     def _has_only_our_devices(self) -> bool:
         devices = self.devices or self.library.devices
         return self.is_ours and all(device.supports_extension(EXTENSION) for device in devices)
 
     def _choose_devices(self) -> Sequence[Device] | None:
         options, library = self.options, self.library
-        if options.accelerator_name:
-            try:
-                return [library.device(options.accelerator_name)]
-            except LookupError as error:
-                raise OptionError(f"option accelerator_name: {error}") from None
+        if self.device_name:
+            asker = "option accelerator_name" if options.accelerator_name else "NNAPI_SHIM_DEVICE"
+            names = [GPU, CPU] if self.is_ours and self.device_name == GPU else [self.device_name]
+            return [self.device(name, asker) for name in names]
         is_timed = (
             options.max_compilation_timeout_duration_ns or options.max_execution_timeout_duration_ns
         )
         if not library.devices or not (options.disallow_nnapi_cpu or is_timed):
             return None
-        devices = [device for device in library.devices if device.name != _REFERENCE_DEVICE]
+        devices = [device for device in library.devices if device.name != REFERENCE]
         if not devices and options.disallow_nnapi_cpu:
             raise OptionError(f"option disallow_nnapi_cpu: {library.path} has no other device")
         # NNAPI keeps time only for work on a single device.
         return (devices or library.devices)[:1] if is_timed else devices
 
+    def _choose_schedules(self, reads_variables: bool) -> str:
+        suits = self.is_ours and self.device_name in ("", CPU, GPU)
+        if self.options.schedule is None:
+            return _setting(private_calls().setting_schedule()) if reads_variables and suits else ""
+        if self.options.schedule and not suits:
+            other = self.device_name if self.is_ours else self.library.path
+            raise OptionError(f"option schedule is for {CPU} and {GPU}, not for {other}")
+        return self.options.schedule
+
+
+def _setting(text: Any) -> str:
+    return os.fsdecode(ffi.string(text)) if text else ""
+
 
 @cache
 def own_target() -> Target:
     """Our library, which works out shapes whichever library runs the model."""
-    return Target(Options())
+    return Target(Options(), reads_variables=False)
 
 
 @cache
@@ -102,16 +130,19 @@ def output_shapes(model: Model, inputs: Sequence[Shape]) -> list[Shape | None]:
     """None for a shape that depends on data. Declines if the model cannot take these inputs."""
     outputs = ffi.new("shim_shape[]", len(model.outputs))
     handle = ffi.cast("ANeuralNetworksModel*", model.address)
-    _check(private_calls().output_shapes(handle, [c_shape(shape) for shape in inputs], outputs))
+    check_answer(
+        private_calls().output_shapes(handle, [c_shape(shape) for shape in inputs], outputs)
+    )
     return [None if shape.rank < 0 else tuple(shape.sizes)[: shape.rank] for shape in outputs]
 
 
 def plan_ahead(compilation: Compilation, inputs: Sequence[Shape]) -> None:
     """Does now what the first execution with these shapes would. Declines if that fails."""
     handle = ffi.cast("ANeuralNetworksCompilation*", compilation.address)
-    _check(private_calls().plan_ahead(handle, [c_shape(shape) for shape in inputs]))
+    check_answer(private_calls().plan_ahead(handle, [c_shape(shape) for shape in inputs]))
 
 
-def _check(code: int) -> None:
+def check_answer(code: int) -> None:
+    """Declines, for the library's reason, if a private call has failed."""
     if code:
         raise Declined(ffi.string(private_calls().last_refusal()).decode(errors="replace"))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 
 import numpy as np
 
@@ -98,11 +99,18 @@ class Translation:
                 raise Declined(f"state tensor {state.index} has shape {state.shape}, not {shape}")
         return shapes[: len(self.outputs)]
 
+    @cached_property
     def nodes_by_operation(self) -> list[Node]:
         """For each of the model's operations, the node that it was made for."""
         return [
             node for node, span in self._operations.items() for _ in range(span.start, span.stop)
         ]
+
+    def nodes_in(self, label: str) -> tuple[Node, ...]:
+        """Those behind the operations that a label of our library names."""
+        numbers = map(int, re.findall(r"\(operation (\d+)\)", label))
+        sources = self.nodes_by_operation
+        return tuple(dict.fromkeys(sources[n] for n in numbers if n < len(sources)))
 
     def supported_nodes(self, devices: Sequence[Device]) -> set[Node]:
         supported = self.model.supported_operations(devices)
