@@ -22,7 +22,7 @@ from nnapi_shim.devices.cpu.fusions import (
     suits_depthwise_kernel,
 )
 from nnapi_shim.devices.steps import params
-from nnapi_shim.graph import Node, Tensor
+from nnapi_shim.graph import Array, Node, Tensor
 from nnapi_shim.graph.canonical import Clamp, Window
 from nnapi_shim.graph.canonical.convolution import Conv, DepthwiseConv, MatMul, TransposedConv
 from nnapi_shim.ops.quantization import accumulator_scales
@@ -59,29 +59,52 @@ def _as_groups(depthwise: Layer, groups: int) -> Layer:
     return replace(depthwise, groups=groups, outputs=outputs, strides=strides)
 
 
+def _takes_winograd(emit: Emitter, layer: Layer, weights: Array, target: Image) -> bool:
+    if not winograd.applies(emit, layer, weights):
+        return False
+    usual = "winograd" if winograd.pays(emit, layer, target) else "direct"
+    return emit.choose("convolution", ("direct", "winograd"), usual) == "winograd"
+
+
 def _run_alone(emit: Emitter, node: Node[Any], layer: Layer, source: Image, target: Image) -> None:
     weights = node.inputs[1].value
     if isinstance(node.op, DepthwiseConv):
         _run_conv(emit, _as_groups(layer, source.channels), source, target)
-    elif weights is not None and winograd.pays(emit, layer, weights, target):
+    elif weights is not None and _takes_winograd(emit, layer, weights, target):
         winograd.run(emit, layer, weights, source, target)
     else:
         _run_conv(emit, layer, source, target)
 
 
-def _run_quickest(emit: Emitter, block: Block, middle: Tensor) -> None:
-    """Without its tail a block can be cut by channels, which suits wide layers on small images."""
-    cut = choose_cut(emit, block)
+def _run_fused(emit: Emitter, block: Block, middle: Node[Any]) -> None:
+    """Runs the layers around a depthwise one with it or apart. Each way gives the same bytes."""
+    ways = {"bands": block}  # By name: the layers that stay together.
+    if block.head is not None and block.tail is not None:
+        ways["projection_apart"] = replace(block, tail=None, target=Image.of(emit, middle.output))
+    if block.head is not None or block.tail is not None:
+        ways["separate"] = replace(
+            block,
+            head=None,
+            tail=None,
+            source=block.source if block.head is None else Image.of(emit, middle.inputs[0]),
+            target=block.target if block.tail is None else Image.of(emit, middle.output),
+        )
+    cuts, usual = {"bands": choose_cut(emit, block)}, "bands"
     if block.tail is not None:
-        between = Image.of(emit, middle)
-        front = replace(block, tail=None, target=between)
-        front_cut = choose_cut(emit, front)
-        back_cycles = separate_cycles(emit, block.tail, between, block.target)
-        if front_cut.grid.cycles + back_cycles < cut.grid.cycles:
-            run_block(emit, front, front_cut)
-            _run_conv(emit, block.tail, between, block.target)
-            return
-    run_block(emit, block, cut)
+        # Without its tail a block can be cut by channels, which suits wide layers on small images.
+        front = "separate" if block.head is None else "projection_apart"
+        cuts[front] = choose_cut(emit, ways[front])
+        back_cycles = separate_cycles(emit, block.tail, ways[front].target, block.target)
+        if cuts[front].grid.cycles + back_cycles < cuts["bands"].grid.cycles:
+            usual = front
+
+    way = emit.choose("fusion", list(ways), usual)
+    kept = ways[way]
+    if block.head is not None and kept.head is None:
+        _run_conv(emit, block.head, block.source, kept.source)
+    run_block(emit, kept, cuts.get(way) or choose_cut(emit, kept))
+    if block.tail is not None and kept.tail is None:
+        _run_conv(emit, block.tail, kept.target, block.target)
 
 
 def _run_chain(emit: Emitter, chain: Chain, source: Image, target: Image) -> None:
@@ -95,7 +118,7 @@ def _run_chain(emit: Emitter, chain: Chain, source: Image, target: Image) -> Non
     tail = layers[-1] if middle < len(layers) - 1 else None
     _, height, width, _ = nodes[middle].inputs[0].shape
     block = Block(head, layers[middle], tail, source, (height, width), target)
-    _run_quickest(emit, block, nodes[middle].output)
+    _run_fused(emit, block, nodes[middle])
 
 
 def _reached(window: Window, outputs: int) -> list[int]:

@@ -85,9 +85,10 @@ class Emitter:
         algorithms: Algorithms,
     ) -> None:
         self.isa = isa
-        self.threads = threads
         self.algorithms = algorithms
         self.label = ""
+        self._most_threads = threads
+        self._threads: dict[str, int] = {}  # By label.
         self._fuse = fuse
         self._steps: list[Step] = []
         self._refs: dict[Tensor, Ref] = {}
@@ -141,6 +142,17 @@ class Emitter:
     def choose(self, decision: str, options: Sequence[str], default: str) -> str:
         """How to compute the node at hand: as a schedule says, or else by `default`."""
         return self.algorithms.choose(self.label, decision, options, default)
+
+    @property
+    def threads(self) -> int:
+        """How many to cut the node's work for. A schedule may have found fewer to be quicker."""
+        if self.label not in self._threads:
+            counts = {"all": self._most_threads, "half": self._most_threads // 2}
+            counts = {name: count for name, count in counts.items() if count > 1} | {"one": 1}
+            self._threads[self.label] = counts[
+                self.choose("threads", [*counts], next(iter(counts)))
+            ]
+        return self._threads[self.label]
 
     def kernel(self, name: str) -> _native.Kernel:
         return _native.find_kernel(name, self.isa)

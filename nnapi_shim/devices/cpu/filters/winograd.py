@@ -1,6 +1,6 @@
 """3x3 convolution with fewer multiplications: see `kernels_c/filter/winograd.simd.c`.
 
-Whether it is used depends on shapes and the instruction set alone, never on the thread count.
+Whether it is used depends on shapes, the instruction set and a schedule, never on the thread count.
 """
 
 from __future__ import annotations
@@ -93,17 +93,20 @@ def _work(m: Machine, layer: Layer, target: Image) -> Work:
     return Work(ceil_div(tiles, _UNIT), panels, tiles * tile, fetching, reading)
 
 
-def pays(emit: Emitter, layer: Layer, weights: Array, target: Image) -> bool:
-    m = machine(emit.isa)
+def applies(emit: Emitter, layer: Layer, weights: Array) -> bool:
     if layer.groups > 1 or any(window[:2] != (3, 1) for window in (layer.rows, layer.columns)):
         return False
-    if layer.quantized and (m.depth != 2 or 4 * 9 * layer.inputs * 255 * 255 >= 2**31):
-        return False  # Bytes cannot hold the points, or int32 four times the sum.
+    if layer.quantized:  # Bytes cannot hold the points, and int32 must hold four times the sum.
+        return machine(emit.isa).depth == 2 and 4 * 9 * layer.inputs * 255 * 255 < 2**31
+    return bool(np.isfinite(weights).all())
+
+
+def pays(emit: Emitter, layer: Layer, target: Image) -> bool:
+    m = machine(emit.isa)
     work = _work(m, layer, target)
     direct = target.batch * target.height * target.width * gemm.pixel_cycles(layer, m)
     # The larger filter costs memory too, so its fetching counts double.
-    quicker = work.cycles + work.per_channel_cut + 2 * work.per_row_cut < 0.85 * direct
-    return quicker and (layer.quantized or bool(np.isfinite(weights).all()))
+    return work.cycles + work.per_channel_cut + 2 * work.per_row_cut < 0.85 * direct
 
 
 def _points_in_scratch(
