@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from nnapi_shim.devices.cpu.attention import Matrices, StridedMatMul, strided
-from nnapi_shim.devices.cpu.elementwise import finite_float32, suffix
+from nnapi_shim.devices.cpu.elementwise import suffix
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.filters import gemm, winograd
 from nnapi_shim.devices.cpu.filters.blocks import Block, choose_cut, run_block
@@ -21,6 +21,7 @@ from nnapi_shim.devices.cpu.fusions import (
     fused_nodes,
     suits_depthwise_kernel,
 )
+from nnapi_shim.devices.scales import finite_float32
 from nnapi_shim.devices.steps import params
 from nnapi_shim.graph import Array, Node, Tensor
 from nnapi_shim.graph.canonical import Clamp, Window

@@ -1,6 +1,5 @@
 """Element-wise primitives as steps."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from nnapi_shim._enums import BinaryFunction, UnaryFunction
 from nnapi_shim.devices.cpu.broadcast import line_up
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.scales import step_scales
 from nnapi_shim.devices.steps import params
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.graph.canonical import Clamp
@@ -36,30 +36,13 @@ def suffix(tensor: Tensor) -> str:
     return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
 
 
-def finite_float32(number: float) -> float:
-    """A ratio of scales, cut down so that a kernel's products with it cannot give NaN."""
-    return min(number, 2.0**56)
-
-
-def _step_scales(function: BinaryFunction, a: float, b: float, output: float) -> list[float]:
-    """Scales for the inputs with which the function's result counts output steps."""
-    if function == BinaryFunction.MUL:
-        return [a * b / output, 1.0]
-    if function == BinaryFunction.DIV:
-        return [a / b / output, 1.0]
-    if function == BinaryFunction.PRELU:
-        return [a / output, b]
-    unit = math.sqrt(output) if function == BinaryFunction.SQUARED_DIFFERENCE else output
-    return [a / unit, b / unit]
-
-
 def _quantized_fields(op: Binary, a: Tensor, b: Tensor, output: Tensor) -> dict[str, Any]:
-    scales = _step_scales(op.function, a.type.scale, b.type.scale, output.type.scale)
+    scales = step_scales(op.function, a.type.scale, b.type.scale, output.type.scale)
     low, high = stored_bounds(op.clamp, output.type)
     return {
         "low": low - output.type.zero_point,
         "high": high - output.type.zero_point,
-        "scales": list(map(finite_float32, scales)),
+        "scales": scales,
         "zero_points": [a.type.zero_point, b.type.zero_point],
         "output_zero_point": output.type.zero_point,
     }

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from nnapi_shim._enums import Activation, BinaryFunction, UnaryFunction
 from nnapi_shim._ffi import ffi
 from nnapi_shim.devices.cpu.attention import fuse_product_moves, fuse_softmax_scales
-from nnapi_shim.devices.cpu.layer_norms import find_layer_norms
 from nnapi_shim.devices.cpu.tables import merge_tables
 from nnapi_shim.devices.cpu.uniform_channels import fold_uniform_channels
+from nnapi_shim.devices.layer_norms import find_layer_norms
 from nnapi_shim.graph import Graph, Node, Tensor, TensorType
 from nnapi_shim.graph.canonical import Clamp, Primitive, Window
 from nnapi_shim.graph.canonical.convolution import Conv, Convolution, DepthwiseConv

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from nnapi_shim.devices.cpu.elementwise import POLYNOMIAL, SCALAR, STREAMING, finite_float32, suffix
+from nnapi_shim.devices.cpu.elementwise import POLYNOMIAL, SCALAR, STREAMING, suffix
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.scales import finite_float32
 from nnapi_shim.devices.steps import params
 from nnapi_shim.graph import Node
 from nnapi_shim.graph.canonical.reduction import (

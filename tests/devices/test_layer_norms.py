@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nnapi_shim.devices.cpu.layer_norms import find_layer_norms
+from nnapi_shim.devices.layer_norms import find_layer_norms
 from nnapi_shim.graph.canonical.reduction import LayerNorm
 from nnapi_shim.graph.canonical.storage import Reshape
 from nnapi_shim.ops.slots import F32
