@@ -8,38 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nnapi_shim._enums import OperandCode
+from nnapi_shim._dtypes import PLAIN_TENSORS, QUANTIZED_TENSORS, SCALARS
 from nnapi_shim._ffi import ffi
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
-_SCALARS = {
-    OperandCode.BOOL: "bool",
-    OperandCode.FLOAT16: "float16",
-    OperandCode.FLOAT32: "float32",
-    OperandCode.INT32: "int32",
-    OperandCode.UINT32: "uint32",
-}
-_PLAIN_TENSORS = {
-    OperandCode.TENSOR_BOOL8: "bool",
-    OperandCode.TENSOR_FLOAT16: "float16",
-    OperandCode.TENSOR_FLOAT32: "float32",
-    OperandCode.TENSOR_INT32: "int32",
-}
-_QUANTIZED_TENSORS = {
-    OperandCode.TENSOR_QUANT8_ASYMM: "uint8",
-    OperandCode.TENSOR_QUANT8_ASYMM_SIGNED: "int8",
-    OperandCode.TENSOR_QUANT8_SYMM: "int8",
-    OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL: "int8",
-    OperandCode.TENSOR_QUANT16_ASYMM: "uint16",
-    OperandCode.TENSOR_QUANT16_SYMM: "int16",
-}
 _DTYPES: dict[int, np.dtype[Any]] = {
-    code: np.dtype(name) for code, name in (_SCALARS | _PLAIN_TENSORS | _QUANTIZED_TENSORS).items()
+    code: np.dtype(name) for code, name in (SCALARS | PLAIN_TENSORS | QUANTIZED_TENSORS).items()
 }
-_SCALAR_CODES = {name: code for code, name in _SCALARS.items()}
-_TENSOR_CODES = {name: code for code, name in _PLAIN_TENSORS.items()}
+_SCALAR_CODES = {name: code for code, name in SCALARS.items()}
+_TENSOR_CODES = {name: code for code, name in PLAIN_TENSORS.items()}
 _NARROWED = {"float64": "float32", "int64": "int32"}  # What Python's own numbers become.
 
 
@@ -68,7 +47,7 @@ class OperandType:
     @property
     def has_shape(self) -> bool:
         """Whether the rank and every size are known."""
-        return self.code in _SCALARS or (bool(self.shape) and 0 not in self.shape)
+        return self.code in SCALARS or (bool(self.shape) and 0 not in self.shape)
 
     def with_shape(self, shape: Shape) -> OperandType:
         return replace(self, shape=shape)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nnapi_shim._dtypes import EXTENSION_TENSORS, PLAIN_TENSORS, QUANTIZED_TENSORS, SCALARS
 from nnapi_shim._enums import OperandCode
 from nnapi_shim._ffi import ffi
 from nnapi_shim.graph.errors import ModelError
@@ -21,31 +22,9 @@ UNKNOWN = -1
 MAX_RANK: int = ffi.integer_const("SHIM_MAX_RANK")
 MAX_TENSOR_BYTES = 2**32 - 1
 
-_SCALARS = {
-    OperandCode.BOOL: "bool",
-    OperandCode.FLOAT16: "float16",
-    OperandCode.FLOAT32: "float32",
-    OperandCode.INT32: "int32",
-    OperandCode.UINT32: "uint32",
-    OperandCode.MODEL: "uint8",
-}
-_QUANTIZED = {
-    OperandCode.TENSOR_QUANT8_ASYMM: "uint8",
-    OperandCode.TENSOR_QUANT8_ASYMM_SIGNED: "int8",
-    OperandCode.TENSOR_QUANT8_SYMM: "int8",
-    OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL: "int8",
-    OperandCode.TENSOR_QUANT16_ASYMM: "uint16",
-    OperandCode.TENSOR_QUANT16_SYMM: "int16",
-}
-_PLAIN = {
-    OperandCode.TENSOR_BOOL8: "bool",
-    OperandCode.TENSOR_FLOAT16: "float16",
-    OperandCode.TENSOR_FLOAT32: "float32",
-    OperandCode.TENSOR_INT32: "int32",
-    OperandCode.TENSOR_INT64: "int64",
-    OperandCode.TENSOR_COMPLEX64: "complex64",
-}
-_DTYPES = {code: np.dtype(name) for code, name in (_SCALARS | _QUANTIZED | _PLAIN).items()}
+_SCALARS = SCALARS | {OperandCode.MODEL: "uint8"}
+_PLAIN = PLAIN_TENSORS | EXTENSION_TENSORS
+_DTYPES = {code: np.dtype(name) for code, name in (_SCALARS | QUANTIZED_TENSORS | _PLAIN).items()}
 _PLAIN_CODES = {np.dtype(name): code for code, name in _PLAIN.items()}
 
 
@@ -82,7 +61,7 @@ class TensorType:
 
     @property
     def is_quantized(self) -> bool:
-        return self.code in _QUANTIZED
+        return self.code in QUANTIZED_TENSORS
 
     @property
     def is_float(self) -> bool:
