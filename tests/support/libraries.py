@@ -1,7 +1,9 @@
 """Other NNAPI libraries: ours behind a wrapper that leaves functions out or adds a fault."""
 
+import ctypes
 import re
 import subprocess
+from pathlib import Path
 
 import nnapi_shim
 
@@ -35,3 +37,18 @@ def wrapped_library(folder, *, first_level=False, **before):
     command = ["cc", "-xc", "-", "-shared", "-fPIC", *flags, "-ldl", "-o", path]
     subprocess.run(command, input=source, text=True, check=True)
     return path
+
+
+def partial_library(folder, hidden="none"):
+    """`hidden` holds patterns of the symbols that the library is to lack."""
+    path, script = folder / "libneuralnetworks.so", folder / "exports.map"
+    script.write_text(f"{{ local: {hidden}; }};")
+    source = Path(__file__).with_name("partial_nnapi.c")
+    flags = ["-shared", "-fPIC", f"-Wl,-Bsymbolic,-soname,{path.name},--version-script={script}"]
+    flags += [f"-I{nnapi_shim.include_dir()}", f'-DREAL_LIBRARY="{nnapi_shim.library_path()}"']
+    subprocess.run(["cc", *flags, source, "-o", path, "-ldl"], check=True)
+    return path
+
+
+def counter(library, name):
+    return ctypes.c_int.in_dll(ctypes.CDLL(str(library)), name).value

@@ -60,9 +60,13 @@ def feeds_for(name, count):
     return [[draw(rng, s["shape"], s["dtype"], *s["range"]) for s in specs] for _ in range(count)]
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * is_heavy(name)) for name in MODELS]
-)
+def each_model(names, is_slow=lambda _: False):
+    cases = [pytest.param(name, marks=[pytest.mark.slow] * is_slow(name)) for name in names]
+    skip = pytest.mark.skip("needs models/manifest.json from NNAPI_SHIM_TESTDATA")
+    return pytest.mark.parametrize("name", cases or [pytest.param(None, marks=skip)])
+
+
+@each_model(MODELS, is_heavy)
 def test_model_is_wholly_delegated_and_accurate(name):
     content = content_of(name)
     baseline = Baseline(content, feeds_for(name, 4 if is_heavy(name) else 32))
@@ -77,7 +81,7 @@ def labels():
     return shared("models/imagenet_labels.txt").read_text("utf-8").splitlines()
 
 
-@pytest.mark.parametrize("name", [n for n in MODELS if n.startswith(("mobilenet", "resnet18"))])
+@each_model([n for n in MODELS if n.startswith(("mobilenet", "resnet18"))])
 def test_imagenet_model_sees_a_macaw(name):
     interpreter, [report] = open_delegated(content_of(name), 2)
     [[scores]] = run(interpreter, [as_input(name, photo("parrot.jpg", (1, 224, 224, 3)))])

@@ -1,9 +1,5 @@
 """With `nnapi_library`, the delegate drives somebody else's NNAPI."""
 
-import ctypes
-import subprocess
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -12,6 +8,7 @@ from nnapi_shim.tflite import samples
 from nnapi_shim.tflite.interpreters import Kernels, open_plain, preview, run
 from nnapi_shim.tflite.report import collect_reports
 from nnapi_shim.tflite.writer import write_model
+from tests.support.libraries import counter, partial_library
 from tests.support.tflite import (
     HOSTS,
     GraphWriter,
@@ -24,28 +21,6 @@ from tests.support.tflite import (
     tensor,
     weights,
 )
-
-
-def build(folder, hidden="none"):
-    """`hidden` holds patterns of the symbols that the library is to lack."""
-    path, script = folder / "libneuralnetworks.so", folder / "exports.map"
-    script.write_text(f"{{ local: {hidden}; }};")
-    source = Path(__file__).with_name("partial_nnapi.c")
-    flags = ["-shared", "-fPIC", f"-Wl,-Bsymbolic,-soname,{path.name},--version-script={script}"]
-    flags += [f"-I{nnapi_shim.include_dir()}", f'-DREAL_LIBRARY="{nnapi_shim.library_path()}"']
-    subprocess.run(["cc", *flags, source, "-o", path, "-ldl"], check=True)
-    return path
-
-
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    path = build(tmp_path_factory.mktemp("vendor"))
-    yield path
-    assert counter(path, "calls_beyond_level_3") == 0
-
-
-def counter(library, name):
-    return ctypes.c_int.in_dll(ctypes.CDLL(str(library)), name).value
 
 
 def network():
@@ -131,7 +106,7 @@ def test_what_it_lacks_stays_with_the_host(library, graph, reason):
 
 
 def test_a_library_of_level_1_has_no_devices_and_computes_asynchronously(tmp_path):
-    library = build(tmp_path, hidden="*Device*; *urst*; *_compute; *relax*; *PerChannel*")
+    library = partial_library(tmp_path, hidden="*Device*; *urst*; *_compute; *relax*; *PerChannel*")
     graph = network()
     graph.returning(graph.add("SUB", graph.outputs * 2, result()), *graph.outputs)
     options = {"allow_fp16": True, "use_burst_computation": True, "disallow_nnapi_cpu": True}

@@ -4,7 +4,6 @@ import pytest
 
 from tests.support.stored import element, operand, result, tensor
 from tests.support.tflite import check_op, constant, given
-from tests.tflite.test_other_library import library  # noqa: F401  It is a fixture.
 
 _PADDINGS = [[0, 0], [1, 2], [2, 0], [0, 0]]
 _WINDOW = {"filter_width": 2, "filter_height": 3, "stride_w": 1, "stride_h": 2}
@@ -36,7 +35,7 @@ _FORMS = {
 
 @pytest.mark.parametrize("name", _FORMS)
 @pytest.mark.parametrize("dtype", ["float32", "uint8"])
-def test_a_library_of_feature_level_3_takes_them(library, name, dtype):  # noqa: F811
+def test_a_library_of_feature_level_3_takes_them(library, name, dtype):
     others, options = _FORMS[name]
     inputs = [tensor((4, 2, 6, 4), dtype), *map(operand, others)]
     inputs += [element(3, dtype)] if name == "PADV2" else []
