@@ -1,24 +1,37 @@
 """Registers the subcommands and turns their outcome into an exit status."""
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 import typer
 
-from nnapi_shim.cli._console import InputError, Status, err
-from nnapi_shim.cli.bench import BenchCommand, bench
+from nnapi_shim.cli._console import InputError, Status, err, printable
+from nnapi_shim.cli._crashes import continue_in_child
+from nnapi_shim.cli._greedy import greedy, is_input_file
+from nnapi_shim.cli.bench import bench
+from nnapi_shim.cli.compare import compare
 from nnapi_shim.cli.config import config
 from nnapi_shim.cli.conformance import conformance
 from nnapi_shim.cli.demo import demo
 from nnapi_shim.cli.exec import ExecCommand, execute
+from nnapi_shim.cli.golden import golden
 from nnapi_shim.cli.inspect import inspect
 from nnapi_shim.cli.profile import profile
+from nnapi_shim.cli.run import run
+from nnapi_shim.tflite.model_files import FileError
+
+_TAKE_NO_MODEL = ("config", "conformance", "devices", "exec")
+_TakesInputs = greedy(["--input", "-i"], is_input_file)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(demo)
 app.command()(inspect)
-app.command(cls=BenchCommand)(bench)
+app.command(cls=_TakesInputs)(run)
+app.command(cls=_TakesInputs)(compare)
+app.command(cls=_TakesInputs)(golden)
+app.command(cls=greedy(["--threads"], str.isdecimal))(bench)
 app.command()(profile)
 app.command()(conformance)
 app.command()(config)
@@ -26,22 +39,31 @@ app.command("exec", cls=ExecCommand)(execute)
 
 
 @app.callback()
-def _root() -> None:
+def _root(context: typer.Context) -> None:
     """Android's Neural Networks API on Linux."""
+    owns_process = context.obj
+    if owns_process and context.invoked_subcommand not in _TAKE_NO_MODEL:
+        continue_in_child()
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    """A subcommand returns a Status or None, and raises InputError or OSError for bad input."""
+    """A subcommand returns a Status or None, and raises one of these errors for bad input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = app(arguments, prog_name="nnapi-shim", standalone_mode=False)
+        status = app(
+            arguments, prog_name="nnapi-shim", standalone_mode=False, obj=arguments is None
+        )
     except typer.TyperException as error:
-        _refuse(error.format_message())
-    except (InputError, OSError) as error:
+        _refuse(" ".join(error.format_message().split()))
+    except (InputError, FileError) as error:
         _refuse(str(error))
+    except OSError as error:
+        _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     sys.exit(status or Status.SUCCESS)
 
 
 def _refuse(message: str) -> NoReturn:
     if message:  # Empty when the help has been shown in its place.
-        err.print("nnapi-shim:", " ".join(message.split()), soft_wrap=True)
+        err.print("nnapi-shim:", printable(message), soft_wrap=True)
     sys.exit(Status.BAD_INPUT)

@@ -1,44 +1,67 @@
 """TFLite trusts a model's shapes and indices, and a damaged one can kill the process.
 
-So the command goes on in a child, and the parent stays behind to say which model it died of.
+So the command goes on in a child, and the parent stays behind to say which file it died of.
 """
 
 import ctypes
 import mmap
 import os
+import re
 import signal
 import sys
 
-from nnapi_shim.cli._console import InputError, err
+from nnapi_shim.cli._console import InputError, err, printable
 
 _PR_SET_PDEATHSIG = 1
-_FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
-_FAULTS |= {signal.SIGTRAP}
+_FAULTS = {
+    signal.SIGSEGV,
+    signal.SIGBUS,
+    signal.SIGFPE,
+    signal.SIGILL,
+    signal.SIGABRT,
+    signal.SIGTRAP,
+}
+_STDERR = 2
+_NOISE = re.compile("INFO: |$")  # TFLite announces XNNPACK, with no way to ask it not to.
 _GRACE_SECONDS = 1  # For the child to tidy up after Ctrl-C, which it cannot in native code.
 
 _suspect = mmap.mmap(-1, mmap.PAGESIZE)  # Shared with the child: a name, ended by a zero.
 
 
-def suspect(model: str) -> None:
+def suspect(file: str) -> None:
     """It stays the suspect until the next, as a spoiled heap may only show when it is freed."""
-    name = os.fsencode(model)[: len(_suspect) - 1] + b"\0"
+    name = os.fsencode(file)[: len(_suspect) - 1] + b"\0"
     _suspect[: len(name)] = name
 
 
 def continue_in_child() -> None:
     """Returns only in the child."""
+    reader, writer = os.pipe()
     child = os.fork()
     if child == 0:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        # Python keeps the terminal. What native code prints goes through the parent.
+        sys.stderr = os.fdopen(os.dup(_STDERR), "w", 1, errors="backslashreplace")
+        os.dup2(writer, _STDERR)
+        os.close(reader)
+        os.close(writer)
         return
-    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    os.close(writer)
+    signal.signal(signal.SIGALRM, lambda *_: sys.exit(128 + signal.SIGINT))
     signal.signal(signal.SIGINT, lambda *_: signal.alarm(_GRACE_SECONDS))
+    with os.fdopen(reader, errors="backslashreplace") as lines:
+        for line in lines:
+            if not _NOISE.match(line):
+                print(printable(line.removesuffix("\n")), file=sys.stderr)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if status >= 0:
         sys.exit(status)
     err.show_cursor()
-    model = os.fsdecode(_suspect[: _suspect.find(b"\0")])
-    if model and -status in _FAULTS:
-        fault = signal.strsignal(-status)
-        raise InputError(f"{model} is probably damaged: it crashed the interpreter ({fault})")
+    file = os.fsdecode(_suspect[: _suspect.find(b"\0")])
+    if file and -status in _FAULTS:
+        raise InputError(
+            f"{file} is probably damaged: it caused a crash ({signal.strsignal(-status)})"
+        )
+    if file and -status == signal.SIGKILL:
+        raise InputError(f"{file}: killed, probably for want of memory")
     sys.exit(128 - status)

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from nnapi_shim.cli import _crashes
-from nnapi_shim.cli._console import InputError
+from nnapi_shim.cli._console import InputError, counted
 
 if TYPE_CHECKING:
+    from nnapi_shim.tflite.report import SubgraphReport
     from nnapi_shim.tflite.sources import Source
 
 MOST_THREADS = 256
+OPEN_SIZE = 256  # Of random inputs, where the file leaves a size open.
 MODEL_HELP = "A .tflite file, or an nnpackage as a folder or a zip."
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
@@ -32,6 +34,37 @@ DelegateOptions = Annotated[
     list[str] | None,
     typer.Option("--option", metavar="KEY=VALUE", help="For the delegate; may be repeated."),
 ]
+InputOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--input", "-i", metavar="FILE...", help=".npy, .npz, HDF5 or pictures. By default, random."
+    ),
+]
+ScaleOption = Annotated[
+    str | None,
+    typer.Option("--scale", metavar="LOW..HIGH", help="What a picture's pixels span, or imagenet."),
+]
+SeedOption = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Of random inputs.")]
+
+
+@dataclass(frozen=True)
+class Delegation:
+    """How much of a model the delegate runs."""
+
+    nodes: int
+    nodes_left: int
+    devices: list[str]
+
+    @staticmethod
+    def of(reports: "Sequence[SubgraphReport]") -> "Delegation":
+        nodes = [node for report in reports for node in report.nodes]
+        devices = dict.fromkeys(node.device for node in nodes if node.device)
+        return Delegation(len(nodes), sum(node.partition is None for node in nodes), [*devices])
+
+    def __str__(self) -> str:
+        place = f" on {' and '.join(self.devices)}" if self.devices else ""
+        hint = "; `nnapi-shim inspect` says why not all" if self.nodes_left else ""
+        return f"{self.nodes - self.nodes_left} of {counted(self.nodes, 'node')}{place}{hint}"
 
 
 @dataclass(frozen=True)
@@ -92,23 +125,19 @@ def _split(text: str) -> tuple[str, str]:
 
 def open_model(path: Path) -> "Source":
     """A package's models come joined into one."""
-    from nnapi_shim.tflite.model_files import ModelFileError
     from nnapi_shim.tflite.sources import open_source
 
     with blaming(path):
-        try:
-            return open_source(path)
-        except ModelFileError as error:
-            raise InputError(str(error)) from None
+        return open_source(path)
 
 
 @contextmanager
-def blaming(model: object) -> Iterator[None]:
-    """The hosts raise these for a model that they cannot prepare or run, if they do not crash."""
-    _crashes.suspect(str(model))
+def blaming(file: object) -> Iterator[None]:
+    """Names the file in what the hosts and the readers raise of it, and in a crash."""
+    _crashes.suspect(str(file))
     try:
         yield
     except (RuntimeError, ValueError) as error:
-        raise InputError(f"{model}: {error}") from None
+        raise InputError(f"{file}: {' '.join(str(error).split())}") from None
     except MemoryError:
-        raise InputError(f"{model}: its tensors do not fit in memory") from None
+        raise InputError(f"{file}: its tensors do not fit in memory") from None

@@ -4,11 +4,10 @@ import statistics
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.table import Column, Table
-from typer.core import TyperCommand
 
 from nnapi_shim.cli._console import (
     InputError,
@@ -34,19 +33,6 @@ if TYPE_CHECKING:
 
 _JSON_VERSION = 1
 _LONGEST_BLOCK = 60  # Seconds.
-
-
-class BenchCommand(TyperCommand):
-    """Reads `--threads 1 2` as `--threads 1 --threads 2`."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        words: list[str] = []
-        for word in args:
-            follows_count = words[-2:-1] == ["--threads"] or "".join(words[-1:]).startswith(
-                "--threads="
-            )
-            words += ["--threads", word] if follows_count and word.isdecimal() else [word]
-        return super().parse_args(ctx, words)
 
 
 def bench(

@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.text import Text
 
-from nnapi_shim.cli._console import Status, out
+from nnapi_shim.cli._console import Status, counted, out, print_line, print_row, progress
 from nnapi_shim.cli._models import (
     MODEL_HELP,
+    OPEN_SIZE,
     DelegateOptions,
+    Delegation,
     DeviceOption,
     LibraryOption,
     Settings,
@@ -22,7 +23,6 @@ from nnapi_shim.cli._models import (
 
 _INPUT_COUNT = 3  # The reference kernels take about a second for an image.
 _MOST_THREADS = 4
-_OPEN_SIZE = 256
 
 
 def demo(
@@ -38,7 +38,6 @@ def demo(
     from nnapi_shim.tflite import samples, timing
 
     settings = settle(device, library, threads, option, min(usable_threads(), _MOST_THREADS))
-    threads = settings.threads
     if model is None:
         models = {
             "MobileNetV2, float32, with seeded random weights": samples.mobilenet_v2(),
@@ -47,10 +46,11 @@ def demo(
     else:
         models = {str(model): open_model(model).content}
 
-    out.print(f"{timing.cpu_name()}, {threads} thread{'s' * (threads > 1)}, random inputs")
+    out.print(f"{timing.cpu_name()}, {counted(settings.threads, 'thread')}, random inputs")
     agreements = []
     for title, content in models.items():
-        out.print(Text(f"\n{title}", style="bold"), soft_wrap=True)
+        out.print()
+        print_line(title, "bold")
         with blaming(title):
             agreements.append(_show(content, settings))
     return Status.SUCCESS if all(agreements) else Status.MISMATCH
@@ -59,36 +59,30 @@ def demo(
 def _show(content: bytes, settings: Settings) -> bool:
     import numpy as np
 
-    from nnapi_shim.tflite.accuracy import Baseline, random_inputs
+    from nnapi_shim.tflite.accuracy import Baseline, random_inputs, worst
     from nnapi_shim.tflite.interpreters import fill_open_sizes, open_delegated
     from nnapi_shim.tflite.timing import race_model
 
-    content, is_filled = fill_open_sizes(content, _OPEN_SIZE)
+    content, is_filled = fill_open_sizes(content, OPEN_SIZE)
     if is_filled:
-        _row("inputs", f"{_OPEN_SIZE} for each size that the file leaves open, the batch aside")
+        print_row("inputs", f"{OPEN_SIZE} for each size that the file leaves open, the batch aside")
     interpreter, reports = open_delegated(content, settings.threads, **settings.options)
-    total = sum(len(report.nodes) for report in reports)
-    left = sum(len(report.declined) for report in reports)
-    hint = "; `nnapi-shim inspect` says why not all" if left else ""
-    _row("delegated", f"{total - left} of {total} nodes{hint}")
+    print_row("delegated", str(Delegation.of(reports)))
 
     rng = np.random.default_rng(0)
     feeds = [random_inputs(interpreter, rng) for _ in range(_INPUT_COUNT)]
-    baseline = Baseline(content, feeds)
+    baseline = Baseline(content, feeds, progress)
     verdicts = baseline.judge(interpreter)
     agrees = all(verdict.holds for verdict in verdicts)
-    if agrees and not any(output.size for outputs in baseline.expected for output in outputs):
-        _row("agreement", "unknown: for these inputs every output is empty")
+    if agrees and baseline.is_empty:
+        print_row("agreement", "unknown: for these inputs every output is empty")
     else:
-        worst = max(verdicts, key=lambda v: (not v.holds, v.distance / (v.limit or 1)))
-        figures = f"{worst.measure} {worst.distance:.2g}, limit {worst.limit:.2g}"
-        _row("agreement", f"{'yes' if agrees else 'NO'}, with the reference kernels: {figures}")
+        figures = "{0.measure} {0.distance:.2g}, limit {0.limit:.2g}".format(worst(verdicts))
+        print_row(
+            "agreement", f"{'yes' if agrees else 'NO'}, with the reference kernels: {figures}"
+        )
 
     race = race_model(content, feeds[0], settings.threads, **settings.options)
     times = f"{race.our_seconds * 1e3:.3g} ms against {race.their_seconds * 1e3:.3g} ms"
-    _row("speed-up", f"{race.speedup:.2f}x: {times} for LiteRT with XNNPACK")
+    print_row("speed-up", f"{race.speedup:.2f}x: {times} for LiteRT with XNNPACK")
     return agrees
-
-
-def _row(label: str, text: str) -> None:
-    out.print(f"  {label:<11}{text}", soft_wrap=True)

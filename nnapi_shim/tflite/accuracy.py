@@ -4,7 +4,7 @@ An output may be twice as far from TFLite's reference kernels as the further of 
 paths is, plus a floor. Distances are pooled over all runs, which follow each other without a reset.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -15,9 +15,12 @@ from nnapi_shim.tflite.graph import Array
 from nnapi_shim.tflite.interpreters import Interpreter, Kernels, open_plain, run
 
 Runs = Sequence[Sequence[Array]]  # For each run, its inputs or its outputs.
+Track = Callable[[Runs, str], Iterable[Sequence[Array]]]  # Shows progress under a label.
 
 _FLOAT_FLOOR = 1e-4  # Of the output's own RMS or largest magnitude.
 _RMS_STEPS, _LARGEST_STEPS = 1, 3
+
+_GOLDEN_TOLERANCE = 1e-3  # What Samsung's ONE allows an element.
 
 _DETECTOR = "TFLite_Detection_PostProcess"
 _CONFIDENT_SCORE = 0.4
@@ -37,44 +40,72 @@ class Verdict:
         return self.distance <= self.limit
 
 
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=lambda v: (not v.holds, v.distance / (v.limit or 1)))
+
+
 class _Rule(NamedTuple):
     output: str
     measure: str
-    distance: Callable[[Runs], float]
+    distance: Callable[[Runs, Runs], float]  # Of the second from the first.
     floor: float
+
+
+def _untracked(feeds: Runs, _label: str) -> Runs:
+    return feeds
+
+
+def own_answers(
+    content: bytes, feeds: Runs, track: Track = _untracked
+) -> Iterator[tuple[Kernels, Interpreter, Runs]]:
+    """Of each of TFLite's sets of kernels that can run the model. Raises if none can."""
+    refusals = []
+    for kernels in Kernels:
+        # Some ops have no reference kernel, and a few have none but XNNPACK's.
+        try:
+            interpreter = open_plain(content, kernels)
+            label = f"Running TFLite's {kernels.name.lower()} kernels"
+            answers = [run(interpreter, inputs) for inputs in track(feeds, label)]
+        except (RuntimeError, ValueError) as error:
+            refusals.append(error)
+        else:
+            yield kernels, interpreter, answers
+    if len(refusals) == len(Kernels):
+        raise refusals[-1]
 
 
 class Baseline:
     """What TFLite's own kernels make of these inputs. Raises if they cannot run the model."""
 
-    def __init__(self, content: bytes, feeds: Runs) -> None:
-        self.feeds = feeds
-        results: dict[Kernels, Runs] = {}
-        for kernels in Kernels:
-            # Some ops have no reference kernel, and a few have none but XNNPACK's.
-            try:
-                interpreter = open_plain(content, kernels)
-                results[kernels] = self._outputs(interpreter)
-            except (RuntimeError, ValueError) as error:
-                refusal = error
-            else:
-                working = interpreter
-        if not results:
-            raise refusal
-        self._peers = list(results.values())
-        self.expected = self._peers[0]
-        self._rules = list(_rules(working, self.expected))
-
-    def judge(self, interpreter: Interpreter) -> list[Verdict]:
-        """Runs an interpreter of the same model, which must not have run before."""
-        actual = self._outputs(interpreter)
-        return [
-            Verdict(output, measure, distance(actual), 2 * max(map(distance, self._peers)) + floor)
-            for output, measure, distance, floor in self._rules
+    def __init__(self, content: bytes, feeds: Runs, track: Track = _untracked) -> None:
+        self.feeds, self._track = feeds, track
+        peers = own_answers(content, feeds, track)
+        self.kernels, interpreter, self.expected = next(peers)
+        self._rules = list(_rules(interpreter, self.expected))
+        answers = [self.expected, *(answers for _, _, answers in peers)]
+        self._limits = [
+            2 * max(rule.distance(self.expected, peer) for peer in answers) + rule.floor
+            for rule in self._rules
         ]
 
-    def _outputs(self, interpreter: Interpreter) -> Runs:
-        return [run(interpreter, inputs) for inputs in self.feeds]
+    @property
+    def is_empty(self) -> bool:
+        return not any(output.size for outputs in self.expected for output in outputs)
+
+    def judge(self, interpreter: Interpreter) -> list[Verdict]:
+        return self.verdicts(self.answers(interpreter))
+
+    def answers(self, interpreter: Interpreter) -> Runs:
+        """Runs an interpreter of the same model, which must not have run before."""
+        return [run(interpreter, inputs) for inputs in self._track(self.feeds, "Running")]
+
+    def verdicts(self, actual: Runs, golden: Runs | None = None) -> list[Verdict]:
+        """Golden outputs replace the expected ones, but have no say in the limits."""
+        least = _GOLDEN_TOLERANCE if golden else 0
+        return [
+            Verdict(output, measure, distance(golden or self.expected, actual), max(limit, least))
+            for (output, measure, distance, _), limit in zip(self._rules, self._limits, strict=True)
+        ]
 
 
 def random_inputs(interpreter: Interpreter, rng: np.random.Generator) -> list[Array]:
@@ -93,18 +124,22 @@ def random_inputs(interpreter: Interpreter, rng: np.random.Generator) -> list[Ar
     return inputs
 
 
-def _rules(interpreter: Interpreter, expected: Runs) -> Iterator[_Rule]:
-    details = interpreter.get_output_details()
-    positions = {detail["index"]: position for position, detail in enumerate(details)}
-    judged = set()
+def detector_outputs(interpreter: Interpreter) -> Iterator[list[int]]:
+    """For each detector, where among the outputs its boxes, classes, scores and count are."""
+    positions = {detail["index"]: i for i, detail in enumerate(interpreter.get_output_details())}
     for op in interpreter._get_ops_details():
         if op["op_name"] == _DETECTOR and all(index in positions for index in op["outputs"]):
-            parts = [positions[index] for index in op["outputs"]]
-            judged.update(parts)
-            unmatched = partial(_unmatched_share, expected, parts)
-            yield _Rule("detections", "unmatched share", unmatched, _UNMATCHED_FLOOR)
+            yield [positions[index] for index in op["outputs"]]
 
-    for position, detail in enumerate(details):
+
+def _rules(interpreter: Interpreter, expected: Runs) -> Iterator[_Rule]:
+    judged = set()
+    for parts in detector_outputs(interpreter):
+        judged.update(parts)
+        unmatched = partial(_unmatched_share, parts)
+        yield _Rule("detections", "unmatched share", unmatched, _UNMATCHED_FLOOR)
+
+    for position, detail in enumerate(interpreter.get_output_details()):
         if position in judged:
             continue
         values = np.concatenate([outputs[position].ravel() for outputs in expected])
@@ -116,7 +151,7 @@ def _rules(interpreter: Interpreter, expected: Runs) -> Iterator[_Rule]:
                 floor = _FLOAT_FLOOR * norm(np.abs(values[np.isfinite(values)]).astype(np.float64))
             else:
                 floor = steps if detail["quantization"][0] else 0
-            distance = partial(_distance, expected, position, norm)
+            distance = partial(_distance, position, norm)
             yield _Rule(detail["name"], f"{measure} error", distance, floor)
 
 
@@ -128,7 +163,7 @@ def _largest(magnitudes: Array) -> float:
     return float(magnitudes.max(initial=0))
 
 
-def _distance(expected: Runs, position: int, norm: Callable[[Array], float], actual: Runs) -> float:
+def _distance(position: int, norm: Callable[[Array], float], expected: Runs, actual: Runs) -> float:
     pairs = zip(expected, actual, strict=True)
     return norm(np.concatenate([_errors(wanted[position], got[position]) for wanted, got in pairs]))
 
@@ -147,7 +182,7 @@ def _errors(wanted: Array, got: Array) -> Array:
     return np.where(same, 0, np.where(np.isnan(errors), np.inf, errors))
 
 
-def _unmatched_share(expected: Runs, parts: list[int], actual: Runs) -> float:
+def _unmatched_share(parts: list[int], expected: Runs, actual: Runs) -> float:
     """Of either side's confident detections, the share that the other side has not found."""
     missed: list[bool] = []
     for runs in zip(expected, actual, strict=True):

@@ -12,7 +12,7 @@ from ai_edge_litert import interpreter as litert
 
 import nnapi_shim
 from nnapi_shim.tflite.claim import Claim
-from nnapi_shim.tflite.graph import Array
+from nnapi_shim.tflite.graph import Array, Shape
 from nnapi_shim.tflite.report import SubgraphReport, collect_reports, watch_claims
 
 Interpreter = Any  # Of either host.
@@ -31,17 +31,33 @@ def fill_open_sizes(content: bytes, size: int) -> tuple[bytes, bool]:
 
     The first axis of an input that has others is taken for the batch, and stays 1.
     """
+    shapes = []
+    for detail in open_unprepared(content).get_input_details():
+        shape, signature = detail["shape"].tolist(), detail["shape_signature"]
+        rank = min(len(shape), len(signature))
+        for axis in range(rank > 1, rank):
+            if (signature[axis], shape[axis]) == (-1, 1):
+                shape[axis] = size
+        shapes.append(tuple(shape))
+    changed = with_input_shapes(content, shapes)
+    return changed, changed != content
+
+
+def with_input_shapes(content: bytes, shapes: Sequence[Shape]) -> bytes:
+    """The model as if its file gave these shapes, which must have the ranks that it does give."""
     from ai_edge_litert.schema_py_generated import Model
 
     changed = bytearray(content)
     subgraph = Model.GetRootAs(changed).Subgraphs(0)
-    for position in range(subgraph.InputsLength()):
-        tensor = subgraph.Tensors(subgraph.Inputs(position))
-        rank = min(tensor.ShapeLength(), tensor.ShapeSignatureLength())
-        for axis in range(rank > 1, rank):
-            if (tensor.ShapeSignature(axis), tensor.Shape(axis)) == (-1, 1):
-                tensor.ShapeAsNumpy()[axis] = size
-    return bytes(changed), changed != content
+    for position, shape in enumerate(shapes):
+        if shape:
+            subgraph.Tensors(subgraph.Inputs(position)).ShapeAsNumpy()[:] = shape
+    return bytes(changed)
+
+
+def open_unprepared(content: bytes) -> Interpreter:
+    """Good only for asking about the file's tensors."""
+    return litert.Interpreter(model_content=content)
 
 
 def _construct(

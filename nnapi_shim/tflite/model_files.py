@@ -2,8 +2,6 @@
 
 import re
 
-from ai_edge_litert import interpreter as litert
-
 MOST_BYTES = 2**31  # Of a flatbuffer, and so of anything that is unpacked from an archive.
 HEAD_BYTES = 64  # Enough to tell what a file is.
 
@@ -20,7 +18,7 @@ _LOOKALIKES = {
 }
 
 
-class ModelFileError(Exception):
+class FileError(Exception):
     """The message names the file and says why it is of no use."""
 
 
@@ -31,11 +29,14 @@ def is_model(head: bytes) -> bool:
 def check_model(name: str, content: bytes) -> bytes:
     """Returns the content if LiteRT can load it."""
     if not is_model(content):
-        raise ModelFileError(f"{name} is {describe_other(content) or _guess(name)}")
+        raise FileError(f"{name} is {describe_other(content) or _guess(name)}")
+    from nnapi_shim.tflite.interpreters import open_unprepared  # The command starts without it.
+
     try:
-        litert.Interpreter(model_content=content)
+        open_unprepared(content)
     except (RuntimeError, ValueError) as error:
-        raise ModelFileError(f"{name} is cut short, damaged or too new: {error}") from None
+        cause = " ".join(str(error).split())
+        raise FileError(f"{name} is cut short, damaged or too new: {cause}") from None
     return content
 
 

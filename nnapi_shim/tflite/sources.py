@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from nnapi_shim.tflite.model_files import HEAD_BYTES, ModelFileError, check_model, is_model
+from nnapi_shim.tflite.model_files import HEAD_BYTES, FileError, check_model, is_model
 from nnapi_shim.tflite.nnpackage.files import Files, Folder, Zip
 from nnapi_shim.tflite.nnpackage.manifest import MANIFEST, ManifestError, parse_manifest
 
@@ -33,7 +33,7 @@ class Source:
 
 
 def open_source(path: Path) -> Source:
-    """Raises ModelFileError."""
+    """Raises FileError."""
     try:
         if path.is_dir():
             return _open_package(Folder, path)
@@ -43,9 +43,9 @@ def open_source(path: Path) -> Source:
         if head.startswith(b"PK") and not is_model(head):
             return _open_package(Zip, path)
     except OSError as error:
-        raise ModelFileError(f"{error.filename or path}: {error.strerror}") from None
+        raise FileError(f"{error.filename or path}: {error.strerror}") from None
     if path.name == Path(MANIFEST).name:
-        raise ModelFileError(f"{path} is only a manifest; name the package's folder")
+        raise FileError(f"{path} is only a manifest; name the package's folder")
     return Source(str(path), check_model(str(path), content))
 
 
@@ -61,6 +61,6 @@ def _open_package(kind: Callable[[Path], Files], path: Path) -> Source:
 
         content, spans = link(manifest.models, models, manifest.wiring)
     except ManifestError as error:
-        raise ModelFileError(f"{files.title(MANIFEST)}: {error}") from None
+        raise FileError(f"{files.title(MANIFEST)}: {error}") from None
     parts = tuple(Part(manifest.models[number], nodes) for number, nodes in spans.items())
     return Source(str(path), content, parts, files)

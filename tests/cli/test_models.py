@@ -1,4 +1,4 @@
-"""The subcommands that take a TFLite model: demo and inspect."""
+"""The subcommands that take a model: what they share, and demo and inspect."""
 
 import json
 from functools import partial
@@ -7,14 +7,24 @@ import pytest
 
 from nnapi_shim.tflite import samples, timing
 from nnapi_shim.tflite.writer import TensorSpec, constant, write_model
-from tests.support.commands import run_command
+from tests.support.commands import assert_refused
+from tests.support.packages import chain_files, write_folder
 from tests.support.tflite import GraphWriter, keep_on_host, one_op, tensor
 
+MODEL_COMMANDS = ["demo", "inspect", "run", "compare", "golden", "bench", "profile"]
 
-@pytest.fixture
-def command(capsys, monkeypatch):
-    monkeypatch.setattr(timing, "race_model", partial(timing.race_model, rounds=2, block_seconds=0))
-    return partial(run_command, capsys)
+
+@pytest.fixture(autouse=True)
+def short_races(monkeypatch):
+    race = timing.race
+    monkeypatch.setattr(timing, "race", lambda ours, theirs, *_: race(ours, theirs, 2, 0))
+
+
+@pytest.fixture(params=MODEL_COMMANDS)
+def subcommand(request, command, tmp_path):
+    """Each command that takes a model, with what it needs besides to be done quickly."""
+    needs = {"golden": ["-o", tmp_path], "bench": ["--rounds", 2, "--seconds", 0, "--starts", 0]}
+    return partial(command, request.param, *needs.get(request.param, ()))
 
 
 @pytest.fixture
@@ -40,7 +50,7 @@ def test_demo_of_the_users_model(command, model):
     status, out, _ = command("demo", model, "--threads", 1)
     assert status == 0
     assert str(model) in out
-    assert "1 of 2 nodes; `nnapi-shim inspect`" in out
+    assert "1 of 2 nodes on shim-cpu; `nnapi-shim inspect`" in out
 
 
 @pytest.mark.parametrize(("span", "agreement"), [(3, "yes"), (300, "unknown")])
@@ -81,13 +91,26 @@ def test_an_op_that_the_host_lacks_can_be_inspected_but_not_run(command, model):
     assert (status, "Mine" in err) == (2, True)
 
 
-@pytest.mark.parametrize(("option", "words"), [("fast", "KEY=VALUE"), ("fast=1", "unknown option")])
-def test_a_bad_option(command, model, option, words):
-    status, _, err = command("inspect", model, "--option", option)
-    assert (status, words in err) == (2, True)
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [
+        (["--option", "fast"], "KEY=VALUE"),
+        (["--option", "fast=1"], "unknown option"),
+        (["--device", "npu"], "'npu'"),
+        (["--library", "/no/such.so"], "/no/such.so"),
+        (["--threads", 1, "--option", "num_threads=2"], "contradicts"),
+    ],
+)
+def test_a_bad_option(subcommand, model, words, named):
+    assert_refused(subcommand(model, *words), named)
 
 
-@pytest.mark.parametrize("subcommand", ["demo", "inspect"])
+def test_a_package_on_a_named_device(subcommand, tmp_path):
+    words = ["--device", "nnapi-reference", "--threads", 1, "--option", "allow_fp16=no"]
+    status, _, err = subcommand(write_folder(tmp_path / "p", chain_files()), *words)
+    assert (status, err) == (0, "")
+
+
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
@@ -95,14 +118,16 @@ def test_a_bad_option(command, model, option, words):
         ("empty.tflite", b"", "is empty"),
         ("photo.jpg", b"\xff\xd8\xff" * 9, "not a TFLite model"),
         ("model.onnx", b"\x08\x07\x12\x07pytorch", "an ONNX model"),
+        ("renamed.tflite", b"\x08\x07\x12\x07pytorch", "an ONNX model"),
+        ("page.tflite", b"\n\n<!DOCTYPE html>", "a web page"),
         ("lfs.tflite", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         ("cut.tflite", samples.lstm(2, 4)[:2000], "cut short"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_file_that_is_no_model(command, tmp_path, subcommand, name, content, words):
+def test_a_file_that_is_no_model(tmp_path, subcommand, name, content, words):
     if content is not None:
         (tmp_path / name).write_bytes(content)
-    status, _, err = command(subcommand, tmp_path / name)
+    status, _, err = subcommand(tmp_path / name)
     [line] = err.splitlines()
     assert (status, name in line, words in line) == (2, True, True)

@@ -59,7 +59,7 @@ def test_detections_are_matched_by_class_and_overlap():
     cat, dog, doubt = (0, 0, 1, 1, 3, 0.9), (2, 2, 4, 4, 5, 0.8), (5, 5, 6, 6, 1, 0.1)
 
     def unmatched(*rows):
-        return accuracy._unmatched_share(detections(cat, dog, doubt), range(4), detections(*rows))
+        return accuracy._unmatched_share(range(4), detections(cat, dog, doubt), detections(*rows))
 
     assert unmatched(dog, (0, 0.1, 1, 1, 3, 0.7)) == 0
     assert unmatched(cat, (2, 2, 4, 4, 6, 0.8)) == 2 / 4

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from nnapi_shim.tflite.model_files import MOST_BYTES, ModelFileError
+from nnapi_shim.tflite.model_files import MOST_BYTES, FileError
 from nnapi_shim.tflite.nnpackage.manifest import MANIFEST
 
 _MOST_LINKS = 8
@@ -20,7 +20,7 @@ _IS_ENCRYPTED = 0x1
 
 
 class Files(ABC):
-    """Names are relative to the package. Everything raises ModelFileError."""
+    """Names are relative to the package. Everything raises FileError."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -31,9 +31,9 @@ class Files(ABC):
     def read(self, name: str) -> bytes:
         content = self.find(name)
         if content is None and name == MANIFEST:
-            raise ModelFileError(f"{self.path} is not an nnpackage: it has no {MANIFEST}")
+            raise FileError(f"{self.path} is not an nnpackage: it has no {MANIFEST}")
         if content is None:
-            raise ModelFileError(f"{self.path} has no file {name}, which its manifest lists")
+            raise FileError(f"{self.path} has no file {name}, which its manifest lists")
         return content
 
     def find(self, name: str) -> bytes | None:
@@ -45,8 +45,8 @@ class Files(ABC):
             raise self._leaves(culprit)
         return plain
 
-    def _leaves(self, culprit: str) -> ModelFileError:
-        return ModelFileError(f"{self.path}: {culprit} leaves the package")
+    def _leaves(self, culprit: str) -> FileError:
+        return FileError(f"{self.path}: {culprit} leaves the package")
 
     @abstractmethod
     def _find(self, name: str) -> bytes | None: ...
@@ -63,9 +63,9 @@ class Folder(Files):
                 if file.is_file():
                     return file.read_bytes()
         except OSError as error:
-            raise ModelFileError(f"{self.title(name)}: {error.strerror}") from None
+            raise FileError(f"{self.title(name)}: {error.strerror}") from None
         except RuntimeError:  # Before Python 3.13.
-            raise ModelFileError(f"{self.title(name)} is a loop of links") from None
+            raise FileError(f"{self.title(name)} is a loop of links") from None
         return None
 
 
@@ -83,7 +83,7 @@ class Zip(Files):
         ]
         root = min(roots, key=len, default="")
         if not all(other.startswith(root) for other in roots):
-            raise ModelFileError(f"{path} holds several packages: {', '.join(sorted(roots))}")
+            raise FileError(f"{path} holds several packages: {', '.join(sorted(roots))}")
         self._entries = {n.removeprefix(root): e for n, e in entries.items() if n.startswith(root)}
 
     def _find(self, name: str) -> bytes | None:
@@ -97,13 +97,13 @@ class Zip(Files):
                 return content
             target = posixpath.join(posixpath.dirname(target), content.decode(errors="replace"))
             target = self._inside(target, f"{name}, through a link,")
-        raise ModelFileError(f"{self.title(name)} is a loop of links")
+        raise FileError(f"{self.title(name)} is a loop of links")
 
     def _unpack(self, name: str, entry: zipfile.ZipInfo) -> bytes:
         if entry.flag_bits & _IS_ENCRYPTED:
-            raise ModelFileError(f"{self.path} has a password; unpack it first")
+            raise FileError(f"{self.path} has a password; unpack it first")
         if entry.file_size > MOST_BYTES:
-            raise ModelFileError(f"{self.title(name)} is over the limit of {MOST_BYTES} bytes")
+            raise FileError(f"{self.title(name)} is over the limit of {MOST_BYTES} bytes")
         with self._archive() as archive:
             return archive.read(entry)
 
@@ -113,9 +113,9 @@ class Zip(Files):
             with zipfile.ZipFile(self.path) as archive:
                 yield archive
         except NotImplementedError as error:
-            raise ModelFileError(f"{self.path}: {error}; unpack it first") from None
+            raise FileError(f"{self.path}: {error}; unpack it first") from None
         except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError):
-            raise ModelFileError(f"{self.path} is a zip archive, cut short or damaged") from None
+            raise FileError(f"{self.path} is a zip archive, cut short or damaged") from None
 
 
 def _name(entry: zipfile.ZipInfo) -> str:

@@ -59,13 +59,13 @@ class _Package:
 
     def check(self, wiring: Wiring) -> dict[Port, Port | None]:
         """For each input of each model, the output that feeds it, or None if the caller does."""
+        self.order(wiring)  # A cycle also feeds an input twice, but is the better explanation.
         feeds: dict[Port, Port | None] = {}
         for source, target in [*((None, port) for port in wiring.inputs), *wiring.edges]:
             self.index(target, "input")
             if target in feeds:
                 raise ManifestError(f"{self._title(target, 'input')} is fed twice")
             feeds[target] = source
-        self.order(wiring)
         for source, target in wiring.edges:
             self._check_edge(source, target)
         for number in range(len(self.models)):

@@ -1,0 +1,154 @@
+"""The inputs that a subcommand gives a model: from the user's files, or seeded random."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim.cli._console import InputError, counted, print_row
+from nnapi_shim.cli._models import OPEN_SIZE, blaming
+from nnapi_shim.tflite.accuracy import random_inputs
+from nnapi_shim.tflite.data.arrays import holds_arrays, in_order, read_arrays
+from nnapi_shim.tflite.data.ends import End, describe
+from nnapi_shim.tflite.data.metadata import stated_scaling
+from nnapi_shim.tflite.data.photos import Scaling, parse_scaling, read_photo
+from nnapi_shim.tflite.graph import Array
+from nnapi_shim.tflite.interpreters import fill_open_sizes, open_unprepared, with_input_shapes
+from nnapi_shim.tflite.sources import Source
+
+
+@dataclass(frozen=True)
+class Fed:
+    """The value of one input in one run."""
+
+    end: End
+    value: Array
+    origin: str
+    changes: Sequence[str] = ()
+
+    @property
+    def story(self) -> str:
+        return f"{self.origin}: {', '.join(self.changes)}" if self.changes else self.origin
+
+    def as_json(self) -> dict[str, Any]:
+        tensor = {"name": self.end.name, "dtype": self.end.dtype.name, "shape": self.value.shape}
+        return tensor | {"origin": self.origin, "changes": self.changes}
+
+
+@dataclass(frozen=True)
+class Feeds:
+    content: bytes  # The model, with the first run's shapes where its sizes are open.
+    runs: list[list[Fed]]
+
+    @property
+    def values(self) -> list[list[Array]]:
+        return [[fed.value for fed in run] for run in self.runs]
+
+    @property
+    def distinct(self) -> list[Fed]:
+        """One for each input and origin."""
+        return [*{(i, f.origin): f for run in self.runs for i, f in enumerate(run)}.values()]
+
+    def print(self) -> None:
+        for position, first in enumerate(self.runs[0]):
+            print_row("input", f"{first.end.name}  {describe(first.end.dtype, first.value.shape)}")
+            for story in dict.fromkeys(run[position].story for run in self.runs):
+                print_row("", story)
+
+
+def random_feeds(source: Source, seed: int, count: int, open_size: int = OPEN_SIZE) -> Feeds:
+    rng = np.random.default_rng(seed)
+    with blaming(source.name):
+        content, is_filled = fill_open_sizes(source.content, open_size)
+        changes = [f"{open_size} for open sizes"] if is_filled else []
+        interpreter = open_unprepared(content)
+        ends = list(map(End.of, interpreter.get_input_details()))
+        draws = [random_inputs(interpreter, rng) for _ in range(count)]
+    origin = f"random (seed {seed})"
+    runs = [
+        [Fed(*pair, origin, changes) for pair in zip(ends, draw, strict=True)] for draw in draws
+    ]
+    return Feeds(content, runs)
+
+
+def read_feeds(
+    source: Source, files: Sequence[Path], scale: str | None, is_one_run: bool = False
+) -> Feeds:
+    """The files fill the inputs in order, and then those of another run."""
+    try:
+        scaling = None if scale is None else parse_scaling(scale)
+    except ValueError as error:
+        raise InputError(f"--scale: {error}") from None
+    reader = FeedReader(source, scaling)
+    for file in files:
+        reader.read(str(file), file.read_bytes())
+    return reader.finish(is_one_run)
+
+
+class FeedReader:
+    def __init__(self, source: Source, scaling: Scaling | None = None) -> None:
+        self._source, self._scaling = source, scaling
+        self._fed: list[Fed] = []
+        with blaming(source.name):
+            interpreter = open_unprepared(source.content)
+            details = interpreter.get_input_details()
+            self._ends = list(map(End.of, details))
+            self._spellings = [[end.name for end in self._ends]]
+            for signature in interpreter._get_full_signature_list().values():
+                keys = {index: key for key, index in signature["inputs"].items()}
+                self._spellings.append([keys.get(detail["index"], "") for detail in details])
+        if not details:
+            raise InputError(f"{source.name} has no inputs")
+
+    def read(self, name: str, content: bytes) -> None:
+        with blaming(name):
+            if holds_arrays(content):
+                for value in self._ordered(read_arrays(content)):
+                    self._add(name, *self._next.fit(value))
+            else:
+                self._add(name, *read_photo(content, self._next, self._next_scaling()))
+
+    def finish(self, is_one_run: bool) -> Feeds:
+        width, given = len(self._ends), len(self._fed)
+        if given % width or (is_one_run and given != width):
+            files = ", ".join(dict.fromkeys(fed.origin for fed in self._fed))
+            wanted = f"{counted(width, 'input')}, {', '.join(map(str, self._ends))}"
+            raise InputError(f"{self._source.name} has {wanted}, but got {given} from {files}")
+        runs = [self._fed[start : start + width] for start in range(0, given, width)]
+        shapes = [fed.value.shape for fed in runs[0]]
+        return Feeds(with_input_shapes(self._source.content, shapes), runs)
+
+    @property
+    def _position(self) -> int:
+        return len(self._fed) % len(self._ends)
+
+    @property
+    def _next(self) -> End:
+        return self._ends[self._position]
+
+    def _next_scaling(self) -> Scaling | None:
+        """A quantised input's own range says as much as the metadata, which are for its floats."""
+        if self._scaling is None and self._next.dtype.kind == "f":
+            return stated_scaling(self._source.content, self._position)
+        return self._scaling
+
+    def _add(self, origin: str, value: Array, changes: list[str]) -> None:
+        self._fed.append(Fed(self._next, value, origin, changes))
+
+    def _ordered(self, arrays: dict[str, Array]) -> list[Array]:
+        for names in self._spellings:
+            # Named arrays may come in several files, but not out of order.
+            due = names[self._position :][: len(arrays)]
+            if "" not in arrays and arrays.keys() <= {*names}:
+                if arrays.keys() != {*due}:
+                    raise ValueError(
+                        f"it holds {', '.join(arrays)}, but {due[0]} is the next input"
+                    )
+                return [arrays[name] for name in due]
+        values = in_order(arrays)
+        if values is None:
+            names = ", ".join(self._spellings[0])
+            raise ValueError(f"it holds {', '.join(arrays)}, but the inputs are {names}")
+        return values

@@ -1,0 +1,227 @@
+"""`nnapi-shim compare`: are the delegate's answers right, and if not, where do they go wrong?"""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.table import Column, Table
+from rich.text import Text
+
+from nnapi_shim.cli._console import (
+    InputError,
+    JsonOption,
+    Status,
+    counted,
+    out,
+    print_json,
+    print_line,
+    print_row,
+    print_unwrapped,
+    printable,
+    progress,
+)
+from nnapi_shim.cli._models import (
+    DelegateOptions,
+    Delegation,
+    DeviceOption,
+    InputOption,
+    LibraryOption,
+    ModelArgument,
+    ScaleOption,
+    SeedOption,
+    Settings,
+    ThreadsOption,
+    blaming,
+    open_model,
+    settle,
+)
+from nnapi_shim.cli.golden import EXPECTED_FILE, INPUT_FILE
+
+if TYPE_CHECKING:
+    from nnapi_shim.cli._feeds import Feeds
+    from nnapi_shim.tflite.accuracy import Baseline, Verdict
+    from nnapi_shim.tflite.graph import Array
+    from nnapi_shim.tflite.report import SubgraphReport
+    from nnapi_shim.tflite.sources import Source
+
+_JSON_VERSION = 1
+_GOLDENS = "metadata/tc"
+_MANY_RUNS, _FEW_RUNS = 32, 4
+_LARGE_MODEL = 1_000_000  # Elements in all its tensors. The reference kernels are slow beyond it.
+
+
+def compare(
+    model: ModelArgument,
+    inputs: InputOption = None,
+    runs: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=10_000,
+            help=f"Random inputs. By default {_MANY_RUNS}, or {_FEW_RUNS} for a large model.",
+        ),
+    ] = None,
+    scale: ScaleOption = None,
+    seed: SeedOption = 0,
+    device: DeviceOption = None,
+    library: LibraryOption = None,
+    threads: ThreadsOption = None,
+    option: DelegateOptions = None,
+    as_json: JsonOption = False,
+) -> Status:
+    """Check the answers against TFLite's reference kernels, or a package's golden files."""
+    from nnapi_shim.cli._feeds import random_feeds, read_feeds
+    from nnapi_shim.tflite.accuracy import Baseline
+    from nnapi_shim.tflite.interpreters import open_delegated
+
+    if inputs and runs:
+        raise InputError("--runs counts random inputs, so it cannot go with --input")
+    settings = settle(device, library, threads, option)
+    source = open_model(model)
+    goldens = None if inputs or runs else _goldens(source)
+    if goldens:
+        feeds, expected = goldens
+    elif inputs:
+        feeds = read_feeds(source, inputs, scale)
+    else:
+        feeds = random_feeds(source, seed, runs or _default_runs(source))
+
+    with blaming(model):
+        interpreter, reports = open_delegated(feeds.content, settings.threads, **settings.options)
+        baseline = Baseline(feeds.content, feeds.values, progress)
+        actual = baseline.answers(interpreter)
+        verdicts = own = baseline.verdicts(actual)
+        if goldens:
+            verdicts = baseline.verdicts(actual, golden=[expected])
+        agrees = all(verdict.holds for verdict in verdicts)
+        first = None if agrees else _first_difference(source, feeds, own, reports, settings)
+
+    against = "golden files" if goldens else f"{baseline.kernels.name.lower()} kernels"
+    if as_json:
+        print_json(
+            {
+                "version": _JSON_VERSION,
+                "model": source.name,
+                "threads": settings.threads,
+                **asdict(Delegation.of(reports)),
+                "against": against,
+                "runs": len(feeds.runs),
+                "inputs": [fed.as_json() for fed in feeds.distinct],
+                "agrees": agrees,
+                "verdicts": [asdict(verdict) | {"holds": verdict.holds} for verdict in verdicts],
+                "first_difference": first,
+            }
+        )
+    else:
+        print_line(source.name, "bold")
+        feeds.print()
+        print_row("delegated", str(Delegation.of(reports)))
+        owner = "the package's" if goldens else "TFLite's"
+        print_row("against", f"{owner} {against}, over {counted(len(feeds.runs), 'run')}")
+        _print_verdicts(verdicts)
+        _print_conclusion(agrees, first, baseline)
+    return Status.SUCCESS if agrees else Status.MISMATCH
+
+
+def _default_runs(source: "Source") -> int:
+    from nnapi_shim.tflite.interpreters import fill_open_sizes, open_unprepared
+
+    with blaming(source.name):
+        content, is_open = fill_open_sizes(source.content, 2)
+        details = open_unprepared(content).get_tensor_details()
+    elements = sum(detail["shape"].prod(dtype=float) for detail in details)
+    return _FEW_RUNS if is_open or elements > _LARGE_MODEL else _MANY_RUNS
+
+
+def _goldens(source: "Source") -> "tuple[Feeds, list[Array]] | None":
+    from nnapi_shim.cli._feeds import FeedReader
+    from nnapi_shim.tflite.data.arrays import in_order, read_arrays
+    from nnapi_shim.tflite.data.ends import End
+    from nnapi_shim.tflite.interpreters import open_unprepared
+
+    if source.files is None:
+        return None
+    names = [f"{_GOLDENS}/{name}" for name in (INPUT_FILE, EXPECTED_FILE)]
+    given, wanted = map(source.files.find, names)
+    if given is None and wanted is None:
+        return None
+    if given is None or wanted is None:
+        present, absent = reversed(names) if given is None else names
+        raise InputError(f"{source.name} has {present}, but no {absent}")
+    reader = FeedReader(source)
+    reader.read(source.files.title(names[0]), given)
+    feeds = reader.finish(is_one_run=True)
+    with blaming(source.files.title(names[1])):
+        ends = list(map(End.of, open_unprepared(source.content).get_output_details()))
+        values = in_order(read_arrays(wanted)) or []
+        if len(values) != len(ends):
+            raise ValueError(f"/value must hold the model's {counted(len(ends), 'output')}, from 0")
+        for end, value in zip(ends, values, strict=True):
+            if not end.is_stored_as(value.dtype):
+                raise ValueError(f"it holds {value.dtype.name} for the output {end}")
+    return feeds, [value.astype(end.dtype) for end, value in zip(ends, values, strict=True)]
+
+
+def _first_difference(
+    source: "Source",
+    feeds: "Feeds",
+    verdicts: "Sequence[Verdict]",
+    reports: "Sequence[SubgraphReport]",
+    settings: Settings,
+) -> dict[str, Any] | None:
+    """None if these verdicts, which are by TFLite's kernels, all hold."""
+    from nnapi_shim.tflite.accuracy import worst
+    from nnapi_shim.tflite.bisection import first_difference
+    from nnapi_shim.tflite.interpreters import open_delegated
+
+    if worst(verdicts).holds:
+        return None
+    found = first_difference(
+        feeds.content,
+        feeds.values,
+        worst(verdicts),
+        lambda content: open_delegated(content, settings.threads, **settings.options)[0],
+        partial(progress, label="Looking for the first node that differs"),
+    )
+    node = next(node for node in reports[0].nodes if node.index == found.node)
+    part, index = source.locate(found.node)
+    place = {"model": part, "index": index, "op": node.op, "device": node.device}
+    return place | asdict(found.verdict)
+
+
+def _print_verdicts(verdicts: "Sequence[Verdict]") -> None:
+    figures = (Column(name, justify="right") for name in ("Distance", "Limit"))
+    table = Table("Output", "Measure", *figures, "", box=None, pad_edge=False)
+    for verdict in verdicts:
+        table.add_row(
+            printable(verdict.output),
+            verdict.measure,
+            f"{verdict.distance:.3g}",
+            f"{verdict.limit:.3g}",
+            Text("ok", "green") if verdict.holds else Text("DIFFERS", "bold red"),
+        )
+    out.print()
+    print_unwrapped(table)
+    out.print()
+
+
+def _print_conclusion(agrees: bool, first: dict[str, Any] | None, baseline: "Baseline") -> None:
+    if agrees:
+        print_line(
+            "For these inputs every output is empty." if baseline.is_empty else "They agree."
+        )
+    elif first is None:
+        print_line(
+            "They differ, but the delegate agrees with TFLite's own kernels on these inputs. "
+            "The golden files may be another model's."
+        )
+    else:
+        within = f" of {first['model']}" if first["model"] else ""
+        place = f" on {first['device']}" if first["device"] else ""
+        print_line(f"They differ, first at node {first['index']} ({first['op']}){within}{place}.")
+        print_line(
+            "There {output} has {measure} {distance:.3g}; the limit is {limit:.3g}.".format(**first)
+        )

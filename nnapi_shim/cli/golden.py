@@ -1,0 +1,88 @@
+"""`nnapi-shim golden`: inputs, and TFLite's answers to them, as Samsung's ONE stores them."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nnapi_shim.cli._console import InputError, JsonOption, print_json, print_line, print_row
+from nnapi_shim.cli._files import write_files
+from nnapi_shim.cli._models import (
+    DelegateOptions,
+    DeviceOption,
+    InputOption,
+    LibraryOption,
+    ModelArgument,
+    ScaleOption,
+    SeedOption,
+    ThreadsOption,
+    blaming,
+    open_model,
+    settle,
+)
+
+_JSON_VERSION = 1
+INPUT_FILE, EXPECTED_FILE = "input.h5", "expected.h5"
+
+
+def golden(
+    model: ModelArgument,
+    folder: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="Made if it is not there.")
+    ],
+    inputs: InputOption = None,
+    scale: ScaleOption = None,
+    seed: SeedOption = 0,
+    device: DeviceOption = None,
+    library: LibraryOption = None,
+    threads: ThreadsOption = None,
+    option: DelegateOptions = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write input.h5 and expected.h5 from TFLite's own kernels, as Samsung's ONE reads them.
+
+    The delegate takes no part, so its options are checked and change nothing.
+    """
+    from nnapi_shim.cli._feeds import random_feeds, read_feeds
+    from nnapi_shim.tflite.accuracy import own_answers
+    from nnapi_shim.tflite.data.arrays import as_hdf5
+    from nnapi_shim.tflite.data.ends import describe
+
+    settle(device, library, threads, option)
+    source = open_model(model)
+    # ONE runs a model at the sizes in its file.
+    feeds = read_feeds(source, inputs, scale, True) if inputs else random_feeds(source, seed, 1, 1)
+    with blaming(model):
+        kernels, interpreter, [expected] = next(own_answers(feeds.content, feeds.values))
+        names = [detail["name"] for detail in interpreter.get_output_details()]
+        contents = {
+            folder / INPUT_FILE: as_hdf5([fed.end.name for fed in feeds.runs[0]], feeds.values[0]),
+            folder / EXPECTED_FILE: as_hdf5(names, expected),
+        }
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+    write_files(contents)
+
+    outputs = list(zip(names, expected, strict=True))
+    if as_json:
+        print_json(
+            {
+                "version": _JSON_VERSION,
+                "model": source.name,
+                "kernels": kernels.name.lower(),
+                "files": list(map(str, contents)),
+                "inputs": [fed.as_json() for fed in feeds.runs[0]],
+                "outputs": [
+                    {"name": n, "dtype": v.dtype.name, "shape": v.shape} for n, v in outputs
+                ],
+            }
+        )
+        return
+    print_line(source.name, "bold")
+    feeds.print()
+    for name, value in outputs:
+        print_row("output", f"{name}  {describe(value.dtype, value.shape)}")
+    print_row("kernels", f"TFLite's {kernels.name.lower()} ones")
+    print_row("saved", ", ".join(map(str, contents)))

@@ -1,0 +1,161 @@
+"""`nnapi-shim run`: one inference, on the user's inputs."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from nnapi_shim.cli._console import InputError, JsonOption, print_json, print_line, print_row
+from nnapi_shim.cli._files import check_writable, write_files
+from nnapi_shim.cli._models import (
+    DelegateOptions,
+    Delegation,
+    DeviceOption,
+    InputOption,
+    LibraryOption,
+    ModelArgument,
+    ScaleOption,
+    SeedOption,
+    ThreadsOption,
+    blaming,
+    open_model,
+    settle,
+)
+
+if TYPE_CHECKING:
+    from nnapi_shim.tflite.data.ends import End
+    from nnapi_shim.tflite.data.labels import Class
+    from nnapi_shim.tflite.graph import Array
+
+_JSON_VERSION = 1
+_MOST_VALUES_SHOWN = 10
+
+
+def run(
+    model: ModelArgument,
+    inputs: InputOption = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Save the outputs: .npy, .npz or .h5."),
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The classes' names, one to a line.")
+    ] = None,
+    top: Annotated[int, typer.Option(metavar="N", min=1, help="How many classes to show.")] = 5,
+    scale: ScaleOption = None,
+    seed: SeedOption = 0,
+    device: DeviceOption = None,
+    library: LibraryOption = None,
+    threads: ThreadsOption = None,
+    option: DelegateOptions = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a model once, on your arrays or pictures, and show or save its outputs."""
+    from nnapi_shim.cli._feeds import random_feeds, read_feeds
+    from nnapi_shim.tflite.data.arrays import WRITERS
+    from nnapi_shim.tflite.data.ends import End
+    from nnapi_shim.tflite.interpreters import Kernels, open_delegated, set_inputs
+
+    settings = settle(device, library, threads, option)
+    source = open_model(model)
+    check_writable(output, [model, *(inputs or ())])
+    if output is not None and output.suffix.lower() not in WRITERS:
+        raise InputError(f"cannot write {output}: its name must end in {', '.join(WRITERS)}")
+    feeds = read_feeds(source, inputs, scale, True) if inputs else random_feeds(source, seed, 1)
+    with blaming(model):
+        interpreter, reports = open_delegated(
+            feeds.content, settings.threads, rest=Kernels.DEFAULT, **settings.options
+        )
+        set_inputs(interpreter, feeds.values[0])
+        start = time.perf_counter()
+        interpreter.invoke()
+        seconds = time.perf_counter() - start
+        details = interpreter.get_output_details()
+        ends = list(map(End.of, details))
+        values = [interpreter.get_tensor(detail["index"]) for detail in details]
+    reals = [end.real(value) for end, value in zip(ends, values, strict=True)]
+    classes = _classes(interpreter, reals, labels, source.content if inputs else b"", top)
+
+    if output is not None:
+        if output.suffix.lower() == ".npy" and len(values) != 1:
+            raise InputError(f"cannot write {output}: {len(values)} outputs need .npz or .h5")
+        with blaming(output):
+            write_files({output: WRITERS[output.suffix.lower()]([e.name for e in ends], values)})
+    delegation = Delegation.of(reports)
+    outputs = list(map(_summary, ends, reals))
+    if as_json:
+        print_json(
+            {
+                "version": _JSON_VERSION,
+                "model": source.name,
+                "threads": settings.threads,
+                **asdict(delegation),
+                "seconds": seconds,
+                "inputs": [fed.as_json() for fed in feeds.runs[0]],
+                "outputs": outputs,
+                "classes": list(map(asdict, classes)),
+            }
+        )
+        return
+    print_line(source.name, "bold")
+    feeds.print()
+    print_row("delegated", str(delegation))
+    print_row("first run", f"{seconds * 1e3:,.2f} ms")
+    for summary in outputs:
+        print_row("output", _line(summary))
+    if output is not None:
+        print_row("saved", str(output))
+    for number, found in enumerate(classes):
+        print_row("" if number else "classes", f"{found.score:.3f}  {found.label} ({found.index})")
+
+
+def _classes(
+    interpreter: Any, outputs: "Sequence[Array]", file: Path | None, model: bytes, count: int
+) -> "list[Class]":
+    """By the user's labels, or else by those in `model` if they fit."""
+    from nnapi_shim.tflite.accuracy import detector_outputs
+    from nnapi_shim.tflite.data.labels import read_labels, top_classes, top_detections
+    from nnapi_shim.tflite.data.metadata import packed_labels
+
+    def named_by(content: bytes) -> "list[Class]":
+        for positions in detector_outputs(interpreter):
+            return top_detections([outputs[i] for i in positions], read_labels(content), count)
+        return top_classes(outputs, read_labels(content), count)
+
+    if file is not None:
+        with blaming(file):
+            return named_by(file.read_bytes())
+    with suppress(ValueError):
+        return named_by(packed_labels(model) or b"")
+    return []
+
+
+def _summary(end: "End", real: "Array") -> dict[str, Any]:
+    """The figures are of real values: a quantised output's are dequantised."""
+    import numpy as np
+
+    summary = {"name": end.name, "dtype": end.dtype.name, "shape": list(real.shape)}
+    if real.dtype.kind in "biuf" and real.size:
+        with np.errstate(all="ignore"):
+            mean = real.mean(dtype=np.float64).item()
+        summary |= {"min": real.min().item(), "max": real.max().item(), "mean": mean}
+        if real.size <= _MOST_VALUES_SHOWN:
+            summary["values"] = real.ravel().tolist()
+    return summary
+
+
+def _line(summary: dict[str, Any]) -> str:
+    def shown(value: float) -> str:
+        return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    head = "{name}  {dtype} {shape}".format(**summary)
+    if "values" in summary:
+        return f"{head}  {' '.join(map(shown, summary['values']))}"
+    if "mean" in summary:
+        low, high, mean = (shown(summary[key]) for key in ("min", "max", "mean"))
+        return f"{head}  from {low} to {high}, mean {mean}"
+    return head

@@ -1,0 +1,25 @@
+"""The command as a process of its own, which a model can crash."""
+
+import subprocess
+import sys
+
+from tests.support.commands import assert_refused
+from tests.support.libraries import wrapped_library
+from tests.support.packages import elementwise
+
+
+def command(*words):
+    program = [sys.executable, "-c", "from nnapi_shim.cli import main; main()"]
+    ended = subprocess.run([*program, *words], capture_output=True, text=True)
+    return ended.returncode, ended.stdout, ended.stderr
+
+
+def test_a_crash_is_one_line_that_names_the_model(save, tmp_path):
+    model = save("m.tflite", elementwise("ABS"))
+    library = wrapped_library(tmp_path, Compilation_finish="abort();")
+    assert_refused(command("run", model, "--library", library), model)
+
+
+def test_tflite_does_not_announce_xnnpack(save):
+    status, out, err = command("compare", save("m.tflite", elementwise("ABS")))
+    assert (status, "They agree." in out, err) == (0, True, "")
