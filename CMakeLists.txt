@@ -36,6 +36,7 @@ set(shared_headers
   kernels_c/types.h
   ${kernel_params}
   nnapi_shim/csrc/plan_format.h
+  nnapi_shim/csrc/cuda/program_format.h
   nnapi_shim/csrc/log_level.h
   nnapi_shim/csrc/client_calls.h
   nnapi_shim/csrc/backend_table.h

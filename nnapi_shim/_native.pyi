@@ -43,6 +43,9 @@ class Kernel:
     def __call__(self, params: bytes, args: _Buffers, bounds: tuple[int, int, int, int], /) -> None:
         """Computes the rows `bounds[0]:bounds[1]` and the channels `bounds[2]:bounds[3]`."""
 
+def open_gpu() -> tuple[int, int, int]:
+    """Starts CUDA and gives the fields of a `shim_gpu`. It and `Plan` raise GpuError."""
+
 def find_kernel(name: str, isa: int, /) -> Kernel: ...
 def all_kernels() -> list[Kernel]: ...
 def detect_isa() -> int: ...

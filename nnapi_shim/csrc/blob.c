@@ -9,6 +9,7 @@
 struct shim_blob {
   atomic_size_t references;
   size_t size;
+  shim_blob_companion* companion;
   char storage[];
 };
 
@@ -31,5 +32,9 @@ size_t shim_blob_size(const shim_blob* blob) { return blob->size; }
 void shim_blob_retain(shim_blob* blob) { atomic_fetch_add(&blob->references, 1); }
 
 void shim_blob_release(shim_blob* blob) {
-  if (blob != NULL && atomic_fetch_sub(&blob->references, 1) == 1) free(blob);
+  if (blob == NULL || atomic_fetch_sub(&blob->references, 1) > 1) return;
+  if (blob->companion != NULL) blob->companion->release(blob->companion);
+  free(blob);
 }
+
+shim_blob_companion** shim_blob_companion_slot(shim_blob* blob) { return &blob->companion; }

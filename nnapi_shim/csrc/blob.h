@@ -13,4 +13,12 @@ size_t shim_blob_size(const shim_blob* blob);
 void shim_blob_retain(shim_blob* blob);
 void shim_blob_release(shim_blob* blob);  // Accepts NULL.
 
+// Something made from a blob's bytes, such as their copy on the GPU, and released with the blob.
+typedef struct shim_blob_companion {
+  void (*release)(struct shim_blob_companion* companion);
+} shim_blob_companion;
+
+// Holds NULL at first. Those who use it bring their own lock.
+shim_blob_companion** shim_blob_companion_slot(shim_blob* blob);
+
 #endif

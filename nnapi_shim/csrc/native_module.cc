@@ -60,12 +60,39 @@ struct Addresses {
   std::vector<void*> pointers;
 };
 
+// Makes a call that may take long, without the GIL.
+template <typename Call>
+shim_run_result unlocked(Call call) {
+  py::gil_scoped_release release;
+  return call();
+}
+
+std::string message_of(const shim_run_result& result) {
+  return std::string(result.where) + ": " + result.cause;
+}
+
+// The GPU's failures are a device's, and keep their cause and their code on the way to the caller.
+void check_gpu(const shim_run_result& result) {
+  if (result.status == SHIM_RUN_OK) return;
+  const py::object error = py::module_::import("nnapi_shim.devices.base").attr("GpuError");
+  py::set_error(error, error(message_of(result), result.status == SHIM_RUN_OUT_OF_MEMORY));
+  throw py::error_already_set();
+}
+
+py::tuple open_gpu() {
+  shim_gpu gpu;
+  check_gpu(unlocked([&] { return runtime->shim_gpu_open(&gpu); }));
+  return py::make_tuple(gpu.capability, gpu.multiprocessors, gpu.shared_bytes);
+}
+
 Plan load_plan(const py::bytes& image, const std::vector<Blob*>& constants) {
   std::vector<shim_blob*> blobs;
   for (const Blob* constant : constants) blobs.push_back(constant->get());
   const std::string_view bytes = image;
-  return {runtime->shim_plan_load(bytes.data(), bytes.size(), blobs.data(), blobs.size()),
-          runtime->shim_plan_release};
+  Plan plan(runtime->shim_plan_load(bytes.data(), bytes.size(), blobs.data(), blobs.size()),
+            runtime->shim_plan_release);
+  check_gpu(unlocked([&] { return runtime->shim_plan_upload(plan.get()); }));
+  return plan;
 }
 
 void run_plan(const Plan& plan, const Workspaces& workspaces, const Buffers& inputs,
@@ -73,14 +100,11 @@ void run_plan(const Plan& plan, const Workspaces& workspaces, const Buffers& inp
   const Addresses in(inputs), out(outputs);
   const shim_run_request request = {in.pointers.data(), out.pointers.data(), deadline_ns,
                                     loop_timeout_ns, nullptr};
-  shim_run_result result;
-  {
-    py::gil_scoped_release unlocked;
-    result = runtime->shim_plan_run(plan.get(), workspaces.get(), &request);
-  }
+  const shim_run_result result =
+      unlocked([&] { return runtime->shim_plan_run(plan.get(), workspaces.get(), &request); });
   if (result.status == SHIM_RUN_OK) return;
   if (result.status == SHIM_RUN_OUT_OF_MEMORY) throw std::bad_alloc();
-  const std::string message = std::string(result.where) + ": " + result.cause;
+  const std::string message = message_of(result);
   if (result.status == SHIM_RUN_FAILED) throw KernelError(message);
   PyErr_SetString(PyExc_TimeoutError, message.c_str());
   throw py::error_already_set();
@@ -147,6 +171,7 @@ PYBIND11_MODULE(_native, module) {
       .def("__call__", &call_kernel);
 
   module.def("find_kernel", &find_kernel, static_lifetime);
+  module.def("open_gpu", &open_gpu);
   module.def("all_kernels", &all_kernels, static_lifetime);
   module.def("detect_isa", [] { return int(runtime->nk_detect_isa(NK_ISA_AMX)); });
   module.def("setting_isa", [] { return int(runtime->shim_setting_isa()); });

@@ -8,6 +8,7 @@
 #include "kernels_c/float_mode.h"
 #include "kernels_c/kernel.h"
 #include "kernels_c/pool.h"
+#include "nnapi_shim/csrc/cuda/program.h"
 
 struct shim_plan {
   atomic_size_t references;
@@ -23,6 +24,7 @@ struct shim_plan {
   size_t constant_count;
   shim_blob** constants;
   void** constant_data;
+  shim_gpu_program** programs;  // By step. NULL if none is a GPU step.
 };
 
 // Loading
@@ -78,10 +80,28 @@ shim_plan* shim_plan_load(const void* image, size_t size, shim_blob* const* cons
   return NULL;
 }
 
+shim_run_result shim_plan_upload(shim_plan* plan) {
+  const uint32_t count = plan->header->step_count;
+  shim_run_result result = {.status = SHIM_RUN_OK};
+  for (uint32_t i = 0; i < count && result.status == SHIM_RUN_OK; i++) {
+    if (plan->steps[i].kind != SHIM_STEP_GPU) continue;
+    if (plan->programs == NULL && (plan->programs = calloc(count, sizeof(void*))) == NULL) {
+      return (shim_run_result){SHIM_RUN_OUT_OF_MEMORY, "the plan", "no memory for its steps"};
+    }
+    const shim_gpu_header* image = (const shim_gpu_header*)(plan->params + plan->steps[i].count);
+    result = shim_gpu_program_load(image, plan->constants, &plan->programs[i]);
+  }
+  return result;
+}
+
 void shim_plan_retain(shim_plan* plan) { atomic_fetch_add(&plan->references, 1); }
 
 void shim_plan_release(shim_plan* plan) {
   if (plan == NULL || atomic_fetch_sub(&plan->references, 1) > 1) return;
+  for (uint32_t i = 0; plan->programs != NULL && i < plan->header->step_count; i++) {
+    shim_gpu_program_free(plan->programs[i]);
+  }
+  free(plan->programs);
   for (size_t i = 0; i < plan->constant_count; i++) shim_blob_release(plan->constants[i]);
   free(plan->constant_data);
   free(plan->constants);
@@ -158,18 +178,48 @@ static bool fail(run_state* run, const shim_step* step, shim_run_status status, 
   return false;
 }
 
-static bool run_tiles(run_state* run, const shim_step* step) {
+static bool holds_pool(run_state* run) {
   const uint32_t threads = run->plan->header->threads;
-  const bool parallel = threads > 1 && step->count > 1;
-  if (parallel && !run->has_pool) run->has_pool = nk_pool_acquire(threads);
+  if (threads > 1 && !run->has_pool) run->has_pool = nk_pool_acquire(threads);
+  return run->has_pool;
+}
+
+static bool is_in_time(run_state* run, const shim_step* step) {
+  const uint64_t deadline_ns = run->request->deadline_ns;
+  return deadline_ns == 0 || nk_now_ns() <= deadline_ns ||
+         fail(run, step, SHIM_RUN_TIMED_OUT, "the execution ran past its deadline");
+}
+
+static bool run_tiles(run_state* run, const shim_step* step) {
   run->tiles = run->plan->tiles + step->first;
-  if (parallel && run->has_pool) {
+  if (step->count > 1 && holds_pool(run)) {
     nk_pool_run(run_tile, run, step->count);
   } else {
     for (uint32_t tile = 0; tile < step->count; tile++) run_tile(run, tile, 0);
   }
   const nk_status status = atomic_load(&run->kernel_status);
   return status == NK_STATUS_OK || fail(run, step, SHIM_RUN_FAILED, nk_status_text(status));
+}
+
+typedef struct {
+  address_book book;
+  const shim_ref* refs;
+} gpu_operands;
+
+static shim_gpu_operand find_operand(const void* context, uint32_t transfer) {
+  const gpu_operands* operands = context;
+  return (shim_gpu_operand){resolve(&operands->book, &operands->refs[transfer]), false};
+}
+
+// A graph cannot be stopped, so a deadline that passes meanwhile is noticed at its end.
+static bool run_on_gpu(run_state* run, const shim_step* step, shim_section_time* times) {
+  shim_gpu_program* program = run->plan->programs[step - run->plan->steps];
+  gpu_operands operands = {.refs = run->plan->refs + step->first};
+  open_book(&operands.book, run, 0);
+  const bool has_pool = shim_gpu_program_wants_pool(program) && holds_pool(run);
+  const shim_gpu_request request = {find_operand, &operands, has_pool, times};
+  run->result = shim_gpu_program_run(program, &request);
+  return run->result.status == SHIM_RUN_OK && is_in_time(run, step);
 }
 
 static bool run_steps(run_state* run, const shim_step* step, uint32_t count);
@@ -217,31 +267,38 @@ static bool run_step(run_state* run, const shim_step* step) {
       return condition_holds(run, step) ? run_body(run, step) : run_other(run, step);
     case SHIM_STEP_WHILE:
       return run_while(run, step);
+    case SHIM_STEP_GPU:
+      return run_on_gpu(run, step, NULL);
     default:
       return run_tiles(run, step);
   }
 }
 
 static bool run_steps(run_state* run, const shim_step* step, uint32_t count) {
-  const uint64_t deadline_ns = run->request->deadline_ns;
   for (const shim_step* end = step + count; step < end; step += 1 + step->body + step->other) {
-    if (deadline_ns != 0 && nk_now_ns() > deadline_ns) {
-      return fail(run, step, SHIM_RUN_TIMED_OUT, "the execution ran past its deadline");
-    }
-    if (!run_step(run, step)) return false;
+    if (!is_in_time(run, step) || !run_step(run, step)) return false;
   }
   return true;
 }
 
 static void run_sections(run_state* run, shim_section_time* times) {
   const shim_plan* plan = run->plan;
-  const shim_section* section =
+  const uint32_t count = plan->header->section_count;
+  const shim_section* sections =
       (const shim_section*)((const char*)plan->header + plan->header->sections);
+  for (uint32_t i = 0; i < count; i++) {
+    times[i] = (shim_section_time){plan->text + sections[i].label, plan->text + sections[i].kernels,
+                                   .work = sections[i].work};
+  }
   const shim_step* step = plan->steps;
-  for (uint32_t i = 0; i < plan->header->section_count; i++, step += section++->step_count) {
-    times[i] = (shim_section_time){plan->text + section->label, plan->text + section->kernels,
-                                   section->work, .start_ns = nk_now_ns()};
-    if (!run_steps(run, step, section->step_count)) return;
+  for (uint32_t i = 0; i < count; step += sections[i++].step_count) {
+    if (sections[i].step_count == 0) continue;
+    if (sections[i].step_count == 1 && step->kind == SHIM_STEP_GPU) {
+      if (!run_on_gpu(run, step, &times[i])) return;
+      continue;
+    }
+    times[i].start_ns = nk_now_ns();
+    if (!run_steps(run, step, sections[i].step_count)) return;
     times[i].end_ns = nk_now_ns();
   }
 }

@@ -5,6 +5,7 @@
 #include "nnapi_shim/csrc/blob.h"
 #include "nnapi_shim/csrc/client_calls.h"
 #include "nnapi_shim/csrc/plan_format.h"
+#include "nnapi_shim/csrc/run_result.h"
 #include "nnapi_shim/csrc/workspace.h"
 
 typedef struct shim_plan shim_plan;
@@ -18,24 +19,12 @@ typedef struct {
   shim_observer observer;    // May be NULL.
 } shim_run_request;
 
-typedef enum {
-  SHIM_RUN_OK,
-  SHIM_RUN_OUT_OF_MEMORY,
-  SHIM_RUN_TIMED_OUT,
-  SHIM_RUN_FAILED,
-} shim_run_status;
-
-typedef struct {
-  shim_run_status status;
-  // On failure: the operations at fault, and why. Both live as long as the plan.
-  const char* where;
-  const char* cause;
-} shim_run_result;
-
 // Copies the compiler's image and retains the constants. The plan has one reference. NULL when
 // memory runs out or the image names a kernel that this build or CPU lacks.
 shim_plan* shim_plan_load(const void* image, size_t size, shim_blob* const* constants,
                           size_t constant_count);
+// Readies the GPU for the plan's steps there, if it has any. It must succeed before the first run.
+shim_run_result shim_plan_upload(shim_plan* plan);
 void shim_plan_retain(shim_plan* plan);
 void shim_plan_release(shim_plan* plan);  // Accepts NULL.
 

@@ -46,6 +46,9 @@ typedef enum {
   SHIM_STEP_REPEAT,  // Runs `body` `count` times.
   SHIM_STEP_IF,      // Runs `body` if the byte at reference `first` is set, else `other`.
   SHIM_STEP_WHILE,   // Runs `body`; while that leaves the byte set, runs `other` and starts over.
+  // Runs the image of cuda/program_format.h at offset `count` within the parameters. The host's
+  // ends of its transfers are the references from `first`.
+  SHIM_STEP_GPU,
 } shim_step_kind;
 
 typedef struct {
@@ -61,7 +64,8 @@ typedef struct {
   uint64_t bytes;                     // Each operand and result once.
 } shim_work;
 
-// The steps that compute one canonical node. Only a profile reads it.
+// The steps that compute one canonical node. Only a profile reads it. A GPU step that is a section
+// by itself stands for its uploads, and is followed by empty ones for its nodes and its downloads.
 typedef struct {
   uint32_t label, kernels;  // Offsets within the text. Spaces part the kernels' names.
   uint32_t step_count;      // Nested steps included. A section starts where the last one ended.

@@ -5,6 +5,7 @@
 
 #include "kernels_c/kernel.h"
 #include "nnapi_shim/csrc/client_calls.h"
+#include "nnapi_shim/csrc/cuda/gpu.h"
 #include "nnapi_shim/csrc/log.h"
 #include "nnapi_shim/csrc/plan.h"
 #include "nnapi_shim/csrc/python/entry.h"
@@ -23,6 +24,8 @@
   X(shim_workspaces_create)        \
   X(shim_workspaces_free)          \
   X(shim_plan_load)                \
+  X(shim_plan_upload) \
+  X(shim_gpu_open) \
   X(shim_plan_release)             \
   X(shim_plan_run)                 \
   X(shim_setting_threads)          \

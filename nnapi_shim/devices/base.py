@@ -91,3 +91,11 @@ class DriverError(Exception):
         super().__init__(message)
         self.code = code  # The driver's own, to be passed on to the caller.
         self.is_final = is_final  # Whether no other device may try instead.
+
+
+class GpuError(DriverError):
+    """The GPU cannot be started, or cannot take a plan."""
+
+    def __init__(self, message: str, is_out_of_memory: bool = False) -> None:
+        code = ResultCode.OUT_OF_MEMORY if is_out_of_memory else ResultCode.OP_FAILED
+        super().__init__(message, code, is_final=True)

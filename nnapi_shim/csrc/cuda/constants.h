@@ -1,0 +1,20 @@
+// What a plan's constants are on the GPU. Each is made once and lives as long as its blob, so plans
+// that share a blob share it too. Both calls need the GPU entered.
+#ifndef SHIM_CUDA_CONSTANTS_H
+#define SHIM_CUDA_CONSTANTS_H
+
+#include "nnapi_shim/csrc/blob.h"
+#include "nnapi_shim/csrc/cuda/driver.h"
+#include "nnapi_shim/csrc/cuda/program_format.h"
+
+static inline uint32_t shim_gpu_cluster_size(const shim_gpu_launch* launch) {
+  return launch->cluster[0] * launch->cluster[1] * launch->cluster[2];
+}
+
+cu_result shim_gpu_weights(shim_blob* blob, void** memory);
+
+// The kernel in a cubin, made fit for this launch.
+cu_result shim_gpu_kernel(shim_blob* cubin, const char* entry, const shim_gpu_launch* launch,
+                          cu_function** function);
+
+#endif

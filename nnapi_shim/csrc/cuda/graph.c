@@ -1,0 +1,91 @@
+// Builds a lane's CUDA graphs. They are made node by node: capturing a stream would make some calls
+// of the host's other threads fail.
+#include <stdlib.h>
+
+#include "nnapi_shim/csrc/cuda/constants.h"
+#include "nnapi_shim/csrc/cuda/lane.h"
+
+enum { OVERLAPPING_CAPABILITY = 90 };  // From here on, await_inputs() in ptx.cuh waits.
+
+// A graph in which each node follows the one before.
+typedef struct {
+  shim_lane* lane;
+  cu_graph* graph;
+  cu_node* last;
+  bool last_is_kernel;
+} chain;
+
+// Over a programmatic edge, a kernel starts and fetches its weights while the last one still runs.
+static cu_result append(chain* to, cu_node* node, bool is_kernel) {
+  const bool overlaps =
+      is_kernel && to->last_is_kernel && shim_the_gpu.capability >= OVERLAPPING_CAPABILITY;
+  const uint8_t manner = overlaps ? CU_PROGRAMMATIC : 0;
+  const cu_edge edge = {.from_port = manner, .type = manner};
+  if (to->last != NULL) CU_TRY(cu.cuGraphAddDependencies_v2(to->graph, &to->last, &node, &edge, 1));
+  to->last = node;
+  to->last_is_kernel = is_kernel;
+  return CU_SUCCESS;
+}
+
+static cu_result append_launch(chain* to, const shim_gpu_launch* launch) {
+  const shim_gpu_tables* tables = to->lane->tables;
+  void *values[SHIM_GPU_MAX_ARGS], *arguments[SHIM_GPU_MAX_ARGS + 1] = {NULL};
+  for (uint32_t i = 0; i < launch->ref_count; i++) {
+    CU_TRY(shim_lane_resolve(to->lane, &tables->refs[launch->first_ref + i], &values[i]));
+    arguments[i] = &values[i];
+  }
+  cu_kernel_node kernel = {.grid = {launch->grid[0], launch->grid[1], launch->grid[2]},
+                           .block = {launch->threads, 1, 1},
+                           .shared_bytes = launch->shared_bytes,
+                           .arguments = arguments};
+  CU_TRY(shim_gpu_kernel(tables->constants[launch->cubin], tables->text + launch->entry, launch,
+                         &kernel.function));
+  cu_node* node;
+  CU_TRY(cu.cuGraphAddKernelNode_v2(&node, to->graph, NULL, 0, &kernel));
+  if (shim_gpu_cluster_size(launch) > 1) {
+    const cu_node_attribute cluster = {{launch->cluster[0], launch->cluster[1], launch->cluster[2]}};
+    CU_TRY(cu.cuGraphKernelNodeSetAttribute(node, CU_NODE_CLUSTER, &cluster));
+  }
+  return append(to, node, true);
+}
+
+static cu_result append_launches(chain* to, uint32_t begin, uint32_t end) {
+  for (uint32_t i = begin; i < end; i++) CU_TRY(append_launch(to, &to->lane->tables->launches[i]));
+  return CU_SUCCESS;
+}
+
+static cu_result append_event(chain* to, uint32_t bound) {
+  shim_lane* lane = to->lane;
+  if (lane->events == NULL) {
+    lane->events = calloc(lane->tables->header->section_count + 1, sizeof *lane->events);
+    if (lane->events == NULL) return CU_OUT_OF_MEMORY;
+  }
+  if (lane->events[bound] == NULL) CU_TRY(cu.cuEventCreate(&lane->events[bound], 0));
+  cu_node* node;
+  CU_TRY(cu.cuGraphAddEventRecordNode(&node, to->graph, NULL, 0, lane->events[bound]));
+  return append(to, node, false);
+}
+
+static cu_result fill(chain* to, shim_graph_kind kind) {
+  const shim_gpu_header* header = to->lane->tables->header;
+  const uint32_t *bounds = to->lane->tables->bounds, sections = header->section_count;
+  if (kind == SHIM_GRAPH_WHOLE) return append_launches(to, 0, header->launch_count);
+  if (kind == SHIM_GRAPH_BODY) return append_launches(to, bounds[0], bounds[sections]);
+  for (uint32_t i = 0; i < sections; i++) {
+    if (i == 0 || kind == SHIM_GRAPH_SECTIONS) CU_TRY(append_event(to, i));
+    CU_TRY(append_launches(to, bounds[i], bounds[i + 1]));
+  }
+  return append_event(to, sections);
+}
+
+cu_result shim_lane_instantiate(shim_lane* lane, shim_graph_kind kind) {
+  if (lane->graphs[kind] != NULL) return CU_SUCCESS;
+  chain nodes = {.lane = lane};
+  CU_TRY(cu.cuGraphCreate(&nodes.graph, 0));
+  cu_executable* executable;
+  cu_result result = fill(&nodes, kind);
+  if (result == CU_SUCCESS) result = cu.cuGraphInstantiateWithFlags(&executable, nodes.graph, 0);
+  if (result == CU_SUCCESS) lane->graphs[kind] = executable;
+  cu.cuGraphDestroy(nodes.graph);
+  return result;
+}

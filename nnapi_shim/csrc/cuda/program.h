@@ -1,0 +1,38 @@
+// A plan's GPU step: copies up, one CUDA graph, copies down.
+#ifndef SHIM_CUDA_PROGRAM_H
+#define SHIM_CUDA_PROGRAM_H
+
+#include "nnapi_shim/csrc/blob.h"
+#include "nnapi_shim/csrc/client_calls.h"
+#include "nnapi_shim/csrc/cuda/program_format.h"
+#include "nnapi_shim/csrc/run_result.h"
+
+typedef struct shim_gpu_program shim_gpu_program;
+
+// The far end of a transfer.
+typedef struct {
+  char* data;
+  bool is_on_gpu;
+} shim_gpu_operand;
+
+typedef struct {
+  shim_gpu_operand (*operand)(const void* context, uint32_t transfer);
+  const void* context;
+  bool has_pool;  // Whether the caller holds the pool, whose threads then share large copies.
+  // NULL, or where to note the times of the uploads, of each section and of the downloads.
+  shim_section_time* times;
+} shim_gpu_request;
+
+// Puts the kernels and weights on the GPU, with all else that a first run needs. The image and the
+// constants must outlive the program, which is to be freed even after a failure.
+shim_run_result shim_gpu_program_load(const shim_gpu_header* image, shim_blob* const* constants,
+                                      shim_gpu_program** program);
+void shim_gpu_program_free(shim_gpu_program* program);  // Accepts NULL.
+
+// Whether it copies enough to be worth the pool's threads.
+bool shim_gpu_program_wants_pool(const shim_gpu_program* program);
+
+// Any number of threads may run one program at once.
+shim_run_result shim_gpu_program_run(shim_gpu_program* program, const shim_gpu_request* request);
+
+#endif

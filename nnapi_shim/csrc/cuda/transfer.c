@@ -1,0 +1,111 @@
+// Moves a run's tensors over the bus. The caller's memory is pageable, so each goes by way of the
+// pinned block. A large one goes in waves: the host copies one while the copy engine moves another.
+#include <string.h>
+
+#include "kernels_c/kernel.h"
+#include "kernels_c/pool.h"
+#include "nnapi_shim/csrc/cuda/lane.h"
+
+enum { WAVE_BYTES = 2 << 20 };
+
+typedef struct {
+  char* target;
+  const char* source;
+  size_t size;
+} host_copy;
+
+static void copy_piece(void* context, uint32_t piece, __attribute__((unused)) uint32_t thread) {
+  const host_copy* copy = context;
+  const size_t start = (size_t)piece * SHIM_GPU_PIECE_BYTES;
+  memcpy(copy->target + start, copy->source + start,
+         nk_min(SHIM_GPU_PIECE_BYTES, copy->size - start));
+}
+
+static void copy_on_host(const shim_gpu_request* request, host_copy copy) {
+  if (request->has_pool && copy.size > SHIM_GPU_PIECE_BYTES) {
+    nk_pool_run(copy_piece, &copy, nk_ceil_div(copy.size, SHIM_GPU_PIECE_BYTES));
+  } else {
+    memcpy(copy.target, copy.source, copy.size);
+  }
+}
+
+// A transfer with its addresses.
+typedef struct {
+  shim_gpu_operand operand;
+  char *pinned, *place;
+  size_t size;
+  bool by_launch;
+} route;
+
+static cu_result find_route(const shim_lane* lane, shim_graph_kind kind,
+                            const shim_gpu_request* request, uint32_t index, route* found) {
+  const shim_gpu_transfer* transfer = &lane->tables->transfers[index];
+  void* place;
+  CU_TRY(shim_lane_resolve(lane, &transfer->place, &place));
+  *found = (route){request->operand(request->context, index), lane->pinned + transfer->pinned,
+                   place, transfer->size, transfer->has_launch && kind == SHIM_GRAPH_WHOLE};
+  return CU_SUCCESS;
+}
+
+static size_t wave_at(const route* way, size_t start) {
+  return nk_min(WAVE_BYTES, way->size - start);
+}
+
+static cu_result upload(cu_stream* stream, const shim_gpu_request* request, const route* way) {
+  const char* data = way->operand.data;
+  if (way->operand.is_on_gpu) return cu.cuMemcpyAsync(way->place, data, way->size, stream);
+  for (size_t at = 0; at < way->size; at += WAVE_BYTES) {
+    const size_t size = wave_at(way, at);
+    copy_on_host(request, (host_copy){way->pinned + at, data + at, size});
+    if (!way->by_launch) CU_TRY(cu.cuMemcpyAsync(way->place + at, way->pinned + at, size, stream));
+  }
+  return CU_SUCCESS;
+}
+
+static cu_result fetch_wave(cu_stream* stream, const route* way, size_t at) {
+  if (way->by_launch || at >= way->size) return CU_SUCCESS;
+  return cu.cuMemcpyAsync(way->pinned + at, way->place + at, wave_at(way, at), stream);
+}
+
+static cu_result begin_download(cu_stream* stream, const route* way) {
+  if (!way->operand.is_on_gpu) return fetch_wave(stream, way, 0);
+  return cu.cuMemcpyAsync(way->operand.data, way->place, way->size, stream);
+}
+
+// The first wave has arrived.
+static cu_result end_download(cu_stream* stream, const shim_gpu_request* request, const route* way) {
+  for (size_t at = 0; !way->operand.is_on_gpu && at < way->size; at += WAVE_BYTES) {
+    if (at > 0) CU_TRY(cu.cuStreamSynchronize(stream));
+    CU_TRY(fetch_wave(stream, way, at + WAVE_BYTES));
+    copy_on_host(request, (host_copy){way->operand.data + at, way->pinned + at, wave_at(way, at)});
+  }
+  return CU_SUCCESS;
+}
+
+static cu_result run(shim_lane* lane, shim_graph_kind kind, const shim_gpu_request* request) {
+  const uint32_t uploads = lane->tables->header->upload_count;
+  const uint32_t transfers = uploads + lane->tables->header->download_count;
+  route way;
+  CU_TRY(shim_lane_instantiate(lane, kind));
+  for (uint32_t i = 0; i < uploads; i++) {
+    CU_TRY(find_route(lane, kind, request, i, &way));
+    CU_TRY(upload(lane->stream, request, &way));
+  }
+  CU_TRY(cu.cuGraphLaunch(lane->graphs[kind], lane->stream));
+  for (uint32_t i = uploads; i < transfers; i++) {
+    CU_TRY(find_route(lane, kind, request, i, &way));
+    CU_TRY(begin_download(lane->stream, &way));
+  }
+  CU_TRY(cu.cuStreamSynchronize(lane->stream));
+  for (uint32_t i = uploads; i < transfers; i++) {
+    CU_TRY(find_route(lane, kind, request, i, &way));
+    CU_TRY(end_download(lane->stream, request, &way));
+  }
+  return CU_SUCCESS;
+}
+
+cu_result shim_lane_run(shim_lane* lane, shim_graph_kind kind, const shim_gpu_request* request) {
+  const cu_result result = run(lane, kind, request);
+  if (result != CU_SUCCESS) cu.cuStreamSynchronize(lane->stream);
+  return result;
+}
