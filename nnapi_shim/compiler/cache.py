@@ -99,7 +99,7 @@ def _parts(body: Array) -> list[Content] | None:
 def _build() -> bytes:
     """Changes whenever a file of the installed package does."""
     package = Path(nnapi_shim.__file__).parent
-    files = sorted([nnapi_shim.library_path(), *package.rglob("*.py")])
+    files = sorted([nnapi_shim.library_path(), *package.rglob("*.py"), *package.rglob("*.cu*")])
     stamps = [(file.name, (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
     return hashlib.sha256(repr(stamps).encode()).digest()
 

@@ -9,10 +9,12 @@ from nnapi_shim import _native
 from nnapi_shim._enums import Space, StepKind
 from nnapi_shim._ffi import ffi
 from nnapi_shim.compiler.constants import Content
-from nnapi_shim.compiler.memory import aligned, plan_memory
+from nnapi_shim.compiler.images import Pool, image, table
+from nnapi_shim.compiler.memory import plan_memory
 from nnapi_shim.devices.steps import (
     Branch,
     Buffer,
+    GpuGraph,
     KernelCall,
     Ref,
     Repeat,
@@ -20,8 +22,9 @@ from nnapi_shim.devices.steps import (
     Section,
     Step,
     Tiles,
-    params,
 )
+
+_MAX_ARGS = ffi.integer_const("NK_MAX_ARGS")
 
 
 def encode(schedule: Schedule) -> tuple[bytes, list[_native.Blob]]:
@@ -35,21 +38,6 @@ def _blob(constant: Buffer) -> _native.Blob:
     return data if isinstance(data, _native.Blob) else Content.of(np.asarray(data)).blob()
 
 
-class _Pool:
-    """Byte strings laid end to end, each stored once."""
-
-    def __init__(self, alignment: int) -> None:
-        self.data = bytearray()
-        self._alignment = alignment
-        self._offsets: dict[bytes, int] = {}
-
-    def offset(self, item: bytes) -> int:
-        if item not in self._offsets:
-            self._offsets[item] = len(self.data)
-            self.data += item + bytes(-len(item) % self._alignment)
-        return self._offsets[item]
-
-
 class _Encoder:
     def __init__(self, schedule: Schedule) -> None:
         self.constants: dict[Buffer, int] = {}
@@ -57,54 +45,56 @@ class _Encoder:
         self._memory = plan_memory(schedule.steps)
         self._kernels: dict[tuple[str, int], int] = {}
         self._first_refs: dict[tuple[Ref | None, ...], int] = {}
-        self._params = _Pool(alignment=16)
-        self._text = _Pool(alignment=1)
+        self._params = Pool(alignment=16)
+        self._text = Pool(alignment=1)
         self._tiles: list[Any] = []
         self._calls: list[Any] = []
         self._refs: list[Any] = []
 
     def image(self) -> bytes:
         steps = self._steps(self._schedule.steps)
+        sections = [row for each in self._schedule.sections for row in self._sections(each)]
+        names = [self._text.string(name) for name, _ in self._kernels]
         tables = {
-            "kernel_names": _table("uint32_t", [self._string(name) for name, _ in self._kernels]),
-            "sections": _table("shim_section", list(map(self._section, self._schedule.sections))),
-            "steps": _table("shim_step", steps),
-            "tiles": _table("shim_tile", self._tiles),
-            "calls": _table("shim_call", self._calls),
-            "refs": _table("shim_ref", self._refs),
+            "kernel_names": table("uint32_t", names),
+            "sections": table("shim_section", sections),
+            "steps": table("shim_step", steps),
+            "tiles": table("shim_tile", self._tiles),
+            "calls": table("shim_call", self._calls),
+            "refs": table("shim_ref", self._refs),
             "params": bytes(self._params.data),
             "text": bytes(self._text.data),
         }
-        body = _Pool(alignment=aligned(1))
-        start = aligned(ffi.sizeof("shim_plan_header"))
-        header = params(
+        return image(
             "shim_plan_header",
+            tables,
             isa=self._schedule.isa,
             threads=self._schedule.threads,
             kernel_count=len(self._kernels),
             step_count=len(steps),
-            section_count=len(self._schedule.sections),
+            section_count=len(sections),
             arena_size=self._memory.sizes[Space.ARENA],
             scratch_size=self._memory.sizes[Space.SCRATCH],
-            **{name: start + body.offset(table) for name, table in tables.items()},
         )
-        return header.ljust(start, b"\0") + body.data
 
-    def _string(self, text: str) -> int:
-        return self._text.offset(text.encode() + b"\0")
-
-    def _section(self, section: Section) -> tuple[Any, ...]:
+    def _sections(self, section: Section) -> list[tuple[Any, ...]]:
+        text = self._text.string
         steps = list(_with_nested(section.steps))
+        if len(steps) == 1 and isinstance(steps[0], GpuGraph):
+            from nnapi_shim.compiler import gpu_encoding
+
+            parts = enumerate(gpu_encoding.sections(steps[0].program))
+            return [(text(label), text(ran), i == 0, work) for i, (label, ran, work) in parts]
         tiles = (tile for step in steps if isinstance(step, Tiles) for tile in step.tiles)
         kernels = " ".join({call.kernel: None for tile in tiles for call in tile})
-        return self._string(section.label), self._string(kernels), len(steps), section.work
+        return [(text(section.label), text(kernels), len(steps), section.work)]
 
     def _steps(self, steps: Sequence[Step]) -> list[dict[str, int]]:
         rows = []
         for step in steps:
-            body = [] if isinstance(step, Tiles) else self._steps(step.body)
-            other = [] if isinstance(step, Tiles | Repeat) else self._steps(step.other)
-            nesting = {"label": self._string(step.label), "body": len(body), "other": len(other)}
+            body, other = map(self._steps, _nested(step))
+            label = self._text.string(step.label)
+            nesting = {"label": label, "body": len(body), "other": len(other)}
             rows += [self._step(step) | nesting, *body, *other]
         return rows
 
@@ -115,6 +105,11 @@ class _Encoder:
                 self._tiles.append((len(self._calls), len(tile)))
                 self._calls += map(self._call, tile)
             return {"kind": StepKind.TILES, "first": first, "count": len(step.tiles)}
+        if isinstance(step, GpuGraph):
+            from nnapi_shim.compiler import gpu_encoding
+
+            program = self._params.offset(gpu_encoding.encode(step, self._constant_index))
+            return {"kind": StepKind.GPU, "first": self._first_ref(step.refs), "count": program}
         if isinstance(step, Repeat):
             return {"kind": StepKind.REPEAT, "count": step.count}
         kind = StepKind.IF if isinstance(step, Branch) else StepKind.WHILE
@@ -126,6 +121,7 @@ class _Encoder:
             expected = _native.find_kernel(call.kernel, self._schedule.isa).params_size
             assert len(call.params) == expected, f"{call.kernel} got another kernel's parameters"
             self._kernels[kernel] = len(self._kernels)
+        assert len(call.args) <= _MAX_ARGS
         return (
             self._kernels[kernel],
             self._params.offset(call.params),
@@ -137,27 +133,30 @@ class _Encoder:
     def _first_ref(self, refs: tuple[Ref | None, ...]) -> int:
         first = self._first_refs.setdefault(refs, len(self._refs))
         if first == len(self._refs):
-            assert len(refs) <= ffi.integer_const("NK_MAX_ARGS")
             self._refs += map(self._ref, refs)
         return first
+
+    def _constant_index(self, buffer: Buffer) -> int:
+        return self.constants.setdefault(buffer, len(self.constants))
 
     def _ref(self, ref: Ref | None) -> tuple[int, ...]:
         if ref is None:
             return (Space.NONE,)
         buffer, index = ref.buffer, ref.buffer.index
         if buffer.space == Space.CONSTANT:
-            index = self.constants.setdefault(buffer, len(self.constants))
+            index = self._constant_index(buffer)
         return (buffer.space, index, self._memory.offsets.get(buffer, 0) + ref.offset, ref.stride)
+
+
+def _nested(step: Step) -> tuple[Sequence[Step], Sequence[Step]]:
+    """The step's `body` and `other`."""
+    if isinstance(step, Tiles | GpuGraph):
+        return (), ()
+    return step.body, () if isinstance(step, Repeat) else step.other
 
 
 def _with_nested(steps: Sequence[Step]) -> Iterator[Step]:
     for step in steps:
         yield step
-        if not isinstance(step, Tiles):
-            yield from _with_nested(step.body)
-        if not isinstance(step, Tiles | Repeat):
-            yield from _with_nested(step.other)
-
-
-def _table(struct: str, rows: list[Any]) -> bytes:
-    return bytes(ffi.buffer(ffi.new(f"{struct}[]", rows)))
+        for inner in _nested(step):
+            yield from _with_nested(inner)

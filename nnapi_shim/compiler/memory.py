@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nnapi_shim._enums import Space
 from nnapi_shim._ffi import ffi
-from nnapi_shim.devices.steps import Branch, Buffer, Loop, Repeat, Step, Tiles
+from nnapi_shim.devices.steps import Branch, Buffer, GpuGraph, Loop, Repeat, Step, Tiles
 
 ALIGNMENT: int = ffi.integer_const("SHIM_ALIGNMENT")
 
@@ -35,6 +35,8 @@ class _Timeline:
         if isinstance(step, Tiles):
             calls = (call for tile in step.tiles for call in tile)
             return self._use({ref.buffer for call in calls for ref in call.args if ref})
+        if isinstance(step, GpuGraph):
+            return self._use({ref.buffer for ref in step.refs})
         start = self._clock
         used = self._use({step.condition.buffer}) if isinstance(step, Branch) else set()
         used = used.union(*map(self.visit, step.body))

@@ -24,8 +24,8 @@
   X(shim_workspaces_create)        \
   X(shim_workspaces_free)          \
   X(shim_plan_load)                \
-  X(shim_plan_upload) \
-  X(shim_gpu_open) \
+  X(shim_plan_upload)              \
+  X(shim_gpu_open)                 \
   X(shim_plan_release)             \
   X(shim_plan_run)                 \
   X(shim_setting_threads)          \

@@ -3,6 +3,7 @@
 import os
 
 from nnapi_shim import _native
+from nnapi_shim.devices import cuda_device
 from nnapi_shim.devices.base import (
     REFERENCE,
     Accelerator,
@@ -28,7 +29,8 @@ __all__ = [
 
 def available() -> tuple[Device, ...]:
     """Every device, the preferred first. As on Android, those are the vendors'."""
-    own = (CpuDevice(), REFERENCE)
+    gpus = [cuda_device.CudaDevice()] if cuda_device.may_be_present() else []
+    own = (CpuDevice(), *gpus, REFERENCE)
     paths = [path for path in os.fsdecode(_native.setting_drivers()).split(":") if path]
     if not paths:
         return own
@@ -39,4 +41,4 @@ def available() -> tuple[Device, ...]:
 
 def why_absent(name: str) -> str | None:
     """Why `available` lacks a device of ours, or None if the name is not one of ours."""
-    return None
+    return cuda_device.why_absent() if name == cuda_device.NAME else None

@@ -5,14 +5,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nnapi_shim._enums import Isa, Space
 from nnapi_shim._ffi import ffi
 from nnapi_shim._native import Blob
 from nnapi_shim.graph import Array
+
+if TYPE_CHECKING:
+    from nnapi_shim.devices.cuda.source import Kernel
+    from nnapi_shim.devices.gpu_steps import Program
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,19 +84,18 @@ class Loop(NamedTuple):
     other: Sequence[Step]
 
 
-class Launch(NamedTuple):
-    """A kernel on the GPU. Its arena and constants are in the GPU's memory."""
+class GpuGraph(NamedTuple):
+    label: str
+    program: Program
+    cubins: Mapping[Kernel, bytes]
 
-    kernel: str
-    source: str
-    args: tuple[Ref | None, ...]
-    grid: tuple[int, ...]
-    threads: int
-    shared_bytes: int
-    cluster: tuple[int, ...]
+    @property
+    def refs(self) -> tuple[Ref, ...]:
+        """The host's ends of the transfers."""
+        return tuple(each.host for each in (*self.program.uploads, *self.program.downloads))
 
 
-Step = Tiles | Repeat | Branch | Loop
+Step = Tiles | GpuGraph | Repeat | Branch | Loop
 
 
 class Work(NamedTuple):

@@ -52,6 +52,36 @@ def _operand(value):
     return scalar(_SCALARS.get(type(value), OperandCode.INT32), value)
 
 
+def run_between_guards(plan, feeds, side, times=2):
+    """A second run finds the first one's leavings in its arena."""
+    inputs = [guarded(fed, side) for fed in feeds]
+    workspaces = _native.Workspaces()
+    for _ in range(times):
+        junk = [np.full(t.nbytes, 0xA5, np.uint8).view(t.dtype) for t in plan.output_types]
+        results = [
+            guarded(x.reshape(t.shape), side) for x, t in zip(junk, plan.output_types, strict=True)
+        ]
+        plan.native.run(workspaces, inputs, results, 0, Limits().loop_timeout_ns)
+    for given, fed in zip(inputs, feeds, strict=True):
+        assert given.tobytes() == fed.tobytes(), "an input was written to"
+    return results
+
+
+def assert_close(got, want, of, atol, rtol, steps, device):
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    if want.dtype == np.float16:
+        bounds = {"atol": max(atol, 5 * 2**-10), "rtol": 5 * 2**-10}
+    elif want.dtype.kind in "fc":
+        bounds = {"atol": atol, "rtol": rtol}
+    elif of.is_quantized:
+        bounds = {"atol": steps, "rtol": 0}
+    else:
+        np.testing.assert_array_equal(got, want, err_msg=device)
+        return
+    wide = np.promote_types(want.dtype, np.float64)
+    np.testing.assert_allclose(got.astype(wide), want.astype(wide), err_msg=device, **bounds)
+
+
 class GraphBuilder:
     def __init__(self, seed=0):
         self.rng = np.random.default_rng(seed)
@@ -111,18 +141,7 @@ class GraphBuilder:
         compilation = Compilation(self.graph(*outputs), [CpuDevice(isa=isa)], Options(threads))
         plan = compilation.plan_for(list(self.feeds.values()))
         assert plan is not None, "the graph does not compile to one plan"
-        inputs = [guarded(fed.array, side) for fed in self.feeds.values()]
-        workspaces = _native.Workspaces()
-        for _ in range(2):  # The second run finds the first one's leavings in its arena.
-            junk = [np.full(t.nbytes, 0xA5, np.uint8).view(t.dtype) for t in plan.output_types]
-            results = [
-                guarded(x.reshape(t.shape), side)
-                for x, t in zip(junk, plan.output_types, strict=True)
-            ]
-            plan.native.run(workspaces, inputs, results, 0, Limits().loop_timeout_ns)
-        for given, fed in zip(inputs, self.feeds.values(), strict=True):
-            assert given.tobytes() == fed.array.tobytes(), "an input was written to"
-        return results
+        return run_between_guards(plan, [fed.array for fed in self.feeds.values()], side)
 
     def check(self, *outputs, atol=1e-5, rtol=5 * 2**-23, steps=0):
         """Asserts that every ISA agrees with the reference, and 3 threads exactly with 1.
@@ -134,19 +153,6 @@ class GraphBuilder:
             alone = self.run_guarded(*outputs, isa=isa)
             threaded = self.run_guarded(*outputs, isa=isa, threads=3, side="start")
             for output, want, got, again in zip(outputs, expected, alone, threaded, strict=True):
-                assert (got.shape, got.dtype) == (want.shape, want.dtype)
                 assert got.tobytes() == again.tobytes(), f"{isa.name}: threads change the result"
-                if want.dtype == np.float16:
-                    bounds = {"atol": max(atol, 5 * 2**-10), "rtol": 5 * 2**-10}
-                elif want.dtype.kind in "fc":
-                    bounds = {"atol": atol, "rtol": rtol}
-                elif output.type.is_quantized:
-                    bounds = {"atol": steps, "rtol": 0}
-                else:
-                    np.testing.assert_array_equal(got, want, err_msg=isa.name)
-                    continue
-                wide = np.promote_types(want.dtype, np.float64)
-                np.testing.assert_allclose(
-                    got.astype(wide), want.astype(wide), err_msg=isa.name, **bounds
-                )
+                assert_close(got, want, output.type, atol, rtol, steps, isa.name)
         return expected

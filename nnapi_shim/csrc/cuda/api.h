@@ -48,41 +48,41 @@ typedef struct {
 } cu_edge;
 
 // Each returns a cu_result. With unified addressing, an address on the GPU is a plain pointer.
-#define CU_FUNCTIONS(X)                                                                           \
-  X(cuInit, unsigned flags)                                                                       \
-  X(cuDriverGetVersion, int* version)                                                             \
-  X(cuGetErrorString, cu_result result, const char** text)                                        \
-  X(cuDeviceGet, int* device, int ordinal)                                                        \
-  X(cuDeviceGetAttribute, int* value, int attribute, int device)                                  \
-  X(cuDevicePrimaryCtxRetain, cu_context** context, int device)                                   \
-  X(cuCtxPushCurrent_v2, cu_context* context)                                                     \
-  X(cuCtxPopCurrent_v2, cu_context** context)                                                     \
-  X(cuMemAlloc_v2, void** memory, size_t size)                                                    \
-  X(cuMemFree_v2, void* memory)                                                                   \
-  X(cuMemAllocHost_v2, void** memory, size_t size)                                                \
-  X(cuMemFreeHost, void* memory)                                                                  \
-  X(cuMemcpyAsync, void* target, const void* source, size_t size, cu_stream* stream)              \
-  X(cuModuleLoadData, cu_module** module, const void* image)                                      \
-  X(cuModuleUnload, cu_module* module)                                                            \
-  X(cuModuleGetFunction, cu_function** function, cu_module* module, const char* name)             \
-  X(cuFuncSetAttribute, cu_function* function, int attribute, int value)                          \
-  X(cuStreamCreate, cu_stream** stream, unsigned flags)                                           \
-  X(cuStreamDestroy_v2, cu_stream* stream)                                                        \
-  X(cuStreamSynchronize, cu_stream* stream)                                                       \
-  X(cuEventCreate, cu_event** event, unsigned flags)                                              \
-  X(cuEventDestroy_v2, cu_event* event)                                                           \
-  X(cuEventElapsedTime, float* milliseconds, cu_event* start, cu_event* end)                      \
-  X(cuGraphCreate, cu_graph** graph, unsigned flags)                                              \
-  X(cuGraphDestroy, cu_graph* graph)                                                              \
-  X(cuGraphAddKernelNode_v2, cu_node** node, cu_graph* graph, cu_node* const* after,              \
-    size_t count, const cu_kernel_node* kernel)                                                   \
-  X(cuGraphKernelNodeSetAttribute, cu_node* node, int attribute, const cu_node_attribute* value)  \
-  X(cuGraphAddEventRecordNode, cu_node** node, cu_graph* graph, cu_node* const* after,            \
-    size_t count, cu_event* event)                                                                \
-  X(cuGraphAddDependencies_v2, cu_graph* graph, cu_node* const* from, cu_node* const* to,         \
-    const cu_edge* edges, size_t count)                                                           \
-  X(cuGraphInstantiateWithFlags, cu_executable** executable, cu_graph* graph, uint64_t flags)     \
-  X(cuGraphExecDestroy, cu_executable* executable)                                                \
+#define CU_FUNCTIONS(X)                                                                            \
+  X(cuInit, unsigned flags)                                                                        \
+  X(cuDriverGetVersion, int* version)                                                              \
+  X(cuGetErrorString, cu_result result, const char** text)                                         \
+  X(cuDeviceGet, int* device, int ordinal)                                                         \
+  X(cuDeviceGetAttribute, int* value, int attribute, int device)                                   \
+  X(cuDevicePrimaryCtxRetain, cu_context** context, int device)                                    \
+  X(cuCtxPushCurrent_v2, cu_context* context)                                                      \
+  X(cuCtxPopCurrent_v2, cu_context** context)                                                      \
+  X(cuMemAlloc_v2, void** memory, size_t size)                                                     \
+  X(cuMemFree_v2, void* memory)                                                                    \
+  X(cuMemAllocHost_v2, void** memory, size_t size)                                                 \
+  X(cuMemFreeHost, void* memory)                                                                   \
+  X(cuMemcpyAsync, void* target, const void* source, size_t size, cu_stream* stream)               \
+  X(cuModuleLoadData, cu_module** module, const void* image)                                       \
+  X(cuModuleUnload, cu_module* module)                                                             \
+  X(cuModuleGetFunction, cu_function** function, cu_module* module, const char* name)              \
+  X(cuFuncSetAttribute, cu_function* function, int attribute, int value)                           \
+  X(cuStreamCreate, cu_stream** stream, unsigned flags)                                            \
+  X(cuStreamDestroy_v2, cu_stream* stream)                                                         \
+  X(cuStreamSynchronize, cu_stream* stream)                                                        \
+  X(cuEventCreate, cu_event** event, unsigned flags)                                               \
+  X(cuEventDestroy_v2, cu_event* event)                                                            \
+  X(cuEventElapsedTime, float* milliseconds, cu_event* start, cu_event* end)                       \
+  X(cuGraphCreate, cu_graph** graph, unsigned flags)                                               \
+  X(cuGraphDestroy, cu_graph* graph)                                                               \
+  X(cuGraphAddKernelNode_v2, cu_node** node, cu_graph* graph, cu_node* const* after, size_t count, \
+    const cu_kernel_node* kernel)                                                                  \
+  X(cuGraphKernelNodeSetAttribute, cu_node* node, int attribute, const cu_node_attribute* value)   \
+  X(cuGraphAddEventRecordNode, cu_node** node, cu_graph* graph, cu_node* const* after,             \
+    size_t count, cu_event* event)                                                                 \
+  X(cuGraphAddDependencies_v2, cu_graph* graph, cu_node* const* from, cu_node* const* to,          \
+    const cu_edge* edges, size_t count)                                                            \
+  X(cuGraphInstantiateWithFlags, cu_executable** executable, cu_graph* graph, uint64_t flags)      \
+  X(cuGraphExecDestroy, cu_executable* executable)                                                 \
   X(cuGraphLaunch, cu_executable* executable, cu_stream* stream)
 
 #endif

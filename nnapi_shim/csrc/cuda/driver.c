@@ -35,7 +35,7 @@ static cu_result load_functions(void) {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == NULL) return NO_DRIVER;
 #define LOAD(name, ...) \
-  if ((*(void**)&cu.name = dlsym(library, #name)) == NULL) return OLD_DRIVER;
+  if ((*(void**)& cu.name = dlsym(library, #name)) == NULL) return OLD_DRIVER;
   CU_FUNCTIONS(LOAD)
   int version;
   CU_TRY(cu.cuDriverGetVersion(&version));

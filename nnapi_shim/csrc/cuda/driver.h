@@ -1,4 +1,5 @@
-// The process's connection to the first visible GPU. Nothing of CUDA's is loaded until it is opened.
+// The process's connection to the first visible GPU. Nothing of CUDA's is loaded until it is
+// opened.
 #ifndef SHIM_CUDA_DRIVER_H
 #define SHIM_CUDA_DRIVER_H
 
@@ -14,10 +15,10 @@ typedef struct {
 extern shim_cuda_functions cu;
 extern shim_gpu shim_the_gpu;
 
-#define CU_TRY(call)                        \
-  do {                                      \
-    const cu_result tried = (call);         \
-    if (tried != CU_SUCCESS) return tried;  \
+#define CU_TRY(call)                       \
+  do {                                     \
+    const cu_result tried = (call);        \
+    if (tried != CU_SUCCESS) return tried; \
   } while (0)
 
 // Opens the GPU if need be and makes its context current. Unless that fails, shim_gpu_leave must

@@ -43,7 +43,8 @@ static cu_result append_launch(chain* to, const shim_gpu_launch* launch) {
   cu_node* node;
   CU_TRY(cu.cuGraphAddKernelNode_v2(&node, to->graph, NULL, 0, &kernel));
   if (shim_gpu_cluster_size(launch) > 1) {
-    const cu_node_attribute cluster = {{launch->cluster[0], launch->cluster[1], launch->cluster[2]}};
+    const cu_node_attribute cluster = {
+        {launch->cluster[0], launch->cluster[1], launch->cluster[2]}};
     CU_TRY(cu.cuGraphKernelNodeSetAttribute(node, CU_NODE_CLUSTER, &cluster));
   }
   return append(to, node, true);

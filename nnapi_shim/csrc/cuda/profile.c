@@ -43,7 +43,8 @@ static double uploads_share(const shim_gpu_tables* tables) {
   return up / (up + down);
 }
 
-cu_result shim_lane_profile(shim_lane* lane, shim_graph_kind kind, const shim_gpu_request* request) {
+cu_result shim_lane_profile(shim_lane* lane, shim_graph_kind kind,
+                            const shim_gpu_request* request) {
   const uint32_t count = lane->tables->header->section_count;
   shim_section_time* times = request->times;
   double span;

@@ -73,7 +73,8 @@ static cu_result begin_download(cu_stream* stream, const route* way) {
 }
 
 // The first wave has arrived.
-static cu_result end_download(cu_stream* stream, const shim_gpu_request* request, const route* way) {
+static cu_result end_download(cu_stream* stream, const shim_gpu_request* request,
+                              const route* way) {
   for (size_t at = 0; !way->operand.is_on_gpu && at < way->size; at += WAVE_BYTES) {
     if (at > 0) CU_TRY(cu.cuStreamSynchronize(stream));
     CU_TRY(fetch_wave(stream, way, at + WAVE_BYTES));

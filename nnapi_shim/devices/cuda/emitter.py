@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from nnapi_shim._enums import Space
 from nnapi_shim._ffi import ffi
+from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.cuda.source import Defines, Kernel
 from nnapi_shim.devices.cuda.target import Target
-from nnapi_shim.devices.steps import Buffer, Launch, Ref
+from nnapi_shim.devices.gpu_steps import Launch
+from nnapi_shim.devices.steps import Buffer, Ref
 from nnapi_shim.graph import Array, Node, Tensor
 from nnapi_shim.graph.canonical import Primitive
 from nnapi_shim.graph.canonical.storage import Reshape
 
 # Each buffer starts at a multiple of this many bytes, and may be read up to the next one.
-VECTOR_BYTES = 16
+VECTOR_BYTES: int = ffi.integer_const("SHIM_GPU_VECTOR_BYTES")
+MAX_ARGS: int = ffi.integer_const("SHIM_GPU_MAX_ARGS")
 THREADS = 256  # Of a block, where nothing speaks for another number.
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 
@@ -61,14 +64,13 @@ def ceil_div(a: int, b: int) -> int:
 class Emitter:
     """Collects the launches of one CUDA graph, which run one after another."""
 
-    def __init__(self, target: Target, choices: Mapping[str, str]) -> None:
+    def __init__(self, target: Target, algorithms: Algorithms) -> None:
         self.target = target
         self.gpu, self.relaxed = target
         self.label = ""
-        self.launches: list[Launch] = []
-        self.offered: dict[str, tuple[str, ...]] = {}  # The algorithms, by label.
         self.statuses: list[tuple[str, Ref]] = []
-        self._choices = choices
+        self._algorithms = algorithms
+        self._launches: list[Launch] = []
         self._refs: dict[Tensor, Ref] = {}
 
     # Storage, all of it on the GPU
@@ -81,7 +83,7 @@ class Emitter:
         return self._refs[tensor]
 
     def alias(self, tensor: Tensor, source: Ref) -> None:
-        """Makes `tensor` the bytes at `source`, by a copy if they are not aligned as a buffer is."""
+        """Makes `tensor` the bytes at `source`, by a copy unless they are aligned to a vector."""
         if source.offset % VECTOR_BYTES or self._refs.setdefault(tensor, source) != source:
             self.copy(source, tensor, tensor.type.nbytes)
 
@@ -95,7 +97,7 @@ class Emitter:
         return Ref(Buffer(Space.CONSTANT, data.size, data=data))
 
     def status(self) -> Ref:
-        """An int32 to which a kernel may write a STATUS_* code, which fails the run at this node."""
+        """An int32 to which a kernel may write a STATUS_* code, to fail the run at this node."""
         self.statuses.append((self.label, Ref(Buffer(Space.PINNED, 4))))
         return self.statuses[-1][1]
 
@@ -106,12 +108,9 @@ class Emitter:
 
     # Launches
 
-    def choose(self, *algorithms: str) -> str:
-        """The one of this node's algorithms that a schedule picked, or else the first."""
-        known = self.offered.get(self.label, ())
-        self.offered[self.label] = tuple(dict.fromkeys(known + algorithms))
-        chosen = self._choices.get(self.label, algorithms[0])
-        return chosen if chosen in algorithms else algorithms[0]
+    def choose(self, decision: str, options: Sequence[str], default: str) -> str:
+        """How to compute the node at hand: as a schedule says, or else by `default`."""
+        return self._algorithms.choose(self.label, decision, options, default)
 
     def launch(
         self,
@@ -127,13 +126,13 @@ class Emitter:
         blocks, together = _three(grid), _three(cluster)
         if not math.prod(blocks):
             return
-        assert len(args) <= ffi.integer_const("NK_MAX_ARGS")
+        assert len(args) <= MAX_ARGS
         assert shared_bytes <= self.gpu.shared_bytes
         assert math.prod(together) == 1 or self.gpu.has_clusters
         assert all(n <= most for n, most in zip(blocks, _MAX_GRID, strict=True)), blocks
         code = Kernel.of(kernel, {"THREADS": threads, **defines})
         refs = tuple(map(self._argument, args))
-        self.launches.append(Launch(*code, refs, blocks, threads, shared_bytes, together))
+        self._launches.append(Launch(code, refs, blocks, threads, shared_bytes, together))
 
     def each(self, kernel: str, defines: Defines, args: Args, count: int) -> None:
         """Runs a kernel with a thread for each of COUNT items, and some to spare."""
@@ -148,6 +147,11 @@ class Emitter:
     def node(self, op: Primitive, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         """Emits a primitive, as a node of its own or as a part of the one being emitted."""
         _RULES[type(op)].emit(self, Node(op, tuple(inputs), tuple(outputs), self.label))
+
+    def take_launches(self) -> list[Launch]:
+        """Those since the last call."""
+        taken, self._launches = self._launches, []
+        return taken
 
 
 def _three(sizes: int | Sequence[int]) -> tuple[int, ...]:

@@ -1,13 +1,17 @@
 """A kernel's source: a file of `kernels/`, specialised by macros."""
 
+import hashlib
 import math
+import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 FOLDER = Path(__file__).parent / "kernels"
+_PREFIX = "cuda_"  # Of an entry point, which could else have the name of a function of C.
 
 # A string is code. A dtype is its C type, and a sequence is its items with commas between.
 Value = bool | int | float | str | np.generic | np.dtype[Any] | Sequence["Value"]
@@ -21,14 +25,32 @@ class Kernel(NamedTuple):
     @staticmethod
     def of(name: str, defines: Defines) -> "Kernel":
         """`kernels/NAME.cu` after these macros. One may take parameters, as in "FINISH(x)"."""
-        macros = {"KERNEL_NAME": entry_point(name), **defines}
+        macros = {"KERNEL_NAME": _PREFIX + name, **defines}
         lines = [f"#define {macro} {literal(value)}" for macro, value in macros.items()]
         continued = [line.replace("\n", " \\\n") for line in lines]
         return Kernel(name, "\n".join([*continued, f'#include "{name}.cu"\n']))
 
+    @property
+    def entry_point(self) -> str:
+        return _PREFIX + self.name
 
-def entry_point(name: str) -> str:
-    return f"shim_{name}"
+    def files(self) -> Mapping[str, str]:
+        """The text of each file that it includes, at any depth."""
+        return _included(f"{self.name}.cu")
+
+    def digest(self) -> bytes:
+        return hashlib.sha256("\0".join([self.source, *self.files().values()]).encode()).digest()
+
+
+@cache
+def _included(name: str) -> dict[str, str]:
+    files: dict[str, str] = {}
+    pending = [name]
+    while pending:
+        if (name := pending.pop()) not in files:
+            files[name] = (FOLDER / name).read_text("utf-8")
+            pending += re.findall(r'^#include ["<](.+)[">]', files[name], re.MULTILINE)
+    return files
 
 
 def literal(value: Value) -> str:

@@ -1,0 +1,129 @@
+"""Compiles kernels with NVRTC, several at once, and keeps the results on disk.
+
+An entry is named by a digest of all that it was made from, and begins with a digest of the rest, so
+one that is stale or damaged is simply not found. Entries are disposable.
+"""
+
+import ctypes
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from nnapi_shim import _native
+from nnapi_shim._enums import LogLevel
+from nnapi_shim.devices.base import GpuError
+from nnapi_shim.devices.cuda.source import Kernel
+
+# The floating-point rules that kernels/common.cuh states. The rest saves time.
+_OPTIONS = ("--fmad=false", "--ftz=true", "--std=c++17", "--minimal", "--no-cache")
+_DIGEST_SIZE = hashlib.sha256().digest_size
+_MOST_ENTRIES = 8192  # Some hundred megabytes.
+
+
+def cubins(kernels: Iterable[Kernel], capability: int) -> dict[Kernel, bytes]:
+    """The code of each kernel. Raises GpuError."""
+    names = {kernel: _entry_name(kernel, capability) for kernel in dict.fromkeys(kernels)}
+    found = {kernel: code for kernel, name in names.items() if (code := _load(name))}
+    if missing := [kernel for kernel in names if kernel not in found]:
+        from concurrent.futures import ThreadPoolExecutor  # It imports logging, which is slow.
+
+        _nvrtc()
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            made = list(pool.map(lambda kernel: compile_kernel(kernel, capability), missing))
+        found.update(zip(missing, made, strict=True))
+        _store({names[kernel]: found[kernel] for kernel in missing})
+    return found
+
+
+def compile_kernel(kernel: Kernel, capability: int) -> bytes:
+    nvrtc, files = _nvrtc(), kernel.files()
+    texts, names = [text.encode() for text in files.values()], [name.encode() for name in files]
+    options = [option.encode() for option in (*_OPTIONS, f"--gpu-architecture=sm_{capability}")]
+    _, program = nvrtc.nvrtcCreateProgram(kernel.source.encode(), b"", len(files), texts, names)
+    try:
+        (result,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        if result != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
+            nvrtc.nvrtcGetProgramLog(program, log)
+            cause = " ".join(log.rstrip(b"\0").decode(errors="replace").split()) or result.name
+            raise GpuError(f"shim-cuda: NVRTC cannot compile {kernel.name}.cu: {cause}")
+        code = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
+        nvrtc.nvrtcGetCUBIN(program, code)
+        return bytes(code)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+@cache
+def _nvrtc() -> Any:
+    try:
+        # cuda-bindings looks for the wheel only in site-packages, and we may be elsewhere.
+        libraries = (Path(entry, "nvidia/cu13/lib/libnvrtc.so.13") for entry in sys.path)
+        if library := next(filter(os.path.isfile, libraries), None):
+            ctypes.CDLL(str(library))
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, OSError, RuntimeError) as error:
+        advice = "run `pip install nnapi-shim[cuda]`"
+        raise GpuError(f"shim-cuda: NVRTC cannot be loaded ({error!r}); {advice}") from None
+    return nvrtc
+
+
+# The cache
+
+
+def _entry_name(kernel: Kernel, capability: int) -> str:
+    return hashlib.sha256(repr((kernel.digest(), capability, _OPTIONS)).encode()).hexdigest()
+
+
+def _folder() -> Path:
+    """Raises OSError for a user who has no home."""
+    root = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    if not root.is_absolute():
+        root = Path(os.path.expanduser("~/.cache"))  # noqa: PTH111 (Path's raises RuntimeError)
+    if not root.is_absolute():
+        raise FileNotFoundError("there is no home folder")
+    return root / "nnapi-shim" / "cubins"
+
+
+def _load(name: str) -> bytes | None:
+    try:
+        entry = (_folder() / name).read_bytes()
+    except OSError:
+        return None
+    digest, code = entry[:_DIGEST_SIZE], entry[_DIGEST_SIZE:]
+    return code if digest == hashlib.sha256(code).digest() else None
+
+
+def _store(entries: dict[str, bytes]) -> None:
+    """Writes each entry in one step. A disk that is full or read-only is no error."""
+    draft = None
+    try:
+        folder = _folder()
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        for name, code in entries.items():
+            handle, draft = tempfile.mkstemp(".tmp", dir=folder)
+            with os.fdopen(handle, "wb") as file:
+                file.write(hashlib.sha256(code).digest() + code)
+            Path(draft).replace(folder / name)
+        _drop_oldest(folder)
+    except OSError as error:
+        _native.log(LogLevel.INFO, f"the GPU's kernels are not cached: {error}")
+        if draft is not None:
+            with suppress(OSError):
+                Path(draft).unlink()
+
+
+def _drop_oldest(folder: Path) -> None:
+    entries = list(folder.iterdir())
+    if len(entries) > _MOST_ENTRIES:
+        entries.sort(key=lambda entry: entry.stat().st_mtime_ns)
+        for entry in entries[: -_MOST_ENTRIES // 2]:
+            entry.unlink(missing_ok=True)

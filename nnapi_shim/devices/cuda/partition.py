@@ -1,0 +1,77 @@
+"""Makes one step of a canonical graph: its launches, and the transfers at its borders."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from nnapi_shim._enums import Space
+from nnapi_shim.devices.algorithms import Algorithms
+from nnapi_shim.devices.cpu.work import work_of
+from nnapi_shim.devices.cuda.emitter import MAX_ARGS, THREADS, VECTOR_BYTES, Emitter, ceil_div
+from nnapi_shim.devices.cuda.rewrites import Fused, rewritten
+from nnapi_shim.devices.cuda.target import Target
+from nnapi_shim.devices.gpu_steps import Launch, NodeLaunches, Program, Transfer
+from nnapi_shim.devices.steps import Buffer, Ref, Work
+from nnapi_shim.graph import Graph, Node, Tensor
+from nnapi_shim.graph.canonical import Primitive
+
+# Up to these sizes, a kernel of the graph moves a tensor over the bus sooner than the copy engine.
+UPLOAD_BY_LAUNCH_BYTES = 1 << 20
+DOWNLOAD_BY_LAUNCH_BYTES = 1 << 20
+
+Ends = Sequence[Ref | None]
+
+
+def program_of(
+    graph: Graph[Primitive], inputs: Ends, outputs: Ends, target: Target, algorithms: Algorithms
+) -> Program:
+    """The launches that compute the graph from and to these places on the host."""
+    graph = rewritten(graph, target)
+    emit = Emitter(target, algorithms)
+    body = []
+    for node in graph.nodes:
+        emit.label = node.label
+        emit.node(node.op, node.inputs, node.outputs)
+        if launches := emit.take_launches():
+            body.append(NodeLaunches(node.label, launches, _work(node)))
+
+    downloads = list(_transfers(emit, graph.outputs, outputs, DOWNLOAD_BY_LAUNCH_BYTES))
+    read = {ref.buffer for node in body for each in node.launches for ref in each.args if ref}
+    read.update(download.place.buffer for download in downloads)
+    given = _transfers(emit, graph.inputs, inputs, UPLOAD_BY_LAUNCH_BYTES)
+    uploads = [upload for upload in given if upload.place.buffer in read]
+    before = _moves(emit, [(t.pinned, t.place, t.size) for t in uploads if t.has_launch])
+    after = _moves(emit, [(t.place, t.pinned, t.size) for t in downloads if t.has_launch])
+    return Program(uploads, before, body, after, downloads, emit.statuses)
+
+
+def _work(node: Node[Any]) -> Work:
+    parts = list(map(_work, node.op.nodes)) if isinstance(node.op, Fused) else [work_of(node)]
+    return Work(
+        float_macs=sum(part.float_macs for part in parts),
+        integer_macs=sum(part.integer_macs for part in parts),
+        bytes=work_of(node).bytes,
+    )
+
+
+def _transfers(
+    emit: Emitter, tensors: Sequence[Tensor], ends: Ends, most_by_launch: int
+) -> Iterator[Transfer]:
+    for tensor, host in zip(tensors, ends, strict=True):
+        if host is not None and (size := tensor.type.nbytes):
+            pinned = Ref(Buffer(Space.PINNED, size))
+            yield Transfer(host, pinned, emit.ref(tensor), size, size <= most_by_launch)
+
+
+def _moves(emit: Emitter, moves: Sequence[tuple[Ref, Ref, int]]) -> list[Launch]:
+    """Few launches that copy from each source to its target, in whole vectors."""
+    for first in range(0, len(moves), MAX_ARGS // 2):
+        batch = moves[first : first + MAX_ARGS // 2]
+        parameters, statements, start = [], [], 0
+        for i, (_, _, size) in enumerate(batch):
+            count = ceil_div(size, VECTOR_BYTES)
+            parameters.append(f"const uint4* source{i}, uint4* target{i}")
+            statements.append(f"MOVE(source{i}, target{i}, {start}, {count})")
+            start += count + -count % THREADS
+        defines = {"PARAMETERS": parameters, "MOVES": " ".join(statements)}
+        emit.launch("transfer", defines, [r for move in batch for r in move[:2]], start // THREADS)
+    return emit.take_launches()

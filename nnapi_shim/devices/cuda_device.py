@@ -1,0 +1,114 @@
+"""The device `shim-cuda`. Listing it neither starts CUDA nor imports `devices/cuda`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nnapi_shim import _native
+from nnapi_shim._enums import DeviceTypeCode
+from nnapi_shim.devices.algorithms import Algorithms
+from nnapi_shim.devices.base import Accelerator
+from nnapi_shim.devices.steps import GpuGraph, Ref
+from nnapi_shim.graph import Graph, Node
+from nnapi_shim.graph.canonical import Primitive
+
+if TYPE_CHECKING:
+    from nnapi_shim.devices.cuda.target import Gpu
+
+NAME = "shim-cuda"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class CudaDevice(Accelerator):
+    name: str = NAME
+    type: DeviceTypeCode = DeviceTypeCode.GPU
+
+    @property
+    def gpu(self) -> Gpu:
+        """Starts CUDA. Raises GpuError."""
+        from nnapi_shim.devices.cuda.target import Gpu
+
+        return Gpu(*_native.open_gpu())
+
+    def __repr__(self) -> str:
+        """Part of the key of a cached plan, which suits only a GPU like this one."""
+        return f"CudaDevice({self.gpu})"
+
+    def declines(self, node: Node[Primitive]) -> str | None:
+        from nnapi_shim.devices.cuda import emitter
+
+        return emitter.declines(node)
+
+    def step(
+        self,
+        graph: Graph[Primitive],
+        inputs: Sequence[Ref | None],
+        outputs: Sequence[Ref | None],
+        label: str,
+        algorithms: Algorithms,
+        relaxed: bool,
+    ) -> GpuGraph:
+        from nnapi_shim.devices.cuda import cubins, partition, target
+
+        gpu = self.gpu
+        wanted = target.Target(gpu, relaxed)
+        program = partition.program_of(graph, inputs, outputs, wanted, algorithms)
+        kernels = (launch.kernel for launch in program.launches)
+        return GpuGraph(label, program, cubins.cubins(kernels, gpu.capability))
+
+
+def why_absent() -> str | None:
+    """What this machine lacks for the device, or None. It looks without calling into CUDA."""
+    if not _has_device_file():
+        return "NVIDIA's driver is not running" if _has_card() else "there is no NVIDIA GPU"
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return "there is no NVIDIA GPU: CUDA_VISIBLE_DEVICES hides them all"
+    if not all(map(_is_installed, ("cuda.bindings", "nvidia.cu13"))):
+        return "the cuda extra is not installed: run `pip install 'nnapi-shim[cuda]'`"
+    if not _has_driver():
+        return "NVIDIA's driver is not installed: libcuda.so.1 cannot be loaded"
+    return None
+
+
+def may_be_present() -> bool:
+    """As `why_absent() is None`, but at once on the many machines that have no GPU."""
+    return _has_device_file() and why_absent() is None
+
+
+def _has_device_file() -> bool:
+    """That of NVIDIA's kernel module, or of WSL's."""
+    return any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg")))
+
+
+def _has_card() -> bool:
+    def is_nvidias_display(card: Path) -> bool:
+        try:
+            vendor, kind = ((card / name).read_text() for name in ("vendor", "class"))
+        except OSError:
+            return False
+        return vendor.startswith("0x10de") and kind.startswith("0x03")
+
+    return any(map(is_nvidias_display, Path("/sys/bus/pci/devices").glob("*")))
+
+
+def _is_installed(package: str) -> bool:
+    try:
+        return find_spec(package) is not None
+    except (ImportError, ValueError):
+        return False
+
+
+def _has_driver() -> bool:
+    """Loading the library starts nothing, and a process may still fork afterwards."""
+    import ctypes
+
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True

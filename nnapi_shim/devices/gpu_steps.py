@@ -1,0 +1,55 @@
+"""What a GPU step holds. `csrc/cuda/program_format.h` says how it runs.
+
+But for the host's end of a transfer, a reference here is to the GPU's arena or constants, or to
+pinned memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from nnapi_shim.devices.steps import Ref, Work
+
+if TYPE_CHECKING:
+    from nnapi_shim.devices.cuda.source import Kernel
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    args: tuple[Ref | None, ...]
+    grid: tuple[int, ...]
+    threads: int
+    shared_bytes: int
+    cluster: tuple[int, ...]
+
+
+class NodeLaunches(NamedTuple):
+    """The launches that compute one canonical node: what a profile times."""
+
+    label: str
+    launches: Sequence[Launch]
+    work: Work
+
+
+class Transfer(NamedTuple):
+    host: Ref
+    pinned: Ref
+    place: Ref
+    size: int
+    has_launch: bool  # Whether one of `before` or `after` moves it between `pinned` and `place`.
+
+
+class Program(NamedTuple):
+    """Its parts run in this order."""
+
+    uploads: Sequence[Transfer]
+    before: Sequence[Launch]
+    body: Sequence[NodeLaunches]
+    after: Sequence[Launch]
+    downloads: Sequence[Transfer]
+    statuses: Sequence[tuple[str, Ref]]  # Each word that can fail the run, with its node's label.
+
+    @property
+    def launches(self) -> list[Launch]:
+        return [*self.before, *(each for node in self.body for each in node.launches), *self.after]
