@@ -8,7 +8,7 @@ C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc')
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: build demo test lint format wheels clean
+.PHONY: build demo test test-other-cpus lint format wheels clean
 
 build: $(VENV)/.installed
 	@mkdir -p build
@@ -24,6 +24,9 @@ demo: build
 
 test: build
 	$(BIN)/pytest --quiet --numprocesses auto -m "$(MARKERS)"
+
+test-other-cpus: build
+	tests/other_cpus/run
 
 lint: build
 	$(BIN)/ruff check

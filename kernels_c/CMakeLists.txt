@@ -24,4 +24,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set(avx512 -DNK_BUILD_AVX512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
   add_kernel_objects(kernels_avx512 "${simd_sources}" ${avx512})
   add_kernel_objects(kernels_amx "${amx_sources}" -DNK_BUILD_AMX ${avx512} -mamx-tile -mamx-int8)
+else()
+  add_kernel_objects(kernels_neon "${simd_sources}" -DNK_BUILD_NEON)
+  add_kernel_objects(kernels_neon_dot "${simd_sources}"
+    -DNK_BUILD_NEON -DNK_BUILD_NEON_DOT -march=armv8.2-a+dotprod)
 endif()

@@ -41,6 +41,10 @@ const char* nk_status_text(nk_status status);
 #define NK_THIS_ISA NK_ISA_AVX512
 #elif defined(NK_BUILD_AVX2)
 #define NK_THIS_ISA NK_ISA_AVX2
+#elif defined(NK_BUILD_NEON_DOT)
+#define NK_THIS_ISA NK_ISA_NEON_DOT
+#elif defined(NK_BUILD_NEON)
+#define NK_THIS_ISA NK_ISA_NEON
 #else
 #define NK_THIS_ISA NK_ISA_PORTABLE
 #endif

@@ -6,8 +6,15 @@
 
 #define NK_MAX_ARGS 32  // Of one kernel.
 
-// In order of preference. A kernel missing at one level is taken from the level below.
-typedef enum { NK_ISA_PORTABLE, NK_ISA_AVX2, NK_ISA_AVX512, NK_ISA_AMX } nk_isa;
+// In each architecture's order of preference. A kernel missing at one level is taken from below.
+typedef enum {
+  NK_ISA_PORTABLE,
+  NK_ISA_AVX2,
+  NK_ISA_AVX512,
+  NK_ISA_AMX,
+  NK_ISA_NEON,
+  NK_ISA_NEON_DOT,
+} nk_isa;
 
 // Only values met at run time can make a kernel fail.
 typedef enum {

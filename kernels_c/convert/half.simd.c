@@ -8,6 +8,9 @@ NK_INLINE nk_words narrow(vf x) { return (nk_words)_mm512_cvtps_ph(x, _MM_FROUND
 #elif defined(NK_BUILD_AVX2)
 NK_INLINE vf widen(nk_words x) { return _mm256_cvtph_ps((__m128i)x); }
 NK_INLINE nk_words narrow(vf x) { return (nk_words)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
+#elif defined(NK_BUILD_NEON)
+NK_INLINE vf widen(nk_words x) { return vcvt_f32_f16((float16x4_t)x); }
+NK_INLINE nk_words narrow(vf x) { return (nk_words)vcvt_f16_f32(x); }
 #else
 #define EXTRA_BITS 13           // Of float32's fraction.
 #define EXTRA_BIAS (112 << 23)  // Of float32's exponent.

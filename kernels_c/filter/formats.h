@@ -21,6 +21,8 @@ NK_INLINE int64_t nk_offset(nk_strides strides, int64_t y, int64_t x) {
 NK_INLINE vf vf_whole(vf x) {
 #if defined(NK_BUILD_AVX2)
   return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#elif defined(NK_BUILD_NEON)
+  return vrndnq_f32(x);
 #else
   return (x + 0x1.8p23f) - 0x1.8p23f;
 #endif

@@ -48,7 +48,7 @@ NK_INLINE vsum load_line(const char* line, int vector, int size, int64_t panel_s
   const void* from =
       line + vector / NK_PANEL_VECTORS * panel_size + vector % NK_PANEL_VECTORS * size;
 #if NARROW
-  if (size < (int)sizeof(vsum)) return vi_widen_weights(from);
+  if (size < (int)sizeof(vsum)) return vi_load_pairs(from);
 #endif
   return (vsum)vf_load(from);
 }

@@ -90,6 +90,8 @@ NK_INLINE bytes load_bytes(const void* from, int lanes) {
 NK_INLINE bytes max_bytes(bytes a, bytes b) {
 #if defined(NK_BUILD_AVX2) || defined(NK_BUILD_AVX512)
   return (bytes)_mm_max_epi8((__m128i)a, (__m128i)b);
+#elif defined(NK_BUILD_NEON)
+  return vmaxq_s8(a, b);
 #else
   return (a & (a > b)) | (b & ~(a > b));
 #endif

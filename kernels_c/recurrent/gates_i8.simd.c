@@ -66,29 +66,6 @@ NK_KERNEL(stage_rows_f32, nk_gates_params) {
 
 // Multiplying
 
-// A vector of weights, widened so that each lane has a pair of int16.
-NK_INLINE vi load_pairs(const int8_t* from) {
-#if defined(NK_BUILD_AVX512)
-  return (vi)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i*)from));
-#elif defined(NK_BUILD_AVX2)
-  return (vi)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i*)from));
-#else
-  typedef int16_t words __attribute__((vector_size(sizeof(vi))));
-  int8_t __attribute__((vector_size(2 * NK_LANES))) bytes;
-  memcpy(&bytes, from, sizeof bytes);
-  return (vi) __builtin_convertvector(bytes, words);
-#endif
-}
-
-// With VNNI, vi_dot takes bytes instead.
-NK_INLINE vi add_pairs(vi sums, vi a, vi b) {
-#if defined(NK_BUILD_AVX512)
-  return (vi)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
-#else
-  return vi_dot(sums, a, b);
-#endif
-}
-
 typedef union {
   vi vectors[PANEL_VECTORS];
   uint32_t units[PANEL];
@@ -107,8 +84,8 @@ NK_INLINE void multiply(const nk_gates_params* p, void* const* args, nk_panel pa
       int32_t pair;
       memcpy(&pair, staged_values(staged_row(p, args[0], row + r)) + 2 * k, sizeof pair);
       NK_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
-        const vi w = load_pairs(weights + 2 * v * NK_LANES);
-        sums[r][v] = add_pairs(sums[r][v], w, vi_splat(pair));
+        const vi w = vi_load_pairs(weights + 2 * v * NK_LANES);
+        sums[r][v] = vi_dot_pairs(sums[r][v], w, vi_splat(pair));
       }
     }
   }

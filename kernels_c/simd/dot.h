@@ -1,7 +1,7 @@
 // Exact products of 8-bit numbers, NK_DOT_DEPTH of them to a lane.
 //
-// An activation enters a product as an operand, and a filter element as a weight. With VNNI both
-// are bytes, the operand unsigned, and zero points must be corrected for. Elsewhere both are 16
+// An activation enters a product as an operand, and a filter element as a weight. With VNNI and
+// Arm's dot product both are bytes, and zero points must be corrected for. Elsewhere both are 16
 // bits wide with their zero points taken off: AVX2's product of bytes would saturate.
 #ifndef NK_DOT_H
 #define NK_DOT_H
@@ -14,12 +14,44 @@ typedef uint32_t nk_wrapping __attribute__((vector_size(sizeof(vi))));
 NK_INLINE vi vi_add(vi a, vi b) { return (vi)((nk_wrapping)a + (nk_wrapping)b); }
 NK_INLINE vi vi_sub(vi a, vi b) { return (vi)((nk_wrapping)a - (nk_wrapping)b); }
 
+// Widens bytes, so that each lane has a pair of int16.
+NK_INLINE vi vi_load_pairs(const int8_t* from) {
+#if defined(NK_BUILD_AVX512)
+  return (vi)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i*)from));
+#elif defined(NK_BUILD_AVX2)
+  return (vi)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i*)from));
+#else
+  typedef int16_t words __attribute__((vector_size(sizeof(vi))));
+  int8_t __attribute__((vector_size(2 * NK_LANES))) bytes;
+  memcpy(&bytes, from, sizeof bytes);
+  return (vi) __builtin_convertvector(bytes, words);
+#endif
+}
+
+// Adds each lane's two products of int16 to its sum. On x86, products are assembly where GCC would
+// copy an intrinsic's sums between registers.
+NK_INLINE vi vi_dot_pairs(vi sums, vi a, vi b) {
+#if defined(NK_BUILD_AVX512)
+  return (vi)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+#elif defined(NK_BUILD_AVX2)
+  vi products;
+  __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+          : "+x"(sums), "=&x"(products)
+          : "x"(a), "x"(b));
+  return sums;
+#elif defined(NK_BUILD_NEON)
+  const vi low = vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
+  return vi_add(sums, vpaddq_s32(low, vmull_high_s16((int16x8_t)a, (int16x8_t)b)));
+#else
+  const vi low = ((vi)((nk_wrapping)a << 16) >> 16) * ((vi)((nk_wrapping)b << 16) >> 16);
+  return vi_add(sums, vi_add(low, (a >> 16) * (b >> 16)));
+#endif
+}
+
 // Each branch defines:
 //   nk_operand_zero(zero_point)      the operand that stands for zero
 //   vi_dot(sums, operands, weights)
 //   vi_store_operands_n(to, x, n)    for values that an operand can hold
-//   vi_load_operands_n(from, n)      n > 0 of them, packed, and then zeros
-// The x86 products are assembly because GCC copies an intrinsic's sums between registers.
 #if defined(NK_BUILD_AVX512)
 #define NK_DOT_DEPTH 4
 typedef uint8_t nk_operand;
@@ -35,9 +67,17 @@ NK_INLINE void vi_store_operands_n(nk_operand* to, vi x, int n) {
   _mm_mask_storeu_epi8(to, nk_first_lanes(n), _mm512_cvtepi32_epi8((__m512i)x));
 }
 
-NK_INLINE vi vi_load_operands_n(const nk_operand* from, int n) {
-  return (vi)_mm512_maskz_loadu_epi8(~0ull >> (64 - n), from);
+#elif defined(NK_BUILD_NEON_DOT)
+#define NK_DOT_DEPTH 4
+typedef int8_t nk_operand;
+
+NK_INLINE int32_t nk_operand_zero(int32_t zero_point) { return zero_point; }
+
+NK_INLINE vi vi_dot(vi sums, vi operands, vi weights) {
+  return vdotq_s32(sums, (int8x16_t)operands, (int8x16_t)weights);
 }
+
+NK_INLINE void vi_store_operands_n(nk_operand* to, vi x, int n) { vi_store_i8_n(to, x, n); }
 
 #else
 #define NK_DOT_DEPTH 2
@@ -45,29 +85,8 @@ typedef int16_t nk_operand;
 
 NK_INLINE int32_t nk_operand_zero(__attribute__((unused)) int32_t zero_point) { return 0; }
 
-// Weights that were stored as bytes.
-NK_INLINE vi vi_widen_weights(const int8_t* from) {
-#if defined(NK_BUILD_AVX2)
-  return (vi)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i*)from));
-#else
-  int16_t wide[2 * NK_LANES];
-  for (int i = 0; i < 2 * NK_LANES; i++) wide[i] = from[i];
-  return vi_load((const int32_t*)wide);
-#endif
-}
-
 NK_INLINE vi vi_dot(vi sums, vi operands, vi weights) {
-#if defined(NK_BUILD_AVX2)
-  vi products;
-  __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-          : "+x"(sums), "=&x"(products)
-          : "x"(operands), "x"(weights));
-  return sums;
-#else
-  const vi low =
-      ((vi)((nk_wrapping)operands << 16) >> 16) * ((vi)((nk_wrapping)weights << 16) >> 16);
-  return vi_add(sums, low + (operands >> 16) * (weights >> 16));
-#endif
+  return vi_dot_pairs(sums, operands, weights);
 }
 
 NK_INLINE void vi_store_operands_n(nk_operand* to, vi x, int n) {
@@ -83,13 +102,18 @@ NK_INLINE void vi_store_operands_n(nk_operand* to, vi x, int n) {
     if (n & piece) memcpy(to + done, (const char*)&narrow + done * sizeof *to, piece * sizeof *to);
   }
 }
+#endif
 
+// Gives n > 0 of them, packed, and then zeros.
 NK_INLINE vi vi_load_operands_n(const nk_operand* from, int n) {
+#if defined(NK_BUILD_AVX512)
+  return (vi)_mm512_maskz_loadu_epi8(~0ull >> (64 - n), from);
+#else
   vi x = {0};
   memcpy(&x, from, n * sizeof *from);
   return x;
-}
 #endif
+}
 
 // Adds `count` operands to the lanes of `sums`.
 NK_INLINE vi vi_add_operands(vi sums, const nk_operand* from, int64_t count) {

@@ -18,6 +18,14 @@
 #define NK_LANES 8
 #define NK_FOR_THIS_ISA(name) name##_avx2
 #define NK_REGISTERS 16
+#elif defined(NK_BUILD_NEON_DOT)
+#define NK_LANES 4
+#define NK_FOR_THIS_ISA(name) name##_neon_dot
+#define NK_REGISTERS 32
+#elif defined(NK_BUILD_NEON)
+#define NK_LANES 4
+#define NK_FOR_THIS_ISA(name) name##_neon
+#define NK_REGISTERS 32
 #else
 #define NK_LANES 4
 #define NK_FOR_THIS_ISA(name) name##_portable
@@ -33,7 +41,7 @@ typedef int32_t vi __attribute__((vector_size(4 * NK_LANES)));
 #ifdef __x86_64__
 #define NK_KEEP_IN_REGISTER(x) __asm__("" : "+v"(x))
 #else
-#define NK_KEEP_IN_REGISTER(x) (void)(x)
+#define NK_KEEP_IN_REGISTER(x) __asm__("" : "+w"(x))
 #endif
 
 NK_INLINE vf vf_splat(float x) { return x - (vf){0}; }
@@ -70,6 +78,8 @@ NK_INLINE void vi_store(int32_t* to, vi x) { memcpy(to, &x, sizeof x); }
 #include "kernels_c/simd/avx512.h"
 #elif defined(NK_BUILD_AVX2)
 #include "kernels_c/simd/avx2.h"
+#elif defined(NK_BUILD_NEON)
+#include "kernels_c/simd/neon.h"
 #else
 #include "kernels_c/simd/portable.h"
 #endif

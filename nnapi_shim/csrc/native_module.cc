@@ -173,7 +173,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("find_kernel", &find_kernel, static_lifetime);
   module.def("open_gpu", &open_gpu);
   module.def("all_kernels", &all_kernels, static_lifetime);
-  module.def("detect_isa", [] { return int(runtime->nk_detect_isa(NK_ISA_AMX)); });
+  module.def("detect_isa", [](int limit) { return int(runtime->nk_detect_isa(nk_isa(limit))); });
   module.def("setting_isa", [] { return int(runtime->shim_setting_isa()); });
   module.def("setting_threads", runtime->shim_setting_threads);
   module.def("setting_lenient", runtime->shim_setting_lenient);

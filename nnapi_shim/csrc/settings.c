@@ -34,7 +34,8 @@ uint32_t shim_setting_threads(void) {
 nk_isa shim_setting_isa(void) {
   const char* text = variable("NNAPI_SHIM_ISA");
   const int asked = text == NULL ? -1 : INDEX_AMONG(text, "portable", "avx2", "avx512", "amx");
-  return nk_detect_isa(asked < 0 ? NK_ISA_AMX : (nk_isa)asked);
+  // "neon" sets no limit: it has the dot product wherever the CPU does.
+  return nk_detect_isa(asked < 0 ? NK_ISA_NEON_DOT : (nk_isa)asked);
 }
 
 shim_log_level shim_setting_log(void) {

@@ -18,7 +18,7 @@ from nnapi_shim.graph import ChannelScales, Graph, Tensor, TensorType
 from nnapi_shim.graph.verify import verify
 from tests.support.guard import guarded
 
-ISAS = [isa for isa in Isa if isa <= _native.detect_isa()]
+ISAS = [isa for isa in Isa if _native.detect_isa(isa) == isa]
 _SCALARS = {bool: OperandCode.BOOL, float: OperandCode.FLOAT32}
 
 

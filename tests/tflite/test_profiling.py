@@ -6,6 +6,7 @@ from nnapi_shim._ffi import ffi
 from nnapi_shim.devices.steps import params
 from nnapi_shim.tflite import samples
 from nnapi_shim.tflite.profiling import profile_model
+from tests.support.graphs import ISAS
 from tests.support.guard import guarded
 from tests.support.tflite import TensorSpec, constant, write_model
 
@@ -49,7 +50,7 @@ def test_a_partition_that_python_steers_is_one_step_without_a_limit():
     assert time.seconds > 0
 
 
-@pytest.mark.parametrize("isa", range(_native.detect_isa() + 1))
+@pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("name", ["peak_f32", "peak_i8", "peak_read"])
 def test_a_peak_kernel_counts_its_work(name, isa):
     def work(rounds):

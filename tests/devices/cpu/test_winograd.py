@@ -8,6 +8,7 @@ from nnapi_shim.compiler import Compilation, Options
 from nnapi_shim.devices import CpuDevice
 from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.cpu.filters import winograd
+from nnapi_shim.devices.cpu.filters.machine import machine
 from nnapi_shim.graph import Graph, Tensor
 from nnapi_shim.ops.slots import F32
 from tests.support.filters import FAMILIES, I32, NONE, RELU, SAME, VALID, Network
@@ -31,7 +32,7 @@ def uses_winograd(g, y, isa=Isa.PORTABLE):
 def test_matches_the_reference(family, shape, outputs, padding):
     g = Network(family)
     y = g.conv(g.image(*shape), shape[3], outputs, 3, padding=padding, clamp=RELU)
-    has_wide_operands = [isa for isa in ISAS if isa <= Isa.AVX2]
+    has_wide_operands = [isa for isa in ISAS if machine(isa).depth == 2]
     assert all(
         uses_winograd(g, y, isa) for isa in (ISAS if family == "float32" else has_wide_operands)
     )
