@@ -20,6 +20,7 @@ from nnapi_shim.cli.golden import golden
 from nnapi_shim.cli.inspect import inspect
 from nnapi_shim.cli.profile import profile
 from nnapi_shim.cli.run import run
+from nnapi_shim.cli.schedule import schedule
 from nnapi_shim.tflite.model_files import FileError
 
 _TAKE_NO_MODEL = ("config", "conformance", "devices", "exec")
@@ -33,6 +34,7 @@ app.command(cls=_TakesInputs)(compare)
 app.command(cls=_TakesInputs)(golden)
 app.command(cls=greedy(["--threads"], str.isdecimal))(bench)
 app.command()(profile)
+app.command(cls=_TakesInputs)(schedule)
 app.command()(conformance)
 app.command()(config)
 app.command("exec", cls=ExecCommand)(execute)

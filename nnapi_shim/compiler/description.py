@@ -8,6 +8,7 @@ from nnapi_shim.devices import CpuDevice, PlanDevice
 from nnapi_shim.devices.cpu.offload import Offload
 from nnapi_shim.graph import Graph, Node, Tensor
 from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.graph.canonical.storage import Reshape
 from nnapi_shim.ops import Operator
 
 
@@ -52,10 +53,10 @@ def _graph(graph: Graph[Primitive], *, with_devices: bool) -> dict[str, object]:
 
 
 def _devices(source: Graph[Operator], divided: Graph[Primitive]) -> dict[str, str]:
-    """By label. An operation that left no node, such as a reshape, goes with a neighbour."""
+    """By label. An operation that computes nothing, such as a reshape, goes with a neighbour."""
     found: dict[str, str] = {}
     for node, device in _placed(divided):
-        for label in node.label.split(" + "):
+        for label in [] if isinstance(node.op, Reshape) else node.label.split(" + "):
             if found.get(label, CpuDevice.name) == CpuDevice.name:
                 found[label] = device
     producers, readers = source.producers(), source.consumers()
@@ -65,4 +66,5 @@ def _devices(source: Graph[Operator], divided: Graph[Primitive]) -> dict[str, st
         for other in neighbours:
             if other.label in found:
                 found.setdefault(node.label, found[other.label])
-    return {node.label: found.get(node.label, CpuDevice.name) for node in source.nodes}
+    usual = next((device for _, device in _placed(divided)), CpuDevice.name)
+    return {node.label: found.get(node.label, usual) for node in source.nodes}

@@ -29,6 +29,7 @@ def cut(
 ) -> Graph[Primitive]:
     """The graph with the offloaded nodes gathered into the fewest nodes that `wrap` can make."""
     borders, nodes = _Borders(graph), list[Node[Any]]()
+    offloaded = _with_reshapes_settled(graph, offloaded)
     for stage in _stages(graph, offloaded, borders):
         if stage[0] in offloaded:
             part = borders.subgraph(stage)
@@ -41,6 +42,7 @@ def cut(
 def worth_offloading(graph: Graph[Primitive], able: Collection[Node[Any]]) -> set[Node[Any]]:
     """Those of the nodes that are not in a fragment too small to repay its transfers."""
     borders, kept = _Borders(graph), set[Node[Any]]()
+    able = _with_reshapes_settled(graph, able)
     for stage in _stages(graph, able, borders):
         if stage[0] not in able:
             continue
@@ -48,6 +50,25 @@ def worth_offloading(graph: Graph[Primitive], able: Collection[Node[Any]]) -> se
         if sum(max(gain, 0) for gain, _ in gains) > _ROUND_TRIP_SECONDS:
             kept.update(node for gain, fragment in gains if gain > 0 for node in fragment)
     return kept
+
+
+def _with_reshapes_settled(
+    graph: Graph[Primitive], offloaded: Collection[Node[Any]]
+) -> Collection[Node[Any]]:
+    """A reshape is free on either device, so it goes where it causes no copy of its own."""
+    if len(offloaded) == len(graph.nodes):
+        return offloaded
+    producers, readers, results = graph.producers(), graph.consumers(), set(graph.outputs)
+    settled = {node for node in offloaded if not isinstance(node.op, Reshape)}
+    for node in (node for node in reversed(graph.nodes) if isinstance(node.op, Reshape)):
+        read_there = [reader in settled for reader in readers[node.output]]
+        if producers.get(node.inputs[0]) in offloaded:
+            belongs = any(read_there)
+        else:
+            belongs = all(read_there) and node.output not in results
+        if belongs:
+            settled.add(node)
+    return settled
 
 
 class _Borders:

@@ -12,6 +12,7 @@ from ai_edge_litert import interpreter as litert
 
 import nnapi_shim
 from nnapi_shim.tflite.claim import Claim
+from nnapi_shim.tflite.devices import CPU
 from nnapi_shim.tflite.graph import Array, Shape
 from nnapi_shim.tflite.report import SubgraphReport, collect_reports, watch_claims
 
@@ -111,6 +112,15 @@ def preview(content: bytes, options: Mapping[str, object]) -> list[SubgraphRepor
     with collect_reports() as reports:
         _construct(content, Kernels.BUILTIN, 1, litert, [nnapi_shim.load_delegate(**options)])
     return reports
+
+
+def subgraph_digests(content: bytes) -> list[str]:
+    """By which a schedule knows the model, in the order of the claims."""
+    digests: list[str] = []
+    delegate = nnapi_shim.load_delegate(accelerator_name=CPU, schedule="")
+    with watch_claims(lambda claim: digests.append(claim.subgraph.digest)):
+        _construct(content, Kernels.BUILTIN, 1, litert, [delegate])
+    return digests
 
 
 def set_inputs(interpreter: Interpreter, inputs: Sequence[Array]) -> None:

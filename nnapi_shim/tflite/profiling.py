@@ -13,6 +13,7 @@ import numpy as np
 from nnapi_shim._enums import Resource
 from nnapi_shim._ffi import ffi
 from nnapi_shim.tflite.accuracy import random_inputs
+from nnapi_shim.tflite.claim import Claim
 from nnapi_shim.tflite.interpreters import Interpreter, open_claimed, run
 from nnapi_shim.tflite.partition import Partition
 from nnapi_shim.tflite.target import private_calls
@@ -113,6 +114,13 @@ def profile_model(content: bytes, threads: int, seconds: float, **options: objec
     """Runs the model on random inputs for about so long."""
     interpreter, claims = open_claimed(content, threads, **options)
     run(interpreter, random_inputs(interpreter, np.random.default_rng(0)))
+    return profile_claims(interpreter, claims, threads, seconds)
+
+
+def profile_claims(
+    interpreter: Interpreter, claims: Sequence[Claim], threads: int, seconds: float
+) -> Profile:
+    """Of an interpreter from `open_claimed`, on the inputs that it has."""
     recorder = _Recorder()
     partitions = [(i, partition) for i, c in enumerate(claims) for partition in c.partitions]
     with ExitStack() as stack:

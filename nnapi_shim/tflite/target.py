@@ -32,6 +32,7 @@ class Target:
         if reads_variables and not self.device_name:
             self.device_name = _setting(private_calls().setting_device())
         self.devices = self._choose_devices()  # None leaves the choice to the library.
+        self.takes_schedules = self.is_ours and self.device_name in ("", CPU, GPU)
         self.schedule_paths = self._choose_schedules(reads_variables)
         self.runs_everything = self.is_ours and self.devices is None
         self.feature_level = self.library.feature_level
@@ -83,10 +84,10 @@ class Target:
         return (devices or library.devices)[:1] if is_timed else devices
 
     def _choose_schedules(self, reads_variables: bool) -> str:
-        suits = self.is_ours and self.device_name in ("", CPU, GPU)
         if self.options.schedule is None:
-            return _setting(private_calls().setting_schedule()) if reads_variables and suits else ""
-        if self.options.schedule and not suits:
+            applies = reads_variables and self.takes_schedules
+            return _setting(private_calls().setting_schedule()) if applies else ""
+        if self.options.schedule and not self.takes_schedules:
             other = self.device_name if self.is_ours else self.library.path
             raise OptionError(f"option schedule is for {CPU} and {GPU}, not for {other}")
         return self.options.schedule

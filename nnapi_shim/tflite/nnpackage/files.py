@@ -1,6 +1,7 @@
 """The files of a package, in a folder or in a zip archive. Nothing outside it is ever read."""
 
 import lzma
+import os
 import posixpath
 import stat
 import unicodedata
@@ -49,10 +50,18 @@ class Files(ABC):
         return FileError(f"{self.path}: {culprit} leaves the package")
 
     @abstractmethod
+    def names(self) -> Iterator[str]: ...
+
+    @abstractmethod
     def _find(self, name: str) -> bytes | None: ...
 
 
 class Folder(Files):
+    def names(self) -> Iterator[str]:
+        for folder, _, names in os.walk(self.path, followlinks=True):
+            files = filter(Path.is_file, (Path(folder, name) for name in names))
+            yield from (str(file.relative_to(self.path)) for file in files)
+
     def _find(self, name: str) -> bytes | None:
         # macOS decomposes the accents in the names of files, but not in a manifest's text.
         spellings = (name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD")))
@@ -85,6 +94,9 @@ class Zip(Files):
         if not all(other.startswith(root) for other in roots):
             raise FileError(f"{path} holds several packages: {', '.join(sorted(roots))}")
         self._entries = {n.removeprefix(root): e for n, e in entries.items() if n.startswith(root)}
+
+    def names(self) -> Iterator[str]:
+        return (name for name in self._entries if not name.startswith("__MACOSX/"))
 
     def _find(self, name: str) -> bytes | None:
         target = name

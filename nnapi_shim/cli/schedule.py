@@ -1,0 +1,164 @@
+"""`nnapi-shim schedule`: the quickest device and algorithm for each node, as a file."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from nnapi_shim.cli._console import (
+    InputError,
+    JsonOption,
+    counted,
+    err,
+    print_json,
+    print_line,
+    print_row,
+)
+from nnapi_shim.cli._models import (
+    DelegateOptions,
+    DeviceOption,
+    InputOption,
+    LibraryOption,
+    ModelArgument,
+    ScaleOption,
+    SeedOption,
+    Settings,
+    ThreadsOption,
+    blaming,
+    open_model,
+    settle,
+)
+
+if TYPE_CHECKING:
+    from nnapi_shim.tflite.scheduling.search import Outcome
+    from nnapi_shim.tflite.scheduling.trials import Bench
+
+_JSON_VERSION = 1
+
+
+def schedule(
+    model: ModelArgument,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="The schedule, or the copy of an nnpackage."
+        ),
+    ],
+    inputs: InputOption = None,
+    scale: ScaleOption = None,
+    seed: SeedOption = 0,
+    device: DeviceOption = None,
+    library: LibraryOption = None,
+    threads: ThreadsOption = None,
+    option: DelegateOptions = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Time each node on each device and with each algorithm, and save the quickest choice.
+
+    Give the thread count that the model will run with; the default is 1, as an interpreter's is.
+    """
+    from nnapi_shim.cli._feeds import random_feeds, read_feeds
+    from nnapi_shim.cli._packages import saver
+    from nnapi_shim.tflite.scheduling.files import IN_PACKAGE
+    from nnapi_shim.tflite.scheduling.trials import Bench
+    from nnapi_shim.tflite.timing import cpu_name
+
+    settings = settle(device, library, threads, option, default_threads=1)
+    devices, absence = _devices(settings)
+    source = open_model(model)
+    with blaming(model):
+        save = saver(source, IN_PACKAGE, output, inputs or ())
+    feeds = read_feeds(source, inputs, scale, True) if inputs else random_feeds(source, seed, 1)
+    with blaming(model):
+        bench = Bench(feeds.content, feeds.values[0], settings.threads, settings.options)
+        outcome = _search(bench, devices)
+
+    measured = {
+        "model": model.name,
+        "cpu": cpu_name(),
+        "threads": settings.threads,
+        "pick": outcome.pick,
+        "seconds": outcome.seconds,
+        "alone": {name: race._asdict() for name, race in outcome.alone.items()},
+    }
+    save(bench.format(outcome.assignment, measured))
+    if as_json:
+        ends = {"version": _JSON_VERSION, "output": str(output)}
+        print_json(ends | measured | {"model": source.name} | _details(bench, outcome))
+        return
+    print_line(source.name, "bold")
+    feeds.print()
+    _print(outcome, settings.threads, absence)
+    print_row("saved", str(output))
+
+
+def _devices(settings: Settings) -> tuple[list[str], str | None]:
+    """Those to choose between, and why the GPU is not among them if that was not asked for."""
+    from nnapi_shim.tflite.devices import CPU, GPU
+    from nnapi_shim.tflite.options import OptionError, parse_options
+    from nnapi_shim.tflite.target import Target
+
+    target = Target(parse_options(settings.options))
+    if not target.takes_schedules:
+        other = target.device_name if target.is_ours else target.library.path
+        raise InputError(f"a schedule is for {CPU} and {GPU}, not for {other}")
+    if target.options.schedule:
+        raise InputError("this command makes a schedule, and takes none")
+    if target.device_name == CPU:
+        return [CPU], None
+    try:
+        target.device(GPU, "not tried")
+    except OptionError as error:
+        return [CPU], str(error)
+    return [CPU, GPU], None
+
+
+def _search(bench: "Bench", devices: list[str]) -> "Outcome":
+    from rich.progress import Progress
+
+    from nnapi_shim.tflite.scheduling.search import find_schedule
+
+    # A bar that refreshed itself would take a core from what is timed.
+    hidden = not err.is_terminal
+    with Progress(console=err, transient=True, auto_refresh=False, disable=hidden) as bar:
+        task = bar.add_task("", total=1)
+        return find_schedule(
+            bench,
+            devices,
+            lambda text, share: bar.update(task, description=text, completed=share, refresh=True),
+        )
+
+
+def _details(bench: "Bench", outcome: "Outcome") -> dict[str, Any]:
+    def name(place: Any) -> dict[str, object]:
+        subgraph = bench.digests.index(place.subgraph)
+        return {"subgraph": subgraph, "index": place.node, "op": bench.ops[place]}
+
+    nodes = [name(place) | choice._asdict() for place, choice in outcome.assignment.items()]
+    if outcome.costs is None:
+        return {"nodes": nodes, "costs": None}
+    groups = zip(outcome.groups, outcome.costs.groups, strict=True)
+    costs = {
+        "groups": [{"nodes": [*map(name, sorted(g))]} | seconds._asdict() for g, seconds in groups],
+        "tensors": [flow._asdict() for flow in outcome.costs.flows],
+        "link": outcome.costs.link._asdict(),
+    }
+    return {"nodes": nodes, "costs": costs}
+
+
+def _print(outcome: "Outcome", threads: int, absence: str | None) -> None:
+    for name, race in outcome.alone.items():
+        print_row(name, f"{race.seconds * 1e3:.4g} ms alone")
+    if absence is not None:
+        print_row("GPU", absence)
+    others = ((name, race) for name, race in outcome.alone.items() if name != outcome.pick)
+    gains = "".join(f", {race.speedup:.2f}x {name}'s speed" for name, race in others)
+    time = f"{outcome.seconds * 1e3:.4g} ms with {counted(threads, 'thread')}"
+    print_row("pick", f"{outcome.pick}: {time}{gains}")
+    choices = Counter(
+        device + "".join(f", {name}={option}" for name, option in sorted(algorithms.items()))
+        for device, algorithms in outcome.assignment.values()
+    )
+    for text, count in sorted(choices.items()):
+        print_row("", f"{counted(count, 'node')} on {text}")
