@@ -15,6 +15,7 @@ from nnapi_shim.cli.compare import compare
 from nnapi_shim.cli.config import config
 from nnapi_shim.cli.conformance import conformance
 from nnapi_shim.cli.demo import demo
+from nnapi_shim.cli.devices import devices
 from nnapi_shim.cli.exec import ExecCommand, execute
 from nnapi_shim.cli.golden import golden
 from nnapi_shim.cli.inspect import inspect
@@ -28,6 +29,7 @@ _TakesInputs = greedy(["--input", "-i"], is_input_file)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(demo)
+app.command()(devices)
 app.command()(inspect)
 app.command(cls=_TakesInputs)(run)
 app.command(cls=_TakesInputs)(compare)

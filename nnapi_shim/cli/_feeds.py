@@ -149,6 +149,6 @@ class FeedReader:
                 return [arrays[name] for name in due]
         values = in_order(arrays)
         if values is None:
-            names = ", ".join(self._spellings[0])
-            raise ValueError(f"it holds {', '.join(arrays)}, but the inputs are {names}")
+            inputs = ", ".join(self._spellings[0])
+            raise ValueError(f"it holds {', '.join(arrays)}, but the inputs are {inputs}")
         return values

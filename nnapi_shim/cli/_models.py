@@ -1,9 +1,11 @@
 """What the subcommands that take a model share: their options, and how the model is opened."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -73,6 +75,22 @@ class Settings:
 
     threads: int
     options: dict[str, Any]  # Each is text.
+    takes_schedule: bool  # The devices suit one, and no option has named one.
+    _unpacked: object = None  # A file that lasts as long as this does.
+
+    def for_package(self, source: "Source") -> "Settings":
+        """With the package's own schedule, if it has one and nothing stands against it."""
+        from nnapi_shim.tflite.scheduling.files import IN_PACKAGE
+
+        files = source.files if self.takes_schedule else None
+        if files is None or (content := files.find(IN_PACKAGE)) is None:
+            return self
+        path, unpacked = files.title(IN_PACKAGE), None
+        if not files.path.is_dir():
+            unpacked = NamedTemporaryFile(buffering=0, suffix="-schedule.json")  # noqa: SIM115
+            unpacked.write(content)
+            path = unpacked.name
+        return replace(self, options=self.options | {"schedule": path}, _unpacked=unpacked)
 
 
 def settle(
@@ -86,7 +104,8 @@ def settle(
 
     Without `default_threads`, the default is the library's own: one for each usable core.
     """
-    from nnapi_shim.tflite.options import OptionError, parse_options
+    from nnapi_shim.tflite.devices import CPU, GPU
+    from nnapi_shim.tflite.options import parse_options
     from nnapi_shim.tflite.target import Target
 
     options = dict(map(_split, option or ()))
@@ -98,16 +117,29 @@ def settle(
     for flag, key, value in flags:
         if value is not None and options.setdefault(key, str(value)) != str(value):
             raise InputError(f"{flag} {value} contradicts --option {key}={options[key]}")
-    try:
+    with refusing_options({key: flag for flag, key, value in flags if value is not None}):
         parsed = parse_options(options)
-        Target(parsed)
+        target = Target(parsed)
+    options.pop("num_threads", None)
+    return Settings(
+        max(parsed.num_threads, 0) or default_threads or usable_threads(),
+        options,
+        target.is_ours and target.device_name in ("", CPU, GPU) and parsed.schedule is None,
+    )
+
+
+@contextmanager
+def refusing_options(flags: Mapping[str, str]) -> Iterator[None]:
+    """Calls each of the delegate's options by the flag that the user gave for it."""
+    from nnapi_shim.tflite.options import OptionError
+
+    try:
+        yield
     except OptionError as error:
         message = str(error)
-        for flag, key, value in flags:
-            message = message if value is None else message.replace(f"option {key}", flag, 1)
+        for key, flag in flags.items():
+            message = message.replace(f"option {key}", flag, 1)
         raise InputError(message) from None
-    options.pop("num_threads", None)
-    return Settings(max(parsed.num_threads, 0) or default_threads or usable_threads(), options)
 
 
 def usable_threads() -> int:
@@ -138,6 +170,7 @@ def blaming(file: object) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError) as error:
-        raise InputError(f"{file}: {' '.join(str(error).split())}") from None
+        cause = re.sub("^Failed to load delegate from .*\n", "", str(error))
+        raise InputError(f"{file}: {' '.join(cause.split())}") from None
     except MemoryError:
         raise InputError(f"{file}: its tensors do not fit in memory") from None

@@ -2,7 +2,6 @@
 
 import statistics
 from dataclasses import asdict
-from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -61,7 +60,8 @@ def bench(
         raise InputError(f"--seconds must be from 0 to {_LONGEST_BLOCK}, not {seconds}")
     counts: list[int | None] = [*dict.fromkeys(threads or ())]
     setups = [settle(device, library, n, option, default_threads=1) for n in counts or [None]]
-    races = list(product(map(open_model, dict.fromkeys(models)), setups))
+    sources = map(open_model, dict.fromkeys(models))
+    races = [(source, setup.for_package(source)) for source in sources for setup in setups]
     effort = Effort(rounds, seconds, starts)
     results = []
     for source, setup in progress(races, "Racing"):

@@ -43,13 +43,19 @@ if TYPE_CHECKING:
     from nnapi_shim.cli._feeds import Feeds
     from nnapi_shim.tflite.accuracy import Baseline, Verdict
     from nnapi_shim.tflite.graph import Array
-    from nnapi_shim.tflite.report import SubgraphReport
     from nnapi_shim.tflite.sources import Source
 
 _JSON_VERSION = 1
 _GOLDENS = "metadata/tc"
 _MANY_RUNS, _FEW_RUNS = 32, 4
 _LARGE_MODEL = 1_000_000  # Elements in all its tensors. The reference kernels are slow beyond it.
+
+_EMPTY = "For these inputs every output is empty, so there was nothing to compare."
+_STALE = (
+    "They differ, but the delegate agrees with TFLite's own kernels on these inputs. "
+    "The golden files may be another model's."
+)
+_SCHEDULED = "They differ, but only with the schedule."
 
 
 def compare(
@@ -74,13 +80,13 @@ def compare(
 ) -> Status:
     """Check the answers against TFLite's reference kernels, or a package's golden files."""
     from nnapi_shim.cli._feeds import random_feeds, read_feeds
-    from nnapi_shim.tflite.accuracy import Baseline
+    from nnapi_shim.tflite.accuracy import Baseline, worst
     from nnapi_shim.tflite.interpreters import open_delegated
 
     if inputs and runs:
         raise InputError("--runs counts random inputs, so it cannot go with --input")
-    settings = settle(device, library, threads, option)
     source = open_model(model)
+    settings = settle(device, library, threads, option).for_package(source)
     goldens = None if inputs or runs else _goldens(source)
     if goldens:
         feeds, expected = goldens
@@ -93,11 +99,14 @@ def compare(
         interpreter, reports = open_delegated(feeds.content, settings.threads, **settings.options)
         baseline = Baseline(feeds.content, feeds.values, progress)
         actual = baseline.answers(interpreter)
-        verdicts = own = baseline.verdicts(actual)
-        if goldens:
-            verdicts = baseline.verdicts(actual, golden=[expected])
+        verdicts = baseline.verdicts(actual, golden=[expected] if goldens else None)
         agrees = all(verdict.holds for verdict in verdicts)
-        first = None if agrees else _first_difference(source, feeds, own, reports, settings)
+        first, conclusion = None, _EMPTY if baseline.is_empty else "They agree."
+        if not agrees and worst(baseline.verdicts(actual)).holds:
+            conclusion = _STALE
+        elif not agrees:
+            first = _first_difference(source, feeds, baseline, settings)
+            conclusion = _SCHEDULED if first is None else _located(first)
 
     against = "golden files" if goldens else f"{baseline.kernels.name.lower()} kernels"
     if as_json:
@@ -113,6 +122,7 @@ def compare(
                 "agrees": agrees,
                 "verdicts": [asdict(verdict) | {"holds": verdict.holds} for verdict in verdicts],
                 "first_difference": first,
+                "conclusion": conclusion,
             }
         )
     else:
@@ -122,7 +132,7 @@ def compare(
         owner = "the package's" if goldens else "TFLite's"
         print_row("against", f"{owner} {against}, over {counted(len(feeds.runs), 'run')}")
         _print_verdicts(verdicts)
-        _print_conclusion(agrees, first, baseline)
+        print_line(conclusion)
     return Status.SUCCESS if agrees else Status.MISMATCH
 
 
@@ -166,30 +176,37 @@ def _goldens(source: "Source") -> "tuple[Feeds, list[Array]] | None":
 
 
 def _first_difference(
-    source: "Source",
-    feeds: "Feeds",
-    verdicts: "Sequence[Verdict]",
-    reports: "Sequence[SubgraphReport]",
-    settings: Settings,
+    source: "Source", feeds: "Feeds", baseline: "Baseline", settings: Settings
 ) -> dict[str, Any] | None:
-    """None if these verdicts, which are by TFLite's kernels, all hold."""
+    """A schedule fits only the whole model, so the search goes without. None if all then agrees."""
     from nnapi_shim.tflite.accuracy import worst
     from nnapi_shim.tflite.bisection import first_difference
     from nnapi_shim.tflite.interpreters import open_delegated
 
-    if worst(verdicts).holds:
+    options = settings.options | {"schedule": ""}
+    open_ours = partial(open_delegated, threads=settings.threads, **options)
+    interpreter, reports = open_ours(feeds.content)
+    if (verdict := worst(baseline.judge(interpreter))).holds:
         return None
     found = first_difference(
         feeds.content,
         feeds.values,
-        worst(verdicts),
-        lambda content: open_delegated(content, settings.threads, **settings.options)[0],
+        verdict,
+        lambda content: open_ours(content)[0],
         partial(progress, label="Looking for the first node that differs"),
     )
     node = next(node for node in reports[0].nodes if node.index == found.node)
     part, index = source.locate(found.node)
     place = {"model": part, "index": index, "op": node.op, "device": node.device}
     return place | asdict(found.verdict)
+
+
+def _located(first: dict[str, Any]) -> str:
+    node = "node {index} ({op})".format(**first)
+    within = f" of {first['model']}" if first["model"] else ""
+    place = f" on {first['device']}" if first["device"] else ""
+    figures = "{output} has {measure} {distance:.3g}, over its limit of {limit:.3g}".format(**first)
+    return f"They differ, first at {node}{within}{place}: {figures}."
 
 
 def _print_verdicts(verdicts: "Sequence[Verdict]") -> None:
@@ -206,22 +223,3 @@ def _print_verdicts(verdicts: "Sequence[Verdict]") -> None:
     out.print()
     print_unwrapped(table)
     out.print()
-
-
-def _print_conclusion(agrees: bool, first: dict[str, Any] | None, baseline: "Baseline") -> None:
-    if agrees:
-        print_line(
-            "For these inputs every output is empty." if baseline.is_empty else "They agree."
-        )
-    elif first is None:
-        print_line(
-            "They differ, but the delegate agrees with TFLite's own kernels on these inputs. "
-            "The golden files may be another model's."
-        )
-    else:
-        within = f" of {first['model']}" if first["model"] else ""
-        place = f" on {first['device']}" if first["device"] else ""
-        print_line(f"They differ, first at node {first['index']} ({first['op']}){within}{place}.")
-        print_line(
-            "There {output} has {measure} {distance:.3g}; the limit is {limit:.3g}.".format(**first)
-        )

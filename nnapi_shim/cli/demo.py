@@ -44,7 +44,8 @@ def demo(
             "LSTM, 2 layers of 256, 100 steps, with seeded random weights": samples.lstm(),
         }
     else:
-        models = {str(model): open_model(model).content}
+        source = open_model(model)
+        models, settings = {source.name: source.content}, settings.for_package(source)
 
     out.print(f"{timing.cpu_name()}, {counted(settings.threads, 'thread')}, random inputs")
     agreements = []

@@ -1,11 +1,13 @@
 """`nnapi-shim inspect`: what the delegate takes, and why it leaves the rest."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from nnapi_shim.cli._console import out, print_json
+from nnapi_shim.cli._console import counted, print_json, print_line
+from nnapi_shim.cli._files import check_writable, write_files
 from nnapi_shim.cli._models import (
     DelegateOptions,
     DeviceOption,
@@ -22,6 +24,10 @@ _JSON_VERSION = 1
 
 def inspect(
     model: ModelArgument,
+    dot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw the graph for Graphviz, coloured by device."),
+    ] = None,
     device: DeviceOption = None,
     library: LibraryOption = None,
     threads: ThreadsOption = None,
@@ -29,17 +35,34 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="List every node, as JSON.")] = False,
 ) -> None:
     """Show a model's partitions and devices, and why each other node stays with the host."""
-    from nnapi_shim.tflite.interpreters import preview
+    from nnapi_shim.tflite.interpreters import offer
+    from nnapi_shim.tflite.report import describe
 
-    settings = settle(device, library, threads, option)
-    content = open_model(model).content
+    source = open_model(model)
+    settings = settle(device, library, threads, option).for_package(source)
+    check_writable(dot, [model])
     with blaming(model):
-        reports = preview(content, settings.options | {"num_threads": settings.threads})
+        _interpreter, claims = offer(source.content, settings.threads, settings.options)
+        reports = list(map(describe, claims))
+        if dot is not None:
+            from nnapi_shim.tflite.drawing import draw
 
+            write_files({dot: draw(source.content, claims).encode()})
+
+    parts = [
+        {"model": part.model, "first_node": part.nodes.start, "nodes": len(part.nodes)}
+        for part in source.parts
+    ]
     if as_json:
         subgraphs = [{"partitions": len(r.partitions), **asdict(r)} for r in reports]
-        document = {"version": _JSON_VERSION, "model": str(model), "subgraphs": subgraphs}
-        print_json(document)
+        print_json(
+            {"version": _JSON_VERSION, "model": str(model), "parts": parts, "subgraphs": subgraphs}
+        )
         return
+    for part in source.parts:
+        nodes = counted(len(part.nodes), "node")
+        print_line(f"{part.model}: {nodes} of subgraph 0, from node {part.nodes.start}")
     for number, report in enumerate(reports):
-        out.print(f"subgraph {number}:", "\n".join(report.lines()), soft_wrap=True)
+        summary, *details = report.lines()
+        for line in (f"subgraph {number}: {summary}", *details):
+            print_line(line)

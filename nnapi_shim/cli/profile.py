@@ -45,11 +45,11 @@ def profile(
     """Time each step of a model, and compare it with this core's measured limits."""
     from nnapi_shim.tflite.profiling import profile_model
 
-    settings = settle(device, library, threads, option, default_threads=1)
+    source = open_model(model)
+    settings = settle(device, library, threads, option, default_threads=1).for_package(source)
     check_writable(trace, [model])
-    content = open_model(model).content
     with blaming(model):
-        measured = profile_model(content, settings.threads, _SECONDS, **settings.options)
+        measured = profile_model(source.content, settings.threads, _SECONDS, **settings.options)
     if trace is not None:
         write_files({trace: json.dumps(_trace(model, measured)).encode()})
     document = _document(model, measured)

@@ -60,8 +60,8 @@ def run(
     from nnapi_shim.tflite.data.ends import End
     from nnapi_shim.tflite.interpreters import Kernels, open_delegated, set_inputs
 
-    settings = settle(device, library, threads, option)
     source = open_model(model)
+    settings = settle(device, library, threads, option).for_package(source)
     check_writable(output, [model, *(inputs or ())])
     if output is not None and output.suffix.lower() not in WRITERS:
         raise InputError(f"cannot write {output}: its name must end in {', '.join(WRITERS)}")

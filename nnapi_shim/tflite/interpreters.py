@@ -14,7 +14,7 @@ import nnapi_shim
 from nnapi_shim.tflite.claim import Claim
 from nnapi_shim.tflite.devices import CPU
 from nnapi_shim.tflite.graph import Array, Shape
-from nnapi_shim.tflite.report import SubgraphReport, collect_reports, watch_claims
+from nnapi_shim.tflite.report import SubgraphReport, collect_reports, describe, watch_claims
 
 Interpreter = Any  # Of either host.
 
@@ -99,19 +99,28 @@ def open_claimed(
     content: bytes, threads: int, **options: object
 ) -> tuple[Interpreter, list[Claim]]:
     """As `open_delegated`, with the delegate's own record of each subgraph."""
-    claims: list[Claim] = []
-    with watch_claims(claims.append):
-        delegates = [nnapi_shim.load_delegate(**options)]
-        interpreter = _construct(content, Kernels.BUILTIN, threads, litert, delegates)
+    interpreter, claims = offer(content, threads, options)
     interpreter.allocate_tensors()
     return interpreter, claims
 
 
+def offer(
+    content: bytes, threads: int, options: Mapping[str, object]
+) -> tuple[Interpreter, list[Claim]]:
+    """Shows the delegate a model, which the host need not be able to run.
+
+    The claims are good for as long as the interpreter lives.
+    """
+    claims: list[Claim] = []
+    with watch_claims(claims.append):
+        delegates = [nnapi_shim.load_delegate(**options)]
+        return _construct(content, Kernels.BUILTIN, threads, litert, delegates), claims
+
+
 def preview(content: bytes, options: Mapping[str, object]) -> list[SubgraphReport]:
-    """What the delegate would take, even of a model that the host could not go on to run."""
-    with collect_reports() as reports:
-        _construct(content, Kernels.BUILTIN, 1, litert, [nnapi_shim.load_delegate(**options)])
-    return reports
+    """What the delegate would take."""
+    _interpreter, claims = offer(content, 1, options)
+    return list(map(describe, claims))
 
 
 def subgraph_digests(content: bytes) -> list[str]:

@@ -1,11 +1,13 @@
 """The subcommands that take a model: what they share, and demo and inspect."""
 
 import json
+import shutil
 from functools import partial
 
 import pytest
 
 from nnapi_shim.tflite import samples, timing
+from nnapi_shim.tflite.scheduling.files import IN_PACKAGE, format_schedule
 from nnapi_shim.tflite.writer import TensorSpec, constant, write_model
 from tests.support.commands import assert_refused
 from tests.support.packages import chain_files, write_folder
@@ -131,3 +133,22 @@ def test_a_file_that_is_no_model(tmp_path, subcommand, name, content, words):
     status, _, err = subcommand(tmp_path / name)
     [line] = err.splitlines()
     assert (status, name in line, words in line) == (2, True, True)
+
+
+def test_inspect_says_which_nodes_are_each_models(report, tmp_path):
+    parts = report("inspect", write_folder(tmp_path, chain_files()))["parts"]
+    assert [[*part.values()] for part in parts] == [
+        ["double.tflite", 0, 1],
+        ["plus one.tflite", 1, 1],
+    ]
+
+
+@pytest.mark.parametrize("is_zipped", [False, True])
+def test_a_packages_schedule_applies_unless_an_option_says_otherwise(command, tmp_path, is_zipped):
+    package = write_folder(
+        tmp_path / "p", chain_files() | {IN_PACKAGE: format_schedule({}, {}, "")}
+    )
+    package = shutil.make_archive(package, "zip", package) if is_zipped else package
+    assert_refused(command("run", package), "schedule.json is for another model")
+    assert command("run", package, "--option", "schedule=")[0] == 0
+    assert command("run", package, "--device", "nnapi-reference")[0] == 0

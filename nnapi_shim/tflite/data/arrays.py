@@ -83,7 +83,7 @@ def as_hdf5(names: Sequence[str], values: Sequence[Array]) -> bytes:
 
 def _as_npy(_names: Sequence[str], values: Sequence[Array]) -> bytes:
     stream = io.BytesIO()
-    np.save(stream, *values)
+    np.save(stream, values[0])
     return stream.getvalue()
 
 

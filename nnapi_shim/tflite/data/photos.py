@@ -78,7 +78,7 @@ def read_photo(content: bytes, end: End, scaling: Scaling | None) -> tuple[Array
 
 
 def _decode(content: bytes) -> "tuple[Image, list[str]]":
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
         with warnings.catch_warnings():
@@ -86,7 +86,7 @@ def _decode(content: bytes) -> "tuple[Image, list[str]]":
             stored = Image.open(io.BytesIO(content), formats=_FORMATS)
             is_turned = stored.getexif().get(_ORIENTATION_TAG) in range(2, 9)
             image = ImageOps.exif_transpose(stored)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         other = describe_other(content)
         known = f".npy, .npz, HDF5 or a picture ({', '.join(_FORMATS)})"
         raise ValueError(f"it is {other or f'not {known}'}") from None
