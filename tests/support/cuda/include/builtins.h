@@ -54,6 +54,7 @@ float sqrtf(float), powf(float, float), hypotf(float, float), fmodf(float, float
 float floorf(float), ceilf(float), truncf(float), roundf(float), rintf(float), nearbyintf(float);
 float fabsf(float), copysignf(float, float), fminf(float, float), fmaxf(float, float);
 float fmaf(float, float, float);
+double fmin(double, double), fmax(double, double), round(double);
 double sqrt(double), exp(double), rint(double), floor(double), fabs(double);
 double fma(double, double, double);
 void* memcpy(void*, const void*, size_t);

@@ -1,0 +1,176 @@
+"""The formulas of arithmetic and of changes of type. They round as shim-cpu's kernels do."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim._enums import BinaryFunction, Status
+from nnapi_shim.devices.cuda.fusion import MOST_INPUTS, formula
+from nnapi_shim.devices.cuda.routine import Routine, Run, Values, value_type
+from nnapi_shim.devices.cuda.source import literal
+from nnapi_shim.devices.scales import step_scales
+from nnapi_shim.graph import Node, Tensor, TensorType
+from nnapi_shim.graph.canonical import Clamp
+from nnapi_shim.graph.canonical.elementwise import (
+    COMPARISONS,
+    Binary,
+    Cast,
+    Clip,
+    Lookup,
+    Select,
+    Unary,
+    every_value,
+)
+from nnapi_shim.graph.canonical.storage import Convert
+from nnapi_shim.ops import quantization
+
+_BY_ZERO = ("== 0", Status.DIVISION_BY_ZERO)
+# The second operands that a function of integers refuses.
+_FAULTS = {
+    BinaryFunction.DIV: _BY_ZERO,
+    BinaryFunction.FLOOR_DIV: _BY_ZERO,
+    BinaryFunction.FLOOR_MOD: _BY_ZERO,
+    BinaryFunction.POW: ("< 0", Status.VALUE_OUT_OF_DOMAIN),
+}
+
+
+def _each(code: Routine, node: Node[Any], run: Run, compute: Callable[..., str]) -> Values:
+    return list(map(compute, *(code.broadcast(x, node.output.shape, run) for x in node.inputs)))
+
+
+def _steps(x: Tensor, value: str) -> str:
+    return f"(float)({value} - {literal(x.type.zero_point)})"
+
+
+def _number(x: Tensor, value: str) -> str:
+    """Any byte but 0 is a true boolean."""
+    return f"({value} != 0)" if x.dtype == bool else value
+
+
+def _clamped(value: str, clamp: Clamp, like: Tensor) -> str:
+    """A stored value within bounds."""
+    if clamp == Clamp():
+        return value
+    if like.type.is_float:
+        return f"clamp_float({value}, {literal(list(map(float, clamp)))})"
+    if like.type.is_quantized:
+        low, high = quantization.stored_bounds(clamp, like.type)
+    else:
+        low, high = int(max(clamp.low, -(2**63))), int(min(clamp.high, 2**63 - 1))
+    return f"clamp_integer(({value_type(like)})({value}), {literal(low)}, {literal(high)})"
+
+
+def _quantized_binary(node: Node[Binary], *values: str) -> str:
+    function, y = node.op.function, node.output.type
+    first, second = (x.type.scale for x in node.inputs)
+    operands = zip(node.inputs, values, step_scales(function, first, second, y.scale), strict=True)
+    a, b = (f"{_steps(x, value)} * {literal(scale)}" for x, value, scale in operands)
+    steps = f"float_{function.name.lower()}({a}, {b})"
+    if function == BinaryFunction.DIV:
+        steps = f"zero_for_nan({steps})"
+    low, high = (
+        literal(float(q - y.zero_point)) for q in quantization.stored_bounds(node.op.clamp, y)
+    )
+    return f"(int)rintf(clamp_float({steps}, {low}, {high})) + {literal(y.zero_point)}"
+
+
+def _may_fail(node: Node[Binary]) -> bool:
+    x = node.inputs[0].type
+    return node.op.function in _FAULTS and not (x.is_float or x.is_quantized)
+
+
+@formula(Binary, may_fail=_may_fail)
+def _binary(code: Routine, node: Node[Binary], run: Run) -> Values:
+    function, x = node.op.function, node.inputs[0]
+
+    def compute(a: str, b: str) -> str:
+        if x.type.is_quantized:
+            return _quantized_binary(node, a, b)
+        if _may_fail(node):
+            test, status = _FAULTS[function]
+            code.fail_if(f"{b} {test}", status)
+        kind = "float" if x.type.is_float else "integer"
+        result = f"{kind}_{function.name.lower()}({_number(x, a)}, {_number(x, b)})"
+        return result if function in COMPARISONS else _clamped(result, node.op.clamp, node.output)
+
+    return _each(code, node, run, compute)
+
+
+@formula(Unary)
+def _unary(code: Routine, node: Node[Unary], run: Run) -> Values:
+    name, alpha = node.op.function.name.lower(), literal(float(node.op.alpha))
+    return _each(code, node, run, lambda x: f"float_{name}({x}{f', {alpha}' * (name == 'elu')})")
+
+
+@formula(Clip)
+def _clip(code: Routine, node: Node[Clip], run: Run) -> Values:
+    return _each(code, node, run, lambda x: _clamped(x, node.op.clamp, node.output))
+
+
+@formula(Select)
+def _select(code: Routine, node: Node[Select], run: Run) -> Values:
+    return _each(code, node, run, "{} ? {} : {}".format)
+
+
+def _look_up(code: Routine, x: Tensor, table: Tensor, run: Run) -> Values:
+    return [code.value(table, f"(uint{8 * x.dtype.itemsize}_t){q}") for q in code.values(x, run)]
+
+
+@formula(Lookup)
+def _lookup(code: Routine, node: Node[Lookup], run: Run) -> Values:
+    x, table = node.inputs
+    return _look_up(code, x, table, run)
+
+
+@formula(Cast)
+def _cast(code: Routine, node: Node[Cast], run: Run) -> Values:
+    (x,), y = node.inputs, node.output
+
+    def compute(value: str) -> str:
+        if y.dtype == bool or x.dtype == bool:
+            return f"{value} != 0"
+        if x.type.is_float and not y.type.is_float:
+            limits = np.iinfo(y.dtype)
+            return f"truncate_within({value}, {literal(limits.min)}, {literal(limits.max)})"
+        return value
+
+    return _each(code, node, run, compute)
+
+
+# A formula may be applied several times in one launch, and must name the same constant each time.
+@lru_cache(MOST_INPUTS)
+def _requantized(source: TensorType, target: TensorType) -> Tensor:
+    with np.errstate(all="ignore"):
+        table = quantization.store(quantization.real(every_value(source)), target)
+    return Tensor(target).with_value(table)
+
+
+@lru_cache(MOST_INPUTS)
+def _scales(of: TensorType) -> Tensor:
+    return Tensor.of(quantization.scales(of))
+
+
+def _requantize(code: Routine, x: Tensor, y: Tensor, run: Run) -> Values:
+    offset = y.type.zero_point - x.type.zero_point
+    same_steps = x.dtype.itemsize == y.dtype.itemsize and x.type.scale == y.type.scale
+    if same_steps and offset == np.iinfo(y.dtype).min - np.iinfo(x.dtype).min:
+        return [f"{q} + {literal(offset)}" for q in code.values(x, run)]
+    return _look_up(code, x, _requantized(x.type, y.type), run)
+
+
+@formula(Convert)
+def _convert(code: Routine, node: Node[Convert], run: Run) -> Values:
+    (x,), y = node.inputs, node.output
+    if x.type.is_quantized and y.type.is_quantized:
+        return _requantize(code, x, y, run)
+    values = code.values(x, run)
+    if x.type.is_quantized:
+        scales = code.broadcast(_scales(x.type), x.shape, run)
+        return [f"{_steps(x, q)} * {scale}" for q, scale in zip(values, scales, strict=True)]
+    if y.type.is_quantized:
+        limits, zero = np.iinfo(y.dtype), y.type.zero_point
+        grid = literal([y.type.scale, float(limits.min - zero), float(limits.max - zero)])
+        return [f"nearest_step({value}, {grid}) + {literal(zero)}" for value in values]
+    return [f"half_to_float(float_to_half({v}))" if y.dtype == np.float16 else v for v in values]

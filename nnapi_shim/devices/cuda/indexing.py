@@ -1,0 +1,105 @@
+"""Addressing elements by data. After a fault the run goes on, and touches only its own memory."""
+
+from functools import partial
+
+import numpy as np
+
+from nnapi_shim._enums import Status
+from nnapi_shim.devices.cuda.emitter import Emitter, emits
+from nnapi_shim.devices.cuda.fusion import formula
+from nnapi_shim.devices.cuda.routine import Routine, Run, Values, element
+from nnapi_shim.devices.cuda.source import Defines
+from nnapi_shim.devices.cuda.teams import launch_teams
+from nnapi_shim.graph import Node
+from nnapi_shim.graph.canonical.indexing import (
+    Gather,
+    Locate,
+    NonZero,
+    ReversedPrefixes,
+    Scatter,
+    Search,
+)
+from nnapi_shim.graph.strides import contiguous_strides
+
+# Each of a scatter's threads reads every position, so more than fill the GPU would only cost.
+_SCATTERING_THREADS = 2**15
+
+
+def _may_miss(node: Node[Gather]) -> bool:
+    x, indices = node.inputs
+    return indices.value is None or indices.value.min() < 0 or indices.value.max() >= x.shape[2]
+
+
+@formula(Gather, may_fail=lambda node: node.op.missing is None and _may_miss(node))
+def _gather(code: Routine, node: Node[Gather], run: Run) -> Values:
+    (x, indices), y = node.inputs, node.output
+    if y.shape[3] % run.width:
+        return code.one_by_one(y, run)
+    batch, outer, place, inner = code.coordinates(run.first, y.shape)
+    index = code.value(indices, code.position([batch, place], contiguous_strides(indices.shape)))
+    position = code.position([batch, outer, index, inner], contiguous_strides(x.shape))
+    found = partial(code.values, x, Run(position, run.width))
+    if not _may_miss(node):
+        return found()
+    outside = f"{index} < 0 || {index} >= {x.shape[2]}"
+    if node.op.missing is None:
+        code.fail_if(outside, Status.INDEX_OUT_OF_RANGE)
+    filler = np.full(y.dtype.itemsize, node.op.missing or 0, np.uint8).view(y.dtype)
+    missing = [element(filler)] * run.width
+    return code.choose(y, run.width, [(outside, lambda: missing), (None, found)])
+
+
+@formula(Locate, may_fail=lambda node: not node.op.saturates)
+def _locate(code: Routine, node: Node[Locate], run: Run) -> Values:
+    op, rank = node.op, len(node.op.limits)
+    if run.width > 1:
+        return code.one_by_one(node.output, run)
+    terms = ["0"]
+    for axis, (limit, stride) in enumerate(zip(op.limits, op.strides, strict=True)):
+        given = code.value(node.inputs[0], f"{run.first} * {rank}u + {axis}u")
+        if op.wraps:
+            given = code.let("int64_t", f"{given} < 0 ? {given} + {op.wraps[axis]}ll : {given}")
+        if not op.saturates:
+            code.fail_if(f"{given} < 0 || {given} >= {limit}", Status.INDEX_OUT_OF_RANGE)
+        terms.append(f"clamp_integer({given}, 0, {max(limit - 1, 0)}) * {stride}")
+    return [" + ".join(terms)]
+
+
+@formula(ReversedPrefixes, may_fail=lambda node: True)
+def _reversed_prefixes(code: Routine, node: Node[ReversedPrefixes], run: Run) -> Values:
+    if run.width > 1:
+        return code.one_by_one(node.output, run)
+    row, place = code.coordinates(run.first, node.output.shape)
+    length = code.let("int64_t", code.value(node.inputs[0], row))
+    code.fail_if(f"{length} < 0 || {length} > {node.output.shape[1]}", Status.INDEX_OUT_OF_RANGE)
+    return [f"{place} < {length} ? {length} - 1 - {place} : {place}"]
+
+
+@emits(Scatter)
+def _scatter(emit: Emitter, node: Node[Scatter]) -> None:
+    (x, positions, _), kind = node.inputs, node.output.dtype.kind
+    rows, inner = x.shape
+    owners = min(rows, max(_SCATTERING_THREADS // inner, 1))
+    addition = "old || update" if kind == "b" else "old + update"
+    defines: Defines = {
+        "ITEM": x.dtype if kind == "f" else f"uint{8 * x.dtype.itemsize}_t",
+        "UPDATED(old, update)": addition if node.op.add else "update",
+        "ROWS": rows,
+        "INNER": inner,
+        "UPDATES": positions.size,
+        "OWNERS": owners,
+    }
+    emit.each("scatter", defines, [*node.inputs, node.output], owners * inner)
+
+
+@emits(Search)
+def _search(emit: Emitter, node: Node[Search]) -> None:
+    wanted, keys = node.inputs
+    emit.each("search", {"KEYS": keys.size}, [wanted, keys, *node.outputs], wanted.size)
+
+
+@emits(NonZero)
+def _non_zero(emit: Emitter, node: Node[NonZero]) -> None:
+    (x,) = node.inputs
+    defines: Defines = {"RANK": x.rank, "SHAPE": x.shape or 1}
+    launch_teams(emit, "non_zero", defines, [x, *node.outputs], 1, x.size)

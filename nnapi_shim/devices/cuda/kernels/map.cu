@@ -1,0 +1,11 @@
+// Computes a chain of formulas, in COUNT runs of WIDTH elements.
+#include "access.cuh"
+
+KERNEL(THREADS)(OPERANDS) {
+  const uint32_t run = thread_index();
+  await_inputs();
+  if (run >= COUNT) return;
+  x_type values[WIDTH];
+  READ(x, run * WIDTH, values);
+  WRITE(y, run * WIDTH, values);
+}

@@ -1,0 +1,154 @@
+// All STEPS of an Rnn, or of an Lstm with neither norms nor projection, in one launch.
+//
+// The weights stay in registers: LANES threads hold those of one unit, and a cluster of BLOCKS
+// blocks those of all UNITS. A cluster walks ROWS rows of the batch. Each of its blocks keeps their
+// whole output state in shared memory, in two copies that take turns, and every unit writes its
+// new output to all of the blocks. So a step costs one barrier, and waits for no global memory.
+#include "gate_sums.cuh"
+#if IS_LSTM
+#include "lstm_cell.cuh"
+#else
+typedef float cell_type;
+#endif
+
+// A lane takes four adjoining values out of every 4 * LANES, which is one access to shared memory.
+#define QUADS ((UNITS + 4 * LANES - 1) / (4 * LANES))
+#define PADDED (4 * LANES * QUADS)
+
+typedef struct __align__(4 * sizeof(weight_type)) {
+  weight_type at[4];
+} weight_quad;
+
+typedef struct __align__(16) {
+  sum_type at[4];
+} state_quad;
+
+INLINE void synchronize(void) {
+#if BLOCKS > 1
+  cluster_sync();
+#else
+  __syncthreads();
+#endif
+}
+
+// Stores a value at the same place in each block. The lanes that have it share the work.
+INLINE void publish(sum_type* place, sum_type value, uint32_t lane) {
+#if BLOCKS > 1
+  UNROLL for (uint32_t first = 0; first < BLOCKS; first += LANES / ROWS) {
+    const uint32_t block = first + lane / ROWS;
+    if (block < BLOCKS) *(sum_type*)cluster_peer(place, block) = value;
+  }
+#else
+  if (lane < ROWS) *place = value;
+#endif
+}
+
+// Past the end of a row they are zero.
+INLINE void load_weights(number* held, const weight_type* row, uint32_t first) {
+  if (UNITS % 4 == 0 && first < UNITS) {
+    const weight_quad quad = *(const weight_quad*)(row + first);
+    UNROLL for (int e = 0; e < 4; e++) held[e] = weight_number(quad.at[e]);
+  } else {
+    UNROLL for (int e = 0; e < 4; e++) {
+      held[e] = first + e < UNITS ? weight_number(row[first + e]) : 0;
+    }
+  }
+}
+
+// Where a row's step lies among the rows of a sequence.
+INLINE uint32_t instant(uint32_t row, uint32_t step) {
+  const uint32_t time = REVERSE ? STEPS - 1 - step : step;
+  return TIME_MAJOR ? time * BATCH + row : row * STEPS + time;
+}
+
+KERNEL(THREADS, 1)(const sum_type* sums, const weight_type* weights, const row_type* state,
+                   const cell_type* cells, const cell_type* peepholes, const int16_t* tables,
+                   row_type* outputs, row_type* next_state, cell_type* next_cells) {
+  sum_type* const states = (sum_type*)shared_memory();  // [2, ROWS, PADDED]
+  const uint32_t lane = threadIdx.x % LANES, first_row = blockIdx.x / BLOCKS * ROWS;
+  // Threads past the last unit or row repeat the first, and store nothing.
+  const uint32_t place = (blockIdx.x % BLOCKS * THREADS + threadIdx.x) / LANES;
+  const bool is_real = place < UNITS && first_row + lane % ROWS < BATCH;
+  const uint32_t unit = place < UNITS ? place : 0, row = is_real ? first_row + lane % ROWS : 0;
+
+  if (!CONSTANT_WEIGHTS) await_inputs();
+  number held[GATES][QUADS][4];
+  UNROLL for (int g = 0; g < GATES; g++) {
+    UNROLL for (int q = 0; q < QUADS; q++) {
+      load_weights(held[g][q], weights + (g * UNITS + unit) * UNITS, 4 * (q * LANES + lane));
+    }
+  }
+  if (CONSTANT_WEIGHTS) await_inputs();
+
+  for (uint32_t i = threadIdx.x; i < 2 * ROWS * PADDED; i += THREADS) {
+    const uint32_t r = i / PADDED, k = i % PADDED;
+    const bool is_given = r < ROWS && first_row + r < BATCH && k < UNITS;
+    states[i] = is_given ? state[(first_row + r) * UNITS + k] : 0;
+  }
+  cell_type cell = IS_LSTM ? cells[row * UNITS + unit] : 0, peeps[GATES];
+  sum_type coming[GATES];  // The input's share of the next step, fetched a step ahead.
+  UNROLL for (int g = 0; g < GATES; g++) {
+    peeps[g] = HAS_PEEPHOLES && g ? peepholes[(g - 1) * UNITS + unit] : 0;
+    coming[g] = sums[(instant(row, 0) * GATES + g) * UNITS + unit];
+  }
+  synchronize();
+
+  for (uint32_t step = 0; step < STEPS; step++) {
+    const bool is_last = step + 1 == STEPS;
+    sum_type gates[GATES];
+    UNROLL for (int g = 0; g < GATES; g++) {
+      gates[g] = coming[g];
+      if (!is_last) coming[g] = sums[(instant(row, step + 1) * GATES + g) * UNITS + unit];
+    }
+
+    number parts[ROWS][GATES] = {};
+    float own_scale = 0.0f;
+    UNROLL for (int r = 0; r < ROWS; r++) {
+      const state_quad* previous = (const state_quad*)(states + (step % 2 * ROWS + r) * PADDED);
+      float low = 0.0f, high = 0.0f;
+      UNROLL for (int k = 0; ARITHMETIC == DYNAMIC_RANGE && k < 4 * QUADS; k++) {
+        low = fminf(low, previous[k / 4 * LANES + lane].at[k % 4]);
+        high = fmaxf(high, previous[k / 4 * LANES + lane].at[k % 4]);
+      }
+      const row_quantization grid = quantization_of(low, high);
+      if (r == lane % ROWS) own_scale = grid.scale;
+      UNROLL for (int q = 0; q < QUADS; q++) {
+        const state_quad quad = previous[q * LANES + lane];
+        UNROLL for (int e = 0; e < 4; e++) {
+          const number x = row_number(quad.at[e], grid);
+          UNROLL for (int g = 0; g < GATES; g++) {
+            parts[r][g] = multiply_add(x, held[g][q][e], parts[r][g]);
+          }
+        }
+      }
+    }
+    add_up_lanes(parts);
+    UNROLL for (int g = 0; g < GATES; g++) {
+      gates[g] = gate_sum(parts[0][g], own_scale, g, 0, gates[g]);
+    }
+
+#if IS_LSTM
+    UNROLL for (int g = FORGET_GATE; HAS_PEEPHOLES && g < GATES; g++) {
+      if (g != OUTPUT_GATE) gates[g] = peeped(gates[g], g, peeps[g], cell);
+    }
+    cell = next_cell(gates, cell, tables);
+    if (HAS_PEEPHOLES) {
+      gates[OUTPUT_GATE] = peeped(gates[OUTPUT_GATE], OUTPUT_GATE, peeps[OUTPUT_GATE], cell);
+    }
+    const row_type output = shown(gates[OUTPUT_GATE], cell, tables);
+#else
+    const row_type output = activate(gates[0], ACTIVATION);
+#endif
+
+    if (!is_last) {
+      if (is_real)
+        publish(states + ((step + 1) % 2 * ROWS + lane % ROWS) * PADDED + unit, output, lane);
+      synchronize();
+    }
+    // After the barrier, which would wait for these.
+    if (!is_real || lane >= ROWS) continue;
+    outputs[instant(row, step) * UNITS + unit] = output;
+    if (is_last) next_state[row * UNITS + unit] = output;
+    if (is_last && IS_LSTM) next_cells[row * UNITS + unit] = cell;
+  }
+}

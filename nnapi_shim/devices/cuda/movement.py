@@ -1,0 +1,115 @@
+"""The formulas that only choose which element to take."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim.devices.cuda.fusion import MOST_INPUTS, ORDER, formula
+from nnapi_shim.devices.cuda.rewrites import rewrites
+from nnapi_shim.devices.cuda.routine import Routine, Run, Values, element
+from nnapi_shim.devices.cuda.target import Target
+from nnapi_shim.graph import Graph, Node
+from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.graph.canonical.movement import Concat, Extract, Insert, Pad
+from nnapi_shim.graph.canonical.storage import Rearrange
+from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.ops.stored import with_size
+
+
+@formula(Rearrange)
+def _rearrange(code: Routine, node: Node[Rearrange], run: Run) -> Values:
+    return code.view(node.inputs[0], node.output.shape, node.op.strides, run, node.op.offset)
+
+
+@formula(Extract)
+def _extract(code: Routine, node: Node[Extract], run: Run) -> Values:
+    (x, start), y = node.inputs, node.output
+    if run.width > 1:
+        return code.one_by_one(y, run)
+    position = code.position(code.coordinates(run.first, y.shape), node.op.strides)
+    return [code.value(x, f"{position} + {code.value(start, '0')}")]
+
+
+@formula(Insert)
+def _insert(code: Routine, node: Node[Insert], run: Run) -> Values:
+    (x, update, start), y = node.inputs, node.output
+    if run.width > 1:
+        return code.one_by_one(y, run)
+    # An index before the start wraps around to coordinates far outside the box.
+    place = code.coordinates(code.index(f"{run.first} - {code.value(start, '0')}"), y.shape)
+    inside = " && ".join(f"{c} < {size}u" for c, size in zip(place, update.shape, strict=True))
+    new = Run(code.position(place, contiguous_strides(update.shape)))
+    cases = [(inside, partial(code.values, update, new)), (None, partial(code.values, x, run))]
+    return code.choose(y, 1, cases)
+
+
+@formula(Concat)
+def _concat(code: Routine, node: Node[Concat], run: Run) -> Values:
+    y = node.output
+    rows = math.prod(y.shape[: node.op.axis])
+    spans = [part.size // rows for part in node.inputs]
+    if math.gcd(*spans) % run.width:
+        return code.one_by_one(y, run)
+    row, column = code.coordinates(run.first, (rows, sum(spans)))
+    starts = [0, *itertools.accumulate(spans)]
+
+    def part(k: int) -> Values:
+        position = code.index(f"{row} * {spans[k]}u + {column} - {starts[k]}u")
+        return code.values(node.inputs[k], Run(position, run.width))
+
+    conditions = [*(f"{column} < {end}u" for end in starts[1:-1]), None]
+    return code.choose(y, run.width, [(c, partial(part, k)) for k, c in enumerate(conditions)])
+
+
+def _in_stages(node: Node[Any]) -> Iterator[Node[Any]]:
+    while isinstance(node.op, Concat) and len(node.inputs) > MOST_INPUTS:
+        joined, axis = [], node.op.axis
+        for first in range(0, len(node.inputs), MOST_INPUTS):
+            parts = node.inputs[first : first + MOST_INPUTS]
+            shape = with_size(node.output.shape, axis, sum(part.shape[axis] for part in parts))
+            joined.append(node.output.with_shape(shape))
+            yield replace(node, inputs=parts, outputs=(joined[-1],))
+        node = replace(node, inputs=tuple(joined))
+    yield node
+
+
+@rewrites(ORDER - 1)
+def split_concatenations(graph: Graph[Primitive], _: Target) -> Graph[Primitive]:
+    """Joins in stages the parts that are too many for the parameters of one launch."""
+    return replace(graph, nodes=tuple(itertools.chain(*map(_in_stages, graph.nodes))))
+
+
+def _padded_axes(node: Node[Pad]) -> list[tuple[int, ...]]:
+    """The margins before, the sizes and the padded sizes, once axes without margins are merged."""
+    axes: list[tuple[int, ...]] = []
+    for axis in zip(node.op.before, node.inputs[0].shape, node.output.shape, strict=True):
+        _, size, padded = axis
+        if axes and size == padded:
+            axes[-1] = tuple(n * size for n in axes[-1])
+        else:
+            axes.append(axis)
+    return list(zip(*axes, strict=True))
+
+
+@formula(Pad)
+def _pad(code: Routine, node: Node[Pad], run: Run) -> Values:
+    (x, fill), y = node.inputs, node.output
+    zero = element(np.array(y.type.zero_point, y.dtype))
+    margin = [zero if fill.omitted else code.value(fill, "0")] * run.width
+    if not x.size:
+        return margin
+    before, sizes, padded = _padded_axes(node)
+    if math.gcd(before[-1], sizes[-1], padded[-1]) % run.width:
+        return code.one_by_one(y, run)
+    # A coordinate in the margin before wraps around, so one comparison tests both ends.
+    outer = code.coordinates(run.first, padded)
+    place = [code.index(f"{c} - {first}u") for c, first in zip(outer, before, strict=True)]
+    inside = " && ".join(f"{c} < {size}u" for c, size in zip(place, sizes, strict=True))
+    source = Run(code.position(place, contiguous_strides(sizes)), run.width)
+    interior = partial(code.values, x, source)
+    return code.choose(y, run.width, [(inside, interior), (None, lambda: margin)])

@@ -1,0 +1,96 @@
+"""Reductions, running sums, softmax and layer normalisation as launches."""
+
+from typing import Any
+
+from nnapi_shim.devices.cuda.access import Access
+from nnapi_shim.devices.cuda.emitter import Emitter, emits
+from nnapi_shim.devices.cuda.fusion import fuses
+from nnapi_shim.devices.cuda.rewrites import rewrites
+from nnapi_shim.devices.cuda.source import Value
+from nnapi_shim.devices.cuda.target import Target
+from nnapi_shim.devices.cuda.teams import launch_teams
+from nnapi_shim.devices.layer_norms import find_layer_norms
+from nnapi_shim.devices.scales import finite_float32
+from nnapi_shim.graph import Graph, Node, Shape
+from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.graph.canonical.indexing import TopK
+from nnapi_shim.graph.canonical.reduction import (
+    ArgReduce,
+    CumulativeSum,
+    Int16Softmax,
+    LayerNorm,
+    Reduce,
+    Softmax,
+)
+
+
+@rewrites(10)
+def _layer_norms(graph: Graph[Primitive], _: Target) -> Graph[Primitive]:
+    return find_layer_norms(graph)
+
+
+def _along_axis(
+    emit: Emitter, node: Node[Any], access: Access, kernel: str, shape: Shape, **defines: Value
+) -> None:
+    """Runs a team for each line of the first input, taken as [outer, length, inner]."""
+    outer, length, inner = shape
+    access.reader("x", node.inputs[0])
+    access.writer("y", node.output)
+    defines |= {"IS_FLOAT": node.inputs[0].type.is_float, **access.defines}
+    launch_teams(emit, kernel, defines, access.arguments, outer * inner, length, inner)
+
+
+@fuses(Reduce, reads=[0])
+def _reduce(emit: Emitter, node: Node[Reduce], access: Access) -> None:
+    x, y = node.inputs[0].type, node.output.type
+    _along_axis(
+        emit,
+        node,
+        access,
+        "reduce",
+        x.shape,
+        FUNCTION=node.op.function.name,
+        IS_BOOLEAN=x.dtype == bool,
+        IS_QUANTIZED=x.is_quantized,
+        MULTIPLIER=finite_float32(x.scale / y.scale) if x.is_quantized else 1.0,
+        INPUT_ZERO_POINT=x.zero_point,
+        OUTPUT_ZERO_POINT=y.zero_point,
+    )
+
+
+@fuses(ArgReduce, reads=[0])
+def _arg_reduce(emit: Emitter, node: Node[ArgReduce], access: Access) -> None:
+    shape, largest = node.inputs[0].shape, node.op.largest
+    _along_axis(emit, node, access, "rank", shape, KEPT=1, LARGEST=largest, NAN_WINS=False)
+
+
+@fuses(TopK, reads=[0])
+def _top_k(emit: Emitter, node: Node[TopK], access: Access) -> None:
+    shape, kept = (*node.inputs[0].shape, 1), node.output.shape[1]
+    _along_axis(emit, node, access, "rank", shape, KEPT=kept, LARGEST=True, NAN_WINS=True)
+
+
+@fuses(CumulativeSum, reads=[0])
+def _cumulative_sum(emit: Emitter, node: Node[CumulativeSum], access: Access) -> None:
+    op, shape = node.op, node.output.shape
+    _along_axis(emit, node, access, "scan", shape, EXCLUSIVE=op.exclusive, REVERSE=op.reverse)
+
+
+@fuses(Softmax, reads=[0])
+def _softmax(emit: Emitter, node: Node[Softmax], access: Access) -> None:
+    op, shape = node.op, (*node.output.shape, 1)
+    _along_axis(emit, node, access, "softmax", shape, BETA=float(op.beta), LOGARITHM=op.log)
+
+
+@fuses(LayerNorm, reads=[0, 1, 2])
+def _layer_norm(emit: Emitter, node: Node[LayerNorm], access: Access) -> None:
+    op, (x, gain, shift) = node.op, node.inputs
+    access.reader("gain", gain)
+    access.reader("shift", shift)
+    shape = (x.size // gain.size, gain.size, 1)
+    _along_axis(emit, node, access, "layer_norm", shape, EPSILON=op.epsilon, CENTERED=op.centered)
+
+
+@emits(Int16Softmax)
+def _int16_softmax(emit: Emitter, node: Node[Int16Softmax]) -> None:
+    launch_teams(emit, "softmax_i16", {}, [*node.inputs, node.output], *node.output.shape)

@@ -1,0 +1,37 @@
+"""Sizes the teams of `kernels/team.cuh`: threads that share the terms of one result."""
+
+from nnapi_shim.devices.cuda.emitter import Args, Emitter, ceil_div
+from nnapi_shim.devices.cuda.source import Defines
+
+WARP = 32
+_LEAST_THREADS, _MOST_THREADS = 128, 1024  # Of a block.
+_THREADS_PER_MULTIPROCESSOR = 1024  # Enough to hide the latency of memory.
+# A member's terms. So few are fetched at once, and so many still add up accurately.
+_FEWEST_TERMS, _MOST_TERMS = 4, 256
+_MOST_COLUMNS = 8  # Of floats, that is a whole sector of memory.
+
+
+def power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
+
+
+def launch_teams(
+    emit: Emitter,
+    kernel: str,
+    defines: Defines,
+    args: Args,
+    count: int,
+    length: int,
+    inner: int = 1,
+) -> None:
+    """Runs a team for each of COUNT items with LENGTH terms, which lie INNER elements apart."""
+    columns = min(power_of_two(inner), _MOST_COLUMNS)
+    to_fill = emit.gpu.multiprocessors * _THREADS_PER_MULTIPROCESSOR // count
+    wanted = max(to_fill, WARP // columns if inner < WARP else 1, length // _MOST_TERMS)
+    members = power_of_two(min(wanted, ceil_div(length, _FEWEST_TERMS), _MOST_THREADS // columns))
+    threads = max(members * columns, _LEAST_THREADS)
+    sizes = {"COUNT": count, "LENGTH": length, "INNER": inner}
+    shape = {"MEMBERS": members, "COLUMNS": columns}
+    emit.launch(
+        kernel, {**sizes, **shape, **defines}, args, ceil_div(count * members, threads), threads
+    )

@@ -1,0 +1,62 @@
+"""Which formulas share a launch, and that sharing changes no result."""
+
+import pytest
+
+from nnapi_shim.ops.slots import F32, S8, U8
+from tests.support import cuda
+from tests.support.graphs import GraphBuilder, tensor_type
+
+
+def pooled(g, x):
+    return g.op("MAX_POOL_2D", x, 2, 2, 2, 2, 2, 0)
+
+
+def check(g, *outputs, launches, **tolerances):
+    assert cuda.launches(g, *outputs) == launches
+    cuda.check(g, *outputs, **tolerances)
+
+
+def test_a_chain_with_branches_is_one_launch():
+    g = GraphBuilder()
+    x = g.op("TRANSPOSE", g.op("ADD", g.input(F32, (40, 12)), g.constant(F32, (12,)), 0), [1, 0])
+    swish = g.op("MUL", x, g.op("LOGISTIC", x), 0)
+    check(g, g.op("SUB", swish, g.op("EXP", g.input(F32, (12, 1))), 0), launches=["map"])
+
+
+def test_a_kernel_takes_what_comes_before_and_after_it():
+    g = GraphBuilder()
+    x = pooled(g, g.op("TRANSPOSE", g.input(F32, (1, 8, 10, 6)), [0, 2, 3, 1]))
+    narrow = g.op("PAD", g.input(F32, (1, 5, 3, 4)), [[0, 0]] * 3 + [[0, 4]])
+    check(g, g.op("TANH", g.op("ADD", x, narrow, 1)), launches=["pool"])
+
+
+def test_a_quantised_softmax_is_one_launch():
+    g = GraphBuilder()
+    y = g.op("SOFTMAX", g.input(U8, (1, 1001), 0.1, 99), 1.0, out=tensor_type(U8, None, 2**-8))
+    check(g, y, launches=["softmax"], steps=1)
+
+
+def test_two_kernels_that_meet_in_a_sum_stay_two():
+    g = GraphBuilder()
+    a, b = (pooled(g, g.input(S8, (1, 4, 4, 3), 0.1, 2)) for _ in range(2))
+    check(g, g.op("ADD", a, b, 0), launches=["pool", "pool"], steps=1)
+
+
+def test_what_is_an_output_or_is_read_at_two_places_is_stored():
+    g = GraphBuilder()
+    x = g.op("EXP", g.input(F32, (9, 9)))
+    y = g.op("ADD", x, g.op("TRANSPOSE", x, [1, 0]), 0)
+    check(g, y, g.op("NEG", y), launches=["map"] * 3)
+
+
+@pytest.mark.parametrize(("first", "launches"), [(4, []), (1, ["map"])])
+def test_an_aligned_stretch_is_not_copied(first, launches):
+    g = GraphBuilder()
+    y = g.op("RESHAPE", g.op("SLICE", g.input(F32, (9, 3)), [first, 0], [4, 3]), [12])
+    check(g, y, launches=launches)
+
+
+def test_no_launch_has_too_many_parameters():
+    g = GraphBuilder()
+    parts = [g.input(F32, (2, 1)) for _ in range(97)]
+    cuda.check(g, g.op("CONCATENATION", *parts, 1), g.op("ADD_N", *parts))
