@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnapi_shim._enums import OperationCode
+from nnapi_shim._enums import BinaryFunction, OperationCode
+from nnapi_shim.compiler.lowering.accumulators import fitting_bias, may_wrap
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
+from nnapi_shim.compiler.lowering.compose import binary, cast
 from nnapi_shim.compiler.lowering.indexing import take
 from nnapi_shim.compiler.lowering.movement import pad
 from nnapi_shim.graph import Array, Shape, Tensor, TensorType
@@ -40,18 +42,24 @@ def _clamp(call: Call) -> Clamp:
 def _multiply(
     b: Builder, call: Call, op: Convolution, image: Tensor, weights: Tensor, shape: Shape
 ) -> Tensor:
-    bias, output = call.bias, call.output.type.with_shape(shape)
-    if image.code == S16:
-        # Sums would overflow int32, while float32's error is far below one step of the output.
-        if bias is not None:
-            unit = scales(weights.type).ravel().astype(np.float64) * image.type.scale
-            bias = Tensor.of((bias.array * unit).astype(np.float32))
-        image, output = b.real(image), TensorType(F32, shape)
-    if image.code == F32:
-        weights = b.real(weights)
-    if bias is None:
-        bias = Tensor.of(np.zeros(shape[-1], np.float32 if image.code == F32 else np.int32))
-    return b.add(op, [image, weights, bias], output)
+    output = call.output.type.with_shape(shape)
+    bias = call.bias or Tensor.of(np.zeros(shape[-1], np.float32 if output.is_float else np.int32))
+    if image.code == S8:
+        axis = 3 if isinstance(op, DepthwiseConv) else 0
+        if fitting := fitting_bias(b, image, weights, bias, output, axis):
+            return b.add(op, [image, weights, fitting], output)
+    if image.type.is_quantized:
+        # Sums may overflow int32, while float32's error is far below one step of the output.
+        unit = scales(weights.type).ravel().astype(np.float64) * image.type.scale
+        image, bias, output = b.real(image), _real_bias(b, bias, unit), TensorType(F32, shape)
+    return b.add(op, [image, b.real(weights), bias], output)
+
+
+def _real_bias(b: Builder, bias: Tensor, unit: Array) -> Tensor:
+    if bias.value is not None:
+        return Tensor.of((bias.value * unit).astype(np.float32))
+    counts = cast(b, bias, TensorType(F32))
+    return binary(b, BinaryFunction.MUL, counts, Tensor.of(unit.astype(np.float32)))
 
 
 def _needs_constant_bias(call: Call) -> str | None:
@@ -165,7 +173,8 @@ def _dense(b: Builder, call: Call) -> Tensor:
     units, depth = call.filter.shape
     rows = call.input.size // depth
     matrix = b.rearrange(call.input, (rows, depth), (depth, 1))  # Without any partial row.
-    if is_dynamic_range(call.input, call.filter) and call.filter.value is not None:
+    is_dynamic = is_dynamic_range(call.input, call.filter) and call.filter.value is not None
+    if is_dynamic and not may_wrap(TensorType(S8), call.filter.type, depth):
         return _dynamic_range_dense(b, call, matrix)
     image = b.reshape(matrix, (1, rows, 1, depth))
     weights = b.reshape(call.filter, (units, 1, 1, depth))
@@ -183,7 +192,8 @@ def _matmul(b: Builder, call: Call) -> Tensor:
     left = _transpose_matrices(b, call.a) if call.transpose_a else call.a
     left = _activations(b, left, call.b, Rows(left.shape[-1], call.asymmetric_input))
     right, output = call.b, call.output.type
-    if left.code in (F32, S16):
+    is_deep = left.code == S8 and may_wrap(left.type, right.type, left.shape[-1])
+    if left.code in (F32, S16) or is_deep:
         left, right, output = b.real(left), b.real(right), TensorType(F32)
     count = math.prod(batch)
     if math.prod(right.shape[:-2]) == 1:  # One matrix for the whole batch: stack the others.

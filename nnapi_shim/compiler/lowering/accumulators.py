@@ -1,0 +1,55 @@
+"""Keeps the sums of 8-bit products inside the int32 in which every device adds them up."""
+
+import numpy as np
+
+from nnapi_shim._enums import BinaryFunction
+from nnapi_shim.compiler.lowering.builder import Builder
+from nnapi_shim.compiler.lowering.compose import binary
+from nnapi_shim.graph import Array, Tensor, TensorType
+from nnapi_shim.ops.quantization import accumulator_scales
+
+_MOST = np.iinfo(np.int32).max
+_STEPS = 255  # Between the ends of an 8-bit type.
+# A bias may be moved by less than this many output steps, which changes a result by at most one.
+_NEGLIGIBLE = 0.5
+
+
+def _farthest(of: TensorType) -> int:
+    """How many steps an int8 value can be from its zero point."""
+    return max(of.zero_point + 128, 127 - of.zero_point)
+
+
+def may_wrap(a: TensorType, b: TensorType, terms: int) -> bool:
+    """Whether a sum of so many products may leave int32, without any bias."""
+    return terms * _farthest(a) * _farthest(b) > _MOST
+
+
+def fitting_bias(
+    b: Builder, image: Tensor, weights: Tensor, bias: Tensor, output: TensorType, axis: int
+) -> Tensor | None:
+    """A bias with which no sum wraps, and that gives the same results. None if there is none.
+
+    Converters saturate the bias of a channel whose weights are tiny. There, and where the output
+    saturates whatever the input, the bias can give way to the products. `axis` is the outputs' in
+    `weights`.
+    """
+    size = _MOST + 1 if bias.value is None else np.abs(bias.value.astype(np.int64))
+    terms = weights.size // weights.shape[axis]
+    reach: Array = np.full(bias.shape, terms * _farthest(weights.type) * _farthest(image.type))
+    if weights.value is not None and (size + reach > _MOST).any():
+        steps = np.abs(weights.value.astype(np.int16) - weights.type.zero_point)
+        others = tuple(a for a in range(weights.rank) if a != axis)
+        reach = steps.sum(others, np.int64) * _farthest(image.type)
+
+    room = _MOST - reach
+    if (size <= room).all():
+        return bias
+    scales = accumulator_scales(image.type, weights.type, output).astype(np.float64)
+    saturates = (room - reach) * scales > _STEPS
+    if ((room < 0) | ~(saturates | ((size - room) * scales < _NEGLIGIBLE))).any():
+        return None
+    low, high = (-room).astype(np.int32), room.astype(np.int32)
+    if bias.value is not None:
+        return bias.with_value(np.clip(bias.value, low, high))
+    raised = binary(b, BinaryFunction.MAXIMUM, bias, Tensor.of(low))
+    return binary(b, BinaryFunction.MINIMUM, raised, Tensor.of(high))
