@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nnapi_shim import ops
+from nnapi_shim.compiler.folding import Folder
 from nnapi_shim.compiler.options import Options
 from nnapi_shim.compiler.partition import joined, refusal
 from nnapi_shim.compiler.specialize import DataDependentError, specialize_node
@@ -66,12 +67,13 @@ def with_shapes_for(graph: Graph[Operator], devices: Sequence[Device]) -> Graph[
 
 def _propagate(graph: Graph[Operator], known: dict[Tensor, Tensor]) -> Iterator[ModelError | None]:
     """Adds what can be inferred to `known`, going on past faults. Yields each node's fault."""
+    folder = Folder()
     for source in graph.nodes:
         inputs = [known.get(tensor, tensor) for tensor in source.inputs]
         fault = None
         if all(tensor.omitted or tensor.type.has_shape for tensor in inputs):
             try:
-                node = specialize_node(source, inputs)
+                node = specialize_node(source, inputs, folder)
                 slots = zip(node.op.input_slots, inputs, strict=True)
                 given = all(
                     s.role is Role.SHAPE or t.omitted or t.value is not None for s, t in slots

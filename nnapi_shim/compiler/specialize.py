@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from nnapi_shim import ops
 from nnapi_shim._enums import OperationCode
+from nnapi_shim.compiler.folding import Folder
 from nnapi_shim.graph import ExecutionError, Graph, ModelError, Node, Tensor
 from nnapi_shim.graph.rewrite import remove_dead_nodes
 from nnapi_shim.ops import Call, Operator
@@ -12,9 +13,6 @@ from nnapi_shim.ops.control import loop_state, subgraph
 from nnapi_shim.ops.evaluation import with_output_shapes
 from nnapi_shim.ops.slots import Role
 
-# Folding may turn small constants into large ones only up to this size.
-_FOLDED_BYTES = 1 << 20
-_FOLDED_GROWTH = 8
 # A computed parameter is a few sizes or flags. Anything larger is data, and makes a poor key.
 _KEY_ELEMENTS = 32
 
@@ -46,11 +44,14 @@ def key_inputs(graph: Graph[Operator]) -> tuple[int, ...]:
     )
 
 
-def specialize(graph: Graph[Operator], inputs: Sequence[Tensor]) -> Graph[Operator]:
+def specialize(
+    graph: Graph[Operator], inputs: Sequence[Tensor], folder: Folder | None = None
+) -> Graph[Operator]:
     """A graph of new tensors, all with shapes. An input that has a value counts as a constant.
 
     Raises ModelError if the operands do not fit together, and DataDependentError.
     """
+    folder = folder or Folder()
     known = {}
     for declared, given in zip(graph.inputs, inputs, strict=True):
         if not (given.omitted or declared.type.admits(given.shape)):
@@ -60,9 +61,11 @@ def specialize(graph: Graph[Operator], inputs: Sequence[Tensor]) -> Graph[Operat
 
     nodes = []
     for source in graph.nodes:
-        node = specialize_node(source, [known.get(tensor, tensor) for tensor in source.inputs])
-        if _is_foldable(node):
-            known.update(zip(source.outputs, ops.evaluate(node), strict=True))
+        node = specialize_node(
+            source, [known.get(tensor, tensor) for tensor in source.inputs], folder
+        )
+        if results := folder.fold(node):
+            known.update(zip(source.outputs, results, strict=True))
         elif node.outputs != source.outputs:  # It has new outputs, which have shapes.
             known.update(zip(source.outputs, node.outputs, strict=True))
             nodes.append(node)
@@ -72,34 +75,24 @@ def specialize(graph: Graph[Operator], inputs: Sequence[Tensor]) -> Graph[Operat
     return remove_dead_nodes(Graph(tuple(nodes), tuple(inputs), tuple(outputs)))
 
 
-def specialize_node(node: Node[Operator], inputs: Sequence[Tensor]) -> Node[Operator]:
+def specialize_node(
+    node: Node[Operator], inputs: Sequence[Tensor], folder: Folder
+) -> Node[Operator]:
     for slot, tensor in zip(node.op.input_slots, inputs, strict=True):
         if slot.role is Role.PARAMETER and tensor.value is None and not tensor.omitted:
             raise DataDependentError(node.label)
     node = ops.infer(node, inputs)
     if node.op.code == OperationCode.IF:
-        return _specialize_if(Call(node))
-    return _specialize_while(Call(node)) if node.op.code == OperationCode.WHILE else node
+        return _specialize_if(Call(node), folder)
+    return _specialize_while(Call(node), folder) if node.op.code == OperationCode.WHILE else node
 
 
-def _is_foldable(node: Node[Operator]) -> bool:
-    entry = node.op.entry
-    if entry.reference is None:
-        return False
-    if entry.shape is not None and not any(tensor.size for tensor in node.outputs):
-        return True
-    slots = zip(node.op.input_slots, node.inputs, strict=True)
-    read = [tensor for slot, tensor in slots if slot.role is not Role.SHAPE and not tensor.omitted]
-    if any(tensor.value is None for tensor in read):
-        return False
-    allowed = max(_FOLDED_BYTES, _FOLDED_GROWTH * sum(tensor.type.nbytes for tensor in read))
-    return entry.shape is None or sum(tensor.type.nbytes for tensor in node.outputs) <= allowed
-
-
-def _specialize_models(call: Call, names: Sequence[str], arguments: Sequence[Tensor]) -> Call:
+def _specialize_models(
+    call: Call, names: Sequence[str], arguments: Sequence[Tensor], folder: Folder
+) -> Call:
     """The call with its model operands specialised to the arguments."""
     try:
-        models = {name: specialize(subgraph(call, name), arguments) for name in names}
+        models = {name: specialize(subgraph(call, name), arguments, folder) for name in names}
     except (ModelError, ExecutionError) as error:
         # Only running the graph tells whether the faulty model is ever reached.
         raise DataDependentError(call.node.label) from error
@@ -108,19 +101,19 @@ def _specialize_models(call: Call, names: Sequence[str], arguments: Sequence[Ten
     return Call(replace(call.node, inputs=tuple(inputs)))
 
 
-def _specialize_if(call: Call) -> Node[Operator]:
+def _specialize_if(call: Call, folder: Folder) -> Node[Operator]:
     names = ("then_model", "else_model")
-    call = _specialize_models(call, names, call.arguments)
+    call = _specialize_models(call, names, call.arguments, folder)
     then, otherwise = ([t.shape for t in subgraph(call, name).outputs] for name in names)
     if then != otherwise:
         raise DataDependentError(call.node.label)
     return with_output_shapes(call, then)
 
 
-def _specialize_while(call: Call) -> Node[Operator]:
+def _specialize_while(call: Call, folder: Folder) -> Node[Operator]:
     state = [tensor.with_shape(tensor.shape) for tensor in loop_state(call)]
     arguments = state + call.arguments[len(state) :]
-    call = _specialize_models(call, ("condition_model", "body_model"), arguments)
+    call = _specialize_models(call, ("condition_model", "body_model"), arguments, folder)
     shapes = [tensor.shape for tensor in state]
     if [tensor.shape for tensor in subgraph(call, "body_model").outputs] != shapes:
         raise DataDependentError(call.node.label)
