@@ -35,6 +35,7 @@ set(shared_headers
   nnapi_shim/csrc/extension.h
   kernels_c/types.h
   ${kernel_params}
+  nnapi_shim/csrc/model_limits.h
   nnapi_shim/csrc/plan_format.h
   nnapi_shim/csrc/cuda/program_format.h
   nnapi_shim/csrc/log_level.h

@@ -17,7 +17,7 @@ EXTENDED_ENUMS = {"shim_operand_code": "OperandCode", "shim_operation_code": "Op
 def declarations(header: Path) -> str:
     """The header without what cffi cannot read: every directive but `#define NAME number`."""
     text = re.sub(r"#ifdef __cplusplus.*?#endif", "", header.read_text("utf-8"), flags=re.DOTALL)
-    return re.sub(r"^#(?!define \w+ \d+\b)(.*\\\n)*.*$", "", text, flags=re.MULTILINE)
+    return re.sub(r"^#(?!define \w+ \d+u?\b)(.*\\\n)*.*$", "", text, flags=re.MULTILINE)
 
 
 def class_name(c_name: str) -> str:

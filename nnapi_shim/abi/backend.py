@@ -17,9 +17,10 @@ from nnapi_shim.abi.conversion import (
     shaped_input,
 )
 from nnapi_shim.abi.device_list import DeviceList
-from nnapi_shim.abi.model import MAX_OPERANDS, Model, ModelBuilder
+from nnapi_shim.abi.model import Model, ModelBuilder
 from nnapi_shim.devices import Device
 from nnapi_shim.graph import ModelError, Tensor
+from nnapi_shim.graph.limits import MAX_OPERANDS
 
 
 class Backend:

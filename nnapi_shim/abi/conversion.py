@@ -7,7 +7,7 @@ import numpy as np
 from nnapi_shim._enums import OperandCode
 from nnapi_shim._ffi import ffi
 from nnapi_shim.graph import UNKNOWN, Array, Shape, Tensor, TensorType
-from nnapi_shim.graph.types import MAX_RANK
+from nnapi_shim.graph.limits import MAX_RANK
 
 
 def read_shape(shape: Any) -> Shape:

@@ -13,13 +13,9 @@ from nnapi_shim._ffi import ffi
 from nnapi_shim.abi import oem
 from nnapi_shim.abi.conversion import read_operand_type, view
 from nnapi_shim.graph import Array, ChannelScales, Graph, ModelError, Node, Tensor
+from nnapi_shim.graph.limits import MAX_NESTING, MAX_OPERANDS, MAX_OPERATIONS
 from nnapi_shim.graph.verify import sort_nodes, verify
 from nnapi_shim.ops import Operator
-
-MAX_OPERANDS = 1 << 20
-MAX_OPERATIONS = 1 << 18
-# Of IF and WHILE. The compiler recurses into models, on the caller's stack.
-MAX_NESTING = 16
 
 _Node = Node[Operator | None]  # An OEM operation has no `op`.
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nnapi_shim._enums import PreferenceCode, PriorityCode, ResultCode
+from nnapi_shim._ffi import ffi
 from nnapi_shim.client._execution import Attributes, Execution, add_attributes
 from nnapi_shim.client._library import Device, NnapiError, Owner, nanoseconds
 from nnapi_shim.client._model import Model
@@ -19,7 +20,7 @@ from nnapi_shim.client._types import Array, OperandType, convert
 _TOKEN_BYTES = 32
 _THREADS_ATTRIBUTE = ("org.nnapi_shim.tflite", 0)
 _FIRST_GUESS_BYTES = 4096
-_MAX_OUTPUT_BYTES = 2**32 - 1
+_MAX_OUTPUT_BYTES: int = ffi.integer_const("SHIM_MAX_TENSOR_BYTES")
 
 
 class Compilation(Owner):

@@ -49,9 +49,9 @@ static uint64_t needed_bytes(const binding* bound) {
 }
 
 static int check_length(const binding* bound, size_t length) {
-  if (length > UINT32_MAX) {
+  if (length > SHIM_MAX_TENSOR_BYTES) {
     return SHIM_REFUSE(BAD_DATA, "%s %d has %zu bytes; the limit is %u", NAME_OF(bound), length,
-                       UINT32_MAX);
+                       SHIM_MAX_TENSOR_BYTES);
   }
   if (!bound->has_size) return SHIM_OK;
   const uint64_t needed = needed_bytes(bound);

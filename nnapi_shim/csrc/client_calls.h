@@ -4,9 +4,8 @@
 
 #include <android/NeuralNetworksTypes.h>
 
+#include "nnapi_shim/csrc/model_limits.h"
 #include "nnapi_shim/csrc/plan_format.h"
-
-#define SHIM_MAX_RANK 12
 
 // A rank of -1 means that the shape is not known. A size of 0 means an empty tensor.
 typedef struct {

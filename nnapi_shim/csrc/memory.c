@@ -64,7 +64,8 @@ int ANeuralNetworksMemory_createFromFd(size_t size, int protect, int fd, size_t 
   const size_t lead = past_page_start(offset);
   char* pages = mmap(NULL, lead + size, protection, MAP_SHARED, fd, (off_t)(offset - lead));
   if (pages == MAP_FAILED) {
-    const int result = SHIM_REFUSE(UNMAPPABLE, "cannot map descriptor %d: %s", fd, strerror(errno));
+    const int code = errno == ENOMEM ? ANEURALNETWORKS_OUT_OF_MEMORY : ANEURALNETWORKS_UNMAPPABLE;
+    const int result = shim_refuse(code, "cannot map descriptor %d: %s", fd, strerror(errno));
     shim_release(created);
     return result;
   }
@@ -83,7 +84,7 @@ int ANeuralNetworksMemory_createFromDesc(const ANeuralNetworksMemoryDesc* desc,
   if (!desc->finished) return SHIM_REFUSE(BAD_STATE, "the descriptor is not finished");
   const shim_shape* shape = &desc->tensor.shape;
   const uint64_t size = shim_shape_bytes(shape, shim_element_size(desc->tensor.code));
-  if (!shim_shape_is_complete(shape) || size > UINT32_MAX) {
+  if (!shim_shape_is_complete(shape) || size > SHIM_MAX_TENSOR_BYTES) {
     return SHIM_REFUSE(OP_FAILED, "the shape is %s, but a memory needs a known size under 4 GiB",
                        shim_shape_text(shape).text);
   }

@@ -68,8 +68,9 @@ static int check_quantization(const ANeuralNetworksOperandType* type, const oper
 // An unknown size counts as 1.
 static int check_size(const ANeuralNetworksOperandType* type, uint64_t bytes) {
   for (uint32_t i = 0; i < type->dimensionCount; i++) {
-    if (type->dimensions[i] != 0 && (bytes *= type->dimensions[i]) > UINT32_MAX) {
-      return SHIM_REFUSE(BAD_DATA, "the tensor is over the limit of %u bytes", UINT32_MAX);
+    if (type->dimensions[i] != 0 && (bytes *= type->dimensions[i]) > SHIM_MAX_TENSOR_BYTES) {
+      return SHIM_REFUSE(BAD_DATA, "the tensor is over the limit of %u bytes",
+                         SHIM_MAX_TENSOR_BYTES);
     }
   }
   return SHIM_OK;

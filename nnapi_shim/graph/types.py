@@ -10,17 +10,13 @@ import numpy as np
 
 from nnapi_shim._dtypes import EXTENSION_TENSORS, PLAIN_TENSORS, QUANTIZED_TENSORS, SCALARS
 from nnapi_shim._enums import OperandCode
-from nnapi_shim._ffi import ffi
 from nnapi_shim.graph.errors import ModelError
+from nnapi_shim.graph.limits import MAX_RANK, MAX_TENSOR_BYTES
 
 Shape = tuple[int, ...]
 
 # A size that is not known yet. NNAPI writes 0 for it, but 0 is also the size of an empty result.
 UNKNOWN = -1
-
-# Limits, well above real models. They keep every size and offset far inside 64 bits.
-MAX_RANK: int = ffi.integer_const("SHIM_MAX_RANK")
-MAX_TENSOR_BYTES = 2**32 - 1
 
 _SCALARS = SCALARS | {OperandCode.MODEL: "uint8"}
 _PLAIN = PLAIN_TENSORS | EXTENSION_TENSORS

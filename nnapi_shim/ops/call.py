@@ -5,8 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from nnapi_shim.graph import Node, OperandError, Tensor
+from nnapi_shim.graph.limits import MAX_PARAMETER_ELEMENTS
 from nnapi_shim.ops.slots import Role
 from nnapi_shim.ops.table import Operator
+
+_SHOWN = 80  # The most characters of a value in a message.
 
 
 class Call:
@@ -29,6 +32,8 @@ class Call:
             elif slot.role is not Role.PARAMETER:
                 values[slot.name] = tensor
             elif tensor.value is not None:
+                if tensor.value.size > (most := MAX_PARAMETER_ELEMENTS + len(node.outputs)):
+                    raise self.error(tensor, f"is over the limit of {most} elements")
                 values[slot.name] = tensor.value.tolist()
 
     def __getattr__(self, name: str) -> Any:
@@ -51,7 +56,8 @@ class Call:
             if operand is tensor or operand == slot.name:
                 details = [tensor.name, str(tensor.type)] if tensor.name else [str(tensor.type)]
                 if slot.role is Role.PARAMETER and tensor.value is not None:
-                    details.append(f"value {str(tensor.value.tolist())[:80]}")
+                    value = tensor.value if tensor.size <= _SHOWN else tensor.value.flat[:_SHOWN]
+                    details.append(f"value {str(value.tolist())[:_SHOWN]}")
                 operand = f"{slot.name} ({', '.join(details)})"
                 break
         return OperandError(f"{self.node.label or self.node.op}: {operand} {cause}")

@@ -8,9 +8,11 @@ from nnapi_shim._enums import OperandCode, OperationCode
 from nnapi_shim.graph import Array, Shape
 from nnapi_shim.ops.call import Call
 from nnapi_shim.ops.slots import (
+    C64,
     F32,
     FLOATS,
     I32,
+    I64,
     QUANT8,
     S8_CHANNEL,
     Role,
@@ -122,7 +124,9 @@ Op(
 
 
 def element_scalar(lead: OperandCode) -> OperandCode:
-    """The scalar type that stands for one stored element."""
+    """The scalar type that stands for one stored element. None holds one of 8 bytes."""
+    if lead in (I64, C64):
+        return lead
     return float_scalar(lead) if lead in FLOATS else OperandCode.INT32
 
 

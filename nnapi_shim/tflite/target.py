@@ -14,7 +14,7 @@ from nnapi_shim.tflite.graph import Declined, Shape
 from nnapi_shim.tflite.options import OptionError, Options
 
 EXTENSION = "org.nnapi_shim.tflite"
-_MAX_RANK = dict(ffi.typeof("shim_shape").fields)["sizes"].type.length
+_MAX_RANK = ffi.integer_const("SHIM_MAX_RANK")
 
 
 class Target:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim._enums import Isa, OperandCode
-from nnapi_shim.graph.types import MAX_RANK
+from nnapi_shim.graph.limits import MAX_RANK
 from nnapi_shim.ops.slots import F16, F32, I32, I64, S8, S16, U8
 from tests.support.graphs import GraphBuilder
 
