@@ -148,26 +148,9 @@ def _costs(bench: Bench, cpu: _Tuning, gpu: _Tuning) -> tuple[list[Places], Cost
         for size, users, meets_host, times in cpu.trial.wires()
     ]
     on_cpu, on_gpu = _totals(groups, cpu.sections), _totals(groups, gpu.sections)
-    able = [any(gpu.assignment[place].device == GPU for place in group) for group in groups]
-    costs = Costs(
-        [
-            Seconds(on_cpu[g], on_gpu[g] if can else None)
-            for g, can in zip(groups, able, strict=True)
-        ],
-        [flow for flow in flows if len(flow.users) > 1],
-        bench.link(),
-    )
-    whole = bench.race(bench.open(gpu.assignment), cpu.trial).our_seconds
-    return groups, _unobserved(costs, whole)
-
-
-def _unobserved(costs: Costs, whole: float) -> Costs:
-    """Timing a kernel keeps it from overlapping the next, so all are scaled to fit a plain run."""
-    able = {number for number, (_, gpu) in enumerate(costs.groups) if gpu is not None}
-    kernels = sum(gpu or 0 for _, gpu in costs.groups)
-    excess = costs.seconds(able) - whole
-    scale = min(max(1 - excess / kernels, 0.25), 1) if kernels else 1
-    return costs._replace(groups=[Seconds(cpu, gpu and gpu * scale) for cpu, gpu in costs.groups])
+    able = {group for group in groups if any(gpu.assignment[p].device == GPU for p in group)}
+    seconds = [Seconds(on_cpu[group], on_gpu[group] if group in able else None) for group in groups]
+    return groups, Costs(seconds, [flow for flow in flows if len(flow.users) > 1], bench.link())
 
 
 def _cuts(
