@@ -1,28 +1,15 @@
 import numpy as np
 import pytest
 
-from nnapi_shim import devices
 from nnapi_shim.compiler import Compilation, Limits, Options
-from nnapi_shim.graph import UNKNOWN, Graph, OperandError, Tensor
+from nnapi_shim.devices import REFERENCE, CpuDevice
+from nnapi_shim.graph import UNKNOWN, OperandError
 from nnapi_shim.ops.slots import BOOL8, F32, I32, U8
-from tests.support.graphs import GraphBuilder, model, omitted, tensor_type
+from tests.support.control import COUNTER, function, while_below
+from tests.support.graphs import GraphBuilder, omitted, tensor_type
 
-EACH_DEVICE = pytest.mark.parametrize("device", devices.available(), ids=lambda d: d.name)
-COUNTER, VECTOR = tensor_type(I32, (1,)), tensor_type(F32, (300,))
-
-
-def function(body, *types):
-    """The model that `body(g, *inputs)` builds."""
-    g, inputs = GraphBuilder(), tuple(map(Tensor, types))
-    outputs = tuple(body(g, *inputs))
-    return model(Graph(tuple(g.nodes), inputs, outputs))
-
-
-def while_below(limit, *types):
-    def condition(g, i, *_):
-        return [g.op("LESS", i, [limit], out=tensor_type(BOOL8, (1,)))]
-
-    return function(condition, COUNTER, *types)
+EACH_DEVICE = pytest.mark.parametrize("device", [CpuDevice(), REFERENCE], ids=lambda d: d.name)
+VECTOR = tensor_type(F32, (300,))
 
 
 @pytest.mark.parametrize("taken", [False, True])

@@ -19,12 +19,15 @@ from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.steps import Repeat
 from nnapi_shim.graph import UNKNOWN, Graph, Tensor
 from nnapi_shim.graph.canonical.storage import Reshape
-from nnapi_shim.ops.slots import BOOL8, F32, I32
+from nnapi_shim.ops.slots import BOOL8, F32
+from tests.support import cuda
+from tests.support.control import COUNTER, function, while_below
 from tests.support.filters import Network
-from tests.support.graphs import model, tensor_type
+from tests.support.graphs import tensor_type
 
 CPU = CpuDevice()
 SHAPE = (1, 16, 16, 64)
+IMAGE = tensor_type(F32, SHAPE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,14 +151,12 @@ def test_a_cached_plan_serves_only_its_own_placement(tmp_path):
 
 def loop(g):
     """Three turns of a body in which a declined operation parts two heavy ones."""
-    counter, image = tensor_type(I32, (1,)), tensor_type(F32, SHAPE)
-    test, body = Layers(), Layers()
-    i, x = Tensor(counter), Tensor(image)
-    goes_on = test.named("less", test.op("LESS", i, [3], out=tensor_type(BOOL8, (1,))))
-    step = body.named("count", body.op("ADD", i, [1], 0))
-    state = step, body.heavy("b", body.declined("between", body.heavy("a", x)))
-    models = Graph((*test.nodes,), (i, x), (goes_on,)), Graph((*body.nodes,), (i, x), state)
-    return g.op("WHILE", *map(model, models), [0], g.image(*SHAPE), out=[counter, image])[1]
+
+    def body(b, i, x):
+        return [b.op("ADD", i, [1], 0), b.heavy("b", b.declined("between", b.heavy("a", x)))]
+
+    models = while_below(3, IMAGE), function(body, COUNTER, IMAGE, builder=Layers)
+    return g.op("WHILE", *models, [0], g.image(*SHAPE), out=[COUNTER, IMAGE])[1]
 
 
 def test_the_body_of_a_loop_is_divided_too():
@@ -166,13 +167,11 @@ def test_the_body_of_a_loop_is_divided_too():
 @pytest.mark.parametrize("taken", [False, True])
 def test_so_is_each_branch(taken):
     def branch(label):
-        inner, x = Layers(), Tensor(tensor_type(F32, SHAPE))
-        y = inner.heavy(label, x)
-        return model(Graph((*inner.nodes,), (x,), (y,)))
+        return function(lambda b, x: [b.heavy(label, x)], IMAGE, builder=Layers)
 
     g = Layers()
     operands = g.input(BOOL8, (1,), value=taken), branch("then"), branch("else"), g.image(*SHAPE)
-    y = g.op("IF", *operands, out=tensor_type(F32, SHAPE))
+    y = g.op("IF", *operands, out=IMAGE)
     assert divided(g, y).labels == divided(g, y, others=()).labels == [["then"], ["else"]]
 
 
@@ -220,3 +219,19 @@ def test_any_schedule_of_any_graph_is_right_and_has_the_fewest_parts(seed):
         label for label, device in devices.items() if device == StandIn.name
     }
     assert len(labels) == (max(turns.values()) + 1) // 2
+
+
+def test_the_gpu_has_steps_in_a_loop_that_the_cpu_shares():
+    vector = tensor_type(F32, (40,))
+
+    def body(g, i, x):
+        return [g.op("ADD", i, [1], 0), g.op("ADD", x, x, 0)]
+
+    g = Layers()
+    models = while_below(3, vector), function(body, COUNTER, vector)
+    x = g.light("before", g.image(40))
+    y = g.light("after", g.op("WHILE", *models, [0], x, out=[COUNTER, vector])[1])
+    cuda.check(g, y)
+    placement = Placement({"before": cuda.device().name, "after": CPU.name})
+    mixed = Compilation(g.graph(y), [cuda.device(), CPU], Options(placement=placement))
+    np.testing.assert_array_equal(mixed.run([*g.feeds.values()], Limits()), g.run(y))
