@@ -10,6 +10,7 @@ import json
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from benchmarks.networks import NETWORKS, write_network
 from nnapi_shim import cli
@@ -28,7 +29,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], metavar="PART", help="of names")
     arguments, options = parser.parse_known_args()
     try:
-        names = list(NETWORKS) if arguments.generated else _benchmark_set()
+        names = list(NETWORKS) if arguments.generated else [e["file"] for e in benchmark_set()]
     except OSError as error:
         parser.error(f"{error}; set NNAPI_SHIM_TESTDATA")
     names = [name for name in names if any(part in name for part in arguments.only)]
@@ -39,9 +40,10 @@ def main() -> None:
         cli.main(["bench", *map(str, paths), *options])
 
 
-def _benchmark_set() -> list[str]:
+def benchmark_set() -> list[dict[str, Any]]:
+    """The entries of the test data's manifest."""
     manifest = json.loads((MODELS / "manifest.json").read_text("utf-8"))
-    return [entry["file"] for entry in manifest if entry["bench"]]
+    return [entry for entry in manifest if entry["bench"]]
 
 
 if __name__ == "__main__":

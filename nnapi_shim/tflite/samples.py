@@ -85,10 +85,10 @@ class Network:
         return self.add(op, inputs, (batch, steps, units), fused_activation_function="TANH")
 
 
-def mobilenet_v2(size: int = 224) -> bytes:
+def mobilenet_v2(size: int = 224, batch: int = 1) -> bytes:
     """Float32, ending in the logits of 1000 classes."""
     net = Network()
-    x = net.convolve(net.graph.input(TensorSpec((1, size, size, 3))), 32, 3, 2, "RELU6")
+    x = net.convolve(net.graph.input(TensorSpec((batch, size, size, 3))), 32, 3, 2, "RELU6")
     for expansion, channels, blocks, first_stride in _MOBILENET_V2_STAGES:
         for stride in [first_stride] + [1] * (blocks - 1):
             y = x if expansion == 1 else net.convolve(x, expansion * x.shape[3], 1, 1, "RELU6")
@@ -96,12 +96,12 @@ def mobilenet_v2(size: int = 224) -> bytes:
             y = net.convolve(y, channels, 1, 1, "NONE")
             x = net.add("ADD", [x, y], y.shape) if x.shape == y.shape else y
     x = net.convolve(x, 1280, 1, 1, "RELU6")
-    x = net.add("MEAN", [x, constant([1, 2])], (1, 1280))
+    x = net.add("MEAN", [x, constant([1, 2])], (batch, 1280))
     return write_model(net.graph.returning(net.dense(x, 1000)))
 
 
-def lstm(steps: int = 100, units: int = 256) -> bytes:
+def lstm(steps: int = 100, units: int = 256, batch: int = 1) -> bytes:
     """Two float32 layers over 80 features, and a dense layer on each step."""
     net = Network()
-    x = net.graph.input(TensorSpec((1, steps, 80)))
+    x = net.graph.input(TensorSpec((batch, steps, 80)))
     return write_model(net.graph.returning(net.dense(net.lstm(net.lstm(x, units), units), 32)))
