@@ -44,6 +44,10 @@ class Access:
             "ACCESSORS": "\n".join(self._functions),
         }
 
+    def is_stored(self, tensor: Tensor) -> bool:
+        """Whether the tensor lies in memory, so that a kernel can do without a reader."""
+        return tensor not in self._producers
+
     def reader(self, name: str, tensor: Tensor, width: int = 1) -> None:
         code = Routine(self, self._producers)
         for lane, value in enumerate(code.values(tensor, Run("i", width))):

@@ -25,6 +25,7 @@ from nnapi_shim.devices.cuda.routine import (
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Graph, Node, Tensor
 from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.graph.canonical.dynamic_range import DequantizeSums
 from nnapi_shim.graph.canonical.elementwise import Binary, Cast, Clip, Lookup, Select, Unary
 from nnapi_shim.graph.canonical.storage import Convert, Rearrange, Reshape
 
@@ -179,7 +180,7 @@ def _may_fail(node: Node[Any]) -> bool:
 def _keeps_indices(node: Node[Any], position: int) -> bool:
     if isinstance(node.op, Binary | Unary | Clip | Select | Cast | Convert | Reshape):
         return node.inputs[position].size == node.output.size
-    return isinstance(node.op, Lookup) and position == 0
+    return isinstance(node.op, Lookup | DequantizeSums) and position == 0
 
 
 def _groups(graph: Graph[Primitive]) -> dict[Node[Any], _Group]:

@@ -1,0 +1,1 @@
+"""The kernels that apply a filter, and the choice of their tiles."""

@@ -1,0 +1,222 @@
+"""Layers as matrix products, on tensor cores wherever their precision allows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nnapi_shim.devices.cuda.access import Access
+from nnapi_shim.devices.cuda.emitter import VECTOR_BYTES, Emitter, ceil_div
+from nnapi_shim.devices.cuda.filters.layers import FilterStrides, Layer
+from nnapi_shim.devices.cuda.filters.tiles import Method, Product, Tile, quickest
+from nnapi_shim.devices.cuda.source import Defines, Value
+from nnapi_shim.devices.steps import Ref
+from nnapi_shim.graph import Array, Tensor
+from nnapi_shim.graph.canonical import Window
+
+_ELEMENTS = {Method.HALF: np.dtype(np.float16), Method.INT8: np.dtype(np.int8)}
+# Where tensor cores do three TF32 products sooner than the other units do one in float32.
+_QUICK_TF32 = (80, 90, 100, 103)
+_TILES_OFFERED = 3
+_FEWEST_GROUP_OUTPUTS = 4  # Below this, nearly all of a tile would be wasted.
+
+
+class _Operand(NamedTuple):
+    run: int  # The elements that one load moves.
+    run_bytes: int
+    ref: Ref | None  # None if it comes through a reader.
+
+
+def suits(layer: Layer) -> bool:
+    if layer.a.dtype == np.int32 or not layer.a.size:
+        return False
+    if layer.transposed:
+        return layer.has_constant_filter
+    return layer.groups == 1 or layer.outputs >= _FEWEST_GROUP_OUTPUTS
+
+
+def run(emit: Emitter, layer: Layer, access: Access) -> None:
+    method, placing = _method(emit, layer), {}
+    if layer.transposed:
+        layer, placing = _gathering(layer)
+    element = _ELEMENTS.get(method, np.dtype(np.float32))
+    (images, height, width, outputs), strides = layer.target, layer.strides
+    depth, columns = layer.taps * layer.inputs, layer.outputs
+    if strides.image:
+        matrices, rows = images, height
+        a_stride, b_stride, y_stride = rows * depth, strides.image, rows * columns
+    else:
+        matrices, rows = layer.groups, images * height * width
+        a_stride, b_stride, y_stride = layer.inputs, columns * strides.output, columns
+
+    a = _operand(emit, access, "a", layer.a, layer.inputs, element)
+    biases, multipliers = layer.finishing(emit)
+    b_depth = depth
+    if layer.has_constant_filter:
+        weights, folded = _packed(layer, matrices, b_stride, element)
+        b = _Operand(VECTOR_BYTES // element.itemsize, VECTOR_BYTES, emit.constant(weights))
+        b_depth, biases = weights.shape[-1], emit.constant(folded)
+        b_stride, strides = columns * b_depth, FilterStrides(b_depth, 1)
+    else:
+        b = _operand(emit, access, "b", layer.b, depth if strides.depth == 1 else 1, element)
+    y_run = math.gcd(placing.get("OUTPUTS", outputs), columns, 4 if element.itemsize == 4 else 8)
+    access.writer("y", layer.y, width=y_run)
+
+    product = Product(
+        method, matrices, rows, columns, depth * element.itemsize, a.run_bytes, b.run_bytes
+    )
+    tile = _tile(emit, product)
+    defines: Defines = {
+        **_flattened(layer, rows, placing).defines(),
+        **placing,
+        **_tiling(tile, a, b, element.itemsize),
+        "METHOD": method.name,
+        "ELEMENT_TYPE": element,
+        "ROWS": rows,
+        "COLUMNS": columns,
+        "DEPTH": depth,
+        "PADDED": _is_padded(layer),
+        "PACKED": layer.has_constant_filter,
+        "A_MATRIX_STRIDE": a_stride,
+        "B_MATRIX_STRIDE": b_stride,
+        "B_COLUMN_STRIDE": strides.output,
+        "B_DEPTH_STRIDE": strides.depth,
+        "B_DEPTH": b_depth,
+        "Y_MATRIX_STRIDE": y_stride,
+        "Y_RUN": y_run,
+        **access.defines,
+    }
+    arguments = [a.ref, b.ref, biases, multipliers, *access.arguments]
+    emit.launch("gemm", defines, arguments, tile.blocks(product), tile.threads, tile.shared_bytes)
+
+
+def _method(emit: Emitter, layer: Layer) -> Method:
+    if not layer.a.type.is_float:
+        return Method.INT8
+    if emit.relaxed or (_fits_half(layer.a) and _fits_half(layer.b)):
+        return Method.HALF
+    if emit.gpu.capability < 80:
+        return Method.FMA
+    default = Method.SPLIT if emit.gpu.capability in _QUICK_TF32 else Method.FMA
+    return Method(emit.choose("float32", [Method.SPLIT.value, Method.FMA.value], default.value))
+
+
+def _fits_half(x: Tensor) -> bool:
+    with np.errstate(all="ignore"):
+        return x.dtype == np.float16 or (
+            x.value is not None and np.array_equal(x.value.astype(np.float16), x.value)
+        )
+
+
+def _tile(emit: Emitter, product: Product) -> Tile:
+    tiles = quickest(product, emit.gpu)
+    names = list(tiles)[:_TILES_OFFERED]
+    return tiles[emit.choose("tile", names, names[0])]
+
+
+def _operand(
+    emit: Emitter, access: Access, name: str, x: Tensor, adjoining: int, element: np.dtype
+) -> _Operand:
+    """`adjoining` elements of the depth lie together, at multiples of as many."""
+    run = math.gcd(adjoining, VECTOR_BYTES // max(x.dtype.itemsize, element.itemsize))
+    size = run * element.itemsize
+    if x.dtype == element and size >= 4 and access.is_stored(x):
+        return _Operand(run, size, emit.ref(x))
+    access.reader(name, x, width=run)
+    return _Operand(run, size, None)
+
+
+def _tiling(tile: Tile, a: _Operand, b: _Operand, element_bytes: int) -> Defines:
+    depth = tile.depth_bytes // element_bytes
+    defines: dict[str, Value] = {
+        "TILE_ROWS": tile.rows,
+        "TILE_COLUMNS": tile.columns,
+        "TILE_DEPTH": depth,
+        "WARP_ROWS": tile.warp_rows,
+        "WARP_COLUMNS": tile.warp_columns,
+        "WARPS_DEEP": tile.warps_deep,
+        "STAGES": tile.stages,
+    }
+    for name, operand, lines in (("A", a, tile.rows), ("B", b, tile.columns)):
+        # Eight lanes cover a cache line. More would give a thread more lines to keep track of.
+        lanes = min(depth // operand.run, max(8, tile.threads // lines))
+        copied = operand.ref is not None
+        defines |= {f"{name}_RUN": operand.run, f"{name}_LANES": lanes, f"{name}_COPIED": copied}
+    return defines
+
+
+def _packed(layer: Layer, matrices: int, stride: int, element: np.dtype) -> tuple[Array, Array]:
+    """[matrix, column, depth] in whole vectors, and biases that allow for a's zero point."""
+    stored, depth = np.ascontiguousarray(layer.b.array), layer.taps * layer.inputs
+    steps = [step * stored.itemsize for step in (stride, *layer.strides[:2])]
+    view = np.ndarray((matrices, layer.outputs, depth), stored.dtype, stored, strides=steps)
+    weights = np.zeros(
+        (*view.shape[:2], depth + -depth % (VECTOR_BYTES // element.itemsize)), element
+    )
+    with np.errstate(all="ignore"):
+        weights[..., :depth] = view
+    biases = np.resize(layer.bias.array, view.shape[:2])
+    if zero := layer.a.type.zero_point:
+        biases = (biases - zero * view.sum(-1, np.int64)).astype(np.int32)
+    return weights, biases
+
+
+def _is_padded(layer: Layer) -> bool:
+    axes = zip((layer.rows, layer.columns), layer.source[1:3], layer.target[1:3], strict=True)
+    return any(
+        w.before > 0 or (count - 1) * w.stride + w.span - w.before > size for w, size, count in axes
+    )
+
+
+def _flattened(layer: Layer, rows: int, placing: Defines) -> Layer:
+    """A pointwise layer has no use for its pixels' coordinates."""
+    if placing or not layer.rows == layer.columns == Window():
+        return layer
+    return layer._replace(
+        source=(1, rows, 1, layer.source[-1]), target=(1, rows, 1, layer.target[-1])
+    )
+
+
+def _gathering(layer: Layer) -> tuple[Layer, dict[str, int]]:
+    """A transposed convolution as a plain one that gives a block of pixels at each place.
+
+    A pixel's phase is its position in the block. It meets every stride-th tap, last to first.
+    """
+    images, height, width, outputs = layer.target
+    down, across = layer.rows.stride, layer.columns.stride
+    (rows, places_down), (columns, places_across) = (
+        _gathered(layer.rows, height),
+        _gathered(layer.columns, width),
+    )
+    margins = rows.size * down - layer.rows.size, columns.size * across - layer.columns.size
+    padding = (0, 0), (0, margins[0]), (0, margins[1]), (0, 0)
+    taps = np.pad(layer.b.array, padding, constant_values=layer.b.type.zero_point)
+    taps = taps.reshape(outputs, rows.size, down, columns.size, across, -1)[:, ::-1, :, ::-1]
+    weights = taps.transpose(2, 4, 0, 1, 3, 5).reshape(down * across * outputs, -1)
+    plain = layer._replace(
+        b=layer.b.with_value(weights),
+        bias=layer.bias.with_value(np.tile(layer.bias.array, down * across)),
+        target=(images, places_down, places_across, len(weights)),
+        strides=FilterStrides(weights.shape[1], 1),
+        rows=rows,
+        columns=columns,
+        transposed=False,
+    )
+    return plain, {
+        "SPREAD_HEIGHT": height,
+        "SPREAD_WIDTH": width,
+        "OUTPUTS": outputs,
+        "Y_PHASES": down,
+        "X_PHASES": across,
+        "Y_CROPPED": layer.rows.before % down,
+        "X_CROPPED": layer.columns.before % across,
+    }
+
+
+def _gathered(window: Window, outputs: int) -> tuple[Window, int]:
+    """The plain window, and the number of its places."""
+    size, (first, cropped) = (
+        ceil_div(window.size, window.stride),
+        divmod(window.before, window.stride),
+    )
+    return Window(size, before=size - 1 - first), ceil_div(cropped + outputs, window.stride)

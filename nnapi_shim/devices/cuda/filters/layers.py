@@ -1,0 +1,109 @@
+"""A convolution or a matrix product, whichever kernel is to compute it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnapi_shim.devices.cuda.emitter import Emitter
+from nnapi_shim.devices.cuda.source import Defines, Value
+from nnapi_shim.devices.steps import Ref
+from nnapi_shim.graph import Array, Node, Shape, Tensor
+from nnapi_shim.graph.canonical import Clamp, Window
+from nnapi_shim.graph.canonical.convolution import DepthwiseConv, MatMul, TransposedConv
+from nnapi_shim.ops.quantization import accumulator_scales, stored_bounds
+
+
+class FilterStrides(NamedTuple):
+    """Where a filter's elements lie. Depth counts the taps, and within a tap its inputs."""
+
+    output: int
+    depth: int
+    image: int = 0  # Only a MatMul has a filter for each image.
+
+
+class Layer(NamedTuple):
+    """`y = a * b + bias`. A MatMul's matrices count as images that are one pixel wide."""
+
+    a: Tensor
+    b: Tensor
+    bias: Tensor
+    y: Tensor
+    source: Shape  # Of `a`, as NHWC.
+    target: Shape
+    strides: FilterStrides
+    groups: int = 1
+    rows: Window = Window()
+    columns: Window = Window()
+    clamp: Clamp = Clamp()
+    transposed: bool = False
+
+    @staticmethod
+    def of(node: Node[Any]) -> Layer:
+        op, (a, b, *_), y = node.op, node.inputs, node.output
+        if isinstance(op, MatMul):
+            (count, height, depth), outputs = a.shape, y.shape[-1]
+            steps = (depth, 1) if op.transpose_b else (1, outputs)
+            bias = Tensor.of(np.zeros(count * outputs, np.float32 if y.type.is_float else np.int32))
+            shapes = (count, height, 1, depth), (count, height, 1, outputs)
+            return Layer(a, b, bias, y, *shapes, FilterStrides(*steps, depth * outputs))
+        if isinstance(op, DepthwiseConv):
+            groups, strides = a.shape[-1], FilterStrides(1, y.shape[-1])
+        else:
+            groups, strides = getattr(op, "groups", 1), FilterStrides(b.size // y.shape[-1], 1)
+        sliding = op.rows, op.columns, op.clamp, isinstance(op, TransposedConv)
+        return Layer(a, b, node.inputs[2], y, a.shape, y.shape, strides, groups, *sliding)
+
+    @property
+    def inputs(self) -> int:
+        """Of a group."""
+        return self.source[-1] // self.groups
+
+    @property
+    def outputs(self) -> int:
+        """Of a group."""
+        return self.target[-1] // self.groups
+
+    @property
+    def taps(self) -> int:
+        return self.rows.size * self.columns.size
+
+    @property
+    def has_constant_filter(self) -> bool:
+        return self.b.value is not None and self.bias.value is not None
+
+    def multipliers(self) -> Array | None:
+        """For each output channel, what requantises its sums."""
+        if not self.y.type.is_quantized:
+            return None
+        return np.resize(accumulator_scales(self.a.type, self.b.type, self.y.type), self.bias.size)
+
+    def finishing(self, emit: Emitter) -> tuple[Ref, Ref | None]:
+        """The biases and the multipliers, as kernels take them."""
+        multipliers = self.multipliers()
+        return emit.ref(self.bias), None if multipliers is None else emit.constant(multipliers)
+
+    def defines(self) -> Defines:
+        """What `filter.cuh` and all its kernels need."""
+        y = self.y.type
+        low, high = self.clamp
+        if y.is_quantized:
+            low, high = (float(bound - y.zero_point) for bound in stored_bounds(self.clamp, y))
+        defines: dict[str, Value] = {
+            **dict(zip(("HEIGHT", "WIDTH", "CHANNELS"), self.source[1:], strict=True)),
+            **dict(zip(("OUT_HEIGHT", "OUT_WIDTH", "OUTPUTS"), self.target[1:], strict=True)),
+            "INPUTS": self.inputs,
+            "FLOATS": y.is_float,
+            "REQUANTIZED": y.is_quantized,
+            "CLAMPED": self.clamp != Clamp(),
+            "LOW": float(low),
+            "HIGH": float(high),
+            "A_ZERO": self.a.type.zero_point,
+            "B_ZERO": self.b.type.zero_point,
+            "Y_ZERO": y.zero_point,
+        }
+        for axis, window in (("Y", self.rows), ("X", self.columns)):
+            names = (f"{axis}_{name}" for name in ("TAPS", "STRIDE", "DILATION", "BEFORE"))
+            defines.update(zip(names, window[:4], strict=True))
+        return defines

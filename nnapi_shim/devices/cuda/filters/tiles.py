@@ -1,0 +1,165 @@
+"""How a product is cut among blocks and warps, and a model of the time that each cut takes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from enum import Enum
+from functools import lru_cache
+from typing import NamedTuple
+
+from nnapi_shim.devices.cuda.emitter import ceil_div
+from nnapi_shim.devices.cuda.target import Gpu
+
+STEP_BYTES = 32  # The depth of one instruction of the tensor cores.
+_WARP = 32
+_REGISTERS = 65536  # Of a multiprocessor.
+_RESIDENT_THREADS = 2048
+_RESERVED_SHARED_BYTES = 1024  # By the driver, for each block.
+
+
+class Method(Enum):
+    """How sums are computed. `gemm_sums.cuh` has the same names."""
+
+    FMA = "fma"
+    SPLIT = "3xtf32"
+    HALF = "half"
+    INT8 = "int8"
+
+    @property
+    def element_bytes(self) -> int:
+        return {Method.HALF: 2, Method.INT8: 1}.get(self, 4)
+
+
+class Product(NamedTuple):
+    """All that the choice of a tile depends on."""
+
+    method: Method
+    matrices: int
+    rows: int
+    columns: int
+    depth_bytes: int
+    a_run_bytes: int  # What one load moves.
+    b_run_bytes: int
+
+
+class Tile(NamedTuple):
+    rows: int
+    columns: int
+    warp_rows: int
+    warp_columns: int
+    warps_deep: int  # The warps that share out the depth of the same sums.
+    depth_bytes: int
+    stages: int  # The tiles of each operand that shared memory holds.
+
+    @property
+    def name(self) -> str:
+        return f"{self.rows}x{self.columns}"
+
+    @property
+    def warps(self) -> int:
+        return self.rows // self.warp_rows * (self.columns // self.warp_columns) * self.warps_deep
+
+    @property
+    def threads(self) -> int:
+        return _WARP * self.warps
+
+    @property
+    def shared_bytes(self) -> int:
+        """The operands, and then in their place the sums, with the margins of `gemm.cu`."""
+        operands = self.stages * (self.rows + self.columns) * (self.depth_bytes + 16)
+        return max(operands, self.warps_deep * self.rows * (self.columns + 8) * 4)
+
+    def blocks(self, product: Product) -> int:
+        down, across = ceil_div(product.rows, self.rows), ceil_div(product.columns, self.columns)
+        return product.matrices * down * across
+
+    def registers(self, method: Method) -> int:
+        """Of a thread, roughly."""
+        sums = self.warp_rows * self.warp_columns // _WARP
+        copies = 2 if method is Method.SPLIT else 1
+        return 40 + copies * (sums + (self.warp_rows + self.warp_columns) // 4) + sums // 4
+
+    def resident_blocks(self, method: Method, gpu: Gpu) -> int:
+        return min(
+            (gpu.shared_bytes + _RESERVED_SHARED_BYTES)
+            // (self.shared_bytes + _RESERVED_SHARED_BYTES),
+            _REGISTERS // (self.threads * self.registers(method)),
+            _RESIDENT_THREADS // self.threads,
+        )
+
+
+# A block's rows and columns, a warp's, and the numbers of warps that may share the depth.
+_SHAPES = (
+    (16, 16, 16, 16, (2, 4, 8)),
+    (16, 32, 16, 16, (1, 2, 4)),
+    (32, 16, 16, 16, (1, 2, 4)),
+    (32, 32, 16, 16, (1, 2)),
+    (32, 32, 32, 32, (4, 8)),
+    (32, 64, 16, 32, (1, 2)),
+    (64, 16, 16, 16, (1, 2)),
+    (64, 32, 16, 32, (1, 2)),
+    (64, 32, 32, 32, (4,)),
+    (64, 64, 32, 32, (1, 2)),
+    (128, 16, 32, 16, (1,)),
+    (128, 32, 32, 32, (1,)),
+    (128, 64, 32, 32, (1,)),
+    (128, 64, 64, 32, (1, 2)),
+    (128, 128, 64, 32, (1,)),
+    (128, 128, 64, 64, (1,)),
+    (256, 64, 64, 64, (1,)),
+)
+_STEPS = (1, 2, 4, 8)  # That a warp takes through a tile.
+_STAGES = (2, 3, 4, 6)
+_MOST_LOADS = 48  # By a thread for a tile. They are unrolled.
+
+
+def _loads(product: Product, tile: Tile) -> float:
+    lines = tile.rows / product.a_run_bytes + tile.columns / product.b_run_bytes
+    return lines * tile.depth_bytes / tile.threads
+
+
+def candidates(product: Product, gpu: Gpu) -> Iterator[Tile]:
+    for rows, columns, warp_rows, warp_columns, depths in _SHAPES:
+        for deep in depths:
+            for depth_bytes in (STEP_BYTES * deep * steps for steps in _STEPS):
+                count = ceil_div(product.depth_bytes, depth_bytes)
+                for stages in sorted({min(count, each) for each in _STAGES}):
+                    tile = Tile(rows, columns, warp_rows, warp_columns, deep, depth_bytes, stages)
+                    fits = (
+                        tile.registers(product.method) < 256
+                        and _loads(product, tile) <= _MOST_LOADS
+                    )
+                    if fits and tile.resident_blocks(product.method, gpu):
+                        yield tile
+                if count == 1:
+                    break
+
+
+def microseconds(product: Product, tile: Tile, gpu: Gpu) -> float:
+    share = ceil_div(tile.blocks(product), gpu.multiprocessors)
+    waves = ceil_div(share, tile.resident_blocks(product.method, gpu))
+    count = ceil_div(product.depth_bytes, tile.depth_bytes)
+    steps = count * tile.depth_bytes / STEP_BYTES
+    each = {Method.FMA: 40, Method.SPLIT: 22}.get(product.method, 6.5)
+    multiply = steps * tile.rows * tile.columns / 128 * each / 4
+    fetch = steps * (tile.rows + tile.columns) * 0.8
+    issue = count * _loads(product, tile) * tile.warps * 2.5
+    out = tile.rows * tile.columns * (0.05 + 0.04 * tile.warps_deep)
+    ahead = count if tile.stages == count else tile.stages - 1
+    serial = (
+        1200
+        + count * 60
+        + 500 * (count / ahead - 1)
+        + steps / tile.warps_deep * (20 + tile.warp_rows * tile.warp_columns / 128 * each)
+    )
+    return 1.5 + math.hypot(share * (max(multiply, fetch) + issue + out), waves * serial) / 1750
+
+
+@lru_cache(maxsize=1024)
+def quickest(product: Product, gpu: Gpu) -> dict[str, Tile]:
+    """The best tile of each size, the quickest first."""
+    tiles: dict[str, Tile] = {}
+    for tile in sorted(candidates(product, gpu), key=lambda tile: microseconds(product, tile, gpu)):
+        tiles.setdefault(tile.name, tile)
+    return tiles

@@ -1,0 +1,68 @@
+"""Keeps the operands of products in float16, which halves their bytes and suits tensor cores.
+
+That rounds them in a relaxed model. In any other it is done only where they were float16 anyway.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim._enums import OperandCode
+from nnapi_shim.devices.cuda import fusion
+from nnapi_shim.devices.cuda.rewrites import rewrites
+from nnapi_shim.devices.cuda.target import Target
+from nnapi_shim.graph import Graph, Node, Tensor
+from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.graph.canonical.convolution import Convolution, MatMul
+from nnapi_shim.graph.canonical.image import Pool
+from nnapi_shim.graph.canonical.storage import Convert, Reshape
+
+
+def _widens(node: Node[Any]) -> bool:
+    return isinstance(node.op, Convert) and node.inputs[0].dtype == np.float16
+
+
+def _gains(reader: Node[Any], x: Tensor) -> bool:
+    return isinstance(reader.op, Convolution | MatMul | Pool) and x not in reader.inputs[2:]
+
+
+def _shapes_of_results(graph: Graph[Primitive]) -> dict[Tensor, list[Tensor]]:
+    """Each tensor that is no reshape of another, with all that share its bytes."""
+    origins: dict[Tensor, Tensor] = {}
+    shapes: dict[Tensor, list[Tensor]] = defaultdict(list)
+    for node in graph.nodes:
+        for y in node.outputs:
+            source = node.inputs[0] if isinstance(node.op, Reshape) else y
+            origins[y] = origins.get(source, source)
+            shapes[origins[y]].append(y)
+    return shapes
+
+
+@rewrites(fusion.ORDER - 1)
+def narrow_operands(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
+    producers, readers, outputs = graph.producers(), graph.consumers(), set(graph.outputs)
+    halves: dict[Tensor, Tensor] = {}
+    for origin, tensors in _shapes_of_results(graph).items():
+        producer = producers.get(origin)
+        if producer is None or not (target.relaxed or _widens(producer)):
+            continue
+        if any(x.dtype != np.float32 or x in outputs for x in tensors):
+            continue
+        uses = [(n, x) for x in tensors for n in readers[x] if not isinstance(n.op, Reshape)]
+        others = [use for use in uses if not _gains(*use)]
+        if len(others) < len(uses) and all(
+            fusion.goes_through_access(*use) for use in [(producer, origin), *others]
+        ):
+            for x in tensors:
+                halves[x] = replace(x, type=replace(x.type, code=OperandCode.TENSOR_FLOAT16))
+
+    def narrowed(node: Node[Any]) -> Node[Any]:
+        op = Reshape() if _widens(node) and node.output in halves else node.op
+        inputs, results = (
+            tuple(halves.get(x, x) for x in end) for end in (node.inputs, node.outputs)
+        )
+        return Node(op, inputs, results, node.label)
+
+    return replace(graph, nodes=tuple(map(narrowed, graph.nodes))) if halves else graph

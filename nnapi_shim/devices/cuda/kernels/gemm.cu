@@ -1,0 +1,124 @@
+// Matrix products, ROWS x DEPTH by DEPTH x COLUMNS, whose rows may be the windows of an image.
+//
+// A block computes one tile of one matrix. Its warps divide the tile, and WARPS_DEEP of them share
+// out the depth. Their sums meet in shared memory, in a fixed order, and leave as runs of Y_RUN.
+#include "filter.cuh"
+
+#define TILES ((DEPTH + TILE_DEPTH - 1) / TILE_DEPTH)
+#define TILE_BYTES (TILE_DEPTH * (int)sizeof(ELEMENT_TYPE))
+// The margins put the lines that a warp uses together in different banks.
+#define PITCH (TILE_BYTES + 16)
+#define SUMS_PITCH (TILE_COLUMNS + 8)
+#define STAGE_BYTES ((TILE_ROWS + TILE_COLUMNS) * PITCH)
+// The tiles that are asked for before the first is used.
+#define AHEAD (STAGES == TILES ? TILES : STAGES - 1)
+
+#define WARPS_DOWN (TILE_ROWS / WARP_ROWS)
+#define WARPS_ACROSS (TILE_COLUMNS / WARP_COLUMNS)
+#define RUNS_ACROSS (TILE_COLUMNS / Y_RUN)
+
+#include "gemm_sums.cuh"
+#include "gemm_tiles.cuh"
+
+typedef struct __align__(8) {
+  sum_type at[2];
+} sum_pair;
+typedef struct __align__(Y_RUN < 4 ? 4 * Y_RUN : 16) {
+  sum_type at[Y_RUN];
+} sum_run;
+
+INLINE char* a_tile(uint32_t number) { return shared_memory() + number % STAGES * STAGE_BYTES; }
+INLINE char* b_tile(uint32_t number) { return a_tile(number) + TILE_ROWS * PITCH; }
+
+// Gives false for a result that a transposed convolution crops.
+INLINE bool find_result(uint32_t* index, uint32_t matrix, uint32_t row, uint32_t column) {
+#ifdef SPREAD_HEIGHT  // Each row holds a small block of pixels.
+  const pixel at = pixel_of(row);
+  const uint32_t phase = column / OUTPUTS;
+  const uint32_t y = at.y * Y_PHASES + phase / X_PHASES - Y_CROPPED;
+  const uint32_t x = at.x * X_PHASES + phase % X_PHASES - X_CROPPED;
+  *index = ((at.image * SPREAD_HEIGHT + y) * SPREAD_WIDTH + x) * OUTPUTS + column % OUTPUTS;
+  return y < SPREAD_HEIGHT && x < SPREAD_WIDTH;
+#else
+  *index = matrix * Y_MATRIX_STRIDE + row * OUTPUTS + column;
+  return true;
+#endif
+}
+
+KERNEL(THREADS)
+(const ELEMENT_TYPE* a, const ELEMENT_TYPE* b, const sum_type* biases, const float* scales,
+ OPERANDS) {
+  const uint32_t across = (COLUMNS + TILE_COLUMNS - 1) / TILE_COLUMNS;
+  const uint32_t down = (ROWS + TILE_ROWS - 1) / TILE_ROWS;
+  const uint32_t matrix = blockIdx.x / across / down;
+  const uint32_t first_row = blockIdx.x / across % down * TILE_ROWS;
+  const uint32_t first_column = blockIdx.x % across * TILE_COLUMNS;
+  line_starts starts;
+  find_lines(&starts, matrix, first_row, first_column);
+
+  // Packed weights arrive while the kernel before this one still runs.
+  if (!PACKED) await_inputs();
+#pragma unroll 1
+  for (uint32_t tile = 0; tile < AHEAD; tile++)
+    load_b(b_tile(tile), tile, &starts, b, OPERAND_NAMES);
+  if (PACKED) await_inputs();
+#pragma unroll 1
+  for (uint32_t tile = 0; tile < AHEAD; tile++) {
+    load_a(a_tile(tile), tile, &starts, a, OPERAND_NAMES);
+    group_copies();
+  }
+
+  const uint32_t within = threadIdx.x % RUNS_ACROSS * Y_RUN, column = first_column + within;
+  const uint32_t channel = matrix * COLUMNS + min(column, (uint32_t)COLUMNS - Y_RUN);
+  const sum_run bias = *(const sum_run*)(biases + channel);
+  float scale[Y_RUN];
+  UNROLLED (e, Y_RUN) scale[e] = REQUANTIZED ? scales[channel + e] : 1;
+
+  const uint32_t lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+  const uint32_t warp_column = warp % WARPS_ACROSS * WARP_COLUMNS;
+  const uint32_t warp_row = warp / WARPS_ACROSS % WARPS_DOWN * WARP_ROWS;
+  const uint32_t layer = WARPS_DEEP > 1 ? warp / WARPS_ACROSS / WARPS_DOWN : 0;
+  warp_sums sums = {0};
+#pragma unroll 1
+  for (uint32_t tile = 0; tile < TILES; tile++) {
+    AWAIT_COPIES(AHEAD - 1);
+    __syncthreads();
+    const uint32_t next = tile + AHEAD;  // Takes the place of the tile before this one.
+    if (AHEAD < TILES && next < TILES) {
+      load_a(a_tile(next), next, &starts, a, OPERAND_NAMES);
+      load_b(b_tile(next), next, &starts, b, OPERAND_NAMES);
+    }
+    group_copies();
+    const char* rows = a_tile(tile) + warp_row * PITCH + 32 * layer;
+    const char* columns = b_tile(tile) + warp_column * PITCH + 32 * layer;
+    UNROLLED (step, TILE_BYTES / 32 / WARPS_DEEP) {
+      add_step(&sums, rows + 32 * WARPS_DEEP * step, columns + 32 * WARPS_DEEP * step, lane);
+    }
+  }
+
+  __syncthreads();
+  sum_type(*layers)[TILE_ROWS][SUMS_PITCH] = (sum_type(*)[TILE_ROWS][SUMS_PITCH])shared_memory();
+  UNROLLED (i, DOWN)
+    UNROLLED (j, ACROSS)
+      UNROLLED (r, 2) {
+        const sum_pair pair = {{total(&sums, i, j, 2 * r), total(&sums, i, j, 2 * r + 1)}};
+        sum_type* line = layers[layer][warp_row + 16 * i + 8 * r + lane / 4];
+        *(sum_pair*)(line + warp_column + 8 * j + lane % 4 * 2) = pair;
+      }
+  __syncthreads();
+
+  if (column >= COLUMNS) return;
+  const uint32_t lines = min(ROWS - first_row, (uint32_t)TILE_ROWS);
+#pragma unroll 1
+  for (uint32_t line = threadIdx.x / RUNS_ACROSS; line < lines; line += THREADS / RUNS_ACROSS) {
+    sum_run run = *(const sum_run*)&layers[0][line][within];
+    UNROLLED (other, WARPS_DEEP - 1) {
+      const sum_run more = *(const sum_run*)&layers[other + 1][line][within];
+      UNROLLED (e, Y_RUN) run.at[e] = add_product(run.at[e], more.at[e], 1);
+    }
+    y_type results[Y_RUN];
+    UNROLLED (e, Y_RUN) results[e] = finish(run.at[e], bias.at[e], scale[e]);
+    uint32_t index;
+    if (find_result(&index, matrix, first_row + line, column)) WRITE(y, index, results);
+  }
+}

@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+
+from nnapi_shim._enums import OperandCode
+from tests.support.cuda import check, launches
+from tests.support.filters import F32, RELU
+from tests.support.graphs import GraphBuilder
+
+
+@pytest.mark.parametrize("asymmetric", [False, True])
+def test_dense_and_matmul(asymmetric):
+    g = GraphBuilder()
+    rows = g.rng.normal(size=(5, 37))
+    rows[1], rows[2], rows[3] = 0, abs(rows[2]), -abs(rows[3])
+    rows[4] = np.append(np.arange(36) - 20.5, 127) / 64  # Ties.
+    x = g.input(F32, rows.shape, value=rows)
+    weights = g.constant(OperandCode.TENSOR_QUANT8_SYMM, (20, 37), 0.004)
+    bias = g.constant(F32, (20,))
+    dense = g.op("FULLY_CONNECTED", x, weights, bias, RELU, False, asymmetric, wide=True)
+    assert launches(g, dense) == ["quantize_rows", "gemm"]
+    check(g, dense, g.op("BATCH_MATMUL", x, weights, False, True, asymmetric, wide=True))
