@@ -45,6 +45,7 @@ class _Encoder:
         self._memory = plan_memory(schedule.steps)
         self._kernels: dict[tuple[str, int], int] = {}
         self._first_refs: dict[tuple[Ref | None, ...], int] = {}
+        self._gpu_refs: list[Ref] = []
         self._params = Pool(alignment=16)
         self._text = Pool(alignment=1)
         self._tiles: list[Any] = []
@@ -55,7 +56,9 @@ class _Encoder:
         steps = self._steps(self._schedule.steps)
         sections = [row for each in self._schedule.sections for row in self._sections(each)]
         names = [self._text.string(name) for name, _ in self._kernels]
+        gpu_ports = [(each.space, each.index) for each in self._gpu_ports()]
         tables = {
+            "gpu_ports": table("shim_ref", gpu_ports),
             "kernel_names": table("uint32_t", names),
             "sections": table("shim_section", sections),
             "steps": table("shim_step", steps),
@@ -73,9 +76,17 @@ class _Encoder:
             kernel_count=len(self._kernels),
             step_count=len(steps),
             section_count=len(sections),
+            gpu_port_count=len(gpu_ports),
             arena_size=self._memory.sizes[Space.ARENA],
             scratch_size=self._memory.sizes[Space.SCRATCH],
         )
+
+    def _gpu_ports(self) -> list[Buffer]:
+        if not self._gpu_refs:
+            return []
+        on_host = {ref.buffer for refs in self._first_refs for ref in refs if ref}
+        on_gpu = dict.fromkeys(ref.buffer for ref in self._gpu_refs)
+        return [b for b in on_gpu if b.space in (Space.INPUT, Space.OUTPUT) and b not in on_host]
 
     def _sections(self, section: Section) -> list[tuple[Any, ...]]:
         text = self._text.string
@@ -109,7 +120,10 @@ class _Encoder:
             from nnapi_shim.compiler import gpu_encoding
 
             program = self._params.offset(gpu_encoding.encode(step, self._constant_index))
-            return {"kind": StepKind.GPU, "first": self._first_ref(step.refs), "count": program}
+            first = len(self._refs)
+            self._refs += map(self._ref, step.refs)
+            self._gpu_refs += step.refs
+            return {"kind": StepKind.GPU, "first": first, "count": program}
         if isinstance(step, Repeat):
             return {"kind": StepKind.REPEAT, "count": step.count}
         kind = StepKind.IF if isinstance(step, Branch) else StepKind.WHILE

@@ -124,11 +124,6 @@ static int bind_plan(ANeuralNetworksExecution* execution) {
 }
 
 static int run_plan(ANeuralNetworksExecution* execution) {
-  static const int codes[] = {
-      [SHIM_RUN_OUT_OF_MEMORY] = ANEURALNETWORKS_OUT_OF_MEMORY,
-      [SHIM_RUN_TIMED_OUT] = ANEURALNETWORKS_MISSED_DEADLINE_TRANSIENT,
-      [SHIM_RUN_FAILED] = ANEURALNETWORKS_OP_FAILED,
-  };
   const uint32_t inputs = execution->compilation->model->input_count;
   const uint32_t ports = inputs + execution->compilation->model->output_count;
   void** buffers = execution->buffers;
@@ -136,17 +131,49 @@ static int run_plan(ANeuralNetworksExecution* execution) {
     const shim_argument* input = &execution->arguments[i];
     if (buffers[i] != input->data) memcpy(buffers[i], input->data, input->size);
   }
-  const shim_run_request request = {(const void* const*)buffers, buffers + inputs,
-                                    execution->deadline_ns, execution->loop_timeout_ns,
-                                    execution->compilation->observer};
-  const shim_run_result run =
-      shim_plan_run(execution->bound->plan, execution->compilation->workspaces, &request);
-  if (run.status != SHIM_RUN_OK)
-    return shim_refuse(codes[run.status], "%s: %s", run.where, run.cause);
+  const shim_run_request request = {(const void* const*)buffers,      buffers + inputs,
+                                    execution->deadline_ns,           execution->loop_timeout_ns,
+                                    execution->compilation->observer, execution->on_gpu,
+                                    execution->on_gpu + inputs};
+  SHIM_TRY(shim_check_run(
+      shim_plan_run(execution->bound->plan, execution->compilation->workspaces, &request)));
   for (uint32_t i = inputs; i < ports; i++) {
     const shim_argument* output = &execution->arguments[i];
     if (buffers[i] != output->data && output->data != NULL) {
       memcpy(output->data, buffers[i], output->actual_size);
+    }
+  }
+  return SHIM_OK;
+}
+
+// Device memory
+
+// Choosing a plan reads these.
+static int fetch_key_inputs(const ANeuralNetworksExecution* execution) {
+  const ANeuralNetworksCompilation* compilation = execution->compilation;
+  for (uint32_t i = 0; compilation->has_key_inputs && i < compilation->model->input_count; i++) {
+    const ANeuralNetworksMemory* memory = execution->arguments[i].memory;
+    if (memory != NULL && compilation->is_key_input[i]) SHIM_TRY(shim_memory_use(memory, false));
+  }
+  return SHIM_OK;
+}
+
+// A tensor stays on the GPU if only the plan's steps there touch it. Inputs come first, since one
+// may be an output too.
+static int place_tensors(ANeuralNetworksExecution* execution) {
+  const ANeuralNetworksModel* model = execution->compilation->model;
+  const shim_plan* plan = execution->bound->plan;
+  for (uint32_t i = 0; i < model->input_count + model->output_count; i++) {
+    const ANeuralNetworksMemory* memory = execution->arguments[i].memory;
+    if (memory == NULL || memory->descriptor == NULL) continue;
+    const bool is_output = i >= model->input_count;
+    const shim_space space = is_output ? SHIM_SPACE_OUTPUT : SHIM_SPACE_INPUT;
+    execution->on_gpu[i] = NULL;
+    if (plan != NULL && execution->buffers[i] == memory->data &&
+        shim_plan_keeps_on_gpu(plan, space, is_output ? i - model->input_count : i)) {
+      SHIM_TRY(shim_memory_use_on_gpu(memory, is_output, &execution->on_gpu[i]));
+    } else {
+      SHIM_TRY(shim_memory_use(memory, is_output));
     }
   }
   return SHIM_OK;
@@ -206,7 +233,9 @@ int shim_execution_check_memories(const ANeuralNetworksExecution* execution) {
 int shim_execution_run(ANeuralNetworksExecution* execution) {
   execution->at_ns.dependencies_met = time_if_measured(execution);
   SHIM_TRY(shim_execution_check_memories(execution));
+  SHIM_TRY(fetch_key_inputs(execution));
   SHIM_TRY(bind_plan(execution));
+  SHIM_TRY(place_tensors(execution));
   execution->at_ns.on_device = time_if_measured(execution);
   return execution->bound->plan != NULL ? run_plan(execution) : run_in_python(execution);
 }

@@ -43,6 +43,7 @@ struct ANeuralNetworksExecution {
   shim_value* inputs;         // What the arguments say of the inputs, as the plan cache takes it.
   shim_cached_plan* bound;    // The plan that `buffers` were chosen for.
   void** buffers;             // For each argument, its own data or its staging.
+  void** on_gpu;              // For each argument, NULL or its address on the GPU.
   shim_argument arguments[];  // By the position of the model's ports.
 };
 

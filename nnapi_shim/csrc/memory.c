@@ -23,6 +23,16 @@ void shim_memory_note_write(const ANeuralNetworksMemory* memory, bool succeeded)
   if (memory->descriptor != NULL) ((ANeuralNetworksMemory*)memory)->initialized = succeeded;
 }
 
+int shim_memory_use(const ANeuralNetworksMemory* memory, bool for_writing) {
+  return shim_check_run(shim_mirror_use_on_host((shim_mirror*)&memory->mirror, for_writing));
+}
+
+int shim_memory_use_on_gpu(const ANeuralNetworksMemory* memory, bool for_writing, void** address) {
+  SHIM_TRY(shim_check_run(shim_mirror_use_on_gpu((shim_mirror*)&memory->mirror, for_writing)));
+  *address = memory->mirror.on_gpu;
+  return SHIM_OK;
+}
+
 static size_t past_page_start(uintptr_t position) { return position % sysconf(_SC_PAGESIZE); }
 
 static void clean_up(void* object) {
@@ -31,6 +41,7 @@ static void clean_up(void* object) {
     const size_t lead = past_page_start((uintptr_t)memory->data);
     munmap(memory->data - lead, lead + memory->size);
   }
+  shim_mirror_clear(&memory->mirror);
   shim_blob_release(memory->tensor);
   shim_release(memory->descriptor);
 }
@@ -95,8 +106,8 @@ int ANeuralNetworksMemory_createFromDesc(const ANeuralNetworksMemoryDesc* desc,
     return SHIM_REFUSE(OUT_OF_MEMORY, "no memory for %zu bytes", (size_t)size);
   }
   created->descriptor = shim_retain(desc);
-  created->data = shim_blob_data(created->tensor);
-  created->size = size;
+  created->mirror.on_host = created->data = shim_blob_data(created->tensor);
+  created->mirror.size = created->size = size;
   created->writable = true;
   *memory = created;
   return SHIM_OK;
@@ -126,15 +137,20 @@ static int check_copy(const ANeuralNetworksMemory* src, const ANeuralNetworksMem
   return SHIM_REFUSE(BAD_DATA, "the source and the destination differ in type or shape");
 }
 
+static int copy(const ANeuralNetworksMemory* src, const ANeuralNetworksMemory* dst) {
+  SHIM_TRY(check_copy(src, dst));
+  SHIM_TRY(shim_memory_use(src, false));
+  SHIM_TRY(shim_memory_use(dst, true));
+  memmove(dst->data, src->data, src->size);
+  return SHIM_OK;
+}
+
 int ANeuralNetworksMemory_copy(const ANeuralNetworksMemory* src, const ANeuralNetworksMemory* dst) {
   SHIM_REQUIRE(src, dst);
   if (src == dst) return SHIM_OK;
-  const int result = check_copy(src, dst);
-  if (result == SHIM_OK) {
-    void* paused = shim_python_pause();
-    memmove(dst->data, src->data, src->size);
-    shim_python_resume(paused);
-  }
+  void* paused = shim_python_pause();
+  const int result = copy(src, dst);
+  shim_python_resume(paused);
   shim_memory_note_write(dst, result == SHIM_OK);
   return result;
 }

@@ -110,6 +110,14 @@ void shim_plan_release(shim_plan* plan) {
   free(plan);
 }
 
+bool shim_plan_keeps_on_gpu(const shim_plan* plan, shim_space space, uint32_t index) {
+  const shim_ref* ports = (const shim_ref*)((const char*)plan->header + plan->header->gpu_ports);
+  for (uint32_t i = 0; i < plan->header->gpu_port_count; i++) {
+    if (ports[i].space == space && ports[i].index == index) return true;
+  }
+  return false;
+}
+
 // Running
 
 typedef struct {
@@ -204,17 +212,25 @@ static bool run_tiles(run_state* run, const shim_step* step) {
 typedef struct {
   address_book book;
   const shim_ref* refs;
+  const shim_run_request* request;
 } gpu_operands;
 
 static shim_gpu_operand find_operand(const void* context, uint32_t transfer) {
   const gpu_operands* operands = context;
-  return (shim_gpu_operand){resolve(&operands->book, &operands->refs[transfer]), false};
+  const shim_ref* ref = &operands->refs[transfer];
+  void* const* on_gpu = ref->space == SHIM_SPACE_INPUT    ? operands->request->inputs_on_gpu
+                        : ref->space == SHIM_SPACE_OUTPUT ? operands->request->outputs_on_gpu
+                                                          : NULL;
+  if (on_gpu != NULL && on_gpu[ref->index] != NULL) {
+    return (shim_gpu_operand){(char*)on_gpu[ref->index] + ref->offset, true};
+  }
+  return (shim_gpu_operand){resolve(&operands->book, ref), false};
 }
 
 // A graph cannot be stopped, so a deadline that passes meanwhile is noticed at its end.
 static bool run_on_gpu(run_state* run, const shim_step* step, shim_section_time* times) {
   shim_gpu_program* program = run->plan->programs[step - run->plan->steps];
-  gpu_operands operands = {.refs = run->plan->refs + step->first};
+  gpu_operands operands = {.refs = run->plan->refs + step->first, .request = run->request};
   open_book(&operands.book, run, 0);
   const bool has_pool = shim_gpu_program_wants_pool(program) && holds_pool(run);
   const shim_gpu_request request = {find_operand, &operands, has_pool, times};

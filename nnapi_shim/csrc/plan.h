@@ -17,6 +17,9 @@ typedef struct {
   uint64_t deadline_ns;      // On nk_now_ns's clock; 0 for none.
   uint64_t loop_timeout_ns;  // For each WHILE.
   shim_observer observer;    // May be NULL.
+  // NULL, or for each operand NULL or the address on the GPU that stands in for its buffer.
+  void* const* inputs_on_gpu;
+  void* const* outputs_on_gpu;
 } shim_run_request;
 
 // Copies the compiler's image and retains the constants. The plan has one reference. NULL when
@@ -27,6 +30,9 @@ shim_plan* shim_plan_load(const void* image, size_t size, shim_blob* const* cons
 shim_run_result shim_plan_upload(shim_plan* plan);
 void shim_plan_retain(shim_plan* plan);
 void shim_plan_release(shim_plan* plan);  // Accepts NULL.
+
+// Whether only steps on the GPU touch an input or an output, so that it may lie there.
+bool shim_plan_keeps_on_gpu(const shim_plan* plan, shim_space space, uint32_t index);
 
 // Any number of threads may run one plan at once.
 shim_run_result shim_plan_run(const shim_plan* plan, shim_workspaces* workspaces,

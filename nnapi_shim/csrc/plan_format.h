@@ -74,10 +74,11 @@ typedef struct {
 
 typedef struct {
   uint32_t isa, threads;
-  uint32_t kernel_count, step_count, section_count;
+  uint32_t kernel_count, step_count, section_count, gpu_port_count;
   uint64_t arena_size, scratch_size;
   // Offsets of the tables within the image. A kernel name is a uint32_t offset within the text.
-  uint64_t kernel_names, sections, steps, tiles, calls, refs, params, text;
+  // A GPU port is the shim_ref of an input or an output that only GPU steps touch.
+  uint64_t kernel_names, gpu_ports, sections, steps, tiles, calls, refs, params, text;
 } shim_plan_header;
 
 #endif

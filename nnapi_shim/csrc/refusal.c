@@ -62,3 +62,13 @@ bool shim_mute_refusals(bool muted) {
   this_thread.muted = muted;
   return previous;
 }
+
+int shim_check_run(shim_run_result run) {
+  static const int codes[] = {
+      [SHIM_RUN_OUT_OF_MEMORY] = ANEURALNETWORKS_OUT_OF_MEMORY,
+      [SHIM_RUN_TIMED_OUT] = ANEURALNETWORKS_MISSED_DEADLINE_TRANSIENT,
+      [SHIM_RUN_FAILED] = ANEURALNETWORKS_OP_FAILED,
+  };
+  if (run.status == SHIM_RUN_OK) return SHIM_OK;
+  return shim_refuse(codes[run.status], "%s: %s", run.where, run.cause);
+}

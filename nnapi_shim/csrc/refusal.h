@@ -4,6 +4,8 @@
 
 #include <android/NeuralNetworksTypes.h>
 
+#include "nnapi_shim/csrc/run_result.h"
+
 #define SHIM_OK ANEURALNETWORKS_NO_ERROR
 
 enum { SHIM_REFUSAL_SIZE = 1024 };
@@ -41,6 +43,9 @@ void shim_note_refusal(const char* cause);
 
 // NNAPI wants a pointer to be NULL exactly when its count is 0.
 int shim_check_array(const char* name, const void* array, size_t count);
+
+// Refuses for a run that has failed.
+int shim_check_run(shim_run_result run);
 
 // See client_calls.h.
 const char* shim_last_refusal(void);
