@@ -5,6 +5,8 @@ y = g.op("ADD", g.input(F32, (3, 5)), g.input(F32, (5,)), 0)
 cuda.check(g, y)
 """
 
+import subprocess
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,3 +92,19 @@ def launches(g, *outputs, **settings):
     """The names of the kernels that compute the graph, in order, without the transfers."""
     body = program(g, *outputs, **settings).body
     return [launch.kernel.name for node in body for launch in node.launches]
+
+
+def in_own_process(test):
+    """For a test through the C API, which lists its devices only once in a process.
+
+    The test gets the emulator's State, or None on a GPU.
+    """
+
+    def launcher():
+        code = "import runpy, sys; runpy.run_path(sys.argv[1])[sys.argv[2]].run_here()"
+        command = [sys.executable, "-c", code, test.__code__.co_filename, test.__name__]
+        done = subprocess.run(command, cwd=emulator.ROOT, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+
+    launcher.run_here = lambda: test(None if HAS_GPU else emulator.install_and_list())
+    return launcher

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +20,7 @@ enum { DEFAULT_SHARED_BYTES = 48 << 10 };
 
 // What tests may read and set, as `emulator.State`.
 struct {
-  _Atomic int64_t memory_limit, memory_used, bytes_copied, objects;
+  _Atomic int64_t memory_limit, memory_used, bytes_over_the_bus, objects;
 } emulator_state = {.memory_limit = INT64_MAX};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -78,13 +79,23 @@ cu_result cuCtxPopCurrent_v2(cu_context** context) { return context_depth--, CU_
 
 typedef struct allocation {
   struct allocation* next;
-  void* memory;
+  char* memory;
   size_t size;
+  bool is_pinned;
 } allocation;
 
 static allocation* allocations;
 
-cu_result cuMemAlloc_v2(void** memory, size_t size) {
+static bool is_on_gpu(const char* address) {
+  pthread_mutex_lock(&lock);
+  const allocation* found = allocations;
+  while (found != NULL && (size_t)(address - found->memory) >= found->size) found = found->next;
+  const bool is = found != NULL && !found->is_pinned;
+  pthread_mutex_unlock(&lock);
+  return is;
+}
+
+static cu_result allocate(void** memory, size_t size, bool is_pinned) {
   NEED_CONTEXT();
   if (size == 0) return CU_INVALID_VALUE;
   if ((int64_t)size > emulator_state.memory_limit - emulator_state.memory_used ||
@@ -94,7 +105,7 @@ cu_result cuMemAlloc_v2(void** memory, size_t size) {
   emulator_state.memory_used += size;
   allocation* added = malloc(sizeof *added);
   pthread_mutex_lock(&lock);
-  *added = (allocation){allocations, *memory, size};
+  *added = (allocation){allocations, *memory, size, is_pinned};
   allocations = added;
   pthread_mutex_unlock(&lock);
   return CU_SUCCESS;
@@ -114,13 +125,15 @@ cu_result cuMemFree_v2(void* memory) {
   return CU_SUCCESS;
 }
 
-cu_result cuMemAllocHost_v2(void** memory, size_t size) { return cuMemAlloc_v2(memory, size); }
+cu_result cuMemAlloc_v2(void** memory, size_t size) { return allocate(memory, size, false); }
+
+cu_result cuMemAllocHost_v2(void** memory, size_t size) { return allocate(memory, size, true); }
 
 cu_result cuMemFreeHost(void* memory) { return cuMemFree_v2(memory); }
 
 cu_result cuMemcpyAsync(void* target, const void* source, size_t size, cu_stream* stream) {
   NEED_CONTEXT();
-  emulator_state.bytes_copied += size;
+  if (is_on_gpu(target) != is_on_gpu(source)) emulator_state.bytes_over_the_bus += size;
   memcpy(target, source, size);
   return CU_SUCCESS;
 }

@@ -18,8 +18,8 @@ from nnapi_shim.devices.cuda import cubins
 from nnapi_shim.devices.cuda.source import FOLDER
 
 _HERE = Path(__file__).parent
-_ROOT = _HERE.parents[2]
-_BUILT = _ROOT / "build" / "emulator"
+ROOT = _HERE.parents[2]
+_BUILT = ROOT / "build" / "emulator"
 _FLAGS = ["-shared", "-fPIC", "-fcf-protection=none", "-U_FORTIFY_SOURCE", "-pipe"]
 _KERNEL_FLAGS = [
     *("-std=c++20", "-O1", "-march=native", "-nostdlib", "-w", "-fno-exceptions", "-fwrapv"),
@@ -30,11 +30,14 @@ _KERNEL_FLAGS = [
 
 
 class State(ctypes.Structure):
-    """Memory counts pinned bytes too. Objects are streams, events, modules and graphs."""
+    """Memory counts pinned bytes too, and the bus only the copy engine's.
+
+    Objects are streams, events, modules and graphs.
+    """
 
     _fields_ = [
         (name, ctypes.c_int64)
-        for name in ("memory_limit", "memory_used", "bytes_copied", "objects")
+        for name in ("memory_limit", "memory_used", "bytes_over_the_bus", "objects")
     ]
 
 
@@ -42,8 +45,8 @@ class State(ctypes.Structure):
 def install():
     """From now on this process's GPU is the emulator. Returns the State."""
     sources = [_HERE / "driver.c", _HERE / "grid.c"]
-    command = ["gcc", "-O2", "-D_GNU_SOURCE", f"-I{_ROOT}", "-Wl,-soname,libcuda.so.1", *sources]
-    read = [*sources, *_HERE.glob("*.h"), *(_ROOT / "nnapi_shim/csrc/cuda").glob("*.h")]
+    command = ["gcc", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}", "-Wl,-soname,libcuda.so.1", *sources]
+    read = [*sources, *_HERE.glob("*.h"), *(ROOT / "nnapi_shim/csrc/cuda").glob("*.h")]
     library = _build([*command, "-Wl,--no-as-needed", "-lm"], "", _digest(read))
     # The runtime's dlopen finds a library that is loaded already by its SONAME.
     driver = ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
