@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite.builtins import find_entry
 from nnapi_shim.tflite.graph import Declined, Node, Shape, free_tensors
 from nnapi_shim.tflite.host import Subgraph, Subset
@@ -20,6 +21,7 @@ class Claim:
         self.nodes = subgraph.nodes
         self.partitions: list[Partition] = []
         self.reasons: dict[Node, str] = {}
+        self.gpu_failures: list[str] = []  # Why partitions that were to use the GPU do not.
         self.subgraph = subgraph  # Of use only while the host's Prepare call lasts.
         self._setup = setup
         self._built: dict[Subset, Partition] = {}
@@ -94,7 +96,17 @@ class Claim:
     def _compile(self) -> None:
         for partition in self.partitions:
             with self._declining(partition.nodes):
-                partition.compile()
+                self._compile_somewhere(partition)
+
+    def _compile_somewhere(self, partition: Partition) -> None:
+        try:
+            partition.compile()
+        except (Declined, NnapiError) as error:
+            if not partition.may_use_gpu:
+                raise
+            partition.leave_gpu()
+            partition.compile()
+            self.gpu_failures.append(explain(error))
 
     @contextmanager
     def _declining(self, nodes: tuple[Node, ...]) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from nnapi_shim._ffi import ffi
@@ -49,6 +49,9 @@ class Partition:
         if choices is None:
             return target.is_ours and target.device_name == GPU
         return any(choices.get(node.index, ON_CPU).device == GPU for node in self.nodes)
+
+    def leave_gpu(self) -> None:
+        self.setup, self.compilation = replace(self.setup, choices={}), None
 
     def compile(self) -> None:
         """Does nothing that has been done."""

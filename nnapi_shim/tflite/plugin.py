@@ -13,7 +13,7 @@ from nnapi_shim._ffi import ffi
 from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite import host, report
 from nnapi_shim.tflite.claim import Claim
-from nnapi_shim.tflite.devices import Choice
+from nnapi_shim.tflite.devices import CPU, Choice
 from nnapi_shim.tflite.graph import Declined, Shape, Tensor
 from nnapi_shim.tflite.options import OptionError, parse_options
 from nnapi_shim.tflite.partition import Partition, Setup
@@ -83,6 +83,8 @@ class Plugin:
         return choices
 
     def _report(self, claim: Claim) -> None:
+        for cause in dict.fromkeys(claim.gpu_failures):
+            self.log(LogLevel.ERROR, f"the GPU has failed, so {CPU} runs its nodes: {cause}")
         if watcher := report.watcher.get():
             watcher(claim)
         if self._services.log_level() >= LogLevel.INFO:

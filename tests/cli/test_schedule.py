@@ -5,8 +5,10 @@ import zipfile
 import pytest
 
 from nnapi_shim.tflite.scheduling import trials
+from nnapi_shim.tflite.writer import GraphWriter, TensorSpec, write_model
 from tests.support.commands import assert_refused
 from tests.support.packages import chain_files, elementwise, write_folder
+from tests.support.tflite import keep_on_host
 
 IN_PACKAGE = "metadata/schedule.json"
 
@@ -52,6 +54,26 @@ def test_a_package_is_copied_with_its_schedule(report, package, tmp_path):
     assert not (package / IN_PACKAGE).exists()
     [subgraph] = json.loads((copy / IN_PACKAGE).read_text())["subgraphs"]
     assert [node["op"] for node in subgraph["nodes"]] == ["MUL", "ADD"]
+    # Stored copies hold this, so the models must go on being joined in the same way.
+    assert subgraph["digest"] == "f24a285fafd738c2a6af49090b8aa3bb71e37ad0a6a267ff6939c0bc3f3357fe"
+
+
+def test_running_the_copy_applies_its_schedule(command, report, package, tmp_path):
+    copy = tmp_path / "copy"
+    report("schedule", package, "-o", copy)
+    assert command("run", copy)[0] == 0
+    (copy / "double.tflite").write_bytes(elementwise(("MUL", 3)))
+    assert_refused(command("run", copy), "is for another model")
+    assert command("run", copy, "--option", "schedule=")[0] == 0
+    report("schedule", copy, "-o", tmp_path / "renewed")
+    assert command("run", tmp_path / "renewed")[0] == 0
+
+
+def test_a_model_that_stays_with_the_host_has_an_empty_schedule(report, save, tmp_path):
+    graph = GraphWriter()
+    y = keep_on_host(graph, graph.input(TensorSpec((4,))), TensorSpec((4,)))
+    model = save("m.tflite", write_model(graph.returning(y)))
+    assert report("schedule", model, "-o", tmp_path / "s.json")["nodes"] == []
 
 
 def test_a_zip_is_copied_as_a_zip(report, package, tmp_path):

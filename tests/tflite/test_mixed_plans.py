@@ -15,11 +15,14 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from nnapi_shim._enums import LogLevel
 from nnapi_shim.cli import main
-from nnapi_shim.client import Compilation
+from nnapi_shim.client import Compilation, NnapiError
+from nnapi_shim.devices.base import GpuError
 from nnapi_shim.devices.cuda_device import CudaDevice
 from nnapi_shim.tflite.devices import CPU, GPU, Choice
 from nnapi_shim.tflite.interpreters import Kernels, open_delegated, open_plain, run
+from nnapi_shim.tflite.plugin import Plugin
 from nnapi_shim.tflite.profiling import profile_model
 from nnapi_shim.tflite.scheduling import trials
 from nnapi_shim.tflite.scheduling.files import Place
@@ -96,6 +99,16 @@ def small_fragments_stay_on_the_cpu(_):
     assert devices(chain("ABS", "host", "NEG"), accelerator_name=GPU) == [CPU, None, CPU]
 
 
+def a_gpu_that_fails_says_so_and_breaks_no_model(_):
+    failing = mock.patch.object(CudaDevice, "step", side_effect=GpuError("the driver is too old"))
+    with failing, mock.patch.object(Plugin, "log") as log:
+        assert devices(chain("ABS", "NEG"), accelerator_name=GPU) == [CPU, CPU]
+        with pytest.raises(NnapiError, match="OP_FAILED: the driver is too old"):
+            Compilation(doubler(2), [GPU])
+    line = "the GPU has failed, so shim-cpu runs its nodes: the driver is too old"
+    log.assert_called_once_with(LogLevel.ERROR, line)
+
+
 def a_schedule_makes_one_plan_of_both_devices(folder):
     content, file = chain("ABS", "NEG", "SOFTMAX", "ABS", "NEG"), folder / "schedule.json"
     bench = trials.Bench(content, [np.ones(SHAPE, np.float32)], 1, {})
@@ -140,6 +153,7 @@ def the_command_measures_both_devices(folder):
     [
         the_gpu_is_used_only_when_it_is_asked_for,
         small_fragments_stay_on_the_cpu,
+        a_gpu_that_fails_says_so_and_breaks_no_model,
         a_schedule_makes_one_plan_of_both_devices,
         the_command_measures_both_devices,
     ],
