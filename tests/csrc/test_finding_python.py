@@ -10,13 +10,13 @@ import pytest
 
 import nnapi_shim
 from tests.support.hosts import EXAMPLE, EXAMPLE_OUTPUT, build, output_of, run
-from tests.support.installations import PYTHON, SITE, install
+from tests.support.installations import PYTHON, SITE, install, install_dependencies
 
 BASE_PYTHON = Path(sys.base_prefix, "bin", PYTHON)
 
 
 def write_command(prefix, text):
-    (prefix / "bin").mkdir()
+    (prefix / "bin").mkdir(exist_ok=True)
     (prefix / "bin" / "nnapi-shim").write_text(f"{text}\nfrom nnapi_shim.cli import main\n")
 
 
@@ -54,6 +54,49 @@ def test_a_command_whose_interpreter_has_a_space_in_its_path(tmp_path):
     library = install(tmp_path / SITE)
     write_command(tmp_path, f"#!/bin/sh\n'''exec' \"{interpreter}\" \"$0\" \"$@\"\n' '''")
     assert output_of(build(EXAMPLE, tmp_path, library)) == EXAMPLE_OUTPUT
+
+
+def test_a_command_that_another_version_of_python_installed_last(tmp_path):
+    system, user = tmp_path / "system", tmp_path / "user"
+    system.mkdir()
+    (system / "python3.6").touch(0o755)
+    library = install(user / SITE)
+    write_command(user, f"#!{system}/python3.6")
+    program = build(EXAMPLE, tmp_path, library)
+    assert "set NNAPI_SHIM_PYTHON" in refusal(program)
+    (system / PYTHON).symlink_to(BASE_PYTHON)
+    assert output_of(program) == EXAMPLE_OUTPUT
+
+
+@pytest.mark.parametrize(
+    ("site", "prefix"),
+    [
+        (f"local/lib/{PYTHON}/dist-packages", "local"),  # pip on Debian
+        ("lib/python3/dist-packages", "."),  # A package of Debian's
+        ("app/site-packages", "app/site-packages"),  # pip --target
+    ],
+)
+def test_other_layouts_follow_their_command(tmp_path, site, prefix):
+    library = install(tmp_path / site)
+    write_command(tmp_path / prefix, f"#!{BASE_PYTHON}")
+    assert output_of(build(EXAMPLE, tmp_path, library)) == EXAMPLE_OUTPUT
+
+
+def test_a_conda_prefix_whose_command_goes_through_env(tmp_path):
+    library = install(tmp_path / SITE)
+    write_command(tmp_path, f"#!/usr/bin/env {PYTHON}")
+    (tmp_path / "bin" / PYTHON).touch(0o755)
+    assert f"{tmp_path}/bin/{PYTHON} comes without" in refusal(build(EXAMPLE, tmp_path, library))
+
+
+def test_the_users_own_packages_count_as_they_do_in_python(tmp_path):
+    prefix, home = tmp_path / "prefix", tmp_path / "home"
+    venv.create(prefix, symlinks=True, system_site_packages=True)
+    program = build(EXAMPLE, tmp_path, install(prefix / SITE, dependencies=False))
+    install_dependencies(home / ".local" / SITE)
+    (home / ".local" / SITE / "usercustomize.py").write_text("print('seen')")
+    assert output_of(program, HOME=home) == f"seen\n{EXAMPLE_OUTPUT}"
+    assert "seen" not in run(program, HOME=home, PYTHONNOUSERSITE="1").stdout
 
 
 def test_the_variable_names_an_interpreter_that_cannot_be_found(tmp_path):

@@ -51,7 +51,7 @@ static bool read_after(const char* file_name, const char* prefix, char* rest) {
 }
 
 // pip names the interpreter after "#!", or on a line for the shell if its path is long or has a
-// space.
+// space. conda leaves a long one to `env`, which says nothing about where it is.
 static bool read_script_interpreter(const char* script, char* interpreter) {
   char command[PATH_MAX];
   if (!read_after(script, "'''exec' ", command) && !read_after(script, "#!", command)) return false;
@@ -59,24 +59,45 @@ static bool read_script_interpreter(const char* script, char* interpreter) {
   const char end[] = {quoted ? command[0] : ' ', '\0'};
   strcpy(interpreter, command + quoted);
   interpreter[strcspn(interpreter, end)] = '\0';
-  return access(interpreter, X_OK) == 0;
+  return strcmp(interpreter, "/usr/bin/env") != 0 && access(interpreter, X_OK) == 0;
 }
 
-// That of the `nnapi-shim` command in the folder `levels` above the package.
+// The installed program that an interpreter is a link to, or a virtual environment's copy of.
+static bool find_base_interpreter(const char* interpreter, char* base) {
+  if (realpath(interpreter, base) == NULL) return false;
+  char path[PATH_MAX], home[PATH_MAX];
+  if (!find_above(base, 2, "pyvenv.cfg", path) || !read_after(path, "home = ", home)) return true;
+  return find_above(home, 0, PYTHON, path) && realpath(path, base) != NULL;
+}
+
+// Writes the base interpreter, whose name tells.
+static bool may_be_our_version(const char* interpreter, char* base) {
+  if (!find_base_interpreter(interpreter, base)) return false;
+  const char* name = strrchr(base, '/') + 1;
+  return !strcmp(name, PYTHON) || !strcmp(name, "python3") || !strcmp(name, "python");
+}
+
+// That of the `nnapi-shim` command in the folder `levels` above the package. Installations for
+// several versions of Python share one command, which names the last: ours may be beside that.
 static bool find_command_interpreter(int levels, char* interpreter) {
-  char script[PATH_MAX];
-  return find_above(package, levels, "bin/nnapi-shim", script) &&
-         read_script_interpreter(script, interpreter);
+  char script[PATH_MAX], named[PATH_MAX], base[PATH_MAX];
+  if (!find_above(package, levels, "bin/nnapi-shim", script) ||
+      !read_script_interpreter(script, named)) {
+    return false;
+  }
+  return may_be_our_version(strcpy(interpreter, named), base) ||
+         find_above(named, 1, PYTHON, interpreter);
 }
 
 static bool find_installing_interpreter(char* interpreter) {
   // Elsewhere than in <prefix>/lib/python3.X/site-packages, it is `pip --target` or a checkout.
-  if (strstr(package, "-packages/nnapi_shim") == NULL) {
-    return find_command_interpreter(1, interpreter) ||
-           access(strcpy(interpreter, SHIM_RECORDED_PYTHON), X_OK) == 0;
+  enum { TO_TARGET = 1, TO_PREFIX = 4 };
+  if (find_command_interpreter(TO_TARGET, interpreter)) return true;
+  if (!strstr(package, "/site-packages/") && !strstr(package, "/dist-packages/")) {
+    return access(strcpy(interpreter, SHIM_RECORDED_PYTHON), X_OK) == 0;
   }
+
   // Outside a virtual environment the command knows best: ~/.local/bin may hold any Python.
-  enum { TO_PREFIX = 4 };
   char marker[PATH_MAX];
   const bool in_venv = find_above(package, TO_PREFIX, "pyvenv.cfg", marker);
   return (!in_venv && find_command_interpreter(TO_PREFIX, interpreter)) ||
@@ -100,23 +121,10 @@ int shim_locate_interpreter(char* interpreter) {
   return SHIM_OK;
 }
 
-// The installed program that an interpreter is a link to, or a virtual environment's copy of.
-static bool find_base_interpreter(const char* interpreter, char* base) {
-  if (realpath(interpreter, base) == NULL) return false;
-  char path[PATH_MAX], home[PATH_MAX];
-  if (!find_above(base, 2, "pyvenv.cfg", path) || !read_after(path, "home = ", home)) return true;
-  return find_above(home, 0, PYTHON, path) && realpath(path, base) != NULL;
-}
-
-static bool may_be_our_version(const char* interpreter) {
-  const char* name = strrchr(interpreter, '/') + 1;
-  return !strcmp(name, PYTHON) || !strcmp(name, "python3") || !strcmp(name, "python");
-}
-
 // By full path: asked for by name, the loader would give the system's libpython to any interpreter.
 int shim_locate_libpython(const char* interpreter, char* libpython) {
   char base[PATH_MAX];
-  if (!find_base_interpreter(interpreter, base) || !may_be_our_version(base)) {
+  if (!may_be_our_version(interpreter, base)) {
     return SHIM_REFUSE(OP_FAILED, "%s is not " PYTHON ", which the library was built for",
                        interpreter);
   }

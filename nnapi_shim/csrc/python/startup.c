@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/auxv.h>
 
 #include "nnapi_shim/csrc/python/fork.h"
 #include "nnapi_shim/csrc/python/locate.h"
@@ -92,7 +93,7 @@ int shim_python_install(shim_python_module* module) {
 
 // Starting an interpreter of our own
 
-// Isolated: it reads no PYTHON* variable and leaves the locale, stdio and signals alone.
+// It ignores PYTHONHOME, PYTHONPATH and their like, and leaves the locale, stdio and signals alone.
 static PyStatus initialize(void) {
   PyPreConfig early;
   shim_py.PyPreConfig_InitIsolatedConfig(&early);
@@ -103,6 +104,9 @@ static PyStatus initialize(void) {
   PyConfig config;
   shim_py.PyConfig_InitIsolatedConfig(&config);
   config.buffered_stdio = 0;  // Nothing would flush it: we never finalise.
+  // pip counts what is in ~/.local as installed, so our dependencies may be there alone.
+  config.isolated = 0;
+  config.user_site_directory = !getauxval(AT_SECURE) && getenv("PYTHONNOUSERSITE") == NULL;
   status = shim_py.PyConfig_SetBytesString(&config, &config.program_name, interpreter);
   if (!shim_py.PyStatus_Exception(status)) status = shim_py.Py_InitializeFromConfig(&config);
   shim_py.PyConfig_Clear(&config);
