@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -54,6 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """A subcommand returns a Status or None, and raises one of these errors for bad input."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # On Python 3.10, LiteRT would open every report and refusal with this.
+    warnings.filterwarnings("ignore", "ai-edge-litert support for Python", FutureWarning)
     try:
         status = app(
             arguments, prog_name="nnapi-shim", standalone_mode=False, obj=arguments is None
