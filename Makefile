@@ -7,6 +7,9 @@ BIN := $(abspath $(VENV))/bin
 C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc')
 
 export PATH := $(BIN):$(PATH)
+# The kernels are the same for every Python and folder, so with ccache only one build compiles them.
+export CMAKE_C_COMPILER_LAUNCHER ?= $(shell command -v ccache)
+export CCACHE_BASEDIR := $(CURDIR)
 
 .PHONY: build demo test test-other-cpus lint format wheels clean
 
