@@ -17,6 +17,9 @@
 // awake longer inside a run, where the next step is near, than between runs.
 enum { SPINS_BEFORE_YIELDING = 256, AWAKE_IN_RUN_NS = 2000000, AWAKE_BETWEEN_RUNS_NS = 200000 };
 
+// The default is the host's to change, and may be too small for a kernel.
+enum { WORKER_STACK_BYTES = 2 << 20 };
+
 // The unclaimed tiles of one thread's share. It is one word so that a claim is one exchange. A
 // claim keeps the job from ending, so whoever makes one may read the job, however late it came.
 typedef struct {
@@ -26,6 +29,7 @@ typedef struct {
 typedef struct {
   alignas(64) _Atomic share tiles;
   alignas(64) atomic_uint asleep;  // The futex that the worker sleeps on.
+  pthread_t worker;
 } thread_slot;
 
 static struct {
@@ -35,6 +39,7 @@ static struct {
   nk_task task;
   void* context;
   uint32_t workers;
+  cpu_set_t cores;  // That the workers are kept to.
   alignas(64) atomic_uint unfinished_tiles;
   thread_slot slots[NK_MAX_THREADS];
 } pool;
@@ -120,19 +125,39 @@ static void* work(void* argument) {
 
 // If the system refuses a thread, the others take over its share.
 static void start_workers(uint32_t count) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   // Workers inherit a full mask, so that the host's signals never land on them.
   sigset_t all, previous;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
-  for (pthread_t worker; pool.workers < count; pool.workers++) {
-    if (pthread_create(&worker, NULL, work, (void*)(uintptr_t)(pool.workers + 1)) != 0) break;
-    pthread_detach(worker);
+  for (; pool.workers < count; pool.workers++) {
+    const uintptr_t thread = pool.workers + 1;
+    if (pthread_create(&pool.slots[thread].worker, &attributes, work, (void*)thread) != 0) break;
   }
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
+  pthread_attr_destroy(&attributes);
+}
+
+// Keeps the workers to the caller's cores, as new ones will be, and returns how many those are.
+static uint32_t follow_affinity(void) {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return NK_MAX_THREADS;
+  if (!CPU_EQUAL(&cores, &pool.cores)) {
+    pool.cores = cores;
+    for (uint32_t thread = 1; thread <= pool.workers; thread++) {
+      pthread_setaffinity_np(pool.slots[thread].worker, sizeof cores, &cores);
+    }
+  }
+  return (uint32_t)CPU_COUNT(&cores);
 }
 
 bool nk_pool_acquire(uint32_t threads) {
   if (atomic_exchange(&pool.owned, true)) return false;
+  const uint32_t cores = follow_affinity();
+  if (threads > cores) threads = cores;
   atomic_store(&pool.threads, threads);
   if (pool.workers < threads - 1) start_workers(threads - 1);
   return true;

@@ -10,11 +10,9 @@
 // `thread` is below the count given to nk_pool_acquire, and no two running tasks share one.
 typedef void (*nk_task)(void* context, uint32_t tile, uint32_t thread);
 
-// The cores this process may use: its affinity mask, within its cgroup's quota.
-uint32_t nk_usable_cores(void);
-
-// Takes the pool for `threads` threads, the caller among them. It never waits: false means that
-// the pool is busy, and the caller should compute alone.
+// Takes the pool for up to `threads` threads, the caller among them. They keep to the cores that
+// the caller may use, and are no more than those. It never waits: false means that the pool is
+// busy, and the caller should compute alone.
 bool nk_pool_acquire(uint32_t threads);
 
 // Runs `task` once for each of fewer than 2^24 tiles and returns when all are done. A thread begins

@@ -1,8 +1,9 @@
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
+_Result = TypeVar("_Result")
 _Buffers = Sequence[NDArray[Any] | Blob | None]
 
 class KernelError(Exception):
@@ -45,6 +46,9 @@ class Kernel:
 
 def open_gpu() -> tuple[int, int, int]:
     """Starts CUDA and gives the fields of a `shim_gpu`. It and `Plan` raise GpuError."""
+
+def with_deep_stack(function: Callable[..., _Result], /, *arguments: Any) -> _Result:
+    """Calls the function, on a temporary stack if little of this thread's is left."""
 
 def find_kernel(name: str, isa: int, /) -> Kernel: ...
 def all_kernels() -> list[Kernel]: ...

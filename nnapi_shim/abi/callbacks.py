@@ -8,6 +8,7 @@ import numpy as np
 
 from nnapi_shim._enums import ResultCode
 from nnapi_shim._ffi import ffi
+from nnapi_shim._native import with_deep_stack
 from nnapi_shim.devices import DriverError
 from nnapi_shim.graph import ExecutionError, ModelError
 
@@ -36,7 +37,7 @@ def callbacks_of(server: object, table: Any) -> dict[str, object]:
 
 
 def _call(method: Callable[..., int | None], *arguments: Any) -> int:
-    return method(*arguments) or ResultCode.NO_ERROR
+    return with_deep_stack(method, *arguments) or ResultCode.NO_ERROR
 
 
 def _call_quietly(method: Callable[..., int | None], *arguments: Any) -> int:

@@ -141,6 +141,20 @@ void call_kernel(const nk_kernel& kernel, const py::bytes& params, const Buffers
   if (status != NK_STATUS_OK) throw KernelError(runtime->nk_status_text(status));
 }
 
+// No C++ exception may cross from one stack to the other.
+py::object with_deep_stack(const py::object& function, const py::args& arguments) {
+  struct Call {
+    PyObject *function, *arguments, *result;
+  } call = {function.ptr(), arguments.ptr(), nullptr};
+  const auto make = [](void* pointer) {
+    Call* call = static_cast<Call*>(pointer);
+    call->result = PyObject_CallObject(call->function, call->arguments);
+  };
+  if (!runtime->shim_with_deep_stack(make, &call)) throw std::bad_alloc();
+  if (call.result == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(call.result);
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
@@ -175,6 +189,7 @@ PYBIND11_MODULE(_native, module) {
       .def_readonly("tile_channels", &nk_kernel::tile_channels)
       .def("__call__", &call_kernel);
 
+  module.def("with_deep_stack", &with_deep_stack);
   module.def("find_kernel", &find_kernel, static_lifetime);
   module.def("open_gpu", &open_gpu);
   module.def("all_kernels", &all_kernels, static_lifetime);

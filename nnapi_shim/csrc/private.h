@@ -10,6 +10,7 @@
 #include "nnapi_shim/csrc/plan.h"
 #include "nnapi_shim/csrc/python/entry.h"
 #include "nnapi_shim/csrc/settings.h"
+#include "nnapi_shim/csrc/stack.h"
 
 // Each is a member of shim_private under its own name and type.
 #define SHIM_PRIVATE_FUNCTIONS(X)  \
@@ -37,6 +38,7 @@
   X(shim_python_enter_if_running)  \
   X(shim_python_forward_interrupt) \
   X(shim_python_leave)             \
+  X(shim_with_deep_stack)          \
   X(shim_log)
 
 #ifdef __cplusplus

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "kernels_c/cores.h"
 #include "kernels_c/kernel.h"
 #include "kernels_c/pool.h"
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from nnapi_shim._enums import LogLevel
 from nnapi_shim._ffi import ffi
+from nnapi_shim._native import with_deep_stack
 from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite import host, report
 from nnapi_shim.tflite.claim import Claim
@@ -164,7 +165,7 @@ def _guarded(function: Callable[..., Any], failed: object) -> Callable[..., Any]
         failure = arguments[-1]
         try:
             with refusals_muted(), np.errstate(all="ignore"):
-                return function(*arguments[:-1])
+                return with_deep_stack(function, *arguments[:-1])
         except (OptionError, NodesDeclined, _NotResizedError) as error:
             failure.can_wait = isinstance(error, _NotResizedError)
             text = str(error)

@@ -40,6 +40,19 @@ def test_the_host_is_left_as_it_was(tmp_path, environment):
     assert output_of(build_host("undisturbed", tmp_path), **environment) == EXAMPLE_OUTPUT
 
 
+def test_a_plugin_that_uses_the_library_is_opened_privately_and_closed(tmp_path):
+    host = build_host("unloading", tmp_path, "-Wl,--as-needed")
+    plugin = build_host("plugin", tmp_path, "-shared", "-fPIC")
+    assert output_of(host, plugin, NNAPI_SHIM_THREADS="2") == 3 * EXAMPLE_OUTPUT
+
+
+def test_the_host_exits_while_other_threads_start_compile_and_compute(tmp_path):
+    host = build_host("early_exit", tmp_path)
+    for milliseconds in (1, 30, 100, 200, 1000):
+        result = run(host, str(milliseconds), NNAPI_SHIM_THREADS="2")
+        assert (result.returncode, result.stdout, result.stderr) == (7, "", "")
+
+
 def test_a_warm_run_needs_neither_python_nor_memory(tmp_path):
     assert output_of(build_host("warm", tmp_path)) == "0 allocations, 10 10\n"
 

@@ -92,6 +92,41 @@ def test_the_host_exits_quietly_with_objects_alive_and_an_execution_waiting():
     assert run_script(script) == ""
 
 
+def test_the_host_exits_quietly_while_daemon_threads_compile_and_compute():
+    script = """
+        from benchmarks.endurance.stress import compiled, delegated
+
+        def keep_working(make):
+            while True:
+                runner = make(2)
+                for _ in range(20):
+                    runner(0)
+                started.release()
+
+        started = threading.Semaphore(0)
+        for make in (compiled, delegated):
+            threading.Thread(target=keep_working, args=[make], daemon=True).start()
+        for _ in range(4):
+            started.acquire()
+    """
+    assert run_script(script) == ""
+
+
+def test_a_thread_with_a_small_stack_makes_the_first_calls():
+    script = """
+        from benchmarks.endurance.stress import INPUTS, NETWORK, compiled, delegated
+
+        def work():
+            [expected] = Compilation(NETWORK.model(), ["nnapi-reference"]).run(*INPUTS[0])
+            for make in (compiled, delegated):
+                print(np.allclose(np.frombuffer(make(2)(0), "f"), expected.ravel(), atol=1e-2))
+
+        threading.stack_size(max(64 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
+        threading.Thread(target=work).start()
+    """
+    assert run_script(script) == "True\nTrue\n"
+
+
 def test_ctrl_c_during_a_call_reaches_the_host():
     script = """
         import signal

@@ -18,10 +18,10 @@ def build(source, folder, library_folder=None, flags=()):
     return program
 
 
-def build_host(name, folder):
+def build_host(name, folder, *flags):
     """One of tests/csrc/hosts."""
     source = ROOT / "tests" / "csrc" / "hosts" / f"{name}.c"
-    return build(source, folder, flags=["-I", ROOT, "-pthread", "-lm", "-ldl"])
+    return build(source, folder, flags=["-I", ROOT, "-pthread", "-lm", "-ldl", *flags])
 
 
 def run(*command, **environment):

@@ -9,6 +9,7 @@
 #include "nnapi_shim/csrc/python/locate.h"
 #include "nnapi_shim/csrc/python/symbols.h"
 #include "nnapi_shim/csrc/refusal.h"
+#include "nnapi_shim/csrc/stack.h"
 #include "nnapi_shim/csrc/thread.h"
 
 static _Atomic enum { NOT_STARTED, RUNNING, BROKEN, SHUT_DOWN } state;
@@ -67,8 +68,7 @@ static PyObject* load_bootstrap(void) {
   return loaded;
 }
 
-int shim_python_install(shim_python_module* module) {
-  if (module->installed) return SHIM_OK;
+static int install(shim_python_module* module) {
   PyObject* bootstrap = load_bootstrap();
   if (bootstrap == NULL) {
     return SHIM_REFUSE(OP_FAILED,
@@ -89,6 +89,23 @@ int shim_python_install(shim_python_module* module) {
   shim_py.Py_DecRef(cause);
   if (result == SHIM_OK) module->installed = true;
   return result;
+}
+
+typedef struct {
+  shim_python_module* module;
+  int result;
+} installation;
+
+static void carry_out(void* pending) {
+  installation* each = pending;
+  each->result = install(each->module);
+}
+
+int shim_python_install(shim_python_module* module) {
+  if (module->installed) return SHIM_OK;
+  installation pending = {.module = module};
+  if (shim_with_deep_stack(carry_out, &pending)) return pending.result;
+  return SHIM_REFUSE(OUT_OF_MEMORY, "no memory for a stack to run Python on");
 }
 
 // Starting an interpreter of our own
@@ -129,7 +146,7 @@ static void* start_interpreter(void* first_module) {
   shim_py.Py_DecRef(shim_py.PyImport_ImportModule("_signal"));
   if (host_action.sa_handler == SIG_DFL) sigaction(SIGINT, &host_action, NULL);
 
-  // Imports nest deeply, so they run on this stack. If they fail, the caller's own try says why.
+  // If this fails, the caller's own try says why.
   state = RUNNING;
   shim_mute_refusals(true);
   shim_python_install(first_module);

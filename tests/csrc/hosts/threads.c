@@ -2,7 +2,9 @@
 // compilation, at more shapes than its plan cache holds.
 #include "host.h"
 
-enum { THREADS = 4, SHAPES = 48, STACK_BYTES = 256 << 10 };
+#include <sys/param.h>
+
+enum { THREADS = 4, SHAPES = 48, STACK_BYTES = 32 << 10 };
 
 static pthread_barrier_t barrier;
 static ANeuralNetworksCompilation* shared;
@@ -21,7 +23,7 @@ static void* work(void* number) {
 int main(void) {
   pthread_attr_t small_stack;
   pthread_attr_init(&small_stack);
-  pthread_attr_setstacksize(&small_stack, STACK_BYTES);
+  pthread_attr_setstacksize(&small_stack, MAX(STACK_BYTES, PTHREAD_STACK_MIN));
   pthread_barrier_init(&barrier, NULL, THREADS);
   pthread_t threads[THREADS];
   for (uintptr_t i = 0; i < THREADS; i++) pthread_create(&threads[i], &small_stack, work, (void*)i);

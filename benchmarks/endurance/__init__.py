@@ -1,0 +1,1 @@
+"""Runs that show the library safe to leave in a process: for leaks, and under load."""

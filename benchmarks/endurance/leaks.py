@@ -1,0 +1,130 @@
+"""Builds, compiles, runs and frees models over and over, and shows what the process holds.
+
+python -m benchmarks.endurance.leaks [--cycles 10000]
+"""
+
+import argparse
+import ctypes
+import gc
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import nnapi_shim
+from benchmarks.endurance.models import Network
+from nnapi_shim.client import Compilation, Execution, Memory, Model, NnapiError, OperationCode
+from nnapi_shim.tflite.interpreters import open_delegated, run
+
+REPORTS = 5
+
+
+class Holdings(NamedTuple):
+    resident_kb: int
+    heap_kb: int
+    python_blocks: int
+    descriptors: int
+    mappings: int
+    threads: int
+
+
+class _Mallinfo(ctypes.Structure):
+    _fields_ = (
+        ("before", ctypes.c_size_t * 7),
+        ("in_use", ctypes.c_size_t),
+        ("after", ctypes.c_size_t * 2),
+    )
+
+
+_mallinfo = ctypes.CFUNCTYPE(_Mallinfo)(("mallinfo2", ctypes.CDLL(None)))
+
+
+def holdings() -> Holdings:
+    gc.collect()
+    process = Path("/proc/self")
+    return Holdings(
+        resident_kb=int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+        >> 10,
+        heap_kb=_mallinfo().in_use >> 10,
+        python_blocks=sys.getallocatedblocks(),
+        descriptors=len(list((process / "fd").iterdir())),
+        mappings=len((process / "maps").read_text().splitlines()),
+        threads=len(list((process / "task").iterdir())),
+    )
+
+
+@contextmanager
+def _failing(error: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except error:
+        return
+    raise AssertionError(f"no {error.__name__} was raised")
+
+
+def _network(cycle: int) -> Network:
+    """Weights never repeat and shapes seldom do, so a cache that has no bound shows."""
+    return Network(8 + cycle % 23, 8 + cycle % 29, 4 + cycle % 13, seed=cycle)
+
+
+def through_c_api(cycle: int) -> None:
+    network = _network(cycle)
+    image, indices = network.inputs()
+    compilation = Compilation(network.model(), threads=2)
+    [expected] = compilation.run(image, indices)
+
+    memory, execution = Memory.shared(expected.nbytes), Execution(compilation)
+    execution.set_input(0, image)
+    execution.set_input(1, indices)
+    execution.set_output(0, memory)
+    execution.start().wait()
+    assert bytes(memory.buffer) == expected.tobytes()
+
+    with _failing(NnapiError):
+        compilation.run(image, indices + 1)
+    with _failing(NnapiError):
+        Model().add_operation(OperationCode.ADD, [image, indices, 0], [])
+    with _failing(NnapiError):
+        Compilation(network.model(), ["shim-cpu"], timeout=1e-9)
+
+
+def through_delegate(cycle: int) -> None:
+    network = _network(cycle)
+    image, indices = network.inputs()
+    interpreter, [report] = open_delegated(network.file(), threads=2)
+    assert not report.declined
+    assert np.isfinite(run(interpreter, [image, indices])).all()
+
+    with _failing(RuntimeError):
+        run(interpreter, [image, indices + 1])
+    with _failing(RuntimeError):
+        interpreter.resize_tensor_input(0, (1, 8, 8, network.channels + 1))
+        interpreter.allocate_tensors()
+    with _failing(ValueError):
+        nnapi_shim.load_delegate(accelerator_name="absent")
+
+
+def repeat(cycle: Callable[[int], None], count: int) -> Iterator[tuple[int, Holdings]]:
+    for done in range(1, count + 1):
+        cycle(done)
+        if done % (count // REPORTS) == 0:
+            yield done, holdings()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--cycles", type=int, default=10_000)
+    cycles = parser.parse_args().cycles
+    os.environ["NNAPI_SHIM_LOG"] = "off"
+    for cycle in (through_c_api, through_delegate):
+        print(f"{cycle.__name__:<16}", *(f"{name:>13}" for name in Holdings._fields))
+        for done, held in repeat(cycle, cycles):
+            print(f"{done:>16}", *(f"{figure:>13}" for figure in held), flush=True)
+
+
+if __name__ == "__main__":
+    main()

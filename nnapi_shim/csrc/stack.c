@@ -1,0 +1,63 @@
+#include "nnapi_shim/csrc/stack.h"
+
+#include <pthread.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+enum { ENOUGH_BYTES = 512 << 10, TEMPORARY_BYTES = 8 << 20, GUARD_BYTES = 64 << 10 };
+
+typedef struct {
+  void* lowest;
+  size_t size;
+} stack;
+
+static _Thread_local stack current;
+
+// makecontext passes only ints.
+static _Thread_local struct {
+  void (*work)(void*);
+  void* argument;
+} pending;
+
+static void do_pending(void) { pending.work(pending.argument); }
+
+// False too on the stack of a host's coroutine, which lies elsewhere and has no known size.
+static bool has_enough(void) {
+  pthread_attr_t attributes;
+  if (current.size == 0 && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+    pthread_attr_getstack(&attributes, &current.lowest, &current.size);
+    pthread_attr_destroy(&attributes);
+  }
+  const uintptr_t left = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)current.lowest;
+  return left >= ENOUGH_BYTES && left <= current.size;
+}
+
+static void do_pending_on(stack temporary) {
+  ucontext_t caller, callee;
+  getcontext(&callee);
+  callee.uc_stack = (stack_t){.ss_sp = temporary.lowest, .ss_size = temporary.size};
+  callee.uc_link = &caller;
+  makecontext(&callee, do_pending, 0);
+  swapcontext(&caller, &callee);
+}
+
+bool shim_with_deep_stack(void (*work)(void*), void* argument) {
+  if (has_enough()) {
+    work(argument);
+    return true;
+  }
+  char* pages = mmap(NULL, GUARD_BYTES + TEMPORARY_BYTES, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+  if (pages == MAP_FAILED) return false;
+  mprotect(pages, GUARD_BYTES, PROT_NONE);
+
+  const stack previous = current;
+  current = (stack){pages + GUARD_BYTES, TEMPORARY_BYTES};
+  pending.work = work;
+  pending.argument = argument;
+  do_pending_on(current);
+  current = previous;
+  munmap(pages, GUARD_BYTES + TEMPORARY_BYTES);
+  return true;
+}
