@@ -1,7 +1,7 @@
 """Finding a subgraph's part of the schedules that a delegate was given."""
 
+import os
 from collections.abc import Mapping
-from pathlib import Path
 
 from nnapi_shim.tflite.devices import CPU, GPU, Choice
 from nnapi_shim.tflite.host import Subgraph
@@ -20,7 +20,9 @@ class Schedules:
         self._target, given = target, target.schedule_paths
         self._is_option = bool(target.options.schedule)
         self._source = "option schedule" if self._is_option else "NNAPI_SHIM_SCHEDULE"
-        paths = [given] if self._is_option or Path(given).exists() else given.split(":")
+        # Unlike Path's, this test does not raise for a text that is too long for a path.
+        is_one_file = self._is_option or os.path.exists(given)  # noqa: PTH110
+        paths = [given] if is_one_file else given.split(":")
         try:
             self._files = {path: read_schedule(path) for path in paths if path}
         except ScheduleError as error:

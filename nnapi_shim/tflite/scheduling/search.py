@@ -11,8 +11,9 @@ from nnapi_shim.tflite.scheduling.costs import HOST, Costs, Flow, Seconds
 from nnapi_shim.tflite.scheduling.files import Place
 from nnapi_shim.tflite.scheduling.trials import Assignment, Bench, Offer, Places, Section, Trial
 
-# A change must gain this share of the time, or it is taken for noise.
+# A change must gain this share of a node's time, or it is taken for noise.
 _MARGIN = 0.03
+_CLEAR_WIN = 1.015  # In a race, whose runs are longer and less noisy than a node.
 _PROFILE_ROUNDS = 5
 _MOST_TRIALS = 12  # For each device.
 
@@ -64,7 +65,8 @@ def find_schedule(bench: Bench, devices: Sequence[str], progress: Progress) -> O
     if GPU in tunings:
         groups, costs = _costs(bench, tunings[CPU], tunings[GPU])
         candidates += [("mixed", each) for each in _cuts(groups, costs, tunings)]
-    return Outcome(*_prove(bench, singles, candidates, advance), groups, costs)
+    leader = _contest(bench, singles, candidates, advance)
+    return Outcome(*_prove(bench, singles, *leader), groups, costs)
 
 
 # Algorithms
@@ -169,37 +171,40 @@ def _cuts(
 # The proof
 
 
-def _prove(
+def _contest(
     bench: Bench,
     singles: Mapping[str, Trial],
     candidates: Sequence[tuple[str, Assignment]],
     advance: Callable[[float], None],
-) -> tuple[str, Assignment, float, dict[str, Alone]]:
-    """A candidate takes over only by a clear win, and must then beat each device again."""
-    single = CPU
-    if GPU in singles and bench.race(singles[GPU], singles[CPU]).speedup > 1:
-        single = GPU
-    plain = {name: {p: Choice(d) for p, d in t.devices.items()} for name, t in singles.items()}
-    pick, best, champion = single, dict(plain[single]), singles[single]
-    seen: list[Assignment] = list(plain.values())
-    for number, (name, assignment) in enumerate(candidates):
+) -> tuple[str, Assignment]:
+    """The quicker device holds the lead until a candidate takes it by a clear win."""
+    name = GPU if GPU in singles and bench.race(singles[GPU], singles[CPU]).speedup > 1 else CPU
+    leader, trial = (name, _plain(singles[name])), singles[name]
+    seen = list(map(_plain, singles.values()))
+    for number, (name, assignment) in enumerate(candidates, 1):
         if assignment not in seen:
             seen.append(assignment)
             challenger = bench.open(assignment)
-            if bench.race(challenger, champion).spread[0] > 1 + _MARGIN / 2:
-                pick, best, champion = name, dict(assignment), challenger
-        advance(number / len(candidates))
+            if bench.race(challenger, trial).spread[0] > _CLEAR_WIN:
+                leader, trial = (name, assignment), challenger
+        advance(number / (len(candidates) + 1))
+    return leader
 
-    # The winner of several races has had luck. A new instance, in a new race, has none.
-    if pick != single:
-        champion = bench.open(best)
-    races = {name: bench.race(champion, trial) for name, trial in singles.items()}
-    if pick != single and any(race.speedup < 1 + _MARGIN / 2 for race in races.values()):
-        pick, best = single, plain[single]
-        races = {name: bench.race(singles[single], trial) for name, trial in singles.items()}
-    alone = {
-        name: Alone(race.their_seconds, 1.0 if name == pick else race.speedup)
-        for name, race in races.items()
-    }
-    seconds = alone[pick].seconds if pick in alone else races[single].our_seconds
-    return pick, best, seconds, alone
+
+def _prove(
+    bench: Bench, singles: Mapping[str, Trial], pick: str, assignment: Assignment
+) -> tuple[str, Assignment, float, Mapping[str, Alone]]:
+    """The winner of several races has had luck. A new instance, in new races, has none."""
+    trial = bench.open(assignment)
+    races = {name: bench.race(trial, single) for name, single in singles.items()}
+    rival = min(races, key=lambda name: races[name].speedup)
+    seconds, base = races[rival].our_seconds, 1.0
+    if pick in singles or races[rival].speedup < _CLEAR_WIN:
+        pick, assignment = rival, _plain(singles[rival])
+        seconds, base = races[rival].their_seconds, races[rival].speedup
+    alone = {name: Alone(race.their_seconds, race.speedup / base) for name, race in races.items()}
+    return pick, assignment, seconds, alone
+
+
+def _plain(single: Trial) -> Assignment:
+    return {place: Choice(device) for place, device in single.devices.items()}
