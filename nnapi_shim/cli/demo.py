@@ -1,11 +1,21 @@
 """`nnapi-shim demo`: is it delegated, is it right, and is it faster?"""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from nnapi_shim.cli._console import Status, counted, out, print_line, print_row, progress
+from nnapi_shim.cli._console import (
+    JsonOption,
+    Status,
+    counted,
+    out,
+    print_json,
+    print_line,
+    print_row,
+    progress,
+)
 from nnapi_shim.cli._models import (
     MODEL_HELP,
     OPEN_SIZE,
@@ -21,6 +31,7 @@ from nnapi_shim.cli._models import (
     usable_threads,
 )
 
+_JSON_VERSION = 1
 _INPUT_COUNT = 3  # The reference kernels take about a second for an image.
 _MOST_THREADS = 4
 
@@ -33,6 +44,7 @@ def demo(
     library: LibraryOption = None,
     threads: ThreadsOption = None,
     option: DelegateOptions = None,
+    as_json: JsonOption = False,
 ) -> Status:
     """Run a model with and without the delegate, and compare answers and speed."""
     from nnapi_shim.tflite import samples, timing
@@ -47,43 +59,55 @@ def demo(
         source = open_model(model)
         models, settings = {source.name: source.content}, settings.for_package(source)
 
-    out.print(f"{timing.cpu_name()}, {counted(settings.threads, 'thread')}, random inputs")
-    agreements = []
+    cpu, results = timing.cpu_name(), []
+    if not as_json:
+        print_line(f"{cpu}, {counted(settings.threads, 'thread')}, random inputs")
     for title, content in models.items():
-        out.print()
-        print_line(title, "bold")
         with blaming(title):
-            agreements.append(_show(content, settings))
-    return Status.SUCCESS if all(agreements) else Status.MISMATCH
+            result, rows = _examine(content, settings)
+        results.append({"model": title, **result})
+        if not as_json:
+            out.print()
+            print_line(title, "bold")
+            for row in rows.items():
+                print_row(*row)
+    if as_json:
+        print_json(
+            {"version": _JSON_VERSION, "cpu": cpu, "threads": settings.threads, "results": results}
+        )
+    return Status.SUCCESS if all(result["agrees"] for result in results) else Status.MISMATCH
 
 
-def _show(content: bytes, settings: Settings) -> bool:
+def _examine(content: bytes, settings: Settings) -> tuple[dict[str, Any], dict[str, str]]:
+    """The findings as data, and in words."""
     import numpy as np
 
     from nnapi_shim.tflite.accuracy import Baseline, random_inputs, worst
     from nnapi_shim.tflite.interpreters import fill_open_sizes, open_delegated
     from nnapi_shim.tflite.timing import race_model
 
+    rows = {}
     content, is_filled = fill_open_sizes(content, OPEN_SIZE)
     if is_filled:
-        print_row("inputs", f"{OPEN_SIZE} for each size that the file leaves open, the batch aside")
+        rows["inputs"] = f"{OPEN_SIZE} for each size that the file leaves open, the batch aside"
     interpreter, reports = open_delegated(content, settings.threads, **settings.options)
-    print_row("delegated", str(Delegation.of(reports)))
+    delegation = Delegation.of(reports)
+    rows["delegated"] = str(delegation)
 
     rng = np.random.default_rng(0)
     feeds = [random_inputs(interpreter, rng) for _ in range(_INPUT_COUNT)]
     baseline = Baseline(content, feeds, progress)
-    verdicts = baseline.judge(interpreter)
-    agrees = all(verdict.holds for verdict in verdicts)
-    if agrees and baseline.is_empty:
-        print_row("agreement", "unknown: for these inputs every output is empty")
+    verdict = worst(baseline.judge(interpreter))
+    if verdict.holds and baseline.is_empty:
+        rows["agreement"] = "unknown: for these inputs every output is empty"
     else:
-        figures = "{0.measure} {0.distance:.2g}, limit {0.limit:.2g}".format(worst(verdicts))
-        print_row(
-            "agreement", f"{'yes' if agrees else 'NO'}, with the reference kernels: {figures}"
-        )
+        answer = "yes" if verdict.holds else "NO"
+        figures = f"{verdict.measure} {verdict.distance:.2g}, limit {verdict.limit:.2g}"
+        hint = "" if verdict.holds else "; `nnapi-shim compare` finds the node"
+        rows["agreement"] = f"{answer}, with the reference kernels: {figures}{hint}"
 
     race = race_model(content, feeds[0], settings.threads, **settings.options)
     times = f"{race.our_seconds * 1e3:.3g} ms against {race.their_seconds * 1e3:.3g} ms"
-    print_row("speed-up", f"{race.speedup:.2f}x: {times} for LiteRT with XNNPACK")
-    return agrees
+    rows["speed-up"] = f"{race.speedup:.2f}x: {times} for LiteRT with XNNPACK"
+    findings = {"agrees": verdict.holds, "worst": asdict(verdict), "speedup": race.speedup}
+    return asdict(delegation) | findings, rows

@@ -55,6 +55,11 @@ def test_demo_of_the_users_model(command, model):
     assert "1 of 2 nodes on shim-cpu; `nnapi-shim inspect`" in out
 
 
+def test_demo_as_json(report, model):
+    [result] = report("demo", model)["results"]
+    assert (result["model"], result["nodes_left"], result["agrees"]) == (str(model), 1, True)
+
+
 @pytest.mark.parametrize(("span", "agreement"), [(3, "yes"), (300, "unknown")])
 def test_demo_of_a_model_with_open_sizes(command, tmp_path, span, agreement):
     """At the placeholder of 1 there is nothing to compare."""
