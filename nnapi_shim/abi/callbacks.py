@@ -51,12 +51,12 @@ def _refuse(
 ) -> int:
     if isinstance(error, KeyboardInterrupt):
         return int(_INTERRUPTED)
-    code, cause = _explain(error, executing)
+    code, cause = _explain(table, error, executing)
     table.refuse(cause.encode(errors="replace"))
     return code
 
 
-def _explain(error: BaseException, executing: bool) -> tuple[ResultCode, str]:
+def _explain(table: Any, error: BaseException, executing: bool) -> tuple[ResultCode, str]:
     match error:
         case ModelError() | ExecutionError():
             return ResultCode.OP_FAILED if executing else ResultCode.BAD_DATA, str(error)
@@ -66,5 +66,7 @@ def _explain(error: BaseException, executing: bool) -> tuple[ResultCode, str]:
             return ResultCode.MISSED_DEADLINE_TRANSIENT, str(error)
         case MemoryError():
             return ResultCode.OUT_OF_MEMORY, "out of memory"
+        case _ if table.blame_memory(ResultCode.OP_FAILED) == ResultCode.OUT_OF_MEMORY:
+            return ResultCode.OUT_OF_MEMORY, f"out of memory: {error!r}"  # As an import fails.
         case _:
             return ResultCode.OP_FAILED, f"internal error: {error!r}"

@@ -2,12 +2,14 @@
 
 #include "nnapi_shim/csrc/execution.h"
 #include "nnapi_shim/csrc/plan.h"
+#include "nnapi_shim/csrc/shortage.h"
 
 static void refuse(const char* cause) { SHIM_REFUSE(OP_FAILED, "%s", cause); }
 
 static void retain_plan(void* plan, void** holder) { shim_plan_retain(*holder = plan); }
 
 shim_backend_table shim_backend = {.refuse = refuse,
+                                   .blame_memory = shim_blame_memory,
                                    .explain = shim_note_refusal,
                                    .retain_plan = retain_plan,
                                    .deliver_output = shim_deliver_output};

@@ -54,6 +54,7 @@ typedef struct {
 typedef struct {
   // Filled by C.
   void (*refuse)(const char* cause);
+  int (*blame_memory)(int otherwise);  // See shortage.h.
   void (*explain)(const char* cause);  // Sets the last refusal, but logs nothing.
   void (*retain_plan)(void* plan, void** holder);
   int (*deliver_output)(void* execution, uint32_t index, const shim_shape* shape, const void* data);

@@ -11,6 +11,7 @@ from nnapi_shim._enums import OperationCode, PaddingCode
 from nnapi_shim.graph import Array, Shape
 from nnapi_shim.graph.canonical import Window
 from nnapi_shim.ops import products, windows
+from nnapi_shim.ops.blas import matmul
 from nnapi_shim.ops.call import Call
 from nnapi_shim.ops.products import BIAS
 from nnapi_shim.ops.slots import (
@@ -83,7 +84,7 @@ def correlate(image: Array, weights: Array, over: Sequence[Window]) -> Array:
     sums: Array = np.zeros(())
     for position, seen in windows.views(image, over):
         tap = weights[(slice(None), *position)].reshape(groups, -1, depth).transpose(0, 2, 1)
-        by_group = seen.reshape(-1, groups, depth).transpose(1, 0, 2) @ tap
+        by_group = matmul(seen.reshape(-1, groups, depth).transpose(1, 0, 2), tap)
         sums = sums + by_group.transpose(1, 0, 2).reshape(*seen.shape[:-1], outputs)
     return sums
 
@@ -225,7 +226,7 @@ def scatter(image: Array, weights: Array, over: Sequence[Window]) -> Array:
     sizes = tuple(map(transposed_size, over, steps))
     sums = np.zeros((len(image), *sizes, len(weights)))
     for position, when, where in windows.taps(over, steps, sizes):
-        sums[where] += image[when] @ weights[(slice(None), *position)].T
+        sums[where] += matmul(image[when], weights[(slice(None), *position)].T)
     return sums
 
 

@@ -9,6 +9,7 @@ from nnapi_shim._enums import OperationCode
 from nnapi_shim.graph import UNKNOWN, Array, Shape
 from nnapi_shim.graph.canonical import Clamp
 from nnapi_shim.ops import products, quantization
+from nnapi_shim.ops.blas import matmul
 from nnapi_shim.ops.call import Call
 from nnapi_shim.ops.slots import (
     ACTIVATION,
@@ -63,7 +64,7 @@ def _dense(call: Call) -> Array:
     whole_rows = call.input.array.reshape(-1)[: call.input.size // rows.length * rows.length]
     matrix = call.input.with_value(whole_rows.reshape(-1, rows.length))
     call = Call(replace(call.node, inputs=(matrix, *call.node.inputs[1:])))
-    return products.multiply(call, rows, lambda x, weights: x @ weights.T)
+    return products.multiply(call, rows, lambda x, weights: matmul(x, weights.T))
 
 
 Op(
@@ -104,7 +105,7 @@ def _matmul(call: Call) -> Array:
     if products.is_dynamic_range(call.a, call.b):
         a = products.rounded(a, products.Rows(a.shape[-1], call.asymmetric_input))
         b = quantization.real(call.b)
-    sums: Array = a @ (b.swapaxes(-1, -2) if call.transpose_b else b)
+    sums: Array = matmul(a, b.swapaxes(-1, -2) if call.transpose_b else b)
     output = call.output.type
     if not output.is_quantized:
         return sums

@@ -18,6 +18,7 @@ from nnapi_shim._enums import RecurrentActivation
 from nnapi_shim.graph import Array, Shape, Tensor
 from nnapi_shim.graph.canonical.recurrent import Arithmetic, DynamicRange, FixedPoint
 from nnapi_shim.ops import integer_gates
+from nnapi_shim.ops.blas import matmul
 from nnapi_shim.ops.call import Call
 from nnapi_shim.ops.dynamic_range import quantize_rows
 from nnapi_shim.ops.slots import F32, S8, Signature, Slot, flag, one_of, parameter, trailing
@@ -224,6 +225,13 @@ def float_arithmetic(call: Call, weights: Sequence[Tensor]) -> Arithmetic:
     return DynamicRange(tuple(tensor.type.scale for tensor in weights), call.asymmetric)
 
 
+def _by_gate(x: Array, weights: Array) -> Array:
+    """[..., D] with [G, U, D] gives [..., G, U]."""
+    gates, units, depth = weights.shape
+    sums = matmul(x, weights.reshape(gates * units, depth).T)
+    return sums.reshape(*x.shape[:-1], gates, units)
+
+
 def multiply(
     x: Array, weights: Sequence[Tensor], arithmetic: Arithmetic, bias: Any = 0, addend: Any = 0
 ) -> Array:
@@ -231,7 +239,7 @@ def multiply(
     matrix = np.stack([tensor.array for tensor in weights]).astype(np.float64)
     if isinstance(arithmetic, FixedPoint):
         steps = x.astype(np.float64) - arithmetic.input_zero_point
-        exact = np.tensordot(steps, matrix - arithmetic.weight_zero_point, (-1, -1))
+        exact = _by_gate(steps, matrix - arithmetic.weight_zero_point)
         sums = np.moveaxis(exact.astype(np.int64) + bias, -2, 0)
         sums = np.stack(list(map(integer_gates.rescale, sums, arithmetic.rescales)), -2)
         return np.asarray(np.clip(sums + addend + arithmetic.zero_point, *arithmetic.bounds))
@@ -242,7 +250,7 @@ def multiply(
         )
         x, scales = (stored - zero_points).reshape(x.shape), scales.reshape(*x.shape[:-1], 1)
         factor = (scales * np.array(arithmetic.scales, np.float32))[..., np.newaxis]
-    return np.asarray(np.tensordot(x.astype(np.float64), matrix, (-1, -1)) * factor + bias + addend)
+    return np.asarray(_by_gate(x.astype(np.float64), matrix) * factor + bias + addend)
 
 
 def logistic(x: Array) -> Array:

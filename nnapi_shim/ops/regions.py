@@ -8,6 +8,7 @@ import numpy as np
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.graph import Array, Shape
 from nnapi_shim.ops import boxes, windows
+from nnapi_shim.ops.blas import matmul
 from nnapi_shim.ops.boxes import check_shape, coordinates, real32
 from nnapi_shim.ops.call import Call
 from nnapi_shim.ops.quantization import real, round_half_away
@@ -67,7 +68,8 @@ def _align(call: Call) -> Array:
         rows = _bin_weights(y1, y2, call.output_height, call.samples_height, image.shape[0])
         columns = _bin_weights(x1, x2, call.output_width, call.samples_width, image.shape[1])
         ys, xs = rows.any(axis=0), columns.any(axis=0)
-        results.append(columns[:, xs] @ np.tensordot(rows[:, ys], image[np.ix_(ys, xs)], 1))
+        lines = matmul(rows[:, ys], image[np.ix_(ys, xs)].swapaxes(0, 1))
+        results.append(matmul(columns[:, xs], lines.swapaxes(0, 1)))
     return windows.in_layout(call, np.stack(results))
 
 

@@ -1,10 +1,19 @@
-"""The limits that docs/c-api.md states, and the codes that only build."""
+"""The limits that docs/guarantees.md states, and the codes that only build."""
 
 import numpy as np
 import pytest
 
+from nnapi_shim._enums import EXTENSION_BASE
 from nnapi_shim.abi import model as limits
-from nnapi_shim.client import Compilation, Model, NnapiError, OperandType, OperationCode
+from nnapi_shim.client import (
+    Compilation,
+    Model,
+    NnapiError,
+    OperandCode,
+    OperandType,
+    OperationCode,
+)
+from tests.support.memory import capped
 from tests.support.small_models import doubler, floats
 
 OEM_OPERATION, TENSOR_OEM_BYTE = 10000, 10001
@@ -61,3 +70,57 @@ def test_an_oem_operation_builds_but_does_not_compile():
     assert model.supported_operations(["nnapi-reference"]) == [False, False, True]
     with pytest.raises(NnapiError, match="Compilation_finish returned BAD_DATA: OEM_OPERATION"):
         Compilation(model)
+
+
+HUGE = 2**31 - 1
+IMAGE = floats(1, 2, 2, 1)
+FILTER = np.ones((1, 2, 2, 1), np.float32), np.zeros(1, np.float32)
+OVERSIZED = {
+    "PAD": [[[HUGE, HUGE]] * 4],
+    "TILE": [[2**16] * 4],  # 2**64 times.
+    "RESIZE_BILINEAR": [HUGE, HUGE],
+    "SPACE_TO_BATCH_ND": [[2**16, 2**16], [[2**16 - 2, 0]] * 2],
+    "CONV_2D": [*FILTER, *[HUGE] * 4, 1, 1, 0],
+    "TRANSPOSE_CONV_2D": [*FILTER, 0, 0, 0, 0, HUGE, HUGE, 0, False],
+    "MEAN": [np.zeros(10**7, np.int32), 0],
+}
+
+
+def one_operation(name, operands):
+    model = Model()
+    x = model.add_operand(IMAGE)
+    model.finish([x], [model.add_operation(OperationCode[name], [x, *operands], floats())])
+    return model
+
+
+@pytest.mark.parametrize("device", ["shim-cpu", "nnapi-reference"])
+@pytest.mark.parametrize("name", OVERSIZED)
+def test_a_size_past_a_limit_is_refused_before_memory_is_spent(name, device):
+    with capped(10**8), pytest.raises(NnapiError, match=rf"{name} .* is over the limit of"):
+        Compilation(one_operation(name, OVERSIZED[name]), [device]).run(np.ones(IMAGE.shape))
+
+
+@pytest.mark.parametrize("device", ["shim-cpu", "nnapi-reference"])
+@pytest.mark.parametrize(
+    ("name", "operands", "result"),
+    [
+        # Only the first of the taps, a dilation apart, meets the image.
+        ("CONV_2D", [*FILTER, 0, HUGE, 0, HUGE, 1, 1, 0, False, HUGE, HUGE], [1, 2, 3, 4]),
+        ("CONV_2D", [*FILTER, *[HUGE] * 6, 0], [0, 0, 0, 0, 10, 0, 0, 0, 0]),
+        ("DEPTHWISE_CONV_2D", [*FILTER, *[HUGE] * 6, 1, 0], [0, 0, 0, 0, 10, 0, 0, 0, 0]),
+        ("MAX_POOL_2D", [1, HUGE, HUGE, HUGE, HUGE, 0], [4]),
+        ("AVERAGE_POOL_2D", [1, 1, 1, HUGE, HUGE, 0], [2.5] * 4),
+        ("STRIDED_SLICE", [[0] * 4, [HUGE] * 4, [HUGE] * 4, 0, 0, 0], [1]),
+    ],
+)
+def test_huge_parameters_with_a_small_result_give_it(name, operands, result, device):
+    x = np.float32([1, 2, 3, 4]).reshape(IMAGE.shape)
+    with capped():
+        [y] = Compilation(one_operation(name, operands), [device]).run(x)
+    assert y.ravel().tolist() == result
+
+
+def test_an_int32_scalar_does_not_fill_wider_elements():
+    model, wide_fill = Model(), EXTENSION_BASE + OperationCode.FILL
+    with pytest.raises(NnapiError, match=r"value .* must be TENSOR_INT64"):
+        model.add_operation(wide_fill, [[2], 5], OperandType(OperandCode.TENSOR_INT64, (2,)))

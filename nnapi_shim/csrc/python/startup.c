@@ -9,6 +9,7 @@
 #include "nnapi_shim/csrc/python/locate.h"
 #include "nnapi_shim/csrc/python/symbols.h"
 #include "nnapi_shim/csrc/refusal.h"
+#include "nnapi_shim/csrc/shortage.h"
 #include "nnapi_shim/csrc/stack.h"
 #include "nnapi_shim/csrc/thread.h"
 
@@ -71,7 +72,7 @@ static PyObject* load_bootstrap(void) {
 static int install(shim_python_module* module) {
   PyObject* bootstrap = load_bootstrap();
   if (bootstrap == NULL) {
-    return SHIM_REFUSE(OP_FAILED,
+    return shim_refuse(shim_blame_memory(ANEURALNETWORKS_OP_FAILED),
                        "%s is not the package nnapi_shim; if the library was copied out of the "
                        "package, link to it instead",
                        shim_package_folder());
@@ -85,7 +86,9 @@ static int install(shim_python_module* module) {
     return SHIM_REFUSE(OP_FAILED, "importing %s was interrupted", module->name);
   }
   const char* text = shim_py.PyBytes_AsString(cause);
-  const int result = *text == '\0' ? SHIM_OK : SHIM_REFUSE(OP_FAILED, "%s", text);
+  const int result = *text == '\0'
+                         ? SHIM_OK
+                         : shim_refuse(shim_blame_memory(ANEURALNETWORKS_OP_FAILED), "%s", text);
   shim_py.Py_DecRef(cause);
   if (result == SHIM_OK) module->installed = true;
   return result;
@@ -160,7 +163,9 @@ static int load_libpython(void) {
   SHIM_TRY(shim_locate_libpython(interpreter, path));
   // Global, because extension modules expect to find Python's symbols there.
   void* library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
-  if (library == NULL) return SHIM_REFUSE(OP_FAILED, "cannot load Python: %s", dlerror());
+  if (library == NULL)
+    return shim_refuse(shim_blame_memory(ANEURALNETWORKS_OP_FAILED), "cannot load Python: %s",
+                       dlerror());
   return shim_python_bind(library);
 }
 

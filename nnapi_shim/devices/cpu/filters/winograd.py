@@ -25,6 +25,7 @@ from nnapi_shim.devices.cpu.filters.tiling import FAR_BYTES_PER_CYCLE, Work, ban
 from nnapi_shim.devices.steps import KernelCall, Ref, params
 from nnapi_shim.graph import Array
 from nnapi_shim.graph.canonical import Window
+from nnapi_shim.ops.blas import matmul
 
 # Tiles go through the GEMM in blocks of whole register tiles.
 _UNIT, _FEWEST_UNITS, _MOST_UNITS = 6, 3, 8
@@ -57,7 +58,7 @@ class _Form(NamedTuple):
         ]
         along = np.array([*line, [0, 0, 1]]) * self.filter_scale
         both = np.einsum("ir,jc->jirc", along, along).reshape(-1, 9).astype(weights.dtype)
-        return np.asarray(both @ weights.reshape(len(weights), 9, -1))
+        return matmul(both, weights.reshape(len(weights), 9, -1))
 
 
 _FLOAT, _INTEGER = _Form((0, 0.625, -0.625, 1.5, -1.5), 1, 130), _Form((0, 1, -1), 2, 30)

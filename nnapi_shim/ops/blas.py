@@ -1,0 +1,22 @@
+"""Matrix products that raise MemoryError where NumPy's would end the process."""
+
+import mmap
+
+import numpy as np
+
+from nnapi_shim.graph import Array
+
+# OpenBLAS maps a buffer of up to this size for a product, and exits or spins if it cannot.
+_BUFFER_BYTES = 129 << 20
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`a @ b`, for a `b` of rank 2 or more."""
+    batches = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    result = np.empty((*batches, *a.shape[-2:-1], b.shape[-1]), np.result_type(a, b))
+    try:
+        mmap.mmap(-1, _BUFFER_BYTES, mmap.MAP_PRIVATE).close()
+    except OSError:
+        raise MemoryError from None
+    np.matmul(a, b, out=result)
+    return result
