@@ -7,10 +7,7 @@ is damaged, stale, or for another model or CPU simply does not match. Entries ar
 
 import hashlib
 import json
-import os
-import tempfile
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -18,6 +15,7 @@ import numpy as np
 
 import nnapi_shim
 from nnapi_shim import _native
+from nnapi_shim._cache_files import replace_file
 from nnapi_shim._enums import LogLevel
 from nnapi_shim.compiler.constants import Content
 from nnapi_shim.compiler.options import CacheEntry
@@ -39,7 +37,7 @@ class PlanCache:
     def load(self, inputs: str) -> Plan | None:
         try:
             file = self._path(inputs).read_bytes()
-        except OSError:
+        except (OSError, MemoryError):
             return None
         parts = _parts(np.frombuffer(file, np.uint8)[_DIGEST_SIZE:])
         if parts is None or file[:_DIGEST_SIZE] != self._digest(inputs, parts):
@@ -51,24 +49,18 @@ class PlanCache:
         return Plan(image.data.tobytes(), [constant.blob() for constant in constants], types)
 
     def store(self, inputs: str, plan: Plan) -> None:
-        """Replaces the entry in one step. A folder that cannot be written to is no error."""
+        """A folder that cannot be written to is no error."""
         shapes = json.dumps([output.shape for output in plan.output_types]).encode()
         arrays = [np.frombuffer(text, np.uint8) for text in (shapes, plan.image)]
         arrays += map(np.asarray, plan.constants)
-        draft = None
+        pieces = [memoryview(self._digest(inputs, map(Content.of, arrays)))]
+        for array in arrays:
+            size = (_SIZE_BYTES + array.size).to_bytes(_SIZE_BYTES, "little")
+            pieces += memoryview(size), array.data
         try:
-            handle, draft = tempfile.mkstemp(".tmp", dir=self._entry.directory)
-            with os.fdopen(handle, "wb") as file:
-                file.write(self._digest(inputs, map(Content.of, arrays)))
-                for array in arrays:
-                    file.write((_SIZE_BYTES + array.size).to_bytes(_SIZE_BYTES, "little"))
-                    file.write(array.data)
-            Path(draft).replace(self._path(inputs))
+            replace_file(self._path(inputs), pieces)
         except OSError as error:
             _native.log(LogLevel.INFO, f"the compilation is not cached: {error}")
-            if draft is not None:
-                with suppress(OSError):
-                    Path(draft).unlink()
 
     def _path(self, inputs: str) -> Path:
         slot = hashlib.sha256(f"{self._target} {inputs}".encode()).digest()[0] % _SLOTS
