@@ -9,6 +9,8 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from enum import Enum
+from graphlib import CycleError, TopologicalSorter
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -143,13 +145,14 @@ def _read_file(path: Path) -> list[Case]:
         IndexError,
         AttributeError,
         OverflowError,
+        RecursionError,
     ) as error:
         raise CaseFileError(f"{path} is not a valid case file: {error}") from error
 
 
 def _case(entry: dict[str, Any], blobs: list[bytes]) -> Case:
     case = Case(
-        str(entry["name"]),
+        str(entry["name"]).encode(errors="replace").decode(),
         _graph(entry["main"], blobs),
         tuple(_graph(graph, blobs) for graph in entry["referenced"]),
         bool(entry["relaxed"]),
@@ -177,7 +180,7 @@ def _operand(entry: dict[str, Any], blobs: list[bytes]) -> Operand:
         tuple(entry["dims"]),
         float(entry.get("scale", 0)),
         int(entry.get("zero_point", 0)),
-        *((channels["scales"], channels["dim"]) if channels else ()),
+        *((tuple(map(float, channels["scales"])), channels["dim"]) if channels else ()),
     )
     data, slack = (blobs[entry[key]] if key in entry else b"" for key in ("data", "slack"))
     ignored, exact = (bool(entry.get(key)) for key in ("ignored", "exact"))
@@ -190,15 +193,18 @@ def check_case(case: Case) -> None:
     """Refuses what would otherwise be blamed on the library under test."""
     if not case.main.operations:
         raise ValueError(f"{case.name} has no operations")
+    if not (case.main.outputs and case.main.operations[-1].outputs) and not case.expect_failure:
+        raise ValueError(f"{case.name} has no outputs")
     for graph in (case.main, *case.referenced):
-        used = {*graph.inputs, *graph.outputs}
-        for operation in graph.operations:
-            used.update(operation.inputs, operation.outputs)
-        if not used <= set(range(len(graph.operands))):
+        used = [*graph.inputs, *graph.outputs]
+        used += [i for each in graph.operations for i in each.inputs + each.outputs]
+        if not _are_within(used, 0, len(graph.operands)):
             raise ValueError(f"{case.name} uses an operand that it does not have")
+    _check_calls(case)
     for operand in case.operands:
-        if operand.lifetime is Lifetime.SUBGRAPH and operand.subgraph >= len(case.referenced):
-            raise ValueError(f"{case.name} uses a graph that it does not have")
+        _check_operand(operand, f"{case.name}: {operand.name}")
+    if case.multinomial_tolerance and case.subject != OperationCode.RANDOM_MULTINOMIAL:
+        raise ValueError(f"{case.name} has a multinomial tolerance, but draws no samples")
     for operand in case.outputs:
         dtype = operand.type.dtype
         size = math.prod(operand.type.shape) * (dtype.itemsize if dtype is not None else 0)
@@ -206,6 +212,34 @@ def check_case(case: Case) -> None:
             raise ValueError(f"{case.name}: {operand.name} has {len(operand.data)} of {size} bytes")
         if operand.slack and len(operand.slack) != 4 * math.prod(operand.type.shape):
             raise ValueError(f"{case.name}: the slack of {operand.name} has the wrong length")
+
+
+def _are_within(numbers: Iterable[object], low: int, end: int) -> bool:
+    return all(isinstance(number, Integral) and low <= int(number) < end for number in numbers)
+
+
+def _check_calls(case: Case) -> None:
+    calls = {
+        number: [each.subgraph for each in graph.operands if each.lifetime is Lifetime.SUBGRAPH]
+        for number, graph in enumerate((*case.referenced, case.main))
+    }
+    if not all(_are_within(called, 0, len(case.referenced)) for called in calls.values()):
+        raise ValueError(f"{case.name} uses a graph that it does not have")
+    try:
+        TopologicalSorter(calls).prepare()
+    except CycleError:
+        raise ValueError(f"{case.name} has a graph that calls itself") from None
+
+
+def _check_operand(operand: Operand, title: str) -> None:
+    """Whether the C API's arguments can hold it."""
+    type = operand.type
+    if not _are_within([*type.shape, type.channel_axis], 0, 2**32):
+        raise ValueError(f"{title} has a size or an axis that is no uint32")
+    if not _are_within([type.zero_point], -(2**31), 2**31):
+        raise ValueError(f"{title} has a zero point that is no int32")
+    if operand.lifetime is Lifetime.CONSTANT_MEMORY and not operand.data:
+        raise ValueError(f"{title} is a constant without data")
 
 
 def write_cases(path: Path, cases: Iterable[Case]) -> None:
