@@ -39,7 +39,8 @@ typedef struct {
 } delegate_services;
 
 typedef struct {
-  char text[1024];  // Why a callback returned NULL or false.
+  // Why a callback returned NULL or false. With our prefix it must fit a host's 1024 bytes.
+  char text[1000];
   bool interrupted;
   bool can_wait;  // The shapes are the file's placeholders, so a resize is likely to come.
 } delegate_failure;
