@@ -3,6 +3,9 @@ VENV ?= .venv
 PYTHONS ?= python3.10 python3.11 python3.12 python3.13
 DIST ?= dist
 MARKERS ?= not slow
+FORM ?= long
+SECONDS_EACH ?= 60
+SEED ?= 0
 BIN := $(abspath $(VENV))/bin
 C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc')
 
@@ -11,7 +14,7 @@ export PATH := $(BIN):$(PATH)
 export CMAKE_C_COMPILER_LAUNCHER ?= $(shell command -v ccache)
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: build demo test test-other-cpus lint format wheels clean
+.PHONY: build demo test sanitize fuzz test-other-cpus lint format wheels clean
 
 build: $(VENV)/.installed
 	@mkdir -p build
@@ -30,6 +33,15 @@ test: build
 
 test-other-cpus: build
 	tests/other_cpus/run
+
+# FORM is long or short.
+sanitize: $(VENV)/.installed
+	@tools/sanitize/check $(FORM)
+
+# Runs the FUZZERS (by default all), or replays one CASE. SANITIZER=address uses that build.
+fuzz: $(if $(SANITIZER),$(VENV)/.installed,build)
+	@$(if $(SANITIZER),tools/sanitize/run $(SANITIZER)) python -m tests.fuzz $(FUZZERS) \
+	  --seconds $(SECONDS_EACH) --seed $(SEED) $(if $(CASE),--case $(CASE))
 
 lint: build
 	$(BIN)/ruff check

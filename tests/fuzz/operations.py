@@ -1,0 +1,99 @@
+"""Valid operations, for the fuzzers to spoil."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from nnapi_shim import ops
+from nnapi_shim.conformance.cases import Lifetime
+from nnapi_shim.conformance.suite.control import control_cases
+from nnapi_shim.conformance.suite.draft import Step
+from nnapi_shim.conformance.suite.encoding import Quantization, encode
+from nnapi_shim.conformance.suite.operations import operation_case, operation_step
+from nnapi_shim.conformance.suite.variants import TABULATED, variants
+from nnapi_shim.graph import ModelError, Tensor, TensorType
+from nnapi_shim.ops.slots import S8_CHANNEL, Role, same
+
+# All but IF and WHILE, whose operands follow from their models.
+ENTRIES = [op for _, op in sorted(ops.OPS.items()) if op.reference is not None]
+_GUESSES = 60
+
+
+def pick(rng, options):
+    return options[rng.integers(len(options))]
+
+
+@cache
+def _variants(op):
+    return list(variants(op))
+
+
+def draw_case(rng):
+    """A case of the conformance suite, with one operation."""
+    seed = int(rng.integers(2**31))
+    if rng.random() < 0.1:
+        _, make = pick(rng, list(control_cases(seed)))
+        return make()
+    return operation_case(pick(rng, _variants(pick(rng, TABULATED))), seed)
+
+
+def draw_step(rng, entries=ENTRIES):
+    """By the suite's recipe, which knows the standard form, or else guessed in the wide form."""
+    op = pick(rng, entries)
+    if op not in TABULATED or rng.random() < 0.3:
+        for _ in range(_GUESSES):
+            with suppress(ModelError):
+                return _guess(rng, op)
+    if op in TABULATED:
+        return operation_step(pick(rng, _variants(op)), int(rng.integers(2**31)))
+    return draw_step(rng, entries)
+
+
+def _guess(rng, op):
+    """Operands of the types in the table. Most of their shapes are one, or parts of it."""
+    lead = pick(rng, op.types + op.wide_types)
+    shape = tuple(rng.integers(1, 5, rng.integers(1, 6)).tolist())
+    inputs, outputs = (
+        [(slot, pick(rng, slot.codes(lead, wide=True))) for slot in _filled(rng, pick(rng, forms))]
+        for forms in (op.input_forms, op.output_forms)
+    )
+    given = [_operand(rng, slot, code, shape) for slot, code in inputs]
+    leader = next((t for t, (s, _) in zip(given, inputs, strict=True) if s.types is same), given[0])
+    node = ops.bind(op.code, given, [_result(code, leader) for _, code in outputs], wide=True)
+    ops.infer(node, given)
+    return Step(node, {t: pick(rng, (Lifetime.INPUT, Lifetime.CONSTANT)) for t in given[1:]})
+
+
+def _filled(rng, form):
+    return [s for s in form for _ in range(1 if s.repeated is None else rng.integers(1, 4))]
+
+
+def _operand(rng, slot, code, shape):
+    type = TensorType(code)
+    is_count = type.dtype.kind in "iub" and not type.is_quantized and slot.types is not same
+    if type.is_scalar:
+        shape = ()
+    elif slot.rank is not None:
+        shape = (*shape, *shape * slot.rank)[: slot.rank]
+    elif is_count or rng.random() < 0.3:
+        rank = len(shape)
+        shape = pick(rng, [(1,), (2,), (rank,), (rank, 2), shape[:1], shape[-1:], shape])
+    if slot.choices:
+        values = rng.choice(np.array(slot.choices, np.int32), shape)
+    elif is_count:
+        values = np.asarray(rng.integers(slot.minimum or 0, pick(rng, (2, 2, 3, 5)), shape))
+    else:
+        values = np.asarray(rng.uniform(0 if slot.role is Role.PARAMETER else -4, 4, shape))
+    if type.dtype == np.int64 and not is_count:
+        values = np.rint(100 * values)
+    return encode(np.asarray(values), code, None, rng)
+
+
+def _result(code, leader):
+    type = TensorType(code)
+    if type.is_quantized and code != S8_CHANNEL:
+        scale, zero_point, _ = Quantization.of(leader) if leader.code == code else (0.05, 0, None)
+        type = replace(type, scale=scale, zero_point=zero_point)
+    return Tensor(type.with_shape(()) if type.is_scalar else type)
