@@ -1,5 +1,5 @@
 #include "kernels_c/dynamic_range/params.h"
-#include "kernels_c/simd/lanes.h"
+#include "kernels_c/dynamic_range/row_quantization.h"
 
 NK_TILED_KERNEL(dequantize_sums, nk_dequantize_sums_params, 1, NK_LANES) {
   const int32_t* weight_sums = args[3];
@@ -11,9 +11,9 @@ NK_TILED_KERNEL(dequantize_sums, nk_dequantize_sums_params, 1, NK_LANES) {
     const float scale = ((const float*)args[1])[row];
     const int32_t zero_point = ((const int32_t*)args[2])[row];
     NK_EACH_VECTOR(range.channel_begin, range.channel_end, {
-      const vi exact = vi_read(sums + i, n) - zero_point * vi_read(weight_sums + i, n);
-      const vf unit = scale * vf_read(weight_scales + i, n);
-      const vf real = vf_from_vi(exact) * unit + vf_read(bias + i, n);
+      const vf real =
+          dequantize(vi_read(sums + i, n), scale, zero_point, vi_read(weight_sums + i, n),
+                     vf_read(weight_scales + i, n), vf_read(bias + i, n));
       vf_write(output + i, vf_clamp(real, low, high), n);
     });
   }

@@ -10,11 +10,14 @@ typedef struct {
 
 // Each precision here is TFLite's, so that a value near a tie rounds the same way.
 NK_INLINE row_quantization choose_quantization(const float* row, int64_t length, bool asymmetric) {
-  const vf zero = {0};
-  const float low =
-      vf_min(nk_fold_run((nk_fold){NK_REDUCE_MIN, false, row, 0}, 0, length), zero)[0];
-  const float high =
-      vf_max(nk_fold_run((nk_fold){NK_REDUCE_MAX, false, row, 0}, 0, length), zero)[0];
+  const nk_fold least = {.function = NK_REDUCE_MIN}, most = {.function = NK_REDUCE_MAX};
+  vf lows = {0}, highs = {0};  // The range includes zero, as do the lanes beyond the row.
+  NK_EACH_VECTOR(0, length, {
+    const vf x = vf_read(row + i, n);
+    lows = nk_fold_combine(least, lows, x);
+    highs = nk_fold_combine(most, highs, x);
+  });
+  const float low = nk_fold_lanes(least, lows)[0], high = nk_fold_lanes(most, highs)[0];
   if (low == high) return (row_quantization){1, 1, 0, 0};
   if (!asymmetric) {
     const float reach = high > -low ? high : -low;
@@ -32,6 +35,19 @@ NK_INLINE row_quantization choose_quantization(const float* row, int64_t length,
 NK_INLINE vi quantize(vf x, row_quantization q) {
   x = vf_min(vf_max(q.zero_point + x * q.inverse, vf_splat(q.lowest)), vf_splat(127));
   return vi_round_away(x);
+}
+
+NK_INLINE row_quantization quantize_row(const float* row, int64_t length, bool asymmetric,
+                                        int8_t* to) {
+  const row_quantization q = choose_quantization(row, length, asymmetric);
+  NK_WRITE_BYTES(to, 0, length, quantize(vf_read(row + i, n), q));
+  return q;
+}
+
+// The real product of a quantised row and weights, from the sums of their stored values.
+NK_INLINE vf dequantize(vi sums, float scale, int32_t zero_point, vi weight_sums, vf weight_scales,
+                        vf bias) {
+  return vf_from_vi(sums - zero_point * weight_sums) * (scale * weight_scales) + bias;
 }
 
 #endif

@@ -64,7 +64,7 @@ NK_INLINE void nk_sink_open(nk_sink* sink, const nk_epilogue* e, void* const* ar
 }
 
 #define nk_sink_flush NK_FOR_THIS_ISA(nk_sink_flush)
-void nk_sink_flush(nk_sink* sink);
+void nk_sink_flush(nk_sink* sink);  // Some pixels must be waiting.
 
 // Room for the sums of the next pixels, in whole vectors. Float32 sums must come clamped.
 NK_INLINE char* nk_sink_take(nk_sink* sink, int64_t pixels) {

@@ -57,8 +57,16 @@ NK_INLINE void store(char* to, const vf* x, int vectors, int n, int32_t zero_poi
   }
 }
 
+// What the loops read of a sink, in a copy that no store to the output can change.
+typedef struct {
+  const float* scales;
+  const char *sums, *residual;
+  char* output;
+  int64_t stride, residual_stride, output_stride, waiting;
+} pending;
+
 // Finishes `vectors` times `n` channels, from `channel`, of every waiting pixel.
-NK_INLINE void finish_column(const nk_sink* sink, const nk_epilogue* e, int64_t channel,
+NK_INLINE void finish_column(const pending* sink, const nk_epilogue* e, int64_t channel,
                              int vectors, int n, int added, variant as) {
   const bool scaled = is_quantized(as) || as.activation == NK_ACTIVATION_PRELU;
   const int64_t residual_size = is_quantized(as) ? 1 : 4;
@@ -71,7 +79,8 @@ NK_INLINE void finish_column(const nk_sink* sink, const nk_epilogue* e, int64_t 
   const char* sums = sink->sums + channel * 4;
   const char* residual = as.adds ? sink->residual + channel * residual_size : NULL;
   char* output = sink->output + channel * nk_format_size(as.format);
-  for (int64_t left = sink->waiting; left > 0; left--, sums += stride, output += output_stride) {
+  int64_t left = sink->waiting;
+  do {
     vf x[COLUMN];
     NK_UNROLL for (int v = 0; v < vectors; v++) {
       const char* addend = as.adds ? residual + v * NK_LANES * residual_size : NULL;
@@ -79,12 +88,18 @@ NK_INLINE void finish_column(const nk_sink* sink, const nk_epilogue* e, int64_t 
     }
     store(output, x, vectors, n, e->zero_point, as.format);
     if (as.adds) residual += residual_stride;
-  }
+    sums += stride, output += output_stride;
+  } while (--left > 0);
 }
 
-NK_INLINE void finish(const nk_sink* sink, variant as) {
-  const nk_epilogue unaliased = *sink->epilogue;
-  const int64_t whole = as.adds ? nk_min(sink->channels, sink->residual_channels) : sink->channels;
+NK_INLINE void finish(const nk_sink* from, variant as) {
+  const nk_epilogue unaliased = *from->epilogue;
+  const pending copy = {from->scales,        from->sums,   from->residual,
+                        from->output,        from->stride, from->residual_stride,
+                        from->output_stride, from->waiting},
+                *sink = &copy;
+  const int64_t channels = from->channels;
+  const int64_t whole = as.adds ? nk_min(channels, from->residual_channels) : channels;
   int64_t channel = 0;
   for (; channel + COLUMN * NK_LANES <= whole; channel += COLUMN * NK_LANES) {
     finish_column(sink, &unaliased, channel, COLUMN, NK_LANES, NK_LANES, as);
@@ -93,33 +108,53 @@ NK_INLINE void finish(const nk_sink* sink, variant as) {
     finish_column(sink, &unaliased, channel, 1, NK_LANES, NK_LANES, as);
     channel += NK_LANES;
   }
-  for (; channel < sink->channels; channel += NK_LANES) {
-    const int n = (int)nk_min(sink->channels - channel, NK_LANES);
+  for (; channel < channels; channel += NK_LANES) {
+    const int n = (int)nk_min(channels - channel, NK_LANES);
     const int added = (int)nk_max(nk_min(whole - channel, n), 0);
     finish_column(sink, &unaliased, channel, 1, n, added, as);
   }
 }
 
-NK_INLINE void finish_if_chosen(const nk_sink* sink, nk_format format, nk_activation activation) {
-  const nk_epilogue* e = sink->epilogue;
-  if (e->format != format || e->activation != activation) return;
-  const bool may_add = format == NK_FORMAT_FLOAT32 || format == NK_FORMAT_INT8;
-  if (may_add && sink->residual != NULL) {
+NK_INLINE void finish_with_any_residual(const nk_sink* sink, nk_format format,
+                                        nk_activation activation) {
+  if (sink->residual != NULL) {
     finish(sink, (variant){format, true, activation});
   } else {
     finish(sink, (variant){format, false, activation});
   }
 }
 
+static void finish_floats(const nk_sink* sink) {
+  switch (sink->epilogue->activation) {
+#define CASE(name)                                           \
+  case name:                                                 \
+    finish_with_any_residual(sink, NK_FORMAT_FLOAT32, name); \
+    break
+    CASE(NK_ACTIVATION_NONE);
+    CASE(NK_ACTIVATION_PRELU);
+    CASE(NK_ACTIVATION_HARD_SWISH);
+    CASE(NK_ACTIVATION_SWISH);
+#undef CASE
+  }
+}
+
 void nk_sink_flush(nk_sink* sink) {
-  finish_if_chosen(sink, NK_FORMAT_FLOAT32, NK_ACTIVATION_NONE);
-  finish_if_chosen(sink, NK_FORMAT_FLOAT32, NK_ACTIVATION_PRELU);
-  finish_if_chosen(sink, NK_FORMAT_FLOAT32, NK_ACTIVATION_HARD_SWISH);
-  finish_if_chosen(sink, NK_FORMAT_FLOAT32, NK_ACTIVATION_SWISH);
-  finish_if_chosen(sink, NK_FORMAT_INT32, NK_ACTIVATION_NONE);
-  finish_if_chosen(sink, NK_FORMAT_INT8, NK_ACTIVATION_NONE);
-  finish_if_chosen(sink, NK_FORMAT_OPERAND, NK_ACTIVATION_NONE);
-  finish_if_chosen(sink, NK_FORMAT_CENTERED, NK_ACTIVATION_NONE);
+  switch (sink->epilogue->format) {
+#define CASE(name)                           \
+  case name:                                 \
+    finish(sink, (variant){.format = name}); \
+    break
+    CASE(NK_FORMAT_INT32);
+    CASE(NK_FORMAT_OPERAND);
+    CASE(NK_FORMAT_CENTERED);
+#undef CASE
+    case NK_FORMAT_INT8:
+      finish_with_any_residual(sink, NK_FORMAT_INT8, NK_ACTIVATION_NONE);
+      break;
+    case NK_FORMAT_FLOAT32:
+      finish_floats(sink);
+      break;
+  }
   if (sink->residual != NULL) sink->residual += sink->waiting * sink->residual_stride;
   sink->output += sink->waiting * sink->output_stride;
   sink->waiting = 0;

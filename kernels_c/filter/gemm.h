@@ -122,18 +122,6 @@ typedef void tile_function(const product*, char* output, int64_t stride);
 TILES(DEFINE_TILE)
 static tile_function* const tiles[LONE_VECTORS + 1][NK_TILE_PIXELS + 1] = {TILES(LIST_TILE)};
 
-// What takes the filter's zero point out of a pixel's sums, where packing could not.
-NK_INLINE int32_t pixel_bias(const nk_gemm_params* p, const char* input) {
-  vi sums = {0};
-  for (int64_t row = 0; row < p->run_rows; row++) {
-    for (int64_t column = 0; column < p->run_columns; column++) {
-      const char* run = input + nk_offset(p->run_strides, row, column);
-      sums = vi_add_operands(sums, (const nk_operand*)run, p->run_length);
-    }
-  }
-  return vi_total_times(sums, -p->filter_zero_point);
-}
-
 static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_strip* s) {
   product t = {.params = p,
                .group_offset = s->group * p->input_group_stride,
@@ -142,7 +130,7 @@ static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_
   int32_t biases[NK_MAX_STRIP];
   const bool biased = HAS_ZERO_POINT && p->filter_zero_point != 0;
   for (int64_t i = 0; biased && i < s->count; i++) {
-    biases[i] = pixel_bias(p, s->inputs[i] + t.group_offset);
+    biases[i] = nk_pixel_bias(p, s->inputs[i] + t.group_offset);
   }
 
   nk_sink sink;

@@ -1,7 +1,9 @@
 // The int8 GEMM on AMX, whose instruction multiplies 16 pixels by 16 outputs, 64 inputs deep.
 //
-// Its operands must be rows a fixed stride apart, so a strip's runs are first unfolded into such a
-// matrix. Panels are those of VNNI, with lines of zeros up to a whole step.
+// The pixels of a tile must lie a fixed stride apart. In a padded band they do, but for a gap at
+// the end of each row, whose sums are thrown away. Where that would waste too much, or runs are
+// short, a strip is first unfolded into a matrix.
+#define NK_PANEL_VECTORS NK_AMX_PANEL_VECTORS
 #include "kernels_c/filter/strips.h"
 #include "kernels_c/simd/amx.h"
 
@@ -15,6 +17,114 @@ enum {
 
 // GCC's tile loads do not say that they read memory.
 #define AFTER_EARLIER_STORES() __asm__ volatile("" ::: "memory")
+
+// The pixels [first, end) of a strip, as two tiles.
+typedef struct {
+  const char *upper, *lower;  // The lower one may be NULL.
+  int32_t first, end;
+  bool has_gaps;
+} block;
+
+typedef struct {
+  block blocks[NK_MAX_STRIP / 2];
+  int64_t count;
+  uint8_t rows[NK_MAX_STRIP];  // Of each pixel, in its block.
+} blocking;
+
+static void form_blocks(blocking* all, const char* const* inputs, int64_t count, int64_t stride) {
+  all->count = 0;
+  for (int32_t i = 0; i < count;) {
+    block* b = &all->blocks[all->count++];
+    *b = (block){.first = i};
+    for (int top = 0; top < BLOCK && i < count; top += SIDE) {
+      const char* origin = *(top == 0 ? &b->upper : &b->lower) = inputs[i];
+      for (int row = 0; row < SIDE && i < count; row++) {
+        if (inputs[i] - origin == row * stride) all->rows[i++] = (uint8_t)(top + row);
+      }
+    }
+    b->end = i;
+    b->has_gaps = all->rows[i - 1] != i - 1 - b->first;
+  }
+}
+
+// The right tiles are left out of a block that is not `wide`.
+NK_INLINE void multiply_block(const nk_gemm_params* p, block b, int64_t group_offset,
+                              const char* panel, bool wide) {
+  const bool tall = b.lower != NULL;
+  const int64_t stride = p->input_strides.pixel_stride, line_size = wide ? 2 * STEP : STEP;
+  const char* line = panel;
+  _tile_loadd(0, line, 0);
+  if (wide) _tile_loadd(1, line + STEP, 0);
+  if (tall) _tile_loadd(2, line, 0);
+  if (tall && wide) _tile_loadd(3, line + STEP, 0);
+  line += line_size;
+  for (int64_t row = 0; row < p->run_rows; row++) {
+    for (int64_t column = 0; column < p->run_columns; column++) {
+      int64_t at = group_offset + nk_offset(p->run_strides, row, column);
+      for (const int64_t end = at + p->run_length; at < end; at += STEP, line += SIDE * line_size) {
+        _tile_loadd(4, b.upper + at, stride);
+        _tile_loadd(6, line, line_size);
+        _tile_dpbusd(0, 4, 6);
+        if (wide) _tile_loadd(7, line + STEP, line_size);
+        if (wide) _tile_dpbusd(1, 4, 7);
+        if (tall) _tile_loadd(5, b.lower + at, stride);
+        if (tall) _tile_dpbusd(2, 5, 6);
+        if (tall && wide) _tile_dpbusd(3, 5, 7);
+      }
+    }
+  }
+}
+
+NK_INLINE void store_block(char* sums, int64_t stride, bool tall, bool wide) {
+  _tile_stored(0, sums, stride);
+  if (wide) _tile_stored(1, sums + STEP, stride);
+  if (tall) _tile_stored(2, sums + SIDE * stride, stride);
+  if (tall && wide) _tile_stored(3, sums + SIDE * stride + STEP, stride);
+}
+
+// Closes the gaps between a block's sums, and adds each pixel's bias.
+NK_INLINE void gather_sums(char* sums, int64_t stride, block b, const uint8_t* rows,
+                           const int32_t* biases) {
+  char* to = sums;
+  for (int64_t i = b.first; i < b.end; i++, to += stride) {
+    for (int64_t at = 0; at < stride; at += sizeof(vi)) {
+      const vi x = vi_load((const int32_t*)(sums + rows[i] * stride + at));
+      vi_store((int32_t*)(to + at), vi_add(x, vi_splat(biases[i])));
+    }
+  }
+}
+
+// `p` says how the operands at `inputs` lie. The strip's own inputs are not used.
+static void multiply(const nk_gemm_params* p, void* const* args, const nk_strip* s,
+                     const char* const* inputs, int64_t group_offset) {
+  blocking all;
+  form_blocks(&all, inputs, s->count, p->input_strides.pixel_stride);
+  int32_t biases[NK_MAX_STRIP];
+  const bool biased = p->filter_zero_point != 0;
+  for (int64_t i = 0; i < s->count; i++) {
+    biases[i] = biased ? nk_pixel_bias(p, inputs[i] + group_offset) : 0;
+  }
+
+  nk_sink sink;
+  for (int64_t first = s->first; first < s->end; first += NK_PANEL) {
+    const int64_t channels = nk_min(s->end - first, NK_PANEL);
+    const char* panel = nk_open_panel(&sink, p, args, s, first, channels);
+    nk_sink_buffer(&sink);
+    for (const block* b = all.blocks; b < all.blocks + all.count; b++) {
+      multiply_block(p, *b, group_offset, panel, channels > SIDE);
+      // The sink finishes the block before while the tiles work, and then has room for a whole one.
+      nk_sink_close(&sink);
+      char* sums = nk_sink_take(&sink, b->end - b->first);
+      store_block(sums, sink.stride, b->lower != NULL, channels > SIDE);
+      if (biased || b->has_gaps) gather_sums(sums, sink.stride, *b, all.rows, biases);
+    }
+    nk_sink_close(&sink);
+  }
+}
+
+static void multiply_in_place(const nk_gemm_params* p, void* const* args, const nk_strip* s) {
+  multiply(p, args, s, s->inputs, s->group * p->input_group_stride);
+}
 
 // Writes one pixel's operands, and up to a step of zeros beyond them.
 NK_INLINE void unfold(const nk_gemm_params* p, const char* input, char* to) {
@@ -33,84 +143,28 @@ NK_INLINE void unfold(const nk_gemm_params* p, const char* input, char* to) {
   }
 }
 
-typedef struct {
-  const char *inputs, *line;  // The line of biases.
-  int64_t input_stride, line_size, steps;
-} block;
-
-// The lower and the right tiles are left out of a block that is not `tall` or `wide`.
-NK_INLINE void multiply_block(block b, bool tall, bool wide) {
-  _tile_loadd(0, b.line, 0);
-  if (wide) _tile_loadd(1, b.line + STEP, 0);
-  if (tall) _tile_loadd(2, b.line, 0);
-  if (tall && wide) _tile_loadd(3, b.line + STEP, 0);
-  for (b.line += b.line_size; b.steps > 0;
-       b.steps--, b.line += SIDE * b.line_size, b.inputs += STEP) {
-    _tile_loadd(4, b.inputs, b.input_stride);
-    _tile_loadd(6, b.line, b.line_size);
-    _tile_dpbusd(0, 4, 6);
-    if (wide) _tile_loadd(7, b.line + STEP, b.line_size);
-    if (wide) _tile_dpbusd(1, 4, 7);
-    if (tall) _tile_loadd(5, b.inputs + SIDE * b.input_stride, b.input_stride);
-    if (tall) _tile_dpbusd(2, 5, 6);
-    if (tall && wide) _tile_dpbusd(3, 5, 7);
-  }
-}
-
-NK_INLINE void store_block(char* sums, int64_t stride, bool tall, bool wide) {
-  _tile_stored(0, sums, stride);
-  if (wide) _tile_stored(1, sums + STEP, stride);
-  if (tall) _tile_stored(2, sums + SIDE * stride, stride);
-  if (tall && wide) _tile_stored(3, sums + SIDE * stride + STEP, stride);
-}
-
-static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_strip* s) {
+static void multiply_unfolded(const nk_gemm_params* p, void* const* args, const nk_strip* s) {
   // An odd stride, in cache lines, spreads the rows over the cache's sets.
-  block b = {.steps = p->output_size / STEP};
-  b.input_stride = (b.steps | 1) * STEP;
-  char* matrix = args[ARG_MATRIX];
+  const int64_t stride = (p->output_size / STEP | 1) * STEP;
   const nk_gemm_params unaliased = *p;
+  const char* rows[NK_MAX_STRIP];
   for (int64_t i = 0; i < s->count; i++) {
-    char* row = matrix + i * b.input_stride;
+    char* row = (char*)args[ARG_MATRIX] + i * stride;
     unfold(&unaliased, s->inputs[i] + s->group * p->input_group_stride, row);
+    rows[i] = row;
   }
   AFTER_EARLIER_STORES();
 
-  // What takes the filter's zero point out of each pixel's sums.
-  int32_t biases[NK_MAX_STRIP];
-  const int64_t operands = p->run_rows * p->run_columns * ((p->run_length + 3) & -4);
-  for (int64_t i = 0; p->filter_zero_point != 0 && i < s->count; i++) {
-    const nk_operand* row = (const nk_operand*)matrix + i * b.input_stride;
-    biases[i] = vi_total_times(vi_add_operands(vi_splat(0), row, operands), -p->filter_zero_point);
-  }
-
-  nk_sink sink;
-  for (int64_t first = s->first; first < s->end; first += BLOCK) {
-    const int64_t channels = nk_min(s->end - first, BLOCK), into_panel = first % NK_PANEL;
-    b.line = nk_open_panel(&sink, p, args, s, first, channels) - into_panel * (p->output_size - 4);
-    nk_sink_buffer(&sink);
-    b.line_size = 4 * nk_min(nk_whole_vectors(p->outputs) - (first - into_panel), NK_PANEL);
-    for (int64_t i = 0; i < s->count; i += BLOCK) {
-      const int64_t pixels = nk_min(s->count - i, BLOCK);
-      b.inputs = matrix + i * b.input_stride;
-      multiply_block(b, pixels > SIDE, channels > SIDE);
-      // The sink finishes the block before while the tiles work. Its buffer holds whole blocks, so
-      // there is room for the rows beyond the last pixel.
-      char* sums = nk_sink_take(&sink, pixels);
-      store_block(sums, sink.stride, pixels > SIDE, channels > SIDE);
-      for (int64_t j = 0; p->filter_zero_point != 0 && j < pixels; j++, sums += sink.stride) {
-        for (int32_t* at = (int32_t*)sums; (char*)at < sums + sink.stride; at += NK_LANES) {
-          vi_store(at, vi_add(vi_load(at), vi_splat(biases[i + j])));
-        }
-      }
-    }
-    nk_sink_close(&sink);
-  }
+  nk_gemm_params matrix = *p;
+  matrix.run_length = p->run_rows * p->run_columns * ((p->run_length + 3) & -4);
+  matrix.run_rows = matrix.run_columns = 1;
+  matrix.input_strides.pixel_stride = stride;
+  multiply(&matrix, args, s, rows, 0);
 }
 
-NK_TILED_KERNEL(gemm_i8_amx, nk_gemm_params, BLOCK, STEP) {
+NK_TILED_KERNEL(gemm_i8_amx, nk_gemm_params, SIDE, NK_PANEL) {
   nk_configure_tiles();
-  nk_each_strip(p, args, range, multiply_strip);
+  nk_each_strip(p, args, range, args[ARG_MATRIX] == NULL ? multiply_in_place : multiply_unfolded);
   _tile_release();
   return NK_STATUS_OK;
 }

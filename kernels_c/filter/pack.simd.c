@@ -10,6 +10,7 @@ typedef struct {
   int weight_size;  // 4 for float32. A weight of one byte keeps the filter's zero point.
   int depth;        // The weights that an output has in a line.
   int panel_width;
+  bool reads_int8;  // As it is stored, and not as operands.
 } layout;
 
 NK_INLINE int32_t pack_weight(const void* filter, int64_t at, int32_t zero_point, char* to,
@@ -33,12 +34,19 @@ NK_INLINE uint32_t pack_output(nk_pack_params p, const void* filter, int64_t sta
   for (int64_t row = 0; row < p.rows; row++) {
     for (int64_t column = 0; column < p.columns; column++) {
       int64_t at = start + row * p.row_stride + column * p.column_stride;
-      for (int64_t input = 0; input < p.inputs; input++, at += p.input_stride) {
+      int64_t left = p.inputs;
+      for (; place == 0 && left >= l.depth; left -= l.depth, to += line_size) {
+        NK_UNROLL for (int i = 0; i < l.depth; i++, at += p.input_stride) {
+          sum += pack_weight(filter, at, p.zero_point, to + i * l.weight_size, l);
+        }
+      }
+      for (; left > 0; left--, at += p.input_stride) {
         sum += pack_weight(filter, at, p.zero_point, to + place * l.weight_size, l);
         if (++place == l.depth) place = 0, to += line_size;
       }
       const bool run_ends = p.run_columns == 1 || column == p.columns - 1;
       if (run_ends && place > 0) place = 0, to += line_size;
+      if (run_ends) to += p.run_gap * line_size;
     }
   }
   return sum;
@@ -71,7 +79,8 @@ NK_INLINE void pack_four_outputs(nk_pack_params p, const float* filter, char* to
 NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range range, layout l) {
   const uint32_t* biases = args[1];
   const int64_t padded_outputs = nk_whole_vectors(p->outputs), word = l.depth * l.weight_size;
-  const uint32_t input_zero = l.depth > 1 ? nk_operand_zero(p->input_zero_point) : 0;
+  uint32_t input_zero = l.depth > 1 ? nk_operand_zero(p->input_zero_point) : 0;
+  if (l.reads_int8) input_zero = p->input_zero_point;
   const bool by_fours =
       l.source_size == 4 && (p->output_stride == 1 || (p->input_stride == 1 && p->inputs >= 4));
   for (int64_t group = range.row_begin; group < range.row_end; group++) {
@@ -103,11 +112,17 @@ NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range ra
 #define PACKING(name, ...) \
   NK_KERNEL(name, nk_pack_params) { return pack(p, args, range, (layout){__VA_ARGS__}); }
 
-PACKING(pack_gemm_f32, 4, 4, 1, NK_PANEL)
-PACKING(pack_gemm_i8, 1, 4 / NK_DOT_DEPTH, NK_DOT_DEPTH, NK_PANEL)
-PACKING(pack_depthwise_f32, 4, 4, 1, NK_LANES)
-PACKING(pack_depthwise_i8, 1, 4, 1, NK_LANES)
+PACKING(pack_gemm_f32, 4, 4, 1, NK_PANEL, false)
+PACKING(pack_gemm_i8, 1, 4 / NK_DOT_DEPTH, NK_DOT_DEPTH, NK_PANEL, false)
+PACKING(pack_depthwise_f32, 4, 4, 1, NK_LANES, false)
+PACKING(pack_depthwise_i8, 1, 4, 1, NK_LANES, false)
 #if NK_DOT_DEPTH == 2
-PACKING(pack_gemm_i16, 2, 2, 2, NK_PANEL)
-PACKING(pack_gemm_i8_narrow, 1, 1, 2, NK_PANEL)
+PACKING(pack_gemm_i16, 2, 2, 2, NK_PANEL, false)
+PACKING(pack_gemm_i8_narrow, 1, 1, 2, NK_PANEL, false)
+#endif
+#if defined(NK_BUILD_AVX2)
+PACKING(pack_dense_rows, 1, 1, 4, NK_ROW_PANEL, true)
+#elif defined(NK_BUILD_AVX512)
+PACKING(pack_dense_rows, 1, 1, 4, NK_ROW_PANEL, false)
+PACKING(pack_gemm_i8_amx, 1, 1, 4, NK_AMX_PANEL_VECTORS* NK_LANES, false)
 #endif

@@ -65,8 +65,8 @@ typedef struct {
   int64_t top, left, band_width, band_pixel_stride;
 } nk_stage_params;
 
-// pack_gemm_{f32,i8,i16,i8_narrow} and pack_depthwise_{f32,i8}: (filter, bias?) -> packed. An int16
-// filter is for gemm_i8, where a weight is that wide. Rows are groups and channels are panels.
+// pack_{gemm_*,depthwise_f32,depthwise_i8,dense_rows}: (filter, bias?) -> packed.
+// pack_gemm_i16 is for gemm_i8, where a weight is that wide. Rows are groups, channels are panels.
 //
 // A panel holds the outputs of one register tile, the last one of a group only as many vectors as
 // it needs. It is a line of biases and then a line for each 32-bit word of each run of inputs.
@@ -75,6 +75,7 @@ typedef struct {
   int64_t output_size;  // The bytes that each output has in its panel, with any zeros at the end.
   int64_t rows, columns, inputs;
   int64_t run_columns;  // 1, or all `columns` where the input has no gaps between them.
+  int64_t run_gap;      // Lines of zeros after each run of integers.
   // In elements of the filter.
   int64_t start, group_stride, output_stride, row_stride, column_stride, input_stride;
   int32_t input_zero_point, zero_point;
@@ -90,8 +91,9 @@ typedef struct {
 // gemm_i8_narrow, where a weight has 16 bits, reads a filter that is still in bytes, with lines
 // half as long. It is for a few pixels, when fetching the filter is all that takes time.
 //
-// gemm_i8_amx also reads INT8, and has one more argument, scratch. Its lines of weights
-// are a multiple of 16.
+// gemm_i8_amx has one more argument, scratch to unfold into, and then also reads INT8. Its lines of
+// weights are a multiple of 16. Without scratch those of each run are, and it reads up to 15 pixels
+// and 63 bytes beyond its input.
 typedef struct {
   int64_t width;
   int64_t outputs;      // Of a group.
@@ -106,6 +108,18 @@ typedef struct {
   int32_t strip;  // The most pixels to take through one panel before turning to the next.
   nk_epilogue epilogue;
 } nk_gemm_params;
+
+#define NK_MAX_DENSE_ROWS 8
+
+// dense_rows_i8(input, packed filter, scales, NULL, NULL) -> output, scratch
+// dense_rows_dynamic(input, packed filter, weight scales, weight sums, bias) -> output, scratch
+// The second does the work of quantize_rows, gemm_i8 and dequantize_sums. The filter has no zero
+// point and, on AVX2, no -128. Channels begin at a panel. Scratch holds the rows and 3 bytes more.
+typedef struct {
+  int64_t inputs, outputs;
+  float low, high;  // As in an epilogue.
+  int32_t zero_point, asymmetric;
+} nk_dense_rows_params;
 
 // Sums of more products of 8-bit differences are not exact in float32.
 #define NK_MAX_DEPTHWISE_I8_TAPS 258

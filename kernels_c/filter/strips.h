@@ -23,6 +23,18 @@ NK_INLINE const char* nk_open_panel(nk_sink* sink, const nk_gemm_params* p, void
   return (const char*)args[NK_ARG_FILTER] + outputs_before * p->output_size;
 }
 
+// What takes the filter's zero point out of a pixel's sums, where packing could not.
+NK_INLINE int32_t nk_pixel_bias(const nk_gemm_params* p, const char* input) {
+  vi sums = {0};
+  for (int64_t row = 0; row < p->run_rows; row++) {
+    for (int64_t column = 0; column < p->run_columns; column++) {
+      const char* run = input + nk_offset(p->run_strides, row, column);
+      sums = vi_add_operands(sums, (const nk_operand*)run, p->run_length);
+    }
+  }
+  return vi_total_times(sums, -p->filter_zero_point);
+}
+
 typedef void nk_strip_function(const nk_gemm_params*, void* const* args, const nk_strip*);
 
 NK_INLINE void nk_each_strip(const nk_gemm_params* p, void* const* args, nk_range range,

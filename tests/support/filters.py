@@ -3,6 +3,8 @@
 import math
 
 from nnapi_shim._enums import OperandCode
+from nnapi_shim.devices import CpuDevice
+from nnapi_shim.devices.algorithms import Algorithms
 from tests.support.graphs import GraphBuilder, tensor_type
 
 F32, I32 = OperandCode.TENSOR_FLOAT32, OperandCode.TENSOR_INT32
@@ -75,6 +77,11 @@ class Network(GraphBuilder):
 
     def add(self, a, b, clamp=NONE):
         return self.op("ADD", a, b, clamp, out=self.result())
+
+
+def kernels_used(g, *outputs, isa):
+    steps = CpuDevice(isa=isa).schedule(g.canonical(*outputs), 1, Algorithms()).steps
+    return {call.kernel for step in steps for tile in step.tiles for call in tile}
 
 
 def _pair(size):

@@ -5,10 +5,11 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from nnapi_shim._enums import Format
 from nnapi_shim.devices.cpu.attention import Matrices, StridedMatMul, strided
 from nnapi_shim.devices.cpu.elementwise import suffix
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
-from nnapi_shim.devices.cpu.filters import gemm, winograd
+from nnapi_shim.devices.cpu.filters import dense_rows, gemm, winograd
 from nnapi_shim.devices.cpu.filters.blocks import Block, choose_cut, run_block
 from nnapi_shim.devices.cpu.filters.images import Image
 from nnapi_shim.devices.cpu.filters.layers import FilterStrides, Layer, Residual, bounds
@@ -48,6 +49,10 @@ def _run_conv(emit: Emitter, layer: Layer, source: Image, target: Image) -> None
     if layer.rows == layer.columns == Window():
         source, target = source.as_matrix(), target.as_matrix()
         layer = layer.viewing_residual(Image.as_matrix)
+        gapless_bytes = target.format == Format.INT8 and target.pixel_stride == target.channels
+        if gapless_bytes and dense_rows.suits(emit, layer, target.height):
+            dense_rows.run_i8(emit, layer, source, target)
+            return
     elif source.height == target.height == 1:
         source, target = source.transposed(), target.transposed()
         layer = layer.transposed().viewing_residual(Image.transposed)

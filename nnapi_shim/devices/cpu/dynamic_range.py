@@ -1,6 +1,9 @@
 """Quantisation of activations at run time."""
 
+from nnapi_shim.devices.cpu.dynamic_dense import DynamicDense
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.cpu.filters import dense_rows
+from nnapi_shim.devices.cpu.filters.layers import Layer
 from nnapi_shim.devices.steps import params
 from nnapi_shim.graph import Node
 from nnapi_shim.graph.canonical.dynamic_range import DequantizeSums, QuantizeRows, RoundRows
@@ -19,3 +22,17 @@ def _dequantize(emit: Emitter, node: Node[DequantizeSums]) -> None:
     rows, length = node.output.shape
     fields = params("nk_dequantize_sums_params", length=length, **node.op.clamp._asdict())
     emit.run("dequantize_sums", fields, [*node.inputs, node.output], rows, length, cycles=0.3)
+
+
+@emits(DynamicDense)
+def _dense(emit: Emitter, node: Node[DynamicDense]) -> None:
+    quantize, _, product, _, dequantize = node.op.parts
+    layer, (rows, _) = Layer.of(emit, product), node.output.shape
+    if not dense_rows.suits(emit, layer, rows):
+        for part in node.op.parts:
+            emit.node(part)
+        return
+    *_, weight_sums, weight_scales, bias = dequantize.inputs
+    args = [*quantize.inputs, weight_scales, weight_sums, bias, node.output]
+    fields = {"asymmetric": quantize.op.asymmetric, **dequantize.op.clamp._asdict()}
+    dense_rows.run(emit, "dense_rows_dynamic", layer, rows, args, **fields)

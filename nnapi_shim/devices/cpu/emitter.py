@@ -237,6 +237,9 @@ class Emitter:
             yield
         self.add(Repeat(self.label, count, body))
 
+    def node(self, node: Node[Any]) -> None:
+        HANDLERS[type(node.op)](self, node)
+
     def graph(
         self, graph: Graph[Primitive], inputs: Sequence[Ref | None], outputs: Sequence[Ref | None]
     ) -> list[Section]:
@@ -253,7 +256,7 @@ class Emitter:
         sections: list[Section] = []
         for node in graph.nodes:
             with self._section(sections, node.label, work_of(node)):
-                HANDLERS[type(node.op)](self, node)
+                self.node(node)
         for tensor, place in zip(graph.outputs, outputs, strict=True):
             if place is not None and self.ref(tensor) != place:
                 with self._section(sections, "the outputs", Work(bytes=2 * tensor.type.nbytes)):

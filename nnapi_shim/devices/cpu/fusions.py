@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from nnapi_shim._enums import Activation, BinaryFunction, UnaryFunction
 from nnapi_shim._ffi import ffi
 from nnapi_shim.devices.cpu.attention import fuse_product_moves, fuse_softmax_scales
+from nnapi_shim.devices.cpu.dynamic_dense import DynamicDense, fuse_dynamic_dense
 from nnapi_shim.devices.cpu.tables import merge_tables
 from nnapi_shim.devices.cpu.uniform_channels import fold_uniform_channels
 from nnapi_shim.devices.layer_norms import find_layer_norms
@@ -79,7 +80,9 @@ def chain_of(node: Node[Any]) -> Chain | None:
 
 
 def fused_nodes(node: Node[Any]) -> list[Node[Any]]:
-    """The convolutions that a fused node stands for. Any other stands for itself."""
+    """The nodes that a fused node stands for. Any other stands for itself."""
+    if isinstance(node.op, DynamicDense):
+        return list(node.op.parts)
     if isinstance(node.op, Join):
         return [each for writer in node.op.writers for each in fused_nodes(writer)]
     return [link.node for link in node.op.links] if isinstance(node.op, Chain) else [node]
@@ -235,6 +238,7 @@ def fuse_concatenations(graph: Graph[Primitive]) -> Graph[Primitive]:
 
 
 PASSES = (
+    fuse_dynamic_dense,
     find_layer_norms,
     fuse_softmax_scales,
     fold_uniform_channels,

@@ -32,6 +32,12 @@ def test_every_register_tile(family):
         ((1, 1, 70, 6), 7, 3, 1, 4, SAME),
         ((1, 5, 6, 40), 17, 3, 1, (7, 5), SAME),
         ((1, 70, 90, 24), 8, 3, 2, 1, SAME),
+        # AMX reads these in place: with gaps after rows, row by row, and with excess after runs.
+        ((2, 7, 7, 64), 70, 3, 1, 1, SAME),
+        ((1, 13, 28, 21), 33, 3, 1, 1, VALID),
+        ((1, 27, 29, 40), 16, 3, 2, 1, SAME),
+        ((1, 9, 19, 60), 40, 3, 1, 2, SAME),
+        ((1, 1, 150, 25), 20, (1, 5), (1, 2), 1, SAME),
     ],
 )
 def test_conv(family, shape, outputs, size, stride, dilation, padding):
@@ -40,7 +46,9 @@ def test_conv(family, shape, outputs, size, stride, dilation, padding):
 
 
 @each_family
-@pytest.mark.parametrize(("inputs", "outputs", "groups"), [(6, 4, 2), (15, 210, 3), (8, 8, 8)])
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "groups"), [(6, 4, 2), (15, 210, 3), (8, 8, 8), (120, 70, 2)]
+)
 def test_grouped(family, inputs, outputs, groups):
     g = Network(family)
     x = g.image(2, 9, 7, inputs)

@@ -124,7 +124,6 @@ class _Pipeline:
 
     def tile(self, image: int, rows: range, channels: range) -> list[KernelCall]:
         window, period = self._block.middle.rows, self._ring.period
-        panels = range(ceil_div(self._block.target.channels, self._machine.panel))
         calls, filled = [], 0
         for band in bands(rows, self._band):
             top = band.start * window.stride - window.before
@@ -136,13 +135,14 @@ class _Pipeline:
                 filled = stop
             calls.append(self._middle.call(image, band, channels))
             if self._tail is not None:
-                calls += self._tail.calls(image, band, panels)
+                calls += self._tail.calls(image, band, self._tail.panels)
         return calls
 
     def _fill_ring(self, image: int, rows: range, channels: range) -> list[KernelCall]:
         m, source = self._machine, self._block.source
         if self._head is not None:
-            panels = range(channels.start // m.panel, ceil_div(channels.stop, m.panel))
+            panel = self._head.panel
+            panels = range(channels.start // panel, ceil_div(channels.stop, panel))
             return self._head.calls(image, rows, panels)
         copies = self._block.middle.outputs // source.channels
         first = source.ref.plus(channels.start * m.element_size(source.format))

@@ -5,9 +5,15 @@ from typing import NamedTuple
 
 from nnapi_shim._enums import Format
 from nnapi_shim.devices.cpu.emitter import Emitter
-from nnapi_shim.devices.cpu.filters.images import Image, Staging, in_scratch, pixels
+from nnapi_shim.devices.cpu.filters import amx
+from nnapi_shim.devices.cpu.filters.images import (
+    Image,
+    Staging,
+    in_scratch,
+    pixels,
+)
 from nnapi_shim.devices.cpu.filters.layers import Layer
-from nnapi_shim.devices.cpu.filters.machine import Machine, ceil_div, machine, round_up
+from nnapi_shim.devices.cpu.filters.machine import AMX_STEP, Machine, ceil_div, machine, round_up
 from nnapi_shim.devices.steps import KernelCall, Ref, params
 from nnapi_shim.graph.canonical import Window
 
@@ -15,8 +21,6 @@ from nnapi_shim.graph.canonical import Window
 _SMALL_FILTER = 16 << 10
 # Up to this many pixels, fetching a filter takes longer than multiplying by it.
 _FEW_PIXELS = 32
-# The inputs that an AMX instruction takes, and the pixels of a block of them.
-_AMX_STEP, _AMX_BLOCK = 64, 32
 
 
 class Packed(NamedTuple):
@@ -25,6 +29,7 @@ class Packed(NamedTuple):
     kernel: str
     ref: Ref
     output_size: int
+    panel: int  # Outputs.
     image_stride: int = 0  # If each image has a filter of its own.
 
 
@@ -39,9 +44,18 @@ def _words(layer: Layer, m: Machine, run_columns: int = 1) -> int:
     return layer.taps // run_columns * run
 
 
-def _suits_amx(layer: Layer, m: Machine, pixels: int = _AMX_BLOCK) -> bool:
-    fills_tiles = layer.taps * layer.inputs >= _AMX_STEP * 3 // 4 and pixels > _AMX_BLOCK // 4
-    return m.amx and layer.quantized and fills_tiles
+def _kernel_for(layer: Layer, m: Machine, pixels: int) -> str:
+    if amx.suits(layer, m, pixels):
+        return amx.KERNEL
+    if layer.element == "i8" and m.depth == 2 and pixels <= _FEW_PIXELS:
+        return "gemm_i8_narrow"
+    return "gemm_i8" if layer.quantized else "gemm_f32"
+
+
+def register_tile(emit: Emitter, layer: Layer, pixels: int) -> tuple[int, int]:
+    """The pixels and the outputs of it, in the kernel for so many pixels."""
+    kernel = emit.kernel(_kernel_for(layer, machine(emit.isa), pixels))
+    return kernel.tile_rows, kernel.tile_channels
 
 
 def filter_size(layer: Layer, m: Machine) -> int:
@@ -51,20 +65,30 @@ def filter_size(layer: Layer, m: Machine) -> int:
 
 def pixel_cycles(layer: Layer, m: Machine) -> float:
     products = m.vectors(layer.outputs) * filter_size(layer, m) / (4 * layer.outputs)
-    return products / (8 if _suits_amx(layer, m) else 2) + layer.finishing_cycles(m)
+    return products / (8 if amx.suits(layer, m) else 2) + layer.finishing_cycles(m)
 
 
-def pack(emit: Emitter, layer: Layer, pixels: int, run_columns: int = 1) -> Packed:
+def pack(emit: Emitter, layer: Layer, pixels: int) -> Packed:
     """Chooses the kernel for about this many pixels."""
-    m = machine(emit.isa)
-    kernel, packer = "gemm_i8" if layer.quantized else "gemm_f32", f"pack_gemm_{layer.element}"
-    size = 4 * _words(layer, m, run_columns)
-    if _suits_amx(layer, m, pixels):
-        kernel, size = "gemm_i8_amx", round_up(size, _AMX_STEP)
-    elif layer.element == "i8" and m.depth == 2 and pixels <= _FEW_PIXELS:
-        kernel, packer, size = "gemm_i8_narrow", "pack_gemm_i8_narrow", size // 2
+    return _pack(emit, layer, _kernel_for(layer, machine(emit.isa), pixels))
+
+
+def _pack(
+    emit: Emitter, layer: Layer, kernel: str, run_columns: int = 1, *, in_place: bool = False
+) -> Packed:
+    size, gap = 4 * _words(layer, machine(emit.isa), run_columns), 0
+    if in_place:
+        runs = layer.taps // run_columns
+        gap = -(size // runs) % AMX_STEP // 4
+        size += 4 * gap * runs
+    elif kernel == amx.KERNEL:
+        size = round_up(size, AMX_STEP)
+    elif kernel == "gemm_i8_narrow":
+        size //= 2
     size += 4  # The bias.
-    return Packed(kernel, layer.pack(emit, packer, m.panel, size, run_columns), size)
+    packer = "pack_gemm_i16" if layer.element == "i16" else f"pack_{kernel}"
+    panel = emit.kernel(kernel).tile_channels
+    return Packed(kernel, layer.pack(emit, packer, panel, size, run_columns, gap), size, panel)
 
 
 def _skip_unread(window: Window, inputs: int, outputs: int) -> tuple[Window, int, range]:
@@ -94,15 +118,16 @@ class Gemm:
         *,
         packed: Packed | None = None,
     ) -> None:
-        m = self._machine = machine(emit.isa)
+        m = machine(emit.isa)
         rows, row, ys = _skip_unread(layer.rows, source.height, target.height)
         columns, column, xs = _skip_unread(layer.columns, source.width, target.width)
         taps = layer.strides.from_tap(row, column)
         layer = self._layer = replace(layer, rows=rows, columns=columns, strides=taps)
         self._source, self._target = source.every(ys, xs), target
         count = target.batch * target.height * target.width
+        kernel = packed.kernel if packed else _kernel_for(layer, m, count)
         self._staging = self._stage(
-            emit, band, reads_int8=_suits_amx(layer, m, count) and not packed
+            emit, band, reads_int8=kernel == amx.KERNEL and layer.taps == 1 and not packed
         )
         source = self._source
         row_step = source.row_stride * rows.stride
@@ -114,15 +139,24 @@ class Gemm:
         input_size = layer.inputs * m.element_size(source.format)
         joined = across.dilation == 1 and source.pixel_stride == input_size
         run_columns = max(across.size, 1) if joined else 1
-        packed = self._packed = packed or pack(emit, layer, count, run_columns)
-        self._scales = layer.scale_table(emit)
-
         is_small = filter_size(layer, m) <= _SMALL_FILTER
         strip = 48 if is_small else 96
-        self._scratch: tuple[Ref, ...] = ()
-        if packed.kernel == "gemm_i8_amx":
-            strip = 4 * _AMX_BLOCK
-            self._scratch = (emit.scratch(strip * (packed.output_size + 2 * _AMX_STEP)),)
+        self._scratch: tuple[Ref | None, ...] = ()
+        if kernel != amx.KERNEL:
+            packed = packed or _pack(emit, layer, kernel, run_columns)
+        elif not packed and (
+            in_place := amx.strip_in_place(layer, run_columns, source, steps, target.width)
+        ):
+            packed = _pack(emit, layer, kernel, run_columns, in_place=True)
+            strip, self._scratch = in_place, (None,)
+        else:
+            packed, strip = packed or _pack(emit, layer, kernel, run_columns), amx.STRIP
+            self._scratch = (emit.scratch(strip * (packed.output_size + 2 * AMX_STEP)),)
+        self._packed = packed
+        self._scales = layer.scale_table(emit)
+        self.panel = packed.panel
+        self.panels = range(layer.groups * ceil_div(layer.outputs, packed.panel))
+
         # Scratch has room for whole vectors, which spares the epilogue a partial one.
         roomy = target.period or target.group_stride
         self._params = params(
@@ -157,7 +191,10 @@ class Gemm:
         self._source = in_scratch(emit, format, source.zero_point, shape, reach(rows, band))
         return Staging(source, self._source, rows.before, columns.before)
 
-    def calls(self, image: int, rows: range, panels: range) -> list[KernelCall]:
+    def calls(
+        self, image: int, rows: range, panels: range, among: range | None = None
+    ) -> list[KernelCall]:
+        """For these rows, or for those of their pixels that are `among` some."""
         window, packed = self._layer.rows, self._packed
         top = rows.start * window.stride
         args = (
@@ -165,10 +202,12 @@ class Gemm:
             packed.ref.plus(image * packed.image_stride),
             self._scales,
             self._layer.residual_origin(image),
-            self._target.origin(image, rows.start, panels.start * self._machine.panel),
+            self._target.origin(image, rows.start, panels.start * self.panel),
             *self._scratch,
         )
         span = pixels(rows, self._target.width)
+        if among is not None:
+            span = range(max(span.start, among.start), min(span.stop, among.stop))
         call = KernelCall(packed.kernel, self._params, args, span, panels)
         if self._staging is None:
             return [call]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from nnapi_shim._enums import Format
+from nnapi_shim._enums import Format, Isa
 from nnapi_shim.devices.cpu.emitter import Emitter
-from nnapi_shim.devices.cpu.filters.machine import machine
+from nnapi_shim.devices.cpu.filters.machine import AMX_MOST_STRIDE, AMX_PIXELS, AMX_STEP, machine
 from nnapi_shim.devices.steps import KernelCall, Ref, params
 from nnapi_shim.graph import Shape, Tensor
 
@@ -94,10 +94,13 @@ def in_scratch(
     *,
     ring: bool = False,
 ) -> Image:
-    """Room for `rows` rows of an image, and for a last word that reaches beyond them."""
+    """Room for `rows` rows of an image, and for what a GEMM reads beyond them."""
     height, width, channels = shape
     pixel = channels * machine(emit.isa).element_size(format)
-    ref = emit.scratch(rows * width * pixel + _WORD)
+    beyond = _WORD
+    if emit.isa == Isa.AMX and format == Format.OPERAND:
+        beyond = AMX_PIXELS * AMX_MOST_STRIDE * pixel + AMX_STEP
+    ref = emit.scratch(rows * width * pixel + beyond)
     period = rows if ring else 1
     return Image(
         ref, format, zero_point, height, width, channels, pixel, width * pixel, period=period

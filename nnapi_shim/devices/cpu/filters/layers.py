@@ -124,7 +124,15 @@ class Layer:
             return self
         return replace(self, residual=self.residual._replace(image=view(self.residual.image)))
 
-    def pack(self, emit: Emitter, kernel: str, panel: int, size: int, run_columns: int = 1) -> Ref:
+    def pack(
+        self,
+        emit: Emitter,
+        kernel: str,
+        panel: int,
+        size: int,
+        run_columns: int = 1,
+        run_gap: int = 0,
+    ) -> Ref:
         """The filter in panels of this many outputs, of `size` bytes each."""
         layout = params(
             "nk_pack_params",
@@ -134,6 +142,7 @@ class Layer:
             columns=self.columns.size,
             inputs=self.inputs,
             run_columns=run_columns,
+            run_gap=run_gap,
             input_zero_point=self.input_zero_point,
             zero_point=self.zero_point,
             **self.strides._asdict(),

@@ -9,6 +9,10 @@ from nnapi_shim import _native
 from nnapi_shim._enums import Format, Isa
 
 _SC_LEVEL2_CACHE_SIZE = 191  # glibc's number, for which Python has no name.
+# The inputs that an AMX instruction takes of each pixel, and its pixels.
+AMX_STEP, AMX_PIXELS = 64, 16
+# It reads pixels in place if they are no further apart than this.
+AMX_MOST_STRIDE = 2
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -23,7 +27,7 @@ class Machine(NamedTuple):
     lanes: int
     panel: int  # The output channels of a GEMM's register tile.
     depth: int  # The 8-bit products that a lane sums at once.
-    amx: bool
+    isa: Isa
     cache: int  # Bytes that a core has to itself.
 
     def element_size(self, format: Format) -> int:
@@ -43,4 +47,4 @@ def machine(isa: Isa) -> Machine:
         level2 = os.sysconf(_SC_LEVEL2_CACHE_SIZE)
     tiles = (_native.find_kernel(name, isa) for name in ("depthwise", "gemm_f32", "stage_i8"))
     lanes, panel, depth = (kernel.tile_channels for kernel in tiles)
-    return Machine(lanes, panel, depth, isa == Isa.AMX, max(level2, 256 << 10))
+    return Machine(lanes, panel, depth, isa, max(level2, 256 << 10))

@@ -1,13 +1,16 @@
 """Cuts a layer's output into tiles for the threads, and tiles into bands for the cache."""
 
-from collections.abc import Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from nnapi_shim.devices.cpu.emitter import Emitter, split
 from nnapi_shim.devices.cpu.filters import gemm
 from nnapi_shim.devices.cpu.filters.images import Image
 from nnapi_shim.devices.cpu.filters.layers import Layer
-from nnapi_shim.devices.cpu.filters.machine import Machine, ceil_div, machine
+from nnapi_shim.devices.cpu.filters.machine import ceil_div, machine
+from nnapi_shim.devices.steps import KernelCall
 
 # What a core reads in a cycle from beyond its own cache.
 FAR_BYTES_PER_CYCLE = 12
@@ -56,14 +59,19 @@ def bands(rows: range, most: int, multiple: int = 1) -> list[range]:
     return [rows[part.start : part.stop] for part in parts if part]
 
 
-def _gemm_work(m: Machine, source: Image, outputs: Sequence[tuple[Layer, Image]]) -> Work:
-    layer, _ = outputs[0]
+def _pixel_count(image: Image) -> int:
+    return image.height * image.width
+
+
+def _gemm_work(emit: Emitter, source: Image, outputs: Sequence[tuple[Layer, Image]]) -> Work:
+    """Its rows are register tiles of pixels."""
+    m, (layer, target) = machine(emit.isa), outputs[0]
+    unit, panel = gemm.register_tile(emit, layer, target.batch * _pixel_count(target))
     reading = sum(gemm.filter_size(each, m) for each, _ in outputs) / FAR_BYTES_PER_CYCLE
-    cycles = sum(gemm.pixel_cycles(each, m) * to.height * to.width for each, to in outputs)
     return Work(
-        height=max(to.height for _, to in outputs),
-        slices=layer.groups * ceil_div(layer.outputs, m.panel),
-        cycles=cycles,
+        height=ceil_div(max(_pixel_count(to) for _, to in outputs), unit),
+        slices=layer.groups * ceil_div(layer.outputs, panel),
+        cycles=sum(gemm.pixel_cycles(each, m) * _pixel_count(to) for each, to in outputs),
         per_row_cut=reading,
         per_channel_cut=source.height * source.row_stride / FAR_BYTES_PER_CYCLE,
     )
@@ -71,8 +79,21 @@ def _gemm_work(m: Machine, source: Image, outputs: Sequence[tuple[Layer, Image]]
 
 def separate_cycles(emit: Emitter, pointwise: Layer, source: Image, target: Image) -> float:
     """Of a layer as a step of its own, whose source is stored for it and then fetched."""
-    work = _gemm_work(machine(emit.isa), source.as_matrix(), [(pointwise, target.as_matrix())])
+    work = _gemm_work(emit, source.as_matrix(), [(pointwise, target.as_matrix())])
     return choose_grid(emit, work, 1).cycles + work.per_channel_cut / emit.threads + STEP_CYCLES
+
+
+def _rows_of(pixels: range, width: int) -> range:
+    return range(pixels.start // width, ceil_div(pixels.stop, width))
+
+
+def _interleaved(lists: Iterable[list[list[KernelCall]]]) -> list[KernelCall]:
+    return [
+        call
+        for turn in itertools.zip_longest(*lists, fillvalue=[])
+        for calls in turn
+        for call in calls
+    ]
 
 
 def run_gemms(
@@ -83,27 +104,25 @@ def run_gemms(
 ) -> None:
     """One step of layers that read the same rows of a source and have the same channels."""
     m, (layer, target) = machine(emit.isa), outputs[0]
-    work = _gemm_work(m, source, outputs)
-    height, panels, batch = work.height, work.slices, source.batch
-    grid = choose_grid(emit, work, batch)
+    grid = choose_grid(emit, _gemm_work(emit, source, outputs), source.batch)
+    unit, _ = gemm.register_tile(emit, layer, target.batch * _pixel_count(target))
 
-    band = ceil_div(height, grid.row_parts)
+    most = max(to.height for _, to in outputs)
     if layer.quantized or layer.taps > 1 or len(outputs) > 1:  # The input is read more than once.
         row_size = source.width * source.channels * (4 // m.depth if layer.quantized else 4)
         fitting = m.cache // 4 // max(row_size * layer.rows.stride, 1)
-        band = min(band, max(fitting, 2 * layer.rows.span, ceil_div(96, target.width)))
-    gemms = [(gemm.Gemm(emit, each, source, to, band, packed=packed), to) for each, to in outputs]
-    emit.run_tiles(
-        [
-            [
-                call
-                for rows in bands(part, band)
-                for product, to in gemms
-                if rows.start < to.height
-                for call in product.calls(image, range(rows.start, min(rows.stop, to.height)), some)
-            ]
-            for image in range(batch)
-            for part in split(height, grid.row_parts)
-            for some in split(panels, grid.channel_parts)
-        ]
-    )
+        most = max(fitting, 2 * layer.rows.span, ceil_div(96, target.width))
+
+    # For each tile, the calls of each layer, band by band.
+    tiles: defaultdict[tuple[int, int, int], list[list[list[KernelCall]]]] = defaultdict(list)
+    for each, to in outputs:
+        parts = split(_pixel_count(to), grid.row_parts, unit)
+        band = min(max(len(_rows_of(part, to.width)) for part in parts), most)
+        product = gemm.Gemm(emit, each, source, to, band, packed=packed)
+        slices = split(len(product.panels), grid.channel_parts)
+        for image, (i, part), (j, panels) in itertools.product(
+            range(source.batch), enumerate(parts), enumerate(slices)
+        ):
+            cut = bands(_rows_of(part, to.width), band)
+            tiles[image, i, j].append([product.calls(image, rows, panels, part) for rows in cut])
+    emit.run_tiles([_interleaved(layers) for layers in tiles.values()])

@@ -219,11 +219,10 @@ def run(emit: Emitter, layer: Layer, weights: Array, source: Image, target: Imag
     filters, tiles = emit.derived(_transformed, weights, layer.zero_point), []
     for outputs in slices:
         multiply = gemm.Gemm(emit, _products(layer, filters, outputs), before, after, block)
-        panels = range(form.points * ceil_div(len(outputs), m.panel))
         for part in split(transforms.tiles, grid.row_parts, _UNIT):
             calls = []
             for some in bands(part, block, _UNIT):
-                products = multiply.calls(0, range(len(some)), panels)
+                products = multiply.calls(0, range(len(some)), multiply.panels)
                 calls += transforms.around(products, some, outputs)
             tiles.append(calls)
     emit.run_tiles(tiles)

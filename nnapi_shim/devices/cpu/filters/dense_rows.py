@@ -1,0 +1,44 @@
+"""Calls of the kernels for 8-bit dense layers of a few rows."""
+
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim._enums import Isa
+from nnapi_shim.devices.cpu.emitter import Args, Emitter
+from nnapi_shim.devices.cpu.filters.images import Image
+from nnapi_shim.devices.cpu.filters.layers import Layer
+from nnapi_shim.devices.cpu.filters.machine import ceil_div
+from nnapi_shim.devices.steps import params
+
+# With more, a GEMM's register tile repays its start.
+_MOST_ROWS = {Isa.AVX2: 8, Isa.AVX512: 2, Isa.AMX: 2}
+_PRODUCTS_PER_CYCLE = 24
+
+
+def suits(emit: Emitter, layer: Layer, rows: int) -> bool:
+    """Of a pointwise layer."""
+    weights = layer.weights.buffer.data
+    if rows > _MOST_ROWS.get(emit.isa, 0) or not isinstance(weights, np.ndarray):
+        return False
+    if layer.element != "i8" or layer.groups > 1 or layer.zero_point or layer.residual:
+        return False
+    # AVX2's kernel negates weights.
+    return emit.isa != Isa.AVX2 or bool(weights.view(np.int8).min(initial=0) > -128)
+
+
+def run(emit: Emitter, kernel: str, layer: Layer, rows: int, args: Args, **fields: Any) -> None:
+    """`args` are the kernel's, but for the filter and the scratch."""
+    size = 4 + 4 * ceil_div(layer.inputs, 4)
+    packed = layer.pack(emit, "pack_dense_rows", emit.kernel(kernel).tile_channels, size)
+    layout = params("nk_dense_rows_params", inputs=layer.inputs, outputs=layer.outputs, **fields)
+    args = [args[0], packed, *args[1:], emit.scratch(rows * layer.inputs + 3)]
+    emit.run(kernel, layout, args, rows, layer.outputs, layer.inputs / _PRODUCTS_PER_CYCLE)
+
+
+def run_i8(emit: Emitter, layer: Layer, source: Image, target: Image) -> None:
+    """Both images are matrices without gaps."""
+    low, high = layer.bounds
+    args = [source.ref, layer.scale_table(emit), None, None, target.ref]
+    fields = {"low": low, "high": high, "zero_point": target.zero_point}
+    run(emit, "dense_rows_i8", layer, target.height, args, **fields)
