@@ -66,7 +66,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except (InputError, FileError) as error:
         _refuse(str(error))
     except OSError as error:
-        _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        cause = error.strerror or str(error)
+        _refuse(f"{error.filename}: {cause}" if error.filename else cause)
     sys.exit(status or Status.SUCCESS)
 
 

@@ -36,6 +36,7 @@ def suspect(file: str) -> None:
 
 def continue_in_child() -> None:
     """Returns only in the child."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, the status is lost.
     reader, writer = os.pipe()
     child = os.fork()
     if child == 0:

@@ -82,8 +82,11 @@ def read_feeds(
     except ValueError as error:
         raise InputError(f"--scale: {error}") from None
     reader = FeedReader(source, scaling)
-    for file in files:
-        reader.read(str(file), file.read_bytes())
+    contents = [file.read_bytes() for file in files]
+    if scaling and all(map(holds_arrays, contents)):
+        raise InputError(f"--scale is for pictures, and {files[0]} holds arrays")
+    for file, content in zip(files, contents, strict=True):
+        reader.read(str(file), content)
     return reader.finish(is_one_run)
 
 

@@ -41,7 +41,7 @@ from nnapi_shim.cli.golden import EXPECTED_FILE, INPUT_FILE
 
 if TYPE_CHECKING:
     from nnapi_shim.cli._feeds import Feeds
-    from nnapi_shim.tflite.accuracy import Baseline, Verdict
+    from nnapi_shim.tflite.accuracy import Baseline, Runs, Verdict
     from nnapi_shim.tflite.graph import Array
     from nnapi_shim.tflite.sources import Source
 
@@ -56,6 +56,7 @@ _STALE = (
     "The golden files may be another model's."
 )
 _SCHEDULED = "They differ, but only with the schedule."
+_FEW = f"The rule is meant for {_MANY_RUNS} runs; over fewer, one rounding can break it."
 
 
 def compare(
@@ -95,18 +96,28 @@ def compare(
     else:
         feeds = random_feeds(source, seed, runs or _default_runs(source))
 
-    with blaming(model):
+    def attempt(feeds: "Feeds") -> "tuple[Delegation, Baseline, Runs]":
         interpreter, reports = open_delegated(feeds.content, settings.threads, **settings.options)
         baseline = Baseline(feeds.content, feeds.values, progress)
-        actual = baseline.answers(interpreter)
+        return Delegation.of(reports), baseline, baseline.answers(interpreter)
+
+    with blaming(model):
+        delegation, baseline, actual = attempt(feeds)
+        quick = feeds, baseline
+        is_hasty = not (goldens or inputs or runs) and len(feeds.runs) < _MANY_RUNS
+        if is_hasty and not worst(baseline.verdicts(actual)).holds:
+            # A few runs may miss the rare roundings in which TFLite's own kernels differ as much.
+            feeds = random_feeds(source, seed, _MANY_RUNS)
+            delegation, baseline, actual = attempt(feeds)
         verdicts = baseline.verdicts(actual, golden=[expected] if goldens else None)
         agrees = all(verdict.holds for verdict in verdicts)
         first, conclusion = None, _EMPTY if baseline.is_empty else "They agree."
         if not agrees and worst(baseline.verdicts(actual)).holds:
             conclusion = _STALE
         elif not agrees:
-            first = _first_difference(source, feeds, baseline, settings)
+            first = _first_difference(source, *quick, settings)
             conclusion = _SCHEDULED if first is None else _located(first)
+            conclusion += f" {_FEW}" if len(feeds.runs) < _MANY_RUNS else ""
 
     against = "golden files" if goldens else f"{baseline.kernels.name.lower()} kernels"
     if as_json:
@@ -115,7 +126,7 @@ def compare(
                 "version": _JSON_VERSION,
                 "model": source.name,
                 "threads": settings.threads,
-                **asdict(Delegation.of(reports)),
+                **asdict(delegation),
                 "against": against,
                 "runs": len(feeds.runs),
                 "inputs": [fed.as_json() for fed in feeds.distinct],
@@ -128,7 +139,7 @@ def compare(
     else:
         print_line(source.name, "bold")
         feeds.print()
-        print_row("delegated", str(Delegation.of(reports)))
+        print_row("delegated", str(delegation))
         owner = "the package's" if goldens else "TFLite's"
         print_row("against", f"{owner} {against}, over {counted(len(feeds.runs), 'run')}")
         _print_verdicts(verdicts)
@@ -183,16 +194,15 @@ def _first_difference(
     from nnapi_shim.tflite.bisection import first_difference
     from nnapi_shim.tflite.interpreters import open_delegated
 
-    options = settings.options | {"schedule": ""}
-    open_ours = partial(open_delegated, threads=settings.threads, **options)
-    interpreter, reports = open_ours(feeds.content)
+    options: dict[str, Any] = settings.options | {"schedule": ""}
+    interpreter, reports = open_delegated(feeds.content, settings.threads, **options)
     if (verdict := worst(baseline.judge(interpreter))).holds:
         return None
     found = first_difference(
         feeds.content,
         feeds.values,
         verdict,
-        lambda content: open_ours(content)[0],
+        lambda content: open_delegated(content, settings.threads, **options)[0],
         partial(progress, label="Looking for the first node that differs"),
     )
     node = next(node for node in reports[0].nodes if node.index == found.node)

@@ -21,7 +21,7 @@ class Part:
 class Source:
     name: str
     content: bytes
-    parts: tuple[Part, ...] = ()  # None unless several models were joined.
+    parts: tuple[Part, ...] = ()  # Empty unless several models were joined.
     files: Files | None = None  # Of a package.
 
     def locate(self, node: int) -> tuple[str | None, int]:

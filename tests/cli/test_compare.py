@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
+from nnapi_shim.cli import compare
 from nnapi_shim.tflite.writer import GraphWriter, TensorSpec, write_model
 from tests.support.commands import assert_refused
 from tests.support.libraries import wrapped_library
@@ -36,6 +37,15 @@ def test_agreement(report, save):
     document = report("compare", save("two.tflite", difference_and_product()))
     assert (document["agrees"], document["runs"], document["first_difference"]) == (True, 32, None)
     assert [v["output"] for v in document["verdicts"][::2]] == ["difference", "product"]
+
+
+def test_a_large_model_gets_all_its_runs_only_if_the_first_few_differ(
+    report, save, faulty, monkeypatch
+):
+    monkeypatch.setattr(compare, "_LARGE_MODEL", 0)
+    model = save("m.tflite", elementwise("TANH"))
+    assert report("compare", model)["runs"] == 4
+    assert report("compare", model, "--library", faulty, status=1)["runs"] == 32
 
 
 def test_each_file_of_a_model_with_one_input_is_a_run(report, save, tmp_path):

@@ -166,6 +166,13 @@ def test_scaling(seen, words, fields, expected):
     np.testing.assert_allclose(value[0], expected, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("scale", "words"), [("3", "neither"), ("1..1", "neither"), ("0..1", "for pictures")]
+)
+def test_a_wrong_scale(command, save, model, scale, words):
+    assert_refused(command("run", model, "-i", save("x.npz", npz(A, B)), "--scale", scale), words)
+
+
 def test_other_layouts(seen):
     wide = PIXELS.repeat(2, 1)
     assert seen(png(wide), (1, 3, 2, 6), dtype="uint8")[0][0, 1].tolist() == wide[..., 1].tolist()
