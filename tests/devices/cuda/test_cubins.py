@@ -31,6 +31,11 @@ def compiled(monkeypatch):
     return calls
 
 
+@pytest.mark.parametrize("capability", [75, 90])
+def test_nvrtc_makes_a_cubin(capability):
+    assert cubins.compile_kernel(copying(1), capability).startswith(b"\x7fELF")
+
+
 def test_an_error_names_the_kernel_and_the_cause(folder):
     with pytest.raises(GpuError, match=r"copy\.cu.*nonsense"):
         real_cubins([copying(1, "nonsense")], 75)

@@ -1,0 +1,99 @@
+"""NVRTC takes every kernel, for the oldest GPU and for the one with most features."""
+
+import numpy as np
+import pytest
+
+from nnapi_shim._enums import OperandCode
+from nnapi_shim.devices.cuda.cubins import compile_kernel
+from nnapi_shim.devices.cuda.source import FOLDER
+from nnapi_shim.ops.slots import BOOL8, C64, F32, I32, I64, S16
+from tests.support import cuda, recurrent
+from tests.support.filters import Network
+from tests.support.graphs import GraphBuilder, tensor_type
+
+CAPABILITIES = (75, 90)
+ANY_F32, ANY_I32 = tensor_type(F32), tensor_type(I32)
+
+
+def layers(family):
+    g = Network(family)
+    stem = g.conv(g.image(1, 13, 9, 3), 3, 32, 3)
+    return g, g.conv(g.depthwise(stem, 32, 3), 32, 40), g.grouped(g.image(2, 5, 4, 6), 6, 6, 3, 3)
+
+
+def rows():
+    g = GraphBuilder()
+    x = g.input(F32, (5, 64))
+    spread = g.op("ADD", g.op("MEAN", g.op("MUL", x, x, 0), [1], 1), np.float32([1e-3]), 0)
+    weights = g.constant(OperandCode.TENSOR_QUANT8_SYMM, (20, 64), 0.004)
+    integers, shares = g.input(S16, (3, 50), 2e-4), tensor_type(S16, None, 2**-15)
+    return (
+        g,
+        g.op("MUL", x, g.op("RSQRT", spread), 0),
+        g.op("FULLY_CONNECTED", x, weights, g.constant(F32, (20,)), 0, False, True, wide=True),
+        g.op("SOFTMAX", x, 1.0),
+        g.op("SOFTMAX", integers, 1.0, 1, out=shares, wide=True),
+        g.op("REDUCE_MAX", x, [1], False),
+        g.op("CUMSUM", x, 1, False, False),
+        *g.op("TOPK_V2", x, 3, out=[ANY_F32, ANY_I32]),
+        g.op("RFFT2D", x, [4, 64], out=tensor_type(C64)),
+    )
+
+
+def images_and_indices():
+    g = GraphBuilder()
+    x, indices = g.input(F32, (2, 4, 5, 8)), g.input(I32, (2, 1))
+    found = [ANY_F32, tensor_type(OperandCode.TENSOR_QUANT8_ASYMM, None, 1.0)]
+    return (
+        g,
+        g.op("MAX_POOL_2D", x, 1, 2, 2, 3, 3, 0),
+        g.op("RESIZE_BILINEAR", x, 7, 9),
+        g.op("TANH", g.op("GATHER", x, 1, g.input(I32, (3,)))),
+        g.op("SCATTER_ND", indices, x, [3, 4, 5, 8], out=ANY_F32),
+        *g.op("HASHTABLE_LOOKUP", g.input(I32, (5,)), [1, 2], x, out=found),
+        *g.op("WHERE", g.input(BOOL8, (7, 5)), out=[tensor_type(I64), ANY_I32]),
+    )
+
+
+def lstm(arithmetic, features, units):
+    g, sizes = GraphBuilder(), {"steps": 2, "batch": 1, "depth": 7, "units": units}
+    operands = recurrent.one_direction(features, arithmetic=arithmetic, **sizes)
+    if arithmetic == "integer":
+        op, settings = "QUANTIZED_LSTM", {"wide": True, **recurrent.quantized_scales(features)}
+    else:
+        op, settings = "UNIDIRECTIONAL_SEQUENCE_LSTM", {}
+    return g, *recurrent.add_layer(g, op, operands, time_major=True, **settings).values()
+
+
+def svdf():
+    g, operands = GraphBuilder(), recurrent.svdf(batch=2, depth=11, units=17, rank=2, memory=9)
+    return g, *recurrent.add_layer(g, "SVDF", operands, rank=2).values()
+
+
+SAMPLES = {
+    "float layers": lambda **on: cuda.program(*layers("float32"), **on),
+    "relaxed layers": lambda **on: cuda.program(*layers("float32"), relaxed=True, **on),
+    "quantised layers": lambda **on: cuda.program(*layers("uint8"), **on),
+    "rows": lambda **on: cuda.program(*rows(), **on),
+    "images and indices": lambda **on: cuda.program(*images_and_indices(), **on),
+    "a large LSTM": lambda **on: cuda.program(*lstm("float", "", 256), **on),
+    "a small LSTM": lambda **on: cuda.program(*lstm("integer", "cifg", 20), **on),
+    "a full LSTM": lambda **on: cuda.program(*lstm("integer", "projection norm", 20), **on),
+    "SVDF": lambda **on: cuda.program(*svdf(), **on),
+}
+
+
+def test_the_samples_use_every_kernel():
+    programs = [sample(capability=c) for sample in SAMPLES.values() for c in CAPABILITIES]
+    used = {launch.kernel.name for program in programs for launch in program.launches}
+    # test_cubins.py compiles the last.
+    assert used | {"copy"} == {file.stem for file in FOLDER.glob("*.cu")}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("capability", CAPABILITIES)
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_they_compile(sample, capability):
+    launches = SAMPLES[sample](capability=capability).launches
+    for kernel in dict.fromkeys(launch.kernel for launch in launches):
+        assert compile_kernel(kernel, capability).startswith(b"\x7fELF")
