@@ -111,7 +111,7 @@ def _title(step: "Step") -> str:
     if len(names) > _NODES_NAMED:
         names[_NODES_NAMED - 2 : -1] = [f"{len(names) - _NODES_NAMED + 1} more"]
     subgraph = f"subgraph {step.subgraph}: " if step.subgraph else ""
-    return subgraph + (", ".join(names) or "the outputs")
+    return subgraph + (", ".join(names) or ("copies" if step.is_on_gpu else "the outputs"))
 
 
 def _trace(model: Path, measured: "Profile") -> dict[str, Any]:

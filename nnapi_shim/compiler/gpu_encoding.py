@@ -19,10 +19,10 @@ def encode(step: GpuGraph, constant_index: Callable[[Buffer], int]) -> bytes:
 
 def sections(program: Program) -> Iterator[tuple[str, str, Work]]:
     """The label, the kernels and the work of each part that a profile times."""
-    yield "to the GPU", "upload", Work(bytes=sum(each.size for each in program.uploads))
+    yield "to the GPU", "cuda_upload", Work(bytes=sum(each.size for each in program.uploads))
     for label, launches, work in program.body:
         yield label, " ".join({launch.kernel.entry_point: None for launch in launches}), work
-    yield "from the GPU", "download", Work(bytes=sum(each.size for each in program.downloads))
+    yield "from the GPU", "cuda_download", Work(bytes=sum(each.size for each in program.downloads))
 
 
 def allocate(moments: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], list[int]]:

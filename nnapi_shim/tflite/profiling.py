@@ -42,6 +42,10 @@ class Step:
     integer_macs: int
     bytes: int
 
+    @property
+    def is_on_gpu(self) -> bool:
+        return any(kernel.startswith("cuda_") for kernel in self.kernels)
+
 
 class Span(NamedTuple):
     start_ns: int
@@ -74,6 +78,9 @@ class Profile:
 
     @property
     def seconds(self) -> float:
+        """A GPU runs its part several times over to time it, so there only the steps count."""
+        if any(step.is_on_gpu for step in self.steps.values()):
+            return sum(time.seconds for time in self.step_times())
         return statistics.median(each.span.seconds for each in self.runs)
 
     def step_times(self) -> list[StepTime]:
@@ -101,6 +108,8 @@ def peak_rate(resource: Resource, working_set: int = 0) -> float:
 
 
 def _least_seconds(step: Step) -> dict[str, float]:
+    if step.is_on_gpu:
+        return {"compute": 0.0}  # The limits are the CPU's.
     # Rounding down to a power of two saves measurements, and can only raise the limit.
     working_set = min(1 << step.bytes.bit_length() >> 1, _LARGEST_WORKING_SET)
     return {

@@ -22,15 +22,15 @@ from nnapi_shim.client import (
     OperationCode,
 )
 from nnapi_shim.devices.cuda import cubins
+from nnapi_shim.tflite import samples
+from nnapi_shim.tflite.profiling import profile_model
 from nnapi_shim.tflite.target import private_calls
 from tests.support import cuda
+from tests.support.small_models import floats
+from tests.support.tflite import TensorSpec, write_model
 
 SIZE = 1000
 X = np.arange(SIZE, dtype=np.float32)
-
-
-def floats(*shape):
-    return OperandType(OperandCode.TENSOR_FLOAT32, shape)
 
 
 def adding(addend, size=SIZE):
@@ -201,3 +201,15 @@ def test_the_hosts_own_context_stays_current(_):
     assert on_gpu(adding(X)).run(X)[0].tolist() == (2 * X).tolist()
     assert driver.cuCtxGetCurrent(ctypes.byref(current)) == 0
     assert current.value == own.value
+
+
+@cuda.in_own_process
+def test_the_profile_of_a_model_holds_no_step_to_the_cpus_limits(_):
+    net = samples.Network()
+    y = net.convolve(net.graph.input(TensorSpec((1, 4, 4, 8))), None, 3, 1, "NONE")
+    content = write_model(net.graph.returning(y))
+    profile = profile_model(content, 1, seconds=0, accelerator_name="shim-cuda")
+    times = profile.step_times()
+    assert [bool(time.step.nodes) for time in times] == [False, True, False]
+    assert all(time.step.is_on_gpu and time.limit is None for time in times)
+    assert profile.seconds == sum(time.seconds for time in times) > 0
