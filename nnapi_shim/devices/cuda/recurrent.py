@@ -21,6 +21,7 @@ _BEST_THREADS = 256  # Fewer leave the pipelines idle, and more only exchange mo
 _CLUSTER = 8  # The most blocks that every GPU with clusters allows.
 _FEW_WEIGHTS = 2**15  # One block multiplies by these sooner than a cluster passes its barrier.
 _MOST_ROWS = 4
+_MAILBOX_BYTES = 8
 _MOST_STEPPED = 2**14  # Steps that are each launches of their own.
 
 
@@ -123,9 +124,10 @@ def _walk_resident(emit: Emitter, node: Node[Any], layer: _Layer, way: _Residenc
         "ROWS": rows,
     }
     args: Args = [*layer[:5], _tables(emit, op), *(*node.outputs, ABSENT)[:3]]
-    states_bytes = 2 * rows * ceil_div(units, 4 * way.lanes) * 4 * way.lanes * 4
+    padded = ceil_div(units, 4 * way.lanes) * 4 * way.lanes
+    shared_bytes = 2 * (rows * padded * 4 + _MAILBOX_BYTES)
     grid = ceil_div(layer.batch, rows) * way.blocks
-    emit.launch("walk", defines, args, grid, way.threads, states_bytes, way.blocks)
+    emit.launch("walk", defines, args, grid, way.threads, shared_bytes, way.blocks)
 
 
 class _Stepper:

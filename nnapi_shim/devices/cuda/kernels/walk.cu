@@ -3,8 +3,12 @@
 // The weights stay in registers: LANES threads hold those of one unit, and a cluster of BLOCKS
 // blocks those of all UNITS. A cluster walks ROWS rows of the batch. Each of its blocks keeps their
 // whole output state in shared memory, in two copies that take turns, and every unit writes its
-// new output to all of the blocks. So a step costs one barrier, and waits for no global memory.
+// new output to all of the blocks. So a step waits once for the others, and never for global
+// memory.
 #include "gate_sums.cuh"
+#if BLOCKS > 1
+#include <ptx_mailbox.cuh>
+#endif
 #if IS_LSTM
 #include "lstm_cell.cuh"
 #else
@@ -23,25 +27,51 @@ typedef struct __align__(16) {
   sum_type at[4];
 } state_quad;
 
-INLINE void synchronize(void) {
+typedef struct {
+  sum_type states[2][ROWS][PADDED];  // Step s reads copy s % 2.
 #if BLOCKS > 1
-  cluster_sync();
-#else
-  __syncthreads();
+  mailbox boxes[2];  // One for each copy.
 #endif
+} shared_layout;
+
+#if BLOCKS > 1
+
+// Rounding up to whole warps may have left the last blocks without a unit.
+#define BUSY_BLOCKS ((UNITS * LANES + THREADS - 1) / THREADS)
+
+INLINE void begin_walk(shared_layout* shared) {
+  if (threadIdx.x < 2) mailbox_open(&shared->boxes[threadIdx.x]);
+  cluster_sync();
 }
 
-// Stores a value at the same place in each block. The lanes that have it share the work.
-INLINE void publish(sum_type* place, sum_type value, uint32_t lane) {
-#if BLOCKS > 1
-  UNROLL for (uint32_t first = 0; first < BLOCKS; first += LANES / ROWS) {
+// Gives every block the outputs of a step. No warp gets two steps ahead of another, since it needs
+// that one's outputs: so two copies are enough. The lanes that have the same output share the work.
+INLINE void exchange(shared_layout* shared, uint32_t step, uint32_t unit, sum_type output) {
+  const uint32_t lane = threadIdx.x % LANES;
+  mailbox* box = &shared->boxes[(step + 1) % 2];
+  uint32_t word;
+  memcpy(&word, &output, sizeof word);
+  __syncwarp();
+  UNROLL for (uint32_t first = 0; first < BUSY_BLOCKS; first += LANES / ROWS) {
     const uint32_t block = first + lane / ROWS;
-    if (block < BLOCKS) *(sum_type*)cluster_peer(place, block) = value;
+    if (block >= BUSY_BLOCKS || unit >= UNITS) continue;
+    mailbox_send(box, block, &shared->states[(step + 1) % 2][lane % ROWS][unit], word);
   }
-#else
-  if (lane < ROWS) *place = value;
-#endif
+  if (threadIdx.x == 0) mailbox_expect(box, ROWS * UNITS * sizeof word);
+  mailbox_await(box, step / 2);
 }
+
+#else
+
+INLINE void begin_walk(shared_layout*) { __syncthreads(); }
+
+INLINE void exchange(shared_layout* shared, uint32_t step, uint32_t unit, sum_type output) {
+  const uint32_t lane = threadIdx.x % LANES;
+  if (lane < ROWS && unit < UNITS) shared->states[(step + 1) % 2][lane][unit] = output;
+  __syncthreads();
+}
+
+#endif
 
 // Past the end of a row they are zero.
 INLINE void load_weights(number* held, const weight_type* row, uint32_t first) {
@@ -64,7 +94,7 @@ INLINE uint32_t instant(uint32_t row, uint32_t step) {
 KERNEL(THREADS, 1)(const sum_type* sums, const weight_type* weights, const row_type* state,
                    const cell_type* cells, const cell_type* peepholes, const int16_t* tables,
                    row_type* outputs, row_type* next_state, cell_type* next_cells) {
-  sum_type* const states = (sum_type*)shared_memory();  // [2, ROWS, PADDED]
+  shared_layout* const shared = (shared_layout*)shared_memory();
   const uint32_t lane = threadIdx.x % LANES, first_row = blockIdx.x / BLOCKS * ROWS;
   // Threads past the last unit or row repeat the first, and store nothing.
   const uint32_t place = (blockIdx.x % BLOCKS * THREADS + threadIdx.x) / LANES;
@@ -83,7 +113,7 @@ KERNEL(THREADS, 1)(const sum_type* sums, const weight_type* weights, const row_t
   for (uint32_t i = threadIdx.x; i < 2 * ROWS * PADDED; i += THREADS) {
     const uint32_t r = i / PADDED, k = i % PADDED;
     const bool is_given = r < ROWS && first_row + r < BATCH && k < UNITS;
-    states[i] = is_given ? state[(first_row + r) * UNITS + k] : 0;
+    shared->states[r / ROWS][r % ROWS][k] = is_given ? state[(first_row + r) * UNITS + k] : 0;
   }
   cell_type cell = IS_LSTM ? cells[row * UNITS + unit] : 0, peeps[GATES];
   sum_type coming[GATES];  // The input's share of the next step, fetched a step ahead.
@@ -91,7 +121,8 @@ KERNEL(THREADS, 1)(const sum_type* sums, const weight_type* weights, const row_t
     peeps[g] = HAS_PEEPHOLES && g ? peepholes[(g - 1) * UNITS + unit] : 0;
     coming[g] = sums[(instant(row, 0) * GATES + g) * UNITS + unit];
   }
-  synchronize();
+  begin_walk(shared);
+  if (place - threadIdx.x % WARP / LANES >= UNITS) return;  // The whole warp has no unit.
 
   for (uint32_t step = 0; step < STEPS; step++) {
     const bool is_last = step + 1 == STEPS;
@@ -104,7 +135,7 @@ KERNEL(THREADS, 1)(const sum_type* sums, const weight_type* weights, const row_t
     number parts[ROWS][GATES] = {};
     float own_scale = 0.0f;
     UNROLL for (int r = 0; r < ROWS; r++) {
-      const state_quad* previous = (const state_quad*)(states + (step % 2 * ROWS + r) * PADDED);
+      const state_quad* previous = (const state_quad*)shared->states[step % 2][r];
       float low = 0.0f, high = 0.0f;
       UNROLL for (int k = 0; ARITHMETIC == DYNAMIC_RANGE && k < 4 * QUADS; k++) {
         low = fminf(low, previous[k / 4 * LANES + lane].at[k % 4]);
@@ -140,12 +171,7 @@ KERNEL(THREADS, 1)(const sum_type* sums, const weight_type* weights, const row_t
     const row_type output = activate(gates[0], ACTIVATION);
 #endif
 
-    if (!is_last) {
-      if (is_real)
-        publish(states + ((step + 1) % 2 * ROWS + lane % ROWS) * PADDED + unit, output, lane);
-      synchronize();
-    }
-    // After the barrier, which would wait for these.
+    if (!is_last) exchange(shared, step, place, output);
     if (!is_real || lane >= ROWS) continue;
     outputs[instant(row, step) * UNITS + unit] = output;
     if (is_last) next_state[row * UNITS + unit] = output;
