@@ -1,5 +1,7 @@
 """Reductions, running sums, softmax and layer normalisation as launches."""
 
+import itertools
+from dataclasses import replace
 from typing import Any
 
 from nnapi_shim.devices.cuda.access import Access
@@ -8,7 +10,7 @@ from nnapi_shim.devices.cuda.fusion import fuses
 from nnapi_shim.devices.cuda.rewrites import rewrites
 from nnapi_shim.devices.cuda.source import Value
 from nnapi_shim.devices.cuda.target import Target
-from nnapi_shim.devices.cuda.teams import launch_teams
+from nnapi_shim.devices.cuda.teams import MOST_COLUMNS, launch_teams
 from nnapi_shim.devices.layer_norms import find_layer_norms
 from nnapi_shim.devices.scales import finite_float32
 from nnapi_shim.graph import Graph, Node, Shape
@@ -22,11 +24,36 @@ from nnapi_shim.graph.canonical.reduction import (
     Reduce,
     Softmax,
 )
+from nnapi_shim.graph.canonical.storage import Reshape
+
+_FEW_RESULTS, _LONG_FOR_A_BLOCK, _MOST_PARTS = 256, 2**16, 256
 
 
 @rewrites(10)
 def _layer_norms(graph: Graph[Primitive], _: Target) -> Graph[Primitive]:
     return find_layer_norms(graph)
+
+
+def _in_two_stages(node: Node[Any]) -> list[Node[Any]]:
+    if not isinstance(node.op, Reduce) or not node.output.type.is_float:
+        return [node]
+    (x,), y = node.inputs, node.output
+    outer, length, inner = x.shape
+    if outer * inner > _FEW_RESULTS or length * min(inner, MOST_COLUMNS) < _LONG_FOR_A_BLOCK:
+        return [node]
+    parts = max(n for n in range(1, _MOST_PARTS + 1) if length % n == 0)
+    if parts == 1:
+        return [node]
+    pieces = x.with_shape((outer * parts, length // parts, inner))
+    partial, joined = y.with_shape((outer * parts, inner)), y.with_shape((outer, parts, inner))
+    stages = [(Reshape(), x, pieces), (node.op, pieces, partial), (Reshape(), partial, joined)]
+    return [Node(op, (a,), (b,), node.label) for op, a, b in [*stages, (node.op, joined, y)]]
+
+
+@rewrites(20)
+def split_long_reductions(graph: Graph[Primitive], _: Target) -> Graph[Primitive]:
+    """A team is at most one block, so a few long lines would leave most of the GPU idle."""
+    return replace(graph, nodes=tuple(itertools.chain(*map(_in_two_stages, graph.nodes))))
 
 
 def _along_axis(

@@ -8,7 +8,7 @@ _LEAST_THREADS, _MOST_THREADS = 128, 1024  # Of a block.
 _THREADS_PER_MULTIPROCESSOR = 1024  # Enough to hide the latency of memory.
 # A member's terms. So few are fetched at once, and so many still add up accurately.
 _FEWEST_TERMS, _MOST_TERMS = 4, 256
-_MOST_COLUMNS = 8  # Of floats, that is a whole sector of memory.
+MOST_COLUMNS = 8  # Of floats, that is a whole sector of memory.
 
 
 def power_of_two(least: int) -> int:
@@ -25,7 +25,7 @@ def launch_teams(
     inner: int = 1,
 ) -> None:
     """Runs a team for each of COUNT items with LENGTH terms, which lie INNER elements apart."""
-    columns = min(power_of_two(inner), _MOST_COLUMNS)
+    columns = min(power_of_two(inner), MOST_COLUMNS)
     to_fill = emit.gpu.multiprocessors * _THREADS_PER_MULTIPROCESSOR // count
     wanted = max(to_fill, WARP // columns if inner < WARP else 1, length // _MOST_TERMS)
     members = power_of_two(min(wanted, ceil_div(length, _FEWEST_TERMS), _MOST_THREADS // columns))

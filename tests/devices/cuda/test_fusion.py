@@ -60,3 +60,34 @@ def test_no_launch_has_too_many_parameters():
     g = GraphBuilder()
     parts = [g.input(F32, (2, 1)) for _ in range(97)]
     cuda.check(g, g.op("CONCATENATION", *parts, 1), g.op("ADD_N", *parts))
+
+
+def random_step(g, x, other, channels):
+    """Each keeps the shape [1, 4, 4, C], so that any results can meet."""
+    choice = g.rng.integers(9)
+    if choice == 0:
+        return g.op("TRANSPOSE", x, [0, 2, 1, 3])
+    if choice == 1:
+        wide = g.op("CONCATENATION", x, other, 3)
+        return g.op("SLICE", wide, [0, 0, 0, int(g.rng.integers(channels))], [1, 4, 4, channels])
+    if choice == 2:
+        return g.op("GATHER", g.op("PAD", x, [[0, 0], [1, 1], [0, 0], [0, 0]]), 1, [5, 1, 1, 3])
+    if choice == 3:
+        return g.op("MAX_POOL_2D", x, 1, 1, 1, 2, 2, 0)
+    if choice == 4:
+        return g.op("SUB", x, g.op("MEAN", other, [1, 2], 1), 0)
+    if choice == 5:
+        return g.op("SOFTMAX", x, 1.0)
+    return g.op("TANH", x) if choice == 6 else g.op("ADD", x, other, 2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_graph(seed):
+    g, channels = GraphBuilder(seed), (4, 3, 6)[seed % 3]
+    tensors = [g.input(F32, (1, 4, 4, channels)) for _ in range(2)]
+    for _ in range(10):
+        other = tensors[-1 - g.rng.integers(min(len(tensors), 4))]
+        tensors.append(random_step(g, tensors[-1], other, channels))
+    canonical = g.canonical(tensors[-1])
+    assert len(cuda.launches(g, tensors[-1])) < len(canonical.nodes)
+    cuda.check(g, tensors[-1])

@@ -35,6 +35,13 @@ def test_reduction(name, code, shape):
     cuda.check(g, y, steps=int(name == "MEAN"))
 
 
+def test_a_few_long_lines_are_reduced_in_two_stages():
+    g = GraphBuilder()
+    y = g.op("MEAN", g.input(F32, (1, 9000, 8), value=g.rng.uniform(1, 2, 72000)), [1], 0)
+    assert cuda.launches(g, y) == ["reduce"] * 2
+    cuda.check(g, y, atol=0, rtol=1e-6)
+
+
 def test_index_of_ties_and_special_values():
     rows = np.full((5, 200), -1.0)
     rows[0, [19, 9, 135]] = 4
