@@ -76,7 +76,7 @@ class _Package:
         return feeds
 
     def order(self, wiring: Wiring) -> list[int]:
-        sorter = TopologicalSorter[int](dict.fromkeys(range(len(self.models)), ()))
+        sorter = TopologicalSorter({number: list[int]() for number in range(len(self.models))})
         for source, target in wiring.edges:
             sorter.add(target.model, source.model)
         try:
