@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <unistd.h>
 
 #include <memory>
 #include <optional>
@@ -60,11 +61,27 @@ struct Addresses {
   std::vector<void*> pointers;
 };
 
+// A Python that is shutting down ends any other thread that asks for the GIL, by unwinding it. Our
+// destructors would then free objects without the GIL, so the thread stops here until the exit.
+template <typename Work>
+void taking_gil(Work work) {
+  struct Barrier {
+    ~Barrier() {
+      while (is_unwinding) pause();
+    }
+    bool is_unwinding = true;
+  } barrier;
+  work();
+  barrier.is_unwinding = false;
+}
+
 // Makes a call that may take long, without the GIL.
 template <typename Call>
 shim_run_result unlocked(Call call) {
-  py::gil_scoped_release release;
-  return call();
+  PyThreadState* paused = PyEval_SaveThread();
+  const shim_run_result result = call();
+  taking_gil([paused] { PyEval_RestoreThread(paused); });
+  return result;
 }
 
 std::string message_of(const shim_run_result& result) {
@@ -148,7 +165,7 @@ py::object with_deep_stack(const py::object& function, const py::args& arguments
   } call = {function.ptr(), arguments.ptr(), nullptr};
   const auto make = [](void* pointer) {
     Call* call = static_cast<Call*>(pointer);
-    call->result = PyObject_CallObject(call->function, call->arguments);
+    taking_gil([call] { call->result = PyObject_CallObject(call->function, call->arguments); });
   };
   if (!runtime->shim_with_deep_stack(make, &call)) throw std::bad_alloc();
   if (call.result == nullptr) throw py::error_already_set();

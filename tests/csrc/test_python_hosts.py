@@ -28,7 +28,7 @@ sys.path.insert(0, {str(ROOT)!r})
 import ctypes, os, threading, warnings
 import numpy as np
 from nnapi_shim.client import *
-from tests.support.small_models import doubler
+from tests.support.small_models import doubler, floats
 
 warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
 
@@ -96,6 +96,17 @@ def test_the_host_exits_quietly_while_daemon_threads_compile_and_compute():
     script = """
         from benchmarks.endurance.stress import compiled, delegated
 
+        def steered(threads):
+            ones, indices = np.ones(1 << 20, "f"), OperandType(OperandCode.TENSOR_INT32, (1,))
+            model = Model()
+            x = model.add_operand(floats(ones.size))
+            y = model.add_operand(indices)
+            size = model.add_operation(OperationCode.ADD, [y, [ones.size], 0], indices)
+            flat = model.add_operation(OperationCode.RESHAPE, [x, size], floats(0))
+            model.finish([x, y], [model.add_operation(OperationCode.TANH, [flat], x.type)])
+            compilation = Compilation(model, threads=threads)
+            return lambda _: compilation.run(ones, [0])
+
         def keep_working(make):
             while True:
                 runner = make(2)
@@ -104,9 +115,9 @@ def test_the_host_exits_quietly_while_daemon_threads_compile_and_compute():
                 started.release()
 
         started = threading.Semaphore(0)
-        for make in (compiled, delegated):
+        for make in (compiled, delegated, steered, steered):
             threading.Thread(target=keep_working, args=[make], daemon=True).start()
-        for _ in range(4):
+        for _ in range(8):
             started.acquire()
     """
     assert run_script(script) == ""
