@@ -12,7 +12,7 @@ bool nnapi_bind(nnapi_functions* nnapi, const char* path, delegate_failure* fail
   NNAPI_FUNCTIONS(LOOK_UP)
 #undef LOOK_UP
   const bool is_ours = dlsym(library, "nnapi_shim_private") != NULL;
-  nnapi->last_refusal = is_ours ? open_runtime(failure)->client.last_refusal : NULL;
+  nnapi->ours = is_ours ? &open_runtime(failure)->client : NULL;
   dlclose(library);
   return true;
 }
@@ -23,7 +23,7 @@ bool nnapi_check(const nnapi_functions* nnapi, const char* function, int code,
   if (code == NNAPI_IS_MISSING) {
     return fail(failure, "the NNAPI library has no ANeuralNetworks%s", function);
   }
-  const char* reason = nnapi->last_refusal ? nnapi->last_refusal() : "";
+  const char* reason = nnapi->ours ? nnapi->ours->last_refusal() : "";
   return fail(failure, "ANeuralNetworks%s returned %d%s%s", function, code, *reason ? ": " : "",
               reason);
 }

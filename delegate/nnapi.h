@@ -30,7 +30,7 @@
 // A function that the library lacks is NULL.
 typedef struct {
   NNAPI_FUNCTIONS(NNAPI_MEMBER)
-  const char* (*last_refusal)(void);  // Ours alone has it.
+  const shim_client_calls* ours;  // NULL for any other library.
 } nnapi_functions;
 
 // The library must be loaded already, and stay so.

@@ -14,6 +14,7 @@ struct delegate_runner {
   const delegate_program* program;
   executions executions;
   uint32_t binding_count;
+  bool may_grow;     // An output's shape depends on data.
   buffer buffers[];  // One for each binding. Those of staged outputs are ours.
 };
 
@@ -58,6 +59,7 @@ delegate_runner* runner_create(const delegate_program* program, delegate_failure
         binding->shape.rank < 0 ? FIRST_GUESS_BYTES : byte_size(binding, &binding->shape);
     if (length == 0 && i >= program->input_count) length = 1;  // NNAPI wants room for any output.
     self->buffers[i].length = length;
+    self->may_grow |= binding->shape.rank < 0;
     if (is_staged(binding)) is_ready = allocate(&self->buffers[i], length, failure);
   }
   if (is_ready) return self;
@@ -142,12 +144,22 @@ static bool deliver(const delegate_runner* self, ANeuralNetworksExecution* execu
   return true;
 }
 
+// That a result needs more room is nothing to tell the user. Any other failure reaches the host.
+static int compute(const delegate_runner* self, ANeuralNetworksExecution* execution) {
+  const shim_client_calls* ours = self->executions.nnapi.ours;
+  if (!self->may_grow || ours == NULL) return executions_compute(&self->executions, execution);
+  const bool was_muted = ours->mute_refusals(true);
+  const int code = executions_compute(&self->executions, execution);
+  ours->mute_refusals(was_muted);
+  return code;
+}
+
 bool runner_run(delegate_runner* self, TfLiteContext* context, delegate_failure* failure) {
   if (!find_buffers(self, context, failure)) return false;
   for (;;) {
     ANeuralNetworksExecution* execution = executions_get(&self->executions, self->buffers, failure);
     if (execution == NULL) return false;
-    const int code = executions_compute(&self->executions, execution);
+    const int code = compute(self, execution);
     if (nnapi_check(&self->executions.nnapi, "Execution_compute", code, failure)) {
       return deliver(self, execution, context, failure);
     }

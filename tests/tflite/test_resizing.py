@@ -194,3 +194,13 @@ def test_an_old_reshape_whose_second_input_has_no_data():
 def test_a_dense_layer_ignores_a_partial_row_as_the_host_does(matrix):
     graph = one_op("FULLY_CONNECTED", [tensor((2, 4)), matrix, None], result())
     check_model(graph, shapes=[[(2, 5)], [(3, 4)]])
+
+
+def test_a_result_that_outgrows_its_buffer_is_computed_again_in_silence(capfd):
+    graph = GraphWriter()
+    found = graph.add("WHERE", [graph.input(TensorSpec((5000,)))], TensorSpec((1, 1), "int64"))
+    interpreter, [report] = open_delegated(write_model(graph.returning(found)))
+    assert not report.declined
+    capfd.readouterr()
+    assert run(interpreter, [np.ones(5000, np.float32)])[0].ravel().tolist() == list(range(5000))
+    assert capfd.readouterr() == ("", "")
