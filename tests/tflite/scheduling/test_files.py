@@ -8,21 +8,11 @@ import pytest
 from nnapi_shim.tflite import description
 from nnapi_shim.tflite.interpreters import open_claimed, open_delegated, run, subgraph_digests
 from nnapi_shim.tflite.writer import GraphWriter, TensorSpec, constant, write_model
+from tests.support.shared import ROOT
 from tests.support.tflite import HOSTS
 
-# As the first release wrote it, for `convolution()`. Users have such files, so this never changes.
-STORED = """{
-  "format": "nnapi-shim schedule",
-  "version": 1,
-  "measured": {"model": "convolution.tflite", "threads": 1},
-  "subgraphs": [
-    {"digest": "c9f8214105a8bd640bfc0356062f8ae6ae45e8dd12a360316d2af90af19446f0", "nodes": [
-      {"index": 0, "op": "ABS", "device": "shim-cpu", "algorithms": {}},
-      {"index": 1, "op": "CONV_2D", "device": "shim-cpu", "algorithms": {"convolution": "winograd"}}
-    ]}
-  ]
-}
-"""
+# The schedule for `convolution()`.
+STORED = (ROOT / "tests/released/package/metadata/schedule.json").read_text()
 
 
 def convolution(weight=1.0, size=4):

@@ -1,0 +1,37 @@
+"""A file of each released format still opens. These files never change."""
+
+import lzma
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from nnapi_shim.tflite import description
+from nnapi_shim.tflite.interpreters import open_claimed, run
+from tests.support.commands import run_command
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_case_file(capfd, tmp_path, version):
+    """The second passes only with its slack."""
+    text = (HERE / f"cases-{version}.json").read_bytes()
+    (tmp_path / "sum.json.xz").write_bytes(lzma.compress(text))
+    options = ["--cases", tmp_path, "--mode", "sync", "--jobs", 1]
+    status, out, _ = run_command(capfd, "conformance", *options)
+    assert (status, "1 passed" in out) == (0, True)
+
+
+def test_a_schedule():
+    """Its model is too small for Winograd's method to be the usual one."""
+    package = HERE / "package"
+    content = (package / "convolution.tflite").read_bytes()
+    interpreter, [claim] = open_claimed(content, 1, schedule=package / "metadata/schedule.json")
+    np.testing.assert_allclose(run(interpreter, [np.zeros((1, 4, 4, 1), np.float32)]), 2)
+    assert [d.chosen for d in description.describe(claim.partitions[0]).decisions] == ["winograd"]
+
+
+def test_a_package_with_golden_files(capfd):
+    status, out, _ = run_command(capfd, "compare", HERE / "package")
+    assert (status, "golden" in out) == (0, True)
