@@ -24,7 +24,9 @@ enum {
   CU_DEVICE_MAJOR = 75,
   CU_DEVICE_MINOR = 76,
   CU_DEVICE_MAX_SHARED_BYTES = 97,
+  CU_FUNCTION_STATIC_SHARED_BYTES = 1,
   CU_FUNCTION_MAX_SHARED_BYTES = 8,
+  CU_FUNCTION_SHARED_PERCENT = 9,
   CU_FUNCTION_ALLOWS_LARGE_CLUSTERS = 14,
   CU_NODE_CLUSTER = 4,
   CU_STREAM_NON_BLOCKING = 1,
@@ -65,6 +67,7 @@ typedef struct {
   X(cuModuleLoadData, cu_module** module, const void* image)                                       \
   X(cuModuleUnload, cu_module* module)                                                             \
   X(cuModuleGetFunction, cu_function** function, cu_module* module, const char* name)              \
+  X(cuFuncGetAttribute, int* value, int attribute, cu_function* function)                          \
   X(cuFuncSetAttribute, cu_function* function, int attribute, int value)                           \
   X(cuStreamCreate, cu_stream** stream, unsigned flags)                                            \
   X(cuStreamDestroy_v2, cu_stream* stream)                                                         \

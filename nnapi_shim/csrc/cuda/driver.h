@@ -3,6 +3,8 @@
 #ifndef SHIM_CUDA_DRIVER_H
 #define SHIM_CUDA_DRIVER_H
 
+#include <stdbool.h>
+
 #include "nnapi_shim/csrc/cuda/api.h"
 #include "nnapi_shim/csrc/cuda/gpu.h"
 
@@ -14,6 +16,9 @@ typedef struct {
 // Both are valid once shim_gpu_enter has succeeded.
 extern shim_cuda_functions cu;
 extern shim_gpu shim_the_gpu;
+
+// Whether a kernel may start before the last has ended, which await_inputs() in ptx.cuh mirrors.
+static inline bool shim_gpu_overlaps_kernels(void) { return shim_the_gpu.capability >= 90; }
 
 #define CU_TRY(call)                       \
   do {                                     \

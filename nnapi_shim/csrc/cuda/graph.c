@@ -5,8 +5,6 @@
 #include "nnapi_shim/csrc/cuda/constants.h"
 #include "nnapi_shim/csrc/cuda/lane.h"
 
-enum { OVERLAPPING_CAPABILITY = 90 };  // From here on, await_inputs() in ptx.cuh waits.
-
 // A graph in which each node follows the one before.
 typedef struct {
   shim_lane* lane;
@@ -17,8 +15,7 @@ typedef struct {
 
 // Over a programmatic edge, a kernel starts and fetches its weights while the last one still runs.
 static cu_result append(chain* to, cu_node* node, bool is_kernel) {
-  const bool overlaps =
-      is_kernel && to->last_is_kernel && shim_the_gpu.capability >= OVERLAPPING_CAPABILITY;
+  const bool overlaps = is_kernel && to->last_is_kernel && shim_gpu_overlaps_kernels();
   const uint8_t manner = overlaps ? CU_PROGRAMMATIC : 0;
   const cu_edge edge = {.from_port = manner, .type = manner};
   if (to->last != NULL) CU_TRY(cu.cuGraphAddDependencies_v2(to->graph, &to->last, &node, &edge, 1));

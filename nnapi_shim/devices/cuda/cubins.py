@@ -8,7 +8,6 @@ import ctypes
 import hashlib
 import os
 import sys
-import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from nnapi_shim import _native
+from nnapi_shim._cache_files import replace_file
 from nnapi_shim._enums import LogLevel
 from nnapi_shim.devices.base import GpuError
 from nnapi_shim.devices.cuda.source import Kernel
@@ -103,22 +103,16 @@ def _load(name: str) -> bytes | None:
 
 
 def _store(entries: dict[str, bytes]) -> None:
-    """Writes each entry in one step. A disk that is full or read-only is no error."""
-    draft = None
+    """A disk that is full or read-only is no error."""
     try:
         folder = _folder()
         folder.mkdir(0o700, parents=True, exist_ok=True)
         for name, code in entries.items():
-            handle, draft = tempfile.mkstemp(".tmp", dir=folder)
-            with os.fdopen(handle, "wb") as file:
-                file.write(hashlib.sha256(code).digest() + code)
-            Path(draft).replace(folder / name)
+            with suppress(FileExistsError, FileNotFoundError):  # Another process is writing it.
+                replace_file(folder / name, [hashlib.sha256(code).digest(), code])
         _drop_oldest(folder)
     except OSError as error:
         _native.log(LogLevel.INFO, f"the GPU's kernels are not cached: {error}")
-        if draft is not None:
-            with suppress(OSError):
-                Path(draft).unlink()
 
 
 def _drop_oldest(folder: Path) -> None:

@@ -14,9 +14,8 @@ from nnapi_shim.devices.steps import Buffer, Ref, Work
 from nnapi_shim.graph import Graph, Node, Tensor
 from nnapi_shim.graph.canonical import Primitive
 
-# Up to these sizes, a kernel of the graph moves a tensor over the bus sooner than the copy engine.
-UPLOAD_BY_LAUNCH_BYTES = 1 << 20
-DOWNLOAD_BY_LAUNCH_BYTES = 1 << 20
+# Up to this size, a kernel of the graph moves a tensor over the bus sooner than the copy engine.
+BY_LAUNCH_BYTES = 4 << 20
 
 Ends = Sequence[Ref | None]
 
@@ -34,10 +33,10 @@ def program_of(
         if launches := emit.take_launches():
             body.append(NodeLaunches(node.label, launches, _work(node)))
 
-    downloads = list(_transfers(emit, graph.outputs, outputs, DOWNLOAD_BY_LAUNCH_BYTES))
+    downloads = list(_transfers(emit, graph.outputs, outputs))
     read = {ref.buffer for node in body for each in node.launches for ref in each.args if ref}
     read.update(download.place.buffer for download in downloads)
-    given = _transfers(emit, graph.inputs, inputs, UPLOAD_BY_LAUNCH_BYTES)
+    given = _transfers(emit, graph.inputs, inputs)
     uploads = [upload for upload in given if upload.place.buffer in read]
     before = _moves(emit, [(t.pinned, t.place, t.size) for t in uploads if t.has_launch])
     after = _moves(emit, [(t.place, t.pinned, t.size) for t in downloads if t.has_launch])
@@ -53,13 +52,11 @@ def _work(node: Node[Any]) -> Work:
     )
 
 
-def _transfers(
-    emit: Emitter, tensors: Sequence[Tensor], ends: Ends, most_by_launch: int
-) -> Iterator[Transfer]:
+def _transfers(emit: Emitter, tensors: Sequence[Tensor], ends: Ends) -> Iterator[Transfer]:
     for tensor, host in zip(tensors, ends, strict=True):
         if host is not None and (size := tensor.type.nbytes):
             pinned = Ref(Buffer(Space.PINNED, size))
-            yield Transfer(host, pinned, emit.ref(tensor), size, size <= most_by_launch)
+            yield Transfer(host, pinned, emit.ref(tensor), size, size <= BY_LAUNCH_BYTES)
 
 
 def _moves(emit: Emitter, moves: Sequence[tuple[Ref, Ref, int]]) -> list[Launch]:

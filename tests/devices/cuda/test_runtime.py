@@ -82,7 +82,7 @@ def test_a_forked_child_gets_an_error_and_the_parent_goes_on(_):
                 assert code == ResultCode.OP_FAILED and "forked" in reason
             del compilation
             gc.collect()
-            os._exit(Compilation(adding(X)).run(X)[0][1] != 2)
+            os._exit(Compilation(adding(X)).run(X)[0].tolist() != (2 * X).tolist())
         finally:
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0

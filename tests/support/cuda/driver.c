@@ -168,6 +168,10 @@ cu_result cuModuleGetFunction(cu_function** function, cu_module* module, const c
   return (only->entry = dlsym(only->library, name)) != NULL ? CU_SUCCESS : CU_INVALID_VALUE;
 }
 
+cu_result cuFuncGetAttribute(int* value, int attribute, cu_function* function) {
+  return *value = 0, CU_SUCCESS;
+}
+
 cu_result cuFuncSetAttribute(cu_function* function, int attribute, int value) {
   if (attribute == CU_FUNCTION_MAX_SHARED_BYTES) function->shared_limit = value;
   return CU_SUCCESS;

@@ -8,8 +8,9 @@
 // Only pointers to constants may be __restrict__: the compiler moves their loads across this.
 INLINE void await_inputs(void) {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
   asm volatile("griddepcontrol.wait;" ::: "memory");
+  // Not sooner: kernels that start further ahead only take up room.
+  asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
