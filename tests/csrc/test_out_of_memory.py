@@ -7,6 +7,7 @@ import ctypes
 import itertools
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,8 @@ def raise_the_cap(device, step):
 
     Library()
     for room in itertools.count(2**20, step):
-        with capped(room):
+        # The cap also falls on this caller's own Python, outside the library.
+        with suppress(MemoryError), capped(room):
             if report(program):
                 break
     assert (y == 1024).all()
