@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-from nnapi_shim._enums import RecurrentActivation
 from nnapi_shim.devices.cuda.emitter import Args, Emitter, ceil_div, emits
 from nnapi_shim.devices.cuda.source import Defines, Value
 from nnapi_shim.devices.cuda.teams import WARP, power_of_two
@@ -27,6 +26,18 @@ class Rows(NamedTuple):
         return Rows(tensor, emit.ref(tensor), tensor.shape[-1])
 
 
+class Finish(NamedTuple):
+    """The macros and the further arguments that say what becomes of the sums."""
+
+    defines: Defines
+    args: Args = ()
+
+
+def activated(activation: str = "NONE", clip: float = math.inf) -> Finish:
+    """Sums in fixed point are left as they are."""
+    return Finish({"IS_LSTM": False, "ACTIVATION": activation, "CLIP": float(clip)})
+
+
 def arithmetic_defines(arithmetic: Arithmetic) -> dict[str, Value]:
     """The macros of `kernels/gate_sums.cuh`."""
     if arithmetic is None:
@@ -43,13 +54,11 @@ def multiply(
     weights: Tensor,
     arithmetic: Arithmetic,
     y: Rows,
+    finish: Finish,
     *,
     bias: Tensor = ABSENT,
     addend: Rows | None = None,
-    activation: RecurrentActivation = RecurrentActivation.NONE,
-    clip: float = math.inf,
 ) -> None:
-    """Only floats are activated and clipped."""
     gates, units, depth = weights.shape
     rows = min(power_of_two(batch), _MOST_ROWS)
     defines: Defines = {
@@ -63,11 +72,10 @@ def multiply(
         "ADDEND_STRIDE": addend.stride if addend else 0,
         "Y_STRIDE": y.stride,
         "OUTPUT_TYPE": y.like.dtype,
-        "ACTIVATION": activation.name,
-        "CLIP": float(clip),
+        **finish.defines,
     }
     blocks = ceil_div(ceil_div(batch, rows) * units * WARP, _THREADS)
-    args: Args = [x.ref, weights, bias, addend.ref if addend else None, y.ref]
+    args: Args = [x.ref, weights, bias, addend.ref if addend else None, y.ref, *finish.args]
     emit.launch("gates", defines, args, blocks, _THREADS)
 
 
@@ -81,6 +89,7 @@ def _gates(emit: Emitter, node: Node[Gates]) -> None:
         weights,
         node.op.arithmetic,
         Rows.of(emit, node.output),
+        activated(),
         bias=bias,
         addend=None if addend.omitted else Rows.of(emit, addend),
     )

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnapi_shim.devices.cuda.emitter import Args, Emitter, ceil_div, emits
-from nnapi_shim.devices.cuda.gates import Rows, arithmetic_defines, multiply
+from nnapi_shim.devices.cuda.gates import Finish, Rows, activated, arithmetic_defines, multiply
 from nnapi_shim.devices.cuda.source import Defines, Value
 from nnapi_shim.devices.cuda.teams import WARP, launch_teams, power_of_two
-from nnapi_shim.devices.steps import Ref
 from nnapi_shim.graph import ABSENT, Node, Tensor
-from nnapi_shim.graph.canonical.recurrent import FloatCell, Lstm, Rescale, Rnn, Svdf
+from nnapi_shim.graph.canonical.recurrent import FloatCell, Lstm, Recurrence, Rescale, Rnn, Svdf
 from nnapi_shim.graph.canonical.storage import Rearrange
+from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.ops import integer_gates
 
 _BLOCK_REGISTERS, _THREAD_REGISTERS = 65536, 255
@@ -76,43 +76,36 @@ def _residence(layer: _Layer, has_clusters: bool) -> _Residence | None:
     return min(ways, key=lambda way: abs(way.threads - _BEST_THREADS), default=None)
 
 
-def _cell_defines(node: Node[Any], layer: _Layer) -> dict[str, Value]:
-    """The macros of `kernels/lstm_cell.cuh`, or an Rnn's activation."""
+def _finish(emit: Emitter, node: Node[Any], layer: _Layer) -> Finish:
+    """An Rnn's activation, or the macros and CELL_PARAMETERS of `kernels/lstm_cell.cuh`."""
+    if isinstance(node.op, Rnn):
+        return activated(node.op.activation.name)
+    cell, tables = node.op.cell, None
     defines: dict[str, Value] = {
-        "IS_LSTM": isinstance(node.op, Lstm),
+        "IS_LSTM": True,
+        "IS_FIXED": not isinstance(cell, FloatCell),
         "HAS_PEEPHOLES": not layer.peepholes.omitted,
         "HAS_NORMS": not layer.norm_weights.omitted,
     }
-    if isinstance(node.op, Rnn):
-        return defines | {"GATES": 1, "ACTIVATION": node.op.activation.name}
-    cell = node.op.cell
-    defines["GATES"] = layer.sums.shape[-1] // layer.cells.shape[-1]
     if isinstance(cell, FloatCell):
-        fields: dict[str, Value] = {
-            "ACTIVATION": cell.activation.name,
-            "CELL_CLIP": float(cell.clip),
-        }
+        defines |= {"ACTIVATION": cell.activation.name, "CELL_CLIP": float(cell.clip)}
     else:
-        fields = {name.upper(): value for name, value in cell._asdict().items()}
-        fields["CELL_BOUNDS"] = fields.pop("BOUNDS")
-    return {**defines, **fields, "IS_FIXED": not isinstance(cell, FloatCell)}
-
-
-def _tables(emit: Emitter, op: Lstm | Rnn) -> Ref | None:
-    if isinstance(op, Rnn) or isinstance(op.cell, FloatCell):
-        return None
-    tanh = map(integer_gates.tanh_table, (integer_gates.GATE_BITS, op.cell.tanh_bits))
-    return emit.constant(np.stack([integer_gates.logistic_table(), *tanh]))
+        defines |= {name.upper(): value for name, value in cell._asdict().items()}
+        defines["CELL_BOUNDS"] = defines.pop("BOUNDS")
+        tanh = map(integer_gates.tanh_table, (integer_gates.GATE_BITS, cell.tanh_bits))
+        tables = emit.constant(np.stack([integer_gates.logistic_table(), *tanh]))
+    return Finish(defines, [layer.cells, layer.peepholes, tables, node.outputs[2]])
 
 
 def _walk_resident(emit: Emitter, node: Node[Any], layer: _Layer, way: _Residence) -> None:
-    op, units = node.op, layer.state.shape[1]
+    op, (gates, units, _), finish = node.op, layer.weights.shape, _finish(emit, node, layer)
     # Clusters that do not all run at once take twice as long. Some multiprocessors are in none.
     at_once = max(emit.gpu.multiprocessors * 7 // 8 // way.blocks, 1)
     rows = min(power_of_two(ceil_div(layer.batch, at_once)), way.lanes, _MOST_ROWS)
     defines: Defines = {
         **arithmetic_defines(op.arithmetic),
-        **_cell_defines(node, layer),
+        **finish.defines,
+        "GATES": gates,
         "UNITS": units,
         "BATCH": layer.batch,
         "STEPS": layer.steps,
@@ -123,60 +116,55 @@ def _walk_resident(emit: Emitter, node: Node[Any], layer: _Layer, way: _Residenc
         "LANES": way.lanes,
         "ROWS": rows,
     }
-    args: Args = [*layer[:5], _tables(emit, op), *(*node.outputs, ABSENT)[:3]]
+    args: Args = [layer.sums, layer.weights, layer.state, *node.outputs[:2], *finish.args]
     padded = ceil_div(units, 4 * way.lanes) * 4 * way.lanes
     shared_bytes = 2 * (rows * padded * 4 + _MAILBOX_BYTES)
     grid = ceil_div(layer.batch, rows) * way.blocks
     emit.launch("walk", defines, args, grid, way.threads, shared_bytes, way.blocks)
 
 
-class _Stepper:
-    """Launches one step: the recurrent product, then an LSTM's cells and its projection."""
+def _instant(emit: Emitter, op: Recurrence, sequence: Tensor, step: int) -> Rows:
+    """One step's rows of a [T, B, N] or [B, T, N] tensor."""
+    strides = contiguous_strides(sequence.shape)
+    time_axis, batch_axis = (0, 1) if op.time_major else (1, 0)
+    time = sequence.shape[time_axis] - 1 - step if op.reverse else step
+    first = emit.ref(sequence).plus(time * strides[time_axis] * sequence.dtype.itemsize)
+    return Rows(sequence, first, strides[batch_axis])
 
-    def __init__(self, emit: Emitter, node: Node[Any], layer: _Layer) -> None:
-        self._emit, self._node, self._layer = emit, node, layer
-        self._tables = _tables(emit, node.op)
 
-    def rows_at(self, tensor: Tensor, step: int) -> Rows:
-        op, layer, width = self._node.op, self._layer, tensor.shape[-1]
-        time = layer.steps - 1 - step if op.reverse else step
-        first = time * width * (layer.batch if op.time_major else 1)
-        ref = self._emit.ref(tensor).plus(first * tensor.dtype.itemsize)
-        return Rows(tensor, ref, width if op.time_major else width * layer.steps)
+def _launch_step(emit: Emitter, node: Node[Any], layer: _Layer, finish: Finish, step: int) -> None:
+    """One launch, and one more each for normalised gates and for a projection."""
+    op, outputs, batch = node.op, node.outputs[0], layer.batch
+    previous = _instant(emit, op, outputs, step - 1) if step else Rows.of(emit, layer.state)
+    sums, output = (_instant(emit, op, x, step) for x in (layer.sums, outputs))
+    product, hidden = (emit, batch, previous, layer.weights, op.arithmetic), output
+    if not layer.projection.omitted:
+        hidden = Rows.of(emit, outputs.with_shape(layer.cells.shape))
 
-    def _temporary(self, like: Tensor, width: int) -> Rows:
-        return Rows.of(self._emit, like.with_shape((self._layer.batch, width)))
-
-    def launch(self, step: int) -> None:
-        emit, op, layer, outputs = self._emit, self._node.op, self._layer, self._node.outputs
-        previous = self.rows_at(outputs[0], step - 1) if step else Rows.of(emit, layer.state)
-        sums, output = self.rows_at(layer.sums, step), self.rows_at(outputs[0], step)
-        product = emit, layer.batch, previous, layer.weights, op.arithmetic
-        if isinstance(op, Rnn):
-            multiply(*product, output, addend=sums, activation=op.activation)
-            return
+    if layer.norm_weights.omitted and not layer.weights.omitted:
+        multiply(*product, hidden, finish, addend=sums)
+    else:
+        width, units = layer.sums.shape[-1], layer.cells.shape[-1]
         if not layer.weights.omitted:
-            addend, sums = sums, self._temporary(layer.sums, layer.sums.shape[-1])
-            multiply(*product, sums, addend=addend)
-        units = layer.cells.shape[-1]
-        hidden = output if layer.projection.omitted else self._temporary(outputs[0], units)
-        strides = {"SUMS_STRIDE": sums.stride, "HIDDEN_STRIDE": hidden.stride}
-        cells = outputs[2] if step else layer.cells
-        weights = layer.peepholes, layer.norm_weights, layer.norm_biases
-        args: Args = [sums.ref, cells, *weights, self._tables, outputs[2], hidden.ref]
-        defines = {**_cell_defines(self._node, layer), **strides}
-        launch_teams(emit, "lstm_step", defines, args, layer.batch, units)
-        if not layer.projection.omitted:
-            clip = op.cell.projection_clip if isinstance(op.cell, FloatCell) else np.inf
-            projecting = hidden, layer.projection, op.projection, output
-            multiply(emit, layer.batch, *projecting, bias=layer.projection_bias, clip=clip)
+            addend, sums = sums, Rows.of(emit, layer.sums.with_shape((batch, width)))
+            multiply(*product, sums, activated(), addend=addend)
+        sizes = {"GATES": width // units, "UNITS": units}
+        defines = {**finish.defines, **sizes, "SUMS_STRIDE": sums.stride, "Y_STRIDE": hidden.stride}
+        args: Args = [sums.ref, layer.norm_weights, layer.norm_biases, hidden.ref, *finish.args]
+        launch_teams(emit, "lstm_step", defines, args, batch, units)
+
+    if not layer.projection.omitted:
+        clip = op.cell.projection_clip if isinstance(op.cell, FloatCell) else np.inf
+        projecting = emit, batch, hidden, layer.projection, op.projection
+        multiply(*projecting, output, activated(clip=clip), bias=layer.projection_bias)
 
 
 def _walk_by_steps(emit: Emitter, node: Node[Any], layer: _Layer) -> None:
-    stepper, (outputs, next_state, *_) = _Stepper(emit, node, layer), node.outputs
+    (outputs, next_state, *next_cells), first = node.outputs, _finish(emit, node, layer)
+    later = first._replace(args=[*next_cells, *first.args[1:]])
     for step in range(layer.steps):
-        stepper.launch(step)
-    last = stepper.rows_at(outputs, layer.steps - 1)
+        _launch_step(emit, node, layer, later if step else first, step)
+    last = _instant(emit, node.op, outputs, layer.steps - 1)
     offset = (last.ref.offset - emit.ref(outputs).offset) // outputs.dtype.itemsize
     emit.node(Rearrange((last.stride, 1), offset), [outputs], [next_state])
 

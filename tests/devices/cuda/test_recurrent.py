@@ -46,7 +46,14 @@ def test_norms_and_projection(arithmetic):
 
 def test_a_large_layer_goes_step_by_step_without_clusters():
     graph = layer(LSTM, units=256, steps=2)
-    assert cuda.launches(*graph, capability=75)[-5:] == [*["gates", "lstm_step"] * 2, "map"]
+    assert cuda.launches(*graph, capability=75)[-3:] == ["gates", "gates", "map"]
+
+
+@pytest.mark.parametrize("arithmetic", ["float", "integer"])
+def test_a_step_with_a_projection_is_two_launches(arithmetic):
+    graph = layer(LSTM, "peephole projection", arithmetic, batch=3, units=37)
+    assert cuda.launches(*graph)[1:] == ["gates"] * 6 + ["map"]
+    cuda.check(*graph)
 
 
 def test_any_layer_may_be_chosen_to_go_step_by_step():

@@ -5,6 +5,14 @@
 
 enum { CELL_GATE, FORGET_GATE, OUTPUT_GATE, INPUT_GATE };
 
+#if !IS_LSTM
+#define CELL_PARAMETERS
+#else
+
+// The last parameters of a kernel that can also advance cells. The two states may be one.
+#define CELL_PARAMETERS \
+  , const cell_type *cells, const cell_type *peepholes, const int16_t *tables, cell_type *next_cells
+
 #if IS_FIXED
 
 typedef int32_t gate_type;
@@ -53,6 +61,27 @@ INLINE float next_cell(const float* gates, float cell, const int16_t*) {
 
 INLINE float shown(float output_gate, float cell, const int16_t*) {
   return float_logistic(output_gate) * activate(cell, ACTIVATION);
+}
+
+#endif
+
+// The peephole weights of a unit, by gate.
+INLINE void load_peepholes(cell_type* peeps, const cell_type* peepholes, uint32_t unit) {
+  UNROLL for (int g = FORGET_GATE; HAS_PEEPHOLES && g < GATES; g++) {
+    peeps[g] = peepholes[(g - 1) * UNITS + unit];
+  }
+}
+
+// A whole step of a unit whose gates are not normalised. Returns its hidden state.
+INLINE hidden_type advance(gate_type* gates, cell_type* cell, const cell_type* peeps,
+                           const int16_t* tables) {
+  UNROLL for (int g = FORGET_GATE; HAS_PEEPHOLES && g < GATES; g++) {
+    if (g != OUTPUT_GATE) gates[g] = peeped(gates[g], g, peeps[g], *cell);
+  }
+  *cell = next_cell(gates, *cell, tables);
+  gate_type output_gate = gates[OUTPUT_GATE];
+  if (HAS_PEEPHOLES) output_gate = peeped(output_gate, OUTPUT_GATE, peeps[OUTPUT_GATE], *cell);
+  return shown(output_gate, *cell, tables);
 }
 
 #endif

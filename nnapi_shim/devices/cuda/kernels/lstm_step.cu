@@ -1,5 +1,5 @@
 // One step of an LSTM's cells, from complete sums. A team takes a row of LENGTH units, since
-// normalising a gate needs them all. The two states may be the same memory.
+// normalising a gate needs them all.
 #include "lstm_cell.cuh"
 #include "team.cuh"
 
@@ -77,41 +77,39 @@ INLINE float normalized(float x, statistics s, int, float weight, float bias) {
 #endif
 
 // A gate of unit u that has seen the cell state, and that gate normalised, if the layer does so.
-#define SEEN(g, cells)                                                              \
+#define SEEN(g, state)                                                              \
   (HAS_PEEPHOLES && g != CELL_GATE                                                  \
-       ? peeped(sums[g * LENGTH + u], g, peepholes[(g - 1) * LENGTH + u], cells[u]) \
+       ? peeped(sums[g * LENGTH + u], g, peepholes[(g - 1) * LENGTH + u], state[u]) \
        : sums[g * LENGTH + u])
-#define COMPLETE(g, cells)                                                              \
-  (HAS_NORMS ? normalized(SEEN(g, cells), measured[g], g, norm_weights[g * LENGTH + u], \
+#define COMPLETE(g, state)                                                              \
+  (HAS_NORMS ? normalized(SEEN(g, state), measured[g], g, norm_weights[g * LENGTH + u], \
                           norm_biases[g * LENGTH + u])                                  \
-             : SEEN(g, cells))
+             : SEEN(g, state))
 
-KERNEL(THREADS)(const gate_type* sums, const cell_type* state, const cell_type* peepholes,
-                const cell_type* norm_weights, const gate_type* norm_biases, const int16_t* tables,
-                cell_type* next_state, hidden_type* hidden) {
+KERNEL(THREADS)(const gate_type* sums, const cell_type* norm_weights, const gate_type* norm_biases,
+                hidden_type* hidden CELL_PARAMETERS) {
   const team t = own_team();
   const bool works = !t.is_spare;  // Another team is changing the state that a spare one names.
   sums += t.item * SUMS_STRIDE;
-  state += t.item * LENGTH;
-  next_state += t.item * LENGTH;
+  cells += t.item * LENGTH;
+  next_cells += t.item * LENGTH;
   statistics measured[GATES];
   await_inputs();
 
   UNROLL for (int g = 0; g < GATES; g++) {
     if (!HAS_NORMS || g == OUTPUT_GATE) continue;
-    MEASURE(measured[g], g, (works ? SEEN(g, state) : 0));
+    MEASURE(measured[g], g, (works ? SEEN(g, cells) : 0));
   }
   if (works) EACH_TERM(t, u) {
       gate_type gates[GATES];
-      UNROLL for (int g = 0; g < GATES; g++) gates[g] = g == OUTPUT_GATE ? 0 : COMPLETE(g, state);
-      next_state[u] = next_cell(gates, state[u], tables);
+      UNROLL for (int g = 0; g < GATES; g++) gates[g] = g == OUTPUT_GATE ? 0 : COMPLETE(g, cells);
+      next_cells[u] = next_cell(gates, cells[u], tables);
     }
   if (HAS_NORMS) {
-    MEASURE(measured[OUTPUT_GATE], OUTPUT_GATE, (works ? SEEN(OUTPUT_GATE, next_state) : 0));
+    MEASURE(measured[OUTPUT_GATE], OUTPUT_GATE, (works ? SEEN(OUTPUT_GATE, next_cells) : 0));
   }
   if (!works) return;
   EACH_TERM(t, u) {
-    hidden[t.item * HIDDEN_STRIDE + u] =
-        shown(COMPLETE(OUTPUT_GATE, next_state), next_state[u], tables);
+    hidden[t.item * Y_STRIDE + u] = shown(COMPLETE(OUTPUT_GATE, next_cells), next_cells[u], tables);
   }
 }

@@ -9,11 +9,7 @@
 #if BLOCKS > 1
 #include <ptx_mailbox.cuh>
 #endif
-#if IS_LSTM
 #include "lstm_cell.cuh"
-#else
-typedef float cell_type;
-#endif
 
 // A lane takes four adjoining values out of every 4 * LANES, which is one access to shared memory.
 #define QUADS ((UNITS + 4 * LANES - 1) / (4 * LANES))
@@ -92,8 +88,7 @@ INLINE uint32_t instant(uint32_t row, uint32_t step) {
 }
 
 KERNEL(THREADS, 1)(const sum_type* sums, const weight_type* weights, const row_type* state,
-                   const cell_type* cells, const cell_type* peepholes, const int16_t* tables,
-                   row_type* outputs, row_type* next_state, cell_type* next_cells) {
+                   row_type* outputs, row_type* next_state CELL_PARAMETERS) {
   shared_layout* const shared = (shared_layout*)shared_memory();
   const uint32_t lane = threadIdx.x % LANES, first_row = blockIdx.x / BLOCKS * ROWS;
   // Threads past the last unit or row repeat the first, and store nothing.
@@ -115,10 +110,12 @@ KERNEL(THREADS, 1)(const sum_type* sums, const weight_type* weights, const row_t
     const bool is_given = r < ROWS && first_row + r < BATCH && k < UNITS;
     shared->states[r / ROWS][r % ROWS][k] = is_given ? state[(first_row + r) * UNITS + k] : 0;
   }
-  cell_type cell = IS_LSTM ? cells[row * UNITS + unit] : 0, peeps[GATES];
+#if IS_LSTM
+  cell_type cell = cells[row * UNITS + unit], peeps[GATES];
+  load_peepholes(peeps, peepholes, unit);
+#endif
   sum_type coming[GATES];  // The input's share of the next step, fetched a step ahead.
   UNROLL for (int g = 0; g < GATES; g++) {
-    peeps[g] = HAS_PEEPHOLES && g ? peepholes[(g - 1) * UNITS + unit] : 0;
     coming[g] = sums[(instant(row, 0) * GATES + g) * UNITS + unit];
   }
   begin_walk(shared);
@@ -159,14 +156,7 @@ KERNEL(THREADS, 1)(const sum_type* sums, const weight_type* weights, const row_t
     }
 
 #if IS_LSTM
-    UNROLL for (int g = FORGET_GATE; HAS_PEEPHOLES && g < GATES; g++) {
-      if (g != OUTPUT_GATE) gates[g] = peeped(gates[g], g, peeps[g], cell);
-    }
-    cell = next_cell(gates, cell, tables);
-    if (HAS_PEEPHOLES) {
-      gates[OUTPUT_GATE] = peeped(gates[OUTPUT_GATE], OUTPUT_GATE, peeps[OUTPUT_GATE], cell);
-    }
-    const row_type output = shown(gates[OUTPUT_GATE], cell, tables);
+    const row_type output = advance(gates, &cell, peeps, tables);
 #else
     const row_type output = activate(gates[0], ACTIVATION);
 #endif
@@ -175,6 +165,8 @@ KERNEL(THREADS, 1)(const sum_type* sums, const weight_type* weights, const row_t
     if (!is_real || lane >= ROWS) continue;
     outputs[instant(row, step) * UNITS + unit] = output;
     if (is_last) next_state[row * UNITS + unit] = output;
-    if (is_last && IS_LSTM) next_cells[row * UNITS + unit] = cell;
+#if IS_LSTM
+    if (is_last) next_cells[row * UNITS + unit] = cell;
+#endif
   }
 }
