@@ -32,6 +32,7 @@ from nnapi_shim.graph.canonical.storage import Convert, Rearrange, Reshape
 ORDER = 100  # Of the pass. Whatever looks for patterns of formulas must come before it.
 # The formulas of one launch read no more than this, which leaves parameters for the kernel's own.
 MOST_INPUTS = 48
+_MANY_ELEMENTS = 2**20
 
 Handler = Callable[[Emitter, Node[Any], Access], None]
 _H = TypeVar("_H", bound=Handler)
@@ -94,9 +95,10 @@ def goes_through_access(node: Node[Any], tensor: Tensor) -> bool:
     return type(node.op) in _MAY_FAIL
 
 
-def run_width(size: int) -> int:
-    """How many of `size` adjoining elements a thread should take."""
-    return math.gcd(size, 4)
+def run_width(tensor: Tensor, adjoining: int) -> int:
+    """How many of these elements a thread should take: a whole vector, if enough threads remain."""
+    fills_gpu = tensor.size >= _MANY_ELEMENTS
+    return math.gcd(adjoining, max(VECTOR_BYTES // tensor.dtype.itemsize, 4) if fills_gpu else 4)
 
 
 def _reshape(code: Routine, node: Node[Reshape], run: Run) -> Values:
@@ -108,7 +110,7 @@ FORMULAS[Reshape] = _reshape  # Alone it is no launch, but only another name for
 
 def _run_formulas(emit: Emitter, nodes: Iterable[Node[Any]]) -> None:
     *_, y = (node.output for node in nodes)
-    access, width = Access(emit, nodes), run_width(y.size)
+    access, width = Access(emit, nodes), run_width(y, y.size)
     access.reader("x", y, width)
     access.writer("y", y, width)
     emit.each("map", {"WIDTH": width, **access.defines}, access.arguments, y.size // width)

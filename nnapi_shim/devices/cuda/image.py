@@ -1,5 +1,6 @@
 """Pooling and resizing as launches. A thread takes a few channels of one pixel."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from nnapi_shim.devices.cuda.access import Access
 from nnapi_shim.devices.cuda.emitter import Emitter
 from nnapi_shim.devices.cuda.fusion import fuses, run_width
 from nnapi_shim.devices.cuda.source import Value
-from nnapi_shim.devices.cuda.teams import launch_teams
+from nnapi_shim.devices.cuda.teams import MOST_COLUMNS, launch_teams
 from nnapi_shim.graph import Node, Shape
 from nnapi_shim.graph.canonical import Clamp, Window
 from nnapi_shim.graph.canonical.image import Pool, Pooling, ResizeBilinear
@@ -22,15 +23,16 @@ def _images(
 ) -> dict[str, Value]:
     """The macros of `kernels/image.cuh`."""
     (_, height, width, channels), (_, output_height, output_width, _) = shapes
-    access.reader("x", node.inputs[0], run_width(channels))
-    access.writer("y", node.output, run_width(channels))
+    run = run_width(node.output, channels)
+    access.reader("x", node.inputs[0], run)
+    access.writer("y", node.output, run)
     return {
         "HEIGHT": height,
         "WIDTH": width,
         "CHANNELS": channels,
         "OUTPUT_HEIGHT": output_height,
         "OUTPUT_WIDTH": output_width,
-        "RUN": run_width(channels),
+        "RUN": run,
         "IS_QUANTIZED": node.output.type.is_quantized,
         "ROUNDING_BIAS": 128 * unsigned,
         **access.defines,
@@ -49,8 +51,9 @@ def _launch_pool(
         "TAPS_IN_ROW": taps[1],
         "BOUNDS": stored_bounds(op.clamp, y.type) if y.type.is_quantized else op.clamp,
     }
-    count, inner = (size // run_width(channels) for size in (y.size, channels))
-    launch_teams(emit, "pool", defines, access.arguments, count, taps[0] * taps[1], inner)
+    # However few the channels, the next items read the pixels close by.
+    count = y.size // run_width(y, channels)
+    launch_teams(emit, "pool", defines, access.arguments, count, math.prod(taps), MOST_COLUMNS)
 
 
 @fuses(Pool, reads=[0])
@@ -75,4 +78,4 @@ def _resize(emit: Emitter, node: Node[ResizeBilinear], access: Access) -> None:
         bits = weight.astype(np.float32).view(np.int32)
         tables.append(emit.constant(np.stack([before, after, bits], axis=1)))
     defines = _images(node, access, (x.shape, y.shape), node.op.unsigned)
-    emit.each("resize", defines, [*tables, *access.arguments], y.size // run_width(y.shape[-1]))
+    emit.each("resize", defines, [*tables, *access.arguments], y.size // run_width(y, y.shape[-1]))

@@ -27,7 +27,7 @@ def launch_teams(
     """Runs a team for each of COUNT items with LENGTH terms, which lie INNER elements apart."""
     columns = min(power_of_two(inner), MOST_COLUMNS)
     to_fill = emit.gpu.multiprocessors * _THREADS_PER_MULTIPROCESSOR // count
-    wanted = max(to_fill, WARP // columns if inner < WARP else 1, length // _MOST_TERMS)
+    wanted = max(to_fill, WARP // columns if inner < MOST_COLUMNS else 1, length // _MOST_TERMS)
     members = power_of_two(min(wanted, ceil_div(length, _FEWEST_TERMS), _MOST_THREADS // columns))
     threads = max(members * columns, _LEAST_THREADS)
     sizes = {"COUNT": count, "LENGTH": length, "INNER": inner}

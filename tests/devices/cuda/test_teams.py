@@ -99,6 +99,7 @@ def test_a_layer_norm_is_one_launch(length, centered):
     [
         ("MAX_POOL_2D", F32, (2, 9, 7, 8), (3, 3)),
         ("MAX_POOL_2D", S8, (1, 9, 7, 6), (2, 2)),
+        ("MAX_POOL_2D", S8, (1, 192, 64, 512), (2, 1)),
         ("AVERAGE_POOL_2D", S8, (1, 25, 5, 64), (5, 25)),
         ("AVERAGE_POOL_2D", U8, (2, 6, 7, 3), (4, 5)),
         ("L2_POOL_2D", F32, (1, 3, 2, 5), (2**31 - 1,) * 2),

@@ -100,11 +100,12 @@ KERNEL(THREADS)(const gate_type* sums, const cell_type* norm_weights, const gate
     if (!HAS_NORMS || g == OUTPUT_GATE) continue;
     MEASURE(measured[g], g, (works ? SEEN(g, cells) : 0));
   }
-  if (works) EACH_TERM(t, u) {
-      gate_type gates[GATES];
-      UNROLL for (int g = 0; g < GATES; g++) gates[g] = g == OUTPUT_GATE ? 0 : COMPLETE(g, cells);
-      next_cells[u] = next_cell(gates, cells[u], tables);
-    }
+  EACH_TERM(t, u) {
+    if (!works) break;
+    gate_type gates[GATES];
+    UNROLL for (int g = 0; g < GATES; g++) gates[g] = g == OUTPUT_GATE ? 0 : COMPLETE(g, cells);
+    next_cells[u] = next_cell(gates, cells[u], tables);
+  }
   if (HAS_NORMS) {
     MEASURE(measured[OUTPUT_GATE], OUTPUT_GATE, (works ? SEEN(OUTPUT_GATE, next_cells) : 0));
   }

@@ -47,11 +47,13 @@ KERNEL(THREADS)(OPERANDS) {
   await_inputs();
   EACH_TERM(t, k) {
     const uint32_t row = k / TAPS_IN_ROW, column = k % TAPS_IN_ROW;
-    if (row >= rows.count || column >= columns.count) continue;
+    // A tap outside reads the first pixel again, so that no load waits behind a branch.
+    const bool is_inside = row < rows.count && column < columns.count;
     x_type x[RUN];
-    READ(x, input_index(p, rows.first + row, columns.first + column), x);
+    READ(x, input_index(p, rows.first + row * is_inside, columns.first + column * is_inside), x);
     UNROLL for (int c = 0; c < RUN; c++) {
-      totals[c] = fold_of_two(totals[c], KIND == L2 ? x[c] * x[c] : x[c]);
+      if (KIND == MAX || is_inside)
+        totals[c] = fold_of_two(totals[c], KIND == L2 ? x[c] * x[c] : x[c]);
     }
   }
   y_type y[RUN];

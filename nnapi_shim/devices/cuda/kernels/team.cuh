@@ -24,16 +24,18 @@ INLINE uint32_t term_index(team t, uint32_t k) {
   return (t.item / INNER * LENGTH + k) * INNER + t.item % INNER;
 }
 
-// Deals the terms out in turn. The constant count lets a member fetch several at once.
-#define EACH_TERM(t, k)                                               \
-  _Pragma("unroll 8") for (uint32_t turn = 0, k = (t).member;         \
-                           turn < (LENGTH + MEMBERS - 1ll) / MEMBERS; \
-                           turn++, k += MEMBERS) if (LENGTH % MEMBERS == 0 || k < LENGTH)
+// The most terms of a member, and how many of them it fetches at once.
+#define SHARE ((uint32_t)((LENGTH + MEMBERS - 1ll) / MEMBERS))
+enum { AT_ONCE = SHARE > 8 && SHARE <= 16 ? 16 : 8 };
+
+// Deals the terms out in turn.
+#define EACH_TERM(t, k)                                                           \
+  _Pragma("unroll AT_ONCE") for (uint32_t turn = 0, k = (t).member; turn < SHARE; \
+                                 turn++, k += MEMBERS) if (LENGTH % MEMBERS == 0 || k < LENGTH)
 
 // Gives each member a stretch of consecutive terms instead.
-#define STRETCH ((uint32_t)((LENGTH + MEMBERS - 1ll) / MEMBERS))
 #define EACH_TERM_IN_ORDER(t, k) \
-  for (uint32_t k = (t).member * STRETCH, left = STRETCH; left && k < LENGTH; k++, left--)
+  for (uint32_t k = (t).member * SHARE, left = SHARE; left && k < LENGTH; k++, left--)
 
 // Defines `name(x)`, which gives every member the `formula` of a and b over the team's values.
 #define TEAM_FOLD(name, type, formula)                                           \
