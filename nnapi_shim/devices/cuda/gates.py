@@ -66,6 +66,7 @@ def multiply(
         "GATES": gates,
         "UNITS": units,
         "DEPTH": depth,
+        "CONSTANT_WEIGHTS": weights.value is not None,
         "BATCH": batch,
         "ROWS": rows,
         "X_STRIDE": x.stride,

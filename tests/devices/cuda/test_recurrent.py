@@ -9,8 +9,19 @@ LSTM, RNN = "UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN"
 EVERYTHING = "peephole projection bias norm"
 
 
-def layer(op, features="", arithmetic="float", *, steps=3, batch=2, units, major=True, **arguments):
-    g, sizes = GraphBuilder(), {"steps": steps, "batch": batch, "depth": 7, "units": units}
+def layer(
+    op,
+    features="",
+    arithmetic="float",
+    *,
+    steps=3,
+    batch=2,
+    depth=7,
+    units,
+    major=True,
+    **arguments,
+):
+    g, sizes = GraphBuilder(), {"steps": steps, "batch": batch, "depth": depth, "units": units}
     operands = recurrent.one_direction(features, arithmetic=arithmetic, time_major=major, **sizes)
     if arithmetic == "integer":
         op, arguments = "QUANTIZED_LSTM", arguments | recurrent.quantized_scales(features)
@@ -42,6 +53,10 @@ def test_all_steps_are_one_launch(op, features, arithmetic, sizes):
 @pytest.mark.parametrize("arithmetic", ["float", "integer"])
 def test_norms_and_projection(arithmetic):
     cuda.check(*layer(LSTM, EVERYTHING, arithmetic, batch=5, units=150, major=False))
+
+
+def test_rows_deeper_than_the_weights_that_are_fetched_early():
+    cuda.check(*layer(LSTM, "", "integer", depth=600, units=5, batch=1))
 
 
 def test_a_large_layer_goes_step_by_step_without_clusters():
