@@ -1,14 +1,54 @@
 """Convolutions, dense layers and matrix products."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from nnapi_shim.devices.cuda import halves
 from nnapi_shim.devices.cuda.access import Access
 from nnapi_shim.devices.cuda.emitter import Emitter
 from nnapi_shim.devices.cuda.filters import depthwise, gemm
 from nnapi_shim.devices.cuda.filters.layers import Layer
 from nnapi_shim.devices.cuda.fusion import fuses
-from nnapi_shim.graph import Node
+from nnapi_shim.devices.cuda.rewrites import rewrites
+from nnapi_shim.devices.cuda.target import Target
+from nnapi_shim.graph import Graph, Node
+from nnapi_shim.graph.canonical import Primitive
 from nnapi_shim.graph.canonical.convolution import Conv, DepthwiseConv, MatMul, TransposedConv
+from nnapi_shim.graph.canonical.movement import Pad
+from nnapi_shim.graph.tensor import ABSENT
+
+_CHANNEL_UNIT = 4  # Of int8, the fewest that can be copied in the background.
+_TAPS_TO_REPAY_PADDING = 25
+
+
+@rewrites(halves.ORDER - 1)
+def pad_thin_images(graph: Graph[Primitive], _: Target) -> Graph[Primitive]:
+    """Gives an RGB image a fourth channel, lest a large window be gathered element by element."""
+    nodes: list[Node[Any]] = []
+    for node in graph.nodes:
+        nodes += _with_padded_channels(node) if _is_thin(node) else [node]
+    return replace(graph, nodes=tuple(nodes))
+
+
+def _is_thin(node: Node[Any]) -> bool:
+    if not isinstance(node.op, Conv) or node.op.groups > 1 or node.inputs[1].value is None:
+        return False
+    is_large = node.op.rows.size * node.op.columns.size >= _TAPS_TO_REPAY_PADDING
+    return is_large and node.inputs[0].shape[-1] == _CHANNEL_UNIT - 1
+
+
+def _with_padded_channels(node: Node[Any]) -> list[Node[Any]]:
+    (image, weights, bias), before, after = node.inputs, (0, 0, 0, 0), (0, 0, 0, 1)
+    wide = image.with_shape((*image.shape[:3], _CHANNEL_UNIT))
+    taps = np.pad(
+        weights.array, np.transpose([before, after]), constant_values=weights.type.zero_point
+    )
+    return [
+        Node(Pad(before, after), (image, ABSENT), (wide,), node.label),
+        replace(node, inputs=(wide, weights.with_value(taps), bias)),
+    ]
 
 
 def _too_far(node: Node[Any]) -> str | None:

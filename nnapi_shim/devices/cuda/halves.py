@@ -19,6 +19,8 @@ from nnapi_shim.graph.canonical.convolution import Convolution, MatMul
 from nnapi_shim.graph.canonical.image import Pool
 from nnapi_shim.graph.canonical.storage import Convert, Reshape
 
+ORDER = fusion.ORDER - 1
+
 
 def _widens(node: Node[Any]) -> bool:
     return isinstance(node.op, Convert) and node.inputs[0].dtype == np.float16
@@ -40,7 +42,7 @@ def _shapes_of_results(graph: Graph[Primitive]) -> dict[Tensor, list[Tensor]]:
     return shapes
 
 
-@rewrites(fusion.ORDER - 1)
+@rewrites(ORDER)
 def narrow_operands(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
     producers, readers, outputs = graph.producers(), graph.consumers(), set(graph.outputs)
     halves: dict[Tensor, Tensor] = {}

@@ -23,6 +23,7 @@ def slow(*values):
 LAYERS = {
     "pointwise": lambda g: g.conv(g.image(2, 5, 7, 48), 48, 40, clamp=RELU6),
     "thin": lambda g: g.conv(g.image(1, 13, 9, 3), 3, 7, (5, 3), 2),
+    "large": lambda g: g.conv(g.image(1, 9, 9, 3), 3, 8, 5, 2),
     "dilated": lambda g: g.conv(g.image(1, 7, 9, 20), 20, 18, 3, 1, (2, 3), (0, 4, 3, 1)),
     "grouped": lambda g: g.grouped(g.image(2, 5, 4, 24), 24, 18, 3, 3),
     "narrow groups": lambda g: g.grouped(g.image(2, 5, 4, 6), 6, 6, 3, 3, 2),

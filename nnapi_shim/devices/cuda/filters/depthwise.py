@@ -10,8 +10,7 @@ from nnapi_shim.devices.cuda.filters.layers import Layer
 _MOST_WEIGHTS = 100  # In a thread's registers.
 _THREADS = 128
 # A larger patch reads less, but only pays while every multiprocessor has this many threads.
-_THREADS_TO_FILL = 512
-_PATCHES = ((1, 1), (2, 2), (4, 2))
+_THREADS_TO_FILL = 320
 
 
 class Patch(NamedTuple):
@@ -24,6 +23,18 @@ class Patch(NamedTuple):
     def count(self, layer: Layer) -> int:
         images, *sizes = layer.target
         return images * math.prod(map(ceil_div, sizes, self))
+
+    def fitted(self, layer: Layer) -> "Patch":
+        """Without the pixels whose windows share nothing, and the channels that do not fit."""
+        windows = zip(self[:2], (layer.rows, layer.columns), strict=True)
+        height, width = (n if w.dilation == 1 and w.stride < w.size else 1 for n, w in windows)
+        channels = math.gcd(layer.groups, self.channels) if layer.outputs == 1 else 1
+        while channels * layer.taps > _MOST_WEIGHTS:
+            channels //= 2
+        return Patch(height, width, channels)
+
+
+_PATCHES = (Patch(1, 1, 2), Patch(1, 1, 4), Patch(2, 2, 2), Patch(4, 2, 4))
 
 
 def suits(layer: Layer) -> bool:
@@ -56,14 +67,8 @@ def run(emit: Emitter, layer: Layer, access: Access) -> None:
 
 
 def _patch(emit: Emitter, layer: Layer) -> Patch:
-    channels = math.gcd(layer.groups, 4) if layer.outputs == 1 else 1
-    while channels * layer.taps > _MOST_WEIGHTS:
-        channels //= 2
-    patches = {}
-    for sizes in _PATCHES:
-        windows = zip(sizes, (layer.rows, layer.columns), strict=True)
-        height, width = (n if w.dilation == 1 and w.stride < w.size else 1 for n, w in windows)
-        patches[f"{height}x{width}"] = Patch(height, width, channels)
-    enough = _THREADS_TO_FILL * emit.gpu.multiprocessors
-    filling = [name for name, patch in patches.items() if patch.count(layer) >= enough]
-    return patches[emit.choose("patch", list(patches), filling[-1] if filling else "1x1")]
+    fitted = (each.fitted(layer) for each in _PATCHES)
+    patches = {"x".join(map(str, patch)): patch for patch in fitted}
+    enough, names = _THREADS_TO_FILL * emit.gpu.multiprocessors, list(patches)
+    filling = [name for name in names if patches[name].count(layer) >= enough]
+    return patches[emit.choose("patch", names, filling[-1] if filling else names[0])]

@@ -1,23 +1,25 @@
 """Layers as matrix products, on tensor cores wherever their precision allows."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnapi_shim.devices.cuda.access import Access
-from nnapi_shim.devices.cuda.emitter import VECTOR_BYTES, Emitter, ceil_div
+from nnapi_shim.devices.cuda.emitter import VECTOR_BYTES, Emitter
 from nnapi_shim.devices.cuda.filters.layers import FilterStrides, Layer
 from nnapi_shim.devices.cuda.filters.tiles import Method, Product, Tile, quickest
+from nnapi_shim.devices.cuda.filters.transposed import gathering
 from nnapi_shim.devices.cuda.source import Defines, Value
 from nnapi_shim.devices.steps import Ref
 from nnapi_shim.graph import Array, Tensor
 from nnapi_shim.graph.canonical import Window
 
-_ELEMENTS = {Method.HALF: np.dtype(np.float16), Method.INT8: np.dtype(np.int8)}
 # Where tensor cores do three TF32 products sooner than the other units do one in float32.
 _QUICK_TF32 = (80, 90, 100, 103)
 _TILES_OFFERED = 3
+_FEWEST_STREAMED_BYTES = 64 << 10
+_STREAMED_UNIT = 64  # Bytes that a warp must take from each line, for none to be fetched twice.
 _FEWEST_GROUP_OUTPUTS = 4  # Below this, nearly all of a tile would be wasted.
 
 
@@ -25,6 +27,7 @@ class _Operand(NamedTuple):
     run: int  # The elements that one load moves.
     run_bytes: int
     ref: Ref | None  # None if it comes through a reader.
+    is_streamed: bool = False  # Whether its copies pass by L1.
 
 
 def suits(layer: Layer) -> bool:
@@ -36,10 +39,9 @@ def suits(layer: Layer) -> bool:
 
 
 def run(emit: Emitter, layer: Layer, access: Access) -> None:
-    method, placing = _method(emit, layer), {}
-    if layer.transposed:
-        layer, placing = _gathering(layer)
-    element = _ELEMENTS.get(method, np.dtype(np.float32))
+    method = _method(emit, layer)
+    element = method.element
+    layer, placing = gathering(layer) if layer.transposed else (layer, {})
     (images, height, width, outputs), strides = layer.target, layer.strides
     depth, columns = layer.taps * layer.inputs, layer.outputs
     if strides.image:
@@ -54,7 +56,10 @@ def run(emit: Emitter, layer: Layer, access: Access) -> None:
     b_depth = depth
     if layer.has_constant_filter:
         weights, folded = _packed(layer, matrices, b_stride, element)
-        b = _Operand(VECTOR_BYTES // element.itemsize, VECTOR_BYTES, emit.constant(weights))
+        streams = _streams(weights.nbytes, weights[0, 0].nbytes)
+        b = _Operand(
+            VECTOR_BYTES // element.itemsize, VECTOR_BYTES, emit.constant(weights), streams
+        )
         b_depth, biases = weights.shape[-1], emit.constant(folded)
         b_stride, strides = columns * b_depth, FilterStrides(b_depth, 1)
     else:
@@ -115,15 +120,22 @@ def _tile(emit: Emitter, product: Product) -> Tile:
 
 
 def _operand(
-    emit: Emitter, access: Access, name: str, x: Tensor, adjoining: int, element: np.dtype
+    emit: Emitter, access: Access, name: str, x: Tensor, adjoining: int, element: np.dtype[Any]
 ) -> _Operand:
     """`adjoining` elements of the depth lie together, at multiples of as many."""
     run = math.gcd(adjoining, VECTOR_BYTES // max(x.dtype.itemsize, element.itemsize))
     size = run * element.itemsize
     if x.dtype == element and size >= 4 and access.is_stored(x):
-        return _Operand(run, size, emit.ref(x))
+        return _Operand(
+            run, size, emit.ref(x), _streams(x.type.nbytes, adjoining * element.itemsize)
+        )
     access.reader(name, x, width=run)
     return _Operand(run, size, None)
+
+
+def _streams(size: int, line_bytes: int) -> bool:
+    """L1 slows a copy, but without it all blocks would queue in L2 for a small operand."""
+    return size >= _FEWEST_STREAMED_BYTES and line_bytes % _STREAMED_UNIT == 0
 
 
 def _tiling(tile: Tile, a: _Operand, b: _Operand, element_bytes: int) -> Defines:
@@ -138,18 +150,22 @@ def _tiling(tile: Tile, a: _Operand, b: _Operand, element_bytes: int) -> Defines
         "STAGES": tile.stages,
     }
     for name, operand, lines in (("A", a, tile.rows), ("B", b, tile.columns)):
-        # Eight lanes cover a cache line. More would give a thread more lines to keep track of.
-        lanes = min(depth // operand.run, max(8, tile.threads // lines))
-        copied = operand.ref is not None
-        defines |= {f"{name}_RUN": operand.run, f"{name}_LANES": lanes, f"{name}_COPIED": copied}
+        defines |= {
+            f"{name}_RUN": operand.run,
+            f"{name}_LANES": tile.lanes(lines, operand.run_bytes),
+            f"{name}_COPIED": operand.ref is not None,
+            f"{name}_STREAMED": operand.is_streamed and tile.depth_bytes >= _STREAMED_UNIT,
+        }
     return defines
 
 
-def _packed(layer: Layer, matrices: int, stride: int, element: np.dtype) -> tuple[Array, Array]:
+def _packed(
+    layer: Layer, matrices: int, stride: int, element: np.dtype[Any]
+) -> tuple[Array, Array]:
     """[matrix, column, depth] in whole vectors, and biases that allow for a's zero point."""
     stored, depth = np.ascontiguousarray(layer.b.array), layer.taps * layer.inputs
     steps = [step * stored.itemsize for step in (stride, *layer.strides[:2])]
-    view = np.ndarray((matrices, layer.outputs, depth), stored.dtype, stored, strides=steps)
+    view: Array = np.ndarray((matrices, layer.outputs, depth), stored.dtype, stored, strides=steps)
     weights = np.zeros(
         (*view.shape[:2], depth + -depth % (VECTOR_BYTES // element.itemsize)), element
     )
@@ -175,48 +191,3 @@ def _flattened(layer: Layer, rows: int, placing: Defines) -> Layer:
     return layer._replace(
         source=(1, rows, 1, layer.source[-1]), target=(1, rows, 1, layer.target[-1])
     )
-
-
-def _gathering(layer: Layer) -> tuple[Layer, dict[str, int]]:
-    """A transposed convolution as a plain one that gives a block of pixels at each place.
-
-    A pixel's phase is its position in the block. It meets every stride-th tap, last to first.
-    """
-    images, height, width, outputs = layer.target
-    down, across = layer.rows.stride, layer.columns.stride
-    (rows, places_down), (columns, places_across) = (
-        _gathered(layer.rows, height),
-        _gathered(layer.columns, width),
-    )
-    margins = rows.size * down - layer.rows.size, columns.size * across - layer.columns.size
-    padding = (0, 0), (0, margins[0]), (0, margins[1]), (0, 0)
-    taps = np.pad(layer.b.array, padding, constant_values=layer.b.type.zero_point)
-    taps = taps.reshape(outputs, rows.size, down, columns.size, across, -1)[:, ::-1, :, ::-1]
-    weights = taps.transpose(2, 4, 0, 1, 3, 5).reshape(down * across * outputs, -1)
-    plain = layer._replace(
-        b=layer.b.with_value(weights),
-        bias=layer.bias.with_value(np.tile(layer.bias.array, down * across)),
-        target=(images, places_down, places_across, len(weights)),
-        strides=FilterStrides(weights.shape[1], 1),
-        rows=rows,
-        columns=columns,
-        transposed=False,
-    )
-    return plain, {
-        "SPREAD_HEIGHT": height,
-        "SPREAD_WIDTH": width,
-        "OUTPUTS": outputs,
-        "Y_PHASES": down,
-        "X_PHASES": across,
-        "Y_CROPPED": layer.rows.before % down,
-        "X_CROPPED": layer.columns.before % across,
-    }
-
-
-def _gathered(window: Window, outputs: int) -> tuple[Window, int]:
-    """The plain window, and the number of its places."""
-    size, (first, cropped) = (
-        ceil_div(window.size, window.stride),
-        divmod(window.before, window.stride),
-    )
-    return Window(size, before=size - 1 - first), ceil_div(cropped + outputs, window.stride)

@@ -6,13 +6,16 @@ import math
 from collections.abc import Iterator
 from enum import Enum
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from nnapi_shim.devices.cuda.emitter import ceil_div
 from nnapi_shim.devices.cuda.target import Gpu
+from nnapi_shim.devices.cuda.teams import WARP
 
 STEP_BYTES = 32  # The depth of one instruction of the tensor cores.
-_WARP = 32
+
 _REGISTERS = 65536  # Of a multiprocessor.
 _RESIDENT_THREADS = 2048
 _RESERVED_SHARED_BYTES = 1024  # By the driver, for each block.
@@ -27,8 +30,9 @@ class Method(Enum):
     INT8 = "int8"
 
     @property
-    def element_bytes(self) -> int:
-        return {Method.HALF: 2, Method.INT8: 1}.get(self, 4)
+    def element(self) -> np.dtype[Any]:
+        """Of the operands in shared memory."""
+        return np.dtype({Method.HALF: "float16", Method.INT8: "int8"}.get(self, "float32"))
 
 
 class Product(NamedTuple):
@@ -62,21 +66,25 @@ class Tile(NamedTuple):
 
     @property
     def threads(self) -> int:
-        return _WARP * self.warps
+        return WARP * self.warps
 
     @property
     def shared_bytes(self) -> int:
-        """The operands, and then in their place the sums, with the margins of `gemm.cu`."""
-        operands = self.stages * (self.rows + self.columns) * (self.depth_bytes + 16)
+        """The operands, and then in their place the sums, with the margin of `gemm.cu`."""
+        operands = self.stages * (self.rows + self.columns) * self.depth_bytes
         return max(operands, self.warps_deep * self.rows * (self.columns + 8) * 4)
 
     def blocks(self, product: Product) -> int:
         down, across = ceil_div(product.rows, self.rows), ceil_div(product.columns, self.columns)
         return product.matrices * down * across
 
+    def lanes(self, lines: int, run_bytes: int) -> int:
+        """The threads that load a line together: enough for a cache line, and none left idle."""
+        return min(self.depth_bytes // run_bytes, max(8, self.threads // lines))
+
     def registers(self, method: Method) -> int:
         """Of a thread, roughly."""
-        sums = self.warp_rows * self.warp_columns // _WARP
+        sums = self.warp_rows * self.warp_columns // WARP
         copies = 2 if method is Method.SPLIT else 1
         return 40 + copies * (sums + (self.warp_rows + self.warp_columns) // 4) + sums // 4
 
@@ -97,21 +105,30 @@ _SHAPES = (
     (32, 32, 16, 16, (1, 2)),
     (32, 32, 32, 32, (4, 8)),
     (32, 64, 16, 32, (1, 2)),
-    (64, 16, 16, 16, (1, 2)),
-    (64, 32, 16, 32, (1, 2)),
+    (64, 16, 16, 16, (1,)),
+    (64, 32, 16, 32, (1,)),
     (64, 32, 32, 32, (4,)),
     (64, 64, 32, 32, (1, 2)),
     (128, 16, 32, 16, (1,)),
     (128, 32, 32, 32, (1,)),
     (128, 64, 32, 32, (1,)),
     (128, 64, 64, 32, (1, 2)),
-    (128, 128, 64, 32, (1,)),
-    (128, 128, 64, 64, (1,)),
+    (128, 128, 64, 64, (1, 2)),
+    (64, 128, 32, 64, (1, 2)),
     (256, 64, 64, 64, (1,)),
 )
 _STEPS = (1, 2, 4, 8)  # That a warp takes through a tile.
 _STAGES = (2, 3, 4, 6)
 _MOST_LOADS = 48  # By a thread for a tile. They are unrolled.
+
+
+# For one step of 16 x 8 sums: of a busy multiprocessor, and of a warp that is alone.
+_FRAGMENT_CYCLES = {
+    Method.FMA: (15, 36),
+    Method.SPLIT: (6.7, 17),
+    Method.HALF: (1, 1.4),
+    Method.INT8: (1, 1.4),
+}
 
 
 def _loads(product: Product, tile: Tile) -> float:
@@ -136,30 +153,38 @@ def candidates(product: Product, gpu: Gpu) -> Iterator[Tile]:
                     break
 
 
-def microseconds(product: Product, tile: Tile, gpu: Gpu) -> float:
+def cycles(product: Product, tile: Tile, gpu: Gpu) -> float:
+    """A multiprocessor is either kept busy by all its blocks, or waits for a few in a row.
+
+    The numbers were fitted to the times of about 2500 pairs of a layer and a tile on Hopper.
+    """
+    count = ceil_div(product.depth_bytes, tile.depth_bytes)
+    steps = count * tile.depth_bytes / STEP_BYTES / tile.warps_deep  # Of each warp.
+    fragments, results = tile.warp_rows * tile.warp_columns / 128, tile.rows * tile.columns
+    warps, loads = tile.warps, count * _loads(product, tile)
+    throughput, latency = _FRAGMENT_CYCLES[product.method]
+
+    multiplying = warps * steps * fragments * throughput
+    moving = warps * (0.23 * steps * (tile.warp_rows + tile.warp_columns) + 5.8 * loads)
+    moving += 0.65 * count * (tile.rows + tile.columns) * ceil_div(tile.depth_bytes, 128)
+    busy = (
+        math.hypot(multiplying, moving) + results * (0.016 + 0.076 * tile.warps_deep) + 23 * warps
+    )
+
+    ahead = count if tile.stages == count else tile.stages - 1
+    lines = ceil_div(tile.rows * tile.lanes(tile.rows, product.a_run_bytes), tile.threads)
+    waiting = 38 * lines + 730 * (count / ahead - 1) + 140 * count + 3 * loads
+    waiting += steps * (32 + fragments * latency) + 18 * results / tile.threads
+
     share = ceil_div(tile.blocks(product), gpu.multiprocessors)
     waves = ceil_div(share, tile.resident_blocks(product.method, gpu))
-    count = ceil_div(product.depth_bytes, tile.depth_bytes)
-    steps = count * tile.depth_bytes / STEP_BYTES
-    each = {Method.FMA: 40, Method.SPLIT: 22}.get(product.method, 6.5)
-    multiply = steps * tile.rows * tile.columns / 128 * each / 4
-    fetch = steps * (tile.rows + tile.columns) * 0.8
-    issue = count * _loads(product, tile) * tile.warps * 2.5
-    out = tile.rows * tile.columns * (0.05 + 0.04 * tile.warps_deep)
-    ahead = count if tile.stages == count else tile.stages - 1
-    serial = (
-        1200
-        + count * 60
-        + 500 * (count / ahead - 1)
-        + steps / tile.warps_deep * (20 + tile.warp_rows * tile.warp_columns / 128 * each)
-    )
-    return 1.5 + math.hypot(share * (max(multiply, fetch) + issue + out), waves * serial) / 1750
+    return math.hypot(share * busy, waves * waiting)
 
 
 @lru_cache(maxsize=1024)
 def quickest(product: Product, gpu: Gpu) -> dict[str, Tile]:
     """The best tile of each size, the quickest first."""
     tiles: dict[str, Tile] = {}
-    for tile in sorted(candidates(product, gpu), key=lambda tile: microseconds(product, tile, gpu)):
+    for tile in sorted(candidates(product, gpu), key=lambda tile: cycles(product, tile, gpu)):
         tiles.setdefault(tile.name, tile)
     return tiles

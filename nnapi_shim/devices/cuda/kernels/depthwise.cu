@@ -36,13 +36,17 @@ KERNEL(THREADS)(const sum_type* biases, const float* scales, OPERANDS) {
       const uint32_t place = inside ? (image * HEIGHT + y) * WIDTH + x : 0;
       a_type stored[RUN];
       READ(a, place * CHANNELS + channel / (OUTPUTS / CHANNELS), stored);
+      sum_type inputs[RUN];
+      // Padding is skipped in floats. In integers that would become a branch, so it counts as 0.
+      UNROLLED (e, RUN) inputs[e] = FLOATS || inside ? stored[e] - A_ZERO : 0;
+      if (FLOATS && !inside) continue;
       UNROLLED (i, PATCH_HEIGHT)
         UNROLLED (j, PATCH_WIDTH) {
           const int row = down - i * Y_STRIDE, column = across - j * X_STRIDE;
-          if (row < 0 || row >= Y_TAPS || column < 0 || column >= X_TAPS || !inside) continue;
+          if (row < 0 || row >= Y_TAPS || column < 0 || column >= X_TAPS) continue;
           UNROLLED (e, RUN) {
             sums[i][j][e] =
-                add_product(sums[i][j][e], stored[e] - A_ZERO, weights[row * X_TAPS + column][e]);
+                add_product(sums[i][j][e], inputs[e], weights[row * X_TAPS + column][e]);
           }
         }
     }

@@ -6,29 +6,31 @@
 
 #define TILES ((DEPTH + TILE_DEPTH - 1) / TILE_DEPTH)
 #define TILE_BYTES (TILE_DEPTH * (int)sizeof(ELEMENT_TYPE))
-// The margins put the lines that a warp uses together in different banks.
-#define PITCH (TILE_BYTES + 16)
-#define SUMS_PITCH (TILE_COLUMNS + 8)
-#define STAGE_BYTES ((TILE_ROWS + TILE_COLUMNS) * PITCH)
+#define SUMS_PITCH (TILE_COLUMNS + 8)  // The margin spreads a warp's stores over the banks.
+#define STAGE_BYTES ((TILE_ROWS + TILE_COLUMNS) * TILE_BYTES)
 // The tiles that are asked for before the first is used.
 #define AHEAD (STAGES == TILES ? TILES : STAGES - 1)
 
 #define WARPS_DOWN (TILE_ROWS / WARP_ROWS)
 #define WARPS_ACROSS (TILE_COLUMNS / WARP_COLUMNS)
+#define STEPS (TILE_BYTES / 32 / WARPS_DEEP)
 #define RUNS_ACROSS (TILE_COLUMNS / Y_RUN)
+
+// Where a byte of a tile's line lies. Units of 16 bytes are permuted, so that those at the same
+// depth in eight lines fall in different banks. Lines that are eight apart are permuted alike.
+INLINE uint32_t place(uint32_t line, uint32_t byte) {
+  const uint32_t span = TILE_BYTES < 128 ? TILE_BYTES : 128;
+  return line * TILE_BYTES + (byte ^ line % 8 * span / 128 * 16);
+}
 
 #include "gemm_sums.cuh"
 #include "gemm_tiles.cuh"
 
-typedef struct __align__(8) {
-  sum_type at[2];
-} sum_pair;
-typedef struct __align__(Y_RUN < 4 ? 4 * Y_RUN : 16) {
-  sum_type at[Y_RUN];
-} sum_run;
+typedef VECTOR(sum_type, 2) sum_pair;
+typedef VECTOR(sum_type, Y_RUN) sum_run;
 
 INLINE char* a_tile(uint32_t number) { return shared_memory() + number % STAGES * STAGE_BYTES; }
-INLINE char* b_tile(uint32_t number) { return a_tile(number) + TILE_ROWS * PITCH; }
+INLINE char* b_tile(uint32_t number) { return a_tile(number) + TILE_ROWS * TILE_BYTES; }
 
 // Gives false for a result that a transposed convolution crops.
 INLINE bool find_result(uint32_t* index, uint32_t matrix, uint32_t row, uint32_t column) {
@@ -79,20 +81,21 @@ KERNEL(THREADS)
   const uint32_t warp_row = warp / WARPS_ACROSS % WARPS_DOWN * WARP_ROWS;
   const uint32_t layer = WARPS_DEEP > 1 ? warp / WARPS_ACROSS / WARPS_DOWN : 0;
   warp_sums sums = {0};
+  UNROLLED (is_draining, 2) {  // Two loops, so that no branch keeps the loads from the products.
 #pragma unroll 1
-  for (uint32_t tile = 0; tile < TILES; tile++) {
-    AWAIT_COPIES(AHEAD - 1);
-    __syncthreads();
-    const uint32_t next = tile + AHEAD;  // Takes the place of the tile before this one.
-    if (AHEAD < TILES && next < TILES) {
-      load_a(a_tile(next), next, &starts, a, OPERAND_NAMES);
-      load_b(b_tile(next), next, &starts, b, OPERAND_NAMES);
-    }
-    group_copies();
-    const char* rows = a_tile(tile) + warp_row * PITCH + 32 * layer;
-    const char* columns = b_tile(tile) + warp_column * PITCH + 32 * layer;
-    UNROLLED (step, TILE_BYTES / 32 / WARPS_DEEP) {
-      add_step(&sums, rows + 32 * WARPS_DEEP * step, columns + 32 * WARPS_DEEP * step, lane);
+    for (uint32_t next = is_draining ? TILES : AHEAD; next < TILES + is_draining * AHEAD; next++) {
+      AWAIT_COPIES(AHEAD - 1);
+      __syncthreads();
+      const char* rows = a_tile(next - AHEAD) + warp_row * TILE_BYTES;
+      const char* columns = b_tile(next - AHEAD) + warp_column * TILE_BYTES;
+      UNROLLED (step, STEPS) {
+        add_step(&sums, rows, columns, 32 * (step * WARPS_DEEP + layer), lane);
+        if (is_draining) continue;
+        // The next tile takes the place of the one before this.
+        if (step == 0) load_a(a_tile(next), next, &starts, a, OPERAND_NAMES);
+        if (step == (STEPS > 2)) load_b(b_tile(next), next, &starts, b, OPERAND_NAMES);
+      }
+      group_copies();
     }
   }
 

@@ -1,6 +1,6 @@
 // A warp's part of a product: WARP_ROWS by WARP_COLUMNS sums, laid out as ptx_matrix.cuh says.
 //
-// Each method gives `add_step`, for 32 bytes of depth in shared memory, and `total`.
+// Each method gives `add_step`, for the 32 bytes of depth from `byte` in two tiles, and `total`.
 #pragma once
 
 #include <ptx_matrix.cuh>
@@ -24,15 +24,17 @@ typedef struct {
 
 #if METHOD == FMA
 
-INLINE void add_step(warp_sums* sums, const char* a, const char* b, int lane) {
-  a += lane / 4 * PITCH, b += lane % 4 * 2 * PITCH;
+INLINE void add_step(warp_sums* sums, const char* a, const char* b, uint32_t byte, uint32_t lane) {
   UNROLLED (part, 2) {
     float4 rows[DOWN][2];
     UNROLLED (i, DOWN)
-      UNROLLED (r, 2) rows[i][r] = ((const float4*)(a + (16 * i + 8 * r) * PITCH))[part];
+      UNROLLED (r, 2)
+        rows[i][r] =
+            *(const float4*)(a + (16 * i + 8 * r) * TILE_BYTES + place(lane / 4, byte + 16 * part));
     UNROLLED (j, ACROSS)
       UNROLLED (c, 2) {
-        const float4 w = ((const float4*)(b + (8 * j + c) * PITCH))[part];
+        const float4 w =
+            *(const float4*)(b + 8 * j * TILE_BYTES + place(lane % 4 * 2 + c, byte + 16 * part));
         UNROLLED (i, DOWN)
           UNROLLED (r, 2) {
             const float4 x = rows[i][r];
@@ -97,12 +99,12 @@ INLINE void multiply(warp_sums* sums, const fragments* f) {
 
 #endif
 
-INLINE void add_step(warp_sums* sums, const char* a, const char* b, int lane) {
-  a += lane % 16 * PITCH + lane / 16 * 16;
-  b += (lane / 16 * 8 + lane % 8) * PITCH + lane / 8 % 2 * 16;
+INLINE void add_step(warp_sums* sums, const char* a, const char* b, uint32_t byte, uint32_t lane) {
+  a += place(lane % 16, byte + lane / 16 * 16);
+  b += place(lane / 16 * 8 + lane % 8, byte + lane / 8 % 2 * 16);
   fragments f;
-  UNROLLED (i, DOWN) load_fragments(f.a[i], a + 16 * i * PITCH);
-  UNROLLED (j, ACROSS / 2) load_fragments(&f.b[4 * j], b + 16 * j * PITCH);
+  UNROLLED (i, DOWN) load_fragments(f.a[i], a + 16 * i * TILE_BYTES);
+  UNROLLED (j, ACROSS / 2) load_fragments(&f.b[4 * j], b + 16 * j * TILE_BYTES);
   multiply(sums, &f);
 }
 

@@ -1,4 +1,4 @@
-// Brings tiles of a product's operands into shared memory, a line of PITCH bytes for each row of a
+// Brings tiles of a product's operands into shared memory, a line for each row of a
 // and each column of b. No matrix of windows is ever made: a's rows are gathered from the image.
 //
 // A thread moves runs of *_RUN elements, which never straddle taps, and *_LANES threads share a
@@ -45,11 +45,10 @@ INLINE void find_lines(line_starts* starts, uint32_t matrix, uint32_t first_row,
     operand##_type values[run];                               \
     UNROLLED (e, run) values[e] = fill;                       \
     if (present) READ(operand, index, values);                \
-    struct __align__(run * sizeof(ELEMENT_TYPE)) whole {      \
-      ELEMENT_TYPE at[run];                                   \
-    } elements;                                               \
+    typedef VECTOR(ELEMENT_TYPE, run) whole;                  \
+    whole elements;                                           \
     UNROLLED (e, run) elements.at[e] = TO_ELEMENT(values[e]); \
-    *(struct whole*)(target) = elements;                      \
+    *(whole*)(target) = elements;                             \
   }
 
 INLINE void load_a(char* tile, uint32_t number, const line_starts* starts, const ELEMENT_TYPE* a,
@@ -62,7 +61,7 @@ INLINE void load_a(char* tile, uint32_t number, const line_starts* starts, const
     UNROLLED (i, A_LINES) {
       const uint32_t line = threadIdx.x / A_LANES + i * A_LINES_AT_ONCE;
       if (TILE_ROWS % A_LINES_AT_ONCE && line >= TILE_ROWS) continue;
-      ELEMENT_TYPE* target = (ELEMENT_TYPE*)(tile + line * PITCH) + within;
+      char* target = tile + place(line, within * sizeof(ELEMENT_TYPE));
       const bool inside =
           !PADDED || (starts->top[i] + down < HEIGHT && starts->left[i] + across < WIDTH);
       const bool present = inside && (DEPTH % TILE_DEPTH == 0 || k < DEPTH);
@@ -71,7 +70,7 @@ INLINE void load_a(char* tile, uint32_t number, const line_starts* starts, const
       if (A_ZERO && !present) {
         UNROLLED (w, A_RUN / 4) ((uint32_t*)target)[w] = (uint8_t)A_ZERO * 0x01010101u;
       } else {
-        start_copy(target, a + (present ? index : 0), A_RUN * sizeof *a, present);
+        start_copy(target, a + (present ? index : 0), A_RUN * sizeof *a, present, A_STREAMED);
       }
 #else
       READ_RUN(a, A_RUN, target, index, present, A_ZERO)
@@ -89,10 +88,10 @@ INLINE void load_b(char* tile, uint32_t number, const line_starts* starts, const
     UNROLLED (i, B_LINES) {
       const uint32_t line = threadIdx.x / B_LANES + i * B_LINES_AT_ONCE;
       if (TILE_COLUMNS % B_LINES_AT_ONCE && line >= TILE_COLUMNS) continue;
-      ELEMENT_TYPE* target = (ELEMENT_TYPE*)(tile + line * PITCH) + within;
+      char* target = tile + place(line, within * sizeof(ELEMENT_TYPE));
       const uint32_t index = starts->b[i] + k * B_DEPTH_STRIDE;
 #if B_COPIED
-      start_copy(target, b + (present ? index : 0), B_RUN * sizeof *b, present);
+      start_copy(target, b + (present ? index : 0), B_RUN * sizeof *b, present, B_STREAMED);
 #else
       READ_RUN(b, B_RUN, target, index, present, 0)
 #endif

@@ -11,16 +11,18 @@ INLINE uint32_t shared_address(const void* shared) {
 }
 
 // Starts to copy 4, 8 or 16 bytes to shared memory, or zeros if the source is not `present`.
-INLINE void start_copy(void* shared, const void* global, int bytes, bool present) {
+// Only 16 can be `streamed`, that is, not kept in L1.
+INLINE void start_copy(void* shared, const void* global, int bytes, bool present, bool streamed) {
 #if __CUDA_ARCH__ >= 800
-#define COPY(kind, size)                                            \
-  asm volatile("cp.async." kind ".shared.global [%0], [%1], " #size \
-               ", %2;" ::"r"(shared_address(shared)),               \
-               "l"(global), "r"(present ? size : 0)                 \
+#define COPY(cache, size)                                            \
+  asm volatile("cp.async." cache ".shared.global [%0], [%1], " #size \
+               ", %2;" ::"r"(shared_address(shared)),                \
+               "l"(global), "r"(present ? size : 0)                  \
                : "memory")
   if (bytes == 4) COPY("ca", 4);
   if (bytes == 8) COPY("ca", 8);
-  if (bytes == 16) COPY("cg", 16);
+  if (bytes == 16 && !streamed) COPY("ca", 16);
+  if (bytes == 16 && streamed) COPY("cg", 16);
 #else
 #define COPY(type) *(type*)shared = present ? *(const type*)global : type()
   if (bytes == 4) COPY(uint32_t);

@@ -18,7 +18,8 @@ INLINE copy_queue* own_copies(void) {
   return &queues[threadIdx.x];
 }
 
-INLINE void start_copy(void* shared, const void* global, int bytes, bool present) {
+INLINE void start_copy(void* shared, const void* global, int bytes, bool present,
+                       bool /* streamed */) {
   copy_queue* queue = own_copies();
   if (((uint64_t)shared | (uint64_t)global) % bytes || queue->count == 512)
     emulator_fail("a copy is misaligned, or one too many");
