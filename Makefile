@@ -7,7 +7,7 @@ FORM ?= long
 SECONDS_EACH ?= 60
 SEED ?= 0
 BIN := $(abspath $(VENV))/bin
-C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc')
+C_FILES = $(shell git ls-files '*.c' '*.h' '*.cc' '*.cu' '*.cuh')
 
 export PATH := $(BIN):$(PATH)
 # The kernels are the same for every Python and folder, so with ccache only one build compiles them.
