@@ -1,6 +1,9 @@
 // Moves a run's tensors over the bus. The caller's memory is pageable, so each goes by way of the
 // pinned block. A large one goes in waves: the host copies one while the copy engine moves another.
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "kernels_c/kernel.h"
 #include "kernels_c/pool.h"
@@ -12,20 +15,42 @@ typedef struct {
   char* target;
   const char* source;
   size_t size;
+  bool for_copy_engine;  // Which reads main memory a third faster than lines left in our caches.
 } host_copy;
+
+// Copies whole vectors to an aligned target, past the caches. Returns how many bytes those were.
+static size_t stream_vectors(char* target, const char* source, size_t size) {
+#ifdef __SSE2__
+  const size_t count = size / sizeof(__m128i);
+  for (size_t i = 0; i < count; i++) {
+    _mm_stream_si128((__m128i*)target + i, _mm_loadu_si128((const __m128i_u*)source + i));
+  }
+  _mm_sfence();
+  return count * sizeof(__m128i);
+#else
+  (void)target, (void)source, (void)size;
+  return 0;
+#endif
+}
+
+static void copy_range(const host_copy* copy, size_t start, size_t end) {
+  if (copy->for_copy_engine) {
+    start += stream_vectors(copy->target + start, copy->source + start, end - start);
+  }
+  memcpy(copy->target + start, copy->source + start, end - start);
+}
 
 static void copy_piece(void* context, uint32_t piece, __attribute__((unused)) uint32_t thread) {
   const host_copy* copy = context;
   const size_t start = (size_t)piece * SHIM_GPU_PIECE_BYTES;
-  memcpy(copy->target + start, copy->source + start,
-         nk_min(SHIM_GPU_PIECE_BYTES, copy->size - start));
+  copy_range(copy, start, nk_min(start + SHIM_GPU_PIECE_BYTES, copy->size));
 }
 
 static void copy_on_host(const shim_gpu_request* request, host_copy copy) {
   if (request->has_pool && copy.size > SHIM_GPU_PIECE_BYTES) {
     nk_pool_run(copy_piece, &copy, nk_ceil_div(copy.size, SHIM_GPU_PIECE_BYTES));
   } else {
-    memcpy(copy.target, copy.source, copy.size);
+    copy_range(&copy, 0, copy.size);
   }
 }
 
@@ -56,7 +81,7 @@ static cu_result upload(cu_stream* stream, const shim_gpu_request* request, cons
   if (way->operand.is_on_gpu) return cu.cuMemcpyAsync(way->place, data, way->size, stream);
   for (size_t at = 0; at < way->size; at += WAVE_BYTES) {
     const size_t size = wave_at(way, at);
-    copy_on_host(request, (host_copy){way->pinned + at, data + at, size});
+    copy_on_host(request, (host_copy){way->pinned + at, data + at, size, !way->by_launch});
     if (!way->by_launch) CU_TRY(cu.cuMemcpyAsync(way->place + at, way->pinned + at, size, stream));
   }
   return CU_SUCCESS;
@@ -78,7 +103,8 @@ static cu_result end_download(cu_stream* stream, const shim_gpu_request* request
   for (size_t at = 0; !way->operand.is_on_gpu && at < way->size; at += WAVE_BYTES) {
     if (at > 0) CU_TRY(cu.cuStreamSynchronize(stream));
     CU_TRY(fetch_wave(stream, way, at + WAVE_BYTES));
-    copy_on_host(request, (host_copy){way->operand.data + at, way->pinned + at, wave_at(way, at)});
+    char* data = way->operand.data + at;
+    copy_on_host(request, (host_copy){data, way->pinned + at, wave_at(way, at), false});
   }
   return CU_SUCCESS;
 }
