@@ -72,6 +72,7 @@ def test_cuda_starts_only_for_those_who_name_the_device(_):
     assert os.waitpid(child, 0)[1] == 0
 
 
+@pytest.mark.slow
 @cuda.in_own_process
 def test_a_forked_child_gets_an_error_and_the_parent_goes_on(_):
     compilation = on_gpu(adding(X))
@@ -89,6 +90,7 @@ def test_a_forked_child_gets_an_error_and_the_parent_goes_on(_):
     assert compilation.run(X)[0].tolist() == (2 * X).tolist()
 
 
+@pytest.mark.slow
 @cuda.in_own_process
 def test_concurrent_executions_and_tensors_of_several_waves(_):
     for size, runs in ((SIZE, 64), (1_200_001, 3)):
@@ -114,6 +116,7 @@ def test_a_fault_or_a_deadline_fails_one_execution(_):
     assert compilation.run([7, 3])[0].tolist() == [7, 3]
 
 
+@pytest.mark.slow
 @cuda.in_own_process
 def test_a_cached_plan_needs_no_compiler(_):
     with tempfile.TemporaryDirectory() as folder:
@@ -146,6 +149,7 @@ def test_device_memory_stays_on_the_gpu_until_the_host_reads_it(emulated):
     np.testing.assert_array_equal(contents, 6 * X + 1)
 
 
+@pytest.mark.slow
 @cuda.in_own_process
 def test_a_profile_has_the_transfers_and_each_node_in_order(_):
     compilation, seen = on_gpu(adding(X)), []
@@ -203,6 +207,7 @@ def test_the_hosts_own_context_stays_current(_):
     assert current.value == own.value
 
 
+@pytest.mark.slow
 @cuda.in_own_process
 def test_the_profile_of_a_model_holds_no_step_to_the_cpus_limits(_):
     net = samples.Network()

@@ -19,13 +19,15 @@ from nnapi_shim.devices.cuda.source import FOLDER
 
 _HERE = Path(__file__).parent
 ROOT = _HERE.parents[2]
-_BUILT = ROOT / "build" / "emulator"
+# Entries are named by what they were made from, so checkouts and installed copies share them.
+_BUILT = Path.home() / ".cache" / "nnapi-shim" / "emulator"
+_FOLDERS = [f"-I{_HERE / 'include'}", f"-I{ROOT}", f"-iquote{FOLDER}"]
 _FLAGS = ["-shared", "-fPIC", "-fcf-protection=none", "-U_FORTIFY_SOURCE", "-pipe"]
 _KERNEL_FLAGS = [
     *("-std=c++20", "-O1", "-march=native", "-nostdlib", "-w", "-fno-exceptions", "-fwrapv"),
     *("-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fsigned-char"),
     *("-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error"),
-    *("-include", "builtins.h", f"-I{_HERE / 'include'}", f"-iquote{FOLDER}"),
+    *("-include", "builtins.h"),
 ]
 
 
@@ -44,10 +46,9 @@ class State(ctypes.Structure):
 @cache
 def install():
     """From now on this process's GPU is the emulator. Returns the State."""
-    sources = [_HERE / "driver.c", _HERE / "grid.c"]
-    command = ["gcc", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}", "-Wl,-soname,libcuda.so.1", *sources]
-    read = [*sources, *_HERE.glob("*.h"), *(ROOT / "nnapi_shim/csrc/cuda").glob("*.h")]
-    library = _build([*command, "-Wl,--no-as-needed", "-lm"], "", _digest(read))
+    command = ["gcc", "-O2", "-D_GNU_SOURCE", "-Wl,-soname,libcuda.so.1,--no-as-needed"]
+    read = [*_HERE.glob("*.[ch]"), *(ROOT / "nnapi_shim/csrc/cuda").glob("*.h")]
+    library = _build([*command, "driver.c", "grid.c", "-lm"], "", _digest(read))
     # The runtime's dlopen finds a library that is loaded already by its SONAME.
     driver = ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
     cubins.cubins = _libraries
@@ -72,8 +73,8 @@ def _libraries(kernels, capability):
 
 
 def _digest(files):
-    everywhere = (_HERE / "include").glob("*.h")
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted([*files, *everywhere])))).digest()
+    texts = map(Path.read_bytes, [*files, *(_HERE / "include").glob("*.h")])
+    return hashlib.sha256(b"".join(sorted(texts))).digest()
 
 
 def _build(command, source, digest):
@@ -81,9 +82,8 @@ def _build(command, source, digest):
     if not library.exists():
         _BUILT.mkdir(parents=True, exist_ok=True)
         draft = library.with_suffix(f".{os.urandom(4).hex()}")
-        done = subprocess.run(
-            [*command, *_FLAGS, "-o", draft], input=source, capture_output=True, text=True
-        )
+        whole = [*command, *_FLAGS, *_FOLDERS, "-o", draft]
+        done = subprocess.run(whole, input=source, cwd=_HERE, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         draft.replace(library)
     return library
