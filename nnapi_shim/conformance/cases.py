@@ -22,6 +22,9 @@ from nnapi_shim.client import FeatureLevelCode, OperandCode, OperandType, Operat
 FORMAT = 2  # It adds `slack` and `exact` to format 1, which is still read.
 SUFFIX = ".json.xz"
 RANDOM_GRAPH = "random."  # How the name of one begins.
+# AOSP's names for the feature levels, which are also those of its folders of cases.
+_VERSIONS = ("V1_0", "V1_1", "V1_2", "V1_3", "AIDL_V1", "AIDL_V2", "AIDL_V3", "AIDL_V4")
+LEVELS = {name: FeatureLevelCode[f"LEVEL_{n}"] for n, name in enumerate(_VERSIONS, start=1)}
 
 Array = NDArray[Any]
 
@@ -119,6 +122,11 @@ class Case:
         return self.expect_failure and "infinite_loop" in self.name
 
 
+def level_of_folder(name: str) -> FeatureLevelCode:
+    """The level of a case that states none. Outside AOSP's folders it is tried on every library."""
+    return LEVELS.get(name.removesuffix("_cts_only"), FeatureLevelCode.LEVEL_1)
+
+
 def read_cases(path: Path) -> list[Case]:
     """The cases of one file, or of every case file under a folder."""
     if not path.exists():
@@ -135,7 +143,8 @@ def _read_file(path: Path) -> list[Case]:
         if spec["format"] not in range(1, FORMAT + 1):
             raise ValueError(f"it has format {spec['format']!r}, and the latest known is {FORMAT}")
         blobs = [base64.b64decode(blob, validate=True) for blob in spec["blobs"]]
-        return [_case(entry, blobs) for entry in spec["cases"]]
+        level = level_of_folder(str(spec.get("version")))
+        return [_case(entry, blobs, level) for entry in spec["cases"]]
     except KeyError as error:
         raise CaseFileError(f"{path} is not a valid case file: it lacks {error}") from error
     except (
@@ -150,7 +159,8 @@ def _read_file(path: Path) -> list[Case]:
         raise CaseFileError(f"{path} is not a valid case file: {error}") from error
 
 
-def _case(entry: dict[str, Any], blobs: list[bytes]) -> Case:
+def _case(entry: dict[str, Any], blobs: list[bytes], file_level: FeatureLevelCode) -> Case:
+    number = entry["min_feature_level"]
     case = Case(
         str(entry["name"]).encode(errors="replace").decode(),
         _graph(entry["main"], blobs),
@@ -158,7 +168,7 @@ def _case(entry: dict[str, Any], blobs: list[bytes]) -> Case:
         bool(entry["relaxed"]),
         bool(entry["expect_failure"]),
         float(entry["multinomial_tolerance"]),
-        FeatureLevelCode[f"LEVEL_{entry['min_feature_level'] or 1}"],
+        FeatureLevelCode[f"LEVEL_{number}"] if number else file_level,
     )
     check_case(case)
     return case

@@ -73,6 +73,7 @@ class Mode:
     hide_output_shapes: bool = False
     signed: bool = False
     threads: int = 1
+    feature_level: int = FeatureLevelCode.LEVEL_1  # Where no missing function would tell.
 
 
 MODES = {
@@ -82,7 +83,9 @@ MODES = {
     "burst": Mode(_is_valid, call="burst"),
     "fenced": Mode(_has_no_empty_output, call="fenced"),
     "device-memory": Mode(_has_no_empty_output, device_memory=True),
-    "dynamic-shape": Mode(_may_hide_output_shapes, hide_output_shapes=True),
+    "dynamic-shape": Mode(
+        _may_hide_output_shapes, hide_output_shapes=True, feature_level=FeatureLevelCode.LEVEL_3
+    ),
     "coupling": Mode(_has_signed_twin, signed=True),
     "threads": Mode(_is_valid, threads=10),
 }

@@ -53,8 +53,9 @@ def run_trial(trial: Trial, library: Library, device: str | None = None) -> Outc
     case, mode = trial.case, MODES[trial.mode]
     if mode.signed and isinstance(case, Case):
         case = signed_twin(case)
-    if case.feature_level > library.feature_level:
-        level = FeatureLevelCode(case.feature_level).name.removeprefix("LEVEL_")
+    needed = max(case.feature_level, mode.feature_level)
+    if needed > library.feature_level:
+        level = FeatureLevelCode(needed).name.removeprefix("LEVEL_")
         return Outcome(Verdict.UNSUPPORTED, f"it needs feature level {level}")
     try:
         if isinstance(case, Rule):

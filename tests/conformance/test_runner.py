@@ -8,7 +8,7 @@ from nnapi_shim.conformance.cases import read_cases
 from nnapi_shim.conformance.modes import MODES, trials
 from nnapi_shim.conformance.runner import Verdict, run_trial
 from nnapi_shim.conformance.workers import run_trials
-from tests.support.case_files import write_sample
+from tests.support.case_files import unary_spec, write_sample, write_spec
 from tests.support.libraries import wrapped_library
 
 PASSED, FAILED, UNSUPPORTED = Verdict
@@ -74,7 +74,17 @@ def test_an_invalid_model_must_be_refused_by_the_right_call(cases, tmp_path, fau
 def test_what_an_old_library_lacks_is_unsupported(cases, tmp_path):
     path = wrapped_library(tmp_path, first_level=True)
     assert [o.verdict for o in outcomes(cases, path).values()] == [PASSED, UNSUPPORTED, PASSED]
-    assert run_trial(trials(cases, ["burst"])[0], Library(path)).verdict is UNSUPPORTED
+    for mode in ("burst", "dynamic-shape"):
+        assert run_trial(trials(cases, [mode])[0], Library(path)).verdict is UNSUPPORTED
+
+
+@pytest.mark.parametrize(("version", "level"), [("V1_2", 3), ("V1_3_cts_only", 4)])
+def test_a_case_without_a_level_has_that_of_its_file(tmp_path, version, level):
+    relaxed = {"relaxed": True, "min_feature_level": None}
+    spec = unary_spec(("negate", "NEG", [1], [-1], relaxed)) | {"version": version}
+    cases = read_cases(write_spec(tmp_path / "negate.json.xz", spec))
+    outcome = outcomes(cases, wrapped_library(tmp_path, first_level=True))["negate"]
+    assert (outcome.verdict, outcome.reason) == (UNSUPPORTED, f"it needs feature level {level}")
 
 
 def test_what_a_device_declines_is_unsupported(cases, tmp_path):

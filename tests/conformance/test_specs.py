@@ -115,6 +115,8 @@ def test_a_model_called_twice_is_converted_once(read):
 
 def test_a_level_comes_from_the_folder_the_model_or_the_name(read):
     assert read(RELU, "V1_2")["s"].feature_level == FeatureLevelCode.LEVEL_3
+    relaxed = read(RELU + 'example.AddVariations("relaxed")', "V1_3_cts_only")["s_relaxed"]
+    assert relaxed.feature_level == FeatureLevelCode.LEVEL_4
     cases = read(RELU + 'model.IntroducedIn("V1_1")\nExample.SetVersion("AIDL_V2", "s")', "V1_2")
     levels = [case.feature_level for case in cases.values()]
     assert levels == [FeatureLevelCode.LEVEL_6, FeatureLevelCode.LEVEL_2]

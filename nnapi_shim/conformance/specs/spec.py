@@ -7,8 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nnapi_shim.client import FeatureLevelCode
-from nnapi_shim.conformance.cases import Case, Graph, Lifetime
+from nnapi_shim.conformance.cases import LEVELS, Case, Graph, Lifetime, level_of_folder
 from nnapi_shim.conformance.specs import variations
 from nnapi_shim.conformance.specs.draft import Draft, Names
 from nnapi_shim.conformance.specs.example import Example
@@ -18,8 +17,6 @@ from nnapi_shim.conformance.specs.operands import Operands
 
 SUFFIX = ".mod.py"
 
-_VERSIONS = ("V1_0", "V1_1", "V1_2", "V1_3", "AIDL_V1", "AIDL_V2", "AIDL_V3", "AIDL_V4")
-_LEVELS = {name: FeatureLevelCode[f"LEVEL_{n}"] for n, name in enumerate(_VERSIONS, start=1)}
 _CONVERTERS = (
     variations.ActivationConverter,
     variations.AxisConverter,
@@ -86,13 +83,11 @@ class Spec:
             draft.relaxed,
             example.expect_failure,
             example.multinomial_tolerance,
-            self._level(self._versions.get(name) or example.model.version, draft),
+            self._level(self._versions.get(name) or example.model.version),
         )
 
-    def _level(self, version: str | None, draft: Draft) -> int:
-        """A case with no version of its own has its folder's. As in CTS, relaxed ones have none."""
-        if draft.relaxed:
-            return FeatureLevelCode.LEVEL_1
-        if version is not None:
-            return _LEVELS[version]
-        return _LEVELS.get(self._path.resolve().parent.name, FeatureLevelCode.LEVEL_1)
+    def _level(self, version: str | None) -> int:
+        """A case with no version of its own has its folder's."""
+        if version is None:
+            return level_of_folder(self._path.resolve().parent.name)
+        return LEVELS[version]
