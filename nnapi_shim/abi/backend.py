@@ -91,7 +91,8 @@ class Backend:
 
     def supported_operations(self, model: Any, device_bits: int, supported: Any) -> None:
         finished = self._models[model]
-        reasons = compiler.supported(finished.graph, self._devices.chosen(device_bits))
+        devices = self._devices.chosen(device_bits)
+        reasons = compiler.supported(finished.graph, devices, finished.relaxed)
         reason_of = dict[object, str | None](zip(finished.graph.nodes, reasons, strict=True))
         refused = []
         for index, node in enumerate(finished.operations):

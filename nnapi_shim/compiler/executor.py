@@ -27,7 +27,7 @@ class Executor:
             if isinstance(part.device, PlanDevice)
         }
         self._programs = {
-            part: part.device.prepare(part.graph, options.relaxed)
+            part: part.device.prepare(part.graph)
             for part in self._parts
             if isinstance(part.device, ModelDevice)
         }

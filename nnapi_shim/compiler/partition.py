@@ -1,6 +1,7 @@
 """Chooses a device for each node, and cuts a graph into the parts that run as one."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from nnapi_shim.compiler import lowering
@@ -23,14 +24,17 @@ class Part(NamedTuple):
 
 
 def joined(devices: Sequence[Device], options: Options) -> list[Device]:
-    """The devices, in order of preference, with an accelerator made into one that plans.
+    """The devices for these options, in order of preference.
 
-    It leaves to a CPU after it what it declines or would not repay. After a CPU it gets nothing.
+    An accelerator is made into one that plans. It leaves to a CPU after it what it declines or
+    would not repay. After a CPU it gets nothing.
     """
     cpu = next((device for device in devices if isinstance(device, CpuDevice)), None)
     found: list[Device] = []
     for device in devices:
-        if not isinstance(device, Accelerator):
+        if isinstance(device, ModelDevice):
+            found.append(replace(device, relaxed=options.relaxed))
+        elif not isinstance(device, Accelerator):
             found.append(device)
         elif cpu not in found:
             from nnapi_shim.compiler.mixed import MixedDevice  # Only those who ask pay for it.

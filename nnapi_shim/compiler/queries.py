@@ -17,9 +17,11 @@ from nnapi_shim.ops.slots import Role
 _SHAPE_ELEMENTS = 256
 
 
-def supported(graph: Graph[Operator], devices: Sequence[Device]) -> list[str | None]:
+def supported(
+    graph: Graph[Operator], devices: Sequence[Device], relaxed: bool = False
+) -> list[str | None]:
     """For each node, why it cannot run on the devices. None if no reason is known yet."""
-    devices = joined(devices, Options())
+    devices = joined(devices, Options(relaxed=relaxed))
     graph = with_shapes_for(graph, devices)
     faults = _propagate(graph, {})
     return [

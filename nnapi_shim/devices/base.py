@@ -68,8 +68,12 @@ class Accelerator(Device, ABC):
         """Fetches the inputs from the host, computes the graph and sends the outputs back."""
 
 
+@dataclass(frozen=True, kw_only=True)
 class ModelDevice(Device, ABC):
     """Runs operations as the caller wrote them, by means of its own: a vendor's driver."""
+
+    # Of the model at hand. Many drivers take float32 only if they may compute it as float16.
+    relaxed: bool = False
 
     @property
     def needs_shapes(self) -> bool:
@@ -80,7 +84,7 @@ class ModelDevice(Device, ABC):
         """Why the device cannot run the node, which calls no model, or None if it can."""
 
     @abstractmethod
-    def prepare(self, graph: Graph[Operator], relaxed: bool) -> Program:
+    def prepare(self, graph: Graph[Operator]) -> Program:
         """Compiles nodes that the device does not decline. It and the program raise DriverError."""
 
 

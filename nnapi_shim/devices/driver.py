@@ -27,18 +27,19 @@ _UNUSED = Tensor.of(np.zeros(1, np.float32))
 @dataclass(frozen=True, kw_only=True)
 class DriverDevice(ModelDevice):
     handle: client.Device
-    _answers: WeakKeyDictionary[Node[Operator], str | None] = field(
+    _answers: WeakKeyDictionary[Node[Operator], dict[bool, str | None]] = field(
         default_factory=WeakKeyDictionary, compare=False, repr=False
     )
 
     def declines(self, node: Node[Operator]) -> str | None:
-        if node not in self._answers:
-            self._answers[node] = self._cannot_be_told(node) or self._ask(node)
-        return self._answers[node]
+        answers = self._answers.setdefault(node, {})  # Shared with this device's relaxed twin.
+        if self.relaxed not in answers:
+            answers[self.relaxed] = self._cannot_be_told(node) or self._ask(node)
+        return answers[self.relaxed]
 
-    def prepare(self, graph: Graph[Operator], relaxed: bool) -> Program:
+    def prepare(self, graph: Graph[Operator]) -> Program:
         with self._reporting("compile", graph):
-            compilation = client.Compilation(self._model(graph, relaxed), [self.handle])
+            compilation = client.Compilation(self._model(graph), [self.handle])
 
         def run(inputs: Sequence[Array | None]) -> list[Array]:
             with self._reporting("run", graph):
@@ -65,13 +66,13 @@ class DriverDevice(ModelDevice):
         """Asks about the node alone, so that the answer holds wherever the graph is cut."""
         inputs = dict.fromkeys(t for t in node.inputs if t.value is None and not t.omitted)
         try:
-            model = self._model(Graph((node,), tuple(inputs), node.outputs), relaxed=False)
+            model = self._model(Graph((node,), tuple(inputs), node.outputs))
             (supported,) = model.supported_operations([self.handle])
         except (client.NnapiError, NotImplementedError) as error:
             return str(error)
         return None if supported else "its driver declines it"
 
-    def _model(self, graph: Graph[Operator], relaxed: bool) -> client.Model:
+    def _model(self, graph: Graph[Operator]) -> client.Model:
         model = client.Model(self.handle.library)
         operands = {t: model.add_operand(_operand_type(t.type)) for t in graph.inputs or [_UNUSED]}
         inputs = list(operands.values())
@@ -85,7 +86,7 @@ class DriverDevice(ModelDevice):
                 [_operand_type(tensor.type) for tensor in node.outputs],
             )
             operands.update(zip(node.outputs, results, strict=True))
-        model.finish(inputs, [operands[tensor] for tensor in graph.outputs], relaxed=relaxed)
+        model.finish(inputs, [operands[tensor] for tensor in graph.outputs], relaxed=self.relaxed)
         return model
 
     @contextmanager

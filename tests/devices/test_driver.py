@@ -71,6 +71,24 @@ def test_a_named_device_gets_no_help(npu):
         compile_for(graph, [npu])
 
 
+def test_a_driver_that_needs_relaxed_precision_gets_relaxed_models(tmp_path):
+    relax = """
+        int ANeuralNetworksModel_relaxComputationFloat32toFloat16(
+            ANeuralNetworksModel* model, bool allow) {
+          return relaxed = allow ? model : NULL, OK;
+        }"""
+    only_relaxed = "if (model != relaxed) return supported[0] = false, OK; relaxed = NULL;"
+    path = build_driver(
+        tmp_path,
+        Model_getSupportedOperationsForDevices=f"extern const void* relaxed; {only_relaxed}",
+        extra=f"const void* relaxed; {relax}",
+    )
+    half_precision, graph = load(path), chain(Op.ADD)
+    assert compiler.supported(graph, [half_precision]) != [None]
+    assert compiler.supported(graph, [half_precision], relaxed=True) == [None]
+    assert compile_for(graph, [half_precision], relaxed=True)(X) == [[-2, 4, -6]]
+
+
 def test_a_model_that_no_driver_takes_is_still_one_plan(npu):
     graph = chain(Op.NEG, Op.ABS)
     assert compiler.Compilation(graph, [npu, *OWN], compiler.Options()).plan_for(graph.inputs)
