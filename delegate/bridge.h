@@ -42,7 +42,7 @@ typedef struct {
   // Why a callback returned NULL or false. With our prefix it must fit a host's 1024 bytes.
   char text[1000];
   bool interrupted;
-  bool can_wait;  // The shapes are the file's placeholders, so a resize is likely to come.
+  bool can_wait;  // The shapes may never be run: they are placeholders, or this is a branch.
 } delegate_failure;
 
 // What Python does for C. `plugin` and `partition` are Python objects, which live until `release`.

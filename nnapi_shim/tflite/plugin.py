@@ -23,6 +23,7 @@ from nnapi_shim.tflite.target import Target, own_target, refusals_muted
 from nnapi_shim.tflite.translation import NodesDeclined, explain
 
 _WRAPPERS = ("litert.interpreter", "tflite_runtime.interpreter", "lite.python.interpreter")
+_CONTROL_FLOW = ("IF", "STABLEHLO_CASE", "STABLEHLO_WHILE", "WHILE")
 
 
 class Plugin:
@@ -33,6 +34,8 @@ class Plugin:
         self.host_is_python = any(name.endswith(_WRAPPERS) for name in list(sys.modules))
         self._services = ffi.new("delegate_services*", services[0])
         self._offered: dict[Any, list[Partition]] = {}  # By context, while its nodes are replaced.
+        # The host does not say which subgraphs are branches, but offers them after their callers.
+        self.has_met_control_flow = False
         self._schedules, self._has_told_of_mismatch = None, False
         if target.schedule_paths:
             from nnapi_shim.tflite.scheduling.applying import Schedules  # Its imports are slow.
@@ -49,14 +52,9 @@ class Plugin:
             self.log(LogLevel.ERROR, f"a subgraph stays with the host: {explain(error)}")
             return
         self._report(claim)
-        if not claim.partitions:
-            return
-        self._offered[context] = claim.partitions
-        try:
-            if self._services.replace(context, host.node_array(claim.taken), delegate):
-                raise RuntimeError("the host would not hand over the nodes")
-        finally:
-            del self._offered[context]
+        if claim.partitions:
+            self._replace(context, claim, delegate)
+        self.has_met_control_flow |= any(node.name in _CONTROL_FLOW for node in claim.nodes)
 
     def adopt(self, context: Any, nodes: tuple[int, ...]) -> Partition:
         for partition in self._offered[context]:
@@ -66,6 +64,14 @@ class Plugin:
 
     def log(self, level: LogLevel, line: str) -> None:
         self._services.log(level, line.encode(errors="replace"))
+
+    def _replace(self, context: Any, claim: Claim, delegate: Any) -> None:
+        self._offered[context] = claim.partitions
+        try:
+            if self._services.replace(context, host.node_array(claim.taken), delegate):
+                raise RuntimeError("the host would not hand over the nodes")
+        finally:
+            del self._offered[context]
 
     def _setup(self, context: Any, subgraph: host.Subgraph) -> Setup:
         options = self._target.options
@@ -93,8 +99,8 @@ class Plugin:
                 self.log(LogLevel.INFO, line)
 
 
-class _NotResizedError(Exception):
-    """A partition cannot take the placeholders in its inputs' shapes. That matters only if run."""
+class _CanWaitError(Exception):
+    """A partition cannot take its inputs' shapes, but may well never be run with them."""
 
 
 class Kernel:
@@ -105,14 +111,26 @@ class Kernel:
         self._partition = partition
         self._program: Program | None = None
         self._first_shapes = self._shapes(context)
+        # The host prepares a branch or a loop body even for shapes that its condition keeps out.
+        self._may_be_skipped = plugin.has_met_control_flow
 
     def specialize(self, context: Any) -> Any:
-        partition, shapes = self._partition, self._shapes(context)
+        try:
+            self._program = Program(self._resized(self._shapes(context)))
+        except (Declined, NodesDeclined, NnapiError) as error:
+            if self._may_be_skipped:
+                raise _CanWaitError(_describe(error)) from None
+            raise
+        self._program.struct.host_is_python = self._plugin.host_is_python
+        return self._program.struct
+
+    def _resized(self, shapes: dict[Tensor, Shape]) -> Partition:
+        partition = self._partition
         try:
             partition.resize(shapes)
         except (Declined, NodesDeclined, NnapiError) as error:
             if shapes == self._first_shapes and any(tensor.open_axes for tensor in shapes):
-                raise _NotResizedError(f"the inputs have yet to be resized: {error}") from None
+                raise _CanWaitError(f"the inputs have yet to be resized: {error}") from None
             if partition.setup.target.runs_everything and not partition.may_use_gpu:
                 raise
             # The nodes cannot go back to the host now, and the model must not break.
@@ -120,9 +138,7 @@ class Kernel:
             partition = Partition(partition.nodes, partition.outputs, setup)
             partition.compile()
             self._plugin.log(LogLevel.ERROR, f"these shapes run on the CPU instead: {error}")
-        self._program = Program(partition)
-        self._program.struct.host_is_python = self._plugin.host_is_python
-        return self._program.struct
+        return partition
 
     def _shapes(self, context: Any) -> dict[Tensor, Shape]:
         return {tensor: host.current_shape(context, tensor) for tensor in self._partition.inputs}
@@ -158,6 +174,11 @@ def _specialize(kernel: Any, context: Any) -> Any:
     return ffi.from_handle(kernel).specialize(context)
 
 
+def _describe(error: Exception) -> str:
+    is_worded = isinstance(error, OptionError | NodesDeclined | _CanWaitError)
+    return str(error) if is_worded else explain(error)
+
+
 def _guarded(function: Callable[..., Any], failed: object) -> Callable[..., Any]:
     """Takes a delegate_failure as a last argument, and puts any exception there."""
 
@@ -166,11 +187,9 @@ def _guarded(function: Callable[..., Any], failed: object) -> Callable[..., Any]
         try:
             with refusals_muted(), np.errstate(all="ignore"):
                 return with_deep_stack(function, *arguments[:-1])
-        except (OptionError, NodesDeclined, _NotResizedError) as error:
-            failure.can_wait = isinstance(error, _NotResizedError)
-            text = str(error)
         except Exception as error:
-            text = explain(error)
+            failure.can_wait = isinstance(error, _CanWaitError)
+            text = _describe(error)
         except BaseException as error:
             failure.interrupted = isinstance(error, KeyboardInterrupt)
             text = "interrupted"

@@ -103,6 +103,24 @@ def test_branches_of_an_if():
     assert [len(report.partitions) for report in reports] == [0, 1, 1]
 
 
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_branch_that_cannot_take_its_shapes_fails_only_if_it_runs(host):
+    bounds = [constant([2]), constant([3]), constant([1])]
+    row = TensorSpec((3,))
+    third = one_op("STRIDED_SLICE", [tensor((4, 3)), *bounds], row, shrink_axis_mask=1)
+    total = one_op("SUM", [tensor((4, 3)), constant([0])], row)
+    inputs = [tensor([1], "bool"), tensor((4, 3))]
+    graph = one_op("IF", inputs, row, then_subgraph_index=1, else_subgraph_index=2)
+    interpreter, reports = open_delegated(write_model(graph, third, total), host=HOSTS[host])
+    assert [len(report.partitions) for report in reports] == [0, 1, 1]
+
+    x = np.arange(12, dtype=np.float32).reshape(4, 3)
+    assert run(interpreter, [np.array([False]), x[:2]])[0].tolist() == [3, 5, 7]
+    with pytest.raises(RuntimeError, match=r"node 0 \(STRIDED_SLICE\)"):
+        run(interpreter, [np.array([True]), x[:2]])
+    assert run(interpreter, [np.array([True]), x[:3]])[0].tolist() == [6, 7, 8]
+
+
 @pytest.mark.parametrize("grows", [False, True])
 @pytest.mark.parametrize("kept_executions", [0, 1, 4])
 def test_condition_and_body_of_a_while(grows, kept_executions):
