@@ -23,7 +23,7 @@ NK_INLINE row_quantization choose_quantization(const float* row, int64_t length,
     const float reach = high > -low ? high : -low;
     return (row_quantization){reach / 127, 127 / reach, 0, -127};
   }
-  const double step = ((double)high - low) / 255;
+  const double step = (double)(high - low) / 255;
   const bool from_low = 128 - low / step < 127 + high / step;
   const double exact = from_low ? -128 - low / step : 127 - high / step;
   // Rounds half away from zero, without a call. NaN, from an infinite range, becomes -128.
@@ -33,8 +33,8 @@ NK_INLINE row_quantization choose_quantization(const float* row, int64_t length,
 }
 
 NK_INLINE vi quantize(vf x, row_quantization q) {
-  x = vf_min(vf_max(q.zero_point + x * q.inverse, vf_splat(q.lowest)), vf_splat(127));
-  return vi_round_away(x);
+  const vf least = vf_splat(q.lowest - q.zero_point), most = vf_splat(127 - q.zero_point);
+  return vi_round_away(vf_min(vf_max(x * q.inverse, least), most)) + (int32_t)q.zero_point;
 }
 
 NK_INLINE row_quantization quantize_row(const float* row, int64_t length, bool asymmetric,

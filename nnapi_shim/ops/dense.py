@@ -48,8 +48,8 @@ def _check_dense(call: Call) -> None:
 def _dense_shape(call: Call) -> Shape:
     _check_dense(call)
     call.require(call.filter.rank == 2, "filter", "must have rank 2")
-    call.require(call.filter.size, "filter", "may not be empty")
     units, depth = call.filter.shape
+    call.require(depth and (units or call.wide), "filter", "may not be empty")
     products.check_bias(call, units)
     divides = call.wide or call.input.size % depth == 0  # TFLite ignores a last, partial row.
     call.require(divides, "input", f"cannot be split into rows of {depth}")
@@ -91,7 +91,7 @@ def _matmul_shape(call: Call) -> Shape:
     rows, depth = call.a.shape[-2:][:: -1 if call.transpose_a else 1]
     inner, columns = call.b.shape[-2:][:: -1 if call.transpose_b else 1]
     call.require(inner == depth, "b", f"must have an inner size of {depth}")
-    call.require(depth > 0, "a", "must have an inner size above 0")
+    call.require(depth or call.wide, "a", "must have an inner size above 0")
     batches = call.a.shape[:-2], call.b.shape[:-2]
     fits = all(m == n or 1 in (m, n) for m, n in zip(*map(reversed, batches), strict=False))
     fits = fits if call.wide else batches[0] == batches[1]
@@ -102,7 +102,7 @@ def _matmul_shape(call: Call) -> Shape:
 def _matmul(call: Call) -> Array:
     a, b = (t.array if t.code == I32 else products.steps(t) for t in (call.a, call.b))
     a = a.swapaxes(-1, -2) if call.transpose_a else a
-    if products.is_dynamic_range(call.a, call.b):
+    if products.is_dynamic_range(call.a, call.b) and a.size:
         a = products.rounded(a, products.Rows(a.shape[-1], call.asymmetric_input))
         b = quantization.real(call.b)
     sums: Array = matmul(a, b.swapaxes(-1, -2) if call.transpose_b else b)

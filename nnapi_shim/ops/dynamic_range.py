@@ -9,14 +9,14 @@ from nnapi_shim.ops.quantization import round_half_away
 def quantize_rows(rows: Array, asymmetric: bool) -> tuple[Array, Array, Array]:
     """Float32 [R, N] as stored values, scales [R, 1] and zero points [R, 1], all float32.
 
-    A row of zeros has scale 1 and zero point 0.
+    A row of zeros has scale 1 and zero point 0. The precisions, and the zero point added after
+    rounding, are those of TFLite's vector code: an image scaled to -1..1 lies wholly on ties.
     """
     rows = rows.astype(np.float32)
     low, high = rows.min(1, keepdims=True, initial=0), rows.max(1, keepdims=True, initial=0)
     blank = low == high
     if asymmetric:
-        low = low.astype(np.float64)
-        step = np.where(blank, 1, (high - low) / 255)
+        step = np.where(blank, 1, (high - low).astype(np.float64) / 255)
         # Zero is placed from the end of the range that loses less precision.
         from_low = 128 - low / step < 127 + high / step
         zero = np.clip(
@@ -27,7 +27,7 @@ def quantize_rows(rows: Array, asymmetric: bool) -> tuple[Array, Array, Array]:
     else:
         reach = np.where(blank, np.float32(127), np.maximum(-low, high))
         scales, zero_points, inverses = reach / 127, np.zeros_like(reach), 127 / reach
-    stored = round_half_away(zero_points + rows * inverses)
+    stored = round_half_away(rows * inverses) + zero_points
     return np.clip(stored, -128 if asymmetric else -127, 127), scales, zero_points
 
 

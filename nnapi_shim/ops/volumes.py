@@ -24,9 +24,14 @@ OUTPUTS_FIRST = (4, 0, 1, 2, 3)
 OUTPUTS_FIRST_TRANSPOSED = (3, 0, 1, 2, 4)
 
 
-def _unpadded(call: Call) -> list[Window]:
+def _check_steps(call: Call) -> None:
+    """As far as they are known, so that a caller hears of the limit before any shape is."""
     for name in _STEPS:
-        call.require(getattr(call, name) <= _LONGEST_STEP, name, f"is over {_LONGEST_STEP}")
+        call.require((getattr(call, name) or 1) <= _LONGEST_STEP, name, f"is over {_LONGEST_STEP}")
+
+
+def _unpadded(call: Call) -> list[Window]:
+    _check_steps(call)
     return [
         Window(size, getattr(call, f"stride_{axis}"), getattr(call, f"dilation_{axis}"))
         for size, axis in zip(call.filter.shape, _AXES, strict=False)
@@ -84,6 +89,7 @@ Op(
     code=OperationCode.CONV_3D,
     types=(F32,),
     inputs=(*_TENSORS, *_PARAMETERS),
+    check=_check_steps,
     shape=_forward_shape,
     reference=_forward,
 )
@@ -92,6 +98,7 @@ Op(
     code=OperationCode.CONV_3D_TRANSPOSE,
     types=(F32,),
     inputs=(*_TENSORS, parameter("output_shape", I32, minimum=1), *_PARAMETERS),
+    check=_check_steps,
     shape=_transposed_shape,
     reference=_transposed,
 )

@@ -189,6 +189,9 @@ def _transpose_matrices(b: Builder, x: Tensor) -> Tensor:
 @lowers(OperationCode.BATCH_MATMUL)
 def _matmul(b: Builder, call: Call) -> Tensor:
     *batch, rows, columns = call.output.shape
+    if not call.a.size:  # Sums of no terms.
+        zero = np.array(call.output.type.zero_point, call.output.dtype)
+        return b.broadcast(call.output.with_value(zero), call.output.shape)
     left = _transpose_matrices(b, call.a) if call.transpose_a else call.a
     left = _activations(b, left, call.b, Rows(left.shape[-1], call.asymmetric_input))
     right, output = call.b, call.output.type

@@ -5,10 +5,14 @@ import struct
 import numpy as np
 import pytest
 
-from nnapi_shim.tflite.interpreters import Kernels
-from nnapi_shim.tflite.writer import TensorSpec
+from nnapi_shim.ops.dynamic_range import quantize_rows
+from nnapi_shim.tflite.interpreters import Kernels, open_delegated, run
+from nnapi_shim.tflite.writer import TensorSpec, write_model
 from tests.support.tflite import (
+    GraphWriter,
+    assert_close,
     check_declined,
+    check_model,
     check_op,
     constant,
     given,
@@ -218,3 +222,38 @@ def test_old_dynamic_range_weights_are_int8_filed_as_uint8():
 def test_a_fused_tanh_stays_with_the_host():
     tensors = operands("float32", (1, 4, 4, 2), (3, 1, 1, 2))
     check_declined(one_op("CONV_2D", *tensors, **window(activation="TANH")), "fused TANH")
+
+
+def test_dynamic_range_rounds_pixels_as_the_host_does():
+    """Scaled to -1..1 they all lie on ties. Darker images have a range that float32 must round."""
+    pixels = np.arange(256, dtype=np.float32)
+    rows = np.stack([pixels * gain / 127.5 - 1 for gain in np.float32(np.linspace(1, 0.5, 400))])
+    steps = rows * (1 / quantize_rows(rows, asymmetric=True)[1])
+    rows[abs(steps) == np.float32(0.49999997)] = 0  # The host rounds this up on x86, down on Arm.
+    identity = constant(np.eye(256, dtype=np.int8), scale=1.0)
+    inputs = [given(rows), identity, None]
+    check_op("FULLY_CONNECTED", inputs, result(), asymmetric_quantize_inputs=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_a_product_over_no_elements_is_zero(dtype):
+    quantization = {"scale": 0.5, "zero_point": 3} if dtype == "int8" else {}
+    inputs = [tensor((2, 2), dtype, **quantization) for _ in range(2)]
+    zeros = np.full((3, 4), quantization.get("zero_point", 0), dtype)
+    graph = one_op("BATCH_MATMUL", inputs, TensorSpec((2, 2), dtype, **quantization), adj_x=True)
+    interpreter, [report] = open_delegated(write_model(graph))
+    assert not report.declined
+    assert_close(run(interpreter, [zeros[:0, :3], zeros[:0]])[0], zeros)
+
+
+def test_a_dense_layer_whose_computed_weights_have_no_rows():
+    inputs = [tensor((2, 3)), tensor((4, 3)), None]
+    check_op("FULLY_CONNECTED", inputs, result(), check={"shapes": [[(2, 3), (0, 3)]]})
+
+
+def test_a_long_stride_is_left_to_the_host_even_if_the_shape_depends_on_data():
+    graph = GraphWriter([tensor([140]), given([1, 1, 1, 140, 1])])
+    volume = graph.add("RESHAPE", graph.inputs, result())
+    steps = {"stride_d": 1, "stride_h": 1, "stride_w": 65, "padding": "VALID"}
+    y = graph.add("CONV_3D", [volume, weights((1, 1, 2, 1, 3))], result(), **steps)
+    check_model(graph.returning(y), declined=["CONV_3D"])
