@@ -10,6 +10,13 @@
 #if INTEGER
 typedef vi vsum;
 #define multiply_add vi_dot
+#elif defined(NK_BUILD_AVX2)
+typedef vf vsum;
+// Given the intrinsic, GCC moves and spills the sums of an unrolled loop.
+NK_INLINE vf multiply_add(vf sums, vf inputs, vf weights) {
+  __asm__("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(inputs), "x"(weights));
+  return sums;
+}
 #else
 typedef vf vsum;
 #define multiply_add(sums, inputs, weights) vf_fma(inputs, weights, sums)
@@ -22,6 +29,7 @@ enum {
   LONE_VECTORS = 8,  // A lone pixel needs this many sums to hide the latency of adding to them.
   // With 16 registers the loop has no instruction to spare, nor the speed to need it.
   PREFETCHES = NK_REGISTERS == 32,
+  UNROLLED = NK_LANES == 8 ? 4 : 1,  // Lines. A turn of the loop is shortest on AVX2.
 };
 
 // Some pixels on their way through a panel.
@@ -31,7 +39,9 @@ typedef struct {
   const int32_t* pixel_biases;  // Or NULL.
   int64_t group_offset;         // Of the inputs.
   const char* panel;
-  int64_t panel_size, run_size;
+  int64_t panel_size, runs, run_size;
+  int64_t column_gap,
+      row_gap;  // From the end of a run to the next, and further after a row's last.
   // The pixels share out the fetching of the next panel, a step for each line of this one.
   const char* ahead;
   int64_t ahead_step;
@@ -53,6 +63,24 @@ NK_INLINE vsum load_line(const char* line, int vector, int size, int64_t panel_s
   return (vsum)vf_load(from);
 }
 
+// Stops the compiler from deriving a loop's other variables from this one, which is slower.
+#define NK_OPAQUE(x) __asm__("" : "+r"(x))
+
+NK_INLINE void multiply_line(const product* t, vsum (*sums)[LONE_VECTORS],
+                             const char* const* inputs, int64_t offset, const char** line,
+                             const char** ahead, const int pixels, const int vectors) {
+  if (PREFETCHES && pixels > 1) __builtin_prefetch(*ahead += t->ahead_step, 0, 2);
+  vsum weights[LONE_VECTORS];
+  NK_UNROLL for (int i = 0; i < pixels; i++) {
+    const vsum input = splat_word(inputs[i] + offset);
+    NK_UNROLL for (int v = 0; v < vectors; v++) {
+      if (i == 0) weights[v] = load_line(*line, v, WEIGHTS_SIZE, t->panel_size);
+      sums[i][v] = multiply_add(sums[i][v], input, weights[v]);
+    }
+  }
+  *line += nk_min(vectors, NK_PANEL_VECTORS) * WEIGHTS_SIZE;
+}
+
 NK_INLINE void multiply_tile(const product* t, char* output, int64_t stride, const int pixels,
                              const int vectors) {
   const nk_gemm_params* p = t->params;
@@ -67,23 +95,25 @@ NK_INLINE void multiply_tile(const product* t, char* output, int64_t stride, con
     }
   }
 
-  for (int64_t row = 0; row < p->run_rows; row++) {
-    for (int64_t column = 0; column < p->run_columns; column++) {
-      int64_t offset = t->group_offset + nk_offset(p->run_strides, row, column);
-      const int64_t end = offset + t->run_size;
-      do {
-        if (PREFETCHES && pixels > 1) __builtin_prefetch(ahead += t->ahead_step, 0, 2);
-        vsum weights[LONE_VECTORS];
-        NK_UNROLL for (int i = 0; i < pixels; i++) {
-          const vsum input = splat_word(inputs[i] + offset);
-          NK_UNROLL for (int v = 0; v < vectors; v++) {
-            if (i == 0) weights[v] = load_line(line, v, WEIGHTS_SIZE, t->panel_size);
-            sums[i][v] = multiply_add(sums[i][v], input, weights[v]);
-          }
+  // Counting less often leaves more of the core to a second thread on it.
+  const int unrolled = pixels >= 4 ? UNROLLED : 1;
+  int64_t offset = t->group_offset;
+  for (int64_t runs = t->runs, column = p->run_columns; runs > 0; runs--) {
+    const int64_t end = offset + t->run_size;
+    if (unrolled > 1) {
+      for (; offset <= end - 4 * unrolled; offset += 4 * unrolled) {
+        NK_OPAQUE(offset);
+        NK_UNROLL for (int k = 0; k < unrolled; k++) {
+          multiply_line(t, sums, inputs, offset + 4 * k, &line, &ahead, pixels, vectors);
         }
-        line += panel_vectors * WEIGHTS_SIZE;
-      } while ((offset += 4) != end);
+      }
     }
+    for (; offset != end; offset += 4) {
+      NK_OPAQUE(offset);
+      multiply_line(t, sums, inputs, offset, &line, &ahead, pixels, vectors);
+    }
+    offset += t->column_gap;
+    if (--column == 0) column = p->run_columns, offset += t->row_gap;
   }
 
   const vf low = vf_splat(p->epilogue.low), high = vf_splat(p->epilogue.high);
@@ -126,7 +156,10 @@ static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_
   product t = {.params = p,
                .group_offset = s->group * p->input_group_stride,
                .panel_size = NK_PANEL * p->output_size,
+               .runs = p->run_rows * p->run_columns,
                .run_size = nk_ceil_div(p->run_length, DEPTH) * 4};
+  t.column_gap = p->run_strides.pixel_stride - t.run_size;
+  t.row_gap = nk_offset(p->run_strides, 1, -p->run_columns);
   int32_t biases[NK_MAX_STRIP];
   const bool biased = HAS_ZERO_POINT && p->filter_zero_point != 0;
   for (int64_t i = 0; biased && i < s->count; i++) {
