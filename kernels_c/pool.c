@@ -13,8 +13,9 @@
 #include "kernels_c/clock.h"
 #include "kernels_c/float_mode.h"
 
-// A waiting thread spins, then yields its core between looks; a worker finally sleeps. It stays
-// awake longer inside a run, where the next step is near, than between runs.
+// A waiting thread spins, and yields its core only now and then: system calls would slow a second
+// thread on that core. A worker finally sleeps. It stays awake longer inside a run, where the next
+// step is near, than between runs.
 enum { SPINS_BEFORE_YIELDING = 256, AWAKE_IN_RUN_NS = 2000000, AWAKE_BETWEEN_RUNS_NS = 200000 };
 
 // The default is the host's to change, and may be too small for a kernel.
@@ -45,7 +46,7 @@ static struct {
 } pool;
 
 static void wait_briefly(uint32_t attempt) {
-  if (attempt >= SPINS_BEFORE_YIELDING) {
+  if (attempt % SPINS_BEFORE_YIELDING == SPINS_BEFORE_YIELDING - 1) {
     sched_yield();
     return;
   }
@@ -102,7 +103,7 @@ static void wait_for_job(uint32_t thread, uint32_t last_job) {
   for (uint32_t attempt = 0; !has_new_job(thread, last_job); attempt++) {
     wait_briefly(attempt);
     if (attempt == SPINS_BEFORE_YIELDING) idle_since = nk_now_ns();
-    if (attempt <= SPINS_BEFORE_YIELDING) continue;
+    if (attempt == 0 || attempt % SPINS_BEFORE_YIELDING != 0) continue;
     const uint64_t limit = atomic_load(&pool.owned) ? AWAKE_IN_RUN_NS : AWAKE_BETWEEN_RUNS_NS;
     if (nk_now_ns() - idle_since > limit) {
       sleep_until_woken(thread, last_job);
