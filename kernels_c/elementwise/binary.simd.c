@@ -62,33 +62,33 @@ NK_INLINE vf apply(nk_binary_function function, vf a, vf b) {
   }
 }
 
-// One input along one row. An element that repeats is read from a vector of copies, with the index
-// masked to 0, so that one loop serves every kind of broadcast.
+// One input along one row. An element that repeats is read from a vector of copies, with a step of
+// zero, so that one loop serves every kind of broadcast.
 typedef struct {
-  const void* elements;
-  int64_t index_mask;
+  const char* next;
+  int64_t step;  // Bytes from one channel to the next.
   vf scale;
   vi zero_point;
 } operand;
 
-NK_INLINE operand operand_of(const nk_binary_params* p, int place) {
-  return (operand){NULL, -p->broadcast.steps[place], vf_splat(p->scales[place]),
+NK_INLINE operand operand_of(const nk_binary_params* p, int place, int64_t size) {
+  return (operand){NULL, p->broadcast.steps[place] * size, vf_splat(p->scales[place]),
                    vi_splat(p->zero_points[place])};
 }
 
-NK_INLINE void start_row(operand* x, bool quantized, const void* input, int64_t offset,
-                         vf* copies) {
-  x->elements = (const char*)input + offset * (quantized ? 1 : sizeof(float));
-  if (x->index_mask) return;
-  if (quantized) memset(copies, *(const uint8_t*)x->elements, NK_LANES);
-  if (!quantized) *copies = vf_splat(*(const float*)x->elements);
-  x->elements = copies;
+NK_INLINE void start_row(operand* x, bool quantized, const char* row, int64_t begin, vf* copies) {
+  x->next = row + begin * x->step;
+  if (x->step != 0) return;
+  if (quantized) memset(copies, *(const uint8_t*)row, NK_LANES);
+  if (!quantized) *copies = vf_splat(*(const float*)row);
+  x->next = (const char*)copies;
 }
 
-NK_INLINE vf read_operand(const operand* x, bool quantized, int64_t i, int n) {
-  i &= x->index_mask;
-  if (!quantized) return vf_read((const float*)x->elements + i, n);
-  return vf_from_vi(vi_read_i8((const int8_t*)x->elements + i, n) - x->zero_point) * x->scale;
+NK_INLINE vf read_next(operand* x, bool quantized, int n) {
+  const void* from = x->next;
+  x->next += NK_LANES * x->step;
+  if (!quantized) return vf_read(from, n);
+  return vf_from_vi(vi_read_i8(from, n) - x->zero_point) * x->scale;
 }
 
 // Everything that a row's loop keeps in registers.
@@ -97,37 +97,60 @@ typedef struct {
   bool quantized;
   operand a, b;
   vf low, high;
+  vi zero_point;
 } formula;
 
-NK_INLINE vf unclamped(const formula* f, int64_t i, int n) {
-  return apply(f->function, read_operand(&f->a, f->quantized, i, n),
-               read_operand(&f->b, f->quantized, i, n));
+// The next n results, as floats or as the integers to be stored in bytes.
+NK_INLINE vi next_results(formula* f, int n) {
+  vf y = apply(f->function, read_next(&f->a, f->quantized, n), read_next(&f->b, f->quantized, n));
+  if (!f->quantized && f->function >= NK_BINARY_EQUAL) return (vi)y & 1;
+  if (f->quantized && f->function == NK_BINARY_DIV) y = vf_select(y == y, y, (vf){0});
+  y = vf_clamp(y, f->low, f->high);
+  return f->quantized ? vi_round(y) + f->zero_point : (vi)y;
 }
 
-NK_INLINE vf clamped(const formula* f, int64_t i, int n) {
-  vf y = unclamped(f, i, n);
-  if (f->quantized && f->function == NK_BINARY_DIV) y = vf_select(y == y, y, (vf){0});
-  return vf_clamp(y, f->low, f->high);
+// A row ends in a whole vector that overlaps the one before it, unless it is shorter than that.
+NK_INLINE void write_row(formula* f, void* row, int64_t begin, int64_t end) {
+  const int64_t rest = (end - begin) % NK_LANES, whole = end - begin > NK_LANES ? end - rest : end;
+  const bool in_bytes = f->quantized || f->function >= NK_BINARY_EQUAL;
+  if (f->quantized) {
+    NK_WRITE_BYTES((int8_t*)row, begin, whole, ((void)i, next_results(f, n)));
+  } else if (in_bytes) {
+    NK_EACH_VECTOR(begin, whole, vi_write_i8((int8_t*)row + i, next_results(f, n), n));
+  } else {
+    NK_WRITE_FLOATS((float*)row, begin, whole, ((void)i, (vf)next_results(f, n)));
+  }
+  if (whole == end) return;
+  f->a.next -= (NK_LANES - rest) * f->a.step;
+  f->b.next -= (NK_LANES - rest) * f->b.step;
+  const vi last = next_results(f, NK_LANES);
+  if (in_bytes) vi_store_i8((int8_t*)row + end - NK_LANES, last);
+  if (!in_bytes) vf_store((float*)row + end - NK_LANES, (vf)last);
 }
 
 NK_INLINE nk_status binary(nk_binary_function function, bool quantized, const nk_binary_params* p,
                            void* const* args, nk_range range) {
-  formula f = {function,         quantized,        operand_of(p, 0),
-               operand_of(p, 1), vf_splat(p->low), vf_splat(p->high)};
+  const nk_broadcast* broadcast = &p->broadcast;
+  const int64_t size = quantized ? 1 : sizeof(float), begin = range.channel_begin;
+  const int64_t row_size = broadcast->channels * (function >= NK_BINARY_EQUAL ? 1 : size);
+  const int64_t a_stride = broadcast->strides[0][0] * size,
+                b_stride = broadcast->strides[0][1] * size;
+  formula f = {
+      function,         quantized,         operand_of(p, 0, size),        operand_of(p, 1, size),
+      vf_splat(p->low), vf_splat(p->high), vi_splat(p->output_zero_point)};
   vf copies[2];
-  const vi zero_point = vi_splat(p->output_zero_point);
-  const int64_t begin = range.channel_begin, end = range.channel_end;
-  NK_EACH_ROW(cursor, &p->broadcast, range) {
-    start_row(&f.a, quantized, args[0], cursor.offsets[0], &copies[0]);
-    start_row(&f.b, quantized, args[1], cursor.offsets[1], &copies[1]);
-    float* floats = (float*)args[2] + cursor.row * p->broadcast.channels;
-    int8_t* bytes = (int8_t*)args[2] + cursor.row * p->broadcast.channels;
-    if (quantized) {
-      NK_WRITE_BYTES(bytes, begin, end, vi_round(clamped(&f, i, n)) + zero_point);
-    } else if (function >= NK_BINARY_EQUAL) {
-      NK_EACH_VECTOR(begin, end, vi_write_i8(bytes + i, (vi)unclamped(&f, i, n) & 1, n));
-    } else {
-      NK_WRITE_FLOATS(floats, begin, end, clamped(&f, i, n));
+  char* output = (char*)args[2] + range.row_begin * row_size;
+  for (int64_t row = range.row_begin; row < range.row_end;) {
+    // The rows along the innermost axis are evenly spaced.
+    const nk_cursor cursor = nk_cursor_at(broadcast, row);
+    const int64_t even = nk_max(broadcast->sizes[0] - cursor.index[0], 1);
+    const char* a = (const char*)args[0] + cursor.offsets[0] * size;
+    const char* b = (const char*)args[1] + cursor.offsets[1] * size;
+    for (const int64_t stop = nk_min(row + even, range.row_end); row < stop; row++) {
+      start_row(&f.a, quantized, a, begin, &copies[0]);
+      start_row(&f.b, quantized, b, begin, &copies[1]);
+      write_row(&f, output, begin, range.channel_end);
+      a += a_stride, b += b_stride, output += row_size;
     }
   }
   return NK_STATUS_OK;
@@ -156,6 +179,7 @@ NK_TILED_KERNEL(binary_f32, nk_binary_params, 1, 64) {
 NK_TILED_KERNEL(binary_i8, nk_binary_params, 1, 64) {
   switch (p->function) {
     CASE(ADD, true);
+    CASE(SUB, true);
     CASE(MUL, true);
     CASE(MAXIMUM, true);
     CASE(PRELU, true);
