@@ -81,8 +81,8 @@ NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range ra
   const int64_t padded_outputs = nk_whole_vectors(p->outputs), word = l.depth * l.weight_size;
   uint32_t input_zero = l.depth > 1 ? nk_operand_zero(p->input_zero_point) : 0;
   if (l.reads_int8) input_zero = p->input_zero_point;
-  const bool by_fours =
-      l.source_size == 4 && (p->output_stride == 1 || (p->input_stride == 1 && p->inputs >= 4));
+  const bool by_fours = l.source_size == 4 && l.depth == 1 &&
+                        (p->output_stride == 1 || (p->input_stride == 1 && p->inputs >= 4));
   for (int64_t group = range.row_begin; group < range.row_end; group++) {
     for (int64_t index = range.channel_begin; index < range.channel_end; index++) {
       const int64_t first = index * l.panel_width;
@@ -113,6 +113,7 @@ NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range ra
   NK_KERNEL(name, nk_pack_params) { return pack(p, args, range, (layout){__VA_ARGS__}); }
 
 PACKING(pack_gemm_f32, 4, 4, 1, NK_PANEL, false)
+PACKING(pack_gemm_f32_thin, 4, 4, NK_LANES, NK_PANEL, false)
 PACKING(pack_gemm_i8, 1, 4 / NK_DOT_DEPTH, NK_DOT_DEPTH, NK_PANEL, false)
 PACKING(pack_depthwise_f32, 4, 4, 1, NK_LANES, false)
 PACKING(pack_depthwise_i8, 1, 4, 1, NK_LANES, false)

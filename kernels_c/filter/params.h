@@ -91,6 +91,9 @@ typedef struct {
 // gemm_i8_narrow, where a weight has 16 bits, reads a filter that is still in bytes, with lines
 // half as long. It is for a few pixels, when fetching the filter is all that takes time.
 //
+// gemm_f32_thin is for one group of 1 or 2 outputs. A line of its filter has a vector of inputs for
+// each.
+//
 // gemm_i8_amx has one more argument, scratch to unfold into, and then also reads INT8. Its lines of
 // weights are a multiple of 16. Without scratch those of each run are, and it reads up to 15 pixels
 // and 63 bytes beyond its input.

@@ -22,6 +22,7 @@ from nnapi_shim.devices.cpu.fusions import (
     fused_nodes,
     suits_depthwise_kernel,
 )
+from nnapi_shim.devices.cpu.views import View
 from nnapi_shim.devices.scales import finite_float32
 from nnapi_shim.devices.steps import params
 from nnapi_shim.graph import Array, Node, Tensor
@@ -49,8 +50,12 @@ def _run_conv(emit: Emitter, layer: Layer, source: Image, target: Image) -> None
     if layer.rows == layer.columns == Window():
         source, target = source.as_matrix(), target.as_matrix()
         layer = layer.viewing_residual(Image.as_matrix)
-        gapless_bytes = target.format == Format.INT8 and target.pixel_stride == target.channels
-        if gapless_bytes and dense_rows.suits(emit, layer, target.height):
+        gapless = all(x.pixel_stride == x.channels for x in (source, target))
+        if (
+            gapless
+            and target.format == Format.INT8
+            and dense_rows.suits(emit, layer, target.height)
+        ):
             dense_rows.run_i8(emit, layer, source, target)
             return
     elif source.height == target.height == 1:
@@ -176,6 +181,11 @@ def _convolve(emit: Emitter, node: Node[Any]) -> None:
     _write(emit, node, Image.of(emit, node.output, fused_nodes(node)[-1].output.shape))
 
 
+@emits(View)
+def _view(emit: Emitter, node: Node[View]) -> None:
+    emit.view(node.output, node.inputs[0], node.op.channel)
+
+
 @emits(Join)
 def _join(emit: Emitter, node: Node[Join]) -> None:
     whole, size = Image.of(emit, node.output), node.output.dtype.itemsize
@@ -186,9 +196,10 @@ def _join(emit: Emitter, node: Node[Join]) -> None:
         if part in writers:
             _write(emit, writers[part], whole._replace(ref=place, channels=channels))
         else:
-            strides = {"input_stride": channels * size, "output_stride": whole.pixel_stride}
+            source = Image.of(emit, part)
+            strides = {"input_stride": source.pixel_stride, "output_stride": whole.pixel_stride}
             layout = params("nk_copy_rows_params", **strides)
-            emit.run("copy_rows", layout, [part, place], pixels, channels * size, 1 / 16)
+            emit.run("copy_rows", layout, [source.ref, place], pixels, channels * size, 1 / 16)
         place = place.plus(channels * size)
 
 

@@ -7,7 +7,7 @@ from nnapi_shim._enums import Isa, Space
 from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.base import PlanDevice
 from nnapi_shim.devices.cpu.emitter import Emitter
-from nnapi_shim.devices.cpu.fusions import fuse
+from nnapi_shim.devices.cpu.passes import fuse
 from nnapi_shim.devices.steps import Buffer, Ref, Schedule
 from nnapi_shim.graph import Graph
 from nnapi_shim.graph.canonical import Primitive

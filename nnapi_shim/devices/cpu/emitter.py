@@ -92,6 +92,7 @@ class Emitter:
         self._fuse = fuse
         self._steps: list[Step] = []
         self._refs: dict[Tensor, Ref] = {}
+        self._views: dict[Tensor, tuple[Ref, int]] = {}
         self._recipes: WeakKeyDictionary[Buffer, _Recipe] = WeakKeyDictionary()
 
     # Storage
@@ -99,9 +100,20 @@ class Emitter:
     def ref(self, tensor: Tensor) -> Ref:
         """Where the tensor's elements lie, contiguously."""
         if tensor not in self._refs:
+            assert tensor not in self._views, "the tensor has gaps"
             value, size = tensor.value, tensor.type.nbytes
             self._refs[tensor] = self.temporary(size) if value is None else self.constant(value)
         return self._refs[tensor]
+
+    def pixels(self, tensor: Tensor) -> tuple[Ref, int]:
+        """Where an image begins, and the bytes of any gap after each pixel."""
+        return self._views.get(tensor) or (self.ref(tensor), 0)
+
+    def view(self, part: Tensor, whole: Tensor, channel: int) -> None:
+        """Makes `part` some channels of `whole`. Only `pixels` can then find it."""
+        size = whole.dtype.itemsize
+        gap = (whole.shape[-1] - part.shape[-1]) * size
+        self._views[part] = self.ref(whole).plus(channel * size), gap
 
     def alias(self, tensor: Tensor, source: Ref) -> None:
         """Makes `tensor` the bytes at `source`. They are copied only if it has a place already."""

@@ -1,4 +1,4 @@
-"""The passes that only this device's kernels call for. docs/kernels.md says which change a bit."""
+"""The passes that join convolutions to each other and to their neighbours."""
 
 from __future__ import annotations
 
@@ -8,11 +8,7 @@ from typing import Any, NamedTuple
 
 from nnapi_shim._enums import Activation, BinaryFunction, UnaryFunction
 from nnapi_shim._ffi import ffi
-from nnapi_shim.devices.cpu.attention import fuse_product_moves, fuse_softmax_scales
-from nnapi_shim.devices.cpu.dynamic_dense import DynamicDense, fuse_dynamic_dense
-from nnapi_shim.devices.cpu.tables import merge_tables
-from nnapi_shim.devices.cpu.uniform_channels import fold_uniform_channels
-from nnapi_shim.devices.layer_norms import find_layer_norms
+from nnapi_shim.devices.cpu.dynamic_dense import DynamicDense
 from nnapi_shim.graph import Graph, Node, Tensor, TensorType
 from nnapi_shim.graph.canonical import Clamp, Primitive, Window
 from nnapi_shim.graph.canonical.convolution import Conv, Convolution, DepthwiseConv
@@ -235,27 +231,3 @@ def fuse_concatenations(graph: Graph[Primitive]) -> Graph[Primitive]:
         return Node(Join(join.parts, (*join.writers, producer)), inputs, consumer.outputs)
 
     return fuse_pairs(graph, fuse)
-
-
-PASSES = (
-    fuse_dynamic_dense,
-    find_layer_norms,
-    fuse_softmax_scales,
-    fold_uniform_channels,
-    fuse_product_moves,
-    find_swishes,
-    fuse_activations,
-    fuse_expansions,  # Before projections, since their results are the widest.
-    fuse_projections,
-    fuse_residuals,
-    skip_residual_padding,
-    fuse_activations,  # Again, for those that follow an addition.
-    fuse_concatenations,
-    merge_tables,
-)
-
-
-def fuse(graph: Graph[Primitive]) -> Graph[Primitive]:
-    for rewrite in PASSES:
-        graph = rewrite(graph)
-    return graph

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from nnapi_shim.devices.cpu import fusions
+from nnapi_shim.devices.cpu import passes
 from nnapi_shim.graph.canonical.storage import Reshape
 from nnapi_shim.ops.slots import F32
 from tests.support.graphs import GraphBuilder
@@ -13,7 +13,7 @@ ORDERS = list(itertools.permutations(range(3)))
 
 
 def primitives(g, y):
-    nodes = fusions.fuse(g.canonical(y)).nodes
+    nodes = passes.fuse(g.canonical(y)).nodes
     return [type(node.op).__name__ for node in nodes if not isinstance(node.op, Reshape)]
 
 

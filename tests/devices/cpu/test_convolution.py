@@ -3,8 +3,18 @@
 import numpy as np
 import pytest
 
-from tests.support.filters import FAMILIES, I32, NONE, RELU, RELU6, SAME, VALID, Network
-from tests.support.graphs import GraphBuilder, tensor_type
+from tests.support.filters import (
+    FAMILIES,
+    I32,
+    NONE,
+    RELU,
+    RELU6,
+    SAME,
+    VALID,
+    Network,
+    kernels_used,
+)
+from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 each_family = pytest.mark.parametrize("family", FAMILIES)
 
@@ -43,6 +53,20 @@ def test_every_register_tile(family):
 def test_conv(family, shape, outputs, size, stride, dilation, padding):
     g = Network(family)
     g.check(g.conv(g.image(*shape), shape[3], outputs, size, stride, dilation, padding, RELU6))
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_outputs_far_thinner_than_a_vector(outputs):
+    g = Network("float32")
+    results = [g.conv(g.image(1, n, 1, 63 + n), 63 + n, outputs) for n in (*range(1, 10), 70)]
+    results.append(g.conv(g.image(2, 9, 11, 17), 17, outputs, 3, 2, clamp=RELU))
+    for isa in ISAS:
+        assert kernels_used(g, *results, isa=isa) == {"gemm_f32_thin", "stage_f32"}
+    residual = g.image(1, 8, 9, outputs)
+    results.append(g.add(g.conv(g.image(1, 8, 9, 19), 19, outputs, 3, 1, 2), residual))
+    results.append(g.depthwise(g.conv(g.image(1, 8, 9, 70), 70, outputs), outputs))
+    results.append(g.conv(g.depthwise(g.image(1, 8, 9, 70), 70), 70, outputs))
+    g.check(*results)
 
 
 @each_family

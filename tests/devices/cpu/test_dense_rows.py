@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim._enums import Isa, OperandCode
-from nnapi_shim.devices.cpu import fusions
+from nnapi_shim.devices.cpu import passes
 from nnapi_shim.devices.cpu.dynamic_dense import DynamicDense
 from tests.support.filters import F32, FAMILIES, I32, RELU, kernels_used
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
@@ -57,7 +57,7 @@ def test_the_largest_products_do_not_saturate(weight):
 def test_dynamic_range(rows, asymmetric):
     g = GraphBuilder()
     results = [dynamic_dense(g, rows, *size, asymmetric) for size in SIZES]
-    nodes = fusions.fuse(g.canonical(*results)).nodes
+    nodes = passes.fuse(g.canonical(*results)).nodes
     assert sum(isinstance(node.op, DynamicDense) for node in nodes) == len(SIZES)
     g.check(*results)
     for isa in X86 if rows == 1 else []:

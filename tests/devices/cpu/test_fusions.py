@@ -4,7 +4,7 @@ import pytest
 
 from nnapi_shim.devices import CpuDevice
 from nnapi_shim.devices.algorithms import Algorithms
-from nnapi_shim.devices.cpu import fusions
+from nnapi_shim.devices.cpu import fusions, passes
 from tests.support.filters import F32, FAMILIES, I32, RELU, RELU6, SAME, VALID, Network
 from tests.support.graphs import ISAS
 
@@ -13,7 +13,7 @@ each_family = pytest.mark.parametrize("family", FAMILIES)
 
 def chains(g, *outputs):
     """The layers of each chain, and whether it ends in an addition."""
-    nodes = fusions.fuse(g.canonical(*outputs)).nodes
+    nodes = passes.fuse(g.canonical(*outputs)).nodes
     found = [node.op for node in nodes if isinstance(node.op, fusions.Chain)]
     return [(len(chain.links), chain.last.addition is not None) for chain in found]
 
@@ -110,7 +110,7 @@ def test_activations_within_a_block(activation):
     y = activated(g, g.conv(g.image(1, 9, 10, 5), 5, 37), activation, 37)
     y = activated(g, g.depthwise(y, 37), activation, 37)
     y = activated(g, g.conv(y, 37, 11), activation, 11)
-    assert len(fusions.fuse(g.canonical(y)).nodes) == 1
+    assert len(passes.fuse(g.canonical(y)).nodes) == 1
     assert_unchanged_by_fusion(g, y)
 
 
@@ -144,7 +144,7 @@ def test_residual_padded_with_channels(margins, nodes):
     x = g.image(1, 6, 5, 21)
     paddings = g.constant(I32, (4, 2), value=[0] * 6 + list(margins))
     y = g.add(g.op("PAD", x, paddings), g.conv(x, 21, 40))
-    assert len(fusions.fuse(g.canonical(y)).nodes) == nodes
+    assert len(passes.fuse(g.canonical(y)).nodes) == nodes
     assert_unchanged_by_fusion(g, y)
 
 
@@ -164,6 +164,6 @@ def test_convolutions_write_into_a_concatenation(family):
         g.conv(x, 32, 3),
     ]
     y = g.op("CONCATENATION", *parts, 3)
-    (join,) = (n.op for n in fusions.fuse(g.canonical(y)).nodes if isinstance(n.op, fusions.Join))
+    (join,) = (n.op for n in passes.fuse(g.canonical(y)).nodes if isinstance(n.op, fusions.Join))
     assert len(join.writers) == 5
     assert_unchanged_by_fusion(g, y)

@@ -44,11 +44,19 @@ def _words(layer: Layer, m: Machine, run_columns: int = 1) -> int:
     return layer.taps // run_columns * run
 
 
+def _is_thin(layer: Layer, m: Machine) -> bool:
+    """With more outputs or fewer inputs, adding up the lanes costs what using them all saves."""
+    deep = layer.inputs >= m.lanes and layer.taps * layer.inputs >= 64
+    return not layer.quantized and layer.groups == 1 and layer.outputs <= 2 and deep
+
+
 def _kernel_for(layer: Layer, m: Machine, pixels: int) -> str:
     if amx.suits(layer, m, pixels):
         return amx.KERNEL
     if layer.element == "i8" and m.depth == 2 and pixels <= _FEW_PIXELS:
         return "gemm_i8_narrow"
+    if _is_thin(layer, m):
+        return "gemm_f32_thin"
     return "gemm_i8" if layer.quantized else "gemm_f32"
 
 
@@ -64,6 +72,8 @@ def filter_size(layer: Layer, m: Machine) -> int:
 
 
 def pixel_cycles(layer: Layer, m: Machine) -> float:
+    if _is_thin(layer, m):
+        return 5 + layer.taps * m.vectors(layer.inputs) * layer.outputs / 2
     products = m.vectors(layer.outputs) * filter_size(layer, m) / (4 * layer.outputs)
     return products / (8 if amx.suits(layer, m) else 2) + layer.finishing_cycles(m)
 
@@ -85,6 +95,9 @@ def _pack(
         size = round_up(size, AMX_STEP)
     elif kernel == "gemm_i8_narrow":
         size //= 2
+    elif kernel == "gemm_f32_thin":
+        lanes = machine(emit.isa).lanes
+        size = 4 * layer.taps // run_columns * round_up(run_columns * layer.inputs, lanes)
     size += 4  # The bias.
     packer = "pack_gemm_i16" if layer.element == "i16" else f"pack_{kernel}"
     panel = emit.kernel(kernel).tile_channels

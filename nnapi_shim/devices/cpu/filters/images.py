@@ -37,9 +37,10 @@ class Image(NamedTuple):
     def of(emit: Emitter, tensor: Tensor, shape: Shape | None = None) -> Image:
         """A tensor that is NHWC, or is taken to have such a shape."""
         batch, height, width, channels = shape or tensor.shape
-        pixel = channels * tensor.dtype.itemsize
+        ref, gap = emit.pixels(tensor)
+        pixel = channels * tensor.dtype.itemsize + gap
         layout = height, width, channels, pixel, pixel * width, batch, pixel * width * height
-        return Image(emit.ref(tensor), _FORMATS[tensor.dtype.name], tensor.type.zero_point, *layout)
+        return Image(ref, _FORMATS[tensor.dtype.name], tensor.type.zero_point, *layout)
 
     @property
     def quantized(self) -> bool:
