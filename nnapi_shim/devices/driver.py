@@ -148,7 +148,7 @@ def _devices_of(library: client.Library) -> list[DriverDevice]:
             name=_cut(handle.name),
             type=handle.type,
             version=_cut(handle.version),
-            feature_level=handle.feature_level,
+            feature_level=min(handle.feature_level, REFERENCE.feature_level),  # The runtime's.
             handle=handle,
         )
         for handle in handles

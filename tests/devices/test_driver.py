@@ -57,6 +57,12 @@ def test_a_device_keeps_its_identity(npu):
     assert identity == (NAME, DeviceTypeCode.ACCELERATOR, "1.0", FeatureLevelCode.LEVEL_3)
 
 
+def test_no_device_has_a_higher_level_than_the_runtime(tmp_path):
+    later = "if (level) return *level = ANEURALNETWORKS_FEATURE_LEVEL_8 + 1, OK;"
+    device = load(build_driver(tmp_path, Device_getFeatureLevel=later))
+    assert device.feature_level == FeatureLevelCode.LEVEL_8
+
+
 def test_consecutive_operations_are_one_model(npu, capfd):
     run = compile_for(chain(Op.ADD, Op.MUL, Op.NEG, Op.ADD), [npu, *OWN])
     assert run(X) == [[-8, -32, -72]]
