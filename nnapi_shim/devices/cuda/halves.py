@@ -22,6 +22,17 @@ from nnapi_shim.graph.canonical.storage import Convert, Reshape
 ORDER = fusion.ORDER - 1
 
 
+def permitted(graph: Graph[Primitive], target: Target) -> Target:
+    """Operations on int16 are lowered to float32, and need more bits than float16 has."""
+    has_int16 = any(
+        x.code == OperandCode.TENSOR_QUANT16_SYMM
+        for node in graph.nodes
+        if isinstance(node.op, Convert)
+        for x in node.inputs
+    )
+    return target._replace(relaxed=False) if has_int16 else target
+
+
 def _widens(node: Node[Any]) -> bool:
     return isinstance(node.op, Convert) and node.inputs[0].dtype == np.float16
 

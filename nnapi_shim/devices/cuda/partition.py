@@ -7,6 +7,7 @@ from nnapi_shim._enums import Space
 from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.cpu.work import work_of
 from nnapi_shim.devices.cuda.emitter import MAX_ARGS, THREADS, VECTOR_BYTES, Emitter, ceil_div
+from nnapi_shim.devices.cuda.halves import permitted
 from nnapi_shim.devices.cuda.rewrites import Fused, rewritten
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.devices.gpu_steps import Launch, NodeLaunches, Program, Transfer
@@ -24,6 +25,7 @@ def program_of(
     graph: Graph[Primitive], inputs: Ends, outputs: Ends, target: Target, algorithms: Algorithms
 ) -> Program:
     """The launches that compute the graph from and to these places on the host."""
+    target = permitted(graph, target)
     graph = rewritten(graph, target)
     emit = Emitter(target, algorithms)
     body = []

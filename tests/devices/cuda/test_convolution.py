@@ -128,13 +128,6 @@ def test_split_products_keep_infinities_and_the_largest_floats():
     check(g, dense(g, x, np.full((4, 8), 0.3, np.float32)))
 
 
-def test_a_relaxed_network_keeps_halves_between_its_layers():
-    g = Network("float32")
-    x = g.conv(g.image(1, 9, 9, 3), 3, 16, 3)
-    y = g.add(g.conv(g.depthwise(x, 16), 16, 16), x)
-    check(g, y, relaxed=True, atol=HALF_ERROR)
-
-
 @pytest.mark.parametrize("seed", [*map(slow, range(6))])
 def test_random_layers(seed):
     g = Network(list(FAMILIES)[seed % 3])

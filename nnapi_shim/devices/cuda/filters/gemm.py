@@ -12,7 +12,7 @@ from nnapi_shim.devices.cuda.filters.tiles import Method, Product, Tile, quickes
 from nnapi_shim.devices.cuda.filters.transposed import gathering
 from nnapi_shim.devices.cuda.source import Defines, Value
 from nnapi_shim.devices.steps import Ref
-from nnapi_shim.graph import Array, Tensor
+from nnapi_shim.graph import Tensor
 from nnapi_shim.graph.canonical import Window
 
 # Where tensor cores do three TF32 products sooner than the other units do one in float32.
@@ -27,7 +27,7 @@ class _Operand(NamedTuple):
     run: int  # The elements that one load moves.
     run_bytes: int
     ref: Ref | None  # None if it comes through a reader.
-    is_streamed: bool = False  # Whether its copies pass by L1.
+    is_streamed: bool = False  # Whether its copies bypass L1.
 
 
 def suits(layer: Layer) -> bool:
@@ -42,34 +42,25 @@ def run(emit: Emitter, layer: Layer, access: Access) -> None:
     method = _method(emit, layer)
     element = method.element
     layer, placing = gathering(layer) if layer.transposed else (layer, {})
-    (images, height, width, outputs), strides = layer.target, layer.strides
-    depth, columns = layer.taps * layer.inputs, layer.outputs
-    if strides.image:
+    images, height, width, outputs = layer.target
+    depth, columns = layer.depth, layer.outputs
+    if layer.strides.image:
         matrices, rows = images, height
-        a_stride, b_stride, y_stride = rows * depth, strides.image, rows * columns
+        a_stride, y_stride = rows * depth, rows * columns
     else:
         matrices, rows = layer.groups, images * height * width
-        a_stride, b_stride, y_stride = layer.inputs, columns * strides.output, columns
+        a_stride, y_stride = layer.inputs, columns
 
     a = _operand(emit, access, "a", layer.a, layer.inputs, element)
-    biases, multipliers = layer.finishing(emit)
-    b_depth = depth
-    if layer.has_constant_filter:
-        weights, folded = _packed(layer, matrices, b_stride, element)
-        streams = _streams(weights.nbytes, weights[0, 0].nbytes)
-        b = _Operand(
-            VECTOR_BYTES // element.itemsize, VECTOR_BYTES, emit.constant(weights), streams
-        )
-        b_depth, biases = weights.shape[-1], emit.constant(folded)
-        b_stride, strides = columns * b_depth, FilterStrides(b_depth, 1)
-    else:
-        b = _operand(emit, access, "b", layer.b, depth if strides.depth == 1 else 1, element)
+    layer = _packed(layer, matrices, element) if layer.has_constant_filter else layer
+    strides = layer.strides
+    b_depth = layer.b.size // (matrices * columns)
+    b = _operand(emit, access, "b", layer.b, b_depth if strides.depth == 1 else 1, element)
     y_run = math.gcd(placing.get("OUTPUTS", outputs), columns, 4 if element.itemsize == 4 else 8)
     access.writer("y", layer.y, width=y_run)
 
-    product = Product(
-        method, matrices, rows, columns, depth * element.itemsize, a.run_bytes, b.run_bytes
-    )
+    depth_bytes = depth * element.itemsize
+    product = Product(method, matrices, rows, columns, depth_bytes, a.run_bytes, b.run_bytes)
     tile = _tile(emit, product)
     defines: Defines = {
         **_flattened(layer, rows, placing).defines(),
@@ -83,7 +74,7 @@ def run(emit: Emitter, layer: Layer, access: Access) -> None:
         "PADDED": _is_padded(layer),
         "PACKED": layer.has_constant_filter,
         "A_MATRIX_STRIDE": a_stride,
-        "B_MATRIX_STRIDE": b_stride,
+        "B_MATRIX_STRIDE": columns * b_depth,
         "B_COLUMN_STRIDE": strides.output,
         "B_DEPTH_STRIDE": strides.depth,
         "B_DEPTH": b_depth,
@@ -91,7 +82,7 @@ def run(emit: Emitter, layer: Layer, access: Access) -> None:
         "Y_RUN": y_run,
         **access.defines,
     }
-    arguments = [a.ref, b.ref, biases, multipliers, *access.arguments]
+    arguments = [a.ref, b.ref, *layer.finishing(emit), *access.arguments]
     emit.launch("gemm", defines, arguments, tile.blocks(product), tile.threads, tile.shared_bytes)
 
 
@@ -126,16 +117,12 @@ def _operand(
     run = math.gcd(adjoining, VECTOR_BYTES // max(x.dtype.itemsize, element.itemsize))
     size = run * element.itemsize
     if x.dtype == element and size >= 4 and access.is_stored(x):
-        return _Operand(
-            run, size, emit.ref(x), _streams(x.type.nbytes, adjoining * element.itemsize)
-        )
+        # L1 slows a copy, but without it all blocks would queue in L2 for a small operand.
+        is_large = x.type.nbytes >= _FEWEST_STREAMED_BYTES
+        is_streamed = is_large and adjoining * element.itemsize % _STREAMED_UNIT == 0
+        return _Operand(run, size, emit.ref(x), is_streamed)
     access.reader(name, x, width=run)
     return _Operand(run, size, None)
-
-
-def _streams(size: int, line_bytes: int) -> bool:
-    """L1 slows a copy, but without it all blocks would queue in L2 for a small operand."""
-    return size >= _FEWEST_STREAMED_BYTES and line_bytes % _STREAMED_UNIT == 0
 
 
 def _tiling(tile: Tile, a: _Operand, b: _Operand, element_bytes: int) -> Defines:
@@ -159,22 +146,21 @@ def _tiling(tile: Tile, a: _Operand, b: _Operand, element_bytes: int) -> Defines
     return defines
 
 
-def _packed(
-    layer: Layer, matrices: int, stride: int, element: np.dtype[Any]
-) -> tuple[Array, Array]:
-    """[matrix, column, depth] in whole vectors, and biases that allow for a's zero point."""
-    stored, depth = np.ascontiguousarray(layer.b.array), layer.taps * layer.inputs
-    steps = [step * stored.itemsize for step in (stride, *layer.strides[:2])]
-    view: Array = np.ndarray((matrices, layer.outputs, depth), stored.dtype, stored, strides=steps)
-    weights = np.zeros(
-        (*view.shape[:2], depth + -depth % (VECTOR_BYTES // element.itemsize)), element
-    )
+def _packed(layer: Layer, matrices: int, element: np.dtype[Any]) -> Layer:
+    """Weights become [matrix, column, depth] in whole vectors. Biases take in a's zero point."""
+    stored, depth = np.ascontiguousarray(layer.b.array), layer.depth
+    shape, strides = (matrices, layer.outputs, depth), layer.strides
+    steps = strides.image or layer.outputs * strides.output, strides.output, strides.depth
+    view = np.lib.stride_tricks.as_strided(stored, shape, [n * stored.itemsize for n in steps])
+    padded = depth + -depth % (VECTOR_BYTES // element.itemsize)
+    weights = np.zeros((*shape[:2], padded), element)
     with np.errstate(all="ignore"):
         weights[..., :depth] = view
-    biases = np.resize(layer.bias.array, view.shape[:2])
+    biases = layer.bias.array.reshape(shape[:2])
     if zero := layer.a.type.zero_point:
         biases = (biases - zero * view.sum(-1, np.int64)).astype(np.int32)
-    return weights, biases
+    b = Tensor.of(weights) if layer.b.type.is_float else layer.b.with_value(weights)
+    return layer._replace(b=b, bias=Tensor.of(biases), strides=FilterStrides(padded, 1))
 
 
 def _is_padded(layer: Layer) -> bool:

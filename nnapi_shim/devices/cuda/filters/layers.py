@@ -70,6 +70,11 @@ class Layer(NamedTuple):
         return self.rows.size * self.columns.size
 
     @property
+    def depth(self) -> int:
+        """The terms of each sum."""
+        return self.taps * self.inputs
+
+    @property
     def has_constant_filter(self) -> bool:
         return self.b.value is not None and self.bias.value is not None
 

@@ -19,6 +19,7 @@ STEP_BYTES = 32  # The depth of one instruction of the tensor cores.
 _REGISTERS = 65536  # Of a multiprocessor.
 _RESIDENT_THREADS = 2048
 _RESERVED_SHARED_BYTES = 1024  # By the driver, for each block.
+_LAUNCH_CYCLES = 1200
 
 
 class Method(Enum):
@@ -178,7 +179,9 @@ def cycles(product: Product, tile: Tile, gpu: Gpu) -> float:
 
     share = ceil_div(tile.blocks(product), gpu.multiprocessors)
     waves = ceil_div(share, tile.resident_blocks(product.method, gpu))
-    return math.hypot(share * busy, waves * waiting)
+    # A kernel that takes over half of the shared memory cannot start before the last has ended.
+    is_alone = share * (tile.shared_bytes + _RESERVED_SHARED_BYTES) > gpu.shared_bytes / 2
+    return math.hypot(share * busy, waves * waiting) + _LAUNCH_CYCLES * is_alone
 
 
 @lru_cache(maxsize=1024)

@@ -1,5 +1,5 @@
-// Brings tiles of a product's operands into shared memory, a line for each row of a
-// and each column of b. No matrix of windows is ever made: a's rows are gathered from the image.
+// Brings tiles of a product's operands into shared memory, a line for each row of a and each column
+// of b. No matrix of windows is ever made: a's rows are gathered from the image.
 //
 // A thread moves runs of *_RUN elements, which never straddle taps, and *_LANES threads share a
 // line. With *_COPIED, bytes are copied in the background; otherwise they come through a reader.
