@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from nnapi_shim import ops
+from nnapi_shim._enums import OperationCode
 from nnapi_shim.conformance.cases import Lifetime
 from nnapi_shim.conformance.suite.control import control_cases
 from nnapi_shim.conformance.suite.draft import Step
@@ -18,7 +19,7 @@ from nnapi_shim.ops.slots import S8_CHANNEL, Role, same
 
 # All but IF and WHILE, whose operands follow from their models.
 ENTRIES = [op for _, op in sorted(ops.OPS.items()) if op.reference is not None]
-_GUESSES = 60
+_GUESSES = 100
 
 
 def pick(rng, options):
@@ -59,11 +60,29 @@ def _guess(rng, op):
         [(slot, pick(rng, slot.codes(lead, wide=True))) for slot in _filled(rng, pick(rng, forms))]
         for forms in (op.input_forms, op.output_forms)
     )
-    given = [_operand(rng, slot, code, shape) for slot, code in inputs]
+    hints = {name: Tensor.of(value) for name, value in _hints(rng, op.code, shape).items()}
+    given = [hints.get(s.name) or _operand(rng, s, code, shape) for s, code in inputs]
     leader = next((t for t, (s, _) in zip(given, inputs, strict=True) if s.types is same), given[0])
     node = ops.bind(op.code, given, [_result(code, leader) for _, code in outputs], wide=True)
     ops.infer(node, given)
     return Step(node, {t: pick(rng, (Lifetime.INPUT, Lifetime.CONSTANT)) for t in given[1:]})
+
+
+def _hints(rng, code, shape):
+    """The operands that a guess would hardly ever get right."""
+
+    def noise(*sizes):
+        return rng.random(sizes, np.float32)
+
+    if code == OperationCode.NON_MAX_SUPPRESSION:
+        singles = ("iou_threshold", "score_threshold", "sigma")
+        boxes = {"boxes": noise(8 * shape[0], 4), "scores": noise(8 * shape[0])}
+        return {name: noise(1) for name in singles} | boxes | {"limit": np.int32([5])}
+    if code == OperationCode.CONV_3D_TRANSPOSE:
+        x, weights = noise(1, 2, 2, 2, shape[0]), noise(*rng.integers(1, 3, 3), 3, shape[0])
+        sizes = np.int32([1, *rng.integers(2, 4, 3), 3])
+        return {"input": x, "filter": weights, "bias": noise(3), "output_shape": sizes}
+    return {}
 
 
 def _filled(rng, form):
