@@ -137,6 +137,7 @@ def test_accents_as_macos_stores_them(tmp_path):
     ("changes", "words"),
     [
         ({"models": []}, "at least one file"),
+        ({"models": ["\ud800"]}, "at least one file"),
         ({"models": "double.tflite"}, '"models" must be a list of strings'),
         ({"models": ["double.tflite", "gone"]}, "has no file gone"),
         ({"models": ["double.tflite", "../x"]}, "../x leaves the package"),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 MANIFEST = "metadata/MANIFEST"
+_FILE_NAME = re.compile(r"[^\0\ud800-\udfff]+")  # JSON can spell half a character.
 _WIRING_FIELDS = ("pkg-inputs", "pkg-outputs", "model-connect")
 
 
@@ -44,7 +45,7 @@ def parse_manifest(content: bytes) -> Manifest:
     if not isinstance(fields, dict):
         raise ManifestError("not a JSON object")
     models = _list(fields, "models", str)
-    if not models or not all(name and "\0" not in name for name in models):
+    if not models or not all(_FILE_NAME.fullmatch(name) for name in models):
         raise ManifestError('"models" must name at least one file')
     types = _list(fields, "model-types", str)
     if types and len(types) != len(models):
