@@ -1,10 +1,20 @@
-"""`make sanitize` does report a fault in our C code."""
+"""What only `make sanitize` runs: a sample of CTS, and proof that a fault is reported."""
 
 import os
+import random
 import subprocess
 import sys
 
 import pytest
+
+from nnapi_shim.client import Library
+from nnapi_shim.conformance.cases import SUFFIX, read_cases
+from nnapi_shim.conformance.modes import MODES, trials
+from nnapi_shim.conformance.runner import run_trial
+from tests.support.conformance import assert_all_pass
+from tests.support.shared import shared
+
+pytestmark = pytest.mark.skipif("SANITIZER" not in os.environ, reason="needs `make sanitize`")
 
 OVERRUN = """
 from nnapi_shim import _native
@@ -30,10 +40,18 @@ for _ in range(50):
 FAULTS = {"address": (OVERRUN, "heap-buffer-overflow"), "thread": (RACE, "data race")}
 
 
-@pytest.mark.skipif("SANITIZER" not in os.environ, reason="needs `make sanitize`")
 def test_a_fault_ends_the_process_with_a_report():
     code, report = FAULTS[os.environ["SANITIZER"]]
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.returncode != 0
     assert report in result.stderr
     assert "kernels_c/" in result.stderr
+
+
+def test_a_sample_of_cts_in_any_mode():
+    """Reading every file would take longer than running the sample."""
+    rng, library = random.Random(0), Library()
+    files = rng.sample(sorted(shared("cts/cases").rglob(f"*{SUFFIX}")), 50)
+    modes = [name for name, mode in MODES.items() if mode.threads == 1]
+    chosen = [rng.choice(trials(read_cases(file), modes)) for file in files]
+    assert_all_pass((trial, run_trial(trial, library)) for trial in chosen)

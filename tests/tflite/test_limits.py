@@ -7,7 +7,9 @@ from nnapi_shim.tflite.interpreters import open_delegated, preview, run
 from nnapi_shim.tflite.writer import write_model
 from tests.support.memory import GIGABYTE, capped
 from tests.support.tflite import (
+    GraphWriter,
     check_declined,
+    check_model,
     constant,
     one_op,
     result,
@@ -17,6 +19,16 @@ from tests.support.tflite import (
 
 def test_a_rank_past_the_limit():
     check_declined(one_op("ABS", [tensor((1,) * 12 + (3,))], result()), "the limit is 12")
+
+
+def test_the_operations_past_the_limit(monkeypatch):
+    monkeypatch.setattr("nnapi_shim.abi.model.MAX_OPERATIONS", 3)
+    graph = GraphWriter()
+    x = graph.input(tensor((2,)))
+    for _ in range(5):
+        x = graph.add("NEG", [x], result())
+    [report] = check_model(graph.returning(x), declined=["NEG", "NEG"])
+    assert "the limit of 3 operations" in report.declined[0].reason
 
 
 def test_a_parameter_past_the_limit():

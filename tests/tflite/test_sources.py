@@ -133,11 +133,15 @@ def test_accents_as_macos_stores_them(tmp_path):
     assert answers(folder) == answers(archive) == [[3, 5, 7, 9]]
 
 
+def test_half_a_character_names_no_file():
+    with pytest.raises(ManifestError, match="at least one file"):
+        parse_manifest(rb'{"models": ["\ud800"]}')
+
+
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
         ({"models": []}, "at least one file"),
-        ({"models": ["\ud800"]}, "at least one file"),
         ({"models": "double.tflite"}, '"models" must be a list of strings'),
         ({"models": ["double.tflite", "gone"]}, "has no file gone"),
         ({"models": ["double.tflite", "../x"]}, "../x leaves the package"),
