@@ -6,9 +6,9 @@ python -m benchmarks.compile_time
 import time
 from collections.abc import Callable
 
-from nnapi_shim.tflite.interpreters import open_delegated
-from nnapi_shim.tflite.samples import Network
-from nnapi_shim.tflite.writer import TensorSpec, constant, write_model
+from nnapi_shim.toolkit.interpreters import open_delegated
+from nnapi_shim.toolkit.samples import Network
+from nnapi_shim.toolkit.writer import TensorSpec, constant, write_model
 
 NODE_COUNTS = (200, 500, 1000, 2000)
 TRIALS = 3

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim.tflite.graph import Array, Shape
-from nnapi_shim.tflite.interpreters import Kernels, open_plain, run
-from nnapi_shim.tflite.samples import Network
-from nnapi_shim.tflite.writer import GraphWriter, TensorSpec, constant, write_model
+from nnapi_shim.toolkit.interpreters import Kernels, open_plain, run
+from nnapi_shim.toolkit.samples import Network
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 
 # For each op with weights, their axis of output channels.
 CHANNEL_AXES = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0}

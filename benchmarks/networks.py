@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.layers import CalibratedNetwork as Net
 from benchmarks.quantization import as_int8, with_dynamic_range
-from nnapi_shim.tflite.writer import TensorSpec, constant, write_model
+from nnapi_shim.toolkit.writer import TensorSpec, constant, write_model
 
 
 def separable(net: Net, x: TensorSpec) -> TensorSpec:

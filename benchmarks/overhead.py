@@ -5,8 +5,8 @@ python -m benchmarks.overhead
 
 import timeit
 
-from nnapi_shim.tflite.interpreters import Kernels, open_delegated, open_plain
-from nnapi_shim.tflite.writer import GraphWriter, TensorSpec, write_model
+from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, write_model
 
 CALLS, TRIALS = 2000, 200
 

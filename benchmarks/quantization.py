@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.layers import CHANNEL_AXES
 from nnapi_shim.tflite.graph import Array
-from nnapi_shim.tflite.writer import GraphWriter, TensorSpec, constant
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant
 
 _KEEP_THEIR_INPUTS_SCALE = ("CONCATENATION", "MAX_POOL_2D", "RESIZE_BILINEAR")
 _FEWEST_WEIGHTS = 1024  # Dynamic-range quantisation leaves smaller tensors in float.

@@ -18,7 +18,7 @@ import numpy as np
 import nnapi_shim
 from benchmarks.endurance.models import Network
 from nnapi_shim.client import Compilation, Execution, Memory, Model, NnapiError, OperationCode
-from nnapi_shim.tflite.interpreters import open_delegated, run
+from nnapi_shim.toolkit.interpreters import open_delegated, run
 
 REPORTS = 5
 

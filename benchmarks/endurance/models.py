@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnapi_shim.client import FuseCode, Model, OperandCode, OperandType, OperationCode, PaddingCode
-from nnapi_shim.tflite.writer import GraphWriter, TensorSpec, constant, write_model
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 
 Floats = NDArray[np.float32]
 

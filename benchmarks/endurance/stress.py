@@ -19,7 +19,7 @@ from functools import partial
 
 from benchmarks.endurance.models import Network
 from nnapi_shim.client import Compilation
-from nnapi_shim.tflite.interpreters import open_delegated, run
+from nnapi_shim.toolkit.interpreters import open_delegated, run
 
 CALLERS, POOL_THREADS, RUNS_TO_A_COMPILATION = 10, 4, 50
 NETWORK = Network(48, 48, 32)

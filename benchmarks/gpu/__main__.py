@@ -17,10 +17,10 @@ import numpy as np
 
 from benchmarks.race import MODELS, benchmark_set
 from benchmarks.report import markdown_table, ratio_text
-from nnapi_shim.tflite.accuracy import Baseline, random_inputs
 from nnapi_shim.tflite.graph import Array
-from nnapi_shim.tflite.interpreters import Interpreter, open_delegated, run
-from nnapi_shim.tflite.timing import Race, race
+from nnapi_shim.toolkit.accuracy import Baseline, random_inputs
+from nnapi_shim.toolkit.interpreters import Interpreter, open_delegated, run
+from nnapi_shim.toolkit.timing import Race, race
 
 DEVICE = "shim-cuda"
 ROUNDS, BLOCK_SECONDS = 4, 0.04

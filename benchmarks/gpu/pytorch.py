@@ -12,9 +12,9 @@ import torch
 import torchvision
 from torch.fx.experimental.optimization import fuse
 
-from nnapi_shim.tflite import samples
 from nnapi_shim.tflite.graph import Array
-from nnapi_shim.tflite.writer import TensorSpec, constant, write_model
+from nnapi_shim.toolkit import samples
+from nnapi_shim.toolkit.writer import TensorSpec, constant, write_model
 
 torch.backends.cudnn.benchmark = True
 torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False

@@ -23,7 +23,7 @@ from nnapi_shim.cli.inspect import inspect
 from nnapi_shim.cli.profile import profile
 from nnapi_shim.cli.run import run
 from nnapi_shim.cli.schedule import schedule
-from nnapi_shim.tflite.model_files import FileError
+from nnapi_shim.toolkit.model_files import FileError
 
 _TAKE_NO_MODEL = ("config", "conformance", "devices", "exec")
 _TakesInputs = greedy(["--input", "-i"], is_input_file)

@@ -9,14 +9,14 @@ import numpy as np
 
 from nnapi_shim.cli._console import InputError, counted, print_row
 from nnapi_shim.cli._models import OPEN_SIZE, blaming
-from nnapi_shim.tflite.accuracy import random_inputs
-from nnapi_shim.tflite.data.arrays import holds_arrays, in_order, read_arrays
-from nnapi_shim.tflite.data.ends import End, describe
-from nnapi_shim.tflite.data.metadata import stated_scaling
-from nnapi_shim.tflite.data.photos import Scaling, parse_scaling, read_photo
 from nnapi_shim.tflite.graph import Array
-from nnapi_shim.tflite.interpreters import fill_open_sizes, open_unprepared, with_input_shapes
-from nnapi_shim.tflite.sources import Source
+from nnapi_shim.toolkit.accuracy import random_inputs
+from nnapi_shim.toolkit.data.arrays import holds_arrays, in_order, read_arrays
+from nnapi_shim.toolkit.data.ends import End, describe
+from nnapi_shim.toolkit.data.metadata import stated_scaling
+from nnapi_shim.toolkit.data.photos import Scaling, parse_scaling, read_photo
+from nnapi_shim.toolkit.interpreters import fill_open_sizes, open_unprepared, with_input_shapes
+from nnapi_shim.toolkit.sources import Source
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from nnapi_shim.cli._console import InputError, counted
 
 if TYPE_CHECKING:
     from nnapi_shim.tflite.report import SubgraphReport
-    from nnapi_shim.tflite.sources import Source
+    from nnapi_shim.toolkit.sources import Source
 
 MOST_THREADS = 256
 OPEN_SIZE = 256  # Of random inputs, where the file leaves a size open.
@@ -80,7 +80,7 @@ class Settings:
 
     def for_package(self, source: "Source") -> "Settings":
         """With the package's own schedule, if it has one and nothing stands against it."""
-        from nnapi_shim.tflite.scheduling.files import IN_PACKAGE
+        from nnapi_shim.tflite.schedule_file import IN_PACKAGE
 
         files = source.files if self.takes_schedule else None
         if files is None or (content := files.find(IN_PACKAGE)) is None:
@@ -157,7 +157,7 @@ def _split(text: str) -> tuple[str, str]:
 
 def open_model(path: Path) -> "Source":
     """A package's models come joined into one."""
-    from nnapi_shim.tflite.sources import open_source
+    from nnapi_shim.toolkit.sources import open_source
 
     with blaming(path):
         return open_source(path)

@@ -28,7 +28,7 @@ from nnapi_shim.cli._models import (
 )
 
 if TYPE_CHECKING:
-    from nnapi_shim.tflite.benchmark import Result
+    from nnapi_shim.toolkit.benchmark import Result
 
 _JSON_VERSION = 1
 _LONGEST_BLOCK = 60  # Seconds.
@@ -53,8 +53,8 @@ def bench(
     """Race the delegate against XNNPACK: speed, time to the first result and peak memory."""
     from importlib.metadata import version
 
-    from nnapi_shim.tflite.benchmark import Effort, measure
-    from nnapi_shim.tflite.timing import cpu_name
+    from nnapi_shim.toolkit.benchmark import Effort, measure
+    from nnapi_shim.toolkit.timing import cpu_name
 
     if not 0 <= seconds <= _LONGEST_BLOCK:
         raise InputError(f"--seconds must be from 0 to {_LONGEST_BLOCK}, not {seconds}")

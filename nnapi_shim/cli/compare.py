@@ -41,9 +41,9 @@ from nnapi_shim.cli.golden import EXPECTED_FILE, INPUT_FILE
 
 if TYPE_CHECKING:
     from nnapi_shim.cli._feeds import Feeds
-    from nnapi_shim.tflite.accuracy import Baseline, Runs, Verdict
     from nnapi_shim.tflite.graph import Array
-    from nnapi_shim.tflite.sources import Source
+    from nnapi_shim.toolkit.accuracy import Baseline, Runs, Verdict
+    from nnapi_shim.toolkit.sources import Source
 
 _JSON_VERSION = 1
 _GOLDENS = "metadata/tc"
@@ -81,8 +81,8 @@ def compare(
 ) -> Status:
     """Check the answers against TFLite's reference kernels, or a package's golden files."""
     from nnapi_shim.cli._feeds import random_feeds, read_feeds
-    from nnapi_shim.tflite.accuracy import Baseline, worst
-    from nnapi_shim.tflite.interpreters import open_delegated
+    from nnapi_shim.toolkit.accuracy import Baseline, worst
+    from nnapi_shim.toolkit.interpreters import open_delegated
 
     if inputs and runs:
         raise InputError("--runs counts random inputs, so it cannot go with --input")
@@ -148,7 +148,7 @@ def compare(
 
 
 def _default_runs(source: "Source") -> int:
-    from nnapi_shim.tflite.interpreters import fill_open_sizes, open_unprepared
+    from nnapi_shim.toolkit.interpreters import fill_open_sizes, open_unprepared
 
     with blaming(source.name):
         content, is_open = fill_open_sizes(source.content, 2)
@@ -159,9 +159,9 @@ def _default_runs(source: "Source") -> int:
 
 def _goldens(source: "Source") -> "tuple[Feeds, list[Array]] | None":
     from nnapi_shim.cli._feeds import FeedReader
-    from nnapi_shim.tflite.data.arrays import in_order, read_arrays
-    from nnapi_shim.tflite.data.ends import End
-    from nnapi_shim.tflite.interpreters import open_unprepared
+    from nnapi_shim.toolkit.data.arrays import in_order, read_arrays
+    from nnapi_shim.toolkit.data.ends import End
+    from nnapi_shim.toolkit.interpreters import open_unprepared
 
     if source.files is None:
         return None
@@ -190,9 +190,9 @@ def _first_difference(
     source: "Source", feeds: "Feeds", baseline: "Baseline", settings: Settings
 ) -> dict[str, Any] | None:
     """A schedule fits only the whole model, so the search goes without. None if all then agrees."""
-    from nnapi_shim.tflite.accuracy import worst
-    from nnapi_shim.tflite.bisection import first_difference
-    from nnapi_shim.tflite.interpreters import open_delegated
+    from nnapi_shim.toolkit.accuracy import worst
+    from nnapi_shim.toolkit.bisection import first_difference
+    from nnapi_shim.toolkit.interpreters import open_delegated
 
     options: dict[str, Any] = settings.options | {"schedule": ""}
     interpreter, reports = open_delegated(feeds.content, settings.threads, **options)

@@ -47,7 +47,7 @@ def demo(
     as_json: JsonOption = False,
 ) -> Status:
     """Run a model with and without the delegate, and compare answers and speed."""
-    from nnapi_shim.tflite import samples, timing
+    from nnapi_shim.toolkit import samples, timing
 
     settings = settle(device, library, threads, option, min(usable_threads(), _MOST_THREADS))
     if model is None:
@@ -82,9 +82,9 @@ def _examine(content: bytes, settings: Settings) -> tuple[dict[str, Any], dict[s
     """The findings as data, and in words."""
     import numpy as np
 
-    from nnapi_shim.tflite.accuracy import Baseline, random_inputs, worst
-    from nnapi_shim.tflite.interpreters import fill_open_sizes, open_delegated
-    from nnapi_shim.tflite.timing import race_model
+    from nnapi_shim.toolkit.accuracy import Baseline, random_inputs, worst
+    from nnapi_shim.toolkit.interpreters import fill_open_sizes, open_delegated
+    from nnapi_shim.toolkit.timing import race_model
 
     rows = {}
     content, is_filled = fill_open_sizes(content, OPEN_SIZE)

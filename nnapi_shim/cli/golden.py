@@ -44,9 +44,9 @@ def golden(
     The delegate takes no part, so its options are checked and change nothing.
     """
     from nnapi_shim.cli._feeds import random_feeds, read_feeds
-    from nnapi_shim.tflite.accuracy import own_answers
-    from nnapi_shim.tflite.data.arrays import as_hdf5
-    from nnapi_shim.tflite.data.ends import describe
+    from nnapi_shim.toolkit.accuracy import own_answers
+    from nnapi_shim.toolkit.data.arrays import as_hdf5
+    from nnapi_shim.toolkit.data.ends import describe
 
     settle(device, library, threads, option)
     source = open_model(model)

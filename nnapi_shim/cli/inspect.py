@@ -35,8 +35,8 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="List every node, as JSON.")] = False,
 ) -> None:
     """Show a model's partitions and devices, and why each other node stays with the host."""
-    from nnapi_shim.tflite.interpreters import offer
     from nnapi_shim.tflite.report import describe
+    from nnapi_shim.toolkit.interpreters import offer
 
     source = open_model(model)
     settings = settle(device, library, threads, option).for_package(source)
@@ -45,7 +45,7 @@ def inspect(
         _interpreter, claims = offer(source.content, settings.threads, settings.options)
         reports = list(map(describe, claims))
         if dot is not None:
-            from nnapi_shim.tflite.drawing import draw
+            from nnapi_shim.toolkit.drawing import draw
 
             write_files({dot: draw(source.content, claims).encode()})
 

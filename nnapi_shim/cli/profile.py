@@ -23,7 +23,7 @@ from nnapi_shim.cli._models import (
 )
 
 if TYPE_CHECKING:
-    from nnapi_shim.tflite.profiling import Profile, Span, Step
+    from nnapi_shim.toolkit.profiling import Profile, Span, Step
 
 _JSON_VERSION = 1
 _SECONDS = 1.0
@@ -43,7 +43,7 @@ def profile(
     ] = None,
 ) -> None:
     """Time each step of a model, and compare it with this core's measured limits."""
-    from nnapi_shim.tflite.profiling import profile_model
+    from nnapi_shim.toolkit.profiling import profile_model
 
     source = open_model(model)
     settings = settle(device, library, threads, option, default_threads=1).for_package(source)
@@ -60,8 +60,8 @@ def profile(
 
 
 def _document(model: Path, measured: "Profile") -> dict[str, Any]:
-    from nnapi_shim.tflite.profiling import peak_rate
-    from nnapi_shim.tflite.timing import cpu_name
+    from nnapi_shim.toolkit.profiling import peak_rate
+    from nnapi_shim.toolkit.timing import cpu_name
 
     times = map(asdict, measured.step_times())
     return {

@@ -27,9 +27,9 @@ from nnapi_shim.cli._models import (
 )
 
 if TYPE_CHECKING:
-    from nnapi_shim.tflite.data.ends import End
-    from nnapi_shim.tflite.data.labels import Class
     from nnapi_shim.tflite.graph import Array
+    from nnapi_shim.toolkit.data.ends import End
+    from nnapi_shim.toolkit.data.labels import Class
 
 _JSON_VERSION = 1
 _MOST_VALUES_SHOWN = 10
@@ -56,9 +56,9 @@ def run(
 ) -> None:
     """Run a model once, on your arrays or pictures, and show or save its outputs."""
     from nnapi_shim.cli._feeds import random_feeds, read_feeds
-    from nnapi_shim.tflite.data.arrays import WRITERS
-    from nnapi_shim.tflite.data.ends import End
-    from nnapi_shim.tflite.interpreters import Kernels, open_delegated, set_inputs
+    from nnapi_shim.toolkit.data.arrays import WRITERS
+    from nnapi_shim.toolkit.data.ends import End
+    from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, set_inputs
 
     source = open_model(model)
     settings = settle(device, library, threads, option).for_package(source)
@@ -117,9 +117,9 @@ def _classes(
     interpreter: Any, outputs: "Sequence[Array]", file: Path | None, model: bytes, count: int
 ) -> "list[Class]":
     """By the user's labels, or else by those in `model` if they fit."""
-    from nnapi_shim.tflite.accuracy import detector_outputs
-    from nnapi_shim.tflite.data.labels import read_labels, top_classes, top_detections
-    from nnapi_shim.tflite.data.metadata import packed_labels
+    from nnapi_shim.toolkit.accuracy import detector_outputs
+    from nnapi_shim.toolkit.data.labels import read_labels, top_classes, top_detections
+    from nnapi_shim.toolkit.data.metadata import packed_labels
 
     def named_by(content: bytes) -> "list[Class]":
         for positions in detector_outputs(interpreter):

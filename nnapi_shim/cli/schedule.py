@@ -31,8 +31,8 @@ from nnapi_shim.cli._models import (
 )
 
 if TYPE_CHECKING:
-    from nnapi_shim.tflite.scheduling.search import Outcome
-    from nnapi_shim.tflite.scheduling.trials import Bench
+    from nnapi_shim.toolkit.scheduling.search import Outcome
+    from nnapi_shim.toolkit.scheduling.trials import Bench
 
 _JSON_VERSION = 1
 
@@ -60,9 +60,9 @@ def schedule(
     """
     from nnapi_shim.cli._feeds import random_feeds, read_feeds
     from nnapi_shim.cli._packages import saver
-    from nnapi_shim.tflite.scheduling.files import IN_PACKAGE
-    from nnapi_shim.tflite.scheduling.trials import Bench
-    from nnapi_shim.tflite.timing import cpu_name
+    from nnapi_shim.tflite.schedule_file import IN_PACKAGE
+    from nnapi_shim.toolkit.scheduling.trials import Bench
+    from nnapi_shim.toolkit.timing import cpu_name
 
     settings = settle(device, library, threads, option, default_threads=1)
     devices, absence = _devices(settings)
@@ -117,7 +117,7 @@ def _devices(settings: Settings) -> tuple[list[str], str | None]:
 def _search(bench: "Bench", devices: list[str]) -> "Outcome":
     from rich.progress import Progress
 
-    from nnapi_shim.tflite.scheduling.search import find_schedule
+    from nnapi_shim.toolkit.scheduling.search import find_schedule
 
     # A bar that refreshed itself would take a core from what is timed.
     hidden = not err.is_terminal

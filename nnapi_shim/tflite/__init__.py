@@ -1,4 +1,4 @@
-"""The TFLite front end: the delegate's Python half, and tools that write, check and time models.
+"""The Python half of the TFLite delegate.
 
     plugin > claim > partition > translation > builtins > builder > graph
 

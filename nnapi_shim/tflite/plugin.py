@@ -38,7 +38,7 @@ class Plugin:
         self.has_met_control_flow = False
         self._schedules, self._has_told_of_mismatch = None, False
         if target.schedule_paths:
-            from nnapi_shim.tflite.scheduling.applying import Schedules  # Its imports are slow.
+            from nnapi_shim.tflite.schedules import Schedules  # Its imports are slow.
 
             self._schedules = Schedules(target)
 

@@ -24,7 +24,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 import nnapi_shim
 from nnapi_shim.tflite.report import collect_reports
-from nnapi_shim.tflite.samples import mobilenet_v2
+from nnapi_shim.toolkit.samples import mobilenet_v2
 
 def logits(**arguments):
     interpreter = Interpreter(model_content=content, **arguments)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks.networks import NETWORKS, generate
-from nnapi_shim.tflite.accuracy import Baseline, random_inputs
-from nnapi_shim.tflite.interpreters import open_delegated
+from nnapi_shim.toolkit.accuracy import Baseline, random_inputs
+from nnapi_shim.toolkit.interpreters import open_delegated
 
 
 @pytest.mark.parametrize("runs", [2, pytest.param(16, marks=pytest.mark.slow)])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim.cli import compare
-from nnapi_shim.tflite.writer import GraphWriter, TensorSpec, write_model
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, write_model
 from tests.support.commands import assert_refused
 from tests.support.libraries import wrapped_library
 from tests.support.packages import chain_files, difference_and_product, elementwise, write_folder

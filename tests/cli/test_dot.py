@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from nnapi_shim.tflite.writer import TensorSpec, constant, write_model
+from nnapi_shim.toolkit.writer import TensorSpec, constant, write_model
 from tests.support.packages import elementwise, renamed
 from tests.support.tflite import GraphWriter, keep_on_host
 

@@ -6,9 +6,9 @@ from functools import partial
 
 import pytest
 
-from nnapi_shim.tflite import samples, timing
-from nnapi_shim.tflite.scheduling.files import IN_PACKAGE, format_schedule
-from nnapi_shim.tflite.writer import TensorSpec, constant, write_model
+from nnapi_shim.tflite.schedule_file import IN_PACKAGE, format_schedule
+from nnapi_shim.toolkit import samples, timing
+from nnapi_shim.toolkit.writer import TensorSpec, constant, write_model
 from tests.support.commands import assert_refused
 from tests.support.packages import chain_files, write_folder
 from tests.support.tflite import GraphWriter, keep_on_host, one_op, tensor

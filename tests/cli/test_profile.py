@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from nnapi_shim.tflite.samples import Network
+from nnapi_shim.toolkit.samples import Network
 from tests.support.commands import assert_refused, run_command
 from tests.support.tflite import TensorSpec, keep_on_host, write_model
 

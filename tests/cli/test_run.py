@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nnapi_shim.tflite.data.arrays import as_hdf5
+from nnapi_shim.toolkit.data.arrays import as_hdf5
 from tests.support.commands import assert_refused
 from tests.support.packages import difference_and_product, elementwise, identity, renamed
 from tests.support.shared import shared

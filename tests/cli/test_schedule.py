@@ -4,8 +4,8 @@ import zipfile
 
 import pytest
 
-from nnapi_shim.tflite.scheduling import trials
-from nnapi_shim.tflite.writer import GraphWriter, TensorSpec, write_model
+from nnapi_shim.toolkit.scheduling import trials
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, write_model
 from tests.support.commands import assert_refused
 from tests.support.packages import chain_files, elementwise, write_folder
 from tests.support.tflite import keep_on_host

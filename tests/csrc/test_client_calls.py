@@ -9,7 +9,7 @@ import nnapi_shim
 from nnapi_shim import compiler
 from nnapi_shim._ffi import ffi
 from nnapi_shim.client import Compilation, Execution, NnapiError, PreferenceCode, ResultCode
-from tests.support.small_models import doubler, reshaper
+from tests.support.models import doubler, reshaper
 
 library = ffi.dlopen(str(nnapi_shim.library_path()))
 calls = ffi.cast("shim_client_calls*", library.nnapi_shim_private())

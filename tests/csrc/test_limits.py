@@ -14,7 +14,7 @@ from nnapi_shim.client import (
     OperationCode,
 )
 from tests.support.memory import capped
-from tests.support.small_models import doubler, floats
+from tests.support.models import doubler, floats
 
 OEM_OPERATION, TENSOR_OEM_BYTE = 10000, 10001
 

@@ -5,7 +5,7 @@ import pytest
 
 from nnapi_shim import compiler
 from nnapi_shim.client import Compilation, Execution, Model, NnapiError, OperationCode, ResultCode
-from tests.support.small_models import doubler, floats, reshaper
+from tests.support.models import doubler, floats, reshaper
 
 CACHED_PLANS = 32
 

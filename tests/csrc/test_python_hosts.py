@@ -19,8 +19,8 @@ from nnapi_shim.client import (
     ResultCode,
 )
 from tests.support.hosts import output_of
+from tests.support.models import doubler
 from tests.support.shared import ROOT
-from tests.support.small_models import doubler
 
 PRELUDE = f"""
 import sys
@@ -28,7 +28,7 @@ sys.path.insert(0, {str(ROOT)!r})
 import ctypes, os, threading, warnings
 import numpy as np
 from nnapi_shim.client import *
-from tests.support.small_models import doubler, floats
+from tests.support.models import doubler, floats
 
 warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
 

@@ -26,7 +26,7 @@ copy(params("nk_copy_rows_params"), [bytearray(1000), bytearray(2000)], (0, 1, 0
 RACE = """
 import numpy as np
 from nnapi_shim.client import Compilation, Execution
-from tests.support.small_models import doubler
+from tests.support.models import doubler
 
 x, y = np.ones((2, 1 << 20), np.float32)
 executions = [Execution(Compilation(doubler(x.size), threads=1), reusable=True) for _ in range(2)]

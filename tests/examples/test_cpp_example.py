@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import nnapi_shim
-from nnapi_shim.tflite import samples
+from nnapi_shim.toolkit import samples
 from tests.support.hosts import build_with_cmake, run
 from tests.support.shared import ROOT
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 from PIL import ExifTags, Image
 
-from nnapi_shim.tflite import samples
+from nnapi_shim.toolkit import samples
 from tests.support.shared import ROOT, shared
 
 

@@ -18,13 +18,13 @@ from nnapi_shim.conformance.judge import TrialError, judge
 from nnapi_shim.conformance.modes import MODES, trials
 from nnapi_shim.conformance.runner import Verdict, run_trial
 from nnapi_shim.tflite.devices import CPU, Choice
-from nnapi_shim.tflite.interpreters import Kernels, open_delegated, open_plain, run
-from nnapi_shim.tflite.model_files import FileError
-from nnapi_shim.tflite.nnpackage.manifest import MANIFEST
 from nnapi_shim.tflite.report import watch_claims
-from nnapi_shim.tflite.scheduling.files import Place, format_schedule
-from nnapi_shim.tflite.sources import open_source
-from nnapi_shim.tflite.writer import write_model
+from nnapi_shim.tflite.schedule_file import Place, format_schedule
+from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
+from nnapi_shim.toolkit.model_files import FileError
+from nnapi_shim.toolkit.nnpackage.manifest import MANIFEST
+from nnapi_shim.toolkit.sources import open_source
+from nnapi_shim.toolkit.writer import write_model
 from tests.fuzz.damage import damage_bytes, damage_json
 from tests.fuzz.operations import draw_case, pick
 from tests.support.memory import capped

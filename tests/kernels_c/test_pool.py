@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim.client import Compilation
-from tests.support.small_models import doubler
+from tests.support.models import doubler
 
 CORES = os.sched_getaffinity(0)
 pytestmark = pytest.mark.skipif(len(CORES) < 2, reason="needs two cores")

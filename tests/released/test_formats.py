@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim.tflite import description
-from nnapi_shim.tflite.interpreters import open_claimed, run
+from nnapi_shim.toolkit.interpreters import open_claimed, run
 from tests.support.commands import run_command
 
 HERE = Path(__file__).parent

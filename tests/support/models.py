@@ -50,3 +50,19 @@ def counter():
     loop = [model.add_constant(condition), model.add_constant(body), *inputs]
     model.finish(inputs, [model.add_operation(OperationCode.WHILE, loop, floats(1))])
     return model
+
+
+def doubler(*shape):
+    model = Model()
+    x = model.add_operand(floats(*shape))
+    model.finish([x], [model.add_operation(OperationCode.ADD, [x, x, 0], x.type)])
+    return model
+
+
+def reshaper():
+    """Takes twelve numbers and the two sizes to give them."""
+    model = Model()
+    x = model.add_operand(floats(12))
+    sizes = model.add_operand(OperandType(OperandCode.TENSOR_INT32, (2,)))
+    model.finish([x, sizes], [model.add_operation(OperationCode.RESHAPE, [x, sizes], floats(0, 0))])
+    return model

@@ -2,8 +2,8 @@
 
 import json
 
-from nnapi_shim.tflite.editing import pack, unpack
-from nnapi_shim.tflite.writer import GraphWriter, TensorSpec, constant, write_model
+from nnapi_shim.toolkit.editing import pack, unpack
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 
 CHAIN = {
     "models": ["double.tflite", "plus one.tflite"],

@@ -16,8 +16,8 @@ from dataclasses import dataclass
 import numpy as np
 from ai_edge_litert import interpreter as litert
 
-from nnapi_shim.tflite.interpreters import Kernels, open_delegated, open_plain, run
-from nnapi_shim.tflite.writer import GraphWriter, TensorSpec, constant, write_model
+from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 
 __all__ = ["GraphWriter", "constant"]
 

@@ -6,9 +6,9 @@ from tests.support.hosts import output_of
 
 HOST = """
 import ctypes
-from nnapi_shim.tflite import samples
-from nnapi_shim.tflite.interpreters import Kernels, open_delegated, open_plain
-from nnapi_shim.tflite.writer import GraphWriter, TensorSpec, write_model
+from nnapi_shim.toolkit import samples
+from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, write_model
 
 counter = ctypes.c_long.in_dll(ctypes.CDLL(None), "allocations")
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from nnapi_shim.tflite.interpreters import Kernels
-from nnapi_shim.tflite.writer import TensorSpec
+from nnapi_shim.toolkit.interpreters import Kernels
+from nnapi_shim.toolkit.writer import TensorSpec
 from tests.support.tflite import (
     GraphWriter,
     check_model,

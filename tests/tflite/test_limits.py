@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from nnapi_shim.tflite.interpreters import open_delegated, preview, run
-from nnapi_shim.tflite.writer import write_model
+from nnapi_shim.toolkit.interpreters import open_delegated, preview, run
+from nnapi_shim.toolkit.writer import write_model
 from tests.support.memory import GIGABYTE, capped
 from tests.support.tflite import (
     GraphWriter,

@@ -21,14 +21,14 @@ from nnapi_shim.client import Compilation, NnapiError
 from nnapi_shim.devices.base import GpuError
 from nnapi_shim.devices.cuda_device import CudaDevice
 from nnapi_shim.tflite.devices import CPU, GPU, Choice
-from nnapi_shim.tflite.interpreters import Kernels, open_delegated, open_plain, run
 from nnapi_shim.tflite.plugin import Plugin
-from nnapi_shim.tflite.profiling import profile_model
-from nnapi_shim.tflite.scheduling import trials
-from nnapi_shim.tflite.scheduling.files import Place
-from nnapi_shim.tflite.writer import GraphWriter, TensorSpec, write_model
+from nnapi_shim.tflite.schedule_file import Place
+from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
+from nnapi_shim.toolkit.profiling import profile_model
+from nnapi_shim.toolkit.scheduling import trials
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, write_model
 from tests.support import cuda
-from tests.support.small_models import doubler
+from tests.support.models import doubler
 from tests.support.tflite import assert_close, draw, keep_on_host
 
 SHAPE = (4, 8)

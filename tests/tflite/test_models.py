@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from nnapi_shim.tflite.accuracy import Baseline
-from nnapi_shim.tflite.interpreters import Kernels, open_delegated, open_plain, run
+from nnapi_shim.toolkit.accuracy import Baseline
+from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 from tests.support.shared import TESTDATA, shared
 from tests.support.tflite import HOSTS, can_load, draw
 

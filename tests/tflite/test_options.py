@@ -5,9 +5,10 @@ import pytest
 
 import nnapi_shim
 from nnapi_shim.client import PreferenceCode, PriorityCode
-from nnapi_shim.tflite import partition, samples, translation
-from nnapi_shim.tflite.interpreters import open_delegated, run
+from nnapi_shim.tflite import partition, translation
 from nnapi_shim.tflite.options import parse_options
+from nnapi_shim.toolkit import samples
+from nnapi_shim.toolkit.interpreters import open_delegated, run
 from tests.support.tflite import HOSTS, check_declined, check_model, one_op, result, tensor, weights
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import nnapi_shim
-from nnapi_shim.tflite import samples
-from nnapi_shim.tflite.interpreters import Kernels, open_plain, preview, run
 from nnapi_shim.tflite.report import collect_reports
-from nnapi_shim.tflite.writer import write_model
+from nnapi_shim.toolkit import samples
+from nnapi_shim.toolkit.interpreters import Kernels, open_plain, preview, run
+from nnapi_shim.toolkit.writer import write_model
 from tests.support.libraries import counter, partial_library
 from tests.support.tflite import (
     HOSTS,

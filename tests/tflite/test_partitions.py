@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from nnapi_shim.tflite import partition, samples
+from nnapi_shim.tflite import partition
 from nnapi_shim.tflite.builtins.table import TABLE, Entry
 from nnapi_shim.tflite.graph import Declined
-from nnapi_shim.tflite.interpreters import Kernels, open_delegated, open_plain, preview, run
-from nnapi_shim.tflite.writer import TensorSpec, write_model
+from nnapi_shim.toolkit import samples
+from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, preview, run
+from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support.tflite import (
     HOSTS,
     GraphWriter,

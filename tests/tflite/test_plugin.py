@@ -11,10 +11,11 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import nnapi_shim
-from nnapi_shim.tflite import plugin, samples
+from nnapi_shim.tflite import plugin
 from nnapi_shim.tflite.codes import BUILTIN_NAMES
-from nnapi_shim.tflite.interpreters import open_delegated, run
-from nnapi_shim.tflite.writer import TensorSpec, write_model
+from nnapi_shim.toolkit import samples
+from nnapi_shim.toolkit.interpreters import open_delegated, run
+from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support.tflite import HOSTS, GraphWriter, keep_on_host, tensor
 
 X = np.linspace(-1, 1, 240, dtype=np.float32).reshape(1, 3, 80)

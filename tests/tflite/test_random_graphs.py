@@ -7,8 +7,8 @@ small error are used, so that one tolerance serves a whole graph.
 import numpy as np
 import pytest
 
-from nnapi_shim.tflite.interpreters import Kernels, open_delegated, open_plain, run
-from nnapi_shim.tflite.writer import TensorSpec, write_model
+from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
+from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support.tflite import HOSTS, GraphWriter, constant, draw, tensor, weights
 
 LARGEST_TENSOR = 2000

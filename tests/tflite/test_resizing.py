@@ -5,9 +5,9 @@ import pytest
 
 import nnapi_shim
 from nnapi_shim.tflite import partition
-from nnapi_shim.tflite.interpreters import open_delegated, run
 from nnapi_shim.tflite.report import collect_reports
-from nnapi_shim.tflite.writer import TensorSpec, write_model
+from nnapi_shim.toolkit.interpreters import open_delegated, run
+from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support.tflite import (
     HOSTS,
     GraphWriter,

@@ -22,11 +22,11 @@ from nnapi_shim.client import (
     OperationCode,
 )
 from nnapi_shim.devices.cuda import cubins
-from nnapi_shim.tflite import samples
-from nnapi_shim.tflite.profiling import profile_model
 from nnapi_shim.tflite.target import private_calls
+from nnapi_shim.toolkit import samples
+from nnapi_shim.toolkit.profiling import profile_model
 from tests.support import cuda
-from tests.support.small_models import floats
+from tests.support.models import floats
 from tests.support.tflite import TensorSpec, write_model
 
 SIZE = 1000

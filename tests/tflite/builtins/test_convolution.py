@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from nnapi_shim.ops.dynamic_range import quantize_rows
-from nnapi_shim.tflite.interpreters import Kernels, open_delegated, run
-from nnapi_shim.tflite.writer import TensorSpec, write_model
+from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, run
+from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support.tflite import (
     GraphWriter,
     assert_close,

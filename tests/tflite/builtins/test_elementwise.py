@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from nnapi_shim.tflite.interpreters import Kernels
-from nnapi_shim.tflite.writer import TensorSpec
+from nnapi_shim.toolkit.interpreters import Kernels
+from nnapi_shim.toolkit.writer import TensorSpec
 from tests.support.tflite import (
     HOSTS,
     check_declined,

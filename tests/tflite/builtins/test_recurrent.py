@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from nnapi_shim.ops.slots import Role
-from nnapi_shim.tflite.interpreters import Kernels, open_delegated, open_plain, run
-from nnapi_shim.tflite.writer import TensorSpec, write_model
+from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
+from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support import recurrent
 from tests.support.tflite import (
     HOSTS,

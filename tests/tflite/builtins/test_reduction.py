@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from nnapi_shim.tflite.interpreters import Kernels
+from nnapi_shim.toolkit.interpreters import Kernels
 from tests.support.tflite import (
     GraphWriter,
     check_declined,

@@ -1,7 +1,7 @@
 import pytest
 
-from nnapi_shim.tflite.interpreters import open_delegated
-from nnapi_shim.tflite.writer import TensorSpec, write_model
+from nnapi_shim.toolkit.interpreters import open_delegated
+from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support.stored import EVERY, NUMBERS, check, result, table, tensor
 from tests.support.tflite import check_declined, check_model, constant, given, one_op
 

@@ -1,1 +1,0 @@
-"""Schedules: the device and the algorithms for each node of a model, and how they are found."""

@@ -1,0 +1,85 @@
+"""Naming the classes that a model finds."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnapi_shim.tflite.graph import Array
+from nnapi_shim.toolkit.model_files import describe_other
+
+_BACKGROUND = ("background", "__background__", "_background_", "dummy", "???")
+_IMAGENET_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class Class:
+    index: int
+    label: str
+    score: float
+
+
+def read_labels(content: bytes) -> dict[int, str]:
+    """One to a line. If every line begins with a rising number, that is its class."""
+    if other := describe_other(content):
+        raise ValueError(f"it is {other}")
+    try:
+        text = content.decode(json.detect_encoding(content))  # It goes by the byte order mark.
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8 text") from None
+    lines = [line.strip() for line in re.split(r"\r*\n|\r", text.rstrip("\x1a").rstrip())]
+    if not any(lines):
+        raise ValueError("it holds no labels")
+    numbered = [re.fullmatch(r"(\d{1,9})[\s:,]+(.+)", line) for line in lines if line]
+    labels = {int(found[1]): found[2] for found in numbered if found}
+    if len(labels) == len(numbered) and [*labels] == sorted(labels) and 0 in labels:
+        return labels
+    return dict(enumerate(lines))
+
+
+def top_classes(outputs: Sequence[Array], labels: Mapping[int, str], count: int) -> list[Class]:
+    """Of the first output whose last axis has a score for each label.
+
+    Where it has many rows (pixels, say), a class's score is the share of them in which it is best.
+    """
+    scored = [value for value in outputs if value.ndim and value.size and value.dtype.kind in "fiu"]
+    for is_exact in (True, False):
+        for value in scored:
+            names = _aligned(labels, value.shape[-1], is_exact)
+            if names is None:
+                continue
+            rows = value.reshape(-1, value.shape[-1]).astype(np.float64)
+            if len(rows) == 1:
+                return _best(rows[0], np.arange(rows.size), names, count)
+            classes, wins = np.unique(rows.argmax(1), return_counts=True)
+            return _best(wins / len(rows), classes, names, count)
+    sizes = " or ".join(dict.fromkeys(str(value.shape[-1]) for value in scored)) or "no"
+    raise ValueError(f"it has {max(labels) + 1} labels, but the model scores {sizes} classes")
+
+
+def top_detections(parts: Sequence[Array], labels: Mapping[int, str], count: int) -> list[Class]:
+    """Of the four outputs of TFLite's detector, whose classes leave out the background."""
+    _, classes, scores, found = (part[0] for part in parts)
+    return _best(scores[: int(found)], classes.astype(int), _without_background(labels), count)
+
+
+def _aligned(labels: Mapping[int, str], size: int, is_exact: bool) -> Mapping[int, str] | None:
+    """Lists of ImageNet's classes, and its models, come with and without a background."""
+    if not is_exact and (len(labels), size) == (_IMAGENET_CLASSES, _IMAGENET_CLASSES + 1):
+        return dict(enumerate([_BACKGROUND[0], *labels.values()]))
+    names = labels if is_exact else _without_background(labels)
+    return names if max(names, default=-1) + 1 == size else None
+
+
+def _without_background(labels: Mapping[int, str]) -> Mapping[int, str]:
+    if labels[0].lower() not in _BACKGROUND:
+        return labels
+    return {index - 1: label for index, label in labels.items() if index}
+
+
+def _best(scores: Array, classes: Array, names: Mapping[int, str], count: int) -> list[Class]:
+    best = np.argsort(-scores, kind="stable")[:count]
+    best = best[scores[best] != 0] if scores.min(initial=0) == 0 else best  # They all tie.
+    return [Class(int(classes[i]), names.get(classes[i], ""), float(scores[i])) for i in best]

@@ -1,0 +1,135 @@
+"""Turning a picture into an input."""
+
+import io
+import math
+import re
+import warnings
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from nnapi_shim.tflite.graph import Array
+from nnapi_shim.toolkit.data.ends import OPEN, End
+from nnapi_shim.toolkit.model_files import describe_other
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM")
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_WHITE = 255
+_ORIENTATION_TAG = 0x0112
+
+
+class Scaling(NamedTuple):
+    """A pixel from 0 to 255 becomes `(pixel - mean) / deviation`, for all channels or for each."""
+
+    mean: tuple[float, ...]
+    deviation: tuple[float, ...]
+    description: str
+
+
+_IMAGENET = Scaling(
+    (123.675, 116.28, 103.53), (58.395, 57.12, 57.375), "normalised as for ImageNet"
+)
+
+
+def parse_scaling(text: str) -> Scaling:
+    if text.lower() == "imagenet":
+        return _IMAGENET
+    try:
+        low, high = map(float, re.split(r"\.{2,}", text))
+    except ValueError:
+        low = high = 0
+    if low == high or not math.isfinite(high - low):
+        raise ValueError(f"{text!r} is neither LOW..HIGH, as in 0..1, nor imagenet")
+    return _spanning(low, high)
+
+
+def _spanning(low: float, high: float, remark: str = "") -> Scaling:
+    deviation = _WHITE / (high - low)
+    return Scaling((-low * deviation,), (deviation,), f"scaled to {low:g}..{high:g}{remark}")
+
+
+def read_photo(content: bytes, end: End, scaling: Scaling | None) -> tuple[Array, list[str]]:
+    """The input's value, and what was done to the picture."""
+    from PIL.Image import Resampling
+
+    image, changes = _decode(content)
+    axes = _axes(end)
+    sizes = dict(zip(axes, end.sizes, strict=True))
+    mode = _MODES[sizes.get("C", 1)]
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+        changes += [] if mode == "RGBA" else ["alpha dropped"]
+    if mode == "L" and image.mode != mode:
+        changes.append("made grey")
+    width, height = (
+        own if sizes[axis] == OPEN else sizes[axis]
+        for axis, own in zip("WH", image.size, strict=True)
+    )
+    if image.size != (width, height):
+        changes.append(f"resized from {image.width}x{image.height} to {width}x{height} (bilinear)")
+    image = image.convert(mode).resize((width, height), Resampling.BILINEAR)
+    value, description = _scale(np.asarray(image).reshape(1, height, width, -1), end, scaling)
+    value = value.transpose(0, 3, 1, 2) if axes.endswith("CHW") else value
+    lengths = {"N": 1, "H": height, "W": width, "C": len(mode)}
+    return value.reshape([lengths[axis] for axis in axes]), [*changes, description]
+
+
+def _decode(content: bytes) -> "tuple[Image, list[str]]":
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Of odd EXIF data, mostly.
+            stored = Image.open(io.BytesIO(content), formats=_FORMATS)
+            is_turned = stored.getexif().get(_ORIENTATION_TAG) in range(2, 9)
+            image = ImageOps.exif_transpose(stored)
+    except UnidentifiedImageError:
+        other = describe_other(content)
+        known = f".npy, .npz, HDF5 or a picture ({', '.join(_FORMATS)})"
+        raise ValueError(f"it is {other or f'not {known}'}") from None
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError(f"the picture cannot be read: {error}") from None
+    changes = ["turned upright by its EXIF tag"] if is_turned else []
+    if image.mode == "F":
+        raise ValueError("its pixels are floats, of no known range; save them as .npy")
+    if image.mode.startswith("I"):  # Pillow would clip these at 255.
+        levels = np.rint(np.asarray(image) / 257).clip(0, _WHITE)
+        return Image.fromarray(levels.astype(np.uint8)), [*changes, "reduced from 16 bits"]
+    return image, changes
+
+
+def _axes(end: End) -> str:
+    for axes in ("NHWC", "NCHW", "HWC", "NHW", "CHW", "HW"):
+        sizes = dict(zip(axes, end.sizes, strict=False))
+        if (
+            len(axes) == len(end.sizes)
+            and end.dtype.kind in "fiu"
+            and sizes.get("N", 1) in (1, OPEN)
+            and sizes.get("C", 1) in _MODES
+            and not {0, 1} & {sizes["H"], sizes["W"]}
+        ):
+            return axes
+    raise ValueError(f"it is a picture, and the input {end} is not one picture")
+
+
+def _scale(pixels: Array, end: End, scaling: Scaling | None) -> tuple[Array, str]:
+    step, zero = (end.scale or 1), end.zero_point
+    if scaling is None and end.dtype.kind == "f":
+        scaling = _spanning(-1, 1, " (a guess; see --scale)")
+    elif scaling is None:
+        limits = np.iinfo(end.dtype)
+        is_full = end.dtype.itemsize == 1 or end.scale
+        scaling = _spanning(limits.min, limits.max) if is_full else _spanning(0, _WHITE)
+        step, zero = 1, 0
+    elif end.scale:
+        scaling = scaling._replace(description=f"{scaling.description}, quantised")
+    if not {len(scaling.mean), len(scaling.deviation)} <= {1, pixels.shape[-1]}:
+        raise ValueError(f"it cannot be {scaling.description} for the input {end}")
+    value = (pixels - np.array(scaling.mean)) / scaling.deviation
+    if end.dtype.kind != "f":
+        limits = np.iinfo(end.dtype)
+        value = (np.rint(value / step) + zero).clip(limits.min, limits.max)
+    return value.astype(end.dtype), scaling.description

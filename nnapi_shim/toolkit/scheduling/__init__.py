@@ -1,0 +1,1 @@
+"""Finding the quickest device and algorithms for each node of a model."""
