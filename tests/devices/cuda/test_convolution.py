@@ -48,6 +48,13 @@ def test_filters_given_at_run_time(layer, family):
     check(g, LAYERS[layer](g))
 
 
+def test_a_large_depthwise_filter_given_at_run_time():
+    g = Network("uint8", fed_filters=True)
+    y = g.depthwise(g.image(1, 5, 4, 3), 3, 11, times=4)
+    assert launches(g, y)[-1] == "gemm"
+    check(g, y)
+
+
 @pytest.mark.parametrize(
     ("family", "options", "tile"),
     [

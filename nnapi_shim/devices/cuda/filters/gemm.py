@@ -74,7 +74,7 @@ def run(emit: Emitter, layer: Layer, access: Access) -> None:
         "PADDED": _is_padded(layer),
         "PACKED": layer.has_constant_filter,
         "A_MATRIX_STRIDE": a_stride,
-        "B_MATRIX_STRIDE": columns * b_depth,
+        "B_MATRIX_STRIDE": strides.image or columns * strides.output,
         "B_COLUMN_STRIDE": strides.output,
         "B_DEPTH_STRIDE": strides.depth,
         "B_DEPTH": b_depth,
