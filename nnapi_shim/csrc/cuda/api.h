@@ -30,6 +30,7 @@ enum {
   CU_FUNCTION_ALLOWS_LARGE_CLUSTERS = 14,
   CU_NODE_CLUSTER = 4,
   CU_STREAM_NON_BLOCKING = 1,
+  CU_CAPTURE_RELAXED = 2,
   CU_PROGRAMMATIC = 1,  // Both a port and a type of an edge.
 };
 
@@ -59,6 +60,7 @@ typedef struct {
   X(cuDevicePrimaryCtxRetain, cu_context** context, int device)                                    \
   X(cuCtxPushCurrent_v2, cu_context* context)                                                      \
   X(cuCtxPopCurrent_v2, cu_context** context)                                                      \
+  X(cuThreadExchangeStreamCaptureMode, int* mode)                                                  \
   X(cuMemAlloc_v2, void** memory, size_t size)                                                     \
   X(cuMemFree_v2, void* memory)                                                                    \
   X(cuMemAllocHost_v2, void** memory, size_t size)                                                 \

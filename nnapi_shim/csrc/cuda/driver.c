@@ -19,6 +19,7 @@ shim_gpu shim_the_gpu;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static cu_context* _Atomic context;
 static atomic_bool was_asked_for, is_forked;
+static _Thread_local int other_capture_mode;  // The host's, while this thread has entered.
 
 void shim_gpu_lock(void) { pthread_mutex_lock(&lock); }
 
@@ -74,10 +75,16 @@ cu_result shim_gpu_enter(void) {
     shim_gpu_unlock();
     CU_TRY(result);
   }
-  return cu.cuCtxPushCurrent_v2(context);
+  CU_TRY(cu.cuCtxPushCurrent_v2(context));
+  // In the default mode, our allocations and waits would fail while any thread of the host captures
+  // a stream, and would spoil its capture.
+  other_capture_mode = CU_CAPTURE_RELAXED;
+  cu.cuThreadExchangeStreamCaptureMode(&other_capture_mode);
+  return CU_SUCCESS;
 }
 
 void shim_gpu_leave(void) {
+  cu.cuThreadExchangeStreamCaptureMode(&other_capture_mode);
   cu_context* ours;
   cu.cuCtxPopCurrent_v2(&ours);
 }

@@ -27,7 +27,7 @@ static inline bool shim_gpu_overlaps_kernels(void) { return shim_the_gpu.capabil
   } while (0)
 
 // Opens the GPU if need be and makes its context current. Unless that fails, shim_gpu_leave must
-// follow, which restores the host's own.
+// follow, which restores the host's own. They do not nest.
 cu_result shim_gpu_enter(void);
 void shim_gpu_leave(void);
 

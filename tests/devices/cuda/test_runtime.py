@@ -207,6 +207,27 @@ def test_the_hosts_own_context_stays_current(_):
     assert current.value == own.value
 
 
+@cuda.in_own_process
+def test_the_hosts_capture_mode_is_kept(_):
+    assert on_gpu(adding(X)).run(X)[0].tolist() == (2 * X).tolist()
+    mode = ctypes.c_int()
+    assert ctypes.CDLL("libcuda.so.1").cuThreadExchangeStreamCaptureMode(ctypes.byref(mode)) == 0
+    assert mode.value == 0
+
+
+@cuda.needs_gpu
+@cuda.in_own_process
+def test_the_host_may_capture_a_stream_meanwhile(_):
+    driver = ctypes.CDLL("libcuda.so.1")
+    context, stream, graph = (ctypes.c_void_p() for _ in range(3))
+    assert driver.cuInit(0) == driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+    assert driver.cuCtxSetCurrent(context) == driver.cuStreamCreate(ctypes.byref(stream), 1) == 0
+    assert driver.cuStreamBeginCapture_v2(stream, 0) == 0
+    compilation = on_gpu(adding(X))
+    assert compilation.run(X)[0].tolist() == (2 * X).tolist()
+    assert driver.cuStreamEndCapture(stream, ctypes.byref(graph)) == 0
+
+
 @pytest.mark.slow
 @cuda.in_own_process
 def test_the_profile_of_a_model_holds_no_step_to_the_cpus_limits(_):

@@ -15,7 +15,7 @@
 #define DECLARE(name, ...) cu_result name(__VA_ARGS__);
 CU_FUNCTIONS(DECLARE)
 
-enum { NO_CONTEXT = 201, LAUNCH_FAILED = 719 };
+enum { NO_CONTEXT = 201, LAUNCH_FAILED = 719, UNSAFE_IN_CAPTURE = 900 };
 enum { DEFAULT_SHARED_BYTES = 48 << 10 };
 
 // What tests may read and set, as `emulator.State`.
@@ -24,7 +24,7 @@ struct {
 } emulator_state = {.memory_limit = INT64_MAX};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Thread_local int context_depth;
+static _Thread_local int context_depth, capture_mode;
 static _Thread_local char launch_failure[512];
 
 #define NEED_CONTEXT() \
@@ -75,6 +75,17 @@ cu_result cuCtxPushCurrent_v2(cu_context* context) { return context_depth++, CU_
 
 cu_result cuCtxPopCurrent_v2(cu_context** context) { return context_depth--, CU_SUCCESS; }
 
+cu_result cuThreadExchangeStreamCaptureMode(int* mode) {
+  const int previous = capture_mode;
+  capture_mode = *mode;
+  return *mode = previous, CU_SUCCESS;
+}
+
+// As if another thread of the host were always capturing a stream.
+static cu_result unsafe_call(void) {
+  return capture_mode == CU_CAPTURE_RELAXED ? CU_SUCCESS : UNSAFE_IN_CAPTURE;
+}
+
 // Memory
 
 typedef struct allocation {
@@ -97,6 +108,7 @@ static bool is_on_gpu(const char* address) {
 
 static cu_result allocate(void** memory, size_t size, bool is_pinned) {
   NEED_CONTEXT();
+  if (unsafe_call() != CU_SUCCESS) return unsafe_call();
   if (size == 0) return CU_INVALID_VALUE;
   if ((int64_t)size > emulator_state.memory_limit - emulator_state.memory_used ||
       (*memory = emulator_map(size, SHIM_GPU_VECTOR_BYTES)) == NULL) {
@@ -187,7 +199,7 @@ cu_result cuStreamCreate(cu_stream** stream, unsigned flags) { return create(str
 
 cu_result cuStreamDestroy_v2(cu_stream* stream) { return destroy(stream); }
 
-cu_result cuStreamSynchronize(cu_stream* stream) { return CU_SUCCESS; }
+cu_result cuStreamSynchronize(cu_stream* stream) { return unsafe_call(); }
 
 cu_result cuEventCreate(cu_event** event, unsigned flags) { return create(event, sizeof **event); }
 
