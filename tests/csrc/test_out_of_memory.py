@@ -1,12 +1,8 @@
-"""Wherever memory runs out, the result is OUT_OF_MEMORY, and the library goes on working.
-
-Each test has a process of its own, whose heap has no room left over from others.
-"""
+"""Wherever memory runs out, the result is OUT_OF_MEMORY, and the library goes on working."""
 
 import ctypes
 import itertools
 import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,16 +10,8 @@ import numpy as np
 import pytest
 
 from nnapi_shim.client import Compilation, Execution, Library, Memory, NnapiError, ResultCode
-from tests.support.hosts import output_of
-from tests.support.memory import capped
+from tests.support.memory import capped, in_a_process
 from tests.support.models import adder, dense
-from tests.support.shared import ROOT
-
-
-def in_a_process(function, *arguments, **environment):
-    code = f"from tests.csrc.test_out_of_memory import *; {function.__name__}(*{arguments})"
-    settings = {"PYTHONPATH": str(ROOT), "NNAPI_SHIM_LOG": "off", **environment}
-    return set(output_of(sys.executable, "-c", code, **settings).split())
 
 
 def report(program):

@@ -16,7 +16,7 @@ from nnapi_shim.client._types import c_type
 from nnapi_shim.conformance.cases import Lifetime
 from nnapi_shim.conformance.judge import Tolerance, TrialError, compare
 from nnapi_shim.conformance.suite.export import operand_type
-from nnapi_shim.graph import ModelError
+from nnapi_shim.graph import ModelError, Tensor
 from tests.support.guard import guarded
 
 # An operation with a larger operand is compiled, but would take too long to run.
@@ -90,19 +90,14 @@ def attempt(action):
 def opened(step):
     """The step with outputs of unknown shape."""
     types = (t.type if t.type.is_scalar else t.type.with_shape(None) for t in step.node.outputs)
-    outputs = (
-        replace(t, type=k, value=None) for t, k in zip(step.node.outputs, types, strict=True)
-    )
-    return step._replace(node=replace(step.node, outputs=tuple(outputs)))
+    return step._replace(node=replace(step.node, outputs=tuple(map(Tensor, types))))
 
 
 def output_sizes(node):
     """A guess where the operation is invalid, or its shapes depend on data."""
     try:
-        op = node.op
-        outputs = ops.infer(
-            ops.bind(op.code, node.inputs, node.outputs, wide=op.wide), node.inputs
-        ).outputs
+        bound = ops.bind(node.op.code, node.inputs, node.outputs, wide=node.op.wide)
+        outputs = ops.infer(bound, node.inputs).outputs
     except ModelError:
         outputs = node.outputs
     return [t.size if t.type.has_shape else MOST_ELEMENTS // 16 for t in outputs]
@@ -111,17 +106,18 @@ def output_sizes(node):
 def judge(node, actual, expected):
     """Each is a list of arrays or an error. True if they agree, False if both are errors."""
     errors = [each for each in (actual, expected) if isinstance(each, NnapiError)]
-    if len(errors) == 2 or any(error.code == ResultCode.OUT_OF_MEMORY for error in errors):
+    if len(errors) == 2:
         return False
-    if errors and errors[0] is expected and not any(array.size for array in actual):
-        return False  # With nothing to compute, a plan reads no index.
+    if isinstance(expected, NnapiError):
+        is_empty = not any(array.size for array in actual)  # Then a plan reads no index.
+        if is_empty or expected.code == ResultCode.OUT_OF_MEMORY:
+            return False
     if errors:
         side = "the reference" if errors[0] is expected else "the default device"
         raise TrialError(f"{node.op}: only {side} fails: {errors[0]}")
     is_tame = all(_is_tame(t) for t in node.inputs + node.outputs)
-    for slot, tensor, got, wanted in zip(
-        node.op.output_slots, node.outputs, actual, expected, strict=True
-    ):
+    outputs = zip(node.op.output_slots, node.outputs, actual, expected, strict=True)
+    for slot, tensor, got, wanted in outputs:
         is_judged = got.shape != wanted.shape or (is_tame and slot.name != "scratch")
         if is_judged and (fault := _compare(tensor.type, got, wanted)):
             raise TrialError(f"{node.op}: {slot.name}, {tensor.type}: {fault}")

@@ -2,8 +2,12 @@
 
 import mmap
 import resource
+import sys
 from contextlib import contextmanager
 from pathlib import Path
+
+from tests.support.hosts import output_of
+from tests.support.shared import ROOT
 
 GIGABYTE = 10**9
 
@@ -18,3 +22,14 @@ def capped(room=GIGABYTE):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_AS, before)
+
+
+def in_a_process(function, *arguments, **environment):
+    """Calls a test module's function where the heap has no room left over from other tests.
+
+    Returns the words that it printed.
+    """
+    file = function.__code__.co_filename
+    code = f"import runpy; runpy.run_path({file!r})[{function.__name__!r}](*{arguments})"
+    settings = {"PYTHONPATH": str(ROOT), "NNAPI_SHIM_LOG": "off", **environment}
+    return set(output_of(sys.executable, "-c", code, **settings).split())

@@ -1,11 +1,13 @@
 """A node past one of our limits, or one that there is no memory for, stays with the host."""
 
+import gc
+
 import numpy as np
 import pytest
 
 from nnapi_shim.toolkit.interpreters import open_delegated, preview, run
 from nnapi_shim.toolkit.writer import write_model
-from tests.support.memory import GIGABYTE, capped
+from tests.support.memory import GIGABYTE, capped, in_a_process
 from tests.support.tflite import (
     GraphWriter,
     check_declined,
@@ -51,15 +53,20 @@ def test_a_tensor_past_the_limit():
     assert interpreter.get_tensor(interpreter.get_output_details()[0]["index"]).tolist() == [[3, 4]]
 
 
-def test_weights_that_there_is_no_memory_to_pack():
+def load_without_and_with_room():
     x, y, ones = tensor((1, 4096)), result(), np.ones((4096, 4096), np.float32)
     y.shape = x.shape
     content = write_model(one_op("FULLY_CONNECTED", [x, constant(ones), constant(ones[0])], y))
     for room, reasons in ((ones.nbytes // 2, 1), (GIGABYTE, 0)):
+        gc.collect()  # Garbage that is freed under the cap would make room.
         with capped(room):
             interpreter, [report] = open_delegated(content)
         assert ["out of memory" in node.reason for node in report.declined] == [True] * reasons
         assert (run(interpreter, [ones[:1]])[0] == 4097).all()
+
+
+def test_weights_that_there_is_no_memory_to_pack():
+    in_a_process(load_without_and_with_room)
 
 
 @pytest.mark.parametrize("start", ["", "a"])
