@@ -8,7 +8,8 @@ from typing import NoReturn
 
 import typer
 
-from nnapi_shim.cli._console import InputError, Status, err, printable
+from nnapi_shim._printable import printable
+from nnapi_shim.cli._console import InputError, Status, err
 from nnapi_shim.cli._crashes import continue_in_child
 from nnapi_shim.cli._greedy import greedy, is_input_file
 from nnapi_shim.cli.bench import bench

@@ -1,8 +1,7 @@
 """What every subcommand shares: where it prints, and how it ends."""
 
 import json
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from typing import Annotated, Any, TypeVar
 
@@ -11,17 +10,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from nnapi_shim._printable import printable
+
 _Item = TypeVar("_Item")
 
-# Controls, the marks that reorder or break a line, and the bytes of a path that are not UTF-8.
-_UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_JSON_VERSION = 1
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, not text.")]
-
-
-def printable(text: str) -> str:
-    """One line, with Python's escapes for what a terminal would obey instead of showing."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class _PlainConsole(Console):
@@ -37,9 +32,10 @@ class _PlainConsole(Console):
 out, err = _PlainConsole(stderr=False), _PlainConsole(stderr=True)
 
 
-def print_json(document: object) -> None:
-    """JSON has no NaN and no infinity, so they become null."""
-    finite = json.loads(json.dumps(document), parse_constant=lambda _: None)
+def print_json(report: Mapping[str, object]) -> None:
+    """With the format's version. JSON has no NaN and no infinity, so they become null."""
+    text = json.dumps({"version": _JSON_VERSION, **report})
+    finite = json.loads(text, parse_constant=lambda _: None)
     print(json.dumps(finite, indent=2), file=out.file, flush=True)
 
 

@@ -10,7 +10,8 @@ import re
 import signal
 import sys
 
-from nnapi_shim.cli._console import InputError, err, printable
+from nnapi_shim._printable import printable
+from nnapi_shim.cli._console import InputError, err
 
 _PR_SET_PDEATHSIG = 1
 _FAULTS = {

@@ -30,7 +30,6 @@ from nnapi_shim.cli._models import (
 if TYPE_CHECKING:
     from nnapi_shim.toolkit.benchmark import Result
 
-_JSON_VERSION = 1
 _LONGEST_BLOCK = 60  # Seconds.
 
 
@@ -73,7 +72,7 @@ def bench(
     peer = f"LiteRT {version('ai-edge-litert')}"
     if as_json:
         rows = [asdict(result) for result in results]
-        print_json({"version": _JSON_VERSION, "cpu": cpu_name(), "peer": peer, "results": rows})
+        print_json({"cpu": cpu_name(), "peer": peer, "results": rows})
         return
     out.print(f"{cpu_name()}. Each pair is ours / that of {peer} with XNNPACK.", soft_wrap=True)
     print_unwrapped(_table(results))

@@ -9,6 +9,7 @@ import typer
 from rich.table import Column, Table
 from rich.text import Text
 
+from nnapi_shim._printable import printable
 from nnapi_shim.cli._console import (
     InputError,
     JsonOption,
@@ -19,7 +20,6 @@ from nnapi_shim.cli._console import (
     print_line,
     print_row,
     print_unwrapped,
-    printable,
     progress,
 )
 from nnapi_shim.cli._models import (
@@ -45,7 +45,6 @@ if TYPE_CHECKING:
     from nnapi_shim.toolkit.accuracy import Baseline, Runs, Verdict
     from nnapi_shim.toolkit.sources import Source
 
-_JSON_VERSION = 1
 _GOLDENS = "metadata/tc"
 _MANY_RUNS, _FEW_RUNS = 32, 4
 _LARGE_MODEL = 1_000_000  # Elements in all its tensors. The reference kernels are slow beyond it.
@@ -123,7 +122,6 @@ def compare(
     if as_json:
         print_json(
             {
-                "version": _JSON_VERSION,
                 "model": source.name,
                 "threads": settings.threads,
                 **asdict(delegation),

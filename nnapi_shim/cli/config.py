@@ -9,8 +9,6 @@ import typer
 import nnapi_shim
 from nnapi_shim.cli._console import print_json
 
-_JSON_VERSION = 1
-
 # As pkg-config does, so that `eval` and make read a flag as one word. Unlike shlex.quote it leaves
 # accents bare: without `eval`, a quote would reach the compiler.
 _SPECIAL_TO_SHELL = re.compile(r"""[\s!"#$&'()*;<>?\[\\\]^`{|}]""", re.ASCII)
@@ -39,7 +37,7 @@ def config(
     """
     flags, paths = _flags(), _paths()
     if as_json:
-        print_json({"version": _JSON_VERSION, **flags, **paths})
+        print_json(flags | paths)
         return
     wanted = {
         "cflags": cflags,

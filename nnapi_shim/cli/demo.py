@@ -31,7 +31,6 @@ from nnapi_shim.cli._models import (
     usable_threads,
 )
 
-_JSON_VERSION = 1
 _INPUT_COUNT = 3  # The reference kernels take about a second for an image.
 _MOST_THREADS = 4
 
@@ -72,9 +71,7 @@ def demo(
             for row in rows.items():
                 print_row(*row)
     if as_json:
-        print_json(
-            {"version": _JSON_VERSION, "cpu": cpu, "threads": settings.threads, "results": results}
-        )
+        print_json({"cpu": cpu, "threads": settings.threads, "results": results})
     return Status.SUCCESS if all(result["agrees"] for result in results) else Status.MISMATCH
 
 

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 from rich.table import Table
 
 from nnapi_shim._enums import FeatureLevelCode, Isa
-from nnapi_shim.cli._console import JsonOption, print_json, print_line, print_unwrapped, printable
+from nnapi_shim._printable import printable
+from nnapi_shim.cli._console import JsonOption, print_json, print_line, print_unwrapped
 from nnapi_shim.cli._models import LibraryOption, refusing_options, usable_threads
 
 if TYPE_CHECKING:
     from nnapi_shim.client import Device
     from nnapi_shim.tflite.target import Target
 
-_JSON_VERSION = 1
 _LEVELS = {code.value: code.name.removeprefix("LEVEL_") for code in FeatureLevelCode}
 
 
@@ -27,7 +27,7 @@ def devices(library: LibraryOption = None, as_json: JsonOption = False) -> None:
     absent = _absent(target)
     if as_json:
         head = {"library": str(target.library.path), "feature_level": target.library.feature_level}
-        print_json({"version": _JSON_VERSION, **head, "devices": rows, "absent": absent})
+        print_json({**head, "devices": rows, "absent": absent})
         return
     table = Table(
         "Name", "Type", "Feature level", "ISA", "Threads", "Version", box=None, pad_edge=False

@@ -21,7 +21,6 @@ from nnapi_shim.cli._models import (
     settle,
 )
 
-_JSON_VERSION = 1
 INPUT_FILE, EXPECTED_FILE = "input.h5", "expected.h5"
 
 
@@ -69,7 +68,6 @@ def golden(
     if as_json:
         print_json(
             {
-                "version": _JSON_VERSION,
                 "model": source.name,
                 "kernels": kernels.name.lower(),
                 "files": list(map(str, contents)),

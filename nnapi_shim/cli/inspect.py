@@ -19,8 +19,6 @@ from nnapi_shim.cli._models import (
     settle,
 )
 
-_JSON_VERSION = 1
-
 
 def inspect(
     model: ModelArgument,
@@ -55,9 +53,7 @@ def inspect(
     ]
     if as_json:
         subgraphs = [{"partitions": len(r.partitions), **asdict(r)} for r in reports]
-        print_json(
-            {"version": _JSON_VERSION, "model": str(model), "parts": parts, "subgraphs": subgraphs}
-        )
+        print_json({"model": str(model), "parts": parts, "subgraphs": subgraphs})
         return
     for part in source.parts:
         nodes = counted(len(part.nodes), "node")

@@ -25,7 +25,6 @@ from nnapi_shim.cli._models import (
 if TYPE_CHECKING:
     from nnapi_shim.toolkit.profiling import Profile, Span, Step
 
-_JSON_VERSION = 1
 _SECONDS = 1.0
 _TRACED_RUNS = 10
 _NODES_NAMED = 4
@@ -65,7 +64,6 @@ def _document(model: Path, measured: "Profile") -> dict[str, Any]:
 
     times = map(asdict, measured.step_times())
     return {
-        "version": _JSON_VERSION,
         "model": str(model),
         "cpu": cpu_name(),
         "threads": measured.threads,

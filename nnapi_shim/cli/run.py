@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from nnapi_shim.toolkit.data.ends import End
     from nnapi_shim.toolkit.data.labels import Class
 
-_JSON_VERSION = 1
 _MOST_VALUES_SHOWN = 10
 
 
@@ -90,7 +89,6 @@ def run(
     if as_json:
         print_json(
             {
-                "version": _JSON_VERSION,
                 "model": source.name,
                 "threads": settings.threads,
                 **asdict(delegation),

@@ -34,8 +34,6 @@ if TYPE_CHECKING:
     from nnapi_shim.toolkit.scheduling.search import Outcome
     from nnapi_shim.toolkit.scheduling.trials import Bench
 
-_JSON_VERSION = 1
-
 
 def schedule(
     model: ModelArgument,
@@ -84,8 +82,8 @@ def schedule(
     }
     save(bench.format(outcome.assignment, measured))
     if as_json:
-        ends = {"version": _JSON_VERSION, "output": str(output)}
-        print_json(ends | measured | {"model": source.name} | _details(bench, outcome))
+        files = {"output": str(output), "model": source.name}
+        print_json(measured | files | _details(bench, outcome))
         return
     print_line(source.name, "bold")
     feeds.print()

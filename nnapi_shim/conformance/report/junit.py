@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from nnapi_shim.conformance.report.run import Run, grouped, printable, tally, title
+from nnapi_shim._printable import printable
+from nnapi_shim.conformance.report.run import Run, grouped, tally, title
 from nnapi_shim.conformance.runner import Verdict
 from nnapi_shim.conformance.workers import Result
 

@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from nnapi_shim._printable import printable
 from nnapi_shim.conformance.modes import Trial
-from nnapi_shim.conformance.report.run import Run, failures, grouped, printable, tally, title
+from nnapi_shim.conformance.report.run import Run, failures, grouped, tally, title
 from nnapi_shim.conformance.rule import Rule
 from nnapi_shim.conformance.runner import Verdict
 from nnapi_shim.conformance.workers import Result

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -11,9 +10,6 @@ from dataclasses import dataclass
 from nnapi_shim.conformance.modes import Trial
 from nnapi_shim.conformance.runner import Verdict
 from nnapi_shim.conformance.workers import Result
-
-# What XML cannot hold, UTF-8 cannot encode, or a terminal would obey.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -36,10 +32,6 @@ class Run:
 
 def title(trial: Trial) -> str:
     return f"{trial.case.name} ({trial.mode})"
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def tally(results: Iterable[Result]) -> Counter[Verdict]:

@@ -4,7 +4,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from nnapi_shim.conformance.report.run import Run, failures, grouped, printable, tally, title
+from nnapi_shim._printable import printable
+from nnapi_shim.conformance.report.run import Run, failures, grouped, tally, title
 from nnapi_shim.conformance.runner import Verdict
 
 _STYLES = {Verdict.PASSED: "green", Verdict.FAILED: "bold red", Verdict.UNSUPPORTED: "yellow"}
