@@ -1,10 +1,13 @@
 """Options that take several values in a row, which Click leaves to its users."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from typer.core import TyperCommand
+
+from nnapi_shim.toolkit.model_files import HEAD_BYTES, is_model
 
 
 def greedy(names: Sequence[str], is_value: Callable[[str], bool]) -> type[TyperCommand]:
@@ -24,5 +27,14 @@ def greedy(names: Sequence[str], is_value: Callable[[str], bool]) -> type[TyperC
 
 
 def is_input_file(word: str) -> bool:
-    is_model = word.lower().endswith((".tflite", ".zip", ".nnpkg")) or Path(word).is_dir()
-    return not (word.startswith("-") or is_model)
+    is_named_as_model = word.lower().endswith((".tflite", ".zip", ".nnpkg"))
+    return not (word.startswith("-") or is_named_as_model or _is_model_or_folder(Path(word)))
+
+
+def _is_model_or_folder(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():  # A pipe can be read only once.
+            with path.open("rb") as file:
+                return is_model(file.read(HEAD_BYTES))
+        return path.is_dir()
+    return False

@@ -21,6 +21,12 @@ MOST_THREADS = 256
 OPEN_SIZE = 256  # Of random inputs, where the file leaves a size open.
 MODEL_HELP = "A .tflite file, or an nnpackage as a folder or a zip."
 
+# What surrounds the delegate's own words in a host's exception.
+_WRAPPING = re.compile(
+    "^(Failed to load delegate from .*|nnapi-shim: |Restored original execution plan.*)",
+    re.MULTILINE,
+)
+
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
 DeviceOption = Annotated[
     str | None, typer.Option("--device", metavar="NAME", help="One that `devices` lists.")
@@ -170,7 +176,7 @@ def blaming(file: object) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError) as error:
-        cause = re.sub("^Failed to load delegate from .*\n", "", str(error))
+        cause = _WRAPPING.sub("", str(error))
         raise InputError(f"{file}: {' '.join(cause.split())}") from None
     except MemoryError:
         raise InputError(f"{file}: its tensors do not fit in memory") from None

@@ -13,6 +13,8 @@ from nnapi_shim.toolkit.accuracy import random_inputs
 from nnapi_shim.toolkit.interpreters import open_delegated
 from nnapi_shim.toolkit.timing import race_model
 
+_FIRST_RUN = "from nnapi_shim.toolkit.first_run import main; main(*sys.argv[1:])"
+
 
 @dataclass(frozen=True)
 class Effort:
@@ -68,7 +70,9 @@ def _side(seconds: float, starts: list[tuple[float, int]]) -> Side:
 
 
 def _start(*arguments: object) -> tuple[float, int]:
-    command = [sys.executable, "-m", "nnapi_shim.toolkit.first_run", *map(str, arguments)]
+    # With -m it would import from the working directory, which may be a clone that is not built.
+    code = f"import sys; sys.path[:] = {sys.path!a}; {_FIRST_RUN}"
+    command = [sys.executable, "-c", code, *map(str, arguments)]
     child = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if child.returncode:
         cause = child.stderr.strip().rpartition("\n")[2] or f"status {child.returncode}"

@@ -1,10 +1,6 @@
-"""A fresh process that runs a model once, as a user's would, and prints what that cost.
-
-python -m nnapi_shim.toolkit.first_run MODEL THREADS ours|theirs [KEY=VALUE...]
-"""
+"""A fresh process that runs a model once, as a user's would, and prints what that cost."""
 
 import re
-import sys
 import time
 from pathlib import Path
 
@@ -12,6 +8,7 @@ import nnapi_shim
 
 
 def main(model: str, threads: str, side: str, *options: str) -> None:
+    """`side` is "ours" or "theirs", and each option is KEY=VALUE."""
     start = time.perf_counter()
     import numpy as np
     from ai_edge_litert.interpreter import Interpreter
@@ -28,7 +25,3 @@ def main(model: str, threads: str, side: str, *options: str) -> None:
     # getrusage would count the parent's memory too.
     [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     print(seconds, 1024 * int(kibibytes))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

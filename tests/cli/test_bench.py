@@ -36,6 +36,13 @@ def test_each_side_is_also_measured_in_a_process_of_its_own(capfd, model):
         assert side["peak_bytes"] > 1 << 20
 
 
+def test_those_processes_import_nothing_from_the_working_directory(capfd, model, monkeypatch):
+    (model.parent / "nnapi_shim.py").write_text("raise ImportError('this clone is not built')")
+    monkeypatch.chdir(model.parent)
+    status, _, err = run_command(capfd, "bench", model.name, "--starts", 1, *QUICK)
+    assert status == 0, err
+
+
 def test_the_table_has_a_line_for_each_model_and_their_mean(capfd, model):
     twin = model.with_name("twin.tflite")
     twin.write_bytes(model.read_bytes())

@@ -154,6 +154,8 @@ def test_a_packages_schedule_applies_unless_an_option_says_otherwise(command, tm
         tmp_path / "p", chain_files() | {IN_PACKAGE: format_schedule({}, {}, "")}
     )
     package = shutil.make_archive(package, "zip", package) if is_zipped else package
-    assert_refused(command("run", package), "schedule.json is for another model")
+    refusal = command("run", package)
+    assert_refused(refusal, "schedule.json is for another model\n")
+    assert refusal[2].count("nnapi-shim: ") == 1
     assert command("run", package, "--option", "schedule=")[0] == 0
     assert command("run", package, "--device", "nnapi-reference")[0] == 0

@@ -223,6 +223,11 @@ def test_a_real_model_brings_its_own_scaling_and_labels(report):
     assert [found["label"] for found in document["classes"][:2]] == ["person", "tie"]
 
 
+def test_a_model_of_any_name_may_follow_the_inputs(report, save):
+    model, x = save("m.lite", identity((1, 2))), save("x.npy", npy([[1, 2]]))
+    assert report("run", "-i", x, model)["outputs"][0]["values"] == [1, 2]
+
+
 def test_saved_outputs(command, save, model, tmp_path):
     for name in ("y.npz", "y.H5"):
         command("run", model, "--input", save("x.npz", npz(A, B)), "--output", tmp_path / name)

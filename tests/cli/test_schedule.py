@@ -83,6 +83,14 @@ def test_a_zip_is_copied_as_a_zip(report, package, tmp_path):
         assert set(copy.namelist()) == {*chain_files(), "metadata/tc/notes", IN_PACKAGE}
 
 
+def test_a_zip_from_powershell_is_copied_as_a_folder(report, tmp_path):
+    with zipfile.ZipFile(tmp_path / "p.zip", "w") as archive:
+        for name, content in ({"metadata/": b""} | chain_files()).items():
+            archive.writestr(name.replace("/", "\\"), content)
+    report("schedule", tmp_path / "p.zip", "-o", tmp_path / "copy")
+    assert (tmp_path / "copy/metadata/MANIFEST").read_bytes() == chain_files()["metadata/MANIFEST"]
+
+
 def test_no_file_of_the_users_is_written_over(command, save, package, tmp_path):
     model = save("m.tflite", elementwise("ABS"))
     assert_refused(command("schedule", model, "-o", model), "this command reads it")

@@ -84,7 +84,9 @@ class Zip(Files):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         with self._archive() as archive:
-            entries = {_name(entry): entry for entry in archive.infolist() if not entry.is_dir()}
+            # ZipInfo.is_dir misses the folders that PowerShell writes.
+            files = (each for each in archive.infolist() if not each.filename.endswith(("/", "\\")))
+            entries = {_name(entry): entry for entry in files}
         roots = [
             name.removesuffix(MANIFEST)
             for name in entries
