@@ -1,5 +1,6 @@
 import io
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -20,10 +21,9 @@ SHOWN = '<script>&"[b]é\\x1b[2J\\ud800'
 
 @pytest.fixture
 def run(tmp_path):
-    spec = unary_spec(
-        ("good", "FLOOR", [1], [1]), (ODD, "FLOOR", [1], [1]), ("new", "NEG", [1], [1])
-    )
-    good, odd, new = read_cases(write_spec(tmp_path / "cases.json.xz", spec))
+    spec = unary_spec(("good", "FLOOR", [1], [1]), ("new", "NEG", [1], [1]))
+    good, new = read_cases(write_spec(tmp_path / "cases.json.xz", spec))
+    odd = replace(good, name=ODD)
     results = [
         Result(Trial(good, "sync"), Outcome(Verdict.PASSED)),
         Result(Trial(odd, "burst"), Outcome(Verdict.FAILED, f"wrong {ODD}")),
