@@ -9,6 +9,7 @@ from nnapi_shim.devices.cpu.offload import Offload
 from nnapi_shim.graph import Graph, Node, Tensor
 from nnapi_shim.graph.canonical import Primitive
 from nnapi_shim.graph.canonical.storage import Reshape
+from nnapi_shim.graph.labels import label_parts
 from nnapi_shim.ops import Operator
 
 
@@ -56,7 +57,7 @@ def _devices(source: Graph[Operator], divided: Graph[Primitive]) -> dict[str, st
     """By label. An operation that computes nothing, such as a reshape, goes with a neighbour."""
     found: dict[str, str] = {}
     for node, device in _placed(divided):
-        for label in [] if isinstance(node.op, Reshape) else node.label.split(" + "):
+        for label in [] if isinstance(node.op, Reshape) else label_parts(node.label):
             if found.get(label, CpuDevice.name) == CpuDevice.name:
                 found[label] = device
     producers, readers = source.producers(), source.consumers()

@@ -15,6 +15,7 @@ from nnapi_shim.devices.steps import Schedule
 from nnapi_shim.graph import UNKNOWN, ExecutionError, Graph, ModelError, Node, Tensor
 from nnapi_shim.graph.canonical import Primitive
 from nnapi_shim.graph.canonical.control import If, While
+from nnapi_shim.graph.labels import label_parts
 from nnapi_shim.ops import Operator
 
 # Tried for a size that a model leaves open, to learn which primitives an operation becomes.
@@ -96,7 +97,7 @@ class MixedDevice(PlanDevice):
         devices, producers = self.options.placement.devices, graph.producers()
         chosen: set[Node[Any]] = set()
         for node in graph.nodes:
-            names = [devices[label] for label in node.label.split(" + ") if label in devices]
+            names = [devices[label] for label in label_parts(node.label) if label in devices]
             follows = not chosen.isdisjoint(map(producers.get, node.inputs))
             if node in able and (names[0] == self.name if names else follows):
                 chosen.add(node)

@@ -11,6 +11,7 @@ from nnapi_shim.devices.cpu.work import work_of
 from nnapi_shim.graph import Graph, Node, Tensor
 from nnapi_shim.graph.canonical import Primitive
 from nnapi_shim.graph.canonical.storage import Reshape
+from nnapi_shim.graph.labels import join_labels
 
 Nodes = Sequence[Node[Any]]
 
@@ -33,8 +34,8 @@ def cut(
     for stage in _stages(graph, offloaded, borders):
         if stage[0] in offloaded:
             part = borders.subgraph(stage)
-            labels = (label for node in stage for label in node.label.split(" + "))
-            stage = [Node(wrap(part), part.inputs, part.outputs, " + ".join(dict.fromkeys(labels)))]
+            label = join_labels(node.label for node in stage)
+            stage = [Node(wrap(part), part.inputs, part.outputs, label)]
         nodes += stage
     return Graph(tuple(nodes), graph.inputs, graph.outputs)
 

@@ -7,6 +7,8 @@ Every option keeps the accuracy rules, and gives the same bytes for any thread c
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from nnapi_shim.graph.labels import label_parts
+
 
 class Decision(NamedTuple):
     """What a device had to settle for a node, such as "convolution", and how it did."""
@@ -27,7 +29,7 @@ class Algorithms:
 
     def choose(self, label: str, name: str, options: Sequence[str], default: str) -> str:
         """The first of `options` that is wanted for an operation in the node's label."""
-        wishes = (self._wanted.get(part, {}).get(name) for part in label.split(" + "))
+        wishes = (self._wanted.get(part, {}).get(name) for part in label_parts(label))
         chosen = next((wish for wish in wishes if wish and wish in options), default)
         if len(options) > 1:
             self.decisions.append(Decision(label, name, tuple(options), chosen))

@@ -22,6 +22,7 @@ from nnapi_shim.graph.canonical import Clamp, Primitive
 from nnapi_shim.graph.canonical.elementwise import Binary, Clip, Unary
 from nnapi_shim.graph.canonical.reduction import LayerNorm, Reduce
 from nnapi_shim.graph.canonical.storage import Reshape
+from nnapi_shim.graph.labels import join_labels
 from nnapi_shim.graph.rewrite import remove_dead_nodes
 
 # No spelling comes near these, and they keep the search short.
@@ -207,10 +208,10 @@ def find_layer_norms(graph: Graph[Primitive]) -> Graph[Primitive]:
             if node in replacements or node.outputs[0] in labels or not algebra.learn(node):
                 continue
             earlier = (label for tensor in node.inputs for label in labels.get(tensor, ()))
-            labels[node.output] = list(dict.fromkeys([*earlier, *node.label.split(" + ")]))
+            labels[node.output] = list(dict.fromkeys([*earlier, node.label]))
             for reader in readers[node.output]:
                 heapq.heappush(pending, positions[reader])
             if not isinstance(node.op, Reshape) and (found := algebra.as_layer_norm(node.output)):
-                replacements[node] = replace(found, label=" + ".join(labels[node.output]))
+                replacements[node] = replace(found, label=join_labels(labels[node.output]))
     nodes = tuple(replacements.get(node, node) for node in graph.nodes)
     return remove_dead_nodes(replace(graph, nodes=nodes))

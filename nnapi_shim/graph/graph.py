@@ -20,7 +20,7 @@ class Node(Generic[Op_co]):
     op: Op_co
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
-    label: str = ""  # The caller's operations that it stands for: "CONV_2D (operation 3)".
+    label: str = ""  # The caller's operations that it stands for; see labels.py.
 
     @property
     def output(self) -> Tensor:

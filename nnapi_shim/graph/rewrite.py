@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from nnapi_shim.graph.graph import Graph, Node
+from nnapi_shim.graph.labels import join_labels
 from nnapi_shim.graph.tensor import Tensor
 
 Op = TypeVar("Op")
@@ -27,8 +28,8 @@ def fuse_pairs(graph: Graph[Op], fusion: Fusion) -> Graph[Op]:
             fused = None if producer is None else fusion(producer, node)
             if producer is not None and fused is not None:
                 del nodes[producer], producers[producer.output]
-                labels = dict.fromkeys(f"{producer.label} + {node.label}".split(" + "))
-                node = Node(fused.op, fused.inputs, fused.outputs, " + ".join(labels))
+                label = join_labels([producer.label, node.label])
+                node = Node(fused.op, fused.inputs, fused.outputs, label)
                 pending = list(node.inputs)
         nodes[node] = None
         if len(node.outputs) == 1 and node.output in fusable:

@@ -17,6 +17,8 @@ from nnapi_shim._enums import Isa, Space
 from nnapi_shim._families import Registry
 from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.cpu.work import work_of
+from nnapi_shim.devices.emitting import Args, BaseEmitter, as_bytes
+from nnapi_shim.devices.rounding import ceil_div
 from nnapi_shim.devices.steps import (
     Buffer,
     KernelCall,
@@ -37,7 +39,6 @@ MIN_TILE_CYCLES = 6000
 # More tiles than threads lets the others make up for one that falls behind.
 TILES_PER_THREAD = 4
 
-Args = Sequence[Tensor | Ref | None]
 Handler = Callable[["Emitter", Node[Any]], None]
 _H = TypeVar("_H", bound=Handler)
 
@@ -64,17 +65,13 @@ def emits(*primitives: type[Primitive]) -> Callable[[_H], _H]:
 
 def split(size: int, parts: int, multiple: int = 1) -> list[range]:
     """At most `parts` nearly equal ranges that cover `size`, cut at multiples of `multiple`."""
-    units = -(-size // multiple)
+    units = ceil_div(size, multiple)
     parts = max(min(parts, units), 1)
     cuts = [min(units * part // parts * multiple, size) for part in range(parts + 1)]
     return list(itertools.starmap(range, itertools.pairwise(cuts)))
 
 
-def _as_bytes(array: Array) -> Array:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-
-
-class Emitter:
+class Emitter(BaseEmitter):
     """Collects the steps of one plan."""
 
     def __init__(
@@ -84,26 +81,20 @@ class Emitter:
         fuse: Callable[[Graph[Primitive]], Graph[Primitive]],
         algorithms: Algorithms,
     ) -> None:
+        super().__init__(algorithms)
         self.isa = isa
-        self.algorithms = algorithms
-        self.label = ""
         self._most_threads = threads
         self._threads: dict[str, int] = {}  # By label.
         self._fuse = fuse
         self._steps: list[Step] = []
-        self._refs: dict[Tensor, Ref] = {}
         self._views: dict[Tensor, tuple[Ref, int]] = {}
         self._recipes: WeakKeyDictionary[Buffer, _Recipe] = WeakKeyDictionary()
 
     # Storage
 
     def ref(self, tensor: Tensor) -> Ref:
-        """Where the tensor's elements lie, contiguously."""
-        if tensor not in self._refs:
-            assert tensor not in self._views, "the tensor has gaps"
-            value, size = tensor.value, tensor.type.nbytes
-            self._refs[tensor] = self.temporary(size) if value is None else self.constant(value)
-        return self._refs[tensor]
+        assert tensor in self._refs or tensor not in self._views, "the tensor has gaps"
+        return super().ref(tensor)
 
     def pixels(self, tensor: Tensor) -> tuple[Ref, int]:
         """Where an image begins, and the bytes of any gap after each pixel."""
@@ -121,39 +112,20 @@ class Emitter:
         if place != source:
             self.copy(source, place, tensor.type.nbytes)
 
-    def temporary(self, size: int) -> Ref:
-        """Bytes of the arena, with any contents."""
-        return Ref(Buffer(Space.ARENA, size))
-
     def scratch(self, size: int) -> Ref:
         """Bytes that each thread has to itself for the length of a tile, with any contents."""
         return Ref(Buffer(Space.SCRATCH, size))
-
-    def constant(self, array: Array) -> Ref:
-        data = _as_bytes(array)
-        return Ref(Buffer(Space.CONSTANT, data.size, data=data))
 
     def derived(self, function: Callable[..., Array], source: Array, *scalars: object) -> Ref:
         """`function(source, *scalars)`, for `prepare` alone, which computes it only if it must."""
         digest = hashlib.sha256(repr((function, source.dtype, source.shape, scalars)).encode())
         digest.update(np.ascontiguousarray(source).data)
         buffer = Buffer(Space.CONSTANT, 0)
-        make = cache(lambda: _as_bytes(function(source, *scalars)))
+        make = cache(lambda: as_bytes(function(source, *scalars)))
         self._recipes[buffer] = _Recipe(digest.digest(), make)
         return Ref(buffer)
 
-    def refs(self, args: Args) -> tuple[Ref | None, ...]:
-        """Kernel arguments. An omitted tensor is NULL."""
-        return tuple(
-            (None if arg.omitted else self.ref(arg)) if isinstance(arg, Tensor) else arg
-            for arg in args
-        )
-
     # Steps
-
-    def choose(self, decision: str, options: Sequence[str], default: str) -> str:
-        """How to compute the node at hand: as a schedule says, or else by `default`."""
-        return self.algorithms.choose(self.label, decision, options, default)
 
     @property
     def threads(self) -> int:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nnapi_shim.devices.cpu.emitter import Args, Emitter, emits
+from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.emitting import Args
 from nnapi_shim.devices.steps import params
 from nnapi_shim.graph import Node
 from nnapi_shim.graph.canonical.fourier import Fourier

@@ -15,6 +15,7 @@ from nnapi_shim.graph.canonical.convolution import Conv, Convolution, DepthwiseC
 from nnapi_shim.graph.canonical.elementwise import Binary, Unary
 from nnapi_shim.graph.canonical.movement import Concat, Pad
 from nnapi_shim.graph.canonical.storage import Reshape
+from nnapi_shim.graph.labels import join_labels
 from nnapi_shim.graph.rewrite import fuse_pairs, remove_dead_nodes
 
 _MAX_I8_TAPS: int = ffi.integer_const("NK_MAX_DEPTHWISE_I8_TAPS")
@@ -146,7 +147,7 @@ def find_swishes(graph: Graph[Primitive]) -> Graph[Primitive]:
         gate, product = readers[x]
         gates = _applies(gate, UnaryFunction.LOGISTIC) and sole_readers.get(gate.output) is product
         if gates and product.op == Binary(BinaryFunction.MUL):
-            label = f"{gate.label} + {product.label}"
+            label = join_labels([gate.label, product.label])
             replacements[product] = Node(_Swish(), (x,), product.outputs, label)
     nodes = tuple(replacements.get(node, node) for node in graph.nodes)
     return remove_dead_nodes(replace(graph, nodes=nodes)) if replacements else graph

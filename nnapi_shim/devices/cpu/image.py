@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nnapi_shim.devices.cpu.emitter import Args, Emitter, emits
+from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.emitting import Args
 from nnapi_shim.devices.steps import Ref, params
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.graph.canonical.image import Pool, ResizeBilinear, Sampling

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from nnapi_shim.graph import Graph, Node, Tensor
 from nnapi_shim.graph.canonical import Primitive
 from nnapi_shim.graph.canonical.elementwise import Binary, Clip, Lookup, every_value
+from nnapi_shim.graph.labels import join_labels
 from nnapi_shim.graph.rewrite import remove_dead_nodes
 from nnapi_shim.ops.slots import S8
 
@@ -49,8 +50,7 @@ def merge_tables(graph: Graph[Primitive]) -> Graph[Primitive]:
         table = node.output.with_shape((_ENTRIES,))
         inputs = tuple(known[x].table if x in known else x for x in node.inputs)
         nodes.append(replace(node, inputs=inputs, outputs=(table,)))
-        labels = " + ".join([*(function.label for function in known.values()), node.label])
-        label = " + ".join(dict.fromkeys(labels.split(" + ")))
+        label = join_labels([*(function.label for function in known.values()), node.label])
         merges = any(x in functions for x in known)
         nodes.append(Node(Lookup(), (source, table), node.outputs, label) if merges else node)
         functions[node.output] = _Function(source, table, label)

@@ -6,16 +6,16 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from nnapi_shim._enums import Space
 from nnapi_shim._ffi import ffi
 from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.cuda.source import Defines, Kernel
 from nnapi_shim.devices.cuda.target import Target
+from nnapi_shim.devices.emitting import Args, BaseEmitter
 from nnapi_shim.devices.gpu_steps import Launch
+from nnapi_shim.devices.rounding import ceil_div
 from nnapi_shim.devices.steps import Buffer, Ref
-from nnapi_shim.graph import Array, Node, Tensor
+from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.graph.canonical import Primitive
 from nnapi_shim.graph.canonical.storage import Reshape
 
@@ -25,7 +25,6 @@ MAX_ARGS: int = ffi.integer_const("SHIM_GPU_MAX_ARGS")
 THREADS = 256  # Of a block, where nothing speaks for another number.
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 
-Args = Sequence[Tensor | Ref | None]
 Handler = Callable[["Emitter", Node[Any]], None]
 Objection = Callable[[Node[Any]], str | None]
 _H = TypeVar("_H", bound=Handler)
@@ -57,60 +56,29 @@ def declines(node: Node[Primitive]) -> str | None:
     return f"{type(node.op).__name__} has no GPU kernel" if rule is None else rule.declines(node)
 
 
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-class Emitter:
+class Emitter(BaseEmitter):
     """Collects the launches of one CUDA graph, which run one after another."""
 
     def __init__(self, target: Target, algorithms: Algorithms) -> None:
+        super().__init__(algorithms)
         self.target = target
         self.gpu, self.relaxed = target
-        self.label = ""
         self.statuses: list[tuple[str, Ref]] = []
-        self._algorithms = algorithms
         self._launches: list[Launch] = []
-        self._refs: dict[Tensor, Ref] = {}
 
     # Storage, all of it on the GPU
-
-    def ref(self, tensor: Tensor) -> Ref:
-        """Where the tensor's elements lie, contiguously."""
-        if tensor not in self._refs:
-            value, size = tensor.value, tensor.type.nbytes
-            self._refs[tensor] = self.temporary(size) if value is None else self.constant(value)
-        return self._refs[tensor]
 
     def alias(self, tensor: Tensor, source: Ref) -> None:
         """Makes `tensor` the bytes at `source`, by a copy unless they are aligned to a vector."""
         if source.offset % VECTOR_BYTES or self._refs.setdefault(tensor, source) != source:
             self.copy(source, tensor, tensor.type.nbytes)
 
-    def temporary(self, size: int) -> Ref:
-        """Bytes with any contents, which last from the first launch that names them to the last."""
-        return Ref(Buffer(Space.ARENA, size))
-
-    def constant(self, array: Array) -> Ref:
-        """Uploaded once, and shared by all plans that have the same bytes."""
-        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        return Ref(Buffer(Space.CONSTANT, data.size, data=data))
-
     def status(self) -> Ref:
         """An int32 to which a kernel may write a STATUS_* code, to fail the run at this node."""
         self.statuses.append((self.label, Ref(Buffer(Space.PINNED, 4))))
         return self.statuses[-1][1]
 
-    def _argument(self, arg: Tensor | Ref | None) -> Ref | None:
-        if isinstance(arg, Tensor):
-            return None if arg.omitted else self.ref(arg)
-        return arg
-
     # Launches
-
-    def choose(self, decision: str, options: Sequence[str], default: str) -> str:
-        """How to compute the node at hand: as a schedule says, or else by `default`."""
-        return self._algorithms.choose(self.label, decision, options, default)
 
     def launch(
         self,
@@ -131,7 +99,7 @@ class Emitter:
         assert math.prod(together) == 1 or self.gpu.has_clusters
         assert all(n <= most for n, most in zip(blocks, _MAX_GRID, strict=True)), blocks
         code = Kernel.of(kernel, {"THREADS": threads, **defines})
-        refs = tuple(map(self._argument, args))
+        refs = self.refs(args)
         self._launches.append(Launch(code, refs, blocks, threads, shared_bytes, together))
 
     def each(self, kernel: str, defines: Defines, args: Args, count: int) -> None:

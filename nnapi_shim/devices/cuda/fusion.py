@@ -28,6 +28,7 @@ from nnapi_shim.graph.canonical import Primitive
 from nnapi_shim.graph.canonical.dynamic_range import DequantizeSums
 from nnapi_shim.graph.canonical.elementwise import Binary, Cast, Clip, Lookup, Select, Unary
 from nnapi_shim.graph.canonical.storage import Convert, Rearrange, Reshape
+from nnapi_shim.graph.labels import join_labels
 
 ORDER = 100  # Of the pass. Whatever looks for patterns of formulas must come before it.
 # The formulas of one launch read no more than this, which leaves parameters for the kernel's own.
@@ -231,9 +232,9 @@ def _merged(group: _Group) -> Node[Any]:
         return group.nodes[0]
     inside = {node.output for node in group.nodes}
     inputs = dict.fromkeys(x for node in group.nodes for x in node.inputs if x not in inside)
-    labels = dict.fromkeys(" + ".join(node.label for node in group.nodes).split(" + "))
+    label = join_labels(node.label for node in group.nodes)
     op = (Hosted if group.host else Chain)(tuple(group.nodes))
-    return Node(op, tuple(inputs), group.nodes[-1].outputs, " + ".join(labels))
+    return Node(op, tuple(inputs), group.nodes[-1].outputs, label)
 
 
 @rewrites(ORDER)

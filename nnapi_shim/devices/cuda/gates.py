@@ -3,9 +3,11 @@
 import math
 from typing import NamedTuple
 
-from nnapi_shim.devices.cuda.emitter import Args, Emitter, ceil_div, emits
+from nnapi_shim.devices.cuda.emitter import Emitter, emits
 from nnapi_shim.devices.cuda.source import Defines, Value
 from nnapi_shim.devices.cuda.teams import WARP, power_of_two
+from nnapi_shim.devices.emitting import Args
+from nnapi_shim.devices.rounding import ceil_div
 from nnapi_shim.devices.steps import Ref
 from nnapi_shim.graph import ABSENT, Node, Tensor
 from nnapi_shim.graph.canonical.recurrent import Arithmetic, DynamicRange, Gates

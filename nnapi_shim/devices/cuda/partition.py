@@ -6,11 +6,12 @@ from typing import Any
 from nnapi_shim._enums import Space
 from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.cpu.work import work_of
-from nnapi_shim.devices.cuda.emitter import MAX_ARGS, THREADS, VECTOR_BYTES, Emitter, ceil_div
+from nnapi_shim.devices.cuda.emitter import MAX_ARGS, THREADS, VECTOR_BYTES, Emitter
 from nnapi_shim.devices.cuda.halves import permitted
 from nnapi_shim.devices.cuda.rewrites import Fused, rewritten
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.devices.gpu_steps import Launch, NodeLaunches, Program, Transfer
+from nnapi_shim.devices.rounding import ceil_div
 from nnapi_shim.devices.steps import Buffer, Ref, Work
 from nnapi_shim.graph import Graph, Node, Tensor
 from nnapi_shim.graph.canonical import Primitive

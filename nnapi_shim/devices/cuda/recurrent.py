@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnapi_shim.devices.cuda.emitter import Args, Emitter, ceil_div, emits
+from nnapi_shim.devices.cuda.emitter import Emitter, emits
 from nnapi_shim.devices.cuda.gates import Finish, Rows, activated, arithmetic_defines, multiply
 from nnapi_shim.devices.cuda.source import Defines, Value
 from nnapi_shim.devices.cuda.teams import WARP, launch_teams, power_of_two
+from nnapi_shim.devices.emitting import Args
+from nnapi_shim.devices.rounding import ceil_div
 from nnapi_shim.graph import ABSENT, Node, Tensor
 from nnapi_shim.graph.canonical.recurrent import FloatCell, Lstm, Recurrence, Rescale, Rnn, Svdf
 from nnapi_shim.graph.canonical.storage import Rearrange

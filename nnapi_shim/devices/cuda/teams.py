@@ -1,7 +1,9 @@
 """Sizes the teams of `kernels/team.cuh`: threads that share the terms of one result."""
 
-from nnapi_shim.devices.cuda.emitter import Args, Emitter, ceil_div
+from nnapi_shim.devices.cuda.emitter import Emitter
 from nnapi_shim.devices.cuda.source import Defines
+from nnapi_shim.devices.emitting import Args
+from nnapi_shim.devices.rounding import ceil_div
 
 WARP = 32
 _LEAST_THREADS, _MOST_THREADS = 128, 1024  # Of a block.

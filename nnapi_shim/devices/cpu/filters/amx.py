@@ -3,14 +3,8 @@
 from nnapi_shim._enums import Format, Isa
 from nnapi_shim.devices.cpu.filters.images import Image
 from nnapi_shim.devices.cpu.filters.layers import Layer
-from nnapi_shim.devices.cpu.filters.machine import (
-    AMX_MOST_STRIDE,
-    AMX_PIXELS,
-    AMX_STEP,
-    Machine,
-    ceil_div,
-    round_up,
-)
+from nnapi_shim.devices.cpu.filters.machine import AMX_MOST_STRIDE, AMX_PIXELS, AMX_STEP, Machine
+from nnapi_shim.devices.rounding import ceil_div, round_up
 
 KERNEL = "gemm_i8_amx"
 STRIP = 8 * AMX_PIXELS

@@ -17,7 +17,7 @@ from nnapi_shim.devices.cpu.emitter import Emitter, split
 from nnapi_shim.devices.cpu.filters import depthwise, gemm
 from nnapi_shim.devices.cpu.filters.images import Image, Staging, in_scratch
 from nnapi_shim.devices.cpu.filters.layers import Layer
-from nnapi_shim.devices.cpu.filters.machine import Machine, ceil_div, machine
+from nnapi_shim.devices.cpu.filters.machine import Machine, machine
 from nnapi_shim.devices.cpu.filters.tiling import (
     FAR_BYTES_PER_CYCLE,
     Grid,
@@ -25,6 +25,7 @@ from nnapi_shim.devices.cpu.filters.tiling import (
     bands,
     choose_grid,
 )
+from nnapi_shim.devices.rounding import ceil_div
 from nnapi_shim.devices.steps import KernelCall
 
 # Taller bands gain nothing, and a second thread on the core may want the cache too.

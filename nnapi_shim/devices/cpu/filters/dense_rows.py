@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim._enums import Isa
-from nnapi_shim.devices.cpu.emitter import Args, Emitter
+from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.filters.images import Image
 from nnapi_shim.devices.cpu.filters.layers import Layer
-from nnapi_shim.devices.cpu.filters.machine import ceil_div
+from nnapi_shim.devices.emitting import Args
+from nnapi_shim.devices.rounding import ceil_div
 from nnapi_shim.devices.steps import params
 
 # With more, a GEMM's register tile repays its start.

@@ -13,7 +13,8 @@ from nnapi_shim.devices.cpu.filters.images import (
     pixels,
 )
 from nnapi_shim.devices.cpu.filters.layers import Layer
-from nnapi_shim.devices.cpu.filters.machine import AMX_STEP, Machine, ceil_div, machine, round_up
+from nnapi_shim.devices.cpu.filters.machine import AMX_STEP, Machine, machine
+from nnapi_shim.devices.rounding import ceil_div, round_up
 from nnapi_shim.devices.steps import KernelCall, Ref, params
 from nnapi_shim.graph.canonical import Window
 

@@ -13,7 +13,8 @@ from nnapi_shim._enums import Activation
 from nnapi_shim.devices.cpu.elementwise import suffix
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.filters.images import Image
-from nnapi_shim.devices.cpu.filters.machine import Machine, ceil_div, machine
+from nnapi_shim.devices.cpu.filters.machine import Machine, machine
+from nnapi_shim.devices.rounding import ceil_div
 from nnapi_shim.devices.steps import Ref, params
 from nnapi_shim.graph import Array, Node, TensorType
 from nnapi_shim.graph.canonical import Clamp, Window

@@ -7,20 +7,13 @@ from typing import NamedTuple
 
 from nnapi_shim import _native
 from nnapi_shim._enums import Format, Isa
+from nnapi_shim.devices.rounding import ceil_div, round_up
 
 _SC_LEVEL2_CACHE_SIZE = 191  # glibc's number, for which Python has no name.
 # The inputs that an AMX instruction takes of each pixel, and its pixels.
 AMX_STEP, AMX_PIXELS = 64, 16
 # It reads pixels in place if they are no further apart than this.
 AMX_MOST_STRIDE = 2
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def round_up(a: int, multiple: int) -> int:
-    return a + -a % multiple
 
 
 class Machine(NamedTuple):

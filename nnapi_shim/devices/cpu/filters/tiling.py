@@ -9,7 +9,8 @@ from nnapi_shim.devices.cpu.emitter import Emitter, split
 from nnapi_shim.devices.cpu.filters import gemm
 from nnapi_shim.devices.cpu.filters.images import Image
 from nnapi_shim.devices.cpu.filters.layers import Layer
-from nnapi_shim.devices.cpu.filters.machine import ceil_div, machine
+from nnapi_shim.devices.cpu.filters.machine import machine
+from nnapi_shim.devices.rounding import ceil_div
 from nnapi_shim.devices.steps import KernelCall
 
 # What a core reads in a cycle from beyond its own cache.

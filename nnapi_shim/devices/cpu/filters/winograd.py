@@ -20,8 +20,9 @@ from nnapi_shim.devices.cpu.emitter import Emitter, split
 from nnapi_shim.devices.cpu.filters import gemm
 from nnapi_shim.devices.cpu.filters.images import Image
 from nnapi_shim.devices.cpu.filters.layers import FilterStrides, Layer
-from nnapi_shim.devices.cpu.filters.machine import Machine, ceil_div, machine
+from nnapi_shim.devices.cpu.filters.machine import Machine, machine
 from nnapi_shim.devices.cpu.filters.tiling import FAR_BYTES_PER_CYCLE, Work, bands, choose_grid
+from nnapi_shim.devices.rounding import ceil_div
 from nnapi_shim.devices.steps import KernelCall, Ref, params
 from nnapi_shim.graph import Array
 from nnapi_shim.graph.canonical import Window

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnapi_shim.devices.cuda.emitter import ceil_div
 from nnapi_shim.devices.cuda.target import Gpu
 from nnapi_shim.devices.cuda.teams import WARP
+from nnapi_shim.devices.rounding import ceil_div
 
 STEP_BYTES = 32  # The depth of one instruction of the tensor cores.
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nnapi_shim.devices.cuda.emitter import ceil_div
 from nnapi_shim.devices.cuda.filters.layers import FilterStrides, Layer
+from nnapi_shim.devices.rounding import ceil_div
 from nnapi_shim.graph.canonical import Window
 
 

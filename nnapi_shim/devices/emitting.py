@@ -1,0 +1,50 @@
+"""What the emitters of all devices share: where each tensor lives, and who picks algorithms."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnapi_shim._enums import Space
+from nnapi_shim.devices.algorithms import Algorithms
+from nnapi_shim.devices.steps import Buffer, Ref
+from nnapi_shim.graph import Array, Tensor
+
+Args = Sequence[Tensor | Ref | None]
+
+
+def as_bytes(array: Array) -> Array:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+class BaseEmitter:
+    def __init__(self, algorithms: Algorithms) -> None:
+        self.algorithms = algorithms
+        self.label = ""  # Of the node at hand.
+        self._refs: dict[Tensor, Ref] = {}
+
+    def ref(self, tensor: Tensor) -> Ref:
+        """Where the tensor's elements lie, contiguously."""
+        if tensor not in self._refs:
+            value, size = tensor.value, tensor.type.nbytes
+            self._refs[tensor] = self.temporary(size) if value is None else self.constant(value)
+        return self._refs[tensor]
+
+    def refs(self, args: Args) -> tuple[Ref | None, ...]:
+        """Kernel arguments. An omitted tensor is NULL."""
+        return tuple(
+            (None if arg.omitted else self.ref(arg)) if isinstance(arg, Tensor) else arg
+            for arg in args
+        )
+
+    def temporary(self, size: int) -> Ref:
+        """Bytes with any contents, which last from the first kernel that names them to the last."""
+        return Ref(Buffer(Space.ARENA, size))
+
+    def constant(self, array: Array) -> Ref:
+        """Shared by all plans that have the same bytes."""
+        data = as_bytes(array)
+        return Ref(Buffer(Space.CONSTANT, data.size, data=data))
+
+    def choose(self, decision: str, options: Sequence[str], default: str) -> str:
+        """How to compute the node at hand: as a schedule says, or else by `default`."""
+        return self.algorithms.choose(self.label, decision, options, default)
