@@ -1,7 +1,7 @@
 """A model made ready to run on some devices."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
@@ -44,9 +44,12 @@ class Compilation:
         self.key_inputs = () if self._planner is None else self._planner.key_inputs
 
         if not self.key_inputs and all(tensor.type.has_shape for tensor in graph.inputs):
-            # As on Android, operands that do not fit together fail the execution and not this.
-            with suppress(ModelError, ExecutionError):
+            try:
                 self.plan_for(graph.inputs)
+            except UnsupportedError:
+                raise
+            except (ModelError, ExecutionError):
+                pass  # As on Android, operands that do not fit together fail the execution.
 
     def plan_for(self, inputs: Sequence[Tensor]) -> Plan | None:
         """The plan that runs the whole model on such inputs, or None if it takes `run`."""

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.lowering import lower
 from nnapi_shim.compiler.options import Options
+from nnapi_shim.compiler.partition import UnsupportedError
 from nnapi_shim.compiler.placement import cut, worth_offloading
 from nnapi_shim.compiler.specialize import DataDependentError, specialize
 from nnapi_shim.devices import Accelerator, PlanDevice
@@ -20,6 +22,8 @@ from nnapi_shim.ops import Operator
 
 # Tried for a size that a model leaves open, to learn which primitives an operation becomes.
 _STAND_IN_SIZES = (1, 32)
+# The operations that become primitives for which an accelerator has no kernels.
+_ONLY_ON_THE_HOST = {OperationCode.DETECTION_POSTPROCESSING, OperationCode.NON_MAX_SUPPRESSION}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +66,8 @@ class MixedDevice(PlanDevice):
                 except (DataDependentError, ExecutionError, ModelError):
                     continue
                 return next(filter(None, map(self.accelerator.declines, canonical.nodes)), None)
-        return "its shapes cannot be worked out before it runs"
+        # Its shapes or settings come only with the inputs, and so will its primitives.
+        return "only the CPU has kernels for it" if node.op.code in _ONLY_ON_THE_HOST else None
 
     def _divide(self, graph: Graph[Primitive], *, is_nested: bool) -> Graph[Primitive]:
         graph = replace(graph, nodes=tuple(map(self._with_divided_bodies, graph.nodes)))
@@ -85,7 +90,7 @@ class MixedDevice(PlanDevice):
         if not self.host_may_compute:
             for node, reason in reasons.items():
                 if reason is not None:
-                    raise ModelError(f"{node.label}: {self.name} cannot run it: {reason}")
+                    raise UnsupportedError(f"{node.label}: {self.name} cannot run it: {reason}")
             return able
         if self.options.placement.devices and not is_nested:
             return self._scheduled(graph, able)

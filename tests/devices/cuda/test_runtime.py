@@ -26,7 +26,7 @@ from nnapi_shim.tflite.target import private_calls
 from nnapi_shim.toolkit import samples
 from nnapi_shim.toolkit.profiling import profile_model
 from tests.support import cuda
-from tests.support.models import floats
+from tests.support.models import floats, reshaper
 from tests.support.tflite import TensorSpec, write_model
 
 SIZE = 1000
@@ -239,3 +239,11 @@ def test_the_profile_of_a_model_holds_no_step_to_the_cpus_limits(_):
     assert [bool(time.step.nodes) for time in times] == [False, True, False]
     assert all(time.step.is_on_gpu and time.limit is None for time in times)
     assert profile.seconds == sum(time.seconds for time in times) > 0
+
+
+@pytest.mark.slow
+@cuda.in_own_process
+def test_it_claims_an_operation_whose_shape_is_an_input(_):
+    compilation = on_gpu(reshaper())
+    for shape in ((3, 4), (6, 2)):
+        assert compilation.run(X[:12], shape)[0].tolist() == X[:12].reshape(shape).tolist()
