@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -104,7 +105,10 @@ def _is_installed(package: str) -> bool:
 
 
 def _has_driver() -> bool:
-    """Loading the library starts nothing, and a process may still fork afterwards."""
+    """The library is large, so it is loaded only if need be. Even that starts nothing."""
+    with suppress(OSError):
+        if b"/libcuda.so.1\0" in Path("/etc/ld.so.cache").read_bytes():
+            return True
     import ctypes
 
     try:

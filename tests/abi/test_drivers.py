@@ -51,7 +51,8 @@ def driver(tmp_path_factory):
 
 
 def python(drivers, *arguments):
-    result = hosts.run(sys.executable, *arguments, NNAPI_SHIM_DRIVERS=drivers, PYTHONPATH=ROOT)
+    settings = {"NNAPI_SHIM_DRIVERS": drivers, "PYTHONPATH": ROOT, "CUDA_VISIBLE_DEVICES": ""}
+    result = hosts.run(sys.executable, *arguments, **settings)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout, result.stderr
 

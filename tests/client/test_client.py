@@ -49,7 +49,7 @@ def test_the_library_describes_itself():
     assert (device.type, device.feature_level) == (DeviceTypeCode.CPU, library.feature_level)
     assert device.version
     device.wait()
-    with pytest.raises(LookupError, match=r"'npu'.*shim-cpu, nnapi-reference"):
+    with pytest.raises(LookupError, match=r"'npu'.*shim-cpu, (shim-cuda, )?nnapi-reference"):
         library.device("npu")
 
 

@@ -34,7 +34,7 @@ def compilations(monkeypatch):
         ({"max_execution_cache_size": "²"}, "a whole number"),
         ({"allow_fp16": "maybe"}, "allow_fp16 is 'maybe'; it must be one of true, "),
         ({"execution_preference": "fast"}, "low_power, fast_single_answer, sustained_speed"),
-        ({"accelerator_name": "npu"}, "no device named 'npu'; it has: shim-cpu, nnapi-reference"),
+        ({"accelerator_name": "npu"}, "no device named 'npu'; it has: shim-cpu, .*nnapi-reference"),
         ({"nnapi_library": "/no/such/libnnapi.so"}, "nnapi_library: .*/no/such/libnnapi.so"),
         ({"nnapi_library": nnapi_shim.delegate_path()}, "is not an NNAPI library"),
         ({"é" * 2000: 1}, "unknown option 'ééé"),
