@@ -151,6 +151,17 @@ int ANeuralNetworksEvent_getSyncFenceFd(const ANeuralNetworksEvent* event, int* 
 
 // Asynchronous executions
 
+static int refuse_dependency(uint32_t index) {
+  return SHIM_REFUSE(OP_FAILED, "dependency %u has failed", index);
+}
+
+// Without waiting. Nothing watches a caller's fence, so it is polled with a deadline long past.
+static bool has_failed(ANeuralNetworksEvent* event) {
+  const bool needs_poll = event->process == 0 && event->result == PENDING;
+  const int result = needs_poll ? wait_for_fence(event, 1) : event->result;
+  return result != PENDING && result != SHIM_OK;
+}
+
 static int run_after_dependencies(ANeuralNetworksEvent* event) {
   ANeuralNetworksExecution* execution = event->execution;
   for (uint32_t i = 0; i < event->dependency_count; i++) {
@@ -158,7 +169,7 @@ static int run_after_dependencies(ANeuralNetworksEvent* event) {
     if (result == PENDING) {
       return SHIM_REFUSE(MISSED_DEADLINE_TRANSIENT, "dependency %u was not met by the deadline", i);
     }
-    if (result != SHIM_OK) return SHIM_REFUSE(OP_FAILED, "dependency %u has failed", i);
+    if (result != SHIM_OK) return refuse_dependency(i);
   }
   shim_execution_limit(execution, nk_now_ns(), event->timeout_after_dependencies_ns);
   return shim_execution_run(execution);
@@ -238,6 +249,9 @@ int ANeuralNetworksExecution_startComputeWithDependencies(
   SHIM_REQUIRE(execution, event);
   SHIM_REQUIRE_IF(num_dependencies > 0, dependencies);
   for (uint32_t i = 0; i < num_dependencies; i++) SHIM_REQUIRE(dependencies[i]);
+  for (uint32_t i = 0; i < num_dependencies; i++) {
+    if (has_failed((ANeuralNetworksEvent*)dependencies[i])) return refuse_dependency(i);
+  }
   SHIM_TRY(shim_execution_begin(execution));
   ANeuralNetworksEvent* created = create_event(num_dependencies);
   if (created == NULL) return shim_execution_end(execution, ANEURALNETWORKS_OUT_OF_MEMORY);

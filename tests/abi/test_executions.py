@@ -148,6 +148,25 @@ def test_a_failed_dependency_fails_what_waits_for_it(fence):
     assert output.tolist() == [0, 0]
 
 
+def test_a_dependency_that_has_failed_already_is_refused_at_once():
+    inputs = [np.float32([0]), np.float32([np.inf])]
+    failed = bound(Compilation(counter()), inputs, np.float32([0]), loop_timeout=0.001).start()
+    with pytest.raises(NnapiError):
+        failed.wait()
+    reader, writer = os.pipe()
+    os.close(writer)
+    hung_up = Event.from_fence(reader)
+    os.close(reader)
+
+    output = np.zeros(2, np.float32)
+    execution = bound(Compilation(adder()), [X, X], output)
+    for dependency in (failed, hung_up):
+        with pytest.raises(NnapiError, match="OP_FAILED"):
+            execution.start(after=[dependency])
+    execution.start().wait()
+    assert output.tolist() == (X + X).tolist()
+
+
 def test_a_fenced_execution_needs_output_shapes_and_one_device_for_a_timeout(api):
     name, event = "Execution_startComputeWithDependencies", ffi.new("ANeuralNetworksEvent**")
     open_ended = api.execution(Compilation(adder(output=(0,))), [X, X], [X.copy()])
