@@ -23,7 +23,7 @@ class Folder:
     def fold(self, node: Node[Operator]) -> tuple[Tensor, ...] | None:
         """The outputs with their values, or None if the node must run."""
         entry = node.op.entry
-        if entry.reference is None:
+        if entry.reference is None or entry.is_random:
             return None
         if entry.shape is not None and not any(tensor.size for tensor in node.outputs):
             return ops.evaluate(node)

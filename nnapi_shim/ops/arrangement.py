@@ -26,7 +26,6 @@ from nnapi_shim.ops.table import Op
 def permutation(call: Call) -> list[int]:
     rank = call.input.rank
     if call.order is None:
-        call.require(rank == 2 or call.wide, "input", "must have rank 2 if the order is omitted")
         return list(reversed(range(rank)))
     order = [a + rank if a < 0 and call.wide else a for a in vector(call, "order", rank)]
     call.require(sorted(order) == list(range(rank)), "order", "must name each axis once")

@@ -120,8 +120,7 @@ Op(
     inputs=(
         Slot("a"),
         Slot("b", wide_types=lambda lead: (S8, S8_SYMM) if lead in (F32, S16) else ()),
-        flag("transpose_a"),
-        flag("transpose_b"),
+        *(replace(flag(f"transpose_{name}"), omittable=True) for name in "ab"),
         _ASYMMETRIC_INPUT,
     ),
     shape=_matmul_shape,

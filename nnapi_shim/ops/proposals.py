@@ -132,7 +132,8 @@ def _propose_for_image(call: Call, scores: Array, rois: Array, image_size: Array
     low, high = rois[candidates, :2], rois[candidates, 2:]
     usable = (high - low > np.float32(call.min_size)) & (low + (high - low) / 2 < image_size[::-1])
     rule = boxes.below(call.iou_threshold)
-    picks = boxes.suppress(rois, scores, candidates[usable.all(axis=1)], call.limit_after, rule)
+    limit = call.limit_after or -1
+    picks = boxes.suppress(rois, scores, candidates[usable.all(axis=1)], limit, rule)
     return [index for index, _ in picks]
 
 

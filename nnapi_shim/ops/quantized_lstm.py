@@ -1,6 +1,7 @@
 """The LSTMs that compute in fixed point, with an int16 cell state."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -143,7 +144,7 @@ Op(
         Slot("output_state"),
         _int16("cell_state"),
         *per_gate(_int16, "{}_norm", omittable=GATES),
-        *CLIPS,
+        *(replace(clip, omittable=True, default=0.0) for clip in CLIPS),
         *(parameter(f"{gate}_scale", OperandCode.FLOAT32) for gate in GATES),
         parameter("hidden_zero_point"),
         parameter("hidden_scale", OperandCode.FLOAT32),

@@ -21,8 +21,6 @@ def _projection_shape(call: Call) -> Shape:
     if call.weights is not None:
         rows = call.input.shape[:1]
         call.require(call.weights.shape == rows, "weights", f"must have the shape {list(rows)}")
-    weighted_as_android = (call.weights is not None) == (call.form == _DENSE)
-    call.require(call.wide or weighted_as_android, "weights", "goes with the dense form alone")
     return (call.seeds.size if call.form == _DENSE else call.seeds.shape[0],)
 
 
@@ -63,11 +61,11 @@ def _multinomial_shape(call: Call) -> Shape:
 
 
 def _multinomial(call: Call) -> Array:
-    """The same seeds always give the same samples. A class with no finite logit is never drawn."""
+    """Seeds repeat their samples unless both are 0. A class with no finite logit is never drawn."""
     logits = np.where(np.isfinite(call.logits.array), real(call.logits), -np.inf)
     totals = np.nan_to_num(np.exp(logits - logits.max(axis=1, keepdims=True))).cumsum(axis=1)
     # NumPy promises a stable stream for raw bits only.
-    generator = np.random.Philox(key=int.from_bytes(call.seeds.array.tobytes(), "little"))
+    generator = np.random.Philox(key=int.from_bytes(call.seeds.array.tobytes(), "little") or None)
     uniform = (generator.random_raw(call.output.shape) >> np.uint64(11)) * 2.0**-53
     pairs = zip(totals, uniform, strict=True)
     return np.array([np.searchsorted(row[:-1], u * row[-1], side="right") for row, u in pairs])
@@ -80,4 +78,5 @@ Op(
     outputs=(Slot("output", I32),),
     shape=_multinomial_shape,
     reference=_multinomial,
+    is_random=True,
 )

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -27,6 +27,7 @@ _T = TypeVar("_T")
 
 DIRECTIONS = ("fw_", "bw_")
 ACTIVATION = parameter("activation", choices=tuple(RecurrentActivation))
+OPTIONAL_ACTIVATION = replace(ACTIVATION, omittable=True, default=RecurrentActivation.NONE)
 ASYMMETRIC = trailing(flag("asymmetric"), wide_only=True)
 AUX_INPUT = Slot("aux_input", omittable=True)
 

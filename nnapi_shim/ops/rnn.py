@@ -9,6 +9,7 @@ from nnapi_shim.ops.recurrence import (
     ASYMMETRIC,
     AUX_INPUT,
     DIRECTIONS,
+    OPTIONAL_ACTIVATION,
     Layer,
     activate,
     bidirectional_outputs,
@@ -43,7 +44,7 @@ _rnn = partial(Op, types=FLOATS, shape=output_shapes, reference=partial(evaluate
 
 _rnn(
     code=OperationCode.RNN,
-    inputs=(Slot("input"), *_layer(), ACTIVATION, ASYMMETRIC),
+    inputs=(Slot("input"), *_layer(), OPTIONAL_ACTIVATION, ASYMMETRIC),
     outputs=(Slot("next_output_state"), Slot("output")),
 )
 _rnn(

@@ -14,7 +14,7 @@ from nnapi_shim.ops import integer_gates
 from nnapi_shim.ops.call import Call
 from nnapi_shim.ops.quantization import real
 from nnapi_shim.ops.recurrence import (
-    ACTIVATION,
+    OPTIONAL_ACTIVATION,
     activate,
     dynamic_range_weights,
     float_arithmetic,
@@ -92,7 +92,7 @@ Op(
         Slot("bias", _in_fixed_point(I32), omittable=True),
         Slot("state", _in_fixed_point(S16)),
         parameter("rank", minimum=1),
-        ACTIVATION,
+        OPTIONAL_ACTIVATION,
         trailing(flag("keeps_oldest"), flag("asymmetric"), wide_only=True),
     ),
     outputs=(Slot("next_state", _in_fixed_point(S16)), Slot("output")),

@@ -37,6 +37,7 @@ class Op:
     # Computes the outputs with NumPy. They are reshaped and converted by `quantization.store`, so
     # real numbers will do for a quantised output. None for IF and WHILE, which the compiler runs.
     reference: Reference | None
+    is_random: bool = False  # The same inputs may give other outputs, so it is never folded.
 
     def __post_init__(self) -> None:
         OPS.declare(self.code, self)

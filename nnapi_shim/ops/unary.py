@@ -106,7 +106,11 @@ def _either_gelu(call: Call) -> Array:
 
 
 def _elu(call: Call) -> Array:
-    return _evaluate(call, lambda x: np.where(x < 0, call.alpha * _precisely(np.expm1, x), x))
+    def formula(x: Array) -> Array:
+        bend = call.alpha * _precisely(np.expm1, x)
+        return np.asarray(np.maximum(x, 0) + np.where(bend < 0, bend, 0))
+
+    return _evaluate(call, formula)
 
 
 def _leaky_relu(call: Call) -> Array:

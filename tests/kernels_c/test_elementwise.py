@@ -220,3 +220,9 @@ def test_complex_parts():
     x = g.input(C64, (4,), value=[3 + 4j, -1j, 3e30 - 4e30j, 3e-30 + 4e-30j])
     parts = [g.op(name, x, out=tensor_type(F32)) for name in ("REAL", "IMAG", "COMPLEX_ABS")]
     np.testing.assert_allclose(g.check(*parts, atol=0)[2], [5, 1, 5e30, 5e-30], rtol=1e-6)
+
+
+def test_elu_with_a_negative_alpha_bends_the_positive_side():
+    g = GraphBuilder()
+    [y] = g.check(g.op("ELU", g.input(F32, (4,), value=[-3, 0, 1, 2]), -0.5))
+    np.testing.assert_allclose(y, [0, 0, 0.1408591, -1.194528], atol=1e-6)

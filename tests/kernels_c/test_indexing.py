@@ -55,11 +55,23 @@ def test_top_k(kind):
     g.check(*outputs, atol=0, rtol=0)
 
 
+@pytest.mark.parametrize(
+    ("wide", "expected"), [(False, [[4, 1, 3], [4, 3, 2]]), (True, [[1, 4, 0], [0, 1, 2]])]
+)
+@pytest.mark.parametrize("kind", [(F32,), (U8, 0.5, 7), (I32,)])
+def test_top_k_breaks_ties_as_android_does_and_the_wide_form_as_tflite(kind, wide, expected):
+    g = GraphBuilder()
+    x = g.input(kind[0], (2, 5), *kind[1:], value=[[5, 9, 2, 5, 9], [1, 1, 1, 1, 1]])
+    types = [x.type.with_shape(None), tensor_type(I32)]
+    values, order = g.check(*g.op("TOPK_V2", x, 3, out=types, wide=wide))
+    assert (values.tolist(), order.tolist()) == ([[9, 9, 5], [1, 1, 1]], expected)
+
+
 def test_top_k_orders_special_floats():
     g = GraphBuilder()
     x = g.input(F32, (8,), value=[-0.0, -np.inf, 0.0, np.inf, -np.nan, 1e-42, np.nan, -1])
     _, order = g.check(*g.op("TOPK_V2", x, 8, out=[tensor_type(F32), tensor_type(I32)]))
-    assert order.tolist() == [4, 6, 3, 5, 0, 2, 7, 1]
+    assert order.tolist() == [6, 4, 3, 5, 2, 0, 7, 1]
 
 
 @pytest.mark.parametrize("kind", [(F32,), (U8, 0.5, 7)])

@@ -1,9 +1,12 @@
 import math
 
 import numpy as np
+import pytest
 
+from nnapi_shim import devices
+from nnapi_shim.compiler import Compilation, Limits, Options
 from nnapi_shim.ops.slots import F32, I32
-from tests.support.graphs import GraphBuilder, tensor_type
+from tests.support.graphs import GraphBuilder, omitted, tensor_type
 
 
 def draw(logits, seeds, count):
@@ -26,3 +29,28 @@ def test_a_class_without_a_finite_logit_is_never_drawn():
 def test_the_seeds_decide_the_samples():
     first, again, other = (draw([[0] * 8], seeds, 50) for seeds in ([1, 2], [1, 2], [1, -2]))
     assert first.tolist() == again.tolist() != other.tolist()
+
+
+@pytest.mark.parametrize("has_constant_logits", [False, True])
+def test_seeds_of_zero_give_new_samples_on_every_run(has_constant_logits):
+    g = GraphBuilder()
+    logits = (g.constant if has_constant_logits else g.input)(F32, (1, 8), value=[0] * 8)
+    drawn = g.op("RANDOM_MULTINOMIAL", logits, 50, [0, 0], out=tensor_type(I32))
+    graph = g.graph(g.op("ADD", drawn, g.input(I32, (1,)), 0))
+    compilation = Compilation(graph, devices.available(), Options())
+    first, second = (compilation.run(list(g.feeds.values()), Limits())[0].tolist() for _ in "12")
+    assert first != second
+
+
+@pytest.mark.parametrize("form", [1, 2, 3])
+def test_a_projection_without_weights_has_weights_of_one(form):
+    g = GraphBuilder()
+    seeds, x = g.constant(F32, (4, 6)), g.input(I32, (5, 2))
+    without, with_ones = g.run(
+        *(
+            g.op("LSH_PROJECTION", seeds, x, weights, form, out=tensor_type(I32))
+            for weights in (omitted(F32), np.ones(5, np.float32))
+        )
+    )
+    assert without.any()
+    assert without.tolist() == with_ones.tolist()

@@ -3,7 +3,7 @@ import pytest
 
 from nnapi_shim.graph import ExecutionError
 from nnapi_shim.ops.slots import F32, I32
-from tests.support.graphs import GraphBuilder
+from tests.support.graphs import GraphBuilder, tensor_type
 
 
 def regions(name, roi, batch, *extra):
@@ -40,3 +40,14 @@ def test_roi_align_reads_no_pixel_outside_its_region():
     image = g.input(F32, (1, 4, 4, 1), value=[*range(15), np.inf])
     y = g.op("ROI_ALIGN", image, np.float32([[0, 0, 2, 2]]), [0], 1, 2, 1.0, 1.0, 2, 2, False)
     assert g.run(y)[0].ravel().tolist() == [4.5, 5.5]
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(-1, [3, 2, 1]), (0, [3, 2, 1]), (2, [3, 2])])
+def test_only_a_positive_number_limits_the_proposals(limit, expected):
+    g = GraphBuilder()
+    scores = g.input(F32, (1, 1, 3, 1), value=[1, 3, 2])
+    deltas = np.zeros((1, 1, 3, 4), np.float32)
+    tensors = scores, deltas, np.float32([[0, 0, 4, 4]]), np.float32([[30, 30]])
+    types = [tensor_type(code) for code in (F32, F32, I32)]
+    outputs = g.op("GENERATE_PROPOSALS", *tensors, 8.0, 8.0, 0, limit, 0.5, 1.0, False, out=types)
+    assert g.run(*outputs)[0].tolist() == expected

@@ -135,7 +135,8 @@ def add_layer(g, op, operands, *, fed=(), wide=False, values=(), **parameters):
     def operand(slot):
         code, *wide_codes = slot.codes(lead, wide=True)
         if slot.role is Role.PARAMETER:
-            return scalar(code, parameters.get(slot.name, 0))
+            value = parameters.get(slot.name, 0)
+            return omitted(code) if value is None else scalar(code, value)
         if slot.name not in operands:
             return omitted(code)
         given = operands[slot.name]

@@ -129,6 +129,13 @@ def _integer_function(b: Builder, function: UnaryFunction, x: Tensor) -> Tensor:
     )
 
 
+def _bent_above_zero(b: Builder, x: Tensor, alpha: float) -> Tensor:
+    """ELU with a negative alpha: `r + alpha * (exp(r) - 1)`, where r is RELU's result."""
+    rectified = clip(b, x, CLAMPS[OperationCode.RELU])
+    growth = binary(b, BinaryFunction.SUB, unary(b, UnaryFunction.EXP, rectified), 1)
+    return binary(b, BinaryFunction.ADD, rectified, binary(b, BinaryFunction.MUL, growth, alpha))
+
+
 @lowers(*_UNARY)
 def _function(b: Builder, call: Call) -> Tensor:
     function, x = _UNARY[call.node.op.code], call.input
@@ -138,6 +145,8 @@ def _function(b: Builder, call: Call) -> Tensor:
         return _integer_function(b, function, x)
     if function == UnaryFunction.GELU and call.approximate:
         function = UnaryFunction.GELU_TANH
+    if function == UnaryFunction.ELU and call.alpha < 0:
+        return _bent_above_zero(b, x, call.alpha)
     return unary(b, function, x, call.alpha if function == UnaryFunction.ELU else 1.0)
 
 

@@ -110,8 +110,15 @@ def _reverse_sequence(b: Builder, call: Call) -> Tensor:
 @lowers(OperationCode.TOPK_V2)
 def _top_k(b: Builder, call: Call) -> list[Tensor]:
     *rows, k = call.output.shape
-    x = b.reshape(call.input, (math.prod(rows), call.input.shape[-1]))
-    indices = b.add(TopK(), [x], TensorType(I32, (x.shape[0], k)))
+    size = call.input.shape[-1]
+    x = b.reshape(call.input, (math.prod(rows), size))
+    ranking = TensorType(I32, (x.shape[0], k))
+    if call.wide:
+        indices = b.add(TopK(), [x], ranking)
+    else:  # The later of equal elements comes first, so the rows are ranked from their ends.
+        from_end = b.add(TopK(), [b.rearrange(x, x.shape, (size, -1), size - 1)], ranking)
+        last = Tensor.of(np.array(size - 1, np.int32))
+        indices = compose.binary(b, BinaryFunction.SUB, last, from_end)
     return [stored_as(b, gather(b, x, indices, 1, shared=1), call.output), indices]
 
 

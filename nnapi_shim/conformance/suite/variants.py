@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nnapi_shim._enums import EXTENSION_BASE, OperandCode, OperationCode
 from nnapi_shim.ops import OPS, Op
-from nnapi_shim.ops.slots import S8, Form
+from nnapi_shim.ops.slots import S8, Form, Slot
 
 # The operands of IF and WHILE follow from their subgraphs, and not from the table.
 _CONTROL_FLOW = (OperationCode.IF, OperationCode.WHILE)
@@ -44,11 +44,16 @@ def standard(forms: Sequence[Form]) -> list[Form]:
     return [form for form in forms if not any(slot.wide_only for slot in form)]
 
 
+def is_ever_omitted(slot: Slot) -> bool:
+    """Android's own kernels need the optional scalars, which are the operands with a default."""
+    return slot.omittable and slot.default is None
+
+
 def variants(op: Op) -> Iterator[Variant]:
     """For each choice of types: each form twice, and enough for every choice of a parameter."""
     forms = list(itertools.product(standard(op.input_forms), standard(op.output_forms)))
     slots = [slot for slot in op.slots.values() if not slot.wide_only]
-    omittable = sum(slot.omittable for slot in slots)
+    omittable = sum(map(is_ever_omitted, slots))
     count = max(_LEAST_CASES, 2 * len(forms), omittable, *(len(s.choices or ()) for s in slots))
     for lead in op.types:
         if (op.code, lead) in _UNSPECIFIED:

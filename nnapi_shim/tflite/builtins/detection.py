@@ -8,8 +8,9 @@ from nnapi_shim.tflite.builtins.table import builtin
 from nnapi_shim.tflite.graph import Declined, Node
 
 _DETECTION_DEFAULTS = {"detections_per_class": 100, "use_regular_nms": False}
+_DENSE = 2
 # From TFLite's sparse and dense. Its sparse form offsets the signatures, as NNAPI's third does.
-_PROJECTION_FORMS = {1: 3, 2: 2}
+_PROJECTION_FORMS = {1: 3, _DENSE: _DENSE}
 
 
 @builtin("TFLite_Detection_PostProcess", custom=True)
@@ -59,4 +60,6 @@ def lsh_projection(builder: Builder, node: Node) -> None:
         raise Declined(f"{node.params.type} is no type of projection")
     operands = [node.required(0), node.required(1), node.optional(2)]
     form = _PROJECTION_FORMS[node.params.type]
-    builder.emit(Op.LSH_PROJECTION, [*operands, form], node.outputs, wide=builder.has_extension)
+    # Android's kernel takes weights in the dense form, and only there.
+    is_unusual = (node.optional(2) is None) == (form == _DENSE)
+    builder.emit(Op.LSH_PROJECTION, [*operands, form], node.outputs, wide=is_unusual)

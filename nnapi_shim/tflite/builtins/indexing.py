@@ -71,10 +71,11 @@ def hashtable_lookup(builder: Builder, node: Node) -> None:
 
 @builtin("TOPK_V2")
 def top_k(builder: Builder, node: Node) -> None:
+    """The standard form puts equal elements in the opposite order."""
     x, k, (values, indices) = node.required(0), node.required(1), node.outputs
     found = indices if indices.dtype == np.int32 else builder.temporary(np.int32)
     operands = [x, number(_indices(builder, k))]
-    builder.emit(Op.TOPK_V2, operands, [values, found], wide=is_rescaled(x, [values]))
+    builder.emit(Op.TOPK_V2, operands, [values, found], wide=True)
     if found is not indices:
         builder.emit(Op.CAST, [found], [indices], wide=True)
 

@@ -11,7 +11,7 @@ from nnapi_shim.conformance import suite
 from nnapi_shim.conformance.cases import Lifetime, read_cases, write_cases
 from nnapi_shim.conformance.judge import judge
 from nnapi_shim.conformance.suite.levels import feature_level
-from nnapi_shim.conformance.suite.variants import TABULATED, standard
+from nnapi_shim.conformance.suite.variants import TABULATED, is_ever_omitted, standard
 from nnapi_shim.graph import ChannelScales, Tensor, TensorType
 from nnapi_shim.ops.slots import S8, Role, same
 from tests.support.shared import shared
@@ -91,7 +91,7 @@ def test_each_type_meets_each_form_choice_and_omission(nodes, op):
                 given[op.slots[slot.name]].append(tensor)
         for slot, tensors in given.items():
             assert {t.code for t in tensors} == set(slot.codes(lead, wide=False))
-            assert {t.omitted for t in tensors} == {False, slot.omittable}, slot.name
+            assert {t.omitted for t in tensors} == {False, is_ever_omitted(slot)}, slot.name
             choices = {0, 1} if tensors[0].code == OperandCode.BOOL else set(slot.choices or ())
             if slot.name == "activation":
                 is_integer = lead == OperandCode.TENSOR_INT32

@@ -353,3 +353,13 @@ def test_one_variable_for_both_states_stays_with_the_host():
     [operator] = graph.operators
     operator.inputs[19] = operator.inputs[18]
     check_declined(graph, "two states")
+
+
+@pytest.mark.parametrize("features", ["", "projection"])
+def test_an_integer_lstm_passes_its_state_on_whatever_the_other_scales(features):
+    operands = recurrent.one_direction(features, arithmetic="integer", **SIZES)
+    graph = integer_lstm(SEQUENCE_LSTM, operands, time_major=True, proj_clip=0.3)
+    [operator] = graph.operators
+    operator.outputs[0].scale, operator.outputs[0].zero_point = 0.013, 21
+    operator.intermediates[-1].scale, operator.intermediates[-1].zero_point = 0.005, -14
+    check_model(graph, runs=3, steps=0)

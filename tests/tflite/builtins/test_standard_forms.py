@@ -2,8 +2,9 @@
 
 import pytest
 
+from tests.support import tflite
 from tests.support.stored import element, operand, result, tensor
-from tests.support.tflite import check_op, constant, given
+from tests.support.tflite import check_declined, check_op, constant, given, one_op
 
 _PADDINGS = [[0, 0], [1, 2], [2, 0], [0, 0]]
 _WINDOW = {"filter_width": 2, "filter_height": 3, "stride_w": 1, "stride_h": 2}
@@ -40,3 +41,18 @@ def test_a_library_of_feature_level_3_takes_them(library, name, dtype):
     inputs = [tensor((4, 2, 6, 4), dtype), *map(operand, others)]
     inputs += [element(3, dtype)] if name == "PADV2" else []
     check_op(name, inputs, result(dtype), check={"nnapi_library": library}, **options)
+
+
+def test_top_k_stays_with_the_host_since_the_standard_form_orders_ties_otherwise(library):
+    graph = one_op(
+        "TOPK_V2", [tensor((2, 9), "uint8"), operand(3)], [result("uint8"), tflite.result("int32")]
+    )
+    check_declined(graph, "needs this package's", nnapi_library=library)
+
+
+@pytest.mark.parametrize(("form", "weighted"), [("SPARSE", True), ("DENSE", False)])
+def test_projections_that_android_fails_to_run_stay_with_the_host(library, form, weighted):
+    inputs = [tflite.weights((6, 9)), tflite.tensor((3, 2), "int32")]
+    inputs += [tflite.weights((3,))] * weighted
+    graph = one_op("LSH_PROJECTION", inputs, tflite.result("int32"), type=form)
+    check_declined(graph, "needs this package's", nnapi_library=library)
