@@ -3,9 +3,8 @@
 import json
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-import typer
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -15,8 +14,6 @@ from nnapi_shim._printable import printable
 _Item = TypeVar("_Item")
 
 _JSON_VERSION = 1
-
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, not text.")]
 
 
 class _PlainConsole(Console):

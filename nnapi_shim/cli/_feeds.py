@@ -12,7 +12,7 @@ from nnapi_shim.cli._models import OPEN_SIZE, blaming
 from nnapi_shim.tflite.graph import Array
 from nnapi_shim.toolkit.accuracy import random_inputs
 from nnapi_shim.toolkit.data.arrays import holds_arrays, in_order, read_arrays
-from nnapi_shim.toolkit.data.ends import End, describe
+from nnapi_shim.toolkit.data.ends import End, type_text
 from nnapi_shim.toolkit.data.metadata import stated_scaling
 from nnapi_shim.toolkit.data.photos import Scaling, parse_scaling, read_photo
 from nnapi_shim.toolkit.interpreters import fill_open_sizes, open_unprepared, with_input_shapes
@@ -53,9 +53,22 @@ class Feeds:
 
     def print(self) -> None:
         for position, first in enumerate(self.runs[0]):
-            print_row("input", f"{first.end.name}  {describe(first.end.dtype, first.value.shape)}")
+            print_row("input", f"{first.end.name}  {type_text(first.end.dtype, first.value.shape)}")
             for story in dict.fromkeys(run[position].story for run in self.runs):
                 print_row("", story)
+
+
+def single_feed(
+    source: Source,
+    files: Sequence[Path] | None,
+    scale: str | None,
+    seed: int,
+    open_size: int = OPEN_SIZE,
+) -> Feeds:
+    """For one run: from the files, if there are any."""
+    if files:
+        return read_feeds(source, files, scale, is_one_run=True)
+    return random_feeds(source, seed, 1, open_size)
 
 
 def random_feeds(source: Source, seed: int, count: int, open_size: int = OPEN_SIZE) -> Feeds:

@@ -1,14 +1,11 @@
-"""What the subcommands that take a model share: their options, and how the model is opened."""
+"""Opening the user's model, and saying what became of it."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import NamedTemporaryFile
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING
 
 from nnapi_shim.cli import _crashes
 from nnapi_shim.cli._console import InputError, counted
@@ -17,42 +14,13 @@ if TYPE_CHECKING:
     from nnapi_shim.tflite.report import SubgraphReport
     from nnapi_shim.toolkit.sources import Source
 
-MOST_THREADS = 256
 OPEN_SIZE = 256  # Of random inputs, where the file leaves a size open.
-MODEL_HELP = "A .tflite file, or an nnpackage as a folder or a zip."
 
 # What surrounds the delegate's own words in a host's exception.
 _WRAPPING = re.compile(
     "^(Failed to load delegate from .*|nnapi-shim: |Restored original execution plan.*)",
     re.MULTILINE,
 )
-
-ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
-DeviceOption = Annotated[
-    str | None, typer.Option("--device", metavar="NAME", help="One that `devices` lists.")
-]
-LibraryOption = Annotated[
-    Path | None, typer.Option("--library", metavar="PATH", help="Another NNAPI library than ours.")
-]
-ThreadsOption = Annotated[
-    int | None,
-    typer.Option("--threads", metavar="N", min=1, max=MOST_THREADS, help="Threads on the CPU."),
-]
-DelegateOptions = Annotated[
-    list[str] | None,
-    typer.Option("--option", metavar="KEY=VALUE", help="For the delegate; may be repeated."),
-]
-InputOption = Annotated[
-    list[Path] | None,
-    typer.Option(
-        "--input", "-i", metavar="FILE...", help=".npy, .npz, HDF5 or pictures. By default, random."
-    ),
-]
-ScaleOption = Annotated[
-    str | None,
-    typer.Option("--scale", metavar="LOW..HIGH", help="What a picture's pixels span, or imagenet."),
-]
-SeedOption = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Of random inputs.")]
 
 
 @dataclass(frozen=True)
@@ -73,92 +41,6 @@ class Delegation:
         place = f" on {' and '.join(self.devices)}" if self.devices else ""
         hint = "; `nnapi-shim inspect` says why not all" if self.nodes_left else ""
         return f"{self.nodes - self.nodes_left} of {counted(self.nodes, 'node')}{place}{hint}"
-
-
-@dataclass(frozen=True)
-class Settings:
-    """For `open_delegated(content, settings.threads, **settings.options)`."""
-
-    threads: int
-    options: dict[str, Any]  # Each is text.
-    takes_schedule: bool  # The devices suit one, and no option has named one.
-    _unpacked: object = None  # A file that lasts as long as this does.
-
-    def for_package(self, source: "Source") -> "Settings":
-        """With the package's own schedule, if it has one and nothing stands against it."""
-        from nnapi_shim.tflite.schedule_file import IN_PACKAGE
-
-        files = source.files if self.takes_schedule else None
-        if files is None or (content := files.find(IN_PACKAGE)) is None:
-            return self
-        path, unpacked = files.title(IN_PACKAGE), None
-        if not files.path.is_dir():
-            unpacked = NamedTemporaryFile(buffering=0, suffix="-schedule.json")  # noqa: SIM115
-            unpacked.write(content)
-            path = unpacked.name
-        return replace(self, options=self.options | {"schedule": path}, _unpacked=unpacked)
-
-
-def settle(
-    device: str | None,
-    library: Path | None,
-    threads: int | None,
-    option: Sequence[str] | None,
-    default_threads: int | None = None,
-) -> Settings:
-    """Refuses a bad option, and a library or a device that is not there.
-
-    Without `default_threads`, the default is the library's own: one for each usable core.
-    """
-    from nnapi_shim.tflite.devices import CPU, GPU
-    from nnapi_shim.tflite.options import parse_options
-    from nnapi_shim.tflite.target import Target
-
-    options = dict(map(_split, option or ()))
-    flags = (
-        ("--device", "accelerator_name", device),
-        ("--library", "nnapi_library", library),
-        ("--threads", "num_threads", threads),
-    )
-    for flag, key, value in flags:
-        if value is not None and options.setdefault(key, str(value)) != str(value):
-            raise InputError(f"{flag} {value} contradicts --option {key}={options[key]}")
-    with refusing_options({key: flag for flag, key, value in flags if value is not None}):
-        parsed = parse_options(options)
-        target = Target(parsed)
-    options.pop("num_threads", None)
-    return Settings(
-        max(parsed.num_threads, 0) or default_threads or usable_threads(),
-        options,
-        target.is_ours and target.device_name in ("", CPU, GPU) and parsed.schedule is None,
-    )
-
-
-@contextmanager
-def refusing_options(flags: Mapping[str, str]) -> Iterator[None]:
-    """Calls each of the delegate's options by the flag that the user gave for it."""
-    from nnapi_shim.tflite.options import OptionError
-
-    try:
-        yield
-    except OptionError as error:
-        message = str(error)
-        for key, flag in flags.items():
-            message = message.replace(f"option {key}", flag, 1)
-        raise InputError(message) from None
-
-
-def usable_threads() -> int:
-    from nnapi_shim import _native
-
-    return _native.setting_threads()
-
-
-def _split(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise InputError(f"--option takes KEY=VALUE, not {text!r}")
-    return key, value
 
 
 def open_model(path: Path) -> "Source":

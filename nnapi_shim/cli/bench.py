@@ -8,24 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Column, Table
 
-from nnapi_shim.cli._console import (
-    InputError,
-    JsonOption,
-    out,
-    print_json,
-    print_unwrapped,
-    progress,
-)
-from nnapi_shim.cli._models import (
+from nnapi_shim.cli._console import InputError, out, print_json, print_unwrapped, progress
+from nnapi_shim.cli._models import blaming, open_model
+from nnapi_shim.cli._options import (
     MODEL_HELP,
     MOST_THREADS,
     DelegateOptions,
     DeviceOption,
+    JsonOption,
     LibraryOption,
-    blaming,
-    open_model,
-    settle,
 )
+from nnapi_shim.cli._settings import settle
 
 if TYPE_CHECKING:
     from nnapi_shim.toolkit.benchmark import Result

@@ -12,7 +12,6 @@ from rich.text import Text
 from nnapi_shim._printable import printable
 from nnapi_shim.cli._console import (
     InputError,
-    JsonOption,
     Status,
     counted,
     out,
@@ -22,21 +21,19 @@ from nnapi_shim.cli._console import (
     print_unwrapped,
     progress,
 )
-from nnapi_shim.cli._models import (
+from nnapi_shim.cli._models import Delegation, blaming, open_model
+from nnapi_shim.cli._options import (
     DelegateOptions,
-    Delegation,
     DeviceOption,
     InputOption,
+    JsonOption,
     LibraryOption,
     ModelArgument,
     ScaleOption,
     SeedOption,
-    Settings,
     ThreadsOption,
-    blaming,
-    open_model,
-    settle,
 )
+from nnapi_shim.cli._settings import Settings, settle
 from nnapi_shim.cli.golden import EXPECTED_FILE, INPUT_FILE
 
 if TYPE_CHECKING:

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from nnapi_shim.cli._console import (
-    JsonOption,
     Status,
     counted,
     out,
@@ -16,20 +15,16 @@ from nnapi_shim.cli._console import (
     print_row,
     progress,
 )
-from nnapi_shim.cli._models import (
+from nnapi_shim.cli._models import OPEN_SIZE, Delegation, blaming, open_model
+from nnapi_shim.cli._options import (
     MODEL_HELP,
-    OPEN_SIZE,
     DelegateOptions,
-    Delegation,
     DeviceOption,
+    JsonOption,
     LibraryOption,
-    Settings,
     ThreadsOption,
-    blaming,
-    open_model,
-    settle,
-    usable_threads,
 )
+from nnapi_shim.cli._settings import Settings, settle, usable_threads
 
 _INPUT_COUNT = 3  # The reference kernels take about a second for an image.
 _MOST_THREADS = 4

@@ -6,8 +6,9 @@ from rich.table import Table
 
 from nnapi_shim._enums import FeatureLevelCode, Isa
 from nnapi_shim._printable import printable
-from nnapi_shim.cli._console import JsonOption, print_json, print_line, print_unwrapped
-from nnapi_shim.cli._models import LibraryOption, refusing_options, usable_threads
+from nnapi_shim.cli._console import print_json, print_line, print_unwrapped
+from nnapi_shim.cli._options import JsonOption, LibraryOption
+from nnapi_shim.cli._settings import refusing_options, usable_threads
 
 if TYPE_CHECKING:
     from nnapi_shim.client import Device

@@ -5,21 +5,21 @@ from typing import Annotated
 
 import typer
 
-from nnapi_shim.cli._console import InputError, JsonOption, print_json, print_line, print_row
+from nnapi_shim.cli._console import InputError, print_json, print_line, print_row
 from nnapi_shim.cli._files import write_files
-from nnapi_shim.cli._models import (
+from nnapi_shim.cli._models import blaming, open_model
+from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
     InputOption,
+    JsonOption,
     LibraryOption,
     ModelArgument,
     ScaleOption,
     SeedOption,
     ThreadsOption,
-    blaming,
-    open_model,
-    settle,
 )
+from nnapi_shim.cli._settings import settle
 
 INPUT_FILE, EXPECTED_FILE = "input.h5", "expected.h5"
 
@@ -42,15 +42,15 @@ def golden(
 
     The delegate takes no part, so its options are checked and change nothing.
     """
-    from nnapi_shim.cli._feeds import random_feeds, read_feeds
+    from nnapi_shim.cli._feeds import single_feed
     from nnapi_shim.toolkit.accuracy import own_answers
     from nnapi_shim.toolkit.data.arrays import as_hdf5
-    from nnapi_shim.toolkit.data.ends import describe
+    from nnapi_shim.toolkit.data.ends import type_text
 
     settle(device, library, threads, option)
     source = open_model(model)
     # ONE runs a model at the sizes in its file.
-    feeds = read_feeds(source, inputs, scale, True) if inputs else random_feeds(source, seed, 1, 1)
+    feeds = single_feed(source, inputs, scale, seed, open_size=1)
     with blaming(model):
         kernels, interpreter, [expected] = next(own_answers(feeds.content, feeds.values))
         names = [detail["name"] for detail in interpreter.get_output_details()]
@@ -81,6 +81,6 @@ def golden(
     print_line(source.name, "bold")
     feeds.print()
     for name, value in outputs:
-        print_row("output", f"{name}  {describe(value.dtype, value.shape)}")
+        print_row("output", f"{name}  {type_text(value.dtype, value.shape)}")
     print_row("kernels", f"TFLite's {kernels.name.lower()} ones")
     print_row("saved", ", ".join(map(str, contents)))

@@ -8,16 +8,15 @@ import typer
 
 from nnapi_shim.cli._console import counted, print_json, print_line
 from nnapi_shim.cli._files import check_writable, write_files
-from nnapi_shim.cli._models import (
+from nnapi_shim.cli._models import blaming, open_model
+from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
     LibraryOption,
     ModelArgument,
     ThreadsOption,
-    blaming,
-    open_model,
-    settle,
 )
+from nnapi_shim.cli._settings import settle
 
 
 def inspect(

@@ -9,18 +9,18 @@ import typer
 from rich.table import Column, Table
 
 from nnapi_shim._enums import Resource
-from nnapi_shim.cli._console import JsonOption, out, print_json, print_unwrapped
+from nnapi_shim.cli._console import out, print_json, print_unwrapped
 from nnapi_shim.cli._files import check_writable, write_files
-from nnapi_shim.cli._models import (
+from nnapi_shim.cli._models import blaming, open_model
+from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
+    JsonOption,
     LibraryOption,
     ModelArgument,
     ThreadsOption,
-    blaming,
-    open_model,
-    settle,
 )
+from nnapi_shim.cli._settings import settle
 
 if TYPE_CHECKING:
     from nnapi_shim.toolkit.profiling import Profile, Span, Step

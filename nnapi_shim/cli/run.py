@@ -9,22 +9,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nnapi_shim.cli._console import InputError, JsonOption, print_json, print_line, print_row
+from nnapi_shim.cli._console import InputError, print_json, print_line, print_row
 from nnapi_shim.cli._files import check_writable, write_files
-from nnapi_shim.cli._models import (
+from nnapi_shim.cli._models import Delegation, blaming, open_model
+from nnapi_shim.cli._options import (
     DelegateOptions,
-    Delegation,
     DeviceOption,
     InputOption,
+    JsonOption,
     LibraryOption,
     ModelArgument,
     ScaleOption,
     SeedOption,
     ThreadsOption,
-    blaming,
-    open_model,
-    settle,
 )
+from nnapi_shim.cli._settings import settle
 
 if TYPE_CHECKING:
     from nnapi_shim.tflite.graph import Array
@@ -54,7 +53,7 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run a model once, on your arrays or pictures, and show or save its outputs."""
-    from nnapi_shim.cli._feeds import random_feeds, read_feeds
+    from nnapi_shim.cli._feeds import single_feed
     from nnapi_shim.toolkit.data.arrays import WRITERS
     from nnapi_shim.toolkit.data.ends import End
     from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, set_inputs
@@ -64,7 +63,7 @@ def run(
     check_writable(output, [model, *(inputs or ())])
     if output is not None and output.suffix.lower() not in WRITERS:
         raise InputError(f"cannot write {output}: its name must end in {', '.join(WRITERS)}")
-    feeds = read_feeds(source, inputs, scale, True) if inputs else random_feeds(source, seed, 1)
+    feeds = single_feed(source, inputs, scale, seed)
     with blaming(model):
         interpreter, reports = open_delegated(
             feeds.content, settings.threads, rest=Kernels.DEFAULT, **settings.options

@@ -6,29 +6,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nnapi_shim.cli._console import (
-    InputError,
-    JsonOption,
-    counted,
-    err,
-    print_json,
-    print_line,
-    print_row,
-)
-from nnapi_shim.cli._models import (
+from nnapi_shim.cli._console import InputError, counted, err, print_json, print_line, print_row
+from nnapi_shim.cli._models import blaming, open_model
+from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
     InputOption,
+    JsonOption,
     LibraryOption,
     ModelArgument,
     ScaleOption,
     SeedOption,
-    Settings,
     ThreadsOption,
-    blaming,
-    open_model,
-    settle,
 )
+from nnapi_shim.cli._settings import Settings, settle
 
 if TYPE_CHECKING:
     from nnapi_shim.toolkit.scheduling.search import Outcome
@@ -56,7 +47,7 @@ def schedule(
 
     Give the thread count that the model will run with; the default is 1, as an interpreter's is.
     """
-    from nnapi_shim.cli._feeds import random_feeds, read_feeds
+    from nnapi_shim.cli._feeds import single_feed
     from nnapi_shim.cli._packages import saver
     from nnapi_shim.tflite.schedule_file import IN_PACKAGE
     from nnapi_shim.toolkit.scheduling.trials import Bench
@@ -67,7 +58,7 @@ def schedule(
     source = open_model(model)
     with blaming(model):
         save = saver(source, IN_PACKAGE, output, inputs or ())
-    feeds = read_feeds(source, inputs, scale, True) if inputs else random_feeds(source, seed, 1)
+    feeds = single_feed(source, inputs, scale, seed)
     with blaming(model):
         bench = Bench(feeds.content, feeds.values[0], settings.threads, settings.options)
         outcome = _search(bench, devices)

@@ -10,7 +10,7 @@ from nnapi_shim.ops.quantization import real
 from nnapi_shim.ops.reduction import shape_with_axis, single_axis
 from nnapi_shim.ops.slots import FLOATS, NCHW, QUANT8, S16, Slot, float_scalar, parameter, trailing
 from nnapi_shim.ops.table import Op
-from nnapi_shim.ops.windows import image_shape
+from nnapi_shim.ops.windows import image_shape, spatial_axes
 
 # The least norm that L2_NORMALIZATION divides by.
 _LEAST_NORM = 1e-6
@@ -109,10 +109,6 @@ Op(
     shape=shape_with_axis,
     reference=_local_response_normalization,
 )
-
-
-def spatial_axes(call: Call) -> tuple[int, int]:
-    return (2, 3) if call.nchw else (1, 2)
 
 
 def _instance_shape(call: Call) -> Shape:

@@ -21,6 +21,7 @@ from nnapi_shim.ops.slots import (
     trailing,
 )
 from nnapi_shim.ops.stored import integer, mover, scalar
+from nnapi_shim.ops.windows import spatial_axes
 
 _FIXED_POINT_ONE = 1 << 10
 
@@ -89,13 +90,9 @@ def _shape(call: Call) -> Shape:
     return windows.shape_in_layout(call, (batch, *sizes, channels))
 
 
-def _axes(call: Call) -> tuple[int, ...]:
-    return (2, 3) if call.nchw else (1, 2)
-
-
 def _bilinear(call: Call) -> Array:
     image = call.input.array.astype(np.float64)
-    for axis in _axes(call):
+    for axis in spatial_axes(call):
         before, after, weight = neighbours(
             image.shape[axis], call.output.shape[axis], sampling_of(call)
         )
@@ -108,7 +105,7 @@ def _bilinear(call: Call) -> Array:
 
 def _nearest(call: Call) -> Array:
     image: Array = call.input.array
-    for axis in _axes(call):
+    for axis in spatial_axes(call):
         sizes = image.shape[axis], call.output.shape[axis]
         image = image.take(nearest(*sizes, sampling_of(call)), axis)
     return image

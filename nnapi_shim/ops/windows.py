@@ -37,6 +37,10 @@ def as_nhwc(call: Call, image: Array) -> Array:
     return image.transpose(TO_NHWC) if call.nchw else image
 
 
+def spatial_axes(call: Call) -> tuple[int, int]:
+    return (2, 3) if call.nchw else (1, 2)
+
+
 def in_layout(call: Call, nhwc: Array) -> Array:
     return nhwc.transpose(TO_NCHW) if call.nchw else nhwc
 

@@ -14,7 +14,7 @@ import nnapi_shim
 from nnapi_shim.tflite.claim import Claim
 from nnapi_shim.tflite.devices import CPU
 from nnapi_shim.tflite.graph import Array, Shape
-from nnapi_shim.tflite.report import SubgraphReport, collect_reports, describe, watch_claims
+from nnapi_shim.tflite.report import SubgraphReport, collect_reports, watch_claims
 
 Interpreter = Any  # Of either host.
 
@@ -115,12 +115,6 @@ def offer(
     with watch_claims(claims.append):
         delegates = [nnapi_shim.load_delegate(**options)]
         return _construct(content, Kernels.BUILTIN, threads, litert, delegates), claims
-
-
-def preview(content: bytes, options: Mapping[str, object]) -> list[SubgraphReport]:
-    """What the delegate would take."""
-    _interpreter, claims = offer(content, 1, options)
-    return list(map(describe, claims))
 
 
 def subgraph_digests(content: bytes) -> list[str]:

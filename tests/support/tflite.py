@@ -16,7 +16,8 @@ from dataclasses import dataclass
 import numpy as np
 from ai_edge_litert import interpreter as litert
 
-from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
+from nnapi_shim.tflite.report import describe
+from nnapi_shim.toolkit.interpreters import Kernels, offer, open_delegated, open_plain, run
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 
 __all__ = ["GraphWriter", "constant"]
@@ -222,3 +223,9 @@ def _assert_delegated(interpreter, reports, declined, on_reference):
     if not on_reference:
         nodes = [node for report in reports for node in report.nodes]
         assert not [node.op for node in nodes if node.device == "nnapi-reference"]
+
+
+def preview(content, options):
+    """What the delegate would take."""
+    _interpreter, claims = offer(content, 1, options)
+    return list(map(describe, claims))

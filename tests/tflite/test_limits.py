@@ -5,7 +5,7 @@ import gc
 import numpy as np
 import pytest
 
-from nnapi_shim.toolkit.interpreters import open_delegated, preview, run
+from nnapi_shim.toolkit.interpreters import open_delegated, run
 from nnapi_shim.toolkit.writer import write_model
 from tests.support.memory import GIGABYTE, capped, in_a_process
 from tests.support.tflite import (
@@ -14,6 +14,7 @@ from tests.support.tflite import (
     check_model,
     constant,
     one_op,
+    preview,
     result,
     tensor,
 )

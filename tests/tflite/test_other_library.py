@@ -6,7 +6,7 @@ import pytest
 import nnapi_shim
 from nnapi_shim.tflite.report import collect_reports
 from nnapi_shim.toolkit import samples
-from nnapi_shim.toolkit.interpreters import Kernels, open_plain, preview, run
+from nnapi_shim.toolkit.interpreters import Kernels, open_plain, run
 from nnapi_shim.toolkit.writer import write_model
 from tests.support.libraries import counter, partial_library
 from tests.support.tflite import (
@@ -17,6 +17,7 @@ from tests.support.tflite import (
     check_model,
     constant,
     one_op,
+    preview,
     result,
     tensor,
     weights,

@@ -7,7 +7,7 @@ from nnapi_shim.tflite import partition
 from nnapi_shim.tflite.builtins.table import TABLE, Entry
 from nnapi_shim.tflite.graph import Declined
 from nnapi_shim.toolkit import samples
-from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, preview, run
+from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support.tflite import (
     HOSTS,
@@ -19,6 +19,7 @@ from tests.support.tflite import (
     draw,
     keep_on_host,
     one_op,
+    preview,
     result,
     tensor,
     weights,

@@ -17,9 +17,10 @@ from nnapi_shim.graph.canonical.reduction import (
     WindowSum,
 )
 from nnapi_shim.ops import Call, evaluate, quantized_softmax
-from nnapi_shim.ops.normalization import least_norm, spatial_axes
+from nnapi_shim.ops.normalization import least_norm
 from nnapi_shim.ops.reduction import reduced_axes, single_axis
 from nnapi_shim.ops.slots import BOOL8, I32, S8, S16
+from nnapi_shim.ops.windows import spatial_axes
 
 _FUNCTIONS = {
     OperationCode.MEAN: ReduceFunction.MEAN,

@@ -30,7 +30,7 @@ class End:
         return End(detail["name"], dtype, tuple(sizes), scale, zero_point)
 
     def __str__(self) -> str:
-        return f"{self.name} ({describe(self.dtype, self.sizes)})"
+        return f"{self.name} ({type_text(self.dtype, self.sizes)})"
 
     def admits(self, shape: Shape) -> bool:
         pairs = zip(self.sizes, shape, strict=False)
@@ -39,7 +39,7 @@ class End:
     def fit(self, value: Array) -> tuple[Array, list[str]]:
         """The value as this input takes it, and what had to be done to it."""
         changes = []
-        refusal = f"{describe(value.dtype, value.shape)} does not fit the input {self}"
+        refusal = f"{type_text(value.dtype, value.shape)} does not fit the input {self}"
         if not self.admits(value.shape):
             if not self.admits((1, *value.shape)):
                 raise ValueError(refusal)
@@ -70,5 +70,5 @@ class End:
         return (value.astype(np.float64) - self.zero_point) * self.scale if self.scale else value
 
 
-def describe(dtype: np.dtype[Any], sizes: Shape) -> str:
+def type_text(dtype: np.dtype[Any], sizes: Shape) -> str:
     return f"{dtype.name} [{', '.join('?' if size == OPEN else str(size) for size in sizes)}]"
