@@ -23,9 +23,10 @@ class Registry(MutableMapping[_K, _V]):
         self._declared: dict[_K, _V] = {}
         # Only from modules that have run to their end: another thread may be importing one.
         self._ready: dict[_K, _V] = {}
+        self._was_interrupted = False  # Then a module runs a second time.
 
     def declare(self, key: _K, value: _V) -> None:
-        assert key not in self._declared, f"{key!r} is declared twice"
+        assert self._was_interrupted or key not in self._declared, f"{key!r} is declared twice"
         self._declared[key] = value
 
     def import_common(self, *modules: str) -> None:
@@ -36,7 +37,11 @@ class Registry(MutableMapping[_K, _V]):
 
     def _all(self) -> dict[_K, _V]:
         if self._ready is not self._declared:
-            import_all(self._package)
+            try:
+                import_all(self._package)
+            except BaseException:
+                self._was_interrupted = True
+                raise
             self._ready = self._declared
         return self._ready
 

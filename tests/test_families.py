@@ -33,3 +33,13 @@ def test_a_rare_family_is_imported_only_when_something_is_missing(table):
 
 def test_listing_gives_every_family(table):
     assert dict(table) == {"common": 6, "rare": 4}
+
+
+def test_an_interrupted_import_is_tried_again(table, tmp_path):
+    rare = tmp_path / "families" / "rare.py"
+    source = rare.read_text()
+    rare.write_text(source + "raise KeyboardInterrupt\n")
+    with pytest.raises(KeyboardInterrupt):
+        table.get("rare")
+    rare.write_text(source)
+    assert table["rare"] == 4
