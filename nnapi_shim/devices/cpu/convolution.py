@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from dataclasses import replace
 from typing import Any
 
 from nnapi_shim._enums import Format
@@ -32,9 +31,9 @@ from nnapi_shim.ops.quantization import accumulator_scales
 
 
 def _layer(emit: Emitter, link: Link) -> Layer:
-    layer = replace(Layer.of(emit, link.node), activation=link.activation)
+    layer = Layer.of(emit, link.node)._replace(activation=link.activation)
     if link.slopes is not None:
-        layer = replace(layer, scales=link.slopes.array.ravel())
+        layer = layer._replace(scales=link.slopes.array.ravel())
     if link.addition is None:
         return layer
     result, (residual, output, clamp) = link.node.output, link.addition
@@ -42,7 +41,7 @@ def _layer(emit: Emitter, link: Link) -> Layer:
     image = Image.of(emit, residual, (*pixels, residual.size // math.prod(pixels)))
     terms = (result, residual) if output.is_quantized else ()
     scales = (finite_float32(term.type.scale / output.scale) for term in terms)
-    return replace(layer, residual=Residual(image, bounds(clamp, output), *scales))
+    return layer._replace(residual=Residual(image, bounds(clamp, output), *scales))
 
 
 def _run_conv(emit: Emitter, layer: Layer, source: Image, target: Image) -> None:
@@ -67,7 +66,7 @@ def _run_conv(emit: Emitter, layer: Layer, source: Image, target: Image) -> None
 def _as_groups(depthwise: Layer, groups: int) -> Layer:
     outputs = depthwise.outputs // groups
     strides = depthwise.strides._replace(group_stride=outputs)
-    return replace(depthwise, groups=groups, outputs=outputs, strides=strides)
+    return depthwise._replace(groups=groups, outputs=outputs, strides=strides)
 
 
 def _takes_winograd(emit: Emitter, layer: Layer, weights: Array, target: Image) -> bool:
@@ -91,10 +90,9 @@ def _run_fused(emit: Emitter, block: Block, middle: Node[Any]) -> None:
     """Runs the layers around a depthwise one with it or apart. Each way gives the same bytes."""
     ways = {"bands": block}  # By name: the layers that stay together.
     if block.head is not None and block.tail is not None:
-        ways["projection_apart"] = replace(block, tail=None, target=Image.of(emit, middle.output))
+        ways["projection_apart"] = block._replace(tail=None, target=Image.of(emit, middle.output))
     if block.head is not None or block.tail is not None:
-        ways["separate"] = replace(
-            block,
+        ways["separate"] = block._replace(
             head=None,
             tail=None,
             source=block.source if block.head is None else Image.of(emit, middle.inputs[0]),
@@ -152,7 +150,7 @@ def _run_transposed(emit: Emitter, layer: Layer, source: Image, target: Image) -
     down, across, strides = layer.rows.stride, layer.columns.stride, layer.strides
     phases = []
     if down > layer.rows.size or across > layer.columns.size:  # Some outputs are only a bias.
-        tapless = replace(layer, rows=Window(0), columns=Window(0))
+        tapless = layer._replace(rows=Window(0), columns=Window(0))
         nothing = source._replace(batch=1, height=0, width=0)
         run_gemms(emit, nothing, [(tapless, target.as_matrix())])
     ys, xs = _reached(layer.rows, target.height), _reached(layer.columns, target.width)
@@ -163,7 +161,7 @@ def _run_transposed(emit: Emitter, layer: Layer, source: Image, target: Image) -
             column_stride=-across * strides.column_stride,
         )
         view = target.every(range(y, target.height, down), range(x, target.width, across))
-        phases.append((replace(layer, rows=rows, columns=columns, strides=taps), view))
+        phases.append((layer._replace(rows=rows, columns=columns, strides=taps), view))
     if phases:
         run_gemms(emit, source, phases)
 
@@ -240,7 +238,7 @@ def _matmul(emit: Emitter, node: Node[Any]) -> None:
         scales=accumulator_scales(a.type, b.type, output.type) if quantized else None,
         bounds=bounds(Clamp(), output.type),
     )
-    packed = gemm.pack(emit, replace(layer, groups=count), rows)
+    packed = gemm.pack(emit, layer._replace(groups=count), rows)
     source, target = _as_image(emit, a, op.a), _as_image(emit, output, op.output)
     each = packed._replace(image_stride=packed.ref.buffer.size // count)
     run_gemms(emit, source, [(layer, target)], each)

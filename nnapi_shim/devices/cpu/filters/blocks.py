@@ -9,7 +9,6 @@ rows that the next band needs again, so only the first band of a tile computes a
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from nnapi_shim._enums import Format
@@ -37,8 +36,7 @@ class Cut(NamedTuple):
     band: int  # Rows of the target.
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     head: Layer | None
     middle: Layer
     tail: Layer | None

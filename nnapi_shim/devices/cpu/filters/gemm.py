@@ -1,6 +1,5 @@
 """Calls of the GEMM kernels, which apply any filter but a depthwise one."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from nnapi_shim._enums import Format
@@ -136,7 +135,7 @@ class Gemm:
         rows, row, ys = _skip_unread(layer.rows, source.height, target.height)
         columns, column, xs = _skip_unread(layer.columns, source.width, target.width)
         taps = layer.strides.from_tap(row, column)
-        layer = self._layer = replace(layer, rows=rows, columns=columns, strides=taps)
+        layer = self._layer = layer._replace(rows=rows, columns=columns, strides=taps)
         self._source, self._target = source.every(ys, xs), target
         count = target.batch * target.height * target.width
         kernel = packed.kernel if packed else _kernel_for(layer, m, count)

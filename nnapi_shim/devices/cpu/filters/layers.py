@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,8 @@ from nnapi_shim.graph import Array, Node, TensorType
 from nnapi_shim.graph.canonical import Clamp, Window
 from nnapi_shim.graph.canonical.convolution import Convolution, DepthwiseConv
 from nnapi_shim.ops.quantization import accumulator_scales, stored_bounds
+
+_POINT = Window()
 
 
 class FilterStrides(NamedTuple):
@@ -53,16 +54,15 @@ def bounds(clamp: Clamp, of: TensorType) -> tuple[float, float]:
     return low - of.zero_point, high - of.zero_point
 
 
-@dataclass(frozen=True, kw_only=True)
-class Layer:
+class Layer(NamedTuple):
     weights: Ref
     bias: Ref | None
     strides: FilterStrides
     inputs: int  # Channels of a group.
     outputs: int
     groups: int = 1
-    rows: Window = field(default_factory=Window)
-    columns: Window = field(default_factory=Window)
+    rows: Window = _POINT
+    columns: Window = _POINT
     element: str = "f32"  # Of the filter, as the packing kernels name it.
     input_zero_point: int = 0
     zero_point: int = 0
@@ -118,12 +118,12 @@ class Layer:
         """For an image whose rows and columns have changed places."""
         old = self.strides
         strides = old._replace(row_stride=old.column_stride, column_stride=old.row_stride)
-        return replace(self, rows=self.columns, columns=self.rows, strides=strides)
+        return self._replace(rows=self.columns, columns=self.rows, strides=strides)
 
     def viewing_residual(self, view: Callable[[Image], Image]) -> Layer:
         if self.residual is None:
             return self
-        return replace(self, residual=self.residual._replace(image=view(self.residual.image)))
+        return self._replace(residual=self.residual._replace(image=view(self.residual.image)))
 
     def pack(
         self,

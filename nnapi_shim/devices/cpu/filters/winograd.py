@@ -9,7 +9,6 @@ import itertools
 import math
 from bisect import bisect
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -142,7 +141,7 @@ def _undilated(layer: Layer, source: Image, target: Image) -> Iterator[tuple[Lay
             layer.columns, x, source.width, target.width
         )
         view = partial(Image.every, rows=written_rows, columns=written_columns, image=image)
-        plain = replace(layer, rows=rows, columns=columns).viewing_residual(view)
+        plain = layer._replace(rows=rows, columns=columns).viewing_residual(view)
         yield plain, source.every(read_rows, read_columns, image), view(target)
 
 
