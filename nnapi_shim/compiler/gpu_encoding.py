@@ -109,8 +109,8 @@ class _Encoder:
             "entry": self._text.string(launch.kernel.entry_point),
             "first_ref": len(self._refs) - len(launch.args),
             "ref_count": len(launch.args),
-            "grid": launch.grid,
-            "cluster": launch.cluster,
+            "blocks": launch.blocks,
+            "cluster_blocks": launch.cluster_blocks,
             "threads": launch.threads,
             "shared_bytes": launch.shared_bytes,
         }

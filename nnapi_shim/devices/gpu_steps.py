@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 class Launch(NamedTuple):
     kernel: Kernel
     args: tuple[Ref | None, ...]
-    grid: tuple[int, ...]
+    blocks: int
     threads: int
     shared_bytes: int
-    cluster: tuple[int, ...]
+    cluster_blocks: int
 
 
 class NodeLaunches(NamedTuple):

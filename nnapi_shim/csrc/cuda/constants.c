@@ -4,7 +4,7 @@
 
 #include "kernels_c/kernel.h"
 
-enum { PORTABLE_CLUSTER = 8, MULTIPROCESSOR_THREADS = 2048, SHARED_BYTES_KEPT_PER_BLOCK = 1024 };
+enum { MULTIPROCESSOR_THREADS = 2048, SHARED_BYTES_KEPT_PER_BLOCK = 1024 };
 
 typedef struct {
   shim_blob_companion companion;
@@ -58,8 +58,7 @@ cu_result shim_gpu_weights(shim_blob* blob, void** memory) {
 static cu_result ask_for_halves(cu_function* function, const shim_gpu_launch* launch) {
   int static_bytes;
   CU_TRY(cu.cuFuncGetAttribute(&static_bytes, CU_FUNCTION_STATIC_SHARED_BYTES, function));
-  const int64_t blocks = (int64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
-  const int64_t resident = nk_min(nk_ceil_div(blocks, shim_the_gpu.multiprocessors),
+  const int64_t resident = nk_min(nk_ceil_div(launch->blocks, shim_the_gpu.multiprocessors),
                                   MULTIPROCESSOR_THREADS / launch->threads);
   const int64_t block_bytes = static_bytes + launch->shared_bytes + SHARED_BYTES_KEPT_PER_BLOCK;
   if (resident * block_bytes > shim_the_gpu.shared_bytes / 2) return CU_SUCCESS;
@@ -80,9 +79,7 @@ static cu_result load(shim_blob* cubin, const char* entry, const shim_gpu_launch
     CU_TRY(cu.cuFuncSetAttribute(*function, CU_FUNCTION_MAX_SHARED_BYTES, launch->shared_bytes));
     constant->shared_bytes = launch->shared_bytes;
   }
-  if (shim_gpu_overlaps_kernels()) CU_TRY(ask_for_halves(*function, launch));
-  if (shim_gpu_cluster_size(launch) <= PORTABLE_CLUSTER) return CU_SUCCESS;
-  return cu.cuFuncSetAttribute(*function, CU_FUNCTION_ALLOWS_LARGE_CLUSTERS, 1);
+  return shim_gpu_overlaps_kernels() ? ask_for_halves(*function, launch) : CU_SUCCESS;
 }
 
 cu_result shim_gpu_kernel(shim_blob* cubin, const char* entry, const shim_gpu_launch* launch,

@@ -7,10 +7,6 @@
 #include "nnapi_shim/csrc/cuda/driver.h"
 #include "nnapi_shim/csrc/cuda/program_format.h"
 
-static inline uint32_t shim_gpu_cluster_size(const shim_gpu_launch* launch) {
-  return launch->cluster[0] * launch->cluster[1] * launch->cluster[2];
-}
-
 cu_result shim_gpu_weights(shim_blob* blob, void** memory);
 
 // The kernel in a cubin, made fit for this launch.

@@ -31,7 +31,7 @@ static cu_result append_launch(chain* to, const shim_gpu_launch* launch) {
     CU_TRY(shim_lane_resolve(to->lane, &tables->refs[launch->first_ref + i], &values[i]));
     arguments[i] = &values[i];
   }
-  cu_kernel_node kernel = {.grid = {launch->grid[0], launch->grid[1], launch->grid[2]},
+  cu_kernel_node kernel = {.grid = {launch->blocks, 1, 1},
                            .block = {launch->threads, 1, 1},
                            .shared_bytes = launch->shared_bytes,
                            .arguments = arguments};
@@ -39,9 +39,8 @@ static cu_result append_launch(chain* to, const shim_gpu_launch* launch) {
                          &kernel.function));
   cu_node* node;
   CU_TRY(cu.cuGraphAddKernelNode_v2(&node, to->graph, NULL, 0, &kernel));
-  if (shim_gpu_cluster_size(launch) > 1) {
-    const cu_node_attribute cluster = {
-        {launch->cluster[0], launch->cluster[1], launch->cluster[2]}};
+  if (launch->cluster_blocks > 1) {
+    const cu_node_attribute cluster = {{launch->cluster_blocks, 1, 1}};
     CU_TRY(cu.cuGraphKernelNodeSetAttribute(node, CU_NODE_CLUSTER, &cluster));
   }
   return append(to, node, true);

@@ -15,7 +15,7 @@ typedef struct {
   uint32_t cubin;  // Index among the plan's constants.
   uint32_t entry;  // Offset within the text.
   uint32_t first_ref, ref_count;
-  uint32_t grid[3], cluster[3], threads, shared_bytes;
+  uint32_t blocks, cluster_blocks, threads, shared_bytes;
 } shim_gpu_launch;
 
 // A tensor that crosses the bus, by way of its own part of the pinned block.

@@ -23,7 +23,6 @@ from nnapi_shim.graph.canonical.storage import Reshape
 VECTOR_BYTES: int = ffi.integer_const("SHIM_GPU_VECTOR_BYTES")
 MAX_ARGS: int = ffi.integer_const("SHIM_GPU_MAX_ARGS")
 THREADS = 256  # Of a block, where nothing speaks for another number.
-_MAX_GRID = (2**31 - 1, 65535, 65535)
 
 Handler = Callable[["Emitter", Node[Any]], None]
 Objection = Callable[[Node[Any]], str | None]
@@ -85,22 +84,21 @@ class Emitter(BaseEmitter):
         kernel: str,
         defines: Defines,
         args: Args,
-        grid: int | Sequence[int],
+        blocks: int,
         threads: int = THREADS,
         shared_bytes: int = 0,
-        cluster: int | Sequence[int] = 1,
+        cluster_blocks: int = 1,
     ) -> None:
         """Runs `kernels/KERNEL.cu` in blocks of THREADS threads. An omitted tensor is NULL."""
-        blocks, together = _three(grid), _three(cluster)
-        if not math.prod(blocks):
+        if not blocks:
             return
         assert len(args) <= MAX_ARGS
         assert shared_bytes <= self.gpu.shared_bytes
-        assert math.prod(together) == 1 or self.gpu.has_clusters
-        assert all(n <= most for n, most in zip(blocks, _MAX_GRID, strict=True)), blocks
+        assert cluster_blocks == 1 or self.gpu.has_clusters
+        assert blocks < 2**31
         code = Kernel.of(kernel, {"THREADS": threads, **defines})
         refs = self.refs(args)
-        self._launches.append(Launch(code, refs, blocks, threads, shared_bytes, together))
+        self._launches.append(Launch(code, refs, blocks, threads, shared_bytes, cluster_blocks))
 
     def each(self, kernel: str, defines: Defines, args: Args, count: int) -> None:
         """Runs a kernel with a thread for each of COUNT items, and some to spare."""
@@ -120,10 +118,6 @@ class Emitter(BaseEmitter):
         """Those since the last call."""
         taken, self._launches = self._launches, []
         return taken
-
-
-def _three(sizes: int | Sequence[int]) -> tuple[int, ...]:
-    return (*map(int, sizes if isinstance(sizes, Sequence) else [sizes]), 1, 1)[:3]
 
 
 @emits(Reshape)

@@ -62,7 +62,7 @@ def test_the_blocks_of_a_cluster_reach_each_other(run):
     statements = """int* s = (int*)shared_memory(); await_inputs(); cluster_sync();
                     ((int*)cluster_peer(s, 1 - cluster_rank()))[t] = x[i];
                     cluster_sync(); y[i] = s[t];"""
-    y = run(statements, cluster=2, shared_bytes=256)
+    y = run(statements, cluster_blocks=2, shared_bytes=256)
     assert y.tolist() == np.roll(X, 64).tolist()
 
 
@@ -75,9 +75,11 @@ def test_a_status_fails_the_run_at_its_operation(run):
 @pytest.mark.parametrize(
     ("statements", "cause"),
     [
-        ("await_inputs(); y[i] = x[i + 1];", "out of bounds, in thread 63 of block .1,"),
+        ("await_inputs(); y[i] = x[i + 1];", "out of bounds, in thread 63 of block 1"),
         ("await_inputs(); y[i] = ((const int2*)(x + 1))->x;", "misaligned"),
-        ("y[i] = x[i];", "never called await_inputs"),
+        ("", "never called await_inputs"),
+        ("y[i] = 0; await_inputs();", "before await_inputs"),
+        ("const int early = *(volatile int*)x; await_inputs(); y[i] = early;", "before await_in"),
         ("await_inputs(); if (t == 0) __syncwarp(); else __syncthreads();", "wait for each other"),
     ],
 )

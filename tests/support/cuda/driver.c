@@ -92,18 +92,23 @@ typedef struct allocation {
   struct allocation* next;
   char* memory;
   size_t size;
-  bool is_pinned;
+  bool is_pinned, is_constant;
 } allocation;
 
 static allocation* allocations;
 
-static bool is_on_gpu(const char* address) {
+// NULL for the host's own memory.
+static allocation* allocation_at(const char* address) {
   pthread_mutex_lock(&lock);
-  const allocation* found = allocations;
+  allocation* found = allocations;
   while (found != NULL && (size_t)(address - found->memory) >= found->size) found = found->next;
-  const bool is = found != NULL && !found->is_pinned;
   pthread_mutex_unlock(&lock);
-  return is;
+  return found;
+}
+
+static bool is_on_gpu(const char* address) {
+  const allocation* found = allocation_at(address);
+  return found != NULL && !found->is_pinned;
 }
 
 static cu_result allocate(void** memory, size_t size, bool is_pinned) {
@@ -146,6 +151,9 @@ cu_result cuMemFreeHost(void* memory) { return cuMemFree_v2(memory); }
 cu_result cuMemcpyAsync(void* target, const void* source, size_t size, cu_stream* stream) {
   NEED_CONTEXT();
   if (is_on_gpu(target) != is_on_gpu(source)) emulator_state.bytes_over_the_bus += size;
+  // Of what kernels are given, only constants come by this stream.
+  if (stream == CU_STREAM_PER_THREAD && is_on_gpu(target))
+    allocation_at(target)->is_constant = true;
   memcpy(target, source, size);
   return CU_SUCCESS;
 }
@@ -249,19 +257,22 @@ cu_result cuGraphAddKernelNode_v2(cu_node** node, cu_graph* graph, cu_node* cons
   *launch = (emulator_launch){function->entry,
                               shared[0],
                               shared[1],
-                              .cluster = {1, 1, 1},
+                              .blocks = kernel->grid[0],
+                              .cluster_blocks = 1,
                               .threads = kernel->block[0],
                               .shared_bytes = kernel->shared_bytes};
-  memcpy(launch->grid, kernel->grid, sizeof launch->grid);
   for (int i = 0; kernel->arguments[i] != NULL; i++) {
     launch->arguments[i] = *(void**)kernel->arguments[i];
+    const allocation* in = allocation_at(launch->arguments[i]);
+    if (in != NULL && !in->is_constant)
+      launch->variables[i] = (emulator_mapping){in->memory, in->size};
   }
   return CU_SUCCESS;
 }
 
 cu_result cuGraphKernelNodeSetAttribute(cu_node* node, int attribute,
                                         const cu_node_attribute* value) {
-  memcpy(node->launch.cluster, value->cluster, sizeof value->cluster);
+  node->launch.cluster_blocks = value->cluster[0];
   return CU_SUCCESS;
 }
 

@@ -1,8 +1,8 @@
 """Makes `shim-cuda` run without a GPU: a stand-in driver, and kernels compiled for this CPU.
 
 It checks what a GPU would, and more: accesses past a buffer or misaligned, reads of memory that
-nothing wrote (it holds NaN), barriers that never open, and a missing `await_inputs()`. It says
-nothing about speed, or about the PTX that the twins in `include/` stand in for.
+nothing wrote (it holds NaN), barriers that never open, and an `await_inputs()` that is missing or
+late. It says nothing about speed, or about the PTX that the twins in `include/` stand in for.
 """
 
 import ctypes

@@ -14,7 +14,7 @@
 #include "include/emulator.h"
 #include "kernels_c/float_mode.h"
 
-enum { WARP = 32, MAX_THREADS = 1024, MAX_CLUSTER = 16, STACK_BYTES = 128 << 10 };
+enum { WARP = 32, MAX_THREADS = 1024, MAX_CLUSTER = 8, STACK_BYTES = 128 << 10 };
 enum { JUNK = 0xff };  // NaN as a float of any size.
 enum { MAX_IDLE_ROUNDS = 1000 };
 
@@ -51,7 +51,7 @@ static const emulator_launch* launch;
 static block blocks[MAX_CLUSTER];
 static fiber fibers[MAX_CLUSTER * MAX_THREADS];
 static barrier cluster_barrier;
-static bool has_yielded;
+static bool has_yielded, are_variables_hidden;
 static void* scheduler[5];
 static sigjmp_buf failure;
 static char failure_text[256];
@@ -75,10 +75,19 @@ void emulator_unmap(char* memory, uint64_t size) {
   munmap(memory - (uintptr_t)memory % page - page, round_up(size, page) + 2 * page);
 }
 
-char* emulator_shared_of(unsigned cluster_rank) {
-  if (cluster_rank >= launch->cluster[0] * launch->cluster[1] * launch->cluster[2]) {
-    emulator_fail("the cluster has no such block");
+// The first block's first access to any of them shows whether it has awaited its inputs.
+static void hide_variables(bool hides) {
+  for (const emulator_mapping* v = launch->variables; v < launch->variables + SHIM_GPU_MAX_ARGS;
+       v++) {
+    const size_t before = (uintptr_t)v->memory % getpagesize();
+    if (v->size)
+      mprotect(v->memory - before, before + v->size, hides ? PROT_NONE : PROT_READ | PROT_WRITE);
   }
+  are_variables_hidden = hides;
+}
+
+char* emulator_shared_of(unsigned cluster_rank) {
+  if (cluster_rank >= launch->cluster_blocks) emulator_fail("the cluster has no such block");
   return blocks[cluster_rank].visible.shared;
 }
 
@@ -110,9 +119,8 @@ void emulator_yield(void) {
 }
 
 void emulator_fail(const char* cause) {
-  const emulator_index at = emulator_running->block->index;
-  snprintf(failure_text, sizeof failure_text, "%s, in thread %u of block (%u, %u, %u)", cause,
-           emulator_running->index.x, at.x, at.y, at.z);
+  snprintf(failure_text, sizeof failure_text, "%s, in thread %u of block %u", cause,
+           emulator_running->index.x, emulator_running->block->index.x);
   siglongjmp(failure, 1);
 }
 
@@ -250,16 +258,10 @@ static void prepare_block(unsigned rank, emulator_index index) {
   }
 }
 
-static emulator_index unravel(uint64_t i, unsigned width, unsigned height) {
-  return (emulator_index){i % width, i / width % height, i / width / height};
-}
-
-static void run_cluster(emulator_index at, unsigned size) {
-  const uint32_t *shape = launch->cluster, threads = launch->threads;
+static void run_cluster(unsigned number) {
+  const unsigned size = launch->cluster_blocks, threads = launch->threads;
   for (unsigned rank = 0; rank < size; rank++) {
-    const emulator_index in = unravel(rank, shape[0], shape[1]);
-    prepare_block(rank, (emulator_index){at.x * shape[0] + in.x, at.y * shape[1] + in.y,
-                                         at.z * shape[2] + in.z});
+    prepare_block(rank, (emulator_index){number * size + rank, 0, 0});
   }
   if (launch->static_shared != NULL) {
     memset(launch->static_shared, JUNK, launch->static_shared_end - launch->static_shared);
@@ -279,16 +281,18 @@ static void run_cluster(emulator_index at, unsigned size) {
   }
 }
 
-static void run_grid(unsigned cluster_size) {
-  const uint32_t *grid = launch->grid, *shape = launch->cluster;
-  const uint64_t clusters = (uint64_t)grid[0] * grid[1] * grid[2] / cluster_size;
+static void run_grid(void) {
   // Backwards, since no kernel may count on an order, and forwards is the one that they would.
-  for (uint64_t i = clusters; i-- > 0;) {
-    run_cluster(unravel(i, grid[0] / shape[0], grid[1] / shape[1]), cluster_size);
-  }
+  for (unsigned i = launch->blocks / launch->cluster_blocks; i-- > 0;) run_cluster(i);
 }
 
 static void catch_fault(int signal) {
+  if (signal == SIGSEGV && are_variables_hidden) {
+    if (!emulator_running->block->has_awaited)
+      emulator_fail("an access comes before await_inputs()");
+    hide_variables(false);
+    return;  // To the same access.
+  }
   emulator_fail(signal == SIGSEGV ? "an access is out of bounds"
                                   : "an access is misaligned or past its array");
 }
@@ -299,17 +303,14 @@ static const char* objection(unsigned cluster_size) {
   if (cluster_size > 1 && launch->static_shared != launch->static_shared_end) {
     return "the emulator cannot give a cluster __shared__ variables";
   }
-  for (int axis = 0; axis < 3; axis++) {
-    if (launch->grid[axis] % launch->cluster[axis] != 0) return "clusters do not tile the grid";
-  }
-  return NULL;
+  return launch->blocks % cluster_size != 0 ? "clusters do not tile the grid" : NULL;
 }
 
 const char* emulator_run(const emulator_launch* wanted) {
   launch = wanted;
-  const unsigned cluster_size = launch->cluster[0] * launch->cluster[1] * launch->cluster[2];
+  const unsigned cluster_size = launch->cluster_blocks;
   if (objection(cluster_size) != NULL) return objection(cluster_size);
-  emulator_grid_size = (emulator_index){launch->grid[0], launch->grid[1], launch->grid[2]};
+  emulator_grid_size = (emulator_index){launch->blocks, 1, 1};
   emulator_block_size = (emulator_index){launch->threads, 1, 1};
   for (unsigned i = 0; i < cluster_size; i++) {
     blocks[i].visible.shared = emulator_map(launch->shared_bytes, 128);
@@ -322,7 +323,9 @@ const char* emulator_run(const emulator_launch* wanted) {
   }
   const nk_float_mode host_mode = nk_enter_kernel_float_mode();
   failure_text[0] = '\0';
-  if (sigsetjmp(failure, true) == 0) run_grid(cluster_size);
+  hide_variables(true);
+  if (sigsetjmp(failure, true) == 0) run_grid();
+  hide_variables(false);
   nk_set_float_mode(host_mode);
   for (int i = 0; i < 3; i++) sigaction(signals[i], &hosts[i], NULL);
 

@@ -5,10 +5,16 @@
 #include "nnapi_shim/csrc/cuda/program_format.h"
 
 typedef struct {
+  char* memory;
+  uint64_t size;
+} emulator_mapping;
+
+typedef struct {
   void* entry;
   char *static_shared, *static_shared_end;
   void* arguments[SHIM_GPU_MAX_ARGS];
-  uint32_t grid[3], cluster[3], threads, shared_bytes;
+  emulator_mapping variables[SHIM_GPU_MAX_ARGS];  // What each argument lies in, unless a constant.
+  uint32_t blocks, cluster_blocks, threads, shared_bytes;
 } emulator_launch;
 
 // Returns NULL, or what went wrong. One launch may run at a time.
