@@ -10,7 +10,7 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -31,14 +31,21 @@ def cubins(kernels: Iterable[Kernel], capability: int) -> dict[Kernel, bytes]:
     names = {kernel: _entry_name(kernel, capability) for kernel in dict.fromkeys(kernels)}
     found = {kernel: code for kernel, name in names.items() if (code := _load(name))}
     if missing := [kernel for kernel in names if kernel not in found]:
-        from concurrent.futures import ThreadPoolExecutor  # It imports logging, which is slow.
-
-        _nvrtc()
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            made = list(pool.map(lambda kernel: compile_kernel(kernel, capability), missing))
-        found.update(zip(missing, made, strict=True))
+        found.update(zip(missing, _compile_all(missing, capability), strict=True))
         _store({names[kernel]: found[kernel] for kernel in missing})
     return found
+
+
+def _compile_all(kernels: list[Kernel], capability: int) -> list[bytes]:
+    _nvrtc()
+    compile_one = partial(compile_kernel, capability=capability)
+    try:
+        from concurrent.futures import ThreadPoolExecutor  # It imports logging, which is slow.
+
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            return list(pool.map(compile_one, kernels))
+    except RuntimeError:  # There are no pools once the main thread has ended, or threads run out.
+        return list(map(compile_one, kernels))
 
 
 def compile_kernel(kernel: Kernel, capability: int) -> bytes:
@@ -71,7 +78,7 @@ def _nvrtc() -> Any:
 
         nvrtc.nvrtcVersion()
     except (ImportError, OSError, RuntimeError) as error:
-        advice = "run `pip install nnapi-shim[cuda]`"
+        advice = "run `pip install 'nnapi-shim[cuda]'`"
         raise GpuError(f"shim-cuda: NVRTC cannot be loaded ({error!r}); {advice}") from None
     return nvrtc
 

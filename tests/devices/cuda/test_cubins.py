@@ -1,5 +1,8 @@
 """NVRTC and the cache of its results. Neither needs a GPU."""
 
+import subprocess
+import sys
+
 import pytest
 
 from nnapi_shim.devices.base import GpuError
@@ -39,6 +42,22 @@ def test_nvrtc_makes_a_cubin(capability):
 def test_an_error_names_the_kernel_and_the_cause(folder):
     with pytest.raises(GpuError, match=r"copy\.cu.*nonsense"):
         real_cubins([copying(1, "nonsense")], 75)
+
+
+@pytest.mark.slow
+def test_a_thread_that_outlives_the_main_one_can_compile(folder):
+    script = f"""
+import threading
+from nnapi_shim.devices.cuda.cubins import Kernel, cubins
+
+def serve():
+    threading.main_thread().join()
+    print(len(cubins([{copying(1)!r}], 75)))
+
+threading.Thread(target=serve).start()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("1\n", "")
 
 
 def test_a_kernel_is_compiled_once_for_each_gpu(folder, compiled):
