@@ -115,7 +115,7 @@ def judge(node, actual, expected):
     if errors:
         side = "the reference" if errors[0] is expected else "the default device"
         raise TrialError(f"{node.op}: only {side} fails: {errors[0]}")
-    is_tame = all(_is_tame(t) for t in node.inputs + node.outputs)
+    is_tame = not node.op.entry.is_random and all(map(_is_tame, node.inputs + node.outputs))
     outputs = zip(node.op.output_slots, node.outputs, actual, expected, strict=True)
     for slot, tensor, got, wanted in outputs:
         is_judged = got.shape != wanted.shape or (is_tame and slot.name != "scratch")
