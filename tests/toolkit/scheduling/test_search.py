@@ -1,5 +1,8 @@
 """The search, on a machine that is played from a table of costs."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -9,6 +12,9 @@ from nnapi_shim.toolkit.scheduling.costs import HOST, Costs, Flow, Link, Seconds
 from nnapi_shim.toolkit.scheduling.search import find_schedule
 from nnapi_shim.toolkit.scheduling.trials import Offer, Section, Wire
 from nnapi_shim.toolkit.timing import Race
+
+# The "costs" of `nnapi-shim schedule --json` on an H200 and a Xeon, and what won the races there.
+RECORDED = json.loads(Path(__file__).with_name("recorded_costs.json").read_text())
 
 
 def places(*numbers):
@@ -124,3 +130,22 @@ def test_so_is_one_that_won_its_first_race_by_luck():
         row((100, 10), (10, 40)), surprise=lambda t: next(delays) if len(t.on_gpu) == 1 else 0
     )
     assert played.search().pick == GPU
+
+
+def recorded(model):
+    groups, flows, link = (RECORDED[model][part] for part in ("groups", "flows", "link"))
+    return Costs([Seconds(*each) for each in groups], [Flow(*each) for each in flows], Link(*link))
+
+
+@pytest.mark.parametrize("model", RECORDED)
+def test_the_cut_of_recorded_costs_is_what_won_on_that_machine(model):
+    assert sorted(recorded(model).cheapest()) == RECORDED[model]["on_gpu"]
+
+
+@pytest.mark.parametrize("model", RECORDED)
+@pytest.mark.parametrize("noise", [0, 0.03, 0.1])
+def test_on_recorded_costs_no_device_alone_is_5_percent_quicker(model, noise):
+    for seed in range(10):
+        played = Played(recorded(model), noise=noise, seed=seed)
+        best_single = min(played.open_device(device).seconds for device in (CPU, GPU))
+        assert played.open(played.search().assignment).seconds <= 1.05 * best_single
