@@ -24,12 +24,16 @@ class Settings:
 
     def for_package(self, source: "Source") -> "Settings":
         """With the package's own schedule, if it has one and nothing stands against it."""
-        from nnapi_shim.tflite.schedule_file import IN_PACKAGE
+        from nnapi_shim.tflite.schedule_file import IN_PACKAGE, ScheduleError, parse_schedule
 
         files = source.files if self.takes_schedule else None
         if files is None or (content := files.find(IN_PACKAGE)) is None:
             return self
         path, unpacked = files.title(IN_PACKAGE), None
+        try:
+            parse_schedule(content, path)  # While it still has a name that the user knows.
+        except ScheduleError as error:
+            raise InputError(str(error)) from None
         if not files.path.is_dir():
             unpacked = NamedTemporaryFile(buffering=0, suffix="-schedule.json")  # noqa: SIM115
             unpacked.write(content)

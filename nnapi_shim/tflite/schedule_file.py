@@ -54,10 +54,14 @@ def read_schedule(path: str) -> Schedule:
             content = file.read(_MOST_BYTES + 1)
     except OSError as error:
         raise ScheduleError(f"{path}: {error.strerror}") from None
+    return parse_schedule(content, path)
+
+
+def parse_schedule(content: bytes, title: str) -> Schedule:
     try:
         return _parse(_document(content))
     except ScheduleError as error:
-        raise ScheduleError(f"{path} {error}") from None
+        raise ScheduleError(f"{title} {error}") from None
 
 
 def _document(content: bytes) -> dict[str, Any]:

@@ -159,3 +159,10 @@ def test_a_packages_schedule_applies_unless_an_option_says_otherwise(command, tm
     assert refusal[2].count("nnapi-shim: ") == 1
     assert command("run", package, "--option", "schedule=")[0] == 0
     assert command("run", package, "--device", "nnapi-reference")[0] == 0
+
+
+def test_a_damaged_schedule_is_named_by_its_place_in_the_zip(command, tmp_path):
+    package = write_folder(tmp_path / "p", chain_files() | {IN_PACKAGE: b"{"})
+    refusal = command("run", shutil.make_archive(package, "zip", package))
+    assert_refused(refusal, "p.zip")
+    assert "metadata/schedule.json is cut short" in refusal[2]
