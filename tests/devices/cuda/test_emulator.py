@@ -17,10 +17,10 @@ X = np.arange(128, dtype=np.int32) ** 2
 def run(monkeypatch):
     """Runs statements as a kernel of two blocks of 64 threads, with `x` as X and its result `y`."""
 
-    def run(statements, **launch):
+    def run(statements):
         def handler(emit, node):
             args = [node.inputs[0], node.output, emit.status()]
-            emit.launch("copy", {}, args, 2, 64, **launch)
+            emit.launch("copy", {}, args, 2, 64)
 
         def kernel(name, defines):
             if name != "copy":
@@ -54,16 +54,6 @@ def test_lanes_exchange_values_after_others_have_returned(run):
                y[i] = sum + __popc(__ballot_sync(0xffff, t % 2));""")
     halves = X.reshape(4, 2, 16).sum(-1, keepdims=True) + 8
     assert y.tolist() == (halves * [[1], [0]]).repeat(16, -1).ravel().tolist()
-
-
-def test_the_blocks_of_a_cluster_reach_each_other(run):
-    if not cuda.device().gpu.has_clusters:
-        pytest.skip("needs a GPU with clusters")
-    statements = """int* s = (int*)shared_memory(); await_inputs(); cluster_sync();
-                    ((int*)cluster_peer(s, 1 - cluster_rank()))[t] = x[i];
-                    cluster_sync(); y[i] = s[t];"""
-    y = run(statements, cluster_blocks=2, shared_bytes=256)
-    assert y.tolist() == np.roll(X, 64).tolist()
 
 
 def test_a_status_fails_the_run_at_its_operation(run):

@@ -6,6 +6,7 @@ import pytest
 from nnapi_shim._enums import OperandCode
 from nnapi_shim.devices.cuda.cubins import compile_kernel
 from nnapi_shim.devices.cuda.source import FOLDER
+from nnapi_shim.graph import Tensor
 from nnapi_shim.ops.slots import BOOL8, C64, F32, I32, I64, S16
 from tests.support import cuda, recurrent
 from tests.support.filters import Network
@@ -97,3 +98,13 @@ def test_they_compile(sample, capability):
     launches = SAMPLES[sample](capability=capability).launches
     for kernel in dict.fromkeys(launch.kernel for launch in launches):
         assert compile_kernel(kernel, capability).startswith(b"\x7fELF")
+
+
+@pytest.mark.slow
+def test_a_product_with_more_rows_than_an_int_holds():
+    g = Network("int8")
+    x = Tensor(tensor_type(g.code, (1, 2**16, 2**16 - 1, 1), *g.activations()))
+    g.feeds[x] = x  # It is never run.
+    [(_, [launch], _)] = cuda.program(g, g.conv(x, 1, 1, 3)).body
+    assert launch.kernel.name == "gemm"
+    assert compile_kernel(launch.kernel, 75).startswith(b"\x7fELF")

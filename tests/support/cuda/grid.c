@@ -244,7 +244,7 @@ static bool run_warp(fiber* lanes, unsigned count) {
 static void prepare_block(unsigned rank, emulator_index index) {
   block* b = &blocks[rank];
   const unsigned threads = launch->threads;
-  b->visible = (emulator_block){index, rank, b->visible.shared, 0};
+  b->visible = (emulator_block){index, b->visible.shared, 0};
   memset(b->visible.shared, JUNK, launch->shared_bytes);
   b->barrier = (barrier){.expected = threads};
   memset(b->warps, 0, round_up(threads, WARP) / WARP * sizeof(warp));

@@ -111,7 +111,7 @@ KERNEL(THREADS)
   __syncthreads();
 
   if (column >= COLUMNS) return;
-  const uint32_t lines = min(ROWS - first_row, (uint32_t)TILE_ROWS);
+  const uint32_t lines = min((uint32_t)ROWS - first_row, (uint32_t)TILE_ROWS);
 #pragma unroll 1
   for (uint32_t line = threadIdx.x / RUNS_ACROSS; line < lines; line += THREADS / RUNS_ACROSS) {
     sum_run run = *(const sum_run*)&layers[0][line][within];

@@ -25,7 +25,8 @@ typedef struct {
 INLINE void find_lines(line_starts* starts, uint32_t matrix, uint32_t first_row,
                        uint32_t first_column) {
   UNROLLED (i, A_LINES) {
-    const uint32_t row = min(first_row + threadIdx.x / A_LANES + i * A_LINES_AT_ONCE, ROWS - 1u);
+    const uint32_t row =
+        min(first_row + threadIdx.x / A_LANES + i * A_LINES_AT_ONCE, (uint32_t)ROWS - 1);
     const pixel at = pixel_of(row);
     starts->top[i] = at.y * Y_STRIDE - Y_BEFORE;
     starts->left[i] = at.x * X_STRIDE - X_BEFORE;
@@ -34,7 +35,7 @@ INLINE void find_lines(line_starts* starts, uint32_t matrix, uint32_t first_row,
   }
   UNROLLED (i, B_LINES) {
     const uint32_t column =
-        min(first_column + threadIdx.x / B_LANES + i * B_LINES_AT_ONCE, COLUMNS - 1u);
+        min(first_column + threadIdx.x / B_LANES + i * B_LINES_AT_ONCE, (uint32_t)COLUMNS - 1);
     starts->b[i] = matrix * B_MATRIX_STRIDE + column * B_COLUMN_STRIDE;
   }
 }

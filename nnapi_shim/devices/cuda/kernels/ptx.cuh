@@ -5,7 +5,7 @@
 // A kernel may start while the one before it still runs. Until a thread has called this it may
 // read constants, but no other global memory, and write none. Every block must call it.
 //
-// Only pointers to constants may be __restrict__: the compiler moves their loads across this.
+// A pointer to an input must not be __restrict__, or the compiler moves its loads across this.
 INLINE void await_inputs(void) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -34,23 +34,9 @@ INLINE half_bits float_to_half(float x) {
 
 #if __CUDA_ARCH__ >= 900
 
-// This block's number within its cluster.
-INLINE uint32_t cluster_rank(void) {
-  uint32_t rank;
-  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
-  return rank;
-}
-
 // A barrier for all threads of the cluster, which also orders their memory accesses.
 INLINE void cluster_sync(void) {
   asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
-}
-
-// The same place in the shared_memory() of another block of the cluster, which must be running.
-INLINE void* cluster_peer(const void* shared, uint32_t rank) {
-  void* peer;
-  asm("mapa.u64 %0, %1, %2;" : "=l"(peer) : "l"(shared), "r"(rank));
-  return peer;
 }
 
 #endif

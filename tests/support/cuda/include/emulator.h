@@ -11,7 +11,6 @@ typedef struct {
 
 typedef struct {
   emulator_index index;
-  unsigned cluster_rank;
   char* shared;
   int has_awaited;
 } emulator_block;

@@ -8,15 +8,9 @@ INLINE half_bits float_to_half(float x) { return emulator_narrow(x); }
 
 #if __CUDA_ARCH__ >= 900
 
-INLINE uint32_t cluster_rank(void) { return emulator_running->block->cluster_rank; }
-
 INLINE void cluster_sync(void) {
   emulator_cluster_arrive();
   emulator_cluster_wait();
-}
-
-INLINE void* cluster_peer(const void* shared, uint32_t rank) {
-  return emulator_shared_of(rank) + ((const char*)shared - shared_memory());
 }
 
 #endif
