@@ -51,8 +51,8 @@ def test_lanes_exchange_values_after_others_have_returned(run):
     y = run("""await_inputs(); y[i] = 0; if (t % 32 >= 16) return;
                int sum = x[i];
                for (int d = 1; d < 16; d *= 2) sum += __shfl_xor_sync(0xffff, sum, d);
-               y[i] = sum + __popc(__ballot_sync(0xffff, t % 2));""")
-    halves = X.reshape(4, 2, 16).sum(-1, keepdims=True) + 8
+               y[i] = sum;""")
+    halves = X.reshape(4, 2, 16).sum(-1, keepdims=True)
     assert y.tolist() == (halves * [[1], [0]]).repeat(16, -1).ravel().tolist()
 
 

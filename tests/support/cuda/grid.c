@@ -19,7 +19,7 @@ enum { JUNK = 0xff };  // NaN as a float of any size.
 enum { MAX_IDLE_ROUNDS = 1000 };
 
 typedef struct {
-  unsigned expected, arrived, generation, votes, last_votes;
+  unsigned expected, arrived, generation;
 } barrier;
 
 typedef struct {
@@ -45,7 +45,6 @@ typedef struct {
 } fiber;
 
 emulator_thread* emulator_running;
-emulator_index emulator_grid_size, emulator_block_size;
 
 static const emulator_launch* launch;
 static block blocks[MAX_CLUSTER];
@@ -128,7 +127,7 @@ void emulator_fail(const char* cause) {
 
 static void open_if_full(barrier* b) {
   if (b->arrived == 0 || b->arrived < b->expected) return;
-  *b = (barrier){b->expected, .generation = b->generation + 1, .last_votes = b->votes};
+  *b = (barrier){b->expected, .generation = b->generation + 1};
 }
 
 static unsigned arrive(barrier* b) {
@@ -145,11 +144,9 @@ static void sleep_on(const barrier* b, unsigned generation) {
   SELF->awaited = NULL;
 }
 
-int emulator_sync_block(int vote) {
+void emulator_sync_block(void) {
   barrier* b = &((block*)emulator_running->block)->barrier;
-  b->votes += vote;
   sleep_on(b, arrive(b));
-  return b->last_votes;
 }
 
 void emulator_cluster_arrive(void) { SELF->cluster_generation = arrive(&cluster_barrier); }
@@ -310,8 +307,6 @@ const char* emulator_run(const emulator_launch* wanted) {
   launch = wanted;
   const unsigned cluster_size = launch->cluster_blocks;
   if (objection(cluster_size) != NULL) return objection(cluster_size);
-  emulator_grid_size = (emulator_index){launch->blocks, 1, 1};
-  emulator_block_size = (emulator_index){launch->threads, 1, 1};
   for (unsigned i = 0; i < cluster_size; i++) {
     blocks[i].visible.shared = emulator_map(launch->shared_bytes, 128);
   }

@@ -21,11 +21,10 @@ typedef struct {
 } emulator_thread;
 
 extern emulator_thread* emulator_running;
-extern emulator_index emulator_grid_size, emulator_block_size;
 
 // Barriers. As on a GPU, a thread that has returned holds up none of them.
 void emulator_sync_lanes(unsigned mask);
-int emulator_sync_block(int vote);  // Returns how many voted.
+void emulator_sync_block(void);
 void emulator_cluster_arrive(void);
 void emulator_cluster_wait(void);
 

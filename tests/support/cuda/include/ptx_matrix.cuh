@@ -85,6 +85,9 @@ INLINE void multiply_half(float sums[4], const uint32_t a[4], const uint32_t b[2
 }
 
 INLINE void multiply_int8(int32_t sums[4], const uint32_t a[4], const uint32_t b[2]) {
-  multiply_words(sums, a, b,
-                 [](uint32_t x, uint32_t y) { return (uint32_t)__dp4a((int)x, (int)y, 0); });
+  multiply_words(sums, a, b, [](uint32_t x, uint32_t y) {
+    uint32_t sum = 0;
+    for (int bit = 0; bit < 32; bit += 8) sum += (int8_t)(x >> bit) * (int8_t)(y >> bit);
+    return sum;
+  });
 }
