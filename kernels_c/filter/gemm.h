@@ -29,7 +29,7 @@ enum {
   LONE_VECTORS = 8,  // A lone pixel needs this many sums to hide the latency of adding to them.
   // With 16 registers the loop has no instruction to spare, nor the speed to need it.
   PREFETCHES = NK_REGISTERS == 32,
-  UNROLLED = NK_LANES == 8 ? 4 : 1,  // Lines. A turn of the loop is shortest on AVX2.
+  UNROLLED = NK_LANES == 8 ? 4 : 1,  // Lines in a turn of the loop. Measured on AVX2 alone.
 };
 
 // Some pixels on their way through a panel.
@@ -40,8 +40,8 @@ typedef struct {
   int64_t group_offset;         // Of the inputs.
   const char* panel;
   int64_t panel_size, runs, run_size;
-  int64_t column_gap,
-      row_gap;  // From the end of a run to the next, and further after a row's last.
+  // From the end of a run to the next, and how much further it is after a row's last.
+  int64_t column_gap, row_gap;
   // The pixels share out the fetching of the next panel, a step for each line of this one.
   const char* ahead;
   int64_t ahead_step;
