@@ -5,10 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnapi_shim._enums import OperationCode
 from nnapi_shim.conformance.cases import Lifetime
 from nnapi_shim.graph import ChannelScales, Tensor
-from nnapi_shim.graph.limits import MAX_TENSOR_BYTES
 from nnapi_shim.ops.slots import QUANT8, Role
 from tests.fuzz.comparison import MOST_ELEMENTS, Subject, attempt, judge, opened, output_sizes
 from tests.fuzz.operations import draw_step, pick
@@ -129,20 +127,12 @@ def spoiled(rng):
     return step._replace(node=node, lifetimes=lifetimes)
 
 
-def _has_many_images(node):
-    """The plan of a product has calls for each image or matrix, so this is slow though it ends."""
-    is_product = "filter" in node.op.entry.slots or node.op.code == OperationCode.BATCH_MATMUL
-    shapes = [t.shape for t in node.inputs if not t.omitted and t.type.nbytes <= MAX_TENSOR_BYTES]
-    return is_product and any(math.prod(shape[:-2]) >= 2**20 for shape in shapes)
-
-
 @capped()
 def run_case(rng):
     step, threads = spoiled(rng), pick(rng, (1, 3))
     sizes = output_sizes(step.node)
     if max(*sizes, *(t.size for t in step.node.inputs if not t.omitted), 0) > MOST_ELEMENTS:
-        if not _has_many_images(step.node):
-            attempt(lambda: Subject(step, threads=threads))
+        attempt(lambda: Subject(step, threads=threads))
         return False
     actual = attempt(lambda: Subject(step, threads=threads).run(sizes))
     expected = attempt(lambda: Subject(step, "nnapi-reference").run(sizes))

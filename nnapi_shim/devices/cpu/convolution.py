@@ -9,6 +9,7 @@ from nnapi_shim.devices.cpu.attention import Matrices, StridedMatMul, strided
 from nnapi_shim.devices.cpu.elementwise import suffix
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.filters import dense_rows, gemm, winograd
+from nnapi_shim.devices.cpu.filters.batches import Images, in_laps
 from nnapi_shim.devices.cpu.filters.blocks import Block, choose_cut, run_block
 from nnapi_shim.devices.cpu.filters.images import Image
 from nnapi_shim.devices.cpu.filters.layers import FilterStrides, Layer, Residual, bounds
@@ -88,15 +89,19 @@ def _run_alone(emit: Emitter, node: Node[Any], layer: Layer, source: Image, targ
 
 def _run_fused(emit: Emitter, block: Block, middle: Node[Any]) -> None:
     """Runs the layers around a depthwise one with it or apart. Each way gives the same bytes."""
+
+    def apart(tensor: Tensor) -> Image:
+        return Image.of(emit, tensor)._replace(batch=block.target.batch)
+
     ways = {"bands": block}  # By name: the layers that stay together.
     if block.head is not None and block.tail is not None:
-        ways["projection_apart"] = block._replace(tail=None, target=Image.of(emit, middle.output))
+        ways["projection_apart"] = block._replace(tail=None, target=apart(middle.output))
     if block.head is not None or block.tail is not None:
         ways["separate"] = block._replace(
             head=None,
             tail=None,
-            source=block.source if block.head is None else Image.of(emit, middle.inputs[0]),
-            target=block.target if block.tail is None else Image.of(emit, middle.output),
+            source=block.source if block.head is None else apart(middle.inputs[0]),
+            target=block.target if block.tail is None else apart(middle.output),
         )
     cuts, usual = {"bands": choose_cut(emit, block)}, "bands"
     if block.tail is not None:
@@ -116,9 +121,9 @@ def _run_fused(emit: Emitter, block: Block, middle: Node[Any]) -> None:
         _run_conv(emit, block.tail, kept.target, block.target)
 
 
-def _run_chain(emit: Emitter, chain: Chain, source: Image, target: Image) -> None:
+def _run_chain(emit: Emitter, chain: Chain, images: Images, source: Image, target: Image) -> None:
     nodes = [link.node for link in chain.links]
-    layers = [_layer(emit, link) for link in chain.links]
+    layers = [_layer(emit, link).viewing_residual(images.of) for link in chain.links]
     middle = next((i for i, each in enumerate(nodes) if suits_depthwise_kernel(each)), None)
     if middle is None:
         _run_alone(emit, nodes[0], layers[0], source, target)
@@ -168,10 +173,11 @@ def _run_transposed(emit: Emitter, layer: Layer, source: Image, target: Image) -
 
 def _write(emit: Emitter, node: Node[Any], target: Image) -> None:
     chain, source = chain_of(node), Image.of(emit, node.inputs[0])
-    if chain is None:
-        _run_transposed(emit, Layer.of(emit, node), source, target)
-    else:
-        _run_chain(emit, chain, source, target)
+    for images in in_laps(emit, source.batch):
+        if chain is None:
+            _run_transposed(emit, Layer.of(emit, node), images.of(source), images.of(target))
+        else:
+            _run_chain(emit, chain, images, images.of(source), images.of(target))
 
 
 @emits(Conv, DepthwiseConv, TransposedConv, Chain)
@@ -240,5 +246,7 @@ def _matmul(emit: Emitter, node: Node[Any]) -> None:
     )
     packed = gemm.pack(emit, layer._replace(groups=count), rows)
     source, target = _as_image(emit, a, op.a), _as_image(emit, output, op.output)
-    each = packed._replace(image_stride=packed.ref.buffer.size // count)
-    run_gemms(emit, source, [(layer, target)], each)
+    stride = packed.ref.buffer.size // count
+    for images in in_laps(emit, count):
+        each = packed._replace(ref=images.place(packed.ref, stride), image_stride=stride)
+        run_gemms(emit, images.of(source), [(layer, images.of(target))], each)
