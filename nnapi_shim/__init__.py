@@ -38,3 +38,10 @@ def load_delegate(**options: object) -> _Any:
     wrapper = _import_module(f"{(usable or _HOSTS)[0]}.interpreter")
     given = {name: value for name, value in options.items() if value is not None}
     return wrapper.load_delegate(str(delegate_path()), given)
+
+
+if not library_path().exists():
+    raise ImportError(
+        f"{_PACKAGE} is a source folder that has not been built. To use an installed copy, start "
+        "Python in another folder. To use this one, run `make build` and the Python in .venv."
+    )
