@@ -23,10 +23,9 @@ class Registry(MutableMapping[_K, _V]):
         self._declared: dict[_K, _V] = {}
         # Only from modules that have run to their end: another thread may be importing one.
         self._ready: dict[_K, _V] = {}
-        self._was_interrupted = False  # Then a module runs a second time.
 
     def declare(self, key: _K, value: _V) -> None:
-        assert self._was_interrupted or key not in self._declared, f"{key!r} is declared twice"
+        """It may come twice: a module runs again if Ctrl-C or a lack of memory ended its import."""
         self._declared[key] = value
 
     def import_common(self, *modules: str) -> None:
@@ -37,11 +36,7 @@ class Registry(MutableMapping[_K, _V]):
 
     def _all(self) -> dict[_K, _V]:
         if self._ready is not self._declared:
-            try:
-                import_all(self._package)
-            except BaseException:
-                self._was_interrupted = True
-                raise
+            import_all(self._package)
             self._ready = self._declared
         return self._ready
 

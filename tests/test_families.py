@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from tests.support.hosts import output_of
+
 
 @pytest.fixture
 def table(tmp_path, monkeypatch):
@@ -43,3 +45,17 @@ def test_an_interrupted_import_is_tried_again(table, tmp_path):
         table.get("rare")
     rare.write_text(source)
     assert table["rare"] == 4
+
+
+def test_no_two_families_declare_the_same_thing():
+    script = """if True:
+        from nnapi_shim._families import Registry
+
+        declared, declare = [], Registry.declare
+        Registry.declare = lambda *call: (declared.append(call[:2]), declare(*call))
+        import nnapi_shim.abi, nnapi_shim.tflite.plugin
+
+        tables = {id(table): table for table, _ in declared}.values()
+        print(len(tables), sum(map(len, tables)) - len(declared))
+    """
+    assert output_of(sys.executable, "-c", script) == "4 0\n"

@@ -6,9 +6,12 @@
 #include "nnapi_shim/csrc/refusal.h"
 #include "nnapi_shim/csrc/shortage.h"
 
-enum { STACK_BYTES = 8 << 20 };
+enum { STACK_BYTES = 8 << 20, SPARE_BYTES = 2 << 20 };
 
 int shim_start_thread(pthread_t* thread, void* (*work)(void*), void* argument) {
+  if (!shim_has_room(STACK_BYTES + SPARE_BYTES)) {
+    return SHIM_REFUSE(OUT_OF_MEMORY, "no memory to start a thread");
+  }
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, STACK_BYTES);

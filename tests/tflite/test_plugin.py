@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -76,10 +77,14 @@ def test_everything_is_released_with_the_interpreter(host, lstm):
     assert plugin._held <= before
 
 
-def test_an_interrupt_while_compiling_reaches_the_user(monkeypatch, lstm):
+def test_an_interrupt_while_compiling_reaches_the_user(monkeypatch, request, lstm):
     def interrupted(*_):
         raise KeyboardInterrupt
 
+    inherited = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # A background job has none.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     monkeypatch.setattr(plugin, "Claim", interrupted)
     with pytest.raises(KeyboardInterrupt):
         open_delegated(lstm)

@@ -107,8 +107,10 @@ static void carry_out(void* pending) {
 int shim_python_install(shim_python_module* module) {
   if (module->installed) return SHIM_OK;
   installation pending = {.module = module};
-  if (shim_with_deep_stack(carry_out, &pending)) return pending.result;
-  return SHIM_REFUSE(OUT_OF_MEMORY, "no memory for a stack to run Python on");
+  enum { IMPORT_BYTES = 24 << 20 };
+  if (shim_has_room(IMPORT_BYTES) && shim_with_deep_stack(carry_out, &pending))
+    return pending.result;
+  return SHIM_REFUSE(OUT_OF_MEMORY, "no memory to import %s", module->name);
 }
 
 // Starting an interpreter of our own
