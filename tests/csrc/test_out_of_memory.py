@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nnapi_shim.client import Compilation, Execution, Library, Memory, NnapiError, ResultCode
+from nnapi_shim.client import Compilation, Execution, Library, Memory, Model, NnapiError, ResultCode
 from tests.support.memory import capped, in_a_process
 from tests.support.models import adder, dense
 
@@ -26,7 +26,7 @@ def report(program):
 
 
 def raise_the_cap(device, step):
-    """From the first call of a process, and so through the imports that the library makes."""
+    """Through the first call of a process, and then through a model's life and its imports."""
     weights, x = np.ones((1024, 1024), np.float32), np.ones((1, 1024), np.float32)
     y = np.zeros_like(x)
 
@@ -37,17 +37,18 @@ def raise_the_cap(device, step):
         execution.start().wait()
 
     Library()
-    for room in itertools.count(2**20, step):
-        # The cap also falls on this caller's own Python, outside the library.
-        with suppress(MemoryError), capped(room):
-            if report(program):
-                break
+    for stage in (Model, program):
+        for room in itertools.count(2**20, step):
+            # The cap also falls on this caller's own Python, outside the library.
+            with suppress(MemoryError), capped(room):
+                if report(stage):
+                    break
     assert (y == 1024).all()
 
 
 @pytest.mark.parametrize(("device", "step"), [("shim-cpu", 2**18), ("nnapi-reference", 2**21)])
 def test_under_a_cap_that_rises(device, step):
-    assert "Execution_startCompute" in in_a_process(raise_the_cap, device, step)
+    assert in_a_process(raise_the_cap, device, step) >= {"Model_create", "Execution_startCompute"}
 
 
 def fail_each_allocation(folder):
