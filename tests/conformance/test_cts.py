@@ -43,8 +43,9 @@ def test_one_case_of_each_operation_and_a_few_in_each_mode(cases):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("device", [None, "nnapi-reference", "shim-cpu"])
 def test_every_case(cases, device):
-    if device == "shim-cpu":
-        cases = [case for case in cases if not case.operation_codes & REFERENCE_ONLY]
+    """What shim-cpu can run alone gets the same plan by default, so those two share the cases."""
+    if device != "nnapi-reference":
+        cases = [c for c in cases if bool(c.operation_codes & REFERENCE_ONLY) == (device is None)]
     assert_all_pass(in_workers(trials(cases), device))
 
 
