@@ -1,4 +1,4 @@
-// Which instruction sets this CPU has.
+// Which instruction sets this build and this CPU both have.
 #include "kernels_c/kernel.h"
 
 #ifdef __x86_64__
@@ -43,7 +43,15 @@ static bool is_usable(nk_isa isa) {
 }
 #endif
 
+static bool is_built(nk_isa isa) {
+  const nk_kernel* kernel;
+  for (size_t i = 0; (kernel = nk_kernel_at(i)) != NULL; i++) {
+    if (kernel->isa == isa) return true;
+  }
+  return false;
+}
+
 nk_isa nk_detect_isa(nk_isa limit) {
-  while (limit != NK_ISA_PORTABLE && !is_usable(limit)) limit--;
+  while (limit != NK_ISA_PORTABLE && !(is_built(limit) && is_usable(limit))) limit--;
   return limit;
 }

@@ -1,6 +1,6 @@
 # Turns the normal build into one for $SANITIZER. Compile time counts for more than speed here.
 set(sanitizer "$ENV{SANITIZER}")
-set(flags -Og -g1 -fno-omit-frame-pointer -Wno-error -fsanitize=${sanitizer})
+set(flags -Og -g1 -fno-omit-frame-pointer -fsanitize=${sanitizer})
 if(sanitizer STREQUAL "address")
   # A null pointer faults by itself, and a band's pointer lies before its buffer on purpose.
   list(APPEND flags -fsanitize=undefined,float-cast-overflow -fno-sanitize-recover=all
@@ -18,14 +18,14 @@ function(leave_out target)
   endif()
 endfunction()
 
-# Only the instruction sets that will run. The portable kernels show a race as well as any.
+# Only the instruction sets that will run.
 function(trim_targets)
   file(READ /proc/cpuinfo cpu)
-  if(sanitizer STREQUAL "thread" OR NOT cpu MATCHES " avx512_vnni")
+  if("$ENV{NNAPI_SHIM_ISA}" MATCHES "portable|avx2" OR NOT cpu MATCHES " avx512_vnni")
     leave_out(kernels_avx512)
     leave_out(kernels_amx)
   endif()
-  if(sanitizer STREQUAL "thread")
+  if("$ENV{NNAPI_SHIM_ISA}" STREQUAL "portable")
     leave_out(kernels_avx2)
   endif()
   target_compile_options(_native PRIVATE -O0)
