@@ -45,6 +45,7 @@ _mallinfo = ctypes.CFUNCTYPE(_Mallinfo)(("mallinfo2", ctypes.CDLL(None)))
 
 def holdings() -> Holdings:
     gc.collect()
+    sys._clear_type_cache()  # It keeps the last few thousand names that were looked up.
     process = Path("/proc/self")
     return Holdings(
         resident_kb=int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
