@@ -42,6 +42,7 @@ def continue_in_child() -> None:
     child = os.fork()
     if child == 0:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Else `| head` gives a mismatch's status.
         # Python keeps the terminal. What native code prints goes through the parent.
         sys.stderr = os.fdopen(os.dup(_STDERR), "w", 1, errors="backslashreplace")
         os.dup2(writer, _STDERR)
