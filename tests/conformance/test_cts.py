@@ -41,12 +41,19 @@ def test_one_case_of_each_operation_and_a_few_in_each_mode(cases):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("device", [None, "nnapi-reference", "shim-cpu"])
+@pytest.mark.parametrize("device", [None, "shim-cpu"])
 def test_every_case(cases, device):
     """What shim-cpu can run alone gets the same plan by default, so those two share the cases."""
-    if device != "nnapi-reference":
-        cases = [c for c in cases if bool(c.operation_codes & REFERENCE_ONLY) == (device is None)]
+    cases = [c for c in cases if bool(c.operation_codes & REFERENCE_ONLY) == (device is None)]
     assert_all_pass(in_workers(trials(cases), device))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "third", [0, *(pytest.param(n, marks=pytest.mark.longest) for n in (1, 2))]
+)
+def test_every_case_on_the_reference(cases, third):
+    assert_all_pass(in_workers(trials(cases)[third::3], "nnapi-reference"))
 
 
 @pytest.mark.slow

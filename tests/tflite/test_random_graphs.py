@@ -144,7 +144,13 @@ def check_seed(seed):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(25), pytest.param(range(25, 400), marks=pytest.mark.slow)], ids=str
+    "seeds",
+    [
+        range(25),
+        pytest.param(range(25, 150), marks=pytest.mark.slow),
+        pytest.param(range(150, 400), marks=[pytest.mark.slow, pytest.mark.longest]),
+    ],
+    ids=str,
 )
 def test_random_graphs(seeds):
     assert max(map(check_seed, seeds)) > 2
