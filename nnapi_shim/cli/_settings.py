@@ -52,7 +52,6 @@ def settle(
 
     Without `default_threads`, the default is the library's own: one for each usable core.
     """
-    from nnapi_shim.tflite.devices import CPU, GPU
     from nnapi_shim.tflite.options import parse_options
     from nnapi_shim.tflite.target import Target
 
@@ -72,7 +71,7 @@ def settle(
     return Settings(
         max(parsed.num_threads, 0) or default_threads or usable_threads(),
         options,
-        target.is_ours and target.device_name in ("", CPU, GPU) and parsed.schedule is None,
+        target.takes_schedules and parsed.schedule is None,
     )
 
 

@@ -62,12 +62,9 @@ def _row(device: "Device", is_ours: bool) -> dict[str, Any]:
 def _absent(target: "Target") -> list[dict[str, str]]:
     from nnapi_shim.tflite.devices import GPU
     from nnapi_shim.tflite.graph import Declined
-    from nnapi_shim.tflite.target import check_answer, private_calls, refusals_muted
 
     try:
-        if target.is_ours:
-            with refusals_muted():
-                check_answer(private_calls().find_device(GPU.encode()))
+        target.check_listed(GPU)
     except Declined as reason:
         return [{"name": GPU, "reason": str(reason)}]
     return []

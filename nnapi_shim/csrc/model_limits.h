@@ -8,7 +8,7 @@
 #define SHIM_MAX_OPERANDS 1048576
 #define SHIM_MAX_OPERATIONS 262144
 
-// Of IF and WHILE. The compiler recurses into models, on the caller's stack.
+// Of IF and WHILE. The compiler recurses into models.
 #define SHIM_MAX_NESTING 16
 
 // Of a tensor of sizes, axes or paddings, beyond one for each output of its operation.

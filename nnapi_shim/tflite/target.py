@@ -52,12 +52,16 @@ class Target:
         """Whether the library has the functions of this level."""
         return self.library.feature_level >= level
 
+    def check_listed(self, name: str) -> None:
+        """Declines, saying what this machine lacks, unless our library has the device."""
+        if self.is_ours:
+            with refusals_muted():
+                check_answer(private_calls().find_device(name.encode(errors="replace")))
+
     def device(self, name: str, asker: str) -> Device:
         """Raises OptionError, which for a device of ours says what this machine lacks."""
         try:
-            if self.is_ours:
-                with refusals_muted():
-                    check_answer(private_calls().find_device(name.encode(errors="replace")))
+            self.check_listed(name)
             return self.library.device(name)
         except (Declined, LookupError) as error:
             raise OptionError(f"{asker}: {error}") from None

@@ -11,7 +11,7 @@ from nnapi_shim.devices.cuda.halves import permitted
 from nnapi_shim.devices.cuda.rewrites import Fused, rewritten
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.devices.gpu_steps import Launch, NodeLaunches, Program, Transfer
-from nnapi_shim.devices.rounding import ceil_div
+from nnapi_shim.devices.rounding import ceil_div, round_up
 from nnapi_shim.devices.steps import Buffer, Ref, Work
 from nnapi_shim.graph import Graph, Node, Tensor
 from nnapi_shim.graph.canonical import Primitive
@@ -71,7 +71,7 @@ def _moves(emit: Emitter, moves: Sequence[tuple[Ref, Ref, int]]) -> list[Launch]
             count = ceil_div(size, VECTOR_BYTES)
             parameters.append(f"const uint4* source{i}, uint4* target{i}")
             statements.append(f"MOVE(source{i}, target{i}, {start}, {count})")
-            start += count + -count % THREADS
+            start += round_up(count, THREADS)
         defines = {"PARAMETERS": parameters, "MOVES": " ".join(statements)}
         emit.launch("transfer", defines, [r for move in batch for r in move[:2]], start // THREADS)
     return emit.take_launches()

@@ -10,7 +10,7 @@ from nnapi_shim.devices.cuda.gates import Finish, Rows, activated, arithmetic_de
 from nnapi_shim.devices.cuda.source import Defines, Value
 from nnapi_shim.devices.cuda.teams import WARP, launch_teams, power_of_two
 from nnapi_shim.devices.emitting import Args
-from nnapi_shim.devices.rounding import ceil_div
+from nnapi_shim.devices.rounding import ceil_div, round_up
 from nnapi_shim.graph import ABSENT, Node, Tensor
 from nnapi_shim.graph.canonical.recurrent import FloatCell, Lstm, Recurrence, Rescale, Rnn, Svdf
 from nnapi_shim.graph.canonical.storage import Rearrange
@@ -62,10 +62,10 @@ def _residences(layer: _Layer, blocks: int) -> Iterator[_Residence]:
         return
     gates, units, _ = layer.weights.shape
     for lanes in (1, 2, 4, 8, 16, 32):
-        threads = ceil_div(ceil_div(units, blocks) * lanes, WARP) * WARP
+        threads = round_up(ceil_div(units, blocks) * lanes, WARP)
         held = gates * 4 * ceil_div(units, 4 * lanes)
         # Each of a multiprocessor's four quarters has registers of its own, dealt out in eights.
-        available = _BLOCK_REGISTERS // (ceil_div(threads, 4 * WARP) * 4 * WARP) // 8 * 8
+        available = _BLOCK_REGISTERS // round_up(threads, 4 * WARP) // 8 * 8
         fits = held + _WORKING_REGISTERS <= min(available, _THREAD_REGISTERS)
         if fits and lanes <= power_of_two(units):
             yield _Residence(blocks, lanes, threads)
@@ -119,7 +119,7 @@ def _walk_resident(emit: Emitter, node: Node[Any], layer: _Layer, way: _Residenc
         "ROWS": rows,
     }
     args: Args = [layer.sums, layer.weights, layer.state, *node.outputs[:2], *finish.args]
-    padded = ceil_div(units, 4 * way.lanes) * 4 * way.lanes
+    padded = round_up(units, 4 * way.lanes)
     shared_bytes = 2 * (rows * padded * 4 + _MAILBOX_BYTES)
     grid = ceil_div(layer.batch, rows) * way.blocks
     emit.launch("walk", defines, args, grid, way.threads, shared_bytes, way.blocks)

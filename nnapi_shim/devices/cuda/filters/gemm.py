@@ -11,6 +11,7 @@ from nnapi_shim.devices.cuda.filters.layers import FilterStrides, Layer
 from nnapi_shim.devices.cuda.filters.tiles import Method, Product, Tile, quickest
 from nnapi_shim.devices.cuda.filters.transposed import gathering
 from nnapi_shim.devices.cuda.source import Defines, Value
+from nnapi_shim.devices.rounding import round_up
 from nnapi_shim.devices.steps import Ref
 from nnapi_shim.graph import Tensor
 from nnapi_shim.graph.canonical import Window
@@ -152,7 +153,7 @@ def _packed(layer: Layer, matrices: int, element: np.dtype[Any]) -> Layer:
     shape, strides = (matrices, layer.outputs, depth), layer.strides
     steps = strides.image or layer.outputs * strides.output, strides.output, strides.depth
     view = np.lib.stride_tricks.as_strided(stored, shape, [n * stored.itemsize for n in steps])
-    padded = depth + -depth % (VECTOR_BYTES // element.itemsize)
+    padded = round_up(depth, VECTOR_BYTES // element.itemsize)
     weights = np.zeros((*shape[:2], padded), element)
     with np.errstate(all="ignore"):
         weights[..., :depth] = view
