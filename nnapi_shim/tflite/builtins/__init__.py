@@ -6,7 +6,9 @@ from nnapi_shim.tflite.graph import Declined, Node
 
 __all__ = ["TABLE", "emit_node", "find_entry"]
 
-TABLE.import_common("convolution", "elementwise", "movement", "pooling", "reduction", "shapes")
+TABLE.import_common(
+    "convolution", "dense", "elementwise", "movement", "pooling", "reduction", "shapes"
+)
 
 _HOSTS_OWN = (
     dict.fromkeys(

@@ -1,52 +1,17 @@
-"""Convolutions, dense layers and matrix products."""
+"""Convolutions."""
 
 import struct
 
 import numpy as np
 
-from nnapi_shim._enums import FuseCode, OperandCode, PaddingCode
+from nnapi_shim._enums import FuseCode, PaddingCode
 from nnapi_shim._enums import OperationCode as Op
-from nnapi_shim.tflite.builder import Argument, Builder, Omitted
+from nnapi_shim.tflite.builder import Argument, Builder
+from nnapi_shim.tflite.builtins.filters import bias_operand, filter_operand
 from nnapi_shim.tflite.builtins.table import builtin, fuse_code
-from nnapi_shim.tflite.graph import Declined, Node, Shape, Tensor, constant
+from nnapi_shim.tflite.graph import Node, Shape, Tensor
 
 _NHWC = False  # NNAPI's layout flag.
-
-
-def _filter(weights: Tensor, image: Tensor) -> Tensor:
-    """Beside float activations the host reads any 8-bit weights as symmetric int8."""
-    if (
-        image.is_float
-        and not weights.is_float
-        and (weights.dtype == np.uint8 or weights.zero_point)
-    ):
-        zeros = (0,) * len(weights.scales)
-        return weights.with_value(weights.value.view(np.int8), zero_points=zeros)
-    return weights
-
-
-def _quantizes_asymmetrically(node: Node) -> bool:
-    is_dynamic_range = node.required(0).is_float and not node.required(1).is_float
-    return is_dynamic_range and node.params.asymmetric_quantize_inputs
-
-
-def _bias(bias: Tensor | None, image: Tensor, weights: Tensor, axis: int = 0) -> Argument:
-    """Standard NNAPI has no optional bias, so a missing one is zeros."""
-    if bias is not None:  # The host counts only its elements.
-        return bias.with_value(bias.value.ravel()) if bias.is_constant and bias.rank != 1 else bias
-    if image.is_float:
-        dtype, code, scale = image.dtype, OperandCode.TENSOR_FLOAT32, 0.0
-    elif image.dtype == np.int16:
-        dtype, code, scale = np.dtype(np.int64), OperandCode.TENSOR_INT64, 0.0
-    else:
-        dtype, code, scale = (
-            np.dtype(np.int32),
-            OperandCode.TENSOR_INT32,
-            image.scale * weights.scale,
-        )
-    if not weights.is_constant:
-        return Omitted(code)
-    return constant(np.zeros(weights.shape[axis], dtype), scale)
 
 
 def _window(node: Node) -> list[Argument]:
@@ -67,8 +32,8 @@ def _depth_ratio(deep: Tensor, shallow: Tensor) -> int:
 @builtin("CONV_2D")
 def conv_2d(builder: Builder, node: Node) -> None:
     image = node.required(0)
-    weights = _filter(node.required(1), image)
-    common = [image, weights, _bias(node.optional(2), image, weights), *_window(node)]
+    weights = filter_operand(node.required(1), image)
+    common = [image, weights, bias_operand(node.optional(2), image, weights), *_window(node)]
     groups, dilation = _depth_ratio(image, weights), _dilation(node)
     if groups > 1:
         operands = [*common, groups, fuse_code(node), *(dilation or [_NHWC])]
@@ -80,8 +45,8 @@ def conv_2d(builder: Builder, node: Node) -> None:
 @builtin("DEPTHWISE_CONV_2D")
 def depthwise_conv_2d(builder: Builder, node: Node) -> None:
     image = node.required(0)
-    weights = _filter(node.required(1), image)
-    tensors = [image, weights, _bias(node.optional(2), image, weights, axis=3)]
+    weights = filter_operand(node.required(1), image)
+    tensors = [image, weights, bias_operand(node.optional(2), image, weights, axis=3)]
     multiplier = _depth_ratio(weights, image)  # The host ignores the one in the options.
     operands = [*tensors, *_window(node), multiplier, fuse_code(node), *_dilation(node)]
     builder.emit(Op.DEPTHWISE_CONV_2D, operands, node.outputs)
@@ -97,7 +62,7 @@ def _natural_sizes(image: Shape, weights: Shape, padding: int, strides: Shape) -
 @builtin("TRANSPOSE_CONV")
 def transpose_conv(builder: Builder, node: Node) -> None:
     shape, weights, image = map(node.required, range(3))
-    tensors = [image, weights, _bias(node.optional(3), image, weights), shape]
+    tensors = [image, weights, bias_operand(node.optional(3), image, weights), shape]
     operands = [*tensors, *_window(node), fuse_code(node), _NHWC]
     # Under our library the image may be resized, and only the wide form would then keep the shape.
     strides = (node.params.stride_h, node.params.stride_w)
@@ -134,49 +99,3 @@ def conv_3d(builder: Builder, node: Node) -> None:
 def conv_3d_transpose(builder: Builder, node: Node) -> None:
     tensors = [node.required(2), node.required(1), node.optional(3), node.required(0)]
     builder.emit(Op.CONV_3D_TRANSPOSE, [*tensors, *_volume_window(node)], node.outputs)
-
-
-@builtin("FULLY_CONNECTED", limits="shuffled weights")
-def fully_connected(builder: Builder, node: Node) -> None:
-    if node.params.weights_format:
-        raise Declined("its weights are shuffled")
-    rows = node.required(0)
-    weights = _filter(node.required(1), rows)
-    bias = _bias(node.optional(2), rows, weights)
-    keeps_dims = node.params.keep_num_dims and rows.rank != 2
-    if builder.has_extension or not (keeps_dims or len(weights.scales) > 1):
-        flags = [keeps_dims, _quantizes_asymmetrically(node)]
-        operands = [rows, weights, bias, fuse_code(node), *(flags if any(flags) else [])]
-        builder.emit(Op.FULLY_CONNECTED, operands, node.outputs)
-    else:
-        _dense_as_convolution(builder, rows, weights, bias, fuse_code(node), node.outputs[0])
-
-
-def _dense_as_convolution(
-    builder: Builder, rows: Tensor, weights: Tensor, bias: Argument, fused: FuseCode, result: Tensor
-) -> None:
-    """Standard NNAPI's dense layer neither keeps dimensions nor has a scale for each channel."""
-    units, depth = weights.shape
-    count = int(np.prod(builder.fixed_shape(rows))) // depth
-    image = builder.temporary(rows, (1, count, 1, depth))
-    sums = builder.temporary(result, (1, count, 1, units))
-    taps = weights.with_value(weights.value.reshape(units, 1, 1, depth))
-    builder.emit(Op.RESHAPE, [rows, np.array(image.shape, np.int32)], [image])
-    builder.emit(Op.CONV_2D, [image, taps, bias, PaddingCode.VALID, 1, 1, fused], [sums])
-    builder.emit(Op.RESHAPE, [sums, np.array(result.shape, np.int32)], [result])
-
-
-@builtin("BATCH_MATMUL", limits="several scales, but for one dynamic-range matrix; an int32 result")
-def batch_matmul(builder: Builder, node: Node) -> None:
-    a, b, p = node.required(0), node.required(1), node.params
-    asymmetric = _quantizes_asymmetrically(node)
-    is_one_matrix = b.is_constant and 2 <= b.rank <= a.rank and set(b.shape[:-2]) <= {1}
-    scales_columns = len(b.scales) == 1 or b.axis == b.rank - 1 - p.adj_y
-    if a.is_float and not b.is_float and is_one_matrix and scales_columns and not p.adj_x:
-        # A dense layer multiplies in 8 bits, and may have a scale for each column.
-        matrix = b.value.reshape(b.shape[-2:])
-        weights = b.with_value(matrix if p.adj_y else matrix.T.copy(), axis=0)
-        operands = [a, _filter(weights, a), None, FuseCode.NONE, True, asymmetric]
-        builder.emit(Op.FULLY_CONNECTED, operands, node.outputs)
-    else:
-        builder.emit(Op.BATCH_MATMUL, [a, b, p.adj_x, p.adj_y, *[True] * asymmetric], node.outputs)
