@@ -32,16 +32,18 @@ set(shared_headers
   nnapi_shim/include/android/NeuralNetworksTypes.h
   nnapi_shim/include/android/NeuralNetworks.h
   nnapi_shim/include/android/NeuralNetworksExtensions.h
-  nnapi_shim/csrc/extension.h
+  nnapi_shim/csrc/api/extension.h
   kernels_c/types.h
   ${kernel_params}
-  nnapi_shim/csrc/model_limits.h
-  nnapi_shim/csrc/plan_format.h
+  nnapi_shim/csrc/base/model_limits.h
+  nnapi_shim/csrc/base/ref.h
+  nnapi_shim/csrc/base/profile.h
+  nnapi_shim/csrc/runtime/plan_format.h
   nnapi_shim/csrc/cuda/program_format.h
-  nnapi_shim/csrc/log_level.h
-  nnapi_shim/csrc/client_calls.h
-  nnapi_shim/csrc/backend_table.h
-  nnapi_shim/csrc/support_library.h
+  nnapi_shim/csrc/base/log_level.h
+  nnapi_shim/csrc/bridge/client_calls.h
+  nnapi_shim/csrc/bridge/backend_table.h
+  nnapi_shim/csrc/api/support_library.h
   delegate/host.h
   delegate/bridge.h
 )

@@ -4,8 +4,8 @@
 #define DELEGATE_BRIDGE_H
 
 #include "delegate/host.h"
-#include "nnapi_shim/csrc/client_calls.h"
-#include "nnapi_shim/csrc/log_level.h"
+#include "nnapi_shim/csrc/base/log_level.h"
+#include "nnapi_shim/csrc/bridge/client_calls.h"
 
 // Ties an input or output of the NNAPI model to a tensor of the host.
 typedef struct {

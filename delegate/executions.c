@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "delegate/failure.h"
-#include "nnapi_shim/csrc/extension.h"
+#include "nnapi_shim/csrc/api/extension.h"
 
 static size_t binding_count(const delegate_program* program) {
   return program->input_count + program->output_count;

@@ -3,7 +3,7 @@
 #define DELEGATE_PYTHON_H
 
 #include "delegate/bridge.h"
-#include "nnapi_shim/csrc/private.h"
+#include "nnapi_shim/csrc/bridge/private.h"
 
 // Our library, which lies beside this one. NULL, with the cause in `failure`, if it will not load.
 const shim_private* open_runtime(delegate_failure* failure);

@@ -3,7 +3,7 @@
 #define DELEGATE_TENSORS_H
 
 #include "delegate/host.h"
-#include "nnapi_shim/csrc/client_calls.h"
+#include "nnapi_shim/csrc/bridge/client_calls.h"
 
 bool tensor_has_shape(const TfLiteTensor* tensor, const shim_shape* shape);
 

@@ -1,4 +1,4 @@
-"""The Python side of libneuralnetworks.so. csrc/backend_table.h lists the calls that it serves."""
+"""The Python side of libneuralnetworks.so. csrc/bridge/backend_table.h lists its calls."""
 
 from nnapi_shim._ffi import ffi
 from nnapi_shim.abi.backend import Backend

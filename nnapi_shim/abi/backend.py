@@ -1,4 +1,4 @@
-"""The calls of csrc/backend_table.h, which documents them. An argument typed Any is a C pointer."""
+"""The calls of csrc/bridge/backend_table.h. An argument typed Any is a C pointer."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Reads SHIM_ATTRIBUTE_PLACEMENT, which csrc/extension.h describes."""
+"""Reads SHIM_ATTRIBUTE_PLACEMENT, which csrc/api/extension.h describes."""
 
 import json
 

@@ -142,7 +142,7 @@ class Library:
 
     @cached_property
     def _private(self) -> Any:
-        """The shim_client_calls of csrc/client_calls.h, or None if the library is not ours."""
+        """The shim_client_calls of csrc/bridge/client_calls.h; None for another library."""
         if not self._is_ours:
             return None
         return ffi.cast("shim_client_calls*", self._symbols.nnapi_shim_private())

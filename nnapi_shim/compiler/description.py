@@ -1,4 +1,4 @@
-"""What the compiler makes of a model, as plain data for `describe` of csrc/client_calls.h."""
+"""What the compiler makes of a model, as data for `describe` of csrc/bridge/client_calls.h."""
 
 from collections.abc import Iterator
 from typing import Any

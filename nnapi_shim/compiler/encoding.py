@@ -1,4 +1,4 @@
-"""Writes a schedule as the image that `csrc/plan_format.h` describes."""
+"""Writes a schedule as the image that `csrc/runtime/plan_format.h` describes."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

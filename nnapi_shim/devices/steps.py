@@ -1,6 +1,6 @@
 """What a device makes of a graph: steps of kernel calls on buffers that have no address yet.
 
-`csrc/plan_format.h` says how each kind of step runs.
+`csrc/runtime/plan_format.h` says how each kind of step runs.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The limits of csrc/model_limits.h, which explains them."""
+"""The limits of csrc/base/model_limits.h, which explains them."""
 
 from nnapi_shim._ffi import ffi
 

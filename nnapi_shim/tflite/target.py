@@ -113,7 +113,7 @@ def _own_library() -> Library:
 
 
 def private_calls() -> Any:
-    """The shim_client_calls of csrc/client_calls.h."""
+    """The shim_client_calls of csrc/bridge/client_calls.h."""
     return _own_library()._private
 
 

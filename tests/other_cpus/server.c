@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "kernels_c/float_mode.h"
-#include "nnapi_shim/csrc/private.h"
+#include "nnapi_shim/csrc/bridge/private.h"
 
 enum { LIST, CALL, RUN };
 

@@ -22,8 +22,8 @@ def build(source, folder, library_folder=None, flags=()):
 
 
 def build_host(name, folder, *flags):
-    """One of tests/csrc/hosts."""
-    source = ROOT / "tests" / "csrc" / "hosts" / f"{name}.c"
+    """One of tests/csrc/python/hosts."""
+    source = ROOT / "tests/csrc/python/hosts" / f"{name}.c"
     return build(source, folder, flags=["-I", ROOT, "-pthread", "-lm", "-ldl", *flags])
 
 

@@ -3,7 +3,7 @@
 #ifndef SHIM_CUDA_CONSTANTS_H
 #define SHIM_CUDA_CONSTANTS_H
 
-#include "nnapi_shim/csrc/blob.h"
+#include "nnapi_shim/csrc/base/blob.h"
 #include "nnapi_shim/csrc/cuda/driver.h"
 #include "nnapi_shim/csrc/cuda/program_format.h"
 

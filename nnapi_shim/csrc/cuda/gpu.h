@@ -2,7 +2,7 @@
 #ifndef SHIM_CUDA_GPU_H
 #define SHIM_CUDA_GPU_H
 
-#include "nnapi_shim/csrc/run_result.h"
+#include "nnapi_shim/csrc/base/run_result.h"
 
 typedef struct {
   int capability;  // 90 for compute capability 9.0.

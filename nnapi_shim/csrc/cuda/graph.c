@@ -1,13 +1,13 @@
-// Builds a lane's CUDA graphs. They are made node by node: capturing a stream would make some calls
-// of the host's other threads fail.
+// Builds a workspace's CUDA graphs. They are made node by node: capturing a stream would make some
+// calls of the host's other threads fail.
 #include <stdlib.h>
 
 #include "nnapi_shim/csrc/cuda/constants.h"
-#include "nnapi_shim/csrc/cuda/lane.h"
+#include "nnapi_shim/csrc/cuda/workspace.h"
 
 // A graph in which each node follows the one before.
 typedef struct {
-  shim_lane* lane;
+  shim_gpu_workspace* workspace;
   cu_graph* graph;
   cu_node* last;
   bool last_is_kernel;
@@ -25,10 +25,11 @@ static cu_result append(chain* to, cu_node* node, bool is_kernel) {
 }
 
 static cu_result append_launch(chain* to, const shim_gpu_launch* launch) {
-  const shim_gpu_tables* tables = to->lane->tables;
+  const shim_gpu_tables* tables = to->workspace->tables;
   void *values[SHIM_GPU_MAX_ARGS], *arguments[SHIM_GPU_MAX_ARGS + 1] = {NULL};
   for (uint32_t i = 0; i < launch->ref_count; i++) {
-    CU_TRY(shim_lane_resolve(to->lane, &tables->refs[launch->first_ref + i], &values[i]));
+    CU_TRY(shim_gpu_workspace_resolve(to->workspace, &tables->refs[launch->first_ref + i],
+                                      &values[i]));
     arguments[i] = &values[i];
   }
   cu_kernel_node kernel = {.grid = {launch->blocks, 1, 1},
@@ -47,25 +48,27 @@ static cu_result append_launch(chain* to, const shim_gpu_launch* launch) {
 }
 
 static cu_result append_launches(chain* to, uint32_t begin, uint32_t end) {
-  for (uint32_t i = begin; i < end; i++) CU_TRY(append_launch(to, &to->lane->tables->launches[i]));
+  for (uint32_t i = begin; i < end; i++)
+    CU_TRY(append_launch(to, &to->workspace->tables->launches[i]));
   return CU_SUCCESS;
 }
 
 static cu_result append_event(chain* to, uint32_t bound) {
-  shim_lane* lane = to->lane;
-  if (lane->events == NULL) {
-    lane->events = calloc(lane->tables->header->section_count + 1, sizeof *lane->events);
-    if (lane->events == NULL) return CU_OUT_OF_MEMORY;
+  shim_gpu_workspace* workspace = to->workspace;
+  if (workspace->events == NULL) {
+    workspace->events =
+        calloc(workspace->tables->header->section_count + 1, sizeof *workspace->events);
+    if (workspace->events == NULL) return CU_OUT_OF_MEMORY;
   }
-  if (lane->events[bound] == NULL) CU_TRY(cu.cuEventCreate(&lane->events[bound], 0));
+  if (workspace->events[bound] == NULL) CU_TRY(cu.cuEventCreate(&workspace->events[bound], 0));
   cu_node* node;
-  CU_TRY(cu.cuGraphAddEventRecordNode(&node, to->graph, NULL, 0, lane->events[bound]));
+  CU_TRY(cu.cuGraphAddEventRecordNode(&node, to->graph, NULL, 0, workspace->events[bound]));
   return append(to, node, false);
 }
 
 static cu_result fill(chain* to, shim_graph_kind kind) {
-  const shim_gpu_header* header = to->lane->tables->header;
-  const uint32_t *bounds = to->lane->tables->bounds, sections = header->section_count;
+  const shim_gpu_header* header = to->workspace->tables->header;
+  const uint32_t *bounds = to->workspace->tables->bounds, sections = header->section_count;
   if (kind == SHIM_GRAPH_WHOLE) return append_launches(to, 0, header->launch_count);
   if (kind == SHIM_GRAPH_BODY) return append_launches(to, bounds[0], bounds[sections]);
   for (uint32_t i = 0; i < sections; i++) {
@@ -75,14 +78,14 @@ static cu_result fill(chain* to, shim_graph_kind kind) {
   return append_event(to, sections);
 }
 
-cu_result shim_lane_instantiate(shim_lane* lane, shim_graph_kind kind) {
-  if (lane->graphs[kind] != NULL) return CU_SUCCESS;
-  chain nodes = {.lane = lane};
+cu_result shim_gpu_workspace_instantiate(shim_gpu_workspace* workspace, shim_graph_kind kind) {
+  if (workspace->graphs[kind] != NULL) return CU_SUCCESS;
+  chain nodes = {.workspace = workspace};
   CU_TRY(cu.cuGraphCreate(&nodes.graph, 0));
   cu_executable* executable;
   cu_result result = fill(&nodes, kind);
   if (result == CU_SUCCESS) result = cu.cuGraphInstantiateWithFlags(&executable, nodes.graph, 0);
-  if (result == CU_SUCCESS) lane->graphs[kind] = executable;
+  if (result == CU_SUCCESS) workspace->graphs[kind] = executable;
   cu.cuGraphDestroy(nodes.graph);
   return result;
 }

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "nnapi_shim/csrc/run_result.h"
+#include "nnapi_shim/csrc/base/run_result.h"
 
 typedef enum { SHIM_FRESH_ON_HOST, SHIM_FRESH_ON_BOTH, SHIM_FRESH_ON_GPU } shim_freshness;
 

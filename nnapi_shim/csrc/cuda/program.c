@@ -4,30 +4,30 @@
 #include <stdlib.h>
 
 #include "kernels_c/kernel.h"
-#include "nnapi_shim/csrc/cuda/lane.h"
+#include "nnapi_shim/csrc/cuda/workspace.h"
 
-// Runs beyond this many at once make and free their own lanes.
-enum { KEPT_LANES = 32 };
+// Runs beyond this many at once make and free their own workspaces.
+enum { KEPT_WORKSPACES = 32 };
 
 struct shim_gpu_program {
   shim_gpu_tables tables;
   bool wants_pool;
-  shim_lane* _Atomic idle[KEPT_LANES];
+  shim_gpu_workspace* _Atomic idle[KEPT_WORKSPACES];
 };
 
-static cu_result borrow_lane(shim_gpu_program* program, shim_lane** lane) {
-  for (int i = 0; i < KEPT_LANES; i++) {
-    if ((*lane = atomic_exchange(&program->idle[i], NULL)) != NULL) return CU_SUCCESS;
+static cu_result borrow_workspace(shim_gpu_program* program, shim_gpu_workspace** workspace) {
+  for (int i = 0; i < KEPT_WORKSPACES; i++) {
+    if ((*workspace = atomic_exchange(&program->idle[i], NULL)) != NULL) return CU_SUCCESS;
   }
-  return shim_lane_create(&program->tables, lane);
+  return shim_gpu_workspace_create(&program->tables, workspace);
 }
 
-static void return_lane(shim_gpu_program* program, shim_lane* lane) {
-  for (int i = 0; i < KEPT_LANES; i++) {
-    shim_lane* empty = NULL;
-    if (atomic_compare_exchange_strong(&program->idle[i], &empty, lane)) return;
+static void return_workspace(shim_gpu_program* program, shim_gpu_workspace* workspace) {
+  for (int i = 0; i < KEPT_WORKSPACES; i++) {
+    shim_gpu_workspace* empty = NULL;
+    if (atomic_compare_exchange_strong(&program->idle[i], &empty, workspace)) return;
   }
-  shim_lane_free(lane);
+  shim_gpu_workspace_free(workspace);
 }
 
 static uint32_t transfer_count(const shim_gpu_program* program) {
@@ -50,9 +50,9 @@ static cu_result load(shim_gpu_program* program, const shim_gpu_header* header,
     program->wants_pool |= program->tables.transfers[i].size >= 4 * SHIM_GPU_PIECE_BYTES;
   }
   CU_TRY(shim_gpu_enter());
-  shim_lane* lane;
-  const cu_result result = borrow_lane(program, &lane);
-  if (result == CU_SUCCESS) return_lane(program, lane);
+  shim_gpu_workspace* workspace;
+  const cu_result result = borrow_workspace(program, &workspace);
+  if (result == CU_SUCCESS) return_workspace(program, workspace);
   shim_gpu_leave();
   return result;
 }
@@ -63,11 +63,11 @@ shim_run_result shim_gpu_program_load(const shim_gpu_header* image, shim_blob* c
   return shim_gpu_result(*program == NULL ? CU_OUT_OF_MEMORY : load(*program, image, constants));
 }
 
-// A forked child cannot enter, and leaves its parent's lanes alone.
+// A forked child cannot enter, and leaves its parent's workspaces alone.
 void shim_gpu_program_free(shim_gpu_program* program) {
   if (program != NULL && shim_gpu_enter() == CU_SUCCESS) {
-    for (int i = 0; i < KEPT_LANES; i++) {
-      if (program->idle[i] != NULL) shim_lane_free(program->idle[i]);
+    for (int i = 0; i < KEPT_WORKSPACES; i++) {
+      if (program->idle[i] != NULL) shim_gpu_workspace_free(program->idle[i]);
     }
     shim_gpu_leave();
   }
@@ -77,11 +77,11 @@ void shim_gpu_program_free(shim_gpu_program* program) {
 bool shim_gpu_program_wants_pool(const shim_gpu_program* program) { return program->wants_pool; }
 
 // The earliest fault that a kernel has reported. It clears them all for the next run.
-static shim_run_result take_fault(const shim_lane* lane) {
-  const shim_gpu_tables* tables = lane->tables;
+static shim_run_result take_fault(const shim_gpu_workspace* workspace) {
+  const shim_gpu_tables* tables = workspace->tables;
   shim_run_result result = {.status = SHIM_RUN_OK};
   for (uint32_t i = tables->header->status_count; i-- > 0;) {
-    int32_t* word = (int32_t*)(lane->pinned + tables->statuses[i].pinned);
+    int32_t* word = (int32_t*)(workspace->pinned + tables->statuses[i].pinned);
     if (*word == NK_STATUS_OK) continue;
     result = (shim_run_result){SHIM_RUN_FAILED, tables->text + tables->statuses[i].label,
                                nk_status_text(*word)};
@@ -98,13 +98,14 @@ static shim_graph_kind graph_for(const shim_gpu_program* program, const shim_gpu
 }
 
 static shim_run_result run(shim_gpu_program* program, const shim_gpu_request* request) {
-  shim_lane* lane;
-  cu_result result = borrow_lane(program, &lane);
+  shim_gpu_workspace* workspace;
+  cu_result result = borrow_workspace(program, &workspace);
   if (result != CU_SUCCESS) return shim_gpu_result(result);
   const shim_graph_kind kind = graph_for(program, request);
-  result = (request->times != NULL ? shim_lane_profile : shim_lane_run)(lane, kind, request);
-  const shim_run_result fault = take_fault(lane);
-  return_lane(program, lane);
+  result = (request->times != NULL ? shim_gpu_workspace_profile : shim_gpu_workspace_run)(
+      workspace, kind, request);
+  const shim_run_result fault = take_fault(workspace);
+  return_workspace(program, workspace);
   return result != CU_SUCCESS ? shim_gpu_result(result) : fault;
 }
 

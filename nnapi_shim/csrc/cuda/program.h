@@ -2,10 +2,12 @@
 #ifndef SHIM_CUDA_PROGRAM_H
 #define SHIM_CUDA_PROGRAM_H
 
-#include "nnapi_shim/csrc/blob.h"
-#include "nnapi_shim/csrc/client_calls.h"
+#include <stdbool.h>
+
+#include "nnapi_shim/csrc/base/blob.h"
+#include "nnapi_shim/csrc/base/profile.h"
+#include "nnapi_shim/csrc/base/run_result.h"
 #include "nnapi_shim/csrc/cuda/program_format.h"
-#include "nnapi_shim/csrc/run_result.h"
 
 typedef struct shim_gpu_program shim_gpu_program;
 

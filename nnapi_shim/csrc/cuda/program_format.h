@@ -5,7 +5,7 @@
 #ifndef SHIM_CUDA_PROGRAM_FORMAT_H
 #define SHIM_CUDA_PROGRAM_FORMAT_H
 
-#include "nnapi_shim/csrc/plan_format.h"
+#include "nnapi_shim/csrc/base/ref.h"
 
 #define SHIM_GPU_MAX_ARGS 64
 // Kernels may read a buffer up to the next multiple of this many bytes.

@@ -7,7 +7,7 @@
 
 #include "kernels_c/kernel.h"
 #include "kernels_c/pool.h"
-#include "nnapi_shim/csrc/cuda/lane.h"
+#include "nnapi_shim/csrc/cuda/workspace.h"
 
 enum { WAVE_BYTES = 2 << 20 };
 
@@ -62,12 +62,12 @@ typedef struct {
   bool by_launch;
 } route;
 
-static cu_result find_route(const shim_lane* lane, shim_graph_kind kind,
+static cu_result find_route(const shim_gpu_workspace* workspace, shim_graph_kind kind,
                             const shim_gpu_request* request, uint32_t index, route* found) {
-  const shim_gpu_transfer* transfer = &lane->tables->transfers[index];
+  const shim_gpu_transfer* transfer = &workspace->tables->transfers[index];
   void* place;
-  CU_TRY(shim_lane_resolve(lane, &transfer->place, &place));
-  *found = (route){request->operand(request->context, index), lane->pinned + transfer->pinned,
+  CU_TRY(shim_gpu_workspace_resolve(workspace, &transfer->place, &place));
+  *found = (route){request->operand(request->context, index), workspace->pinned + transfer->pinned,
                    place, transfer->size, transfer->has_launch && kind == SHIM_GRAPH_WHOLE};
   return CU_SUCCESS;
 }
@@ -109,30 +109,32 @@ static cu_result end_download(cu_stream* stream, const shim_gpu_request* request
   return CU_SUCCESS;
 }
 
-static cu_result run(shim_lane* lane, shim_graph_kind kind, const shim_gpu_request* request) {
-  const uint32_t uploads = lane->tables->header->upload_count;
-  const uint32_t transfers = uploads + lane->tables->header->download_count;
+static cu_result run(shim_gpu_workspace* workspace, shim_graph_kind kind,
+                     const shim_gpu_request* request) {
+  const uint32_t uploads = workspace->tables->header->upload_count;
+  const uint32_t transfers = uploads + workspace->tables->header->download_count;
   route way;
-  CU_TRY(shim_lane_instantiate(lane, kind));
+  CU_TRY(shim_gpu_workspace_instantiate(workspace, kind));
   for (uint32_t i = 0; i < uploads; i++) {
-    CU_TRY(find_route(lane, kind, request, i, &way));
-    CU_TRY(upload(lane->stream, request, &way));
+    CU_TRY(find_route(workspace, kind, request, i, &way));
+    CU_TRY(upload(workspace->stream, request, &way));
   }
-  CU_TRY(cu.cuGraphLaunch(lane->graphs[kind], lane->stream));
+  CU_TRY(cu.cuGraphLaunch(workspace->graphs[kind], workspace->stream));
   for (uint32_t i = uploads; i < transfers; i++) {
-    CU_TRY(find_route(lane, kind, request, i, &way));
-    CU_TRY(begin_download(lane->stream, &way));
+    CU_TRY(find_route(workspace, kind, request, i, &way));
+    CU_TRY(begin_download(workspace->stream, &way));
   }
-  CU_TRY(cu.cuStreamSynchronize(lane->stream));
+  CU_TRY(cu.cuStreamSynchronize(workspace->stream));
   for (uint32_t i = uploads; i < transfers; i++) {
-    CU_TRY(find_route(lane, kind, request, i, &way));
-    CU_TRY(end_download(lane->stream, request, &way));
+    CU_TRY(find_route(workspace, kind, request, i, &way));
+    CU_TRY(end_download(workspace->stream, request, &way));
   }
   return CU_SUCCESS;
 }
 
-cu_result shim_lane_run(shim_lane* lane, shim_graph_kind kind, const shim_gpu_request* request) {
-  const cu_result result = run(lane, kind, request);
-  if (result != CU_SUCCESS) cu.cuStreamSynchronize(lane->stream);
+cu_result shim_gpu_workspace_run(shim_gpu_workspace* workspace, shim_graph_kind kind,
+                                 const shim_gpu_request* request) {
+  const cu_result result = run(workspace, kind, request);
+  if (result != CU_SUCCESS) cu.cuStreamSynchronize(workspace->stream);
   return result;
 }

@@ -1,11 +1,11 @@
 #include "nnapi_shim/csrc/python/entry.h"
 
+#include "nnapi_shim/csrc/base/refusal.h"
 #include "nnapi_shim/csrc/python/fork.h"
 #include "nnapi_shim/csrc/python/interruption.h"
 #include "nnapi_shim/csrc/python/stack.h"
 #include "nnapi_shim/csrc/python/startup.h"
 #include "nnapi_shim/csrc/python/symbols.h"
-#include "nnapi_shim/csrc/refusal.h"
 
 bool shim_python_enter_if_running(shim_python_visit* visit) {
   shim_fork_pass_in();

@@ -5,11 +5,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "nnapi_shim/csrc/base/refusal.h"
 #include "nnapi_shim/csrc/python/entry.h"
 #include "nnapi_shim/csrc/python/startup.h"
 
 // A call might be waiting for the exiting thread, so the exit goes ahead in the end.
-enum { LONGEST_WAIT_MILLISECONDS = 30000 };
+enum { MAX_WAIT_MILLISECONDS = 30000 };
 
 // No lock guards these, since hosts call `exit` from signal handlers.
 static atomic_int delays;
@@ -31,7 +32,7 @@ void shim_end_exit_delay(void) {
   this_thread.delays--;
 }
 
-bool shim_is_exiting(void) { return is_exiting; }
+static bool host_is_exiting(void) { return is_exiting || shim_python_has_shut_down(); }
 
 static bool is_delayed(void) { return delays > this_thread.delays; }
 
@@ -39,7 +40,7 @@ static void await_other_threads(void) {
   // A Python that has shut down has stopped its threads for good.
   if (atomic_exchange(&is_exiting, true) || shim_python_has_shut_down() || !is_delayed()) return;
   void* paused = shim_python_pause();
-  for (int waited = 0; waited < LONGEST_WAIT_MILLISECONDS && is_delayed(); waited++) usleep(1000);
+  for (int waited = 0; waited < MAX_WAIT_MILLISECONDS && is_delayed(); waited++) usleep(1000);
   shim_python_resume(paused);
 }
 
@@ -52,6 +53,7 @@ void shim_before_python_exits(void) {
 
 static void forget_other_threads(void) { delays = this_thread.delays; }
 
-__attribute__((constructor)) static void register_fork_handler(void) {
+__attribute__((constructor)) static void register_handlers(void) {
+  shim_quieten_refusals_when(host_is_exiting);
   pthread_atfork(NULL, NULL, forget_other_threads);
 }

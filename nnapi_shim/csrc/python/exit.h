@@ -15,6 +15,4 @@ void shim_watch_exit(void);
 // Waits while Python can still let threads finish. The caller's own calls remain safe.
 void shim_before_python_exits(void);
 
-bool shim_is_exiting(void);
-
 #endif

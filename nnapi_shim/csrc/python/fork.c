@@ -6,23 +6,24 @@
 #include "nnapi_shim/csrc/python/startup.h"
 #include "nnapi_shim/csrc/python/symbols.h"
 
-// A visit might be waiting for the forking thread, so the fork goes ahead in the end.
-enum { LONGEST_WAIT_SECONDS = 30 };
-// The host's own fork handlers might then wait for a lock that a thread at the gate holds. If the
-// fork takes this long, the gate is left ajar until it is over.
-enum { LONGEST_FORK_SECONDS = 1 };
+// Two timeouts break the deadlocks that a host can cause. A fork stops waiting for visits, since
+// one of them may be waiting for the forking thread.
+enum { MAX_DRAIN_SECONDS = 30 };
+// A visit stops waiting for a fork under way, since the host's own fork handlers may need a lock
+// that the visiting thread holds. The gate is then bypassed until that fork is over.
+enum { MAX_FORK_SECONDS = 1 };
 
 static struct {
   pthread_mutex_t mutex;
   pthread_cond_t changed;
   int visitors, forks;  // Both count threads.
   int waiting_forks;    // Those of `forks` that still wait for visitors.
-  bool is_ajar;
+  bool is_bypassed;
 } gate = {.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
 static _Thread_local struct {
   int visits, closings;
-  // Of a fork that Python knows nothing of.
+  // For a fork that does not come from os.fork.
   bool closed_gate, runs_hooks;
   shim_python_visit visit;
 } this_thread;
@@ -30,7 +31,7 @@ static _Thread_local struct {
 static void change(int* count, int by) {
   pthread_mutex_lock(&gate.mutex);
   *count += by;
-  if (gate.forks == 0) gate.is_ajar = false;
+  if (gate.forks == 0) gate.is_bypassed = false;
   if (gate.forks > 0 || count == &gate.forks) pthread_cond_broadcast(&gate.changed);
   pthread_mutex_unlock(&gate.mutex);
 }
@@ -46,14 +47,16 @@ static bool changes_by(struct timespec limit) {
   return pthread_cond_timedwait(&gate.changed, &gate.mutex, &limit) == 0;
 }
 
-static bool is_open(void) { return gate.forks == 0 || gate.is_ajar || this_thread.closings > 0; }
+static bool is_open(void) {
+  return gate.forks == 0 || gate.is_bypassed || this_thread.closings > 0;
+}
 
 static bool try_to_pass(bool wait) {
   pthread_mutex_lock(&gate.mutex);
   while (wait && !is_open()) {
     const bool is_forking = gate.waiting_forks < gate.forks;
-    if (!changes_by(seconds_from_now(LONGEST_FORK_SECONDS)) && is_forking) {
-      gate.is_ajar = gate.forks > 0;
+    if (!changes_by(seconds_from_now(MAX_FORK_SECONDS)) && is_forking) {
+      gate.is_bypassed = gate.forks > 0;
     }
   }
   const bool passes = is_open();
@@ -77,7 +80,7 @@ int shim_visit_depth(void) { return this_thread.visits; }
 
 void shim_fork_close_gate(void) {
   if (this_thread.closings++ > 0) return;
-  const struct timespec limit = seconds_from_now(LONGEST_WAIT_SECONDS);
+  const struct timespec limit = seconds_from_now(MAX_DRAIN_SECONDS);
   void* paused = shim_python_pause();
   pthread_mutex_lock(&gate.mutex);
   gate.forks++, gate.waiting_forks++;
@@ -118,7 +121,7 @@ static void after_fork_in_child(void) {
   pthread_cond_init(&gate.changed, NULL);
   gate.visitors = this_thread.visits > 0;
   gate.forks = gate.waiting_forks = this_thread.closings = 0;
-  gate.is_ajar = false;
+  gate.is_bypassed = false;
   if (!this_thread.runs_hooks) return;
   shim_py.PyOS_AfterFork_Child();
   // Python aborts if its only thread state is deleted, so this one gets a use that never ends.

@@ -1,5 +1,6 @@
-// Lets Python survive a fork. Visits pass a gate, which a fork closes; it then waits for those
-// inside, so that the child inherits no import, lock or compilation that is half done.
+// Lets Python survive a fork. The gate is a readers-writer lock, which visits share and a fork
+// takes: it holds up new visits and waits for those under way, so that the child inherits no
+// import, lock or compilation that is half done.
 #ifndef SHIM_PYTHON_FORK_H
 #define SHIM_PYTHON_FORK_H
 

@@ -2,9 +2,9 @@
 
 #include <dlfcn.h>
 
+#include "nnapi_shim/csrc/base/refusal.h"
+#include "nnapi_shim/csrc/base/settings.h"
 #include "nnapi_shim/csrc/python/symbols.h"
-#include "nnapi_shim/csrc/refusal.h"
-#include "nnapi_shim/csrc/settings.h"
 
 #define PYTHON "python" SHIM_PYTHON_VERSION
 #define LIBPYTHON "lib" PYTHON ".so.1.0"

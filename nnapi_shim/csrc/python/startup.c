@@ -6,15 +6,15 @@
 #include <stdatomic.h>
 #include <sys/auxv.h>
 
+#include "nnapi_shim/csrc/base/refusal.h"
+#include "nnapi_shim/csrc/base/shortage.h"
+#include "nnapi_shim/csrc/base/thread.h"
 #include "nnapi_shim/csrc/python/exit.h"
 #include "nnapi_shim/csrc/python/fork.h"
 #include "nnapi_shim/csrc/python/interruption.h"
 #include "nnapi_shim/csrc/python/locate.h"
 #include "nnapi_shim/csrc/python/stack.h"
 #include "nnapi_shim/csrc/python/symbols.h"
-#include "nnapi_shim/csrc/refusal.h"
-#include "nnapi_shim/csrc/shortage.h"
-#include "nnapi_shim/csrc/thread.h"
 
 static _Atomic enum { NOT_STARTED, RUNNING, BROKEN, SHUT_DOWN } state;
 static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;

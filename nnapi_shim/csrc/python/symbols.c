@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 
-#include "nnapi_shim/csrc/refusal.h"
+#include "nnapi_shim/csrc/base/refusal.h"
 
 shim_python_functions shim_py;
 static atomic_bool bound;

@@ -47,7 +47,7 @@ class State(ctypes.Structure):
 def install():
     """From now on this process's GPU is the emulator. Returns the State."""
     command = ["gcc", "-O2", "-D_GNU_SOURCE", "-Wl,-soname,libcuda.so.1,--no-as-needed"]
-    read = [*_HERE.glob("*.[ch]"), *(ROOT / "nnapi_shim/csrc/cuda").glob("*.h")]
+    read = [*_HERE.glob("*.[ch]"), *(ROOT / "nnapi_shim/csrc").glob("*/*.h")]
     library = _build([*command, "driver.c", "grid.c", "-lm"], "", _digest(read))
     # The runtime's dlopen finds a library that is loaded already by its SONAME.
     driver = ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)

@@ -1,0 +1,276 @@
+// Runs an execution: on a plan, in the caller's buffers where it can, or else in Python.
+#include <stdatomic.h>
+#include <string.h>
+
+#include "kernels_c/clock.h"
+#include "nnapi_shim/csrc/api/execution.h"
+#include "nnapi_shim/csrc/api/operand_type.h"
+#include "nnapi_shim/csrc/api/shape.h"
+#include "nnapi_shim/csrc/bridge/backend.h"
+
+// Outputs
+
+static shim_argument* outputs_of(ANeuralNetworksExecution* execution) {
+  return execution->arguments + execution->compilation->model->input_count;
+}
+
+static int record_shape(ANeuralNetworksExecution* execution, uint32_t index,
+                        const shim_shape* shape) {
+  const ANeuralNetworksModel* model = execution->compilation->model;
+  shim_argument* output = &outputs_of(execution)[index];
+  if (!shim_shape_admits(&output->declared, shape)) {
+    return SHIM_REFUSE(OP_FAILED, "output %u has the shape %s, but is declared as %s", index,
+                       shim_shape_text(shape).text, shim_shape_text(&output->declared).text);
+  }
+  output->actual = *shape;
+  output->actual_size =
+      shim_shape_bytes(shape, shim_element_size(model->ports[model->input_count + index].code));
+  return SHIM_OK;
+}
+
+static int check_outputs_fit(ANeuralNetworksExecution* execution) {
+  for (uint32_t i = 0; i < execution->compilation->model->output_count; i++) {
+    const shim_argument* output = &outputs_of(execution)[i];
+    if (shim_output_fits(output)) continue;
+    return SHIM_REFUSE(OUTPUT_INSUFFICIENT_SIZE,
+                       "output %u has %zu bytes, but its shape %s takes %zu", i, output->size,
+                       shim_shape_text(&output->actual).text, output->actual_size);
+  }
+  return SHIM_OK;
+}
+
+// In Python
+
+static int deliver_output(void* execution, uint32_t index, const shim_shape* shape,
+                          const void* data) {
+  SHIM_TRY(record_shape(execution, index, shape));
+  const shim_argument* output = &outputs_of(execution)[index];
+  if (output->data != NULL && shim_output_fits(output)) {
+    memcpy(output->data, data, output->actual_size);
+  }
+  return SHIM_OK;
+}
+
+__attribute__((constructor)) static void register_delivery(void) {
+  shim_backend.deliver_output = deliver_output;
+}
+
+static int run_in_python(ANeuralNetworksExecution* execution) {
+  const uint64_t start_ns = nk_now_ns();
+  SHIM_TRY(SHIM_BACKEND(run, execution->compilation, execution->inputs, execution->deadline_ns,
+                        execution->loop_timeout_ns, execution));
+  const shim_observer observer = execution->compilation->observer;
+  if (observer != NULL) observer(&(shim_section_time){"", "", {0}, start_ns, nk_now_ns()}, 1);
+  return check_outputs_fit(execution);
+}
+
+// On a plan
+
+static bool overlaps_an_input(const ANeuralNetworksExecution* execution,
+                              const shim_argument* output) {
+  const uintptr_t start = (uintptr_t)output->data, end = start + output->actual_size;
+  for (uint32_t i = 0; i < execution->compilation->model->input_count; i++) {
+    const uintptr_t input = (uintptr_t)execution->arguments[i].data;
+    if (input < end && start < input + execution->arguments[i].size) return true;
+  }
+  return false;
+}
+
+static int choose_buffer(ANeuralNetworksExecution* execution, uint32_t position) {
+  const ANeuralNetworksModel* model = execution->compilation->model;
+  shim_argument* argument = &execution->arguments[position];
+  const bool is_output = position >= model->input_count;
+  const bool aligned =
+      (uintptr_t)argument->data % shim_element_size(model->ports[position].code) == 0;
+  if (aligned &&
+      !(is_output && (argument->data == NULL || overlaps_an_input(execution, argument)))) {
+    execution->buffers[position] = argument->data;
+    return SHIM_OK;
+  }
+  const size_t size = is_output ? argument->actual_size : argument->size;
+  if (argument->staging == NULL || shim_blob_size(argument->staging) < size) {
+    shim_blob_release(argument->staging);
+    argument->staging = shim_blob_create(size);
+    if (argument->staging == NULL)
+      return SHIM_REFUSE(OUT_OF_MEMORY, "no memory for %zu bytes", size);
+  }
+  execution->buffers[position] = shim_blob_data(argument->staging);
+  return SHIM_OK;
+}
+
+static int choose_buffers(ANeuralNetworksExecution* execution, const shim_shape* output_shapes) {
+  const ANeuralNetworksModel* model = execution->compilation->model;
+  for (uint32_t i = 0; i < model->output_count; i++) {
+    SHIM_TRY(record_shape(execution, i, &output_shapes[i]));
+  }
+  SHIM_TRY(check_outputs_fit(execution));
+  for (uint32_t i = 0; i < model->input_count + model->output_count; i++) {
+    SHIM_TRY(choose_buffer(execution, i));
+  }
+  return SHIM_OK;
+}
+
+// Shapes and buffers are fixed by now, so only the value of a key input can call for another plan.
+static int bind_plan(ANeuralNetworksExecution* execution) {
+  ANeuralNetworksCompilation* compilation = execution->compilation;
+  if (execution->bound != NULL &&
+      (!compilation->has_key_inputs ||
+       shim_cached_plan_suits(execution->bound, compilation, execution->inputs))) {
+    return SHIM_OK;
+  }
+  shim_cached_plan* cached;
+  SHIM_TRY(shim_plan_cache_get(compilation, execution->inputs, &cached));
+  const int result = cached->plan != NULL ? choose_buffers(execution, cached->outputs) : SHIM_OK;
+  shim_release(execution->bound);
+  execution->bound = result == SHIM_OK ? cached : NULL;
+  if (result != SHIM_OK) shim_release(cached);
+  return result;
+}
+
+static int run_plan(ANeuralNetworksExecution* execution) {
+  const uint32_t inputs = execution->compilation->model->input_count;
+  const uint32_t ports = inputs + execution->compilation->model->output_count;
+  void** buffers = execution->buffers;
+  for (uint32_t i = 0; i < inputs; i++) {
+    const shim_argument* input = &execution->arguments[i];
+    if (buffers[i] != input->data) memcpy(buffers[i], input->data, input->size);
+  }
+  const shim_run_request request = {(const void* const*)buffers, buffers + inputs,
+                                    execution->deadline_ns,      execution->loop_timeout_ns,
+                                    execution->on_gpu,           execution->on_gpu + inputs};
+  const shim_plan* plan = execution->bound->plan;
+  shim_workspaces* workspaces = execution->compilation->workspaces;
+  const shim_observer observer = execution->compilation->observer;
+  SHIM_TRY(shim_check_run(observer == NULL
+                              ? shim_plan_run(plan, workspaces, &request)
+                              : shim_plan_profile(plan, workspaces, &request, observer)));
+  for (uint32_t i = inputs; i < ports; i++) {
+    const shim_argument* output = &execution->arguments[i];
+    if (buffers[i] != output->data && output->data != NULL) {
+      memcpy(output->data, buffers[i], output->actual_size);
+    }
+  }
+  return SHIM_OK;
+}
+
+// Device memory
+
+// Choosing a plan reads these.
+static int fetch_key_inputs(const ANeuralNetworksExecution* execution) {
+  const ANeuralNetworksCompilation* compilation = execution->compilation;
+  for (uint32_t i = 0; compilation->has_key_inputs && i < compilation->model->input_count; i++) {
+    const ANeuralNetworksMemory* memory = execution->arguments[i].memory;
+    if (memory != NULL && compilation->is_key_input[i]) SHIM_TRY(shim_memory_use(memory, false));
+  }
+  return SHIM_OK;
+}
+
+// A tensor stays on the GPU if only the plan's steps there touch it. Inputs come first, since one
+// may be an output too.
+static int place_tensors(ANeuralNetworksExecution* execution) {
+  const ANeuralNetworksModel* model = execution->compilation->model;
+  const shim_plan* plan = execution->bound->plan;
+  for (uint32_t i = 0; i < model->input_count + model->output_count; i++) {
+    const ANeuralNetworksMemory* memory = execution->arguments[i].memory;
+    if (memory == NULL || memory->descriptor == NULL) continue;
+    const bool is_output = i >= model->input_count;
+    const shim_space space = is_output ? SHIM_SPACE_OUTPUT : SHIM_SPACE_INPUT;
+    execution->on_gpu[i] = NULL;
+    if (plan != NULL && execution->buffers[i] == memory->data &&
+        shim_plan_keeps_on_gpu(plan, space, is_output ? i - model->input_count : i)) {
+      SHIM_TRY(shim_memory_use_on_gpu(memory, is_output, &execution->on_gpu[i]));
+    } else {
+      SHIM_TRY(shim_memory_use(memory, is_output));
+    }
+  }
+  return SHIM_OK;
+}
+
+// The life cycle
+
+static uint64_t time_if_measured(const ANeuralNetworksExecution* execution) {
+  return execution->measures_timing ? nk_now_ns() : 0;
+}
+
+void shim_execution_limit(ANeuralNetworksExecution* execution, uint64_t from_ns,
+                          uint64_t timeout_ns) {
+  if (timeout_ns == 0 || timeout_ns > UINT64_MAX - from_ns) return;
+  if (execution->deadline_ns == 0 || from_ns + timeout_ns < execution->deadline_ns) {
+    execution->deadline_ns = from_ns + timeout_ns;
+  }
+}
+
+static int refuse_unset_argument(const ANeuralNetworksExecution* execution) {
+  const uint32_t inputs = execution->compilation->model->input_count;
+  uint32_t i = 0;
+  while (execution->arguments[i].is_set) i++;
+  return i < inputs ? SHIM_REFUSE(BAD_DATA, "input %u is not set", i)
+                    : SHIM_REFUSE(BAD_DATA, "output %u is not set", i - inputs);
+}
+
+int shim_execution_begin(ANeuralNetworksExecution* execution) {
+  shim_execution_state state = execution->state;
+  if (state == SHIM_COMPLETED && !execution->reusable) {
+    return SHIM_REFUSE(BAD_STATE, "the execution has been computed already, and is not reusable");
+  }
+  if (state == SHIM_COMPUTING ||
+      !atomic_compare_exchange_strong(&execution->state, &state, SHIM_COMPUTING)) {
+    return SHIM_REFUSE(BAD_STATE, "the execution is being computed");
+  }
+  const ANeuralNetworksModel* model = execution->compilation->model;
+  if (execution->set_count < model->input_count + model->output_count) {
+    return shim_execution_end(execution, refuse_unset_argument(execution));
+  }
+  execution->at_ns.started = time_if_measured(execution);
+  execution->deadline_ns = 0;
+  if (execution->timeout_ns > 0)
+    shim_execution_limit(execution, nk_now_ns(), execution->timeout_ns);
+  return SHIM_OK;
+}
+
+int shim_execution_check_memories(const ANeuralNetworksExecution* execution) {
+  for (uint32_t i = 0; i < execution->compilation->model->input_count; i++) {
+    const ANeuralNetworksMemory* memory = execution->arguments[i].memory;
+    if (memory == NULL || memory->initialized) continue;
+    return SHIM_REFUSE(OP_FAILED, "input %u lies in a memory that has not been written", i);
+  }
+  return SHIM_OK;
+}
+
+int shim_execution_run(ANeuralNetworksExecution* execution) {
+  execution->at_ns.dependencies_met = time_if_measured(execution);
+  SHIM_TRY(shim_execution_check_memories(execution));
+  SHIM_TRY(fetch_key_inputs(execution));
+  SHIM_TRY(bind_plan(execution));
+  SHIM_TRY(place_tensors(execution));
+  execution->at_ns.on_device = time_if_measured(execution);
+  return execution->bound->plan != NULL ? run_plan(execution) : run_in_python(execution);
+}
+
+int shim_execution_end(ANeuralNetworksExecution* execution, int result) {
+  for (uint32_t i = 0; i < execution->compilation->model->output_count; i++) {
+    const ANeuralNetworksMemory* memory = outputs_of(execution)[i].memory;
+    if (memory != NULL) shim_memory_note_write(memory, result == SHIM_OK);
+  }
+  execution->at_ns.done = time_if_measured(execution);
+  execution->result = result;
+  atomic_store_explicit(&execution->state, SHIM_COMPLETED, memory_order_release);
+  return result;
+}
+
+// Synchronous calls
+
+int shim_execution_compute(ANeuralNetworksExecution* execution) {
+  SHIM_TRY(shim_execution_begin(execution));
+  shim_retain(execution);  // Android survives a free from another thread meanwhile.
+  void* paused = shim_python_pause();
+  const int result = shim_execution_end(execution, shim_execution_run(execution));
+  shim_python_resume(paused);
+  shim_release(execution);
+  return result;
+}
+
+int ANeuralNetworksExecution_compute(ANeuralNetworksExecution* execution) {
+  SHIM_REQUIRE(execution);
+  return shim_execution_compute(execution);
+}

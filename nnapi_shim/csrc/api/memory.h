@@ -1,0 +1,35 @@
+// A memory is either a mapped file or, if made from a descriptor, one tensor of our own.
+#ifndef SHIM_MEMORY_H
+#define SHIM_MEMORY_H
+
+#include <android/NeuralNetworks.h>
+
+#include "nnapi_shim/csrc/base/blob.h"
+#include "nnapi_shim/csrc/base/object.h"
+#include "nnapi_shim/csrc/cuda/mirror.h"
+
+struct ANeuralNetworksMemory {
+  shim_object object;
+  char* data;
+  size_t size;
+  bool writable;
+  // False from the creation of a tensor, or a failed write to it, until a write succeeds.
+  _Atomic bool initialized;
+  ANeuralNetworksMemoryDesc* descriptor;  // NULL for a file.
+  shim_blob* tensor;
+  shim_mirror mirror;  // Of a tensor.
+};
+
+// For a mapped file. Returns a ResultCode.
+int shim_memory_check_region(const ANeuralNetworksMemory* memory, size_t offset, size_t length);
+
+// Readies the memory to be read or written at `data`. Returns a ResultCode.
+int shim_memory_use(const ANeuralNetworksMemory* memory, bool for_writing);
+
+// The same for a tensor that a GPU step is to use, which gets its address there.
+int shim_memory_use_on_gpu(const ANeuralNetworksMemory* memory, bool for_writing, void** address);
+
+// Records whether a write succeeded.
+void shim_memory_note_write(const ANeuralNetworksMemory* memory, bool succeeded);
+
+#endif

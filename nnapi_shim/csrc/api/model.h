@@ -1,0 +1,36 @@
+// The handle of a model. The graph itself is Python's.
+#ifndef SHIM_MODEL_H
+#define SHIM_MODEL_H
+
+#include <android/NeuralNetworks.h>
+
+#include "nnapi_shim/csrc/base/object.h"
+#include "nnapi_shim/csrc/bridge/backend_table.h"
+
+typedef enum { SHIM_OPEN, SHIM_FINISHED, SHIM_INVALID } shim_build_state;
+
+typedef struct shim_value_source shim_value_source;
+
+struct ANeuralNetworksModel {
+  shim_object object;
+  shim_build_state state;
+  shim_value_source* sources;  // The memories and models that its values lie in.
+  bool borrows_values;
+  uint32_t input_count, output_count;
+  shim_port* ports;  // Once finished: the inputs, and after them the outputs.
+};
+
+// All return a ResultCode.
+int shim_model_check_open(const ANeuralNetworksModel* model);
+int shim_model_check_finished(const ANeuralNetworksModel* model);
+
+// Gives the position of an input or an output among the ports.
+int shim_model_find_port(const ANeuralNetworksModel* model, bool is_output, uint32_t index,
+                         uint32_t* position);
+
+// See client_calls.h.
+void shim_lend_values(ANeuralNetworksModel* model);
+int shim_output_shapes(const ANeuralNetworksModel* model, const shim_shape* inputs,
+                       shim_shape* outputs);
+
+#endif

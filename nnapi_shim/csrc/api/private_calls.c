@@ -1,0 +1,18 @@
+#include "nnapi_shim/csrc/bridge/private.h"
+
+#include "nnapi_shim/csrc/api/compilation.h"
+#include "nnapi_shim/csrc/api/device.h"
+#include "nnapi_shim/csrc/api/execution.h"
+#include "nnapi_shim/csrc/base/refusal.h"
+#include "nnapi_shim/csrc/runtime/peak_rate.h"
+
+#define ADDRESS_OF(function) function,
+
+const shim_private* nnapi_shim_private(void) {
+  static const shim_private table = {
+      {shim_last_refusal, shim_mute_refusals, shim_lend_values, shim_output_shapes, shim_plan_ahead,
+       shim_describe, shim_find_device, shim_setting_device, shim_setting_schedule, shim_observe,
+       shim_peak_rate, shim_is_in_background},
+      SHIM_PRIVATE_FUNCTIONS(ADDRESS_OF)};
+  return &table;
+}

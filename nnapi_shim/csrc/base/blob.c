@@ -1,0 +1,47 @@
+#include "nnapi_shim/csrc/base/blob.h"
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "nnapi_shim/csrc/base/ref.h"
+
+struct shim_blob {
+  atomic_size_t references;
+  size_t size;
+  shim_blob_companion* companion;
+  char* data;
+  char storage[];
+};
+
+enum { HUGE_PAGE = 2 << 20 };
+
+// Huge pages spare a large blob most misses of the TLB, and spread it evenly over the cache's sets.
+static size_t alignment(size_t size) { return size >= HUGE_PAGE ? HUGE_PAGE : SHIM_ALIGNMENT; }
+
+shim_blob* shim_blob_create(size_t size) {
+  if (size > PTRDIFF_MAX / 2) return NULL;
+  // calloc, aligned by hand, leaves the pages of a large blob untouched until they are used.
+  shim_blob* blob = calloc(1, sizeof *blob + size + alignment(size));
+  if (blob == NULL) return NULL;
+  atomic_init(&blob->references, 1);
+  blob->size = size;
+  blob->data = blob->storage + -(uintptr_t)blob->storage % alignment(size);
+  if (size >= HUGE_PAGE) madvise(blob->data, size - size % HUGE_PAGE, MADV_HUGEPAGE);
+  return blob;
+}
+
+void* shim_blob_data(shim_blob* blob) { return blob->data; }
+
+size_t shim_blob_size(const shim_blob* blob) { return blob->size; }
+
+void shim_blob_retain(shim_blob* blob) { atomic_fetch_add(&blob->references, 1); }
+
+void shim_blob_release(shim_blob* blob) {
+  if (blob == NULL || atomic_fetch_sub(&blob->references, 1) > 1) return;
+  if (blob->companion != NULL) blob->companion->release(blob->companion);
+  free(blob);
+}
+
+shim_blob_companion** shim_blob_companion_slot(shim_blob* blob) { return &blob->companion; }

@@ -1,0 +1,67 @@
+// What our own clients ask of the library beyond NNAPI. Read by cffi.
+#ifndef SHIM_CLIENT_CALLS_H
+#define SHIM_CLIENT_CALLS_H
+
+#include <android/NeuralNetworksTypes.h>
+
+#include "nnapi_shim/csrc/base/model_limits.h"
+#include "nnapi_shim/csrc/base/profile.h"
+
+// A rank of -1 means that the shape is not known. A size of 0 means an empty tensor.
+typedef struct {
+  int32_t rank;
+  uint32_t sizes[SHIM_MAX_RANK];
+} shim_shape;
+
+// Is handed a text that lasts until it returns.
+typedef void (*shim_receiver)(const char* text);
+
+typedef struct {
+  // Why this thread's latest failed call failed; "" if none has. The next failure overwrites it.
+  // getSupportedOperationsForDevices leaves its reason for the first unsupported operation here.
+  const char* (*last_refusal)(void);
+
+  // Keeps this thread's refusals out of the log, or lets them in. Returns the previous setting.
+  bool (*mute_refusals)(bool muted);
+
+  // Promises that the buffers given to Model_setOperandValue from now on outlive the model, as the
+  // specification asks, which spares Model_finish a copy of them.
+  void (*lend_values)(ANeuralNetworksModel* model);
+
+  // Checks a finished model against one shape for each of its inputs and gives one for each of
+  // its outputs, unknown where it depends on data. Returns a ResultCode.
+  int (*output_shapes)(const ANeuralNetworksModel* model, const shim_shape* inputs,
+                       shim_shape* outputs);
+
+  // Makes a finished compilation's plan for these input shapes now, so that no execution has to.
+  // Does nothing if the plan also depends on the values of inputs. Returns a ResultCode.
+  int (*plan_ahead)(ANeuralNetworksCompilation* compilation, const shim_shape* inputs);
+
+  // Gives, as JSON, the graphs, devices and algorithms of the plan for these input shapes: see
+  // tflite/description.py. It is null if they decide no single plan. Returns a ResultCode.
+  int (*describe)(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,
+                  shim_receiver receive);
+
+  // Refuses with the reason, such as a missing driver, unless a device of this name is listed.
+  int (*find_device)(const char* name);
+
+  // NNAPI_SHIM_DEVICE and NNAPI_SHIM_SCHEDULE, or NULL.
+  const char* (*setting_device)(void);
+  const char* (*setting_schedule)(void);
+
+  // Profiles the compilation's runs from now on, or no more if `observer` is NULL. None may be
+  // under way.
+  void (*observe)(ANeuralNetworksCompilation* compilation, shim_observer observer);
+
+  // Measures how much of a resource this core gets through in a second, at best. Bytes are read
+  // over and over from a buffer of `working_set` bytes. Returns 0 if memory runs out.
+  double (*peak_rate)(shim_resource resource, size_t working_set);
+
+  // Whether this is the thread of an asynchronous execution. It must not wait for any event.
+  bool (*is_in_background)(void);
+} shim_client_calls;
+
+// The table of private.h. It begins with a shim_client_calls, which is all that Python sees of it.
+const struct shim_private* nnapi_shim_private(void);
+
+#endif

@@ -1,0 +1,60 @@
+// What the delegate and the pybind11 module need from inside the library. They open it by its full
+// path and call `nnapi_shim_private`, so that a process holds one runtime and one thread pool.
+#ifndef SHIM_PRIVATE_H
+#define SHIM_PRIVATE_H
+
+#include "kernels_c/kernel.h"
+#include "nnapi_shim/csrc/base/log.h"
+#include "nnapi_shim/csrc/base/settings.h"
+#include "nnapi_shim/csrc/bridge/client_calls.h"
+#include "nnapi_shim/csrc/cuda/gpu.h"
+#include "nnapi_shim/csrc/python/entry.h"
+#include "nnapi_shim/csrc/python/exit.h"
+#include "nnapi_shim/csrc/python/interruption.h"
+#include "nnapi_shim/csrc/python/stack.h"
+#include "nnapi_shim/csrc/runtime/plan.h"
+
+// Each is a member of shim_private under its own name and type.
+#define SHIM_PRIVATE_FUNCTIONS(X) \
+  X(nk_detect_isa)                \
+  X(nk_find_kernel)               \
+  X(nk_kernel_at)                 \
+  X(nk_status_text)               \
+  X(shim_blob_create)             \
+  X(shim_blob_data)               \
+  X(shim_blob_size)               \
+  X(shim_blob_release)            \
+  X(shim_workspaces_create)       \
+  X(shim_workspaces_free)         \
+  X(shim_plan_load)               \
+  X(shim_plan_upload)             \
+  X(shim_gpu_open)                \
+  X(shim_plan_release)            \
+  X(shim_plan_run)                \
+  X(shim_setting_threads)         \
+  X(shim_setting_isa)             \
+  X(shim_setting_log)             \
+  X(shim_setting_drivers)         \
+  X(shim_setting_lenient)         \
+  X(shim_python_enter)            \
+  X(shim_python_enter_if_running) \
+  X(shim_keep_interruption)       \
+  X(shim_python_leave)            \
+  X(shim_with_deep_stack)         \
+  X(shim_begin_exit_delay)        \
+  X(shim_end_exit_delay)          \
+  X(shim_watch_exit)              \
+  X(shim_log)
+
+#ifdef __cplusplus
+#define SHIM_PRIVATE_MEMBER(function) decltype(::function)* function;
+#else
+#define SHIM_PRIVATE_MEMBER(function) __typeof__(function)* function;
+#endif
+
+typedef struct shim_private {
+  shim_client_calls client;
+  SHIM_PRIVATE_FUNCTIONS(SHIM_PRIVATE_MEMBER)
+} shim_private;
+
+#endif

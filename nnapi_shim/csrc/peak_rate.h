@@ -1,9 +1,0 @@
-#ifndef SHIM_PEAK_RATE_H
-#define SHIM_PEAK_RATE_H
-
-#include "nnapi_shim/csrc/client_calls.h"
-
-// See client_calls.h.
-double shim_peak_rate(shim_resource resource, size_t working_set);
-
-#endif

@@ -1,0 +1,199 @@
+#include "nnapi_shim/csrc/runtime/interpreter.h"
+
+#include "kernels_c/clock.h"
+#include "kernels_c/pool.h"
+
+// The buffers of each space, as one thread sees them.
+typedef struct {
+  void* const* buffers[SHIM_SPACE_CONSTANT + 1];
+  void* scratch;
+  int64_t iteration;
+} base_pointers;
+
+static void find_bases(base_pointers* bases, const shim_run* run, uint32_t thread) {
+  static void* const nothing = NULL;
+  const shim_plan_header* header = run->plan->header;
+  *bases = (base_pointers){
+      .buffers =
+          {
+              [SHIM_SPACE_NONE] = &nothing,
+              [SHIM_SPACE_ARENA] = &run->workspace,
+              [SHIM_SPACE_SCRATCH] = &bases->scratch,
+              [SHIM_SPACE_INPUT] = (void* const*)run->request->inputs,
+              [SHIM_SPACE_OUTPUT] = run->request->outputs,
+              [SHIM_SPACE_CONSTANT] = run->plan->constant_data,
+          },
+      .scratch = (char*)run->workspace + header->arena_size + thread * header->scratch_size,
+      .iteration = run->iteration,
+  };
+}
+
+// Has no branch: in a small model, a call's arguments can cost as much as its kernel.
+static void* resolve(const base_pointers* bases, const shim_ref* ref) {
+  const uintptr_t base = (uintptr_t)bases->buffers[ref->space][ref->index];
+  return (void*)(base + (uintptr_t)(ref->offset + bases->iteration * ref->stride));
+}
+
+static void run_tile(void* context, uint32_t tile, uint32_t thread) {
+  shim_run* run = context;
+  const shim_plan* plan = run->plan;
+  base_pointers bases;
+  find_bases(&bases, run, thread);
+  const shim_call* call = plan->calls + run->tiles[tile].first_call;
+  for (const shim_call* end = call + run->tiles[tile].call_count; call < end; call++) {
+    void* args[NK_MAX_ARGS];
+    const shim_ref* refs = plan->refs + call->first_ref;
+    for (uint32_t i = 0; i < call->ref_count; i++) args[i] = resolve(&bases, &refs[i]);
+    const nk_status status =
+        plan->kernels[call->kernel](plan->params + call->params, args, &call->range);
+    if (status != NK_STATUS_OK) {
+      atomic_store(&run->kernel_status, status);
+      return;
+    }
+  }
+}
+
+static bool fail(shim_run* run, const shim_step* step, shim_run_status status, const char* cause) {
+  run->result = (shim_run_result){status, run->plan->text + step->label, cause};
+  return false;
+}
+
+static bool holds_pool(shim_run* run) {
+  const uint32_t threads = run->plan->header->threads;
+  if (threads > 1 && !run->has_pool) run->has_pool = nk_pool_acquire(threads);
+  return run->has_pool;
+}
+
+static bool is_in_time(shim_run* run, const shim_step* step) {
+  const uint64_t deadline_ns = run->request->deadline_ns;
+  return deadline_ns == 0 || nk_now_ns() <= deadline_ns ||
+         fail(run, step, SHIM_RUN_TIMED_OUT, "the execution ran past its deadline");
+}
+
+static bool run_tiles(shim_run* run, const shim_step* step) {
+  run->tiles = run->plan->tiles + step->first;
+  if (step->count > 1 && holds_pool(run)) {
+    nk_pool_run(run_tile, run, step->count);
+  } else {
+    for (uint32_t tile = 0; tile < step->count; tile++) run_tile(run, tile, 0);
+  }
+  const nk_status status = atomic_load(&run->kernel_status);
+  return status == NK_STATUS_OK || fail(run, step, SHIM_RUN_FAILED, nk_status_text(status));
+}
+
+typedef struct {
+  base_pointers bases;
+  const shim_ref* refs;
+  const shim_run_request* request;
+} gpu_operands;
+
+static shim_gpu_operand find_operand(const void* context, uint32_t transfer) {
+  const gpu_operands* operands = context;
+  const shim_ref* ref = &operands->refs[transfer];
+  void* const* on_gpu = ref->space == SHIM_SPACE_INPUT    ? operands->request->inputs_on_gpu
+                        : ref->space == SHIM_SPACE_OUTPUT ? operands->request->outputs_on_gpu
+                                                          : NULL;
+  if (on_gpu != NULL && on_gpu[ref->index] != NULL) {
+    return (shim_gpu_operand){(char*)on_gpu[ref->index] + ref->offset, true};
+  }
+  return (shim_gpu_operand){resolve(&operands->bases, ref), false};
+}
+
+// A graph cannot be stopped, so a deadline that passes meanwhile is noticed at its end.
+bool shim_run_on_gpu(shim_run* run, const shim_step* step, shim_section_time* times) {
+  shim_gpu_program* program = run->plan->programs[step - run->plan->steps];
+  gpu_operands operands = {.refs = run->plan->refs + step->first, .request = run->request};
+  find_bases(&operands.bases, run, 0);
+  const bool has_pool = shim_gpu_program_wants_pool(program) && holds_pool(run);
+  const shim_gpu_request request = {find_operand, &operands, has_pool, times};
+  run->result = shim_gpu_program_run(program, &request);
+  return run->result.status == SHIM_RUN_OK && is_in_time(run, step);
+}
+
+static bool run_body(shim_run* run, const shim_step* step) {
+  return shim_run_steps(run, step + 1, step->body);
+}
+
+static bool run_other(shim_run* run, const shim_step* step) {
+  return shim_run_steps(run, step + 1 + step->body, step->other);
+}
+
+static bool condition_holds(const shim_run* run, const shim_step* step) {
+  base_pointers bases;
+  find_bases(&bases, run, 0);
+  return *(const uint8_t*)resolve(&bases, &run->plan->refs[step->first]) != 0;
+}
+
+static bool run_repeat(shim_run* run, const shim_step* step) {
+  const int64_t outer_iteration = run->iteration;
+  for (run->iteration = 0; run->iteration < step->count; run->iteration++) {
+    if (!run_body(run, step)) return false;
+  }
+  run->iteration = outer_iteration;
+  return true;
+}
+
+static bool run_while(shim_run* run, const shim_step* step) {
+  const uint64_t start = nk_now_ns();
+  while (run_body(run, step)) {
+    if (!condition_holds(run, step)) return true;
+    if (nk_now_ns() - start > run->request->loop_timeout_ns) {
+      return fail(run, step, SHIM_RUN_TIMED_OUT, "the loop ran past its timeout");
+    }
+    if (!run_other(run, step)) break;
+  }
+  return false;
+}
+
+static bool run_step(shim_run* run, const shim_step* step) {
+  switch (step->kind) {
+    case SHIM_STEP_REPEAT:
+      return run_repeat(run, step);
+    case SHIM_STEP_IF:
+      return condition_holds(run, step) ? run_body(run, step) : run_other(run, step);
+    case SHIM_STEP_WHILE:
+      return run_while(run, step);
+    case SHIM_STEP_GPU:
+      return shim_run_on_gpu(run, step, NULL);
+    default:
+      return run_tiles(run, step);
+  }
+}
+
+bool shim_run_steps(shim_run* run, const shim_step* step, uint32_t count) {
+  for (const shim_step* end = step + count; step < end; step += 1 + step->body + step->other) {
+    if (!is_in_time(run, step) || !run_step(run, step)) return false;
+  }
+  return true;
+}
+
+bool shim_run_begin(shim_run* run, const shim_plan* plan, shim_workspaces* workspaces,
+                    const shim_run_request* request) {
+  const shim_plan_header* header = plan->header;
+  *run = (shim_run){.plan = plan, .request = request, .workspaces = workspaces};
+  run->borrowed = shim_workspace_borrow(
+      workspaces, header->arena_size + header->threads * header->scratch_size);
+  if (run->borrowed == NULL) {
+    run->result = (shim_run_result){SHIM_RUN_OUT_OF_MEMORY, "the plan", "no memory for its arena"};
+    return false;
+  }
+  run->workspace = shim_blob_data(run->borrowed);
+  run->host_mode = nk_enter_kernel_float_mode();
+  return true;
+}
+
+void shim_run_end(shim_run* run) {
+  nk_set_float_mode(run->host_mode);
+  if (run->has_pool) nk_pool_release();
+  shim_workspace_return(run->workspaces, run->borrowed);
+}
+
+shim_run_result shim_plan_run(const shim_plan* plan, shim_workspaces* workspaces,
+                              const shim_run_request* request) {
+  shim_run run;
+  if (shim_run_begin(&run, plan, workspaces, request)) {
+    shim_run_steps(&run, plan->steps, plan->header->step_count);
+    shim_run_end(&run);
+  }
+  return run.result;
+}
