@@ -13,10 +13,12 @@ import typer.main
 
 import nnapi_shim
 from nnapi_shim import client
+from nnapi_shim._enums import EXTENSION_BASE
 from nnapi_shim.cli._app import app
 from nnapi_shim.tflite.options import Options
 
 MADE_BY_THE_LIBRARY = (client.Device, client.Event, client.Memory, client.Operand)
+EXTENDED = (client.OperandCode, client.OperationCode)  # Only NNAPI's own codes are public.
 RECORDED = set((Path(__file__).parent / "surface.txt").read_text().splitlines())
 
 
@@ -45,7 +47,9 @@ def python_names(name, value):
     if inspect.isfunction(value) or inspect.ismethod(value):
         yield from parameters(name, value)
     elif isinstance(value, enum.EnumMeta):
-        yield from (f"{name}.{key} = {item.value}" for key, item in value.__members__.items())
+        for key, item in value.__members__.items():
+            if value not in EXTENDED or item < EXTENSION_BASE:
+                yield f"{name}.{key} = {item.value}"
     elif inspect.isclass(value):
         if value not in MADE_BY_THE_LIBRARY:
             yield from parameters(name, value)
