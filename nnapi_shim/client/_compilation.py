@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from nnapi_shim._enums import PreferenceCode, PriorityCode, ResultCode
 from nnapi_shim._ffi import ffi
-from nnapi_shim.client._execution import Attributes, Execution, add_attributes
-from nnapi_shim.client._library import Device, NnapiError, Owner, nanoseconds
+from nnapi_shim.client._execution import Attributes, Executable, Execution, add_attributes
+from nnapi_shim.client._library import Device, NnapiError, nanoseconds
 from nnapi_shim.client._model import Model
 from nnapi_shim.client._types import Array, OperandType, convert
 
@@ -23,7 +23,7 @@ _FIRST_GUESS_BYTES = 4096
 _MAX_OUTPUT_BYTES: int = ffi.integer_const("SHIM_MAX_TENSOR_BYTES")
 
 
-class Compilation(Owner):
+class Compilation(Executable):
     """A finished model, made ready to run on the devices given or on the library's choice.
 
     `cache` is a folder and a 32-byte token that identifies the model. `threads` applies to this
@@ -44,12 +44,9 @@ class Compilation(Owner):
     ) -> None:
         library = model.library
         if devices is None:
-            super().__init__(library, "Compilation", "Compilation_create", model._handle)
+            super().__init__(model, "Compilation_create")
         else:
-            arguments = (model._handle, *library._device_array(devices))
-            super().__init__(library, "Compilation", "Compilation_createForDevices", *arguments)
-        self.model = model
-        self._kept.append(model)
+            super().__init__(model, "Compilation_createForDevices", *library._device_array(devices))
         self._capacities = [_FIRST_GUESS_BYTES] * len(model.outputs)
 
         if preference is not None:

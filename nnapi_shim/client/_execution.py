@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import _thread
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +12,8 @@ from nnapi_shim._enums import DurationCode, ResultCode
 from nnapi_shim._ffi import ffi
 from nnapi_shim.client._library import Library, Owner, default_library, nanoseconds
 from nnapi_shim.client._memory import Memory, Region, region_of
+from nnapi_shim.client._model import Model, Operand
 from nnapi_shim.client._types import Array, OperandType, Shape, c_type
-
-if TYPE_CHECKING:
-    from nnapi_shim.client._compilation import Compilation
-    from nnapi_shim.client._model import Operand
 
 Attributes = Mapping[tuple[str, int], bytes]  # Keyed by an extension's name and a code within it.
 Buffer = Array | bytes | bytearray | memoryview | Memory | Region
@@ -30,10 +27,19 @@ def add_attributes(owner: Owner, kind: str, attributes: Attributes | None) -> No
         owner.library._call(f"{kind}_addExtensionAttribute", owner._handle, *arguments)
 
 
+class Executable(Owner):
+    """What executions need of a Compilation, which in turn makes executions to `run`."""
+
+    def __init__(self, model: Model, constructor: str, *arguments: Any) -> None:
+        super().__init__(model.library, "Compilation", constructor, model._handle, *arguments)
+        self.model = model
+        self._kept.append(model)
+
+
 class Burst(Owner):
     """Lets a device keep state between executions of one compilation that follow each other."""
 
-    def __init__(self, compilation: Compilation) -> None:
+    def __init__(self, compilation: Executable) -> None:
         super().__init__(compilation.library, "Burst", "Burst_create", compilation._handle)
         self._kept.append(compilation)
 
@@ -76,7 +82,7 @@ class Execution(Owner):
 
     def __init__(
         self,
-        compilation: Compilation,
+        compilation: Executable,
         *,
         reusable: bool = False,
         padding: bool = False,

@@ -6,13 +6,12 @@ import ctypes
 import mmap
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from nnapi_shim.client._library import Library, Owner, default_library
 from nnapi_shim.client._types import Shape
 
-if TYPE_CHECKING:
-    from nnapi_shim.client._compilation import Compilation
+Role = tuple[Owner, int]  # A Compilation, and the index of one of its inputs or outputs.
 
 
 class Region(NamedTuple):
@@ -62,8 +61,8 @@ class Memory(Owner):
     def for_roles(
         cls,
         *,
-        inputs: Iterable[tuple[Compilation, int]] = (),
-        outputs: Iterable[tuple[Compilation, int]] = (),
+        inputs: Iterable[Role] = (),
+        outputs: Iterable[Role] = (),
         shape: Shape | None = None,
     ) -> Memory:
         """Memory laid out by the device, for use as these inputs and outputs and no others."""
