@@ -48,12 +48,31 @@ class Page(HTMLParser):
 
 def test_junit_counts_each_verdict_and_keeps_text_as_text(run):
     root = ElementTree.fromstring(junit_xml(run).encode())
-    assert [root.get(key) for key in ("tests", "failures", "skipped")] == ["4", "1", "1"]
+    assert [root.get(key) for key in ("tests", "failures")] == ["4", "1"]
+    assert [suite.get("skipped") for suite in root] == ["0", "0", "1"]
     assert [suite.get("name") for suite in root] == ["FLOOR", "Model_create", "NEG"]
     [case] = root.findall(".//failure/..")
     assert (case.get("name"), case[0].get("message")) == (f"{SHOWN} (burst)", f"wrong {SHOWN}")
     assert case[0].text.endswith("--mode burst")
     assert root.find(".//skipped").get("message") == "too new"
+
+
+def test_junit_keeps_to_the_schema_of_jenkins(run):
+    totals = {"name", "tests", "failures", "errors"}
+    schema = {  # From junit-10.xsd: required attributes, optional attributes, children.
+        "testsuites": (set(), {*totals, "time"}, {"testsuite"}),
+        "testsuite": (totals, {"skipped", "time"}, {"testcase"}),
+        "testcase": ({"name"}, {"classname", "time"}, {"failure", "skipped"}),
+        "failure": (set(), {"message", "type"}, set()),
+        "skipped": (set(), {"message", "type"}, set()),
+    }
+    root = ElementTree.fromstring(junit_xml(run).encode())
+    assert {element.tag for element in root.iter()} == set(schema)
+    for element in root.iter():
+        required, optional, children = schema[element.tag]
+        assert required <= set(element.attrib) <= required | optional, element.tag
+        assert {child.tag for child in element} <= children
+        assert re.fullmatch(r"\d+(\.\d{1,3})?", element.get("time", "0"))
 
 
 def test_the_page_has_a_matrix_whose_links_lead_to_the_details(run):

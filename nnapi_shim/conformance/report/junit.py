@@ -10,8 +10,9 @@ from nnapi_shim.conformance.workers import Result
 
 
 def junit_xml(run: Run) -> str:
-    root = Element("testsuites", _totals(printable(run.target), run.results))
-    root.set("time", f"{run.seconds:.3f}")
+    totals = _totals(printable(run.target), run.results)
+    del totals["skipped"]  # Jenkins's junit-10.xsd allows it only on a test suite.
+    root = Element("testsuites", totals, time=f"{run.seconds:.3f}")
     for subject, results in grouped(run.results).items():
         suite = SubElement(root, "testsuite", _totals(subject, results))
         for trial, outcome in results:
