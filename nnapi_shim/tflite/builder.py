@@ -18,6 +18,7 @@ from nnapi_shim._enums import EXTENSION_BASE, FeatureLevelCode, OperandCode
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.client import Model, NnapiError, Operand, OperandType
 from nnapi_shim.client._levels import first_level, first_level_of_form
+from nnapi_shim.client._types import infer_type
 from nnapi_shim.tflite.graph import Array, Declined, Shape, Tensor, constant
 from nnapi_shim.tflite.operands import operand_type
 from nnapi_shim.tflite.target import EXTENSION, Target
@@ -197,8 +198,12 @@ class Builder:
     ) -> None:
         self.operation_count += 1
         if not self.has_extension:
-            codes = [result.type.code for result in results]
-            form_level = None if wide else first_level_of_form(op, len(sources), codes)
+            inputs = [
+                s.type if isinstance(s, Operand) else infer_type(np.array(s)) for s in sources
+            ]
+            form_level = (
+                None if wide else first_level_of_form(op, inputs, [r.type for r in results])
+            )
             self._require(op.name, first_level(op))
             self._require(f"this form of {op.name}", form_level)
             self.model.add_operation(op, sources, results)

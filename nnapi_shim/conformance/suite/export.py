@@ -29,12 +29,12 @@ def to_case(name: str, steps: Sequence[Step], shown: Collection[Tensor] = ()) ->
     graph = Graph(nodes, tuple(fed), tuple(t for t in made if t in shown or t not in read))
 
     referenced = [tensor.subgraph for tensor in read if tensor.subgraph]
-    return Case(
+    case = Case(
         name,
         _graph(graph, lifetimes, _with_values(graph), referenced),
         tuple(_graph(inner, {}, {}, ()) for inner in referenced),
-        feature_level=max(feature_level(n) for g in (graph, *referenced) for n in g.nodes),
     )
+    return replace(case, feature_level=feature_level(case))
 
 
 def operand_type(of: TensorType) -> OperandType:

@@ -169,10 +169,10 @@ def test_feature_levels_are_those_of_cts():
         if not is_plain or len(case.main.operations) > 1:
             continue
         node = bound(case)
-        assert feature_level(node) >= case.feature_level, case.name
+        assert feature_level(case) >= case.feature_level, case.name
         is_shortest = len(node.inputs) == min(map(len, node.op.entry.input_forms))
         # The specification dates parallel linking from level 4, though Android takes it at 3.
         if is_shortest and "parallel_linking" not in case.name:
-            assert feature_level(node) == case.feature_level, case.name
+            assert feature_level(case) == case.feature_level, case.name
             compared += 1
     assert compared > 2000

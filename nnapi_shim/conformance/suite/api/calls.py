@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from nnapi_shim._ffi import ffi
 from nnapi_shim.client import OperationCode, PreferenceCode, PriorityCode, ResultCode
+from nnapi_shim.client._levels import level
 from nnapi_shim.conformance.judge import TrialError
 from nnapi_shim.conformance.suite.api.world import Check, World, floats
-from nnapi_shim.conformance.suite.levels import level
 
 OUT = ...  # Room for a result.
 _SECOND = 10**9

@@ -7,9 +7,9 @@ import numpy as np
 
 from nnapi_shim._ffi import ffi
 from nnapi_shim.client import Burst, Compilation, ResultCode
+from nnapi_shim.client._levels import level
 from nnapi_shim.conformance.judge import TrialError
 from nnapi_shim.conformance.suite.api.world import Check, World, floats
-from nnapi_shim.conformance.suite.levels import level
 
 _SHORT = ResultCode.OUTPUT_INSUFFICIENT_SIZE
 

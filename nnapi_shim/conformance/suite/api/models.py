@@ -5,8 +5,8 @@ import numpy as np
 from nnapi_shim._ffi import ffi
 from nnapi_shim.client import OperandCode as Code
 from nnapi_shim.client import OperandType, OperationCode, ResultCode
+from nnapi_shim.client._levels import level
 from nnapi_shim.conformance.suite.api.world import Check, World, floats
-from nnapi_shim.conformance.suite.levels import level
 
 _IMPOSSIBLE_TYPES = (
     OperandType(-1),

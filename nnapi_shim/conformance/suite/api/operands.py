@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from nnapi_shim._enums import EXTENSION_BASE
 from nnapi_shim.client import OperandCode, OperandType, OperationCode, ResultCode
+from nnapi_shim.client._levels import first_level, first_level_of_form, level
 from nnapi_shim.conformance.suite.api.world import Check, World
 from nnapi_shim.conformance.suite.export import operand_type
-from nnapi_shim.conformance.suite.levels import feature_level, level, level_of_type
 from nnapi_shim.conformance.suite.operations import operation_step
 from nnapi_shim.conformance.suite.variants import TABULATED, standard, variants
 from nnapi_shim.graph import Node, TensorType
@@ -46,14 +46,14 @@ def _try(code: OperationCode, attempts: Sequence[_Attempt], world: World) -> Non
 
 def _valid(node: Node[Operator]) -> _Attempt:
     inputs, outputs = ([operand_type(t.type) for t in side] for side in (node.inputs, node.outputs))
-    return _Attempt("", inputs, outputs, feature_level(node))
+    return _Attempt("", inputs, outputs, first_level_of_form(node.op.code, inputs, outputs))
 
 
 def _with_operand(valid: _Attempt, place: int, type: OperandType, fault: str) -> _Attempt:
     types, split = [*valid.inputs, *valid.outputs], len(valid.inputs)
     types[place] = type
     where = f"input {place}" if place < split else f"output {place - split}"
-    needed = max(valid.feature_level, level_of_type(OperandCode(type.code)))
+    needed = max(valid.feature_level, first_level(OperandCode(type.code)) or 0)
     return _Attempt(f"{fault} as {where}", types[:split], types[split:], needed)
 
 

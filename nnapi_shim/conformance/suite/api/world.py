@@ -22,9 +22,9 @@ from nnapi_shim.client import (
     OperandType,
     OperationCode,
 )
+from nnapi_shim.client._levels import level
 from nnapi_shim.conformance.rule import Rule
 from nnapi_shim.conformance.suite.api.caller import Caller
-from nnapi_shim.conformance.suite.levels import level
 
 
 def floats(*shape: int) -> OperandType:
