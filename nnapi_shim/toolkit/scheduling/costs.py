@@ -1,11 +1,13 @@
 """What an assignment to the two devices costs, and the one that costs least."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-import networkx
-
 HOST = -1  # Stands for the caller among a tensor's users. It is always on the CPU.
+
+_Edge = tuple[Hashable, Hashable, float]  # From, to, and the capacity.
 
 
 class Seconds(NamedTuple):
@@ -49,26 +51,46 @@ class Costs(NamedTuple):
     def cheapest(self) -> frozenset[int]:
         """The groups on the GPU in an assignment of least `seconds`, found as a minimum cut.
 
-        The cut parts the host from the GPU. An edge with no capacity cannot be cut. A tensor is
-        an edge that all its users lead into and that leads to them all, so it counts only once.
+        The cut parts the host from the GPU. A tensor is an edge that all its users lead into
+        and that leads to them all, so it counts only once.
         """
-        network = networkx.DiGraph()
-        network.add_nodes_from([HOST, "GPU"])
+        edges: list[_Edge] = []
         for group, (cpu, gpu) in enumerate(self.groups):
-            network.add_edge(group, "GPU", **_capacity(cpu))
-            network.add_edge(HOST, group, **({} if gpu is None else _capacity(gpu)))
+            edges += [(group, "GPU", cpu), (HOST, group, math.inf if gpu is None else gpu)]
         for number, flow in enumerate(self.flows):
             entry, exit = f"into {number}", f"out of {number}"
-            network.add_edge(entry, exit, **_capacity(self._copy_seconds(flow)))
-            network.add_edges_from(pair for g in flow.users for pair in ((g, entry), (exit, g)))
-        _, (_, gpu_side) = networkx.minimum_cut(network, HOST, "GPU")
-        return frozenset(gpu_side.intersection(range(len(self.groups))))
+            edges.append((entry, exit, self._copy_seconds(flow)))
+            for user in flow.users:
+                edges += [(user, entry, math.inf), (exit, user, math.inf)]
+        gpu_side = _sink_side(edges, HOST, "GPU")
+        return frozenset(group for group in range(len(self.groups)) if group in gpu_side)
 
     def _copy_seconds(self, flow: Flow) -> float:
         once = self.link.round_trip_seconds / 2 + flow.bytes * self.link.seconds_per_byte
         return once * flow.times
 
 
-def _capacity(seconds: float) -> dict[str, int]:
-    """In picoseconds, since rounding errors can keep a flow from filling an edge."""
-    return {"capacity": round(seconds * 1e12)}
+def _sink_side(edges: Iterable[_Edge], source: Hashable, sink: Hashable) -> Collection[Hashable]:
+    """The smallest one of any minimum cut, by Edmonds and Karp's shortest augmenting paths."""
+    spare: dict[Hashable, dict[Hashable, float]] = defaultdict(lambda: defaultdict(float))
+    for tail, head, capacity in edges:
+        spare[head][tail] += capacity  # By head, as the search goes back from the sink.
+    while True:
+        onward, queue = {sink: sink}, [sink]
+        for head in queue:
+            for tail, capacity in spare[head].items():
+                if capacity > 0 and tail not in onward:
+                    onward[tail] = head
+                    queue.append(tail)
+            if source in onward:
+                break
+        else:
+            return onward
+        path, tail = [], source
+        while tail != sink:
+            path.append((tail, onward[tail]))
+            tail = onward[tail]
+        flow = min(spare[head][tail] for tail, head in path)
+        for tail, head in path:
+            spare[head][tail] -= flow
+            spare[tail][head] += flow

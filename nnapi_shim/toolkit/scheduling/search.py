@@ -4,8 +4,6 @@ import statistics
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import networkx
-
 from nnapi_shim.tflite.devices import CPU, GPU, Choice
 from nnapi_shim.tflite.schedule_file import Place
 from nnapi_shim.toolkit.scheduling.costs import HOST, Costs, Flow, Seconds
@@ -122,10 +120,12 @@ def _profile_in_turns(
 
 def _merged(sets: Iterable[Places]) -> list[Places]:
     """Those that overlap become one. They come in the model's order."""
-    found = networkx.utils.UnionFind()
+    group_of: dict[Place, Places] = {}
     for places in sets:
-        found.union(*places)
-    return sorted(map(frozenset, found.to_sets()), key=min)
+        met = {group_of[place] for place in places if place in group_of}
+        joined = places.union(*met)
+        group_of |= dict.fromkeys(joined, joined)
+    return sorted({*group_of.values()}, key=min)
 
 
 def _totals(groups: Sequence[Places], sections: Iterable[Section]) -> Mapping[Places, float]:
