@@ -10,7 +10,7 @@ import nnapi_shim
 from nnapi_shim._enums import EXTENSION_BASE, OperandCode
 from nnapi_shim.compiler.lowering.builder import RULES
 from nnapi_shim.ops import OPS, Op
-from nnapi_shim.ops.slots import OneOf, Signature, Slot, Trailing, same
+from nnapi_shim.ops.schema.slots import OneOf, Signature, Slot, Trailing, same
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operations.md"
 

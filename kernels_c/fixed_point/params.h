@@ -13,7 +13,7 @@ typedef struct {
   int32_t unused;
 } nk_split_bytes_params;
 
-// As graph/canonical/fixed_point.py defines it.
+// As primitives/fixed_point.py defines it.
 typedef struct {
   double factor, nudge;
 } nk_rounding;

@@ -1,4 +1,4 @@
-// ops/quantized_softmax.py explains the arithmetic.
+// numerics/quantized_softmax.py explains the arithmetic.
 #include "kernels_c/kernel.h"
 #include "kernels_c/reduce/params.h"
 

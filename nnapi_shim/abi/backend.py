@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim import _native, compiler
+from nnapi_shim import _native, compiler, runtime
 from nnapi_shim._enums import Copying, LogLevel
 from nnapi_shim._ffi import ffi
 from nnapi_shim.abi import oem
@@ -30,7 +30,7 @@ class Backend:
         # By handle.
         self._builders: dict[Any, ModelBuilder] = {}
         self._models: dict[Any, Model] = {}
-        self._compilations: dict[Any, tuple[compiler.Compilation, tuple[Tensor, ...]]] = {}
+        self._compilations: dict[Any, tuple[runtime.Compilation, tuple[Tensor, ...]]] = {}
 
     def list_devices(self, infos: Any, count: Any) -> None:
         count[0] = self._devices.describe(infos)
@@ -116,7 +116,7 @@ class Backend:
         finished = self._models[model]
         finished.check_runnable()
         devices, placement = self._placed(finished, options)
-        compiled = compiler.Compilation(
+        compiled = runtime.Compilation(
             finished.graph,
             devices,
             compiler.Options(
@@ -164,7 +164,7 @@ class Backend:
     ) -> int:
         compiled, declared = self._compilations[compilation]
         tensors = [read_input(t, inputs[i], with_value=True) for i, t in enumerate(declared)]
-        computed = compiled.run(tensors, compiler.Limits(deadline_ns, loop_timeout_ns))
+        computed = compiled.run(tensors, runtime.Limits(deadline_ns, loop_timeout_ns))
         # Copies, since a result may be a view of an input that an earlier output overwrites.
         for index, result in enumerate([np.array(array, order="C") for array in computed]):
             shape = ffi.new("shim_shape*", c_shape(result.shape))

@@ -5,12 +5,12 @@ from typing import Any
 
 from nnapi_shim.compiler.lowering import lower
 from nnapi_shim.devices import CpuDevice, PlanDevice
-from nnapi_shim.devices.cpu.offload import Offload
+from nnapi_shim.devices.base import Offload
 from nnapi_shim.graph import Graph, Node, Tensor
-from nnapi_shim.graph.canonical import Primitive
-from nnapi_shim.graph.canonical.storage import Reshape
 from nnapi_shim.graph.labels import label_parts
 from nnapi_shim.ops import Operator
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.storage import Reshape
 
 
 def describe(specialized: Graph[Operator], device: PlanDevice) -> dict[str, object]:

@@ -3,7 +3,7 @@
 from nnapi_shim import ops
 from nnapi_shim.graph import Array, Node, Tensor
 from nnapi_shim.ops import Operator
-from nnapi_shim.ops.slots import Role
+from nnapi_shim.ops.schema.slots import Role
 
 # Results may take this many times the bytes of the constants that they come from,
 _GROWTH = 8

@@ -7,18 +7,25 @@ from weakref import WeakKeyDictionary
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.lowering import lower
 from nnapi_shim.compiler.options import Options
-from nnapi_shim.compiler.partition import UnsupportedError
 from nnapi_shim.compiler.placement import cut, worth_offloading
 from nnapi_shim.compiler.specialize import DataDependentError, specialize
 from nnapi_shim.devices import Accelerator, PlanDevice
-from nnapi_shim.devices.algorithms import Algorithms
-from nnapi_shim.devices.cpu.offload import Offload
-from nnapi_shim.devices.steps import Schedule
-from nnapi_shim.graph import UNKNOWN, ExecutionError, Graph, ModelError, Node, Tensor
-from nnapi_shim.graph.canonical import Primitive
-from nnapi_shim.graph.canonical.control import If, While
+from nnapi_shim.devices.base import Offload
+from nnapi_shim.graph import (
+    UNKNOWN,
+    ExecutionError,
+    Graph,
+    ModelError,
+    Node,
+    Tensor,
+    UnsupportedError,
+)
 from nnapi_shim.graph.labels import label_parts
 from nnapi_shim.ops import Operator
+from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.plan.steps import Schedule
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.control import If, While
 
 # Tried for a size that a model leaves open, to learn which primitives an operation becomes.
 _STAND_IN_SIZES = (1, 32)

@@ -1,6 +1,5 @@
-"""What the caller chooses for a compilation and for a run."""
+"""What the caller chooses for a compilation."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,12 +29,3 @@ class Options:
     cache: CacheEntry | None = None
     may_fall_back: bool = False  # Whether our devices take over from a driver that fails.
     placement: Placement = field(default_factory=Placement)
-
-
-class Limits(NamedTuple):
-    deadline_ns: int = 0  # On the monotonic clock; 0 for none.
-    loop_timeout_ns: int = 2_000_000_000
-
-    def check_deadline(self, label: str) -> None:
-        if 0 < self.deadline_ns < time.monotonic_ns():
-            raise TimeoutError(f"{label}: the execution ran past its deadline")

@@ -7,13 +7,9 @@ from typing import NamedTuple
 from nnapi_shim.compiler import lowering
 from nnapi_shim.compiler.options import Options
 from nnapi_shim.devices import REFERENCE, Accelerator, CpuDevice, Device, ModelDevice, PlanDevice
-from nnapi_shim.graph import Graph, ModelError, Node, Tensor
+from nnapi_shim.graph import Graph, Node, Tensor
 from nnapi_shim.ops import Operator
-from nnapi_shim.ops.slots import Role
-
-
-class UnsupportedError(ModelError):
-    """None of the devices can run an operation."""
+from nnapi_shim.ops.schema.slots import Role
 
 
 class Part(NamedTuple):

@@ -9,9 +9,9 @@ from typing import Any
 
 from nnapi_shim.devices.cpu.work import work_of
 from nnapi_shim.graph import Graph, Node, Tensor
-from nnapi_shim.graph.canonical import Primitive
-from nnapi_shim.graph.canonical.storage import Reshape
 from nnapi_shim.graph.labels import join_labels
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.storage import Reshape
 
 Nodes = Sequence[Node[Any]]
 

@@ -11,7 +11,7 @@ from nnapi_shim.compiler.specialize import DataDependentError, specialize_node
 from nnapi_shim.devices import Device
 from nnapi_shim.graph import ExecutionError, Graph, ModelError, Node, Shape, Tensor
 from nnapi_shim.ops import Operator
-from nnapi_shim.ops.slots import Role
+from nnapi_shim.ops.schema.slots import Role
 
 # Only values as small as a shape are worth computing to learn another shape.
 _SHAPE_ELEMENTS = 256

@@ -9,9 +9,9 @@ from nnapi_shim.compiler.folding import Folder
 from nnapi_shim.graph import ExecutionError, Graph, ModelError, Node, Tensor
 from nnapi_shim.graph.rewrite import remove_dead_nodes
 from nnapi_shim.ops import Call, Operator
-from nnapi_shim.ops.control import loop_state, subgraph
-from nnapi_shim.ops.evaluation import with_output_shapes
-from nnapi_shim.ops.slots import Role
+from nnapi_shim.ops.defs.control import loop_state, subgraph
+from nnapi_shim.ops.schema.evaluation import with_output_shapes
+from nnapi_shim.ops.schema.slots import Role
 
 # A computed parameter is a few sizes or flags. Anything larger is data, and makes a poor key.
 _KEY_ELEMENTS = 32

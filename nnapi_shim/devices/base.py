@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nnapi_shim._enums import DeviceTypeCode, FeatureLevelCode, ResultCode
-from nnapi_shim.devices.algorithms import Algorithms
-from nnapi_shim.devices.steps import Ref, Schedule, Step
 from nnapi_shim.graph import Array, Graph, Node
-from nnapi_shim.graph.canonical import Primitive
 from nnapi_shim.ops import Operator
+from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.plan.buffers import Ref
+from nnapi_shim.plan.steps import Schedule, Step
+from nnapi_shim.primitives import Primitive
 
 # Computes a graph's outputs from its inputs, of which an omitted one is None.
 Program = Callable[[Sequence[Array | None]], list[Array]]
@@ -66,6 +67,14 @@ class Accelerator(Device, ABC):
         relaxed: bool,
     ) -> Step:
         """Fetches the inputs from the host, computes the graph and sends the outputs back."""
+
+
+class Offload(Primitive):
+    """(*the graph's inputs) -> its outputs. Only these are copied there and back."""
+
+    graph: Graph[Primitive] = field(repr=False)
+    device: Accelerator = field(repr=False)
+    relaxed: bool
 
 
 @dataclass(frozen=True, kw_only=True)

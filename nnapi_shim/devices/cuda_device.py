@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING
 
 from nnapi_shim import _native
 from nnapi_shim._enums import DeviceTypeCode
-from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.base import Accelerator
-from nnapi_shim.devices.steps import GpuGraph, Ref
 from nnapi_shim.graph import Graph, Node
-from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.plan.buffers import Ref
+from nnapi_shim.plan.gpu_steps import GpuGraph
+from nnapi_shim.primitives import Primitive
 
 if TYPE_CHECKING:
     from nnapi_shim.devices.cuda.target import Gpu

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnapi_shim._enums import Space
-from nnapi_shim.devices.algorithms import Algorithms
-from nnapi_shim.devices.steps import Buffer, Ref
 from nnapi_shim.graph import Array, Tensor
+from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.plan.buffers import Buffer, Ref
 
 Args = Sequence[Tensor | Ref | None]
 

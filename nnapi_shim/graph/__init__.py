@@ -1,6 +1,6 @@
 """Tensors and graphs: the one representation that every later stage reads and rewrites."""
 
-from nnapi_shim.graph.errors import ExecutionError, ModelError, OperandError
+from nnapi_shim.graph.errors import ExecutionError, ModelError, OperandError, UnsupportedError
 from nnapi_shim.graph.graph import Graph, Node
 from nnapi_shim.graph.tensor import ABSENT, Array, Tensor
 from nnapi_shim.graph.types import UNKNOWN, ChannelScales, Shape, TensorType
@@ -18,4 +18,5 @@ __all__ = [
     "Shape",
     "Tensor",
     "TensorType",
+    "UnsupportedError",
 ]

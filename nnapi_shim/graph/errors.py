@@ -12,5 +12,9 @@ class OperandError(ModelError):
     """An operand does not suit its operation. The message names both and gives the cause."""
 
 
+class UnsupportedError(ModelError):
+    """None of the devices can run an operation."""
+
+
 class ExecutionError(Exception):
     """A value met while computing is invalid, such as an index out of range."""

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim.client import Compilation
-from nnapi_shim.compiler import cache
+from nnapi_shim.runtime import cache
 from tests.support.models import dense
 
 WEIGHTS = np.arange(64 * 64, dtype=np.float32).reshape(64, 64) % 7

@@ -5,8 +5,8 @@ import pytest
 
 import nnapi_shim
 from nnapi_shim.client import Compilation, NnapiError, ResultCode
-from nnapi_shim.compiler import compilation
 from nnapi_shim.devices import why_absent
+from nnapi_shim.runtime import compilation
 from nnapi_shim.toolkit.interpreters import open_delegated
 from tests.support.models import doubler
 from tests.support.packages import elementwise

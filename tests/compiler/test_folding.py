@@ -2,7 +2,7 @@ import numpy as np
 
 from nnapi_shim.compiler.specialize import specialize
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.ops.slots import F32
+from nnapi_shim.ops.schema.slots import F32
 from tests.support.graphs import GraphBuilder
 
 

@@ -5,21 +5,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pytest
 
-from nnapi_shim.compiler import (
-    CacheEntry,
-    Compilation,
-    Limits,
-    Options,
-    Placement,
-    UnsupportedError,
-    supported,
-)
+from nnapi_shim.compiler import CacheEntry, Options, Placement, supported
 from nnapi_shim.devices import REFERENCE, Accelerator, CpuDevice
 from nnapi_shim.devices.cpu.emitter import Emitter
-from nnapi_shim.devices.steps import Repeat
-from nnapi_shim.graph import UNKNOWN, Graph, Tensor
-from nnapi_shim.graph.canonical.storage import Reshape
-from nnapi_shim.ops.slots import BOOL8, F32
+from nnapi_shim.graph import UNKNOWN, Graph, Tensor, UnsupportedError
+from nnapi_shim.ops.schema.slots import BOOL8, F32
+from nnapi_shim.plan.steps import Repeat
+from nnapi_shim.primitives.storage import Reshape
+from nnapi_shim.runtime import Compilation, Limits
 from tests.support import cuda
 from tests.support.control import COUNTER, function, while_below
 from tests.support.filters import Network

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from nnapi_shim import ops
-from nnapi_shim.compiler import Compilation, Limits, Options
+from nnapi_shim.compiler import Options
 from nnapi_shim.devices import REFERENCE, CpuDevice
 from nnapi_shim.graph import Graph
-from nnapi_shim.ops.slots import F32, I32, S8, S8_CHANNEL, U8
+from nnapi_shim.ops.schema.slots import F32, I32, S8, S8_CHANNEL, U8
+from nnapi_shim.runtime import Compilation, Limits
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 SAME, VALID = 1, 2

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif("SANITIZER" not in os.environ, reason="needs `ma
 
 OVERRUN = """
 from nnapi_shim import _native
-from nnapi_shim.devices.steps import params
+from nnapi_shim.plan.steps import params
 
 copy = _native.find_kernel("copy_rows", 0)
 copy(params("nk_copy_rows_params"), [bytearray(1000), bytearray(2000)], (0, 1, 0, 1100))

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import nnapi_shim
-from nnapi_shim import compiler, devices, ops
+from nnapi_shim import compiler, devices, ops, runtime
 from nnapi_shim._enums import DeviceTypeCode, FeatureLevelCode, OperandCode, ResultCode
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.devices import DriverError, driver
-from nnapi_shim.graph import UNKNOWN, Graph, Tensor, TensorType
+from nnapi_shim.graph import UNKNOWN, Graph, Tensor, TensorType, UnsupportedError
 from tests.support.drivers import NAME, build_driver, build_support_library
 
 OWN = (devices.CpuDevice(), devices.REFERENCE)
@@ -32,8 +32,8 @@ def chain(*codes, shape=X.shape, dtype="float32", wide=False):
 
 
 def compile_for(graph, chosen, **options):
-    compilation = compiler.Compilation(graph, chosen, compiler.Options(**options))
-    return lambda x: compilation.run([Tensor.of(x)], compiler.Limits())[0].tolist()
+    compilation = runtime.Compilation(graph, chosen, compiler.Options(**options))
+    return lambda x: compilation.run([Tensor.of(x)], runtime.Limits())[0].tolist()
 
 
 def load(path):
@@ -73,7 +73,7 @@ def test_a_named_device_gets_no_help(npu):
     graph = chain(Op.ADD, Op.NEG)
     reason = "NEG: example-npu cannot run it: its driver declines it"
     assert compiler.supported(graph, [npu]) == [None, reason]
-    with pytest.raises(compiler.UnsupportedError, match=reason):
+    with pytest.raises(UnsupportedError, match=reason):
         compile_for(graph, [npu])
 
 
@@ -97,7 +97,7 @@ def test_a_driver_that_needs_relaxed_precision_gets_relaxed_models(tmp_path):
 
 def test_a_model_that_no_driver_takes_is_still_one_plan(npu):
     graph = chain(Op.NEG, Op.ABS)
-    assert compiler.Compilation(graph, [npu, *OWN], compiler.Options()).plan_for(graph.inputs)
+    assert runtime.Compilation(graph, [npu, *OWN], compiler.Options()).plan_for(graph.inputs)
 
 
 def test_a_driver_may_read_only_constants(npu):

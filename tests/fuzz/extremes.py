@@ -7,7 +7,7 @@ import numpy as np
 
 from nnapi_shim.conformance.cases import Lifetime
 from nnapi_shim.graph import ChannelScales, Tensor
-from nnapi_shim.ops.slots import QUANT8, Role
+from nnapi_shim.ops.schema.slots import QUANT8, Role
 from tests.fuzz.comparison import (
     MOST_ELEMENTS,
     Subject,

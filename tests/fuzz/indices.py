@@ -7,8 +7,8 @@ import numpy as np
 
 from nnapi_shim.client import NnapiError
 from nnapi_shim.conformance.cases import Lifetime
-from nnapi_shim.ops.slots import Role
-from nnapi_shim.ops.stored import INDICES
+from nnapi_shim.ops.defs.stored import INDICES
+from nnapi_shim.ops.schema.slots import Role
 from tests.fuzz.comparison import Subject, attempt, judge, opened, output_sizes, within_memory
 from tests.fuzz.extremes import with_extremes
 from tests.fuzz.operations import ENTRIES, draw_step, pick

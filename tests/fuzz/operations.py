@@ -15,7 +15,7 @@ from nnapi_shim.conformance.suite.encoding import Quantization, encode
 from nnapi_shim.conformance.suite.operations import operation_case, operation_step
 from nnapi_shim.conformance.suite.variants import TABULATED, variants
 from nnapi_shim.graph import ModelError, Tensor, TensorType
-from nnapi_shim.ops.slots import S8_CHANNEL, Role, same
+from nnapi_shim.ops.schema.slots import S8_CHANNEL, Role, same
 
 # All but IF and WHILE, whose operands follow from their models.
 ENTRIES = [op for _, op in sorted(ops.OPS.items()) if op.reference is not None]

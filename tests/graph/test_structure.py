@@ -5,7 +5,7 @@ from nnapi_shim.graph import Graph, ModelError, Node, Tensor, TensorType
 from nnapi_shim.graph.printer import format_graph
 from nnapi_shim.graph.rewrite import fuse_pairs, remove_dead_nodes
 from nnapi_shim.graph.verify import sort_nodes, verify
-from nnapi_shim.ops.slots import F32
+from nnapi_shim.ops.schema.slots import F32
 
 A, B, C, D = (Tensor(TensorType(F32, (2,)), name=name) for name in "abcd")
 

@@ -1,7 +1,7 @@
 import pytest
 
 from nnapi_shim.graph import UNKNOWN, ModelError, TensorType
-from nnapi_shim.ops.slots import F32, U8
+from nnapi_shim.ops.schema.slots import F32, U8
 
 
 @pytest.mark.parametrize(

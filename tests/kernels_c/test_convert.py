@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from nnapi_shim.ops.slots import BOOL8, C64, F16, F32, I32, I64, S8, S8_CHANNEL, S16, U8, U16
+from nnapi_shim.ops.schema.slots import BOOL8, C64, F16, F32, I32, I64, S8, S8_CHANNEL, S16, U8, U16
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 SIZES = [1, 3, 8, 15, 16, 17, 33, 71, 30011]

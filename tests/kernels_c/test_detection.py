@@ -2,7 +2,7 @@ import pytest
 
 from nnapi_shim.devices import REFERENCE, CpuDevice
 from nnapi_shim.graph import ExecutionError
-from nnapi_shim.ops.slots import F32, I32, U8
+from nnapi_shim.ops.schema.slots import F32, I32, U8
 from tests.support.graphs import GraphBuilder, tensor_type
 
 FLOAT, INT = tensor_type(F32), tensor_type(I32)

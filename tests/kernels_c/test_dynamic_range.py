@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from nnapi_shim import _native
-from nnapi_shim.devices.steps import params
-from nnapi_shim.ops.dynamic_range import quantize_rows, round_rows
+from nnapi_shim.numerics.dynamic_range import quantize_rows, round_rows
+from nnapi_shim.plan.steps import params
 from tests.support.graphs import ISAS
 from tests.support.guard import guarded
 

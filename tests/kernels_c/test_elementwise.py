@@ -7,9 +7,9 @@ import pytest
 
 from nnapi_shim._native import KernelError
 from nnapi_shim.graph import ExecutionError
-from nnapi_shim.graph.canonical.elementwise import Lookup
 from nnapi_shim.graph.limits import MAX_RANK
-from nnapi_shim.ops.slots import BOOL8, C64, F16, F32, I32, I64, S8, S16, U8
+from nnapi_shim.ops.schema.slots import BOOL8, C64, F16, F32, I32, I64, S8, S16, U8
+from nnapi_shim.primitives.elementwise import Lookup
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 SIZES = [1, 3, 8, 15, 16, 17, 33, 71]

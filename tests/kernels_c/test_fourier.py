@@ -3,7 +3,7 @@
 import pytest
 
 from nnapi_shim.graph import OperandError
-from nnapi_shim.ops.slots import C64, F32
+from nnapi_shim.ops.schema.slots import C64, F32
 from tests.support.graphs import GraphBuilder, tensor_type
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim._enums import FuseCode, PaddingCode
-from nnapi_shim.ops.slots import F32, S8, S16, U8
+from nnapi_shim.ops.schema.slots import F32, S8, S16, U8
 from tests.support.graphs import GraphBuilder
 
 CHANNELS = (1, 3, 4, 7, 8, 9, 15, 16, 17, 33, 64, 65, 115)

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from nnapi_shim.compiler import Compilation, Limits, Options
+from nnapi_shim.compiler import Options
 from nnapi_shim.compiler.specialize import key_inputs
 from nnapi_shim.devices import REFERENCE, CpuDevice
 from nnapi_shim.graph import ExecutionError, Tensor
-from nnapi_shim.ops.slots import BOOL8, F16, F32, I32, I64, S8, S16, U8
+from nnapi_shim.ops.schema.slots import BOOL8, F16, F32, I32, I64, S8, S16, U8
+from nnapi_shim.runtime import Compilation, Limits
 from tests.support.graphs import GraphBuilder, tensor_type
 
 KINDS = [(F32,), (F16,), (I32,), (I64,), (U8, 0.5, 7), (S8, 0.5, 7), (S16, 0.5)]

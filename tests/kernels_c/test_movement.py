@@ -7,7 +7,7 @@ import pytest
 
 from nnapi_shim._enums import Isa, OperandCode
 from nnapi_shim.graph.limits import MAX_RANK
-from nnapi_shim.ops.slots import F16, F32, I32, I64, S8, S16, U8
+from nnapi_shim.ops.schema.slots import F16, F32, I32, I64, S8, S16, U8
 from tests.support.graphs import GraphBuilder
 
 each_size = pytest.mark.parametrize("kind", [(S8, 0.5, 3), (S16, 0.5), (F32,), (I64,)], ids="1248")

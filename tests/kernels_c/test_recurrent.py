@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.devices.algorithms import Algorithms
-from nnapi_shim.devices.steps import Repeat
+from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.plan.steps import Repeat
 from tests.support import recurrent
 from tests.support.graphs import GraphBuilder
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from nnapi_shim.ops.slots import BOOL8, F16, F32, I32, I64, S8, S16, U8
+from nnapi_shim.ops.schema.slots import BOOL8, F16, F32, I32, I64, S8, S16, U8
 from tests.support.graphs import GraphBuilder, tensor_type
 
 # A shape, and the axes to reduce.

@@ -1,7 +1,7 @@
 """The models that IF and WHILE call."""
 
 from nnapi_shim.graph import Graph, Tensor
-from nnapi_shim.ops.slots import BOOL8, I32
+from nnapi_shim.ops.schema.slots import BOOL8, I32
 from tests.support.graphs import GraphBuilder, model, tensor_type
 
 COUNTER = tensor_type(I32, (1,))

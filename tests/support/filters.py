@@ -4,7 +4,7 @@ import math
 
 from nnapi_shim._enums import OperandCode
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.devices.algorithms import Algorithms
+from nnapi_shim.plan.algorithms import Algorithms
 from tests.support.graphs import GraphBuilder, tensor_type
 
 F32, I32 = OperandCode.TENSOR_FLOAT32, OperandCode.TENSOR_INT32

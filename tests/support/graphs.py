@@ -10,12 +10,13 @@ import numpy as np
 
 from nnapi_shim import _native, ops
 from nnapi_shim._enums import Isa, OperandCode, OperationCode
-from nnapi_shim.compiler import Compilation, Limits, Options
+from nnapi_shim.compiler import Options
 from nnapi_shim.compiler.lowering import lower
 from nnapi_shim.compiler.specialize import specialize
 from nnapi_shim.devices import REFERENCE, CpuDevice
 from nnapi_shim.graph import ChannelScales, Graph, Tensor, TensorType
 from nnapi_shim.graph.verify import verify
+from nnapi_shim.runtime import Compilation, Limits
 from tests.support.guard import guarded
 
 ISAS = [isa for isa in Isa if _native.detect_isa(isa) == isa]

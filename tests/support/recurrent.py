@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.graph import TensorType
 from nnapi_shim.ops import OPS
-from nnapi_shim.ops.slots import F16, F32, FLOATS, I32, S8, S16, U8, Role
+from nnapi_shim.ops.schema.slots import F16, F32, FLOATS, I32, S8, S16, U8, Role
 from tests.support.graphs import omitted, scalar, tensor_type
 
 

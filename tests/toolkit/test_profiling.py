@@ -3,7 +3,7 @@ import pytest
 
 from nnapi_shim import _native
 from nnapi_shim._ffi import ffi
-from nnapi_shim.devices.steps import params
+from nnapi_shim.plan.steps import params
 from nnapi_shim.toolkit import samples
 from nnapi_shim.toolkit.profiling import profile_model
 from tests.support.graphs import ISAS

@@ -6,7 +6,7 @@ from nnapi_shim._enums import BinaryFunction
 from nnapi_shim.compiler.lowering.builder import Builder
 from nnapi_shim.compiler.lowering.compose import binary
 from nnapi_shim.graph import Array, Tensor, TensorType
-from nnapi_shim.ops.quantization import accumulator_scales
+from nnapi_shim.numerics.quantization import accumulator_scales
 
 _MOST = np.iinfo(np.int32).max
 _STEPS = 255  # Between the ends of an 8-bit type.

@@ -12,12 +12,13 @@ import numpy as np
 from nnapi_shim._enums import OperationCode
 from nnapi_shim._families import Registry
 from nnapi_shim.graph import Graph, Node, Shape, Tensor, TensorType
-from nnapi_shim.graph.canonical import Primitive
-from nnapi_shim.graph.canonical.storage import Convert, Rearrange, Reshape
 from nnapi_shim.graph.strides import contiguous_strides
-from nnapi_shim.ops import Call, Operator, quantization
-from nnapi_shim.ops.slots import F16, F32, S8, S8_SYMM, U8
-from nnapi_shim.ops.windows import TO_NCHW, TO_NHWC
+from nnapi_shim.numerics import quantization
+from nnapi_shim.ops import Call, Operator
+from nnapi_shim.ops.defs.windows import TO_NCHW, TO_NHWC
+from nnapi_shim.ops.schema.slots import F16, F32, S8, S8_SYMM, U8
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.storage import Convert, Rearrange, Reshape
 
 # A rule sees operands of their working types. What it returns is reshaped and converted to the
 # outputs' types, so it may answer in float32 for a quantised output.

@@ -8,10 +8,10 @@ import numpy as np
 from nnapi_shim._enums import BinaryFunction, ReduceFunction, UnaryFunction
 from nnapi_shim.compiler.lowering.builder import Builder
 from nnapi_shim.graph import Tensor, TensorType
-from nnapi_shim.graph.canonical import Clamp
-from nnapi_shim.graph.canonical.elementwise import COMPARISONS, Binary, Cast, Clip, Select, Unary
-from nnapi_shim.graph.canonical.reduction import Reduce
-from nnapi_shim.ops.slots import BOOL8
+from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.ops.schema.slots import BOOL8
+from nnapi_shim.primitives.elementwise import COMPARISONS, Binary, Cast, Clip, Select, Unary
+from nnapi_shim.primitives.reduction import Reduce
 
 _NO_CLAMP = Clamp()
 

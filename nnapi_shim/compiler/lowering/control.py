@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.graph import Tensor
-from nnapi_shim.graph.canonical.control import If, While
 from nnapi_shim.ops import Call
-from nnapi_shim.ops.control import subgraph
+from nnapi_shim.ops.defs.control import subgraph
+from nnapi_shim.primitives.control import If, While
 
 
 @lowers(OperationCode.IF)

@@ -13,27 +13,28 @@ from nnapi_shim.compiler.lowering.compose import binary, cast
 from nnapi_shim.compiler.lowering.indexing import take
 from nnapi_shim.compiler.lowering.movement import pad
 from nnapi_shim.graph import Array, Shape, Tensor, TensorType
-from nnapi_shim.graph.canonical import Clamp, Window
-from nnapi_shim.graph.canonical.convolution import (
-    Conv,
-    Convolution,
-    DepthwiseConv,
-    MatMul,
-    TransposedConv,
-)
-from nnapi_shim.graph.canonical.dynamic_range import DequantizeSums, QuantizeRows, RoundRows
+from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.numerics.quantization import scales
 from nnapi_shim.ops import Call
-from nnapi_shim.ops.convolution import (
+from nnapi_shim.ops.defs.convolution import (
     filter_windows,
     group_count,
     quantized_rows,
     transposed_size,
     transposed_windows,
 )
-from nnapi_shim.ops.products import Rows, is_dynamic_range
-from nnapi_shim.ops.quantization import ACTIVATION_CLAMPS, scales
-from nnapi_shim.ops.slots import F32, I32, I64, S8, S16
-from nnapi_shim.ops.windows import TO_NHWC
+from nnapi_shim.ops.defs.products import Rows, is_dynamic_range
+from nnapi_shim.ops.defs.windows import TO_NHWC
+from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS, F32, I32, I64, S8, S16
+from nnapi_shim.primitives import Window
+from nnapi_shim.primitives.convolution import (
+    Conv,
+    Convolution,
+    DepthwiseConv,
+    MatMul,
+    TransposedConv,
+)
+from nnapi_shim.primitives.dynamic_range import DequantizeSums, QuantizeRows, RoundRows
 
 
 def _clamp(call: Call) -> Clamp:

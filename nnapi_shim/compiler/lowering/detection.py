@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.graph import Tensor
-from nnapi_shim.graph.canonical.detection import Suppress
 from nnapi_shim.ops import Call
-from nnapi_shim.ops.detection import detector
+from nnapi_shim.ops.defs.detection import detector
+from nnapi_shim.primitives.detection import Suppress
 
 
 @lowers(OperationCode.DETECTION_POSTPROCESSING)

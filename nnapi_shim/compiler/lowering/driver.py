@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from nnapi_shim.compiler.lowering.builder import RULES, Builder, working_type
-from nnapi_shim.compiler.passes import optimize
 from nnapi_shim.graph import Graph, Node, Tensor
-from nnapi_shim.graph.canonical import Primitive
 from nnapi_shim.ops import Call, Operator
-from nnapi_shim.ops.slots import Role
+from nnapi_shim.ops.schema.slots import Role
+from nnapi_shim.passes import optimize
+from nnapi_shim.primitives import Primitive
 
 
 def declines(node: Node[Operator]) -> str | None:

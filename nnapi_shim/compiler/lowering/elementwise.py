@@ -11,18 +11,17 @@ from nnapi_shim.compiler.lowering import fixed_point
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.compose import binary, cast, clip, select, unary
 from nnapi_shim.graph import Tensor, TensorType
-from nnapi_shim.graph.canonical import Clamp
-from nnapi_shim.graph.canonical.elementwise import (
+from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.numerics.quantized_functions import comparison_keys
+from nnapi_shim.ops import Call, evaluate
+from nnapi_shim.ops.defs.unary import CLAMPS
+from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS, C64, F16, F32, I32, S8, U8
+from nnapi_shim.primitives.elementwise import (
     COMPARISONS,
     QUANTIZED_FUNCTIONS,
     Lookup,
     every_value,
 )
-from nnapi_shim.ops import Call, evaluate
-from nnapi_shim.ops.quantization import ACTIVATION_CLAMPS
-from nnapi_shim.ops.quantized_functions import comparison_keys
-from nnapi_shim.ops.slots import C64, F16, F32, I32, S8, U8
-from nnapi_shim.ops.unary import CLAMPS
 
 _FLOAT = TensorType(F32)
 _ZERO = Tensor.of(np.zeros((), np.float32))

@@ -15,10 +15,10 @@ from nnapi_shim.compiler.lowering.accumulators import may_wrap
 from nnapi_shim.compiler.lowering.builder import Builder
 from nnapi_shim.compiler.lowering.compose import cast, reduce
 from nnapi_shim.graph import Tensor, TensorType
-from nnapi_shim.graph.canonical import Clamp
-from nnapi_shim.graph.canonical.fixed_point import Int16Binary, RescaleSums, Rounding, SplitBytes
-from nnapi_shim.ops.fixed_point import Multiplier
-from nnapi_shim.ops.slots import I32, S8, S16
+from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.numerics.fixed_point import Multiplier
+from nnapi_shim.ops.schema.slots import I32, S8, S16
+from nnapi_shim.primitives.fixed_point import Int16Binary, RescaleSums, Rounding, SplitBytes
 
 FUNCTIONS = (BinaryFunction.ADD, BinaryFunction.SUB, BinaryFunction.MUL)
 

@@ -8,8 +8,8 @@ from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.movement import crop, pad
 from nnapi_shim.graph import Tensor
-from nnapi_shim.graph.canonical.fourier import Fourier
 from nnapi_shim.ops import Call
+from nnapi_shim.primitives.fourier import Fourier
 
 
 def _transform(b: Builder, x: Tensor, kept: int) -> Tensor:

@@ -5,14 +5,15 @@ from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.indexing import take
 from nnapi_shim.compiler.lowering.movement import stored_as
 from nnapi_shim.graph import Shape, Tensor, TensorType
-from nnapi_shim.graph.canonical import Clamp, Primitive
-from nnapi_shim.graph.canonical.image import Pool, Pooling, ResizeBilinear
+from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.numerics.quantization import stored_bounds
 from nnapi_shim.ops import Call
-from nnapi_shim.ops.pooling import pool_windows
-from nnapi_shim.ops.quantization import ACTIVATION_CLAMPS, stored_bounds
-from nnapi_shim.ops.resizing import nearest, sampling_of
-from nnapi_shim.ops.slots import S16, U8
-from nnapi_shim.ops.windows import TO_NHWC
+from nnapi_shim.ops.defs.pooling import pool_windows
+from nnapi_shim.ops.defs.resizing import nearest, sampling_of
+from nnapi_shim.ops.defs.windows import TO_NHWC
+from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS, S16, U8
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.image import Pool, Pooling, ResizeBilinear
 
 _POOLINGS = {
     OperationCode.AVERAGE_POOL_2D: Pooling.AVERAGE,

@@ -10,7 +10,15 @@ from nnapi_shim.compiler.lowering import compose
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.movement import crop, stored_as
 from nnapi_shim.graph import Array, Shape, Tensor, TensorType
-from nnapi_shim.graph.canonical.indexing import (
+from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.ops import Call
+from nnapi_shim.ops.defs.gathering import gather_axes, sequence_axes
+from nnapi_shim.ops.defs.padding import mirrored_indices
+from nnapi_shim.ops.defs.scattering import sparse_count
+from nnapi_shim.ops.defs.slicing import moving_axes, slice_corner
+from nnapi_shim.ops.defs.stored import axis_of, with_size
+from nnapi_shim.ops.schema.slots import BOOL8, I32, I64, U8
+from nnapi_shim.primitives.indexing import (
     Gather,
     Locate,
     NonZero,
@@ -19,15 +27,7 @@ from nnapi_shim.graph.canonical.indexing import (
     Search,
     TopK,
 )
-from nnapi_shim.graph.canonical.movement import Extract, Insert
-from nnapi_shim.graph.strides import contiguous_strides
-from nnapi_shim.ops import Call
-from nnapi_shim.ops.gathering import gather_axes, sequence_axes
-from nnapi_shim.ops.padding import mirrored_indices
-from nnapi_shim.ops.scattering import sparse_count
-from nnapi_shim.ops.slicing import moving_axes, slice_corner
-from nnapi_shim.ops.slots import BOOL8, I32, I64, U8
-from nnapi_shim.ops.stored import axis_of, with_size
+from nnapi_shim.primitives.movement import Extract, Insert
 
 
 def gather(

@@ -8,9 +8,14 @@ import numpy as np
 from nnapi_shim._enums import OperationCode, RecurrentActivation
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.graph import ABSENT, Shape, Tensor, TensorType
-from nnapi_shim.graph.canonical.convolution import Conv
-from nnapi_shim.graph.canonical.movement import Concat
-from nnapi_shim.graph.canonical.recurrent import (
+from nnapi_shim.ops import Call
+from nnapi_shim.ops.defs import quantized_lstm, svdf
+from nnapi_shim.ops.defs.lstm import float_cell
+from nnapi_shim.ops.defs.recurrence import Layer, arrange_outputs, float_arithmetic
+from nnapi_shim.ops.schema.slots import F32, I32
+from nnapi_shim.primitives.convolution import Conv
+from nnapi_shim.primitives.movement import Concat
+from nnapi_shim.primitives.recurrent import (
     Arithmetic,
     FixedPoint,
     FixedPointCell,
@@ -21,10 +26,6 @@ from nnapi_shim.graph.canonical.recurrent import (
     Rnn,
     Svdf,
 )
-from nnapi_shim.ops import Call, quantized_lstm, svdf
-from nnapi_shim.ops.lstm import float_cell
-from nnapi_shim.ops.recurrence import Layer, arrange_outputs, float_arithmetic
-from nnapi_shim.ops.slots import F32, I32
 
 _RECURRENT = "recurrent_to_{}"
 

@@ -9,19 +9,21 @@ from nnapi_shim.compiler.lowering import fixed_point
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.compose import around_axes, binary, cast, clip, reduce, unary
 from nnapi_shim.graph import Array, Tensor, TensorType
-from nnapi_shim.graph.canonical import Clamp, Primitive
-from nnapi_shim.graph.canonical.reduction import (
+from nnapi_shim.numerics import quantized_softmax
+from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.ops import Call, evaluate
+from nnapi_shim.ops.defs.normalization import least_norm
+from nnapi_shim.ops.defs.reduction import reduced_axes, single_axis
+from nnapi_shim.ops.defs.windows import spatial_axes
+from nnapi_shim.ops.schema.slots import BOOL8, I32, S8, S16
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.reduction import (
     ArgReduce,
     CumulativeSum,
     Int16Softmax,
     Softmax,
     WindowSum,
 )
-from nnapi_shim.ops import Call, evaluate, quantized_softmax
-from nnapi_shim.ops.normalization import least_norm
-from nnapi_shim.ops.reduction import reduced_axes, single_axis
-from nnapi_shim.ops.slots import BOOL8, I32, S8, S16
-from nnapi_shim.ops.windows import spatial_axes
 
 _FUNCTIONS = {
     OperationCode.MEAN: ReduceFunction.MEAN,

@@ -6,11 +6,12 @@ from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.movement import pad
 from nnapi_shim.graph import Tensor
-from nnapi_shim.graph.canonical import Window
-from nnapi_shim.graph.canonical.convolution import Conv, Convolution, TransposedConv
 from nnapi_shim.graph.strides import contiguous_strides
-from nnapi_shim.ops import Call, volumes
-from nnapi_shim.ops.quantization import ACTIVATION_CLAMPS
+from nnapi_shim.ops import Call
+from nnapi_shim.ops.defs import volumes
+from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS
+from nnapi_shim.primitives import Window
+from nnapi_shim.primitives.convolution import Conv, Convolution, TransposedConv
 
 
 def _pad(b: Builder, x: Tensor, axis: int, before: int, after: int) -> Tensor:

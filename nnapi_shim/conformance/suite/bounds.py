@@ -17,9 +17,9 @@ from nnapi_shim.conformance.judge import FLOAT16, FLOAT32
 from nnapi_shim.conformance.suite.draft import UnsuitableError
 from nnapi_shim.conformance.suite.encoding import Quantization
 from nnapi_shim.graph import Array, Node, Tensor, TensorType
+from nnapi_shim.numerics.quantization import real
 from nnapi_shim.ops import OPS, Operator
-from nnapi_shim.ops.quantization import real
-from nnapi_shim.ops.slots import F16, F32, Role, same
+from nnapi_shim.ops.schema.slots import F16, F32, Role, same
 
 Errors = Mapping[Tensor, Array]  # A tensor that is not in it is exact.
 

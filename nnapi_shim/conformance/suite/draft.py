@@ -17,10 +17,10 @@ from nnapi_shim.conformance.cases import Lifetime
 from nnapi_shim.conformance.suite.encoding import Quantization, covering, encode
 from nnapi_shim.conformance.suite.variants import Variant
 from nnapi_shim.graph import Array, Node, Shape, Tensor, TensorType
+from nnapi_shim.numerics.quantization import real
 from nnapi_shim.ops import Operator
-from nnapi_shim.ops.quantization import real
-from nnapi_shim.ops.slots import Role, Slot, same
-from nnapi_shim.ops.windows import TO_NCHW, TO_NHWC
+from nnapi_shim.ops.defs.windows import TO_NCHW, TO_NHWC
+from nnapi_shim.ops.schema.slots import Role, Slot, same
 
 _T = TypeVar("_T")
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from nnapi_shim._enums import OperandCode
 from nnapi_shim.graph import Array, ChannelScales, Tensor, TensorType
-from nnapi_shim.ops.quantization import store
-from nnapi_shim.ops.slots import BOOL8, I32, QUANT8, S8_CHANNEL, U16
+from nnapi_shim.numerics.quantization import store
+from nnapi_shim.ops.schema.slots import BOOL8, I32, QUANT8, S8_CHANNEL, U16
 
 _INTEGER_STEPS = 250  # What 1.0 becomes in an int32 tensor without a scale.
 

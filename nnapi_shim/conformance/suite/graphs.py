@@ -19,9 +19,9 @@ from nnapi_shim.conformance.suite.export import to_case
 from nnapi_shim.conformance.suite.recipes import follow_recipe
 from nnapi_shim.conformance.suite.variants import Variant, variants
 from nnapi_shim.graph import Array, OperandError, Tensor
+from nnapi_shim.numerics.quantization import real
 from nnapi_shim.ops import OPS
-from nnapi_shim.ops.quantization import real
-from nnapi_shim.ops.slots import F16, F32, S8, U8
+from nnapi_shim.ops.schema.slots import F16, F32, S8, U8
 
 NAMES = tuple(f"{RANDOM_GRAPH}{number:03}" for number in range(150))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nnapi_shim._enums import EXTENSION_BASE, OperandCode, OperationCode
 from nnapi_shim.ops import OPS, Op
-from nnapi_shim.ops.slots import S8, Form, Slot
+from nnapi_shim.ops.schema.slots import S8, Form, Slot
 
 # The operands of IF and WHILE follow from their subgraphs, and not from the table.
 _CONTROL_FLOW = (OperationCode.IF, OperationCode.WHILE)

@@ -1,4 +1,4 @@
-"""The device `shim-cpu`: a module for each family of primitives, choosing kernels and tiles."""
+"""The device `shim-cpu`: its own passes, and the steps that it emits for each primitive."""
 
 from nnapi_shim.devices.cpu.device import CpuDevice
 from nnapi_shim.devices.cpu.emitter import HANDLERS

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 
 from nnapi_shim import _native
 from nnapi_shim._enums import Isa, Space
-from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.base import PlanDevice
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.passes import fuse
-from nnapi_shim.devices.steps import Buffer, Ref, Schedule
 from nnapi_shim.graph import Graph
-from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.plan.buffers import Buffer, Ref
+from nnapi_shim.plan.steps import Schedule
+from nnapi_shim.primitives import Primitive
 
 
 @dataclass(frozen=True, kw_only=True)

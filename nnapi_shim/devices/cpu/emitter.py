@@ -15,24 +15,15 @@ import numpy as np
 from nnapi_shim import _native
 from nnapi_shim._enums import Isa, Space
 from nnapi_shim._families import Registry
-from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.cpu.work import work_of
 from nnapi_shim.devices.emitting import Args, BaseEmitter, as_bytes
-from nnapi_shim.devices.rounding import ceil_div
-from nnapi_shim.devices.steps import (
-    Buffer,
-    KernelCall,
-    Ref,
-    Repeat,
-    Section,
-    Step,
-    Tiles,
-    Work,
-    params,
-)
 from nnapi_shim.graph import Array, Graph, Node, Tensor
-from nnapi_shim.graph.canonical import Primitive
-from nnapi_shim.graph.canonical.storage import Reshape
+from nnapi_shim.numerics.rounding import ceil_div
+from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.plan.buffers import Buffer, Ref
+from nnapi_shim.plan.steps import KernelCall, Repeat, Section, Step, Tiles, params
+from nnapi_shim.primitives import Primitive, Work
+from nnapi_shim.primitives.storage import Reshape
 
 # Handing a tile to another thread costs about this many cycles, so none is made smaller.
 MIN_TILE_CYCLES = 6000
@@ -42,7 +33,7 @@ TILES_PER_THREAD = 4
 Handler = Callable[["Emitter", Node[Any]], None]
 _H = TypeVar("_H", bound=Handler)
 
-HANDLERS: Registry[type[Primitive], Handler] = Registry("nnapi_shim.devices.cpu")
+HANDLERS: Registry[type[Primitive], Handler] = Registry("nnapi_shim.devices.cpu.emit")
 # Packed weights by what they were made from, so that all plans share them.
 _PREPARED: WeakValueDictionary[tuple[object, ...], _native.Blob] = WeakValueDictionary()
 

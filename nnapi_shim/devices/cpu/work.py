@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from nnapi_shim.devices.cpu.attention import StridedMatMul, strided
-from nnapi_shim.devices.cpu.fusions import fused_nodes
-from nnapi_shim.devices.steps import Work
+from nnapi_shim.devices.cpu.passes.attention import StridedMatMul, strided
+from nnapi_shim.devices.cpu.passes.fusions import fused_nodes
 from nnapi_shim.graph import Node, Tensor
-from nnapi_shim.graph.canonical.control import If, While
-from nnapi_shim.graph.canonical.convolution import Conv, DepthwiseConv, MatMul, TransposedConv
-from nnapi_shim.graph.canonical.elementwise import Lookup
-from nnapi_shim.graph.canonical.indexing import Gather
-from nnapi_shim.graph.canonical.movement import Extract
-from nnapi_shim.graph.canonical.recurrent import Gates, Lstm, Rnn, Svdf
-from nnapi_shim.graph.canonical.storage import Rearrange
+from nnapi_shim.primitives import Work
+from nnapi_shim.primitives.control import If, While
+from nnapi_shim.primitives.convolution import Conv, DepthwiseConv, MatMul, TransposedConv
+from nnapi_shim.primitives.elementwise import Lookup
+from nnapi_shim.primitives.indexing import Gather
+from nnapi_shim.primitives.movement import Extract
+from nnapi_shim.primitives.recurrent import Gates, Lstm, Rnn, Svdf
+from nnapi_shim.primitives.storage import Rearrange
 
 
 def work_of(node: Node[Any]) -> Work:

@@ -9,8 +9,8 @@ from typing import Any
 from nnapi_shim.devices.cuda.emitter import Emitter
 from nnapi_shim.devices.cuda.routine import Routine, Run, stored_type, value_type
 from nnapi_shim.devices.cuda.source import Defines
-from nnapi_shim.devices.steps import Ref
 from nnapi_shim.graph import Node, Tensor
+from nnapi_shim.plan.buffers import Ref
 
 _STATUS = "status"
 

@@ -14,10 +14,10 @@ from nnapi_shim.devices.cuda.fusion import fuses
 from nnapi_shim.devices.cuda.rewrites import rewrites
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Graph, Node
-from nnapi_shim.graph.canonical import Primitive
-from nnapi_shim.graph.canonical.convolution import Conv, DepthwiseConv, MatMul, TransposedConv
-from nnapi_shim.graph.canonical.movement import Pad
 from nnapi_shim.graph.tensor import ABSENT
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.convolution import Conv, DepthwiseConv, MatMul, TransposedConv
+from nnapi_shim.primitives.movement import Pad
 
 _CHANNEL_UNIT = 4  # Of int8, the fewest that can be copied in the background.
 _TAPS_TO_REPAY_PADDING = 25

@@ -15,7 +15,8 @@ from nnapi_shim import _native
 from nnapi_shim._cache_files import replace_file
 from nnapi_shim._enums import LogLevel
 from nnapi_shim.devices.cuda.nvrtc import OPTIONS, compile_kernel, load_nvrtc
-from nnapi_shim.devices.cuda.source import Kernel
+from nnapi_shim.devices.cuda.source import source_digest
+from nnapi_shim.plan.gpu_steps import Kernel
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _MOST_ENTRIES = 8192  # Some hundred megabytes.
@@ -44,7 +45,7 @@ def _compile_all(kernels: list[Kernel], capability: int) -> list[bytes]:
 
 
 def _entry_name(kernel: Kernel, capability: int) -> str:
-    return hashlib.sha256(repr((kernel.digest(), capability, OPTIONS)).encode()).hexdigest()
+    return hashlib.sha256(repr((source_digest(kernel), capability, OPTIONS)).encode()).hexdigest()
 
 
 def _folder() -> Path:

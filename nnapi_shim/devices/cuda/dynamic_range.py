@@ -6,7 +6,7 @@ from nnapi_shim.devices.cuda.routine import Routine, Run, Values
 from nnapi_shim.devices.cuda.source import literal
 from nnapi_shim.devices.cuda.teams import launch_teams
 from nnapi_shim.graph import Node
-from nnapi_shim.graph.canonical.dynamic_range import DequantizeSums, QuantizeRows, RoundRows
+from nnapi_shim.primitives.dynamic_range import DequantizeSums, QuantizeRows, RoundRows
 
 
 @emits(QuantizeRows, RoundRows)

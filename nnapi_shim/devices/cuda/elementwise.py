@@ -10,10 +10,11 @@ from nnapi_shim._enums import BinaryFunction, Status
 from nnapi_shim.devices.cuda.fusion import MOST_INPUTS, formula
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values, value_type
 from nnapi_shim.devices.cuda.source import literal
-from nnapi_shim.devices.scales import step_scales
 from nnapi_shim.graph import Node, Tensor, TensorType
-from nnapi_shim.graph.canonical import Clamp
-from nnapi_shim.graph.canonical.elementwise import (
+from nnapi_shim.numerics import quantization
+from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.numerics.scales import step_scales
+from nnapi_shim.primitives.elementwise import (
     COMPARISONS,
     Binary,
     Cast,
@@ -23,8 +24,7 @@ from nnapi_shim.graph.canonical.elementwise import (
     Unary,
     every_value,
 )
-from nnapi_shim.graph.canonical.storage import Convert
-from nnapi_shim.ops import quantization
+from nnapi_shim.primitives.storage import Convert
 
 _BY_ZERO = ("== 0", Status.DIVISION_BY_ZERO)
 # The second operands that a function of integers refuses.

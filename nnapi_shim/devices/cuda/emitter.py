@@ -9,16 +9,16 @@ from typing import Any, NamedTuple, TypeVar
 from nnapi_shim._enums import Space
 from nnapi_shim._families import Registry
 from nnapi_shim._ffi import ffi
-from nnapi_shim.devices.algorithms import Algorithms
-from nnapi_shim.devices.cuda.source import Defines, Kernel
+from nnapi_shim.devices.cuda.source import Defines, specialized
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.devices.emitting import Args, BaseEmitter
-from nnapi_shim.devices.gpu_steps import Launch
-from nnapi_shim.devices.rounding import ceil_div
-from nnapi_shim.devices.steps import Buffer, Ref
 from nnapi_shim.graph import Node, Tensor
-from nnapi_shim.graph.canonical import Primitive
-from nnapi_shim.graph.canonical.storage import Reshape
+from nnapi_shim.numerics.rounding import ceil_div
+from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.plan.buffers import Buffer, Ref
+from nnapi_shim.plan.gpu_steps import Launch
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.storage import Reshape
 
 # Each buffer starts at a multiple of this many bytes, and may be read up to the next one.
 VECTOR_BYTES: int = ffi.integer_const("SHIM_GPU_VECTOR_BYTES")
@@ -98,7 +98,7 @@ class Emitter(BaseEmitter):
         assert shared_bytes <= self.gpu.shared_bytes
         assert cluster_blocks == 1 or self.gpu.has_clusters
         assert blocks < 2**31
-        code = Kernel.of(kernel, {"THREADS": threads, **defines})
+        code = specialized(kernel, {"THREADS": threads, **defines})
         refs = self.refs(args)
         self._launches.append(Launch(code, refs, blocks, threads, shared_bytes, cluster_blocks))
 

@@ -10,9 +10,9 @@ from nnapi_shim.devices.cuda.fusion import MOST_INPUTS, formula, run_width
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values
 from nnapi_shim.devices.cuda.source import literal
 from nnapi_shim.graph import Node, Tensor, TensorType
-from nnapi_shim.graph.canonical.fixed_point import Int16Binary, RescaleSums, Rounding, SplitBytes
-from nnapi_shim.ops.quantization import stored_bounds
-from nnapi_shim.ops.slots import I64
+from nnapi_shim.numerics.quantization import stored_bounds
+from nnapi_shim.ops.schema.slots import I64
+from nnapi_shim.primitives.fixed_point import Int16Binary, RescaleSums, Rounding, SplitBytes
 
 _OPERATORS = {BinaryFunction.ADD: "+", BinaryFunction.SUB: "-", BinaryFunction.MUL: "*"}
 

@@ -6,7 +6,7 @@ from nnapi_shim.devices.cuda.emitter import THREADS, Emitter, emits
 from nnapi_shim.devices.cuda.teams import WARP
 from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import Node
-from nnapi_shim.graph.canonical.fourier import Fourier
+from nnapi_shim.primitives.fourier import Fourier
 
 
 @emits(Fourier)

@@ -25,12 +25,12 @@ from nnapi_shim.devices.cuda.routine import (
 )
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Graph, Node, Tensor
-from nnapi_shim.graph.canonical import Primitive
-from nnapi_shim.graph.canonical.dynamic_range import DequantizeSums
-from nnapi_shim.graph.canonical.elementwise import Binary, Cast, Clip, Lookup, Select, Unary
-from nnapi_shim.graph.canonical.fixed_point import Int16Binary, RescaleSums
-from nnapi_shim.graph.canonical.storage import Convert, Rearrange, Reshape
 from nnapi_shim.graph.labels import join_labels
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.dynamic_range import DequantizeSums
+from nnapi_shim.primitives.elementwise import Binary, Cast, Clip, Lookup, Select, Unary
+from nnapi_shim.primitives.fixed_point import Int16Binary, RescaleSums
+from nnapi_shim.primitives.storage import Convert, Rearrange, Reshape
 
 ORDER = 100  # Of the pass. Whatever looks for patterns of formulas must come before it.
 # The formulas of one launch read no more than this, which leaves parameters for the kernel's own.

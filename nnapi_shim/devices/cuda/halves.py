@@ -14,10 +14,10 @@ from nnapi_shim.devices.cuda import fusion
 from nnapi_shim.devices.cuda.rewrites import rewrites
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Graph, Node, Tensor
-from nnapi_shim.graph.canonical import Primitive
-from nnapi_shim.graph.canonical.convolution import Convolution, MatMul
-from nnapi_shim.graph.canonical.image import Pool
-from nnapi_shim.graph.canonical.storage import Convert, Reshape
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.convolution import Convolution, MatMul
+from nnapi_shim.primitives.image import Pool
+from nnapi_shim.primitives.storage import Convert, Reshape
 
 ORDER = fusion.ORDER - 1
 

@@ -11,7 +11,8 @@ from nnapi_shim.devices.cuda.routine import Routine, Run, Values, element
 from nnapi_shim.devices.cuda.source import Defines
 from nnapi_shim.devices.cuda.teams import launch_teams
 from nnapi_shim.graph import Node
-from nnapi_shim.graph.canonical.indexing import (
+from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.primitives.indexing import (
     Gather,
     Locate,
     NonZero,
@@ -19,7 +20,6 @@ from nnapi_shim.graph.canonical.indexing import (
     Scatter,
     Search,
 )
-from nnapi_shim.graph.strides import contiguous_strides
 
 # Each of a scatter's threads reads every position, so more than fill the GPU would only cost.
 _SCATTERING_THREADS = 2**15

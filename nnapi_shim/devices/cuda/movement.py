@@ -14,11 +14,11 @@ from nnapi_shim.devices.cuda.rewrites import rewrites
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values, element
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Graph, Node
-from nnapi_shim.graph.canonical import Primitive
-from nnapi_shim.graph.canonical.movement import Concat, Extract, Insert, Pad
-from nnapi_shim.graph.canonical.storage import Rearrange
 from nnapi_shim.graph.strides import contiguous_strides
-from nnapi_shim.ops.stored import with_size
+from nnapi_shim.ops.defs.stored import with_size
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.movement import Concat, Extract, Insert, Pad
+from nnapi_shim.primitives.storage import Rearrange
 
 
 @formula(Rearrange)

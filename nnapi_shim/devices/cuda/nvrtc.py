@@ -11,7 +11,8 @@ from typing import Any
 
 from nnapi_shim import _native
 from nnapi_shim.devices.base import GpuError
-from nnapi_shim.devices.cuda.source import Kernel
+from nnapi_shim.devices.cuda.source import included_files
+from nnapi_shim.plan.gpu_steps import Kernel
 
 # The floating-point rules that kernels/common.cuh states. The rest saves time.
 OPTIONS = ["--fmad=false", "--ftz=true", "--std=c++17", "--minimal", "--no-cache"]
@@ -29,7 +30,7 @@ def _delaying_exit() -> Iterator[None]:
 
 @_delaying_exit()
 def compile_kernel(kernel: Kernel, capability: int) -> bytes:
-    nvrtc, files = load_nvrtc(), kernel.files()
+    nvrtc, files = load_nvrtc(), included_files(kernel)
     texts, names = [text.encode() for text in files.values()], [name.encode() for name in files]
     target = f"--gpu-architecture=sm_{_architecture(capability)}"
     options = [option.encode() for option in (*OPTIONS, target)]

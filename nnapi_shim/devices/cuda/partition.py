@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nnapi_shim._enums import Space
-from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.cpu.work import work_of
 from nnapi_shim.devices.cuda.emitter import MAX_ARGS, THREADS, VECTOR_BYTES, Emitter
 from nnapi_shim.devices.cuda.halves import permitted
 from nnapi_shim.devices.cuda.rewrites import Fused, rewritten
 from nnapi_shim.devices.cuda.target import Target
-from nnapi_shim.devices.gpu_steps import Launch, NodeLaunches, Program, Transfer
-from nnapi_shim.devices.rounding import ceil_div, round_up
-from nnapi_shim.devices.steps import Buffer, Ref, Work
 from nnapi_shim.graph import Graph, Node, Tensor
-from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.numerics.rounding import ceil_div, round_up
+from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.plan.buffers import Buffer, Ref
+from nnapi_shim.plan.gpu_steps import Launch, NodeLaunches, Program, Transfer
+from nnapi_shim.primitives import Primitive, Work
 
 # Up to this size, a kernel of the graph moves a tensor over the bus sooner than the copy engine.
 BY_LAUNCH_BYTES = 4 << 20

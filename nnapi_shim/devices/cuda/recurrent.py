@@ -11,12 +11,13 @@ from nnapi_shim.devices.cuda.source import Defines, Value
 from nnapi_shim.devices.cuda.target import CLUSTER_BLOCKS, REGISTERS, THREAD_REGISTERS
 from nnapi_shim.devices.cuda.teams import WARP, launch_teams, power_of_two
 from nnapi_shim.devices.emitting import Args
-from nnapi_shim.devices.rounding import ceil_div, round_up
 from nnapi_shim.graph import ABSENT, Node, Tensor
-from nnapi_shim.graph.canonical.recurrent import FloatCell, Lstm, Recurrence, Rescale, Rnn, Svdf
-from nnapi_shim.graph.canonical.storage import Rearrange
 from nnapi_shim.graph.strides import contiguous_strides
-from nnapi_shim.ops import integer_gates
+from nnapi_shim.numerics import integer_gates
+from nnapi_shim.numerics.integer_gates import Rescale
+from nnapi_shim.numerics.rounding import ceil_div, round_up
+from nnapi_shim.primitives.recurrent import FloatCell, Lstm, Recurrence, Rnn, Svdf
+from nnapi_shim.primitives.storage import Rearrange
 
 _WORKING_REGISTERS = 64  # What a thread needs besides its weights.
 _BEST_THREADS = 256  # Fewer leave the pipelines idle, and more only exchange more partial sums.

@@ -12,12 +12,12 @@ from nnapi_shim.devices.cuda.rewrites import rewrites
 from nnapi_shim.devices.cuda.source import Value
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.devices.cuda.teams import MOST_COLUMNS, launch_teams
-from nnapi_shim.devices.layer_norms import find_layer_norms
-from nnapi_shim.devices.scales import finite_float32
 from nnapi_shim.graph import Graph, Node, Shape
-from nnapi_shim.graph.canonical import Primitive
-from nnapi_shim.graph.canonical.indexing import TopK
-from nnapi_shim.graph.canonical.reduction import (
+from nnapi_shim.numerics.scales import finite_float32
+from nnapi_shim.passes.norms import find_layer_norms
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.indexing import TopK
+from nnapi_shim.primitives.reduction import (
     ArgReduce,
     CumulativeSum,
     Int16Softmax,
@@ -25,7 +25,7 @@ from nnapi_shim.graph.canonical.reduction import (
     Reduce,
     Softmax,
 )
-from nnapi_shim.graph.canonical.storage import Reshape
+from nnapi_shim.primitives.storage import Reshape
 
 _FEW_RESULTS, _LONG_FOR_A_BLOCK, _MOST_PARTS = 256, 2**16, 256
 

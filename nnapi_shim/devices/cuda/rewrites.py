@@ -7,7 +7,7 @@ from typing import Any
 from nnapi_shim._families import Registry
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Graph, Node
-from nnapi_shim.graph.canonical import Primitive
+from nnapi_shim.primitives import Primitive
 
 Rewrite = Callable[[Graph[Primitive], Target], Graph[Primitive]]
 

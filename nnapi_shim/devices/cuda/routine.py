@@ -18,8 +18,8 @@ from nnapi_shim._enums import Status
 from nnapi_shim._families import Registry
 from nnapi_shim.devices.cuda.source import literal
 from nnapi_shim.graph import Array, Node, Shape, Tensor
-from nnapi_shim.graph.canonical import Primitive
 from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.primitives import Primitive
 
 Values = list[str]  # C expressions, one for each element of a Run.
 

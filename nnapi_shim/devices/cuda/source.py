@@ -6,11 +6,12 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nnapi_shim._kernel_names import GPU_PREFIX
+from nnapi_shim.plan.gpu_steps import Kernel
 
 FOLDER = Path(__file__).parent / "kernels"
 
@@ -19,28 +20,23 @@ Value = bool | int | float | str | np.generic | np.dtype[Any] | Sequence["Value"
 Defines = Mapping[str, Value]
 
 
-class Kernel(NamedTuple):
-    name: str
-    source: str  # A translation unit, which includes files of FOLDER and no others.
+def specialized(name: str, defines: Defines) -> Kernel:
+    """`kernels/NAME.cu` after these macros. One may take parameters, as in "FINISH(x)"."""
+    macros = {"KERNEL_NAME": GPU_PREFIX + name, **defines}
+    lines = [f"#define {macro} {literal(value)}" for macro, value in macros.items()]
+    continued = [line.replace("\n", " \\\n") for line in lines]
+    return Kernel(name, "\n".join([*continued, f'#include "{name}.cu"\n']))
 
-    @staticmethod
-    def of(name: str, defines: Defines) -> "Kernel":
-        """`kernels/NAME.cu` after these macros. One may take parameters, as in "FINISH(x)"."""
-        macros = {"KERNEL_NAME": GPU_PREFIX + name, **defines}
-        lines = [f"#define {macro} {literal(value)}" for macro, value in macros.items()]
-        continued = [line.replace("\n", " \\\n") for line in lines]
-        return Kernel(name, "\n".join([*continued, f'#include "{name}.cu"\n']))
 
-    @property
-    def entry_point(self) -> str:
-        return GPU_PREFIX + self.name
+def included_files(kernel: Kernel) -> Mapping[str, str]:
+    """The text of each file that it includes, at any depth."""
+    return _included(f"{kernel.name}.cu")
 
-    def files(self) -> Mapping[str, str]:
-        """The text of each file that it includes, at any depth."""
-        return _included(f"{self.name}.cu")
 
-    def digest(self) -> bytes:
-        return hashlib.sha256("\0".join([self.source, *self.files().values()]).encode()).digest()
+def source_digest(kernel: Kernel) -> bytes:
+    return hashlib.sha256(
+        "\0".join([kernel.source, *included_files(kernel).values()]).encode()
+    ).digest()
 
 
 @cache

@@ -3,7 +3,7 @@
 from nnapi_shim.devices.cuda.emitter import Emitter
 from nnapi_shim.devices.cuda.source import Defines
 from nnapi_shim.devices.emitting import Args
-from nnapi_shim.devices.rounding import ceil_div
+from nnapi_shim.numerics.rounding import ceil_div
 
 WARP = 32
 _LEAST_THREADS, _MOST_THREADS = 128, 1024  # Of a block.

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.graph.canonical.convolution import Convolution
-from nnapi_shim.ops.slots import F32, I32, S8, S8_CHANNEL, U8
+from nnapi_shim.ops.schema.slots import F32, I32, S8, S8_CHANNEL, U8
+from nnapi_shim.primitives.convolution import Convolution
 from tests.support.graphs import GraphBuilder, tensor_type
 
 MOST, LEAST = 2**31 - 1, -(2**31)

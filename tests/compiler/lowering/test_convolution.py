@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim.graph import OperandError
-from nnapi_shim.ops.slots import F16, F32, I32, I64, S8_CHANNEL, S8_SYMM, S16, U8
+from nnapi_shim.ops.schema.slots import F16, F32, I32, I64, S8_CHANNEL, S8_SYMM, S16, U8
 from tests.support.graphs import GraphBuilder, omitted, tensor_type
 
 SAME, VALID = 1, 2

@@ -13,7 +13,7 @@ from nnapi_shim.conformance.judge import judge
 from nnapi_shim.conformance.suite.levels import feature_level
 from nnapi_shim.conformance.suite.variants import TABULATED, is_ever_omitted, standard
 from nnapi_shim.graph import ChannelScales, Tensor, TensorType
-from nnapi_shim.ops.slots import S8, Role, same
+from nnapi_shim.ops.schema.slots import S8, Role, same
 from tests.support.shared import shared
 
 # The table takes more, for TFLite's sake, than these that the specification lists.

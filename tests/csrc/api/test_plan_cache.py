@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nnapi_shim import compiler
+from nnapi_shim import runtime
 from nnapi_shim.client import Compilation, Execution, Model, NnapiError, OperationCode, ResultCode
 from tests.support.models import doubler, floats, reshaper
 
@@ -13,13 +13,13 @@ CACHED_PLANS = 32
 @pytest.fixture
 def misses(monkeypatch):
     """The shape of the first input, each time that Python is asked for a plan."""
-    shapes, plan_for = [], compiler.Compilation.plan_for
+    shapes, plan_for = [], runtime.Compilation.plan_for
 
     def record(compilation, inputs):
         shapes.append(inputs[0].shape)
         return plan_for(compilation, inputs)
 
-    monkeypatch.setattr(compiler.Compilation, "plan_for", record)
+    monkeypatch.setattr(runtime.Compilation, "plan_for", record)
     return shapes
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nnapi_shim
-from nnapi_shim import compiler
+from nnapi_shim import runtime
 from nnapi_shim._ffi import ffi
 from nnapi_shim.client import Compilation, Execution, NnapiError, PreferenceCode, ResultCode
 from tests.support.models import doubler, reshaper
@@ -37,7 +37,7 @@ def test_after_planning_ahead_an_execution_needs_no_compiler(monkeypatch):
     compilation = Compilation(doubler(0, 2))
     assert calls.plan_ahead(compilation._handle, shapes((3, 5))) == ResultCode.OP_FAILED
     assert calls.plan_ahead(compilation._handle, shapes((3, 2))) == 0
-    monkeypatch.delattr(compiler.Compilation, "plan_for")
+    monkeypatch.delattr(runtime.Compilation, "plan_for")
     assert compilation.run(np.ones((3, 2)))[0].tolist() == 3 * [[2, 2]]
 
 
@@ -87,8 +87,8 @@ def test_an_attribute_admits_empty_inputs(device):
     ],
 )
 def test_the_thread_count_of_a_compilation(monkeypatch, options, threads):
-    chosen, compile = [], compiler.Compilation
+    chosen, compile = [], runtime.Compilation
     monkeypatch.setenv("NNAPI_SHIM_THREADS", "5")
-    monkeypatch.setattr(compiler, "Compilation", lambda *a: chosen.append(a[2]) or compile(*a))
+    monkeypatch.setattr(runtime, "Compilation", lambda *a: chosen.append(a[2]) or compile(*a))
     Compilation(doubler(1), **options)
     assert [given.threads for given in chosen] == [threads]

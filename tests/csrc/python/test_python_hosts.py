@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import nnapi_shim
-from nnapi_shim import compiler
+from nnapi_shim import runtime
 from nnapi_shim.client import (
     Compilation,
     Event,
@@ -210,16 +210,16 @@ def test_pythons_stack_guard_is_back_after_a_call_however_much_stack_was_left():
 def test_ctrl_c_during_a_call_reaches_the_host():
     script = """
         import signal
-        from nnapi_shim import compiler
+        from nnapi_shim import runtime
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        original = compiler.Compilation
-        compiler.Compilation = lambda *_: signal.raise_signal(signal.SIGINT)
+        original = runtime.Compilation
+        runtime.Compilation = lambda *_: signal.raise_signal(signal.SIGINT)
         os.environ["NNAPI_SHIM_LOG"] = "off"
         try:
             Compilation(doubler(4))
         except KeyboardInterrupt:
-            compiler.Compilation = original
+            runtime.Compilation = original
             print(works(4))
     """
     assert run_script(script) == "True\n"
@@ -228,7 +228,7 @@ def test_ctrl_c_during_a_call_reaches_the_host():
 def test_an_execution_may_collect_its_own_event_and_one_that_waits_for_it():
     script = """
         import gc
-        from nnapi_shim import compiler
+        from nnapi_shim import runtime
 
         def start(after):
             execution = Execution(compilation)
@@ -236,7 +236,7 @@ def test_an_execution_may_collect_its_own_event_and_one_that_waits_for_it():
             execution.set_output(0, np.zeros(1 << 20, "f"))
             return execution.start(after=[after])
 
-        def collect_and_run(*arguments, run=compiler.Compilation.run):
+        def collect_and_run(*arguments, run=runtime.Compilation.run):
             gc.collect()
             results = run(*arguments)
             print(results[0].mean())
@@ -244,7 +244,7 @@ def test_an_execution_may_collect_its_own_event_and_one_that_waits_for_it():
             return results
 
         gc.disable()
-        compiler.Compilation.run, finished = collect_and_run, threading.Semaphore(0)
+        runtime.Compilation.run, finished = collect_and_run, threading.Semaphore(0)
         compilation, fence = Compilation(doubler(1 << 20), ["nnapi-reference"]), os.eventfd(0)
         cycle = [start(start(Event.from_fence(fence)))]
         cycle.append(cycle)
@@ -293,7 +293,7 @@ def test_an_exception_becomes_a_code_and_one_line(monkeypatch, capfd, error, cod
     def fail(*_):
         raise error
 
-    monkeypatch.setattr(compiler, "Compilation", fail)
+    monkeypatch.setattr(runtime, "Compilation", fail)
     with pytest.raises(NnapiError) as refusal:
         Compilation(doubler(4))
     assert (refusal.value.code, refusal.value.reason) == (code, cause)
@@ -337,8 +337,8 @@ def test_what_a_signal_handler_raises_during_a_call_reaches_the_host(error, hand
         signal.signal(signal.SIGTERM, handler)
         os.environ["NNAPI_SHIM_LOG"] = "off"
         for make, place in [
-            (compiled, "compiler.Compilation"),
-            (delegated, "compiler.Compilation"),
+            (compiled, "runtime.Compilation"),
+            (delegated, "runtime.Compilation"),
             (delegated, "tflite.translation.emit_node"),
             (delegated, "tflite.host.read_params"),
         ]:

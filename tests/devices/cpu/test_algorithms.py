@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from nnapi_shim.compiler import Compilation, Limits, Options, Placement
+from nnapi_shim.compiler import Options, Placement
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.devices.algorithms import Algorithms
+from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.runtime import Compilation, Limits
 from tests.support.filters import FAMILIES, RELU6, VALID, Network
 from tests.support.graphs import ISAS
 

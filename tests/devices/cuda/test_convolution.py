@@ -6,7 +6,7 @@ import pytest
 from nnapi_shim._enums import OperandCode
 from nnapi_shim.devices.cuda.filters import depthwise, gemm
 from nnapi_shim.devices.cuda.filters.tiles import Tile
-from tests.devices.cpu.test_random_filters import random_layer
+from tests.devices.cpu.gemm.test_random_filters import random_layer
 from tests.support.cuda import check, launches
 from tests.support.filters import F32, FAMILIES, I32, NONE, RELU6, Network
 from tests.support.graphs import GraphBuilder, tensor_type

@@ -39,7 +39,8 @@ def test_an_error_names_the_kernel_and_the_cause(folder):
 def test_a_thread_that_outlives_the_main_one_can_compile(folder):
     script = f"""
 import threading
-from nnapi_shim.devices.cuda.cubins import Kernel, cubins
+from nnapi_shim.devices.cuda.cubins import cubins
+from nnapi_shim.plan.gpu_steps import Kernel
 
 def serve():
     threading.main_thread().join()

@@ -5,8 +5,9 @@ import pytest
 
 from nnapi_shim.devices.cuda import emitter, source
 from nnapi_shim.graph import ExecutionError
-from nnapi_shim.graph.canonical.elementwise import Binary
-from nnapi_shim.ops.slots import I32
+from nnapi_shim.ops.schema.slots import I32
+from nnapi_shim.plan.gpu_steps import Kernel
+from nnapi_shim.primitives.elementwise import Binary
 from tests.support import cuda
 from tests.support.graphs import GraphBuilder
 
@@ -28,10 +29,10 @@ def run(monkeypatch):
             head = original(name, defines).source.replace("copy.cu", "common.cuh")
             parameters = "(const int* x, int* y, int* status)"
             body = f"const int i = thread_index(), t = threadIdx.x; {statements}"
-            return source.Kernel(name, f"{head}KERNEL(THREADS){parameters} {{ {body} }}")
+            return Kernel(name, f"{head}KERNEL(THREADS){parameters} {{ {body} }}")
 
-        original = source.Kernel.of
-        monkeypatch.setattr(source.Kernel, "of", kernel)
+        original = source.specialized
+        monkeypatch.setattr(emitter, "specialized", kernel)
         monkeypatch.setattr("nnapi_shim.devices.cuda.partition.rewritten", lambda graph, _: graph)
         monkeypatch.setitem(emitter._RULES, Binary, emitter._Rule(handler, lambda node: None))
         g = GraphBuilder()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.ops.slots import I64, S8_CHANNEL, S8_SYMM, S16
+from nnapi_shim.ops.schema.slots import I64, S8_CHANNEL, S8_SYMM, S16
 from tests.support import cuda
 from tests.support.filters import NONE, RELU, SAME
 from tests.support.graphs import GraphBuilder, tensor_type

@@ -5,7 +5,7 @@ import pytest
 
 from nnapi_shim.devices import CpuDevice
 from nnapi_shim.graph import ExecutionError
-from nnapi_shim.ops.slots import BOOL8, C64, F16, F32, I32, I64, S8, S8_CHANNEL, S16, U8
+from nnapi_shim.ops.schema.slots import BOOL8, C64, F16, F32, I32, I64, S8, S8_CHANNEL, S16, U8
 from tests.support import cuda
 from tests.support.graphs import GraphBuilder, tensor_type
 

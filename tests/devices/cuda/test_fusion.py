@@ -2,7 +2,7 @@
 
 import pytest
 
-from nnapi_shim.ops.slots import F32, S8, U8
+from nnapi_shim.ops.schema.slots import F32, S8, U8
 from tests.support import cuda
 from tests.support.graphs import GraphBuilder, tensor_type
 

@@ -1,6 +1,6 @@
 from nnapi_shim.devices.cuda.halves import narrow_operands
 from nnapi_shim.devices.cuda.target import Target
-from nnapi_shim.ops.slots import F16, F32, S16
+from nnapi_shim.ops.schema.slots import F16, F32, S16
 from tests.support.cuda import GPUS, check, launches
 from tests.support.filters import NONE, Network
 from tests.support.graphs import GraphBuilder, tensor_type

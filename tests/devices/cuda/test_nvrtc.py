@@ -12,7 +12,7 @@ from nnapi_shim.devices.base import GpuError
 from nnapi_shim.devices.cuda.nvrtc import compile_kernel, load_nvrtc
 from nnapi_shim.devices.cuda.source import FOLDER
 from nnapi_shim.graph import Tensor
-from nnapi_shim.ops.slots import BOOL8, C64, F32, I32, I64, S16
+from nnapi_shim.ops.schema.slots import BOOL8, C64, F32, I32, I64, S16
 from tests.support import cuda, recurrent
 from tests.support.cuda import copying
 from tests.support.filters import Network

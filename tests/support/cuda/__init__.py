@@ -14,13 +14,14 @@ import pytest
 
 from nnapi_shim import _native
 from nnapi_shim._enums import Space
-from nnapi_shim.compiler import Compilation, Limits, Options
+from nnapi_shim.compiler import Options
 from nnapi_shim.devices import cuda_device
-from nnapi_shim.devices.algorithms import Algorithms
 from nnapi_shim.devices.cuda.partition import program_of
-from nnapi_shim.devices.cuda.source import Kernel
+from nnapi_shim.devices.cuda.source import specialized
 from nnapi_shim.devices.cuda.target import Gpu, Target
-from nnapi_shim.devices.steps import Buffer, Ref
+from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.plan.buffers import Buffer, Ref
+from nnapi_shim.runtime import Compilation, Limits
 from tests.support.cuda import emulator
 from tests.support.graphs import assert_close, run_between_guards
 
@@ -116,4 +117,4 @@ def in_own_process(test):
 
 
 def copying(count, item="uint4"):
-    return Kernel.of("copy", {"THREADS": 32, "COUNT": count, "ITEM": item})
+    return specialized("copy", {"THREADS": 32, "COUNT": count, "ITEM": item})

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from nnapi_shim.devices import cuda_device
 from nnapi_shim.devices.cuda import cubins
-from nnapi_shim.devices.cuda.source import FOLDER
+from nnapi_shim.devices.cuda.source import FOLDER, included_files, source_digest
 
 _HERE = Path(__file__).parent
 ROOT = _HERE.parents[2]
@@ -64,8 +64,10 @@ def install_and_list():
 def _libraries(kernels, capability):
     def path_of(kernel):
         command = ["g++", *_KERNEL_FLAGS, f"-D__CUDA_ARCH__={capability}0", "-xc++", "-"]
-        twins = [twin for name in kernel.files() if (twin := _HERE / "include" / name).exists()]
-        return bytes(_build(command, kernel.source, kernel.digest() + _digest(twins))) + b"\0"
+        twins = [
+            twin for name in included_files(kernel) if (twin := _HERE / "include" / name).exists()
+        ]
+        return bytes(_build(command, kernel.source, source_digest(kernel) + _digest(twins))) + b"\0"
 
     distinct = list(dict.fromkeys(kernels))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pytest
 
-from nnapi_shim.ops.dynamic_range import quantize_rows
+from nnapi_shim.numerics.dynamic_range import quantize_rows
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, run
 from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support.tflite import (

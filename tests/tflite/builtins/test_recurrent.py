@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nnapi_shim.ops.slots import Role
+from nnapi_shim.ops.schema.slots import Role
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support import recurrent

@@ -16,7 +16,7 @@ from nnapi_shim.conformance.suite.operations import operation_step
 from nnapi_shim.conformance.suite.variants import TABULATED, standard, variants
 from nnapi_shim.graph import Node, TensorType
 from nnapi_shim.ops import Op, Operator
-from nnapi_shim.ops.slots import F32, S8_CHANNEL, Form, fit
+from nnapi_shim.ops.schema.slots import F32, S8_CHANNEL, Form, fit
 
 _CODES = [code for code in OperandCode if code < EXTENSION_BASE]
 

@@ -13,8 +13,8 @@ from nnapi_shim.conformance.suite.encoding import Quantization
 from nnapi_shim.conformance.suite.recipes.book import recipe
 from nnapi_shim.conformance.suite.recipes.reduction import distinct
 from nnapi_shim.graph import Array, Shape, Tensor
-from nnapi_shim.ops.quantization import real
-from nnapi_shim.ops.windows import TO_NCHW
+from nnapi_shim.numerics.quantization import real
+from nnapi_shim.ops.defs.windows import TO_NCHW
 
 _EIGHTHS = Quantization(0.125)  # Of quantised coordinates.
 _SIDE = 40  # Of an image, in pixels.

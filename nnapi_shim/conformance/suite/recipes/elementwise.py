@@ -8,8 +8,8 @@ from nnapi_shim.conformance.suite.draft import REACH, Draft
 from nnapi_shim.conformance.suite.encoding import Quantization, covering
 from nnapi_shim.conformance.suite.recipes.book import recipe
 from nnapi_shim.graph import Shape, TensorType
-from nnapi_shim.ops.quantization import real
-from nnapi_shim.ops.slots import I32, S8, U8
+from nnapi_shim.numerics.quantization import real
+from nnapi_shim.ops.schema.slots import I32, S8, U8
 
 
 def set_unit_range(d: Draft, *, signed: bool) -> None:

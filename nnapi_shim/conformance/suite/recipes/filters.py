@@ -10,7 +10,7 @@ from nnapi_shim.conformance.suite.draft import Draft
 from nnapi_shim.conformance.suite.encoding import Quantization, covering
 from nnapi_shim.conformance.suite.recipes.book import recipe
 from nnapi_shim.graph import Array, Shape, Tensor
-from nnapi_shim.ops.quantization import scales
+from nnapi_shim.numerics.quantization import scales
 
 _SIDES = (("height", "top", "bottom"), ("width", "left", "right"))
 _PRIMES = (3, 5, 7, 11, 13, 17, 19)

@@ -9,8 +9,8 @@ from nnapi_shim.conformance.suite.draft import Draft
 from nnapi_shim.conformance.suite.encoding import Quantization
 from nnapi_shim.conformance.suite.recipes.book import recipe
 from nnapi_shim.graph import Shape, Tensor
-from nnapi_shim.ops.slots import U8
-from nnapi_shim.ops.stored import with_size
+from nnapi_shim.ops.defs.stored import with_size
+from nnapi_shim.ops.schema.slots import U8
 
 
 def _divisor(d: Draft, number: int, most: int = 8) -> int:

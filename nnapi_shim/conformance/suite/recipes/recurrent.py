@@ -8,8 +8,8 @@ from nnapi_shim.conformance.suite.draft import Draft
 from nnapi_shim.conformance.suite.encoding import Quantization
 from nnapi_shim.conformance.suite.recipes.book import recipe
 from nnapi_shim.graph import Array, Shape
-from nnapi_shim.ops.lstm import GATES
-from nnapi_shim.ops.recurrence import DIRECTIONS
+from nnapi_shim.ops.defs.lstm import GATES
+from nnapi_shim.ops.defs.recurrence import DIRECTIONS
 
 _LSTM_ACTIVATIONS = [a for a in RecurrentActivation if a != RecurrentActivation.RELU1]
 _SEQUENCE_ACTIVATIONS = (FuseCode.NONE, FuseCode.RELU, FuseCode.RELU6)

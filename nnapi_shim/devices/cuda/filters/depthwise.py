@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nnapi_shim.devices.cuda.access import Access
 from nnapi_shim.devices.cuda.emitter import Emitter
 from nnapi_shim.devices.cuda.filters.layers import Layer
-from nnapi_shim.devices.rounding import ceil_div
+from nnapi_shim.numerics.rounding import ceil_div
 
 _MOST_WEIGHTS = 100  # In a thread's registers.
 _THREADS = 128

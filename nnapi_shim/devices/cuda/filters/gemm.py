@@ -11,10 +11,10 @@ from nnapi_shim.devices.cuda.filters.layers import FilterStrides, Layer
 from nnapi_shim.devices.cuda.filters.tiles import Method, Product, Tile, quickest
 from nnapi_shim.devices.cuda.filters.transposed import gathering
 from nnapi_shim.devices.cuda.source import Defines, Value
-from nnapi_shim.devices.rounding import round_up
-from nnapi_shim.devices.steps import Ref
 from nnapi_shim.graph import Tensor
-from nnapi_shim.graph.canonical import Window
+from nnapi_shim.numerics.rounding import round_up
+from nnapi_shim.plan.buffers import Ref
+from nnapi_shim.primitives import Window
 
 # Where tensor cores do three TF32 products sooner than the other units do one in float32.
 _QUICK_TF32 = (80, 90, 100, 103)

@@ -8,11 +8,12 @@ import numpy as np
 
 from nnapi_shim.devices.cuda.emitter import Emitter
 from nnapi_shim.devices.cuda.source import Defines, Value
-from nnapi_shim.devices.steps import Ref
 from nnapi_shim.graph import Array, Node, Shape, Tensor
-from nnapi_shim.graph.canonical import Clamp, Window
-from nnapi_shim.graph.canonical.convolution import DepthwiseConv, MatMul, TransposedConv
-from nnapi_shim.ops.quantization import accumulator_scales, stored_bounds
+from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.numerics.quantization import accumulator_scales, stored_bounds
+from nnapi_shim.plan.buffers import Ref
+from nnapi_shim.primitives import Window
+from nnapi_shim.primitives.convolution import DepthwiseConv, MatMul, TransposedConv
 
 
 class FilterStrides(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 
 from nnapi_shim.devices.cuda.target import REGISTERS, THREAD_REGISTERS, Gpu
 from nnapi_shim.devices.cuda.teams import WARP
-from nnapi_shim.devices.rounding import ceil_div
+from nnapi_shim.numerics.rounding import ceil_div
 
 STEP_BYTES = 32  # The depth of one instruction of the tensor cores.
 

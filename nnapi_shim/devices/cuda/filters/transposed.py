@@ -3,8 +3,8 @@
 import numpy as np
 
 from nnapi_shim.devices.cuda.filters.layers import FilterStrides, Layer
-from nnapi_shim.devices.rounding import ceil_div
-from nnapi_shim.graph.canonical import Window
+from nnapi_shim.numerics.rounding import ceil_div
+from nnapi_shim.primitives import Window
 
 
 def gathering(layer: Layer) -> tuple[Layer, dict[str, int]]:

@@ -32,7 +32,7 @@ INLINE int64_t truncate_within(float x, int64_t low, int64_t high) {
 
 INLINE double double_of_bits(int64_t bits) { return __longlong_as_double(bits); }
 
-// These two apply a Rounding of graph/canonical/fixed_point.py, in kernels_c/fixed_point's steps.
+// These two apply a Rounding of primitives/fixed_point.py, in kernels_c/fixed_point's steps.
 INLINE int32_t rounded_operand(double x, double factor, double nudge) {
   const int32_t reach = 1 << 29;
   x *= factor;

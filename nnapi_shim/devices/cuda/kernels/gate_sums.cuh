@@ -1,4 +1,4 @@
-// A row times the weights of GATES gates, in the ARITHMETIC of graph/canonical/recurrent.py. LANES
+// A row times the weights of GATES gates, in the ARITHMETIC of primitives/recurrent.py. LANES
 // adjoining threads share a row. Both factors are first made `number`s, less their zero points.
 #pragma once
 

@@ -13,7 +13,7 @@ INLINE float activate(float x, int activation) {
   return activation == NONE ? x : clamp_float(x, 0.0f, activation == RELU ? INFINITY : 6.0f);
 }
 
-// See Rescale in graph/canonical/recurrent.py. The macros that hold some list their fields.
+// See Rescale in primitives/recurrent.py. The macros that hold some list their fields.
 typedef struct {
   int32_t left, multiplier, right, halves_up;
 } rescale;

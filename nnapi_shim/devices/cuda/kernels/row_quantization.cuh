@@ -1,4 +1,4 @@
-// How a row of floats is quantised over its own range, by the rule of ops/dynamic_range.py.
+// How a row of floats is quantised over its own range, by the rule of numerics/dynamic_range.py.
 #pragma once
 
 #include "functions.cuh"

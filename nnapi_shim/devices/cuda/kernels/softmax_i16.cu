@@ -1,4 +1,4 @@
-// Int16Softmax. ops/quantized_softmax.py explains the arithmetic.
+// Int16Softmax. numerics/quantized_softmax.py explains the arithmetic.
 #include "team.cuh"
 
 TEAM_FOLD(team_max, int32_t, a > b ? a : b)

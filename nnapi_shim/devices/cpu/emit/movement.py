@@ -1,0 +1,167 @@
+"""Moving elements. Every primitive here is a few boxes, each copied by one strided kernel."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nnapi_shim.devices.cpu.emitter import Emitter, emits, split
+from nnapi_shim.graph import Node, Shape, Tensor
+from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.plan.buffers import Ref
+from nnapi_shim.plan.steps import KernelCall, params
+from nnapi_shim.primitives.movement import Concat, Extract, Insert, Pad
+from nnapi_shim.primitives.storage import Rearrange
+
+_CYCLES_PER_BYTE = 1 / 16
+_CYCLES_PER_ROW = 2
+_CYCLES_PER_TRANSPOSED_ELEMENT = 0.5
+
+
+class View(NamedTuple):
+    """Strided elements of a tensor. `start` holds a further offset, known only at run time."""
+
+    ref: Ref
+    strides: Sequence[int]
+    start: Ref | None = None
+
+
+class Box(NamedTuple):
+    """Elements of this size and shape, to be copied from one view to the other."""
+
+    element_size: int
+    shape: Shape
+    source: View
+    target: View
+
+
+class _Axis(NamedTuple):
+    size: int
+    source: int  # Strides, in elements.
+    target: int
+
+
+def _coalesce(axes: Iterable[_Axis]) -> list[_Axis]:
+    """The fewest axes that visit the same elements in the same order."""
+    merged: list[_Axis] = []
+    for axis in axes:
+        if merged and merged[-1][1:] == (axis.size * axis.source, axis.size * axis.target):
+            merged[-1] = axis._replace(size=merged[-1].size * axis.size)
+        elif axis.size != 1:
+            merged.append(axis)
+    return merged
+
+
+class _Job(NamedTuple):
+    call: KernelCall  # For the whole box.
+    cycles: float
+
+
+def _job(box: Box) -> _Job:
+    size = box.element_size
+    axes = _coalesce(map(_Axis, box.shape, box.source.strides, box.target.strides))
+    channels = axes.pop() if axes and axes[-1].target == 1 else _Axis(1, 1, 1)
+    contiguous = [axis for axis in axes if axis.source == 1]
+    if channels.source in (0, 1):
+        kernel = "copy_strided" if channels.source else "fill_strided"
+        cycles = _CYCLES_PER_ROW + channels.size * size * _CYCLES_PER_BYTE
+    elif contiguous:
+        kernel, cycles = "transpose_strided", channels.size * _CYCLES_PER_TRANSPOSED_ELEMENT
+        axes.remove(contiguous[0])
+        axes.append(contiguous[0])
+    else:
+        kernel, cycles = "copy_strided", _CYCLES_PER_ROW
+        axes.append(channels)
+        channels = _Axis(1, 1, 1)
+
+    rows = math.prod(axis.size for axis in axes)
+    in_bytes = [(n, source * size, target * size) for n, source, target in axes] or [(1, 0, 0)]
+    layout = params(
+        "nk_strided_params",
+        element_size=size,
+        rank=len(in_bytes),
+        channel_stride=channels.source * size,
+        axes=in_bytes,
+    )
+    args = (box.source.ref, box.source.start, box.target.start, box.target.ref)
+    return _Job(KernelCall(kernel, layout, args, range(rows), range(channels.size)), rows * cycles)
+
+
+def move(emit: Emitter, boxes: Iterable[Box]) -> None:
+    """One step that copies boxes whose targets do not overlap.
+
+    A tile takes the same share of every box, so that interleaved ones meet in one core's cache.
+    """
+    jobs = [_job(box) for box in boxes if math.prod(box.shape)]
+    count = emit.tile_count(sum(job.cycles for job in jobs))
+    tiles: list[list[KernelCall]] = [[] for _ in range(count)]
+    turn = 0
+    for call, _ in jobs:
+        kernel = emit.kernel(call.kernel)
+        bands = split(len(call.rows), count, kernel.tile_rows)
+        slices = split(len(call.channels), count // len(bands), kernel.tile_channels)
+        for share in (call._replace(rows=r, channels=c) for r in bands for c in slices):
+            tiles[turn % count].append(share)
+            turn += 1
+    emit.run_tiles([tile for tile in tiles if tile])
+
+
+def _whole(emit: Emitter, tensor: Tensor, corner: Sequence[int] = ()) -> View:
+    """A tensor in its own order, from `corner` on. Indices left off the corner are zero."""
+    strides = contiguous_strides(tensor.shape)
+    offset = sum(index * stride for index, stride in zip(corner, strides, strict=False))
+    return View(emit.ref(tensor).plus(offset * tensor.dtype.itemsize), strides)
+
+
+@emits(Rearrange)
+def _rearrange(emit: Emitter, node: Node[Rearrange]) -> None:
+    (x,), output = node.inputs, node.output
+    source = View(emit.ref(x).plus(node.op.offset * x.dtype.itemsize), node.op.strides)
+    axes = _coalesce(map(_Axis, output.shape, source.strides, contiguous_strides(output.shape)))
+    if [axis.source for axis in axes] in ([], [1]):
+        emit.alias(output, source.ref)  # One contiguous run needs no copy.
+    else:
+        move(emit, [Box(x.dtype.itemsize, output.shape, source, _whole(emit, output))])
+
+
+@emits(Extract)
+def _extract(emit: Emitter, node: Node[Extract]) -> None:
+    (x, start), output = node.inputs, node.output
+    source = View(emit.ref(x), node.op.strides, emit.ref(start))
+    move(emit, [Box(x.dtype.itemsize, output.shape, source, _whole(emit, output))])
+
+
+@emits(Insert)
+def _insert(emit: Emitter, node: Node[Insert]) -> None:
+    x, update, start = node.inputs
+    emit.copy(x, node.output, x.type.nbytes)
+    target = _whole(emit, node.output)._replace(start=emit.ref(start))
+    move(emit, [Box(x.dtype.itemsize, update.shape, _whole(emit, update), target)])
+
+
+@emits(Concat)
+def _concat(emit: Emitter, node: Node[Concat]) -> None:
+    corner = [0] * node.output.rank
+    boxes = []
+    for part in node.inputs:
+        source, target = _whole(emit, part), _whole(emit, node.output, corner)
+        boxes.append(Box(part.dtype.itemsize, part.shape, source, target))
+        corner[node.op.axis] += part.shape[node.op.axis]
+    move(emit, boxes)
+
+
+@emits(Pad)
+def _pad(emit: Emitter, node: Node[Pad]) -> None:
+    (x, fill), output, before = node.inputs, node.output, node.op.before
+    size = x.dtype.itemsize
+    zero = np.array(output.type.zero_point, output.dtype)
+    filler = View(emit.constant(zero) if fill.omitted else emit.ref(fill), [0] * x.rank)
+    boxes = [Box(size, x.shape, _whole(emit, x), _whole(emit, output, before))]
+    # An axis's margins span the interior of the axes before it, and the whole of those after it.
+    for axis in range(x.rank):
+        margins = [(0, before[axis]), (before[axis] + x.shape[axis], node.op.after[axis])]
+        for first, width in margins:
+            shape = (*x.shape[:axis], width, *output.shape[axis + 1 :])
+            boxes.append(Box(size, shape, filler, _whole(emit, output, (*before[:axis], first))))
+    move(emit, boxes)

@@ -1,0 +1,84 @@
+"""Matrix products, as convolutions in which each image has a filter of its own."""
+
+from typing import Any, NamedTuple
+
+from nnapi_shim.devices.cpu.emit.elementwise import suffix
+from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.cpu.gemm import gemm
+from nnapi_shim.devices.cpu.gemm.batches import in_laps
+from nnapi_shim.devices.cpu.gemm.images import Image
+from nnapi_shim.devices.cpu.gemm.layers import FilterStrides, Layer, bounds
+from nnapi_shim.devices.cpu.gemm.tiling import run_gemms
+from nnapi_shim.devices.cpu.passes.attention import Matrices, StridedMatMul, strided
+from nnapi_shim.graph import Node, Tensor
+from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.numerics.quantization import accumulator_scales
+from nnapi_shim.plan.steps import params
+from nnapi_shim.primitives.convolution import MatMul
+
+
+class Product(NamedTuple):
+    """One whose second operand has been packed."""
+
+    layer: Layer
+    packed: gemm.Packed
+    source: Image
+    target: Image
+
+
+def _as_image(emit: Emitter, tensor: Tensor, view: Matrices) -> Image:
+    (count, rows, columns), size = view.shape, tensor.dtype.itemsize
+    image, (matrix, row, _) = Image.of(emit, tensor, (count, rows, 1, columns)), view.strides
+    return image._replace(
+        ref=image.ref.plus(view.offset * size),
+        image_stride=matrix * size,
+        row_stride=row * size,
+        pixel_stride=row * size,
+    )
+
+
+def _strides_of_b(op: StridedMatMul) -> tuple[int, int, int]:
+    """Between matrices, along the depth, and between columns."""
+    matrix, down, across = op.b.strides
+    return (matrix, across, down) if op.transpose_b else (matrix, down, across)
+
+
+def pack_product(emit: Emitter, node: Node[Any]) -> Product:
+    op, (a, b), output = strided(node), node.inputs, node.output.type
+    (count, rows, columns), (matrix, down, across) = op.output.shape, _strides_of_b(op)
+    layer = Layer(
+        weights=emit.ref(b).plus(op.b.offset * b.dtype.itemsize),
+        bias=None,
+        strides=FilterStrides(matrix, across, 0, 0, down),
+        inputs=op.a.shape[-1],
+        outputs=columns,
+        element=suffix(b),
+        input_zero_point=a.type.zero_point,
+        zero_point=b.type.zero_point,
+        scales=accumulator_scales(a.type, b.type, output) if output.is_quantized else None,
+        bounds=bounds(Clamp(), output),
+    )
+    packed = gemm.pack(emit, layer._replace(groups=count), rows)
+    packed = packed._replace(image_stride=packed.ref.buffer.size // count)
+    return Product(layer, packed, _as_image(emit, a, op.a), _as_image(emit, node.output, op.output))
+
+
+def _multiply_integers(emit: Emitter, node: Node[Any]) -> None:
+    op = strided(node)
+    (count, rows, columns), depth = op.output.shape, op.a.shape[-1]
+    _, down, across = _strides_of_b(op)
+    sizes = {"rows": rows, "depth": depth, "columns": columns}
+    layout = params("nk_matmul_params", **sizes, depth_stride=down, column_stride=across)
+    emit.run("matmul_i32", layout, [*node.inputs, node.output], count * rows, columns, depth)
+
+
+@emits(MatMul, StridedMatMul)
+def _matmul(emit: Emitter, node: Node[Any]) -> None:
+    a = node.inputs[0].type
+    if not (a.is_quantized or a.is_float):
+        _multiply_integers(emit, node)
+        return
+    layer, packed, source, target = pack_product(emit, node)
+    for images in in_laps(emit, source.batch):
+        each = packed._replace(ref=images.place(packed.ref, packed.image_stride))
+        run_gemms(emit, images.of(source), [(layer, images.of(target))], each)

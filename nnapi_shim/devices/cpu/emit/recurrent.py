@@ -1,0 +1,159 @@
+"""Walks through time: the steps for one instant, repeated with references that move along."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from nnapi_shim.devices.cpu.emit.gates import GateProduct, Rows, rows_of
+from nnapi_shim.devices.cpu.emitter import Emitter, emits, split
+from nnapi_shim.graph import ABSENT, Node, Tensor
+from nnapi_shim.numerics import integer_gates
+from nnapi_shim.numerics.integer_gates import Rescale
+from nnapi_shim.plan.buffers import Ref
+from nnapi_shim.plan.steps import KernelCall, params
+from nnapi_shim.primitives.recurrent import FloatCell, Lstm, Recurrence, Rnn, Svdf
+
+_CELL_CYCLES = 12  # For one unit.
+
+
+class Instant(NamedTuple):
+    """The operands of one step in time."""
+
+    sums: Rows
+    previous: Rows  # The output of the step before.
+    output: Rows
+    is_first: bool
+    # Every other step reads the weights from their end, which the step before left in the cache.
+    descending: bool
+
+
+def _walk(emit: Emitter, node: Node[Recurrence], emit_instant: Callable[[Instant], None]) -> None:
+    op, (sums, _, state, *_), (outputs, next_state, *_) = node.op, node.inputs, node.outputs
+    batch, steps = state.shape[0], sums.shape[not op.time_major]
+
+    def rows_at(tensor: Tensor, step: int, steps_per_repeat: int = 0) -> Rows:
+        width = tensor.shape[-1]
+        distance = tensor.dtype.itemsize * width * (batch if op.time_major else 1)
+        time, direction = (steps - 1 - step, -1) if op.reverse else (step, 1)
+        ref = emit.ref(tensor).plus(time * distance, direction * steps_per_repeat * distance)
+        return Rows(ref, width if op.time_major else width * steps)
+
+    def emit_step(step: int, steps_per_repeat: int = 0) -> None:
+        previous = rows_at(outputs, step - 1, steps_per_repeat) if step else rows_of(emit, state)
+        addend, output = (rows_at(t, step, steps_per_repeat) for t in (sums, outputs))
+        emit_instant(Instant(addend, previous, output, step == 0, step % 2 == 1))
+
+    emit_step(0)
+    if steps > 2:
+        with emit.repeat((steps - 1) // 2):
+            emit_step(1, steps_per_repeat=2)
+            emit_step(2, steps_per_repeat=2)
+    if steps % 2 == 0:
+        emit_step(steps - 1)
+
+    last, row_bytes = rows_at(outputs, steps - 1), state.type.nbytes // batch
+    strides = {"input_stride": last.stride * state.dtype.itemsize, "output_stride": row_bytes}
+    copy = params("nk_copy_rows_params", **strides)
+    emit.run("copy_rows", copy, [last.ref, next_state], batch, row_bytes, 1 / 16)
+
+
+@emits(Rnn)
+def _rnn(emit: Emitter, node: Node[Rnn]) -> None:
+    _, weights, state = node.inputs
+    product = GateProduct(emit, weights, ABSENT, node.op.arithmetic, activation=node.op.activation)
+    shares = list(product.shares(state.shape[0]))
+
+    def emit_instant(now: Instant) -> None:
+        operands = now.previous, now.sums, now.output
+        emit.run_tiles([product.calls(*operands, share, now.descending) for share in shares])
+
+    _walk(emit, node, emit_instant)
+
+
+class _LstmSteps:
+    """An instant is the recurrent product, the cells, and the projection if there is one."""
+
+    def __init__(self, emit: Emitter, node: Node[Lstm]) -> None:
+        op, cell = node.op, node.op.cell
+        sums, weights, _, state, peepholes, norms, norm_biases, projection, bias = node.inputs
+        self._emit = emit
+        self._batch, self._units = state.shape
+        self._first_state, self._state = emit.ref(state), emit.ref(node.outputs[2])
+        self._is_normalized = not norms.omitted
+        self._constants = emit.refs([peepholes, norms, norm_biases])
+        self._fields: dict[str, Any] = {
+            "units": self._units,
+            "gates": sums.shape[-1] // self._units,
+        }
+        if isinstance(cell, FloatCell):
+            self._kernel, finish = "lstm_cell_f32", {"clip": cell.projection_clip}
+            self._fields |= {"activation": cell.activation, "clip": cell.clip}
+        else:
+            self._kernel, finish = "lstm_cell_fixed", {"is_narrow": True}
+            self._fields |= {name: v for name, v in cell._asdict().items() if name != "tanh_bits"}
+            self._constants += _tables(emit, cell.tanh_bits)
+
+        self._recurrent = self._projection = None
+        if not weights.omitted:
+            self._recurrent = GateProduct(emit, weights, ABSENT, op.arithmetic)
+        if not projection.omitted:
+            self._projection = GateProduct(emit, projection, bias, op.projection, **finish)
+        self._gates = self._temporary(sums.shape[-1], sums)
+        self._hidden = self._temporary(self._units, node.outputs[0])
+
+    def _temporary(self, width: int, like: Tensor) -> Rows:
+        return Rows(self._emit.temporary(self._batch * width * like.dtype.itemsize), width)
+
+    def _cells(self, now: Instant, share: tuple[range, range]) -> KernelCall:
+        gates = self._gates if self._recurrent else now.sums
+        hidden = self._hidden if self._projection else now.output
+        state = self._first_state if now.is_first else self._state
+        fields = params("nk_lstm_cell_params", hidden_stride=hidden.stride, **self._fields)
+        args = (gates.ref, state, self._state, hidden.ref, *self._constants)
+        return KernelCall(self._kernel, fields, args, *share)
+
+    def emit_instant(self, now: Instant) -> None:
+        emit, batch = self._emit, self._batch
+        if self._recurrent:
+            tiles = []
+            for share in self._recurrent.shares(batch):
+                operands = now.previous, now.sums, self._gates
+                tiles.append(self._recurrent.calls(*operands, share, now.descending))
+                if not self._is_normalized:
+                    tiles[-1].append(self._cells(now, share))
+            emit.run_tiles(tiles)
+        if self._is_normalized or not self._recurrent:  # Normalising takes every unit of a row.
+            bands = split(batch, emit.tile_count(batch * self._units * _CELL_CYCLES))
+            emit.run_tiles([[self._cells(now, (band, range(self._units)))] for band in bands])
+        if self._projection:
+            shares = self._projection.shares(batch)
+            emit.run_tiles(
+                [self._projection.calls(self._hidden, None, now.output, s) for s in shares]
+            )
+
+
+def _tables(emit: Emitter, cell_bits: int) -> tuple[Ref, ...]:
+    """The logistic function, the tanh of a gate and the tanh of the cell state."""
+    formats = (integer_gates.GATE_BITS, cell_bits)
+    tanh = {bits: emit.constant(integer_gates.tanh_table(bits)) for bits in formats}
+    return emit.constant(integer_gates.logistic_table()), *(tanh[bits] for bits in formats)
+
+
+@emits(Lstm)
+def _lstm(emit: Emitter, node: Node[Lstm]) -> None:
+    _walk(emit, node, _LstmSteps(emit, node).emit_instant)
+
+
+@emits(Svdf)
+def _svdf(emit: Emitter, node: Node[Svdf]) -> None:
+    op, output = node.op, node.outputs[1]
+    (filters, memory), (batch, units) = node.inputs[1].shape, output.shape
+    fields: dict[str, Any] = {"units": units, "rank": filters // units, "memory": memory}
+    if isinstance(op.finish, Rescale):
+        kernel = "svdf_fixed"
+        fields |= {"rescale": op.finish, "zero_point": output.type.zero_point}
+    else:
+        kernel = "svdf_f32"
+        fields["activation"] = op.finish
+    cycles = filters // units * (8 + memory / 4)
+    svdf = params("nk_svdf_params", keeps_oldest=op.keeps_oldest, **fields)
+    emit.run(kernel, svdf, [*node.inputs, *node.outputs], batch, units, cycles)

@@ -1,0 +1,71 @@
+"""Calls of the kernels for 8-bit dense layers of a few rows."""
+
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim._enums import Isa
+from nnapi_shim.devices.cpu.emitter import Emitter
+from nnapi_shim.devices.cpu.gemm.images import Image
+from nnapi_shim.devices.cpu.gemm.layers import FilterStrides, Layer
+from nnapi_shim.devices.emitting import Args
+from nnapi_shim.graph import Array
+from nnapi_shim.numerics.rounding import ceil_div
+from nnapi_shim.plan.steps import params
+
+# With more, a GEMM's register tile repays its start.
+_MOST_ROWS = {Isa.AVX2: 8, Isa.AVX512: 2, Isa.AMX: 2}
+_PRODUCTS_PER_CYCLE = 24
+
+
+def suits(emit: Emitter, layer: Layer, rows: int) -> bool:
+    """Of a pointwise layer."""
+    weights = layer.weights.buffer.data
+    if rows > _MOST_ROWS.get(emit.isa, 0) or not isinstance(weights, np.ndarray):
+        return False
+    if layer.element != "i8" or layer.groups > 1 or layer.zero_point or layer.residual:
+        return False
+    # AVX2's kernel negates weights.
+    return emit.isa != Isa.AVX2 or bool(weights.view(np.int8).min(initial=0) > -128)
+
+
+def _in_halves(weights: Array) -> Array:
+    """A matrix of weights from -8 to 7, as `dense_rows_dynamic_i4` reads it."""
+    stored = np.pad((weights + 8).view(np.uint8), ((0, 0), (0, -weights.shape[1] % 8)))
+    words = stored.view(np.uint32)
+    return np.asarray(words[:, ::2] | words[:, 1::2] << 4)
+
+
+def run_dynamic(
+    emit: Emitter, layer: Layer, weights: Array, rows: int, args: Args, **fields: Any
+) -> None:
+    """Fetching a large filter takes longer than multiplying, so one of 4 bits is kept in 4."""
+    if emit.isa != Isa.AVX2 or not weights.size or weights.min() < -8 or weights.max() > 7:
+        _run(emit, "dense_rows_dynamic", layer, layer, rows, args, **fields)
+        return
+    size = 4 * ceil_div(layer.inputs, 8)
+    halves = layer._replace(
+        weights=emit.derived(_in_halves, weights.reshape(layer.outputs, layer.inputs)),
+        strides=FilterStrides(0, size, 0, 0, 1),
+        inputs=size,
+    )
+    _run(emit, "dense_rows_dynamic_i4", layer, halves, rows, args, **fields)
+
+
+def _run(
+    emit: Emitter, kernel: str, layer: Layer, stored: Layer, rows: int, args: Args, **fields: Any
+) -> None:
+    """`args` are the kernel's, but for the filter and the scratch. `stored` counts bytes."""
+    size = 4 + 4 * ceil_div(stored.inputs, 4)
+    packed = stored.pack(emit, "pack_dense_rows", emit.kernel(kernel).tile_channels, size)
+    layout = params("nk_dense_rows_params", inputs=layer.inputs, outputs=layer.outputs, **fields)
+    args = [args[0], packed, *args[1:], emit.scratch(rows * layer.inputs + 7)]
+    emit.run(kernel, layout, args, rows, layer.outputs, layer.inputs / _PRODUCTS_PER_CYCLE)
+
+
+def run_i8(emit: Emitter, layer: Layer, source: Image, target: Image) -> None:
+    """Both images are matrices without gaps."""
+    low, high = layer.bounds
+    args = [source.ref, layer.scale_table(emit), None, None, target.ref]
+    fields = {"low": low, "high": high, "zero_point": target.zero_point}
+    _run(emit, "dense_rows_i8", layer, layer, target.height, args, **fields)

@@ -1,0 +1,146 @@
+"""Strided views of images, in a tensor or in a thread's scratch."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from nnapi_shim._enums import Format, Isa
+from nnapi_shim.devices.cpu.emitter import Emitter
+from nnapi_shim.devices.cpu.gemm.machine import AMX_MOST_STRIDE, AMX_PIXELS, AMX_STEP, machine
+from nnapi_shim.graph import Shape, Tensor
+from nnapi_shim.plan.buffers import Ref
+from nnapi_shim.plan.steps import KernelCall, params
+
+_FORMATS = {"float32": Format.FLOAT32, "int32": Format.INT32, "int8": Format.INT8}
+_WORD = 4
+
+
+class Image(NamedTuple):
+    """A batch of images. Strides are in bytes."""
+
+    ref: Ref
+    format: Format
+    zero_point: int
+    height: int
+    width: int
+    channels: int
+    pixel_stride: int
+    row_stride: int
+    batch: int = 1
+    image_stride: int = 0
+    # Set in scratch, which holds only some rows and channels: row y lies where y % period would.
+    # With a period of 1 it holds the rows of the current call.
+    period: int = 0
+    # Set where each group of a layer has a plane of its own, with room for whole vectors.
+    group_stride: int = 0
+
+    @staticmethod
+    def of(emit: Emitter, tensor: Tensor, shape: Shape | None = None) -> Image:
+        """A tensor that is NHWC, or is taken to have such a shape."""
+        batch, height, width, channels = shape or tensor.shape
+        ref, gap = emit.pixels(tensor)
+        pixel = channels * tensor.dtype.itemsize + gap
+        layout = height, width, channels, pixel, pixel * width, batch, pixel * width * height
+        return Image(ref, _FORMATS[tensor.dtype.name], tensor.type.zero_point, *layout)
+
+    @property
+    def quantized(self) -> bool:
+        return self.format > Format.INT32
+
+    @property
+    def strides(self) -> tuple[int, int]:
+        """As an `nk_strides`."""
+        return self.row_stride, self.pixel_stride
+
+    @property
+    def rows_adjoin(self) -> bool:
+        return self.row_stride == self.width * self.pixel_stride
+
+    def origin(self, image: int, row: int = 0, channel: int = 0) -> Ref:
+        """Where the image would begin, for a call that starts at this row and channel."""
+        if not self.period:
+            return self.ref.plus(image * self.image_stride) if image else self.ref
+        return self.ref.plus((row % self.period - row) * self.row_stride - channel * _WORD)
+
+    def as_matrix(self) -> Image:
+        """Evenly spaced pixels as one column."""
+        height = self.batch * self.height * self.width
+        return self._replace(batch=1, height=height, width=1, row_stride=self.pixel_stride)
+
+    def transposed(self) -> Image:
+        """Of a single row or column, whose pixels are then as far apart in either direction."""
+        step = self.pixel_stride if self.width > 1 else self.row_stride
+        return self._replace(
+            height=self.width, width=self.height, pixel_stride=step, row_stride=step
+        )
+
+    def every(self, rows: range, columns: range, image: int | None = None) -> Image:
+        """A view of some rows and columns, of every image or of one."""
+        corner = rows.start * self.row_stride + columns.start * self.pixel_stride
+        return self._replace(
+            ref=self.ref.plus(corner + (image or 0) * self.image_stride),
+            batch=self.batch if image is None else 1,
+            height=len(rows),
+            width=len(columns),
+            row_stride=self.row_stride * rows.step,
+            pixel_stride=self.pixel_stride * columns.step,
+        )
+
+
+def in_scratch(
+    emit: Emitter,
+    format: Format,
+    zero_point: int,
+    shape: tuple[int, int, int],
+    rows: int,
+    *,
+    ring: bool = False,
+) -> Image:
+    """Room for `rows` rows of an image, and for what a GEMM reads beyond them."""
+    height, width, channels = shape
+    pixel = channels * machine(emit.isa).element_size(format)
+    beyond = _WORD
+    if emit.isa == Isa.AMX and format == Format.OPERAND:
+        beyond = AMX_PIXELS * AMX_MOST_STRIDE * pixel + AMX_STEP
+    ref = emit.scratch(rows * width * pixel + beyond)
+    period = rows if ring else 1
+    return Image(
+        ref, format, zero_point, height, width, channels, pixel, width * pixel, period=period
+    )
+
+
+def pixels(rows: range, width: int) -> range:
+    return range(rows.start * width, rows.stop * width)
+
+
+class Staging:
+    """Converts a source into a band in scratch, from `top` and `left` on, with zeros around it."""
+
+    def __init__(
+        self, source: Image, band: Image, top: int = 0, left: int = 0, copies: int = 1
+    ) -> None:
+        self._source, self._band = source, band
+        height, width, band_width = source.height, source.width, band.width
+        if source.rows_adjoin and (left, width) == (0, band_width):  # One long row.
+            top, left = 0, top * width
+            height, width, band_width = 1, height * width, band.height * width
+        self._kernel = "stage_i8" if source.quantized else "stage_f32"
+        self._params = params(
+            "nk_stage_params",
+            format=band.format,
+            zero_point=source.zero_point,
+            height=height,
+            width=width,
+            channels=source.channels,
+            copies=copies,
+            input_strides=source.strides,
+            top=top,
+            left=left,
+            band_width=band_width,
+            band_pixel_stride=band.pixel_stride,
+        )
+
+    def call(self, image: int, rows: range) -> KernelCall:
+        """Fills these rows of the band."""
+        args = self._source.origin(image), self._band.origin(image, rows.start)
+        return KernelCall(self._kernel, self._params, args, pixels(rows, self._band.width))

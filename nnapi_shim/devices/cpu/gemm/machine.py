@@ -1,0 +1,43 @@
+"""What the kernels and the cost model need to know of the processor."""
+
+import os
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from nnapi_shim import _native
+from nnapi_shim._enums import Format, Isa
+from nnapi_shim.numerics.rounding import ceil_div, round_up
+
+_SC_LEVEL2_CACHE_SIZE = 191  # glibc's number, for which Python has no name.
+# The inputs that an AMX instruction takes of each pixel, and its pixels.
+AMX_STEP, AMX_PIXELS = 64, 16
+# It reads pixels in place if they are no further apart than this.
+AMX_MOST_STRIDE = 2
+
+
+class Machine(NamedTuple):
+    lanes: int
+    panel: int  # The output channels of a GEMM's register tile.
+    depth: int  # The 8-bit products that a lane sums at once.
+    isa: Isa
+    cache: int  # Bytes that a core has to itself.
+
+    def element_size(self, format: Format) -> int:
+        return {Format.INT8: 1, Format.OPERAND: 4 // self.depth}.get(format, 4)
+
+    def vectors(self, channels: int) -> int:
+        return ceil_div(channels, self.lanes)
+
+    def padded(self, channels: int) -> int:
+        return round_up(channels, self.lanes)
+
+
+@cache
+def machine(isa: Isa) -> Machine:
+    level2 = 0
+    with suppress(OSError):
+        level2 = os.sysconf(_SC_LEVEL2_CACHE_SIZE)
+    tiles = (_native.find_kernel(name, isa) for name in ("depthwise", "gemm_f32", "stage_i8"))
+    lanes, panel, depth = (kernel.tile_channels for kernel in tiles)
+    return Machine(lanes, panel, depth, isa, max(level2, 256 << 10))

@@ -1,0 +1,195 @@
+"""The passes that take copies out of attention, and gather what is left of it into one node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnapi_shim._enums import BinaryFunction
+from nnapi_shim.graph import Graph, Node, Shape, Tensor
+from nnapi_shim.graph.labels import join_labels
+from nnapi_shim.graph.rewrite import fuse_pairs
+from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.convolution import MatMul
+from nnapi_shim.primitives.elementwise import Binary, Select, Unary
+from nnapi_shim.primitives.reduction import Softmax
+from nnapi_shim.primitives.storage import Rearrange, Reshape
+
+_FLOAT32 = np.finfo(np.float32)
+# With fewer queries, or more keys to each row of scores, threads do better to share out the keys.
+_LEAST_QUERIES, _MOST_KEYS_TO_A_ROW = 24, 128
+_LEAST_SCORES = 1 << 15  # Fewer stay in the cache.
+_MOST_HEADS, _MOST_PARTS = 4096, 32  # A plan has calls for each part in each head.
+# Of a key and its value together. Deeper ones are the weights of dense layers, which every band
+# would fetch whole. That pays only if the scores are larger still.
+_MOST_DEPTH = 512
+
+
+class Matrices(NamedTuple):
+    """Where a stack of matrices lies among a tensor's elements."""
+
+    shape: Shape  # Matrices, rows and columns.
+    strides: tuple[int, ...]
+    offset: int = 0
+
+    @staticmethod
+    def contiguous(shape: Shape) -> Matrices:
+        return Matrices(shape, contiguous_strides(shape))
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self == Matrices.contiguous(self.shape)
+
+
+class StridedMatMul(Primitive):
+    """A MatMul of views. The elements of a row adjoin in `a` and in `output`."""
+
+    a: Matrices
+    b: Matrices
+    output: Matrices
+    transpose_b: bool
+
+
+class Attention(Primitive):
+    """A float32 product, nodes that work on each row of its result, and a product of those rows.
+
+    Each alone reads the one before. Its inputs are all that they read from outside.
+    """
+
+    parts: tuple[Node[Any], ...]
+
+    def __repr__(self) -> str:
+        return "Attention"
+
+
+def strided(node: Node[Any]) -> StridedMatMul:
+    """Of either kind of product."""
+    if isinstance(node.op, StridedMatMul):
+        return node.op
+    a, b, output = (Matrices.contiguous(tensor.shape) for tensor in (*node.inputs, node.output))
+    return StridedMatMul(a, b, output, node.op.transpose_b)
+
+
+def _long_axes(shape: Shape, strides: tuple[int, ...]) -> list[tuple[int, int]]:
+    return [(size, stride) for size, stride in zip(shape, strides, strict=True) if size > 1]
+
+
+def _before(view: Matrices, move: Node[Any]) -> Matrices | None:
+    """A view of a node's output, as one of its input."""
+    if isinstance(move.op, Reshape):
+        return view
+    axes = _long_axes(move.output.shape, move.op.strides)
+    if not view.is_contiguous or [size for size, _ in axes] != [n for n in view.shape if n > 1]:
+        return None
+    strides = tuple(axes.pop(0)[1] if size > 1 else 1 for size in view.shape)
+    return Matrices(view.shape, strides, move.op.offset) if min(strides) > 0 else None
+
+
+def _after(view: Matrices, move: Node[Any]) -> Matrices | None:
+    """Where a node puts the matrices, if all it does is lay their rows side by side."""
+    if isinstance(move.op, Reshape):
+        return view
+    count, rows, columns = view.shape
+    side_by_side = _long_axes((rows, count, columns), (columns, rows * columns, 1))
+    if not view.is_contiguous or _long_axes(move.output.shape, move.op.strides) != side_by_side:
+        return None
+    return Matrices(view.shape, (columns, count * columns, 1))
+
+
+def _moves_floats(node: Node[Any]) -> bool:
+    ends = (*node.inputs, *node.outputs)
+    return isinstance(node.op, Rearrange | Reshape) and all(x.dtype == np.float32 for x in ends)
+
+
+def fuse_product_moves(graph: Graph[Primitive]) -> Graph[Primitive]:
+    """Has a float32 MatMul read the heads of attention where they lie, and write them likewise."""
+
+    def fuse(producer: Node[Any], consumer: Node[Any]) -> Node[Any] | None:
+        if isinstance(producer.op, MatMul | StridedMatMul) and _moves_floats(consumer):
+            op = strided(producer)
+            if view := _after(op.output, consumer):
+                return Node(replace(op, output=view), producer.inputs, consumer.outputs)
+        if isinstance(consumer.op, MatMul | StridedMatMul) and _moves_floats(producer):
+            op, (a, b), (source,) = strided(consumer), consumer.inputs, producer.inputs
+            if producer.output is b and (view := _before(op.b, producer)):
+                return Node(replace(op, b=view), (a, source), consumer.outputs)
+            if producer.output is a and (view := _before(op.a, producer)) and view.strides[2] == 1:
+                return Node(replace(op, a=view), (source, b), consumer.outputs)
+        return None
+
+    return fuse_pairs(graph, fuse)
+
+
+def fuse_softmax_scales(graph: Graph[Primitive]) -> Graph[Primitive]:
+    """Makes a positive factor before a softmax part of its beta, which saves a rounding."""
+
+    def fuse(producer: Node[Any], softmax: Node[Any]) -> Node[Any] | None:
+        if not isinstance(softmax.op, Softmax):
+            return None
+        if isinstance(producer.op, Reshape) and _moves_floats(producer):
+            return Node(softmax.op, producer.inputs, softmax.outputs)
+        if producer.op != Binary(BinaryFunction.MUL):
+            return None
+        x, factor = sorted(producer.inputs, key=lambda tensor: tensor.value is not None)
+        if factor.value is None or factor.size > 1:
+            return None
+        beta = softmax.op.beta * factor.value.item()
+        if not float(_FLOAT32.tiny) <= beta <= float(_FLOAT32.max):
+            return None
+        return Node(replace(softmax.op, beta=beta), (x,), softmax.outputs)
+
+    return fuse_pairs(graph, fuse)
+
+
+def _is_product(node: Node[Any]) -> bool:
+    return isinstance(node.op, MatMul | StridedMatMul) and node.output.dtype == np.float32
+
+
+def _keeps_rows(node: Node[Any], scores: Tensor, keys: int) -> bool:
+    if not isinstance(node.op, Binary | Reshape | Select | Softmax | Unary):
+        return False
+    spans_row = not isinstance(node.op, Softmax) or node.output.shape[-1] == keys
+    return spans_row and (node.output.dtype, node.output.size) == (scores.dtype, scores.size)
+
+
+def _attention_from(first: Node[Any], readers: Mapping[Tensor, Node[Any]]) -> list[Node[Any]]:
+    """The parts of an Attention, or none."""
+    scores = strided(first).output
+    heads, queries, keys = scores.shape
+    has_rows = queries >= _LEAST_QUERIES and keys <= _MOST_KEYS_TO_A_ROW * heads * queries
+    is_large = first.output.size >= _LEAST_SCORES
+    if not (has_rows and is_large and heads <= _MOST_HEADS and scores.is_contiguous):
+        return []
+    parts = [first]
+    while (node := readers.get(x := parts[-1].output)) and _keeps_rows(node, x, keys):
+        parts.append(node)
+        if len(parts) == _MOST_PARTS:
+            return []
+    if not (node and _is_product(node) and node.inputs[0] is x and strided(node).a == scores):
+        return []
+    depth = strided(first).a.shape[-1] + strided(node).output.shape[-1]
+    return [*parts, node] if depth <= max(_MOST_DEPTH, queries) else []
+
+
+def fuse_attention(graph: Graph[Primitive]) -> Graph[Primitive]:
+    """Scores grow with the square of a sequence's length, and need never be stored all at once."""
+    products = list(filter(_is_product, graph.nodes))
+    if not products:
+        return graph
+    readers = graph.sole_consumers()
+    nodes: dict[Node[Any], Node[Any]] = {node: node for node in graph.nodes}
+    for product in products:
+        parts = _attention_from(product, readers)
+        if not parts or any(nodes.get(part) is not part for part in parts):
+            continue
+        inner = {part.output for part in parts}
+        inputs = tuple(x for part in parts for x in part.inputs if x not in inner)
+        label = join_labels(part.label for part in parts)
+        nodes[parts[-1]] = Node(Attention(tuple(parts)), inputs, parts[-1].outputs, label)
+        for part in parts[:-1]:
+            del nodes[part]
+    return replace(graph, nodes=tuple(nodes.values()))

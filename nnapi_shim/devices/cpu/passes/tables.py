@@ -1,0 +1,57 @@
+"""Element-wise steps that all depend on one int8 tensor, such as a swish, become one look-up."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from nnapi_shim.graph import Graph, Node, Tensor
+from nnapi_shim.graph.labels import join_labels
+from nnapi_shim.graph.rewrite import remove_dead_nodes
+from nnapi_shim.ops.schema.slots import S8
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.elementwise import Binary, Clip, Lookup, every_value
+
+_ENTRIES = 256
+# A smaller tensor does not repay filling a table.
+_LEAST_SIZE = 4 * _ENTRIES
+
+
+class _Function(NamedTuple):
+    """A tensor that is `table[source]`."""
+
+    source: Tensor
+    table: Tensor
+    label: str
+
+
+def _varying_inputs(node: Node[Primitive]) -> list[Tensor]:
+    """Empty unless the node is a function of these int8 tensors, element by element."""
+    if not isinstance(node.op, Binary | Clip | Lookup) or node.output.size < _LEAST_SIZE:
+        return []
+    operands = node.inputs[:1] if isinstance(node.op, Lookup) else node.inputs
+    varying = [x for x in operands if x.value is None or x.size > 1]
+    fits = all(x.code == S8 and x.shape == node.output.shape for x in (*varying, node.output))
+    return varying if fits else []
+
+
+def merge_tables(graph: Graph[Primitive]) -> Graph[Primitive]:
+    """The steps fill the table by running on every possible value, so no result changes."""
+    functions: dict[Tensor, _Function] = {}
+    nodes = []
+    for node in graph.nodes:
+        known = {
+            x: functions.get(x) or _Function(x, every_value(x.type), node.label)
+            for x in _varying_inputs(node)
+        }
+        sources = {function.source for function in known.values()}
+        if len(sources) != 1:
+            nodes.append(node)
+            continue
+        (source,) = sources
+        table = node.output.with_shape((_ENTRIES,))
+        inputs = tuple(known[x].table if x in known else x for x in node.inputs)
+        nodes.append(replace(node, inputs=inputs, outputs=(table,)))
+        label = join_labels([*(function.label for function in known.values()), node.label])
+        merges = any(x in functions for x in known)
+        nodes.append(Node(Lookup(), (source, table), node.outputs, label) if merges else node)
+        functions[node.output] = _Function(source, table, label)
+    return remove_dead_nodes(replace(graph, nodes=tuple(nodes)))

@@ -1,0 +1,69 @@
+"""Channels that are the same in every pixel, as a pyramid's image-level branch makes them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim.graph import Graph, Node, Tensor
+from nnapi_shim.graph.rewrite import remove_dead_nodes
+from nnapi_shim.primitives import Primitive, Window
+from nnapi_shim.primitives.convolution import Conv
+from nnapi_shim.primitives.image import ResizeBilinear
+from nnapi_shim.primitives.movement import Concat
+from nnapi_shim.primitives.storage import Reshape
+
+# A computed bias has the filter packed in every run, which costs as much as some dozen pixels.
+_FEWEST_PIXELS = 128
+
+
+def fold_uniform_channels(graph: Graph[Primitive]) -> Graph[Primitive]:
+    """Moves what a float32 1x1 convolution makes of one upsampled pixel into its bias."""
+    producers = graph.producers()
+    nodes: list[Node[Primitive]] = []
+    for node in graph.nodes:
+        joined = producers.get(node.inputs[0]) if _is_pointwise(node) else None
+        parts = joined.inputs if joined is not None and joined.op == Concat(3) else ()
+        pixels = [_only_pixel(producers.get(part)) for part in parts]
+        found = next(((i, pixel) for i, pixel in enumerate(pixels) if pixel is not None), None)
+        nodes += [node] if found is None else _split(node, parts, *found)
+    changed = len(nodes) != len(graph.nodes)
+    return remove_dead_nodes(replace(graph, nodes=tuple(nodes))) if changed else graph
+
+
+def _is_pointwise(node: Node[Any]) -> bool:
+    if not isinstance(node.op, Conv) or node.op != Conv(Window(), Window(), node.op.clamp):
+        return False
+    image, weights, _ = node.inputs
+    batch, height, width, _ = image.shape
+    is_worthwhile = batch == 1 and height * width >= _FEWEST_PIXELS
+    return is_worthwhile and image.type.is_float and weights.value is not None
+
+
+def _only_pixel(node: Node[Any] | None) -> Tensor | None:
+    """The single pixel that the node upsamples, if that is what it does."""
+    if node is None or not isinstance(node.op, ResizeBilinear):
+        return None
+    return node.inputs[0] if node.inputs[0].shape[1:3] == (1, 1) else None
+
+
+def _split(
+    conv: Node[Any], parts: tuple[Tensor, ...], index: int, pixel: Tensor
+) -> list[Node[Primitive]]:
+    image, weights, bias = conv.inputs
+    first = sum(part.shape[3] for part in parts[:index])
+    uniform = slice(first, first + pixel.size)
+    for_pixel = Tensor.of(np.ascontiguousarray(weights.array[..., uniform]))
+    for_others = Tensor.of(np.delete(weights.array, uniform, axis=3))
+
+    sums, new_bias = bias.with_shape((1, 1, 1, bias.size)), bias.with_shape(bias.shape)
+    nodes: list[Node[Primitive]] = [
+        Node(Conv(), (pixel, for_pixel, bias), (sums,), conv.label),
+        Node(Reshape(), (sums,), (new_bias,), conv.label),
+    ]
+    others = parts[:index] + parts[index + 1 :]
+    if len(others) > 1:
+        narrower = image.with_shape((*image.shape[:3], for_others.shape[3]))
+        nodes.append(Node(Concat(3), others, (narrower,), conv.label))
+        others = (narrower,)
+    return [*nodes, replace(conv, inputs=(*others, for_others, new_bias))]

@@ -1,0 +1,1 @@
+"""The arithmetic that references, lowering and devices must agree on, in NumPy."""

@@ -1,0 +1,44 @@
+"""TFLite's softmax of int16, whose tables put it dozens of steps from the true one.
+
+Every number has 15 bits of fraction. A row's sum of powers is split as `2**exponent * (1 + f)`, so
+that dividing by it takes a look-up of `1 / (1 + f)` and a shift.
+"""
+
+import numpy as np
+
+from nnapi_shim._enums import OperandCode
+from nnapi_shim.graph import Array, TensorType
+from nnapi_shim.numerics.fixed_point import Multiplier
+from nnapi_shim.numerics.quantized_functions import interpolate
+
+_SPAN = 2**16 - 1
+_LEAST_EXPONENT = -10.0
+_FRACTIONS = TensorType(OperandCode.TENSOR_QUANT16_SYMM, scale=2 / _SPAN)
+
+
+def powers(input_scale: float, beta: float) -> Array:
+    """`exp(-beta * d)` for each distance d, in steps, below the largest element."""
+    exponents = TensorType(
+        OperandCode.TENSOR_QUANT16_SYMM, scale=-_LEAST_EXPONENT / _SPAN, zero_point=2**15 - 1
+    )
+    scale = float(np.float32(input_scale) * np.float32(beta))
+    steps = Multiplier.of(scale / exponents.scale).times(-np.arange(2**16))
+    stored = np.maximum(steps, -_SPAN) + exponents.zero_point
+    return interpolate(stored, np.exp, exponents, _FRACTIONS, np.float64)
+
+
+def reciprocals() -> Array:
+    """`1 / (1 + f)` for each fraction f of 16 bits."""
+    fractions = TensorType(OperandCode.TENSOR_QUANT16_SYMM, scale=1 / _SPAN, zero_point=-(2**15))
+    stored = np.arange(2**16) + fractions.zero_point
+    return interpolate(stored, lambda f: 1 / (1 + f), fractions, _FRACTIONS, np.float64)
+
+
+def softmax(stored: Array, input_scale: float, beta: float, axis: int) -> Array:
+    x = stored.astype(np.int64)
+    terms = powers(input_scale, beta)[x.max(axis, keepdims=True) - x].astype(np.int64)
+    sums = terms.sum(axis, keepdims=True)
+    exponents = np.frexp(sums)[1].astype(np.int64) - 1
+    halves = 1 << (exponents - 1)
+    fractions = np.minimum((((sums << 16) + halves) >> exponents) - 2**16, _SPAN)
+    return np.asarray((terms * reciprocals()[fractions] + halves) >> exponents)

@@ -1,0 +1,1 @@
+"""The entries of the table: a module for each family of operations."""

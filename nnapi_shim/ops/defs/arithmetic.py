@@ -1,0 +1,176 @@
+"""Arithmetic on tensors that broadcast against each other."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+
+import numpy as np
+
+from nnapi_shim._enums import FuseCode, OperandCode, OperationCode
+from nnapi_shim.graph import Array, ExecutionError, Shape, Tensor
+from nnapi_shim.numerics.quantization import real
+from nnapi_shim.ops.schema.call import Call
+from nnapi_shim.ops.schema.slots import (
+    ACTIVATION,
+    ACTIVATION_CLAMPS,
+    FLOATS,
+    I32,
+    I64,
+    QUANT8,
+    S8,
+    S16,
+    Slot,
+)
+from nnapi_shim.ops.schema.table import Op
+
+Function = Callable[[Array, Array], Array]
+
+
+def broadcast_shape(call: Call, *tensors: Tensor) -> Shape:
+    """The shape that these tensors, by default `a` and `b`, broadcast to."""
+    shape: Shape = ()
+    for tensor in tensors or (call.a, call.b):
+        try:
+            shape = np.broadcast_shapes(shape, tensor.shape)
+        except ValueError:
+            raise call.error(tensor, f"does not broadcast against {list(shape)}") from None
+    return shape
+
+
+def _check_divisor(call: Call) -> None:
+    if call.b.dtype.kind == "i" and not call.b.type.is_quantized and not call.b.array.all():
+        raise ExecutionError(f"{call.node.label}: division by zero")
+
+
+def _apply(function: Function, call: Call) -> Array:
+    result = np.asarray(function(real(call.a), real(call.b)))
+    if call.operand("activation") is None or call.activation == FuseCode.NONE:
+        return result
+    low, high = ACTIVATION_CLAMPS[call.activation]
+    if result.dtype.kind == "i":
+        return np.asarray(np.clip(result, int(low), int(min(high, np.iinfo(result.dtype).max))))
+    return np.asarray(np.clip(result, low, high))
+
+
+def _activated_shape(call: Call) -> Shape:
+    if call.a.code == I32 and not call.wide:
+        call.require(call.activation == FuseCode.NONE, "activation", "must be NONE for integers")
+    return broadcast_shape(call)
+
+
+def _check_product_scale(call: Call) -> None:
+    if call.a.type.is_quantized and not call.wide:
+        with np.errstate(all="ignore"):
+            product = np.float32(call.a.type.scale) * np.float32(call.b.type.scale)
+        cause = f"must have a scale above {product:g}, the product of the inputs' scales"
+        call.require(call.output.type.scale > float(product), "output", cause)
+
+
+def _truncated_quotient(a: Array, b: Array) -> Array:
+    return np.asarray((a - np.fmod(a, b)) // b)
+
+
+def _divide(call: Call) -> Array:
+    if call.a.code not in (I32, I64):
+        return _apply(np.divide, call)
+    if not call.wide:  # Android rounds down, and gives 0 for a divisor of 0.
+        return _apply(np.floor_divide, call)
+    _check_divisor(call)
+    return _apply(_truncated_quotient, call)
+
+
+_ACTIVATED = partial(
+    Op,
+    types=(*FLOATS, *QUANT8, I32),
+    wide_types=(S16, I64),
+    inputs=(Slot("a", max_rank=4), Slot("b", max_rank=4), ACTIVATION),
+    shape=_activated_shape,
+)
+_ACTIVATED(code=OperationCode.ADD, reference=partial(_apply, np.add))
+_ACTIVATED(code=OperationCode.SUB, reference=partial(_apply, np.subtract))
+_ACTIVATED(
+    code=OperationCode.MUL, check=_check_product_scale, reference=partial(_apply, np.multiply)
+)
+_ACTIVATED(
+    code=OperationCode.DIV,
+    types=(*FLOATS, S8, I32),
+    wide_types=(*QUANT8, S16, I64),
+    reference=_divide,
+)
+
+
+def _plain(
+    code: OperationCode,
+    reference: Callable[[Call], Array],
+    types: tuple[OperandCode, ...],
+    wide_types: tuple[OperandCode, ...] = (),
+) -> None:
+    Op(
+        code=code,
+        types=types,
+        wide_types=wide_types,
+        inputs=(Slot("a"), Slot("b")),
+        shape=broadcast_shape,
+        reference=reference,
+    )
+
+
+def _maximum(a: Array, b: Array) -> Array:
+    return np.where(a > b, a, b)  # Unlike np.maximum, and like TFLite, this drops a NaN in a.
+
+
+def _minimum(a: Array, b: Array) -> Array:
+    return np.where(a < b, a, b)
+
+
+def _prelu(a: Array, b: Array) -> Array:
+    return np.where(a >= 0, a, a * b)
+
+
+def _squared_difference(a: Array, b: Array) -> Array:
+    return np.asarray(np.square(a - b))
+
+
+def _power(call: Call) -> Array:
+    if call.b.code == I32 and (call.b.array < 0).any():
+        raise ExecutionError(f"{call.node.label}: an integer has a negative exponent")
+    # Not np.power for floats: NumPy 2 takes a square root for 0.5, which is wrong at -0 and -inf.
+    return _apply(np.power if call.b.code == I32 else np.float_power, call)
+
+
+def _floor_divide(call: Call) -> Array:
+    _check_divisor(call)
+    if call.a.type.is_float:  # np.floor_divide gives NaN for an infinite quotient.
+        return np.asarray(np.floor(_apply(np.divide, call)))
+    return _apply(np.floor_divide, call)
+
+
+def _floor_modulo(call: Call) -> Array:
+    _check_divisor(call)
+    return _apply(np.mod, call)
+
+
+_ORDERED = (*FLOATS, *QUANT8, I32)
+_plain(OperationCode.MAXIMUM, partial(_apply, _maximum), _ORDERED, (S16, I64))
+_plain(OperationCode.MINIMUM, partial(_apply, _minimum), _ORDERED, (S16, I64))
+_plain(OperationCode.POW, _power, FLOATS, (I32,))
+_plain(OperationCode.ATAN2, partial(_apply, np.arctan2), FLOATS)
+_plain(OperationCode.SQUARED_DIFFERENCE, partial(_apply, _squared_difference), _ORDERED)
+_plain(OperationCode.FLOOR_DIV, _floor_divide, (*FLOATS, I32, I64))
+_plain(OperationCode.FLOOR_MOD, _floor_modulo, (*FLOATS, I32, I64))
+
+Op(
+    code=OperationCode.PRELU,
+    types=FLOATS + QUANT8,
+    wide_types=(S16,),
+    inputs=(Slot("a"), Slot("b", wide_types=lambda lead: (S8,) if lead == S16 else ())),
+    shape=broadcast_shape,
+    reference=partial(_apply, _prelu),
+)
+
+Op(
+    code=OperationCode.ADD_N,
+    types=(*FLOATS, I32),
+    inputs=(Slot("terms", repeated=1),),
+    shape=lambda call: broadcast_shape(call, *call.terms),
+    reference=lambda call: reduce(np.add, map(real, call.terms)),
+)

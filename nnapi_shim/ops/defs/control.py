@@ -1,0 +1,93 @@
+"""IF and WHILE. Only their operands are declared here: the compiler runs them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nnapi_shim._enums import OperandCode, OperationCode
+from nnapi_shim.graph import UNKNOWN, Graph, Tensor, TensorType
+from nnapi_shim.ops.schema.call import Call
+from nnapi_shim.ops.schema.slots import BOOL8, Slot
+from nnapi_shim.ops.schema.table import Op, Operator
+
+_ANY = tuple(code for code in OperandCode if code != OperandCode.MODEL)
+_ARGUMENTS = Slot("arguments", _ANY, omittable=True, repeated=0)
+_RESULTS = (Slot("results", _ANY, repeated=1),)
+_CONDITION = TensorType(BOOL8, (1,))
+
+
+def subgraph(call: Call, name: str) -> Graph[Operator]:
+    operand = call.operand(name)
+    if operand is None or operand.subgraph is None:
+        raise call.error(name, "has no model as its value")
+    return operand.subgraph
+
+
+def loop_state(call: Call) -> list[Tensor]:
+    """The first values of the arguments that WHILE's body replaces."""
+    state: list[Tensor] = call.arguments[: len(subgraph(call, "body_model").outputs)]
+    for tensor in state:
+        call.require(not tensor.omitted, tensor, "may not be omitted")
+    return state
+
+
+def _compatible(a: TensorType, b: TensorType) -> bool:
+    if replace(a, dims=None) != replace(b, dims=None):
+        return False
+    if a.dims is None or b.dims is None:
+        return True
+    sizes = zip(a.dims, b.dims, strict=False)
+    return len(a.dims) == len(b.dims) and all(m == n or UNKNOWN in (m, n) for m, n in sizes)
+
+
+def _match(
+    call: Call, name: str, kind: str, inner: Sequence[Tensor], outer: Sequence[Tensor]
+) -> None:
+    call.require(len(inner) == len(outer), name, f"has {len(inner)} {kind}s, not {len(outer)}")
+    for index, (a, b) in enumerate(zip(inner, outer, strict=True)):
+        fits = _compatible(a.type, b.type)
+        call.require(fits, name, f"has {a.type} for {kind} {index}, which does not fit {b.type}")
+
+
+def _check_if(call: Call) -> None:
+    call.require(call.node.inputs[0].type == _CONDITION, "condition", f"must be {_CONDITION}")
+    for name in ("then_model", "else_model"):
+        branch = subgraph(call, name)
+        _match(call, name, "input", branch.inputs, call.arguments)
+        _match(call, name, "output", branch.outputs, call.results)
+
+
+def _check_while(call: Call) -> None:
+    """The body's outputs replace its first inputs, and the first of those are the results."""
+    condition, body = subgraph(call, "condition_model"), subgraph(call, "body_model")
+    _match(call, "condition_model", "input", condition.inputs, call.arguments)
+    gives_flag = [output.type for output in condition.outputs] == [_CONDITION]
+    call.require(gives_flag, "condition_model", f"must have one output, {_CONDITION}")
+    _match(call, "body_model", "input", body.inputs, call.arguments)
+    _match(call, "body_model", "output", body.outputs, body.inputs[: len(body.outputs)])
+    _match(call, "body_model", "output", body.outputs[: len(call.results)], call.results)
+
+
+Op(
+    code=OperationCode.IF,
+    types=(BOOL8,),
+    inputs=(
+        Slot("condition"),
+        Slot("then_model", OperandCode.MODEL),
+        Slot("else_model", OperandCode.MODEL),
+        _ARGUMENTS,
+    ),
+    outputs=_RESULTS,
+    check=_check_if,
+    shape=None,
+    reference=None,
+)
+
+Op(
+    code=OperationCode.WHILE,
+    types=(OperandCode.MODEL,),
+    inputs=(Slot("condition_model"), Slot("body_model"), replace(_ARGUMENTS, repeated=1)),
+    outputs=_RESULTS,
+    check=_check_while,
+    shape=None,
+    reference=None,
+)

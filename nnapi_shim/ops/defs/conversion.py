@@ -1,0 +1,121 @@
+"""Changes of element type."""
+
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim._enums import OperandCode, OperationCode
+from nnapi_shim.graph import UNKNOWN, Array
+from nnapi_shim.numerics.quantization import scales
+from nnapi_shim.numerics.quantized_functions import requantize
+from nnapi_shim.ops.defs.logic import truth
+from nnapi_shim.ops.defs.unary import input_shape
+from nnapi_shim.ops.schema.call import Call
+from nnapi_shim.ops.schema.slots import (
+    BOOL8,
+    C64,
+    F16,
+    FLOATS,
+    I32,
+    I64,
+    QUANT8,
+    S8,
+    S8_CHANNEL,
+    S8_SYMM,
+    S16,
+    U8,
+    U16,
+    Slot,
+)
+from nnapi_shim.ops.schema.table import Op
+
+
+def _wide_quantized_types(lead: OperandCode) -> tuple[OperandCode, ...]:
+    return (S16,) if lead in FLOATS else (S16, I32)
+
+
+def _check_quantize(call: Call) -> None:
+    call.require(call.output.type.scale > 0, "output", "must have a scale")
+
+
+def _quantize(call: Call) -> Array:
+    x = call.input
+    return requantize(x, call.output.type) if x.type.is_quantized else np.asarray(x.array)
+
+
+Op(
+    code=OperationCode.QUANTIZE,
+    types=FLOATS,
+    wide_types=(*QUANT8, S16),
+    inputs=(Slot("input"),),
+    outputs=(Slot("output", QUANT8, _wide_quantized_types),),
+    check=_check_quantize,
+    shape=input_shape,
+    reference=_quantize,
+)
+
+
+def _dequantize(call: Call) -> Array:
+    x = call.input
+    values = x.array.astype(np.float32)
+    if x.type.is_quantized:
+        values -= np.float32(x.type.zero_point)
+        values *= scales(x.type)
+    return np.asarray(values)
+
+
+Op(
+    code=OperationCode.DEQUANTIZE,
+    types=(*QUANT8, S8_SYMM, S8_CHANNEL),
+    wide_types=(F16, S16),
+    inputs=(Slot("input", max_rank=4),),
+    outputs=(Slot("output", FLOATS),),
+    shape=input_shape,
+    reference=_dequantize,
+)
+
+_CONVERTIBLE = (*FLOATS, I32, U8)
+_COPYABLE = (BOOL8, S8, S8_SYMM, S16, U16)
+
+
+def _cast_types(lead: OperandCode) -> tuple[OperandCode, ...]:
+    return _CONVERTIBLE if lead in _CONVERTIBLE else (lead,)
+
+
+def _check_cast(call: Call) -> None:
+    given, wanted = call.input.type.dims, call.output.type.dims
+    if given and wanted and UNKNOWN not in wanted and not call.wide:
+        call.require(given == wanted, "output", "must have the input's shape")
+
+
+def _truncate(x: Array, to: np.dtype[Any]) -> Array:
+    """Saturates. NaN becomes the highest integer, as in LiteRT."""
+    limits = np.iinfo(to)
+    x = np.maximum(x.astype(np.float64), float(limits.min))
+    fits = x < float(limits.max)
+    return np.where(fits, np.where(fits, x, 0).astype(to), np.array(limits.max, to))
+
+
+def _cast(call: Call) -> Array:
+    """Scales play no part. Android saturates an integer to uint8, where TFLite wraps around."""
+    to = call.output.dtype
+    x = truth(call.input) if call.input.code == BOOL8 else call.input.array
+    if to.kind != "c":
+        x = x.real
+    if x.dtype.kind == "f" and to.kind in "iu":
+        x = _truncate(x, to)
+    elif call.output.code == U8 and not call.wide:
+        x = np.clip(x, 0, 255)
+    return np.asarray(x).astype(to)
+
+
+Op(
+    code=OperationCode.CAST,
+    types=_CONVERTIBLE + _COPYABLE,
+    wide_types=(I64, C64),
+    inputs=(Slot("input"),),
+    outputs=(Slot("output", _cast_types, (*_CONVERTIBLE, *_COPYABLE, I64, C64)),),
+    check=_check_cast,
+    shape=input_shape,
+    reference=_cast,
+)

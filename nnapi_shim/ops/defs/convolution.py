@@ -1,0 +1,254 @@
+"""Convolutions."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from nnapi_shim._enums import OperationCode, PaddingCode
+from nnapi_shim.graph import Array, Shape
+from nnapi_shim.numerics.blas import matmul
+from nnapi_shim.ops.defs import products, windows
+from nnapi_shim.ops.defs.products import BIAS
+from nnapi_shim.ops.defs.windows import EXPLICIT_PADDING, PADDING, PADDING_SCHEME, STRIDES
+from nnapi_shim.ops.schema.call import Call
+from nnapi_shim.ops.schema.slots import (
+    ACTIVATION,
+    FLOATS,
+    I32,
+    NCHW,
+    QUANT8,
+    S16,
+    Slot,
+    one_of,
+    parameter,
+    trailing,
+)
+from nnapi_shim.ops.schema.table import Op
+from nnapi_shim.primitives import Window
+
+_FILTER = Slot("filter", products.filter_types, products.wide_filter_types)
+_TENSORS = (Slot("input"), _FILTER, BIAS)
+_DILATIONS = tuple(
+    parameter(f"dilation_{axis}", default=1, minimum=1) for axis in ("width", "height")
+)
+
+
+def filter_windows(call: Call) -> list[Window]:
+    dilation = (call.dilation_height, call.dilation_width)
+    return windows.windows(call, call.filter.shape[1:3], dilation)
+
+
+def group_count(call: Call) -> int:
+    """The wide CONV_2D is grouped, as in TFLite, when its filter is shallower than its input."""
+    return int(windows.image_shape(call)[3] // call.filter.shape[3])
+
+
+def quantized_rows(call: Call) -> products.Rows:
+    """TFLite quantises each image on its own: symmetrically only for a plain, one-scale CONV_2D."""
+    channels = call.filter.type.channels
+    plain = call.node.op.code == OperationCode.CONV_2D and group_count(call) == 1
+    one_scale = channels is None or all(scale == channels.scales[0] for scale in channels.scales)
+    return products.Rows(math.prod(call.input.shape[1:]), asymmetric=not (plain and one_scale))
+
+
+def _check_filter(call: Call) -> None:
+    call.require(call.filter.rank == 4, "filter", "must have rank 4")
+    call.require(call.filter.size, "filter", "may not be empty")
+
+
+def _output_shape(call: Call, outputs: int) -> Shape:
+    products.check_bias(call, outputs)
+    batch, height, width, _ = windows.image_shape(call)
+    sizes = windows.output_sizes(call, (height, width), filter_windows(call))
+    return windows.shape_in_layout(call, (batch, *sizes, outputs))
+
+
+def _conv_shape(call: Call, groups: int | None = None) -> Shape:
+    _check_filter(call)
+    if groups is None:
+        groups = max(group_count(call), 1) if call.wide else 1
+    outputs, _, _, depth = call.filter.shape
+    channels = windows.image_shape(call)[3]
+    call.require(channels == depth * groups, "input", f"must have {depth * groups} channels")
+    call.require(outputs % groups == 0, "filter", f"cannot be split into {groups} groups")
+    return _output_shape(call, outputs)
+
+
+def correlate(image: Array, weights: Array, over: Sequence[Window]) -> Array:
+    """`[N, ..., C]` with `[O, ..., C / groups]` gives `[N, ..., O]`."""
+    outputs, depth = weights.shape[0], weights.shape[-1]
+    groups = image.shape[-1] // depth
+    sums: Array = np.zeros(())
+    for position, seen in windows.views(image, over):
+        tap = weights[(slice(None), *position)].reshape(groups, -1, depth).transpose(0, 2, 1)
+        by_group = matmul(seen.reshape(-1, groups, depth).transpose(1, 0, 2), tap)
+        sums = sums + by_group.transpose(1, 0, 2).reshape(*seen.shape[:-1], outputs)
+    return sums
+
+
+def _conv(call: Call) -> Array:
+    def contract(image: Array, weights: Array) -> Array:
+        return correlate(windows.as_nhwc(call, image), weights, filter_windows(call))
+
+    return windows.in_layout(call, products.multiply(call, quantized_rows(call), contract))
+
+
+Op(
+    code=OperationCode.CONV_2D,
+    types=FLOATS + QUANT8,
+    wide_types=(S16,),
+    inputs=(
+        Slot("input", rank=4),
+        replace(_FILTER, rank=4),
+        BIAS,
+        PADDING,
+        *STRIDES,
+        ACTIVATION,
+        trailing(NCHW),
+        trailing(*_DILATIONS),
+    ),
+    check=partial(products.check_channel_axis, axis=0),
+    shape=_conv_shape,
+    reference=_conv,
+)
+
+Op(
+    code=OperationCode.GROUPED_CONV_2D,
+    types=FLOATS + QUANT8,
+    wide_types=(S16,),
+    inputs=(
+        *_TENSORS,
+        PADDING,
+        *STRIDES,
+        parameter("groups", minimum=1),
+        ACTIVATION,
+        NCHW,
+        trailing(*_DILATIONS, wide_only=True),
+    ),
+    check=partial(products.check_channel_axis, axis=0),
+    shape=lambda call: _conv_shape(call, call.groups),
+    reference=_conv,
+)
+
+
+def _depthwise_shape(call: Call) -> Shape:
+    _check_filter(call)
+    one, _, _, outputs = call.filter.shape
+    channels = windows.image_shape(call)[3]
+    call.require(one == 1, "filter", "must have a first size of 1")
+    # TFLite ignores the multiplier, which some converters leave at 0.
+    multiplier = outputs // max(channels, 1) if call.wide else call.multiplier
+    fits = outputs == channels * multiplier
+    call.require(fits, "filter", f"must have {multiplier} outputs for each of {channels} channels")
+    return _output_shape(call, outputs)
+
+
+def _depthwise(call: Call) -> Array:
+    def contract(image: Array, weights: Array) -> Array:
+        image = windows.as_nhwc(call, image)
+        image = image.repeat(weights.shape[3] // image.shape[3], axis=3)
+        seen_by_tap = windows.views(image, filter_windows(call))
+        return np.asarray(sum(seen * weights[0][position] for position, seen in seen_by_tap))
+
+    return windows.in_layout(call, products.multiply(call, quantized_rows(call), contract))
+
+
+Op(
+    code=OperationCode.DEPTHWISE_CONV_2D,
+    types=FLOATS + QUANT8,
+    wide_types=(S16,),
+    inputs=(
+        *_TENSORS,
+        PADDING,
+        *STRIDES,
+        parameter("multiplier"),
+        ACTIVATION,
+        trailing(NCHW),
+        trailing(*_DILATIONS),
+    ),
+    check=partial(products.check_channel_axis, axis=3),
+    shape=_depthwise_shape,
+    reference=_depthwise,
+)
+
+
+def reaching(window: Window, input_size: int, output_size: int, scheme: int) -> Window:
+    """A transposed convolution's window that gives `output_size`.
+
+    `before` is the padding of the convolution that it transposes. `after` is what must be cut from
+    the end, and is negative when the last outputs lie beyond every input's reach.
+    """
+    before = windows.padded(window, output_size, scheme).before
+    full_size = (input_size - 1) * window.stride + window.span
+    return window._replace(before=before, after=full_size - before - output_size)
+
+
+def transposed_size(window: Window, input_size: int) -> int:
+    return (input_size - 1) * window.stride + window.span - window.before - window.after
+
+
+def transposed_windows(call: Call) -> list[Window]:
+    over = windows.windows(call, call.filter.shape[1:3])
+    if call.padding is None:
+        return over
+    call.require(np.shape(call.output_shape) == (4,), "output_shape", "must have 4 elements")
+    sizes = windows.image_shape(call)[1:3]
+    targets = call.output_shape[2:] if call.nchw else call.output_shape[1:3]
+    fitted = []
+    for window, size, target in zip(over, sizes, targets, strict=True):
+        window = window._replace(before=0, after=0)
+        # Android derives the size again, from the input: the nearest that needs no partial stride.
+        if not call.wide and call.padding == PaddingCode.VALID:
+            target = transposed_size(window, size)
+        elif not call.wide:
+            target += (size - -(-target // window.stride)) * window.stride
+        fitted.append(reaching(window, size, target, call.padding))
+    return fitted
+
+
+def _transposed_shape(call: Call) -> Shape:
+    _check_filter(call)
+    batch, height, width, channels = windows.image_shape(call)
+    outputs, _, _, depth = call.filter.shape
+    call.require(channels == depth, "input", f"must have {depth} channels")
+    products.check_bias(call, outputs)
+    sizes = list(map(transposed_size, transposed_windows(call), (height, width)))
+    call.require(min(height, width, *sizes) > 0, "input", "gives an empty image")
+    return windows.shape_in_layout(call, (batch, *sizes, outputs))
+
+
+def scatter(image: Array, weights: Array, over: Sequence[Window]) -> Array:
+    """The transpose of `correlate`: `[N, ..., C]` with `[O, ..., C]` gives `[N, ..., O]`."""
+    steps = image.shape[1:-1]
+    sizes = tuple(map(transposed_size, over, steps))
+    sums = np.zeros((len(image), *sizes, len(weights)))
+    for position, when, where in windows.taps(over, steps, sizes):
+        sums[where] += matmul(image[when], weights[(slice(None), *position)].T)
+    return sums
+
+
+def _transposed(call: Call) -> Array:
+    def contract(image: Array, weights: Array) -> Array:
+        return scatter(windows.as_nhwc(call, image), weights, transposed_windows(call))
+
+    return windows.in_layout(call, products.multiply(call, quantized_rows(call), contract))
+
+
+Op(
+    code=OperationCode.TRANSPOSE_CONV_2D,
+    types=FLOATS + QUANT8,
+    wide_types=(S16,),
+    inputs=(
+        *_TENSORS,
+        one_of([parameter("output_shape", I32), PADDING_SCHEME], EXPLICIT_PADDING),
+        *STRIDES,
+        ACTIVATION,
+        NCHW,
+    ),
+    check=partial(products.check_channel_axis, axis=0),
+    shape=_transposed_shape,
+    reference=_transposed,
+)

@@ -1,0 +1,148 @@
+"""Softmax, and the other operations that scale an element by its neighbours."""
+
+import numpy as np
+
+from nnapi_shim._enums import OperandCode, OperationCode
+from nnapi_shim.graph import Array, Shape
+from nnapi_shim.numerics import quantized_softmax
+from nnapi_shim.numerics.quantization import real
+from nnapi_shim.ops.defs.reduction import shape_with_axis, single_axis
+from nnapi_shim.ops.defs.windows import image_shape, spatial_axes
+from nnapi_shim.ops.schema.call import Call
+from nnapi_shim.ops.schema.slots import (
+    FLOATS,
+    NCHW,
+    QUANT8,
+    S16,
+    Slot,
+    float_scalar,
+    parameter,
+    trailing,
+)
+from nnapi_shim.ops.schema.table import Op
+
+# The least norm that L2_NORMALIZATION divides by.
+_LEAST_NORM = 1e-6
+
+_INPUT = Slot("input", max_rank=4)
+_BETA = parameter("beta", float_scalar)
+_LAST_AXIS = trailing(parameter("axis"))
+
+
+def _log_softmax(call: Call) -> Array:
+    axis, x = single_axis(call), real(call.input) * call.beta
+    x -= x.max(axis, keepdims=True)
+    return np.asarray(x - np.log(np.exp(x).sum(axis, keepdims=True)))
+
+
+def _softmax(call: Call) -> Array:
+    x = call.input
+    if x.code == S16:
+        return quantized_softmax.softmax(x.array, x.type.scale, call.beta, single_axis(call))
+    return np.asarray(np.exp(_log_softmax(call)))
+
+
+def _softmax_shape(call: Call) -> Shape:
+    call.require(0 < call.beta < np.inf, "beta", "must be positive")
+    if call.input.code == S16:
+        call.require(call.output.type.scale == 2**-15, "output", "must have a scale of 1 / 32768")
+    return shape_with_axis(call)
+
+
+def _finer_type(lead: OperandCode) -> tuple[OperandCode, ...]:
+    return (S16,) if lead in QUANT8 else ()
+
+
+Op(
+    code=OperationCode.SOFTMAX,
+    types=FLOATS + QUANT8,
+    wide_types=(S16,),
+    inputs=(_INPUT, _BETA, _LAST_AXIS),
+    outputs=(Slot("output", wide_types=_finer_type),),
+    shape=_softmax_shape,
+    reference=_softmax,
+)
+
+Op(
+    code=OperationCode.LOG_SOFTMAX,
+    types=FLOATS,
+    wide_types=QUANT8,
+    inputs=(Slot("input"), _BETA, parameter("axis")),
+    shape=shape_with_axis,
+    reference=_log_softmax,
+)
+
+
+def least_norm(call: Call) -> float:
+    """Of quantised numbers only a norm of 0 is too small."""
+    return float(call.input.type.scale or _LEAST_NORM)
+
+
+def _l2_normalization(call: Call) -> Array:
+    x = real(call.input)
+    norm = np.sqrt(np.square(x).sum(single_axis(call), keepdims=True))
+    return np.asarray(x / np.maximum(norm, least_norm(call)))
+
+
+Op(
+    code=OperationCode.L2_NORMALIZATION,
+    types=FLOATS + QUANT8,
+    inputs=(_INPUT, _LAST_AXIS),
+    shape=shape_with_axis,
+    reference=_l2_normalization,
+)
+
+
+def _local_response_normalization(call: Call) -> Array:
+    axis = single_axis(call)
+    x = np.moveaxis(real(call.input), axis, 0)
+    squares = np.square(x)
+    sums = squares.copy()
+    for shift in range(1, min(call.radius + 1, len(x))):
+        sums[shift:] += squares[:-shift]
+        sums[:-shift] += squares[shift:]
+    return np.moveaxis(x * (call.bias + call.alpha * sums) ** -call.beta, 0, axis)
+
+
+Op(
+    code=OperationCode.LOCAL_RESPONSE_NORMALIZATION,
+    types=FLOATS,
+    inputs=(
+        _INPUT,
+        parameter("radius", minimum=0),
+        parameter("bias", float_scalar),
+        parameter("alpha", float_scalar),
+        _BETA,
+        _LAST_AXIS,
+    ),
+    shape=shape_with_axis,
+    reference=_local_response_normalization,
+)
+
+
+def _instance_shape(call: Call) -> Shape:
+    image_shape(call)
+    shape: Shape = call.input.shape
+    return shape
+
+
+def _instance_normalization(call: Call) -> Array:
+    x, axes = real(call.input), spatial_axes(call)
+    deviations = x - x.mean(axes, keepdims=True)
+    variance = np.square(deviations).mean(axes, keepdims=True)
+    return np.asarray(deviations * call.gamma / np.sqrt(variance + call.epsilon) + call.beta)
+
+
+Op(
+    code=OperationCode.INSTANCE_NORMALIZATION,
+    types=FLOATS,
+    inputs=(
+        Slot("input"),
+        parameter("gamma", float_scalar),
+        _BETA,
+        parameter("epsilon", float_scalar),
+        NCHW,
+    ),
+    shape=_instance_shape,
+    reference=_instance_normalization,
+)

@@ -1,0 +1,102 @@
+"""Pooling."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from nnapi_shim._enums import OperationCode
+from nnapi_shim.graph import Array, Shape
+from nnapi_shim.numerics.quantization import round_half_away, stored_bounds
+from nnapi_shim.ops.defs import windows
+from nnapi_shim.ops.defs.stored import mover
+from nnapi_shim.ops.schema.call import Call
+from nnapi_shim.ops.schema.slots import (
+    ACTIVATION,
+    ACTIVATION_CLAMPS,
+    FLOATS,
+    NCHW,
+    QUANT8,
+    S16,
+    Slot,
+    parameter,
+    trailing,
+)
+from nnapi_shim.primitives import Window
+
+# The sum of this many 8-bit values fits in an int32.
+_MOST_AVERAGED = 1 << 23
+
+
+def pool_windows(call: Call) -> list[Window]:
+    return windows.windows(call, (call.window_height, call.window_width))
+
+
+def _shape(call: Call) -> Shape:
+    batch, height, width, channels = windows.image_shape(call)
+    rows, columns = over = pool_windows(call)
+    for window, name in zip(over, ("window_height", "window_width"), strict=True):
+        call.require(
+            window.size > max(window.before, window.after), name, "must exceed the padding"
+        )
+    if call.node.op.code == OperationCode.AVERAGE_POOL_2D and call.input.code in QUANT8:
+        area = min(rows.size, height) * min(columns.size, width)
+        call.require(
+            area <= _MOST_AVERAGED, "input", f"has windows of over {_MOST_AVERAGED} pixels"
+        )
+    sizes = windows.output_sizes(call, (height, width), over)
+    return windows.shape_in_layout(call, (batch, *sizes, channels))
+
+
+def _slide(call: Call, image: Array, reduce: Callable[..., Array]) -> Array:
+    """Reduces each window of an NHWC image, one axis after the other."""
+    for axis, window in enumerate(pool_windows(call), start=1):
+        lines = np.moveaxis(image, axis, 0)
+        starts = np.arange(window.output_size(len(lines))) * window.stride - window.before
+        seen = (lines[max(start, 0) : start + window.size] for start in starts)
+        image = np.stack([reduce(part, axis=0) for part in seen], axis)
+    return image
+
+
+def _average(call: Call, image: Array) -> Array:
+    return np.asarray(_slide(call, image, np.sum) / _slide(call, np.ones_like(image), np.sum))
+
+
+def _max(call: Call, image: Array) -> Array:
+    return _slide(call, image, partial(np.fmax.reduce, initial=-np.inf))
+
+
+def _l2(call: Call, image: Array) -> Array:
+    return np.asarray(np.sqrt(_average(call, np.square(image))))
+
+
+def _pool(call: Call, pool: Callable[[Call, Array], Array]) -> Array:
+    image = windows.as_nhwc(call, call.input.array).astype(np.float64)
+    pooled = windows.in_layout(call, pool(call, image))
+    clamp, output = ACTIVATION_CLAMPS[call.activation], call.output.type
+    if output.is_quantized:
+        return np.clip(round_half_away(pooled), *stored_bounds(clamp, output)).astype(output.dtype)
+    return np.asarray(np.clip(pooled, *clamp))
+
+
+for _code, _function, _types, _wide_types in (
+    (OperationCode.AVERAGE_POOL_2D, _average, FLOATS + QUANT8, (S16,)),
+    (OperationCode.MAX_POOL_2D, _max, FLOATS + QUANT8, (S16,)),
+    (OperationCode.L2_POOL_2D, _l2, FLOATS, ()),
+):
+    mover(
+        code=_code,
+        types=_types,
+        wide_types=_wide_types,
+        inputs=(
+            Slot("input"),
+            windows.PADDING,
+            *windows.STRIDES,
+            parameter("window_width", minimum=1),
+            parameter("window_height", minimum=1),
+            ACTIVATION,
+            trailing(NCHW),
+        ),
+        shape=_shape,
+        reference=partial(_pool, pool=_function),
+    )

@@ -1,0 +1,106 @@
+"""What convolutions and dense layers share: their operand types and their arithmetic.
+
+Besides NNAPI's types, the wide forms take int8 filters with float32 activations (dynamic range)
+and with int16 ones.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from nnapi_shim._enums import OperandCode
+from nnapi_shim.graph import Array, Tensor
+from nnapi_shim.numerics import quantization
+from nnapi_shim.numerics.dynamic_range import round_rows
+from nnapi_shim.ops.schema.call import Call
+from nnapi_shim.ops.schema.slots import (
+    ACTIVATION_CLAMPS,
+    F32,
+    I32,
+    I64,
+    QUANT8,
+    S8,
+    S8_CHANNEL,
+    S8_SYMM,
+    S16,
+    Codes,
+    Slot,
+)
+
+# TFLite lets a bias's scale stray this many output steps from the product of the other two.
+_BIAS_SCALE_TOLERANCE = 0.02
+
+
+def filter_types(lead: OperandCode) -> Codes:
+    return (lead, S8_CHANNEL) if lead in QUANT8 else lead
+
+
+def wide_filter_types(lead: OperandCode) -> Codes:
+    return (S8, S8_SYMM, S8_CHANNEL) if lead in (F32, S8, S16) else filter_types(lead)
+
+
+def _bias_types(lead: OperandCode) -> Codes:
+    if lead == S16:
+        return (I32, I64)
+    return I32 if lead in QUANT8 else lead
+
+
+BIAS = Slot("bias", _bias_types, wide_omittable=True)
+
+
+class Rows(NamedTuple):
+    """How a dynamic-range operation quantises its input: in rows of `length`, each on its own."""
+
+    length: int
+    asymmetric: bool
+
+
+def is_dynamic_range(activations: Tensor, weights: Tensor) -> bool:
+    return activations.type.is_float and weights.type.is_quantized
+
+
+def check_channel_axis(call: Call, axis: int) -> None:
+    channels = call.node.inputs[1].type.channels
+    call.require(channels is None or channels.axis == axis, "filter", f"must be scaled on {axis=}")
+
+
+def check_bias(call: Call, outputs: int) -> None:
+    if call.bias is None:
+        return
+    call.require(call.bias.shape == (outputs,), "bias", f"must have the shape [{outputs}]")
+    if call.filter.code in QUANT8 and not call.wide:
+        product = call.input.type.scale * call.filter.type.scale
+        error = abs(call.bias.type.scale - product) / call.output.type.scale
+        call.require(error <= _BIAS_SCALE_TOLERANCE, "bias", f"must have the scale {product:g}")
+
+
+def steps(tensor: Tensor) -> Array:
+    """Stored values less the zero point, as float64: exact in sums, and fast in BLAS."""
+    return tensor.array.astype(np.float64) - tensor.type.zero_point
+
+
+def rounded(activations: Array, rows: Rows) -> Array:
+    return round_rows(activations.reshape(-1, rows.length), rows.asymmetric).reshape(
+        activations.shape
+    )
+
+
+def multiply(call: Call, rows: Rows, contract: Callable[[Array, Array], Array]) -> Array:
+    """`contract(input, filter)`, channels last, with the call's bias and activation applied."""
+    if is_dynamic_range(call.input, call.filter):
+        return finish(
+            call, contract(rounded(call.input.array, rows), quantization.real(call.filter))
+        )
+    return finish(call, contract(steps(call.input), steps(call.filter)))
+
+
+def finish(call: Call, sums: Array) -> Array:
+    if call.bias is not None:
+        sums += call.bias.array
+    clamp = ACTIVATION_CLAMPS[call.activation]
+    if not call.output.type.is_quantized:
+        return np.clip(sums, *clamp)
+    output = call.output.type
+    multipliers = quantization.accumulator_scales(call.input.type, call.filter.type, output)
+    return quantization.requantize(sums, multipliers, output, clamp)

@@ -1,0 +1,104 @@
+"""TFLite's convolutions over volumes, [batch, depth, height, width, channels]."""
+
+import numpy as np
+
+from nnapi_shim._enums import OperationCode
+from nnapi_shim.graph import Array, Shape
+from nnapi_shim.ops.defs import convolution, products, windows
+from nnapi_shim.ops.schema.call import Call
+from nnapi_shim.ops.schema.slots import ACTIVATION, F32, I32, Slot, parameter
+from nnapi_shim.ops.schema.table import Op
+from nnapi_shim.primitives import Window
+
+_AXES = ("depth", "height", "width")
+_STEPS = [f"{kind}_{axis}" for kind in ("stride", "dilation") for axis in _AXES]
+_LONGEST_STEP = 64  # Lowering stores the zeros that a stride or a dilation passes over.
+_TENSORS = (Slot("input", rank=5), Slot("filter", rank=5), products.BIAS)
+_PARAMETERS = (
+    windows.PADDING_SCHEME,
+    *(parameter(name, minimum=1) for name in _STEPS),
+    ACTIVATION,
+)
+# From the filters' layouts, [D, H, W, in, out] and if transposed [D, H, W, out, in].
+OUTPUTS_FIRST = (4, 0, 1, 2, 3)
+OUTPUTS_FIRST_TRANSPOSED = (3, 0, 1, 2, 4)
+
+
+def _check_steps(call: Call) -> None:
+    """As far as they are known, so that a caller hears of the limit before any shape is."""
+    for name in _STEPS:
+        call.require((getattr(call, name) or 1) <= _LONGEST_STEP, name, f"is over {_LONGEST_STEP}")
+
+
+def _unpadded(call: Call) -> list[Window]:
+    _check_steps(call)
+    return [
+        Window(size, getattr(call, f"stride_{axis}"), getattr(call, f"dilation_{axis}"))
+        for size, axis in zip(call.filter.shape, _AXES, strict=False)
+    ]
+
+
+def forward_windows(call: Call) -> list[Window]:
+    pairs = zip(_unpadded(call), call.input.shape[1:4], strict=True)
+    return [windows.padded(window, size, call.padding) for window, size in pairs]
+
+
+def transposed_windows(call: Call) -> list[Window]:
+    triples = zip(_unpadded(call), call.input.shape[1:4], call.output_shape[1:4], strict=True)
+    return [convolution.reaching(*triple, call.padding) for triple in triples]
+
+
+def _check_channels(call: Call, inputs: int, outputs: int) -> None:
+    call.require(call.filter.size, "filter", "may not be empty")
+    call.require(call.input.shape[4] == inputs, "input", f"must have {inputs} channels")
+    products.check_bias(call, outputs)
+
+
+def _forward_shape(call: Call) -> Shape:
+    *_, inputs, outputs = call.filter.shape
+    _check_channels(call, inputs, outputs)
+    sizes = windows.output_sizes(call, call.input.shape[1:4], forward_windows(call))
+    return (call.input.shape[0], *sizes, outputs)
+
+
+def _forward(call: Call) -> Array:
+    weights = products.steps(call.filter).transpose(OUTPUTS_FIRST)
+    sums = convolution.correlate(products.steps(call.input), weights, forward_windows(call))
+    return products.finish(call, sums)
+
+
+def _transposed_shape(call: Call) -> Shape:
+    *_, outputs, inputs = call.filter.shape
+    _check_channels(call, inputs, outputs)
+    call.require(np.shape(call.output_shape) == (5,), "output_shape", "must have 5 elements")
+    batch, *sizes, channels = call.output_shape
+    pairs = zip(_unpadded(call), sizes, strict=True)
+    sources = [windows.padded(w, size, call.padding).output_size(size) for w, size in pairs]
+    fits = (batch, *sources) == call.input.shape[:4] and channels == outputs and min(sources) > 0
+    call.require(fits, "output_shape", "is not a shape whose convolution is the input's")
+    return tuple(call.output_shape)
+
+
+def _transposed(call: Call) -> Array:
+    weights = products.steps(call.filter).transpose(OUTPUTS_FIRST_TRANSPOSED)
+    sums = convolution.scatter(products.steps(call.input), weights, transposed_windows(call))
+    return products.finish(call, sums)
+
+
+Op(
+    code=OperationCode.CONV_3D,
+    types=(F32,),
+    inputs=(*_TENSORS, *_PARAMETERS),
+    check=_check_steps,
+    shape=_forward_shape,
+    reference=_forward,
+)
+
+Op(
+    code=OperationCode.CONV_3D_TRANSPOSE,
+    types=(F32,),
+    inputs=(*_TENSORS, parameter("output_shape", I32, minimum=1), *_PARAMETERS),
+    check=_check_steps,
+    shape=_transposed_shape,
+    reference=_transposed,
+)

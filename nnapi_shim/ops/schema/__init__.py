@@ -1,0 +1,1 @@
+"""The machinery of the table: slots, entries, binding and evaluation."""

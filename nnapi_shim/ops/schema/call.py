@@ -1,0 +1,73 @@
+"""An operation's operands by name."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nnapi_shim.graph import Node, OperandError, Tensor
+from nnapi_shim.graph.limits import MAX_PARAMETER_ELEMENTS
+from nnapi_shim.ops.schema.slots import Role
+from nnapi_shim.ops.schema.table import Operator
+
+_SHOWN = 80  # The most characters of a value in a message.
+
+
+class Call:
+    """What checks, shape rules, references and lowering rules are given.
+
+    Each slot is an attribute. A parameter is its Python value (a list for a tensor), and any other
+    operand its Tensor, or a list of them for a repeated slot. An optional one that is omitted, or
+    one not in this form, is its slot's default, usually None. So is a parameter without a value.
+    """
+
+    def __init__(self, node: Node[Operator]) -> None:
+        self.node = node
+        self.wide = node.op.wide
+        values = vars(self)
+        for slot, tensor in self._operands():
+            if slot.repeated is not None:
+                values.setdefault(slot.name, []).append(tensor)
+            elif tensor.omitted and slot.is_optional(self.wide):
+                continue
+            elif slot.role is not Role.PARAMETER:
+                values[slot.name] = tensor
+            elif tensor.value is not None:
+                if tensor.value.size > (most := MAX_PARAMETER_ELEMENTS + len(node.outputs)):
+                    raise self.error(tensor, f"is over the limit of {most} elements")
+                values[slot.name] = tensor.value.tolist()
+
+    def __getattr__(self, name: str) -> Any:
+        slot = self.node.op.entry.slots.get(name)
+        if slot is None:
+            raise AttributeError(f"{self.node.op} has no operand called {name}")
+        return slot.default if slot.repeated is None else []
+
+    def _operands(self) -> zip[tuple[Any, Tensor]]:
+        op, node = self.node.op, self.node
+        return zip(op.input_slots + op.output_slots, node.inputs + node.outputs, strict=True)
+
+    def operand(self, name: str) -> Tensor | None:
+        """The tensor in a slot, even a parameter's or an omitted one."""
+        return next((tensor for slot, tensor in self._operands() if slot.name == name), None)
+
+    def error(self, operand: str | Tensor, cause: str) -> OperandError:
+        """`cause` continues a sentence that begins with the operand: "must be positive"."""
+        for slot, tensor in self._operands():
+            if operand is tensor or operand == slot.name:
+                details = [tensor.name, str(tensor.type)] if tensor.name else [str(tensor.type)]
+                if slot.role is Role.PARAMETER and tensor.value is not None:
+                    value = tensor.value if tensor.size <= _SHOWN else tensor.value.flat[:_SHOWN]
+                    details.append(f"value {str(value.tolist())[:_SHOWN]}")
+                operand = f"{slot.name} ({', '.join(details)})"
+                break
+        return OperandError(f"{self.node.label or self.node.op}: {operand} {cause}")
+
+    def require(self, condition: object, operand: str | Tensor, cause: str) -> None:
+        if not condition:
+            raise self.error(operand, cause)
+
+    def axis(self, name: str, rank: int) -> int:
+        """The parameter `name` as an axis from 0. Negative axes count from the end."""
+        axis: int = getattr(self, name)
+        self.require(-rank <= axis < rank, name, f"is not an axis of a tensor of rank {rank}")
+        return axis % rank

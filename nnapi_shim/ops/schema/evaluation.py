@@ -1,0 +1,71 @@
+"""Applies an entry's shape rule and its reference to a node."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nnapi_shim.graph import Node, Shape, Tensor
+from nnapi_shim.numerics.quantization import store
+from nnapi_shim.ops.schema.binding import check_ranks
+from nnapi_shim.ops.schema.call import Call
+from nnapi_shim.ops.schema.slots import Role
+from nnapi_shim.ops.schema.table import Operator
+
+
+def infer(node: Node[Operator], inputs: Sequence[Tensor]) -> Node[Operator]:
+    """The node on new inputs, whose shapes and parameter values are known, with new outputs.
+
+    The outputs have their shapes, unless those depend on data. Raises OperandError.
+    """
+    node = Node(node.op, tuple(inputs), node.outputs, node.label)
+    call = Call(node)
+    _check_inputs(call)
+    if node.op.entry.shape is None:
+        return node
+    shapes = node.op.entry.shape(call)
+    return with_output_shapes(call, shapes if isinstance(shapes, list) else [shapes])
+
+
+def with_output_shapes(call: Call, shapes: Sequence[Shape]) -> Node[Operator]:
+    """The call's node with new outputs. Shapes past the last output that it has are ignored."""
+    node = call.node
+    outputs = []
+    for declared, shape in zip(node.outputs, shapes[: len(node.outputs)], strict=True):
+        if not (shape or call.wide or declared.type.is_scalar):
+            shape = (1,)  # NNAPI has no tensors of rank 0.
+        if not declared.type.admits(shape):
+            raise call.error(declared, f"does not match the result's shape {list(shape)}")
+        outputs.append(declared.with_shape(shape))
+        outputs[-1].type.check_limits(f"{node.label}: {declared.name or 'the result'}")
+    return Node(node.op, node.inputs, tuple(outputs), node.label)
+
+
+def _check_inputs(call: Call) -> None:
+    check_ranks(call)
+    for slot, tensor in zip(call.node.op.input_slots, call.node.inputs, strict=True):
+        if tensor.omitted:
+            call.require(slot.is_optional(call.wide), tensor, "may not be omitted")
+        elif slot.role is Role.PARAMETER:
+            if slot.choices is not None and tensor.array.item() not in slot.choices:
+                raise call.error(tensor, f"must be one of {[int(c) for c in slot.choices]}")
+            if slot.minimum is not None and (tensor.array < slot.minimum).any():
+                raise call.error(tensor, f"must be at least {slot.minimum}")
+
+
+def evaluate(node: Node[Operator]) -> tuple[Tensor, ...]:
+    """The outputs, with values, of a node from `infer` whose inputs have theirs."""
+    entry = node.op.entry
+    assert entry.reference is not None
+    if entry.shape is not None and not any(output.size for output in node.outputs):
+        return tuple(replace(t, value=np.zeros(t.shape, t.dtype)) for t in node.outputs)
+    call = Call(node)
+    with np.errstate(all="ignore"):
+        results = entry.reference(call)
+        arrays = [np.asarray(r) for r in (results if isinstance(results, Sequence) else [results])]
+        if entry.shape is None:
+            node = with_output_shapes(call, [array.shape for array in arrays])
+        return tuple(
+            output.with_value(store(array.reshape(output.shape), output.type))
+            for output, array in zip(node.outputs, arrays, strict=False)
+        )

@@ -1,0 +1,134 @@
+"""Writes a GPU step as the image that `csrc/cuda/program_format.h` describes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim._enums import Space
+from nnapi_shim._kernel_names import GPU_PREFIX
+from nnapi_shim.plan.buffer_assignment import aligned
+from nnapi_shim.plan.buffers import Buffer, Ref
+from nnapi_shim.plan.gpu_steps import GpuGraph, Launch, Program, Transfer
+from nnapi_shim.plan.images import Pool, image, table
+from nnapi_shim.primitives import Work
+
+
+def encode(step: GpuGraph, constant_index: Callable[[Buffer], int]) -> bytes:
+    return _Encoder(step, constant_index).image()
+
+
+def sections(program: Program) -> Iterator[tuple[str, str, Work]]:
+    """The label, the kernels and the work of each part that a profile times."""
+    up, down = (sum(each.size for each in way) for way in (program.uploads, program.downloads))
+    yield "to the GPU", f"{GPU_PREFIX}upload", Work(bytes=up)
+    for label, launches, work in program.body:
+        yield label, " ".join({launch.kernel.entry_point: None for launch in launches}), work
+    yield "from the GPU", f"{GPU_PREFIX}download", Work(bytes=down)
+
+
+def allocate(moments: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], list[int]]:
+    """The allocation of each buffer, and the sizes of those. A moment lists the buffers it uses.
+
+    Buffers that are never live together share one. Several allocations take a little more memory
+    than one arena, but let the GPU's own tools see a kernel leave its operands.
+    """
+    last = {buffer: time for time, buffers in enumerate(moments) for buffer in buffers}
+    indices: dict[Buffer, int] = {}
+    sizes: list[int] = []
+    free: list[int] = []
+    for time, buffers in enumerate(moments):
+        used = list(dict.fromkeys(buffers))
+        for buffer in sorted((b for b in used if b not in indices), key=lambda b: -b.size):
+            if not free:
+                free.append(len(sizes))
+                sizes.append(0)
+            # The smallest that fits, or else the one that has to grow least.
+            index = min(free, key=lambda i: (sizes[i] < buffer.size, abs(sizes[i] - buffer.size)))
+            free.remove(index)
+            indices[buffer], sizes[index] = index, max(sizes[index], buffer.size)
+        free += (indices[buffer] for buffer in used if last[buffer] == time)
+    return indices, sizes
+
+
+def _moments(program: Program) -> list[list[Buffer]]:
+    """Either the copy engine or launches may make the transfers, so each end is one moment."""
+    refs = [
+        [upload.place for upload in program.uploads],
+        *(launch.args for node in program.body for launch in node.launches),
+        [download.place for download in program.downloads],
+    ]
+    return [[r.buffer for r in each if r and r.buffer.space == Space.ARENA] for each in refs]
+
+
+class _Encoder:
+    def __init__(self, step: GpuGraph, constant_index: Callable[[Buffer], int]) -> None:
+        self._program, self._constant_index = step.program, constant_index
+        self._cubins = {
+            kernel: Buffer(Space.CONSTANT, len(code), data=np.frombuffer(code, np.uint8))
+            for kernel, code in step.cubins.items()
+        }
+        self._allocations, self._sizes = allocate(_moments(step.program))
+        self._pinned: dict[Buffer, int] = {}
+        self._pinned_size = 0
+        self._text = Pool(alignment=1)
+        self._refs: list[Any] = []
+
+    def image(self) -> bytes:
+        program = self._program
+        transfers = [*program.uploads, *program.downloads]
+        statuses = [(self._in_pinned(r), self._text.string(s)) for s, r in program.statuses]
+        lengths = [len(program.before), *(len(node.launches) for node in program.body)]
+        tables = {
+            "allocations": table("uint64_t", self._sizes),
+            "transfers": table("shim_gpu_transfer", list(map(self._transfer, transfers))),
+            "launches": table("shim_gpu_launch", list(map(self._launch, program.launches))),
+            "statuses": table("shim_gpu_status", statuses),
+            "bounds": table("uint32_t", list(accumulate(lengths))),
+            "refs": table("shim_ref", self._refs),
+            "text": bytes(self._text.data),
+        }
+        return image(
+            "shim_gpu_header",
+            tables,
+            allocation_count=len(self._sizes),
+            upload_count=len(program.uploads),
+            download_count=len(program.downloads),
+            launch_count=sum(lengths) + len(program.after),
+            status_count=len(statuses),
+            section_count=len(program.body),
+            pinned_size=max(self._pinned_size, 1),
+        )
+
+    def _transfer(self, transfer: Transfer) -> tuple[Any, ...]:
+        pinned = self._in_pinned(transfer.pinned)
+        return self._ref(transfer.place), pinned, transfer.size, transfer.has_launch
+
+    def _launch(self, launch: Launch) -> dict[str, Any]:
+        self._refs += map(self._ref, launch.args)
+        return {
+            "cubin": self._constant_index(self._cubins[launch.kernel]),
+            "entry": self._text.string(launch.kernel.entry_point),
+            "first_ref": len(self._refs) - len(launch.args),
+            "ref_count": len(launch.args),
+            "blocks": launch.blocks,
+            "cluster_blocks": launch.cluster_blocks,
+            "threads": launch.threads,
+            "shared_bytes": launch.shared_bytes,
+        }
+
+    def _ref(self, ref: Ref | None) -> tuple[int, ...]:
+        if ref is None:
+            return (Space.NONE,)
+        if ref.buffer.space == Space.PINNED:
+            return Space.PINNED, 0, self._in_pinned(ref)
+        if ref.buffer.space == Space.CONSTANT:
+            return Space.CONSTANT, self._constant_index(ref.buffer), ref.offset
+        return Space.ARENA, self._allocations[ref.buffer], ref.offset
+
+    def _in_pinned(self, ref: Ref) -> int:
+        if ref.buffer not in self._pinned:
+            self._pinned[ref.buffer] = self._pinned_size
+            self._pinned_size += aligned(ref.buffer.size)
+        return self._pinned[ref.buffer] + ref.offset

@@ -1,0 +1,10 @@
+"""The primitives that NNAPI's operations are lowered to. Only these need kernels.
+
+In a canonical graph every shape is known, parameters are attributes, images are NHWC and padding
+is explicit. Arithmetic sees neither float16 nor uint8: lowering converts them to float32 and int8.
+No node writes only empty tensors. A module holds one family; each docstring gives the inputs.
+"""
+
+from nnapi_shim.primitives.base import Primitive, Window, Work
+
+__all__ = ["Primitive", "Window", "Work"]

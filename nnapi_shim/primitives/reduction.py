@@ -1,0 +1,56 @@
+"""Primitives that combine the elements along an axis."""
+
+from nnapi_shim._enums import ReduceFunction
+from nnapi_shim.primitives.base import Primitive
+
+
+class Reduce(Primitive):
+    """(x [outer, N, inner]) -> [outer, inner], both float32, int32, int64, bool or int8.
+
+    Int8 tensors each have their own scale. The mean of integers is truncated. N is at least 1.
+    """
+
+    function: ReduceFunction
+
+
+class ArgReduce(Primitive):
+    """(x [outer, N, inner]) -> the int32 index [outer, inner] of the first largest or smallest.
+
+    x is float32, int32 or int8. NaN wins only from the first place.
+    """
+
+    largest: bool
+
+
+class CumulativeSum(Primitive):
+    """(x [outer, N, inner]) -> running sums along N, in float32, int32 or int64."""
+
+    exclusive: bool = False  # Each sum leaves its own element out.
+    reverse: bool = False
+
+
+class WindowSum(Primitive):
+    """(x [rows, N]) -> the float32 sum of the elements of its row within `radius` of each."""
+
+    radius: int
+
+
+class Softmax(Primitive):
+    """(x [rows, N]) -> the softmax of each row of `beta * x`, or its logarithm, in float32."""
+
+    beta: float = 1.0
+    log: bool = False
+
+
+class LayerNorm(Primitive):
+    """(x [..., N], gain [N], shift [N]) -> `d / sqrt(mean(d * d) + epsilon) * gain + shift`.
+
+    In float32. d is a row of N elements of x, less its mean if `centered`.
+    """
+
+    epsilon: float
+    centered: bool
+
+
+class Int16Softmax(Primitive):
+    """(x [rows, N], powers, reciprocals) -> `numerics.quantized_softmax.softmax`."""

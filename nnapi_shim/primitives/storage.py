@@ -1,0 +1,24 @@
+"""The primitives that lowering itself needs, to change how a tensor is stored."""
+
+from nnapi_shim.primitives.base import Primitive
+
+
+class Reshape(Primitive):
+    """(x) -> the same bytes, with the output's shape and type. It costs nothing."""
+
+
+class Rearrange(Primitive):
+    """(x) -> y, where `y[i] = x.flat[offset + dot(i, strides)]`. Strides may be zero or negative.
+
+    Every transposition, slice, reversal and broadcast is one of these.
+    """
+
+    strides: tuple[int, ...]
+    offset: int = 0
+
+
+class Convert(Primitive):
+    """(x) -> the same real numbers in the output's type, rounded by `quantization.store`.
+
+    Between float32 and float16 or a quantised type, and between two quantised types.
+    """
