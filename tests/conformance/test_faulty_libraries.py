@@ -66,6 +66,52 @@ def test_a_fault_in_one_operation_is_pinned_on_it(conformance, operation, statem
     assert all(reason in failure.get("message") for failure in report.iter("failure"))
 
 
+def failed(report):
+    return {case.get("name").split()[0] for case in report.findall(".//failure/..")}
+
+
+def keeping_bits(bits):
+    """Faults that cut the float32 results of ADD to this many bits after the point."""
+    each = "for (size_t i = 0; i < last.length / 4; i++)"
+    return after_computing("ADD", f"{each} ((uint32_t*)last.output)[i] &= ~0u << {23 - bits};")
+
+
+def test_the_precision_of_float16_is_enough_only_when_relaxed(conformance):
+    report = conformance(".add.float32", keeping_bits(10))
+    assert failed(report) == {case.name for case in suite.cases(text="op.add.float32")}
+    assert report.find(".//testcase[@name='relaxed.add.float32.01 (sync)']") is not None
+
+
+def test_less_precision_fails_even_when_relaxed(conformance):
+    report = conformance("relaxed.add.", keeping_bits(4))
+    assert report.get("failures") == report.get("tests") == "2"
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [
+        after_computing("TANH", "if (last.length == 1) result = ANEURALNETWORKS_OP_FAILED;"),
+        after_computing("TANH", "if (last.length == 1) *(float*)last.output = 0;"),
+        {
+            "Execution_getOutputOperandDimensions": """
+            REAL(ANeuralNetworksExecution_getOutputOperandDimensions)(execution, index, dimensions);
+            dimensions[0] += !dimensions[0];
+            return 0;"""
+        },
+    ],
+    ids=["refuses", "writes an element", "reports one image"],
+)
+def test_mishandling_an_empty_tensor_fails_just_those_cases(conformance, faults):
+    report = conformance(".tanh.float32", faults)
+    assert failed(report) == {"empty.tanh.float32.01", "empty.tanh.float32.03"}
+
+
+def test_a_library_of_level_1_gets_no_empty_or_relaxed_case(conformance):
+    report = conformance(".tanh.float32", {"first_level": True})
+    families = {(case.get("name").split(".")[0], len(case)) for case in report.iter("testcase")}
+    assert (blamed(report), families) == (set(), {("op", 0), ("empty", 1), ("relaxed", 1)})
+
+
 def test_a_hang_is_pinned_on_its_operation(conformance):
     hang = after_computing("LOGICAL_OR", "pause();")
     report = conformance("op.logical", hang, "--timeout", "10", "--jobs", "4")

@@ -113,7 +113,7 @@ def _compound_error(code: Code, output: Tensor) -> float:
         share = _FIXED_POINT_SHARE * (code in _FIXED_POINT)
     else:
         share = _COMPOUND_TERMS * _ROUNDING.get(output.code, 0.0) * (code in _COMPOUND)
-    return share * float(np.abs(real(output)).max()) if share else 0.0
+    return share * float(np.abs(real(output)).max(initial=0)) if share else 0.0
 
 
 def _propagate(node: Node[Operator], errors: list[Array], rounding: float) -> list[Array]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -50,6 +50,13 @@ class Step(NamedTuple):
 
 def generator(*keys: object) -> np.random.Generator:
     return np.random.default_rng([zlib.crc32(str(key).encode()) for key in keys])
+
+
+def rerun(node: Node[Operator], others: Mapping[Tensor, Tensor]) -> Node[Operator]:
+    """The operation with some inputs replaced by others, and outputs of whatever shape results."""
+    open_ended = tuple(Tensor(output.type.with_shape(None)) for output in node.outputs)
+    node = ops.infer(replace(node, outputs=open_ended), [others.get(t, t) for t in node.inputs])
+    return replace(node, outputs=ops.evaluate(node))
 
 
 class Draft:

@@ -17,21 +17,26 @@ from nnapi_shim.conformance.suite.draft import REACH, Draft, Step, UnsuitableErr
 from nnapi_shim.conformance.suite.encoding import encode
 from nnapi_shim.conformance.suite.export import to_case
 from nnapi_shim.conformance.suite.recipes import follow_recipe
+from nnapi_shim.conformance.suite.relaxed import relax
 from nnapi_shim.conformance.suite.variants import Variant, variants
 from nnapi_shim.graph import Array, OperandError, Tensor
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.ops import OPS
 from nnapi_shim.ops.schema.slots import F16, F32, S8, U8
 
-NAMES = tuple(f"{RANDOM_GRAPH}{number:03}" for number in range(150))
+# The type of each graph's first input. Those in float16 become relaxed float32.
+_LEADS = {
+    **{f"{RANDOM_GRAPH}{number:03}": (F32, U8, S8)[number % 3] for number in range(150)},
+    **{f"{RANDOM_GRAPH}relaxed.{number:03}": F16 for number in range(30)},
+}
+NAMES = tuple(_LEADS)
 
-_TYPES = (F32, U8, S8)
 _SMALLEST_INPUT, _LARGEST_INPUT = (1, 4, 4, 3), (2, 24, 24, 35)
 _MOST_OPERATIONS = 10
 _ATTEMPTS = 60
 _MOST_ELEMENTS = 40_000
 # A graph grows only while its bound stays under this share of the result's range.
-_LOOSEST = {F32: 1e-3, U8: 0.05, S8: 0.05}
+_LOOSEST = {F32: 1e-3, F16: 0.05, U8: 0.05, S8: 0.05}
 # What compilers fuse comes most often. The last group is drawn only where its inputs are exact.
 _WEIGHTS = {
     **dict.fromkeys(bounds.codes("CONV_2D DEPTHWISE_CONV_2D ADD"), 14),
@@ -56,7 +61,12 @@ class Grown(NamedTuple):
 
 
 def random_case(name: str, seed: int) -> Case:
-    return to_case(name, *grow(name, seed))
+    return _to_case(name, *grow(name, seed))
+
+
+def _to_case(name: str, steps: list[Step], shown: list[Tensor]) -> Case:
+    case = to_case(name, steps, shown)
+    return relax(case, name) if _LEADS[name] == F16 else case
 
 
 def shrink(case: Case, seed: int, fails: Callable[[Case], bool]) -> Case | None:
@@ -70,27 +80,27 @@ def shrink(case: Case, seed: int, fails: Callable[[Case], bool]) -> Case | None:
     place = len(steps) - 1
     while place >= 0 and len(steps) > 1:
         fewer = steps[:place] + steps[place + 1 :]
-        if fails(smaller := to_case(case.name, fewer, shown)):
+        if fails(smaller := _to_case(case.name, fewer, shown)):
             case, steps, place = smaller, fewer, len(fewer)
         place -= 1
     return case
 
 
 @cache
-def _variants(code: Code, lead: OperandCode) -> list[Variant]:
-    """Without float16, which would loosen the tolerance of the whole graph."""
-    return [v for v in variants(OPS[code]) if v.types[0] == lead and F16 not in v.types]
+def _variants(code: Code, lead: OperandCode, without: OperandCode) -> list[Variant]:
+    return [v for v in variants(OPS[code]) if v.types[0] == lead and without not in v.types]
 
 
 def grow(name: str, seed: int) -> Grown:
     rng = generator(seed, name)
     shape = rng.integers(_SMALLEST_INPUT, _LARGEST_INPUT, endpoint=True).tolist()
-    lead = _TYPES[NAMES.index(name) % len(_TYPES)]
+    lead = _LEADS[name]
+    other_float = F32 if lead == F16 else F16  # One tolerance holds for all of a graph's floats.
     tensors = [encode(rng.uniform(-REACH, REACH, shape), lead, None, rng)]
     grown = Grown([], [])
     errors: dict[Tensor, Array] = {}
     for _ in range(_ATTEMPTS):
-        options = _variants(_DECK[rng.integers(len(_DECK))], tensors[-1].code)
+        options = _variants(_DECK[rng.integers(len(_DECK))], tensors[-1].code, other_float)
         if not options or len(grown.steps) == _MOST_OPERATIONS:
             continue
         with suppress(UnsuitableError, OperandError):  # Not every operation suits every tensor.
@@ -98,7 +108,7 @@ def grow(name: str, seed: int) -> Grown:
             step = follow_recipe(Draft(variant, int(rng.integers(2**31)), rng, tuple(tensors)))
             result = step.node.outputs[0]
             added = bounds.carry(step.node, errors)
-            if result.code in _TYPES:
+            if result.code in _LOOSEST:
                 _require_telling(result, added.get(result))
                 tensors.append(result)
             errors |= added

@@ -16,7 +16,7 @@ from nnapi_shim.conformance.suite.export import to_case
 from nnapi_shim.conformance.suite.recipes import follow_recipe
 from nnapi_shim.conformance.suite.variants import Variant
 
-_ATTEMPTS = 1000
+ATTEMPTS = 1000
 _DEVIATIONS = 6  # A fair sampler strays further than this once in 500 million classes.
 
 
@@ -37,7 +37,7 @@ def operation_case(variant: Variant, seed: int) -> Case:
 
 def _fair_steps(variant: Variant, seed: int) -> Iterator[Step]:
     rng = generator(seed, variant.name)
-    for _ in range(_ATTEMPTS):
+    for _ in range(ATTEMPTS):
         with suppress(UnsuitableError):
             yield follow_recipe(Draft(variant, seed, rng))
     raise AssertionError(f"the recipe for {variant.name} gives no usable case with seed {seed}")

@@ -34,10 +34,12 @@ class Variant(NamedTuple):
         return case_name(self.op.code, self.types, self.number)
 
 
-def case_name(code: OperationCode, types: Sequence[OperandCode], number: int) -> str:
+def case_name(
+    code: OperationCode, types: Sequence[OperandCode], number: int, family: str = "op"
+) -> str:
     """No name is part of another, so that a filter can pick any one case."""
     labels = "-".join(type.name.removeprefix("TENSOR_") for type in types)
-    return f"op.{code.name}.{labels}.{number:02}".lower()
+    return f"{family}.{code.name}.{labels}.{number:02}".lower()
 
 
 def standard(forms: Sequence[Form]) -> list[Form]:

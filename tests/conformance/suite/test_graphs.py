@@ -9,25 +9,25 @@ from nnapi_shim import ops
 from nnapi_shim.client import Library, OperationCode
 from nnapi_shim.conformance import suite
 from nnapi_shim.conformance.cases import read_cases, write_cases
-from nnapi_shim.conformance.judge import FLOAT32, judge
+from nnapi_shim.conformance.judge import FLOAT16, FLOAT32, judge
 from nnapi_shim.conformance.modes import Trial
 from nnapi_shim.conformance.runner import Verdict, run_trial
 from nnapi_shim.conformance.suite import bounds, graphs
-from nnapi_shim.conformance.suite.export import to_case
 
 
 def as_far_off_as_allowed(result, signs):
     if result.type.is_quantized:
         limits = np.iinfo(result.dtype)
         return (result.array + signs).clip(limits.min, limits.max).astype(result.dtype)
-    allowed = FLOAT32.absolute + FLOAT32.relative * abs(result.array)
+    absolute, relative = FLOAT16 if result.dtype == np.float16 else FLOAT32
+    allowed = absolute + relative * abs(result.array)
     return (result.array + 0.9 * signs * allowed).astype(result.dtype)
 
 
-@pytest.mark.parametrize("name", graphs.NAMES[:24])
+@pytest.mark.parametrize("name", graphs.NAMES[:24] + graphs.NAMES[-6:])
 def test_a_library_that_uses_up_each_tolerance_passes(name):
     steps, shown = graphs.grow(name, seed=0)
-    case = to_case(name, steps, shown)
+    case = graphs.random_case(name, seed=0)
     read = {tensor for step in steps for tensor in step.node.inputs}
     rng = np.random.default_rng(0)
     for signs in ([1], [-1], [1, -1]):

@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from nnapi_shim import ops
 from nnapi_shim._enums import OperationCode as Code
-from nnapi_shim.conformance.suite.draft import Draft, Step
+from nnapi_shim.conformance.suite.draft import Draft, Step, rerun
 from nnapi_shim.conformance.suite.encoding import Quantization
 from nnapi_shim.conformance.suite.recipes.book import recipe
 from nnapi_shim.conformance.suite.recipes.reduction import distinct
-from nnapi_shim.graph import Array, Shape, Tensor
+from nnapi_shim.graph import Array, Shape
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.ops.defs.windows import TO_NCHW
 
@@ -46,14 +44,12 @@ def _scores(d: Draft, shape: Shape) -> Array:
 def _is_clear_cut(step: Step) -> bool:
     """Whether the same boxes win when any one threshold moves a little."""
     node = step.node
-    for index, slot in enumerate(node.op.input_slots):
+    for slot, tensor in zip(node.op.input_slots, node.inputs, strict=True):
         if not slot.name.endswith(("threshold", "min_size", "sigma")):
             continue
         for factor in (1 - _NUDGE, 1 + _NUDGE):
-            inputs = list(node.inputs)
-            inputs[index] = inputs[index].with_value(np.asarray(inputs[index].array * factor))
-            open_ended = tuple(Tensor(t.type.with_shape(None)) for t in node.outputs)
-            results = ops.evaluate(ops.infer(replace(node, outputs=open_ended), inputs))
+            nudged = tensor.with_value(np.asarray(tensor.array * factor))
+            results = rerun(node, {tensor: nudged}).outputs
             # All but the scores, which a soft suppression changes with its parameters.
             pairs = zip(results[1:], node.outputs[1:], strict=True)
             if not all(np.array_equal(a.array, b.array) for a, b in pairs):
