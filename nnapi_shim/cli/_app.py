@@ -10,7 +10,7 @@ import typer
 
 from nnapi_shim._printable import printable
 from nnapi_shim.cli._console import InputError, Status, err
-from nnapi_shim.cli._crashes import continue_in_child
+from nnapi_shim.cli._crashes import continue_in_child, suspect, suspected
 from nnapi_shim.cli._greedy import greedy, is_input_file
 from nnapi_shim.cli.bench import bench
 from nnapi_shim.cli.compare import compare
@@ -58,6 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")
     # On Python 3.10, LiteRT would open every report and refusal with this.
     warnings.filterwarnings("ignore", "ai-edge-litert support for Python", FutureWarning)
+    suspect("")
     try:
         status = app(
             arguments, prog_name="nnapi-shim", standalone_mode=False, obj=arguments is None
@@ -66,6 +67,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _refuse(" ".join(error.format_message().split()))
     except (InputError, FileError) as error:
         _refuse(str(error))
+    except MemoryError as error:
+        error.__traceback__ = None  # Its frames hold what filled the memory.
+        _refuse(f"{suspected() or 'the input'} needs more memory than there is")
     except OSError as error:
         cause = error.strerror or str(error)
         _refuse(f"{error.filename}: {cause}" if error.filename else cause)

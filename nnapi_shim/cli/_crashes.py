@@ -35,6 +35,10 @@ def suspect(file: str) -> None:
     _suspect[: len(name)] = name
 
 
+def suspected() -> str:
+    return os.fsdecode(_suspect[: _suspect.find(b"\0")])
+
+
 def continue_in_child() -> None:
     """Returns only in the child."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it is ignored, the status is lost.
@@ -60,7 +64,7 @@ def continue_in_child() -> None:
     if status >= 0:
         sys.exit(status)
     err.show_cursor()
-    file = os.fsdecode(_suspect[: _suspect.find(b"\0")])
+    file = suspected()
     if file and -status in _FAULTS:
         raise InputError(
             f"{file} is probably damaged: it caused a crash ({signal.strsignal(-status)})"

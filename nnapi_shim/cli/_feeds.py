@@ -95,11 +95,14 @@ def read_feeds(
     except ValueError as error:
         raise InputError(f"--scale: {error}") from None
     reader = FeedReader(source, scaling)
-    contents = [file.read_bytes() for file in files]
-    if scaling and all(map(holds_arrays, contents)):
-        raise InputError(f"--scale is for pictures, and {files[0]} holds arrays")
-    for file, content in zip(files, contents, strict=True):
+    has_picture = False
+    for file in files:
+        with blaming(file):
+            content = file.read_bytes()
+        has_picture |= not holds_arrays(content)
         reader.read(str(file), content)
+    if scaling and not has_picture:
+        raise InputError(f"--scale is for pictures, and {files[0]} holds arrays")
     return reader.finish(is_one_run)
 
 
@@ -145,8 +148,8 @@ class FeedReader:
         return self._ends[self._position]
 
     def _next_scaling(self) -> Scaling | None:
-        """A quantised input's own range says as much as the metadata, which are for its floats."""
-        if self._scaling is None and self._next.dtype.kind == "f":
+        """The metadata give real values, which plain integers cannot hold."""
+        if self._scaling is None and (self._next.dtype.kind == "f" or self._next.scale):
             return stated_scaling(self._source.content, self._position)
         return self._scaling
 

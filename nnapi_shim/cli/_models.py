@@ -53,12 +53,10 @@ def open_model(path: Path) -> "Source":
 
 @contextmanager
 def blaming(file: object) -> Iterator[None]:
-    """Names the file in what the hosts and the readers raise of it, and in a crash."""
+    """Names the file in what the hosts and the readers raise, in a crash, or if memory ends."""
     _crashes.suspect(str(file))
     try:
         yield
     except (RuntimeError, ValueError) as error:
         cause = _WRAPPING.sub("", str(error))
         raise InputError(f"{file}: {' '.join(cause.split())}") from None
-    except MemoryError:
-        raise InputError(f"{file}: its tensors do not fit in memory") from None

@@ -113,21 +113,30 @@ def run(
 def _classes(
     interpreter: Any, outputs: "Sequence[Array]", file: Path | None, model: bytes, count: int
 ) -> "list[Class]":
-    """By the user's labels, or else by those in `model` if they fit."""
+    """By the user's labels, or else by the first in `model` that fit their output."""
     from nnapi_shim.toolkit.accuracy import detector_outputs
-    from nnapi_shim.toolkit.data.labels import read_labels, top_classes, top_detections
+    from nnapi_shim.toolkit.data import labels
     from nnapi_shim.toolkit.data.metadata import packed_labels
 
-    def named_by(content: bytes) -> "list[Class]":
-        for positions in detector_outputs(interpreter):
-            return top_detections([outputs[i] for i in positions], read_labels(content), count)
-        return top_classes(outputs, read_labels(content), count)
-
+    detector = next(detector_outputs(interpreter), [])
+    parts = [outputs[position] for position in detector]
     if file is not None:
         with blaming(file):
-            return named_by(file.read_bytes())
-    with suppress(ValueError):
-        return named_by(packed_labels(model) or b"")
+            if not detector:
+                return labels.top_classes(outputs, file.read_bytes(), count)
+            # The detector does not count the background among its classes.
+            names = labels.without_background(labels.read_labels(file.read_bytes()))
+            return labels.top_detections(parts, names, count)
+    for position, name_values, content in packed_labels(model):
+        with suppress(ValueError, IndexError, TypeError):
+            if position in detector:
+                return labels.top_detections(parts, labels.read_labels(content), count)
+            value = outputs[position]
+            if name_values:
+                return labels.top_values(value, labels.read_labels(content), count)
+            # The metadata do not say which axis it is.
+            views = [value.swapaxes(axis, -1) for axis in reversed(range(value.ndim))]
+            return labels.top_classes(views, content, count)
     return []
 
 

@@ -1,18 +1,23 @@
 """The command as a process of its own, which a model can crash."""
 
 import os
+import resource
 import signal
 import subprocess
 import sys
+
+import pytest
 
 from tests.support.commands import assert_refused
 from tests.support.libraries import wrapped_library
 from tests.support.packages import elementwise
 
 
-def command(*words, stdout=subprocess.PIPE):
+def command(*words, stdout=subprocess.PIPE, **options):
     program = [sys.executable, "-c", "from nnapi_shim.cli import main; main()"]
-    ended = subprocess.run([*program, *words], stdout=stdout, stderr=subprocess.PIPE, text=True)
+    ended = subprocess.run(
+        [*program, *words], stdout=stdout, stderr=subprocess.PIPE, text=True, **options
+    )
     return ended.returncode, ended.stdout, ended.stderr
 
 
@@ -20,6 +25,27 @@ def test_a_crash_is_one_line_that_names_the_model(save, tmp_path):
     model = save("m.tflite", elementwise("ABS"))
     library = wrapped_library(tmp_path, Compilation_finish="abort();")
     assert_refused(command("run", model, "--library", library), model)
+
+
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [
+        ("inspect big", "big"),
+        ("compare m.tflite --input=big", "big"),
+        ("run m.tflite --labels big", "big"),
+        ("conformance --cases big.json.xz", ""),
+    ],
+)
+def test_a_file_too_large_for_memory(save, words, named):
+    folder = save("m.tflite", content := elementwise("ABS")).parent
+    for name in ("big", "big.json.xz"):
+        os.truncate(save(name, content), 1 << 37)  # Sparse.
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (1 << 36, 1 << 36))
+
+    result = command(*words.split(), cwd=folder, preexec_fn=limit)
+    assert_refused(result, f"{named} needs more memory")
 
 
 def test_a_reader_that_leaves_early_is_no_mismatch(save):

@@ -195,6 +195,9 @@ def classify(command, save):
         "éland\n[red]cat\n3 dogs\n".encode("utf-16"),
         "background\néland\n[red]cat\n3 dogs\n".encode(),
         "0  éland\n1  [red]cat\n2  3 dogs\n".encode(),
+        "2: 3 dogs\n0: éland\n\n1: [red]cat\n".encode(),
+        "1;[red]cat\r\n2;3 dogs\r\n0;éland".encode(),
+        "3. 3 dogs\n0. background\n1. éland\n2. [red]cat\n".encode(),
     ],
 )
 def test_labels(classify, labels):
@@ -203,10 +206,24 @@ def test_labels(classify, labels):
 
 
 @pytest.mark.parametrize(
+    ("labels", "best"),
+    [
+        (b"3 stars\n1 star\n2 stars", "2 stars (1)"),
+        (b"2 dog\n1 cat", "1 cat (1)"),
+        (b"50 km\n0 km\n10 km", "0 km (1)"),
+        (b"2 cats\n2 dogs\n1 cat", "2 dogs (1)"),
+    ],
+)
+def test_labels_that_do_not_count_from_zero(classify, labels, best):
+    assert classify(labels, "--top", 1)[1].endswith(f"0.750  {best}\n")
+
+
+@pytest.mark.parametrize(
     ("labels", "words"),
     [
         (b"a\nb", "2 labels, but the model scores 3"),
         (b"\n", "no labels"),
+        (b"1 a\n0 b\n1 c", "class 1 more than once"),
         (b"\xe9l\nb\nc", "UTF-8"),
     ],
 )

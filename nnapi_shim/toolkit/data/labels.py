@@ -1,7 +1,9 @@
 """Naming the classes that a model finds."""
 
 import json
+import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +14,7 @@ from nnapi_shim.toolkit.model_files import describe_other
 
 _BACKGROUND = ("background", "__background__", "_background_", "dummy", "???")
 _IMAGENET_CLASSES = 1000
+_NUMBERED = re.compile(r"(\d{1,9})(?:[.)]\s+|[\s:,;]+)(.+)")
 
 
 @dataclass(frozen=True)
@@ -21,8 +24,8 @@ class Class:
     score: float
 
 
-def read_labels(content: bytes) -> dict[int, str]:
-    """One to a line. If every line begins with a rising number, that is its class."""
+def read_labels(content: bytes, max_classes: float = math.inf) -> dict[int, str]:
+    """One to a line. If every line begins with a number that can be a class, that is its class."""
     if other := describe_other(content):
         raise ValueError(f"it is {other}")
     try:
@@ -32,19 +35,29 @@ def read_labels(content: bytes) -> dict[int, str]:
     lines = [line.strip() for line in re.split(r"\r*\n|\r", text.rstrip("\x1a").rstrip())]
     if not any(lines):
         raise ValueError("it holds no labels")
-    numbered = [re.fullmatch(r"(\d{1,9})[\s:,]+(.+)", line) for line in lines if line]
-    labels = {int(found[1]): found[2] for found in numbered if found}
-    if len(labels) == len(numbered) and [*labels] == sorted(labels) and 0 in labels:
-        return labels
-    return dict(enumerate(lines))
+    matches = [_NUMBERED.fullmatch(line) for line in lines if line]
+    numbered = [(int(found[1]), found) for found in matches if found]
+    numbers = Counter(number for number, _ in numbered)
+    if len(numbered) < len(matches) or max(numbers) > max_classes:
+        return dict(enumerate(lines))
+    [(commonest, times)] = numbers.most_common(1)
+    if 0 in numbers and times > 1:
+        raise ValueError(f"it names class {commonest} more than once")
+    if 0 in numbers:
+        return {number: found[2] for number, found in numbered}
+    if times > 1:
+        return dict(enumerate(lines))
+    # Class 0 is then a background, if there is one. The number stays, for a name like "2 stars".
+    return {0: _BACKGROUND[0]} | {number: found[0] for number, found in numbered}
 
 
-def top_classes(outputs: Sequence[Array], labels: Mapping[int, str], count: int) -> list[Class]:
-    """Of the first output whose last axis has a score for each label.
+def top_classes(outputs: Sequence[Array], content: bytes, count: int) -> list[Class]:
+    """Of the first output whose last axis has a score for each label in the file.
 
     Where it has many rows (pixels, say), a class's score is the share of them in which it is best.
     """
     scored = [value for value in outputs if value.ndim and value.size and value.dtype.kind in "fiu"]
+    labels = read_labels(content, max((value.shape[-1] for value in scored), default=0))
     for is_exact in (True, False):
         for value in scored:
             names = _aligned(labels, value.shape[-1], is_exact)
@@ -53,27 +66,32 @@ def top_classes(outputs: Sequence[Array], labels: Mapping[int, str], count: int)
             rows = value.reshape(-1, value.shape[-1]).astype(np.float64)
             if len(rows) == 1:
                 return _best(rows[0], np.arange(rows.size), names, count)
-            classes, wins = np.unique(rows.argmax(1), return_counts=True)
-            return _best(wins / len(rows), classes, names, count)
+            return top_values(rows.argmax(1), names, count)
     sizes = " or ".join(dict.fromkeys(str(value.shape[-1]) for value in scored)) or "no"
     raise ValueError(f"it has {max(labels) + 1} labels, but the model scores {sizes} classes")
 
 
+def top_values(classes: Array, labels: Mapping[int, str], count: int) -> list[Class]:
+    """The commonest of these classes, each with its share."""
+    found, times = np.unique(classes[np.isfinite(classes)].astype(np.int64), return_counts=True)
+    return _best(times / classes.size, found, labels, count)
+
+
 def top_detections(parts: Sequence[Array], labels: Mapping[int, str], count: int) -> list[Class]:
-    """Of the four outputs of TFLite's detector, whose classes leave out the background."""
+    """Of the four outputs of TFLite's detector."""
     _, classes, scores, found = (part[0] for part in parts)
-    return _best(scores[: int(found)], classes.astype(int), _without_background(labels), count)
+    return _best(scores[: int(found)], classes.astype(int), labels, count)
 
 
 def _aligned(labels: Mapping[int, str], size: int, is_exact: bool) -> Mapping[int, str] | None:
     """Lists of ImageNet's classes, and its models, come with and without a background."""
     if not is_exact and (len(labels), size) == (_IMAGENET_CLASSES, _IMAGENET_CLASSES + 1):
-        return dict(enumerate([_BACKGROUND[0], *labels.values()]))
-    names = labels if is_exact else _without_background(labels)
+        return {0: _BACKGROUND[0]} | {index + 1: label for index, label in labels.items()}
+    names = labels if is_exact else without_background(labels)
     return names if max(names, default=-1) + 1 == size else None
 
 
-def _without_background(labels: Mapping[int, str]) -> Mapping[int, str]:
+def without_background(labels: Mapping[int, str]) -> Mapping[int, str]:
     if labels[0].lower() not in _BACKGROUND:
         return labels
     return {index - 1: label for index, label in labels.items() if index}
