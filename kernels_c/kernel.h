@@ -3,7 +3,7 @@
 // A kernel computes one range of its output. It never threads, allocates or keeps state, and it
 // touches no byte outside its arguments, which are aligned only to their element size. The value
 // of an element does not depend on the range it was computed in, so any tiling gives the same
-// bytes. Kernels run with denormals flushed to zero and round to nearest even.
+// bytes. Kernels round to nearest even, and must be right whether or not denormals are flushed.
 #ifndef NK_KERNEL_H
 #define NK_KERNEL_H
 

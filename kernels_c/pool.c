@@ -39,6 +39,7 @@ static struct {
   atomic_bool owned;
   nk_task task;
   void* context;
+  bool flushes_denormals;
   uint32_t workers;
   cpu_set_t cores;  // That the workers are kept to.
   alignas(64) atomic_uint unfinished_tiles;
@@ -73,6 +74,9 @@ static void run_tiles(uint32_t thread) {
   for (uint32_t i = 0; i < threads; i++) {
     uint32_t tile, done = 0;
     for (; claim_tile((thread + i) % threads, thread, &tile); done++) {
+      if (done == 0 && nk_flushes_denormals() != pool.flushes_denormals) {
+        nk_enter_kernel_float_mode(pool.flushes_denormals);
+      }
       pool.task(pool.context, tile, thread);
     }
     if (done > 0) atomic_fetch_sub(&pool.unfinished_tiles, done);
@@ -115,7 +119,7 @@ static void wait_for_job(uint32_t thread, uint32_t last_job) {
 static void* work(void* argument) {
   const uint32_t thread = (uint32_t)(uintptr_t)argument;
   pthread_setname_np(pthread_self(), "nnapi-shim");
-  nk_enter_kernel_float_mode();
+  nk_enter_kernel_float_mode(false);
   for (;;) {
     const uint32_t job = atomic_load(&pool.job_number);
     run_tiles(thread);
@@ -168,6 +172,7 @@ void nk_pool_run(nk_task task, void* context, uint32_t tiles) {
   const uint32_t threads = atomic_load(&pool.threads);
   pool.task = task;
   pool.context = context;
+  pool.flushes_denormals = nk_flushes_denormals();
   atomic_store_explicit(&pool.unfinished_tiles, tiles, memory_order_relaxed);
   const uint32_t shares = threads < tiles ? threads : tiles;
   for (uint64_t i = 0; i < shares; i++) {

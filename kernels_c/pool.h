@@ -18,6 +18,7 @@ bool nk_pool_acquire(uint32_t threads);
 // Runs `task` once for each of fewer than 2^24 tiles and returns when all are done. A thread begins
 // with the same share of the tiles in every call, which keeps its data in its cache, and then takes
 // over tiles of the others, so that a descheduled thread holds up nothing it has not started.
+// The workers flush denormals if the caller does.
 void nk_pool_run(nk_task task, void* context, uint32_t tiles);
 
 void nk_pool_release(void);

@@ -75,7 +75,8 @@ NK_KERNEL(suppress, nk_suppress_params) {
   const float(*boxes)[4] = (const float(*)[4])args[0];
   const float* scores = args[1];
   const float iou_threshold = *(const float*)args[2], score_threshold = *(const float*)args[3];
-  const float sigma = *(const float*)args[4];
+  // A denormal sigma counts as 0, as in TFLite. Its reciprocal would overflow.
+  const float given = *(const float*)args[4], sigma = fabsf(given) < 0x1p-126f ? 0 : given;
   nk_queued_box* heap = args[5];
   int32_t* picked_indices = memset(args[6], 0, p->limit * sizeof(int32_t));
   float* picked_scores = memset(args[7], 0, p->limit * sizeof(float));

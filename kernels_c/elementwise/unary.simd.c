@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "kernels_c/elementwise/params.h"
+#include "kernels_c/float_mode.h"
 #include "kernels_c/simd/lanes.h"
 
 // Larger angles are left to the C library.
@@ -33,6 +34,7 @@ NK_TILED_KERNEL(unary_f32, nk_unary_params, 1, 64) {
   const float* input = args[0];
   float* output = args[1];
   const vf zero = {0}, alpha = vf_splat(p->alpha);
+  const bool with_denormals = !nk_flushes_denormals();
   switch (p->function) {
     CASE(ABS, vf_abs(x));
     CASE(NEG, -x);
@@ -42,8 +44,8 @@ NK_TILED_KERNEL(unary_f32, nk_unary_params, 1, 64) {
     CASE(ROUND, vf_round(x));
     CASE(SQRT, vf_sqrt(x));
     CASE(RSQRT, 1.0f / vf_sqrt(x));
-    CASE(EXP, vf_exp(x));
-    CASE(LOG, vf_log(x));
+    CASE(EXP, vf_exp(x, with_denormals));
+    CASE(LOG, vf_log(x, with_denormals));
     CASE(SIN, sinusoid(x, false));
     CASE(COS, sinusoid(x, true));
     CASE(LOGISTIC, vf_logistic(x));

@@ -1,7 +1,7 @@
 #include "kernels_c/reduce/rows.h"
 
 NK_INLINE vf store_power(float* to, vf exponent, int n) {
-  const vf power = vf_exp_of_negative(exponent);
+  const vf power = vf_scaled_exp_of_negative(exponent);
   vf_write(to, power, n);
   return power;
 }
@@ -18,7 +18,7 @@ NK_INLINE void softmax_rows(nk_softmax_params p, const float* input, float* outp
   }
   for (int64_t row = 0; row < rows; row++, output += length) {
     if (p.log) {
-      const vf log_sum = vf_log(sums[row]);
+      const vf log_sum = vf_log(sums[row] / NK_EXP_SCALE, false);
       NK_EACH_VECTOR(0, length, vf_write(output + i, EXPONENT - log_sum, n));
     } else {
       const vf share = 1.0f / sums[row];

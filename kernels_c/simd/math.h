@@ -1,9 +1,12 @@
 // Elementary functions of vectors. Each is within a few ulp unless it says otherwise, gives the
-// limit at an infinity and passes NaN through. Results too small to be normal become zero.
+// limit at an infinity and passes NaN through. They cover float32's denormals, unless the mode
+// flushes those. Far out in a tail they give 0 without an underflow, which is slow on some CPUs.
 #ifndef NK_SIMD_MATH_H
 #define NK_SIMD_MATH_H
 
 #include "kernels_c/simd/simd.h"
+
+typedef uint32_t nk_bits __attribute__((vector_size(sizeof(vf))));
 
 #define NK_INFINITY __builtin_inff()
 
@@ -39,45 +42,57 @@ NK_INLINE vf vf_horner(vf x, const float* coefficients, int count) {
 #define NK_POLYNOMIAL(x, ...) \
   vf_horner(x, (const float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}) / sizeof(float))
 
-// exp(x) = power * (1 + fraction), with a power of two.
+// exp(x) = 2^n * (1 + fraction), for n = round(x / ln 2).
 typedef struct {
   vf power, fraction;
 } nk_exp_parts;
 
-// For -88 <= x <= 88; the power is 0 at the low end. With `halved` it is halved, and x may be 89.
-NK_INLINE nk_exp_parts vf_exp_parts(vf x, bool halved) {
-  // The sum rounds x / ln 2 to a whole number n, and leaves n's biased exponent in its low bits.
-  const vf shift = vf_splat(0x1.8p23f + (halved ? 126.0f : 127.0f));
+// Here n is -151, the first at which exp(x) rounds to 0.
+#define NK_EXP_UNDERFLOW -104.7f
+
+// The power is 2^(n + offset): 0 if that exponent is -127, infinite if 128, and wrong beyond them.
+NK_INLINE nk_exp_parts vf_exp_parts(vf x, int offset) {
+  // The sum rounds x / ln 2 to n, and leaves the power's biased exponent in its low bits.
+  const vf shift = vf_splat(0x1.8p23f + (float)(127 + offset));
   const vf shifted = vf_fma(x, vf_splat(0x1.715476p0f), shift);
   const vf n = shifted - shift;
   const vf r = vf_fma(n, vf_splat(-NK_LN2_LOW), vf_fma(n, vf_splat(-NK_LN2_HIGH), x));
   const vf tail =
       NK_POLYNOMIAL(r, 0.00138825284f, 0.0083665429f, 0.0416672005f, 0.166665435f, 0.499999982f);
-  typedef uint32_t vu __attribute__((vector_size(sizeof(vf))));
-  return (nk_exp_parts){(vf)((vu)shifted << 23), vf_fma(tail * r, r, r)};
+  return (nk_exp_parts){(vf)((nk_bits)shifted << 23), vf_fma(tail * r, r, r)};
 }
 
-// For x <= 0, where it costs less than vf_exp.
-NK_INLINE vf vf_exp_of_negative(vf x) {
-  const nk_exp_parts e = vf_exp_parts(vf_max(vf_splat(-88.0f), x), false);
+#define NK_EXP_SCALE 0x1p24f
+
+// NK_EXP_SCALE * exp(x), for x <= 0. It costs less than vf_exp, and a softmax's scale cancels.
+NK_INLINE vf vf_scaled_exp_of_negative(vf x) {
+  const nk_exp_parts e = vf_exp_parts(vf_max(vf_splat(NK_EXP_UNDERFLOW), x), 24);
   return vf_fma(e.power, e.fraction, e.power);
 }
 
 // exp(x) - 1, for x <= 0.
 NK_INLINE vf vf_expm1_of_negative(vf x) {
-  const nk_exp_parts e = vf_exp_parts(vf_max(vf_splat(-88.0f), x), false);
+  const nk_exp_parts e = vf_exp_parts(vf_max(vf_splat(-30.0f), x), 0);
   return vf_fma(e.power, e.fraction, e.power - 1.0f);
 }
 
-// The largest results need a power of 2^128, which only exists halved. Below 2e-38 it gives 0.
-NK_INLINE vf vf_exp(vf x) {
-  const nk_exp_parts e = vf_exp_parts(vf_clamp(x, vf_splat(-87.4f), vf_splat(89.0f)), true);
-  return e.power * vf_fma(e.fraction, vf_splat(2.0f), vf_splat(2.0f));
+// 2^n is no normal float at either end, so it is 2^(n - 1) * 2, or for x < 0, 2^(n + 24) * 2^-24.
+// Denormals cost a seventh more here and in vf_log: ask for them unless nk_flushes_denormals().
+NK_INLINE vf vf_exp(vf x, bool with_denormals) {
+  const vf lowest = vf_splat(with_denormals ? NK_EXP_UNDERFLOW : -87.4f);
+  const nk_exp_parts e = vf_exp_parts(vf_clamp(x, lowest, vf_splat(89.0f)), -1);
+  if (!with_denormals) return e.power * vf_fma(e.fraction, vf_splat(2.0f), vf_splat(2.0f));
+  const nk_bits moved = (nk_bits)((vi)x >> 31) & (25 << 23);
+  const vf rest = (vf)((nk_bits)vf_splat(2.0f) - moved);
+  return (vf)((nk_bits)e.power + moved) * vf_fma(e.fraction, rest, rest);
 }
 
+// 1 / (1 + exp(-x)), with both sides scaled so that the divisor overflows only if the result is 0.
 NK_INLINE vf vf_logistic(vf x) {
-  const nk_exp_parts e = vf_exp_parts(vf_clamp(-x, vf_splat(-88.0f), vf_splat(88.0f)), false);
-  return 1.0f / vf_fma(e.power, e.fraction, e.power + 1.0f);
+  const vf one = vf_splat(0x1p-23f),
+           minus_x = vf_clamp(-x, vf_splat(-30.0f), vf_splat(-NK_EXP_UNDERFLOW));
+  const nk_exp_parts e = vf_exp_parts(minus_x, -23);
+  return one / vf_fma(e.power, e.fraction + 1.0f, one);
 }
 
 NK_INLINE vf vf_hard_swish(vf x) {
@@ -93,10 +108,15 @@ NK_INLINE vf vf_tanh(vf x) {
   return vf_clamp(x * p / q, vf_splat(-1.0f), vf_splat(1.0f));
 }
 
-NK_INLINE vf vf_log(vf x) {
+// Gives a positive denormal, which is its bits times 2^-149, an exponent field of 0 or below.
+NK_INLINE vf vf_normalize(vf x) {
+  return vf_select(x < 0x1p-126f, (vf)((nk_bits)vf_from_vi((vi)x) - (149u << 23)), x);
+}
+
+NK_INLINE vf vf_log(vf x, bool with_denormals) {
   // x = 2^n * m, with m between sqrt(1/2) and sqrt(2). Then log m = 2 atanh((m - 1) / (m + 1)).
   const int32_t root_half = 0x3F3504F3;
-  const vi offset = ((vi)x & INT32_MAX) - root_half;
+  const vi offset = (vi)((nk_bits)(with_denormals ? vf_normalize(x) : x) - root_half);
   const vf n = vf_from_vi(offset >> 23);
   const vf m = (vf)((offset & 0x7FFFFF) + root_half);
   const vf s = (m - 1.0f) / (m + 1.0f);

@@ -125,6 +125,7 @@ class Backend:
                 _cache_entry(options),
                 may_fall_back=not options.devices,
                 placement=placement,
+                flushes_denormals=finished.relaxed or options.flushes_denormals,
             ),
         )
         self._compilations[compilation] = compiled, finished.graph.inputs

@@ -29,3 +29,4 @@ class Options:
     cache: CacheEntry | None = None
     may_fall_back: bool = False  # Whether our devices take over from a driver that fails.
     placement: Placement = field(default_factory=Placement)
+    flushes_denormals: bool = False  # Whether the CPU takes them for zero, which is faster.

@@ -18,10 +18,10 @@ from nnapi_shim.plan.steps import Branch, KernelCall, Repeat, Schedule, Section,
 _MAX_ARGS = ffi.integer_const("NK_MAX_ARGS")
 
 
-def encode(schedule: Schedule) -> tuple[bytes, list[_native.Blob]]:
+def encode(schedule: Schedule, *, flushes_denormals: bool) -> tuple[bytes, list[_native.Blob]]:
     """The image, and the constants that it refers to by index."""
     encoder = _Encoder(schedule)
-    return encoder.image(), [_blob(buffer) for buffer in encoder.constants]
+    return encoder.image(flushes_denormals), [_blob(buffer) for buffer in encoder.constants]
 
 
 def _blob(constant: Buffer) -> _native.Blob:
@@ -43,7 +43,7 @@ class _Encoder:
         self._calls: list[Any] = []
         self._refs: list[Any] = []
 
-    def image(self) -> bytes:
+    def image(self, flushes_denormals: bool) -> bytes:
         steps = self._steps(self._schedule.steps)
         sections = [row for each in self._schedule.sections for row in self._sections(each)]
         names = [self._text.string(name) for name, _ in self._kernels]
@@ -64,6 +64,7 @@ class _Encoder:
             tables,
             isa=self._schedule.isa,
             threads=self._schedule.threads,
+            flushes_denormals=flushes_denormals,
             kernel_count=len(self._kernels),
             step_count=len(steps),
             section_count=len(sections),

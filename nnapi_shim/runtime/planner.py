@@ -1,6 +1,7 @@
 """Makes and remembers the plans of one graph on one device."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -61,7 +62,7 @@ class _PlanMaker:
         if options.cache is not None:
             from nnapi_shim.runtime.cache import PlanCache  # Its imports are slow.
 
-            target = repr((device, options.threads, options.relaxed, options.placement))
+            target = repr((device, replace(options, cache=None)))
             self._cache = PlanCache(options.cache, graph, target)
 
     def __call__(self, keys: tuple[InputKey, ...]) -> Plan | None:
@@ -82,7 +83,8 @@ class _PlanMaker:
             _native.log(LogLevel.DEBUG, format_graph(canonical))
         algorithms = Algorithms(self._options.placement.algorithms)
         divided = self._device.divide(canonical)
-        image, constants = encode(self._device.schedule(divided, self._options.threads, algorithms))
+        schedule = self._device.schedule(divided, self._options.threads, algorithms)
+        image, constants = encode(schedule, flushes_denormals=self._options.flushes_denormals)
         return Plan(image, constants, [t.type for t in specialized.outputs], algorithms.decisions)
 
 

@@ -15,6 +15,7 @@ from nnapi_shim.tflite.target import EXTENSION, Target, plan_ahead
 from nnapi_shim.tflite.translation import NodesDeclined, Translation
 
 _PLACEMENT = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_PLACEMENT"))
+_FLUSH_DENORMALS = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_FLUSH_DENORMALS"))
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,9 @@ class Partition:
         has_quality_of_service = target.has(FeatureLevelCode.LEVEL_4)
         timeout_ns = options.max_compilation_timeout_duration_ns if has_quality_of_service else 0
         is_placed = self.may_use_gpu or self.setup.choices is not None
+        attributes = {_FLUSH_DENORMALS: b""} if target.is_ours else {}
+        if is_placed:
+            attributes[_PLACEMENT] = self._placement(translation)
         return Compilation(
             translation.model,
             # A placement brings its own devices, and NNAPI takes timeouts only if one is named.
@@ -154,7 +158,7 @@ class Partition:
             timeout=timeout_ns / 1e9 or None,
             cache=(options.cache_dir, self._cache_token(translation)) if has_cache else None,
             threads=self.setup.threads,
-            attributes={_PLACEMENT: self._placement(translation)} if is_placed else None,
+            attributes=attributes,
         )
 
     def _placement(self, translation: Translation) -> bytes:

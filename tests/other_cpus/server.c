@@ -87,7 +87,7 @@ static void call_kernel(void) {
   nk_range range;
   receive(&range, sizeof range);
   const buffers b = receive_buffers();  // The parameters come first.
-  nk_enter_kernel_float_mode();
+  nk_enter_kernel_float_mode(false);
   const nk_status status = kernel->function(b.data[0], b.data + 1, &range);
   send_text(status == NK_STATUS_OK ? NULL : runtime->nk_status_text(status));
   send_back(b);

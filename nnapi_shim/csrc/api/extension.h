@@ -66,4 +66,8 @@ typedef enum {
 // operation a [device, {decision: option}]. See Placement in compiler/options.py.
 #define SHIM_ATTRIBUTE_PLACEMENT 2
 
+// Attribute of a compilation, without data: denormals may be flushed to zero, as TFLite's own
+// kernels do, though the model is not relaxed.
+#define SHIM_ATTRIBUTE_FLUSH_DENORMALS 3
+
 #endif

@@ -119,6 +119,9 @@ int ANeuralNetworksCompilation_addExtensionAttribute(ANeuralNetworksCompilation*
   }
   compilation->options.threads = threads;
   if (placement != NULL) compilation->options.placement = placement;
+  if (is_ours(extensionName) && attributeCodeWithinExtension == SHIM_ATTRIBUTE_FLUSH_DENORMALS) {
+    compilation->options.flushes_denormals = true;
+  }
   return SHIM_OK;
 }
 

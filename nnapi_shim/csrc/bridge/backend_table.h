@@ -42,6 +42,7 @@ typedef struct {
   const char* default_device;  // To put first if none is named, or NULL. Lasts for the call.
   char* placement;             // The text of SHIM_ATTRIBUTE_PLACEMENT, or NULL.
   uint32_t threads;
+  bool flushes_denormals;
   char* cache_folder;  // NULL for no caching.
   uint8_t cache_token[32];
 } shim_compile_options;

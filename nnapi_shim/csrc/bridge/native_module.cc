@@ -148,7 +148,7 @@ void call_kernel(const nk_kernel& kernel, const py::bytes& params, const Buffers
   if (bytes.size() != kernel.params_size) throw py::value_error("parameters of another kernel");
   const Addresses addresses(args);
   const nk_range range = {bounds[0], bounds[1], bounds[2], bounds[3]};
-  const nk_float_mode host_mode = nk_enter_kernel_float_mode();
+  const nk_float_mode host_mode = nk_enter_kernel_float_mode(false);
   const nk_status status = kernel.function(bytes.data(), addresses.pointers.data(), &range);
   nk_set_float_mode(host_mode);
   if (status != NK_STATUS_OK) throw KernelError(runtime->nk_status_text(status));

@@ -178,7 +178,7 @@ bool shim_run_begin(shim_run* run, const shim_plan* plan, shim_workspaces* works
     return false;
   }
   run->workspace = shim_blob_data(run->borrowed);
-  run->host_mode = nk_enter_kernel_float_mode();
+  run->host_mode = nk_enter_kernel_float_mode(header->flushes_denormals);
   return true;
 }
 

@@ -48,7 +48,7 @@ typedef struct {
 } shim_section;
 
 typedef struct {
-  uint32_t isa, threads;
+  uint32_t isa, threads, flushes_denormals;
   uint32_t kernel_count, step_count, section_count, gpu_port_count;
   uint64_t arena_size, scratch_size;
   // Offsets of the tables within the image. A kernel name is a uint32_t offset within the text.

@@ -15,7 +15,7 @@ from nnapi_shim.devices.cuda.source import included_files
 from nnapi_shim.plan.gpu_steps import Kernel
 
 # The floating-point rules that kernels/common.cuh states. The rest saves time.
-OPTIONS = ["--fmad=false", "--ftz=true", "--std=c++17", "--minimal", "--no-cache"]
+OPTIONS = ["--fmad=false", "--ftz=false", "--std=c++17", "--minimal", "--no-cache"]
 # Or else NVRTC lifts the limit on the stack for the whole process, while it compiles.
 OPTIONS += ["--modify-stack-limit=false"]
 

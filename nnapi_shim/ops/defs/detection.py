@@ -169,7 +169,7 @@ class _Queued:
 
 def _suppress(call: Call) -> list[Array]:
     iou_threshold, score_threshold, sigma = (getattr(call, n).array.flat[0] for n in _THRESHOLDS)
-    if abs(sigma) < np.finfo(np.float32).tiny:  # Kernels flush denormals, ours and TFLite's.
+    if abs(sigma) < np.finfo(np.float32).tiny:  # TFLite flushes denormals.
         sigma = np.float32(0)
     boxes.check_values(call, sigma >= 0, "sigma", "may not be negative")
     decay = np.float32(-0.5) / sigma if sigma > 0 else np.float32(0)

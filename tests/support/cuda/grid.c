@@ -313,7 +313,7 @@ const char* emulator_run(const emulator_launch* wanted) {
   for (int i = 0; i < 3; i++) {
     sigaction(signals[i], &(struct sigaction){.sa_handler = catch_fault}, &hosts[i]);
   }
-  const nk_float_mode host_mode = nk_enter_kernel_float_mode();
+  const nk_float_mode host_mode = nk_enter_kernel_float_mode(false);
   failure_text[0] = '\0';
   hide_variables(true);
   if (sigsetjmp(failure, true) == 0) run_grid();

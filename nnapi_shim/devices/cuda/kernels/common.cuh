@@ -1,7 +1,7 @@
 // What every kernel includes. Kernels include no header of CUDA's, since NVRTC's time counts.
 //
 // Floats are rounded as written: nothing is contracted, so write fmaf where it is meant. Denormals
-// are flushed to zero, as on the CPU.
+// are kept, in every model: a GPU computes with them at full speed.
 #pragma once
 
 typedef signed char int8_t;

@@ -7,6 +7,8 @@
 #include <signal.h>
 #include <stdio_ext.h>
 
+#include "kernels_c/float_mode.h"
+
 static char* describe_process(void) {
   char* text;
   size_t size;
@@ -25,7 +27,8 @@ static char* describe_process(void) {
   cpu_set_t cores;
   sched_getaffinity(0, sizeof cores, &cores);
   fprintf(out, "cores %d\n", CPU_COUNT(&cores));
-  fprintf(out, "rounding %d, traps %d\n", fegetround(), fegetexcept());
+  fprintf(out, "rounding %d, traps %d, flushing %d\n", fegetround(), fegetexcept(),
+          nk_flushes_denormals());
   fprintf(out, "stdout buffer %zu\n", __fbufsize(stdout));
   fprintf(out, "descriptors %d\n", count_entries("/proc/self/fd"));
   fclose(out);
@@ -53,20 +56,22 @@ static void be_refused_with_nobody_reading_stderr(void) {
 int main(void) {
   static char buffer[1000];
   setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
+  nk_enter_kernel_float_mode(true);
   fesetround(FE_UPWARD);
   feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
   const char* before = describe_process();
 
   run_example();
   be_refused_with_nobody_reading_stderr();
-  const float a[] = {1, 3e38f}, b[] = {1e-10f, 3e38f};
-  float sum[2];
+  const float a[] = {1, 3e38f, 0x1p-149f}, b[] = {1e-10f, 3e38f, 0x1p-149f};
+  float sum[3];
   ANeuralNetworksEvent* event;
-  ANeuralNetworksExecution* execution = prepare_sum(compile_sum(2), 2, a, b, sum);
+  ANeuralNetworksExecution* execution = prepare_sum(compile_sum(3), 3, a, b, sum);
   CHECK(ANeuralNetworksExecution_startCompute(execution, &event));
   ANeuralNetworksEvent_free(event);
   CHECK(ANeuralNetworksExecution_compute(execution));
   assert(sum[0] == 1 && sum[1] > 3.4e38f);  // Rounded to nearest, and nothing trapped.
+  assert(memcmp(&sum[2], &(float){0x1p-148f}, sizeof(float)) == 0);  // Not flushed.
   assert(has_threads(1));
 
   const char* after = describe_process();
