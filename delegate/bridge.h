@@ -16,9 +16,35 @@ typedef struct {
   const ANeuralNetworksOperandType* type;  // For setInput or setOutput. May be NULL.
 } delegate_binding;
 
+// The functions that run a compilation, by their names after "ANeuralNetworks". Python finds them
+// where it found those that built it. One that the library lacks is NULL.
+typedef struct {
+  int (*Burst_create)(ANeuralNetworksCompilation*, ANeuralNetworksBurst**);
+  void (*Burst_free)(ANeuralNetworksBurst*);
+  void (*Event_free)(ANeuralNetworksEvent*);
+  int (*Event_wait)(ANeuralNetworksEvent*);
+  int (*Execution_addExtensionAttribute)(ANeuralNetworksExecution*, const char*, uint16_t,
+                                         const void*, size_t);
+  int (*Execution_burstCompute)(ANeuralNetworksExecution*, ANeuralNetworksBurst*);
+  int (*Execution_compute)(ANeuralNetworksExecution*);
+  int (*Execution_create)(ANeuralNetworksCompilation*, ANeuralNetworksExecution**);
+  void (*Execution_free)(ANeuralNetworksExecution*);
+  int (*Execution_getOutputOperandDimensions)(ANeuralNetworksExecution*, int32_t, uint32_t*);
+  int (*Execution_getOutputOperandRank)(ANeuralNetworksExecution*, int32_t, uint32_t*);
+  int (*Execution_setInput)(ANeuralNetworksExecution*, int32_t, const ANeuralNetworksOperandType*,
+                            const void*, size_t);
+  int (*Execution_setLoopTimeout)(ANeuralNetworksExecution*, uint64_t);
+  int (*Execution_setOutput)(ANeuralNetworksExecution*, int32_t, const ANeuralNetworksOperandType*,
+                             void*, size_t);
+  int (*Execution_setReusable)(ANeuralNetworksExecution*, bool);
+  int (*Execution_setTimeout)(ANeuralNetworksExecution*, uint64_t);
+  int (*Execution_startCompute)(ANeuralNetworksExecution*, ANeuralNetworksEvent**);
+} nnapi_functions;
+
 // A partition, compiled for the shapes that its inputs have now.
 typedef struct {
-  const char* library;                      // The full path of the compilation's NNAPI.
+  nnapi_functions nnapi;
+  const shim_client_calls* ours;            // NULL unless `nnapi` is our library.
   ANeuralNetworksCompilation* compilation;  // NULL if there is nothing to compute.
   uint32_t input_count, output_count;
   const delegate_binding* bindings;  // The inputs, then the outputs.

@@ -16,26 +16,25 @@ bool executions_open(executions* self, const delegate_program* program, delegate
   self->kept = calloc(self->capacity, sizeof *self->kept);
   self->kept_buffers = calloc(self->capacity * binding_count(program), sizeof(buffer));
   if (self->kept == NULL || self->kept_buffers == NULL) return fail(failure, "out of memory");
-  return nnapi_bind(&self->nnapi, program->library, failure) &&
-         (!program->use_burst ||
-          NNAPI_CALL(&self->nnapi, failure, Burst_create, program->compilation, &self->burst));
+  return !program->use_burst ||
+         NNAPI_CALL(program, failure, Burst_create, program->compilation, &self->burst);
 }
 
 static void discard(executions* self, uint32_t slot) {
-  if (self->kept[slot] != NULL) self->nnapi.Execution_free(self->kept[slot]);
+  if (self->kept[slot] != NULL) self->program->nnapi.Execution_free(self->kept[slot]);
   self->kept[slot] = NULL;
 }
 
 void executions_close(executions* self) {
   for (uint32_t slot = 0; self->kept != NULL && slot < self->capacity; slot++) discard(self, slot);
-  if (self->burst != NULL) self->nnapi.Burst_free(self->burst);
+  if (self->burst != NULL) self->program->nnapi.Burst_free(self->burst);
   free(self->kept);
   free(self->kept_buffers);
 }
 
 static bool configure(const executions* self, ANeuralNetworksExecution* execution,
                       const buffer* buffers, delegate_failure* failure) {
-#define SET(what, ...) NNAPI_CALL(&self->nnapi, failure, Execution_##what, execution, __VA_ARGS__)
+#define SET(what, ...) NNAPI_CALL(program, failure, Execution_##what, execution, __VA_ARGS__)
   const delegate_program* program = self->program;
   if (program->kept_executions > 0 && !SET(setReusable, true)) return false;
   if (program->timeout_ns > 0 && !SET(setTimeout, program->timeout_ns)) return false;
@@ -71,7 +70,7 @@ ANeuralNetworksExecution* executions_get(executions* self, const buffer* buffers
   discard(self, slot);
   memcpy(&self->kept_buffers[slot * count], buffers, count * sizeof(buffer));
   ANeuralNetworksExecution* execution;
-  if (!NNAPI_CALL(&self->nnapi, failure, Execution_create, program->compilation, &execution)) {
+  if (!NNAPI_CALL(program, failure, Execution_create, program->compilation, &execution)) {
     return NULL;
   }
   self->kept[slot] = execution;
@@ -80,13 +79,13 @@ ANeuralNetworksExecution* executions_get(executions* self, const buffer* buffers
 }
 
 int executions_compute(const executions* self, ANeuralNetworksExecution* execution) {
-  const nnapi_functions* nnapi = &self->nnapi;
+  const nnapi_functions* nnapi = &self->program->nnapi;
   if (self->burst != NULL) return nnapi->Execution_burstCompute(execution, self->burst);
   if (nnapi->Execution_compute != NULL) return nnapi->Execution_compute(execution);
 
   // Before feature level 3 every execution was asynchronous.
   ANeuralNetworksEvent* event;
-  int code = nnapi->Execution_startCompute(execution, &event);
+  int code = NNAPI_TRY(self->program, Execution_startCompute, execution, &event);
   if (code != ANEURALNETWORKS_NO_ERROR) return code;
   code = nnapi->Event_wait(event);
   nnapi->Event_free(event);

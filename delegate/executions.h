@@ -12,7 +12,6 @@ typedef struct {
 
 typedef struct {
   const delegate_program* program;
-  nnapi_functions nnapi;
   ANeuralNetworksBurst* burst;
   uint32_t capacity, next_to_replace;
   ANeuralNetworksExecution** kept;  // [capacity]

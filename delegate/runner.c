@@ -98,7 +98,7 @@ static bool find_buffers(delegate_runner* self, const TfLiteContext* context,
 // The shape that binding `i` had in the last run, whether or not its buffer was large enough.
 static shim_shape computed_shape(const delegate_runner* self, ANeuralNetworksExecution* execution,
                                  uint32_t i) {
-  const nnapi_functions* nnapi = &self->executions.nnapi;
+  const nnapi_functions* nnapi = &self->program->nnapi;
   const int32_t output = i - self->program->input_count;
   uint32_t rank = 0;
   nnapi->Execution_getOutputOperandRank(execution, output, &rank);
@@ -146,7 +146,7 @@ static bool deliver(const delegate_runner* self, ANeuralNetworksExecution* execu
 
 // That a result needs more room is nothing to tell the user. Any other failure reaches the host.
 static int compute(const delegate_runner* self, ANeuralNetworksExecution* execution) {
-  const shim_client_calls* ours = self->executions.nnapi.ours;
+  const shim_client_calls* ours = self->program->ours;
   if (!self->may_grow || ours == NULL) return executions_compute(&self->executions, execution);
   const bool was_muted = ours->mute_refusals(true);
   const int code = executions_compute(&self->executions, execution);
@@ -160,7 +160,7 @@ bool runner_run(delegate_runner* self, TfLiteContext* context, delegate_failure*
     ANeuralNetworksExecution* execution = executions_get(&self->executions, self->buffers, failure);
     if (execution == NULL) return false;
     const int code = compute(self, execution);
-    if (nnapi_check(&self->executions.nnapi, "Execution_compute", code, failure)) {
+    if (nnapi_check(self->program, "Execution_compute", code, failure)) {
       return deliver(self, execution, context, failure);
     }
     if (code != ANEURALNETWORKS_OUTPUT_INSUFFICIENT_SIZE || !grow(self, execution, failure)) {

@@ -1,6 +1,5 @@
 """A partition in the form that the C half runs: the delegate_program of delegate/bridge.h."""
 
-import os
 from typing import Any
 
 from nnapi_shim._ffi import ffi
@@ -39,13 +38,13 @@ class Program:
 
         target = partition.setup.target
         options = target.options
-        program.library = self._new("char[]", os.fsencode(target.library.path))
-        if target.has(FeatureLevelCode.LEVEL_3):
+        program.nnapi, program.ours = target.functions[0], target.library._private or ffi.NULL
+        if target.has(FeatureLevelCode.LEVEL_3) and program.nnapi.Execution_burstCompute:
             program.use_burst = options.use_burst_computation
         if target.has(FeatureLevelCode.LEVEL_4):
             program.timeout_ns = options.max_execution_timeout_duration_ns
             program.loop_timeout_ns = options.max_execution_loop_timeout_duration_ns
-        if target.has(FeatureLevelCode.LEVEL_5):
+        if target.has(FeatureLevelCode.LEVEL_5) and program.nnapi.Execution_setReusable:
             program.kept_executions = options.max_execution_cache_size
 
     def _new(self, ctype: str, contents: object) -> Any:

@@ -27,6 +27,7 @@ class Target:
         except OSError as error:
             raise OptionError(f"option nnapi_library: {error}") from None
         self.is_ours = self.library.path == _own_library().path
+        self.functions = _functions(self.library)
         reads_variables = reads_variables and self.is_ours
         self.device_name = options.accelerator_name  # Empty if none is asked for.
         if reads_variables and not self.device_name:
@@ -80,7 +81,8 @@ class Target:
             options.max_compilation_timeout_duration_ns or options.max_execution_timeout_duration_ns
         )
         if not library.devices or not (options.disallow_nnapi_cpu or is_timed):
-            return None
+            # A Support Library driver compiles only for devices that are named.
+            return None if library._has("Compilation_create") else library.devices
         devices = [device for device in library.devices if device.name != REFERENCE]
         if not devices and options.disallow_nnapi_cpu:
             raise OptionError(f"option disallow_nnapi_cpu: {library.path} has no other device")
@@ -95,6 +97,12 @@ class Target:
             other = self.device_name if self.is_ours else self.library.path
             raise OptionError(f"option schedule is for {CPU} and {GPU}, not for {other}")
         return self.options.schedule
+
+
+def _functions(library: Library) -> Any:
+    """The nnapi_functions of delegate/bridge.h."""
+    names = [name for name, _ in ffi.typeof("nnapi_functions").fields if library._has(name)]
+    return ffi.new("nnapi_functions*", {name: library._function(name) for name in names})
 
 
 def _setting(text: Any) -> str:

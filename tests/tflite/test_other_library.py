@@ -8,6 +8,7 @@ from nnapi_shim.tflite.report import collect_reports
 from nnapi_shim.toolkit import samples
 from nnapi_shim.toolkit.interpreters import Kernels, open_plain, run
 from nnapi_shim.toolkit.writer import write_model
+from tests.support.drivers import NAME, build_support_library
 from tests.support.libraries import counter, partial_library
 from tests.support.tflite import (
     HOSTS,
@@ -113,3 +114,10 @@ def test_a_library_of_level_1_has_no_devices_and_computes_asynchronously(tmp_pat
     options = {"allow_fp16": True, "use_burst_computation": True, "disallow_nnapi_cpu": True}
     [report] = check_model(graph, declined=["SUB"], nnapi_library=library, **options)
     assert "feature level 2" in report.declined[0].reason
+
+
+@pytest.mark.parametrize("options", [{}, {"accelerator_name": NAME, "use_burst_computation": True}])
+def test_a_support_library_driver(tmp_path, options):
+    graph = one_op("ADD", [tensor((1, 4)), weights((1, 4))], result())
+    [report] = check_model(graph, nnapi_library=build_support_library(tmp_path), **options)
+    assert [node.device for node in report.nodes] == [NAME]
