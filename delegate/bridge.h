@@ -74,8 +74,8 @@ typedef struct {
 typedef struct {
   void* (*create)(const char* const* keys, const char* const* values, size_t count,
                   const delegate_services* services, delegate_failure* failure);
-  bool (*claim)(void* plugin, TfLiteContext* context, TfLiteDelegate* delegate,
-                delegate_failure* failure);
+  bool (*claim)(void* plugin, TfLiteContext* context, const host_identity* host,
+                TfLiteDelegate* delegate, delegate_failure* failure);
   void* (*adopt)(void* plugin, TfLiteContext* context, const TfLiteIntArray* nodes,
                  delegate_failure* failure);
   // Frees the program that it returned before, so no execution of that one may be left.

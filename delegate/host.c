@@ -1,5 +1,7 @@
-// The layout that tflite-runtime 2.14, LiteRT and TensorFlow share on 64-bit Linux.
+// The layout that TFLite and LiteRT share on 64-bit Linux, and how much of it a host has.
 #include "delegate/host.h"
+
+#include <dlfcn.h>
 
 #define CHECK_SIZE(type, size) _Static_assert(sizeof(type) == size, #type)
 #define CHECK_OFFSET(type, field, offset) _Static_assert(offsetof(type, field) == offset, #field)
@@ -31,3 +33,23 @@ CHECK_OFFSET(TfLiteContext, GetNodeAndRegistration, 56);
 CHECK_OFFSET(TfLiteContext, recommended_num_threads, 72);
 CHECK_OFFSET(TfLiteContext, allow_fp32_relax_to_fp16, 96);
 CHECK_OFFSET(TfLiteContext, PreviewDelegatePartitioning, 152);
+CHECK_OFFSET(TfLiteContext, AcquireSubgraphContext, 184);
+
+static bool lies_in(const Dl_info* library, const void* address) {
+  Dl_info found;
+  return dladdr(address, &found) != 0 && found.dli_fbase == library->dli_fbase;
+}
+
+// A host does not state its release, but its context has gained functions over time. The context
+// is a member of the host's Subgraph, so in place of one that it lacks lies the next member of that
+// object, which can be read and never points to code.
+host_identity host_identify(const TfLiteContext* context) {
+  Dl_info host;
+  if (dladdr(context->GetExecutionPlan, &host) == 0 || !lies_in(&host, context->GetModelMetadata)) {
+    return (host_identity){HOST_RELEASE_TOO_OLD, ""};
+  }
+  const bool opens_subgraphs = lies_in(&host, context->AcquireSubgraphContext) &&
+                               lies_in(&host, context->ReleaseSubgraphContext);
+  return (host_identity){opens_subgraphs ? HOST_RELEASE_TFLITE_2_14 : HOST_RELEASE_TFLITE_2_7,
+                         host.dli_fname};
+}

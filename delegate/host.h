@@ -132,6 +132,26 @@ struct TfLiteContext {
   // The partitions stay valid until the next call.
   TfLiteStatus (*PreviewDelegatePartitioning)(TfLiteContext* context, const TfLiteIntArray* nodes,
                                               TfLiteDelegateParams** partitions, int* count);
+  void* micro_functions[2];
+  void* GetModelMetadata;
+  // Since TFLite 2.14. Between the two calls, that subgraph's context shows its nodes.
+  TfLiteStatus (*AcquireSubgraphContext)(TfLiteContext* context, int index, TfLiteContext** found);
+  TfLiteStatus (*ReleaseSubgraphContext)(TfLiteContext* context, int index);
 };
+
+// The releases of TFLite whose structs we tell apart. Each stands for the later ones too.
+typedef enum {
+  HOST_RELEASE_TOO_OLD,  // Its tensors, nodes and options may be shorter than we declare them.
+  HOST_RELEASE_TFLITE_2_7,
+  HOST_RELEASE_TFLITE_2_14,
+  HOST_RELEASE_LITERT_2_4,  // Only its Python package tells.
+} host_release;
+
+typedef struct {
+  host_release release;
+  const char* library;  // The file that holds the host's code.
+} host_identity;
+
+host_identity host_identify(const TfLiteContext* context);
 
 #endif

@@ -19,11 +19,12 @@ static TfLiteStatus replace(TfLiteContext* context, const TfLiteIntArray* nodes,
 
 // Called once for each subgraph.
 static TfLiteStatus claim(TfLiteContext* context, TfLiteDelegate* delegate) {
+  const host_identity host = host_identify(context);
   delegate_failure failure = {0};
   shim_python_visit visit;
   const delegate_callbacks* python = python_enter(&visit, &failure);
   if (python == NULL) return report_failure(context, &failure);
-  const bool claimed = python->claim(delegate->data, context, delegate, &failure);
+  const bool claimed = python->claim(delegate->data, context, &host, delegate, &failure);
   python_leave(&visit);
   return claimed ? HOST_OK : report_failure(context, &failure);
 }

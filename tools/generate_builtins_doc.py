@@ -7,8 +7,8 @@ from nnapi_shim._enums import EXTENSION_BASE, OperationCode
 from nnapi_shim.graph import TensorType
 from nnapi_shim.ops import OPS
 from nnapi_shim.tflite.builtins import TABLE
-from nnapi_shim.tflite.codes import BUILTIN_NAMES
-from nnapi_shim.tflite.params import field_names
+from nnapi_shim.tflite.codes import BUILTIN_NAMES, max_version
+from nnapi_shim.tflite.params import field_types
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "builtins.md"
 
@@ -19,16 +19,17 @@ TEMPLATE = """\
 
 [The delegate](delegate.md) maps {builtins} builtins and {customs} custom ops.
 
+- **Version** is the newest that we know. A node of a later one stays with the host.
 - **Operation** is the NNAPI operation that does the work. One marked * belongs to our extension.
 - **Types** are those that the operation takes for its main tensor, where the host has a kernel too.
   Indices may be int32 or int64. Weights may also be float16, int4 or sparse, and int8 beside
   float32 (dynamic range) or int16 activations.
 - **Options** are the fields of the builtin's options that the delegate can read.
 - **Declined** forms stay with the host. So does any node with a tensor of a type not named here,
-  or one that is quantised by blocks. `nnapi-shim inspect` gives the reason for each node.
+  one that is quantised by blocks, or a `quant_spec`. `nnapi-shim inspect` gives each reason.
 
-| Builtin | Operation | Types | Options | Declined |
-| --- | --- | --- | --- | --- |
+| Builtin | Version | Operation | Types | Options | Declined |
+| --- | --- | --- | --- | --- | --- |
 {rows}
 
 ## Left to the host
@@ -67,9 +68,10 @@ def row(name: str) -> str:
     types = sorted({TensorType(code).dtype.name for op in ops for code in op.types + op.wide_types})
     cells = [
         name,
+        str(max_version(name)),
         ", ".join(op.name + "*" * (op.code >= EXTENSION_BASE) for op in ops) or "unpacked once",
         ", ".join(types) if 0 < len(types) <= MOST_TYPES_LISTED else "any",
-        ", ".join(field_names(name)),
+        ", ".join(field_types(name)),
         TABLE[name].limits,
     ]
     return f"| {' | '.join(cells)} |"

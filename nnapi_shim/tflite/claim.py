@@ -8,7 +8,7 @@ from nnapi_shim._interruptions import pass_on_interruption
 from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite.builtins import find_entry
 from nnapi_shim.tflite.graph import Declined, Node, Shape, free_tensors
-from nnapi_shim.tflite.host import Subgraph, Subset
+from nnapi_shim.tflite.host import HostSubgraph, Subset
 from nnapi_shim.tflite.partition import Partition, Setup
 from nnapi_shim.tflite.translation import NodesDeclined, explain, noting_refusal
 
@@ -18,7 +18,7 @@ _STAND_IN_SIZES = (256, 32)
 class Claim:
     """`partitions` in the order in which they run, and `reasons` for all the other nodes."""
 
-    def __init__(self, subgraph: Subgraph, setup: Setup) -> None:
+    def __init__(self, subgraph: HostSubgraph, setup: Setup) -> None:
         self.nodes = subgraph.nodes
         self.partitions: list[Partition] = []
         self.reasons: dict[Node, str] = {}

@@ -1,20 +1,25 @@
-"""A TFLite subgraph, as the mapping sees it."""
+"""A TFLite model, as the mappings see it, whichever reader has filled it in."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nnapi_shim._enums import OperandCode
+from nnapi_shim.tflite.codes import max_version
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+
+_BRANCHING_OPS = ("IF", "STABLEHLO_CASE", "WHILE")
 
 
 class Declined(Exception):  # noqa: N818  It is an answer, not an error.
@@ -91,6 +96,18 @@ class Node:
     intermediates: list[Tensor] = field(default_factory=list)  # Only their scales mean anything.
     custom_options: bytes | None = None  # None for a builtin.
     is_folded: bool = False  # It only unpacks a constant, so its output is one too.
+    version: int = 1
+    unreadable: str = ""  # Why it has no `params`.
+    callees: tuple[Subgraph, ...] = ()  # In the order of the params that name them.
+
+    @property
+    def defect(self) -> str:
+        """Why we cannot know what it computes."""
+        if self.version > (known := max_version(self.name)):
+            return f"it has version {self.version}; the newest that we know is {known}"
+        if getattr(self.params, "quant_spec", None):
+            return "it has a quant_spec that we do not know"
+        return self.unreadable
 
     @property
     def inputs(self) -> list[Tensor]:
@@ -106,6 +123,62 @@ class Node:
         if tensor is None:
             raise Declined(f"input {position} is missing")
         return tensor
+
+
+class Subgraph(ABC):
+    model: Model
+
+    @property
+    @abstractmethod
+    def index(self) -> int | None:
+        """Among the model's subgraphs, if the reader can tell."""
+
+    @property
+    @abstractmethod
+    def nodes(self) -> list[Node]:
+        """In the order in which they run."""
+
+    @property
+    @abstractmethod
+    def digest(self) -> str:
+        """Of the operators, their wiring, the tensors' types and the constants, but not of sizes.
+
+        Stored schedules hold it, so it takes only what the file says, and must never change.
+        """
+
+
+class Call(NamedTuple):
+    caller: int  # The index of a subgraph.
+    op: str
+
+
+class Model(ABC):
+    """Subgraphs, and the calls between them."""
+
+    def __init__(self) -> None:
+        self.calls_to: defaultdict[int, set[Call]] = defaultdict(set)
+
+    @abstractmethod
+    def subgraph(self, index: int) -> Subgraph:
+        """Its nodes are read when they are first asked for."""
+
+    def is_conditional(self, index: int) -> bool:
+        """Whether this subgraph is a branch or part of a loop, or is called from one."""
+        seen, pending = {index}, [index]
+        while pending:
+            for caller, op in self.calls_to.get(pending.pop(), ()):
+                if op in _BRANCHING_OPS:
+                    return True
+                if caller not in seen:
+                    seen.add(caller)
+                    pending.append(caller)
+        return False
+
+
+def called_indices(params: SimpleNamespace) -> list[int]:
+    """The subgraphs that a node's options name."""
+    single = [value for name, value in vars(params).items() if name.endswith("_subgraph_index")]
+    return [*single, *getattr(params, "branch_subgraph_indices", ())]
 
 
 def free_tensors(nodes: Sequence[Node]) -> list[Tensor]:

@@ -1,19 +1,34 @@
-"""Reading a subgraph out of the host's TfLiteContext (delegate/host.h)."""
+"""Reading a model out of the host's TfLiteContexts, one for each subgraph (delegate/host.h)."""
 
 import hashlib
 import math
-from collections.abc import Iterable
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-from nnapi_shim._enums import TfLiteAllocationType, TfLiteQuantizationType
+from nnapi_shim._enums import Release, TfLiteAllocationType, TfLiteQuantizationType
 from nnapi_shim._ffi import ffi
 from nnapi_shim.tflite import constants
 from nnapi_shim.tflite.codes import BUILTIN_NAMES
-from nnapi_shim.tflite.graph import Array, Node, Shape, Tensor
-from nnapi_shim.tflite.params import read_params
+from nnapi_shim.tflite.graph import (
+    Array,
+    Call,
+    Declined,
+    Model,
+    Node,
+    Shape,
+    Subgraph,
+    Tensor,
+    called_indices,
+)
+from nnapi_shim.tflite.params import field_types, read_params
 
 # By TfLiteType.
 _TYPE_NAMES = (
@@ -36,21 +51,130 @@ class Subset(NamedTuple):
     outputs: tuple[Tensor, ...]
 
 
-class Subgraph:
-    """Constants are views of the host's memory, which outlives its nodes and so our models.
+class HostModel(Model):
+    """An interpreter's model. It lives as long as one of its nodes or subgraphs is held.
 
-    One with an `excess` would take minutes to read and refuse, so it shows no nodes.
+    It can be read only while the host's Prepare call lasts. Constants are views of the host's
+    memory, which outlives its nodes and so our compilations.
     """
 
-    def __init__(self, context: Any) -> None:
+    def __init__(self, context: Any, release: Release) -> None:
+        super().__init__()
+        self.release = release
         self._context = context
+        self._indices: dict[Any, int] = {}  # By context, of the subgraphs whose calls are noted.
+        self._count = 0  # How many subgraphs are known to exist.
+
+    def subgraph(self, index: int) -> "HostSubgraph":
+        return HostSubgraph(self, index=index)
+
+    def offered(self, context: Any) -> "HostSubgraph":
+        self._context = context  # Only the one that is being offered lets us open the others.
+        if self._indices:  # It may call a subgraph that was offered before it.
+            self.locate(context)
+        return HostSubgraph(self, context)
+
+    def locate(self, context: Any) -> int | None:
+        """The index of this subgraph. Notes its calls, and those of each that is known to exist.
+
+        The host does not tell how many there are, and reports an error if we ask for one too many.
+        """
+        if self.release < Release.TFLITE_2_14:
+            return None
+        while context not in self._indices or len(self._indices) < self._count:
+            index = len(self._indices)
+            with self.opened(index) as found:
+                self._note_calls(index, found)
+            self._indices[found] = index
+        return self._indices[context]
+
+    @contextmanager
+    def opened(self, index: int) -> Iterator[Any]:
+        """The context of a subgraph."""
+        if self.release < Release.TFLITE_2_14:
+            raise Declined("a host older than TFLite 2.14 shows one subgraph at a time")
+        found = ffi.new("TfLiteContext**")
+        _check(self._context.AcquireSubgraphContext(self._context, index, found))
+        try:
+            yield found[0]
+        finally:
+            self._context.ReleaseSubgraphContext(self._context, index)
+
+    def _note_calls(self, caller: int, context: Any) -> None:
+        for index in items(_plan(context)):
+            raw, registration = _raw_node(context, index)
+            op = BUILTIN_NAMES.get(registration.builtin_code, "")
+            if any("subgraph" in name for name in field_types(op)):
+                params = read_params(op, registration.version, raw.builtin_data, self.release)
+                for callee in called_indices(params):
+                    self.calls_to[callee].add(Call(caller, op))
+                    self._count = max(self._count, callee + 1)
+
+
+_models: WeakValueDictionary[Any, HostModel] = WeakValueDictionary()  # By the first context.
+
+
+def read_subgraph(context: Any, host: Any) -> "HostSubgraph":
+    """The subgraph that the host offers in Prepare. `host` is a host_identity."""
+    model = HostModel(context, _release(host))
+    if model.release >= Release.TFLITE_2_14:
+        with model.opened(0) as first:
+            # An interpreter begins with that one, whose address may have been an earlier one's.
+            if first == context:
+                _models[first] = model
+            model = _models.setdefault(first, model)
+    return model.offered(context)
+
+
+def _release(host: Any) -> Release:
+    if host.release == Release.TOO_OLD:
+        raise Declined("the host is older than TFLite 2.7")
+    litert = sys.modules.get("ai_edge_litert")
+    folder = Path(os.fsdecode(ffi.string(host.library))).parent
+    if litert and any(folder.resolve() == Path(each).resolve() for each in litert.__path__):
+        major, minor, *_ = litert.__version__.split(".")
+        # A nightly build bears the number of the release to come.
+        if (int(major), int(minor) - ("dev" in litert.__version__)) >= (2, 4):
+            return Release.LITERT_2_4
+    return Release(host.release)
+
+
+class HostSubgraph(Subgraph):
+    """One with an `excess` would take minutes to read and refuse, so it shows no nodes."""
+
+    model: HostModel
+
+    def __init__(self, model: HostModel, context: Any = None, index: int | None = None) -> None:
+        self.model, self._context, self._index = model, context, index
         self._tensors: dict[int, Tensor] = {}
-        plan = ffi.new("TfLiteIntArray**")
-        _check(context.GetExecutionPlan(context, plan))
-        self.excess = _excess(nodes=plan[0].size, tensors=context.tensor_count)
-        indices = () if self.excess else items(plan[0])
-        self._nodes = {index: self._read_node(index) for index in indices}
-        self.nodes = list(self._nodes.values())
+        self.other_delegates: set[str] = set()  # Those that have taken some of its nodes already.
+
+    @cached_property
+    def index(self) -> int | None:
+        return self.model.locate(self._context) if self._index is None else self._index
+
+    @cached_property
+    def excess(self) -> str | None:
+        with self._opened() as context:
+            return _excess(nodes=_plan(context).size, tensors=context.tensor_count)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return list(self._nodes.values())
+
+    @cached_property
+    def _nodes(self) -> dict[int, Node]:
+        with self._opened() as context:
+            indices = () if self.excess else items(_plan(context))
+            return {index: self._read_node(index) for index in indices}
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        if self._index is None:
+            yield self._context
+        else:
+            with self.model.opened(self._index) as self._context:
+                yield self._context
 
     def subsets(self, claimed: Iterable[Node]) -> list[Subset]:
         """How the host would partition these nodes, in the order in which the parts would run."""
@@ -69,31 +193,23 @@ class Subgraph:
 
     @cached_property
     def digest(self) -> str:
-        """Of the operators, their wiring, the tensors' types and the constants, but not of sizes.
-
-        Stored schedules hold it, so it takes only what the file says, and must never change.
-        """
         digest, numbers = hashlib.sha256(), {-1: -1}
-        for index in self._nodes:
-            raw, registration = self._raw_node(index)
-            words = [index, registration.builtin_code, raw.inputs.size, raw.outputs.size]
-            for operand in items(raw.inputs) + items(raw.outputs):
-                if operand not in numbers:
-                    numbers[operand], tensor = len(numbers), self._context.tensors[operand]
-                    size = tensor.bytes if tensor.allocation == TfLiteAllocationType.CONSTANT else 0
-                    digest.update(ffi.buffer(tensor.data, size))
-                    words += (tensor.type, size)
-                words.append(numbers[operand])
-            digest.update(np.array(words, "<i8").data)
+        with self._opened() as context:
+            for index in self._nodes:
+                raw, registration = _raw_node(context, index)
+                words = [index, registration.builtin_code, raw.inputs.size, raw.outputs.size]
+                for operand in items(raw.inputs) + items(raw.outputs):
+                    if operand not in numbers:
+                        numbers[operand], tensor = len(numbers), context.tensors[operand]
+                        size = tensor.bytes * (tensor.allocation == TfLiteAllocationType.CONSTANT)
+                        digest.update(ffi.buffer(tensor.data, size))
+                        words += (tensor.type, size)
+                    words.append(numbers[operand])
+                digest.update(np.array(words, "<i8").data)
         return digest.hexdigest()
 
-    def _raw_node(self, index: int) -> tuple[Any, Any]:
-        found, registration = ffi.new("TfLiteNode**"), ffi.new("TfLiteRegistration**")
-        _check(self._context.GetNodeAndRegistration(self._context, index, found, registration))
-        return found[0], registration[0]
-
     def _read_node(self, index: int) -> Node:
-        raw, registration = self._raw_node(index)
+        raw, registration = _raw_node(self._context, index)
         code = registration.builtin_code
         node = Node(
             index,
@@ -101,13 +217,22 @@ class Subgraph:
             operands=[self._tensor(i) if i >= 0 else None for i in items(raw.inputs)],
             outputs=[self._tensor(i) for i in items(raw.outputs) if i >= 0],
             intermediates=[self._tensor(i) for i in items(raw.intermediates) if i >= 0],
+            version=registration.version,
         )
-        node.params = read_params(node.name, raw.builtin_data)
-        if node.name == "CUSTOM" and registration.custom_name:
-            node.name = ffi.string(registration.custom_name).decode(errors="replace")
-            size = raw.custom_data_size if raw.custom_data else 0
-            node.custom_options = bytes(ffi.buffer(raw.custom_data, size))
-        constants.fold(node)
+        try:
+            node.params = read_params(node.name, node.version, raw.builtin_data, self.model.release)
+        except Declined as declined:
+            node.unreadable = str(declined)
+        node.callees = tuple(map(self.model.subgraph, called_indices(node.params)))
+        if node.name in ("CUSTOM", "DELEGATE") and registration.custom_name:
+            name = ffi.string(registration.custom_name).decode(errors="replace")
+            if node.name == "DELEGATE":
+                self.other_delegates.add(name)
+            else:
+                size = raw.custom_data_size if raw.custom_data else 0
+                node.name, node.custom_options = name, bytes(ffi.buffer(raw.custom_data, size))
+        if not node.defect:
+            constants.fold(node)
         return node
 
     def _tensor(self, index: int) -> Tensor:
@@ -128,6 +253,19 @@ def node_array(nodes: Iterable[Node]) -> Any:
 
 def current_shape(context: Any, tensor: Tensor) -> Shape:
     return items(context.tensors[tensor.index].dims)
+
+
+def _plan(context: Any) -> Any:
+    """The indices of the nodes, in an array that the next call frees."""
+    plan = ffi.new("TfLiteIntArray**")
+    _check(context.GetExecutionPlan(context, plan))
+    return plan[0]
+
+
+def _raw_node(context: Any, index: int) -> tuple[Any, Any]:
+    found, registration = ffi.new("TfLiteNode**"), ffi.new("TfLiteRegistration**")
+    _check(context.GetNodeAndRegistration(context, index, found, registration))
+    return found[0], registration[0]
 
 
 def _excess(**counts: int) -> str | None:
@@ -152,6 +290,8 @@ def _read_tensor(raw: Any, index: int) -> Tensor:
     if raw.quantization_type == TfLiteQuantizationType.AFFINE and raw.quantization:
         affine = ffi.cast("TfLiteAffineQuantization*", raw.quantization)
         tensor.scales, tensor.zero_points = items(affine.scales), items(affine.zero_points)
+        if len(tensor.zero_points) == 1:  # LiteRT can be asked to keep equal ones only once.
+            tensor.zero_points *= len(tensor.scales)
         tensor.axis = affine.axis
     if raw.allocation == TfLiteAllocationType.CONSTANT:
         stored = np.frombuffer(ffi.buffer(raw.data, raw.bytes), np.int8)

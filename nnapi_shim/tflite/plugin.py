@@ -17,7 +17,7 @@ from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite import host, report
 from nnapi_shim.tflite.claim import Claim
 from nnapi_shim.tflite.devices import CPU, Choice
-from nnapi_shim.tflite.graph import Declined, Shape, Tensor
+from nnapi_shim.tflite.graph import Declined, Shape, Subgraph, Tensor
 from nnapi_shim.tflite.options import OptionError, parse_options
 from nnapi_shim.tflite.partition import Partition, Setup
 from nnapi_shim.tflite.program import Program
@@ -25,7 +25,7 @@ from nnapi_shim.tflite.target import Target, own_target, refusals_muted
 from nnapi_shim.tflite.translation import NodesDeclined, explain
 
 _WRAPPERS = ("litert.interpreter", "tflite_runtime.interpreter", "lite.python.interpreter")
-_CONTROL_FLOW = ("IF", "STABLEHLO_CASE", "STABLEHLO_WHILE", "WHILE")
+_XNNPACK = "TfLiteXNNPackDelegate"
 
 
 class Plugin:
@@ -35,19 +35,20 @@ class Plugin:
         self._target = target
         self.host_is_python = any(name.endswith(_WRAPPERS) for name in list(sys.modules))
         self._services = ffi.new("delegate_services*", services[0])
-        self._offered: dict[Any, list[Partition]] = {}  # By context, while its nodes are replaced.
-        # The host does not say which subgraphs are branches, but offers them after their callers.
-        self.has_met_control_flow = False
-        self._schedules, self._has_told_of_mismatch = None, False
+        self._offered: dict[Any, Claim] = {}  # By context, while its nodes are replaced.
+        self._warnings: set[str] = set()
+        self._schedules = None
         if target.schedule_paths:
             from nnapi_shim.tflite.schedules import Schedules  # Its imports are slow.
 
             self._schedules = Schedules(target)
 
-    def claim(self, context: Any, delegate: Any) -> None:
+    def claim(self, context: Any, identity: Any, delegate: Any) -> None:
         try:
-            subgraph = host.Subgraph(context)
+            subgraph = host.read_subgraph(context, identity)
             claim = Claim(subgraph, self._setup(context, subgraph))
+            if claim.partitions:
+                subgraph.model.locate(context)  # Kernels will ask who calls them.
         except OptionError:
             raise
         except Exception as error:
@@ -57,46 +58,53 @@ class Plugin:
         self._report(claim)
         if claim.partitions:
             self._replace(context, claim, delegate)
-        self.has_met_control_flow |= bool(subgraph.excess) or any(
-            node.name in _CONTROL_FLOW for node in claim.nodes
-        )
 
-    def adopt(self, context: Any, nodes: tuple[int, ...]) -> Partition:
-        for partition in self._offered[context]:
+    def adopt(self, context: Any, nodes: tuple[int, ...]) -> "Kernel":
+        claim = self._offered[context]
+        for partition in claim.partitions:
             if {node.index for node in partition.nodes} == set(nodes):
-                return partition
+                return Kernel(self, claim.subgraph, partition, context)
         raise RuntimeError("the host has partitioned its graph otherwise than it said it would")
 
     def log(self, level: LogLevel, line: str) -> None:
         self._services.log(level, line.encode(errors="replace"))
 
+    def _warn_once(self, line: str) -> None:
+        if line not in self._warnings:
+            self._warnings.add(line)
+            self.log(LogLevel.ERROR, line)
+
     def _replace(self, context: Any, claim: Claim, delegate: Any) -> None:
-        self._offered[context] = claim.partitions
+        self._offered[context] = claim
         try:
             if self._services.replace(context, host.node_array(claim.taken), delegate):
                 raise RuntimeError("the host would not hand over the nodes")
         finally:
             del self._offered[context]
 
-    def _setup(self, context: Any, subgraph: host.Subgraph) -> Setup:
+    def _setup(self, context: Any, subgraph: Subgraph) -> Setup:
         options = self._target.options
         counts = (options.num_threads, context.recommended_num_threads)
         threads = next((count for count in counts if count > 0), None)
         relaxed = options.allow_fp16 or context.allow_fp32_relax_to_fp16
         return Setup(self._target, threads, relaxed, len(subgraph.nodes), self._choices(subgraph))
 
-    def _choices(self, subgraph: host.Subgraph) -> Mapping[int, Choice] | None:
+    def _choices(self, subgraph: Subgraph) -> Mapping[int, Choice] | None:
         if self._schedules is None:
             return None
         choices = self._schedules.choices_for(subgraph)
-        if choices is None and not self._has_told_of_mismatch:
-            self._has_told_of_mismatch = True
-            self.log(LogLevel.ERROR, f"{self._schedules.mismatch}, so this one runs unscheduled")
+        if choices is None:
+            self._warn_once(f"{self._schedules.mismatch}, so this one runs unscheduled")
         return choices
 
     def _report(self, claim: Claim) -> None:
         if claim.subgraph.excess:
             self.log(LogLevel.ERROR, f"a subgraph stays with the host: {claim.subgraph.excess}")
+        if _XNNPACK in claim.subgraph.other_delegates:
+            self._warn_once(
+                "XNNPACK was applied first, as experimental_default_delegate_latest_features has "
+                "it, so this delegate gets only the nodes that XNNPACK left"
+            )
         for cause in dict.fromkeys(claim.gpu_failures):
             self.log(LogLevel.ERROR, f"the GPU has failed, so {CPU} runs its nodes: {cause}")
         if watcher := report.watcher.get():
@@ -113,19 +121,22 @@ class _CanWaitError(Exception):
 class Kernel:
     """A partition in the host's hands, and the program that the C half was last given."""
 
-    def __init__(self, plugin: Plugin, partition: Partition, context: Any) -> None:
+    def __init__(
+        self, plugin: Plugin, subgraph: Subgraph, partition: Partition, context: Any
+    ) -> None:
         self._plugin = plugin
         self._partition = partition
         self._program: Program | None = None
         self._first_shapes = self._shapes(context)
-        # The host prepares a branch or a loop body even for shapes that its condition keeps out.
-        self._may_be_skipped = plugin.has_met_control_flow
+        self._model, self._subgraph_index = subgraph.model, subgraph.index
 
     def specialize(self, context: Any) -> Any:
         try:
             self._program = Program(self._resized(self._shapes(context)))
         except (Declined, NodesDeclined, NnapiError) as error:
-            if self._may_be_skipped:
+            # The host prepares a branch or a loop body even for shapes that its condition keeps
+            # out. An old host does not tell which subgraphs those are.
+            if self._subgraph_index is None or self._model.is_conditional(self._subgraph_index):
                 raise _CanWaitError(_describe(error)) from None
             raise
         self._program.struct.host_is_python = self._plugin.host_is_python
@@ -167,14 +178,13 @@ def _create(keys: Any, values: Any, count: int, services: Any) -> Any:
     return _hand_over(Plugin(Target(parse_options(texts)), services))
 
 
-def _claim(plugin: Any, context: Any, delegate: Any) -> bool:
-    ffi.from_handle(plugin).claim(context, delegate)
+def _claim(plugin: Any, context: Any, identity: Any, delegate: Any) -> bool:
+    ffi.from_handle(plugin).claim(context, identity, delegate)
     return True
 
 
-def _adopt(handle: Any, context: Any, nodes: Any) -> Any:
-    plugin = ffi.from_handle(handle)
-    return _hand_over(Kernel(plugin, plugin.adopt(context, host.items(nodes)), context))
+def _adopt(plugin: Any, context: Any, nodes: Any) -> Any:
+    return _hand_over(ffi.from_handle(plugin).adopt(context, host.items(nodes)))
 
 
 def _specialize(kernel: Any, context: Any) -> Any:

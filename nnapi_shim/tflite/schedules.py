@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 
 from nnapi_shim.tflite.devices import CPU, GPU, Choice
-from nnapi_shim.tflite.host import Subgraph
+from nnapi_shim.tflite.graph import Subgraph
 from nnapi_shim.tflite.options import OptionError
 from nnapi_shim.tflite.schedule_file import ScheduleError, read_schedule
 from nnapi_shim.tflite.target import Target

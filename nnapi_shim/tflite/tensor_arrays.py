@@ -47,7 +47,11 @@ def find_row_writes(
     uses = Counter([*outputs, *(tensor for node in nodes for tensor in node.inputs)])
     writes = []
     for join in nodes:
-        if not _is(join, "CONCATENATION", 3) or join.params.axis or join.params.activation:
+        if (
+            not _is(join, "CONCATENATION", 3)
+            or join.params.axis
+            or join.params.fused_activation_function
+        ):
             continue
         before, row, after = join.inputs
         head, tail = producers.get(before), producers.get(after)
@@ -93,7 +97,11 @@ def _terms(tensor: Tensor, producers: dict[Tensor, Node], depth: int = 0) -> lis
             return parts[0]
         if node.name in ("CONCATENATION", "PACK"):
             return [term for part in parts for term in part]
-        if node.name == "ADD" and not node.params.activation and list(map(len, parts)) == [1, 1]:
+        if (
+            node.name == "ADD"
+            and not node.params.fused_activation_function
+            and list(map(len, parts)) == [1, 1]
+        ):
             [a], [b] = parts
             if not (a.unknown and b.unknown):
                 return [_Term(a.unknown or b.unknown, a.constant + b.constant)]

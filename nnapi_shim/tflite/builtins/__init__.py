@@ -23,13 +23,15 @@ _HOSTS_OWN = (
 
 
 def find_entry(node: Node) -> Entry:
-    """Declines a node that has no mapping, or that has a tensor which NNAPI cannot hold."""
+    """Declines a node with no mapping, an unknown meaning, or a tensor that NNAPI cannot hold."""
     entry = TABLE.get(node.name)
     is_custom = node.custom_options is not None
     if is_custom and not (entry and entry.is_custom):
         raise Declined("this custom op has no NNAPI mapping")
     if entry is None:
         raise Declined(_HOSTS_OWN.get(node.name, "this builtin has no NNAPI mapping"))
+    if node.defect:
+        raise Declined(node.defect)
     for tensor in (*node.inputs, *node.outputs):
         if tensor.defect:
             raise Declined(f"tensor {tensor.index} {tensor.defect}")

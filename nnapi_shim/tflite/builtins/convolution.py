@@ -20,7 +20,7 @@ def _window(node: Node) -> list[Argument]:
 
 def _dilation(node: Node) -> list[Argument]:
     """Left out when it can be: feature levels 1 and 2 lack these operands."""
-    factors = [node.params.dilation_w, node.params.dilation_h]
+    factors = [node.params.dilation_w_factor, node.params.dilation_h_factor]
     return [] if factors == [1, 1] else [_NHWC, *factors]
 
 
@@ -85,7 +85,7 @@ def transpose_conv_with_bias(builder: Builder, node: Node) -> None:
 
 
 def _volume_window(node: Node) -> list[Argument]:
-    fields = [f"{name}_{axis}" for name in ("stride", "dilation") for axis in "dhw"]
+    fields = [name.format(axis) for name in ("stride_{}", "dilation_{}_factor") for axis in "dhw"]
     return [node.params.padding, *(getattr(node.params, name) for name in fields), fuse_code(node)]
 
 

@@ -75,7 +75,9 @@ def _wrap_around(builder: Builder, node: Node, *scalars: Argument) -> None:
 
 @builtin("ADD", "MUL", limits=f"fused TANH or SIGN_BIT; {_UNSCALED_BYTES}")
 def add_or_multiply(builder: Builder, node: Node) -> None:
-    if _is_plain_int16(node) and not (node.outputs[0].scales or node.params.activation):
+    if _is_plain_int16(node) and not (
+        node.outputs[0].scales or node.params.fused_activation_function
+    ):
         _wrap_around(builder, node, FuseCode.NONE)
     else:
         arithmetic(builder, node)

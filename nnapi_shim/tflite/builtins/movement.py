@@ -57,7 +57,7 @@ def batch_to_space(builder: Builder, node: Node) -> None:
 @builtin("CONCATENATION", limits="a fused activation; int16 parts of different scales")
 def concatenation(builder: Builder, node: Node) -> None:
     first, (output,) = node.required(0), node.outputs
-    if node.params.activation:
+    if node.params.fused_activation_function:
         raise Declined("it has a fused activation")
     if output.dtype == np.int16 and is_rescaled(output, node.inputs):
         raise Declined("its int16 parts have different scales, which the host ignores")

@@ -9,7 +9,7 @@ from nnapi_shim.tflite.graph import Declined, Node, Tensor
 
 def _window(node: Node) -> list[Argument]:
     p = node.params
-    return [p.padding, p.stride_w, p.stride_h, p.filter_w, p.filter_h, fuse_code(node)]
+    return [p.padding, p.stride_w, p.stride_h, p.filter_width, p.filter_height, fuse_code(node)]
 
 
 for _name in ("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D"):

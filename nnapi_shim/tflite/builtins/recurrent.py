@@ -46,7 +46,7 @@ def _float_operands(node: Node, positions: Iterable[int]) -> list[Argument]:
 
 
 def _activation(node: Node) -> Activation:
-    activation = Activation(node.params.activation)
+    activation = Activation(node.params.fused_activation_function)
     if activation == Activation.SIGN_BIT:
         raise Declined("its activation is SIGN_BIT")
     return activation
@@ -101,7 +101,8 @@ def svdf(builder: Builder, node: Node) -> None:
     tensors: list[Argument]
     if node.required(0).is_float:
         tensors, activation = _float_operands(node, range(5)), _activation(node)
-    elif node.params.activation == Activation.RELU:  # The host demands it, and then ignores it.
+    elif node.params.fused_activation_function == Activation.RELU:
+        # The host demands it, and then ignores it.
         bias = node.optional(3) or Omitted(OperandCode.TENSOR_INT32)
         weights = _symmetric(node.required(1)), node.required(2)
         tensors, activation = [node.required(0), *weights, bias, node.required(4)], Activation.NONE

@@ -86,6 +86,6 @@ def log_softmax(builder: Builder, node: Node) -> None:
 
 @builtin("L2_NORMALIZATION")
 def l2_normalization(builder: Builder, node: Node) -> None:
-    if node.params.activation:
+    if node.params.fused_activation_function:
         raise Declined("it has a fused activation, which the host refuses")
     builder.emit(Op.L2_NORMALIZATION, node.operands, node.outputs)

@@ -20,13 +20,13 @@ def _new_shape(node: Node) -> list[Argument]:
     if shape is not None and not shape.is_constant:
         # It may have no data, which the host forgives in this op alone.
         raise Declined("its second input is neither a shape nor a constant")
-    sizes = node.params.shape[: node.params.shape_length]
+    sizes = node.params.new_shape
     # Old converters write the shape of a scalar as [0].
     return [np.array(() if sizes == (0,) else sizes, np.int32)]
 
 
 def _squeezed_axes(node: Node) -> list[Argument]:
-    axes = node.params.axes[: node.params.axes_length]
+    axes = node.params.squeeze_dims
     return [np.array(axes, np.int32) if axes else Omitted(OperandCode.TENSOR_INT32)]
 
 

@@ -43,10 +43,7 @@ def direct(name: str, *params: str, op: OperationCode | None = None, limits: str
 
     @builtin(name, limits=limits)
     def mapping(builder: Builder, node: Node) -> None:
-        scalars = [
-            fuse_code(node) if param == "activation" else getattr(node.params, param)
-            for param in params
-        ]
+        scalars = [getattr(node.params, param) for param in params]
         builder.emit(code, [*node.operands, *scalars], node.outputs)
 
 
@@ -64,7 +61,7 @@ class Activation(IntEnum):
 
 def fuse_code(node: Node) -> FuseCode:
     """The node's fused activation, for an op whose kernel in the host can only clamp."""
-    activation = Activation(node.params.activation)
+    activation = Activation(node.params.fused_activation_function)
     if activation > Activation.RELU6:
         raise Declined(f"it has a fused {activation.name}, which most of the host's kernels ignore")
     return FuseCode(activation)
