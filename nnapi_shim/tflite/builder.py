@@ -81,7 +81,9 @@ class Builder:
         """A tensor for `emit` to write. Other libraries may need its shape; ours does not."""
         model = like if isinstance(like, Tensor) else Tensor(np.dtype(like), ())
         tensor = replace(model, shape=shape or (), load=None, index=-1, is_variable=False)
-        if shape is None:
+        if (
+            shape is None or self._always_wide
+        ):  # A given shape may be one that is stale in the file.
             self._unranked.add(tensor)
         return tensor
 
@@ -94,12 +96,16 @@ class Builder:
         self.states[variable] = self.temporary(variable, variable.shape)
         return self.states[variable]
 
+    def knows_shape(self, tensor: Tensor) -> bool:
+        """False if it depends on data. `tensor.shape`, and even its rank, are then guesses."""
+        return tensor not in self._unranked
+
     def fixed_shape(self, tensor: Tensor) -> Shape:
         """The sizes of an input, to build on. A resize then costs a new model and compilation.
 
         `tensor.shape` is enough for a number that the library checks, such as a depth multiplier.
         """
-        if tensor in self._unranked:
+        if not self.knows_shape(tensor):
             raise Declined(f"the shape of tensor {tensor.index} depends on data")
         self.is_pinned |= not tensor.is_constant
         return tensor.shape

@@ -1,18 +1,20 @@
 """Deciding which nodes of a subgraph to take. A node is taken only once it has been compiled."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 
-from nnapi_shim._interruptions import pass_on_interruption
 from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite.builtins import find_entry
-from nnapi_shim.tflite.graph import Declined, Node, Shape, free_tensors
+from nnapi_shim.tflite.builtins.convolution import check_stored_sizes
+from nnapi_shim.tflite.graph import Declined, Node, Shape, Tensor, free_tensors
 from nnapi_shim.tflite.host import HostSubgraph, Subset
 from nnapi_shim.tflite.partition import Partition, Setup
-from nnapi_shim.tflite.translation import NodesDeclined, explain, noting_refusal
+from nnapi_shim.tflite.translation import NodesDeclined, as_refusal, explain, noting_refusal
 
-_STAND_IN_SIZES = (256, 32)
+_STAND_IN_SIZES = (256, 32)  # A network is often too deep for an image of 1x1.
+_Sizes = dict[tuple[Tensor, int], int]  # By tensor and axis.
 
 
 class Claim:
@@ -46,6 +48,7 @@ class Claim:
         for node in self.nodes:
             with noting_refusal(node, self.reasons):
                 find_entry(node)
+                check_stored_sizes(node)
                 for tensor in node.inputs:
                     # The host does not know that such nodes depend on each other.
                     if users[tensor] > 1:
@@ -71,19 +74,28 @@ class Claim:
                 self.partitions.append(self._built[subset])
 
     def _build_partition(self, subset: Subset) -> Partition:
-        """A network is often too deep for the 1x1 image that a file has where sizes are open."""
+        """The file has 1 for an open size. If the nodes refuse that, others stand in for it."""
         inputs = {tensor: tensor.shape for tensor in free_tensors(subset.nodes)}
-        is_open = any(tensor.open_axes for tensor in inputs)
-        refusals = []
-        for size in (1, *_STAND_IN_SIZES) if is_open else (1,):
-            for tensor, shape in inputs.items():
-                tensor.shape = _with_stand_in(shape, tensor.open_axes, size)
+        refusals: list[dict[Node, str]] = []
+
+        def build(shapes: dict[Tensor, Shape]) -> Partition | None:
+            _set_shapes(shapes)
             try:
                 return Partition(*subset, self._setup)
             except NodesDeclined as declined:
                 refusals.append(declined.reasons)
-        for tensor, shape in inputs.items():
-            tensor.shape = shape
+                return None
+
+        if partition := build(inputs):
+            return partition
+        implied = _implied_sizes(subset.nodes, refusals[0])
+        tried = [inputs]
+        for given, size in product(({}, implied), (1, *_STAND_IN_SIZES)):
+            shapes = {t: _with_stand_in(t, shape, size, given) for t, shape in inputs.items()}
+            if shapes not in tried and (partition := build(shapes)):
+                return partition
+            tried.append(shapes)
+        _set_shapes(inputs)
         raise NodesDeclined(min(refusals, key=len))
 
     def _limit_partitions(self) -> None:
@@ -117,8 +129,8 @@ class Claim:
         except NodesDeclined as declined:
             self.reasons |= declined.reasons
         except Exception as error:
-            pass_on_interruption(error)
-            self.reasons |= self._find_culprits(nodes) or dict.fromkeys(nodes, explain(error))
+            reason = as_refusal(error)
+            self.reasons |= self._find_culprits(nodes) or dict.fromkeys(nodes, reason)
 
     def _find_culprits(self, nodes: tuple[Node, ...]) -> dict[Node, str]:
         reasons: dict[Node, str] = {}
@@ -129,7 +141,36 @@ class Claim:
         return reasons
 
 
-def _with_stand_in(shape: Shape, open_axes: tuple[int, ...], size: int) -> Shape:
+def _set_shapes(shapes: dict[Tensor, Shape]) -> None:
+    for tensor, shape in shapes.items():
+        tensor.shape = shape
+
+
+def _unknown_axes(tensor: Tensor) -> Sequence[int]:
     """Beside other open axes the first is taken for the batch, and stays 1."""
-    axes = [axis for axis in open_axes if axis] or open_axes
-    return tuple(size if axis in axes and n == 1 else n for axis, n in enumerate(shape))
+    return [axis for axis in tensor.open_axes if axis] or tensor.open_axes
+
+
+def _with_stand_in(tensor: Tensor, shape: Shape, size: int, given: _Sizes) -> Shape:
+    axes = _unknown_axes(tensor)
+    return tuple(
+        given.get((tensor, axis), size) if axis in axes and n == 1 else n
+        for axis, n in enumerate(shape)
+    )
+
+
+def _implied_sizes(nodes: Sequence[Node], refused: Collection[Node]) -> _Sizes:
+    """Guesses open sizes from the other inputs of the refused nodes, such as a layer's weights.
+
+    A guess is handed back to the inputs of the nodes before. The library then judges it.
+    """
+    sizes: _Sizes = {}
+    for node in reversed(nodes):
+        for tensor in node.inputs:
+            peers = [t for t in node.inputs if node in refused and t.rank in (1, tensor.rank)]
+            for axis in _unknown_axes(tensor):
+                guesses = [sizes.get((output, axis), 1) for output in node.outputs]
+                guesses += [peer.shape[axis] for peer in peers if axis < peer.rank]
+                if size := next((guess for guess in guesses if guess > 1), None):
+                    sizes[tensor, axis] = size
+    return sizes

@@ -6,7 +6,7 @@ literally, those slices have new shapes at every turn of the loop, and each need
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,19 +30,25 @@ class RowWrite(NamedTuple):
     tail: Node
     join: Node
 
+    def fits(self, builder: Builder) -> bool:
+        """Whether the row has the size of one of the array's.
+
+        Either answer may rest on a placeholder, so it pins the model: a resize asks again.
+        """
+        array, row = self.tail.required(0), self.join.required(1)
+        if not (builder.knows_shape(array) and builder.knows_shape(row)):
+            return False
+        return builder.fixed_shape(row) == (1, *builder.fixed_shape(array)[1:])
+
     def emit(self, builder: Builder) -> None:
         array, row, after = self.tail.required(0), self.join.required(1), self.tail.required(1)
-        for tensor in (array, row):  # This form is right only while they have these sizes.
-            builder.fixed_shape(tensor)
         one_row = np.eye(1, array.rank, dtype=np.int32)[0]
         start = builder.compute(Op.SUB, [after, one_row, 0], after)
         builder.emit(Op.DYNAMIC_UPDATE_SLICE, [array, row, start], self.join.outputs)
 
 
-def find_row_writes(
-    nodes: Sequence[Node], outputs: Sequence[Tensor], dynamic: Collection[Tensor]
-) -> list[RowWrite]:
-    """Those whose slices serve nothing else."""
+def find_row_writes(nodes: Sequence[Node], outputs: Sequence[Tensor]) -> list[RowWrite]:
+    """Those whose slices serve nothing else, whatever their sizes."""
     producers = {tensor: node for node in nodes for tensor in node.outputs}
     uses = Counter([*outputs, *(tensor for node in nodes for tensor in node.inputs)])
     writes = []
@@ -53,13 +59,11 @@ def find_row_writes(
             or join.params.fused_activation_function
         ):
             continue
-        before, row, after = join.inputs
+        before, _, after = join.inputs
         head, tail = producers.get(before), producers.get(after)
         if head and tail and uses[before] == uses[after] == 1:
             write = RowWrite(head, tail, join)
-            if _replaces_one_row(write, producers) and not any(
-                tensor in dynamic for tensor in (row, head.inputs[0])
-            ):
+            if _replaces_one_row(write, producers):
                 writes.append(write)
     return writes
 
@@ -72,15 +76,15 @@ def _replaces_one_row(write: RowWrite, producers: dict[Tensor, Node]) -> bool:
     head, tail, join = write
     if not (_is(head, "SLICE", 3) and _is(tail, "SLICE", 3) and head.inputs[0] is tail.inputs[0]):
         return False
-    array, row = head.inputs[0], join.inputs[1]
+    array = head.inputs[0]
     kinds = {(t.dtype, t.scales, t.zero_points) for t in (array, *join.inputs, *join.outputs)}
     bounds = [_terms(tensor, producers) for tensor in (*head.inputs[1:], *tail.inputs[1:])]
-    if len(kinds) > 1 or row.shape != (1, *array.shape[1:]) or not bounds[1]:
+    if len(kinds) > 1 or not bounds[1]:
         return False
     index, zero, rest = bounds[1][0], _Term(None, 0), _Term(None, -1)
     following = index._replace(constant=index.constant + 1)
     firsts_and_others = [(zero, zero), (index, rest), (following, zero), (rest, rest)]
-    expected = [[first] + [other] * (array.rank - 1) for first, other in firsts_and_others]
+    expected = [[first] + [other] * (len(bounds[0]) - 1) for first, other in firsts_and_others]
     return index.unknown is not None and bounds == expected
 
 

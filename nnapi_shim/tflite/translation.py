@@ -1,7 +1,7 @@
 """Turning a run of nodes into one finished NNAPI model."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -14,6 +14,9 @@ from nnapi_shim.tflite.builtins import emit_node
 from nnapi_shim.tflite.graph import Declined, Node, Shape, Tensor, free_tensors
 from nnapi_shim.tflite.target import Target, output_shapes
 from nnapi_shim.tflite.tensor_arrays import find_row_writes
+
+# Each is told of a fault of ours that has become a refusal. Tests listen here, and fail.
+fault_listeners: list[Callable[[Exception], None]] = []
 
 
 class NodesDeclined(Exception):  # noqa: N818
@@ -30,8 +33,16 @@ def noting_refusal(node: Node, reasons: dict[Node, str]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        pass_on_interruption(error)
-        reasons[node] = explain(error)
+        reasons[node] = as_refusal(error)
+
+
+def as_refusal(error: Exception) -> str:
+    """The reason for which nodes stay with the host after this error."""
+    pass_on_interruption(error)
+    if not isinstance(error, Declined | NodesDeclined | NnapiError):
+        for listener in fault_listeners:
+            listener(error)
+    return explain(error)
 
 
 def explain(error: Exception) -> str:
@@ -62,7 +73,7 @@ class Translation:
         builder = Builder(target, wide=wide, unranked=unranked)
         self._operations: dict[Node, slice] = {}
         reasons: dict[Node, str] = {}
-        writes = find_row_writes(nodes, outputs, unranked)
+        writes = [write for write in find_row_writes(nodes, outputs) if write.fits(builder)]
         write_of = {node: write for write in writes for node in write}
         for node in nodes:
             first = builder.operation_count

@@ -28,7 +28,7 @@ from nnapi_shim.toolkit.writer import write_model
 from tests.fuzz.damage import damage_bytes, damage_json
 from tests.fuzz.operations import draw_case, pick
 from tests.support.memory import capped
-from tests.support.tflite import GraphWriter, assert_close, result, tensor, weights
+from tests.support.tflite import GraphWriter, assert_close, raising_faults, result, tensor, weights
 
 _IMAGE = (1, 8, 8, 8)
 _PACKAGE = {
@@ -98,6 +98,7 @@ def _good_schedule():
     return format_schedule({digests[0]: choices}, names, {})
 
 
+@raising_faults()
 def _check_delegated(rng, content, **options):
     plain = open_plain(content, Kernels.REFERENCE)
     feed = [rng.random(detail["shape"], np.float32) for detail in plain.get_input_details()]

@@ -74,9 +74,16 @@ def test_a_custom_op_is_not_mistaken_for_the_builtin_of_its_name():
     assert report.declined[0].reason == "this custom op has no NNAPI mapping"
 
 
-def test_a_fault_in_a_mapping_only_leaves_the_node_to_the_host(monkeypatch):
+def test_a_fault_in_a_mapping_leaves_the_node_to_the_host_but_fails_a_test(monkeypatch, faults):
     monkeypatch.setitem(TABLE, "TANH", Entry(lambda builder, node: node.operands[9]))
-    check_declined(chain(1), "IndexError")
+    graph = unary_graph("TANH")
+    interpreter, [report] = open_delegated(write_model(graph))
+    assert "IndexError" in report.declined[0].reason
+    x = np.ones((2, 3), np.float32)
+    assert_close(run(interpreter, [x])[0], np.tanh(x))
+    with pytest.raises(AssertionError, match="a fault of the delegate's"):
+        check_declined(graph, "IndexError")
+    faults.clear()
 
 
 def test_only_the_node_that_will_not_compile_is_left(monkeypatch):
@@ -107,20 +114,19 @@ def test_branches_of_an_if():
 
 @pytest.mark.parametrize("host", HOSTS)
 def test_a_branch_that_cannot_take_its_shapes_fails_only_if_it_runs(host):
-    bounds = [constant([2]), constant([3]), constant([1])]
     row = TensorSpec((3,))
-    third = one_op("STRIDED_SLICE", [tensor((4, 3)), *bounds], row, shrink_axis_mask=1)
+    flat = one_op("RESHAPE", [tensor((4, 3)), constant([12])], TensorSpec((12,)))
     total = one_op("SUM", [tensor((4, 3)), constant([0])], row)
     inputs = [tensor([1], "bool"), tensor((4, 3))]
     graph = one_op("IF", inputs, row, then_subgraph_index=1, else_subgraph_index=2)
-    interpreter, reports = open_delegated(write_model(graph, third, total), host=HOSTS[host])
+    interpreter, reports = open_delegated(write_model(graph, flat, total), host=HOSTS[host])
     assert [len(report.partitions) for report in reports] == [0, 1, 1]
 
     x = np.arange(12, dtype=np.float32).reshape(4, 3)
     assert run(interpreter, [np.array([False]), x[:2]])[0].tolist() == [3, 5, 7]
-    with pytest.raises(RuntimeError, match=r"node 0 \(STRIDED_SLICE\)"):
+    with pytest.raises(RuntimeError, match=r"node 0 \(RESHAPE\)"):
         run(interpreter, [np.array([True]), x[:2]])
-    assert run(interpreter, [np.array([True]), x[:3]])[0].tolist() == [6, 7, 8]
+    assert run(interpreter, [np.array([True]), x])[0].tolist() == list(range(12))
 
 
 @pytest.mark.parametrize("grows", [False, True])

@@ -25,6 +25,8 @@ from tests.support.tflite import (
     weights,
 )
 
+_UNIT_STRIDES = {"stride_w": 1, "stride_h": 1}
+
 
 def small_network():
     graph = GraphWriter()
@@ -72,6 +74,48 @@ def test_a_network_too_deep_for_the_placeholder_sizes_of_its_file(host, allocate
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "shape", "others", "options"),
+    [
+        ("FULLY_CONNECTED", (2, 12), [weights((5, 12)).value], {"keep_num_dims": True}),
+        ("ADD_N", (1, 7), [np.ones((1, 7), np.float32)], {}),
+        ("CONCATENATION", (3, 5, 7), [np.ones((2, 5, 7), np.float32)], {}),
+        ("UNSORTED_SEGMENT_SUM", (3,), [[0, 1, 0], 2], {}),
+        ("CONV_2D", (1, 5, 4, 3), [weights((2, 1, 1, 3)).value, [0.0, 1.0]], _UNIT_STRIDES),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_open_size_that_only_one_number_fits(name, shape, others, options):
+    x = tensor([1] * len(shape), signature=[-1] * len(shape))
+    graph = GraphWriter([x])
+    y = graph.add("RELU", [x], TensorSpec(x.shape, signature=x.signature))
+    content = write_model(
+        graph.returning(graph.add(name, [y, *map(constant, others)], TensorSpec(), **options))
+    )
+    interpreter, [report] = open_delegated(content)
+    assert not report.declined
+    feed = [draw(np.random.default_rng(0), shape, "float32")]
+    stock = HOSTS["litert"].Interpreter(model_content=content)
+    assert_close(run(interpreter, feed)[0], run(stock, feed)[0])
+
+
+def test_an_open_size_of_a_vector_of_sizes():
+    size = tensor([1], "int32", signature=[-1])
+    graph = one_op("RESIZE_NEAREST_NEIGHBOR", [tensor((1, 1, 1, 1)), size], TensorSpec())
+    interpreter, [report] = open_delegated(write_model(graph))
+    assert not report.declined
+    feed = [np.ones((1, 1, 1, 1), np.float32), np.int32([2, 3])]
+    assert_close(run(interpreter, feed)[0], np.ones((1, 2, 3, 1), np.float32))
+
+
+@pytest.mark.parametrize("name", ["PACK", "CONCATENATION"])
+def test_the_last_axis_of_a_tensor_whose_rank_depends_on_data(name):
+    graph = GraphWriter([tensor([6]), given([2, 3])])
+    x = graph.add("RESHAPE", graph.inputs, TensorSpec(() if name == "PACK" else (1,)))
+    options = {"values_count": 2} if name == "PACK" else {}
+    check_model(graph.returning(graph.add(name, [x, x], result(), axis=-1, **options)))
+
+
 def test_resizing_to_any_rank_and_to_nothing():
     graph = one_op("ADD", [tensor((2, 3)), tensor([3])], result())
     pairs = [[(4,), (1,)], [(), ()], [(2, 1, 2, 1, 3), (3,)], [(0, 3), (3,)], [(2, 3), ()]]
@@ -94,6 +138,10 @@ def test_an_impossible_resize_is_an_error_that_can_be_undone(host):
     with pytest.raises(RuntimeError, match=r"node 0 \(CONV_2D\).*3 channels"):
         run(interpreter, [np.ones((1, 8, 8, 2), np.float32)])
     np.testing.assert_array_equal(run(interpreter, [good])[0], before)
+
+
+def test_an_op_of_several_steps_whose_result_has_no_rank_in_the_file():
+    check_op("ADD", [tensor((2, 3), "int16")] * 2, TensorSpec((), "int16"))
 
 
 @pytest.mark.parametrize("claimed", [(), (7,), (9, 9), (1, 1, 1, 1, 1)])

@@ -3,12 +3,12 @@
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.indexing import take
-from nnapi_shim.compiler.lowering.movement import stored_as
+from nnapi_shim.compiler.lowering.movement import pad, stored_as
 from nnapi_shim.graph import Shape, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import stored_bounds
 from nnapi_shim.ops import Call
-from nnapi_shim.ops.defs.pooling import pool_windows
+from nnapi_shim.ops.defs.pooling import overhang, pool_windows
 from nnapi_shim.ops.defs.resizing import nearest, sampling_of
 from nnapi_shim.ops.defs.windows import TO_NHWC
 from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS, S16, U8
@@ -27,9 +27,13 @@ def _result_shape(call: Call) -> Shape:
     return tuple(shape[axis] for axis in TO_NHWC) if call.nchw else shape
 
 
-def _apply(b: Builder, call: Call, op: Primitive) -> Tensor:
-    """Int16 is worked on as the float32 of its stored values, which keeps ties exact."""
+def _apply(b: Builder, call: Call, op: Primitive, zeros: Shape = (0, 0)) -> Tensor:
+    """`zeros` are rows and columns to append to the image.
+
+    Int16 is worked on as the float32 of its stored values, which keeps ties exact.
+    """
     image = b.to_nhwc(stored_as(b, call.input, call.output), call.nchw)
+    image = pad(b, image, [(0, count) for count in (0, *zeros, 0)])
     if image.code != S16:
         result = b.add(op, [image], image.type.with_shape(_result_shape(call)))
     else:
@@ -46,7 +50,11 @@ def _pool(b: Builder, call: Call) -> Tensor:
     if call.output.code == S16:
         clamp = Clamp(*stored_bounds(clamp, call.output.type))
     kind = _POOLINGS[call.node.op.code]
-    return _apply(b, call, Pool(kind, rows, columns, clamp, unsigned=b.source.input.code == U8))
+    zeros = overhang(call) if kind is Pooling.AVERAGE else (0, 0)
+    if any(zeros):  # They count in the average, which padding would not.
+        rows, columns = rows._replace(after=0), columns._replace(after=0)
+    pool = Pool(kind, rows, columns, clamp, unsigned=b.source.input.code == U8)
+    return _apply(b, call, pool, zeros)
 
 
 @lowers(OperationCode.RESIZE_BILINEAR)

@@ -145,7 +145,7 @@ def _dynamic_slice(b: Builder, call: Call) -> Tensor:
     locate = Locate(
         limits=tuple(move.places for move in moving.values()),
         strides=tuple(strides[axis] for axis in moving),
-        wraps=tuple(x.shape[axis] for axis in moving),
+        wraps=tuple(x.shape[axis] for axis in moving) if call.saturates else (),
         saturates=call.saturates,
     )
     start = _locate(b, take(b, call.begin, np.array(list(moving)), 0), 1, locate)

@@ -34,6 +34,10 @@ _TENSORS = (Slot("input"), _FILTER, BIAS)
 _DILATIONS = tuple(
     parameter(f"dilation_{axis}", default=1, minimum=1) for axis in ("width", "height")
 )
+# With explicit padding, the columns and rows that a transposed convolution adds at the end.
+_OUTPUT_PADDING = tuple(
+    parameter(f"output_padding_{axis}", default=0, minimum=0) for axis in ("width", "height")
+)
 
 
 def filter_windows(call: Call) -> list[Window]:
@@ -190,16 +194,27 @@ def transposed_size(window: Window, input_size: int) -> int:
     return (input_size - 1) * window.stride + window.span - window.before - window.after
 
 
+def check_transposes(call: Call, over: Sequence[Window], source: Shape, target: Shape) -> None:
+    """As in TFLite, convolving `target` must give `source`. Both are [N, ...] without channels."""
+    pairs = zip(over, target[1:], strict=True)
+    sizes = [windows.padded(w, size, call.padding).output_size(size) for w, size in pairs]
+    fits = (target[0], *sizes) == source and min(sizes) > 0
+    call.require(fits, "output_shape", "is not a shape whose convolution is the input's")
+
+
 def transposed_windows(call: Call) -> list[Window]:
     over = windows.windows(call, call.filter.shape[1:3])
     if call.padding is None:
-        return over
+        pairs = zip(over, (call.output_padding_height, call.output_padding_width), strict=True)
+        return [window._replace(after=window.after - extra) for window, extra in pairs]
     call.require(np.shape(call.output_shape) == (4,), "output_shape", "must have 4 elements")
-    sizes = windows.image_shape(call)[1:3]
+    over = [window._replace(before=0, after=0) for window in over]
+    batch, *sizes, _ = windows.image_shape(call)
     targets = call.output_shape[2:] if call.nchw else call.output_shape[1:3]
+    if call.wide:
+        check_transposes(call, over, (batch, *sizes), (call.output_shape[0], *targets))
     fitted = []
     for window, size, target in zip(over, sizes, targets, strict=True):
-        window = window._replace(before=0, after=0)
         # Android derives the size again, from the input: the nearest that needs no partial stride.
         if not call.wide and call.padding == PaddingCode.VALID:
             target = transposed_size(window, size)
@@ -247,6 +262,7 @@ Op(
         *STRIDES,
         ACTIVATION,
         NCHW,
+        trailing(*_OUTPUT_PADDING, wide_only=True),
     ),
     check=partial(products.check_channel_axis, axis=0),
     shape=_transposed_shape,

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from nnapi_shim._enums import OperationCode
+from nnapi_shim._enums import OperationCode, PaddingCode
 from nnapi_shim.graph import Array, Shape
 from nnapi_shim.numerics.quantization import round_half_away, stored_bounds
 from nnapi_shim.ops.defs import windows
@@ -26,10 +26,26 @@ from nnapi_shim.primitives import Window
 
 # The sum of this many 8-bit values fits in an int32.
 _MOST_AVERAGED = 1 << 23
+_OVERHANGING = {OperationCode.AVERAGE_POOL_2D: FLOATS, OperationCode.MAX_POOL_2D: FLOATS + QUANT8}
+
+
+def overhang(call: Call) -> Shape:
+    """The rows and columns by which a window without padding is larger than the image.
+
+    TFLite's builtin kernels then give nothing. XNNPACK, in the pools that it takes, pools the whole
+    image, and divides an average by the window's full area. So does the wide form.
+    """
+    types = _OVERHANGING.get(call.node.op.code, ())
+    if not (call.wide and call.padding == PaddingCode.VALID and call.input.code in types):
+        return (0, 0)
+    _, height, width, _ = windows.image_shape(call)
+    pairs = ((call.window_height, height), (call.window_width, width))
+    return tuple(window - size if 0 < size < window else 0 for window, size in pairs)
 
 
 def pool_windows(call: Call) -> list[Window]:
-    return windows.windows(call, (call.window_height, call.window_width))
+    over = windows.windows(call, (call.window_height, call.window_width))
+    return [w._replace(after=w.after + n) for w, n in zip(over, overhang(call), strict=True)]
 
 
 def _shape(call: Call) -> Shape:
@@ -59,7 +75,9 @@ def _slide(call: Call, image: Array, reduce: Callable[..., Array]) -> Array:
 
 
 def _average(call: Call, image: Array) -> Array:
-    return np.asarray(_slide(call, image, np.sum) / _slide(call, np.ones_like(image), np.sum))
+    area = call.window_height * call.window_width
+    counts = area if any(overhang(call)) else _slide(call, np.ones_like(image), np.sum)
+    return np.asarray(_slide(call, image, np.sum) / counts)
 
 
 def _max(call: Call, image: Array) -> Array:

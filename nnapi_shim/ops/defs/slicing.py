@@ -84,8 +84,8 @@ def _cut(call: Call, entry: int, size: int, begin: int, end: int, stride: int) -
         call.require(inside, "end", f"reaches outside an axis of size {size}")
     if not shrunk:
         return Cut(indices)
-    if call.wide:  # TFLite ignores the end.
-        indices = range(size)[start : start + 1]
+    if call.wide:  # TFLite ignores the end, and runs on with an index past the last.
+        indices = range(size)[min(start, size - 1) :][:1]
     call.require(stride > 0 and len(indices) == 1, "shrink_mask", f"needs one index in {entry}")
     return Cut(indices, kept=False)
 
@@ -213,12 +213,11 @@ def _dynamic_shape(call: Call) -> Shape:
 
 
 def _dynamic_slice(call: Call) -> Array:
-    """A negative beginning counts from the end."""
     result: Array = call.input.array
     for axis, move in moving_axes(call).items():
         begin = int(call.begin.array[axis])
-        begin += result.shape[axis] if begin < 0 else 0
         if call.saturates:
+            begin += result.shape[axis] if begin < 0 else 0
             begin = min(max(begin, 0), move.places - 1)
         elif not 0 <= begin < move.places:
             raise ExecutionError(str(call.error("begin", "holds an index out of range")))
@@ -234,7 +233,8 @@ mover(
         Slot("begin", INDICES),
         integers("size", minimum=-1),
         integers("steps", minimum=1),
-        trailing(flag("saturates")),  # A beginning out of range is the nearest one in range.
+        # A negative beginning counts from the end, and one out of range is the nearest in range.
+        trailing(flag("saturates")),
     ),
     shape=_dynamic_shape,
     reference=_dynamic_slice,

@@ -71,11 +71,9 @@ def _transposed_shape(call: Call) -> Shape:
     *_, outputs, inputs = call.filter.shape
     _check_channels(call, inputs, outputs)
     call.require(np.shape(call.output_shape) == (5,), "output_shape", "must have 5 elements")
-    batch, *sizes, channels = call.output_shape
-    pairs = zip(_unpadded(call), sizes, strict=True)
-    sources = [windows.padded(w, size, call.padding).output_size(size) for w, size in pairs]
-    fits = (batch, *sources) == call.input.shape[:4] and channels == outputs and min(sources) > 0
-    call.require(fits, "output_shape", "is not a shape whose convolution is the input's")
+    *target, channels = call.output_shape
+    call.require(channels == outputs, "output_shape", f"must have {outputs} channels")
+    convolution.check_transposes(call, _unpadded(call), call.input.shape[:4], tuple(target))
     return tuple(call.output_shape)
 
 

@@ -1,6 +1,8 @@
 """Convolutions."""
 
 import struct
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.builder import Argument, Builder
 from nnapi_shim.tflite.builtins.filters import bias_operand, filter_operand
 from nnapi_shim.tflite.builtins.table import builtin, fuse_code
-from nnapi_shim.tflite.graph import Node, Shape, Tensor
+from nnapi_shim.tflite.graph import Declined, Node, Shape, Tensor
 
 _NHWC = False  # NNAPI's layout flag.
 
@@ -52,23 +54,78 @@ def depthwise_conv_2d(builder: Builder, node: Node) -> None:
     builder.emit(Op.DEPTHWISE_CONV_2D, operands, node.outputs)
 
 
-def _natural_sizes(image: Shape, weights: Shape, padding: int, strides: Shape) -> list[int]:
-    """The height and width that Android gives a transposed convolution, whatever it is asked."""
-    axes = zip(image[1:3], weights[1:3], strides, strict=True)
-    is_valid = padding == PaddingCode.VALID
-    return [size * stride + (span - stride) * is_valid for size, span, stride in axes]
+class _Axis(NamedTuple):
+    """The rows or the columns of a transposed convolution, as the file has them."""
+
+    span: int
+    stride: int
+    is_valid: bool  # Else the padding is SAME.
+    target: int  # The result's size.
+
+    @property
+    def source(self) -> int:
+        """The size of the image that fits `target`."""
+        return (self.target - (self.span if self.is_valid else 1)) // self.stride + 1
+
+    @property
+    def excess(self) -> int:
+        """By how much the filter's whole reach exceeds `target`."""
+        return (self.source - 1) * self.stride + self.span - self.target
 
 
-@builtin("TRANSPOSE_CONV")
+def _axes(weights: Tensor, target: Sequence[int], padding: int, strides: Shape) -> list[_Axis]:
+    if weights.rank != 4 or len(target) != 4 or min(strides) < 1 or padding not in set(PaddingCode):
+        raise Declined("its filter, result, strides or padding are not a 2D convolution's")
+    triples = zip(weights.shape[1:3], strides, target[1:3], strict=True)
+    return [_Axis(span, step, padding == PaddingCode.VALID, size) for span, step, size in triples]
+
+
+def _stored_axes(node: Node) -> list[_Axis]:
+    p, target = node.params, node.required(0).value.ravel().tolist()
+    return _axes(node.required(1), target, p.padding, (p.stride_h, p.stride_w))
+
+
+def _emit_upsampling(
+    builder: Builder, tensors: list[Argument], axes: list[_Axis], fused: FuseCode, node: Node
+) -> None:
+    """Keeps the padding that the file's sizes imply, as XNNPACK does, whatever the image's size."""
+    columns_first = axes[::-1]
+    cuts = [max(axis.excess, 0) for axis in columns_first]
+    added = [max(-axis.excess, 0) for axis in columns_first]
+    padding = [side for cut in cuts for side in (cut // 2, cut - cut // 2)]
+    operands = [*tensors, *padding, *(axis.stride for axis in columns_first), fused, _NHWC]
+    wide = any(added)
+    builder.emit(Op.TRANSPOSE_CONV_2D, [*operands, *added * wide], node.outputs, wide=wide)
+
+
+def check_stored_sizes(node: Node) -> None:
+    """For a node that no resize has touched, when a misfit can only be the file's own."""
+    if node.name != "TRANSPOSE_CONV" or not node.required(0).is_constant:
+        return
+    image = node.required(2)
+    for index, axis in enumerate(_stored_axes(node) if image.rank == 4 else (), start=1):
+        if index not in image.open_axes and image.shape[index] != axis.source:
+            raise Declined("its output shape does not fit its input, where the hosts disagree")
+
+
+def _follows_image(node: Node) -> bool:
+    """Whether XNNPACK would take the node. The builtin kernel holds on to the output shape."""
+    shape, weights, image, *bias = node.inputs
+    if image.dtype == np.int16 or not all(t.is_constant for t in (shape, weights, *bias)):
+        return False
+    return all(a.source > 0 if a.is_valid else a.span >= a.stride for a in _stored_axes(node))
+
+
+@builtin("TRANSPOSE_CONV", limits="an output shape that does not fit the input in the file")
 def transpose_conv(builder: Builder, node: Node) -> None:
     shape, weights, image = map(node.required, range(3))
-    tensors = [image, weights, bias_operand(node.optional(3), image, weights), shape]
-    operands = [*tensors, *_window(node), fuse_code(node), _NHWC]
-    # Under our library the image may be resized, and only the wide form would then keep the shape.
-    strides = (node.params.stride_h, node.params.stride_w)
-    wide = builder.has_extension or shape.value[1:3].tolist() != _natural_sizes(
-        builder.fixed_shape(image), weights.shape, node.params.padding, strides
-    )
+    tensors = [image, weights, bias_operand(node.optional(3), image, weights)]
+    if _follows_image(node):
+        _emit_upsampling(builder, tensors, _stored_axes(node), fuse_code(node), node)
+        return
+    # The standard form derives the size from the image, which is the same unless rows are added.
+    wide = builder.has_extension or any(a.is_valid and a.excess for a in _stored_axes(node))
+    operands = [*tensors, shape, *_window(node), fuse_code(node), _NHWC]
     builder.emit(Op.TRANSPOSE_CONV_2D, operands, node.outputs, wide=wide)
 
 
@@ -76,12 +133,13 @@ def transpose_conv(builder: Builder, node: Node) -> None:
 def transpose_conv_with_bias(builder: Builder, node: Node) -> None:
     """MediaPipe's op. Its options are the beginning of TRANSPOSE_CONV's C struct."""
     padding, stride_w, stride_h = struct.unpack_from("3i", node.custom_options or b"")
-    image, weights, bias = map(node.required, range(3))
-    image_shape, filter_shape = builder.fixed_shape(image), builder.fixed_shape(weights)
-    sizes = _natural_sizes(image_shape, filter_shape, padding, (stride_h, stride_w))
-    shape = np.array([image_shape[0], *sizes, filter_shape[0]], np.int32)
-    window: list[Argument] = [padding, stride_w, stride_h, FuseCode.NONE, _NHWC]
-    builder.emit(Op.TRANSPOSE_CONV_2D, [image, weights, bias, shape, *window], node.outputs)
+    (image, weights, bias), (output,) = map(node.required, range(3)), node.outputs
+    # Only the size's remainder by the stride counts, which a resize leaves as it is.
+    is_given = output.rank == 4 and {1, 2}.isdisjoint(output.open_axes)
+    axes = _axes(weights, output.shape if is_given else (0,) * 4, padding, (stride_h, stride_w))
+    if not is_given:  # What one pixel gives in MediaPipe's own kernel.
+        axes = [a._replace(target=a.span if a.is_valid else a.stride) for a in axes]
+    _emit_upsampling(builder, [image, weights, bias], axes, FuseCode.NONE, node)
 
 
 def _volume_window(node: Node) -> list[Argument]:

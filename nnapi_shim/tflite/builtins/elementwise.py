@@ -216,7 +216,9 @@ def select(builder: Builder, node: Node) -> None:
     condition, (y,) = node.required(0), node.outputs
     a, b = (_reinterpreted(builder, node.required(position), y) for position in (1, 2))
     broadcasts = builder.has_extension or not condition.shape == a.shape == b.shape
-    is_one_element = all(math.prod(tensor.shape) == 1 for tensor in (*node.inputs, y))
+    is_one_element = all(map(builder.knows_shape, node.inputs)) and all(
+        math.prod(tensor.shape) == 1 for tensor in (*node.inputs, y)
+    )
     if is_one_element and y.rank != max(tensor.rank for tensor in node.inputs):
         # The host then keeps the result's shape as the file has it.
         for tensor in node.inputs:

@@ -10,7 +10,6 @@ from nnapi_shim.tflite.builtins.table import builtin, direct
 from nnapi_shim.tflite.graph import Declined, Node, Tensor, constant
 
 direct("ONE_HOT", "axis")
-direct("REVERSE_SEQUENCE", "seq_dim", "batch_dim")
 direct("SCATTER_ND")
 direct("SPARSE_TO_DENSE")
 
@@ -49,7 +48,7 @@ def embedding_lookup(builder: Builder, node: Node) -> None:
         raise Declined("its table is not symmetric 8-bit with one scale, or one for each row")
 
     def look_up(rows: Tensor) -> Tensor:
-        found = builder.temporary(rows, output.shape[:1] + rows.shape[1:])
+        found = builder.temporary(rows, lookups.shape[:1] + rows.shape[1:])
         builder.emit(Op.EMBEDDING_LOOKUP, [lookups, rows], [found])
         return found
 
@@ -67,6 +66,14 @@ def embedding_lookup(builder: Builder, node: Node) -> None:
 def hashtable_lookup(builder: Builder, node: Node) -> None:
     wide = is_rescaled(node.required(2), node.outputs[:1])
     builder.emit(Op.HASHTABLE_LOOKUP, node.inputs, node.outputs, wide=wide)
+
+
+@builtin("REVERSE_SEQUENCE")
+def reverse_sequence(builder: Builder, node: Node) -> None:
+    """The host takes a negative length for 0."""
+    x, given, p = node.required(0), node.required(1), node.params
+    lengths = builder.compute(Op.MAXIMUM, [given, np.zeros(1, given.dtype)], given)
+    builder.emit(Op.REVERSE_SEQUENCE, [x, lengths, p.seq_dim, p.batch_dim], node.outputs)
 
 
 @builtin("TOPK_V2")

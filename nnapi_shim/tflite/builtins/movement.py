@@ -16,7 +16,7 @@ from nnapi_shim.tflite.builtins.stored import (
 from nnapi_shim.tflite.builtins.table import builtin
 from nnapi_shim.tflite.graph import Declined, Node
 
-mover("TRANSPOSE", lambda node: [axes_from_zero(node.required(1), node.required(0).rank)])
+mover("TRANSPOSE", lambda node: [axes_from_zero(node.required(1), sum(node.required(1).shape))])
 mover("TILE", lambda node: [narrowed(node.required(1))])
 mover("MIRROR_PAD", lambda node: [narrowed(node.required(1)), node.params.mode - 1])
 mover("DEPTH_TO_SPACE", lambda node: [node.params.block_size])
@@ -36,7 +36,7 @@ def pad(builder: Builder, node: Node) -> None:
 @builtin("REVERSE_V2")
 def reverse(builder: Builder, node: Node) -> None:
     x = node.required(0)
-    axes = axes_from_zero(node.required(1), x.rank)
+    axes = axes_from_zero(node.required(1), x.rank if builder.knows_shape(x) else 0)
     emit_move(builder, Op.REVERSE, [x, axes], node, wide=axes.shape != (1,) or not axes.is_constant)
 
 
@@ -64,11 +64,12 @@ def concatenation(builder: Builder, node: Node) -> None:
     if first.rank == 0 and all(part.is_constant for part in node.inputs):
         builder.emit(Op.PACK, [node.params.axis, *node.inputs], [output])
     else:
-        axis = from_zero(node.params.axis, first.rank)
+        axis = from_zero(node.params.axis, first.rank if builder.knows_shape(first) else 0)
         builder.emit(Op.CONCATENATION, [*node.inputs, axis], [output])
 
 
 @builtin("PACK")
 def pack(builder: Builder, node: Node) -> None:
-    axis = from_zero(node.params.axis, node.required(0).rank + 1)
+    first = node.required(0)
+    axis = from_zero(node.params.axis, first.rank + 1 if builder.knows_shape(first) else 0)
     builder.emit(Op.PACK, [axis, *node.inputs], node.outputs)

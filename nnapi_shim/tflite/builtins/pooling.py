@@ -17,9 +17,9 @@ for _name in ("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D"):
 
 
 def _width_and_height(builder: Builder, size: Tensor) -> list[Argument]:
-    if size.shape != (2,):
-        raise Declined("its size does not have two elements")
     if size.is_constant:
+        if size.shape != (2,):
+            raise Declined("its size does not have two elements")
         return list(size.value[::-1].tolist())
     height, width = (builder.temporary(size, (1,)) for _ in range(2))
     builder.emit(Op.SPLIT, [size, 0, 2], [height, width])

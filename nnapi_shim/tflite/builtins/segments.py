@@ -19,10 +19,12 @@ _MOST_SEGMENTS = 16  # Each costs two operations.
 )
 def reduce_segments(builder: Builder, node: Node) -> None:
     rows, ids, count = node.required(0), node.required(1).value, node.required(2).value.item()
-    if ids.shape != rows.shape[:1] or not 0 < count <= _MOST_SEGMENTS:
+    if ids.ndim != 1 or not 0 < count <= _MOST_SEGMENTS:
         raise Declined(f"it needs an id for each row, and at most {_MOST_SEGMENTS} segments")
     if set(ids[ids >= 0].tolist()) != set(range(count)):
         raise Declined("its ids do not name each segment, or name others")
+    # One part of this size, so that the library refuses any other number of rows.
+    rows = builder.compute(Op.SPLIT_V, [rows, np.array(ids.shape, np.int32), 0], rows)
     first_axis = np.zeros(1, np.int32)
     segments = []
     for segment in range(count):

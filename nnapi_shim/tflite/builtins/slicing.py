@@ -6,11 +6,33 @@ from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.builder import Argument, Builder
 from nnapi_shim.tflite.builtins.stored import emit_move, narrowed, number
 from nnapi_shim.tflite.builtins.table import builtin, direct
-from nnapi_shim.tflite.graph import Declined, Node
+from nnapi_shim.tflite.graph import Array, Declined, Node, Tensor
+
+_XNNPACK_TYPES = (np.float16, np.float32, np.int8, np.uint8)
+_INT32_MAX = 2**31 - 1
 
 direct("DYNAMIC_UPDATE_SLICE")
 direct("SPLIT_V")
 direct("UNPACK", "axis")
+
+
+def _is_clipped(builder: Builder, x: Tensor, begin: Tensor, size: Tensor) -> bool:
+    """Whether XNNPACK would take this box, and cut off what a resize leaves outside `x`."""
+    bounds = (begin, size)
+    return (
+        builder.has_extension
+        and x.dtype in _XNNPACK_TYPES
+        and all(t.is_constant and t.dtype == np.int32 and t.shape == (x.rank,) for t in bounds)
+        and begin.value.min(initial=0) >= 0
+        and size.value.min(initial=0) >= -1
+    )
+
+
+def _clipped_slice(builder: Builder, node: Node, begin: Array, size: Array) -> None:
+    """A size of -1 reaches to the end."""
+    end = np.where(size < 0, _INT32_MAX, begin + size.astype(np.int64)).clip(max=_INT32_MAX)
+    bounds = (begin, end.astype(np.int32), np.ones_like(begin))
+    emit_move(builder, Op.STRIDED_SLICE, [node.required(0), *bounds, 0, 0, 0], node)
 
 
 @builtin("SLICE")
@@ -19,6 +41,8 @@ def slice_(builder: Builder, node: Node) -> None:
     is_moving = builder.has_extension and not begin.is_constant
     if is_moving and size.is_constant and (size.value >= 0).all():
         emit_move(builder, Op.DYNAMIC_SLICE, [x, begin, size, np.ones_like(size.value)], node)
+    elif _is_clipped(builder, x, begin, size):
+        _clipped_slice(builder, node, begin.value, size.value)
     else:
         emit_move(builder, Op.SLICE, [x, begin, size], node)
 
@@ -36,7 +60,8 @@ def _standard_slice(node: Node) -> list[Argument]:
     ends = np.array(end.value)
     for axis in range(x.rank):
         if node.params.shrink_axis_mask >> axis & 1:
-            ends[axis] = 1 if begin_mask >> axis & 1 else begin.value[axis] + 1
+            index = 0 if begin_mask >> axis & 1 else int(begin.value[axis])
+            ends[axis] = min(index + 1, _INT32_MAX)
             end_mask = end_mask & ~(1 << axis) | int(ends[axis] == 0) << axis
     return [x, begin, ends, strides, begin_mask, end_mask, node.params.shrink_axis_mask]
 
@@ -63,9 +88,9 @@ def _fixed_sizes(node: Node) -> list[int] | None:
 
 def _moving_slice(builder: Builder, node: Node, sizes: list[int]) -> None:
     x, begin, _, strides = map(node.required, range(4))
-    # The host clamps an index. Of a longer box that reaches outside it leaves a part unwritten.
-    saturates = all(size <= 1 for size in sizes)
-    operands = (x, begin, np.array(sizes, np.int32), strides, saturates)
+    # The host runs on with a box that reaches outside, and leaves it unwritten. We move it back in,
+    # as does StableHLO's dynamic_slice, from which converters make such nodes.
+    operands = (x, begin, np.array(sizes, np.int32), strides, True)
     shrunk = [entry for entry in range(len(sizes)) if node.params.shrink_axis_mask >> entry & 1]
     if shrunk:
         box = builder.compute(Op.DYNAMIC_SLICE, operands, node.outputs[0])
@@ -82,7 +107,7 @@ def _shrinks_backwards(node: Node) -> bool:
 
 
 def _has_empty_inner_ellipsis(node: Node) -> bool:
-    p, entries = node.params, range(sum(node.required(1).shape))
+    p, entries = node.params, range(sum(node.required(3).shape))
     named = [e for e in entries if not (p.ellipsis_mask | p.new_axis_mask) >> e & 1]
     is_inner = any(p.ellipsis_mask >> e & 1 for e in entries[:-1])
     return is_inner and len(named) == node.required(0).rank
@@ -94,16 +119,20 @@ def _has_empty_inner_ellipsis(node: Node) -> bool:
     "a shrunk axis with a negative stride",
 )
 def strided_slice(builder: Builder, node: Node) -> None:
-    p, x = node.params, node.required(0)
-    is_spelled_out = node.required(1).shape == (x.rank,) and not p.ellipsis_mask | p.new_axis_mask
+    p, (x, begin, end, strides) = node.params, map(node.required, range(4))
+    is_spelled_out = strides.shape == (x.rank,) and not p.ellipsis_mask | p.new_axis_mask
     if p.offset and (p.begin_mask or p.end_mask or not is_spelled_out):
         raise Declined("it has `offset` and a mask, which the host sizes and fills differently")
     if _shrinks_backwards(node):
         raise Declined("it shrinks an axis with a negative stride, which the host leaves unwritten")
     if _has_empty_inner_ellipsis(node):
         raise Declined("its ellipsis stands for no axes, and the host lets it take one")
-    if is_spelled_out and not p.offset and all(t.is_constant for t in node.inputs[1:]):
+    is_constant = is_spelled_out and all(t.is_constant for t in (begin, end, strides))
+    is_box = is_constant and not p.shrink_axis_mask and (strides.value == 1).all()
+    if is_constant and not p.offset:
         emit_move(builder, Op.STRIDED_SLICE, _standard_slice(node), node)
+    elif is_box and (end.value >= 0).all() and _is_clipped(builder, x, begin, end):
+        _clipped_slice(builder, node, begin.value, end.value)
     elif sizes := _fixed_sizes(node):
         _moving_slice(builder, node, sizes)
     else:

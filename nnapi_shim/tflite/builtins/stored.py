@@ -55,7 +55,7 @@ def number(tensor: Tensor) -> Argument:
 
 
 def from_zero(axis: int, rank: int) -> int:
-    """An axis that counts from the end, counted from the start."""
+    """An axis that counts from the end, counted from the start. A rank of 0 leaves it as it is."""
     return axis + rank if -rank <= axis < 0 else axis
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim.numerics.dynamic_range import quantize_rows
-from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, run
+from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support.tflite import (
     GraphWriter,
@@ -17,6 +17,7 @@ from tests.support.tflite import (
     constant,
     given,
     one_op,
+    preview,
     result,
     tensor,
     weights,
@@ -107,6 +108,51 @@ def test_transpose_conv(form, padding, stride, size, has_bias):
     check_op("TRANSPOSE_CONV", inputs, y, **window(padding, stride, activation="RELU"))
 
 
+@pytest.mark.parametrize("form", ["float32", "uint8", "int8-per-channel", "dynamic-per-channel"])
+@pytest.mark.parametrize(
+    ("padding", "stride", "size"),
+    [
+        ("SAME", (2, 3), (10, 12)),
+        ("SAME", (2, 3), (9, 10)),
+        ("VALID", (2, 3), (11, 12)),
+        ("VALID", (2, 4), (12, 18)),
+    ],
+)
+def test_transpose_conv_follows_a_resized_image_as_with_xnnpack(form, padding, stride, size):
+    (x, taps, bias), y = operands(form, (1, 5, 4, 6), (7, 3, 3, 6))
+    y.shape = (1, *size, 7)
+    check = {"kernels": Kernels.DEFAULT, "shapes": [[(1, 9, 7, 6)], [(3, 2, 1, 6)]], "runs": 1}
+    check["tolerance"] = 0.02 if form in DYNAMIC_RANGE else 1e-5  # Activations have 8 bits.
+    inputs = [constant(y.shape), taps, x, bias]
+    check_op("TRANSPOSE_CONV", inputs, y, check=check, **window(padding, stride))
+
+
+@pytest.mark.parametrize(
+    ("form", "span", "source"),
+    [("int16", 3, constant), ("float32", 1, constant), ("float32", 3, given)],
+)
+def test_transpose_conv_that_xnnpack_leaves_refuses_a_resize_as_the_builtin_does(
+    form, span, source
+):
+    (x, taps, _), y = operands(form, (1, 5, 4, 6), (7, span, span, 6))
+    y.shape = (1, 10, 8, 7)
+    graph = one_op("TRANSPOSE_CONV", [source(y.shape), taps, x], y, **window("SAME", (2, 2)))
+    feed = [np.int32(y.shape), np.ones((1, 6, 4, 6), x.dtype)][-len(graph.inputs) :]
+    content = write_model(graph)
+    with pytest.raises(RuntimeError):
+        run(open_plain(content, Kernels.DEFAULT), feed)
+    with pytest.raises(RuntimeError, match="not a shape whose convolution"):
+        run(open_delegated(content)[0], feed)
+
+
+def test_transpose_conv_whose_file_has_sizes_that_do_not_fit_is_declined():
+    (x, taps, _), y = operands("float32", (1, 5, 4, 6), (7, 3, 3, 6))
+    y.shape = (1, 14, 8, 7)
+    graph = one_op("TRANSPOSE_CONV", [constant(y.shape), taps, x], y, **window("SAME", (2, 2)))
+    [report] = preview(write_model(graph), {})
+    assert "does not fit its input" in report.declined[0].reason
+
+
 def test_transpose_conv_to_a_shape_given_at_run_time():
     (x, taps, _), y = operands("float32", (1, 5, 4, 6), (7, 3, 3, 6))
     check_op("TRANSPOSE_CONV", [given([1, 10, 8, 7]), taps, x], y, **window("SAME", (2, 2)))
@@ -182,12 +228,14 @@ def test_conv_3d_transpose(padding, size, has_bias):
     check_op("CONV_3D_TRANSPOSE", inputs, result(), **volume_window(padding))
 
 
-@pytest.mark.parametrize(("padding", "span", "size"), [(1, 2, 8), (1, 4, 8), (1, 3, 8), (2, 3, 9)])
+@pytest.mark.parametrize(
+    ("padding", "span", "size"), [(1, 2, 8), (1, 4, 8), (1, 3, 8), (1, 3, 7), (2, 3, 9), (2, 3, 10)]
+)
 def test_convolution_2d_transpose_bias(padding, span, size):
     """The hosts have no kernel for it, but LiteRT's XNNPACK has."""
     inputs = [tensor((1, 4, 4, 3)), weights((5, span, span, 3)), weights([5])]
     output, options = TensorSpec((1, size, size, 5)), struct.pack("3i", padding, 2, 2)
-    check = {"kernels": Kernels.DEFAULT}
+    check = {"kernels": Kernels.DEFAULT, "shapes": [[(2, 7, 3, 3)], [(1, 2, 9, 3)]]}
     check_op("Convolution2DTransposeBias", inputs, output, custom_options=options, check=check)
 
 

@@ -93,6 +93,12 @@ def test_reverse_sequence(dtype, form):
     check("REVERSE_SEQUENCE", inputs, dtype, seq_dim=sequence, batch_dim=batch)
 
 
+@pytest.mark.parametrize("index_type", ["int32", "int64"])
+def test_a_negative_length_reverses_nothing(index_type):
+    lengths = tensor((3,), index_type, low=-2, high=-1)
+    check("REVERSE_SEQUENCE", [tensor((3, 4)), lengths], "float32", seq_dim=1, batch_dim=0)
+
+
 @table(
     "float32 int8 uint8 int32 int64 bool",
     ((9, 1), (9, 2), [3, 2]),

@@ -1,6 +1,7 @@
+import numpy as np
 import pytest
 
-from nnapi_shim.toolkit.interpreters import open_delegated
+from nnapi_shim.toolkit.interpreters import open_delegated, run
 from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support.stored import EVERY, NUMBERS, check, result, table, tensor
 from tests.support.tflite import check_declined, check_model, constant, given, one_op
@@ -73,12 +74,28 @@ def test_strided_slice(dtype, form):
 
 
 @pytest.mark.parametrize("device", ["shim-cpu", "nnapi-reference"])
+@pytest.mark.parametrize("source", [given, constant])
 @pytest.mark.parametrize(("index", "row"), [(-9, 0), (-5, 0), (-1, 3), (4, 3), (2**31 - 1, 3)])
-def test_a_computed_index_out_of_range_is_clamped(device, index, row):
+def test_an_index_out_of_range_is_clamped(device, source, index, row):
     """Past the end, the host's result is whatever its memory held."""
-    inputs = [tensor((4, 3)), given([index]), *map(constant, ([0], [1]))]
+    inputs = [tensor((4, 3)), source([index]), *map(constant, ([0], [1]))]
     graph = one_op("STRIDED_SLICE", inputs, result(), shrink_axis_mask=1)
-    check_model(graph, expected=lambda x, _: [x[row]], on_reference=True, accelerator_name=device)
+    check_model(graph, expected=lambda x, *_: [x[row]], on_reference=True, accelerator_name=device)
+
+
+def test_a_computed_run_that_reaches_outside_is_moved_back_in():
+    inputs = [tensor((5,)), given([4]), *map(constant, ([3], [1]))]
+    graph = one_op("STRIDED_SLICE", inputs, result(), offset=True)
+    check_model(graph, expected=lambda x, _: [x[2:]])
+
+
+@pytest.mark.parametrize("device", ["shim-cpu", "nnapi-reference"])
+def test_a_slice_that_begins_below_zero_fails_as_in_the_host(device):
+    graph = one_op("SLICE", [tensor((5,)), given([0]), constant([1])], TensorSpec((1,)))
+    interpreter, [report] = open_delegated(write_model(graph), accelerator_name=device)
+    assert not report.declined
+    with pytest.raises(RuntimeError, match="out of range"):
+        run(interpreter, [np.ones(5, np.float32), np.int32([-1])])
 
 
 def test_strided_slice_with_an_empty_inner_ellipsis_is_declined():
