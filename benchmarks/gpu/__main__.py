@@ -18,8 +18,9 @@ import numpy as np
 from benchmarks.race import MODELS, benchmark_set
 from benchmarks.report import markdown_table, ratio_text
 from nnapi_shim.tflite.graph import Array
-from nnapi_shim.toolkit.accuracy import Baseline, random_inputs
+from nnapi_shim.toolkit.accuracy import Baseline
 from nnapi_shim.toolkit.interpreters import Interpreter, open_delegated, run
+from nnapi_shim.toolkit.random_inputs import RandomInputs
 from nnapi_shim.toolkit.timing import Race, race
 
 DEVICE = "shim-cuda"
@@ -113,7 +114,7 @@ def against_pytorch(parts: list[str], threads: int) -> Iterator[list[str]]:
                 ours, elsewhere = _open(content, half, threads)
                 if elsewhere:
                     raise RuntimeError(f"{', '.join(elsewhere)} of {name} did not run on the GPU")
-                inputs = random_inputs(ours, rng)
+                inputs = RandomInputs(content).draw(rng)
                 cells += _cells(_race(ours, inputs, pytorch.runner(name, inputs[0], half)))
             yield [name, str(batch), *cells]
 

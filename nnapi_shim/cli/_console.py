@@ -1,7 +1,8 @@
 """What every subcommand shares: where it prints, and how it ends."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, TypeVar
 
@@ -58,6 +59,17 @@ def progress(items: Iterable[_Item], label: str, total: int | None = None) -> It
     return track(
         items, label, total, console=err, transient=True, auto_refresh=False, disable=hidden
     )
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    """As `progress`, but is told what is being done, and what share of the work is over."""
+    from rich.progress import Progress
+
+    hidden = not err.is_terminal
+    with Progress(console=err, transient=True, auto_refresh=False, disable=hidden) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda text, share: bar.update(task, description=text, completed=share, refresh=True)
 
 
 def counted(number: int, noun: str) -> str:

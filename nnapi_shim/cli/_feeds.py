@@ -1,6 +1,6 @@
 """The inputs that a subcommand gives a model: from the user's files, or seeded random."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,12 @@ import numpy as np
 from nnapi_shim.cli._console import InputError, counted, print_row
 from nnapi_shim.cli._models import OPEN_SIZE, blaming
 from nnapi_shim.tflite.graph import Array
-from nnapi_shim.toolkit.accuracy import random_inputs
 from nnapi_shim.toolkit.data.arrays import holds_arrays, in_order, read_arrays
 from nnapi_shim.toolkit.data.ends import End, type_text
 from nnapi_shim.toolkit.data.metadata import stated_scaling
 from nnapi_shim.toolkit.data.photos import Scaling, parse_scaling, read_photo
 from nnapi_shim.toolkit.interpreters import fill_open_sizes, open_unprepared, with_input_shapes
+from nnapi_shim.toolkit.random_inputs import RandomInputs, Spans
 from nnapi_shim.toolkit.sources import Source
 
 
@@ -63,27 +63,34 @@ def single_feed(
     files: Sequence[Path] | None,
     scale: str | None,
     seed: int,
+    spans: Spans,
     open_size: int = OPEN_SIZE,
 ) -> Feeds:
     """For one run: from the files, if there are any."""
     if files:
         return read_feeds(source, files, scale, is_one_run=True)
-    return random_feeds(source, seed, 1, open_size)
+    content, runs = random_runs(source, seed, spans, open_size)
+    with blaming(source.name):
+        return Feeds(content, [next(runs)])
 
 
-def random_feeds(source: Source, seed: int, count: int, open_size: int = OPEN_SIZE) -> Feeds:
-    rng = np.random.default_rng(seed)
+def random_runs(
+    source: Source, seed: int, spans: Spans, open_size: int = OPEN_SIZE
+) -> tuple[bytes, Iterator[list[Fed]]]:
+    """The model with its open sizes filled, and runs without end."""
     with blaming(source.name):
         content, is_filled = fill_open_sizes(source.content, open_size)
-        changes = [f"{open_size} for open sizes"] if is_filled else []
-        interpreter = open_unprepared(content)
-        ends = list(map(End.of, interpreter.get_input_details()))
-        draws = [random_inputs(interpreter, rng) for _ in range(count)]
-    origin = f"random (seed {seed})"
-    runs = [
-        [Fed(*pair, origin, changes) for pair in zip(ends, draw, strict=True)] for draw in draws
-    ]
-    return Feeds(content, runs)
+        inputs = RandomInputs(content, spans)
+    filled = [f"{open_size} for open sizes"] if is_filled else []
+    changes = [[*filled, text] if text else filled for text in inputs.descriptions]
+
+    def runs() -> Iterator[list[Fed]]:
+        rng = np.random.default_rng(seed)
+        while True:
+            drawn = zip(inputs.ends, inputs.draw(rng), changes, strict=True)
+            yield [Fed(end, value, f"random (seed {seed})", said) for end, value, said in drawn]
+
+    return content, runs()
 
 
 def read_feeds(

@@ -15,8 +15,10 @@ from nnapi_shim.cli._options import (
     MOST_THREADS,
     DelegateOptions,
     DeviceOption,
+    IntegersOption,
     JsonOption,
     LibraryOption,
+    parse_integers,
 )
 from nnapi_shim.cli._settings import settle
 
@@ -28,6 +30,7 @@ _LONGEST_BLOCK = 60  # Seconds.
 
 def bench(
     models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help=MODEL_HELP)],
+    integers: IntegersOption = None,
     device: DeviceOption = None,
     library: LibraryOption = None,
     threads: Annotated[
@@ -54,12 +57,12 @@ def bench(
     setups = [settle(device, library, n, option, default_threads=1) for n in counts or [None]]
     sources = map(open_model, dict.fromkeys(models))
     races = [(source, setup.for_package(source)) for source in sources for setup in setups]
-    effort = Effort(rounds, seconds, starts)
+    effort, spans = Effort(rounds, seconds, starts), parse_integers(integers)
     results = []
     for source, setup in progress(races, "Racing"):
         with blaming(source.name):
             results.append(
-                measure(source.name, source.content, setup.threads, effort, setup.options)
+                measure(source.name, source.content, setup.threads, effort, setup.options, spans)
             )
 
     peer = f"LiteRT {version('ai-edge-litert')}"

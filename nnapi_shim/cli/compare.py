@@ -1,9 +1,10 @@
 """`nnapi-shim compare`: are the delegate's answers right, and if not, where do they go wrong?"""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 from rich.table import Column, Table
@@ -20,31 +21,39 @@ from nnapi_shim.cli._console import (
     print_row,
     print_unwrapped,
     progress,
+    progress_bar,
 )
 from nnapi_shim.cli._models import Delegation, blaming, open_model
 from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
     InputOption,
+    IntegersOption,
     JsonOption,
     LibraryOption,
     ModelArgument,
     ScaleOption,
     SeedOption,
     ThreadsOption,
+    parse_integers,
 )
 from nnapi_shim.cli._settings import Settings, settle
 from nnapi_shim.cli.golden import EXPECTED_FILE, INPUT_FILE
 
 if TYPE_CHECKING:
-    from nnapi_shim.cli._feeds import Feeds
+    from nnapi_shim.cli._feeds import Fed, Feeds
     from nnapi_shim.tflite.graph import Array
     from nnapi_shim.toolkit.accuracy import Baseline, Runs, Verdict
     from nnapi_shim.toolkit.sources import Source
 
 _GOLDENS = "metadata/tc"
 _MANY_RUNS, _FEW_RUNS = 32, 4
-_LARGE_MODEL = 1_000_000  # Elements in all its tensors. The reference kernels are slow beyond it.
+# By default, no run is begun that would pass these. The time is this thread's, whatever the load.
+_MAX_SECONDS = 15
+_MAX_BYTES = 1 << 29  # Of the inputs and our outputs, which are all kept.
+# More runs tighten a dynamic-range model's limits, so a quick one gets up to these.
+_EXTRA_RUNS, _EXTRA_SECONDS = 512, 2
+_SEARCH_SECONDS = 1  # For the runs at one step of the bisection, unless it takes more to fail.
 
 _EMPTY = "For these inputs every output is empty, so there was nothing to compare."
 _STALE = (
@@ -64,64 +73,63 @@ def compare(
             metavar="N",
             min=1,
             max=10_000,
-            help=f"Random inputs. By default {_MANY_RUNS}, or {_FEW_RUNS} for a large model.",
+            help=f"Random inputs. By default {_MANY_RUNS}, or what fits in {_MAX_SECONDS} s.",
         ),
     ] = None,
     scale: ScaleOption = None,
     seed: SeedOption = 0,
+    integers: IntegersOption = None,
     device: DeviceOption = None,
     library: LibraryOption = None,
     threads: ThreadsOption = None,
     option: DelegateOptions = None,
     as_json: JsonOption = False,
 ) -> Status:
-    """Check the answers against TFLite's reference kernels, or a package's golden files."""
-    from nnapi_shim.cli._feeds import random_feeds, read_feeds
-    from nnapi_shim.toolkit.accuracy import Baseline, worst
-    from nnapi_shim.toolkit.interpreters import open_delegated
+    """Check the answers against TFLite's own, or a package's golden files."""
+    from nnapi_shim.cli._feeds import random_runs, read_feeds
+    from nnapi_shim.toolkit.accuracy import worst
 
     if inputs and runs:
         raise InputError("--runs counts random inputs, so it cannot go with --input")
+    spans, start = parse_integers(integers, inputs), time.thread_time()
     source = open_model(model)
     settings = settle(device, library, threads, option).for_package(source)
-    goldens = None if inputs or runs else _goldens(source)
-    if goldens:
-        feeds, expected = goldens
-    elif inputs:
-        feeds = read_feeds(source, inputs, scale)
-    else:
-        feeds = random_feeds(source, seed, runs or _default_runs(source))
-
-    def attempt(feeds: "Feeds") -> "tuple[Delegation, Baseline, Runs]":
-        interpreter, reports = open_delegated(feeds.content, settings.threads, **settings.options)
-        baseline = Baseline(feeds.content, feeds.values, progress)
-        return Delegation.of(reports), baseline, baseline.answers(interpreter)
+    goldens = None if inputs or runs or spans else _goldens(source)
+    given = goldens[0] if goldens else read_feeds(source, inputs, scale) if inputs else None
+    content, offered = (given.content, given.runs) if given else random_runs(source, seed, spans)
+    count = len(given.runs) if given else runs or _MANY_RUNS
+    deadline = None if given or runs else start + _MAX_SECONDS
 
     with blaming(model):
-        delegation, baseline, actual = attempt(feeds)
-        quick = feeds, baseline
-        is_hasty = not (goldens or inputs or runs) and len(feeds.runs) < _MANY_RUNS
-        if is_hasty and not worst(baseline.verdicts(actual)).holds:
-            # A few runs may miss the rare roundings in which TFLite's own kernels differ as much.
-            feeds = random_feeds(source, seed, _MANY_RUNS)
-            delegation, baseline, actual = attempt(feeds)
-        verdicts = baseline.verdicts(actual, golden=[expected] if goldens else None)
-        agrees = all(verdict.holds for verdict in verdicts)
-        first, conclusion = None, _EMPTY if baseline.is_empty else "They agree."
-        if not agrees and worst(baseline.verdicts(actual)).holds:
-            conclusion = _STALE
-        elif not agrees:
-            first = _first_difference(source, *quick, settings)
-            conclusion = _SCHEDULED if first is None else _located(first)
-            conclusion += f" {_FEW}" if len(feeds.runs) < _MANY_RUNS else ""
+        # Golden files come from the reference kernels, so their limits must too.
+        trial = _try(content, offered, count, deadline, settings, by_kernels=bool(goldens))
+        feeds, baseline = trial.feeds, trial.baseline
+        verdicts = baseline.verdicts(trial.actual, golden=[goldens[1]] if goldens else None)
+    agrees = all(verdict.holds for verdict in verdicts)
+    against = "golden files" if goldens else baseline.name
+    if not as_json:  # The search for a node may be long, so the verdict goes first.
+        print_line(source.name, "bold")
+        feeds.print()
+        print_row("delegated", str(trial.delegation))
+        owner = "the package's" if goldens else "its" if baseline.is_by_float_model else "TFLite's"
+        print_row("against", f"{owner} {against}, over {counted(len(feeds.runs), 'run')}")
+        _print_verdicts(verdicts)
 
-    against = "golden files" if goldens else f"{baseline.kernels.name.lower()} kernels"
+    first, conclusion = None, _EMPTY if baseline.is_empty else "They agree."
+    if not agrees and goldens and worst(baseline.verdicts(trial.actual)).holds:
+        conclusion = _STALE
+    elif not agrees:
+        with blaming(model):
+            first = _first_difference(source, trial, settings)
+        conclusion = _SCHEDULED if first is None else _located(first)
+        if len(feeds.runs) < _MANY_RUNS and not baseline.is_by_float_model:
+            conclusion += f" {_FEW}"
     if as_json:
         print_json(
             {
                 "model": source.name,
                 "threads": settings.threads,
-                **asdict(delegation),
+                **asdict(trial.delegation),
                 "against": against,
                 "runs": len(feeds.runs),
                 "inputs": [fed.as_json() for fed in feeds.distinct],
@@ -132,24 +140,58 @@ def compare(
             }
         )
     else:
-        print_line(source.name, "bold")
-        feeds.print()
-        print_row("delegated", str(delegation))
-        owner = "the package's" if goldens else "TFLite's"
-        print_row("against", f"{owner} {against}, over {counted(len(feeds.runs), 'run')}")
-        _print_verdicts(verdicts)
         print_line(conclusion)
     return Status.SUCCESS if agrees else Status.MISMATCH
 
 
-def _default_runs(source: "Source") -> int:
-    from nnapi_shim.toolkit.interpreters import fill_open_sizes, open_unprepared
+class _Trial(NamedTuple):
+    feeds: "Feeds"
+    delegation: Delegation
+    baseline: "Baseline"
+    actual: "Runs"
+    seconds: float  # Of one run on all sides.
 
-    with blaming(source.name):
-        content, is_open = fill_open_sizes(source.content, 2)
-        details = open_unprepared(content).get_tensor_details()
-    elements = sum(detail["shape"].prod(dtype=float) for detail in details)
-    return _FEW_RUNS if is_open or elements > _LARGE_MODEL else _MANY_RUNS
+
+def _try(
+    content: bytes,
+    offered: "Iterable[list[Fed]]",
+    count: int,
+    deadline: float | None,
+    settings: Settings,
+    by_kernels: bool,
+) -> _Trial:
+    """Runs TFLite and the delegate in turns, `count` times or until the deadline."""
+    from nnapi_shim.cli._feeds import Feeds
+    from nnapi_shim.toolkit.accuracy import Baseline
+    from nnapi_shim.toolkit.interpreters import open_delegated, run
+
+    feeds, actual, kept_bytes = Feeds(content, []), [], 0
+    with progress_bar() as show:
+        show("Opening the model in TFLite", 0)
+        baseline = Baseline(content, by_kernels=by_kernels)
+        show("Compiling", 0)
+        ours, reports = open_delegated(
+            content, settings.threads, rest=baseline.rest, **settings.options
+        )
+        show("Comparing", 0)
+        start = time.thread_time()
+        for done, fed in enumerate(offered, 1):
+            values = [each.value for each in fed]
+            baseline.add(values)
+            actual.append(run(ours, values))
+            feeds.runs.append(fed)
+            kept_bytes += sum(value.nbytes for value in (*values, *actual[-1]))
+            seconds = (time.thread_time() - start) / done
+            if deadline is not None:
+                wanted = _MANY_RUNS
+                if baseline.is_by_float_model:
+                    wanted = max(wanted, min(_EXTRA_RUNS, int(_EXTRA_SECONDS / seconds)))
+                in_time = (deadline - start) / seconds
+                count = int(min(wanted, in_time, done * _MAX_BYTES / max(kept_bytes, 1)))
+            if done >= count:
+                break
+            show("Comparing", done / count)
+    return _Trial(feeds, Delegation.of(reports), baseline, actual, seconds)
 
 
 def _goldens(source: "Source") -> "tuple[Feeds, list[Array]] | None":
@@ -181,25 +223,32 @@ def _goldens(source: "Source") -> "tuple[Feeds, list[Array]] | None":
     return feeds, [value.astype(end.dtype) for end, value in zip(ends, values, strict=True)]
 
 
-def _first_difference(
-    source: "Source", feeds: "Feeds", baseline: "Baseline", settings: Settings
-) -> dict[str, Any] | None:
+def _first_difference(source: "Source", trial: _Trial, settings: Settings) -> dict[str, Any] | None:
     """A schedule fits only the whole model, so the search goes without. None if all then agrees."""
-    from nnapi_shim.toolkit.accuracy import worst
+    from nnapi_shim.toolkit.accuracy import Baseline, worst
     from nnapi_shim.toolkit.bisection import first_difference
-    from nnapi_shim.toolkit.interpreters import open_delegated
+    from nnapi_shim.toolkit.interpreters import open_delegated, run
 
-    options: dict[str, Any] = settings.options | {"schedule": ""}
-    interpreter, reports = open_delegated(feeds.content, settings.threads, **options)
-    if (verdict := worst(baseline.judge(interpreter))).holds:
-        return None
-    found = first_difference(
-        feeds.content,
-        feeds.values,
-        verdict,
-        lambda content: open_delegated(content, settings.threads, **options)[0],
-        partial(progress, label="Looking for the first node that differs"),
-    )
+    baseline, content, values = trial.baseline, trial.feeds.content, trial.feeds.values
+    options: dict[str, Any] = settings.options | {"schedule": "", "rest": baseline.rest}
+    interpreter, reports = open_delegated(content, settings.threads, **options)
+    # Every step repeats the runs, so it takes as few as show the difference.
+    actual: list[list[Array]] = []
+    count = max(_FEW_RUNS, int(_SEARCH_SECONDS / trial.seconds))
+    while True:
+        actual += [run(interpreter, inputs) for inputs in values[len(actual) : count]]
+        if not (verdict := worst(baseline.verdicts(actual))).holds:
+            break
+        if count >= len(values):
+            return None
+        count *= 2
+
+    def judge(head: bytes) -> "list[Verdict]":
+        ours, _ = open_delegated(head, settings.threads, **options)
+        return Baseline(head, values[:count], not baseline.is_by_float_model).judge(ours)
+
+    track = partial(progress, label="Looking for the first node that differs")
+    found = first_difference(content, verdict, judge, track)
     node = next(node for node in reports[0].nodes if node.index == found.node)
     part, index = source.locate(found.node)
     place = {"model": part, "index": index, "op": node.op, "device": node.device}

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,11 +20,16 @@ from nnapi_shim.cli._options import (
     MODEL_HELP,
     DelegateOptions,
     DeviceOption,
+    IntegersOption,
     JsonOption,
     LibraryOption,
     ThreadsOption,
+    parse_integers,
 )
 from nnapi_shim.cli._settings import Settings, settle, usable_threads
+
+if TYPE_CHECKING:
+    from nnapi_shim.toolkit.random_inputs import Spans
 
 _INPUT_COUNT = 3  # The reference kernels take about a second for an image.
 _MOST_THREADS = 4
@@ -34,6 +39,7 @@ def demo(
     model: Annotated[
         Path | None, typer.Argument(help=f"{MODEL_HELP} By default, two seeded samples.")
     ] = None,
+    integers: IntegersOption = None,
     device: DeviceOption = None,
     library: LibraryOption = None,
     threads: ThreadsOption = None,
@@ -53,12 +59,12 @@ def demo(
         source = open_model(model)
         models, settings = {source.name: source.content}, settings.for_package(source)
 
-    cpu, results = timing.cpu_name(), []
+    cpu, spans, results = timing.cpu_name(), parse_integers(integers), []
     if not as_json:
         print_line(f"{cpu}, {counted(settings.threads, 'thread')}, random inputs")
     for title, content in models.items():
         with blaming(title):
-            result, rows = _examine(content, settings)
+            result, rows = _examine(content, settings, spans)
         results.append({"model": title, **result})
         if not as_json:
             out.print()
@@ -70,25 +76,31 @@ def demo(
     return Status.SUCCESS if all(result["agrees"] for result in results) else Status.MISMATCH
 
 
-def _examine(content: bytes, settings: Settings) -> tuple[dict[str, Any], dict[str, str]]:
+def _examine(
+    content: bytes, settings: Settings, spans: "Spans"
+) -> tuple[dict[str, Any], dict[str, str]]:
     """The findings as data, and in words."""
     import numpy as np
 
-    from nnapi_shim.toolkit.accuracy import Baseline, random_inputs, worst
+    from nnapi_shim.toolkit.accuracy import Baseline, worst
     from nnapi_shim.toolkit.interpreters import fill_open_sizes, open_delegated
+    from nnapi_shim.toolkit.random_inputs import RandomInputs
     from nnapi_shim.toolkit.timing import race_model
 
     rows = {}
     content, is_filled = fill_open_sizes(content, OPEN_SIZE)
     if is_filled:
         rows["inputs"] = f"{OPEN_SIZE} for each size that the file leaves open, the batch aside"
-    interpreter, reports = open_delegated(content, settings.threads, **settings.options)
+    baseline = Baseline(content)
+    interpreter, reports = open_delegated(
+        content, settings.threads, rest=baseline.rest, **settings.options
+    )
     delegation = Delegation.of(reports)
     rows["delegated"] = str(delegation)
 
-    rng = np.random.default_rng(0)
-    feeds = [random_inputs(interpreter, rng) for _ in range(_INPUT_COUNT)]
-    baseline = Baseline(content, feeds, progress)
+    rng, inputs = np.random.default_rng(0), RandomInputs(content, spans)
+    for _ in progress(range(_INPUT_COUNT), "Comparing"):
+        baseline.add(inputs.draw(rng))
     verdict = worst(baseline.judge(interpreter))
     if verdict.holds and baseline.is_empty:
         rows["agreement"] = "unknown: for these inputs every output is empty"
@@ -96,9 +108,9 @@ def _examine(content: bytes, settings: Settings) -> tuple[dict[str, Any], dict[s
         answer = "yes" if verdict.holds else "NO"
         figures = f"{verdict.measure} {verdict.distance:.2g}, limit {verdict.limit:.2g}"
         hint = "" if verdict.holds else "; `nnapi-shim compare` finds the node"
-        rows["agreement"] = f"{answer}, with the reference kernels: {figures}{hint}"
+        rows["agreement"] = f"{answer}, with the {baseline.name}: {figures}{hint}"
 
-    race = race_model(content, feeds[0], settings.threads, **settings.options)
+    race = race_model(content, baseline.feeds[0], settings.threads, **settings.options)
     times = f"{race.our_seconds * 1e3:.3g} ms against {race.their_seconds * 1e3:.3g} ms"
     rows["speed-up"] = f"{race.speedup:.2f}x: {times} for LiteRT with XNNPACK"
     findings = {"agrees": verdict.holds, "worst": asdict(verdict), "speedup": race.speedup}

@@ -12,12 +12,14 @@ from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
     InputOption,
+    IntegersOption,
     JsonOption,
     LibraryOption,
     ModelArgument,
     ScaleOption,
     SeedOption,
     ThreadsOption,
+    parse_integers,
 )
 from nnapi_shim.cli._settings import settle
 
@@ -32,6 +34,7 @@ def golden(
     inputs: InputOption = None,
     scale: ScaleOption = None,
     seed: SeedOption = 0,
+    integers: IntegersOption = None,
     device: DeviceOption = None,
     library: LibraryOption = None,
     threads: ThreadsOption = None,
@@ -43,16 +46,16 @@ def golden(
     The delegate takes no part, so its options are checked and change nothing.
     """
     from nnapi_shim.cli._feeds import single_feed
-    from nnapi_shim.toolkit.accuracy import own_answers
+    from nnapi_shim.toolkit.accuracy import own_answer
     from nnapi_shim.toolkit.data.arrays import as_hdf5
     from nnapi_shim.toolkit.data.ends import type_text
 
     settle(device, library, threads, option)
     source = open_model(model)
     # ONE runs a model at the sizes in its file.
-    feeds = single_feed(source, inputs, scale, seed, open_size=1)
+    feeds = single_feed(source, inputs, scale, seed, parse_integers(integers, inputs), open_size=1)
     with blaming(model):
-        kernels, interpreter, [expected] = next(own_answers(feeds.content, feeds.values))
+        kernels, interpreter, expected = own_answer(feeds.content, feeds.values[0])
         names = [detail["name"] for detail in interpreter.get_output_details()]
         contents = {
             folder / INPUT_FILE: as_hdf5([fed.end.name for fed in feeds.runs[0]], feeds.values[0]),

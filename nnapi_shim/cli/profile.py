@@ -15,10 +15,12 @@ from nnapi_shim.cli._models import blaming, open_model
 from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
+    IntegersOption,
     JsonOption,
     LibraryOption,
     ModelArgument,
     ThreadsOption,
+    parse_integers,
 )
 from nnapi_shim.cli._settings import settle
 
@@ -32,6 +34,7 @@ _NODES_NAMED = 4
 
 def profile(
     model: ModelArgument,
+    integers: IntegersOption = None,
     device: DeviceOption = None,
     library: LibraryOption = None,
     threads: ThreadsOption = None,
@@ -48,7 +51,9 @@ def profile(
     settings = settle(device, library, threads, option, default_threads=1).for_package(source)
     check_writable(trace, [model])
     with blaming(model):
-        measured = profile_model(source.content, settings.threads, _SECONDS, **settings.options)
+        measured = profile_model(
+            source.content, settings.threads, _SECONDS, parse_integers(integers), **settings.options
+        )
     if trace is not None:
         write_files({trace: json.dumps(_trace(model, measured)).encode()})
     document = _document(model, measured)

@@ -16,12 +16,14 @@ from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
     InputOption,
+    IntegersOption,
     JsonOption,
     LibraryOption,
     ModelArgument,
     ScaleOption,
     SeedOption,
     ThreadsOption,
+    parse_integers,
 )
 from nnapi_shim.cli._settings import settle
 
@@ -46,6 +48,7 @@ def run(
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many classes to show.")] = 5,
     scale: ScaleOption = None,
     seed: SeedOption = 0,
+    integers: IntegersOption = None,
     device: DeviceOption = None,
     library: LibraryOption = None,
     threads: ThreadsOption = None,
@@ -63,7 +66,7 @@ def run(
     check_writable(output, [model, *(inputs or ())])
     if output is not None and output.suffix.lower() not in WRITERS:
         raise InputError(f"cannot write {output}: its name must end in {', '.join(WRITERS)}")
-    feeds = single_feed(source, inputs, scale, seed)
+    feeds = single_feed(source, inputs, scale, seed, parse_integers(integers, inputs))
     with blaming(model):
         interpreter, reports = open_delegated(
             feeds.content, settings.threads, rest=Kernels.DEFAULT, **settings.options

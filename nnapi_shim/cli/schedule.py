@@ -6,18 +6,27 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nnapi_shim.cli._console import InputError, counted, err, print_json, print_line, print_row
+from nnapi_shim.cli._console import (
+    InputError,
+    counted,
+    print_json,
+    print_line,
+    print_row,
+    progress_bar,
+)
 from nnapi_shim.cli._models import blaming, open_model
 from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
     InputOption,
+    IntegersOption,
     JsonOption,
     LibraryOption,
     ModelArgument,
     ScaleOption,
     SeedOption,
     ThreadsOption,
+    parse_integers,
 )
 from nnapi_shim.cli._settings import Settings, settle
 
@@ -37,6 +46,7 @@ def schedule(
     inputs: InputOption = None,
     scale: ScaleOption = None,
     seed: SeedOption = 0,
+    integers: IntegersOption = None,
     device: DeviceOption = None,
     library: LibraryOption = None,
     threads: ThreadsOption = None,
@@ -50,6 +60,7 @@ def schedule(
     from nnapi_shim.cli._feeds import single_feed
     from nnapi_shim.cli._packages import saver
     from nnapi_shim.tflite.schedule_file import IN_PACKAGE
+    from nnapi_shim.toolkit.scheduling.search import find_schedule
     from nnapi_shim.toolkit.scheduling.trials import Bench
     from nnapi_shim.toolkit.timing import cpu_name
 
@@ -58,10 +69,11 @@ def schedule(
     source = open_model(model)
     with blaming(model):
         save = saver(source, IN_PACKAGE, output, inputs or ())
-    feeds = single_feed(source, inputs, scale, seed)
+    feeds = single_feed(source, inputs, scale, seed, parse_integers(integers, inputs))
     with blaming(model):
         bench = Bench(feeds.content, feeds.values[0], settings.threads, settings.options)
-        outcome = _search(bench, devices)
+        with progress_bar() as show:
+            outcome = find_schedule(bench, devices, show)
 
     measured = {
         "model": model.name,
@@ -101,22 +113,6 @@ def _devices(settings: Settings) -> tuple[list[str], str | None]:
     except OptionError as error:
         return [CPU], str(error)
     return [CPU, GPU], None
-
-
-def _search(bench: "Bench", devices: list[str]) -> "Outcome":
-    from rich.progress import Progress
-
-    from nnapi_shim.toolkit.scheduling.search import find_schedule
-
-    # A bar that refreshed itself would take a core from what is timed.
-    hidden = not err.is_terminal
-    with Progress(console=err, transient=True, auto_refresh=False, disable=hidden) as bar:
-        task = bar.add_task("", total=1)
-        return find_schedule(
-            bench,
-            devices,
-            lambda text, share: bar.update(task, description=text, completed=share, refresh=True),
-        )
 
 
 def _details(bench: "Bench", outcome: "Outcome") -> dict[str, Any]:

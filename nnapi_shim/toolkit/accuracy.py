@@ -1,22 +1,30 @@
 """The rule by which a whole model's answers are judged.
 
 An output may be twice as far from TFLite's reference kernels as the further of TFLite's own fast
-paths is, plus a floor. Distances are pooled over all runs, which follow each other without a reset.
+paths is, plus a floor. Those kernels round a dynamic-range model's activations coarsely, so such a
+model is held to itself in float, and may be 1.15 times as far from that as LiteRT's default path.
+Distances are pooled over all runs, which follow each other without a reset.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from nnapi_shim.tflite.graph import Array
+from nnapi_shim.toolkit.float_model import float_model
 from nnapi_shim.toolkit.interpreters import Interpreter, Kernels, open_plain, run
 
 Runs = Sequence[Sequence[Array]]  # For each run, its inputs or its outputs.
-Track = Callable[[Runs, str], Iterable[Sequence[Array]]]  # Shows progress under a label.
+_Item = TypeVar("_Item")
 
+_FACTOR = 2
+_DYNAMIC_RANGE_FACTOR = 1.15  # For the RMS. The largest error is too noisy for it.
+_STANDARD_ERRORS = 3
 _FLOAT_FLOOR = 1e-4  # Of the output's own RMS or largest magnitude.
 _RMS_STEPS, _LARGEST_STEPS = 1, 3
 
@@ -48,80 +56,107 @@ class _Rule(NamedTuple):
     output: str
     measure: str
     distance: Callable[[Runs, Runs], float]  # Of the second from the first.
-    floor: float
+    limit: float
 
 
-def _untracked(feeds: Runs, _label: str) -> Runs:
-    return feeds
+@dataclass
+class _Path:
+    """One of TFLite's own ways to run the model."""
+
+    kernels: Kernels
+    interpreter: Interpreter
+    answers: list[Sequence[Array]] = field(default_factory=list)
 
 
-def own_answers(
-    content: bytes, feeds: Runs, track: Track = _untracked
-) -> Iterator[tuple[Kernels, Interpreter, Runs]]:
-    """Of each of TFLite's sets of kernels that can run the model. Raises if none can."""
-    refusals = []
-    for kernels in Kernels:
-        # Some ops have no reference kernel, and a few have none but XNNPACK's.
-        try:
-            interpreter = open_plain(content, kernels)
-            label = f"Running TFLite's {kernels.name.lower()} kernels"
-            answers = [run(interpreter, inputs) for inputs in track(feeds, label)]
-        except (RuntimeError, ValueError) as error:
-            refusals.append(error)
-        else:
-            yield kernels, interpreter, answers
-    if len(refusals) == len(Kernels):
-        raise refusals[-1]
+def own_answer(content: bytes, inputs: Sequence[Array]) -> tuple[Kernels, Interpreter, list[Array]]:
+    """Of the first of TFLite's sets of kernels that can run the model. Raises if none can."""
+    *others, last = Kernels
+    for kernels in others:
+        with suppress(RuntimeError, ValueError):
+            return kernels, (interpreter := open_plain(content, kernels)), run(interpreter, inputs)
+    return last, (interpreter := open_plain(content, last)), run(interpreter, inputs)
 
 
 class Baseline:
-    """What TFLite's own kernels make of these inputs. Raises if they cannot run the model."""
+    """What TFLite makes of these inputs, and of any added later. Raises if it cannot run them.
 
-    def __init__(self, content: bytes, feeds: Runs, track: Track = _untracked) -> None:
-        self.feeds, self._track = feeds, track
-        peers = own_answers(content, feeds, track)
-        self.kernels, interpreter, self.expected = next(peers)
-        answers = [self.expected, *(answers for _, _, answers in peers)]
-        self._rules = list(_rules(interpreter, answers))
-        self._limits = [
-            2 * max(rule.distance(self.expected, peer) for peer in answers) + rule.floor
-            for rule in self._rules
-        ]
+    With `by_kernels`, even a dynamic-range model is held to the reference kernels.
+    """
+
+    def __init__(self, content: bytes, feeds: Runs = (), by_kernels: bool = False) -> None:
+        self.feeds: list[Sequence[Array]] = []
+        self._paths = [] if by_kernels else _float_and_default(content)
+        self.is_by_float_model = bool(self._paths)
+        self._paths = self._paths or _those_that_work(
+            Kernels, lambda kernels: _Path(kernels, open_plain(content, kernels))
+        )
+        for inputs in feeds:
+            self.add(inputs)
+
+    def add(self, inputs: Sequence[Array]) -> None:
+        def answer(path: _Path) -> _Path:
+            path.answers.append(run(path.interpreter, inputs))
+            return path
+
+        if self.is_by_float_model:
+            self._paths = list(map(answer, self._paths))
+        else:
+            self._paths = _those_that_work(self._paths, answer)
+        self.feeds.append(inputs)
+
+    @property
+    def name(self) -> str:
+        kernels = self._paths[0].kernels.name.lower()
+        return "float model" if self.is_by_float_model else f"{kernels} kernels"
+
+    @property
+    def rest(self) -> Kernels:
+        """What should run the nodes that we leave, so that their errors are within the limits."""
+        return self._paths[-1].kernels if self.is_by_float_model else Kernels.BUILTIN
+
+    @property
+    def expected(self) -> Runs:
+        return self._paths[0].answers
 
     @property
     def is_empty(self) -> bool:
         return not any(output.size for outputs in self.expected for output in outputs)
 
     def judge(self, interpreter: Interpreter) -> list[Verdict]:
-        return self.verdicts(self.answers(interpreter))
-
-    def answers(self, interpreter: Interpreter) -> Runs:
         """Runs an interpreter of the same model, which must not have run before."""
-        return [run(interpreter, inputs) for inputs in self._track(self.feeds, "Running")]
+        return self.verdicts([run(interpreter, inputs) for inputs in self.feeds])
 
     def verdicts(self, actual: Runs, golden: Runs | None = None) -> list[Verdict]:
-        """Golden outputs replace the expected ones, but have no say in the limits."""
+        """Of all runs, or the first few. Golden outputs are expected, but set no limits."""
+        answers = [path.answers[: len(actual)] for path in self._paths]
+        rules = _rules(self._paths[0].interpreter, answers, self.is_by_float_model)
         least = _GOLDEN_TOLERANCE if golden else 0
         return [
-            Verdict(output, measure, distance(golden or self.expected, actual), max(limit, least))
-            for (output, measure, distance, _), limit in zip(self._rules, self._limits, strict=True)
+            Verdict(output, measure, distance(golden or answers[0], actual), max(limit, least))
+            for output, measure, distance, limit in rules
         ]
 
 
-def random_inputs(interpreter: Interpreter, rng: np.random.Generator) -> list[Array]:
-    """Floats span -1 to 1, quantised values their type, and wider integers (indices) 0 to 1."""
-    inputs: list[Array] = []
-    for detail in interpreter.get_input_details():
-        shape, dtype = tuple(detail["shape"]), np.dtype(detail["dtype"])
-        if dtype.kind in "fc":
-            inputs.append(np.asarray(rng.uniform(-1, 1, shape), dtype))
-        elif dtype.kind in "iub":
-            is_full = dtype.kind != "b" and dtype.itemsize <= 2
-            low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if is_full else (0, 1)
-            inputs.append(np.asarray(rng.integers(low, high, shape, endpoint=True), dtype))
-        else:
-            raise ValueError(f"input {detail['name']} holds text, which cannot be made up")
-    return inputs
+def _float_and_default(content: bytes) -> list[_Path]:
+    """Nothing unless it is a dynamic-range model. Float kernels differ too little to matter."""
+    if floats := float_model(content):
+        for kernels in (Kernels.DEFAULT, Kernels.BUILTIN):
+            with suppress(RuntimeError, ValueError):
+                return [_Path(kernels, open_plain(each, kernels)) for each in (floats, content)]
+    return []
+
+
+def _those_that_work(items: Iterable[_Item], attempt: Callable[[_Item], _Path]) -> list[_Path]:
+    """Some ops have no reference kernel, and a few have none but XNNPACK's."""
+    paths, refusals = [], []
+    for item in items:
+        try:
+            paths.append(attempt(item))
+        except (RuntimeError, ValueError) as error:
+            refusals.append(error)
+    if not paths:
+        raise refusals[-1]
+    return paths
 
 
 def detector_outputs(interpreter: Interpreter) -> Iterator[list[int]]:
@@ -132,30 +167,63 @@ def detector_outputs(interpreter: Interpreter) -> Iterator[list[int]]:
             yield [positions[index] for index in op["outputs"]]
 
 
-def _rules(interpreter: Interpreter, answers: Sequence[Runs]) -> Iterator[_Rule]:
+def _rules(
+    interpreter: Interpreter, answers: Sequence[Runs], is_by_float_model: bool
+) -> Iterator[_Rule]:
     """`answers` are TFLite's own, the expected ones first."""
     expected, judged = answers[0], set()
     for parts in detector_outputs(interpreter):
         judged.update(parts)
         unmatched = partial(_unmatched_share, parts)
-        yield _Rule("detections", "unmatched share", unmatched, _UNMATCHED_FLOOR)
+        limit = _FACTOR * max(unmatched(expected, peer) for peer in answers) + _UNMATCHED_FLOOR
+        yield _Rule("detections", "unmatched share", unmatched, limit)
 
     for position, detail in enumerate(interpreter.get_output_details()):
         if position in judged:
             continue
         values = np.concatenate([outputs[position].ravel() for outputs in expected])
-        disputed = _disputed(position, answers)
-        values = values[~disputed]
-        for measure, norm, steps in (
-            ("RMS", _rms, _RMS_STEPS),
-            ("largest", _largest, _LARGEST_STEPS),
-        ):
-            if values.dtype.kind in "fc":
-                floor = _FLOAT_FLOOR * norm(np.abs(values[np.isfinite(values)]).astype(np.float64))
+        peers = [_pooled_errors(position, expected, peer) for peer in answers[1:]]
+        # Where only some of TFLite's paths are finite. One such value would lift every limit.
+        disputed = np.zeros(values.shape, bool)
+        for errors in peers:
+            if errors.shape == disputed.shape:
+                disputed |= np.isinf(errors)
+        magnitudes = None
+        if values.dtype.kind in "fc":
+            magnitudes = np.abs(values[np.isfinite(values) & ~disputed]).astype(np.float64)
+        factors: Sequence[float] = _FACTOR, _FACTOR
+        if is_by_float_model:
+            ends = np.cumsum([outputs[position].size for outputs in expected])
+            chance = _chance_ratio(np.split(np.nan_to_num(peers[0], posinf=0), ends[:-1]))
+            factors = max(_DYNAMIC_RANGE_FACTOR, chance), _FACTOR * chance
+        for (measure, norm, steps), factor in zip(_MEASURES, factors, strict=True):
+            if magnitudes is None:
+                floor = steps if detail["quantization"][0] else 0.0
             else:
-                floor = steps if detail["quantization"][0] else 0
+                floor = _FLOAT_FLOOR * norm(magnitudes)
+            own = max((norm(_undisputed(errors, disputed)) for errors in peers), default=0)
             distance = partial(_distance, position, norm, disputed)
-            yield _Rule(detail["name"], f"{measure} error", distance, floor)
+            # Added, the floor would be a good part of the 15% that dynamic range is allowed.
+            limit = max(factor * own, floor) if is_by_float_model else factor * own + floor
+            yield _Rule(detail["name"], f"{measure} error", distance, limit)
+
+
+def _chance_ratio(errors: Sequence[Array]) -> float:
+    """By how much the RMS of equally good roundings may exceed that of these, one array a run.
+
+    It nears 1 as runs are added. It comes from TFLite's errors alone, so ours cannot excuse
+    themselves. The ratio's logarithm has a variance of half the relative one of a sum of squares.
+    """
+    squares = [np.square(each) for each in errors]
+    sums = np.array([each.sum() for each in squares])
+    if not 0 < (total := sums.sum()) < math.inf:
+        return 1
+    # The first takes the elements as independent and normal. A run's are often not independent.
+    of_elements = 2 / 3 * sum(np.square(each / total).sum() for each in squares)
+    of_runs = len(sums) * np.var(sums / total, ddof=1) if len(sums) > 1 else 0
+    # As with Student's t, an estimate from few runs is itself unsure.
+    standard_errors = _STANDARD_ERRORS * (1 + 1 / len(sums))
+    return math.exp(standard_errors * math.sqrt(max(of_elements, of_runs) / 2))
 
 
 def _rms(magnitudes: Array) -> float:
@@ -166,26 +234,22 @@ def _largest(magnitudes: Array) -> float:
     return float(magnitudes.max(initial=0))
 
 
+_MEASURES = (("RMS", _rms, _RMS_STEPS), ("largest", _largest, _LARGEST_STEPS))
+
+
 def _pooled_errors(position: int, expected: Runs, actual: Runs) -> Array:
     pairs = zip(expected, actual, strict=True)
     return np.concatenate([_errors(wanted[position], got[position]) for wanted, got in pairs])
 
 
-def _disputed(position: int, answers: Sequence[Runs]) -> Array:
-    """Where only some of TFLite's paths are finite. One such value would lift every limit."""
-    own, *others = (_pooled_errors(position, answers[0], peer) for peer in answers)
-    found = np.zeros(own.shape, bool)
-    for errors in others:
-        if errors.shape == own.shape:
-            found |= np.isinf(errors)
-    return found
+def _undisputed(errors: Array, disputed: Array) -> Array:
+    return errors[~disputed] if errors.shape == disputed.shape and disputed.any() else errors
 
 
 def _distance(
     position: int, norm: Callable[[Array], float], disputed: Array, expected: Runs, actual: Runs
 ) -> float:
-    errors = _pooled_errors(position, expected, actual)
-    return norm(errors[~disputed] if errors.shape == disputed.shape else errors)
+    return norm(_undisputed(_pooled_errors(position, expected, actual), disputed))
 
 
 def _errors(wanted: Array, got: Array) -> Array:
@@ -195,11 +259,12 @@ def _errors(wanted: Array, got: Array) -> Array:
     wanted, got = wanted.ravel(), got.ravel()
     if wanted.dtype.kind not in "iufc":
         return np.asarray(wanted != got, np.float64)
-    exact = np.result_type(wanted, np.float64)
     with np.errstate(invalid="ignore"):
-        errors = np.abs(wanted.astype(exact) - got.astype(exact))
-    same = (wanted == got) | (np.isnan(wanted) & np.isnan(got))
-    return np.where(same, 0, np.where(np.isnan(errors), np.inf, errors))
+        errors: Array = np.abs(np.subtract(wanted, got, dtype=np.result_type(wanted, np.float64)))
+    odd = np.flatnonzero(np.isnan(errors))
+    same = (wanted[odd] == got[odd]) | (np.isnan(wanted[odd]) & np.isnan(got[odd]))
+    errors[odd] = np.where(same, 0, np.inf)
+    return errors
 
 
 def _unmatched_share(parts: list[int], expected: Runs, actual: Runs) -> float:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim.toolkit.accuracy import random_inputs
 from nnapi_shim.toolkit.interpreters import open_delegated
+from nnapi_shim.toolkit.random_inputs import RandomInputs, Spans
 from nnapi_shim.toolkit.timing import race_model
 
 _FIRST_RUN = "from nnapi_shim.toolkit.first_run import main; main(*sys.argv[1:])"
@@ -43,11 +43,16 @@ class Result:
 
 
 def measure(
-    name: str, content: bytes, threads: int, effort: Effort, options: Mapping[str, Any]
+    name: str,
+    content: bytes,
+    threads: int,
+    effort: Effort,
+    options: Mapping[str, Any],
+    spans: Spans,
 ) -> Result:
     """Raises RuntimeError or ValueError, as the host does, for a model that it cannot run."""
-    interpreter, reports = open_delegated(content, threads, **options)
-    inputs = random_inputs(interpreter, np.random.default_rng(0))
+    _, reports = open_delegated(content, threads, **options)
+    inputs = RandomInputs(content, spans).draw(np.random.default_rng(0))
     race = race_model(content, inputs, threads, effort.rounds, effort.block_seconds, **options)
     settings = [f"{key}={value}" for key, value in options.items()]
     with NamedTemporaryFile(suffix=".tflite") as file:  # A package's joined model has no other.

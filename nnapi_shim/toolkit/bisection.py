@@ -8,9 +8,8 @@ import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from nnapi_shim.toolkit.accuracy import Baseline, Runs, Verdict, worst
+from nnapi_shim.toolkit.accuracy import Verdict, worst
 from nnapi_shim.toolkit.editing import Model, pack, type_name, unpack
-from nnapi_shim.toolkit.interpreters import Interpreter
 
 _HANDLES = ("resource", "variant")
 
@@ -23,9 +22,8 @@ class Difference:
 
 def first_difference(
     content: bytes,
-    feeds: Runs,
     verdict: Verdict,
-    open_ours: Callable[[bytes], Interpreter],
+    judge: Callable[[bytes], Iterable[Verdict]],
     track: Callable[[range], Iterable[int]] = iter,
 ) -> Difference:
     """`verdict` is one that the whole model fails."""
@@ -36,7 +34,7 @@ def first_difference(
         if count == agreeing:
             break
         head = _first_nodes(model, count)
-        found = worst(Baseline(head, feeds).judge(open_ours(head))) if head else None
+        found = worst(judge(head)) if head else None
         if found is None or found.holds:
             agreeing = count
         else:

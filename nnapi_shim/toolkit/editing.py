@@ -1,14 +1,21 @@
 """A .tflite file as the schema's objects, which can be changed and written out again."""
 
+import copy
+import math
 from typing import Any
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from nnapi_shim.tflite.graph import Array
+
 Model = Any  # A schema.ModelT.
 
 _BUFFER_ALIGNMENT = 16
+_MAX_INLINE_BYTES = 1 << 28  # The builder copies its data often, and ends at 2 GiB.
+_PACKED_BITS = {"int4": 4, "uint4": 4, "int2": 2}
+_OP_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TYPE_NAMES = {
     code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()
 }
@@ -34,10 +41,54 @@ def unpack(content: bytes) -> Model:
 
 
 def pack(model: Model) -> bytes:
-    model.buffers = [_AlignedBuffer(buffer.data) for buffer in model.buffers]
-    builder = flatbuffers.Builder()
+    data = [buffer.data for buffer in model.buffers]
+    if sum(len(each) for each in data if each is not None) <= _MAX_INLINE_BYTES:
+        return _flatbuffer(model, list(map(_AlignedBuffer, data)))
+    # The data follow the flatbuffer, whose length does not depend on their offsets.
+    buffers = [
+        schema.BufferT(offset=1, size=len(each))
+        if each is not None and len(each)
+        else schema.BufferT()
+        for each in data
+    ]
+    end, tail = len(_flatbuffer(model, buffers)), []
+    for buffer, each in zip(buffers, data, strict=True):
+        if buffer.size:
+            padding = -end % _BUFFER_ALIGNMENT
+            buffer.offset = end + padding
+            end = buffer.offset + buffer.size
+            tail += [bytes(padding), each]
+    return b"".join([_flatbuffer(model, buffers), *tail])
+
+
+def _flatbuffer(model: Model, buffers: list[Any]) -> bytes:
+    model, builder = copy.copy(model), flatbuffers.Builder()
+    model.buffers = buffers
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output())
+
+
+def op_name(model: Model, op: Any) -> str:
+    code = model.operatorCodes[op.opcodeIndex]
+    return str(_OP_NAMES.get(max(code.builtinCode, code.deprecatedBuiltinCode), "UNKNOWN"))
+
+
+def stored_values(model: Model, tensor: Any) -> Array:
+    """Of a dense constant, or else ValueError. Values of under a byte get one each."""
+    data, name = model.buffers[tensor.buffer].data, type_name(tensor)
+    if data is None or tensor.sparsity is not None:
+        raise ValueError("not a dense constant")
+    shape = [] if tensor.shape is None else [*tensor.shape]
+    if bits := _PACKED_BITS.get(name):
+        # The low bits come first. Each value goes to the top of a byte, and down with its sign.
+        tops = data[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+        values = tops.view(np.uint8 if name == "uint4" else np.int8) >> (8 - bits)
+        return np.reshape(values.ravel()[: math.prod(map(int, shape))], shape)
+    if name == "bfloat16":
+        return np.reshape((data.view(np.uint16).astype(np.uint32) << 16).view(np.float32), shape)
+    if name not in np.sctypeDict:
+        raise ValueError(f"NumPy has no {name}")
+    return np.reshape(data.view(name), shape)
 
 
 def type_name(tensor: Any) -> str:

@@ -16,8 +16,8 @@ from nnapi_shim._kernel_names import GPU_PREFIX
 from nnapi_shim.tflite.claim import Claim
 from nnapi_shim.tflite.partition import Partition
 from nnapi_shim.tflite.target import private_calls
-from nnapi_shim.toolkit.accuracy import random_inputs
 from nnapi_shim.toolkit.interpreters import Interpreter, open_claimed, run
+from nnapi_shim.toolkit.random_inputs import RandomInputs, Spans
 
 _FEWEST_RUNS, _MOST_RUNS = 3, 200
 # Any larger working set is read at the speed of main memory.
@@ -120,10 +120,12 @@ def _least_seconds(step: Step) -> dict[str, float]:
     }
 
 
-def profile_model(content: bytes, threads: int, seconds: float, **options: object) -> Profile:
+def profile_model(
+    content: bytes, threads: int, seconds: float, spans: Spans | None = None, **options: object
+) -> Profile:
     """Runs the model on random inputs for about so long."""
     interpreter, claims = open_claimed(content, threads, **options)
-    run(interpreter, random_inputs(interpreter, np.random.default_rng(0)))
+    run(interpreter, RandomInputs(content, spans).draw(np.random.default_rng(0)))
     return profile_claims(interpreter, claims, threads, seconds)
 
 

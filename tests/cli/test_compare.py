@@ -1,11 +1,14 @@
 """`compare`, and `golden`, whose files it reads."""
 
+import io
+
 import h5py
 import numpy as np
 import pytest
+from rich.console import Console
 
-from nnapi_shim.cli import compare
-from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, write_model
+from nnapi_shim.cli import _console, compare
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 from tests.support.commands import assert_refused
 from tests.support.libraries import wrapped_library
 from tests.support.packages import chain_files, difference_and_product, elementwise, write_folder
@@ -39,13 +42,35 @@ def test_agreement(report, save):
     assert [v["output"] for v in document["verdicts"][::2]] == ["difference", "product"]
 
 
-def test_a_large_model_gets_all_its_runs_only_if_the_first_few_differ(
-    report, save, faulty, monkeypatch
+@pytest.mark.parametrize("budget", ["_MAX_SECONDS", "_MAX_BYTES"])
+def test_a_costly_model_gets_fewer_runs_unless_they_are_asked_for(
+    report, save, faulty, monkeypatch, budget
 ):
-    monkeypatch.setattr(compare, "_LARGE_MODEL", 0)
+    monkeypatch.setattr(compare, budget, 0)
     model = save("m.tflite", elementwise("TANH"))
-    assert report("compare", model)["runs"] == 4
-    assert report("compare", model, "--library", faulty, status=1)["runs"] == 32
+    assert report("compare", model, "--library", faulty, status=1)["runs"] == 1
+    assert report("compare", model, "--runs", 5)["runs"] == 5
+
+
+def test_dynamic_range_is_held_to_its_float_model_but_goldens_are_not(report, command, tmp_path):
+    graph, rng = GraphWriter(), np.random.default_rng(0)
+    weights = constant(rng.integers(-127, 128, (8, 64)), "int8", scale=np.full(8, 0.01))
+    inputs = [graph.input(TensorSpec((1, 64))), weights, None]
+    y = graph.add("FULLY_CONNECTED", inputs, TensorSpec((1, 8)), asymmetric_quantize_inputs=True)
+    files = chain_files(models=["m.tflite"], model_types=["tflite"])
+    write_folder(tmp_path, files | {"m.tflite": write_model(graph.returning(y))})
+    document = report("compare", tmp_path)
+    assert (document["against"], document["runs"] > 32) == ("float model", True)
+    command("golden", tmp_path, "-o", tmp_path / "metadata/tc")
+    assert report("compare", tmp_path)["against"] == "golden files"
+
+
+def test_progress_shows_on_a_terminal(command, save, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    terminal = Console(file=io.StringIO(), force_terminal=True)
+    monkeypatch.setattr(_console, "err", terminal)
+    assert command("compare", save("m.tflite", elementwise("TANH")))[0] == 0
+    assert all(text in terminal.file.getvalue() for text in ("Compiling", "Comparing", "50%"))
 
 
 def test_each_file_of_a_model_with_one_input_is_a_run(report, save, tmp_path):

@@ -117,6 +117,29 @@ def test_random_inputs_follow_the_seed(report, model):
     assert first == again != other
 
 
+def test_the_range_of_random_integers(report, save):
+    model = save("m.tflite", identity((999,), "int32"))
+    [output] = report("run", model, "--integers", "-5..7")["outputs"]
+    assert (output["min"], output["max"]) == (-5, 7)
+
+
+@pytest.mark.parametrize(
+    "words", ["run", "compare", "golden -o g", "schedule -o s", "bench", "profile", "demo"]
+)
+def test_every_command_that_makes_inputs_up_takes_a_range(command, save, monkeypatch, words):
+    model = save("m.tflite", identity((4,), "int8"))
+    monkeypatch.chdir(model.parent)
+    result = command(*words.split(), model, "--integers", "0..200", "--json")
+    assert_refused(result, "cannot hold 0..200")
+
+
+@pytest.mark.parametrize(
+    ("span", "words"), [("9..1", "not LOW..HIGH"), ("7", "not LOW..HIGH"), ("c=0..1", "are a, b")]
+)
+def test_a_wrong_range(command, model, span, words):
+    assert_refused(command("run", model, "--integers", span), words)
+
+
 def turned():
     exif = Image.Exif()
     exif[0x0112] = 6

@@ -69,7 +69,7 @@ def each_model(names, is_slow=lambda _: False):
 @each_model(MODELS, is_heavy)
 def test_model_is_wholly_delegated_and_accurate(name):
     content = content_of(name)
-    baseline = Baseline(content, feeds_for(name, 4 if is_heavy(name) else 32))
+    baseline = Baseline(content, feeds_for(name, 4 if is_heavy(name) else 32), by_kernels=True)
     for host in filter(lambda host: can_load(host, content), HOSTS.values()):
         interpreter, reports = open_delegated(content, 2, host, disallow_nnapi_cpu=True)
         assert not [n for r in reports for n in r.declined if n.op not in CONTROL_FLOW]
