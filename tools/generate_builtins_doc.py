@@ -4,8 +4,8 @@ import textwrap
 from pathlib import Path
 
 from nnapi_shim._enums import EXTENSION_BASE, OperationCode
-from nnapi_shim.graph import TensorType
 from nnapi_shim.ops import OPS
+from nnapi_shim.ops.schema.operand_types import declared_type
 from nnapi_shim.tflite.builtins import TABLE
 from nnapi_shim.tflite.codes import BUILTIN_NAMES, max_version
 from nnapi_shim.tflite.params import field_types
@@ -65,7 +65,9 @@ MOST_TYPES_LISTED = 8
 
 def row(name: str) -> str:
     ops = [OPS[OperationCode[operation]] for operation in OPERATIONS.get(name, name).split()]
-    types = sorted({TensorType(code).dtype.name for op in ops for code in op.types + op.wide_types})
+    types = sorted(
+        {declared_type(code).dtype.name for op in ops for code in op.types + op.wide_types}
+    )
     cells = [
         name,
         str(max_version(name)),

@@ -115,7 +115,7 @@ class Backend:
     def compile(self, compilation: Any, model: Any, options: Any, is_key_input: Any) -> None:
         finished = self._models[model]
         finished.check_runnable()
-        devices, placement = self._placed(finished, options)
+        devices, placement = self._placed(options)
         compiled = runtime.Compilation(
             finished.graph,
             devices,
@@ -132,11 +132,11 @@ class Backend:
         for index in compiled.key_inputs:
             is_key_input[index] = True
 
-    def _placed(self, model: Model, options: Any) -> tuple[list[Device], compiler.Placement]:
+    def _placed(self, options: Any) -> tuple[list[Device], compiler.Placement]:
         if options.placement != ffi.NULL:
             from nnapi_shim.abi.placement import read_placement  # Importing json takes time.
 
-            first, placement = read_placement(ffi.string(options.placement), model)
+            first, placement = read_placement(ffi.string(options.placement))
             return self._devices.led_by(first, options.devices), placement
         if options.default_device != ffi.NULL:
             return self._devices.led_by(_text(options.default_device), 0), compiler.Placement()

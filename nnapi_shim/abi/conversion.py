@@ -7,7 +7,8 @@ import numpy as np
 from nnapi_shim._enums import OperandCode
 from nnapi_shim._ffi import ffi
 from nnapi_shim.graph import UNKNOWN, Array, Shape, Tensor, TensorType
-from nnapi_shim.graph.limits import MAX_RANK
+from nnapi_shim.graph.limits import MAX_RANK, check_limits
+from nnapi_shim.ops.schema.operand_types import code_of, declared_type, is_scalar
 
 
 def read_shape(shape: Any) -> Shape:
@@ -17,8 +18,8 @@ def read_shape(shape: Any) -> Shape:
 def read_operand_type(code: OperandCode, type: Any) -> TensorType:
     """The type for an `ANeuralNetworksOperandType`, with `code` in place of its own."""
     sizes = ffi.unpack(type.dimensions, type.dimensionCount) if type.dimensionCount else ()
-    read = TensorType(code, tuple(size or UNKNOWN for size in sizes), type.scale, type.zeroPoint)
-    return read if sizes or read.is_scalar else read.with_shape(None)
+    read = declared_type(code, tuple(size or UNKNOWN for size in sizes), type.scale, type.zeroPoint)
+    return read if sizes or is_scalar(read) else read.with_shape(None)
 
 
 def c_shape(dims: Shape | None) -> tuple[int, list[int]]:
@@ -31,7 +32,7 @@ def c_shape(dims: Shape | None) -> tuple[int, list[int]]:
 def c_port(type: TensorType) -> tuple[int, int, tuple[int, list[int]]]:
     """What initialises a `shim_port`."""
     # As text, since numbers collide: hash(-1) == hash(-2).
-    return type.code, hash(repr(type.with_shape(None))), c_shape(type.dims)
+    return code_of(type), hash(repr(type.with_shape(None))), c_shape(type.dims)
 
 
 def view(type: TensorType, data: Any) -> Array:
@@ -45,7 +46,7 @@ def view(type: TensorType, data: Any) -> Array:
 
 def shaped_input(declared: Tensor, shape: Any) -> Tensor:
     tensor = declared.with_shape(read_shape(shape))
-    tensor.type.check_limits(tensor.name)
+    check_limits(tensor.type, tensor.name)
     return tensor
 
 

@@ -12,10 +12,11 @@ from nnapi_shim._enums import EXTENSION_BASE, Copying, OperandCode, OperationCod
 from nnapi_shim._ffi import ffi
 from nnapi_shim.abi import oem
 from nnapi_shim.abi.conversion import read_operand_type, view
-from nnapi_shim.graph import Array, ChannelScales, Graph, ModelError, Node, Tensor
-from nnapi_shim.graph.limits import MAX_NESTING, MAX_OPERANDS, MAX_OPERATIONS
+from nnapi_shim.graph import Array, Graph, ModelError, Node, Origin, PerAxis, Tensor
+from nnapi_shim.graph.limits import MAX_NESTING, MAX_OPERANDS, MAX_OPERATIONS, check_limits
 from nnapi_shim.graph.verify import sort_nodes, verify
 from nnapi_shim.ops import Operator
+from nnapi_shim.ops.schema.operand_types import code_of
 
 _Node = Node[Operator | None]  # An OEM operation has no `op`.
 
@@ -66,7 +67,7 @@ class ModelBuilder:
         type = read_operand_type(OperandCode(_GRAPH_CODES.get(code, code)), c_type)
         operand = Tensor(type, name=f"operand {index}")
         if type.has_shape:  # Any other meets the limits in an execution, as on Android.
-            type.check_limits(operand.name)
+            check_limits(type, operand.name)
         self._operands.append(operand)
         if code in oem.STAND_INS:
             self._oem_codes[index] = code
@@ -77,7 +78,7 @@ class ModelBuilder:
 
     def set_value(self, index: int, data: Any, size: int, copying: Copying) -> None:
         operand = self._operand(index)
-        if operand.code == OperandCode.MODEL:
+        if code_of(operand) == OperandCode.MODEL:
             raise _fault(operand, "takes its value from setOperandValueFromModel")
         if not operand.type.has_shape:
             raise _fault(operand, "cannot have a value, as its shape is not fully known")
@@ -94,7 +95,7 @@ class ModelBuilder:
 
     def set_subgraph(self, index: int, model: Model) -> None:
         operand = self._operand(index)
-        if operand.code != OperandCode.MODEL:
+        if code_of(operand) != OperandCode.MODEL:
             raise _fault(operand, "must be MODEL to take a model as its value")
         model.check_runnable()
         if model.nesting == MAX_NESTING:
@@ -104,19 +105,19 @@ class ModelBuilder:
 
     def set_channel_scales(self, index: int, axis: int, count: int, scales: Any) -> None:
         operand = self._operand(index)
-        if operand.code != OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL:
+        if code_of(operand) != OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL:
             raise _fault(operand, "must be TENSOR_QUANT8_SYMM_PER_CHANNEL to take channel scales")
         dims = operand.type.dims or ()
         if axis >= len(dims) or dims[axis] != count:
             raise _fault(operand, f"does not have {count} channels along axis {axis}")
-        channels = ChannelScales(axis, tuple(ffi.unpack(scales, count)) if count else ())
+        channels = PerAxis(axis, tuple(ffi.unpack(scales, count)) if count else ())
         if min(channels.scales, default=1) <= 0 or not math.isfinite(sum(channels.scales)):
             raise _fault(operand, "has a channel scale that is not a positive number")
-        self._operands[index] = replace(operand, type=replace(operand.type, channels=channels))
+        self._operands[index] = replace(operand, type=replace(operand.type, quantization=channels))
 
     def set_extension_data(self, index: int) -> None:
         """None of our extension's types has any use for the data."""
-        if (operand := self._operand(index)).code < EXTENSION_BASE:
+        if code_of(operand := self._operand(index)) < EXTENSION_BASE:
             raise _fault(operand, "is not of an extension's type")
 
     def add_operation(self, code: int, inputs: Sequence[int], outputs: Sequence[int]) -> None:
@@ -161,13 +162,13 @@ class ModelBuilder:
             )
         return max((model.nesting + 1 for model in called), default=0), size
 
-    def _operand(self, index: int, user: str = "") -> Tensor:
+    def _operand(self, index: int, user: Origin | None = None) -> Tensor:
         if 0 <= index < len(self._operands):
             return self._operands[index]
         cause = f"there is no operand {index} among {len(self._operands)}"
         raise ModelError(f"{user}: {cause}" if user else cause)
 
-    def _tensors(self, indices: Sequence[int], user: str = "") -> tuple[Tensor, ...]:
+    def _tensors(self, indices: Sequence[int], user: Origin | None = None) -> tuple[Tensor, ...]:
         return tuple(self._operand(index, user) for index in indices)
 
     def _node(self, code: int, inputs: Sequence[int], outputs: Sequence[int]) -> _Node:
@@ -175,14 +176,14 @@ class ModelBuilder:
         if operation is None and code != oem.OPERATION:
             raise ModelError(f"{code} is not an operation type")
         name = "OEM_OPERATION" if operation is None else operation.name
-        label = f"{name} (operation {len(self._operations)})"
-        operands = self._tensors(inputs, label), self._tensors(outputs, label)
+        origin = Origin.of(len(self._operations), name)
+        operands = self._tensors(inputs, origin), self._tensors(outputs, origin)
         if operation is None:
-            return Node(None, *operands, label)
+            return Node(None, *operands, origin)
         for index in self._oem_codes.keys() & {*inputs, *outputs}:
-            raise ModelError(f"{label}: operand {index} has an OEM type")
+            raise ModelError(f"{origin}: operand {index} has an OEM type")
         wide, lenient = code >= EXTENSION_BASE, _native.setting_lenient()
-        return ops.bind(operation, *operands, wide=wide, lenient=lenient, label=label)
+        return ops.bind(operation, *operands, wide=wide, lenient=lenient, origin=origin)
 
     def _final_node(self, operation: _Operation) -> _Node:
         """An operand may get its value or its scales after an operation has named it."""
@@ -193,7 +194,7 @@ class ModelBuilder:
         if op is None:
             return replace(node, inputs=inputs, outputs=outputs)
         return ops.bind(
-            op.code, inputs, outputs, wide=op.wide, lenient=op.lenient, label=node.label
+            op.code, inputs, outputs, wide=op.wide, lenient=op.lenient, origin=node.origin
         )
 
     def _check_operands(self, written: set[Tensor]) -> None:
@@ -204,7 +205,10 @@ class ModelBuilder:
                 raise _fault(operand, "was named an input or an output, but is none any more")
             if not _has_value(operand) and operand not in written:
                 raise _fault(operand, "is never written")
-            if type.code == OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL and type.channels is None:
+            if (
+                code_of(type) == OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL
+                and type.per_axis is None
+            ):
                 raise _fault(operand, "has no channel scales")
             is_plain = not type.is_quantized and index not in self._oem_codes
             if is_plain and (type.zero_point != 0 or not 0 <= type.scale < math.inf):

@@ -15,4 +15,4 @@ STAND_INS = {
 
 
 def refusal(node: Node[object]) -> str:
-    return f"{node.label}: no device runs OEM operations"
+    return f"{node.origin}: no device runs OEM operations"

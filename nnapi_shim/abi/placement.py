@@ -2,21 +2,17 @@
 
 import json
 
-from nnapi_shim.abi.model import Model
 from nnapi_shim.compiler import Placement
 from nnapi_shim.graph import ModelError
 
 
-def read_placement(text: bytes, model: Model) -> tuple[str, Placement]:
+def read_placement(text: bytes) -> tuple[str, Placement]:
     """The name of the device to put first, and the rest."""
     try:
         given = json.loads(text)
-        choices = {
-            node.label: choice
-            for node, choice in zip(model.operations, given["operations"], strict=False)
-        }
-        devices = {label: str(device) for label, (device, _) in choices.items()}
-        algorithms = {label: dict(wanted) for label, (_, wanted) in choices.items()}
+        choices = dict(enumerate(given["operations"]))
+        devices = {number: str(device) for number, (device, _) in choices.items()}
+        algorithms = {number: dict(wanted) for number, (_, wanted) in choices.items()}
         return str(given["device"]), Placement(devices, algorithms, bool(given["is_whole"]))
     except (LookupError, RecursionError, TypeError, ValueError):
         raise ModelError("the placement attribute is malformed") from None

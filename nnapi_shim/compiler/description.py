@@ -7,7 +7,6 @@ from nnapi_shim.compiler.lowering import lower
 from nnapi_shim.devices import CpuDevice, PlanDevice
 from nnapi_shim.devices.base import Offload
 from nnapi_shim.graph import Graph, Node, Tensor
-from nnapi_shim.graph.labels import label_parts
 from nnapi_shim.ops import Operator
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.storage import Reshape
@@ -41,7 +40,7 @@ def _graph(graph: Graph[Primitive], *, with_devices: bool) -> dict[str, object]:
     nodes = [
         {
             "op": type(node.op).__name__,
-            "label": node.label,
+            "origin": node.origin.numbers,
             "device": device if with_devices else None,
             "inputs": numbered(node.inputs),
             "outputs": numbered(node.outputs),
@@ -53,19 +52,20 @@ def _graph(graph: Graph[Primitive], *, with_devices: bool) -> dict[str, object]:
     return {"nodes": nodes, "tensors": tensors, "inputs": inputs, "outputs": outputs}
 
 
-def _devices(source: Graph[Operator], divided: Graph[Primitive]) -> dict[str, str]:
-    """By label. An operation that computes nothing, such as a reshape, goes with a neighbour."""
-    found: dict[str, str] = {}
+def _devices(source: Graph[Operator], divided: Graph[Primitive]) -> list[tuple[int, str]]:
+    """By number. An operation that computes nothing, such as a reshape, goes with a neighbour."""
+    found: dict[int, str] = {}
     for node, device in _placed(divided):
-        for label in [] if isinstance(node.op, Reshape) else label_parts(node.label):
-            if found.get(label, CpuDevice.name) == CpuDevice.name:
-                found[label] = device
+        for number in [] if isinstance(node.op, Reshape) else node.origin.numbers:
+            if found.get(number, CpuDevice.name) == CpuDevice.name:
+                found[number] = device
+    numbers = {node: node.origin.numbers[0] for node in source.nodes}
     producers, readers = source.producers(), source.consumers()
     earlier = [(n, [producers[t] for t in n.inputs if t in producers]) for n in source.nodes]
     later = [(n, [r for t in n.outputs for r in readers[t]]) for n in reversed(source.nodes)]
     for node, neighbours in earlier + later:
         for other in neighbours:
-            if other.label in found:
-                found.setdefault(node.label, found[other.label])
+            if numbers[other] in found:
+                found.setdefault(numbers[node], found[numbers[other]])
     usual = next((device for _, device in _placed(divided)), CpuDevice.name)
-    return {node.label: found.get(node.label, usual) for node in source.nodes}
+    return [(number, found.get(number, usual)) for number in numbers.values()]

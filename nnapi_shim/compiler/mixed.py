@@ -20,7 +20,6 @@ from nnapi_shim.graph import (
     Tensor,
     UnsupportedError,
 )
-from nnapi_shim.graph.labels import label_parts
 from nnapi_shim.ops import Operator
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.steps import Schedule
@@ -97,7 +96,7 @@ class MixedDevice(PlanDevice):
         if not self.host_may_compute:
             for node, reason in reasons.items():
                 if reason is not None:
-                    raise UnsupportedError(f"{node.label}: {self.name} cannot run it: {reason}")
+                    raise UnsupportedError(f"{node.origin}: {self.name} cannot run it: {reason}")
             return able
         if self.options.placement.devices and not is_nested:
             return self._scheduled(graph, able)
@@ -109,7 +108,7 @@ class MixedDevice(PlanDevice):
         devices, producers = self.options.placement.devices, graph.producers()
         chosen: set[Node[Any]] = set()
         for node in graph.nodes:
-            names = [devices[label] for label in label_parts(node.label) if label in devices]
+            names = [devices[number] for number in node.origin.numbers if number in devices]
             follows = not chosen.isdisjoint(map(producers.get, node.inputs))
             if node in able and (names[0] == self.name if names else follows):
                 chosen.add(node)

@@ -14,10 +14,10 @@ class CacheEntry(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """What a schedule says of each operation, by its label."""
+    """What a schedule says of each operation, by its number."""
 
-    devices: Mapping[str, str] = {}
-    algorithms: Mapping[str, Mapping[str, str]] = {}
+    devices: Mapping[int, str] = {}
+    algorithms: Mapping[int, Mapping[str, str]] = {}
     # Whether the graph is all that its user runs. Then no size is too small for an accelerator.
     is_whole: bool = True
 

@@ -54,7 +54,7 @@ def refusal(node: Node[Operator], devices: Sequence[Device]) -> str | None:
     for leaf in _leaves([node]):
         if all(_declines(device, leaf) for device in devices):
             causes = (f"{d.name} cannot run it: {_declines(d, leaf)}" for d in devices)
-            return f"{leaf.label}: {'; '.join(causes)}"
+            return f"{leaf.origin}: {'; '.join(causes)}"
     return None
 
 

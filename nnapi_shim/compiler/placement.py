@@ -8,8 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from nnapi_shim.devices.cpu.work import work_of
-from nnapi_shim.graph import Graph, Node, Tensor
-from nnapi_shim.graph.labels import join_labels
+from nnapi_shim.graph import Graph, Node, Origin, Tensor
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.storage import Reshape
 
@@ -34,8 +33,8 @@ def cut(
     for stage in _stages(graph, offloaded, borders):
         if stage[0] in offloaded:
             part = borders.subgraph(stage)
-            label = join_labels(node.label for node in stage)
-            stage = [Node(wrap(part), part.inputs, part.outputs, label)]
+            origin = Origin.union(node.origin for node in stage)
+            stage = [Node(wrap(part), part.inputs, part.outputs, origin)]
         nodes += stage
     return Graph(tuple(nodes), graph.inputs, graph.outputs)
 

@@ -70,7 +70,7 @@ def specialize(
             known.update(zip(source.outputs, node.outputs, strict=True))
             nodes.append(node)
         else:
-            raise DataDependentError(node.label)
+            raise DataDependentError(node.origin)
     inputs, outputs = ([known.get(t, t) for t in ends] for ends in (graph.inputs, graph.outputs))
     return remove_dead_nodes(Graph(tuple(nodes), tuple(inputs), tuple(outputs)))
 
@@ -80,7 +80,7 @@ def specialize_node(
 ) -> Node[Operator]:
     for slot, tensor in zip(node.op.input_slots, inputs, strict=True):
         if slot.role is Role.PARAMETER and tensor.value is None and not tensor.omitted:
-            raise DataDependentError(node.label)
+            raise DataDependentError(node.origin)
     node = ops.infer(node, inputs)
     if node.op.code == OperationCode.IF:
         return _specialize_if(Call(node), folder)
@@ -95,7 +95,7 @@ def _specialize_models(
         models = {name: specialize(subgraph(call, name), arguments, folder) for name in names}
     except (ModelError, ExecutionError) as error:
         # Only running the graph tells whether the faulty model is ever reached.
-        raise DataDependentError(call.node.label) from error
+        raise DataDependentError(call.node.origin) from error
     slots = zip(call.node.op.input_slots, call.node.inputs, strict=True)
     inputs = (replace(t, subgraph=models[s.name]) if s.name in models else t for s, t in slots)
     return Call(replace(call.node, inputs=tuple(inputs)))
@@ -106,7 +106,7 @@ def _specialize_if(call: Call, folder: Folder) -> Node[Operator]:
     call = _specialize_models(call, names, call.arguments, folder)
     then, otherwise = ([t.shape for t in subgraph(call, name).outputs] for name in names)
     if then != otherwise:
-        raise DataDependentError(call.node.label)
+        raise DataDependentError(call.node.origin)
     return with_output_shapes(call, then)
 
 
@@ -116,5 +116,5 @@ def _specialize_while(call: Call, folder: Folder) -> Node[Operator]:
     call = _specialize_models(call, ("condition_model", "body_model"), arguments, folder)
     shapes = [tensor.shape for tensor in state]
     if [tensor.shape for tensor in subgraph(call, "body_model").outputs] != shapes:
-        raise DataDependentError(call.node.label)
+        raise DataDependentError(call.node.origin)
     return with_output_shapes(call, shapes)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from nnapi_shim._enums import DeviceTypeCode, FeatureLevelCode, ResultCode
-from nnapi_shim.graph import Array, Graph, Node
+from nnapi_shim.graph import Array, Graph, Node, Origin
 from nnapi_shim.ops import Operator
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Ref
@@ -62,7 +62,7 @@ class Accelerator(Device, ABC):
         graph: Graph[Primitive],
         inputs: Sequence[Ref | None],
         outputs: Sequence[Ref | None],
-        label: str,
+        origin: Origin,
         algorithms: Algorithms,
         relaxed: bool,
     ) -> Step:

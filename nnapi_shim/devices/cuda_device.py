@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from nnapi_shim import _native
 from nnapi_shim._enums import DeviceTypeCode
 from nnapi_shim.devices.base import Accelerator
-from nnapi_shim.graph import Graph, Node
+from nnapi_shim.graph import Graph, Node, Origin
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.gpu_steps import GpuGraph
@@ -51,7 +51,7 @@ class CudaDevice(Accelerator):
         graph: Graph[Primitive],
         inputs: Sequence[Ref | None],
         outputs: Sequence[Ref | None],
-        label: str,
+        origin: Origin,
         algorithms: Algorithms,
         relaxed: bool,
     ) -> GpuGraph:
@@ -61,7 +61,7 @@ class CudaDevice(Accelerator):
         wanted = target.Target(gpu, relaxed)
         program = partition.program_of(graph, inputs, outputs, wanted, algorithms)
         kernels = (launch.kernel for launch in program.launches)
-        return GpuGraph(label, program, cubins.cubins(kernels, gpu.capability))
+        return GpuGraph(origin, program, cubins.cubins(kernels, gpu.capability))
 
 
 def why_absent() -> str | None:

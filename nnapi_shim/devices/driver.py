@@ -14,6 +14,7 @@ from nnapi_shim.client._levels import first_level
 from nnapi_shim.devices.base import REFERENCE, Device, DriverError, ModelDevice, Program
 from nnapi_shim.graph import Array, Graph, Node, Tensor, TensorType
 from nnapi_shim.ops import Operator
+from nnapi_shim.ops.schema.operand_types import code_of, is_scalar
 
 _MAX_DEVICES = ffi.integer_const("SHIM_MAX_DEVICES")
 # A longer name or version is cut. This leaves room for the number that makes a name unique.
@@ -50,12 +51,12 @@ class DriverDevice(ModelDevice):
     def _cannot_be_told(self, node: Node[Operator]) -> str | None:
         """Why NNAPI, at this device's feature level, has no words for the node."""
         operands = node.inputs + node.outputs
-        levels = [first_level(node.op.code), *(first_level(tensor.code) for tensor in operands)]
+        levels = [first_level(node.op.code), *(first_level(code_of(tensor)) for tensor in operands)]
         if node.op.wide or None in levels:
             return "it needs an extension"
         for tensor in operands:
             dims = tensor.type.dims
-            if dims is not None and not tensor.type.is_scalar and (not dims or 0 in dims):
+            if dims is not None and not is_scalar(tensor.type) and (not dims or 0 in dims):
                 return f"{tensor.name} is empty or has rank 0"
         if not all(tensor.type.has_shape for tensor in node.outputs):
             levels.append(FeatureLevelCode.LEVEL_3)
@@ -96,9 +97,9 @@ class DriverDevice(ModelDevice):
         # A ValueError is a reported shape that does not fit the result.
         except (client.NnapiError, NotImplementedError, ValueError) as error:
             code = error.code if isinstance(error, client.NnapiError) else ResultCode.OP_FAILED
-            labels = " to ".join(dict.fromkeys(graph.nodes[end].label for end in (0, -1)))
+            span = " to ".join(dict.fromkeys(str(graph.nodes[end].origin) for end in (0, -1)))
             raise DriverError(
-                f"{self.name} failed to {verb} {labels}: {error}",
+                f"{self.name} failed to {verb} {span}: {error}",
                 code if isinstance(code, ResultCode) else ResultCode.OP_FAILED,
                 is_final=verb == "compile" and code in _FINAL_CODES,
             ) from error
@@ -106,10 +107,10 @@ class DriverDevice(ModelDevice):
 
 def _operand_type(type: TensorType) -> client.OperandType:
     sizes = tuple(max(size, 0) for size in type.dims or ())
-    plain = client.OperandType(type.code, sizes, type.scale, type.zero_point)
-    if type.channels is None:
+    plain = client.OperandType(code_of(type), sizes, type.scale, type.zero_point)
+    if type.per_axis is None:
         return plain
-    return replace(plain, channel_scales=type.channels.scales, channel_axis=type.channels.axis)
+    return replace(plain, channel_scales=type.per_axis.scales, channel_axis=type.per_axis.axis)
 
 
 def load(paths: Sequence[str], own: Sequence[Device]) -> list[Device]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnapi_shim._enums import Space
-from nnapi_shim.graph import Array, Tensor
+from nnapi_shim.graph import Array, Origin, Tensor
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Buffer, Ref
 
@@ -19,7 +19,7 @@ def as_bytes(array: Array) -> Array:
 class BaseEmitter:
     def __init__(self, algorithms: Algorithms) -> None:
         self.algorithms = algorithms
-        self.label = ""  # Of the node at hand.
+        self.origin = Origin()  # Of the node at hand.
         self._refs: dict[Tensor, Ref] = {}
 
     def ref(self, tensor: Tensor) -> Ref:
@@ -47,4 +47,4 @@ class BaseEmitter:
 
     def choose(self, decision: str, options: Sequence[str], default: str) -> str:
         """How to compute the node at hand: as a schedule says, or else by `default`."""
-        return self.algorithms.choose(self.label, decision, options, default)
+        return self.algorithms.choose(self.origin, decision, options, default)

@@ -2,19 +2,33 @@
 
 from nnapi_shim.graph.errors import ExecutionError, ModelError, OperandError, UnsupportedError
 from nnapi_shim.graph.graph import Graph, Node
-from nnapi_shim.graph.tensor import ABSENT, Array, Tensor
-from nnapi_shim.graph.types import UNKNOWN, ChannelScales, Shape, TensorType
+from nnapi_shim.graph.origin import Origin
+from nnapi_shim.graph.tensor import ABSENT, Tensor
+from nnapi_shim.graph.types import (
+    UNKNOWN,
+    Array,
+    Element,
+    PerAxis,
+    PerBlock,
+    PerTensor,
+    Shape,
+    TensorType,
+)
 
 __all__ = [
     "ABSENT",
     "UNKNOWN",
     "Array",
-    "ChannelScales",
+    "Element",
     "ExecutionError",
     "Graph",
     "ModelError",
     "Node",
     "OperandError",
+    "Origin",
+    "PerAxis",
+    "PerBlock",
+    "PerTensor",
     "Shape",
     "Tensor",
     "TensorType",

@@ -10,6 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from nnapi_shim.graph.origin import NO_ORIGIN, Origin
 from nnapi_shim.graph.tensor import Tensor
 
 Op_co = TypeVar("Op_co", covariant=True)
@@ -20,7 +21,7 @@ class Node(Generic[Op_co]):
     op: Op_co
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
-    label: str = ""  # The caller's operations that it stands for; see labels.py.
+    origin: Origin = NO_ORIGIN
 
     @property
     def output(self) -> Tensor:

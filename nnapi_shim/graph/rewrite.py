@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from nnapi_shim.graph.graph import Graph, Node
-from nnapi_shim.graph.labels import join_labels
+from nnapi_shim.graph.origin import Origin
 from nnapi_shim.graph.tensor import Tensor
 
 Op = TypeVar("Op")
@@ -16,7 +16,7 @@ Fusion = Callable[[Node[Any], Node[Any]], Node[Any] | None]
 def fuse_pairs(graph: Graph[Op], fusion: Fusion) -> Graph[Op]:
     """Applies `fusion` wherever a node's only output has one reader and is no output of the graph.
 
-    The fused node takes the consumer's place, gets both labels, and may be fused again.
+    The fused node takes the consumer's place, gets both origins, and may be fused again.
     """
     fusable = graph.sole_consumers()
     producers: dict[Tensor, Node[Op]] = {}
@@ -28,8 +28,8 @@ def fuse_pairs(graph: Graph[Op], fusion: Fusion) -> Graph[Op]:
             fused = None if producer is None else fusion(producer, node)
             if producer is not None and fused is not None:
                 del nodes[producer], producers[producer.output]
-                label = join_labels([producer.label, node.label])
-                node = Node(fused.op, fused.inputs, fused.outputs, label)
+                origin = Origin.union([producer.origin, node.origin])
+                node = Node(fused.op, fused.inputs, fused.outputs, origin)
                 pending = list(node.inputs)
         nodes[node] = None
         if len(node.outputs) == 1 and node.output in fusable:

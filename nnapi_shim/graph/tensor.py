@@ -7,15 +7,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nnapi_shim._enums import OperandCode
-from nnapi_shim.graph.types import Shape, TensorType
+from nnapi_shim.graph.types import Array, Element, Shape, TensorType
 
 if TYPE_CHECKING:
     from nnapi_shim.graph.graph import Graph
-
-Array = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -34,8 +30,8 @@ class Tensor:
         return Tensor(TensorType.of(value.dtype, value.shape), value)
 
     @property
-    def code(self) -> OperandCode:
-        return self.type.code
+    def element(self) -> Element:
+        return self.type.element
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -69,4 +65,4 @@ class Tensor:
 
 
 # Fills the place of an optional input in a canonical node.
-ABSENT = Tensor(TensorType(OperandCode.TENSOR_FLOAT32), name="absent", omitted=True)
+ABSENT = Tensor(TensorType(Element.FLOAT32), name="absent", omitted=True)

@@ -4,64 +4,109 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
-from nnapi_shim._dtypes import EXTENSION_TENSORS, PLAIN_TENSORS, QUANTIZED_TENSORS, SCALARS
-from nnapi_shim._enums import OperandCode
-from nnapi_shim.graph.errors import ModelError
-from nnapi_shim.graph.limits import MAX_RANK, MAX_TENSOR_BYTES
-
+Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 # A size that is not known yet. NNAPI writes 0 for it, but 0 is also the size of an empty result.
 UNKNOWN = -1
 
-_SCALARS = SCALARS | {OperandCode.MODEL: "uint8"}
-_PLAIN = PLAIN_TENSORS | EXTENSION_TENSORS
-_DTYPES = {code: np.dtype(name) for code, name in (_SCALARS | QUANTIZED_TENSORS | _PLAIN).items()}
-_PLAIN_CODES = {np.dtype(name): code for code, name in _PLAIN.items()}
+
+class Element(Enum):
+    """Those narrower than a byte are stored packed, low bits first, and computed with as bytes."""
+
+    BOOL = "bool", 8
+    INT4 = "int8", 4
+    UINT4 = "uint8", 4
+    INT8 = "int8", 8
+    UINT8 = "uint8", 8
+    INT16 = "int16", 16
+    UINT16 = "uint16", 16
+    INT32 = "int32", 32
+    UINT32 = "uint32", 32
+    INT64 = "int64", 64
+    FLOAT16 = "float16", 16
+    FLOAT32 = "float32", 32
+    COMPLEX64 = "complex64", 64
+
+    def __init__(self, dtype: str, bits: int) -> None:
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.bits = bits
+
+    @staticmethod
+    def of(dtype: DTypeLike) -> Element:
+        return _WHOLE_BYTES[np.dtype(dtype)]
+
+
+_WHOLE_BYTES = {element.dtype: element for element in Element if element.bits >= 8}
 
 
 @dataclass(frozen=True, slots=True)
-class ChannelScales:
-    """One scale for each index of an axis."""
+class PerTensor:
+    scale: float
+    zero_point: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class PerAxis:
+    """A scale for each index of an axis."""
 
     axis: int
     scales: tuple[float, ...]
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class PerBlock:
+    """A scale for each `size` neighbours along the last axis."""
+
+    size: int
+    scales: Array  # Shaped as the tensor, but with a last axis that counts blocks.
+
+
+# A stored integer q stands for `(q - zero_point) * scale`. Only PerTensor has a zero point.
+Quantization = PerTensor | PerAxis | PerBlock
+
+
 @dataclass(frozen=True, slots=True)
 class TensorType:
-    """A stored integer q of a quantised type stands for `(q - zero_point) * scale`."""
-
-    code: OperandCode
-    dims: Shape | None = None  # None while the rank is unknown. A scalar has ().
-    scale: float = 0.0
-    zero_point: int = 0
-    channels: ChannelScales | None = None
+    element: Element
+    dims: Shape | None = None  # None while the rank is unknown.
+    quantization: Quantization | None = None
 
     @staticmethod
-    def of(dtype: Any, shape: Shape) -> TensorType:
-        """The unquantised tensor type with this NumPy dtype."""
-        return TensorType(_PLAIN_CODES[np.dtype(dtype)], shape)
+    def of(dtype: DTypeLike, shape: Shape) -> TensorType:
+        """The unquantised type with this NumPy dtype."""
+        return TensorType(Element.of(dtype), shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return _DTYPES[self.code]
-
-    @property
-    def is_scalar(self) -> bool:
-        return self.code in _SCALARS
+        return self.element.dtype
 
     @property
     def is_quantized(self) -> bool:
-        return self.code in QUANTIZED_TENSORS
+        return self.quantization is not None
 
     @property
     def is_float(self) -> bool:
-        return self.dtype.kind == "f"
+        return self.element.dtype.kind == "f"
+
+    @property
+    def scale(self) -> float:
+        """The one scale of the whole tensor, or 0."""
+        return self.quantization.scale if isinstance(self.quantization, PerTensor) else 0.0
+
+    @property
+    def zero_point(self) -> int:
+        return self.quantization.zero_point if isinstance(self.quantization, PerTensor) else 0
+
+    @property
+    def per_axis(self) -> PerAxis | None:
+        return self.quantization if isinstance(self.quantization, PerAxis) else None
 
     @property
     def has_shape(self) -> bool:
@@ -75,10 +120,11 @@ class TensorType:
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        """As stored."""
+        return (math.prod(self.shape) * self.element.bits + 7) // 8
 
     def with_shape(self, dims: Shape | None) -> TensorType:
-        return TensorType(self.code, dims, self.scale, self.zero_point, self.channels)
+        return TensorType(self.element, dims, self.quantization)
 
     def admits(self, shape: Shape) -> bool:
         """Whether `shape` agrees with every size that is known."""
@@ -88,16 +134,10 @@ class TensorType:
             known in (UNKNOWN, size) for known, size in zip(self.dims, shape, strict=True)
         )
 
-    def check_limits(self, name: str) -> None:
-        dims = self.dims or ()
-        if len(dims) > MAX_RANK:
-            raise ModelError(f"{name} has rank {len(dims)}; the limit is {MAX_RANK}")
-        if math.prod(max(size, 1) for size in dims) * self.dtype.itemsize > MAX_TENSOR_BYTES:
-            raise ModelError(f"{name}, {self}, is over the limit of {MAX_TENSOR_BYTES} bytes")
+    def described_as(self, element: str) -> str:
+        sizes = ["..."] if self.dims is None else ["?" if n < 0 else str(n) for n in self.dims]
+        text = f"{element}[{', '.join(sizes)}]"
+        return f"{text}(scale {self.scale:g}, zero {self.zero_point})" if self.scale else text
 
     def __str__(self) -> str:
-        if self.is_scalar:
-            return self.code.name
-        sizes = ["..."] if self.dims is None else ["?" if n < 0 else str(n) for n in self.dims]
-        text = f"{self.code.name}[{', '.join(sizes)}]"
-        return f"{text}(scale {self.scale:g}, zero {self.zero_point})" if self.scale else text
+        return self.described_as(self.element.name.lower())

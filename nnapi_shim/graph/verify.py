@@ -29,7 +29,7 @@ def sort_nodes(nodes: Sequence[Node[Op_co]]) -> tuple[Node[Op_co], ...]:
                     heappush(ready, index)
     if waiting:
         stuck = min(min(indices) for indices in waiting.values())
-        raise ModelError(f"{nodes[stuck].label} depends on a cycle of operations")
+        raise ModelError(f"{nodes[stuck].origin} depends on a cycle of operations")
     return tuple(ordered)
 
 
@@ -44,10 +44,10 @@ def verify(graph: Graph[object]) -> None:
     for node in graph.nodes:
         for tensor in node.inputs:
             if not is_defined(tensor):
-                raise ModelError(f"{node.label} reads {_name(tensor)}, which has no value")
+                raise ModelError(f"{node.origin} reads {_name(tensor)}, which has no value")
         for tensor in node.outputs:
             if is_defined(tensor):
-                raise ModelError(f"{node.label} writes {_name(tensor)}, which has a value already")
+                raise ModelError(f"{node.origin} writes {_name(tensor)}, which has a value already")
             written.add(tensor)
     for tensor in graph.outputs:
         if not is_defined(tensor):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnapi_shim.graph import Array, Tensor, TensorType
+from nnapi_shim.graph import Array, PerAxis, PerBlock, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 
 # Of two scales. A larger one saturates just the same, and an infinite one would make NaN of a zero.
@@ -11,10 +11,12 @@ LARGEST_RATIO = 2.0**56
 
 def scales(of: TensorType) -> Array:
     """The float32 scale, or the scales shaped to broadcast against the tensor."""
-    if of.channels is None:
-        return np.array(of.scale, np.float32)
-    later_axes = len(of.shape) - 1 - of.channels.axis
-    return np.array(of.channels.scales, np.float32).reshape(-1, *[1] * later_axes)
+    match of.quantization:
+        case PerAxis(axis, each):
+            return np.array(each, np.float32).reshape(-1, *[1] * (len(of.shape) - 1 - axis))
+        case PerBlock(size, each):
+            return each.astype(np.float32).repeat(size, -1)[..., : of.shape[-1]]
+    return np.array(of.scale, np.float32)
 
 
 def real(tensor: Tensor) -> Array:

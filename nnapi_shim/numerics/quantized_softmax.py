@@ -6,21 +6,18 @@ that dividing by it takes a look-up of `1 / (1 + f)` and a shift.
 
 import numpy as np
 
-from nnapi_shim._enums import OperandCode
-from nnapi_shim.graph import Array, TensorType
+from nnapi_shim.graph import Array, Element, PerTensor, TensorType
 from nnapi_shim.numerics.fixed_point import Multiplier
 from nnapi_shim.numerics.quantized_functions import interpolate
 
 _SPAN = 2**16 - 1
 _LEAST_EXPONENT = -10.0
-_FRACTIONS = TensorType(OperandCode.TENSOR_QUANT16_SYMM, scale=2 / _SPAN)
+_FRACTIONS = TensorType(Element.INT16, None, PerTensor(2 / _SPAN, 0))
 
 
 def powers(input_scale: float, beta: float) -> Array:
     """`exp(-beta * d)` for each distance d, in steps, below the largest element."""
-    exponents = TensorType(
-        OperandCode.TENSOR_QUANT16_SYMM, scale=-_LEAST_EXPONENT / _SPAN, zero_point=2**15 - 1
-    )
+    exponents = TensorType(Element.INT16, None, PerTensor(-_LEAST_EXPONENT / _SPAN, 2**15 - 1))
     scale = float(np.float32(input_scale) * np.float32(beta))
     steps = Multiplier.of(scale / exponents.scale).times(-np.arange(2**16))
     stored = np.maximum(steps, -_SPAN) + exponents.zero_point
@@ -29,7 +26,7 @@ def powers(input_scale: float, beta: float) -> Array:
 
 def reciprocals() -> Array:
     """`1 / (1 + f)` for each fraction f of 16 bits."""
-    fractions = TensorType(OperandCode.TENSOR_QUANT16_SYMM, scale=1 / _SPAN, zero_point=-(2**15))
+    fractions = TensorType(Element.INT16, None, PerTensor(1 / _SPAN, -(2**15)))
     stored = np.arange(2**16) + fractions.zero_point
     return interpolate(stored, lambda f: 1 / (1 + f), fractions, _FRACTIONS, np.float64)
 

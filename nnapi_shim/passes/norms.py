@@ -17,8 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, ReduceFunction, UnaryFunction
-from nnapi_shim.graph import Array, Graph, Node, Tensor
-from nnapi_shim.graph.labels import join_labels
+from nnapi_shim.graph import Array, Graph, Node, Origin, Tensor
 from nnapi_shim.graph.rewrite import remove_dead_nodes
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives import Primitive
@@ -202,17 +201,17 @@ def find_layer_norms(graph: Graph[Primitive]) -> Graph[Primitive]:
     readers, positions = graph.consumers(), {node: i for i, node in enumerate(graph.nodes)}
     replacements: dict[Node[Any], Node[Any]] = {}
     for x, length in dict.fromkeys(_candidates(graph)):
-        algebra, labels = _Algebra(x, length), {x: list[str]()}
+        algebra, origins = _Algebra(x, length), {x: Origin()}
         pending = sorted({positions[node] for node in readers[x]})
-        while pending and len(labels) <= _MOST_NODES:
+        while pending and len(origins) <= _MOST_NODES:
             node = graph.nodes[heapq.heappop(pending)]
-            if node in replacements or node.outputs[0] in labels or not algebra.learn(node):
+            if node in replacements or node.outputs[0] in origins or not algebra.learn(node):
                 continue
-            earlier = (label for tensor in node.inputs for label in labels.get(tensor, ()))
-            labels[node.output] = list(dict.fromkeys([*earlier, node.label]))
+            earlier = (origins[tensor] for tensor in node.inputs if tensor in origins)
+            origins[node.output] = Origin.union([*earlier, node.origin])
             for reader in readers[node.output]:
                 heapq.heappush(pending, positions[reader])
             if not isinstance(node.op, Reshape) and (found := algebra.as_layer_norm(node.output)):
-                replacements[node] = replace(found, label=join_labels(labels[node.output]))
+                replacements[node] = replace(found, origin=origins[node.output])
     nodes = tuple(replacements.get(node, node) for node in graph.nodes)
     return remove_dead_nodes(replace(graph, nodes=nodes))

@@ -46,11 +46,11 @@ def merge_rearrangements(graph: Graph[Primitive]) -> Graph[Primitive]:
         if isinstance(node.op, Reshape) and first and first.output.dtype == node.output.dtype:
             made_by[node.output] = first
         elif isinstance(node.op, Rearrange):
-            second = Node(node.op, node.inputs, node.outputs, node.label)
+            second = Node(node.op, node.inputs, node.outputs, node.origin)
             if first and (both := _compose(first, second)):
                 second = replace(second, op=both, inputs=first.inputs)
             made_by[node.output] = node = second
             if _moves_nothing(second.op, second.inputs[0], second.output):
-                node = Node(Reshape(), second.inputs, second.outputs, second.label)
+                node = Node(Reshape(), second.inputs, second.outputs, second.origin)
         nodes.append(node)
     return Graph(tuple(nodes), graph.inputs, graph.outputs)

@@ -82,12 +82,12 @@ def _stacked(node: Node[Any], b: _Repeats) -> list[Node[Any]]:
     )
     product = _resized(node, (count, rows, columns), inputs=operands)
     pairs = zip((left, b.once), operands, strict=True)
-    reshapes = [Node(Reshape(), (old,), (new,), node.label) for old, new in pairs]
+    reshapes = [Node(Reshape(), (old,), (new,), node.origin) for old, new in pairs]
     return [
         *b.nodes,
         *reshapes,
         product,
-        Node(Reshape(), product.outputs, node.outputs, node.label),
+        Node(Reshape(), product.outputs, node.outputs, node.origin),
     ]
 
 

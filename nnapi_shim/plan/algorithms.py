@@ -7,13 +7,13 @@ Every option keeps the accuracy rules, and gives the same bytes for any thread c
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from nnapi_shim.graph.labels import label_parts
+from nnapi_shim.graph import Origin
 
 
 class Decision(NamedTuple):
     """What a device had to settle for a node, such as "convolution", and how it did."""
 
-    label: str
+    operations: list[int]  # The numbers of the node's origin.
     name: str
     options: tuple[str, ...]
     chosen: str
@@ -22,15 +22,15 @@ class Decision(NamedTuple):
 class Algorithms:
     """Answers a device's questions while it makes one plan, and notes them for the scheduler."""
 
-    def __init__(self, wanted: Mapping[str, Mapping[str, str]] | None = None) -> None:
-        """`wanted` holds an option for each decision, by the label of the caller's operation."""
+    def __init__(self, wanted: Mapping[int, Mapping[str, str]] | None = None) -> None:
+        """`wanted` holds an option for each decision, by the number of the caller's operation."""
         self.decisions: list[Decision] = []
         self._wanted = wanted or {}
 
-    def choose(self, label: str, name: str, options: Sequence[str], default: str) -> str:
-        """The first of `options` that is wanted for an operation in the node's label."""
-        wishes = (self._wanted.get(part, {}).get(name) for part in label_parts(label))
+    def choose(self, origin: Origin, name: str, options: Sequence[str], default: str) -> str:
+        """The first of `options` that is wanted for an operation in the node's origin."""
+        wishes = (self._wanted.get(number, {}).get(name) for number in origin.numbers)
         chosen = next((wish for wish in wishes if wish and wish in options), default)
         if len(options) > 1:
-            self.decisions.append(Decision(label, name, tuple(options), chosen))
+            self.decisions.append(Decision(origin.numbers, name, tuple(options), chosen))
         return chosen

@@ -8,12 +8,14 @@ import numpy as np
 from nnapi_shim import _native
 from nnapi_shim._enums import Space, StepKind
 from nnapi_shim._ffi import ffi
+from nnapi_shim.graph import Origin
 from nnapi_shim.plan.buffer_assignment import plan_memory
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.constants import Content
 from nnapi_shim.plan.gpu_steps import GpuGraph
 from nnapi_shim.plan.images import Pool, image, table
 from nnapi_shim.plan.steps import Branch, KernelCall, Repeat, Schedule, Section, Step, Tiles
+from nnapi_shim.primitives import Work
 
 _MAX_ARGS = ffi.integer_const("NK_MAX_ARGS")
 
@@ -81,22 +83,25 @@ class _Encoder:
         return [b for b in on_gpu if b.space in (Space.INPUT, Space.OUTPUT) and b not in on_host]
 
     def _sections(self, section: Section) -> list[tuple[Any, ...]]:
-        text = self._text.string
         steps = list(_with_nested(section.steps))
         if len(steps) == 1 and isinstance(steps[0], GpuGraph):
             from nnapi_shim.plan import gpu_encoding
 
             parts = enumerate(gpu_encoding.sections(steps[0].program))
-            return [(text(label), text(ran), i == 0, work) for i, (label, ran, work) in parts]
+            return [self._section(origin, ran, i == 0, work) for i, (origin, ran, work) in parts]
         tiles = (tile for step in steps if isinstance(step, Tiles) for tile in step.tiles)
         kernels = " ".join({call.kernel: None for tile in tiles for call in tile})
-        return [(text(section.label), text(kernels), len(steps), section.work)]
+        return [self._section(section.origin, kernels, len(steps), section.work)]
+
+    def _section(self, origin: Origin, kernels: str, steps: int, work: Work) -> tuple[Any, ...]:
+        operations = self._params.offset(table("uint32_t", origin.numbers))
+        return operations, len(origin), self._text.string(kernels), steps, work
 
     def _steps(self, steps: Sequence[Step]) -> list[dict[str, int]]:
         rows = []
         for step in steps:
             body, other = map(self._steps, _nested(step))
-            label = self._text.string(step.label)
+            label = self._text.string(str(step.origin))
             nesting = {"label": label, "body": len(body), "other": len(other)}
             rows += [self._step(step) | nesting, *body, *other]
         return rows

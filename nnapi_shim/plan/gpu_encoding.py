@@ -8,6 +8,7 @@ import numpy as np
 
 from nnapi_shim._enums import Space
 from nnapi_shim._kernel_names import GPU_PREFIX
+from nnapi_shim.graph import Origin
 from nnapi_shim.plan.buffer_assignment import aligned
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.gpu_steps import GpuGraph, Launch, Program, Transfer
@@ -19,13 +20,13 @@ def encode(step: GpuGraph, constant_index: Callable[[Buffer], int]) -> bytes:
     return _Encoder(step, constant_index).image()
 
 
-def sections(program: Program) -> Iterator[tuple[str, str, Work]]:
-    """The label, the kernels and the work of each part that a profile times."""
+def sections(program: Program) -> Iterator[tuple[Origin, str, Work]]:
+    """The origin, the kernels and the work of each part that a profile times."""
     up, down = (sum(each.size for each in way) for way in (program.uploads, program.downloads))
-    yield "to the GPU", f"{GPU_PREFIX}upload", Work(bytes=up)
-    for label, launches, work in program.body:
-        yield label, " ".join({launch.kernel.entry_point: None for launch in launches}), work
-    yield "from the GPU", f"{GPU_PREFIX}download", Work(bytes=down)
+    yield Origin(), f"{GPU_PREFIX}upload", Work(bytes=up)
+    for origin, launches, work in program.body:
+        yield origin, " ".join({launch.kernel.entry_point: None for launch in launches}), work
+    yield Origin(), f"{GPU_PREFIX}download", Work(bytes=down)
 
 
 def allocate(moments: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], list[int]]:
@@ -78,7 +79,7 @@ class _Encoder:
     def image(self) -> bytes:
         program = self._program
         transfers = [*program.uploads, *program.downloads]
-        statuses = [(self._in_pinned(r), self._text.string(s)) for s, r in program.statuses]
+        statuses = [(self._in_pinned(r), self._text.string(str(s))) for s, r in program.statuses]
         lengths = [len(program.before), *(len(node.launches) for node in program.body)]
         tables = {
             "allocations": table("uint64_t", self._sizes),

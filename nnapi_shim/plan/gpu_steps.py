@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nnapi_shim._kernel_names import GPU_PREFIX
+from nnapi_shim.graph import Origin
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.primitives import Work
 
@@ -35,7 +36,7 @@ class Launch(NamedTuple):
 class NodeLaunches(NamedTuple):
     """The launches that compute one canonical node: what a profile times."""
 
-    label: str
+    origin: Origin
     launches: Sequence[Launch]
     work: Work
 
@@ -56,7 +57,7 @@ class Program(NamedTuple):
     body: Sequence[NodeLaunches]
     after: Sequence[Launch]
     downloads: Sequence[Transfer]
-    statuses: Sequence[tuple[str, Ref]]  # Each word that can fail the run, with its node's label.
+    statuses: Sequence[tuple[Origin, Ref]]  # Each word with which a node can fail the run.
 
     @property
     def launches(self) -> list[Launch]:
@@ -64,7 +65,7 @@ class Program(NamedTuple):
 
 
 class GpuGraph(NamedTuple):
-    label: str
+    origin: Origin
     program: Program
     cubins: Mapping[Kernel, bytes]
 

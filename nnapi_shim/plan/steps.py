@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from nnapi_shim._enums import Isa
 from nnapi_shim._ffi import ffi
+from nnapi_shim.graph import Origin
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.gpu_steps import GpuGraph
 from nnapi_shim.primitives import Work
@@ -32,26 +33,26 @@ def params(struct: str, **fields: Any) -> bytes:
 class Tiles(NamedTuple):
     """Independent tiles, each a list of calls that one thread makes in order."""
 
-    label: str
+    origin: Origin
     tiles: Sequence[Sequence[KernelCall]]
 
 
 @dataclass(frozen=True)
 class Repeat:
-    label: str
+    origin: Origin
     count: int
     body: Sequence[Step]
 
 
 class Branch(NamedTuple):
-    label: str
+    origin: Origin
     condition: Ref
     body: Sequence[Step]
     other: Sequence[Step]
 
 
 class Loop(NamedTuple):
-    label: str
+    origin: Origin
     condition: Ref
     body: Sequence[Step]  # Computes the condition.
     other: Sequence[Step]
@@ -63,7 +64,7 @@ Step = Tiles | GpuGraph | Repeat | Branch | Loop
 class Section(NamedTuple):
     """The steps that compute one canonical node: what a profile times."""
 
-    label: str
+    origin: Origin
     steps: Sequence[Step]
     work: Work
 

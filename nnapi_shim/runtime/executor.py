@@ -47,7 +47,7 @@ class Executor:
         """The outputs, with values. Each input has a value or is omitted."""
         values = dict(zip(self._graph.inputs, map(_as, self._graph.inputs, inputs), strict=True))
         for part in self._parts:
-            limits.check_deadline(part.graph.nodes[0].label)
+            limits.check_deadline(part.graph.nodes[0].origin)
             arguments = [values[tensor] for tensor in part.graph.inputs]
             results = self._run_part(part, arguments, workspaces, limits)
             values.update(zip(part.graph.outputs, results, strict=True))
@@ -93,7 +93,7 @@ class Executor:
         start = time.monotonic_ns()
         while self._models[condition].run(state + fixed, workspaces, limits)[0].array.any():
             if time.monotonic_ns() - start > limits.loop_timeout_ns:
-                raise TimeoutError(f"{node.label}: the loop ran past its timeout")
+                raise TimeoutError(f"{node.origin}: the loop ran past its timeout")
             state = self._models[body].run(state + fixed, workspaces, limits)
         return state
 

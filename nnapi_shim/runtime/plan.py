@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnapi_shim import _native
-from nnapi_shim.graph import Array, ExecutionError, TensorType
+from nnapi_shim.graph import Array, ExecutionError, Origin, TensorType
 from nnapi_shim.plan.algorithms import Decision
 
 
@@ -15,9 +15,9 @@ class Limits(NamedTuple):
     deadline_ns: int = 0  # On the monotonic clock; 0 for none.
     loop_timeout_ns: int = 2_000_000_000
 
-    def check_deadline(self, label: str) -> None:
+    def check_deadline(self, origin: Origin) -> None:
         if 0 < self.deadline_ns < time.monotonic_ns():
-            raise TimeoutError(f"{label}: the execution ran past its deadline")
+            raise TimeoutError(f"{origin}: the execution ran past its deadline")
 
 
 class Plan:

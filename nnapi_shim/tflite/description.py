@@ -59,15 +59,14 @@ def describe(partition: Partition) -> Description | None:
     check_answer(private_calls().describe(handle, shapes, receive))
     if (answer := json.loads(texts[0])) is None:
         return None
-    nodes_in = translation.nodes_in
-    placed = answer["devices"].items()
+    nodes_of = translation.nodes_of
     return Description(
         _graph(answer["lowered"], translation),
         _graph(answer["optimized"], translation),
-        {node: device for label, device in placed for node in nodes_in(label)},
+        {node: device for n, device in answer["devices"] for node in nodes_of([n])},
         tuple(
-            Decision(nodes_in(label), name, tuple(options), chosen)
-            for label, name, options, chosen in answer["decisions"]
+            Decision(nodes_of(operations), name, tuple(options), chosen)
+            for operations, name, options, chosen in answer["decisions"]
         ),
     )
 
@@ -77,7 +76,7 @@ def _graph(graph: dict[str, Any], translation: Translation) -> CanonicalGraph:
         return tuple(holder["inputs"]), tuple(holder["outputs"])
 
     nodes = tuple(
-        Primitive(node["op"], translation.nodes_in(node["label"]), node["device"], *ends(node))
+        Primitive(node["op"], translation.nodes_of(node["origin"]), node["device"], *ends(node))
         for node in graph["nodes"]
     )
     return CanonicalGraph(nodes, tuple(map(Edge._make, graph["tensors"])), *ends(graph))

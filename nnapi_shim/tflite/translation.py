@@ -1,7 +1,7 @@
 """Turning a run of nodes into one finished NNAPI model."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -119,11 +119,10 @@ class Translation:
             node for node, span in self._operations.items() for _ in range(span.start, span.stop)
         ]
 
-    def nodes_in(self, label: str) -> tuple[Node, ...]:
-        """Those behind the operations that a label of our library names."""
-        numbers = map(int, re.findall(r"\(operation (\d+)\)", label))
+    def nodes_of(self, operations: Iterable[int]) -> tuple[Node, ...]:
+        """Those behind the model's operations with these numbers."""
         sources = self.nodes_by_operation
-        return tuple(dict.fromkeys(sources[n] for n in numbers if n < len(sources)))
+        return tuple(dict.fromkeys(sources[n] for n in operations if n < len(sources)))
 
     def supported_nodes(self, devices: Sequence[Device]) -> set[Node]:
         supported = self.model.supported_operations(devices)

@@ -14,6 +14,7 @@ from nnapi_shim._enums import Resource
 from nnapi_shim._ffi import ffi
 from nnapi_shim._kernel_names import GPU_PREFIX
 from nnapi_shim.tflite.claim import Claim
+from nnapi_shim.tflite.graph import Node
 from nnapi_shim.tflite.partition import Partition
 from nnapi_shim.tflite.target import private_calls
 from nnapi_shim.toolkit.interpreters import Interpreter, open_claimed, run
@@ -202,8 +203,10 @@ def _describe(subgraph: int, partition: Partition, sections: Sequence[Any]) -> I
     translation = partition.translation
     assert translation is not None
     for section in sections:
-        label, work = ffi.string(section.label).decode(), section.work
-        nodes = translation.nodes_in(label) if label else translation.nodes_by_operation
+        nodes: Sequence[Node] = translation.nodes_by_operation
+        if section.operations != ffi.NULL:
+            nodes = translation.nodes_of(section.operations[0 : section.operation_count])
+        work = section.work
         yield Step(
             subgraph,
             tuple(sorted({SourceNode(node.index, node.name) for node in nodes})),

@@ -1,5 +1,6 @@
 """Dividing plans between the CPU and an accelerator, here one that borrows the CPU's kernels."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from nnapi_shim.compiler import CacheEntry, Options, Placement, supported
 from nnapi_shim.devices import REFERENCE, Accelerator, CpuDevice
 from nnapi_shim.devices.cpu.emitter import Emitter
-from nnapi_shim.graph import UNKNOWN, Graph, Tensor, UnsupportedError
+from nnapi_shim.graph import UNKNOWN, Graph, Origin, Tensor, UnsupportedError
 from nnapi_shim.ops.schema.slots import BOOL8, F32
 from nnapi_shim.plan.steps import Repeat
 from nnapi_shim.primitives.storage import Reshape
@@ -33,17 +34,18 @@ class StandIn(Accelerator):
     def declines(self, node):
         return "it has no softmax" if type(node.op).__name__ == "Softmax" else None
 
-    def step(self, graph, inputs, outputs, label, algorithms, relaxed):
+    def step(self, graph, inputs, outputs, origin, algorithms, relaxed):
         self.parts.append(graph)
         emitter = Emitter(CPU.isa, 1, lambda graph: graph, algorithms)
         with emitter.block() as steps:
             emitter.graph(graph, inputs, outputs)
-        return Repeat(label, 1, steps)
+        return Repeat(origin, 1, steps)
 
     @property
     def labels(self):
         return [
-            [n.label for n in part.nodes if not isinstance(n.op, Reshape)] for part in self.parts
+            [op.name for n in part.nodes if not isinstance(n.op, Reshape) for op in n.origin]
+            for part in self.parts
         ]
 
 
@@ -54,8 +56,14 @@ class Layers(Network):
         super().__init__("float32")
 
     def named(self, label, tensor):
-        self.nodes[-1] = replace(self.nodes[-1], label=label)
+        self.nodes[-1] = replace(self.nodes[-1], origin=Origin.of(len(self.nodes) - 1, label))
         return tensor
+
+    def placement(self, devices):
+        operations = (node.origin[0] for node in self.nodes)
+        return Placement(
+            {number: devices[label] for number, label in operations if label in devices}
+        )
 
     def heavy(self, label, x):
         return self.named(label, self.conv(x, 64, 64, 3))
@@ -128,15 +136,15 @@ def test_a_schedule_is_obeyed_but_for_what_is_declined():
     g = Layers()
     y = g.light("d", g.declined("c", g.light("b", g.heavy("a", g.image(*SHAPE)))))
     devices = {"a": CPU.name} | dict.fromkeys("bcd", StandIn.name)
-    assert divided(g, y, placement=Placement(devices)).labels == [["b"], ["d"]]
-    assert divided(g, y, placement=Placement({"c": StandIn.name, "d": CPU.name})).labels == []
+    assert divided(g, y, placement=g.placement(devices)).labels == [["b"], ["d"]]
+    assert divided(g, y, placement=g.placement({"c": StandIn.name, "d": CPU.name})).labels == []
 
 
 def test_a_cached_plan_serves_only_its_own_placement(tmp_path):
     g = Layers()
     y = g.light("b", g.light("a", g.image(1, 4)))
     compiled = [
-        divided(g, y, cache=CacheEntry(tmp_path, b"m"), placement=Placement(devices)).labels
+        divided(g, y, cache=CacheEntry(tmp_path, b"m"), placement=g.placement(devices)).labels
         for devices in ({"a": StandIn.name, "b": CPU.name}, *[{"b": StandIn.name}] * 2)
     ]
     assert compiled == [[["a"]], [["b"]], []]
@@ -171,13 +179,13 @@ def test_so_is_each_branch(taken):
 def test_alone_it_refuses_what_it_declines():
     g = Layers()
     graph = g.graph(g.declined("b", g.light("a", g.image(1, 4))))
-    reason = "b: stand-in cannot run it: it has no softmax"
+    reason = "b (operation 1): stand-in cannot run it: it has no softmax"
     assert supported(graph, [StandIn()]) == [None, reason]
     assert supported(graph, [CPU, StandIn()]) == [None, None]
-    with pytest.raises(UnsupportedError, match=reason):
+    with pytest.raises(UnsupportedError, match=re.escape(reason)):
         Compilation(graph, [StandIn()], Options())
     g = Layers()
-    with pytest.raises(UnsupportedError, match="between: stand-in"):
+    with pytest.raises(UnsupportedError, match=r"between \(operation 2\): stand-in"):
         Compilation(g.graph(loop(g)), [StandIn()], Options())
 
 
@@ -207,7 +215,7 @@ def test_any_schedule_of_any_graph_is_right_and_has_the_fewest_parts(seed):
         y = g.named(label, g.op("MUL" if seed % 2 else "MAXIMUM", *operands, *[0] * (seed % 2)))
         turns[y] = turn + (turn % 2 != (devices[label] == StandIn.name))
     read = {tensor for node in g.nodes for tensor in node.inputs}
-    labels = divided(g, *(t for t in turns if t not in read), placement=Placement(devices)).labels
+    labels = divided(g, *(t for t in turns if t not in read), placement=g.placement(devices)).labels
     assert {label for part in labels for label in part} == {
         label for label, device in devices.items() if device == StandIn.name
     }

@@ -180,8 +180,10 @@ def test_quantized_chain(code, seed):
     values = dict(chain.feeds)
     for node in chain.nodes:
         got, want = (run_alone(node, values, device) for device in (CpuDevice(), REFERENCE))
-        steps = 0 if "CONV" in node.label else 1
-        np.testing.assert_allclose(got.astype(int), want.astype(int), 0, steps, err_msg=node.label)
+        steps = 0 if "CONV" in str(node.origin) else 1
+        np.testing.assert_allclose(
+            got.astype(int), want.astype(int), 0, steps, err_msg=str(node.origin)
+        )
         values[node.output] = node.output.with_value(got)
     (whole,) = chain.run_guarded(chain.result, isa=ISAS[-1], threads=3)
     np.testing.assert_array_equal(whole, values[chain.result].array)

@@ -1,5 +1,6 @@
 """Drivers' devices in the compiler. tests/abi/test_drivers.py has them behind the C API."""
 
+import re
 import shutil
 
 import numpy as np
@@ -11,11 +12,12 @@ from nnapi_shim._enums import DeviceTypeCode, FeatureLevelCode, OperandCode, Res
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.devices import DriverError, driver
 from nnapi_shim.graph import UNKNOWN, Graph, Tensor, TensorType, UnsupportedError
+from nnapi_shim.ops.schema.operand_types import declared_type
 from tests.support.drivers import NAME, build_driver, build_support_library
 
 OWN = (devices.CpuDevice(), devices.REFERENCE)
 X = np.float32([[-1, 2, -3]])
-NO_ACTIVATION = Tensor(TensorType(OperandCode.INT32, ()), np.array(0, np.int32))
+NO_ACTIVATION = Tensor(declared_type(OperandCode.INT32, ()), np.array(0, np.int32))
 TRACE = 'fprintf(stderr, "ran %u\\n", execution->model->operation_count);'
 TAKES_ALL = "if (model) return supported[0] = true, OK;"
 
@@ -71,9 +73,9 @@ def test_consecutive_operations_are_one_model(npu, capfd):
 
 def test_a_named_device_gets_no_help(npu):
     graph = chain(Op.ADD, Op.NEG)
-    reason = "NEG: example-npu cannot run it: its driver declines it"
+    reason = "NEG (operation 0): example-npu cannot run it: its driver declines it"
     assert compiler.supported(graph, [npu]) == [None, reason]
-    with pytest.raises(UnsupportedError, match=reason):
+    with pytest.raises(UnsupportedError, match=re.escape(reason)):
         compile_for(graph, [npu])
 
 
@@ -125,7 +127,7 @@ def test_only_an_unnamed_device_falls_back(tmp_path, function):
     chosen = [load(build_driver(tmp_path, **{function: fault})), *OWN]
     graph = chain(Op.ADD, Op.NEG)
     assert compile_for(graph, chosen, may_fall_back=True)(X) == [[2, -4, 6]]
-    with pytest.raises(DriverError, match=f"{NAME} failed to .* ADD: .*{function}") as raised:
+    with pytest.raises(DriverError, match=f"{NAME} failed to .* ADD .*: .*{function}") as raised:
         compile_for(graph, chosen)(X)
     assert raised.value.code == ResultCode.DEAD_OBJECT
 

@@ -19,6 +19,7 @@ from nnapi_shim.conformance.cases import Lifetime
 from nnapi_shim.conformance.judge import Tolerance, TrialError, compare
 from nnapi_shim.conformance.suite.export import operand_type
 from nnapi_shim.graph import ModelError, Tensor
+from nnapi_shim.ops.schema.operand_types import is_scalar
 from tests.support.guard import guarded
 from tests.support.memory import capped
 
@@ -99,7 +100,7 @@ def attempt(action):
 
 def opened(step):
     """The step with outputs of unknown shape."""
-    types = (t.type if t.type.is_scalar else t.type.with_shape(None) for t in step.node.outputs)
+    types = (t.type if is_scalar(t.type) else t.type.with_shape(None) for t in step.node.outputs)
     return step._replace(node=replace(step.node, outputs=tuple(map(Tensor, types))))
 
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from nnapi_shim.conformance.cases import Lifetime
-from nnapi_shim.graph import ChannelScales, Tensor
+from nnapi_shim.graph import PerAxis, Tensor
+from nnapi_shim.ops.schema.operand_types import code_of
 from nnapi_shim.ops.schema.slots import QUANT8, Role
 from tests.fuzz.comparison import (
     MOST_ELEMENTS,
@@ -55,10 +56,10 @@ def _resized(tensor, shape):
     if shape == tensor.shape or math.prod(filter(None, shape)) * tensor.dtype.itemsize >= 2**62:
         return tensor
     type = tensor.type.with_shape(shape)
-    if channels := type.channels:
+    if channels := type.per_axis:
         count = shape[channels.axis] if channels.axis < len(shape) else 1
         scales = np.resize(channels.scales, min(count, MOST_ELEMENTS))
-        type = replace(type, channels=ChannelScales(channels.axis, tuple(scales.tolist())))
+        type = replace(type, quantization=PerAxis(channels.axis, tuple(scales.tolist())))
     if math.prod(shape) <= MOST_ELEMENTS and tensor.size <= MOST_ELEMENTS:
         return Tensor(type, np.resize(tensor.array, shape))
     return Tensor(type, np.broadcast_to(np.zeros((), type.dtype), shape))
@@ -106,8 +107,11 @@ def _quantization(rng, node):
     change = {"scale": float(np.float32(pick(rng, _SCALES)))}
     if old.code in QUANT8 and rng.random() < 0.4:
         change = {"zero_point": pick(rng, (np.iinfo(old.dtype).min, np.iinfo(old.dtype).max))}
-    alike = [t for t in tensors if (t.code, t.type.scale) == (old.code, old.scale)]
-    return {t: replace(t, type=replace(t.type, **change)) for t in alike}
+    alike = [t for t in tensors if (code_of(t), t.type.scale) == (code_of(old), old.scale)]
+    return {
+        t: replace(t, type=replace(t.type, quantization=replace(t.type.quantization, **change)))
+        for t in alike
+    }
 
 
 def _omission(rng, node):

@@ -1,7 +1,6 @@
 """Valid operations, for the fuzzers to spoil."""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -14,7 +13,8 @@ from nnapi_shim.conformance.suite.draft import Step
 from nnapi_shim.conformance.suite.encoding import Quantization, encode
 from nnapi_shim.conformance.suite.operations import operation_case, operation_step
 from nnapi_shim.conformance.suite.variants import TABULATED, variants
-from nnapi_shim.graph import ModelError, Tensor, TensorType
+from nnapi_shim.graph import ModelError, Tensor
+from nnapi_shim.ops.schema.operand_types import code_of, declared_type, is_scalar
 from nnapi_shim.ops.schema.slots import S8_CHANNEL, Role, same
 
 # All but IF and WHILE, whose operands follow from their models.
@@ -90,9 +90,9 @@ def _filled(rng, form):
 
 
 def _operand(rng, slot, code, shape):
-    type = TensorType(code)
+    type = declared_type(code)
     is_count = type.dtype.kind in "iub" and not type.is_quantized and slot.types is not same
-    if type.is_scalar:
+    if is_scalar(type):
         shape = ()
     elif slot.rank is not None:
         shape = (*shape, *shape * slot.rank)[: slot.rank]
@@ -111,8 +111,10 @@ def _operand(rng, slot, code, shape):
 
 
 def _result(code, leader):
-    type = TensorType(code)
+    type = declared_type(code)
     if type.is_quantized and code != S8_CHANNEL:
-        scale, zero_point, _ = Quantization.of(leader) if leader.code == code else (0.05, 0, None)
-        type = replace(type, scale=scale, zero_point=zero_point)
-    return Tensor(type.with_shape(()) if type.is_scalar else type)
+        scale, zero_point, _ = (
+            Quantization.of(leader) if code_of(leader) == code else (0.05, 0, None)
+        )
+        type = declared_type(code, None, scale, zero_point)
+    return Tensor(type.with_shape(()) if is_scalar(type) else type)

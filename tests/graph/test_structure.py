@@ -1,17 +1,16 @@
 import numpy as np
 import pytest
 
-from nnapi_shim.graph import Graph, ModelError, Node, Tensor, TensorType
+from nnapi_shim.graph import Element, Graph, ModelError, Node, Origin, Tensor, TensorType
 from nnapi_shim.graph.printer import format_graph
 from nnapi_shim.graph.rewrite import fuse_pairs, remove_dead_nodes
 from nnapi_shim.graph.verify import sort_nodes, verify
-from nnapi_shim.ops.schema.slots import F32
 
-A, B, C, D = (Tensor(TensorType(F32, (2,)), name=name) for name in "abcd")
+A, B, C, D = (Tensor(TensorType(Element.FLOAT32, (2,)), name=name) for name in "abcd")
 
 
 def node(op, inputs, output):
-    return Node(op, tuple(inputs), (output,), op)
+    return Node(op, tuple(inputs), (output,), Origin.of(0, op))
 
 
 def test_sorting_moves_only_what_it_must():
@@ -20,15 +19,15 @@ def test_sorting_moves_only_what_it_must():
 
 
 def test_sorting_names_a_node_in_a_cycle():
-    with pytest.raises(ModelError, match="second depends on a cycle"):
+    with pytest.raises(ModelError, match=r"second .* depends on a cycle"):
         sort_nodes([node("first", [A], D), node("second", [B], C), node("third", [C], B)])
 
 
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        ([node("f", [C], B)], "f reads c, which has no value"),
-        ([node("f", [A], B), node("g", [A], B)], "g writes b, which has a value already"),
+        ([node("f", [C], B)], "f .* reads c, which has no value"),
+        ([node("f", [A], B), node("g", [A], B)], "g .* writes b, which has a value already"),
         ([node("f", [A], C)], "no operation writes b"),
     ],
 )
@@ -40,8 +39,8 @@ def test_verifier(nodes, message):
 def test_printer():
     graph = Graph((node("add", [A, Tensor.of(np.int32([1, 2]))], B),), (A,), (B,))
     assert format_graph(graph).splitlines() == [
-        "graph(%0: TENSOR_FLOAT32[2])",
-        "  %1: TENSOR_FLOAT32[2] = add(%0, [1, 2])",
+        "graph(%0: float32[2])",
+        "  %1: float32[2] = add(%0, [1, 2])",
         "  return %1",
     ]
 
@@ -61,7 +60,8 @@ CHAIN = (node("f", [A], B), node("g", [B], C), node("h", [C], D))
 
 def test_fusion_runs_along_a_chain():
     (fused,) = fuse_pairs(Graph(CHAIN, (A,), (D,)), join).nodes
-    assert (fused.op, fused.label, fused.inputs, fused.outputs) == ("fgh", "f + g + h", (A,), (D,))
+    assert (fused.op, fused.inputs, fused.outputs) == ("fgh", (A,), (D,))
+    assert [operation.name for operation in fused.origin] == ["f", "g", "h"]
 
 
 def test_fusion_keeps_a_tensor_that_is_an_output():

@@ -2,10 +2,11 @@ import math
 
 import numpy as np
 
-from nnapi_shim.graph import Tensor
+from nnapi_shim.graph import Element, PerBlock, Tensor, TensorType
 from nnapi_shim.numerics import quantization
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.dynamic_range import quantize_rows
+from nnapi_shim.numerics.quantization import real
 from nnapi_shim.ops.schema.slots import S8, S8_CHANNEL
 from tests.support.graphs import tensor_type
 
@@ -34,3 +35,9 @@ def test_each_row_gets_its_own_range():
     assert (scales[:2, 0].tolist(), zero_points[:2, 0].tolist()) == ([1, 1], [0, -77])
     stored, scales, _ = quantize_rows(rows, asymmetric=False)
     assert (stored[2].tolist(), scales[2, 0]) == ([-127, 1, 64], 2)
+
+
+def test_each_block_has_its_own_scale():
+    blocks = PerBlock(2, np.float16([[1, 10], [0.5, 2]]))
+    weights = Tensor(TensorType(Element.INT8, (2, 3), blocks), np.int8([[1, 2, 3], [4, 5, -6]]))
+    assert real(weights).tolist() == [[1, 2, 30], [2, 2.5, -12]]

@@ -26,7 +26,7 @@ def test_clips_join_the_clamp_of_their_producer():
     g = GraphBuilder()
     y = g.op("RELU6", g.op("RELU1", convolve(g, g.input(F32, (1, 7, 7, 3)))))
     (node,) = g.canonical(y).nodes
-    assert (node.op.clamp, node.label) == (Clamp(0, 1), "CONV_2D + RELU1 + RELU6")
+    assert (node.op.clamp, node.origin.numbers) == (Clamp(0, 1), [0, 1, 2])
     g.check(y)
 
 

@@ -67,7 +67,7 @@ def test_the_reference_takes_what_the_cpu_lacks_only_if_it_is_named():
     drawn = g.op("RANDOM_MULTINOMIAL", logits, 2, [1, 2], out=tensor_type(I32))
     graph = g.graph(g.op("ADD", drawn, [10], 0))
     assert [bool(reason) for reason in compiler.supported(graph, [CpuDevice()])] == [0, 1, 0]
-    with pytest.raises(UnsupportedError, match="RANDOM_MULTINOMIAL: shim-cpu cannot run it"):
+    with pytest.raises(UnsupportedError, match=r"RANDOM_MULTINOMIAL .*: shim-cpu cannot run it"):
         compile_for_cpu(graph)
     mixed = Compilation(graph, devices.available(), Options())
     assert mixed.run(list(g.feeds.values()), Limits())[0].tolist() == [[11, 11]]
@@ -77,7 +77,7 @@ def test_constants_are_folded():
     g = GraphBuilder()
     folded = g.op("EXP", g.op("ADD", g.constant(F32, (5,)), g.constant(F32, (5,)), 0))
     y = g.op("MUL", g.input(F32, (5,)), folded, 0)
-    assert [node.label for node in g.canonical(y).nodes] == ["MUL"]
+    assert [name for node in g.canonical(y).nodes for _, name in node.origin] == ["MUL"]
     g.check(y, folded)
 
 
@@ -92,7 +92,7 @@ def test_outputs_that_are_views_of_one_tensor_each_get_their_bytes():
 def test_a_deadline_that_has_passed_stops_the_run(device):
     g = GraphBuilder()
     compilation = Compilation(g.graph(g.op("ABS", g.input(F32, (2,)))), [device], Options())
-    with pytest.raises(TimeoutError, match="ABS: the execution ran past its deadline"):
+    with pytest.raises(TimeoutError, match=r"ABS .*: the execution ran past its deadline"):
         compilation.run(list(g.feeds.values()), Limits(deadline_ns=1))
 
 

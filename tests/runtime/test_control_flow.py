@@ -74,7 +74,7 @@ def test_an_endless_loop_times_out(device):
     g = GraphBuilder()
     models = while_below(1), function(lambda g, i: [g.op("MUL", i, i, 0)], COUNTER)
     graph = g.graph(g.op("WHILE", *models, g.input(I32, (1,), value=0), out=COUNTER))
-    with pytest.raises(TimeoutError, match="WHILE: the loop ran past its timeout"):
+    with pytest.raises(TimeoutError, match=r"WHILE .*: the loop ran past its timeout"):
         Compilation(graph, [device], Options()).run(list(g.feeds.values()), Limits(0, 1_000_000))
 
 
@@ -86,7 +86,7 @@ def test_a_loop_needs_the_first_value_of_its_state(device):
     g = GraphBuilder()
     models = while_below(0, VECTOR), function(body, COUNTER, VECTOR)
     _, y = g.op("WHILE", *models, g.input(I32, (1,), value=0), omitted(F32), out=[COUNTER, VECTOR])
-    with pytest.raises(OperandError, match=r"WHILE: arguments .* may not be omitted"):
+    with pytest.raises(OperandError, match=r"WHILE .*: arguments .* may not be omitted"):
         g.run(y, device=device)
 
 

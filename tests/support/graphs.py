@@ -14,8 +14,9 @@ from nnapi_shim.compiler import Options
 from nnapi_shim.compiler.lowering import lower
 from nnapi_shim.compiler.specialize import specialize
 from nnapi_shim.devices import REFERENCE, CpuDevice
-from nnapi_shim.graph import ChannelScales, Graph, Tensor, TensorType
+from nnapi_shim.graph import Graph, Origin, PerAxis, Tensor
 from nnapi_shim.graph.verify import verify
+from nnapi_shim.ops.schema.operand_types import declared_type
 from nnapi_shim.runtime import Compilation, Limits
 from tests.support.guard import guarded
 
@@ -24,23 +25,23 @@ _SCALARS = {bool: OperandCode.BOOL, float: OperandCode.FLOAT32}
 
 
 def omitted(code):
-    return Tensor(TensorType(code), omitted=True)
+    return Tensor(declared_type(code), omitted=True)
 
 
 def scalar(code, value):
-    return Tensor(TensorType(code, ()), np.array(value, TensorType(code).dtype))
+    return Tensor(declared_type(code, ()), np.array(value, declared_type(code).dtype))
 
 
 def model(graph):
-    return Tensor(TensorType(OperandCode.MODEL, ()), subgraph=graph)
+    return Tensor(declared_type(OperandCode.MODEL, ()), subgraph=graph)
 
 
 def tensor_type(code, shape=None, scale=0.0, zero_point=0, channels=None):
     """`channels` is (axis, scales). Scales are rounded to float32, as the C API would."""
     if channels is not None:
-        channels = ChannelScales(channels[0], tuple(np.float32(channels[1]).tolist()))
+        channels = PerAxis(channels[0], tuple(np.float32(channels[1]).tolist()))
     dims = None if shape is None else tuple(shape)
-    return TensorType(code, dims, float(np.float32(scale)), zero_point, channels)
+    return declared_type(code, dims, float(np.float32(scale)), zero_point, channels)
 
 
 def _operand(value):
@@ -120,7 +121,10 @@ class GraphBuilder:
         operands = [_operand(value) for value in inputs]
         out = operands[0].type.with_shape(None) if out is None else out
         outputs = [Tensor(t) for t in (out if isinstance(out, list) else [out])]
-        self.nodes.append(ops.bind(OperationCode[name], operands, outputs, wide=wide))
+        origin = Origin.of(len(self.nodes), name)
+        self.nodes.append(
+            ops.bind(OperationCode[name], operands, outputs, wide=wide, origin=origin)
+        )
         return outputs if isinstance(out, list) else outputs[0]
 
     def graph(self, *outputs):

@@ -6,8 +6,8 @@ A layer is its operands by their names in the table. The scales keep gates away 
 from typing import NamedTuple
 
 from nnapi_shim._enums import OperationCode
-from nnapi_shim.graph import TensorType
 from nnapi_shim.ops import OPS
+from nnapi_shim.ops.schema.operand_types import declared_type
 from nnapi_shim.ops.schema.slots import F16, F32, FLOATS, I32, S8, S16, U8, Role
 from tests.support.graphs import omitted, scalar, tensor_type
 
@@ -140,7 +140,7 @@ def add_layer(g, op, operands, *, fed=(), wide=False, values=(), **parameters):
         if slot.name not in operands:
             return omitted(code)
         given = operands[slot.name]
-        code = wide_codes[0] if given.dtype != TensorType(code).dtype else code
+        code = wide_codes[0] if given.dtype != declared_type(code).dtype else code
         is_fed = slot.name in ("input", "aux_input", *fed) or slot.name.endswith("state")
         make = g.input if is_fed else g.constant
         value = values.get(slot.name, g.rng.uniform(*given.span, given.shape))

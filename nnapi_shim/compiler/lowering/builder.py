@@ -11,12 +11,12 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim._families import Registry
-from nnapi_shim.graph import Graph, Node, Shape, Tensor, TensorType
+from nnapi_shim.graph import Element, Graph, Node, Origin, PerTensor, Shape, Tensor, TensorType
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.numerics import quantization
 from nnapi_shim.ops import Call, Operator
 from nnapi_shim.ops.defs.windows import TO_NCHW, TO_NHWC
-from nnapi_shim.ops.schema.slots import F16, F32, S8, S8_SYMM, U8
+from nnapi_shim.ops.schema.operand_types import undeclared
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.storage import Convert, Rearrange, Reshape
 
@@ -50,11 +50,12 @@ def lowers(
 
 def working_type(stored: TensorType) -> TensorType:
     """The type that stands for `stored` inside a canonical graph."""
-    if stored.code == F16:
-        return replace(stored, code=F32)
-    if stored.code == U8:
-        return replace(stored, code=S8, zero_point=stored.zero_point - 128)
-    return replace(stored, code=S8) if stored.code == S8_SYMM else stored
+    type = undeclared(stored)
+    if type.element is Element.FLOAT16:
+        return replace(type, element=Element.FLOAT32)
+    if type.element is Element.UINT8:
+        return TensorType(Element.INT8, type.dims, PerTensor(type.scale, type.zero_point - 128))
+    return type
 
 
 class Builder:
@@ -65,7 +66,7 @@ class Builder:
 
     def __init__(self, subgraph: Callable[[Graph[Operator]], Graph[Primitive]]) -> None:
         self.nodes: list[Node[Primitive]] = []
-        self.label = ""
+        self.origin = Origin()
         self.subgraph = subgraph
 
     def add_many(
@@ -73,7 +74,7 @@ class Builder:
     ) -> tuple[Tensor, ...]:
         if not any(output.nbytes for output in outputs):
             return tuple(Tensor(t, np.zeros(t.shape, t.dtype)) for t in outputs)
-        self.nodes.append(Node(op, tuple(inputs), tuple(map(Tensor, outputs)), self.label))
+        self.nodes.append(Node(op, tuple(inputs), tuple(map(Tensor, outputs)), self.origin))
         return self.nodes[-1].outputs
 
     def add(self, op: Primitive, inputs: Sequence[Tensor], output: TensorType) -> Tensor:
@@ -123,14 +124,12 @@ class Builder:
             return self.retype(x, to)
         if x.value is None:
             return self.add(Convert(), [x], to)
-        if x.code == U8 and to == working_type(x.type):
+        if x.element is Element.UINT8 and to == working_type(x.type):
             return Tensor(to, np.asarray(x.value ^ np.uint8(0x80)).view(np.int8))
-        if x.code == S8_SYMM and to == working_type(x.type):
-            return self.retype(x, to)
         with np.errstate(all="ignore"):
             values = quantization.real(x) if x.type.is_quantized else x.value
             return Tensor(to, quantization.store(values, to))
 
     def real(self, x: Tensor) -> Tensor:
         """`x` as float32 if it is quantised, else itself."""
-        return self.convert(x, TensorType(F32)) if x.type.is_quantized else x
+        return self.convert(x, TensorType(Element.FLOAT32)) if x.type.is_quantized else x

@@ -7,9 +7,8 @@ import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, ReduceFunction, UnaryFunction
 from nnapi_shim.compiler.lowering.builder import Builder
-from nnapi_shim.graph import Tensor, TensorType
+from nnapi_shim.graph import Element, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
-from nnapi_shim.ops.schema.slots import BOOL8
 from nnapi_shim.primitives.elementwise import COMPARISONS, Binary, Cast, Clip, Select, Unary
 from nnapi_shim.primitives.reduction import Reduce
 
@@ -27,7 +26,7 @@ def binary(
     """The result is stored as `like`; by default as `x` is, or as booleans for a comparison."""
     if not isinstance(y, Tensor):
         y = Tensor.of(np.array(y, x.dtype))
-    like = TensorType(BOOL8) if function in COMPARISONS else like or x.type
+    like = TensorType(Element.BOOL) if function in COMPARISONS else like or x.type
     shape = np.broadcast_shapes(x.shape, y.shape)
     return b.add(Binary(function, clamp), [x, y], like.with_shape(shape))
 

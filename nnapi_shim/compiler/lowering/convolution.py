@@ -12,7 +12,7 @@ from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.compose import binary, cast
 from nnapi_shim.compiler.lowering.indexing import take
 from nnapi_shim.compiler.lowering.movement import pad
-from nnapi_shim.graph import Array, Shape, Tensor, TensorType
+from nnapi_shim.graph import Array, Element, PerTensor, Shape, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import scales
 from nnapi_shim.ops import Call
@@ -25,7 +25,7 @@ from nnapi_shim.ops.defs.convolution import (
 )
 from nnapi_shim.ops.defs.products import Rows, is_dynamic_range
 from nnapi_shim.ops.defs.windows import TO_NHWC
-from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS, F32, I32, I64, S8, S16
+from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS
 from nnapi_shim.primitives import Window
 from nnapi_shim.primitives.convolution import (
     Conv,
@@ -47,14 +47,20 @@ def _multiply(
     output = call.output.type.with_shape(shape)
     bias = call.bias or Tensor.of(np.zeros(shape[-1], np.float32 if output.is_float else np.int32))
     axis = 3 if isinstance(op, DepthwiseConv) else 0
-    if image.code == S8 and (fitting := fitting_bias(b, image, weights, bias, output, axis)):
+    if image.element is Element.INT8 and (
+        fitting := fitting_bias(b, image, weights, bias, output, axis)
+    ):
         return b.add(op, [image, weights, fitting], output)
     if fixed_point.applies(image, call.output) and fixed_point.fits(weights.size // shape[-1]):
         return _multiply_int16(b, call, op, (image, weights), shape)
     if image.type.is_quantized:
         # Sums may overflow int32, while float32's error is far below one step of the output.
         unit = scales(weights.type).ravel().astype(np.float64) * image.type.scale
-        image, bias, output = b.real(image), _real_bias(b, bias, unit), TensorType(F32, shape)
+        image, bias, output = (
+            b.real(image),
+            _real_bias(b, bias, unit),
+            TensorType(Element.FLOAT32, shape),
+        )
     return b.add(op, [image, b.real(weights), bias], output)
 
 
@@ -65,11 +71,11 @@ def _multiply_int16(
     zeros = Tensor.of(np.zeros(shape[-1], np.int32))
 
     def multiply(x: Tensor, y: Tensor) -> Tensor:
-        return b.add(replace(op, clamp=Clamp()), [x, y, zeros], TensorType(I32, shape))
+        return b.add(replace(op, clamp=Clamp()), [x, y, zeros], TensorType(Element.INT32, shape))
 
     if call.node.op.code == OperationCode.FULLY_CONNECTED:
         rounding = fixed_point.of_float64
-    elif call.bias is None or call.bias.code == I64:
+    elif call.bias is None or call.bias.element is Element.INT64:
         rounding = fixed_point.of_int64
     else:
         rounding = fixed_point.of_int32
@@ -82,13 +88,13 @@ def _multiply_int16(
 def _real_bias(b: Builder, bias: Tensor, unit: Array) -> Tensor:
     if bias.value is not None:
         return Tensor.of((bias.value * unit).astype(np.float32))
-    counts = cast(b, bias, TensorType(F32))
+    counts = cast(b, bias, TensorType(Element.FLOAT32))
     return binary(b, BinaryFunction.MUL, counts, Tensor.of(unit.astype(np.float32)))
 
 
 def _needs_constant_bias(call: Call) -> str | None:
     image, _, bias = call.node.inputs[:3]
-    computed = image.code == S16 and not bias.omitted and bias.value is None
+    computed = image.element is Element.INT16 and not bias.omitted and bias.value is None
     return "the bias of an int16 operation must be constant" if computed else None
 
 
@@ -171,7 +177,11 @@ def _dynamic_range_dense(b: Builder, call: Call, matrix: Tensor) -> Tensor:
     """In integers, which reads a quarter of the bytes that float weights would take."""
     units, depth = call.filter.shape
     rows = matrix.shape[0]
-    types = [TensorType(S8, (rows, depth), 1.0), TensorType(F32, (rows,)), TensorType(I32, (rows,))]
+    types = [
+        TensorType(Element.INT8, (rows, depth), PerTensor(1.0)),
+        TensorType(Element.FLOAT32, (rows,)),
+        TensorType(Element.INT32, (rows,)),
+    ]
     stored, *row_quantization = b.add_many(QuantizeRows(call.asymmetric_input), [matrix], types)
 
     operands = [
@@ -179,7 +189,7 @@ def _dynamic_range_dense(b: Builder, call: Call, matrix: Tensor) -> Tensor:
         b.reshape(call.filter, (units, 1, 1, depth)),
         Tensor.of(np.zeros(units, np.int32)),
     ]
-    sums = b.add(Conv(), operands, TensorType(I32, (1, rows, 1, units)))
+    sums = b.add(Conv(), operands, TensorType(Element.INT32, (1, rows, 1, units)))
     weight_sums = (
         call.filter.array.sum(axis=1, dtype=np.int32) - depth * call.filter.type.zero_point
     )
@@ -189,7 +199,7 @@ def _dynamic_range_dense(b: Builder, call: Call, matrix: Tensor) -> Tensor:
         Tensor.of(np.zeros(units, np.float32)) if call.bias is None else call.bias,
     ]
     operands = [b.reshape(sums, (rows, units)), *row_quantization, *by_unit]
-    return b.add(DequantizeSums(_clamp(call)), operands, TensorType(F32, (rows, units)))
+    return b.add(DequantizeSums(_clamp(call)), operands, TensorType(Element.FLOAT32, (rows, units)))
 
 
 @lowers(OperationCode.FULLY_CONNECTED, declines=_needs_constant_bias)
@@ -198,7 +208,7 @@ def _dense(b: Builder, call: Call) -> Tensor:
     rows = call.input.size // depth
     matrix = b.rearrange(call.input, (rows, depth), (depth, 1))  # Without any partial row.
     is_dynamic = is_dynamic_range(call.input, call.filter) and call.filter.value is not None
-    if is_dynamic and not may_wrap(TensorType(S8), call.filter.type, depth):
+    if is_dynamic and not may_wrap(TensorType(Element.INT8), call.filter.type, depth):
         return _dynamic_range_dense(b, call, matrix)
     image = b.reshape(matrix, (1, rows, 1, depth))
     weights = b.reshape(call.filter, (units, 1, 1, depth))
@@ -219,10 +229,10 @@ def _matmul(b: Builder, call: Call) -> Tensor:
     left = _transpose_matrices(b, call.a) if call.transpose_a else call.a
     left = _activations(b, left, call.b, Rows(left.shape[-1], call.asymmetric_input))
     right, output = call.b, call.output.type
-    is_deep = left.code == S8 and may_wrap(left.type, right.type, left.shape[-1])
+    is_deep = left.element is Element.INT8 and may_wrap(left.type, right.type, left.shape[-1])
     is_exact = fixed_point.applies(left, call.output) and fixed_point.fits(left.shape[-1])
-    if (left.code in (F32, S16) and not is_exact) or is_deep:
-        left, right, output = b.real(left), b.real(right), TensorType(F32)
+    if (left.element in (Element.FLOAT32, Element.INT16) and not is_exact) or is_deep:
+        left, right, output = b.real(left), b.real(right), TensorType(Element.FLOAT32)
     count = math.prod(batch)
     if math.prod(right.shape[:-2]) == 1:  # One matrix for the whole batch: stack the others.
         count, rows = 1, count * rows
@@ -238,7 +248,7 @@ def _matmul(b: Builder, call: Call) -> Tensor:
         return b.add(op, [left, right], output.with_shape(shape))
 
     def multiply(x: Tensor, y: Tensor) -> Tensor:
-        return b.add(op, [x, y], TensorType(I32, shape))
+        return b.add(op, [x, y], TensorType(Element.INT32, shape))
 
     rounding = fixed_point.of_int64(fixed_point.float32_product(left, right) / output.scale)
     return fixed_point.product(b, multiply, (left, right), [0], [rounding], Clamp(), output)

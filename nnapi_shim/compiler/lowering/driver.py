@@ -1,10 +1,14 @@
 """Applies the rules to a whole graph."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from nnapi_shim.compiler.lowering.builder import RULES, Builder, working_type
-from nnapi_shim.graph import Graph, Node, Tensor
+from nnapi_shim.graph import Graph, Node, Origin, Tensor
 from nnapi_shim.ops import Call, Operator
+from nnapi_shim.ops.schema.operand_types import (
+    undeclared,
+)
 from nnapi_shim.ops.schema.slots import Role
 from nnapi_shim.passes import optimize
 from nnapi_shim.primitives import Primitive
@@ -24,9 +28,8 @@ def lower(
     Its inputs and outputs keep their types, but those of a nested graph take their working types.
     """
     builder = Builder(lambda subgraph: lower(subgraph, nested=True))
-    inputs = [
-        Tensor(working_type(t.type), omitted=t.omitted) if nested else t for t in graph.inputs
-    ]
+    port_type = working_type if nested else undeclared
+    inputs = [Tensor(port_type(t.type), name=t.name, omitted=t.omitted) for t in graph.inputs]
     given = {old: new for old, new in zip(graph.inputs, inputs, strict=True) if old.value is None}
     lowered: dict[Tensor, Tensor] = {}
 
@@ -34,22 +37,23 @@ def lower(
         if tensor.omitted or tensor.subgraph is not None:
             return tensor
         if tensor not in lowered:
-            lowered[tensor] = builder.convert(given.get(tensor, tensor), working_type(tensor.type))
+            stored = given.get(tensor) or replace(tensor, type=undeclared(tensor.type))
+            lowered[tensor] = builder.convert(stored, working_type(tensor.type))
         return lowered[tensor]
 
     for node in graph.nodes:
-        builder.label, builder.source = node.label, Call(node)
+        builder.origin, builder.source = node.origin, Call(node)
         slots = zip(node.op.input_slots, node.inputs, strict=True)
         operands = tuple(t if slot.role is Role.PARAMETER else working(t) for slot, t in slots)
         wanted = tuple(Tensor(working_type(t.type), name=t.name) for t in node.outputs)
         results = RULES[node.op.code].lower(
-            builder, Call(Node(node.op, operands, wanted, node.label))
+            builder, Call(Node(node.op, operands, wanted, node.origin))
         )
         results = results if isinstance(results, Sequence) else [results]
         for output, result, like in zip(node.outputs, results, wanted, strict=False):
             lowered[output] = builder.convert(builder.reshape(result, like.shape), like.type)
 
-    builder.label = "the outputs"
-    outputs = [working(t) if nested else builder.convert(working(t), t.type) for t in graph.outputs]
+    builder.origin = Origin()
+    outputs = [builder.convert(working(t), port_type(t.type)) for t in graph.outputs]
     canonical = Graph(tuple(builder.nodes), tuple(inputs), tuple(outputs))
     return optimize(canonical) if optimized else canonical

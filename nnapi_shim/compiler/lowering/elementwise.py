@@ -10,12 +10,13 @@ from nnapi_shim._enums import BinaryFunction, FuseCode, OperationCode, UnaryFunc
 from nnapi_shim.compiler.lowering import fixed_point
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.compose import binary, cast, clip, select, unary
-from nnapi_shim.graph import Tensor, TensorType
+from nnapi_shim.graph import Element, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantized_functions import comparison_keys
 from nnapi_shim.ops import Call, evaluate
 from nnapi_shim.ops.defs.unary import CLAMPS
-from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS, C64, F16, F32, I32, S8, U8
+from nnapi_shim.ops.schema.operand_types import undeclared
+from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS
 from nnapi_shim.primitives.elementwise import (
     COMPARISONS,
     QUANTIZED_FUNCTIONS,
@@ -23,7 +24,7 @@ from nnapi_shim.primitives.elementwise import (
     every_value,
 )
 
-_FLOAT = TensorType(F32)
+_FLOAT = TensorType(Element.FLOAT32)
 _ZERO = Tensor.of(np.zeros((), np.float32))
 _FIRST_OF_TWO = Tensor.of(np.array([True, False]))
 # The operations that are named after a primitive's function.
@@ -57,11 +58,11 @@ def _arithmetic(b: Builder, call: Call) -> Tensor:
     clamp = ACTIVATION_CLAMPS[
         FuseCode.NONE if call.operand("activation") is None else call.activation
     ]
-    if x.code == S8 and function in QUANTIZED_FUNCTIONS:
+    if x.element is Element.INT8 and function in QUANTIZED_FUNCTIONS:
         return binary(b, function, x, y, clamp, call.output.type)
     if function in fixed_point.FUNCTIONS and fixed_point.applies(x, y, call.output):
         return fixed_point.arithmetic(b, function, x, y, clamp, call.output.type)
-    if function == BinaryFunction.DIV and x.code == I32 and not call.wide:
+    if function == BinaryFunction.DIV and x.element is Element.INT32 and not call.wide:
         function = BinaryFunction.FLOOR_DIV_OR_ZERO
     if function == BinaryFunction.POW and (exponent := _uniform_value(y)) is not None:
         return _power(b, x, exponent)
@@ -90,7 +91,7 @@ def _tabulate(b: Builder, call: Call) -> Tensor:
     node = b.source.node
 
     def reference(inputs: Tensor) -> Tensor:
-        operands = (b.convert(inputs, node.inputs[0].type), *node.inputs[1:])
+        operands = (b.convert(inputs, undeclared(node.inputs[0].type)), *node.inputs[1:])
         outputs = (node.output.with_shape(inputs.shape),)
         (results,) = evaluate(replace(node, inputs=operands, outputs=outputs))
         return b.convert(results, call.output.type)
@@ -155,7 +156,7 @@ def _function(b: Builder, call: Call) -> Tensor:
 @lowers(*CLAMPS)
 def _relu(b: Builder, call: Call) -> Tensor:
     x = call.input
-    if x.type.is_float or (x.code == S8 and x.type == call.output.type):
+    if x.type.is_float or (x.element is Element.INT8 and x.type == call.output.type):
         return clip(b, x, CLAMPS[call.node.op.code])
     return _tabulate(b, call)
 
@@ -199,18 +200,20 @@ def _convert(b: Builder, call: Call) -> Tensor:
 def _cast(b: Builder, call: Call) -> Tensor:
     # Stored values are what counts, so uint8 may not stand in as int8 here.
     x, to = call.input, call.output.type
-    if b.source.input.code == b.source.output.code:
+    if b.source.input.element is b.source.output.element:
         return b.retype(x, to)
-    if b.source.input.code == U8:
-        x = b.convert(x, b.source.input.type)
-    elif x.code == C64:
+    if b.source.input.element is Element.UINT8:
+        x = b.convert(x, undeclared(b.source.input.type))
+    elif x.element is Element.COMPLEX64:
         x = _complex_part(b, x, 0)
-    if b.source.output.code == U8:
-        to = b.source.output.type
-        x = clip(b, x, Clamp(0, 255)) if x.code == I32 and not call.wide else x
-    if b.source.output.code == F16:  # Rounding is the point, even if a later cast widens again.
-        return b.convert(cast(b, x, to), b.source.output.type)
-    if to.code != C64:
+    if b.source.output.element is Element.UINT8:
+        to = undeclared(b.source.output.type)
+        x = clip(b, x, Clamp(0, 255)) if x.element is Element.INT32 and not call.wide else x
+    if (
+        b.source.output.element is Element.FLOAT16
+    ):  # Rounding is the point, even if a later cast widens again.
+        return b.convert(cast(b, x, to), undeclared(b.source.output.type))
+    if to.element is not Element.COMPLEX64:
         return cast(b, x, to)
     column = b.reshape(cast(b, x, _FLOAT), (x.size, 1))
     return b.retype(select(b, _FIRST_OF_TWO, column, _ZERO), to)

@@ -14,15 +14,15 @@ from nnapi_shim._enums import BinaryFunction, ReduceFunction
 from nnapi_shim.compiler.lowering.accumulators import may_wrap
 from nnapi_shim.compiler.lowering.builder import Builder
 from nnapi_shim.compiler.lowering.compose import cast, reduce
-from nnapi_shim.graph import Tensor, TensorType
+from nnapi_shim.graph import Element, PerTensor, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.fixed_point import Multiplier
-from nnapi_shim.ops.schema.slots import I32, S8, S16
 from nnapi_shim.primitives.fixed_point import Int16Binary, RescaleSums, Rounding, SplitBytes
 
 FUNCTIONS = (BinaryFunction.ADD, BinaryFunction.SUB, BinaryFunction.MUL)
 
-_HIGH_BYTE, _LOW_BYTE = TensorType(S8, scale=256.0), TensorType(S8, scale=1.0, zero_point=-128)
+_HIGH_BYTE = TensorType(Element.INT8, quantization=PerTensor(256.0))
+_LOW_BYTE = TensorType(Element.INT8, quantization=PerTensor(1.0, -128))
 _HEADROOM = 2**15  # By which the operands of a sum are scaled up.
 _MOST_SUMMED = 2**16  # More int16 values may overflow int32.
 
@@ -49,7 +49,7 @@ def of_float64(factor: float) -> Rounding:
 
 
 def applies(*tensors: Tensor) -> bool:
-    return all(x.code == S16 and x.type.scale for x in tensors)
+    return all(x.element is Element.INT16 and x.type.scale for x in tensors)
 
 
 def fits(terms: int) -> bool:
@@ -59,7 +59,7 @@ def fits(terms: int) -> bool:
 
 def _bytes(b: Builder, x: Tensor) -> Sequence[tuple[int, Tensor]]:
     """Int8 tensors, each with the weight that it has in x."""
-    if x.code != S16:
+    if x.element is not Element.INT16:
         return [(1, x)]
     types = [byte.with_shape(x.shape) for byte in (_HIGH_BYTE, _LOW_BYTE)]
     return list(zip((256, 1), b.add_many(SplitBytes(), [x], types), strict=True))
@@ -112,6 +112,6 @@ def total(
     if function == ReduceFunction.MEAN:
         shift = min(count.bit_length() - 1, 31 + by.exponent)
         by = Multiplier((by.fraction << shift) // count, by.exponent - shift)
-    sums = reduce(b, ReduceFunction.SUM, cast(b, x, TensorType(I32)), axes)
+    sums = reduce(b, ReduceFunction.SUM, cast(b, x, TensorType(Element.INT32)), axes)
     op = RescaleSums((1,), (0,), (_twice(by),), Clamp())
     return b.add(op, [b.reshape(sums, (sums.size,))], like.with_shape((sums.size,)))

@@ -4,14 +4,14 @@ from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.indexing import take
 from nnapi_shim.compiler.lowering.movement import pad, stored_as
-from nnapi_shim.graph import Shape, Tensor, TensorType
+from nnapi_shim.graph import Element, PerTensor, Shape, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import stored_bounds
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs.pooling import overhang, pool_windows
 from nnapi_shim.ops.defs.resizing import nearest, sampling_of
 from nnapi_shim.ops.defs.windows import TO_NHWC
-from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS, S16, U8
+from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.image import Pool, Pooling, ResizeBilinear
 
@@ -34,10 +34,10 @@ def _apply(b: Builder, call: Call, op: Primitive, zeros: Shape = (0, 0)) -> Tens
     """
     image = b.to_nhwc(stored_as(b, call.input, call.output), call.nchw)
     image = pad(b, image, [(0, count) for count in (0, *zeros, 0)])
-    if image.code != S16:
+    if image.element is not Element.INT16:
         result = b.add(op, [image], image.type.with_shape(_result_shape(call)))
     else:
-        steps = TensorType(S16, image.shape, scale=1.0)
+        steps = TensorType(Element.INT16, image.shape, PerTensor(1.0))
         image = b.real(b.retype(image, steps))
         result = b.convert(b.add(op, [image], image.type.with_shape(_result_shape(call))), steps)
     return b.from_nhwc(stored_as(b, result, call.output), call.nchw)
@@ -47,13 +47,13 @@ def _apply(b: Builder, call: Call, op: Primitive, zeros: Shape = (0, 0)) -> Tens
 def _pool(b: Builder, call: Call) -> Tensor:
     rows, columns = pool_windows(call)
     clamp = ACTIVATION_CLAMPS[call.activation]
-    if call.output.code == S16:
+    if call.output.element is Element.INT16:
         clamp = Clamp(*stored_bounds(clamp, call.output.type))
     kind = _POOLINGS[call.node.op.code]
     zeros = overhang(call) if kind is Pooling.AVERAGE else (0, 0)
     if any(zeros):  # They count in the average, which padding would not.
         rows, columns = rows._replace(after=0), columns._replace(after=0)
-    pool = Pool(kind, rows, columns, clamp, unsigned=b.source.input.code == U8)
+    pool = Pool(kind, rows, columns, clamp, unsigned=b.source.input.element is Element.UINT8)
     return _apply(b, call, pool, zeros)
 
 
@@ -61,7 +61,9 @@ def _pool(b: Builder, call: Call) -> Tensor:
 def _bilinear(b: Builder, call: Call) -> Tensor:
     if call.input.shape == call.output.shape:
         return stored_as(b, call.input, call.output)
-    return _apply(b, call, ResizeBilinear(sampling_of(call), unsigned=b.source.input.code == U8))
+    return _apply(
+        b, call, ResizeBilinear(sampling_of(call), unsigned=b.source.input.element is Element.UINT8)
+    )
 
 
 @lowers(OperationCode.RESIZE_NEAREST_NEIGHBOR)

@@ -9,7 +9,7 @@ from nnapi_shim._enums import BinaryFunction, OperationCode
 from nnapi_shim.compiler.lowering import compose
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.movement import crop, stored_as
-from nnapi_shim.graph import Array, Shape, Tensor, TensorType
+from nnapi_shim.graph import Array, Element, Shape, Tensor, TensorType
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs.gathering import gather_axes, sequence_axes
@@ -17,7 +17,6 @@ from nnapi_shim.ops.defs.padding import mirrored_indices
 from nnapi_shim.ops.defs.scattering import sparse_count
 from nnapi_shim.ops.defs.slicing import moving_axes, slice_corner
 from nnapi_shim.ops.defs.stored import axis_of, with_size
-from nnapi_shim.ops.schema.slots import BOOL8, I32, I64, U8
 from nnapi_shim.primitives.indexing import (
     Gather,
     Locate,
@@ -51,7 +50,7 @@ def take(b: Builder, x: Tensor, indices: Array, axis: int) -> Tensor:
 
 def _locate(b: Builder, coordinates: Tensor, count: int, op: Locate) -> Tensor:
     rows = b.reshape(coordinates, (count, len(op.limits)))
-    return b.add(op, [rows], TensorType(I64, (count,)))
+    return b.add(op, [rows], TensorType(Element.INT64, (count,)))
 
 
 def _positions(b: Builder, coordinates: Tensor, count: int, shape: Shape) -> Tensor:
@@ -89,9 +88,9 @@ def _embedding_lookup(b: Builder, call: Call) -> Tensor:
 
 @lowers(OperationCode.HASHTABLE_LOOKUP)
 def _hashtable_lookup(b: Builder, call: Call) -> list[Tensor]:
-    types = [TensorType(code, call.lookups.shape) for code in (I32, BOOL8)]
+    types = [TensorType(each, call.lookups.shape) for each in (Element.INT32, Element.BOOL)]
     rows, hits = b.add_many(Search(), [call.lookups, call.keys], types)
-    stored_zero = 0x80 if b.source.table.code == U8 else 0
+    stored_zero = 0x80 if b.source.table.element is Element.UINT8 else 0
     found = gather(b, call.table, rows, 0, missing=stored_zero)
     return [stored_as(b, found, call.output), b.retype(hits, b.source.hits.type)]
 
@@ -101,7 +100,7 @@ def _reverse_sequence(b: Builder, call: Call) -> Tensor:
     batch, sequence = sequence_axes(call)
     order = [batch, *(axis for axis in range(call.input.rank) if axis != batch)]
     sizes = call.input.shape[batch], call.input.shape[sequence]
-    indices = b.add(ReversedPrefixes(), [call.lengths], TensorType(I32, sizes))
+    indices = b.add(ReversedPrefixes(), [call.lengths], TensorType(Element.INT32, sizes))
     x = b.transpose(stored_as(b, call.input, call.output), order)
     x = gather(b, x, indices, order.index(sequence), shared=1)
     return b.transpose(x, np.argsort(order).tolist())
@@ -112,7 +111,7 @@ def _top_k(b: Builder, call: Call) -> list[Tensor]:
     *rows, k = call.output.shape
     size = call.input.shape[-1]
     x = b.reshape(call.input, (math.prod(rows), size))
-    ranking = TensorType(I32, (x.shape[0], k))
+    ranking = TensorType(Element.INT32, (x.shape[0], k))
     if call.wide:
         indices = b.add(TopK(), [x], ranking)
     else:  # The later of equal elements comes first, so the rows are ranked from their ends.

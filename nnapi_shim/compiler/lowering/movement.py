@@ -20,6 +20,7 @@ from nnapi_shim.ops.defs.blocks import REGROUPINGS
 from nnapi_shim.ops.defs.padding import margins
 from nnapi_shim.ops.defs.slicing import cuts, split_sizes
 from nnapi_shim.ops.defs.stored import axis_of, vector, with_size
+from nnapi_shim.ops.schema.operand_types import undeclared
 from nnapi_shim.primitives.movement import Concat, Pad
 
 
@@ -62,7 +63,7 @@ def _constant(b: Builder, call: Call) -> Sequence[Tensor]:
 
 @lowers(OperationCode.ZEROS_LIKE)
 def _zeros_like(b: Builder, call: Call) -> Tensor:
-    stored = b.source.output.type.with_shape(())
+    stored = undeclared(b.source.output.type).with_shape(())
     zero = b.convert(Tensor(stored, np.zeros((), stored.dtype)), call.output.type)
     return b.broadcast(zero, call.output.shape)
 
@@ -75,7 +76,7 @@ def _element(b: Builder, call: Call) -> Tensor:
     if value.dtype == call.output.dtype:
         return stored_as(b, value, call.output)
     # A quantised element comes as an int32, of which Android keeps the low bytes.
-    stored = b.source.output.type
+    stored = undeclared(b.source.output.type)
     pieces = b.retype(value, stored.with_shape((value.dtype.itemsize // stored.dtype.itemsize,)))
     return b.convert(b.rearrange(pieces, (), ()), call.output.type)
 

@@ -7,12 +7,11 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode, RecurrentActivation
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
-from nnapi_shim.graph import ABSENT, Shape, Tensor, TensorType
+from nnapi_shim.graph import ABSENT, Element, Shape, Tensor, TensorType
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs import quantized_lstm, svdf
 from nnapi_shim.ops.defs.lstm import float_cell
 from nnapi_shim.ops.defs.recurrence import Layer, arrange_outputs, float_arithmetic
-from nnapi_shim.ops.schema.slots import F32, I32
 from nnapi_shim.primitives.convolution import Conv
 from nnapi_shim.primitives.movement import Concat
 from nnapi_shim.primitives.recurrent import (
@@ -56,7 +55,9 @@ def _gates(
 ) -> Tensor:
     *outer, depth = x.shape
     channels, stacked = len(weights) * weights[0].shape[0], _stack(b, weights)
-    sums = TensorType(I32 if isinstance(arithmetic, FixedPoint) else F32, (*outer, channels))
+    sums = TensorType(
+        Element.INT32 if isinstance(arithmetic, FixedPoint) else Element.FLOAT32, (*outer, channels)
+    )
     if not bias.omitted:
         bias = b.reshape(bias, (channels,))
     if arithmetic is not None or not addend.omitted:
@@ -173,7 +174,7 @@ def _basic_lstm(b: Builder, call: Call) -> list[Tensor]:
             b,
             _join(b, [call.input, b.reshape(call.output_state, (layer.batch, layer.width))], 1),
             [_join(b, pair, 1) for pair in quantized_lstm.basic_weights(layer)],
-            quantized_lstm.basic_arithmetic(call),
+            quantized_lstm.basic_arithmetic(call, b.source.input_bias.type.scale),
             _stack(b, layer.each("{}_bias")),
         )
         op = Lstm(None, True, False, quantized_lstm.basic_cell(call), None)

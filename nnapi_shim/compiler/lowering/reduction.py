@@ -8,14 +8,13 @@ from nnapi_shim._enums import BinaryFunction, OperationCode, ReduceFunction, Una
 from nnapi_shim.compiler.lowering import fixed_point
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.compose import around_axes, binary, cast, clip, reduce, unary
-from nnapi_shim.graph import Array, Tensor, TensorType
+from nnapi_shim.graph import Array, Element, Tensor, TensorType
 from nnapi_shim.numerics import quantized_softmax
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.ops import Call, evaluate
 from nnapi_shim.ops.defs.normalization import least_norm
 from nnapi_shim.ops.defs.reduction import reduced_axes, single_axis
 from nnapi_shim.ops.defs.windows import spatial_axes
-from nnapi_shim.ops.schema.slots import BOOL8, I32, S8, S16
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.reduction import (
     ArgReduce,
@@ -43,7 +42,7 @@ def _reduce(b: Builder, call: Call) -> Tensor:
         node, source = b.source.node, b.source.input
         nothing = source.with_value(np.zeros(source.shape, source.dtype))
         return evaluate(replace(node, inputs=(nothing, *node.inputs[1:])))[0]
-    if x.code == S8:
+    if x.element is Element.INT8:
         return reduce(b, function, x, reduced_axes(call), call.output.type)
     if fixed_point.applies(x, call.output) and (
         total := fixed_point.total(b, function, x, reduced_axes(call), call.output.type)
@@ -55,11 +54,11 @@ def _reduce(b: Builder, call: Call) -> Tensor:
 @lowers(OperationCode.ARGMAX, OperationCode.ARGMIN)
 def _index(b: Builder, call: Call) -> Tensor:
     x = call.input
-    if x.code == BOOL8 or x.dtype.itemsize == 2:
-        x = cast(b, x, TensorType(I32))
+    if x.element is Element.BOOL or x.dtype.itemsize == 2:
+        x = cast(b, x, TensorType(Element.INT32))
     x = around_axes(b, x, [single_axis(call)])
     op = ArgReduce(largest=call.node.op.code == OperationCode.ARGMAX)
-    return cast(b, b.add(op, [x], TensorType(I32, x.shape[::2])), call.output.type)
+    return cast(b, b.add(op, [x], TensorType(Element.INT32, x.shape[::2])), call.output.type)
 
 
 @lowers(OperationCode.CUMSUM)
@@ -81,7 +80,7 @@ def _along(b: Builder, op: Primitive, x: Tensor, axis: int, *tables: Array) -> T
 @lowers(OperationCode.SOFTMAX, OperationCode.LOG_SOFTMAX)
 def _softmax(b: Builder, call: Call) -> Tensor:
     x = call.input
-    if x.code == S16:
+    if x.element is Element.INT16:
         tables = quantized_softmax.powers(x.type.scale, call.beta), quantized_softmax.reciprocals()
         return b.retype(_along(b, Int16Softmax(), x, single_axis(call), *tables), call.output.type)
     x = b.real(x)

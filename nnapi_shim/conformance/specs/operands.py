@@ -10,7 +10,7 @@ import numpy as np
 
 from nnapi_shim.conformance.cases import Lifetime
 from nnapi_shim.conformance.specs.draft import Names, Operand, State
-from nnapi_shim.conformance.specs.types import ChannelScales, Type, numbers
+from nnapi_shim.conformance.specs.types import PerAxis, Type, numbers
 
 _SCALARS = {"Bool": "BOOL", "Float16": "FLOAT16", "Float32": "FLOAT32", "Int32": "INT32"}
 
@@ -30,7 +30,7 @@ class Operands:
             "IgnoredOutput": partial(self.declare, Lifetime.OUTPUT, ignored=True),
             "Internal": partial(self.declare, Lifetime.TEMPORARY),
             "Parameter": self.constant,
-            "SymmPerChannelQuantParams": ChannelScales,
+            "SymmPerChannelQuantParams": PerAxis,
             **{f"{word}Scalar": partial(self._scalar, code) for word, code in _SCALARS.items()},
             **{
                 f"{word}Vector": partial(self._vector, _SCALARS[word])
@@ -44,7 +44,7 @@ class Operands:
         name: str,
         type: Any,
         *shape: Any,
-        extraParams: ChannelScales | None = None,
+        extraParams: PerAxis | None = None,
         ignored: bool = False,
     ) -> Operand:
         """The type is a sequence of its fields, or a name with a shape after it."""
@@ -53,7 +53,7 @@ class Operands:
         return Operand(State(self._names.unique(name), parsed, lifetime, ignored=ignored))
 
     def constant(
-        self, name: str, *rest: Any, value: Any = ..., extraParams: ChannelScales | None = None
+        self, name: str, *rest: Any, value: Any = ..., extraParams: PerAxis | None = None
     ) -> Operand:
         """The value follows the type, unless it is named. None omits the operand."""
         *type, value = rest if value is ... else (*rest, value)

@@ -13,7 +13,7 @@ from nnapi_shim.conformance.cases import Array
 
 
 @dataclass(frozen=True)
-class ChannelScales:
+class PerAxis:
     """`SymmPerChannelQuantParams`. A bias has hidden ones, which only serve to quantise it."""
 
     channelDim: int
@@ -29,7 +29,7 @@ class Type:
     shape: tuple[int, ...] = ()
     scale: float = 0.0
     zero_point: int = 0
-    channels: ChannelScales | None = None
+    channels: PerAxis | None = None
 
     @staticmethod
     def parse(name: str, shape: Any = (), *quantization: Any) -> Type:

@@ -16,9 +16,10 @@ from nnapi_shim._enums import OperationCode as Code
 from nnapi_shim.conformance.judge import FLOAT16, FLOAT32
 from nnapi_shim.conformance.suite.draft import UnsuitableError
 from nnapi_shim.conformance.suite.encoding import Quantization
-from nnapi_shim.graph import Array, Node, Tensor, TensorType
+from nnapi_shim.graph import Array, Node, Tensor
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.ops import OPS, Operator
+from nnapi_shim.ops.schema.operand_types import code_of, declared_type
 from nnapi_shim.ops.schema.slots import F16, F32, Role, same
 
 Errors = Mapping[Tensor, Array]  # A tensor that is not in it is exact.
@@ -79,7 +80,7 @@ def slack(node: Node[Operator], errors: Errors) -> list[Array]:
     """
     code, data = node.op.code, _data(node)
     carried = any(tensor in errors for tensor in node.inputs)
-    rounding = _ROUNDING.get(node.outputs[0].code, 0.0)
+    rounding = _ROUNDING.get(code_of(node.outputs[0]), 0.0)
     if carried or (rounding and code in _SUMS | _PRODUCTS):
         given = [errors.get(tensor, np.zeros(tensor.shape)) for tensor in data]
         return _propagate(node, given, rounding)
@@ -104,7 +105,7 @@ def whole_steps(error: Array, of: Tensor) -> Array:
 def _tolerance(output: Tensor) -> Array:
     if output.type.is_quantized:
         return np.full(output.shape, output.type.scale)
-    allowed = FLOAT16 if output.code == F16 else FLOAT32
+    allowed = FLOAT16 if code_of(output) == F16 else FLOAT32
     return np.asarray(allowed.absolute + allowed.relative * np.abs(real(output)))
 
 
@@ -112,7 +113,7 @@ def _compound_error(code: Code, output: Tensor) -> float:
     if output.type.is_quantized:
         share = _FIXED_POINT_SHARE * (code in _FIXED_POINT)
     else:
-        share = _COMPOUND_TERMS * _ROUNDING.get(output.code, 0.0) * (code in _COMPOUND)
+        share = _COMPOUND_TERMS * _ROUNDING.get(code_of(output), 0.0) * (code in _COMPOUND)
     return share * float(np.abs(real(output)).max(initial=0)) if share else 0.0
 
 
@@ -155,6 +156,6 @@ def _apply(node: Node[Operator], arrays: Sequence[Array]) -> list[Array]:
             inputs.append(tensor.with_value(np.zeros_like(tensor.array)))
         else:
             inputs.append(tensor)
-    outputs = tuple(Tensor(TensorType(F32, output.shape)) for output in node.outputs)
+    outputs = tuple(Tensor(declared_type(F32, output.shape)) for output in node.outputs)
     op = replace(node.op, entry=OPS[_STAND_INS.get(node.op.code, node.op.code)])
     return [real(result) for result in ops.evaluate(Node(op, tuple(inputs), outputs))]

@@ -17,9 +17,10 @@ from nnapi_shim.conformance.suite.export import to_case
 from nnapi_shim.conformance.suite.variants import case_name
 from nnapi_shim.graph import Graph, Node, Tensor, TensorType
 from nnapi_shim.ops import OPS, Operator
+from nnapi_shim.ops.schema.operand_types import declared_type
 
 _ITERATIONS = (0, 1, 4, 7)
-_NO_ACTIVATION = Tensor(TensorType(OperandCode.INT32, ()), np.array(FuseCode.NONE, np.int32))
+_NO_ACTIVATION = Tensor(declared_type(OperandCode.INT32, ()), np.array(FuseCode.NONE, np.int32))
 
 
 def control_cases(seed: int) -> Iterator[tuple[str, Callable[[], Case]]]:
@@ -54,7 +55,7 @@ def _step(
 
 def _model(inputs: Sequence[Tensor], *nodes: Node[Operator]) -> Tensor:
     graph = Graph(nodes, tuple(inputs), tuple(node.output for node in nodes))
-    return Tensor(TensorType(OperandCode.MODEL, ()), subgraph=graph)
+    return Tensor(declared_type(OperandCode.MODEL, ()), subgraph=graph)
 
 
 def _copy(x: Tensor) -> Node[Operator]:

@@ -16,10 +16,11 @@ from nnapi_shim._enums import OperandCode
 from nnapi_shim.conformance.cases import Lifetime
 from nnapi_shim.conformance.suite.encoding import Quantization, covering, encode
 from nnapi_shim.conformance.suite.variants import Variant
-from nnapi_shim.graph import Array, Node, Shape, Tensor, TensorType
+from nnapi_shim.graph import Array, Node, Shape, Tensor
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.ops import Operator
 from nnapi_shim.ops.defs.windows import TO_NCHW, TO_NHWC
+from nnapi_shim.ops.schema.operand_types import declared_type, is_scalar
 from nnapi_shim.ops.schema.slots import Role, Slot, same
 
 _T = TypeVar("_T")
@@ -164,8 +165,8 @@ class Draft:
 
     def omit(self, *names: str) -> None:
         for name in names:
-            type = TensorType(self.variant.codes[name])
-            tensor = Tensor(replace(type, scale=float(type.is_quantized)), omitted=True)
+            type = declared_type(self.variant.codes[name])
+            tensor = Tensor(declared_type(type.code, scale=float(type.is_quantized)), omitted=True)
             self._lifetimes[self.reuse(name, tensor)] = Lifetime.OMITTED
 
     def noise(self, shape: Shape, reach: float = REACH) -> Array:
@@ -196,7 +197,7 @@ class Draft:
 
     def rescale_output(self, name: str = "output") -> None:
         """Gives an output a scale and zero point of its own, which suit the result."""
-        if TensorType(self.variant.codes[name]).is_quantized:
+        if declared_type(self.variant.codes[name]).is_quantized:
             self._rescaled = name
 
     def finish(self) -> Step:
@@ -224,12 +225,12 @@ class Draft:
         return self._operands[slot.name][0]
 
     def _declared(self, slot: Slot) -> Tensor:
-        declared = TensorType(self.variant.codes[slot.name])
-        if declared.is_scalar:
+        declared = declared_type(self.variant.codes[slot.name])
+        if is_scalar(declared):
             return Tensor(declared.with_shape(()))
         if declared.is_quantized:
             scale, zero_point, _ = self._outputs.get(slot.name) or Quantization.of(self._leader())
-            declared = replace(declared, scale=scale, zero_point=zero_point)
+            declared = declared_type(declared.code, declared.dims, scale, zero_point)
         return Tensor(declared)
 
     def _evaluate(self, inputs: list[Tensor]) -> Node[Operator]:

@@ -15,6 +15,7 @@ from nnapi_shim.conformance.suite.draft import Step
 from nnapi_shim.conformance.suite.levels import feature_level
 from nnapi_shim.graph import Array, Graph, Tensor, TensorType
 from nnapi_shim.ops import Operator
+from nnapi_shim.ops.schema.operand_types import code_of
 
 _UNSPECIFIED_OUTPUTS = ("scratch",)
 
@@ -38,8 +39,8 @@ def to_case(name: str, steps: Sequence[Step], shown: Collection[Tensor] = ()) ->
 
 
 def operand_type(of: TensorType) -> OperandType:
-    channels = (of.channels.scales, of.channels.axis) if of.channels else (None, 0)
-    return OperandType(of.code, of.dims or (), of.scale, of.zero_point, *channels)
+    channels = (of.per_axis.scales, of.per_axis.axis) if of.per_axis else (None, 0)
+    return OperandType(code_of(of), of.dims or (), of.scale, of.zero_point, *channels)
 
 
 def _with_values(graph: Graph[Operator]) -> dict[Tensor, Operand]:

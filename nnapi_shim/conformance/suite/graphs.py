@@ -22,6 +22,7 @@ from nnapi_shim.conformance.suite.variants import Variant, variants
 from nnapi_shim.graph import Array, OperandError, Tensor
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.ops import OPS
+from nnapi_shim.ops.schema.operand_types import code_of
 from nnapi_shim.ops.schema.slots import F16, F32, S8, U8
 
 # The type of each graph's first input. Those in float16 become relaxed float32.
@@ -100,7 +101,7 @@ def grow(name: str, seed: int) -> Grown:
     grown = Grown([], [])
     errors: dict[Tensor, Array] = {}
     for _ in range(_ATTEMPTS):
-        options = _variants(_DECK[rng.integers(len(_DECK))], tensors[-1].code, other_float)
+        options = _variants(_DECK[rng.integers(len(_DECK))], code_of(tensors[-1]), other_float)
         if not options or len(grown.steps) == _MOST_OPERATIONS:
             continue
         with suppress(UnsuitableError, OperandError):  # Not every operation suits every tensor.
@@ -108,7 +109,7 @@ def grow(name: str, seed: int) -> Grown:
             step = follow_recipe(Draft(variant, int(rng.integers(2**31)), rng, tuple(tensors)))
             result = step.node.outputs[0]
             added = bounds.carry(step.node, errors)
-            if result.code in _LOOSEST:
+            if code_of(result) in _LOOSEST:
                 _require_telling(result, added.get(result))
                 tensors.append(result)
             errors |= added
@@ -121,6 +122,6 @@ def grow(name: str, seed: int) -> Grown:
 def _require_telling(result: Tensor, error: Array | None) -> None:
     """A result that is flat, tiny or loosely bounded would hide the faults before it."""
     span = np.ptp(real(result))
-    is_tight = error is None or error.max() <= _LOOSEST[result.code] * span
+    is_tight = error is None or error.max() <= _LOOSEST[code_of(result)] * span
     if not (is_tight and 0.1 < span < 100 and 16 <= result.size <= _MOST_ELEMENTS):
         raise UnsuitableError

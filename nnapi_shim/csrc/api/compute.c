@@ -60,7 +60,8 @@ static int run_in_python(ANeuralNetworksExecution* execution) {
   SHIM_TRY(SHIM_BACKEND(run, execution->compilation, execution->inputs, execution->deadline_ns,
                         execution->loop_timeout_ns, execution));
   const shim_observer observer = execution->compilation->observer;
-  if (observer != NULL) observer(&(shim_section_time){"", "", {0}, start_ns, nk_now_ns()}, 1);
+  if (observer != NULL)
+    observer(&(shim_section_time){.kernels = "", .start_ns = start_ns, .end_ns = nk_now_ns()}, 1);
   return check_outputs_fit(execution);
 }
 

@@ -12,13 +12,15 @@ typedef struct {
 
 // One section of a plan in one run. The times are CLOCK_MONOTONIC's.
 typedef struct {
-  const char *label, *kernels;
+  const uint32_t* operations;  // The numbers of those that it computes.
+  uint32_t operation_count;
+  const char* kernels;
   shim_work work;
   uint64_t start_ns, end_ns;
 } shim_section_time;
 
 // Called after a successful run, on its thread. The sections last until it returns. A run that
-// Python steers is one section, with an empty label.
+// Python steers is one section, whose `operations` is NULL.
 typedef void (*shim_observer)(const shim_section_time* sections, uint32_t count);
 
 typedef enum {

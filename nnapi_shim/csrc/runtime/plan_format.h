@@ -42,8 +42,9 @@ typedef struct {
 // The steps that compute one canonical node. Only a profile reads it. A GPU step that is a section
 // by itself stands for its uploads, and is followed by empty ones for its nodes and its downloads.
 typedef struct {
-  uint32_t label, kernels;  // Offsets within the text. Spaces part the kernels' names.
-  uint32_t step_count;      // Nested steps included. A section starts where the last one ended.
+  uint32_t operations, operation_count;  // Their numbers, as uint32_t within the parameters.
+  uint32_t kernels;                      // Offset within the text. Spaces part their names.
+  uint32_t step_count;  // Nested steps included. A section starts where the last one ended.
   shim_work work;
 } shim_section;
 

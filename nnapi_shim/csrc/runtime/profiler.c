@@ -10,8 +10,11 @@ static void run_sections(shim_run* run, shim_section_time* times) {
   const shim_section* sections =
       (const shim_section*)((const char*)plan->header + plan->header->sections);
   for (uint32_t i = 0; i < count; i++) {
-    times[i] = (shim_section_time){plan->text + sections[i].label, plan->text + sections[i].kernels,
-                                   .work = sections[i].work};
+    times[i] =
+        (shim_section_time){.operations = (const uint32_t*)(plan->params + sections[i].operations),
+                            .operation_count = sections[i].operation_count,
+                            .kernels = plan->text + sections[i].kernels,
+                            .work = sections[i].work};
   }
   const shim_step* step = plan->steps;
   for (uint32_t i = 0; i < count; step += sections[i++].step_count) {

@@ -17,7 +17,7 @@ from nnapi_shim._enums import Isa, Space
 from nnapi_shim._families import Registry
 from nnapi_shim.devices.cpu.work import work_of
 from nnapi_shim.devices.emitting import Args, BaseEmitter, as_bytes
-from nnapi_shim.graph import Array, Graph, Node, Tensor
+from nnapi_shim.graph import Array, Graph, Node, Origin, Tensor
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Buffer, Ref
@@ -75,7 +75,7 @@ class Emitter(BaseEmitter):
         super().__init__(algorithms)
         self.isa = isa
         self._most_threads = threads
-        self._threads: dict[str, int] = {}  # By label.
+        self._threads: dict[Origin, int] = {}
         self._fuse = fuse
         self._steps: list[Step] = []
         self._views: dict[Tensor, tuple[Ref, int]] = {}
@@ -121,13 +121,13 @@ class Emitter(BaseEmitter):
     @property
     def threads(self) -> int:
         """How many to cut the node's work for. A schedule may have found fewer to be quicker."""
-        if self.label not in self._threads:
+        if self.origin not in self._threads:
             counts = {"all": self._most_threads, "half": self._most_threads // 2}
             counts = {name: count for name, count in counts.items() if count > 1} | {"one": 1}
-            self._threads[self.label] = counts[
+            self._threads[self.origin] = counts[
                 self.choose("threads", [*counts], next(iter(counts)))
             ]
-        return self._threads[self.label]
+        return self._threads[self.origin]
 
     def kernel(self, name: str) -> _native.Kernel:
         return _native.find_kernel(name, self.isa)
@@ -136,7 +136,7 @@ class Emitter(BaseEmitter):
         self._steps.append(step)
 
     def run_tiles(self, tiles: Sequence[Sequence[KernelCall]]) -> None:
-        self.add(Tiles(self.label, tiles))
+        self.add(Tiles(self.origin, tiles))
 
     def tile_count(self, cycles: float) -> int:
         """How many tiles work of about this many cycles is worth."""
@@ -200,17 +200,17 @@ class Emitter(BaseEmitter):
     @contextmanager
     def block(self) -> Iterator[list[Step]]:
         """Collects the steps emitted inside it, for the caller to nest in a step."""
-        outer, label = self._steps, self.label
+        outer, origin = self._steps, self.origin
         self._steps = []
         yield self._steps
-        self._steps, self.label = outer, label
+        self._steps, self.origin = outer, origin
 
     @contextmanager
     def repeat(self, count: int) -> Iterator[None]:
         """Runs the steps emitted inside it `count` times. References advance by their stride."""
         with self.block() as body:
             yield
-        self.add(Repeat(self.label, count, body))
+        self.add(Repeat(self.origin, count, body))
 
     def node(self, node: Node[Any]) -> None:
         HANDLERS[type(node.op)](self, node)
@@ -230,20 +230,20 @@ class Emitter(BaseEmitter):
                 self._refs.setdefault(tensor, place)
         sections: list[Section] = []
         for node in graph.nodes:
-            with self._section(sections, node.label, work_of(node)):
+            with self._section(sections, node.origin, work_of(node)):
                 self.node(node)
         for tensor, place in zip(graph.outputs, outputs, strict=True):
             if place is not None and self.ref(tensor) != place:
-                with self._section(sections, "the outputs", Work(bytes=2 * tensor.type.nbytes)):
+                with self._section(sections, Origin(), Work(bytes=2 * tensor.type.nbytes)):
                     self.copy(tensor, place, tensor.type.nbytes)
         return sections
 
     @contextmanager
-    def _section(self, sections: list[Section], label: str, work: Work) -> Iterator[None]:
-        self.label, first = label, len(self._steps)
+    def _section(self, sections: list[Section], origin: Origin, work: Work) -> Iterator[None]:
+        self.origin, first = origin, len(self._steps)
         yield
         if steps := self._steps[first:]:
-            sections.append(Section(label, steps, work))
+            sections.append(Section(origin, steps, work))
 
 
 @emits(Reshape)

@@ -46,7 +46,7 @@ def _with_padded_channels(node: Node[Any]) -> list[Node[Any]]:
         weights.array, np.transpose([before, after]), constant_values=weights.type.zero_point
     )
     return [
-        Node(Pad(before, after), (image, ABSENT), (wide,), node.label),
+        Node(Pad(before, after), (image, ABSENT), (wide,), node.origin),
         replace(node, inputs=(wide, weights.with_value(taps), bias)),
     ]
 

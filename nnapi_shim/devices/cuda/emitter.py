@@ -12,7 +12,7 @@ from nnapi_shim._ffi import ffi
 from nnapi_shim.devices.cuda.source import Defines, specialized
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.devices.emitting import Args, BaseEmitter
-from nnapi_shim.graph import Node, Tensor
+from nnapi_shim.graph import Node, Origin, Tensor
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Buffer, Ref
@@ -64,7 +64,7 @@ class Emitter(BaseEmitter):
         super().__init__(algorithms)
         self.target = target
         self.gpu, self.relaxed = target
-        self.statuses: list[tuple[str, Ref]] = []
+        self.statuses: list[tuple[Origin, Ref]] = []
         self._launches: list[Launch] = []
 
     # Storage, all of it on the GPU
@@ -76,7 +76,7 @@ class Emitter(BaseEmitter):
 
     def status(self) -> Ref:
         """An int32 to which a kernel may write a STATUS_* code, to fail the run at this node."""
-        self.statuses.append((self.label, Ref(Buffer(Space.PINNED, 4))))
+        self.statuses.append((self.origin, Ref(Buffer(Space.PINNED, 4))))
         return self.statuses[-1][1]
 
     # Launches
@@ -114,7 +114,7 @@ class Emitter(BaseEmitter):
 
     def node(self, op: Primitive, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         """Emits a primitive, as a node of its own or as a part of the one being emitted."""
-        _RULES[type(op)].emit(self, Node(op, tuple(inputs), tuple(outputs), self.label))
+        _RULES[type(op)].emit(self, Node(op, tuple(inputs), tuple(outputs), self.origin))
 
     def take_launches(self) -> list[Launch]:
         """Those since the last call."""

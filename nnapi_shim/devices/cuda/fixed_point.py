@@ -9,9 +9,8 @@ from nnapi_shim.devices.cuda.emitter import Emitter, emits
 from nnapi_shim.devices.cuda.fusion import MOST_INPUTS, formula, run_width
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values
 from nnapi_shim.devices.cuda.source import literal
-from nnapi_shim.graph import Node, Tensor, TensorType
+from nnapi_shim.graph import Element, Node, Tensor, TensorType
 from nnapi_shim.numerics.quantization import stored_bounds
-from nnapi_shim.ops.schema.slots import I64
 from nnapi_shim.primitives.fixed_point import Int16Binary, RescaleSums, Rounding, SplitBytes
 
 _OPERATORS = {BinaryFunction.ADD: "+", BinaryFunction.SUB: "-", BinaryFunction.MUL: "*"}
@@ -31,7 +30,7 @@ def _split(emit: Emitter, node: Node[SplitBytes]) -> None:
 @lru_cache(MOST_INPUTS)
 def _table(op: RescaleSums, length: int) -> Tensor:
     """No tensor holds doubles, so this one has their bits."""
-    return Tensor(TensorType(I64)).with_value(op.table(length).view(np.int64))
+    return Tensor(TensorType(Element.INT64)).with_value(op.table(length).view(np.int64))
 
 
 @formula(RescaleSums)

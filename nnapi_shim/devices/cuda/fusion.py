@@ -24,8 +24,7 @@ from nnapi_shim.devices.cuda.routine import (
     value_type,
 )
 from nnapi_shim.devices.cuda.target import Target
-from nnapi_shim.graph import Graph, Node, Tensor
-from nnapi_shim.graph.labels import join_labels
+from nnapi_shim.graph import Graph, Node, Origin, Tensor
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.dynamic_range import DequantizeSums
 from nnapi_shim.primitives.elementwise import Binary, Cast, Clip, Lookup, Select, Unary
@@ -237,9 +236,9 @@ def _merged(group: _Group) -> Node[Any]:
         return group.nodes[0]
     inside = {node.output for node in group.nodes}
     inputs = dict.fromkeys(x for node in group.nodes for x in node.inputs if x not in inside)
-    label = join_labels(node.label for node in group.nodes)
+    origin = Origin.union(node.origin for node in group.nodes)
     op = (Hosted if group.host else Chain)(tuple(group.nodes))
-    return Node(op, tuple(inputs), group.nodes[-1].outputs, label)
+    return Node(op, tuple(inputs), group.nodes[-1].outputs, origin)
 
 
 @rewrites(ORDER)

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim._enums import OperandCode
 from nnapi_shim.devices.cuda import fusion
 from nnapi_shim.devices.cuda.rewrites import rewrites
 from nnapi_shim.devices.cuda.target import Target
-from nnapi_shim.graph import Graph, Node, Tensor
+from nnapi_shim.graph import Element, Graph, Node, Tensor
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import Convolution, MatMul
 from nnapi_shim.primitives.image import Pool
@@ -25,7 +24,7 @@ ORDER = fusion.ORDER - 1
 def permitted(graph: Graph[Primitive], target: Target) -> Target:
     """What is computed from int16 in float32 needs more bits than float16 has."""
     has_int16 = any(
-        x.code == OperandCode.TENSOR_QUANT16_SYMM
+        x.element is Element.INT16
         for node in graph.nodes
         if isinstance(node.op, Convert)
         for x in node.inputs
@@ -69,13 +68,13 @@ def narrow_operands(graph: Graph[Primitive], target: Target) -> Graph[Primitive]
             fusion.goes_through_access(*use) for use in [(producer, origin), *others]
         ):
             for x in tensors:
-                halves[x] = replace(x, type=replace(x.type, code=OperandCode.TENSOR_FLOAT16))
+                halves[x] = replace(x, type=replace(x.type, element=Element.FLOAT16))
 
     def narrowed(node: Node[Any]) -> Node[Any]:
         op = Reshape() if _widens(node) and node.output in halves else node.op
         inputs, results = (
             tuple(halves.get(x, x) for x in end) for end in (node.inputs, node.outputs)
         )
-        return Node(op, inputs, results, node.label)
+        return Node(op, inputs, results, node.origin)
 
     return replace(graph, nodes=tuple(map(narrowed, graph.nodes))) if halves else graph

@@ -31,10 +31,10 @@ def program_of(
     emit = Emitter(target, algorithms)
     body = []
     for node in graph.nodes:
-        emit.label = node.label
+        emit.origin = node.origin
         emit.node(node.op, node.inputs, node.outputs)
         if launches := emit.take_launches():
-            body.append(NodeLaunches(node.label, launches, _work(node)))
+            body.append(NodeLaunches(node.origin, launches, _work(node)))
 
     downloads = list(_transfers(emit, graph.outputs, outputs))
     read = {ref.buffer for node in body for each in node.launches for ref in each.args if ref}

@@ -50,7 +50,7 @@ def _in_two_stages(node: Node[Any]) -> list[Node[Any]]:
     pieces = x.with_shape((outer * parts, length // parts, inner))
     partial, joined = y.with_shape((outer * parts, inner)), y.with_shape((outer, parts, inner))
     stages = [(Reshape(), x, pieces), (node.op, pieces, partial), (Reshape(), partial, joined)]
-    return [Node(op, (a,), (b,), node.label) for op, a, b in [*stages, (node.op, joined, y)]]
+    return [Node(op, (a,), (b,), node.origin) for op, a, b in [*stages, (node.op, joined, y)]]
 
 
 @rewrites(20)

@@ -6,7 +6,7 @@ from functools import partial, reduce
 import numpy as np
 
 from nnapi_shim._enums import FuseCode, OperandCode, OperationCode
-from nnapi_shim.graph import Array, ExecutionError, Shape, Tensor
+from nnapi_shim.graph import Array, Element, ExecutionError, Shape, Tensor
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import (
@@ -38,7 +38,7 @@ def broadcast_shape(call: Call, *tensors: Tensor) -> Shape:
 
 def _check_divisor(call: Call) -> None:
     if call.b.dtype.kind == "i" and not call.b.type.is_quantized and not call.b.array.all():
-        raise ExecutionError(f"{call.node.label}: division by zero")
+        raise ExecutionError(f"{call.node.origin}: division by zero")
 
 
 def _apply(function: Function, call: Call) -> Array:
@@ -52,7 +52,7 @@ def _apply(function: Function, call: Call) -> Array:
 
 
 def _activated_shape(call: Call) -> Shape:
-    if call.a.code == I32 and not call.wide:
+    if call.a.element is Element.INT32 and not call.wide:
         call.require(call.activation == FuseCode.NONE, "activation", "must be NONE for integers")
     return broadcast_shape(call)
 
@@ -70,7 +70,7 @@ def _truncated_quotient(a: Array, b: Array) -> Array:
 
 
 def _divide(call: Call) -> Array:
-    if call.a.code not in (I32, I64):
+    if call.a.element not in (Element.INT32, Element.INT64):
         return _apply(np.divide, call)
     if not call.wide:  # Android rounds down, and gives 0 for a divisor of 0.
         return _apply(np.floor_divide, call)
@@ -131,10 +131,10 @@ def _squared_difference(a: Array, b: Array) -> Array:
 
 
 def _power(call: Call) -> Array:
-    if call.b.code == I32 and (call.b.array < 0).any():
-        raise ExecutionError(f"{call.node.label}: an integer has a negative exponent")
+    if call.b.element is Element.INT32 and (call.b.array < 0).any():
+        raise ExecutionError(f"{call.node.origin}: an integer has a negative exponent")
     # Not np.power for floats: NumPy 2 takes a square root for 0.5, which is wrong at -0 and -inf.
-    return _apply(np.power if call.b.code == I32 else np.float_power, call)
+    return _apply(np.power if call.b.element is Element.INT32 else np.float_power, call)
 
 
 def _floor_divide(call: Call) -> Array:

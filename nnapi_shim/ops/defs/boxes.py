@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nnapi_shim._enums import OperandCode
-from nnapi_shim.graph import Array, ExecutionError, Tensor
+from nnapi_shim.graph import Array, Element, ExecutionError, Tensor
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import QUANT8, U16
@@ -28,7 +28,11 @@ def check_shape(call: Call, name: str, *shape: int) -> None:
     tensor = getattr(call, name)
     call.require(tensor.shape == shape, name, f"must have the shape {list(shape)}")
     eighths = (tensor.type.scale, tensor.type.zero_point) == (0.125, 0)
-    call.require(tensor.code != U16 or eighths, name, "must have scale 0.125 and zero point 0")
+    call.require(
+        tensor.element is not Element.UINT16 or eighths,
+        name,
+        "must have scale 0.125 and zero point 0",
+    )
 
 
 def check_values(call: Call, condition: Array, name: str, cause: str) -> None:

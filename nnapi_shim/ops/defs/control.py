@@ -6,13 +6,14 @@ from dataclasses import replace
 from nnapi_shim._enums import OperandCode, OperationCode
 from nnapi_shim.graph import UNKNOWN, Graph, Tensor, TensorType
 from nnapi_shim.ops.schema.call import Call
+from nnapi_shim.ops.schema.operand_types import code_of, declared_type
 from nnapi_shim.ops.schema.slots import BOOL8, Slot
 from nnapi_shim.ops.schema.table import Op, Operator
 
 _ANY = tuple(code for code in OperandCode if code != OperandCode.MODEL)
 _ARGUMENTS = Slot("arguments", _ANY, omittable=True, repeated=0)
 _RESULTS = (Slot("results", _ANY, repeated=1),)
-_CONDITION = TensorType(BOOL8, (1,))
+_CONDITION = declared_type(BOOL8, (1,))
 
 
 def subgraph(call: Call, name: str) -> Graph[Operator]:
@@ -31,12 +32,16 @@ def loop_state(call: Call) -> list[Tensor]:
 
 
 def _compatible(a: TensorType, b: TensorType) -> bool:
-    if replace(a, dims=None) != replace(b, dims=None):
+    if (code_of(a), a.quantization) != (code_of(b), b.quantization):
         return False
     if a.dims is None or b.dims is None:
         return True
     sizes = zip(a.dims, b.dims, strict=False)
     return len(a.dims) == len(b.dims) and all(m == n or UNKNOWN in (m, n) for m, n in sizes)
+
+
+def _is_condition(tensor: Tensor) -> bool:
+    return tensor.type.has_shape and _compatible(tensor.type, _CONDITION)
 
 
 def _match(
@@ -49,7 +54,7 @@ def _match(
 
 
 def _check_if(call: Call) -> None:
-    call.require(call.node.inputs[0].type == _CONDITION, "condition", f"must be {_CONDITION}")
+    call.require(_is_condition(call.node.inputs[0]), "condition", f"must be {_CONDITION}")
     for name in ("then_model", "else_model"):
         branch = subgraph(call, name)
         _match(call, name, "input", branch.inputs, call.arguments)
@@ -60,7 +65,7 @@ def _check_while(call: Call) -> None:
     """The body's outputs replace its first inputs, and the first of those are the results."""
     condition, body = subgraph(call, "condition_model"), subgraph(call, "body_model")
     _match(call, "condition_model", "input", condition.inputs, call.arguments)
-    gives_flag = [output.type for output in condition.outputs] == [_CONDITION]
+    gives_flag = list(map(_is_condition, condition.outputs)) == [True]
     call.require(gives_flag, "condition_model", f"must have one output, {_CONDITION}")
     _match(call, "body_model", "input", body.inputs, call.arguments)
     _match(call, "body_model", "output", body.outputs, body.inputs[: len(body.outputs)])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim._enums import OperandCode, OperationCode
-from nnapi_shim.graph import UNKNOWN, Array
+from nnapi_shim.graph import UNKNOWN, Array, Element
 from nnapi_shim.numerics.quantization import scales
 from nnapi_shim.numerics.quantized_functions import requantize
 from nnapi_shim.ops.defs.logic import truth
@@ -99,12 +99,12 @@ def _truncate(x: Array, to: np.dtype[Any]) -> Array:
 def _cast(call: Call) -> Array:
     """Scales play no part. Android saturates an integer to uint8, where TFLite wraps around."""
     to = call.output.dtype
-    x = truth(call.input) if call.input.code == BOOL8 else call.input.array
+    x = truth(call.input) if call.input.element is Element.BOOL else call.input.array
     if to.kind != "c":
         x = x.real
     if x.dtype.kind == "f" and to.kind in "iu":
         x = _truncate(x, to)
-    elif call.output.code == U8 and not call.wide:
+    elif call.output.element is Element.UINT8 and not call.wide:
         x = np.clip(x, 0, 255)
     return np.asarray(x).astype(to)
 

@@ -52,7 +52,7 @@ def group_count(call: Call) -> int:
 
 def quantized_rows(call: Call) -> products.Rows:
     """TFLite quantises each image on its own: symmetrically only for a plain, one-scale CONV_2D."""
-    channels = call.filter.type.channels
+    channels = call.filter.type.per_axis
     plain = call.node.op.code == OperationCode.CONV_2D and group_count(call) == 1
     one_scale = channels is None or all(scale == channels.scales[0] for scale in channels.scales)
     return products.Rows(math.prod(call.input.shape[1:]), asymmetric=not (plain and one_scale))

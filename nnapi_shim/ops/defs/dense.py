@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
-from nnapi_shim.graph import UNKNOWN, Array, Shape
+from nnapi_shim.graph import UNKNOWN, Array, Element, Shape
 from nnapi_shim.numerics import quantization
 from nnapi_shim.numerics.blas import matmul
 from nnapi_shim.numerics.clamp import Clamp
@@ -101,7 +101,7 @@ def _matmul_shape(call: Call) -> Shape:
 
 
 def _matmul(call: Call) -> Array:
-    a, b = (t.array if t.code == I32 else products.steps(t) for t in (call.a, call.b))
+    a, b = (t.array if t.element is Element.INT32 else products.steps(t) for t in (call.a, call.b))
     a = a.swapaxes(-1, -2) if call.transpose_a else a
     if products.is_dynamic_range(call.a, call.b) and a.size:
         a = products.rounded(a, products.Rows(a.shape[-1], call.asymmetric_input))

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
-from nnapi_shim.graph import Array, Shape, Tensor
+from nnapi_shim.graph import Array, Element, Shape, Tensor
 from nnapi_shim.numerics.quantization import real, store
 from nnapi_shim.numerics.quantized_functions import comparison_keys
 from nnapi_shim.ops.defs.arithmetic import Function, broadcast_shape
@@ -24,7 +24,7 @@ def truth(tensor: Tensor) -> Array:
 
 def _comparable(call: Call, tensor: Tensor) -> Array:
     if not tensor.type.is_quantized:
-        return truth(tensor) if tensor.code == BOOL8 else tensor.array
+        return truth(tensor) if tensor.element is Element.BOOL else tensor.array
     return comparison_keys(tensor) if call.wide else real(tensor).astype(np.float32)
 
 

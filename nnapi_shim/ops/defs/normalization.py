@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnapi_shim._enums import OperandCode, OperationCode
-from nnapi_shim.graph import Array, Shape
+from nnapi_shim.graph import Array, Element, Shape
 from nnapi_shim.numerics import quantized_softmax
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.ops.defs.reduction import shape_with_axis, single_axis
@@ -37,14 +37,14 @@ def _log_softmax(call: Call) -> Array:
 
 def _softmax(call: Call) -> Array:
     x = call.input
-    if x.code == S16:
+    if x.element is Element.INT16:
         return quantized_softmax.softmax(x.array, x.type.scale, call.beta, single_axis(call))
     return np.asarray(np.exp(_log_softmax(call)))
 
 
 def _softmax_shape(call: Call) -> Shape:
     call.require(0 < call.beta < np.inf, "beta", "must be positive")
-    if call.input.code == S16:
+    if call.input.element is Element.INT16:
         call.require(call.output.type.scale == 2**-15, "output", "must have a scale of 1 / 32768")
     return shape_with_axis(call)
 

@@ -11,6 +11,7 @@ from nnapi_shim.numerics.quantization import round_half_away, stored_bounds
 from nnapi_shim.ops.defs import windows
 from nnapi_shim.ops.defs.stored import mover
 from nnapi_shim.ops.schema.call import Call
+from nnapi_shim.ops.schema.operand_types import code_of
 from nnapi_shim.ops.schema.slots import (
     ACTIVATION,
     ACTIVATION_CLAMPS,
@@ -55,7 +56,7 @@ def _shape(call: Call) -> Shape:
         call.require(
             window.size > max(window.before, window.after), name, "must exceed the padding"
         )
-    if call.node.op.code == OperationCode.AVERAGE_POOL_2D and call.input.code in QUANT8:
+    if call.node.op.code == OperationCode.AVERAGE_POOL_2D and code_of(call.input) in QUANT8:
         area = min(rows.size, height) * min(columns.size, width)
         call.require(
             area <= _MOST_AVERAGED, "input", f"has windows of over {_MOST_AVERAGED} pixels"

@@ -14,6 +14,7 @@ from nnapi_shim.graph import Array, Tensor
 from nnapi_shim.numerics import quantization
 from nnapi_shim.numerics.dynamic_range import round_rows
 from nnapi_shim.ops.schema.call import Call
+from nnapi_shim.ops.schema.operand_types import code_of
 from nnapi_shim.ops.schema.slots import (
     ACTIVATION_CLAMPS,
     F32,
@@ -61,7 +62,7 @@ def is_dynamic_range(activations: Tensor, weights: Tensor) -> bool:
 
 
 def check_channel_axis(call: Call, axis: int) -> None:
-    channels = call.node.inputs[1].type.channels
+    channels = call.node.inputs[1].type.per_axis
     call.require(channels is None or channels.axis == axis, "filter", f"must be scaled on {axis=}")
 
 
@@ -69,7 +70,7 @@ def check_bias(call: Call, outputs: int) -> None:
     if call.bias is None:
         return
     call.require(call.bias.shape == (outputs,), "bias", f"must have the shape [{outputs}]")
-    if call.filter.code in QUANT8 and not call.wide:
+    if code_of(call.filter) in QUANT8 and not call.wide:
         product = call.input.type.scale * call.filter.type.scale
         error = abs(call.bias.type.scale - product) / call.output.type.scale
         call.require(error <= _BIAS_SCALE_TOLERANCE, "bias", f"must have the scale {product:g}")

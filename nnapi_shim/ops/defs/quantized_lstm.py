@@ -176,9 +176,9 @@ def basic_weights(layer: Layer) -> list[tuple[Tensor, Tensor]]:
     return list(zip(layer.each("recurrent_to_{}"), layer.each("input_to_{}"), strict=True))
 
 
-def basic_arithmetic(call: Call) -> FixedPoint:
+def basic_arithmetic(call: Call, bias_scale: float) -> FixedPoint:
     """For the input and the output state side by side, whose sum is rescaled as one."""
-    to_gate = rescale_by(call.input_bias.type.scale * 2 ** (15 - integer_gates.GATE_BITS))
+    to_gate = rescale_by(bias_scale * 2 ** (15 - integer_gates.GATE_BITS))
     to_gate = to_gate._replace(halves_up=call.wide)  # As LiteRT's matrix product does.
     zero_points = call.input.type.zero_point, call.input_to_input.type.zero_point
     return FixedPoint((to_gate,) * len(GATES), *zero_points)
@@ -217,7 +217,7 @@ def _run_basic(layer: Layer) -> list[Array]:
     weights = [a.with_value(np.hstack([a.array, b.array])) for a, b in basic_weights(layer)]
     x = np.hstack([call.input.array, call.output_state.array.reshape(layer.batch, -1)])
     bias = np.stack([tensor.array for tensor in layer.each("{}_bias")])
-    sums = multiply(x, weights, basic_arithmetic(call), bias)
+    sums = multiply(x, weights, basic_arithmetic(call, call.input_bias.type.scale), bias)
     state = call.cell_state.array.reshape(layer.batch, -1).astype(np.int64)
     output, state = _step(layer, basic_cell(call), sums, state)
     return [output, output, state]

@@ -20,6 +20,7 @@ from nnapi_shim.numerics import integer_gates
 from nnapi_shim.numerics.blas import matmul
 from nnapi_shim.numerics.dynamic_range import quantize_rows
 from nnapi_shim.ops.schema.call import Call
+from nnapi_shim.ops.schema.operand_types import code_of
 from nnapi_shim.ops.schema.slots import F32, S8, Signature, Slot, flag, one_of, parameter, trailing
 from nnapi_shim.primitives.recurrent import Arithmetic, DynamicRange, FixedPoint
 
@@ -195,7 +196,9 @@ def _check_weights(layer: Layer) -> None:
 
     matrices = [w for pattern in (*layer.feeds, "recurrent_to_{}") for w in layer.each(pattern)]
     for weights in filter(None, [*matrices, layer["projection"]]):
-        call.require(weights.code == recurrent.code, weights, f"must be {recurrent.code.name}")
+        call.require(
+            code_of(weights) == code_of(recurrent), weights, f"must be {code_of(recurrent).name}"
+        )
         if call.input.type.is_float:
             require_symmetric(call, weights)
 

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
-from nnapi_shim.graph import Array, Shape
+from nnapi_shim.graph import Array, Element, Shape
 from nnapi_shim.numerics.blas import matmul
 from nnapi_shim.numerics.quantization import real, round_half_away
 from nnapi_shim.ops.defs import boxes, windows
 from nnapi_shim.ops.defs.boxes import check_shape, coordinates, real32
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import (
-    F16,
     FLOATS,
     I32,
     NCHW,
@@ -159,7 +158,9 @@ def _keypoints(call: Call) -> list[Array]:
     for index in np.ndindex(scores.shape):
         y, x = divmod(int(heatmaps[index].argmax()), size)
         around = np.pad(heatmaps[index], 1, mode="reflect")[y : y + 3, x : x + 3]
-        scores[index], step = _refine(around, 1e-3 if call.input.code == F16 else 1e-5)
+        scores[index], step = _refine(
+            around, 1e-3 if call.input.element is Element.FLOAT16 else 1e-5
+        )
         points[index] = (step + np.array([x, y]) + 0.5) / size
     low, high = rois[:, None, :2], rois[:, None, 2:]
     return [scores, low + points * (high - low)]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nnapi_shim._enums import OperandCode, OperationCode
-from nnapi_shim.graph import Array, Shape
+from nnapi_shim.graph import Array, Element, Shape
 from nnapi_shim.ops.defs.stored import (
     ANY,
     INDICES,
@@ -185,7 +185,7 @@ def _range_shape(call: Call) -> Shape:
     start, limit, step = (scalar(call, name) for name in ("start", "limit", "step"))
     heads_there = (start <= limit and step > 0) or (start >= limit and step < 0)
     call.require(heads_there, "step", f"does not lead from {start} to {limit}")
-    if call.output.code != F32:
+    if call.output.element is not Element.FLOAT32:
         return (-((start - limit) // step),)
     with np.errstate(all="ignore"):
         count = np.ceil((np.float32(limit) - np.float32(start)) / np.float32(step))

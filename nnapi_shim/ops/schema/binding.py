@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nnapi_shim._enums import EXTENSION_BASE, OperationCode
-from nnapi_shim.graph import Node, OperandError, Tensor
+from nnapi_shim.graph import Node, OperandError, Origin, Tensor
 from nnapi_shim.ops.schema.call import Call
+from nnapi_shim.ops.schema.operand_types import code_of, is_scalar
 from nnapi_shim.ops.schema.slots import Form, Role, fit, same
 from nnapi_shim.ops.schema.table import OPS, Operator
 
@@ -17,20 +18,20 @@ def bind(
     *,
     wide: bool = False,
     lenient: bool = False,
-    label: str = "",
+    origin: Origin | None = None,
 ) -> Node[Operator]:
     """The source node for an operation, or an OperandError that names what is wrong with it."""
-    label = label or code.name
+    origin = origin or Origin.of(0, code.name)
     if code not in OPS:
-        raise OperandError(f"{label}: this operation is not implemented")
+        raise OperandError(f"{origin}: this operation is not implemented")
     entry = OPS[code]
     wide = wide or code >= EXTENSION_BASE
-    input_forms = _fitting(entry.input_forms, len(inputs), wide, f"{label}: has", "inputs")
-    output_form, *_ = _fitting(entry.output_forms, len(outputs), wide, f"{label}: has", "outputs")
+    input_forms = _fitting(entry.input_forms, len(inputs), wide, f"{origin}: has", "inputs")
+    output_form, *_ = _fitting(entry.output_forms, len(outputs), wide, f"{origin}: has", "outputs")
 
     # Forms of one length differ in their types. The nearest is the one that the caller meant.
     operators = [Operator(entry, form, output_form, wide, lenient) for form in input_forms]
-    nodes = [Node(operator, tuple(inputs), tuple(outputs), label) for operator in operators]
+    nodes = [Node(operator, tuple(inputs), tuple(outputs), origin) for operator in operators]
     node, faults = min(((n, _type_faults(n)) for n in nodes), key=lambda pair: len(pair[1]))
     call = Call(node)
     if faults:
@@ -71,14 +72,14 @@ def _type_faults(node: Node[Operator]) -> list[tuple[Tensor, str]]:
     operands = list(zip(op.input_slots + op.output_slots, node.inputs + node.outputs, strict=True))
     leader = next((tensor for slot, tensor in operands if slot.types is same), operands[0][1])
     leading_types = op.entry.types + op.entry.wide_types if op.wide else op.entry.types
-    if leader.code in leading_types:
-        expected = [(tensor, slot.codes(leader.code, op.wide)) for slot, tensor in operands]
+    if code_of(leader) in leading_types:
+        expected = [(tensor, slot.codes(code_of(leader), op.wide)) for slot, tensor in operands]
     else:
         expected = [(leader, leading_types)]
     return [
         (tensor, f"must be {' or '.join(code.name for code in dict.fromkeys(codes))}")
         for tensor, codes in expected
-        if tensor.code not in codes
+        if code_of(tensor) not in codes
     ]
 
 
@@ -87,7 +88,7 @@ def check_ranks(call: Call) -> None:
     op = call.node.op
     for slot, tensor in zip(op.input_slots, call.node.inputs, strict=True):
         dims = tensor.type.dims
-        if dims is None or tensor.omitted or tensor.type.is_scalar:
+        if dims is None or tensor.omitted or is_scalar(tensor.type):
             continue
         if slot.rank is not None and len(dims) != slot.rank:
             raise call.error(tensor, f"must have rank {slot.rank}")

@@ -60,7 +60,7 @@ class Call:
                     details.append(f"value {str(value.tolist())[:_SHOWN]}")
                 operand = f"{slot.name} ({', '.join(details)})"
                 break
-        return OperandError(f"{self.node.label or self.node.op}: {operand} {cause}")
+        return OperandError(f"{self.node.origin}: {operand} {cause}")
 
     def require(self, condition: object, operand: str | Tensor, cause: str) -> None:
         if not condition:

@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from nnapi_shim.graph import Node, Shape, Tensor
+from nnapi_shim.graph.limits import check_limits
 from nnapi_shim.numerics.quantization import store
 from nnapi_shim.ops.schema.binding import check_ranks
 from nnapi_shim.ops.schema.call import Call
+from nnapi_shim.ops.schema.operand_types import is_scalar
 from nnapi_shim.ops.schema.slots import Role
 from nnapi_shim.ops.schema.table import Operator
 
@@ -18,7 +20,7 @@ def infer(node: Node[Operator], inputs: Sequence[Tensor]) -> Node[Operator]:
 
     The outputs have their shapes, unless those depend on data. Raises OperandError.
     """
-    node = Node(node.op, tuple(inputs), node.outputs, node.label)
+    node = Node(node.op, tuple(inputs), node.outputs, node.origin)
     call = Call(node)
     _check_inputs(call)
     if node.op.entry.shape is None:
@@ -32,13 +34,13 @@ def with_output_shapes(call: Call, shapes: Sequence[Shape]) -> Node[Operator]:
     node = call.node
     outputs = []
     for declared, shape in zip(node.outputs, shapes[: len(node.outputs)], strict=True):
-        if not (shape or call.wide or declared.type.is_scalar):
+        if not (shape or call.wide or is_scalar(declared.type)):
             shape = (1,)  # NNAPI has no tensors of rank 0.
         if not declared.type.admits(shape):
             raise call.error(declared, f"does not match the result's shape {list(shape)}")
         outputs.append(declared.with_shape(shape))
-        outputs[-1].type.check_limits(f"{node.label}: {declared.name or 'the result'}")
-    return Node(node.op, node.inputs, tuple(outputs), node.label)
+        check_limits(outputs[-1].type, f"{node.origin}: {declared.name or 'the result'}")
+    return Node(node.op, node.inputs, tuple(outputs), node.origin)
 
 
 def _check_inputs(call: Call) -> None:

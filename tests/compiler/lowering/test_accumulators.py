@@ -19,7 +19,7 @@ FILTERS = {
 
 def is_in_integers(g, y):
     [node] = [node for node in g.canonical(y).nodes if isinstance(node.op, Convolution)]
-    return node.inputs[0].code == S8
+    return node.inputs[0].dtype == np.int8
 
 
 @pytest.mark.parametrize("name", FILTERS)

@@ -125,5 +125,5 @@ def test_a_transposed_stride_may_be_far_above_its_filter(stride, before, after):
 def test_a_volume_refuses_a_dilation_whose_padding_would_fill_memory():
     g = GraphBuilder()
     tensors = g.input(F32, (1, 2, 2, 2, 1)), g.constant(F32, (2, 1, 1, 1, 1)), omitted(F32)
-    with pytest.raises(OperandError, match=r"CONV_3D: dilation_depth .* is over 64"):
+    with pytest.raises(OperandError, match=r"CONV_3D .*: dilation_depth .* is over 64"):
         g.run(g.op("CONV_3D", *tensors, SAME, 1, 1, 1, 2**30, 1, 1, 0))

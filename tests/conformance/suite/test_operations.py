@@ -12,7 +12,8 @@ from nnapi_shim.conformance.cases import Lifetime, read_cases, write_cases
 from nnapi_shim.conformance.judge import judge
 from nnapi_shim.conformance.suite.levels import feature_level
 from nnapi_shim.conformance.suite.variants import TABULATED, is_ever_omitted, standard
-from nnapi_shim.graph import ChannelScales, Tensor, TensorType
+from nnapi_shim.graph import PerAxis, Tensor
+from nnapi_shim.ops.schema.operand_types import code_of, declared_type
 from nnapi_shim.ops.schema.slots import S8, Role, same
 from tests.support.shared import shared
 
@@ -47,8 +48,8 @@ def bound(case):
     def tensor(index):
         operand = case.main.operands[index]
         of = operand.type
-        channels = of.channel_scales and ChannelScales(of.channel_axis, of.channel_scales)
-        type = TensorType(of.code, of.shape, of.scale, of.zero_point, channels)
+        channels = of.channel_scales and PerAxis(of.channel_axis, of.channel_scales)
+        type = declared_type(code_of(of), of.shape, of.scale, of.zero_point, channels)
         return Tensor(type, operand.array) if operand.data else Tensor(type, omitted=True)
 
     (operation,) = case.main.operations
@@ -78,7 +79,7 @@ def test_each_type_meets_each_form_choice_and_omission(nodes, op):
         pairs = zip(
             node.op.input_slots + node.op.output_slots, node.inputs + node.outputs, strict=True
         )
-        by_type[next(t.code for slot, t in pairs if slot.types is same)].append(node)
+        by_type[next(code_of(t) for slot, t in pairs if slot.types is same)].append(node)
     assert set(by_type) == set(op.types) - ({S8} if op.name == "DIV" else set())
 
     for lead, found in by_type.items():
@@ -90,9 +91,9 @@ def test_each_type_meets_each_form_choice_and_omission(nodes, op):
             for slot, tensor in zip(node.op.input_slots, node.inputs, strict=True):
                 given[op.slots[slot.name]].append(tensor)
         for slot, tensors in given.items():
-            assert {t.code for t in tensors} == set(slot.codes(lead, wide=False))
+            assert {code_of(t) for t in tensors} == set(slot.codes(lead, wide=False))
             assert {t.omitted for t in tensors} == {False, is_ever_omitted(slot)}, slot.name
-            choices = {0, 1} if tensors[0].code == OperandCode.BOOL else set(slot.choices or ())
+            choices = {0, 1} if code_of(tensors[0]) == OperandCode.BOOL else set(slot.choices or ())
             if slot.name == "activation":
                 is_integer = lead == OperandCode.TENSOR_INT32
                 choices = {0} if is_integer else RECURRENT_ACTIVATIONS.get(op.name, choices)

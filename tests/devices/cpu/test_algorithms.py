@@ -12,7 +12,7 @@ from tests.support.graphs import ISAS
 
 
 def wishing(g, **algorithms):
-    return {node.label: algorithms for node in g.nodes}
+    return dict.fromkeys(range(len(g.nodes)), algorithms)
 
 
 def run(g, y, count=1, isa=ISAS[-1], **algorithms):

@@ -167,12 +167,19 @@ def test_a_profile_has_the_transfers_and_each_node_in_order(_):
     @ffi.callback("shim_observer")
     def observer(sections, count):
         for each in sections[0:count]:
-            seen.append((ffi.string(each.label), each.work.bytes, each.start_ns, each.end_ns))
+            seen.append(
+                (
+                    list(each.operations[0 : each.operation_count]),
+                    each.work.bytes,
+                    each.start_ns,
+                    each.end_ns,
+                )
+            )
 
     private_calls().observe(ffi.cast("void*", compilation.address), observer)
     assert compilation.run(X)[0].tolist() == (2 * X).tolist()
-    labels, sizes, starts, ends = zip(*seen, strict=True)
-    assert labels == (b"to the GPU", b"ADD (operation 0)", b"from the GPU")
+    operations, sizes, starts, ends = zip(*seen, strict=True)
+    assert operations == ([], [0], [])
     assert sizes == (X.nbytes, 3 * X.nbytes, X.nbytes)
     assert starts[1:] == ends[:-1] and starts[0] <= starts[1] < ends[1] <= ends[2]
 

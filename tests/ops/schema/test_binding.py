@@ -23,7 +23,8 @@ def test_forms_of_one_length_are_told_apart_by_type():
 
 def test_a_wrong_count_lists_the_right_ones():
     with pytest.raises(
-        OperandError, match="CONV_2D: has 9 inputs but takes 7 or 8 or 10 or 11 or 13"
+        OperandError,
+        match=r"CONV_2D .*: has 9 inputs but takes 7 or 8 or 10 or 11 or 13",
     ):
         convolve(GraphBuilder(), 1, 1, 1, 0, False, 2)
 
@@ -65,5 +66,5 @@ def test_only_the_wide_form_takes_higher_ranks_and_more_parameters():
 def test_a_required_operand_that_is_omitted_fails_the_execution(name, others):
     g = GraphBuilder()
     y = g.op(name, omitted(F32), *others)
-    with pytest.raises(OperandError, match=f"{name}: .* may not be omitted"):
+    with pytest.raises(OperandError, match=rf"{name} \(operation 0\): .* may not be omitted"):
         g.run(y)

@@ -58,7 +58,7 @@ def device(capability=90):
 def compiled(g, *outputs, relaxed=False, capability=90, algorithms=None, threads=1):
     """`algorithms` holds the option wanted for each decision, in all operations."""
     graph, options = g.graph(*outputs), Options(threads, relaxed)
-    wanted = {node.label: algorithms or {} for node in graph.nodes}
+    wanted = dict.fromkeys(range(len(graph.nodes)), algorithms or {})
     options = Options(threads, relaxed, placement=options.placement._replace(algorithms=wanted))
     return Compilation(graph, [device(capability)], options)
 
@@ -90,7 +90,7 @@ def program(g, *outputs, relaxed=False, capability=90, algorithms=None):
         [Ref(Buffer(space, t.type.nbytes, i)) for i, t in enumerate(tensors)]
         for space, tensors in ((Space.INPUT, graph.inputs), (Space.OUTPUT, graph.outputs))
     ]
-    wanted = Algorithms({node.label: algorithms or {} for node in g.nodes})
+    wanted = Algorithms(dict.fromkeys(range(len(g.nodes)), algorithms or {}))
     return program_of(graph, *ends, Target(GPUS[capability], relaxed), wanted)
 
 

@@ -14,8 +14,9 @@ from nnapi_shim.conformance.suite.api.world import Check, World
 from nnapi_shim.conformance.suite.export import operand_type
 from nnapi_shim.conformance.suite.operations import operation_step
 from nnapi_shim.conformance.suite.variants import TABULATED, standard, variants
-from nnapi_shim.graph import Node, TensorType
+from nnapi_shim.graph import Node
 from nnapi_shim.ops import Op, Operator
+from nnapi_shim.ops.schema.operand_types import declared_type, is_scalar
 from nnapi_shim.ops.schema.slots import F32, S8_CHANNEL, Form, fit
 
 _CODES = [code for code in OperandCode if code < EXTENSION_BASE]
@@ -83,8 +84,8 @@ def _wrong_types(node: Node[Operator]) -> Iterator[_Attempt]:
 
 
 def _retyped(original: OperandType, code: OperandCode) -> OperandType:
-    type = TensorType(code)
-    shape = () if type.is_scalar else original.shape or (1,)
+    type = declared_type(code)
+    shape = () if is_scalar(type) else original.shape or (1,)
     if code == S8_CHANNEL:
         return OperandType(code, shape, channel_scales=(1.0,) * shape[0])
     return OperandType(code, shape, scale=float(type.is_quantized))

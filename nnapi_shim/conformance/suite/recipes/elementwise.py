@@ -7,8 +7,9 @@ from nnapi_shim._enums import OperationCode as Code
 from nnapi_shim.conformance.suite.draft import REACH, Draft
 from nnapi_shim.conformance.suite.encoding import Quantization, covering
 from nnapi_shim.conformance.suite.recipes.book import recipe
-from nnapi_shim.graph import Shape, TensorType
+from nnapi_shim.graph import Shape
 from nnapi_shim.numerics.quantization import real
+from nnapi_shim.ops.schema.operand_types import code_of, declared_type
 from nnapi_shim.ops.schema.slots import I32, S8, U8
 
 
@@ -84,7 +85,9 @@ def _pair(d: Draft) -> None:
     """In a graph the second is mostly an earlier tensor, as in a residual connection."""
     first, second = _broadcasting(d)
     a = d.input(first)
-    fitting = [t for t in d.earlier[:-1] if t.code == a.code and _broadcasts(t.shape, a.shape)]
+    fitting = [
+        t for t in d.earlier[:-1] if code_of(t) == code_of(a) and _broadcasts(t.shape, a.shape)
+    ]
     if fitting and d.rng.random() < 0.8:
         d.reuse("b", d.pick(*fitting))
     else:
@@ -137,7 +140,7 @@ def _select(d: Draft) -> None:
     shape = d.shape()
     d.give("condition", d.noise(shape))
     a = d.give("a", d.noise(shape))
-    if TensorType(d.lead).is_quantized and d.either("rescale"):
+    if declared_type(d.lead).is_quantized and d.either("rescale"):
         d.give("b", d.noise(shape))
         d.rescale_output()
     else:

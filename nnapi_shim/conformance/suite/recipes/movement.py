@@ -10,6 +10,7 @@ from nnapi_shim.conformance.suite.encoding import Quantization
 from nnapi_shim.conformance.suite.recipes.book import recipe
 from nnapi_shim.graph import Shape, Tensor
 from nnapi_shim.ops.defs.stored import with_size
+from nnapi_shim.ops.schema.operand_types import code_of
 from nnapi_shim.ops.schema.slots import U8
 
 
@@ -95,7 +96,9 @@ def _concatenate(d: Draft) -> None:
     x = d.input()
     axis, rescales = d.between(0, x.rank - 1), d.either("rescale")
     others = with_size(x.shape, axis)
-    fitting = [t for t in d.earlier if t.code == x.code and with_size(t.shape, axis) == others]
+    fitting = [
+        t for t in d.earlier if code_of(t) == code_of(x) and with_size(t.shape, axis) == others
+    ]
     for _ in range(d.between(1, 3)):
         if rescales and fitting:
             d.reuse("parts", d.pick(*fitting))

@@ -14,7 +14,7 @@ def _if(emit: Emitter, node: Node[If]) -> None:
         emit.graph(node.op.then, arguments, results)
     with emit.block() as otherwise:
         emit.graph(node.op.otherwise, arguments, results)
-    emit.add(Branch(emit.label, emit.ref(node.inputs[0]), then, otherwise))
+    emit.add(Branch(emit.origin, emit.ref(node.inputs[0]), then, otherwise))
 
 
 @emits(While)
@@ -37,4 +37,4 @@ def _while(emit: Emitter, node: Node[While]) -> None:
     with emit.block() as body:
         emit.graph(node.op.body, arguments, next_state)
         set_state(next_state)
-    emit.add(Loop(emit.label, flag, condition, body))
+    emit.add(Loop(emit.origin, flag, condition, body))

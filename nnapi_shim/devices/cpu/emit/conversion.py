@@ -11,9 +11,8 @@ from nnapi_shim.devices.cpu.emit.elementwise import (
     suffix,
 )
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
-from nnapi_shim.graph import Node, Tensor, TensorType
+from nnapi_shim.graph import Element, Node, Tensor, TensorType
 from nnapi_shim.numerics.quantization import real, scales, store
-from nnapi_shim.ops.schema.slots import F32
 from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives.elementwise import Binary, Cast, every_value
 from nnapi_shim.primitives.storage import Convert
@@ -47,14 +46,14 @@ def _convert(emit: Emitter, node: Node[Convert]) -> None:
         _run(emit, "widen_f16", x, y)
     elif y.dtype == np.float16:
         _run(emit, "narrow_f16", x, y)
-    elif x.code == F32:
+    elif x.element is Element.FLOAT32:
         _run(emit, f"quantize_{suffix(y)}", x, y, y.type.scale, y.type.zero_point)
-    elif y.code != F32:
+    elif y.element is not Element.FLOAT32:
         _requantize(emit, x, y)
-    elif x.type.channels is None:
+    elif x.type.per_axis is None:
         _run(emit, f"dequantize_{suffix(x)}", x, y, x.type.scale, x.type.zero_point)
     else:
-        steps = Tensor(TensorType(F32, x.shape))
+        steps = Tensor(TensorType(Element.FLOAT32, x.shape))
         _run(emit, "dequantize_i8", x, steps)
         run_binary(emit, Binary(BinaryFunction.MUL), steps, Tensor.of(scales(x.type)), y)
 
@@ -62,7 +61,9 @@ def _convert(emit: Emitter, node: Node[Convert]) -> None:
 @emits(Cast)
 def _cast(emit: Emitter, node: Node[Cast]) -> None:
     (x,), y = node.inputs, node.output
-    if x.type.is_quantized and y.code == F32:  # Such as pixels, and worth a vector loop.
+    if (
+        x.type.is_quantized and y.element is Element.FLOAT32
+    ):  # Such as pixels, and worth a vector loop.
         _run(emit, f"dequantize_{suffix(x)}", x, y)
         return
     source, target = (ElementType[tensor.dtype.name.upper()] for tensor in (x, y))

@@ -8,4 +8,4 @@ from nnapi_shim.graph import Node
 @emits(Offload)
 def _offload(emit: Emitter, node: Node[Offload]) -> None:
     op, ends = node.op, (emit.refs(node.inputs), emit.refs(node.outputs))
-    emit.add(op.device.step(op.graph, *ends, emit.label, emit.algorithms, op.relaxed))
+    emit.add(op.device.step(op.graph, *ends, emit.origin, emit.algorithms, op.relaxed))

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction
-from nnapi_shim.graph import Graph, Node, Shape, Tensor
-from nnapi_shim.graph.labels import join_labels
+from nnapi_shim.graph import Graph, Node, Origin, Shape, Tensor
 from nnapi_shim.graph.rewrite import fuse_pairs
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.primitives import Primitive
@@ -188,8 +187,8 @@ def fuse_attention(graph: Graph[Primitive]) -> Graph[Primitive]:
             continue
         inner = {part.output for part in parts}
         inputs = tuple(x for part in parts for x in part.inputs if x not in inner)
-        label = join_labels(part.label for part in parts)
-        nodes[parts[-1]] = Node(Attention(tuple(parts)), inputs, parts[-1].outputs, label)
+        origin = Origin.union(part.origin for part in parts)
+        nodes[parts[-1]] = Node(Attention(tuple(parts)), inputs, parts[-1].outputs, origin)
         for part in parts[:-1]:
             del nodes[part]
     return replace(graph, nodes=tuple(nodes.values()))

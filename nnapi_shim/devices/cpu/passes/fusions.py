@@ -10,8 +10,7 @@ from nnapi_shim._enums import Activation, BinaryFunction, UnaryFunction
 from nnapi_shim._ffi import ffi
 from nnapi_shim.devices.cpu.passes.attention import Attention
 from nnapi_shim.devices.cpu.passes.dynamic_dense import DynamicDense
-from nnapi_shim.graph import Graph, Node, Tensor, TensorType
-from nnapi_shim.graph.labels import join_labels
+from nnapi_shim.graph import Graph, Node, Origin, Tensor, TensorType
 from nnapi_shim.graph.rewrite import fuse_pairs, remove_dead_nodes
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives import Primitive, Window
@@ -149,8 +148,8 @@ def find_swishes(graph: Graph[Primitive]) -> Graph[Primitive]:
         gate, product = readers[x]
         gates = _applies(gate, UnaryFunction.LOGISTIC) and sole_readers.get(gate.output) is product
         if gates and product.op == Binary(BinaryFunction.MUL):
-            label = join_labels([gate.label, product.label])
-            replacements[product] = Node(_Swish(), (x,), product.outputs, label)
+            origin = Origin.union([gate.origin, product.origin])
+            replacements[product] = Node(_Swish(), (x,), product.outputs, origin)
     nodes = tuple(replacements.get(node, node) for node in graph.nodes)
     return remove_dead_nodes(replace(graph, nodes=nodes)) if replacements else graph
 

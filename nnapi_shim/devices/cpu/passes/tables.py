@@ -3,10 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from nnapi_shim.graph import Graph, Node, Tensor
-from nnapi_shim.graph.labels import join_labels
+from nnapi_shim.graph import Element, Graph, Node, Origin, Tensor
 from nnapi_shim.graph.rewrite import remove_dead_nodes
-from nnapi_shim.ops.schema.slots import S8
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.elementwise import Binary, Clip, Lookup, every_value
 
@@ -20,7 +18,7 @@ class _Function(NamedTuple):
 
     source: Tensor
     table: Tensor
-    label: str
+    origin: Origin
 
 
 def _varying_inputs(node: Node[Primitive]) -> list[Tensor]:
@@ -29,7 +27,9 @@ def _varying_inputs(node: Node[Primitive]) -> list[Tensor]:
         return []
     operands = node.inputs[:1] if isinstance(node.op, Lookup) else node.inputs
     varying = [x for x in operands if x.value is None or x.size > 1]
-    fits = all(x.code == S8 and x.shape == node.output.shape for x in (*varying, node.output))
+    fits = all(
+        x.element is Element.INT8 and x.shape == node.output.shape for x in (*varying, node.output)
+    )
     return varying if fits else []
 
 
@@ -39,7 +39,7 @@ def merge_tables(graph: Graph[Primitive]) -> Graph[Primitive]:
     nodes = []
     for node in graph.nodes:
         known = {
-            x: functions.get(x) or _Function(x, every_value(x.type), node.label)
+            x: functions.get(x) or _Function(x, every_value(x.type), node.origin)
             for x in _varying_inputs(node)
         }
         sources = {function.source for function in known.values()}
@@ -50,8 +50,8 @@ def merge_tables(graph: Graph[Primitive]) -> Graph[Primitive]:
         table = node.output.with_shape((_ENTRIES,))
         inputs = tuple(known[x].table if x in known else x for x in node.inputs)
         nodes.append(replace(node, inputs=inputs, outputs=(table,)))
-        label = join_labels([*(function.label for function in known.values()), node.label])
+        origin = Origin.union([*(function.origin for function in known.values()), node.origin])
         merges = any(x in functions for x in known)
-        nodes.append(Node(Lookup(), (source, table), node.outputs, label) if merges else node)
-        functions[node.output] = _Function(source, table, label)
+        nodes.append(Node(Lookup(), (source, table), node.outputs, origin) if merges else node)
+        functions[node.output] = _Function(source, table, origin)
     return remove_dead_nodes(replace(graph, nodes=tuple(nodes)))

@@ -58,12 +58,12 @@ def _split(
 
     sums, new_bias = bias.with_shape((1, 1, 1, bias.size)), bias.with_shape(bias.shape)
     nodes: list[Node[Primitive]] = [
-        Node(Conv(), (pixel, for_pixel, bias), (sums,), conv.label),
-        Node(Reshape(), (sums,), (new_bias,), conv.label),
+        Node(Conv(), (pixel, for_pixel, bias), (sums,), conv.origin),
+        Node(Reshape(), (sums,), (new_bias,), conv.origin),
     ]
     others = parts[:index] + parts[index + 1 :]
     if len(others) > 1:
         narrower = image.with_shape((*image.shape[:3], for_others.shape[3]))
-        nodes.append(Node(Concat(3), others, (narrower,), conv.label))
+        nodes.append(Node(Concat(3), others, (narrower,), conv.origin))
         others = (narrower,)
     return [*nodes, replace(conv, inputs=(*others, for_others, new_bias))]

@@ -1,0 +1,35 @@
+"""Which of the caller's operations a node stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Operation(NamedTuple):
+    number: int  # Operations count from 0, in the order in which they were added to their model.
+    name: str
+
+
+class Origin(tuple[Operation, ...]):
+    """An ordered set. Only the conversions and copies of a graph's outputs have an empty one."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def of(number: int, name: str) -> Origin:
+        return Origin((Operation(number, name),))
+
+    @staticmethod
+    def union(origins: Iterable[Origin]) -> Origin:
+        return Origin(dict.fromkeys(operation for origin in origins for operation in origin))
+
+    @property
+    def numbers(self) -> list[int]:
+        return [operation.number for operation in self]
+
+    def __str__(self) -> str:
+        return " + ".join(f"{name} (operation {n})" for n, name in self) or "the outputs"
+
+
+NO_ORIGIN = Origin()
