@@ -6,42 +6,53 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// Linux saves the tile registers only for a process that has asked. It refuses one whose signal
-// stacks are too small to hold them.
-static bool may_use_amx(void) {
-  enum { AMX_TILE_AND_INT8 = 3 << 24, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
-  static _Atomic bool granted;  // For good, and a child inherits it.
-  unsigned eax, ebx, ecx, edx;
-  if (granted) return true;
-  return granted = __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) &&
-                   (edx & AMX_TILE_AND_INT8) == AMX_TILE_AND_INT8 &&
-                   syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+enum { EAX, EBX, ECX, EDX };
+
+// For the features that older compilers' builtin does not know.
+static bool has_cpuid_bit(unsigned leaf, int word, int bit) {
+  unsigned words[4];
+  return __get_cpuid_count(leaf, 0, &words[EAX], &words[EBX], &words[ECX], &words[EDX]) &&
+         (words[word] >> bit & 1);
 }
 
-// The builtins also check that the operating system saves the wider registers.
-static bool is_usable(nk_isa isa) {
-  __builtin_cpu_init();
-  switch (isa) {
-    case NK_ISA_AVX2:
-      return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    case NK_ISA_AVX512:
-      return is_usable(NK_ISA_AVX2) && __builtin_cpu_supports("avx512f") &&
-             __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-             __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
-    case NK_ISA_AMX:
-      return is_usable(NK_ISA_AVX512) && may_use_amx();
-    default:
-      return false;
-  }
+// Linux saves the tile registers only for a process that has asked. It refuses one whose signal
+// stacks are too small to hold them. A permission is for good, and a child inherits it.
+__attribute__((unused)) static bool may_use_tiles(void) {
+  enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+  return syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
 }
+
+// The builtin also checks that the operating system saves the wider registers.
+#define SUPPORTS(feature) (__builtin_cpu_init(), __builtin_cpu_supports(feature))
+
+// A probe for each compile flag in CMakeLists.txt, and for what that flag implies.
+#define HAS_mavx2 (SUPPORTS("avx2") && SUPPORTS("popcnt"))
+#define HAS_mfma SUPPORTS("fma")
+#define HAS_mf16c has_cpuid_bit(1, ECX, 29)
+#define HAS_mavx512f SUPPORTS("avx512f")
+#define HAS_mavx512bw SUPPORTS("avx512bw")
+#define HAS_mavx512dq SUPPORTS("avx512dq")
+#define HAS_mavx512vl SUPPORTS("avx512vl")
+#define HAS_mavx512vnni SUPPORTS("avx512vnni")
+#define HAS_mamx_tile (has_cpuid_bit(7, EDX, 24) && may_use_tiles())
+#define HAS_mamx_int8 has_cpuid_bit(7, EDX, 25)
 
 #else
 #include <sys/auxv.h>
 
-static bool is_usable(nk_isa isa) {
-  return isa == NK_ISA_NEON || (isa == NK_ISA_NEON_DOT && getauxval(AT_HWCAP) & HWCAP_ASIMDDP);
-}
+enum { ARMV8_2 = HWCAP_CRC32 | HWCAP_ATOMICS | HWCAP_ASIMDRDM };
+
+#define SUPPORTS(features) ((getauxval(AT_HWCAP) & (features)) == (features))
+#define HAS_march_armv8_2_a_dotprod SUPPORTS(ARMV8_2 | HWCAP_ASIMDDP)
 #endif
+
+static bool cpu_has(nk_isa isa) {
+  switch (isa) {
+#include "isa_cases.h"  // Made by CMakeLists.txt.
+    default:
+      return false;
+  }
+}
 
 static bool is_built(nk_isa isa) {
   const nk_kernel* kernel;
@@ -51,7 +62,14 @@ static bool is_built(nk_isa isa) {
   return false;
 }
 
+// Remembers a yes, since in a virtual machine CPUID takes tens of microseconds.
+static bool is_usable(nk_isa isa) {
+  static _Atomic unsigned usable = 1 << NK_ISA_PORTABLE;
+  if (!(usable >> isa & 1) && is_built(isa) && cpu_has(isa)) usable |= 1u << isa;
+  return usable >> isa & 1;
+}
+
 nk_isa nk_detect_isa(nk_isa limit) {
-  while (limit != NK_ISA_PORTABLE && !(is_built(limit) && is_usable(limit))) limit--;
+  while (!is_usable(limit)) limit--;
   return limit;
 }
