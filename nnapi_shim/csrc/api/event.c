@@ -16,6 +16,7 @@
 #include "nnapi_shim/csrc/base/refusal.h"
 #include "nnapi_shim/csrc/base/thread.h"
 #include "nnapi_shim/csrc/python/entry.h"
+#include "nnapi_shim/csrc/python/thread_state.h"
 
 enum { PENDING = -1, NO_FENCE = -1 };
 
@@ -30,6 +31,7 @@ struct ANeuralNetworksEvent {
   const char* function;
   char cause[SHIM_REFUSAL_SIZE];  // Of its failure, which its thread has logged.
   ANeuralNetworksExecution* execution;
+  atomic_bool is_claimed;  // By its thread to compute, or by Event_free to cancel.
   uint64_t timeout_after_dependencies_ns;
   uint32_t dependency_count;
   ANeuralNetworksEvent* dependencies[];
@@ -63,7 +65,8 @@ static int refuse_descriptor(void) {
   return SHIM_REFUSE(RESOURCE_EXHAUSTED_TRANSIENT, "cannot open a descriptor: %s", strerror(errno));
 }
 
-// Waiting. Each wait gives PENDING if the deadline, which is 0 for none, comes first.
+// Waiting. Each wait gives PENDING if the deadline, which is 0 for none, comes first, or if the
+// descriptor `cancel`, which may be NO_FENCE, becomes readable.
 
 static const struct timespec* time_left(uint64_t deadline_ns, struct timespec* left) {
   if (deadline_ns == 0) return NULL;
@@ -72,22 +75,31 @@ static const struct timespec* time_left(uint64_t deadline_ns, struct timespec* l
   return left;
 }
 
-static int wait_for_fence(ANeuralNetworksEvent* event, uint64_t deadline_ns) {
-  struct pollfd fence = {.fd = event->fence, .events = POLLIN};
+// The fence's `revents`, which are 0 while it is pending.
+static int poll_fence(int fence, uint64_t deadline_ns, int cancel) {
+  struct pollfd polled[] = {{.fd = fence, .events = POLLIN}, {.fd = cancel, .events = POLLIN}};
   struct timespec left;
-  int ready;
-  while ((ready = ppoll(&fence, 1, time_left(deadline_ns, &left), NULL)) < 0 && errno == EINTR) {
+  while (ppoll(polled, 2, time_left(deadline_ns, &left), NULL) < 0) {
+    if (errno != EINTR) return POLLERR;
   }
-  if (ready == 0) return PENDING;
-  const bool signalled = ready > 0 && (fence.revents & (POLLIN | POLLERR)) == POLLIN;
-  return signalled ? event->result = SHIM_OK
-                   : SHIM_REFUSE(OP_FAILED, "a fence has failed or been hung up");
+  return polled[0].revents;
 }
 
-static int wait_for_thread(ANeuralNetworksEvent* event, uint64_t deadline_ns) {
+static int wait_for_fence(ANeuralNetworksEvent* event, uint64_t deadline_ns, int cancel) {
+  const int events = poll_fence(event->fence, deadline_ns, cancel);
+  if (events == 0) return PENDING;
+  return (events & (POLLIN | POLLERR)) == POLLIN
+             ? event->result = SHIM_OK
+             : SHIM_REFUSE(OP_FAILED, "a fence has failed or been hung up");
+}
+
+// An execution without a fence has no dependencies, so a wait for it needs no cancelling.
+static int wait_for_thread(ANeuralNetworksEvent* event, uint64_t deadline_ns, int cancel) {
   if (event->process != getpid()) {
     return SHIM_REFUSE(DEAD_OBJECT, "the execution was started before this process was forked");
   }
+  const bool polls = cancel != NO_FENCE && event->fence != NO_FENCE;
+  if (polls && poll_fence(event->fence, deadline_ns, cancel) == 0) return event->result;
   struct timespec left;
   while (event->result == PENDING) {
     const long woken = syscall(SYS_futex, &event->result, FUTEX_WAIT_PRIVATE, PENDING,
@@ -97,23 +109,43 @@ static int wait_for_thread(ANeuralNetworksEvent* event, uint64_t deadline_ns) {
   return event->result;
 }
 
-static int wait_until(ANeuralNetworksEvent* event, uint64_t deadline_ns) {
+static int wait_until(ANeuralNetworksEvent* event, uint64_t deadline_ns, int cancel) {
   if (event->result != PENDING) return event->result;
   void* paused = shim_python_pause();
-  const int result = (event->process == 0 ? wait_for_fence : wait_for_thread)(event, deadline_ns);
+  const int result =
+      (event->process == 0 ? wait_for_fence : wait_for_thread)(event, deadline_ns, cancel);
   shim_python_resume(paused);
   return result;
 }
 
+// Gives PENDING if a Python host's signal handler has raised. It looks for signals now and then,
+// since one that came just before the wait, or to another thread, interrupts no system call.
+static int wait_interruptibly(ANeuralNetworksEvent* event) {
+  enum { SIGNAL_CHECK_NS = 50000000 };
+  if (event->result != PENDING || !shim_python_handles_signals())
+    return wait_until(event, 0, NO_FENCE);
+  for (;;) {
+    const int result = wait_until(event, nk_now_ns() + SIGNAL_CHECK_NS, NO_FENCE);
+    if (result != PENDING || shim_python_is_interrupted()) return result;
+  }
+}
+
 int ANeuralNetworksEvent_wait(ANeuralNetworksEvent* event) {
   SHIM_REQUIRE(event);
-  const int result = wait_until(event, 0);
+  const int result = wait_interruptibly(event);
+  if (result == PENDING) return SHIM_REFUSE(OP_FAILED, "interrupted");
   if (result != SHIM_OK && result == event->result) shim_note_refusal(event->cause);
   return result;
 }
 
+// The caller may free the buffers next, so the thread must end even if the wait is interrupted.
+// One that has not begun to compute is cancelled, and is woken through its own fence.
 void ANeuralNetworksEvent_free(ANeuralNetworksEvent* event) {
   if (event != NULL && event->process == getpid()) {
+    if (event->fence != NO_FENCE && wait_interruptibly(event) == PENDING &&
+        !atomic_exchange(&event->is_claimed, true)) {
+      eventfd_write(event->fence, 1);
+    }
     void* paused = shim_python_pause();
     pthread_join(event->thread, NULL);
     shim_python_resume(paused);
@@ -162,19 +194,27 @@ static int refuse_dependency(uint32_t index) {
 // Without waiting. Nothing watches a caller's fence, so it is polled with a deadline long past.
 static bool has_failed(ANeuralNetworksEvent* event) {
   const bool needs_poll = event->process == 0 && event->result == PENDING;
-  const int result = needs_poll ? wait_for_fence(event, 1) : event->result;
+  const int result = needs_poll ? wait_for_fence(event, 1, NO_FENCE) : event->result;
   return result != PENDING && result != SHIM_OK;
 }
 
-static int run_after_dependencies(ANeuralNetworksEvent* event) {
-  ANeuralNetworksExecution* execution = event->execution;
+static int wait_for_dependencies(ANeuralNetworksEvent* event) {
   for (uint32_t i = 0; i < event->dependency_count; i++) {
-    const int result = wait_until(event->dependencies[i], execution->deadline_ns);
+    const int result =
+        wait_until(event->dependencies[i], event->execution->deadline_ns, event->fence);
+    if (event->is_claimed) break;
     if (result == PENDING) {
       return SHIM_REFUSE(MISSED_DEADLINE_TRANSIENT, "dependency %u was not met by the deadline", i);
     }
     if (result != SHIM_OK) return refuse_dependency(i);
   }
+  if (!atomic_exchange(&event->is_claimed, true)) return SHIM_OK;
+  return SHIM_REFUSE(OP_FAILED, "cancelled, since freeing its event was interrupted");
+}
+
+static int run_after_dependencies(ANeuralNetworksEvent* event) {
+  SHIM_TRY(wait_for_dependencies(event));
+  ANeuralNetworksExecution* execution = event->execution;
   shim_execution_limit(execution, nk_now_ns(), event->timeout_after_dependencies_ns);
   return shim_execution_run(execution);
 }

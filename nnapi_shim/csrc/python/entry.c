@@ -6,10 +6,11 @@
 #include "nnapi_shim/csrc/python/stack.h"
 #include "nnapi_shim/csrc/python/startup.h"
 #include "nnapi_shim/csrc/python/symbols.h"
+#include "nnapi_shim/csrc/python/thread_state.h"
 
 bool shim_python_enter_if_running(shim_python_visit* visit) {
   shim_fork_pass_in();
-  if (!shim_python_is_running()) {
+  if (!shim_python_is_running() || shim_python_is_in_subinterpreter()) {
     shim_fork_pass_out();
     return false;
   }
@@ -28,7 +29,11 @@ int shim_python_enter(shim_python_module* module, shim_python_visit* visit) {
   shim_fork_pass_in();
   int result = shim_python_start(module);
   if (result == SHIM_OK && !shim_python_enter_if_running(visit)) {
-    result = SHIM_REFUSE(OP_FAILED, "the host's Python is shutting down");
+    result =
+        SHIM_REFUSE(OP_FAILED, "%s",
+                    shim_python_is_running()
+                        ? "called from a subinterpreter; only Python's main interpreter may call"
+                        : "the host's Python is shutting down");
   }
   shim_fork_pass_out();
   SHIM_TRY(result);
@@ -46,6 +51,17 @@ void shim_python_leave(shim_python_visit* visit) {
   shim_py.PyGILState_Release(visit->gil_state);
   fesetenv(&visit->float_environment);
   shim_fork_pass_out();
+}
+
+bool shim_python_is_interrupted(void) {
+  shim_python_visit visit;
+  if (shim_python_has_shut_down() || shim_python_start(NULL) != SHIM_OK ||
+      !shim_python_enter_if_running(&visit))
+    return false;
+  const bool raised = shim_py.PyErr_CheckSignals() != 0;
+  if (raised) shim_keep_interruption();
+  shim_python_leave(&visit);
+  return raised;
 }
 
 void* shim_python_pause(void) {

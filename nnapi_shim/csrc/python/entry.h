@@ -24,13 +24,18 @@ typedef struct {
 
 // Starts Python and installs the module if need be, takes the GIL, sets the default floating-point
 // mode and holds off any fork. Returns a ResultCode. After 0, call the module's callbacks and then
-// shim_python_leave. After anything else (no usable interpreter, or one that has shut down) the
-// cause is this thread's last refusal. The caller may or may not hold the GIL, and visits may nest.
+// shim_python_leave. After anything else (no usable interpreter, one that has shut down, or a
+// call from a subinterpreter) the cause is this thread's last refusal. The caller may or may not
+// hold the GIL, and visits may nest.
 int shim_python_enter(shim_python_module* module, shim_python_visit* visit);
 void shim_python_leave(shim_python_visit* visit);
 
-// For releasing objects: enters a running Python, and quietly returns false once it has shut down.
+// For releasing objects: enters a running Python, or else quietly returns false.
 bool shim_python_enter_if_running(shim_python_visit* visit);
+
+// For long waits, where shim_python_handles_signals: runs the handlers of the signals that have
+// come. If one raises, give up the call; the host gets that exception as the call returns.
+bool shim_python_is_interrupted(void);
 
 // Brackets a wait or a long computation: gives up the GIL if this thread holds it.
 void* shim_python_pause(void);

@@ -5,6 +5,7 @@
 #include "nnapi_shim/csrc/python/entry.h"
 #include "nnapi_shim/csrc/python/startup.h"
 #include "nnapi_shim/csrc/python/symbols.h"
+#include "nnapi_shim/csrc/python/thread_state.h"
 
 // Two timeouts break the deadlocks that a host can cause. A fork stops waiting for visits, since
 // one of them may be waiting for the forking thread.

@@ -25,15 +25,24 @@ static _Thread_local struct {
 
 static void do_pending(void) { pending.work(pending.argument); }
 
-// False too on the stack of a host's coroutine, which lies elsewhere and has no known size.
-static bool has_enough(void) {
+static uintptr_t height_of(const void* address) {
   pthread_attr_t attributes;
   if (current.size == 0 && pthread_getattr_np(pthread_self(), &attributes) == 0) {
     pthread_attr_getstack(&attributes, &current.lowest, &current.size);
     pthread_attr_destroy(&attributes);
   }
-  const uintptr_t left = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)current.lowest;
-  return left >= ENOUGH_BYTES && left <= current.size;
+  return (uintptr_t)address - (uintptr_t)current.lowest;
+}
+
+bool shim_is_on_this_stack(const void* address) {
+  const uintptr_t height = height_of(address);
+  return height < current.size;
+}
+
+// False too on the stack of a host's coroutine, which lies elsewhere and has no known size.
+static bool has_enough(void) {
+  const void* frame = __builtin_frame_address(0);
+  return shim_is_on_this_stack(frame) && height_of(frame) >= ENOUGH_BYTES;
 }
 
 static bool has_movable_guard(void) {

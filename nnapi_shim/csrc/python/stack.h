@@ -1,9 +1,12 @@
 // A host's threads may have far less stack than Python, its imports and OpenBLAS need.
-// The caller of these functions holds the GIL.
 #ifndef SHIM_PYTHON_STACK_H
 #define SHIM_PYTHON_STACK_H
 
 #include <stdbool.h>
+
+bool shim_is_on_this_stack(const void* address);
+
+// The caller of the rest holds the GIL.
 
 // Calls `work` on this thread: on its own stack if enough of that is left, else on a temporary one.
 // Returns false, and does not call it, if memory runs out.

@@ -39,13 +39,6 @@ int shim_python_bind(void* library) {
   return SHIM_OK;
 }
 
-// PyGILState_Check would say yes to every thread once a second interpreter has been made.
-bool shim_python_holds_gil(void) {
-  if (!shim_python_is_bound()) return false;
-  const PyThreadState* running = shim_py.PyThreadState_GetUnchecked();
-  return running != NULL && running == shim_py.PyGILState_GetThisThreadState();
-}
-
 // A fork must know whether its thread holds the GIL even before our first call.
 __attribute__((constructor)) static void bind_to_host(void) {
   if (!shim_python_is_in_host()) return;

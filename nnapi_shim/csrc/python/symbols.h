@@ -22,6 +22,7 @@
   X(PyConfig_SetBytesString)        \
   X(PyDict_GetItemString)           \
   X(PyDict_New)                     \
+  X(PyErr_CheckSignals)             \
   X(PyErr_Clear)                    \
   X(PyErr_Fetch)                    \
   X(PyErr_Restore)                  \
@@ -31,6 +32,8 @@
   X(PyGILState_GetThisThreadState)  \
   X(PyGILState_Release)             \
   X(PyImport_ImportModule)          \
+  X(PyInterpreterState_Head)        \
+  X(PyInterpreterState_Main)        \
   X(PyLong_FromLong)                \
   X(PyOS_AfterFork_Child)           \
   X(PyOS_AfterFork_Parent)          \
@@ -65,7 +68,5 @@ bool shim_python_is_bound(void);
 
 // Whether the process has a Python among its global symbols, of whatever version.
 bool shim_python_is_in_host(void);
-
-bool shim_python_holds_gil(void);
 
 #endif

@@ -225,6 +225,42 @@ def test_ctrl_c_during_a_call_reaches_the_host():
     assert run_script(script) == "True\n"
 
 
+def test_ctrl_c_ends_every_wait_for_a_fence_and_other_signals_do_not():
+    script = """
+        import signal
+
+        def interrupted(wait):
+            signal.setitimer(signal.ITIMER_REAL, 0.02)
+            try:
+                wait()
+            except KeyboardInterrupt:
+                return True
+
+        def start(after):
+            execution, result = Execution(Compilation(doubler(1))), np.zeros(1, "f")
+            execution.set_input(0, np.ones(1, "f"))
+            execution.set_output(0, result)
+            return execution.start(after=[after]), result
+
+        os.environ["NNAPI_SHIM_LOG"] = "off"
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        fence = Event.from_fence(descriptor := os.eventfd(0))
+        assert interrupted(fence.wait)  # Before any call has needed Python.
+        first, computed = start(fence)
+        assert interrupted(first.wait)
+
+        free, cancelled = Library()._function("Event_free"), [start(fence), start(first)]
+        for event, _ in cancelled:
+            assert interrupted(lambda: (free(event._handle), os.getpid()))
+
+        signal.signal(signal.SIGALRM, lambda *_: os.eventfd_write(descriptor, 1))
+        assert not interrupted(first.wait)
+        print(computed, *(result for _, result in cancelled), flush=True)
+        os._exit(0)  # The client would free the cancelled events again.
+    """
+    assert run_script(script) == "[2.] [0.] [0.]\n"
+
+
 def test_an_execution_may_collect_its_own_event_and_one_that_waits_for_it():
     script = """
         import gc
