@@ -34,7 +34,9 @@ class Holdings(NamedTuple):
 
 class _Mallinfo(ctypes.Structure):
     _fields_ = (
-        ("before", ctypes.c_size_t * 7),
+        ("before", ctypes.c_size_t * 4),
+        ("mapped", ctypes.c_size_t),  # Large blocks, which `in_use` leaves out.
+        ("between", ctypes.c_size_t * 2),
         ("in_use", ctypes.c_size_t),
         ("after", ctypes.c_size_t * 2),
     )
@@ -47,11 +49,11 @@ def holdings() -> Holdings:
     gc.collect()
     # Python keeps the last few thousand names that were looked up. 3.13 renamed the function.
     getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
-    process = Path("/proc/self")
+    process, heap = Path("/proc/self"), _mallinfo()
     return Holdings(
         resident_kb=int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
         >> 10,
-        heap_kb=_mallinfo().in_use >> 10,
+        heap_kb=(heap.in_use + heap.mapped) >> 10,
         python_blocks=sys.getallocatedblocks(),
         descriptors=len(list((process / "fd").iterdir())),
         mappings=len((process / "maps").read_text().splitlines()),

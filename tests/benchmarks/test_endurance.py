@@ -9,14 +9,22 @@ from tests.support.hosts import output_of
 from tests.support.shared import ROOT
 
 
-def run(module, *arguments):
-    return output_of(sys.executable, "-m", module, *arguments, PYTHONPATH=ROOT).splitlines()
+def run(module, *arguments, **environment):
+    command = [sys.executable, "-m", module, *arguments]
+    return output_of(*command, PYTHONPATH=ROOT, **environment).splitlines()
 
 
 def test_cycles_with_failures_keep_nothing():
-    lines = run("benchmarks.endurance.leaks", "--cycles", "100")
+    # glibc counts the freed blocks in a thread's cache as in use, and that cache fills slowly.
+    no_cache = "glibc.malloc.tcache_count=0"
+    lines = run("benchmarks.endurance.leaks", "--cycles", "100", GLIBC_TUNABLES=no_cache)
     for table in (lines[1:6], lines[7:]):
-        *_, python_blocks, descriptors, mappings, threads = np.ptp(np.loadtxt(table), axis=0)
+        figures = np.loadtxt(table)
+        *_, python_blocks, descriptors, mappings, threads = np.ptp(figures, axis=0)
+        # A leak shows between every two reports. A table that doubles does so once.
+        heap_kb = figures[:, 2]
+        assert np.median(np.diff(heap_kb)) < 1  # 50 bytes in each cycle.
+        assert np.ptp(heap_kb) < 64
         assert python_blocks < 500  # A model that stayed would be hundreds, in each cycle.
         assert (descriptors, threads) == (0, 0)
         assert mappings < 10
