@@ -37,7 +37,7 @@ def overhang(call: Call) -> Shape:
     image, and divides an average by the window's full area. So does the wide form.
     """
     types = _OVERHANGING.get(call.node.op.code, ())
-    if not (call.wide and call.padding == PaddingCode.VALID and call.input.code in types):
+    if not (call.wide and call.padding == PaddingCode.VALID and code_of(call.input) in types):
         return (0, 0)
     _, height, width, _ = windows.image_shape(call)
     pairs = ((call.window_height, height), (call.window_width, width))
