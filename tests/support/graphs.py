@@ -6,6 +6,8 @@ y = g.op("CONV_2D", x, g.constant(F32, (4, 1, 1, 3)), g.constant(F32, (4,)), 1, 
 g.check(y)
 """
 
+from unittest import mock
+
 import numpy as np
 
 from nnapi_shim import _native, ops
@@ -14,6 +16,7 @@ from nnapi_shim.compiler import Options
 from nnapi_shim.compiler.lowering import lower
 from nnapi_shim.compiler.specialize import specialize
 from nnapi_shim.devices import REFERENCE, CpuDevice
+from nnapi_shim.devices.cpu import emitter
 from nnapi_shim.graph import Graph, Origin, PerAxis, Tensor
 from nnapi_shim.graph.verify import verify
 from nnapi_shim.ops.schema.operand_types import declared_type
@@ -156,7 +159,8 @@ class GraphBuilder:
         expected = self.run(*outputs)
         for isa in ISAS:
             alone = self.run_guarded(*outputs, isa=isa)
-            threaded = self.run_guarded(*outputs, isa=isa, threads=3, side="start")
+            with mock.patch.object(emitter, "MIN_TILE_CYCLES", 1e-9):  # However small the work.
+                threaded = self.run_guarded(*outputs, isa=isa, threads=3, side="start")
             for output, want, got, again in zip(outputs, expected, alone, threaded, strict=True):
                 assert got.tobytes() == again.tobytes(), f"{isa.name}: threads change the result"
                 assert_close(got, want, output.type, atol, rtol, steps, isa.name)
