@@ -220,6 +220,7 @@ def classify(command, save):
         "0  éland\n1  [red]cat\n2  3 dogs\n".encode(),
         "2: 3 dogs\n0: éland\n\n1: [red]cat\n".encode(),
         "1;[red]cat\r\n2;3 dogs\r\n0;éland".encode(),
+        '"1","[red]cat",\n,,\n2.0,3 dogs,\n0,"éland",'.encode(),
         "3. 3 dogs\n0. background\n1. éland\n2. [red]cat\n".encode(),
     ],
 )
@@ -246,6 +247,7 @@ def test_labels_that_do_not_count_from_zero(classify, labels, best):
     [
         (b"a\nb", "2 labels, but the model scores 3"),
         (b"\n", "no labels"),
+        (b"2,a\n0,b\nn/a,c", "line 3 is not"),
         (b"1 a\n0 b\n1 c", "class 1 more than once"),
         (b"\xe9l\nb\nc", "UTF-8"),
     ],

@@ -14,7 +14,8 @@ from nnapi_shim.toolkit.model_files import describe_other
 
 _BACKGROUND = ("background", "__background__", "_background_", "dummy", "???")
 _IMAGENET_CLASSES = 1000
-_NUMBERED = re.compile(r"(\d{1,9})(?:[.)]\s+|[\s:,;]+)(.+)")
+# A number and a name, as typed or as a spreadsheet saves them.
+_NUMBERED = re.compile(r'"?(\d{1,9})(?:\.0)?"?(?:[.)]\s+|[\s:,;]+)("?)(.+?)\2[,;]*')
 
 
 @dataclass(frozen=True)
@@ -35,16 +36,20 @@ def read_labels(content: bytes, max_classes: float = math.inf) -> dict[int, str]
     lines = [line.strip() for line in re.split(r"\r*\n|\r", text.rstrip("\x1a").rstrip())]
     if not any(lines):
         raise ValueError("it holds no labels")
-    matches = [_NUMBERED.fullmatch(line) for line in lines if line]
-    numbered = [(int(found[1]), found) for found in matches if found]
+    matches = {n: _NUMBERED.fullmatch(line) for n, line in enumerate(lines, 1) if line.strip(",;")}
+    numbered = [(int(found[1]), found) for found in matches.values() if found]
     numbers = Counter(number for number, _ in numbered)
-    if len(numbered) < len(matches) or max(numbers) > max_classes:
+    if len(numbered) <= len(matches) / 2 or max(numbers) > max_classes:
+        return dict(enumerate(lines))
+    if stray := [line for line, found in matches.items() if not found]:
+        if [*numbers] != sorted(numbers):  # Then a line's place cannot be its class.
+            raise ValueError(f"its labels are numbered, but line {stray[0]} is not")
         return dict(enumerate(lines))
     [(commonest, times)] = numbers.most_common(1)
     if 0 in numbers and times > 1:
         raise ValueError(f"it names class {commonest} more than once")
     if 0 in numbers:
-        return {number: found[2] for number, found in numbered}
+        return {number: found[3] for number, found in numbered}
     if times > 1:
         return dict(enumerate(lines))
     # Class 0 is then a background, if there is one. The number stays, for a name like "2 stars".
