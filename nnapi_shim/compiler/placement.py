@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from nnapi_shim.devices.cpu.work import work_of
 from nnapi_shim.graph import Graph, Node, Origin, Tensor
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.storage import Reshape
@@ -145,7 +144,7 @@ def _fragments(nodes: Nodes) -> list[Nodes]:
 
 def _gain(nodes: Nodes, borders: _Borders) -> float:
     """The seconds saved by offloading the nodes along with others."""
-    works = [work_of(node) for node in nodes if not isinstance(node.op, Reshape)]
+    works = [node.op.work(node) for node in nodes if not isinstance(node.op, Reshape)]
     on_cpu = sum(
         (work.float_macs + work.integer_macs) / _CPU_MACS_PER_SECOND
         + work.bytes / _CPU_BYTES_PER_SECOND

@@ -1,6 +1,6 @@
 """The walks that passes are made of. Each takes time in proportion to the graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from nnapi_shim.graph.graph import Graph, Node
@@ -11,6 +11,19 @@ Op = TypeVar("Op")
 
 # Given a producer and its one consumer, the node that does the work of both, or None.
 Fusion = Callable[[Node[Any], Node[Any]], Node[Any] | None]
+Pass = Callable[[Graph[Op]], Graph[Op]]
+
+# The tests set this, to verify what each pass gives.
+_after_pass: Callable[[Pass[Any], Graph[Any]], None] | None = None
+
+
+def run_passes(graph: Graph[Op], passes: Iterable[Pass[Op]]) -> Graph[Op]:
+    """Runs the passes in the order given. Every pipeline goes through here."""
+    for rewrite in passes:
+        graph = rewrite(graph)
+        if _after_pass:
+            _after_pass(rewrite, graph)
+    return graph
 
 
 def fuse_pairs(graph: Graph[Op], fusion: Fusion) -> Graph[Op]:

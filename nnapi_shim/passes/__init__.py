@@ -1,7 +1,7 @@
 """Rewrites of the canonical graph that suit every device. None changes a result."""
 
 from nnapi_shim.graph import Graph
-from nnapi_shim.graph.rewrite import remove_dead_nodes
+from nnapi_shim.graph.rewrite import remove_dead_nodes, run_passes
 from nnapi_shim.passes.clamps import fuse_clips, hoist_clips
 from nnapi_shim.passes.padding import fold_padding
 from nnapi_shim.passes.rearrangements import merge_rearrangements
@@ -21,6 +21,4 @@ PASSES = (
 
 
 def optimize(graph: Graph[Primitive]) -> Graph[Primitive]:
-    for rewrite in PASSES:
-        graph = rewrite(graph)
-    return graph
+    return run_passes(graph, PASSES)

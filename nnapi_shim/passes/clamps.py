@@ -5,16 +5,9 @@ from typing import Any
 
 from nnapi_shim.graph import Graph, Node, Tensor
 from nnapi_shim.graph.rewrite import fuse_pairs
-from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.elementwise import Clip
 from nnapi_shim.primitives.storage import Reshape
-
-
-def clamp_of(op: Primitive) -> Clamp | None:
-    """The bounds that a primitive ends by applying, if it is one that can."""
-    clamp: Clamp | None = getattr(op, "clamp", None)
-    return clamp
 
 
 def hoist_clips(graph: Graph[Primitive]) -> Graph[Primitive]:
@@ -40,10 +33,7 @@ def fuse_clips(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Folds a Clip into a producer that has a clamp of its own."""
 
     def fuse(producer: Node[Any], consumer: Node[Any]) -> Node[Any] | None:
-        clamp = clamp_of(producer.op)
-        if clamp is None or not isinstance(consumer.op, Clip):
-            return None
-        op = replace(producer.op, clamp=clamp.then(consumer.op.clamp))
-        return Node(op, producer.inputs, consumer.outputs)
+        op = producer.op.then_clamp(consumer.op.clamp) if isinstance(consumer.op, Clip) else None
+        return None if op is None else Node(op, producer.inputs, consumer.outputs)
 
     return fuse_pairs(graph, fuse)

@@ -7,7 +7,6 @@ import numpy as np
 
 from nnapi_shim.graph import Graph, Node, Tensor
 from nnapi_shim.graph.rewrite import fuse_pairs
-from nnapi_shim.passes.clamps import clamp_of
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import Conv, DepthwiseConv
 from nnapi_shim.primitives.image import Pool, Pooling
@@ -21,7 +20,7 @@ def fold_padding(graph: Graph[Primitive]) -> Graph[Primitive]:
     def is_never_negative(tensor: Tensor) -> bool:
         if tensor.type.is_quantized and tensor.type.zero_point == np.iinfo(tensor.dtype).min:
             return True
-        clamp = clamp_of(producers[tensor].op) if tensor in producers else None
+        clamp = producers[tensor].op.final_clamp() if tensor in producers else None
         return clamp is not None and clamp.low >= 0
 
     def fuse(pad: Node[Any], reader: Node[Any]) -> Node[Any] | None:

@@ -1,10 +1,14 @@
-"""What the families of primitives share."""
+"""The contract that every primitive keeps, and what their families share."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from threading import Lock
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
+
+from nnapi_shim.graph import Node, Tensor
+from nnapi_shim.numerics.clamp import Clamp
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
@@ -19,7 +23,12 @@ class Primitive:
     """The `op` of a canonical node. A subclass is a frozen dataclass of its attributes.
 
     It becomes one on first use: a model needs few, and making all was a fifth of the import time.
+    Passes ask the traits below rather than the class. Each default is the cautious answer.
     """
+
+    # Each output element is a function of one element of each input, which may be broadcast, or of
+    # a small table.
+    is_elementwise: ClassVar[bool] = False
 
     def __new__(cls, *_: object, **__: object) -> Any:
         if cls not in _made:
@@ -28,6 +37,47 @@ class Primitive:
                     if each not in _made:
                         _made.add(dataclass(frozen=True)(each))
         return super().__new__(cls)
+
+    def aligned_inputs(self, node: Node[Any]) -> Sequence[int]:
+        """The positions of the inputs whose element i is read for output element i alone."""
+        if not self.is_elementwise:
+            return ()
+        return [k for k, x in enumerate(node.inputs) if x.size == node.outputs[0].size]
+
+    def independent_axes(self, node: Node[Any]) -> int:
+        """How many leading axes of the output can be cut, with the first input cut alike."""
+        return node.outputs[0].rank if self.is_elementwise else 0
+
+    def in_place_input(self, node: Node[Any]) -> int | None:
+        """The position of the input that the output updates a part of, and so may overwrite."""
+        return None
+
+    def may_fail(self, node: Node[Any]) -> bool:
+        """Whether some input values fail the run, so that no element may be skipped."""
+        return any(each.op.may_fail(each) for each in self.inner_nodes())
+
+    def final_clamp(self) -> Clamp | None:
+        """The attribute `clamp`, if applying it is the last thing that the primitive does."""
+        return None
+
+    def then_clamp(self, clamp: Clamp) -> Primitive | None:
+        """The primitive that also applies these bounds, if it ends in a clamp."""
+        own, op = self.final_clamp(), cast(Any, self)
+        return None if own is None else replace(op, clamp=own.then(clamp))
+
+    def inner_nodes(self) -> Sequence[Node[Primitive]]:
+        """The nodes that a fused primitive stands for."""
+        return ()
+
+    def work(self, node: Node[Any]) -> Work:
+        """By default, the inner nodes' products and one pass over each operand."""
+        inner = [each.op.work(each) for each in self.inner_nodes()]
+        operands = (*dict.fromkeys(node.inputs), *node.outputs)
+        return Work(
+            float_macs=sum(work.float_macs for work in inner),
+            integer_macs=sum(work.integer_macs for work in inner),
+            bytes=sum(x.type.nbytes for x in operands if not x.omitted),
+        )
 
 
 _made: set[type] = {object, Primitive}
@@ -57,3 +107,19 @@ class Work(NamedTuple):
     float_macs: int = 0
     integer_macs: int = 0
     bytes: int = 0
+
+    def with_macs(self, weights: Tensor, count: int) -> Work:
+        """With `count` more multiply-accumulates, of the kind that these weights take."""
+        if weights.type.is_float:
+            return self._replace(float_macs=self.float_macs + count)
+        return self._replace(integer_macs=self.integer_macs + count)
+
+    def with_product(self, rows: Tensor, weights: Tensor) -> Work:
+        """With every weight used once for each vector along the last axis of `rows`."""
+        if weights.omitted:
+            return self
+        return self.with_macs(weights, rows.size // max(rows.shape[-1], 1) * weights.size)
+
+    def picking(self, source: Tensor, result: Tensor) -> Work:
+        """With no more of `source` read than the result holds."""
+        return self._replace(bytes=self.bytes - max(source.type.nbytes - result.type.nbytes, 0))

@@ -1,9 +1,12 @@
 """Control flow whose shapes are fixed."""
 
+from __future__ import annotations
+
 from dataclasses import field
 
+from nnapi_shim.graph import Node
 from nnapi_shim.graph.graph import Graph
-from nnapi_shim.primitives.base import Primitive
+from nnapi_shim.primitives.base import Primitive, Work
 
 
 class If(Primitive):
@@ -12,9 +15,21 @@ class If(Primitive):
     then: Graph[Primitive] = field(repr=False)
     otherwise: Graph[Primitive] = field(repr=False)
 
+    def may_fail(self, node: Node[If]) -> bool:
+        return True
+
+    def work(self, node: Node[If]) -> Work:
+        return Work()  # It depends on data.
+
 
 class While(Primitive):
     """(*arguments) -> the first arguments, which the body's outputs replace on each iteration."""
 
     condition: Graph[Primitive] = field(repr=False)
     body: Graph[Primitive] = field(repr=False)
+
+    def may_fail(self, node: Node[While]) -> bool:
+        return True
+
+    def work(self, node: Node[While]) -> Work:
+        return Work()  # It depends on data.

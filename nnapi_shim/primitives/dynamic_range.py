@@ -1,5 +1,10 @@
 """Float activations quantised at run time, by the rule of `numerics.dynamic_range`."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from nnapi_shim.graph import Node
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives.base import Primitive
 
@@ -9,11 +14,17 @@ class QuantizeRows(Primitive):
 
     asymmetric: bool
 
+    def independent_axes(self, node: Node[QuantizeRows]) -> int:
+        return 1
+
 
 class RoundRows(Primitive):
     """(x float32 [R, N]) -> the real numbers that QuantizeRows would keep of it."""
 
     asymmetric: bool
+
+    def independent_axes(self, node: Node[RoundRows]) -> int:
+        return 1
 
 
 class DequantizeSums(Primitive):
@@ -24,3 +35,9 @@ class DequantizeSums(Primitive):
     """
 
     clamp: Clamp
+
+    def aligned_inputs(self, node: Node[DequantizeSums]) -> Sequence[int]:
+        return (0,)
+
+    def final_clamp(self) -> Clamp:
+        return self.clamp

@@ -9,6 +9,7 @@ from nnapi_shim._enums import BinaryFunction
 from nnapi_shim.graph import Array
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives.base import Primitive
+from nnapi_shim.primitives.elementwise import Elementwise
 
 
 class Rounding(NamedTuple):
@@ -22,7 +23,7 @@ class SplitBytes(Primitive):
     """(x int16) -> int8 high, int8 low with the zero point -128. In steps, x = 256 * high + low."""
 
 
-class RescaleSums(Primitive):
+class RescaleSums(Elementwise):
     """(1, 2 or 4 int32 terms [..., C]) -> int16: their weighted sum plus a bias, rounded.
 
     There is one bias or one for each of C, and likewise one rounding.
@@ -39,8 +40,11 @@ class RescaleSums(Primitive):
         table[0], table[1:] = self.biases, np.transpose(self.roundings)
         return table
 
+    def final_clamp(self) -> Clamp:
+        return self.clamp
 
-class Int16Binary(Primitive):
+
+class Int16Binary(Elementwise):
     """(a, b) -> the rounded sum, difference or product of stored values, which broadcast.
 
     Those of a sum or a difference are first rounded themselves, by factors of at most 2**14.
@@ -50,3 +54,6 @@ class Int16Binary(Primitive):
     clamp: Clamp
     result: Rounding
     operands: tuple[Rounding, ...] = ()
+
+    def final_clamp(self) -> Clamp:
+        return self.clamp

@@ -4,10 +4,13 @@ An int8 result is worked out from the stored values and rounded half away from z
 `unsigned` it is rounded as uint8 would be, half up.
 """
 
+from __future__ import annotations
+
 from dataclasses import field
 from enum import Enum, auto
 from typing import NamedTuple
 
+from nnapi_shim.graph import Node
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives.base import Primitive, Window
 
@@ -27,6 +30,12 @@ class Pool(Primitive):
     clamp: Clamp = field(default_factory=Clamp)
     unsigned: bool = False
 
+    def independent_axes(self, node: Node[Pool]) -> int:
+        return 1
+
+    def final_clamp(self) -> Clamp:
+        return self.clamp
+
 
 class Sampling(NamedTuple):
     """Where the resized pixels lie in the original. See `ops.defs.resizing.positions`."""
@@ -41,3 +50,6 @@ class ResizeBilinear(Primitive):
 
     sampling: Sampling
     unsigned: bool = False
+
+    def independent_axes(self, node: Node[ResizeBilinear]) -> int:
+        return 1

@@ -3,7 +3,10 @@
 Inputs and output are quantised alike. See also `storage.Rearrange`.
 """
 
-from nnapi_shim.primitives.base import Primitive
+from __future__ import annotations
+
+from nnapi_shim.graph import Node
+from nnapi_shim.primitives.base import Primitive, Work
 
 
 class Pad(Primitive):
@@ -27,6 +30,12 @@ class Extract(Primitive):
 
     strides: tuple[int, ...]
 
+    def work(self, node: Node[Extract]) -> Work:
+        return super().work(node).picking(node.inputs[0], node.output)
+
 
 class Insert(Primitive):
     """(x, update, start) -> x, with `update` over the box at an `indexing.Locate` result."""
+
+    def in_place_input(self, node: Node[Insert]) -> int:
+        return 0

@@ -5,11 +5,14 @@ cell, forget, output and input; one with three gates couples its input gate to i
 Sums are float32, or int32 in fixed point. Any input may be computed at run time.
 """
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 from nnapi_shim._enums import RecurrentActivation
+from nnapi_shim.graph import Node
 from nnapi_shim.numerics.integer_gates import Rescale
-from nnapi_shim.primitives.base import Primitive
+from nnapi_shim.primitives.base import Primitive, Work
 
 
 class DynamicRange(NamedTuple):
@@ -38,6 +41,9 @@ class Gates(Primitive):
 
     arithmetic: Arithmetic
 
+    def work(self, node: Node[Gates]) -> Work:
+        return super().work(node).with_product(node.output, node.inputs[1])
+
 
 class Recurrence(Primitive):
     """A walk along [T, B, ...] tensors, or [B, T, ...] ones if it is not time major."""
@@ -51,6 +57,9 @@ class Rnn(Recurrence):
     """(sums, weights, output state [B, U]) -> (outputs, output state)."""
 
     activation: RecurrentActivation
+
+    def work(self, node: Node[Rnn]) -> Work:
+        return super().work(node).with_product(*node.inputs[:2])
 
 
 class FloatCell(NamedTuple):
@@ -86,6 +95,10 @@ class Lstm(Recurrence):
     cell: FloatCell | FixedPointCell
     projection: Arithmetic
 
+    def work(self, node: Node[Lstm]) -> Work:
+        sums, weights, projection = node.inputs[0], node.inputs[1], node.inputs[7]
+        return super().work(node).with_product(sums, weights).with_product(sums, projection)
+
 
 class Svdf(Primitive):
     """(features [B, F], weights [F, M], bias [U] or ABSENT, state [B, F * M]) -> (state, [B, U]).
@@ -97,3 +110,6 @@ class Svdf(Primitive):
     finish: RecurrentActivation | Rescale
     # TFLite's state holds all M features. NNAPI's has dropped the oldest, and ends in a zero.
     keeps_oldest: bool
+
+    def work(self, node: Node[Svdf]) -> Work:
+        return super().work(node).with_product(*node.inputs[:2])

@@ -1,6 +1,9 @@
 """Primitives that combine the elements along an axis."""
 
+from __future__ import annotations
+
 from nnapi_shim._enums import ReduceFunction
+from nnapi_shim.graph import Node
 from nnapi_shim.primitives.base import Primitive
 
 
@@ -12,6 +15,9 @@ class Reduce(Primitive):
 
     function: ReduceFunction
 
+    def independent_axes(self, node: Node[Reduce]) -> int:
+        return 1
+
 
 class ArgReduce(Primitive):
     """(x [outer, N, inner]) -> the int32 index [outer, inner] of the first largest or smallest.
@@ -21,6 +27,9 @@ class ArgReduce(Primitive):
 
     largest: bool
 
+    def independent_axes(self, node: Node[ArgReduce]) -> int:
+        return 1
+
 
 class CumulativeSum(Primitive):
     """(x [outer, N, inner]) -> running sums along N, in float32, int32 or int64."""
@@ -28,11 +37,17 @@ class CumulativeSum(Primitive):
     exclusive: bool = False  # Each sum leaves its own element out.
     reverse: bool = False
 
+    def independent_axes(self, node: Node[CumulativeSum]) -> int:
+        return 1
+
 
 class WindowSum(Primitive):
     """(x [rows, N]) -> the float32 sum of the elements of its row within `radius` of each."""
 
     radius: int
+
+    def independent_axes(self, node: Node[WindowSum]) -> int:
+        return node.output.rank - 1
 
 
 class Softmax(Primitive):
@@ -40,6 +55,9 @@ class Softmax(Primitive):
 
     beta: float = 1.0
     log: bool = False
+
+    def independent_axes(self, node: Node[Softmax]) -> int:
+        return node.output.rank - 1
 
 
 class LayerNorm(Primitive):
@@ -51,6 +69,12 @@ class LayerNorm(Primitive):
     epsilon: float
     centered: bool
 
+    def independent_axes(self, node: Node[LayerNorm]) -> int:
+        return node.output.rank - 1
+
 
 class Int16Softmax(Primitive):
     """(x [rows, N], powers, reciprocals) -> `numerics.quantized_softmax.softmax`."""
+
+    def independent_axes(self, node: Node[Int16Softmax]) -> int:
+        return node.output.rank - 1

@@ -1,9 +1,13 @@
 """The primitives that lowering itself needs, to change how a tensor is stored."""
 
-from nnapi_shim.primitives.base import Primitive
+from __future__ import annotations
+
+from nnapi_shim.graph import Node
+from nnapi_shim.primitives.base import Primitive, Work
+from nnapi_shim.primitives.elementwise import Elementwise
 
 
-class Reshape(Primitive):
+class Reshape(Elementwise):
     """(x) -> the same bytes, with the output's shape and type. It costs nothing."""
 
 
@@ -16,8 +20,11 @@ class Rearrange(Primitive):
     strides: tuple[int, ...]
     offset: int = 0
 
+    def work(self, node: Node[Rearrange]) -> Work:
+        return super().work(node).picking(node.inputs[0], node.output)
 
-class Convert(Primitive):
+
+class Convert(Elementwise):
     """(x) -> the same real numbers in the output's type, rounded by `quantization.store`.
 
     Between float32 and float16 or a quantised type, and between two quantised types.

@@ -15,7 +15,6 @@ import numpy as np
 from nnapi_shim import _native
 from nnapi_shim._enums import Isa, Space
 from nnapi_shim._families import Registry
-from nnapi_shim.devices.cpu.work import work_of
 from nnapi_shim.devices.emitting import Args, BaseEmitter, as_bytes
 from nnapi_shim.graph import Array, Graph, Node, Origin, Tensor
 from nnapi_shim.numerics.rounding import ceil_div
@@ -230,7 +229,7 @@ class Emitter(BaseEmitter):
                 self._refs.setdefault(tensor, place)
         sections: list[Section] = []
         for node in graph.nodes:
-            with self._section(sections, node.origin, work_of(node)):
+            with self._section(sections, node.origin, node.op.work(node)):
                 self.node(node)
         for tensor, place in zip(graph.outputs, outputs, strict=True):
             if place is not None and self.ref(tensor) != place:

@@ -1,20 +1,18 @@
 """Makes one step of a canonical graph: its launches, and the transfers at its borders."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from nnapi_shim._enums import Space
-from nnapi_shim.devices.cpu.work import work_of
 from nnapi_shim.devices.cuda.emitter import MAX_ARGS, THREADS, VECTOR_BYTES, Emitter
 from nnapi_shim.devices.cuda.halves import permitted
-from nnapi_shim.devices.cuda.rewrites import Fused, rewritten
+from nnapi_shim.devices.cuda.rewrites import rewritten
 from nnapi_shim.devices.cuda.target import Target
-from nnapi_shim.graph import Graph, Node, Tensor
+from nnapi_shim.graph import Graph, Tensor
 from nnapi_shim.numerics.rounding import ceil_div, round_up
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.gpu_steps import Launch, NodeLaunches, Program, Transfer
-from nnapi_shim.primitives import Primitive, Work
+from nnapi_shim.primitives import Primitive
 
 # Up to this size, a kernel of the graph moves a tensor over the bus sooner than the copy engine.
 BY_LAUNCH_BYTES = 4 << 20
@@ -34,7 +32,7 @@ def program_of(
         emit.origin = node.origin
         emit.node(node.op, node.inputs, node.outputs)
         if launches := emit.take_launches():
-            body.append(NodeLaunches(node.origin, launches, _work(node)))
+            body.append(NodeLaunches(node.origin, launches, node.op.work(node)))
 
     downloads = list(_transfers(emit, graph.outputs, outputs))
     read = {ref.buffer for node in body for each in node.launches for ref in each.args if ref}
@@ -44,15 +42,6 @@ def program_of(
     before = _moves(emit, [(t.pinned, t.place, t.size) for t in uploads if t.has_launch])
     after = _moves(emit, [(t.place, t.pinned, t.size) for t in downloads if t.has_launch])
     return Program(uploads, before, body, after, downloads, emit.statuses)
-
-
-def _work(node: Node[Any]) -> Work:
-    parts = list(map(_work, node.op.nodes)) if isinstance(node.op, Fused) else [work_of(node)]
-    return Work(
-        float_macs=sum(part.float_macs for part in parts),
-        integer_macs=sum(part.integer_macs for part in parts),
-        bytes=work_of(node).bytes,
-    )
 
 
 def _transfers(emit: Emitter, tensors: Sequence[Tensor], ends: Ends) -> Iterator[Transfer]:

@@ -1,6 +1,6 @@
 """The GPU's own passes over a canonical graph, such as fusions, which the families register."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import field
 from typing import Any
 
@@ -18,6 +18,9 @@ class Fused(Primitive):
     """The base of a primitive that does the work of several nodes, which a profile adds up."""
 
     nodes: tuple[Node[Any], ...] = field(repr=False)
+
+    def inner_nodes(self) -> Sequence[Node[Primitive]]:
+        return self.nodes
 
 
 def rewrites(order: int) -> Callable[[Rewrite], Rewrite]:

@@ -19,6 +19,7 @@ from nnapi_shim.devices.cpu.passes.tables import merge_tables
 from nnapi_shim.devices.cpu.passes.uniform_channels import fold_uniform_channels
 from nnapi_shim.devices.cpu.passes.views import view_slices
 from nnapi_shim.graph import Graph
+from nnapi_shim.graph.rewrite import run_passes
 from nnapi_shim.passes.norms import find_layer_norms
 from nnapi_shim.primitives import Primitive
 
@@ -43,6 +44,4 @@ PASSES = (
 
 
 def fuse(graph: Graph[Primitive]) -> Graph[Primitive]:
-    for rewrite in PASSES:
-        graph = rewrite(graph)
-    return graph
+    return run_passes(graph, PASSES)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from nnapi_shim._enums import BinaryFunction
 from nnapi_shim.graph import Graph, Node, Origin, Shape, Tensor
 from nnapi_shim.graph.rewrite import fuse_pairs
 from nnapi_shim.graph.strides import contiguous_strides
-from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives import Primitive, Work
 from nnapi_shim.primitives.convolution import MatMul
 from nnapi_shim.primitives.elementwise import Binary, Select, Unary
 from nnapi_shim.primitives.reduction import Softmax
@@ -52,6 +52,9 @@ class StridedMatMul(Primitive):
     output: Matrices
     transpose_b: bool
 
+    def work(self, node: Node[StridedMatMul]) -> Work:
+        return super().work(node).with_macs(node.inputs[1], node.output.size * self.a.shape[-1])
+
 
 class Attention(Primitive):
     """A float32 product, nodes that work on each row of its result, and a product of those rows.
@@ -63,6 +66,9 @@ class Attention(Primitive):
 
     def __repr__(self) -> str:
         return "Attention"
+
+    def inner_nodes(self) -> Sequence[Node[Primitive]]:
+        return self.parts
 
 
 def strided(node: Node[Any]) -> StridedMatMul:

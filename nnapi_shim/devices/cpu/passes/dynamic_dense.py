@@ -1,5 +1,6 @@
 """Gathers the nodes of a dense layer with dynamic-range weights, which one kernel may compute."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,9 @@ class DynamicDense(Primitive):
 
     def __repr__(self) -> str:
         return "DynamicDense"
+
+    def inner_nodes(self) -> Sequence[Node[Primitive]]:
+        return self.parts
 
 
 _PARTS = (QuantizeRows, Reshape, Conv, Reshape, DequantizeSums)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -56,6 +56,9 @@ class Chain(Primitive):
     def ending(self, **changes: Any) -> Chain:
         return Chain((*self.links[:-1], self.last._replace(**changes)))
 
+    def inner_nodes(self) -> Sequence[Node[Primitive]]:
+        return [link.node for link in self.links]
+
 
 class Join(Primitive):
     """A Concat of channels, with the convolutions that write their parts of it in place."""
@@ -65,6 +68,9 @@ class Join(Primitive):
 
     def __repr__(self) -> str:
         return f"Join({', '.join(str(writer.op) for writer in self.writers)})"
+
+    def inner_nodes(self) -> Sequence[Node[Primitive]]:
+        return self.writers
 
 
 class _Swish(Primitive):
