@@ -22,7 +22,7 @@ from nnapi_shim.graph.rewrite import remove_dead_nodes
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.elementwise import Binary, Clip, Unary
-from nnapi_shim.primitives.reduction import LayerNorm, Reduce
+from nnapi_shim.primitives.reduction import Norm, Reduce
 from nnapi_shim.primitives.storage import Reshape
 
 # No spelling comes near these, and they keep the search short.
@@ -99,7 +99,7 @@ class _Algebra:
         self.known[node.output] = result
         return True
 
-    def as_layer_norm(self, tensor: Tensor) -> Node[LayerNorm] | None:
+    def as_layer_norm(self, tensor: Tensor) -> Node[Norm] | None:
         polynomial = self.known[tensor]
         gain = polynomial.get(_Powers(x=1, scale=1))
         if gain is None or self._scale is None:
@@ -110,7 +110,7 @@ class _Algebra:
         if not _equal(polynomial, {_Powers(x=1, scale=1): gain, _CONSTANT: shift} | centering):
             return None
         rows = (np.broadcast_to(row, self.length).astype(np.float32) for row in (gain, shift))
-        return Node(LayerNorm(epsilon, centered), (self.x, *map(Tensor.of, rows)), (tensor,))
+        return Node(Norm(epsilon, centered), (self.x, *map(Tensor.of, rows)), (tensor,))
 
     def _evaluate(self, node: Node[Any]) -> _Polynomial | None:
         if isinstance(node.op, Binary):
@@ -195,7 +195,7 @@ def _candidates(graph: Graph[Primitive]) -> Iterator[tuple[Tensor, int]]:
         yield x, node.inputs[0].shape[1]
 
 
-def find_layer_norms(graph: Graph[Primitive]) -> Graph[Primitive]:
+def raise_norms(graph: Graph[Primitive]) -> Graph[Primitive]:
     if not any(isinstance(n.op, Unary) and n.op.function in _ROOTS for n in graph.nodes):
         return graph
     readers, positions = graph.consumers(), {node: i for i, node in enumerate(graph.nodes)}

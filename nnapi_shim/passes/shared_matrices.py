@@ -8,7 +8,7 @@ from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import MatMul
 from nnapi_shim.primitives.elementwise import Binary
-from nnapi_shim.primitives.storage import Rearrange, Reshape
+from nnapi_shim.primitives.storage import Reshape, StridedCopy
 
 
 class _Repeats(NamedTuple):
@@ -31,7 +31,7 @@ def _divided(shape: Shape, axis: int, by: int) -> Shape:
     return tuple(size // by if each == axis else size for each, size in enumerate(shape))
 
 
-def _broadcast(node: Node[Rearrange]) -> _Repeats | None:
+def _broadcast(node: Node[StridedCopy]) -> _Repeats | None:
     shape = node.output.shape
     axes = [axis for axis, size in enumerate(shape) if size > 1 and not node.op.strides[axis]]
     if not axes:
@@ -41,7 +41,7 @@ def _broadcast(node: Node[Rearrange]) -> _Repeats | None:
     return _Repeats((once,), contiguous_strides(shape)[axis], shape[axis])
 
 
-def _transposed(node: Node[Rearrange], x: _Repeats) -> _Repeats | None:
+def _transposed(node: Node[StridedCopy], x: _Repeats) -> _Repeats | None:
     """None unless the node permutes axes, one of which counts the copies in its low places."""
     shape, strides = node.output.shape, node.op.strides
     axes = sorted((axis for axis, size in enumerate(shape) if size > 1), key=lambda a: -strides[a])
@@ -51,14 +51,14 @@ def _transposed(node: Node[Rearrange], x: _Repeats) -> _Repeats | None:
     axis = next((a for a in axes if strides[a] == x.run and shape[a] % x.times == 0), None)
     if axis is None:
         return None
-    op = Rearrange(tuple(stride // x.times if stride > x.run else stride for stride in strides))
+    op = StridedCopy(tuple(stride // x.times if stride > x.run else stride for stride in strides))
     once = _resized(node, _divided(shape, axis, x.times), op=op, inputs=(x.once,))
     return _Repeats((*x.nodes, once), contiguous_strides(shape)[axis], x.times)
 
 
 def _repeats(node: Node[Any], known: dict[Tensor, _Repeats]) -> _Repeats | None:
     x = next((known[tensor] for tensor in node.inputs if tensor in known), None)
-    if isinstance(node.op, Rearrange):
+    if isinstance(node.op, StridedCopy):
         return (x and _transposed(node, x)) or _broadcast(node)
     if x is None:
         return None

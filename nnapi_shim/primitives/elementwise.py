@@ -61,16 +61,16 @@ class Clip(Elementwise):
         return self.clamp
 
 
-class Lookup(Elementwise):
+class Lut(Elementwise):
     """(x, table) -> `table[x]`, with the 8 or 16 bits of x read as unsigned.
 
     The table is of the output's type, with 256 or 65536 elements of 1, 2 or 4 bytes.
     """
 
-    def aligned_inputs(self, node: Node[Lookup]) -> Sequence[int]:
+    def aligned_inputs(self, node: Node[Lut]) -> Sequence[int]:
         return (0,)
 
-    def work(self, node: Node[Lookup]) -> Work:
+    def work(self, node: Node[Lut]) -> Work:
         return super().work(node).picking(node.inputs[1], node.output)
 
 

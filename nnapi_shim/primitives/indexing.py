@@ -31,7 +31,7 @@ class Gather(Primitive):
 class Scatter(Primitive):
     """(x [S, I], positions [N], updates [N, I]) -> x, with each update put in its row, in order.
 
-    The positions come from `Locate`.
+    The positions come from `RavelIndex`.
     """
 
     add: bool = False  # Adds to the row instead. Stored integers wrap around; booleans are or-ed.
@@ -40,7 +40,7 @@ class Scatter(Primitive):
         return 0
 
 
-class Locate(Primitive):
+class RavelIndex(Primitive):
     """(coordinates [N, K]) -> int64 [N]: `dot(coordinates[n], strides)`, each below its limit."""
 
     limits: tuple[int, ...]
@@ -48,7 +48,7 @@ class Locate(Primitive):
     wraps: tuple[int, ...] = ()  # If given, what is first added to a negative coordinate.
     saturates: bool = False  # A coordinate out of range becomes the nearest one in range.
 
-    def may_fail(self, node: Node[Locate]) -> bool:
+    def may_fail(self, node: Node[RavelIndex]) -> bool:
         return not self.saturates
 
 

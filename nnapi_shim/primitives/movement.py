@@ -1,6 +1,6 @@
 """Primitives that move elements and compute nothing. They take any element type.
 
-Inputs and output are quantised alike. See also `storage.Rearrange`.
+Inputs and output are quantised alike. See also `storage.StridedCopy`.
 """
 
 from __future__ import annotations
@@ -25,17 +25,17 @@ class Concat(Primitive):
     axis: int
 
 
-class Extract(Primitive):
-    """(x, start) -> what `Rearrange` gives, with an `indexing.Locate` result as its offset."""
+class DynamicSlice(Primitive):
+    """(x, start) -> what `StridedCopy` gives, with a `RavelIndex` result as its offset."""
 
     strides: tuple[int, ...]
 
-    def work(self, node: Node[Extract]) -> Work:
+    def work(self, node: Node[DynamicSlice]) -> Work:
         return super().work(node).picking(node.inputs[0], node.output)
 
 
-class Insert(Primitive):
-    """(x, update, start) -> x, with `update` over the box at an `indexing.Locate` result."""
+class DynamicUpdateSlice(Primitive):
+    """(x, update, start) -> x, with `update` over the box at a `RavelIndex` result."""
 
-    def in_place_input(self, node: Node[Insert]) -> int:
+    def in_place_input(self, node: Node[DynamicUpdateSlice]) -> int:
         return 0

@@ -60,7 +60,7 @@ class Softmax(Primitive):
         return node.output.rank - 1
 
 
-class LayerNorm(Primitive):
+class Norm(Primitive):
     """(x [..., N], gain [N], shift [N]) -> `d / sqrt(mean(d * d) + epsilon) * gain + shift`.
 
     In float32. d is a row of N elements of x, less its mean if `centered`.
@@ -69,7 +69,7 @@ class LayerNorm(Primitive):
     epsilon: float
     centered: bool
 
-    def independent_axes(self, node: Node[LayerNorm]) -> int:
+    def independent_axes(self, node: Node[Norm]) -> int:
         return node.output.rank - 1
 
 

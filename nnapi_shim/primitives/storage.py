@@ -11,7 +11,7 @@ class Reshape(Elementwise):
     """(x) -> the same bytes, with the output's shape and type. It costs nothing."""
 
 
-class Rearrange(Primitive):
+class StridedCopy(Primitive):
     """(x) -> y, where `y[i] = x.flat[offset + dot(i, strides)]`. Strides may be zero or negative.
 
     Every transposition, slice, reversal and broadcast is one of these.
@@ -20,7 +20,7 @@ class Rearrange(Primitive):
     strides: tuple[int, ...]
     offset: int = 0
 
-    def work(self, node: Node[Rearrange]) -> Work:
+    def work(self, node: Node[StridedCopy]) -> Work:
         return super().work(node).picking(node.inputs[0], node.output)
 
 

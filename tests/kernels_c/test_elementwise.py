@@ -9,7 +9,7 @@ from nnapi_shim._native import KernelError
 from nnapi_shim.graph import ExecutionError
 from nnapi_shim.graph.limits import MAX_RANK
 from nnapi_shim.ops.schema.slots import BOOL8, C64, F16, F32, I32, I64, S8, S16, U8
-from nnapi_shim.primitives.elementwise import Lookup
+from nnapi_shim.primitives.elementwise import Lut
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 SIZES = [1, 3, 8, 15, 16, 17, 33, 71]
@@ -212,7 +212,7 @@ def test_table_with_every_index():
     x = g.input(S8, (512,), 0.02, 3, value=np.arange(512).astype(np.int8))
     y = g.op("TANH", x, out=tensor_type(S8, None, 1 / 128))
     g.check(y)
-    assert [type(node.op) for node in g.canonical(y).nodes] == [Lookup]
+    assert [type(node.op) for node in g.canonical(y).nodes] == [Lut]
 
 
 def test_complex_parts():

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from nnapi_shim.ops.schema.slots import F32
-from nnapi_shim.passes.norms import find_layer_norms
-from nnapi_shim.primitives.reduction import LayerNorm
+from nnapi_shim.passes.norms import raise_norms
+from nnapi_shim.primitives.reduction import Norm
 from nnapi_shim.primitives.storage import Reshape
 from tests.support.graphs import GraphBuilder
 
@@ -39,7 +39,7 @@ class Rows(GraphBuilder):
         return self.op("RSQRT", self.add(spread, epsilon))
 
     def primitives(self, *outputs):
-        nodes = find_layer_norms(self.canonical(*outputs)).nodes
+        nodes = raise_norms(self.canonical(*outputs)).nodes
         return [type(node.op) for node in nodes if not isinstance(node.op, Reshape)]
 
 
@@ -75,14 +75,14 @@ def root_mean_square(g, x):
 def test_a_spelling_becomes_one_node(spelling, shape, axes):
     g = Rows(shape, axes)
     y = spelling(g, g.x)
-    assert g.primitives(y) == [LayerNorm]
+    assert g.primitives(y) == [Norm]
     g.check(y)
 
 
 def test_normalisations_in_a_row_stay_apart():
     g = Rows((6, 20))
     y = root_mean_square(g, keras(g, textbook(g, g.x)))
-    assert g.primitives(y) == [LayerNorm] * 3
+    assert g.primitives(y) == [Norm] * 3
     g.check(y)
 
 
@@ -90,7 +90,7 @@ def test_a_statistic_that_is_needed_elsewhere_is_still_computed():
     g = Rows((6, 20))
     y = keras(g, g.x)
     mean = g.nodes[0].output
-    assert g.primitives(y, mean).count(LayerNorm) == 1
+    assert g.primitives(y, mean).count(Norm) == 1
     g.check(y, mean)
 
 
@@ -139,5 +139,5 @@ def of_another_tensor(g, x):
 def test_a_lookalike_is_left_as_it_is(lookalike):
     g = Rows((8, 8))
     y = lookalike(g, g.x)
-    assert LayerNorm not in g.primitives(y)
+    assert Norm not in g.primitives(y)
     g.check(y)

@@ -14,7 +14,7 @@ def test_the_transpositions_between_nchw_operations_cancel():
     x = g.input(F32, (2, 3, 8, 9))
     for _ in range(3):
         x = g.op("MAX_POOL_2D", x, PaddingCode.SAME, 1, 2, 2, 2, 0, True)
-    assert kinds(g, x) == ["Rearrange", "Pool", "Pool", "Pool", "Rearrange"]
+    assert kinds(g, x) == ["StridedCopy", "Pool", "Pool", "Pool", "StridedCopy"]
     g.check(x)
 
 
@@ -22,7 +22,7 @@ def test_a_slice_of_a_transposition_is_one_copy():
     g = GraphBuilder()
     y = g.op("TRANSPOSE", g.input(F32, (4, 5, 6)), [2, 0, 1])
     y = g.op("STRIDED_SLICE", y, [5, 1, 0], [0, 3, 5], [-2, 1, 3], 0, 0, 0)
-    assert kinds(g, y) == ["Rearrange"]
+    assert kinds(g, y) == ["StridedCopy"]
     g.check(y)
 
 

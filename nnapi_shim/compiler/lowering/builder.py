@@ -18,7 +18,7 @@ from nnapi_shim.ops import Call, Operator
 from nnapi_shim.ops.defs.windows import TO_NCHW, TO_NHWC
 from nnapi_shim.ops.schema.operand_types import undeclared
 from nnapi_shim.primitives import Primitive
-from nnapi_shim.primitives.storage import Convert, Rearrange, Reshape
+from nnapi_shim.primitives.storage import Convert, Reshape, StridedCopy
 
 # A rule sees operands of their working types. What it returns is reshaped and converted to the
 # outputs' types, so it may answer in float32 for a quantised output.
@@ -100,7 +100,7 @@ class Builder:
             steps = [stride * x.dtype.itemsize for stride in strides]
             flat = np.ascontiguousarray(x.value).reshape(-1)
             return x.with_value(np.lib.stride_tricks.as_strided(flat[offset:], shape, steps).copy())
-        return self.add(Rearrange(tuple(strides), offset), [x], x.type.with_shape(shape))
+        return self.add(StridedCopy(tuple(strides), offset), [x], x.type.with_shape(shape))
 
     def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
         strides = contiguous_strides(x.shape)

@@ -20,7 +20,7 @@ from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS
 from nnapi_shim.primitives.elementwise import (
     COMPARISONS,
     QUANTIZED_FUNCTIONS,
-    Lookup,
+    Lut,
     every_value,
 )
 
@@ -83,7 +83,7 @@ def _look_up(b: Builder, x: Tensor, function: Callable[[Tensor], Tensor]) -> Ten
     to = table.type.with_shape(x.shape)
     if table.array.tobytes() == inputs.array.tobytes():
         return b.retype(x, to)
-    return b.add(Lookup(), [x, table], to)
+    return b.add(Lut(), [x, table], to)
 
 
 def _tabulate(b: Builder, call: Call) -> Tensor:

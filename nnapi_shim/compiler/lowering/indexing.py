@@ -19,14 +19,14 @@ from nnapi_shim.ops.defs.slicing import moving_axes, slice_corner
 from nnapi_shim.ops.defs.stored import axis_of, with_size
 from nnapi_shim.primitives.indexing import (
     Gather,
-    Locate,
     NonZero,
+    RavelIndex,
     ReversedPrefixes,
     Scatter,
     Search,
     TopK,
 )
-from nnapi_shim.primitives.movement import Extract, Insert
+from nnapi_shim.primitives.movement import DynamicSlice, DynamicUpdateSlice
 
 
 def gather(
@@ -48,13 +48,13 @@ def take(b: Builder, x: Tensor, indices: Array, axis: int) -> Tensor:
     return gather(b, x, Tensor.of(indices.astype(np.int32)), axis)
 
 
-def _locate(b: Builder, coordinates: Tensor, count: int, op: Locate) -> Tensor:
+def _locate(b: Builder, coordinates: Tensor, count: int, op: RavelIndex) -> Tensor:
     rows = b.reshape(coordinates, (count, len(op.limits)))
     return b.add(op, [rows], TensorType(Element.INT64, (count,)))
 
 
 def _positions(b: Builder, coordinates: Tensor, count: int, shape: Shape) -> Tensor:
-    return _locate(b, coordinates, count, Locate(shape, contiguous_strides(shape)))
+    return _locate(b, coordinates, count, RavelIndex(shape, contiguous_strides(shape)))
 
 
 @lowers(OperationCode.MIRROR_PAD)
@@ -133,15 +133,15 @@ def _slice(b: Builder, call: Call) -> Tensor:
     if (corner := slice_corner(call)) is not None:
         return crop(b, x, corner, box)
     strides = contiguous_strides(x.shape)
-    start = _locate(b, call.begin, 1, Locate(_places(x.shape, box), strides))
-    return b.add(Extract(strides), [x, start], x.type.with_shape(box))
+    start = _locate(b, call.begin, 1, RavelIndex(_places(x.shape, box), strides))
+    return b.add(DynamicSlice(strides), [x, start], x.type.with_shape(box))
 
 
 @lowers(OperationCode.DYNAMIC_SLICE)
 def _dynamic_slice(b: Builder, call: Call) -> Tensor:
     x, moving = stored_as(b, call.input, call.output), moving_axes(call)
     strides = contiguous_strides(x.shape)
-    locate = Locate(
+    locate = RavelIndex(
         limits=tuple(move.places for move in moving.values()),
         strides=tuple(strides[axis] for axis in moving),
         wraps=tuple(x.shape[axis] for axis in moving) if call.saturates else (),
@@ -149,7 +149,7 @@ def _dynamic_slice(b: Builder, call: Call) -> Tensor:
     )
     start = _locate(b, take(b, call.begin, np.array(list(moving)), 0), 1, locate)
     steps = [s * moving[axis].step if axis in moving else s for axis, s in enumerate(strides)]
-    return b.add(Extract(tuple(steps)), [x, start], call.output.type)
+    return b.add(DynamicSlice(tuple(steps)), [x, start], call.output.type)
 
 
 @lowers(OperationCode.DYNAMIC_UPDATE_SLICE)
@@ -158,8 +158,10 @@ def _update_slice(b: Builder, call: Call) -> Tensor:
     if update.size in (0, x.size):
         return update if update.size else x
     limits = _places(x.shape, update.shape)
-    start = _locate(b, call.begin, 1, Locate(limits, contiguous_strides(x.shape), saturates=True))
-    return b.add(Insert(), [x, update, start], x.type)
+    start = _locate(
+        b, call.begin, 1, RavelIndex(limits, contiguous_strides(x.shape), saturates=True)
+    )
+    return b.add(DynamicUpdateSlice(), [x, update, start], x.type)
 
 
 @lowers(OperationCode.SCATTER_ND)

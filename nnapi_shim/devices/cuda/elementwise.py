@@ -19,7 +19,7 @@ from nnapi_shim.primitives.elementwise import (
     Binary,
     Cast,
     Clip,
-    Lookup,
+    Lut,
     Select,
     Unary,
     every_value,
@@ -118,8 +118,8 @@ def _look_up(code: Routine, x: Tensor, table: Tensor, run: Run) -> Values:
     return [code.value(table, f"(uint{8 * x.dtype.itemsize}_t){q}") for q in code.values(x, run)]
 
 
-@formula(Lookup)
-def _lookup(code: Routine, node: Node[Lookup], run: Run) -> Values:
+@formula(Lut)
+def _lookup(code: Routine, node: Node[Lut], run: Run) -> Values:
     x, table = node.inputs
     return _look_up(code, x, table, run)
 

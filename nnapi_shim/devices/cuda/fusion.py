@@ -27,9 +27,9 @@ from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Graph, Node, Origin, Tensor
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.dynamic_range import DequantizeSums
-from nnapi_shim.primitives.elementwise import Binary, Cast, Clip, Lookup, Select, Unary
+from nnapi_shim.primitives.elementwise import Binary, Cast, Clip, Lut, Select, Unary
 from nnapi_shim.primitives.fixed_point import Int16Binary, RescaleSums
-from nnapi_shim.primitives.storage import Convert, Rearrange, Reshape
+from nnapi_shim.primitives.storage import Convert, Reshape, StridedCopy
 
 ORDER = 100  # Of the pass. Whatever looks for patterns of formulas must come before it.
 # The formulas of one launch read no more than this, which leaves parameters for the kernel's own.
@@ -123,7 +123,7 @@ def _run_formulas(emit: Emitter, nodes: Iterable[Node[Any]]) -> None:
 
 def _copies_nothing(node: Node[Any]) -> bool:
     """Whether the result lies in the input as it is, and as aligned as a tensor must be."""
-    if not isinstance(node.op, Reshape | Rearrange) or node.inputs[0].dtype != node.output.dtype:
+    if not isinstance(node.op, Reshape | StridedCopy) or node.inputs[0].dtype != node.output.dtype:
         return False
     if isinstance(node.op, Reshape):
         return True
@@ -136,7 +136,7 @@ def _chain(emit: Emitter, node: Node[Chain]) -> None:
     if not all(map(_copies_nothing, node.op.nodes)):
         _run_formulas(emit, node.op.nodes)
         return
-    offset = sum(each.op.offset for each in node.op.nodes if isinstance(each.op, Rearrange))
+    offset = sum(each.op.offset for each in node.op.nodes if isinstance(each.op, StridedCopy))
     emit.alias(node.output, emit.ref(node.inputs[0]).plus(offset * node.output.dtype.itemsize))
 
 
@@ -187,7 +187,7 @@ def _may_fail(node: Node[Any]) -> bool:
 def _keeps_indices(node: Node[Any], position: int) -> bool:
     if isinstance(node.op, _ELEMENTWISE):
         return node.inputs[position].size == node.output.size
-    return isinstance(node.op, Lookup | DequantizeSums) and position == 0
+    return isinstance(node.op, Lut | DequantizeSums) and position == 0
 
 
 def _groups(graph: Graph[Primitive]) -> dict[Node[Any], _Group]:

@@ -14,8 +14,8 @@ from nnapi_shim.graph import Node
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.primitives.indexing import (
     Gather,
-    Locate,
     NonZero,
+    RavelIndex,
     ReversedPrefixes,
     Scatter,
     Search,
@@ -49,8 +49,8 @@ def _gather(code: Routine, node: Node[Gather], run: Run) -> Values:
     return code.choose(y, run.width, [(outside, lambda: missing), (None, found)])
 
 
-@formula(Locate, may_fail=lambda node: not node.op.saturates)
-def _locate(code: Routine, node: Node[Locate], run: Run) -> Values:
+@formula(RavelIndex, may_fail=lambda node: not node.op.saturates)
+def _locate(code: Routine, node: Node[RavelIndex], run: Run) -> Values:
     op, rank = node.op, len(node.op.limits)
     if run.width > 1:
         return code.one_by_one(node.output, run)

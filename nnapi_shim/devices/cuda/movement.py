@@ -17,17 +17,17 @@ from nnapi_shim.graph import Graph, Node
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.ops.defs.stored import with_size
 from nnapi_shim.primitives import Primitive
-from nnapi_shim.primitives.movement import Concat, Extract, Insert, Pad
-from nnapi_shim.primitives.storage import Rearrange
+from nnapi_shim.primitives.movement import Concat, DynamicSlice, DynamicUpdateSlice, Pad
+from nnapi_shim.primitives.storage import StridedCopy
 
 
-@formula(Rearrange)
-def _rearrange(code: Routine, node: Node[Rearrange], run: Run) -> Values:
+@formula(StridedCopy)
+def _rearrange(code: Routine, node: Node[StridedCopy], run: Run) -> Values:
     return code.view(node.inputs[0], node.output.shape, node.op.strides, run, node.op.offset)
 
 
-@formula(Extract)
-def _extract(code: Routine, node: Node[Extract], run: Run) -> Values:
+@formula(DynamicSlice)
+def _extract(code: Routine, node: Node[DynamicSlice], run: Run) -> Values:
     (x, start), y = node.inputs, node.output
     if run.width > 1:
         return code.one_by_one(y, run)
@@ -35,8 +35,8 @@ def _extract(code: Routine, node: Node[Extract], run: Run) -> Values:
     return [code.value(x, f"{position} + {code.value(start, '0')}")]
 
 
-@formula(Insert)
-def _insert(code: Routine, node: Node[Insert], run: Run) -> Values:
+@formula(DynamicUpdateSlice)
+def _insert(code: Routine, node: Node[DynamicUpdateSlice], run: Run) -> Values:
     (x, update, start), y = node.inputs, node.output
     if run.width > 1:
         return code.one_by_one(y, run)

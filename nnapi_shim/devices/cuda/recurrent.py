@@ -17,7 +17,7 @@ from nnapi_shim.numerics import integer_gates
 from nnapi_shim.numerics.integer_gates import Rescale
 from nnapi_shim.numerics.rounding import ceil_div, round_up
 from nnapi_shim.primitives.recurrent import FloatCell, Lstm, Recurrence, Rnn, Svdf
-from nnapi_shim.primitives.storage import Rearrange
+from nnapi_shim.primitives.storage import StridedCopy
 
 _WORKING_REGISTERS = 64  # What a thread needs besides its weights.
 _BEST_THREADS = 256  # Fewer leave the pipelines idle, and more only exchange more partial sums.
@@ -168,7 +168,7 @@ def _walk_by_steps(emit: Emitter, node: Node[Any], layer: _Layer) -> None:
         _launch_step(emit, node, layer, later if step else first, step)
     last = _instant(emit, node.op, outputs, layer.steps - 1)
     offset = (last.ref.offset - emit.ref(outputs).offset) // outputs.dtype.itemsize
-    emit.node(Rearrange((last.stride, 1), offset), [outputs], [next_state])
+    emit.node(StridedCopy((last.stride, 1), offset), [outputs], [next_state])
 
 
 def _too_long(node: Node[Any]) -> str | None:

@@ -14,14 +14,14 @@ from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.devices.cuda.teams import MOST_COLUMNS, launch_teams
 from nnapi_shim.graph import Graph, Node, Shape
 from nnapi_shim.numerics.scales import finite_float32
-from nnapi_shim.passes.norms import find_layer_norms
+from nnapi_shim.passes.norms import raise_norms
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.indexing import TopK
 from nnapi_shim.primitives.reduction import (
     ArgReduce,
     CumulativeSum,
     Int16Softmax,
-    LayerNorm,
+    Norm,
     Reduce,
     Softmax,
 )
@@ -32,7 +32,7 @@ _FEW_RESULTS, _LONG_FOR_A_BLOCK, _MOST_PARTS = 256, 2**16, 256
 
 @rewrites(10)
 def _layer_norms(graph: Graph[Primitive], _: Target) -> Graph[Primitive]:
-    return find_layer_norms(graph)
+    return raise_norms(graph)
 
 
 def _in_two_stages(node: Node[Any]) -> list[Node[Any]]:
@@ -113,8 +113,8 @@ def _softmax(emit: Emitter, node: Node[Softmax], access: Access) -> None:
     _along_axis(emit, node, access, "softmax", shape, BETA=float(op.beta), LOGARITHM=op.log)
 
 
-@fuses(LayerNorm, reads=[0, 1, 2])
-def _layer_norm(emit: Emitter, node: Node[LayerNorm], access: Access) -> None:
+@fuses(Norm, reads=[0, 1, 2])
+def _layer_norm(emit: Emitter, node: Node[Norm], access: Access) -> None:
     op, (x, gain, shift) = node.op, node.inputs
     access.reader("gain", gain)
     access.reader("shift", shift)

@@ -17,7 +17,7 @@ from nnapi_shim.primitives.elementwise import (
     QUANTIZED_FUNCTIONS,
     Binary,
     Clip,
-    Lookup,
+    Lut,
     Select,
     Unary,
 )
@@ -93,8 +93,8 @@ def run_lookup(emit: Emitter, x: Tensor, table: Tensor, output: Tensor) -> None:
     emit.run("lookup", packed, [x, table, output], 1, x.size, 2 * STREAMING * x.dtype.itemsize)
 
 
-@emits(Lookup)
-def _lookup(emit: Emitter, node: Node[Lookup]) -> None:
+@emits(Lut)
+def _lookup(emit: Emitter, node: Node[Lut]) -> None:
     x, table = node.inputs
     run_lookup(emit, x, table, node.output)
 

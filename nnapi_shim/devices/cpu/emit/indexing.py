@@ -9,8 +9,8 @@ from nnapi_shim.graph import Node
 from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives.indexing import (
     Gather,
-    Locate,
     NonZero,
+    RavelIndex,
     ReversedPrefixes,
     Scatter,
     Search,
@@ -52,8 +52,8 @@ def _scatter(emit: Emitter, node: Node[Scatter]) -> None:
     emit.run("scatter", layout, [positions, updates, node.output], 1, inner, count / 4)
 
 
-@emits(Locate)
-def _locate(emit: Emitter, node: Node[Locate]) -> None:
+@emits(RavelIndex)
+def _locate(emit: Emitter, node: Node[RavelIndex]) -> None:
     (coordinates,) = node.inputs
     rows, rank = coordinates.shape
     size = coordinates.dtype.itemsize

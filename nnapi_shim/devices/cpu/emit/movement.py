@@ -11,8 +11,8 @@ from nnapi_shim.graph import Node, Shape, Tensor
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.steps import KernelCall, params
-from nnapi_shim.primitives.movement import Concat, Extract, Insert, Pad
-from nnapi_shim.primitives.storage import Rearrange
+from nnapi_shim.primitives.movement import Concat, DynamicSlice, DynamicUpdateSlice, Pad
+from nnapi_shim.primitives.storage import StridedCopy
 
 _CYCLES_PER_BYTE = 1 / 16
 _CYCLES_PER_ROW = 2
@@ -114,8 +114,8 @@ def _whole(emit: Emitter, tensor: Tensor, corner: Sequence[int] = ()) -> View:
     return View(emit.ref(tensor).plus(offset * tensor.dtype.itemsize), strides)
 
 
-@emits(Rearrange)
-def _rearrange(emit: Emitter, node: Node[Rearrange]) -> None:
+@emits(StridedCopy)
+def _rearrange(emit: Emitter, node: Node[StridedCopy]) -> None:
     (x,), output = node.inputs, node.output
     source = View(emit.ref(x).plus(node.op.offset * x.dtype.itemsize), node.op.strides)
     axes = _coalesce(map(_Axis, output.shape, source.strides, contiguous_strides(output.shape)))
@@ -125,15 +125,15 @@ def _rearrange(emit: Emitter, node: Node[Rearrange]) -> None:
         move(emit, [Box(x.dtype.itemsize, output.shape, source, _whole(emit, output))])
 
 
-@emits(Extract)
-def _extract(emit: Emitter, node: Node[Extract]) -> None:
+@emits(DynamicSlice)
+def _extract(emit: Emitter, node: Node[DynamicSlice]) -> None:
     (x, start), output = node.inputs, node.output
     source = View(emit.ref(x), node.op.strides, emit.ref(start))
     move(emit, [Box(x.dtype.itemsize, output.shape, source, _whole(emit, output))])
 
 
-@emits(Insert)
-def _insert(emit: Emitter, node: Node[Insert]) -> None:
+@emits(DynamicUpdateSlice)
+def _insert(emit: Emitter, node: Node[DynamicUpdateSlice]) -> None:
     x, update, start = node.inputs
     emit.copy(x, node.output, x.type.nbytes)
     target = _whole(emit, node.output)._replace(start=emit.ref(start))

@@ -12,7 +12,7 @@ from nnapi_shim.primitives.reduction import (
     ArgReduce,
     CumulativeSum,
     Int16Softmax,
-    LayerNorm,
+    Norm,
     Reduce,
     Softmax,
     WindowSum,
@@ -79,8 +79,8 @@ def _softmax(emit: Emitter, node: Node[Softmax]) -> None:
     )
 
 
-@emits(LayerNorm)
-def _layer_norm(emit: Emitter, node: Node[LayerNorm]) -> None:
+@emits(Norm)
+def _layer_norm(emit: Emitter, node: Node[Norm]) -> None:
     op, length = node.op, node.inputs[1].size
     packed = params("nk_layer_norm_params", length=length, epsilon=op.epsilon, centered=op.centered)
     rows, args = node.output.size // length, [*node.inputs, node.output]

@@ -16,7 +16,7 @@ from nnapi_shim.primitives import Primitive, Work
 from nnapi_shim.primitives.convolution import MatMul
 from nnapi_shim.primitives.elementwise import Binary, Select, Unary
 from nnapi_shim.primitives.reduction import Softmax
-from nnapi_shim.primitives.storage import Rearrange, Reshape
+from nnapi_shim.primitives.storage import Reshape, StridedCopy
 
 _FLOAT32 = np.finfo(np.float32)
 # With fewer queries, or more keys to each row of scores, threads do better to share out the keys.
@@ -107,7 +107,7 @@ def _after(view: Matrices, move: Node[Any]) -> Matrices | None:
 
 def _moves_floats(node: Node[Any]) -> bool:
     ends = (*node.inputs, *node.outputs)
-    return isinstance(node.op, Rearrange | Reshape) and all(x.dtype == np.float32 for x in ends)
+    return isinstance(node.op, StridedCopy | Reshape) and all(x.dtype == np.float32 for x in ends)
 
 
 def fuse_product_moves(graph: Graph[Primitive]) -> Graph[Primitive]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nnapi_shim.graph import Element, Graph, Node, Origin, Tensor
 from nnapi_shim.graph.rewrite import remove_dead_nodes
 from nnapi_shim.primitives import Primitive
-from nnapi_shim.primitives.elementwise import Binary, Clip, Lookup, every_value
+from nnapi_shim.primitives.elementwise import Binary, Clip, Lut, every_value
 
 _ENTRIES = 256
 # A smaller tensor does not repay filling a table.
@@ -23,9 +23,9 @@ class _Function(NamedTuple):
 
 def _varying_inputs(node: Node[Primitive]) -> list[Tensor]:
     """Empty unless the node is a function of these int8 tensors, element by element."""
-    if not isinstance(node.op, Binary | Clip | Lookup) or node.output.size < _LEAST_SIZE:
+    if not isinstance(node.op, Binary | Clip | Lut) or node.output.size < _LEAST_SIZE:
         return []
-    operands = node.inputs[:1] if isinstance(node.op, Lookup) else node.inputs
+    operands = node.inputs[:1] if isinstance(node.op, Lut) else node.inputs
     varying = [x for x in operands if x.value is None or x.size > 1]
     fits = all(
         x.element is Element.INT8 and x.shape == node.output.shape for x in (*varying, node.output)
@@ -52,6 +52,6 @@ def merge_tables(graph: Graph[Primitive]) -> Graph[Primitive]:
         nodes.append(replace(node, inputs=inputs, outputs=(table,)))
         origin = Origin.union([*(function.origin for function in known.values()), node.origin])
         merges = any(x in functions for x in known)
-        nodes.append(Node(Lookup(), (source, table), node.outputs, origin) if merges else node)
+        nodes.append(Node(Lut(), (source, table), node.outputs, origin) if merges else node)
         functions[node.output] = _Function(source, table, origin)
     return remove_dead_nodes(replace(graph, nodes=tuple(nodes)))

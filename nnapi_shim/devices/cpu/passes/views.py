@@ -8,7 +8,7 @@ from nnapi_shim.graph import Graph, Node, Tensor
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import Convolution
-from nnapi_shim.primitives.storage import Rearrange
+from nnapi_shim.primitives.storage import StridedCopy
 
 # A narrower part would be mostly gaps in the cache.
 _LEAST_BYTES = 32
@@ -29,7 +29,7 @@ def _takes_strides(node: Node[Any], image: Tensor) -> bool:
 
 
 def _slices_channels(node: Node[Any]) -> bool:
-    if not isinstance(node.op, Rearrange) or node.output.rank != 4:
+    if not isinstance(node.op, StridedCopy) or node.output.rank != 4:
         return False
     whole, part = node.inputs[0].shape, node.output.shape
     if whole[:-1] != part[:-1] or node.op.offset + part[-1] > whole[-1]:

@@ -1,4 +1,4 @@
-// LayerNorm. A row is read three times, the last two from the cache.
+// Norm. A row is read three times, the last two from the cache.
 #include "access.cuh"
 #include "team.cuh"
 

@@ -37,7 +37,7 @@ def test_attention_is_two_products_and_a_softmax(sizes):
 def test_a_batch_of_heads_has_no_single_stride_and_is_still_copied():
     g = GraphBuilder()
     y = attention(g, 2, 7, 3, 5)
-    assert primitives(g, y).count("Rearrange") == 4
+    assert primitives(g, y).count("StridedCopy") == 4
     g.check(y)
 
 
@@ -67,7 +67,7 @@ def test_slices_are_read_in_place_where_the_kernels_can(step, copies):
         return g.op("STRIDED_SLICE", x, [1, 2, begin], end, [1, 1, step], 0, 0, 0)
 
     y = g.op("BATCH_MATMUL", part(7), part(11), False, True)
-    assert primitives(g, y).count("Rearrange") == copies
+    assert primitives(g, y).count("StridedCopy") == copies
     g.check(y)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from nnapi_shim.devices.cpu.passes import tables
 from nnapi_shim.ops.schema.slots import S8
-from nnapi_shim.primitives.elementwise import Binary, Lookup
+from nnapi_shim.primitives.elementwise import Binary, Lut
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 SHAPE = (2, 9, 71)
@@ -39,11 +39,11 @@ def gain_by_channel(g, x):
 @pytest.mark.parametrize(
     ("build", "passes"),
     [
-        (swish, [Lookup]),
-        (spelled_out_hard_swish, [Lookup]),
-        (shared_gate, [Lookup, Lookup]),
-        (two_sources, [Lookup, Binary]),
-        (gain_by_channel, [Lookup, Binary]),
+        (swish, [Lut]),
+        (spelled_out_hard_swish, [Lut]),
+        (shared_gate, [Lut, Lut]),
+        (two_sources, [Lut, Binary]),
+        (gain_by_channel, [Lut, Binary]),
     ],
 )
 def test_merging_changes_no_result(build, passes, monkeypatch):
