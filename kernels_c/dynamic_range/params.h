@@ -5,11 +5,9 @@
 #include <stdint.h>
 
 // quantize_rows(input) -> int8 values, float scales, int32 zero points.
-// round_rows(input) -> the floats that those three stand for.
 // Rows are rows of `length` floats.
 typedef struct {
   int64_t length;
-  int32_t asymmetric;
 } nk_quantize_rows_params;
 
 // dequantize_sums(sums, scales, zero points, weight sums, weight scales, bias) -> output, as the

@@ -6,22 +6,9 @@ NK_KERNEL(quantize_rows, nk_quantize_rows_params) {
   for (int64_t row = range.row_begin; row < range.row_end; row++) {
     const float* input = (const float*)args[0] + row * length;
     int8_t* output = (int8_t*)args[1] + row * length;
-    const row_quantization q = quantize_row(input, length, p->asymmetric, output);
+    const row_quantization q = quantize_row(input, length, output);
     ((float*)args[2])[row] = q.scale;
     ((int32_t*)args[3])[row] = (int32_t)q.zero_point;
-  }
-  return NK_STATUS_OK;
-}
-
-NK_KERNEL(round_rows, nk_quantize_rows_params) {
-  for (int64_t row = range.row_begin; row < range.row_end; row++) {
-    const float* input = (const float*)args[0] + row * p->length;
-    float* output = (float*)args[1] + row * p->length;
-    const row_quantization q = choose_quantization(input, p->length, p->asymmetric);
-    NK_EACH_VECTOR(0, p->length, {
-      const vf stored = vf_from_vi(quantize(vf_read(input + i, n), q));
-      vf_write(output + i, (stored - q.zero_point) * q.scale, n);
-    });
   }
   return NK_STATUS_OK;
 }

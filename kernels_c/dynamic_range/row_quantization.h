@@ -1,14 +1,13 @@
-// How a row of floats is quantised over its own range.
+// How a row of floats is quantised over its own range, by the rule of numerics/dynamic_range.py.
 #ifndef NK_ROW_QUANTIZATION_H
 #define NK_ROW_QUANTIZATION_H
 
 #include "kernels_c/reduce/fold.h"
 
 typedef struct {
-  float scale, inverse, zero_point, lowest;
+  float scale, inverse, zero_point;
 } row_quantization;
 
-// Each precision here is TFLite's, so that a value near a tie rounds the same way.
 NK_INLINE row_quantization choose_quantization(const float* row, int64_t length, bool asymmetric) {
   const nk_fold least = {.function = NK_REDUCE_MIN}, most = {.function = NK_REDUCE_MAX};
   vf lows = {0}, highs = {0};  // The range includes zero, as do the lanes beyond the row.
@@ -18,28 +17,21 @@ NK_INLINE row_quantization choose_quantization(const float* row, int64_t length,
     highs = nk_fold_combine(most, highs, x);
   });
   const float low = nk_fold_lanes(least, lows)[0], high = nk_fold_lanes(most, highs)[0];
-  if (low == high) return (row_quantization){1, 1, 0, 0};
-  if (!asymmetric) {
-    const float reach = high > -low ? high : -low;
-    return (row_quantization){reach / 127, 127 / reach, 0, -127};
-  }
-  const double step = (double)(high - low) / 255;
-  const bool from_low = 128 - low / step < 127 + high / step;
-  const double exact = from_low ? -128 - low / step : 127 - high / step;
-  // Rounds half away from zero, without a call. NaN, from an infinite range, becomes -128.
-  const double bounded = exact > -128 ? (exact < 127 ? exact : 127) : -128;
-  const int32_t whole = (int32_t)bounded, zero_point = whole + (int32_t)(2 * (bounded - whole));
-  return (row_quantization){(float)step, 1 / (float)step, (float)zero_point, -128};
+  const float steps = asymmetric ? 255 : 127;
+  const float span = low == high ? steps : asymmetric ? high - low : high > -low ? high : -low;
+  const float inverse = steps / span;
+  // The bound is for NaN, which an infinite range gives.
+  const int32_t lowest = vi_round(vf_max(vf_splat(low * inverse), vf_splat(-255)))[0];
+  return (row_quantization){span / steps, inverse, asymmetric ? (float)(-128 - lowest) : 0};
 }
 
 NK_INLINE vi quantize(vf x, row_quantization q) {
-  const vf least = vf_splat(q.lowest - q.zero_point), most = vf_splat(127 - q.zero_point);
-  return vi_round_away(vf_min(vf_max(x * q.inverse, least), most)) + (int32_t)q.zero_point;
+  const vf least = vf_splat(-128 - q.zero_point), most = vf_splat(127 - q.zero_point);
+  return vi_round(vf_min(vf_max(x * q.inverse, least), most)) + (int32_t)q.zero_point;
 }
 
-NK_INLINE row_quantization quantize_row(const float* row, int64_t length, bool asymmetric,
-                                        int8_t* to) {
-  const row_quantization q = choose_quantization(row, length, asymmetric);
+NK_INLINE row_quantization quantize_row(const float* row, int64_t length, int8_t* to) {
+  const row_quantization q = choose_quantization(row, length, true);
   NK_WRITE_BYTES(to, 0, length, quantize(vf_read(row + i, n), q));
   return q;
 }

@@ -93,7 +93,7 @@ NK_INLINE place stage(const nk_dense_rows_params* p, void* const* args, int64_t 
   place at = {.inputs = staged, .row = row};
   if (dynamic) {
     const float* input = (const float*)args[ARG_INPUT] + row * p->inputs;
-    at.quantization = quantize_row(input, p->inputs, p->asymmetric, staged);
+    at.quantization = quantize_row(input, p->inputs, staged);
   } else {
     at.inputs = (const int8_t*)args[ARG_INPUT] + row * p->inputs;
     if (p->inputs % 4 != 0) at.inputs = memcpy(staged, at.inputs, (size_t)p->inputs);

@@ -123,7 +123,7 @@ typedef struct {
 typedef struct {
   int64_t inputs, outputs;
   float low, high;  // As in an epilogue.
-  int32_t zero_point, asymmetric;
+  int32_t zero_point;
 } nk_dense_rows_params;
 
 // Sums of more products of 8-bit differences are not exact in float32.

@@ -12,18 +12,7 @@ from nnapi_shim.primitives.base import Primitive
 class QuantizeRows(Primitive):
     """(x float32 [R, N]) -> int8 [R, N], float32 scales [R], int32 zero points [R]."""
 
-    asymmetric: bool
-
     def independent_axes(self, node: Node[QuantizeRows]) -> int:
-        return 1
-
-
-class RoundRows(Primitive):
-    """(x float32 [R, N]) -> the real numbers that QuantizeRows would keep of it."""
-
-    asymmetric: bool
-
-    def independent_axes(self, node: Node[RoundRows]) -> int:
         return 1
 
 

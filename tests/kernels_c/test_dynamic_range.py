@@ -2,30 +2,21 @@ import numpy as np
 import pytest
 
 from nnapi_shim import _native
-from nnapi_shim.numerics.dynamic_range import quantize_rows, round_rows
+from nnapi_shim.numerics.dynamic_range import quantize_rows
 from nnapi_shim.plan.steps import params
 from tests.support.graphs import ISAS
 from tests.support.guard import guarded
 
 
 @pytest.mark.parametrize("isa", ISAS, ids=lambda isa: isa.name)
-@pytest.mark.parametrize("asymmetric", [False, True])
-def test_kernels_round_as_the_reference_does(isa, asymmetric):
+def test_kernels_round_as_the_reference_does(isa):
     for length in (1, 3, 4, 7, 8, 15, 16, 17, 200):
         rows = np.random.default_rng(length).normal(size=(5, length)).astype(np.float32)
         rows[1], rows[2], rows[3] = 0, abs(rows[2]), -abs(rows[3])
-        rows[4] = np.append(np.arange(length - 1) % 100 - 50.5, 127)  # Ties.
-        fields = params("nk_quantize_rows_params", length=length, asymmetric=asymmetric)
-        stored, rounded = (guarded(np.empty(rows.shape, t)) for t in (np.int8, np.float32))
-        scales, zero_points = np.empty((5, 1), np.float32), np.empty((5, 1), np.int32)
-
-        for kernel, outputs in [
-            ("quantize_rows", [stored, scales, zero_points]),
-            ("round_rows", [rounded]),
-        ]:
-            _native.find_kernel(kernel, isa)(fields, [guarded(rows), *outputs], (0, 5, 0, 1))
-        for got, want in zip(
-            (stored, scales, zero_points), quantize_rows(rows, asymmetric), strict=True
-        ):
+        rows[4] = np.append(np.arange(length - 1) % 100 - 127.5, 127.5)  # Ties.
+        stored = guarded(np.empty(rows.shape, np.int8))
+        outputs = [stored, np.empty((5, 1), np.float32), np.empty((5, 1), np.int32)]
+        fields = params("nk_quantize_rows_params", length=length)
+        _native.find_kernel("quantize_rows", isa)(fields, [guarded(rows), *outputs], (0, 5, 0, 1))
+        for got, want in zip(outputs, quantize_rows(rows), strict=True):
             np.testing.assert_array_equal(got, want)
-        np.testing.assert_array_equal(rounded, round_rows(rows, asymmetric).astype(np.float32))

@@ -30,11 +30,11 @@ def test_channel_scales_follow_their_axis():
 
 def test_each_row_gets_its_own_range():
     rows = np.float32([[0, 0, 0], [-51, 0, 204], [-254, 1, 127]])
-    stored, scales, zero_points = quantize_rows(rows, asymmetric=True)
-    assert stored[:2].tolist() == [[0, 0, 0], [-128, -77, 127]]
-    assert (scales[:2, 0].tolist(), zero_points[:2, 0].tolist()) == ([1, 1], [0, -77])
+    stored, scales, zero_points = quantize_rows(rows)
+    assert stored[:2].tolist() == [[-128] * 3, [-128, -77, 127]]
+    assert (scales[:2, 0].tolist(), zero_points[:2, 0].tolist()) == ([1, 1], [-128, -77])
     stored, scales, _ = quantize_rows(rows, asymmetric=False)
-    assert (stored[2].tolist(), scales[2, 0]) == ([-127, 1, 64], 2)
+    assert (stored[2].tolist(), scales[2, 0]) == ([-127, 0, 64], 2)
 
 
 def test_each_block_has_its_own_scale():

@@ -19,11 +19,10 @@ from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs.convolution import (
     filter_windows,
     group_count,
-    quantized_rows,
     transposed_size,
     transposed_windows,
 )
-from nnapi_shim.ops.defs.products import Rows, is_dynamic_range
+from nnapi_shim.ops.defs.products import is_dynamic_range
 from nnapi_shim.ops.defs.windows import TO_NHWC
 from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS
 from nnapi_shim.primitives import Window
@@ -34,7 +33,7 @@ from nnapi_shim.primitives.convolution import (
     MatMul,
     TransposedConv,
 )
-from nnapi_shim.primitives.dynamic_range import DequantizeSums, QuantizeRows, RoundRows
+from nnapi_shim.primitives.dynamic_range import DequantizeSums, QuantizeRows
 
 
 def _clamp(call: Call) -> Clamp:
@@ -98,14 +97,6 @@ def _needs_constant_bias(call: Call) -> str | None:
     return "the bias of an int16 operation must be constant" if computed else None
 
 
-def _activations(b: Builder, x: Tensor, weights: Tensor, rows: Rows) -> Tensor:
-    """`x`, with the precision that it has when it meets these weights."""
-    if not is_dynamic_range(x, weights):
-        return x
-    matrix = b.reshape(x, (x.size // rows.length, rows.length))
-    return b.reshape(b.add(RoundRows(rows.asymmetric), [matrix], matrix.type), x.shape)
-
-
 def _without_gaps(
     b: Builder, image: Tensor, axis: int, window: Window, outputs: int
 ) -> tuple[Tensor, Window]:
@@ -150,7 +141,7 @@ def _spread(b: Builder, call: Call, op: Convolution, image: Tensor, shape: Shape
 
 def _convolve(b: Builder, call: Call, op: Convolution) -> Tensor:
     shape = tuple(call.output.shape[axis] for axis in TO_NHWC) if call.nchw else call.output.shape
-    image = _activations(b, b.to_nhwc(call.input, call.nchw), call.filter, quantized_rows(call))
+    image = b.to_nhwc(call.input, call.nchw)
     apply = _spread if isinstance(op, TransposedConv) else _slide
     return b.from_nhwc(apply(b, call, op, image, shape), call.nchw)
 
@@ -182,7 +173,7 @@ def _dynamic_range_dense(b: Builder, call: Call, matrix: Tensor) -> Tensor:
         TensorType(Element.FLOAT32, (rows,)),
         TensorType(Element.INT32, (rows,)),
     ]
-    stored, *row_quantization = b.add_many(QuantizeRows(call.asymmetric_input), [matrix], types)
+    stored, *row_quantization = b.add_many(QuantizeRows(), [matrix], types)
 
     operands = [
         b.reshape(stored, (1, rows, 1, depth)),
@@ -212,7 +203,6 @@ def _dense(b: Builder, call: Call) -> Tensor:
         return _dynamic_range_dense(b, call, matrix)
     image = b.reshape(matrix, (1, rows, 1, depth))
     weights = b.reshape(call.filter, (units, 1, 1, depth))
-    image = _activations(b, image, weights, Rows(depth, call.asymmetric_input))
     return _multiply(b, call, Conv(clamp=_clamp(call)), image, weights, (1, rows, 1, units))
 
 
@@ -227,7 +217,6 @@ def _matmul(b: Builder, call: Call) -> Tensor:
         zero = np.array(call.output.type.zero_point, call.output.dtype)
         return b.broadcast(call.output.with_value(zero), call.output.shape)
     left = _transpose_matrices(b, call.a) if call.transpose_a else call.a
-    left = _activations(b, left, call.b, Rows(left.shape[-1], call.asymmetric_input))
     right, output = call.b, call.output.type
     is_deep = left.element is Element.INT8 and may_wrap(left.type, right.type, left.shape[-1])
     is_exact = fixed_point.applies(left, call.output) and fixed_point.fits(left.shape[-1])

@@ -6,15 +6,12 @@ from nnapi_shim.devices.cuda.routine import Routine, Run, Values
 from nnapi_shim.devices.cuda.source import literal
 from nnapi_shim.devices.cuda.teams import launch_teams
 from nnapi_shim.graph import Node
-from nnapi_shim.primitives.dynamic_range import DequantizeSums, QuantizeRows, RoundRows
+from nnapi_shim.primitives.dynamic_range import DequantizeSums, QuantizeRows
 
 
-@emits(QuantizeRows, RoundRows)
-def _quantize(emit: Emitter, node: Node[QuantizeRows | RoundRows]) -> None:
-    defines = {"ASYMMETRIC": node.op.asymmetric, "ROUND_ONLY": isinstance(node.op, RoundRows)}
-    launch_teams(
-        emit, "quantize_rows", defines, [*node.inputs, *node.outputs], *node.inputs[0].shape
-    )
+@emits(QuantizeRows)
+def _quantize(emit: Emitter, node: Node[QuantizeRows]) -> None:
+    launch_teams(emit, "quantize_rows", {}, [*node.inputs, *node.outputs], *node.inputs[0].shape)
 
 
 @formula(DequantizeSums)

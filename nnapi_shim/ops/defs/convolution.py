@@ -1,6 +1,5 @@
 """Convolutions."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -50,14 +49,6 @@ def group_count(call: Call) -> int:
     return int(windows.image_shape(call)[3] // call.filter.shape[3])
 
 
-def quantized_rows(call: Call) -> products.Rows:
-    """TFLite quantises each image on its own: symmetrically only for a plain, one-scale CONV_2D."""
-    channels = call.filter.type.per_axis
-    plain = call.node.op.code == OperationCode.CONV_2D and group_count(call) == 1
-    one_scale = channels is None or all(scale == channels.scales[0] for scale in channels.scales)
-    return products.Rows(math.prod(call.input.shape[1:]), asymmetric=not (plain and one_scale))
-
-
 def _check_filter(call: Call) -> None:
     call.require(call.filter.rank == 4, "filter", "must have rank 4")
     call.require(call.filter.size, "filter", "may not be empty")
@@ -97,7 +88,7 @@ def _conv(call: Call) -> Array:
     def contract(image: Array, weights: Array) -> Array:
         return correlate(windows.as_nhwc(call, image), weights, filter_windows(call))
 
-    return windows.in_layout(call, products.multiply(call, quantized_rows(call), contract))
+    return windows.in_layout(call, products.multiply(call, contract))
 
 
 Op(
@@ -157,7 +148,7 @@ def _depthwise(call: Call) -> Array:
         seen_by_tap = windows.views(image, filter_windows(call))
         return np.asarray(sum(seen * weights[0][position] for position, seen in seen_by_tap))
 
-    return windows.in_layout(call, products.multiply(call, quantized_rows(call), contract))
+    return windows.in_layout(call, products.multiply(call, contract))
 
 
 Op(
@@ -249,7 +240,7 @@ def _transposed(call: Call) -> Array:
     def contract(image: Array, weights: Array) -> Array:
         return scatter(windows.as_nhwc(call, image), weights, transposed_windows(call))
 
-    return windows.in_layout(call, products.multiply(call, quantized_rows(call), contract))
+    return windows.in_layout(call, products.multiply(call, contract))
 
 
 Op(

@@ -10,6 +10,7 @@ from nnapi_shim.graph import UNKNOWN, Array, Element, Shape
 from nnapi_shim.numerics import quantization
 from nnapi_shim.numerics.blas import matmul
 from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.numerics.dynamic_range import quantize_rows
 from nnapi_shim.ops.defs import products
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import (
@@ -26,8 +27,6 @@ from nnapi_shim.ops.schema.slots import (
     trailing,
 )
 from nnapi_shim.ops.schema.table import Op
-
-_ASYMMETRIC_INPUT = trailing(flag("asymmetric_input"), wide_only=True)
 
 
 def _check_dense(call: Call) -> None:
@@ -61,11 +60,14 @@ def _dense_shape(call: Call) -> Shape:
 
 
 def _dense(call: Call) -> Array:
-    rows = products.Rows(call.filter.shape[1], call.asymmetric_input)
-    whole_rows = call.input.array.reshape(-1)[: call.input.size // rows.length * rows.length]
-    matrix = call.input.with_value(whole_rows.reshape(-1, rows.length))
-    call = Call(replace(call.node, inputs=(matrix, *call.node.inputs[1:])))
-    return products.multiply(call, rows, lambda x, weights: matmul(x, weights.T))
+    """Dynamic range rounds each row to 8 bits. A device that multiplies in floats need not."""
+    depth = call.filter.shape[1]
+    x, weights = products.factors(call.input, call.filter)
+    rows = x.ravel()[: x.size // depth * depth].reshape(-1, depth)
+    if products.is_dynamic_range(call.input, call.filter):
+        stored, scales, zero_points = quantize_rows(rows)
+        rows = (stored - zero_points).astype(np.float64) * scales
+    return products.finish(call, matmul(rows, weights.T))
 
 
 Op(
@@ -78,7 +80,6 @@ Op(
         products.BIAS,
         ACTIVATION,
         trailing(flag("keep_dims"), wide_only=True),
-        _ASYMMETRIC_INPUT,
     ),
     check=_check_dense,
     shape=_dense_shape,
@@ -101,11 +102,9 @@ def _matmul_shape(call: Call) -> Shape:
 
 
 def _matmul(call: Call) -> Array:
-    a, b = (t.array if t.element is Element.INT32 else products.steps(t) for t in (call.a, call.b))
+    is_int32 = call.a.element is Element.INT32
+    a, b = (call.a.array, call.b.array) if is_int32 else products.factors(call.a, call.b)
     a = a.swapaxes(-1, -2) if call.transpose_a else a
-    if products.is_dynamic_range(call.a, call.b) and a.size:
-        a = products.rounded(a, products.Rows(a.shape[-1], call.asymmetric_input))
-        b = quantization.real(call.b)
     sums: Array = matmul(a, b.swapaxes(-1, -2) if call.transpose_b else b)
     output = call.output.type
     if not output.is_quantized:
@@ -122,7 +121,6 @@ Op(
         Slot("a"),
         Slot("b", wide_types=lambda lead: (S8, S8_SYMM) if lead in (F32, S16) else ()),
         *(replace(flag(f"transpose_{name}"), omittable=True) for name in "ab"),
-        _ASYMMETRIC_INPUT,
     ),
     shape=_matmul_shape,
     reference=_matmul,

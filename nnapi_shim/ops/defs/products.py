@@ -1,18 +1,16 @@
 """What convolutions and dense layers share: their operand types and their arithmetic.
 
 Besides NNAPI's types, the wide forms take int8 filters with float32 activations (dynamic range)
-and with int16 ones.
+and with int16 ones. Of dynamic-range operations only a dense layer quantises its activations.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import OperandCode
 from nnapi_shim.graph import Array, Tensor
 from nnapi_shim.numerics import quantization
-from nnapi_shim.numerics.dynamic_range import round_rows
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.operand_types import code_of
 from nnapi_shim.ops.schema.slots import (
@@ -50,13 +48,6 @@ def _bias_types(lead: OperandCode) -> Codes:
 BIAS = Slot("bias", _bias_types, wide_omittable=True)
 
 
-class Rows(NamedTuple):
-    """How a dynamic-range operation quantises its input: in rows of `length`, each on its own."""
-
-    length: int
-    asymmetric: bool
-
-
 def is_dynamic_range(activations: Tensor, weights: Tensor) -> bool:
     return activations.type.is_float and weights.type.is_quantized
 
@@ -81,19 +72,15 @@ def steps(tensor: Tensor) -> Array:
     return tensor.array.astype(np.float64) - tensor.type.zero_point
 
 
-def rounded(activations: Array, rows: Rows) -> Array:
-    return round_rows(activations.reshape(-1, rows.length), rows.asymmetric).reshape(
-        activations.shape
-    )
+def factors(activations: Tensor, weights: Tensor) -> tuple[Array, Array]:
+    """Real numbers if the activations are floats, and otherwise steps."""
+    as_factor = quantization.real if is_dynamic_range(activations, weights) else steps
+    return steps(activations), as_factor(weights)
 
 
-def multiply(call: Call, rows: Rows, contract: Callable[[Array, Array], Array]) -> Array:
+def multiply(call: Call, contract: Callable[[Array, Array], Array]) -> Array:
     """`contract(input, filter)`, channels last, with the call's bias and activation applied."""
-    if is_dynamic_range(call.input, call.filter):
-        return finish(
-            call, contract(rounded(call.input.array, rows), quantization.real(call.filter))
-        )
-    return finish(call, contract(steps(call.input), steps(call.filter)))
+    return finish(call, contract(*factors(call.input, call.filter)))
 
 
 def finish(call: Call, sums: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from nnapi_shim._enums import FuseCode, PaddingCode
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.builder import Argument, Builder
-from nnapi_shim.tflite.builtins.filters import bias_operand, filter_operand
+from nnapi_shim.tflite.builtins.filters import ZERO_POINT, bias_operand, filter_operand
 from nnapi_shim.tflite.builtins.table import builtin, fuse_code
 from nnapi_shim.tflite.graph import Declined, Node, Shape, Tensor
 
@@ -31,7 +31,7 @@ def _depth_ratio(deep: Tensor, shallow: Tensor) -> int:
     return deep.shape[3] // max(shallow.shape[3], 1) if deep.rank == shallow.rank == 4 else 1
 
 
-@builtin("CONV_2D")
+@builtin("CONV_2D", limits=ZERO_POINT)
 def conv_2d(builder: Builder, node: Node) -> None:
     image = node.required(0)
     weights = filter_operand(node.required(1), image)
@@ -44,7 +44,7 @@ def conv_2d(builder: Builder, node: Node) -> None:
         builder.emit(Op.CONV_2D, [*common, fuse_code(node), *dilation], node.outputs)
 
 
-@builtin("DEPTHWISE_CONV_2D")
+@builtin("DEPTHWISE_CONV_2D", limits=ZERO_POINT)
 def depthwise_conv_2d(builder: Builder, node: Node) -> None:
     image = node.required(0)
     weights = filter_operand(node.required(1), image)
@@ -116,9 +116,13 @@ def _follows_image(node: Node) -> bool:
     return all(a.source > 0 if a.is_valid else a.span >= a.stride for a in _stored_axes(node))
 
 
-@builtin("TRANSPOSE_CONV", limits="an output shape that does not fit the input in the file")
+@builtin(
+    "TRANSPOSE_CONV",
+    limits=f"an output shape that does not fit the input in the file; {ZERO_POINT}",
+)
 def transpose_conv(builder: Builder, node: Node) -> None:
     shape, weights, image = map(node.required, range(3))
+    weights = filter_operand(weights, image)
     tensors = [image, weights, bias_operand(node.optional(3), image, weights)]
     if _follows_image(node):
         _emit_upsampling(builder, tensors, _stored_axes(node), fuse_code(node), node)

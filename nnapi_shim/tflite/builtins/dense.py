@@ -5,17 +5,12 @@ import numpy as np
 from nnapi_shim._enums import FuseCode, PaddingCode
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.builder import Argument, Builder
-from nnapi_shim.tflite.builtins.filters import bias_operand, filter_operand
+from nnapi_shim.tflite.builtins.filters import ZERO_POINT, bias_operand, filter_operand
 from nnapi_shim.tflite.builtins.table import builtin, fuse_code
 from nnapi_shim.tflite.graph import Declined, Node, Tensor
 
 
-def _quantizes_asymmetrically(node: Node) -> bool:
-    is_dynamic_range = node.required(0).is_float and not node.required(1).is_float
-    return is_dynamic_range and node.params.asymmetric_quantize_inputs
-
-
-@builtin("FULLY_CONNECTED", limits="shuffled weights")
+@builtin("FULLY_CONNECTED", limits=f"shuffled weights; {ZERO_POINT}")
 def fully_connected(builder: Builder, node: Node) -> None:
     if node.params.weights_format:
         raise Declined("its weights are shuffled")
@@ -24,8 +19,7 @@ def fully_connected(builder: Builder, node: Node) -> None:
     bias = bias_operand(node.optional(2), rows, weights)
     keeps_dims = node.params.keep_num_dims and rows.rank != 2
     if builder.has_extension or not (keeps_dims or len(weights.scales) > 1):
-        flags = [keeps_dims, _quantizes_asymmetrically(node)]
-        operands = [rows, weights, bias, fuse_code(node), *(flags if any(flags) else [])]
+        operands = [rows, weights, bias, fuse_code(node), *[True] * keeps_dims]
         builder.emit(Op.FULLY_CONNECTED, operands, node.outputs)
     else:
         _dense_as_convolution(builder, rows, weights, bias, fuse_code(node), node.outputs[0])
@@ -45,17 +39,20 @@ def _dense_as_convolution(
     builder.emit(Op.RESHAPE, [sums, np.array(result.shape, np.int32)], [result])
 
 
-@builtin("BATCH_MATMUL", limits="several scales, but for one dynamic-range matrix; an int32 result")
+@builtin(
+    "BATCH_MATMUL",
+    limits=f"several scales, but for one dynamic-range matrix; {ZERO_POINT}; an int32 result",
+)
 def batch_matmul(builder: Builder, node: Node) -> None:
-    a, b, p = node.required(0), node.required(1), node.params
-    asymmetric = _quantizes_asymmetrically(node)
+    a, p = node.required(0), node.params
+    b = filter_operand(node.required(1), a)
     is_one_matrix = b.is_constant and 2 <= b.rank <= a.rank and set(b.shape[:-2]) <= {1}
     scales_columns = len(b.scales) == 1 or b.axis == b.rank - 1 - p.adj_y
     if a.is_float and not b.is_float and is_one_matrix and scales_columns and not p.adj_x:
         # A dense layer multiplies in 8 bits, and may have a scale for each column.
         matrix = b.value.reshape(b.shape[-2:])
         weights = b.with_value(matrix if p.adj_y else matrix.T.copy(), axis=0)
-        operands = [a, filter_operand(weights, a), None, FuseCode.NONE, True, asymmetric]
+        operands = [a, weights, None, FuseCode.NONE, True]
         builder.emit(Op.FULLY_CONNECTED, operands, node.outputs)
     else:
-        builder.emit(Op.BATCH_MATMUL, [a, b, p.adj_x, p.adj_y, *[True] * asymmetric], node.outputs)
+        builder.emit(Op.BATCH_MATMUL, [a, b, p.adj_x, p.adj_y], node.outputs)

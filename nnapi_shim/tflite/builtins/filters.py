@@ -4,19 +4,18 @@ import numpy as np
 
 from nnapi_shim._enums import OperandCode
 from nnapi_shim.tflite.builder import Argument, Omitted
-from nnapi_shim.tflite.graph import Tensor, constant
+from nnapi_shim.tflite.graph import Declined, Tensor, constant
+
+ZERO_POINT = "dynamic-range weights with a zero point"
 
 
 def filter_operand(weights: Tensor, image: Tensor) -> Tensor:
-    """Beside float activations the host reads any 8-bit weights as symmetric int8."""
-    if (
-        image.is_float
-        and not weights.is_float
-        and (weights.dtype == np.uint8 or weights.zero_point)
-    ):
-        zeros = (0,) * len(weights.scales)
-        return weights.with_value(weights.value.view(np.int8), zero_points=zeros)
-    return weights
+    """Beside float activations the host reads uint8 weights as int8, which old files rely on."""
+    if not image.is_float or weights.is_float:
+        return weights
+    if any(weights.zero_points):
+        raise Declined("its weights have a zero point, which the host ignores or refuses")
+    return weights.with_value(weights.value.view(np.int8)) if weights.dtype == np.uint8 else weights
 
 
 def bias_operand(bias: Tensor | None, image: Tensor, weights: Tensor, axis: int = 0) -> Argument:

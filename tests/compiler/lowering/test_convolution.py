@@ -41,15 +41,12 @@ def test_int16_activations(name):
     g.check(g.op(name, *tensors, *parameters, out=out, wide=True), steps=1)
 
 
-@pytest.mark.parametrize("asymmetric", [False, True])
 @pytest.mark.parametrize("rows", [1, 13])
-def test_dynamic_range_dense_and_matmul(asymmetric, rows):
+def test_dynamic_range_dense_and_matmul(rows):
     g = GraphBuilder()
     x, weights = g.input(F32, (rows, 37)), g.constant(S8_SYMM, (19, 37), 0.004)
-    dense = g.op(
-        "FULLY_CONNECTED", x, weights, g.constant(F32, (19,)), 1, False, asymmetric, wide=True
-    )
-    g.check(dense, g.op("BATCH_MATMUL", x, weights, False, True, asymmetric, wide=True))
+    dense = g.op("FULLY_CONNECTED", x, weights, g.constant(F32, (19,)), 1, wide=True)
+    g.check(dense, g.op("BATCH_MATMUL", x, weights, False, True, wide=True))
 
 
 def test_float16_nchw_with_weights_given_at_run_time():

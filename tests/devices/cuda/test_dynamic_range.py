@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 
 from nnapi_shim._enums import OperandCode
 from tests.support.cuda import check, launches
@@ -7,8 +6,7 @@ from tests.support.filters import F32, RELU
 from tests.support.graphs import GraphBuilder
 
 
-@pytest.mark.parametrize("asymmetric", [False, True])
-def test_dense_and_matmul(asymmetric):
+def test_dense_and_matmul():
     g = GraphBuilder()
     rows = g.rng.normal(size=(5, 37))
     rows[1], rows[2], rows[3] = 0, abs(rows[2]), -abs(rows[3])
@@ -16,6 +14,6 @@ def test_dense_and_matmul(asymmetric):
     x = g.input(F32, rows.shape, value=rows)
     weights = g.constant(OperandCode.TENSOR_QUANT8_SYMM, (20, 37), 0.004)
     bias = g.constant(F32, (20,))
-    dense = g.op("FULLY_CONNECTED", x, weights, bias, RELU, False, asymmetric, wide=True)
+    dense = g.op("FULLY_CONNECTED", x, weights, bias, RELU, wide=True)
     assert launches(g, dense) == ["quantize_rows", "gemm"]
-    check(g, dense, g.op("BATCH_MATMUL", x, weights, False, True, asymmetric, wide=True))
+    check(g, dense, g.op("BATCH_MATMUL", x, weights, False, True, wide=True))

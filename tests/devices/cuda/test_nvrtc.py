@@ -39,7 +39,7 @@ def rows():
     return (
         g,
         g.op("MUL", x, g.op("RSQRT", spread), 0),
-        g.op("FULLY_CONNECTED", x, weights, g.constant(F32, (20,)), 0, False, True, wide=True),
+        g.op("FULLY_CONNECTED", x, weights, g.constant(F32, (20,)), 0, wide=True),
         g.op("SOFTMAX", x, 1.0),
         g.op("SOFTMAX", integers, 1.0, 1, out=shares, wide=True),
         g.op("ADD", integers, integers, 0, wide=True),

@@ -5,9 +5,9 @@ import struct
 import numpy as np
 import pytest
 
-from nnapi_shim.numerics.dynamic_range import quantize_rows
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 from nnapi_shim.toolkit.writer import TensorSpec, write_model
+from tests.support.dynamic_range import check_dynamic_range
 from tests.support.tflite import (
     GraphWriter,
     assert_close,
@@ -26,7 +26,7 @@ from tests.support.tflite import (
 FLOAT = ["float32"]
 QUANTIZED = ["uint8", "int8", "int8-per-channel", "int4"]
 INT16 = ["int16"]
-DYNAMIC_RANGE = ["dynamic", "dynamic-per-channel"]
+DYNAMIC_RANGE = ["dynamic", "dynamic-per-channel", "dynamic-int4"]
 EVERY_FORM = FLOAT + QUANTIZED + INT16 + DYNAMIC_RANGE
 
 
@@ -34,10 +34,11 @@ def operands(form, input_shape, filter_shape, axis=0, has_bias=True):
     """The input, filter, bias and output of a product, scaled so that few results saturate."""
     channels = filter_shape[axis]
     depth = np.prod(filter_shape) / channels
-    is_per_channel = form.endswith("per-channel") or form in ("int4", "int16")
-    unit = (1 / 7 if form == "int4" else 1 / 127) / np.sqrt(depth)
+    is_per_channel = form.endswith(("per-channel", "int4", "int16"))
+    is_int4 = form.endswith("int4")
+    unit = (1 / 7 if is_int4 else 1 / 127) / np.sqrt(depth)
     scales = unit * (np.linspace(0.5, 1, channels) if is_per_channel else 1)
-    stored = {"float32": "float32", "uint8": "uint8", "int4": "int4"}.get(form, "int8")
+    stored = "int4" if is_int4 else form if form in ("float32", "uint8") else "int8"
     quantization = {"scale": scales, "zero_point": 121 * (form == "uint8"), "axis": axis}
     taps = weights(filter_shape, stored, **({} if form == "float32" else quantization))
 
@@ -51,6 +52,11 @@ def operands(form, input_shape, filter_shape, axis=0, has_bias=True):
         bias = weights([channels], bias_type, -2000, 2000, scale=step * scales)
         y = result(dtype, scale=1.3 * step, zero_point=zero and zero - 9)
     return [x, taps, bias if has_bias else None], y
+
+
+def check_form(form, name, inputs, output, **options):
+    check = check_dynamic_range if form in DYNAMIC_RANGE else check_model
+    check(one_op(name, inputs, output, **options))
 
 
 def window(padding="SAME", stride=(1, 1), dilation=None, activation="NONE"):
@@ -70,20 +76,20 @@ WINDOWS = {
 @pytest.mark.parametrize("form", EVERY_FORM)
 @pytest.mark.parametrize("options", WINDOWS)
 def test_conv_2d(form, options):
-    check_op("CONV_2D", *operands(form, (2, 9, 11, 6), (10, 3, 2, 6)), **WINDOWS[options])
+    check_form(form, "CONV_2D", *operands(form, (2, 9, 11, 6), (10, 3, 2, 6)), **WINDOWS[options])
 
 
 @pytest.mark.parametrize("form", ["float32", "uint8", "int8-per-channel"])
 @pytest.mark.parametrize("options", ["strided", "dilated"])
 def test_grouped_conv_2d(form, options):
-    check_op("CONV_2D", *operands(form, (1, 9, 8, 6), (9, 3, 3, 2)), **WINDOWS[options])
+    check_form(form, "CONV_2D", *operands(form, (1, 9, 8, 6), (9, 3, 3, 2)), **WINDOWS[options])
 
 
 @pytest.mark.parametrize("form", [*FLOAT, *QUANTIZED, *INT16, "dynamic-per-channel"])
 @pytest.mark.parametrize(("options", "multiplier"), [("same", 1), ("strided", 3), ("dilated", 1)])
 def test_depthwise_conv_2d(form, options, multiplier):
     tensors = operands(form, (2, 9, 11, 6), (1, 3, 3, 6 * multiplier), axis=3)
-    check_op("DEPTHWISE_CONV_2D", *tensors, **WINDOWS[options])
+    check_form(form, "DEPTHWISE_CONV_2D", *tensors, **WINDOWS[options])
 
 
 @pytest.mark.parametrize("form", ["float32", "int8-per-channel"])
@@ -92,7 +98,9 @@ def test_depthwise_conv_2d_without_bias(form):
     check_op("DEPTHWISE_CONV_2D", inputs[:2], output, **window())
 
 
-@pytest.mark.parametrize("form", ["float32", "uint8", "int8-per-channel", "int16", "dynamic"])
+@pytest.mark.parametrize(
+    "form", ["float32", "uint8", "int8-per-channel", "int16", *DYNAMIC_RANGE[:2]]
+)
 @pytest.mark.parametrize(
     ("padding", "stride", "size", "has_bias"),
     [
@@ -105,7 +113,7 @@ def test_depthwise_conv_2d_without_bias(form):
 def test_transpose_conv(form, padding, stride, size, has_bias):
     (x, taps, bias), y = operands(form, (2, 5, 4, 6), (7, 3, 3, 6))
     inputs = [constant([2, *size, 7]), taps, x, *[bias] * has_bias]
-    check_op("TRANSPOSE_CONV", inputs, y, **window(padding, stride, activation="RELU"))
+    check_form(form, "TRANSPOSE_CONV", inputs, y, **window(padding, stride, activation="RELU"))
 
 
 @pytest.mark.parametrize("form", ["float32", "uint8", "int8-per-channel", "dynamic-per-channel"])
@@ -165,7 +173,9 @@ def test_transpose_conv_to_a_shape_given_at_run_time():
 )
 def test_fully_connected(form, shape, keep, has_bias):
     tensors = operands(form, shape, (13, 20), has_bias=has_bias)
-    check_op("FULLY_CONNECTED", *tensors, keep_num_dims=keep, fused_activation_function="RELU")
+    check_form(
+        form, "FULLY_CONNECTED", *tensors, keep_num_dims=keep, fused_activation_function="RELU"
+    )
 
 
 @pytest.mark.parametrize("keep", [False, True])
@@ -174,8 +184,9 @@ def test_fully_connected_on_a_vector(keep):
 
 
 @pytest.mark.parametrize("form", DYNAMIC_RANGE)
-def test_fully_connected_quantises_its_input_asymmetrically(form):
-    check_op("FULLY_CONNECTED", *operands(form, (3, 20), (13, 20)), asymmetric_quantize_inputs=True)
+def test_fully_connected_that_asks_for_asymmetric_inputs(form):
+    tensors = operands(form, (3, 20), (13, 20))
+    check_form(form, "FULLY_CONNECTED", *tensors, asymmetric_quantize_inputs=True)
 
 
 def test_a_bias_of_another_rank():
@@ -240,9 +251,10 @@ def test_convolution_2d_transpose_bias(padding, span, size):
 
 
 @pytest.mark.parametrize("asymmetric", [False, True])
-def test_batch_matmul_with_dynamic_range(asymmetric):
-    inputs = [tensor((2, 3, 8)), weights((8, 5), "int8", scale=0.01)]
-    check_op("BATCH_MATMUL", inputs, result(), asymmetric_quantize_inputs=asymmetric)
+@pytest.mark.parametrize("shape", [(8, 5), (2, 8, 5)])
+def test_batch_matmul_with_dynamic_range(asymmetric, shape):
+    inputs = [tensor((2, 3, 8)), weights(shape, "int8", scale=0.01)]
+    check_form("dynamic", "BATCH_MATMUL", inputs, result(), asymmetric_quantize_inputs=asymmetric)
 
 
 @pytest.mark.parametrize("asymmetric", [False, True])
@@ -250,7 +262,7 @@ def test_batch_matmul_with_dynamic_range(asymmetric):
 def test_batch_matmul_with_a_scale_for_each_column(asymmetric, shape, axis):
     inputs = [tensor((2, 5, 8)), weights(shape, "int8", scale=[0.01, 0.03, 0.002], axis=axis)]
     options = {"adj_y": axis == 0, "asymmetric_quantize_inputs": asymmetric}
-    check_op("BATCH_MATMUL", inputs, result(), **options)
+    check_form("dynamic", "BATCH_MATMUL", inputs, result(), **options)
 
 
 @pytest.mark.parametrize("form", ["int8-per-channel", "int16", "dynamic-per-channel"])
@@ -259,12 +271,36 @@ def test_a_pruned_channel_with_a_scale_of_0(form):
     for spec in inputs[1:]:
         if spec.scale is not None:
             spec.scale = spec.scale * np.array([1, 0, 1])
-    check_op("CONV_2D", inputs, output, **window())
+    check_form(form, "CONV_2D", inputs, output, **window())
 
 
 def test_old_dynamic_range_weights_are_int8_filed_as_uint8():
     taps = weights((5, 8), "uint8", 129, 255, scale=0.01)
-    check_op("FULLY_CONNECTED", [tensor((3, 8)), taps, None], result())
+    check_form("dynamic", "FULLY_CONNECTED", [tensor((3, 8)), taps, None], result())
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int4"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"),
+        *("FULLY_CONNECTED", "BATCH_MATMUL", "EMBEDDING_LOOKUP"),
+    ],
+)
+def test_dynamic_range_weights_with_a_zero_point_stay_with_the_host(name, dtype):
+    """It ignores the zero point in some of these, and refuses the others."""
+    is_image = "CONV" in name
+    shape = (4, 1, 1, 4) if is_image else (4, 4)
+    x, y = tensor(shape), TensorSpec(shape)
+    taps = weights((1, 1, 1, 4) if "DEPTHWISE" in name else shape, dtype, scale=0.5, zero_point=3)
+    inputs = {
+        "TRANSPOSE_CONV": [constant(shape), taps, x],
+        "BATCH_MATMUL": [x, taps],
+        "EMBEDDING_LOOKUP": [given([0, 1, 2, 3]), taps],
+    }.get(name, [x, taps, weights([4])])
+    [report] = preview(write_model(one_op(name, inputs, y, **(window() if is_image else {}))), {})
+    [node] = report.declined
+    assert "zero point" in node.reason or "not symmetric" in node.reason
 
 
 def test_a_fused_tanh_stays_with_the_host():
@@ -272,15 +308,11 @@ def test_a_fused_tanh_stays_with_the_host():
     check_declined(one_op("CONV_2D", *tensors, **window(activation="TANH")), "fused TANH")
 
 
-def test_dynamic_range_rounds_pixels_as_the_host_does():
-    """Scaled to -1..1 they all lie on ties. Darker images have a range that float32 must round."""
-    pixels = np.arange(256, dtype=np.float32)
-    rows = np.stack([pixels * gain / 127.5 - 1 for gain in np.float32(np.linspace(1, 0.5, 400))])
-    steps = rows * (1 / quantize_rows(rows, asymmetric=True)[1])
-    rows[abs(steps) == np.float32(0.49999997)] = 0  # The host rounds this up on x86, down on Arm.
-    identity = constant(np.eye(256, dtype=np.int8), scale=1.0)
-    inputs = [given(rows), identity, None]
-    check_op("FULLY_CONNECTED", inputs, result(), asymmetric_quantize_inputs=True)
+def test_dynamic_range_of_pixels_that_lie_on_ties():
+    """Scaled to -1..1 they all do."""
+    pixels = np.float32(np.random.default_rng(0).permuted(np.tile(np.arange(256), (40, 1)), axis=1))
+    inputs = [given(pixels / 127.5 - 1), weights((64, 256), "int8", scale=0.01), None]
+    check_form("dynamic", "FULLY_CONNECTED", inputs, result())
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])

@@ -7,6 +7,7 @@ from nnapi_shim.ops.schema.slots import Role
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support import recurrent
+from tests.support.dynamic_range import check_dynamic_range
 from tests.support.tflite import (
     HOSTS,
     assert_close,
@@ -48,6 +49,13 @@ def specs(op, operands, fed=("input", "aux_input")):
     return [spec(seed, name) for seed, name in enumerate(names)]
 
 
+def check_layer(graph, **arguments):
+    if any(spec.dtype == "int8" for spec in graph.tensors):
+        check_dynamic_range(graph)
+    else:
+        check_model(graph, **arguments)
+
+
 def float_layer(op, operands, activation="TANH", asymmetric=False, **options):
     is_split = "BIDIRECTIONAL" in op and not options.get("merge_outputs")
     return one_op(
@@ -78,7 +86,7 @@ def integer_lstm(op, operands, intermediates=5, **options):
 @pytest.mark.parametrize("features", ["", "cifg peephole", "peephole projection bias norm"])
 def test_lstm(features, arithmetic, asymmetric):
     operands = recurrent.one_direction(features, arithmetic=arithmetic, **ONE_STEP)
-    check_model(float_layer("LSTM", operands, asymmetric=asymmetric, cell_clip=0.6), runs=4)
+    check_layer(float_layer("LSTM", operands, asymmetric=asymmetric, cell_clip=0.6), runs=4)
 
 
 @FLOAT_FORMS
@@ -95,7 +103,7 @@ def test_sequence_lstm(features, time_major, activation, arithmetic, asymmetric)
     layout = {"time_major": time_major}
     operands = recurrent.one_direction(features, arithmetic=arithmetic, **layout, **SIZES)
     clips = {"cell_clip": 0.9, "proj_clip": 0.5}
-    check_model(float_layer(SEQUENCE_LSTM, operands, activation, asymmetric, **layout, **clips))
+    check_layer(float_layer(SEQUENCE_LSTM, operands, activation, asymmetric, **layout, **clips))
 
 
 @FLOAT_FORMS
@@ -112,7 +120,7 @@ def test_bidirectional_lstm(features, aux, time_major, merge, arithmetic, asymme
     layout = {"time_major": time_major}
     operands = recurrent.two_directions(features, aux=aux, arithmetic=arithmetic, **layout, **SIZES)
     options = {"asymmetric": asymmetric, "merge_outputs": merge, **layout}
-    check_model(float_layer(TWO_WAY_LSTM, operands, **options))
+    check_layer(float_layer(TWO_WAY_LSTM, operands, **options))
 
 
 def test_merged_batch_major_lstm_is_its_two_outputs_joined():
@@ -135,7 +143,7 @@ def test_merged_batch_major_lstm_is_its_two_outputs_joined():
 @pytest.mark.parametrize("activation", ["NONE", "RELU", "TANH"])
 def test_rnn(activation, arithmetic, asymmetric):
     operands = recurrent.one_direction("rnn", arithmetic=arithmetic, **ONE_STEP)
-    check_model(float_layer("RNN", operands, activation, asymmetric), runs=3)
+    check_layer(float_layer("RNN", operands, activation, asymmetric), runs=3)
 
 
 @FLOAT_FORMS
@@ -144,7 +152,7 @@ def test_sequence_rnn(time_major, arithmetic, asymmetric):
     layout = {"time_major": time_major}
     operands = recurrent.one_direction("rnn", arithmetic=arithmetic, **layout, **SIZES)
     op = "UNIDIRECTIONAL_SEQUENCE_RNN"
-    check_model(float_layer(op, operands, asymmetric=asymmetric, **layout))
+    check_layer(float_layer(op, operands, asymmetric=asymmetric, **layout))
 
 
 @pytest.mark.parametrize(
@@ -164,7 +172,7 @@ def test_bidirectional_rnn(aux, time_major, merge, arithmetic, asymmetric):
         "rnn", aux=aux, more_units=2, arithmetic=arithmetic, **layout, **SIZES
     )
     options = {"asymmetric": asymmetric, "merge_outputs": merge, **layout}
-    check_model(float_layer("BIDIRECTIONAL_SEQUENCE_RNN", operands, **options))
+    check_layer(float_layer("BIDIRECTIONAL_SEQUENCE_RNN", operands, **options))
 
 
 @FLOAT_FORMS
@@ -172,7 +180,7 @@ def test_bidirectional_rnn(aux, time_major, merge, arithmetic, asymmetric):
 def test_svdf(rank, memory, has_bias, arithmetic, asymmetric):
     sizes = {"batch": 2, "depth": 9, "units": 5, "rank": rank, "memory": memory}
     operands = recurrent.svdf(arithmetic=arithmetic, has_bias=has_bias, **sizes)
-    check_model(float_layer("SVDF", operands, "RELU", asymmetric, rank=rank), runs=memory + 2)
+    check_layer(float_layer("SVDF", operands, "RELU", asymmetric, rank=rank), runs=memory + 2)
 
 
 @pytest.mark.parametrize(("rank", "has_bias"), [(1, True), (3, False)])
@@ -252,15 +260,11 @@ def test_the_scratch_of_a_basic_lstm_can_be_read(is_float):
 
 
 @pytest.mark.parametrize("asymmetric", [False, True])
-def test_a_long_dynamic_range_sequence_stays_within_a_step_of_its_state(asymmetric):
-    """The last bit of a tanh now and then decides how the state is rounded to 8 bits.
-
-    The two hosts differ from each other in the same way.
-    """
+def test_a_long_dynamic_range_sequence(asymmetric):
     sizes = {"steps": 100, "batch": 2, "depth": 16, "units": 131}
     operands = recurrent.one_direction("projection", arithmetic="dynamic", **sizes)
     graph = float_layer(SEQUENCE_LSTM, operands, asymmetric=asymmetric, time_major=True)
-    check_model(graph, tolerance=1 / 127)
+    check_dynamic_range(graph, runs=2)
 
 
 def test_a_sequence_may_change_its_length():

@@ -6,15 +6,14 @@ from nnapi_shim.devices.cpu.gemm.layers import Layer
 from nnapi_shim.devices.cpu.passes.dynamic_dense import DynamicDense
 from nnapi_shim.graph import Node
 from nnapi_shim.plan.steps import params
-from nnapi_shim.primitives.dynamic_range import DequantizeSums, QuantizeRows, RoundRows
+from nnapi_shim.primitives.dynamic_range import DequantizeSums, QuantizeRows
 
 
-@emits(QuantizeRows, RoundRows)
-def _quantize(emit: Emitter, node: Node[QuantizeRows | RoundRows]) -> None:
+@emits(QuantizeRows)
+def _quantize(emit: Emitter, node: Node[QuantizeRows]) -> None:
     rows, length = node.inputs[0].shape
-    kernel = "round_rows" if isinstance(node.op, RoundRows) else "quantize_rows"
-    fields = params("nk_quantize_rows_params", length=length, asymmetric=node.op.asymmetric)
-    emit.run(kernel, fields, [*node.inputs, *node.outputs], rows, cycles=length)
+    fields = params("nk_quantize_rows_params", length=length)
+    emit.run("quantize_rows", fields, [*node.inputs, *node.outputs], rows, cycles=length)
 
 
 @emits(DequantizeSums)
@@ -34,5 +33,5 @@ def _dense(emit: Emitter, node: Node[DynamicDense]) -> None:
         return
     *_, weight_sums, weight_scales, bias = dequantize.inputs
     args = [*quantize.inputs, weight_scales, weight_sums, bias, node.output]
-    fields = {"asymmetric": quantize.op.asymmetric, **dequantize.op.clamp._asdict()}
+    fields = dequantize.op.clamp._asdict()
     dense_rows.run_dynamic(emit, layer, product.inputs[1].array, rows, args, **fields)

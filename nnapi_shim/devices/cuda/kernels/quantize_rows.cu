@@ -1,26 +1,17 @@
-// Quantises each row of floats over its own range. With ROUND_ONLY, gives what is left of them.
+// Quantises each row of floats over its own range.
 #include "row_quantization.cuh"
 #include "team.cuh"
 
 TEAM_FOLD(team_max, float, fmaxf(a, b))
 
-#if ROUND_ONLY
-KERNEL(THREADS)(const float* x, float* y) {
-#else
 KERNEL(THREADS)(const float* x, int8_t* y, float* scales, int32_t* zero_points) {
-#endif
   const team t = own_team();
   float low = 0.0f, high = 0.0f;
   await_inputs();
   EACH_TERM(t, k) low = fminf(low, x[term_index(t, k)]), high = fmaxf(high, x[term_index(t, k)]);
   low = -team_max(-low), high = team_max(high);
   if (t.is_spare) return;
-  const row_quantization q = choose_quantization(low, high, ASYMMETRIC);
-  EACH_TERM(t, k) {
-    const int32_t stored = quantize(x[term_index(t, k)], q);
-    y[term_index(t, k)] = ROUND_ONLY ? (stored - q.zero_point) * q.scale : stored;
-  }
-#if !ROUND_ONLY
+  const row_quantization q = choose_quantization(low, high, true);
+  EACH_TERM(t, k) y[term_index(t, k)] = quantize(x[term_index(t, k)], q);
   if (t.member == 0) scales[t.item] = q.scale, zero_points[t.item] = q.zero_point;
-#endif
 }

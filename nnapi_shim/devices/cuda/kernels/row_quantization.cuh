@@ -4,23 +4,20 @@
 #include "functions.cuh"
 
 typedef struct {
-  float scale, inverse, zero_point, lowest;
+  float scale, inverse, zero_point;
 } row_quantization;
 
-// The range includes zero. Each precision is TFLite's, so that a value near a tie rounds its way.
+// The range includes zero.
 INLINE row_quantization choose_quantization(float low, float high, bool asymmetric) {
-  if (low == high) return {1.0f, 1.0f, 0.0f, 0.0f};
-  if (!asymmetric) {
-    const float reach = fmaxf(high, -low);
-    return {reach / 127, 127 / reach, 0.0f, -127.0f};
-  }
-  const double step = (double)(high - low) / 255, below = low / step, above = high / step;
-  const double exact = 128 - below < 127 + above ? -128 - below : 127 - above;
-  const float zero_point = (float)round(fmin(fmax(exact, -128.0), 127.0));
-  return {(float)step, 1 / (float)step, zero_point, -128.0f};
+  const float steps = asymmetric ? 255.0f : 127.0f;
+  const float span = low == high ? steps : asymmetric ? high - low : fmaxf(high, -low);
+  const float inverse = steps / span;
+  // The bound is for NaN, which an infinite range gives.
+  const float lowest = rintf(fmaxf(low * inverse, -255.0f));
+  return {span / steps, inverse, asymmetric ? -128 - lowest : 0.0f};
 }
 
 INLINE int32_t quantize(float x, row_quantization q) {
-  const float steps = fminf(fmaxf(x * q.inverse, q.lowest - q.zero_point), 127 - q.zero_point);
-  return round_away(steps) + (int32_t)q.zero_point;
+  const float steps = fminf(fmaxf(x * q.inverse, -128 - q.zero_point), 127 - q.zero_point);
+  return (int32_t)rintf(steps) + (int32_t)q.zero_point;
 }

@@ -22,13 +22,13 @@ def int8_dense(g, x, weights, scale):
     return g.op("FULLY_CONNECTED", x, weights, bias, 0, out=tensor_type(S8, None, scale, 5))
 
 
-def dynamic_dense(g, rows, inputs, outputs, asymmetric, span=(-127, 128)):
+def dynamic_dense(g, rows, inputs, outputs, span=(-127, 128)):
     values = g.rng.integers(*span, (outputs, inputs))
     channels = 0, g.rng.uniform(0.5, 1.5, outputs) / 127 / inputs**0.5
     code = OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL
     weights = g.constant(code, values.shape, channels=channels, value=values)
     operands = g.input(F32, (rows, inputs)), weights, g.constant(F32, (outputs,))
-    return g.op("FULLY_CONNECTED", *operands, RELU, False, asymmetric, wide=True)
+    return g.op("FULLY_CONNECTED", *operands, RELU, wide=True)
 
 
 @pytest.mark.parametrize("rows", [1, 2, 8])
@@ -52,11 +52,10 @@ def test_the_largest_products_do_not_saturate(weight):
     assert result[0, 0] - 5 == pytest.approx(-128 * 8 * weight / 2048, abs=1)
 
 
-@pytest.mark.parametrize("asymmetric", [False, True])
 @pytest.mark.parametrize("rows", [1, 2, 9])
-def test_dynamic_range(rows, asymmetric):
+def test_dynamic_range(rows):
     g = GraphBuilder()
-    results = [dynamic_dense(g, rows, *size, asymmetric) for size in SIZES]
+    results = [dynamic_dense(g, rows, *size) for size in SIZES]
     nodes = passes.fuse(g.canonical(*results)).nodes
     assert sum(isinstance(node.op, DynamicDense) for node in nodes) == len(SIZES)
     g.check(*results)
@@ -64,12 +63,11 @@ def test_dynamic_range(rows, asymmetric):
         assert kernels_used(g, *results, isa=isa) == {"dense_rows_dynamic"}
 
 
-@pytest.mark.parametrize("asymmetric", [False, True])
 @pytest.mark.parametrize("rows", [1, 8])
 @pytest.mark.parametrize("span", [(-8, 8), (7, 8), (-8, -7)])
-def test_weights_of_4_bits_stay_so(span, rows, asymmetric):
+def test_weights_of_4_bits_stay_so(span, rows):
     g = GraphBuilder()
-    results = [dynamic_dense(g, rows, *size, asymmetric, span) for size in SIZES]
+    results = [dynamic_dense(g, rows, *size, span) for size in SIZES]
     g.check(*results)
     if Isa.AVX2 in ISAS:
         assert kernels_used(g, *results, isa=Isa.AVX2) == {"dense_rows_dynamic_i4"}
@@ -78,4 +76,4 @@ def test_weights_of_4_bits_stay_so(span, rows, asymmetric):
 @pytest.mark.parametrize("span", [(-9, 8), (-8, 9)])
 def test_weights_just_beyond_4_bits(span):
     g = GraphBuilder()
-    g.check(dynamic_dense(g, 1, 130, 55, True, span))
+    g.check(dynamic_dense(g, 1, 130, 55, span))
