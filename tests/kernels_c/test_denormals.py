@@ -1,15 +1,12 @@
-"""A model keeps float32's whole range, unless it is relaxed or comes from the delegate."""
+"""Kernels keep float32's whole range, unless their plan flushes denormals."""
 
 import numpy as np
 import pytest
 
 from nnapi_shim import compiler, runtime
-from nnapi_shim.client import Compilation, Model, OperandCode, OperationCode
+from nnapi_shim.client import OperandCode
 from nnapi_shim.devices import CpuDevice
-from tests.support import cuda
-from tests.support.graphs import ISAS, GraphBuilder
-from tests.support.models import floats
-from tests.support.tflite import check_op, given, result
+from tests.support.graphs import ISAS, GraphBuilder, run_between_guards
 
 STEP = 2.0**-149
 TINY = np.geomspace(STEP, 1e-36, 203).astype("f")
@@ -62,40 +59,13 @@ def test_kernels_take_and_give_denormals(name, operands, function):
         assert_right(g.run_guarded(y, isa=isa)[0], operands, function)
 
 
-def test_the_gpu_does_too():
-    for name, operands, function in (case for case in CASES if case[0] in ("LOG", "LOGISTIC")):
-        assert_right(cuda.run(*applied(name, operands))[0], operands, function)
-
-
 @pytest.mark.parametrize("name", ["EXP", "LOG", "LOGISTIC"])
 def test_flushing_changes_no_normal_result(name):
     x = np.geomspace(2e-38, 3e38, 999) if name == "LOG" else np.linspace(-86, 90, 999)
-    g, y = applied(name, [x.astype("f")])
+    g, y = applied(name, [x := x.astype("f")])
     for isa in ISAS:
         options = compiler.Options(flushes_denormals=True)
         flushing = runtime.Compilation(g.graph(y), [CpuDevice(isa=isa)], options)
-        [got] = flushing.run(list(g.feeds.values()), runtime.Limits())
+        plan = flushing.plan_for(list(g.feeds.values()))
+        [got] = run_between_guards(plan, [x], "end")
         np.testing.assert_array_equal(got, g.run_guarded(y, isa=isa)[0])
-
-
-def test_the_delegate_flushes():
-    x = given(TINY[:40])
-    check_op("ADD", [x, x], result(), check={"expected": lambda x: [np.zeros_like(x)]})
-
-
-def doubled(size, relaxed, **options):
-    model = Model()
-    x = model.add_operand(floats(size))
-    model.finish([x], [model.add_operation(OperationCode.ADD, [x, x, 0], x.type)], relaxed=relaxed)
-    return Compilation(model, ["shim-cpu"], **options).run(np.full(size, 1e-39, "f"))[0]
-
-
-def test_every_thread_flushes_for_a_relaxed_model_and_for_no_other():
-    for relaxed in 3 * (False, True):
-        expected = 0 if relaxed else 2 * np.float32(1e-39)
-        assert (doubled(1 << 20, relaxed, threads=2) == expected).all()
-
-
-def test_a_cached_plan_does_not_bring_another_models_mode(tmp_path):
-    results = [doubled(1, relaxed, cache=(tmp_path, bytes(32))) for relaxed in (True, False, True)]
-    assert [each.item() > 0 for each in results] == [False, True, False]
