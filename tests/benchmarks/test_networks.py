@@ -15,7 +15,7 @@ def test_a_generated_network_is_delegated_whole_and_agrees_with_the_reference(na
     assert {node.device for node in report.nodes} == {"shim-cpu"}
 
     rng, inputs = np.random.default_rng(0), RandomInputs(content)
-    baseline = Baseline(content, [inputs.draw(rng) for _ in range(runs)], by_kernels=True)
+    baseline = Baseline(content, [inputs.draw(rng) for _ in range(runs)])
     [first], [second] = baseline.expected[:2]
     assert np.mean(first != second) > 0.5, "the signal dies out, so the comparison means little"
     assert [verdict for verdict in baseline.judge(interpreter) if not verdict.holds] == []

@@ -69,11 +69,26 @@ def each_model(names, is_slow=lambda _: False):
 @each_model(MODELS, is_heavy)
 def test_model_is_wholly_delegated_and_accurate(name):
     content = content_of(name)
-    baseline = Baseline(content, feeds_for(name, 4 if is_heavy(name) else 32), by_kernels=True)
+    # The few scores of a dynamic-range classifier need many runs to bring its limit down to 1.15.
+    runs = 4 if is_heavy(name) else 512 if name == "kws_ds_cnn_dynamic" else 32
+    baseline = Baseline(content, feeds_for(name, runs))
     for host in filter(lambda host: can_load(host, content), HOSTS.values()):
         interpreter, reports = open_delegated(content, 2, host, disallow_nnapi_cpu=True)
         assert not [n for r in reports for n in r.declined if n.op not in CONTROL_FLOW]
         assert not [verdict for verdict in baseline.judge(interpreter) if not verdict.holds]
+
+
+@pytest.mark.parametrize("weights", ["int8", "int4_block32"])
+def test_minilm_is_as_near_its_float_model_as_the_default_path(weights):
+    content = shared(f"modern/minilm_l6_seq128_dynamic_{weights}.tflite").read_bytes()
+    with np.load(shared("modern/minilm_l6_seq128.npz")) as samples:
+        names = "input_ids", "attention_mask"
+        feeds = [[samples[f"{n}/in/{name}"].astype("int32") for name in names] for n in range(12)]
+    baseline = Baseline(content, feeds)
+    interpreter, [report] = open_delegated(content, 2, rest=baseline.rest)
+    assert baseline.is_by_float_model
+    assert weights != "int8" or not report.declined
+    assert not [verdict for verdict in baseline.judge(interpreter) if not verdict.holds]
 
 
 @cache
