@@ -13,6 +13,10 @@ class Blob:
     """Zero-filled, aligned bytes that the plans using them keep alive."""
 
     def __init__(self, size: int, /) -> None: ...
+    @staticmethod
+    def borrow(bytes: NDArray[Any], /) -> Blob:
+        """These very bytes, which must outlive the plans that read them."""
+
     def __buffer__(self, flags: int, /) -> memoryview: ...
 
 class Workspaces:

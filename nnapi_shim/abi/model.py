@@ -12,8 +12,10 @@ from nnapi_shim._enums import EXTENSION_BASE, Copying, OperandCode, OperationCod
 from nnapi_shim._ffi import ffi
 from nnapi_shim.abi import oem
 from nnapi_shim.abi.conversion import read_operand_type, view
-from nnapi_shim.graph import Array, Graph, ModelError, Node, Origin, PerAxis, Tensor
+from nnapi_shim.graph import Graph, ModelError, Node, Origin, PerAxis, Tensor
+from nnapi_shim.graph.constant import Stored, as_bytes
 from nnapi_shim.graph.limits import MAX_NESTING, MAX_OPERANDS, MAX_OPERATIONS, check_limits
+from nnapi_shim.graph.tensor import SMALL_BYTES
 from nnapi_shim.graph.verify import sort_nodes, verify
 from nnapi_shim.ops import Operator
 from nnapi_shim.ops.schema.operand_types import code_of
@@ -58,7 +60,7 @@ class ModelBuilder:
         self._ports: set[int] = set()  # Every operand that was ever named an input or an output.
         self._oem_codes: dict[int, int] = {}  # By operand.
         self._called: dict[object, Model] = {}  # By graph.
-        self._uncopied: list[tuple[int, Array, Any]] = []  # An operand, its value and the source.
+        self._uncopied: list[tuple[int, object, Any]] = []  # An operand, its data and the source.
 
     def add_operand(self, c_type: Any) -> None:
         index, code = len(self._operands), c_type.type
@@ -86,12 +88,16 @@ class ModelBuilder:
             raise _fault(operand, f"takes {operand.type.nbytes} bytes, not {size}")
         if copying == Copying.AT_FINISH:
             value = np.zeros(operand.type.shape, operand.dtype)
-            self._uncopied.append((index, value, data))
         elif copying == Copying.NOW:
             value = view(operand.type, data).copy()
         else:
             value = view(operand.type, data)
-        self._operands[index] = Tensor(operand.type, value, operand.name)
+        is_small = size <= SMALL_BYTES and operand.element.bits >= 8
+        self._operands[index] = Tensor(
+            operand.type, value if is_small else Stored(value), operand.name
+        )
+        if copying == Copying.AT_FINISH:
+            self._uncopied.append((index, self._operands[index].data, data))
 
     def set_subgraph(self, index: int, model: Model) -> None:
         operand = self._operand(index)
@@ -138,9 +144,9 @@ class ModelBuilder:
         if not self._operations:
             raise ModelError("the model has no operation")
         nesting, size = self._extent()
-        for index, value, data in self._uncopied:
-            if self._operands[index].value is value:  # Else the source may be gone.
-                value[...] = view(self._operands[index].type, data)
+        for index, data, source in self._uncopied:
+            if (operand := self._operands[index]).data is data:  # Else the source may be gone.
+                operand.stored_bytes[:] = as_bytes(view(operand.type, source))
         nodes = tuple(map(self._final_node, self._operations))
         inputs, outputs = self._tensors(self._inputs), self._tensors(self._outputs)
         graph = Graph(sort_nodes(nodes), inputs, outputs)
@@ -216,7 +222,7 @@ class ModelBuilder:
 
 
 def _has_value(operand: Tensor) -> bool:
-    return operand.value is not None or operand.omitted or operand.subgraph is not None
+    return operand.is_constant or operand.omitted or operand.subgraph is not None
 
 
 def _fault(operand: Tensor, cause: str) -> ModelError:

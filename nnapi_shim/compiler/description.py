@@ -48,7 +48,7 @@ def _graph(graph: Graph[Primitive], *, with_devices: bool) -> dict[str, object]:
         for node, device in _placed(graph)
     ]
     outputs = numbered(graph.outputs)
-    tensors = [(str(t.type), t.type.nbytes, t.value is not None) for t in numbers]
+    tensors = [(str(t.type), t.type.nbytes, t.is_constant) for t in numbers]
     return {"nodes": nodes, "tensors": tensors, "inputs": inputs, "outputs": outputs}
 
 

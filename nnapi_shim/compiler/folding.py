@@ -1,8 +1,15 @@
 """Computes operations on constants with the reference, for as long as that stays cheap."""
 
+from dataclasses import replace
+from functools import partial
+
 from nnapi_shim import ops
-from nnapi_shim.graph import Array, Node, Tensor
+from nnapi_shim._enums import OperationCode
+from nnapi_shim.graph import Array, Element, Node, Tensor
+from nnapi_shim.graph.tensor import SMALL_BYTES, defer
+from nnapi_shim.numerics.quantization import converted
 from nnapi_shim.ops import Operator
+from nnapi_shim.ops.schema.operand_types import undeclared
 from nnapi_shim.ops.schema.slots import Role
 
 # Results may take this many times the bytes of the constants that they come from,
@@ -11,6 +18,7 @@ _GROWTH = 8
 _ONE_BYTES, _ALL_BYTES = 1 << 20, 16 << 20
 # A result this small may be a shape, and leaving it to the run would cost the model its plan.
 _SHAPE_BYTES = 256
+_MAX_DEFERRED_OUTPUTS = 4  # Reading one computes them all.
 
 
 class Folder:
@@ -18,7 +26,9 @@ class Folder:
 
     def __init__(self) -> None:
         self._bytes_left = _ALL_BYTES
-        self._counted: dict[int, Array] = {}  # By id, which holding the array keeps unique.
+        self._counted: dict[
+            int, Tensor
+        ] = {}  # By the id of its data, which holding it keeps unique.
 
     def fold(self, node: Node[Operator]) -> tuple[Tensor, ...] | None:
         """The outputs with their values, or None if the node must run."""
@@ -29,21 +39,44 @@ class Folder:
             return ops.evaluate(node)
         slots = zip(node.op.input_slots, node.inputs, strict=True)
         read = [t for slot, t in slots if slot.role is not Role.SHAPE and not t.omitted]
-        if any(tensor.value is None for tensor in read):
+        if any(not tensor.is_constant for tensor in read):
             return None
-        if entry.shape is not None and not self._affords(node, [tensor.array for tensor in read]):
+        if entry.shape is None:
+            results = ops.evaluate(node)
+        elif self._affords(node, read):
+            results = _deferred(node)
+        else:
             return None
-        results = ops.evaluate(node)
-        self._counted.update((id(tensor.array), tensor.array) for tensor in results)
+        self._counted.update((id(tensor.data), tensor) for tensor in results)
         return results
 
-    def _affords(self, node: Node[Operator], read: list[Array]) -> bool:
-        new = {id(array): array for array in read if id(array) not in self._counted}
+    def _affords(self, node: Node[Operator], read: list[Tensor]) -> bool:
+        new = {id(tensor.data): tensor for tensor in read if id(tensor.data) not in self._counted}
         self._counted |= new
-        self._bytes_left += _GROWTH * sum(array.nbytes for array in new.values())
+        self._bytes_left += _GROWTH * sum(tensor.type.nbytes for tensor in new.values())
         size = sum(tensor.type.nbytes for tensor in node.outputs)
-        most = max(_ONE_BYTES, _GROWTH * sum(array.nbytes for array in read))
-        if size > max(min(most, self._bytes_left), _SHAPE_BYTES):
+        limit = max(_ONE_BYTES, _GROWTH * sum(tensor.type.nbytes for tensor in read))
+        if size > max(min(limit, self._bytes_left), _SHAPE_BYTES):
             return False
         self._bytes_left -= size
         return True
+
+
+def _deferred(node: Node[Operator]) -> tuple[Tensor, ...]:
+    """Large results are weights. A plan computes them only if no other has packed them yet."""
+    first = node.outputs[0]
+    if all(output.type.nbytes <= SMALL_BYTES for output in node.outputs):
+        return ops.evaluate(node)
+    if node.op.code == OperationCode.DEQUANTIZE and first.element is Element.FLOAT32:
+        stored = node.inputs[0].with_type(undeclared(node.inputs[0].type))
+        return (replace(first, data=converted(stored, undeclared(first.type)).data),)
+    if len(node.outputs) > _MAX_DEFERRED_OUTPUTS:
+        return ops.evaluate(node)
+    return tuple(
+        defer(y.type, partial(_result, node, i), (node.op, i, y.type, *node.inputs))
+        for i, y in enumerate(node.outputs)
+    )
+
+
+def _result(node: Node[Operator], index: int) -> Array:
+    return ops.evaluate(node)[index].array

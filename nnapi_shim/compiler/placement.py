@@ -92,7 +92,7 @@ class _Borders:
 
 
 def _variables(node: Node[Any]) -> Iterator[Tensor]:
-    return (tensor for tensor in node.inputs if tensor.value is None and not tensor.omitted)
+    return (tensor for tensor in node.inputs if not tensor.is_constant and not tensor.omitted)
 
 
 def _stages(

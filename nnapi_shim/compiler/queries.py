@@ -77,9 +77,7 @@ def _propagate(graph: Graph[Operator], known: dict[Tensor, Tensor]) -> Iterator[
             try:
                 node = specialize_node(source, inputs, folder)
                 slots = zip(node.op.input_slots, inputs, strict=True)
-                given = all(
-                    s.role is Role.SHAPE or t.omitted or t.value is not None for s, t in slots
-                )
+                given = all(s.role is Role.SHAPE or t.omitted or t.is_constant for s, t in slots)
                 small = all(t.type.has_shape and t.size <= _SHAPE_ELEMENTS for t in node.outputs)
                 results = ops.evaluate(node) if given and small else node.outputs
                 known.update(zip(source.outputs, results, strict=True))

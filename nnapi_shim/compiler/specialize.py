@@ -57,7 +57,7 @@ def specialize(
         if not (given.omitted or declared.type.admits(given.shape)):
             raise ModelError(f"{declared.name}, {declared.type}, cannot be {list(given.shape)}")
         shaped = declared.type.with_shape(given.type.dims)
-        known[declared] = Tensor(shaped, given.value, declared.name, given.omitted)
+        known[declared] = Tensor(shaped, given.data, declared.name, given.omitted)
 
     nodes = []
     for source in graph.nodes:
@@ -79,7 +79,7 @@ def specialize_node(
     node: Node[Operator], inputs: Sequence[Tensor], folder: Folder
 ) -> Node[Operator]:
     for slot, tensor in zip(node.op.input_slots, inputs, strict=True):
-        if slot.role is Role.PARAMETER and tensor.value is None and not tensor.omitted:
+        if slot.role is Role.PARAMETER and not tensor.is_constant and not tensor.omitted:
             raise DataDependentError(node.origin)
     node = ops.infer(node, inputs)
     if node.op.code == OperationCode.IF:

@@ -65,7 +65,7 @@ class DriverDevice(ModelDevice):
 
     def _ask(self, node: Node[Operator]) -> str | None:
         """Asks about the node alone, so that the answer holds wherever the graph is cut."""
-        inputs = dict.fromkeys(t for t in node.inputs if t.value is None and not t.omitted)
+        inputs = dict.fromkeys(t for t in node.inputs if not t.is_constant and not t.omitted)
         try:
             model = self._model(Graph((node,), tuple(inputs), node.outputs))
             (supported,) = model.supported_operations([self.handle])

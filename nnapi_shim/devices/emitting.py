@@ -2,18 +2,13 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from nnapi_shim._enums import Space
 from nnapi_shim.graph import Array, Origin, Tensor
+from nnapi_shim.graph.constant import as_bytes
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Buffer, Ref
 
 Args = Sequence[Tensor | Ref | None]
-
-
-def as_bytes(array: Array) -> Array:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
 class BaseEmitter:
@@ -25,8 +20,8 @@ class BaseEmitter:
     def ref(self, tensor: Tensor) -> Ref:
         """Where the tensor's elements lie, contiguously."""
         if tensor not in self._refs:
-            value, size = tensor.value, tensor.type.nbytes
-            self._refs[tensor] = self.temporary(size) if value is None else self.constant(value)
+            space, data = (Space.CONSTANT, tensor) if tensor.is_constant else (Space.ARENA, None)
+            self._refs[tensor] = Ref(Buffer(space, tensor.type.nbytes, data=data))
         return self._refs[tensor]
 
     def refs(self, args: Args) -> tuple[Ref | None, ...]:
@@ -42,8 +37,7 @@ class BaseEmitter:
 
     def constant(self, array: Array) -> Ref:
         """Shared by all plans that have the same bytes."""
-        data = as_bytes(array)
-        return Ref(Buffer(Space.CONSTANT, data.size, data=data))
+        return self.ref(Tensor.of(as_bytes(array)))
 
     def choose(self, decision: str, options: Sequence[str], default: str) -> str:
         """How to compute the node at hand: as a schedule says, or else by `default`."""

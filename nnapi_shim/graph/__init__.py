@@ -3,7 +3,7 @@
 from nnapi_shim.graph.errors import ExecutionError, ModelError, OperandError, UnsupportedError
 from nnapi_shim.graph.graph import Graph, Node
 from nnapi_shim.graph.origin import Origin
-from nnapi_shim.graph.tensor import ABSENT, Tensor
+from nnapi_shim.graph.tensor import ABSENT, Tensor, derive
 from nnapi_shim.graph.types import (
     UNKNOWN,
     Array,
@@ -33,4 +33,5 @@ __all__ = [
     "Tensor",
     "TensorType",
     "UnsupportedError",
+    "derive",
 ]

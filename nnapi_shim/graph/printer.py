@@ -17,8 +17,8 @@ def format_graph(graph: Graph[object]) -> str:
     def mention(tensor: Tensor) -> str:
         if tensor in numbers:
             return f"%{numbers[tensor]}"
-        if tensor.value is not None and tensor.value.size <= _MOST_ELEMENTS_SHOWN:
-            return str(tensor.value.tolist())
+        if tensor.is_constant and tensor.size <= _MOST_ELEMENTS_SHOWN:
+            return str(tensor.array.tolist())
         return "_" if tensor.omitted else str(tensor.type)
 
     lines = [f"graph({define(graph.inputs)})"]

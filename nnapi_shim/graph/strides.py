@@ -1,10 +1,19 @@
 """Where the elements of a tensor lie."""
 
 import math
+from collections.abc import Sequence
 
-from nnapi_shim.graph.types import Shape
+import numpy as np
+
+from nnapi_shim.graph.types import Array, Shape
 
 
 def contiguous_strides(shape: Shape) -> tuple[int, ...]:
     """How many elements apart the neighbours on each axis are."""
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def strided_view(x: Array, shape: Shape, strides: Sequence[int], offset: int = 0) -> Array:
+    """Strides and offset count the elements of `x` in their order."""
+    flat = np.ascontiguousarray(x).reshape(-1)[offset:]
+    return np.lib.stride_tricks.as_strided(flat, shape, [n * flat.itemsize for n in strides])

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
+from nnapi_shim.graph.constant import Constant, Derived, as_bytes, digest_of, unpack_nibbles
 from nnapi_shim.graph.types import Array, Element, Shape, TensorType
 
 if TYPE_CHECKING:
     from nnapi_shim.graph.graph import Graph
+
+
+_T = TypeVar("_T")
+
+SMALL_BYTES = 4096  # A constant of this size is as quick to compute and hash as to look up.
+_MAX_DEPTH = 4  # Reading a derived constant reads its sources, once for each use.
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -19,7 +28,9 @@ class Tensor:
     """An operand or an intermediate result. Two tensors are equal only if they are one object."""
 
     type: TensorType
-    value: Array | None = None  # Has the type's dtype and shape. Never written to.
+    # Of a constant, and never written to. An array has the type's dtype and shape, and no identity:
+    # it suits what is small, or is used once.
+    data: Array | Constant | None = None
     name: str = ""  # As the caller knows it: "operand 7".
     omitted: bool = False
     subgraph: Graph[Any] | None = None  # The value of a MODEL operand.
@@ -50,10 +61,51 @@ class Tensor:
         return math.prod(self.type.shape)
 
     @property
+    def is_constant(self) -> bool:
+        return self.data is not None
+
+    @property
     def array(self) -> Array:
-        """The value, for code that runs once it is known."""
-        assert self.value is not None, f"{self.name or self.type} has no value"
-        return self.value
+        """The value, for code that runs once it is known. Reading it may compute it."""
+        assert self.data is not None, f"{self.name or self.type} has no value"
+        if not isinstance(self.data, Constant):
+            return self.data
+        if self.element.bits == 4:
+            return unpack_nibbles(self.data.read(), self.dtype)[: self.size].reshape(self.shape)
+        return self.data.read().view(self.dtype).reshape(self.shape)
+
+    @property
+    def value(self) -> Array | None:
+        return None if self.data is None else self.array
+
+    @property
+    def stored_bytes(self) -> Array:
+        return self.data.read() if isinstance(self.data, Constant) else as_bytes(self.array)
+
+    @property
+    def data_key(self) -> Hashable:
+        """Constants that have the same one have the same bytes."""
+        return self.data.key if isinstance(self.data, Constant) else digest_of(self.array)
+
+    @property
+    def key(self) -> Hashable:
+        """Constants that have the same one have the same type and value."""
+        return self.type, self.data_key if self.is_constant else None
+
+    def summary(self, function: Callable[..., _T], *arguments: Hashable) -> _T:
+        """`function(array, *arguments)`, such as a range, which is kept: it must be small."""
+        if not isinstance(self.data, Constant):
+            return function(self.array, *arguments)
+        summaries, key = self.data.summaries, (function, self.key, arguments)
+        if key not in summaries:
+            summaries[key] = function(self.array, *arguments)
+        return cast(_T, summaries[key])
+
+    def with_type(self, type: TensorType) -> Tensor:
+        """A constant with the same bytes."""
+        if isinstance(self.data, Constant):
+            return Tensor(type, self.data, self.name)
+        return Tensor(type, self.array.reshape(-1).view(type.dtype).reshape(type.shape), self.name)
 
     def with_shape(self, shape: Shape) -> Tensor:
         """A new tensor like this one, without a value."""
@@ -62,6 +114,20 @@ class Tensor:
     def with_value(self, value: Array) -> Tensor:
         """A new tensor like this one, with this value and its shape."""
         return Tensor(self.type.with_shape(value.shape), value, self.name)
+
+
+def derive(type: TensorType, function: Callable[..., Array], *arguments: Any) -> Tensor:
+    """The constant `function(*arguments)`. Each argument is a constant, or else hashable."""
+    return defer(type, partial(function, *arguments), (function, *arguments))
+
+
+def defer(type: TensorType, compute: Callable[[], Array], recipe: tuple[Any, ...]) -> Tensor:
+    """A constant that `recipe` decides. Unless it is small, it is computed only when it is read."""
+    sources = [x.data for x in recipe if isinstance(x, Tensor) and isinstance(x.data, Constant)]
+    derived = Derived(compute, recipe, sources)
+    lazy = Tensor(type, derived)
+    is_lazy = type.nbytes > SMALL_BYTES and derived.depth <= _MAX_DEPTH
+    return lazy if is_lazy else Tensor(type, lazy.array)
 
 
 # Fills the place of an optional input in a canonical node.

@@ -38,7 +38,7 @@ def verify(graph: Graph[object]) -> None:
     written = set(graph.inputs)
 
     def is_defined(tensor: Tensor) -> bool:
-        given = tensor.value is not None or tensor.omitted or tensor.subgraph is not None
+        given = tensor.is_constant or tensor.omitted or tensor.subgraph is not None
         return given or tensor in written
 
     for node in graph.nodes:

@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from nnapi_shim.graph import Array, PerAxis, PerBlock, Tensor, TensorType
+from nnapi_shim.graph import (
+    Array,
+    Element,
+    PerAxis,
+    PerBlock,
+    PerTensor,
+    Tensor,
+    TensorType,
+    derive,
+)
+from nnapi_shim.graph.constant import Derived
 from nnapi_shim.numerics.clamp import Clamp
 
 # Of two scales. A larger one saturates just the same, and an infinite one would make NaN of a zero.
@@ -45,6 +55,43 @@ def store(values: Array, to: TensorType) -> Array:
         steps = np.nan_to_num(values.astype(precision) / scales(to).astype(precision))
         values = np.clip(round_half_away(steps) + to.zero_point, limits.min, limits.max)
     return np.asarray(values, to.dtype, order="C")
+
+
+def converted(constant: Tensor, to: TensorType) -> Tensor:
+    """The same real numbers in another type of the same shape. `stored_form` undoes it."""
+    return derive(to, _convert, constant, to)
+
+
+def _convert(x: Tensor, to: TensorType) -> Array:
+    if not x.type.is_quantized:
+        return store(x.array, to)
+    if to.element is Element.FLOAT32:  # Rounds once, as float64 would, in half the memory.
+        values = np.asarray(np.subtract(x.array, x.type.zero_point, dtype=np.float32))
+        return np.multiply(values, scales(x.type), out=values)
+    if to == as_int8(x.type):
+        return np.asarray(x.array ^ np.uint8(0x80)) if x.dtype == np.uint8 else x.array
+    return store(real(x), to)
+
+
+def as_int8(of: TensorType) -> TensorType | None:
+    """The int8 type with the steps of a quantised type of 8 bits or fewer."""
+    if not of.is_quantized or of.element.bits > 8:
+        return None
+    shifted = PerTensor(of.scale, of.zero_point - 128) if of.dtype == np.uint8 else of.quantization
+    return TensorType(Element.INT8, of.dims, shifted)
+
+
+def stored_form(x: Tensor) -> Tensor:
+    """The constant that `x` was `converted` from, with the shape of `x`; or else `x`."""
+    if not isinstance(x.data, Derived) or x.data.recipe[0] is not _convert:
+        return x
+    _, source, to = x.data.recipe
+    if x.type == to:
+        return stored_form(source)
+    is_uniform = isinstance(source.type.quantization, PerTensor | None)
+    if is_uniform and x.type.with_shape(to.shape) == to:
+        return stored_form(source.with_type(source.type.with_shape(x.shape)))
+    return x
 
 
 def stored_bounds(clamp: Clamp, of: TensorType) -> tuple[int, int]:

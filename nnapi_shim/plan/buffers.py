@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nnapi_shim._enums import Space
 from nnapi_shim._native import Blob
-from nnapi_shim.graph import Array
+from nnapi_shim.graph import Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class Buffer:
     space: Space
     size: int
     index: int = 0  # Of an input or an output.
-    data: Array | Blob | None = None  # Of a constant. An array is bytes that no plan holds yet.
+    data: Tensor | Blob | None = None  # Of a constant. A tensor is copied when the plan is encoded.
 
 
 class Ref(NamedTuple):

@@ -1,30 +1,28 @@
-"""Constants by their content, so that the plans for different shapes hold one copy of each."""
+"""The constants of all plans, by what they were made from, so that each is held once."""
 
-import hashlib
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from nnapi_shim._native import Blob
-from nnapi_shim.graph import Array
+from nnapi_shim.graph import Tensor
 
-_BLOBS: WeakValueDictionary[bytes, Blob] = WeakValueDictionary()
+_BLOBS: WeakValueDictionary[Hashable, Blob] = WeakValueDictionary()
 
 
-class Content(NamedTuple):
-    data: Array  # Bytes.
-    digest: bytes
+def shared_blob(key: Hashable, size: int, fill: Callable[[Blob], None]) -> Blob:
+    """It is made and filled only if no plan holds one with this key."""
+    blob = _BLOBS.get(key)
+    if blob is None:
+        blob = Blob(size)
+        fill(blob)
+        _BLOBS[key] = blob
+    return blob
 
-    @staticmethod
-    def of(data: Array) -> "Content":
-        return Content(data, hashlib.sha256(data.data).digest())
 
-    def blob(self) -> Blob:
-        """A copy of the data, which is made only if no plan holds one."""
-        blob = _BLOBS.get(self.digest)
-        if blob is None:
-            blob = Blob(self.data.size)
-            np.asarray(blob)[:] = self.data
-            _BLOBS[self.digest] = blob
-        return blob
+def aligned_copy(constant: Tensor) -> Blob:
+    def fill(blob: Blob) -> None:
+        np.asarray(blob)[:] = constant.stored_bytes
+
+    return shared_blob(constant.data_key, constant.type.nbytes, fill)

@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from nnapi_shim import _native
 from nnapi_shim._enums import Space, StepKind
 from nnapi_shim._ffi import ffi
 from nnapi_shim.graph import Origin
 from nnapi_shim.plan.buffer_assignment import plan_memory
 from nnapi_shim.plan.buffers import Buffer, Ref
-from nnapi_shim.plan.constants import Content
+from nnapi_shim.plan.constants import aligned_copy
 from nnapi_shim.plan.gpu_steps import GpuGraph
 from nnapi_shim.plan.images import Pool, image, table
 from nnapi_shim.plan.steps import Branch, KernelCall, Repeat, Schedule, Section, Step, Tiles
@@ -28,7 +26,8 @@ def encode(schedule: Schedule, *, flushes_denormals: bool) -> tuple[bytes, list[
 
 def _blob(constant: Buffer) -> _native.Blob:
     data = constant.data
-    return data if isinstance(data, _native.Blob) else Content.of(np.asarray(data)).blob()
+    assert data is not None
+    return data if isinstance(data, _native.Blob) else aligned_copy(data)
 
 
 class _Encoder:

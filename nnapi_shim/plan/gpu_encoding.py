@@ -8,7 +8,7 @@ import numpy as np
 
 from nnapi_shim._enums import Space
 from nnapi_shim._kernel_names import GPU_PREFIX
-from nnapi_shim.graph import Origin
+from nnapi_shim.graph import Origin, Tensor
 from nnapi_shim.plan.buffer_assignment import aligned
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.gpu_steps import GpuGraph, Launch, Program, Transfer
@@ -67,7 +67,7 @@ class _Encoder:
     def __init__(self, step: GpuGraph, constant_index: Callable[[Buffer], int]) -> None:
         self._program, self._constant_index = step.program, constant_index
         self._cubins = {
-            kernel: Buffer(Space.CONSTANT, len(code), data=np.frombuffer(code, np.uint8))
+            kernel: Buffer(Space.CONSTANT, len(code), data=Tensor.of(np.frombuffer(code, np.uint8)))
             for kernel, code in step.cubins.items()
         }
         self._allocations, self._sizes = allocate(_moments(step.program))

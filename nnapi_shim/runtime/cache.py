@@ -8,6 +8,7 @@ is damaged, stale, or for another model or CPU simply does not match. Entries ar
 import hashlib
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -19,8 +20,9 @@ from nnapi_shim._cache_files import replace_file
 from nnapi_shim._enums import LogLevel
 from nnapi_shim.compiler.options import CacheEntry
 from nnapi_shim.graph import Array, Graph, Tensor
+from nnapi_shim.graph.constant import Stored
 from nnapi_shim.ops import Operator
-from nnapi_shim.plan.constants import Content
+from nnapi_shim.plan.constants import aligned_copy
 from nnapi_shim.runtime.plan import Plan
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
@@ -45,9 +47,9 @@ class PlanCache:
             _native.log(LogLevel.INFO, f"{self._path(inputs)} does not match and is rebuilt")
             return None
         shapes, image, *constants = parts
-        outputs = zip(self._graph.outputs, json.loads(shapes.data.tobytes()), strict=True)
+        outputs = zip(self._graph.outputs, json.loads(shapes.array.tobytes()), strict=True)
         types = [tensor.type.with_shape(tuple(shape)) for tensor, shape in outputs]
-        return Plan(image.data.tobytes(), [constant.blob() for constant in constants], types)
+        return Plan(image.array.tobytes(), list(map(aligned_copy, constants)), types)
 
     def store(self, inputs: str, plan: Plan) -> None:
         """A folder that cannot be written to is no error, nor a lack of descriptors or memory."""
@@ -60,7 +62,7 @@ class PlanCache:
         shapes = json.dumps([output.shape for output in plan.output_types]).encode()
         arrays = [np.frombuffer(text, np.uint8) for text in (shapes, plan.image)]
         arrays += map(np.asarray, plan.constants)
-        pieces = [memoryview(self._digest(inputs, map(Content.of, arrays)))]
+        pieces = [memoryview(self._digest(inputs, map(Tensor.of, arrays)))]
         for array in arrays:
             size = (_SIZE_BYTES + array.size).to_bytes(_SIZE_BYTES, "little")
             pieces += memoryview(size), array.data
@@ -70,8 +72,8 @@ class PlanCache:
         slot = hashlib.sha256(f"{self._target} {inputs}".encode()).digest()[0] % _SLOTS
         return self._entry.directory / f"{self._entry.token.hex()}-{slot}.plan"
 
-    def _digest(self, inputs: str, parts: Iterable[Content]) -> bytes:
-        covered = _build(), self._model, self._target, inputs, [part.digest for part in parts]
+    def _digest(self, inputs: str, parts: Iterable[Tensor]) -> bytes:
+        covered = _build(), self._model, self._target, inputs, [part.data_key for part in parts]
         return hashlib.sha256(repr(covered).encode()).digest()
 
     @cached_property
@@ -79,14 +81,15 @@ class PlanCache:
         return _fingerprint(self._graph)
 
 
-def _parts(body: Array) -> list[Content]:
+def _parts(body: Array) -> list[Tensor]:
     """Empty if the sizes do not add up to the body's."""
-    parts: list[Content] = []
+    parts: list[Tensor] = []
     while body.size:
         end = int.from_bytes(body[:_SIZE_BYTES].tobytes(), "little")
         if not _SIZE_BYTES <= end <= body.size:
             return []
-        parts.append(Content.of(body[_SIZE_BYTES:end]))
+        part = body[_SIZE_BYTES:end]
+        parts.append(replace(Tensor.of(part), data=Stored(part)))
         body = body[end:]
     return parts
 
@@ -109,9 +112,7 @@ def _fingerprint(graph: Graph[Operator]) -> bytes:
         if tensor not in numbers:
             numbers[tensor] = len(numbers)
             inner = None if tensor.subgraph is None else _fingerprint(tensor.subgraph)
-            digest.update(repr((tensor.type, tensor.omitted, tensor.value is None, inner)).encode())
-            if tensor.value is not None:
-                digest.update(np.ascontiguousarray(tensor.value).reshape(-1).view(np.uint8).data)
+            digest.update(repr((tensor.key, tensor.omitted, inner)).encode())
         return numbers[tensor]
 
     ends = [list(map(number, tensors)) for tensors in (graph.inputs, graph.outputs)]

@@ -112,4 +112,4 @@ def _as(declared: Tensor, given: Tensor) -> Tensor:
         return replace(declared, omitted=True)
     if not declared.type.admits(given.shape):
         raise ModelError(f"{declared.name}, {declared.type}, cannot be {list(given.shape)}")
-    return declared.with_value(given.array)
+    return replace(declared.with_shape(given.shape), data=given.data)

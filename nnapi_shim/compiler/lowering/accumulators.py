@@ -24,6 +24,12 @@ def may_wrap(a: TensorType, b: TensorType, terms: int) -> bool:
     return terms * _farthest(a) * _farthest(b) > _MOST
 
 
+def _magnitudes(weights: Array, zero_point: int, axis: int) -> Array:
+    """For each index of the axis, the sum of its weights' distances from the zero point."""
+    others = tuple(a for a in range(weights.ndim) if a != axis)
+    return np.asarray(np.abs(weights.astype(np.int16) - zero_point).sum(others, np.int64))
+
+
 def fitting_bias(
     b: Builder, image: Tensor, weights: Tensor, bias: Tensor, output: TensorType, axis: int
 ) -> Tensor | None:
@@ -33,13 +39,11 @@ def fitting_bias(
     saturates whatever the input, the bias can give way to the products. `axis` is the outputs' in
     `weights`.
     """
-    size = _MOST + 1 if bias.value is None else np.abs(bias.value.astype(np.int64))
+    size = _MOST + 1 if not bias.is_constant else np.abs(bias.array.astype(np.int64))
     terms = weights.size // weights.shape[axis]
     reach: Array = np.full(bias.shape, terms * _farthest(weights.type) * _farthest(image.type))
-    if weights.value is not None and (size + reach > _MOST).any():
-        steps = np.abs(weights.value.astype(np.int16) - weights.type.zero_point)
-        others = tuple(a for a in range(weights.rank) if a != axis)
-        reach = steps.sum(others, np.int64) * _farthest(image.type)
+    if weights.is_constant and (size + reach > _MOST).any():
+        reach = weights.summary(_magnitudes, weights.type.zero_point, axis) * _farthest(image.type)
 
     room = _MOST - reach
     if (size <= room).all():
@@ -49,7 +53,7 @@ def fitting_bias(
     if ((room < 0) | ~(saturates | ((size - room) * scales < _NEGLIGIBLE))).any():
         return None
     low, high = (-room).astype(np.int32), room.astype(np.int32)
-    if bias.value is not None:
-        return bias.with_value(np.clip(bias.value, low, high))
+    if bias.is_constant:
+        return bias.with_value(np.clip(bias.array, low, high))
     raised = binary(b, BinaryFunction.MAXIMUM, bias, Tensor.of(low))
     return binary(b, BinaryFunction.MINIMUM, raised, Tensor.of(high))

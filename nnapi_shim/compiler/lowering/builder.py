@@ -11,8 +11,8 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim._families import Registry
-from nnapi_shim.graph import Element, Graph, Node, Origin, PerTensor, Shape, Tensor, TensorType
-from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.graph import Array, Element, Graph, Node, Origin, Shape, Tensor, TensorType, derive
+from nnapi_shim.graph.strides import contiguous_strides, strided_view
 from nnapi_shim.numerics import quantization
 from nnapi_shim.ops import Call, Operator
 from nnapi_shim.ops.defs.windows import TO_NCHW, TO_NHWC
@@ -53,9 +53,11 @@ def working_type(stored: TensorType) -> TensorType:
     type = undeclared(stored)
     if type.element is Element.FLOAT16:
         return replace(type, element=Element.FLOAT32)
-    if type.element is Element.UINT8:
-        return TensorType(Element.INT8, type.dims, PerTensor(type.scale, type.zero_point - 128))
-    return type
+    return quantization.as_int8(type) or type
+
+
+def _strided(x: Tensor, shape: Shape, strides: Shape, offset: int) -> Array:
+    return strided_view(x.array, shape, strides, offset).copy()
 
 
 class Builder:
@@ -84,8 +86,8 @@ class Builder:
         """The same bytes, read as another type."""
         if x.type == to:
             return x
-        if x.value is not None:
-            return Tensor(to, x.value.reshape(-1).view(to.dtype).reshape(to.shape))
+        if x.is_constant:
+            return x.with_type(to)
         return self.add(Reshape(), [x], to)
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
@@ -96,10 +98,8 @@ class Builder:
         moves = zip(shape, strides, contiguous_strides(shape), strict=True)
         if math.prod(shape) == x.size and all(n == 1 or a == b for n, a, b in moves):
             return self.reshape(x, shape)
-        if x.value is not None and math.prod(shape) <= x.size:
-            steps = [stride * x.dtype.itemsize for stride in strides]
-            flat = np.ascontiguousarray(x.value).reshape(-1)
-            return x.with_value(np.lib.stride_tricks.as_strided(flat[offset:], shape, steps).copy())
+        if x.is_constant and math.prod(shape) <= x.size:
+            return derive(x.type.with_shape(shape), _strided, x, shape, tuple(strides), offset)
         return self.add(StridedCopy(tuple(strides), offset), [x], x.type.with_shape(shape))
 
     def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
@@ -120,15 +120,9 @@ class Builder:
     def convert(self, x: Tensor, like: TensorType) -> Tensor:
         """The same real numbers, stored as `like` stores them. The shape stays that of `x`."""
         to = like.with_shape(x.shape)
-        if x.type == to or (x.dtype == to.dtype and not to.is_quantized):
+        if x.type == to or (x.element is to.element and not to.is_quantized):
             return self.retype(x, to)
-        if x.value is None:
-            return self.add(Convert(), [x], to)
-        if x.element is Element.UINT8 and to == working_type(x.type):
-            return Tensor(to, np.asarray(x.value ^ np.uint8(0x80)).view(np.int8))
-        with np.errstate(all="ignore"):
-            values = quantization.real(x) if x.type.is_quantized else x.value
-            return Tensor(to, quantization.store(values, to))
+        return quantization.converted(x, to) if x.is_constant else self.add(Convert(), [x], to)
 
     def real(self, x: Tensor) -> Tensor:
         """`x` as float32 if it is quantised, else itself."""

@@ -85,15 +85,15 @@ def _multiply_int16(
 
 
 def _real_bias(b: Builder, bias: Tensor, unit: Array) -> Tensor:
-    if bias.value is not None:
-        return Tensor.of((bias.value * unit).astype(np.float32))
+    if bias.is_constant:
+        return Tensor.of((bias.array * unit).astype(np.float32))
     counts = cast(b, bias, TensorType(Element.FLOAT32))
     return binary(b, BinaryFunction.MUL, counts, Tensor.of(unit.astype(np.float32)))
 
 
 def _needs_constant_bias(call: Call) -> str | None:
     image, _, bias = call.node.inputs[:3]
-    computed = image.element is Element.INT16 and not bias.omitted and bias.value is None
+    computed = image.element is Element.INT16 and not bias.omitted and not bias.is_constant
     return "the bias of an int16 operation must be constant" if computed else None
 
 
@@ -198,7 +198,7 @@ def _dense(b: Builder, call: Call) -> Tensor:
     units, depth = call.filter.shape
     rows = call.input.size // depth
     matrix = b.rearrange(call.input, (rows, depth), (depth, 1))  # Without any partial row.
-    is_dynamic = is_dynamic_range(call.input, call.filter) and call.filter.value is not None
+    is_dynamic = is_dynamic_range(call.input, call.filter) and call.filter.is_constant
     if is_dynamic and not may_wrap(TensorType(Element.INT8), call.filter.type, depth):
         return _dynamic_range_dense(b, call, matrix)
     image = b.reshape(matrix, (1, rows, 1, depth))

@@ -30,7 +30,7 @@ def lower(
     builder = Builder(lambda subgraph: lower(subgraph, nested=True))
     port_type = working_type if nested else undeclared
     inputs = [Tensor(port_type(t.type), name=t.name, omitted=t.omitted) for t in graph.inputs]
-    given = {old: new for old, new in zip(graph.inputs, inputs, strict=True) if old.value is None}
+    given = {old: new for old, new in zip(graph.inputs, inputs, strict=True) if not old.is_constant}
     lowered: dict[Tensor, Tensor] = {}
 
     def working(tensor: Tensor) -> Tensor:

@@ -42,7 +42,7 @@ _MIRRORED = {
 
 
 def _uniform_value(x: Tensor) -> float | None:
-    return x.value.item() if x.value is not None and x.size == 1 else None
+    return x.array.item() if x.is_constant and x.size == 1 else None
 
 
 def _power(b: Builder, x: Tensor, exponent: float) -> Tensor:

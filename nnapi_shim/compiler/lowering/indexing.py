@@ -2,21 +2,26 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, OperationCode
 from nnapi_shim.compiler.lowering import compose
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
+from nnapi_shim.compiler.lowering.compose import binary
 from nnapi_shim.compiler.lowering.movement import crop, stored_as
-from nnapi_shim.graph import Array, Element, Shape, Tensor, TensorType
+from nnapi_shim.graph import Array, Element, PerAxis, PerTensor, Shape, Tensor, TensorType
+from nnapi_shim.graph.constant import unpack_nibbles
 from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.numerics import quantization
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs.gathering import gather_axes, sequence_axes
 from nnapi_shim.ops.defs.padding import mirrored_indices
 from nnapi_shim.ops.defs.scattering import sparse_count
 from nnapi_shim.ops.defs.slicing import moving_axes, slice_corner
 from nnapi_shim.ops.defs.stored import axis_of, with_size
+from nnapi_shim.primitives.elementwise import Lut, every_value
 from nnapi_shim.primitives.indexing import (
     Gather,
     NonZero,
@@ -33,6 +38,50 @@ def gather(
     b: Builder, x: Tensor, indices: Tensor, axis: int, shared: int = 0, missing: int | None = None
 ) -> Tensor:
     """`x` indexed on one axis. The first `shared` axes of `x` and `indices` go together."""
+    table, picks_few = quantization.stored_form(x), indices.size < x.shape[axis]
+    is_plain = missing is None and not shared
+    if (
+        table is not x
+        and picks_few
+        and is_plain
+        and (rows := _gather_stored(b, table, indices, axis))
+    ):
+        return b.convert(rows, x.type)
+    return _gather_slices(b, x, indices, axis, shared, missing)
+
+
+def _gather_stored(b: Builder, table: Tensor, indices: Tensor, axis: int) -> Tensor | None:
+    """Rows of a table in the format that the model has it in, so that only they are converted."""
+    scales = table.type.quantization
+    is_by_row = isinstance(scales, PerAxis) and scales.axis == axis == 0
+    if not (is_by_row or isinstance(scales, PerTensor | None)):
+        return None
+    steps = replace(table.type, quantization=PerTensor(1.0)) if is_by_row else table.type
+    if table.element.bits >= 8:
+        rows = _gather_slices(b, b.retype(table, steps), indices, axis)
+    elif axis < table.rank - 1 and table.shape[-1] % 2 == 0:
+        pairs = with_size(table.shape, table.rank - 1, table.shape[-1] // 2)
+        packed = _gather_slices(b, b.retype(table, TensorType.of(np.uint8, pairs)), indices, axis)
+        rows = _unpacked(b, packed, steps)
+    else:
+        return None
+    if not is_by_row:
+        return rows
+    by_row = _gather_slices(b, Tensor.of(quantization.scales(table.type)), indices, axis)
+    return binary(b, BinaryFunction.MUL, b.real(rows), by_row)
+
+
+def _unpacked(b: Builder, packed: Tensor, of: TensorType) -> Tensor:
+    """Each byte as its two elements of 4 bits, through a table."""
+    table = Tensor.of(unpack_nibbles(every_value(packed.type).array, of.dtype).view(np.uint16))
+    pairs = b.add(Lut(), [packed, table], table.type.with_shape(packed.shape))
+    shape = (*packed.shape[:-1], 2 * packed.shape[-1])
+    return b.retype(pairs, TensorType(Element.of(of.dtype), shape, of.quantization))
+
+
+def _gather_slices(
+    b: Builder, x: Tensor, indices: Tensor, axis: int, shared: int = 0, missing: int | None = None
+) -> Tensor:
     groups = (x.shape[:shared], x.shape[shared:axis], x.shape[axis + 1 :], indices.shape[shared:])
     batches, outer, inner, count = map(math.prod, groups)
     table = b.reshape(x, (batches, outer, x.shape[axis], inner))

@@ -161,7 +161,7 @@ def _pad(b: Builder, call: Call) -> Tensor:
     x = stored_as(b, call.input, call.output)
     fill = ABSENT if call.operand("value") is None else _element(b, call)
     zero = np.array(x.type.zero_point, x.dtype)
-    if fill.value is not None and fill.value.tobytes() == zero.tobytes():
+    if fill.is_constant and fill.array.tobytes() == zero.tobytes():
         fill = ABSENT
     return pad(b, x, margins(call, x.rank), fill)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode, RecurrentActivation
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
-from nnapi_shim.graph import ABSENT, Element, Shape, Tensor, TensorType
+from nnapi_shim.graph import ABSENT, Array, Element, Shape, Tensor, TensorType, derive
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs import quantized_lstm, svdf
 from nnapi_shim.ops.defs.lstm import float_cell
@@ -29,15 +29,19 @@ from nnapi_shim.primitives.recurrent import (
 _RECURRENT = "recurrent_to_{}"
 
 
+def _concatenated(axis: int, *parts: Tensor) -> Array:
+    return np.concatenate([part.array for part in parts], axis)
+
+
 def _join(b: Builder, parts: Sequence[Tensor], axis: int) -> Tensor:
     """The parts' stored values side by side. Whoever reads them knows their scales."""
     first, axis = parts[0], axis % parts[0].rank
     if len(parts) == 1:
         return first
-    if all(part.value is not None for part in parts):
-        return first.with_value(np.concatenate([part.array for part in parts], axis))
     size = sum(part.shape[axis] for part in parts)
     joined = first.type.with_shape((*first.shape[:axis], size, *first.shape[axis + 1 :]))
+    if all(part.is_constant for part in parts):
+        return derive(joined, _concatenated, axis, *parts)
     return b.add(Concat(axis), [b.retype(p, joined.with_shape(p.shape)) for p in parts], joined)
 
 

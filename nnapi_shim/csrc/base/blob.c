@@ -32,6 +32,14 @@ shim_blob* shim_blob_create(size_t size) {
   return blob;
 }
 
+shim_blob* shim_blob_borrow(const void* data, size_t size) {
+  shim_blob* blob = shim_blob_create(0);
+  if (blob == NULL) return NULL;
+  blob->size = size;
+  blob->data = (char*)data;
+  return blob;
+}
+
 void* shim_blob_data(shim_blob* blob) { return blob->data; }
 
 size_t shim_blob_size(const shim_blob* blob) { return blob->size; }

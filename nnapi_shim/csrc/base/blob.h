@@ -8,6 +8,8 @@ typedef struct shim_blob shim_blob;
 
 // Zero-filled, with one reference. NULL when memory runs out.
 shim_blob* shim_blob_create(size_t size);
+// The caller's bytes, which need no alignment, and which it must keep while a plan reads them.
+shim_blob* shim_blob_borrow(const void* data, size_t size);
 void* shim_blob_data(shim_blob* blob);
 size_t shim_blob_size(const shim_blob* blob);
 void shim_blob_retain(shim_blob* blob);

@@ -182,6 +182,12 @@ PYBIND11_MODULE(_native, module) {
       .def(py::init([](size_t size) {
         return Blob(runtime->shim_blob_create(size), runtime->shim_blob_release);
       }))
+      .def_static("borrow",
+                  [](const py::buffer& bytes) {
+                    const py::buffer_info view = bytes.request();
+                    return Blob(runtime->shim_blob_borrow(view.ptr, view.size),
+                                runtime->shim_blob_release);
+                  })
       .def_buffer([](Blob& blob) {
         return py::buffer_info(static_cast<uint8_t*>(runtime->shim_blob_data(blob.get())),
                                static_cast<py::ssize_t>(runtime->shim_blob_size(blob.get())));

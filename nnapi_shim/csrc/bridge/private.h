@@ -21,6 +21,7 @@
   X(nk_kernel_at)                 \
   X(nk_status_text)               \
   X(shim_blob_create)             \
+  X(shim_blob_borrow)             \
   X(shim_blob_data)               \
   X(shim_blob_size)               \
   X(shim_blob_release)            \

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from typing import Any, NamedTuple, TypeVar
-from weakref import WeakKeyDictionary, WeakValueDictionary
-
-import numpy as np
+from typing import Any, TypeVar
 
 from nnapi_shim import _native
 from nnapi_shim._enums import Isa, Space
 from nnapi_shim._families import Registry
-from nnapi_shim.devices.emitting import Args, BaseEmitter, as_bytes
-from nnapi_shim.graph import Array, Graph, Node, Origin, Tensor
+from nnapi_shim.devices.emitting import Args, BaseEmitter
+from nnapi_shim.graph import Graph, Node, Origin, Tensor
+from nnapi_shim.graph.constant import Stored
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Buffer, Ref
+from nnapi_shim.plan.constants import shared_blob
 from nnapi_shim.plan.steps import KernelCall, Repeat, Section, Step, Tiles, params
 from nnapi_shim.primitives import Primitive, Work
 from nnapi_shim.primitives.storage import Reshape
@@ -33,13 +30,6 @@ Handler = Callable[["Emitter", Node[Any]], None]
 _H = TypeVar("_H", bound=Handler)
 
 HANDLERS: Registry[type[Primitive], Handler] = Registry("nnapi_shim.devices.cpu.emit")
-# Packed weights by what they were made from, so that all plans share them.
-_PREPARED: WeakValueDictionary[tuple[object, ...], _native.Blob] = WeakValueDictionary()
-
-
-class _Recipe(NamedTuple):
-    digest: bytes
-    make: Callable[[], Array]
 
 
 def emits(*primitives: type[Primitive]) -> Callable[[_H], _H]:
@@ -78,7 +68,6 @@ class Emitter(BaseEmitter):
         self._fuse = fuse
         self._steps: list[Step] = []
         self._views: dict[Tensor, tuple[Ref, int]] = {}
-        self._recipes: WeakKeyDictionary[Buffer, _Recipe] = WeakKeyDictionary()
 
     # Storage
 
@@ -106,14 +95,12 @@ class Emitter(BaseEmitter):
         """Bytes that each thread has to itself for the length of a tile, with any contents."""
         return Ref(Buffer(Space.SCRATCH, size))
 
-    def derived(self, function: Callable[..., Array], source: Array, *scalars: object) -> Ref:
-        """`function(source, *scalars)`, for `prepare` alone, which computes it only if it must."""
-        digest = hashlib.sha256(repr((function, source.dtype, source.shape, scalars)).encode())
-        digest.update(np.ascontiguousarray(source).data)
-        buffer = Buffer(Space.CONSTANT, 0)
-        make = cache(lambda: as_bytes(function(source, *scalars)))
-        self._recipes[buffer] = _Recipe(digest.digest(), make)
-        return Ref(buffer)
+    def table(self, tensor: Tensor) -> Ref:
+        """For a kernel that picks from it and needs no alignment: a model's own is not copied."""
+        if not isinstance(tensor.data, Stored):
+            return self.ref(tensor)
+        blob = _native.Blob.borrow(tensor.stored_bytes)
+        return Ref(Buffer(Space.CONSTANT, tensor.type.nbytes, data=blob))
 
     # Steps
 
@@ -177,24 +164,15 @@ class Emitter(BaseEmitter):
             self.run(kernel, params, [*refs, result], rows, channels, size / (rows * channels))
             return result
 
-        sources = [ref and self._digest(ref) for ref in refs]
-        key = (kernel, self.isa, params, rows, channels, size, *sources)
-        blob = _PREPARED.get(key)
-        if blob is None:
-            blob = _native.Blob(size)
-            arrays = [ref and self._bytes(ref) for ref in refs]
+        sources = [ref and (_constant_in(ref), ref.offset) for ref in refs]
+
+        def pack(blob: _native.Blob) -> None:
+            arrays = [source and source[0].stored_bytes[source[1] :] for source in sources]
             self.kernel(kernel)(params, [*arrays, blob], (0, rows, 0, channels))
-            _PREPARED[key] = blob
+
+        keys = (source and (source[0].data_key, source[1]) for source in sources)
+        blob = shared_blob((kernel, self.isa, params, rows, channels, size, *keys), size, pack)
         return Ref(Buffer(Space.CONSTANT, size, data=blob))
-
-    def _digest(self, constant: Ref) -> tuple[bytes, int]:
-        if recipe := self._recipes.get(constant.buffer):
-            return recipe.digest, constant.offset
-        return hashlib.sha256(self._bytes(constant).data).digest(), 0
-
-    def _bytes(self, constant: Ref) -> Array:
-        recipe = self._recipes.get(constant.buffer)
-        return np.asarray(recipe.make() if recipe else constant.buffer.data)[constant.offset :]
 
     @contextmanager
     def block(self) -> Iterator[list[Step]]:
@@ -243,6 +221,11 @@ class Emitter(BaseEmitter):
         yield
         if steps := self._steps[first:]:
             sections.append(Section(origin, steps, work))
+
+
+def _constant_in(ref: Ref) -> Tensor:
+    assert isinstance(ref.buffer.data, Tensor)
+    return ref.buffer.data
 
 
 @emits(Reshape)

@@ -65,7 +65,7 @@ class Access:
             name = self._names[tensor] = f"tensor{len(self._names)}"
             kind = f"{'' if written else 'const '}{stored_type(tensor)}*"
             # On a result it lets the loads for later elements move ahead of the stores.
-            is_alone = written or tensor.value is not None
+            is_alone = written or tensor.is_constant
             self._parameters[name] = kind + " __restrict__" * is_alone
             self.arguments.append(self._emit.ref(tensor))
         return self._names[tensor]

@@ -33,7 +33,7 @@ def pad_thin_images(graph: Graph[Primitive], _: Target) -> Graph[Primitive]:
 
 
 def _is_thin(node: Node[Any]) -> bool:
-    if not isinstance(node.op, Conv) or node.op.groups > 1 or node.inputs[1].value is None:
+    if not isinstance(node.op, Conv) or node.op.groups > 1 or not node.inputs[1].is_constant:
         return False
     is_large = node.op.rows.size * node.op.columns.size >= _TAPS_TO_REPAY_PADDING
     return is_large and node.inputs[0].shape[-1] == _CHANNEL_UNIT - 1

@@ -68,7 +68,7 @@ def multiply(
         "GATES": gates,
         "UNITS": units,
         "DEPTH": depth,
-        "CONSTANT_WEIGHTS": weights.value is not None,
+        "CONSTANT_WEIGHTS": weights.is_constant,
         "BATCH": batch,
         "ROWS": rows,
         "X_STRIDE": x.stride,

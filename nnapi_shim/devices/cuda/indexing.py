@@ -27,7 +27,7 @@ _SCATTERING_THREADS = 2**15
 
 def _may_miss(node: Node[Gather]) -> bool:
     x, indices = node.inputs
-    return indices.value is None or indices.value.min() < 0 or indices.value.max() >= x.shape[2]
+    return not indices.is_constant or indices.array.min() < 0 or indices.array.max() >= x.shape[2]
 
 
 @formula(Gather, may_fail=lambda node: node.op.missing is None and _may_miss(node))

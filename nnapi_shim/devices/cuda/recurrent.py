@@ -113,7 +113,7 @@ def _walk_resident(emit: Emitter, node: Node[Any], layer: _Layer, way: _Residenc
         "STEPS": layer.steps,
         "TIME_MAJOR": op.time_major,
         "REVERSE": op.reverse,
-        "CONSTANT_WEIGHTS": layer.weights.value is not None,
+        "CONSTANT_WEIGHTS": layer.weights.is_constant,
         "BLOCKS": way.blocks,
         "LANES": way.lanes,
         "ROWS": rows,

@@ -182,8 +182,8 @@ class Routine:
         return name
 
     def _load(self, tensor: Tensor, run: Run) -> Values:
-        if tensor.value is not None and tensor.size == 1:
-            return [element(tensor.value)]
+        if tensor.is_constant and tensor.size == 1:
+            return [element(tensor.array)]
         vector, name = self._vector(tensor, run.width), self._fresh()
         address = f"{self._pointers.pointer(tensor)} + {run.first}"
         self.add(f"const {vector} {name} = *(const {vector}*)({address});")

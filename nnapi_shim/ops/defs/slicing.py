@@ -27,7 +27,7 @@ def slice_corner(call: Call) -> list[int] | None:
     assert begin is not None
     call.require(begin.rank == 1 or call.wide, "begin", "must have rank 1")
     call.require(begin.size == rank, "begin", f"must have {rank} elements")
-    return None if begin.value is None else vector(call, "begin")
+    return None if not begin.is_constant else vector(call, "begin")
 
 
 def _has_fixed_size(call: Call) -> bool:

@@ -31,10 +31,10 @@ class Call:
                 continue
             elif slot.role is not Role.PARAMETER:
                 values[slot.name] = tensor
-            elif tensor.value is not None:
-                if tensor.value.size > (most := MAX_PARAMETER_ELEMENTS + len(node.outputs)):
+            elif tensor.is_constant:
+                if tensor.size > (most := MAX_PARAMETER_ELEMENTS + len(node.outputs)):
                     raise self.error(tensor, f"is over the limit of {most} elements")
-                values[slot.name] = tensor.value.tolist()
+                values[slot.name] = tensor.array.tolist()
 
     def __getattr__(self, name: str) -> Any:
         slot = self.node.op.entry.slots.get(name)
@@ -55,8 +55,8 @@ class Call:
         for slot, tensor in self._operands():
             if operand is tensor or operand == slot.name:
                 details = [tensor.name, str(tensor.type)] if tensor.name else [str(tensor.type)]
-                if slot.role is Role.PARAMETER and tensor.value is not None:
-                    value = tensor.value if tensor.size <= _SHOWN else tensor.value.flat[:_SHOWN]
+                if slot.role is Role.PARAMETER and tensor.is_constant:
+                    value = tensor.array if tensor.size <= _SHOWN else tensor.array.flat[:_SHOWN]
                     details.append(f"value {str(value.tolist())[:_SHOWN]}")
                 operand = f"{slot.name} ({', '.join(details)})"
                 break

@@ -1,7 +1,6 @@
 """Applies an entry's shape rule and its reference to a node."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -60,7 +59,7 @@ def evaluate(node: Node[Operator]) -> tuple[Tensor, ...]:
     entry = node.op.entry
     assert entry.reference is not None
     if entry.shape is not None and not any(output.size for output in node.outputs):
-        return tuple(replace(t, value=np.zeros(t.shape, t.dtype)) for t in node.outputs)
+        return tuple(t.with_value(np.zeros(t.shape, t.dtype)) for t in node.outputs)
     call = Call(node)
     with np.errstate(all="ignore"):
         results = entry.reference(call)

@@ -50,7 +50,7 @@ def _lengthen_rows(inputs: Sequence[Tensor], axes: list[_Axis]) -> Sequence[Tens
         return inputs
     inner, outer = axes
     pairs = list(zip(inputs, outer.strides, strict=True))
-    if any(x.value is None and not stride for x, stride in pairs):
+    if any(not x.is_constant and not stride for x, stride in pairs):
         return inputs
     times = max(n for n in range(1, _LONGEST_REPEATED // inner.size) if outer.size % n == 0)
     inner.size *= times

@@ -21,7 +21,7 @@ from nnapi_shim.devices.cpu.passes.fusions import (
     suits_depthwise_kernel,
 )
 from nnapi_shim.devices.cpu.passes.views import View
-from nnapi_shim.graph import Array, Node, Tensor
+from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.numerics.scales import finite_float32
 from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives import Window
@@ -67,7 +67,7 @@ def _as_groups(depthwise: Layer, groups: int) -> Layer:
     return depthwise._replace(groups=groups, outputs=outputs, strides=strides)
 
 
-def _takes_winograd(emit: Emitter, layer: Layer, weights: Array, target: Image) -> bool:
+def _takes_winograd(emit: Emitter, layer: Layer, weights: Tensor, target: Image) -> bool:
     if not winograd.applies(emit, layer, weights):
         return False
     usual = "winograd" if winograd.pays(emit, layer, target) else "direct"
@@ -75,10 +75,10 @@ def _takes_winograd(emit: Emitter, layer: Layer, weights: Array, target: Image) 
 
 
 def _run_alone(emit: Emitter, node: Node[Any], layer: Layer, source: Image, target: Image) -> None:
-    weights = node.inputs[1].value
+    weights = node.inputs[1]
     if isinstance(node.op, DepthwiseConv):
         _run_conv(emit, _as_groups(layer, source.channels), source, target)
-    elif weights is not None and _takes_winograd(emit, layer, weights, target):
+    elif weights.is_constant and _takes_winograd(emit, layer, weights, target):
         winograd.run(emit, layer, weights, source, target)
     else:
         _run_conv(emit, layer, source, target)

@@ -34,4 +34,4 @@ def _dense(emit: Emitter, node: Node[DynamicDense]) -> None:
     *_, weight_sums, weight_scales, bias = dequantize.inputs
     args = [*quantize.inputs, weight_scales, weight_sums, bias, node.output]
     fields = dequantize.op.clamp._asdict()
-    dense_rows.run_dynamic(emit, layer, product.inputs[1].array, rows, args, **fields)
+    dense_rows.run_dynamic(emit, layer, product.inputs[1], rows, args, **fields)

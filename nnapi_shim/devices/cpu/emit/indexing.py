@@ -35,7 +35,7 @@ def _gather(emit: Emitter, node: Node[Gather]) -> None:
         index_size=indices.dtype.itemsize,
         missing=-1 if node.op.missing is None else node.op.missing,
     )
-    args = [x, indices, node.output]
+    args: Args = [emit.table(x), indices, node.output]
     emit.run("gather", layout, args, batches * outer * count, size, 2 / size + 1 / 16)
 
 

@@ -9,7 +9,7 @@ from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import FilterStrides, Layer
 from nnapi_shim.devices.emitting import Args
-from nnapi_shim.graph import Array
+from nnapi_shim.graph import Array, Tensor, TensorType, derive
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.steps import params
 
@@ -21,31 +21,39 @@ _PRODUCTS_PER_CYCLE = 24
 def suits(emit: Emitter, layer: Layer, rows: int) -> bool:
     """Of a pointwise layer."""
     weights = layer.weights.buffer.data
-    if rows > _MOST_ROWS.get(emit.isa, 0) or not isinstance(weights, np.ndarray):
+    if rows > _MOST_ROWS.get(emit.isa, 0) or not isinstance(weights, Tensor):
         return False
     if layer.element != "i8" or layer.groups > 1 or layer.zero_point or layer.residual:
         return False
     # AVX2's kernel negates weights.
-    return emit.isa != Isa.AVX2 or bool(weights.view(np.int8).min(initial=0) > -128)
+    return emit.isa != Isa.AVX2 or weights.summary(_extremes)[0] > -128
 
 
-def _in_halves(weights: Array) -> Array:
+def _extremes(weights: Array) -> tuple[int, int]:
+    return int(weights.min(initial=0)), int(weights.max(initial=0))
+
+
+def _in_halves(matrix: Tensor) -> Array:
     """A matrix of weights from -8 to 7, as `dense_rows_dynamic_i4` reads it."""
+    weights = matrix.array.reshape(matrix.shape[0], -1)
     stored = np.pad((weights + 8).view(np.uint8), ((0, 0), (0, -weights.shape[1] % 8)))
     words = stored.view(np.uint32)
     return np.asarray(words[:, ::2] | words[:, 1::2] << 4)
 
 
 def run_dynamic(
-    emit: Emitter, layer: Layer, weights: Array, rows: int, args: Args, **fields: Any
+    emit: Emitter, layer: Layer, weights: Tensor, rows: int, args: Args, **fields: Any
 ) -> None:
     """Fetching a large filter takes longer than multiplying, so one of 4 bits is kept in 4."""
-    if emit.isa != Isa.AVX2 or not weights.size or weights.min() < -8 or weights.max() > 7:
+    low, high = weights.summary(_extremes)
+    if emit.isa != Isa.AVX2 or not weights.size or low < -8 or high > 7:
         _run(emit, "dense_rows_dynamic", layer, layer, rows, args, **fields)
         return
     size = 4 * ceil_div(layer.inputs, 8)
     halves = layer._replace(
-        weights=emit.derived(_in_halves, weights.reshape(layer.outputs, layer.inputs)),
+        weights=emit.ref(
+            derive(TensorType.of(np.uint8, (layer.outputs, size)), _in_halves, weights)
+        ),
         strides=FilterStrides(0, size, 0, 0, 1),
         inputs=size,
     )

@@ -21,7 +21,7 @@ from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import FilterStrides, Layer
 from nnapi_shim.devices.cpu.gemm.machine import Machine, machine
 from nnapi_shim.devices.cpu.gemm.tiling import FAR_BYTES_PER_CYCLE, Work, bands, choose_grid
-from nnapi_shim.graph import Array
+from nnapi_shim.graph import Array, Tensor, TensorType, derive
 from nnapi_shim.numerics.blas import matmul
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.buffers import Ref
@@ -95,11 +95,15 @@ def _work(m: Machine, layer: Layer, target: Image) -> Work:
     return Work(ceil_div(tiles, _UNIT), panels, tiles * tile, fetching, reading)
 
 
-def applies(emit: Emitter, layer: Layer, weights: Array) -> bool:
+def applies(emit: Emitter, layer: Layer, weights: Tensor) -> bool:
     if layer.groups > 1 or any(window[:2] != (3, 1) for window in (layer.rows, layer.columns)):
         return False
     if layer.quantized:  # Bytes cannot hold the points, and int32 must hold four times the sum.
         return machine(emit.isa).depth == 2 and 4 * 9 * layer.inputs * 255 * 255 < 2**31
+    return weights.summary(_is_finite)
+
+
+def _is_finite(weights: Array) -> bool:
     return bool(np.isfinite(weights).all())
 
 
@@ -197,13 +201,14 @@ def _layout(
     )
 
 
-def _transformed(weights: Array, zero_point: int) -> Array:
-    if weights.dtype.kind == "f":
-        return _FLOAT.transform(weights.astype(np.float64)).astype(np.float32)
-    return _INTEGER.transform(weights.astype(np.float32) - zero_point).astype(np.int16)
+def _transformed(weights: Tensor) -> Array:
+    if weights.type.is_float:
+        return _FLOAT.transform(weights.array.astype(np.float64)).astype(np.float32)
+    steps = weights.array.astype(np.float32) - weights.type.zero_point
+    return _INTEGER.transform(steps).astype(np.int16)
 
 
-def run(emit: Emitter, layer: Layer, weights: Array, source: Image, target: Image) -> None:
+def run(emit: Emitter, layer: Layer, weights: Tensor, source: Image, target: Image) -> None:
     m, form = machine(emit.isa), _form(layer)
     grid = choose_grid(emit, _work(m, layer, target), batch=1)
     slices = split(layer.outputs, grid.channel_parts, m.panel)
@@ -217,7 +222,10 @@ def run(emit: Emitter, layer: Layer, weights: Array, source: Image, target: Imag
 
     transforms = _Transforms(emit, layer, (source, target), before, after)
 
-    filters, tiles = emit.derived(_transformed, weights, layer.zero_point), []
+    points = TensorType.of(
+        np.int16 if layer.quantized else np.float32, (layer.outputs, form.points, layer.inputs)
+    )
+    filters, tiles = emit.ref(derive(points, _transformed, weights)), []
     for outputs in slices:
         multiply = gemm.Gemm(emit, _products(layer, filters, outputs), before, after, block)
         for part in split(transforms.tiles, grid.row_parts, _UNIT):

@@ -139,10 +139,10 @@ def fuse_softmax_scales(graph: Graph[Primitive]) -> Graph[Primitive]:
             return Node(softmax.op, producer.inputs, softmax.outputs)
         if producer.op != Binary(BinaryFunction.MUL):
             return None
-        x, factor = sorted(producer.inputs, key=lambda tensor: tensor.value is not None)
-        if factor.value is None or factor.size > 1:
+        x, factor = sorted(producer.inputs, key=lambda tensor: tensor.is_constant)
+        if not factor.is_constant or factor.size > 1:
             return None
-        beta = softmax.op.beta * factor.value.item()
+        beta = softmax.op.beta * factor.array.item()
         if not float(_FLOAT32.tiny) <= beta <= float(_FLOAT32.max):
             return None
         return Node(replace(softmax.op, beta=beta), (x,), softmax.outputs)

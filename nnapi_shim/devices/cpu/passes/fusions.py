@@ -174,7 +174,7 @@ def fuse_activations(graph: Graph[Primitive]) -> Graph[Primitive]:
         elif consumer.op == Binary(BinaryFunction.PRELU):
             slopes, channels = consumer.inputs[1], chain.last.node.output.shape[-1]
             by_channel = slopes.shape[-1:] == x.shape[-1:] == (channels,) == (slopes.size,)
-            if slopes.value is None or not (by_channel or slopes.size == 1):
+            if not slopes.is_constant or not (by_channel or slopes.size == 1):
                 return None
             chain = chain.ending(activation=Activation.PRELU, slopes=slopes)
         else:

@@ -26,7 +26,7 @@ def _varying_inputs(node: Node[Primitive]) -> list[Tensor]:
     if not isinstance(node.op, Binary | Clip | Lut) or node.output.size < _LEAST_SIZE:
         return []
     operands = node.inputs[:1] if isinstance(node.op, Lut) else node.inputs
-    varying = [x for x in operands if x.value is None or x.size > 1]
+    varying = [x for x in operands if not x.is_constant or x.size > 1]
     fits = all(
         x.element is Element.INT8 and x.shape == node.output.shape for x in (*varying, node.output)
     )

@@ -1,11 +1,10 @@
 """Channels that are the same in every pixel, as a pyramid's image-level branch makes them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from nnapi_shim.graph import Graph, Node, Tensor
+from nnapi_shim.graph import Array, Graph, Node, Tensor, derive
 from nnapi_shim.graph.rewrite import remove_dead_nodes
 from nnapi_shim.primitives import Primitive, Window
 from nnapi_shim.primitives.convolution import Conv
@@ -37,7 +36,7 @@ def _is_pointwise(node: Node[Any]) -> bool:
     image, weights, _ = node.inputs
     batch, height, width, _ = image.shape
     is_worthwhile = batch == 1 and height * width >= _FEWEST_PIXELS
-    return is_worthwhile and image.type.is_float and weights.value is not None
+    return is_worthwhile and image.type.is_float and weights.is_constant
 
 
 def _only_pixel(node: Node[Any] | None) -> Tensor | None:
@@ -47,14 +46,20 @@ def _only_pixel(node: Node[Any] | None) -> Tensor | None:
     return node.inputs[0] if node.inputs[0].shape[1:3] == (1, 1) else None
 
 
+def _channels(weights: Tensor, kept: Sequence[int]) -> Array:
+    return weights.array[..., kept]
+
+
 def _split(
     conv: Node[Any], parts: tuple[Tensor, ...], index: int, pixel: Tensor
 ) -> list[Node[Primitive]]:
     image, weights, bias = conv.inputs
     first = sum(part.shape[3] for part in parts[:index])
-    uniform = slice(first, first + pixel.size)
-    for_pixel = Tensor.of(np.ascontiguousarray(weights.array[..., uniform]))
-    for_others = Tensor.of(np.delete(weights.array, uniform, axis=3))
+    uniform, channels = range(first, first + pixel.size), range(weights.shape[3])
+    for_pixel, for_others = (
+        derive(weights.type.with_shape((*weights.shape[:3], len(kept))), _channels, weights, kept)
+        for kept in (uniform, (*channels[: uniform.start], *channels[uniform.stop :]))
+    )
 
     sums, new_bias = bias.with_shape((1, 1, 1, bias.size)), bias.with_shape(bias.shape)
     nodes: list[Node[Primitive]] = [

@@ -11,7 +11,8 @@ from nnapi_shim.devices.cuda.filters.layers import FilterStrides, Layer
 from nnapi_shim.devices.cuda.filters.tiles import Method, Product, Tile, quickest
 from nnapi_shim.devices.cuda.filters.transposed import gathering
 from nnapi_shim.devices.cuda.source import Defines, Value
-from nnapi_shim.graph import Tensor
+from nnapi_shim.graph import Array, Element, Shape, Tensor, TensorType, derive
+from nnapi_shim.graph.strides import strided_view
 from nnapi_shim.numerics.rounding import round_up
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.primitives import Window
@@ -99,10 +100,12 @@ def _method(emit: Emitter, layer: Layer) -> Method:
 
 
 def _fits_half(x: Tensor) -> bool:
+    return x.dtype == np.float16 or (x.is_constant and x.summary(_is_exact_in_half))
+
+
+def _is_exact_in_half(values: Array) -> bool:
     with np.errstate(all="ignore"):
-        return x.dtype == np.float16 or (
-            x.value is not None and np.array_equal(x.value.astype(np.float16), x.value)
-        )
+        return np.array_equal(values.astype(np.float16), values)
 
 
 def _tile(emit: Emitter, product: Product) -> Tile:
@@ -149,19 +152,25 @@ def _tiling(tile: Tile, a: _Operand, b: _Operand, element_bytes: int) -> Defines
 
 def _packed(layer: Layer, matrices: int, element: np.dtype[Any]) -> Layer:
     """Weights become [matrix, column, depth] in whole vectors. Biases take in a's zero point."""
-    stored, depth = np.ascontiguousarray(layer.b.array), layer.depth
-    shape, strides = (matrices, layer.outputs, depth), layer.strides
+    shape, strides = (matrices, layer.outputs, layer.depth), layer.strides
     steps = strides.image or layer.outputs * strides.output, strides.output, strides.depth
-    view = np.lib.stride_tricks.as_strided(stored, shape, [n * stored.itemsize for n in steps])
-    padded = round_up(depth, VECTOR_BYTES // element.itemsize)
-    weights = np.zeros((*shape[:2], padded), element)
-    with np.errstate(all="ignore"):
-        weights[..., :depth] = view
+    padded = round_up(layer.depth, VECTOR_BYTES // element.itemsize)
+    type = TensorType(Element.of(element), (*shape[:2], padded), layer.b.type.quantization)
+    b = derive(type, _padded_rows, layer.b, shape, steps, type)
     biases = layer.bias.array.reshape(shape[:2])
     if zero := layer.a.type.zero_point:
-        biases = (biases - zero * view.sum(-1, np.int64)).astype(np.int32)
-    b = Tensor.of(weights) if layer.b.type.is_float else layer.b.with_value(weights)
+        biases = (biases - zero * b.summary(_row_sums)).astype(np.int32)
     return layer._replace(b=b, bias=Tensor.of(biases), strides=FilterStrides(padded, 1))
+
+
+def _padded_rows(b: Tensor, shape: Shape, strides: Shape, to: TensorType) -> Array:
+    weights = np.zeros(to.shape, to.dtype)
+    weights[..., : shape[-1]] = strided_view(b.array, shape, strides)
+    return weights
+
+
+def _row_sums(weights: Array) -> Array:
+    return np.asarray(weights.sum(-1, np.int64))
 
 
 def _is_padded(layer: Layer) -> bool:

@@ -77,7 +77,7 @@ class Layer(NamedTuple):
 
     @property
     def has_constant_filter(self) -> bool:
-        return self.b.value is not None and self.bias.value is not None
+        return self.b.is_constant and self.bias.is_constant
 
     def multipliers(self) -> Array | None:
         """For each output channel, what requantises its sums."""

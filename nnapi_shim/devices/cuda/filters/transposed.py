@@ -3,8 +3,17 @@
 import numpy as np
 
 from nnapi_shim.devices.cuda.filters.layers import FilterStrides, Layer
+from nnapi_shim.graph import Array, Tensor, derive
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.primitives import Window
+
+
+def _by_phase(weights: Tensor, down: int, across: int) -> Array:
+    outputs, height, width, inputs = weights.shape
+    padding = (0, 0), (0, -height % down), (0, -width % across), (0, 0)
+    taps = np.pad(weights.array, padding, constant_values=weights.type.zero_point)
+    taps = taps.reshape(outputs, -1, down, ceil_div(width, across), across, inputs)
+    return taps[:, ::-1, :, ::-1].transpose(2, 4, 0, 1, 3, 5)
 
 
 def gathering(layer: Layer) -> tuple[Layer, dict[str, int]]:
@@ -18,16 +27,12 @@ def gathering(layer: Layer) -> tuple[Layer, dict[str, int]]:
         _gathered(layer.rows, height),
         _gathered(layer.columns, width),
     )
-    margins = rows.size * down - layer.rows.size, columns.size * across - layer.columns.size
-    padding = (0, 0), (0, margins[0]), (0, margins[1]), (0, 0)
-    taps = np.pad(layer.b.array, padding, constant_values=layer.b.type.zero_point)
-    taps = taps.reshape(outputs, rows.size, down, columns.size, across, -1)[:, ::-1, :, ::-1]
-    weights = taps.transpose(2, 4, 0, 1, 3, 5).reshape(down * across * outputs, -1)
+    shape = down * across * outputs, rows.size * columns.size * layer.b.shape[-1]
     plain = layer._replace(
-        b=layer.b.with_value(weights),
+        b=derive(layer.b.type.with_shape(shape), _by_phase, layer.b, down, across),
         bias=layer.bias.with_value(np.tile(layer.bias.array, down * across)),
-        target=(images, places_down, places_across, len(weights)),
-        strides=FilterStrides(weights.shape[1], 1),
+        target=(images, places_down, places_across, shape[0]),
+        strides=FilterStrides(shape[1], 1),
         rows=rows,
         columns=columns,
         transposed=False,
