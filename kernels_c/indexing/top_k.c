@@ -24,14 +24,14 @@ static void sift_down(entry* heap, int64_t size, int64_t hole, entry item) {
   heap[hole] = item;
 }
 
-// An integer that sorts as the element does. Both zeros are equal, and so are all NaNs.
+// An integer that sorts as the element does. Both zeros are equal, and NaNs are lowest.
 NK_INLINE int64_t key_at(const void* input, int64_t i, bool is_float, int size) {
   if (!is_float) return nk_integer_at(input, i, size);
   const int32_t infinity = 0x7f800000;
   int32_t bits;
   memcpy(&bits, (const float*)input + i, sizeof bits);
   const int32_t magnitude = bits & INT32_MAX;
-  return magnitude > infinity ? INT32_MAX : bits < 0 ? -magnitude : magnitude;
+  return magnitude > infinity ? INT32_MIN : bits < 0 ? -magnitude : magnitude;
 }
 
 NK_INLINE nk_status top_k(nk_top_k_params p, void* const* args, nk_range range, bool is_float,

@@ -34,7 +34,7 @@ typedef struct {
 // arg_reduce_T(input) -> output [rows, channels], where T is f32, i8 or i32.
 typedef struct {
   nk_reduced_axis axis;
-  int32_t largest;
+  int32_t largest, leading_nan_wins;
 } nk_arg_reduce_params;
 
 // cumulative_sum_T(input) -> output, where T is f32, i32 or i64.

@@ -77,7 +77,7 @@ class NonZero(Primitive):
 class TopK(Primitive):
     """(x [R, S]) -> int32 [R, K]: the indices of each row's largest elements, largest first.
 
-    Takes float32 and signed integers. Of equals the earlier comes first. NaN is the largest.
+    Takes float32 and signed integers. Of equals the earlier comes first. NaN is the smallest.
     """
 
     def independent_axes(self, node: Node[TopK]) -> int:

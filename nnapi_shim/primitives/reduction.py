@@ -22,10 +22,11 @@ class Reduce(Primitive):
 class ArgReduce(Primitive):
     """(x [outer, N, inner]) -> the int32 index [outer, inner] of the first largest or smallest.
 
-    x is float32, int32 or int8. NaN wins only from the first place.
+    x is float32, int32 or int8. Any number beats NaN.
     """
 
     largest: bool
+    leading_nan_wins: bool  # As in Android, where nothing beats a NaN in the first place.
 
     def independent_axes(self, node: Node[ArgReduce]) -> int:
         return 1

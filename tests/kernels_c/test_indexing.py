@@ -72,7 +72,7 @@ def test_top_k_orders_special_floats():
     g = GraphBuilder()
     x = g.input(F32, (8,), value=[-0.0, -np.inf, 0.0, np.inf, -np.nan, 1e-42, np.nan, -1])
     _, order = g.check(*g.op("TOPK_V2", x, 8, out=[tensor_type(F32), tensor_type(I32)]))
-    assert order.tolist() == [6, 4, 3, 5, 2, 0, 7, 1]
+    assert order.tolist() == [3, 5, 2, 0, 7, 1, 6, 4]
 
 
 @pytest.mark.parametrize("kind", [(F32,), (U8, 0.5, 7)])

@@ -73,19 +73,23 @@ def test_index(name, code):
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-def test_index_of_ties_and_special_values(axis):
-    rows = np.full((5, 40), -1.0)
+@pytest.mark.parametrize("wide", [False, True])
+def test_index_of_ties_and_special_values(axis, wide):
+    rows = np.full((7, 40), -1.0)
     rows[0, [19, 9, 35]] = 4
     rows[1, [0, 30]] = np.nan, 9
     rows[2, [1, 30]] = np.nan, np.inf
     rows[3, [17, 33]] = -0.0, 0.0
     rows[4] = -np.inf
-    g, values = GraphBuilder(), rows if axis else rows.T
+    rows[5:] = np.nan
+    rows[6, [21, 38]] = -np.inf
+    g, values, out = GraphBuilder(), rows if axis else rows.T, tensor_type(I32)
     largest, smallest = (
-        g.op(name, g.input(F32, values.shape, value=sign * values), axis, out=tensor_type(I32))
+        g.op(name, g.input(F32, values.shape, value=sign * values), axis, out=out, wide=wide)
         for name, sign in (("ARGMAX", 1), ("ARGMIN", -1))
     )
-    assert [found.tolist() for found in g.check(largest, smallest)] == [[9, 0, 30, 17, 0]] * 2
+    expected = [9, 30, 30, 17, 0, 0, 21] if wide else [9, 0, 30, 17, 0, 0, 0]
+    assert [found.tolist() for found in g.check(largest, smallest)] == [expected] * 2
 
 
 @pytest.mark.parametrize("code", [F32, I32, I64])

@@ -91,14 +91,14 @@ def _reduce(emit: Emitter, node: Node[Reduce], access: Access) -> None:
 
 @fuses(ArgReduce, reads=[0])
 def _arg_reduce(emit: Emitter, node: Node[ArgReduce], access: Access) -> None:
-    shape, largest = node.inputs[0].shape, node.op.largest
-    _along_axis(emit, node, access, "rank", shape, KEPT=1, LARGEST=largest, NAN_WINS=False)
+    defines = {"LARGEST": node.op.largest, "LEADING_NAN_WINS": node.op.leading_nan_wins}
+    _along_axis(emit, node, access, "rank", node.inputs[0].shape, KEPT=1, **defines)
 
 
 @fuses(TopK, reads=[0])
 def _top_k(emit: Emitter, node: Node[TopK], access: Access) -> None:
     shape, kept = (*node.inputs[0].shape, 1), node.output.shape[1]
-    _along_axis(emit, node, access, "rank", shape, KEPT=kept, LARGEST=True, NAN_WINS=True)
+    _along_axis(emit, node, access, "rank", shape, KEPT=kept, LARGEST=True, LEADING_NAN_WINS=False)
 
 
 @fuses(CumulativeSum, reads=[0])

@@ -172,10 +172,10 @@ def _top_shapes(call: Call) -> list[Shape]:
 
 
 def _top_k(call: Call) -> list[Array]:
-    """Of equal elements the later comes first, but in TFLite the earlier. NaN is the largest."""
+    """Of equal elements the later comes first, but in TFLite the earlier. NaN is the smallest."""
     x = call.input.array
     order = np.arange(x.shape[-1])[:: -1 if call.wide else 1]
-    ascending = order[np.argsort(x[..., order], kind="stable")]
+    ascending = order[np.lexsort((x[..., order], ~np.isnan(x[..., order])))]
     indices = ascending[..., ::-1][..., : scalar(call, "k")]
     return [np.take_along_axis(x, indices, -1), indices]
 

@@ -110,12 +110,12 @@ def _index_shape(call: Call) -> Shape:
 
 
 def _index_of(largest: bool, call: Call) -> Array:
+    """LiteRT passes over NaN. So does Android, except that nothing beats one in the first place."""
     x = np.moveaxis(call.input.array, single_axis(call), 0)
-    if call.input.type.is_float:  # NaN beats nothing, and nothing beats a NaN that comes first.
-        leads = np.isnan(x[0])
-        x = np.where(np.isnan(x), -np.inf if largest else np.inf, x)
-        x = np.where(leads, 0, x)
-    return np.asarray(x.argmax(0) if largest else x.argmin(0))
+    if not x.size:
+        return np.zeros(x.shape[1:], np.int32)
+    indices = (x == (np.fmax if largest else np.fmin).reduce(x)).argmax(0)
+    return np.asarray(indices if call.wide else np.where(np.isnan(x[0]), 0, indices))
 
 
 _INDEX = partial(

@@ -50,7 +50,10 @@ def _axis(node: Node) -> Argument:
 
 @builtin("ARG_MAX", "ARG_MIN")
 def index(builder: Builder, node: Node) -> None:
-    builder.emit(Op[node.name.replace("_", "")], [node.required(0), _axis(node)], node.outputs)
+    """Only the wide form is sure to pass over a leading NaN. NNAPI says nothing of NaN."""
+    x = node.required(0)
+    wide = x.is_float and builder.has_extension
+    builder.emit(Op[node.name.replace("_", "")], [x, _axis(node)], node.outputs, wide=wide)
 
 
 @builtin("CUMSUM")

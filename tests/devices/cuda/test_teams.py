@@ -42,19 +42,28 @@ def test_a_few_long_lines_are_reduced_in_two_stages():
     cuda.check(g, y, atol=0, rtol=1e-6)
 
 
-def test_index_of_ties_and_special_values():
-    rows = np.full((5, 200), -1.0)
+@pytest.mark.parametrize("wide", [False, True])
+def test_index_of_ties_and_special_values(wide):
+    rows = np.full((7, 200), -1.0)
     rows[0, [19, 9, 135]] = 4
     rows[1, [0, 30]] = np.nan, 9
     rows[2, [1, 130]] = np.nan, np.inf
     rows[3, [17, 33]] = -0.0, 0.0
     rows[4] = -np.inf
+    rows[5:] = np.nan
+    rows[6, [21, 138]] = -np.inf
     g = GraphBuilder()
-    largest = g.op("ARGMAX", g.input(F32, rows.shape, value=rows), 1, out=ANY_I32)
-    smallest = g.op("ARGMIN", g.input(F32, rows.T.shape, value=-rows.T), 0, out=ANY_I32)
-    assert [found.tolist() for found in cuda.check(g, largest, smallest)] == [
-        [9, 0, 130, 17, 0]
-    ] * 2
+    largest = g.op("ARGMAX", g.input(F32, rows.shape, value=rows), 1, out=ANY_I32, wide=wide)
+    smallest = g.op("ARGMIN", g.input(F32, rows.T.shape, value=-rows.T), 0, out=ANY_I32, wide=wide)
+    expected = [9, 30, 130, 17, 0, 0, 21] if wide else [9, 0, 130, 17, 0, 0, 0]
+    assert [found.tolist() for found in cuda.check(g, largest, smallest)] == [expected] * 2
+
+
+def test_top_k_puts_nan_last():
+    g = GraphBuilder()
+    x = g.input(F32, (4,), value=[np.nan, -np.inf, np.nan, 1])
+    _, order = g.op("TOPK_V2", x, 4, out=[x.type.with_shape(None), ANY_I32], wide=True)
+    assert cuda.check(g, order)[0].tolist() == [3, 1, 0, 2]
 
 
 @pytest.mark.parametrize(("code", "shape", "k"), [(F32, (3, 17), 17), (S8, (2, 1001), 40)])

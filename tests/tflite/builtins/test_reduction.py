@@ -66,6 +66,24 @@ def test_extremes_of_special_values(name):
     check_op(name, [x, constant([1])], result(), keep_dims=False)
 
 
+@pytest.mark.parametrize("name", ["ARG_MAX", "ARG_MIN"])
+@pytest.mark.parametrize(("length", "axis"), [(3, 0), (3, 1), (37, 0), (37, 1)])
+def test_an_index_passes_over_nan(name, length, axis):
+    """So does LiteRT, except where x86's vector code takes a last axis of 4 or more."""
+    rows = np.full((4, length), np.nan, np.float32)
+    rows[1:, -1] = 7, np.inf, -np.inf
+    indices = np.int32([0, *[length - 1] * 3])
+    check = {"expected": lambda _: [indices]} if (length, axis) == (37, 1) else {}
+    inputs = [given(rows if axis else rows.T.copy()), constant(axis)]
+    check_op(name, inputs, result("int32"), output_type="int32", check=check)
+
+
+@pytest.mark.parametrize("k", [1, 3, 5])
+def test_top_k_puts_nan_last(k):
+    x = given([[np.nan, 7, np.nan, -np.inf, 3], [1, np.nan, 2, 0, np.nan]])
+    check_op("TOPK_V2", [x, constant(k)], [result(), result("int32")])
+
+
 INDEX_FORMS = [
     ((3, 37), 1, "int32", "int64"),
     ((2, 9, 21), [-2], "int64", "int32"),

@@ -55,7 +55,7 @@ def _reduce(emit: Emitter, node: Node[Reduce]) -> None:
 
 @emits(ArgReduce)
 def _arg_reduce(emit: Emitter, node: Node[ArgReduce]) -> None:
-    _run_along_axis(emit, node, "arg_reduce", POLYNOMIAL, largest=node.op.largest)
+    _run_along_axis(emit, node, "arg_reduce", POLYNOMIAL, **vars(node.op))
 
 
 @emits(CumulativeSum)

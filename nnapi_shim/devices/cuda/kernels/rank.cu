@@ -13,10 +13,10 @@ typedef struct {
 TEAM_FOLD(best_key, int64_t, a > b ? a : b)
 TEAM_FOLD(first_index, uint32_t, a < b ? a : b)
 
-// A better term has a higher key. Unless NAN_WINS, NaN does so only from the first place.
+// A better term has a higher key.
 INLINE int64_t key_of(x_type x, uint32_t index) {
 #if IS_FLOAT
-  if (x != x) return NAN_WINS || index == 0 ? 0x7fffffff : -0x7fffffff;
+  if (x != x) return LEADING_NAN_WINS && index == 0 ? 0x7fffffff : -0x7fffffff;
   const int32_t magnitude = __float_as_int(x) & 0x7fffffff;
   return (__float_as_int(x) < 0) == LARGEST ? -magnitude : magnitude;
 #else
