@@ -48,9 +48,16 @@ NK_INLINE nk_status look_up(int input_size, int output_size, void* const* args, 
   return NK_STATUS_OK;
 }
 
-NK_INLINE nk_status look_up_from(int input_size, int output_size, void* const* args,
+NK_INLINE nk_status look_up_from(int input_size, const nk_lookup_params* p, void* const* args,
                                  nk_range range) {
-  switch (output_size) {
+  if (p->has_least) {
+    int32_t below = 0;
+    for (int64_t i = range.channel_begin; i < range.channel_end; i++) {
+      below |= (int32_t)nk_read_integer(args[0], i, input_size) < p->least;
+    }
+    if (below) return NK_STATUS_VALUE_OUT_OF_DOMAIN;
+  }
+  switch (p->output_size) {
     case 1:
       return look_up(input_size, 1, args, range);
     case 2:
@@ -61,6 +68,5 @@ NK_INLINE nk_status look_up_from(int input_size, int output_size, void* const* a
 }
 
 NK_TILED_KERNEL(lookup, nk_lookup_params, 1, 64) {
-  return p->input_size == 1 ? look_up_from(1, p->output_size, args, range)
-                            : look_up_from(2, p->output_size, args, range);
+  return p->input_size == 1 ? look_up_from(1, p, args, range) : look_up_from(2, p, args, range);
 }

@@ -57,6 +57,7 @@ typedef struct {
 // lookup(input, table) -> output. Channels are elements, and sizes are in bytes.
 typedef struct {
   int32_t input_size, output_size;
+  int32_t has_least, least;  // An input below it fails with NK_STATUS_VALUE_OUT_OF_DOMAIN.
 } nk_lookup_params;
 
 #define NK_BROADCAST_AXES 12

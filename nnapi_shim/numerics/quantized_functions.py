@@ -66,12 +66,12 @@ def leaky_relu(x: Tensor, to: TensorType, alpha: float) -> Array:
 
 
 def sqrt(x: Tensor, to: TensorType) -> Array:
-    """Truncates. TFLite fails on a negative number, which gives 0 here."""
-    return saturated(np.trunc(np.sqrt(np.maximum(_real(x), 0)) / _scale(to)), to)
+    """Truncates. No input may be negative."""
+    return saturated(np.trunc(np.sqrt(_real(x)) / _scale(to)), to)
 
 
 def rsqrt(x: Tensor, to: TensorType) -> Array:
-    """TFLite fails on a negative number, which counts as 0 here."""
+    """A negative number, which only NNAPI's standard form lets through, counts as 0."""
     if x.dtype.itemsize == 2:
         highest = np.float32(_INT16.max) * _scale(to)
         return sampled(x, to, lambda real: np.where(real > 0, 1 / np.sqrt(real), highest))

@@ -67,8 +67,13 @@ class Lut(Elementwise):
     The table is of the output's type, with 256 or 65536 elements of 1, 2 or 4 bytes.
     """
 
+    least: int | None = None  # A lower stored value of x, which must be signed, fails the run.
+
     def aligned_inputs(self, node: Node[Lut]) -> Sequence[int]:
         return (0,)
+
+    def may_fail(self, node: Node[Lut]) -> bool:
+        return self.least is not None
 
     def work(self, node: Node[Lut]) -> Work:
         return super().work(node).picking(node.inputs[1], node.output)

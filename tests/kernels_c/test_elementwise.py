@@ -109,6 +109,23 @@ def test_integer_functions():
     g.check(*results, binary(g, "POW", x, exponents), binary(g, "SQUARED_DIFFERENCE", x, exponents))
 
 
+@pytest.mark.parametrize(("code", "zero"), [(S8, -20), (U8, 9), (S16, 0)])
+def test_a_quantised_root_of_a_negative_number_fails(code, zero):
+    def root(step):
+        g = GraphBuilder()
+        x = g.input(code, (3,), 0.05, zero, value=[zero + 50, zero + step, zero])
+        return g, g.op("RSQRT", x, wide=True)
+
+    g, y = root(1)
+    g.check(y)
+    g, y = root(-1)
+    with pytest.raises(ExecutionError, match="negative"):
+        g.run(y)
+    for isa in ISAS:
+        with pytest.raises(KernelError):
+            g.run_guarded(y, isa=isa)
+
+
 @pytest.mark.parametrize(
     ("name", "value"), [("DIV", 0), ("FLOOR_DIV", 0), ("FLOOR_MOD", 0), ("POW", -1)]
 )

@@ -14,7 +14,7 @@ from nnapi_shim.graph import Element, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantized_functions import comparison_keys
 from nnapi_shim.ops import Call, evaluate
-from nnapi_shim.ops.defs.unary import CLAMPS
+from nnapi_shim.ops.defs.unary import CLAMPS, fails_below_zero
 from nnapi_shim.ops.schema.operand_types import undeclared
 from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS
 from nnapi_shim.primitives.elementwise import (
@@ -75,15 +75,19 @@ def _sum(b: Builder, call: Call) -> Tensor:
     return reduce(partial(binary, b, BinaryFunction.ADD), terms)
 
 
-def _look_up(b: Builder, x: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+def _look_up(
+    b: Builder, x: Tensor, function: Callable[[Tensor], Tensor], least: int | None = None
+) -> Tensor:
     """Applies a function of constants to a quantised tensor, through a table of all its results."""
     inputs = every_value(x.type)
+    if least is not None:
+        inputs = inputs.with_value(np.maximum(inputs.array, inputs.dtype.type(least)))
     with np.errstate(all="ignore"):
         table = function(inputs)
     to = table.type.with_shape(x.shape)
-    if table.array.tobytes() == inputs.array.tobytes():
+    if least is None and table.array.tobytes() == inputs.array.tobytes():
         return b.retype(x, to)
-    return b.add(Lut(), [x, table], to)
+    return b.add(Lut(least), [x, table], to)
 
 
 def _tabulate(b: Builder, call: Call) -> Tensor:
@@ -96,7 +100,8 @@ def _tabulate(b: Builder, call: Call) -> Tensor:
         (results,) = evaluate(replace(node, inputs=operands, outputs=outputs))
         return b.convert(results, call.output.type)
 
-    return _look_up(b, call.input, reference)
+    least = call.input.type.zero_point if fails_below_zero(b.source) else None
+    return _look_up(b, call.input, reference, least)
 
 
 @lowers(*_COMPARISONS, *_MIRRORED)

@@ -118,9 +118,12 @@ def _look_up(code: Routine, x: Tensor, table: Tensor, run: Run) -> Values:
     return [code.value(table, f"(uint{8 * x.dtype.itemsize}_t){q}") for q in code.values(x, run)]
 
 
-@formula(Lut)
+@formula(Lut, may_fail=lambda node: node.op.may_fail(node))
 def _lookup(code: Routine, node: Node[Lut], run: Run) -> Values:
     x, table = node.inputs
+    if node.op.least is not None:
+        for value in code.values(x, run):
+            code.fail_if(f"{value} < {literal(node.op.least)}", Status.VALUE_OUT_OF_DOMAIN)
     return _look_up(code, x, table, run)
 
 

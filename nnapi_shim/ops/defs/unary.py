@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from nnapi_shim._enums import OperandCode, OperationCode
-from nnapi_shim.graph import Array, Shape
+from nnapi_shim.graph import Array, ExecutionError, Shape
 from nnapi_shim.numerics import quantized_functions as quantized
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import real
@@ -63,9 +63,19 @@ def _declare(
     )
 
 
+def fails_below_zero(call: Call) -> bool:
+    """Whether this is a quantised root whose input can be negative, on which TFLite fails."""
+    if not call.wide or call.node.op.code not in (OperationCode.SQRT, OperationCode.RSQRT):
+        return False
+    x = call.input.type
+    return bool(x.is_quantized and x.zero_point > np.iinfo(x.dtype).min)
+
+
 def _evaluate(call: Call, formula: Formula, on_steps: Callable[..., Array] | None = None) -> Array:
     if not call.input.type.is_quantized:
         return formula(real(call.input))
+    if fails_below_zero(call) and np.any(quantized.steps_of(call.input) < 0):
+        raise ExecutionError(str(call.error("input", "holds a negative number")))
     on_steps = on_steps or partial(quantized.sampled, formula=formula)
     return on_steps(call.input, call.output.type)
 

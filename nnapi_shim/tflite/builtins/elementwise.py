@@ -135,10 +135,19 @@ def on_stored_values(builder: Builder, node: Node) -> None:
         builder.emit(Op[node.name], node.operands, node.outputs)
 
 
-@builtin("ABS", "HARD_SWISH", "LOG", "RSQRT", "SQRT", "SQUARED_DIFFERENCE", limits=UNSCALED)
+@builtin("ABS", "HARD_SWISH", "LOG", "SQUARED_DIFFERENCE", limits=UNSCALED)
 def on_real_numbers(builder: Builder, node: Node) -> None:
     require_scales(*node.inputs, *node.outputs)
     builder.emit(Op[node.name], node.operands, node.outputs)
+
+
+@builtin("RSQRT", "SQRT", limits=UNSCALED)
+def root(builder: Builder, node: Node) -> None:
+    """The host fails on a negative quantised number, and so does the wide form."""
+    x = node.required(0)
+    require_scales(x, *node.outputs)
+    can_be_negative = not x.is_float and x.zero_point > np.iinfo(x.dtype).min
+    builder.emit(Op[node.name], node.operands, node.outputs, wide=can_be_negative)
 
 
 @builtin("EXP", limits="int8 with results past 2^31 steps")

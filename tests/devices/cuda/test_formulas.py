@@ -113,6 +113,20 @@ def test_movement_in_runs_and_one_by_one(kind, channels):
     cuda.check(g, joined(g, moved), atol=0, rtol=0)
 
 
+@pytest.mark.parametrize(("code", "zero"), [(S8, -20), (S16, 0)])
+def test_a_quantised_root_of_a_negative_number_fails(code, zero):
+    def root(step):
+        g = GraphBuilder()
+        x = g.input(code, (3,), 0.05, zero, value=[zero + 50, zero + step, zero])
+        return g, g.op("RSQRT", x, wide=True)
+
+    g, y = root(1)
+    cuda.check(g, y)
+    g, y = root(-1)
+    with pytest.raises(ExecutionError, match="RSQRT"):
+        g.run(y, device=cuda.device())
+
+
 @pytest.mark.parametrize(("name", "value"), [("DIV", 0), ("POW", -1)])
 def test_an_integer_outside_the_domain_fails_even_if_its_result_is_not_read(name, value):
     g = GraphBuilder()

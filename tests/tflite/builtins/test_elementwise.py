@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from nnapi_shim.toolkit.interpreters import Kernels
-from nnapi_shim.toolkit.writer import TensorSpec
+from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
+from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support.tflite import (
     HOSTS,
     check_declined,
@@ -230,6 +230,20 @@ def check_table(name, dtype, options, seed):
 @pytest.mark.parametrize(("name", "dtype", "options"), TABLE_CASES, ids=str)
 def test_quantised_function_is_exact_on_every_input(name, dtype, options):
     check_table(name, dtype, options, seed=0)
+
+
+@pytest.mark.parametrize("name", ["RSQRT", "SQRT"])
+@pytest.mark.parametrize(("dtype", "zero_point"), [("int8", -20), ("int16", 0)])
+def test_a_quantised_root_fails_on_a_negative_number_as_in_the_host(name, dtype, zero_point):
+    x = tensor([5000], dtype, scale=0.05, zero_point=zero_point)
+    content = write_model(one_op(name, [x], TensorSpec(x.shape, dtype, scale=0.05)))
+    stock, (ours, [report]) = open_plain(content, Kernels.DEFAULT), open_delegated(content)
+    assert not report.declined
+    zeros = np.full(x.shape, zero_point, dtype)
+    for interpreter in (stock, ours):
+        with pytest.raises(RuntimeError, match=f"(?i){name}"):
+            run(interpreter, [zeros - (np.arange(5000) == 4321).astype(dtype)])
+    np.testing.assert_array_equal(run(ours, [zeros]), run(stock, [zeros]))
 
 
 @pytest.mark.slow

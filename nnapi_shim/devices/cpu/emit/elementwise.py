@@ -87,16 +87,18 @@ def _unary(emit: Emitter, node: Node[Unary]) -> None:
     emit.run("unary_f32", packed, [*node.inputs, node.output], 1, node.output.size, cycles)
 
 
-def run_lookup(emit: Emitter, x: Tensor, table: Tensor, output: Tensor) -> None:
+def run_lookup(
+    emit: Emitter, x: Tensor, table: Tensor, output: Tensor, least: int | None = None
+) -> None:
     sizes = {"input_size": x.dtype.itemsize, "output_size": output.dtype.itemsize}
-    packed = params("nk_lookup_params", **sizes)
+    packed = params("nk_lookup_params", **sizes, has_least=least is not None, least=least or 0)
     emit.run("lookup", packed, [x, table, output], 1, x.size, 2 * STREAMING * x.dtype.itemsize)
 
 
 @emits(Lut)
 def _lookup(emit: Emitter, node: Node[Lut]) -> None:
     x, table = node.inputs
-    run_lookup(emit, x, table, node.output)
+    run_lookup(emit, x, table, node.output, node.op.least)
 
 
 @emits(Select)
