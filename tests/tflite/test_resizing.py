@@ -240,7 +240,8 @@ def test_an_old_reshape_whose_second_input_has_no_data():
 
 @pytest.mark.parametrize("matrix", [weights((3, 4)), weights((3, 4), "int8", scale=0.01)])
 def test_a_dense_layer_ignores_a_partial_row_as_the_host_does(matrix):
-    graph = one_op("FULLY_CONNECTED", [tensor((2, 4)), matrix, None], result())
+    inputs = [tensor((2, 4)), matrix, None]
+    graph = one_op("FULLY_CONNECTED", inputs, result(), asymmetric_quantize_inputs=True)
     check_model(graph, shapes=[[(2, 5)], [(3, 4)]])
 
 

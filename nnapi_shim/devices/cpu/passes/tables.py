@@ -23,9 +23,9 @@ class _Function(NamedTuple):
 
 def _varying_inputs(node: Node[Primitive]) -> list[Tensor]:
     """Empty unless the node is a function of these int8 tensors, element by element."""
-    if not isinstance(node.op, Binary | Clip | Lut) or node.output.size < _LEAST_SIZE:
-        return []
     if node.op.may_fail(node):  # Filling a table tries every value.
+        return []
+    if not isinstance(node.op, Binary | Clip | Lut) or node.output.size < _LEAST_SIZE:
         return []
     operands = node.inputs[:1] if isinstance(node.op, Lut) else node.inputs
     varying = [x for x in operands if not x.is_constant or x.size > 1]
