@@ -7,6 +7,7 @@ from nnapi_shim import ops
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.folding import Folder
 from nnapi_shim.graph import ExecutionError, Graph, ModelError, Node, Tensor
+from nnapi_shim.graph.limits import check_result
 from nnapi_shim.graph.rewrite import remove_dead_nodes
 from nnapi_shim.ops import Call, Operator
 from nnapi_shim.ops.defs.control import loop_state, subgraph
@@ -59,7 +60,7 @@ def specialize(
         shaped = declared.type.with_shape(given.type.dims)
         known[declared] = Tensor(shaped, given.data, declared.name, given.omitted)
 
-    nodes = []
+    nodes, handed_over = [], set(graph.outputs)
     for source in graph.nodes:
         node = specialize_node(
             source, [known.get(tensor, tensor) for tensor in source.inputs], folder
@@ -69,6 +70,9 @@ def specialize(
         elif node.outputs != source.outputs:  # It has new outputs, which have shapes.
             known.update(zip(source.outputs, node.outputs, strict=True))
             nodes.append(node)
+            for declared, result in zip(source.outputs, node.outputs, strict=True):
+                if declared in handed_over:
+                    check_result(node, result)
         else:
             raise DataDependentError(node.origin)
     inputs, outputs = ([known.get(t, t) for t in ends] for ends in (graph.inputs, graph.outputs))

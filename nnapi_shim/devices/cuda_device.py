@@ -14,6 +14,7 @@ from nnapi_shim import _native
 from nnapi_shim._enums import DeviceTypeCode
 from nnapi_shim.devices.base import Accelerator
 from nnapi_shim.graph import Graph, Node, Origin
+from nnapi_shim.graph.limits import MAX_TENSOR_BYTES
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.gpu_steps import GpuGraph
@@ -44,6 +45,11 @@ class CudaDevice(Accelerator):
     def declines(self, node: Node[Primitive]) -> str | None:
         from nnapi_shim.devices.cuda import emitter
 
+        if any(
+            x.type.has_shape and x.type.nbytes > MAX_TENSOR_BYTES
+            for x in node.inputs + node.outputs
+        ):
+            return "its kernels address no more than 4 GiB"
         return emitter.declines(node)
 
     def step(

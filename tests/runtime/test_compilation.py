@@ -7,7 +7,7 @@ import pytest
 from nnapi_shim import compiler, devices
 from nnapi_shim.compiler import Options
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.graph import Graph, OperandError, Tensor, UnsupportedError
+from nnapi_shim.graph import Graph, ModelError, OperandError, Tensor, UnsupportedError
 from nnapi_shim.ops.schema.slots import F32, I32
 from nnapi_shim.runtime import Compilation, Limits
 from tests.support.graphs import GraphBuilder, tensor_type
@@ -106,3 +106,15 @@ def test_packed_weights_go_with_their_compilation_without_a_collection():
         assert constants and not any(constant() for constant in constants)
     finally:
         gc.enable()
+
+
+def test_only_what_is_handed_over_is_limited_to_four_gibibytes():
+    g = GraphBuilder()
+    wide = g.op("TILE", g.input(F32, (1, 2**10)), [2**21, 1])
+    narrow = g.op("REDUCE_MAX", wide, [0], False)
+    inputs = list(g.feeds.values())
+    assert compile_for_cpu(g.graph(narrow)).plan_for(inputs).output_types[0].shape == (2**10,)
+    with pytest.raises(ModelError, match=r"TILE .* over the limit of 4294967295 bytes"):
+        compile_for_cpu(g.graph(wide)).plan_for(inputs)
+    with pytest.raises(ModelError, match=r"TILE .* over the limit of 4294967295 bytes"):
+        g.run(narrow)

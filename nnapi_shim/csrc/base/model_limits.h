@@ -4,7 +4,8 @@
 #define SHIM_MODEL_LIMITS_H
 
 #define SHIM_MAX_RANK 12
-#define SHIM_MAX_TENSOR_BYTES 4294967295u
+#define SHIM_MAX_TENSOR_BYTES 4294967295u      // Of one that the caller declares or hands over.
+#define SHIM_MAX_TEMPORARY_BYTES 68719476736u  // Of one that lives inside a plan.
 #define SHIM_MAX_OPERANDS 1048576
 #define SHIM_MAX_OPERATIONS 262144
 

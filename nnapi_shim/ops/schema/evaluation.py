@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnapi_shim.graph import Node, Shape, Tensor
-from nnapi_shim.graph.limits import check_limits
+from nnapi_shim.graph.limits import MAX_TEMPORARY_BYTES, check_result
 from nnapi_shim.numerics.quantization import store
 from nnapi_shim.ops.schema.binding import check_ranks
 from nnapi_shim.ops.schema.call import Call
@@ -38,7 +38,7 @@ def with_output_shapes(call: Call, shapes: Sequence[Shape]) -> Node[Operator]:
         if not declared.type.admits(shape):
             raise call.error(declared, f"does not match the result's shape {list(shape)}")
         outputs.append(declared.with_shape(shape))
-        check_limits(outputs[-1].type, f"{node.origin}: {declared.name or 'the result'}")
+        check_result(node, outputs[-1], MAX_TEMPORARY_BYTES)
     return Node(node.op, node.inputs, tuple(outputs), node.origin)
 
 
@@ -60,6 +60,8 @@ def evaluate(node: Node[Operator]) -> tuple[Tensor, ...]:
     assert entry.reference is not None
     if entry.shape is not None and not any(output.size for output in node.outputs):
         return tuple(t.with_value(np.zeros(t.shape, t.dtype)) for t in node.outputs)
+    for output in node.outputs if entry.shape else ():
+        check_result(node, output)
     call = Call(node)
     with np.errstate(all="ignore"):
         results = entry.reference(call)
