@@ -101,8 +101,8 @@ def test_hashtable_lookup_bisects_keys_that_are_out_of_order():
 def test_one_plan_serves_every_beginning_of_a_dynamic_slice(kind, index_type):
     g = GraphBuilder()
     x, begin = source(g, kind, (9, 40, 70, 31)), g.input(index_type, (3,), value=[-4, 99, 3])
-    y = g.op("DYNAMIC_SLICE", x, begin, [4, -1, 34], [1, 1, 1])
-    box, _ = g.check(y, g.op("DYNAMIC_SLICE", x, begin, [2, -1, 23], [3, 1, 3]))
+    y = g.op("DYNAMIC_SLICE", x, begin, [4, -1, 34], [1, 1, 1], True)
+    box, _ = g.check(y, g.op("DYNAMIC_SLICE", x, begin, [2, -1, 23], [3, 1, 3], True))
     assert np.array_equal(box, g.feeds[x].array[5:, :, 3:37])
     assert key_inputs(g.graph(y)) == ()
 
