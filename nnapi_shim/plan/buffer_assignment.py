@@ -10,7 +10,7 @@ from nnapi_shim._enums import Space
 from nnapi_shim._ffi import ffi
 from nnapi_shim.plan.buffers import Buffer
 from nnapi_shim.plan.gpu_steps import GpuGraph
-from nnapi_shim.plan.steps import Branch, Loop, Repeat, Step, Tiles
+from nnapi_shim.plan.steps import Branch, Loop, Repeat, Step, Tiles, kernel_calls
 
 ALIGNMENT: int = ffi.integer_const("SHIM_ALIGNMENT")
 
@@ -35,7 +35,7 @@ class _Timeline:
 
     def visit(self, step: Step) -> set[Buffer]:
         if isinstance(step, Tiles):
-            calls = (call for tile in step.tiles for call in tile)
+            calls = kernel_calls(step.calls)
             return self._use({ref.buffer for call in calls for ref in call.args if ref})
         if isinstance(step, GpuGraph):
             return self._use({ref.buffer for ref in step.refs})

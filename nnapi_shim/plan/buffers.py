@@ -8,6 +8,7 @@ from typing import NamedTuple
 from nnapi_shim._enums import Space
 from nnapi_shim._native import Blob
 from nnapi_shim.graph import Tensor
+from nnapi_shim.plan.indices import Index, Int
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +25,16 @@ class Buffer:
 
 
 class Ref(NamedTuple):
-    """The byte `offset + iteration * stride` of a buffer, in the innermost Repeat's iteration."""
+    """A byte of a buffer."""
 
     buffer: Buffer
-    offset: int = 0
-    stride: int = 0
+    offset: Int = 0
 
-    def plus(self, offset: int, stride: int = 0) -> Ref:
-        return Ref(self.buffer, self.offset + offset, self.stride + stride)
+    def plus(self, offset: Int) -> Ref:
+        return Ref(self.buffer, self.offset + offset)
+
+    @property
+    def fixed_offset(self) -> int:
+        """Of a reference that is the same in every tile and iteration."""
+        assert not isinstance(self.offset, Index)
+        return self.offset

@@ -4,15 +4,25 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nnapi_shim import _native
-from nnapi_shim._enums import Space, StepKind
+from nnapi_shim._enums import Opcode, Slot, Space, StepKind
 from nnapi_shim._ffi import ffi
 from nnapi_shim.graph import Origin
-from nnapi_shim.plan.buffer_assignment import plan_memory
+from nnapi_shim.plan.buffer_assignment import aligned, plan_memory
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.constants import aligned_copy
 from nnapi_shim.plan.gpu_steps import GpuGraph
 from nnapi_shim.plan.images import Pool, image, table
-from nnapi_shim.plan.steps import Branch, KernelCall, Repeat, Schedule, Section, Step, Tiles
+from nnapi_shim.plan.instructions import Assembler, Instruction
+from nnapi_shim.plan.steps import (
+    Branch,
+    KernelCall,
+    Repeat,
+    Schedule,
+    Section,
+    Step,
+    Tiles,
+    kernel_calls,
+)
 from nnapi_shim.primitives import Work
 
 _MAX_ARGS = ffi.integer_const("NK_MAX_ARGS")
@@ -36,12 +46,12 @@ class _Encoder:
         self._schedule = schedule
         self._memory = plan_memory(schedule.steps)
         self._kernels: dict[tuple[str, int], int] = {}
-        self._first_refs: dict[tuple[Ref | None, ...], int] = {}
+        self._host_buffers: set[Buffer] = set()
         self._gpu_refs: list[Ref] = []
         self._params = Pool(alignment=16)
         self._text = Pool(alignment=1)
-        self._tiles: list[Any] = []
-        self._calls: list[Any] = []
+        self._instructions: list[Instruction] = []
+        self._slot_count = len(Slot)
         self._refs: list[Any] = []
 
     def image(self, flushes_denormals: bool) -> bytes:
@@ -54,8 +64,7 @@ class _Encoder:
             "kernel_names": table("uint32_t", names),
             "sections": table("shim_section", sections),
             "steps": table("shim_step", steps),
-            "tiles": table("shim_tile", self._tiles),
-            "calls": table("shim_call", self._calls),
+            "instructions": table("shim_instruction", self._instructions),
             "refs": table("shim_ref", self._refs),
             "params": bytes(self._params.data),
             "text": bytes(self._text.data),
@@ -71,15 +80,14 @@ class _Encoder:
             section_count=len(sections),
             gpu_port_count=len(gpu_ports),
             arena_size=self._memory.sizes[Space.ARENA],
-            scratch_size=self._memory.sizes[Space.SCRATCH],
+            scratch_size=self._memory.sizes[Space.SCRATCH] + aligned(8 * self._slot_count),
+            slots_offset=self._memory.sizes[Space.SCRATCH],
         )
 
     def _gpu_ports(self) -> list[Buffer]:
-        if not self._gpu_refs:
-            return []
-        on_host = {ref.buffer for refs in self._first_refs for ref in refs if ref}
         on_gpu = dict.fromkeys(ref.buffer for ref in self._gpu_refs)
-        return [b for b in on_gpu if b.space in (Space.INPUT, Space.OUTPUT) and b not in on_host]
+        ports = (each for each in on_gpu if each.space in (Space.INPUT, Space.OUTPUT))
+        return [each for each in ports if each not in self._host_buffers]
 
     def _sections(self, section: Section) -> list[tuple[Any, ...]]:
         steps = list(_with_nested(section.steps))
@@ -88,8 +96,8 @@ class _Encoder:
 
             parts = enumerate(gpu_encoding.sections(steps[0].program))
             return [self._section(origin, ran, i == 0, work) for i, (origin, ran, work) in parts]
-        tiles = (tile for step in steps if isinstance(step, Tiles) for tile in step.tiles)
-        kernels = " ".join({call.kernel: None for tile in tiles for call in tile})
+        calls = [call for step in steps if isinstance(step, Tiles) for call in step.calls]
+        kernels = " ".join({call.kernel: None for call in kernel_calls(calls)})
         return [self._section(section.origin, kernels, len(steps), section.work)]
 
     def _section(self, origin: Origin, kernels: str, steps: int, work: Work) -> tuple[Any, ...]:
@@ -106,56 +114,57 @@ class _Encoder:
         return rows
 
     def _step(self, step: Step) -> dict[str, int]:
+        assembler = Assembler(self._call)
         if isinstance(step, Tiles):
-            first = len(self._tiles)
-            for tile in step.tiles:
-                self._tiles.append((len(self._calls), len(tile)))
-                self._calls += map(self._call, tile)
-            return {"kind": StepKind.TILES, "first": first, "count": len(step.tiles)}
+            first, own = len(self._instructions), assembler.assemble(step.calls)
+            self._instructions += own
+            self._slot_count = max(self._slot_count, assembler.slot_count)
+            return {"kind": StepKind.TILES, "first": first, "length": len(own), "count": step.tiles}
         if isinstance(step, GpuGraph):
             from nnapi_shim.plan import gpu_encoding
 
             program = self._params.offset(gpu_encoding.encode(step, self._constant_index))
-            first = len(self._refs)
-            self._refs += map(self._ref, step.refs)
+            first = self._add_refs(step.refs, assembler)
             self._gpu_refs += step.refs
             return {"kind": StepKind.GPU, "first": first, "count": program}
         if isinstance(step, Repeat):
             return {"kind": StepKind.REPEAT, "count": step.count}
         kind = StepKind.IF if isinstance(step, Branch) else StepKind.WHILE
-        return {"kind": kind, "first": self._first_ref((step.condition,))}
+        self._host_buffers.add(step.condition.buffer)
+        return {"kind": kind, "first": self._add_refs([step.condition], assembler)}
 
-    def _call(self, call: KernelCall) -> tuple[Any, ...]:
+    def _call(self, call: KernelCall, assembler: Assembler) -> Instruction:
         kernel = (call.kernel, len(call.params))
         if kernel not in self._kernels:
             expected = _native.find_kernel(call.kernel, self._schedule.isa).params_size
             assert len(call.params) == expected, f"{call.kernel} got another kernel's parameters"
             self._kernels[kernel] = len(self._kernels)
         assert len(call.args) <= _MAX_ARGS
-        return (
-            self._kernels[kernel],
-            self._params.offset(call.params),
-            self._first_ref(call.args),
-            len(call.args),
-            (call.rows.start, call.rows.stop, call.channels.start, call.channels.stop),
-        )
+        self._host_buffers.update(ref.buffer for ref in call.args if ref)
+        return {
+            "opcode": Opcode.CALL,
+            "target": self._kernels[kernel],
+            "params": self._params.offset(call.params),
+            "first_ref": self._add_refs(call.args, assembler),
+            "ref_count": len(call.args),
+        }
 
-    def _first_ref(self, refs: tuple[Ref | None, ...]) -> int:
-        first = self._first_refs.setdefault(refs, len(self._refs))
-        if first == len(self._refs):
-            self._refs += map(self._ref, refs)
-        return first
+    def _add_refs(self, refs: Sequence[Ref | None], assembler: Assembler) -> int:
+        """Returns the index of the first."""
+        self._refs += (self._ref(ref, assembler) for ref in refs)
+        return len(self._refs) - len(refs)
 
     def _constant_index(self, buffer: Buffer) -> int:
         return self.constants.setdefault(buffer, len(self.constants))
 
-    def _ref(self, ref: Ref | None) -> tuple[int, ...]:
+    def _ref(self, ref: Ref | None, assembler: Assembler) -> tuple[int, ...]:
         if ref is None:
             return (Space.NONE,)
         buffer, index = ref.buffer, ref.buffer.index
         if buffer.space == Space.CONSTANT:
             index = self._constant_index(buffer)
-        return (buffer.space, index, self._memory.offsets.get(buffer, 0) + ref.offset, ref.stride)
+        offset = ref.offset + self._memory.offsets.get(buffer, 0)
+        return (buffer.space, index, *assembler.operand(offset))
 
 
 def _nested(step: Step) -> tuple[Sequence[Step], Sequence[Step]]:

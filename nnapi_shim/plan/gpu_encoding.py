@@ -125,11 +125,11 @@ class _Encoder:
         if ref.buffer.space == Space.PINNED:
             return Space.PINNED, 0, self._in_pinned(ref)
         if ref.buffer.space == Space.CONSTANT:
-            return Space.CONSTANT, self._constant_index(ref.buffer), ref.offset
-        return Space.ARENA, self._allocations[ref.buffer], ref.offset
+            return Space.CONSTANT, self._constant_index(ref.buffer), ref.fixed_offset
+        return Space.ARENA, self._allocations[ref.buffer], ref.fixed_offset
 
     def _in_pinned(self, ref: Ref) -> int:
         if ref.buffer not in self._pinned:
             self._pinned[ref.buffer] = self._pinned_size
             self._pinned_size += aligned(ref.buffer.size)
-        return self._pinned[ref.buffer] + ref.offset
+        return self._pinned[ref.buffer] + ref.fixed_offset

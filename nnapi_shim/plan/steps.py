@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from nnapi_shim._ffi import ffi
 from nnapi_shim.graph import Origin
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.gpu_steps import GpuGraph
+from nnapi_shim.plan.indices import Index, Int, Span, Variable
 from nnapi_shim.primitives import Work
 
 
@@ -21,8 +22,40 @@ class KernelCall(NamedTuple):
     kernel: str
     params: bytes
     args: tuple[Ref | None, ...]
-    rows: range = range(1)
-    channels: range = range(1)
+    rows: Span = Span(0, 1)
+    channels: Span = Span(0, 1)
+
+
+class For(NamedTuple):
+    counter: Variable
+    span: Span
+    body: Calls
+
+
+class Guard(NamedTuple):
+    amount: Index  # The body runs if this is positive.
+    body: Calls
+
+
+Calls = list[KernelCall | For | Guard]  # What one thread does, in order.
+
+
+def for_each(span: Span, body: Callable[[Int], Calls]) -> Calls:
+    if span.size == 1:
+        return body(span.start)
+    counter = Variable()
+    return [For(counter, span, body(Index(counter)))]
+
+
+def if_positive(amount: Int, body: Calls) -> Calls:
+    if isinstance(amount, Index):
+        return [Guard(amount, body)]
+    return body if amount > 0 else []
+
+
+def kernel_calls(calls: Calls) -> Iterator[KernelCall]:
+    for each in calls:
+        yield from [each] if isinstance(each, KernelCall) else kernel_calls(each.body)
 
 
 def params(struct: str, **fields: Any) -> bytes:
@@ -31,17 +64,18 @@ def params(struct: str, **fields: Any) -> bytes:
 
 
 class Tiles(NamedTuple):
-    """Independent tiles, each a list of calls that one thread makes in order."""
+    """Independent tiles. Each makes the same calls, whose ranges and references depend on TILE."""
 
     origin: Origin
-    tiles: Sequence[Sequence[KernelCall]]
+    tiles: int
+    calls: Calls
 
 
 @dataclass(frozen=True)
 class Repeat:
     origin: Origin
     count: int
-    body: Sequence[Step]
+    body: Sequence[Step]  # Its references may depend on ITERATION.
 
 
 class Branch(NamedTuple):

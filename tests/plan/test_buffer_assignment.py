@@ -10,7 +10,7 @@ from nnapi_shim.plan.steps import KernelCall, Loop, Repeat, Tiles
 
 
 def step(*buffers):
-    return Tiles("", [[KernelCall("kernel", b"", tuple(map(Ref, buffers)))]])
+    return Tiles("", 1, [KernelCall("kernel", b"", tuple(map(Ref, buffers)))])
 
 
 def arena(*sizes):

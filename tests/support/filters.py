@@ -5,6 +5,7 @@ import math
 from nnapi_shim._enums import OperandCode
 from nnapi_shim.devices import CpuDevice
 from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.plan.steps import kernel_calls
 from tests.support.graphs import GraphBuilder, tensor_type
 
 F32, I32 = OperandCode.TENSOR_FLOAT32, OperandCode.TENSOR_INT32
@@ -81,7 +82,7 @@ class Network(GraphBuilder):
 
 def kernels_used(g, *outputs, isa):
     steps = CpuDevice(isa=isa).schedule(g.canonical(*outputs), 1, Algorithms()).steps
-    return {call.kernel for step in steps for tile in step.tiles for call in tile}
+    return {call.kernel for step in steps for call in kernel_calls(step.calls)}
 
 
 def _pair(size):

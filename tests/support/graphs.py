@@ -6,8 +6,6 @@ y = g.op("CONV_2D", x, g.constant(F32, (4, 1, 1, 3)), g.constant(F32, (4,)), 1, 
 g.check(y)
 """
 
-from unittest import mock
-
 import numpy as np
 
 from nnapi_shim import _native, ops
@@ -16,12 +14,12 @@ from nnapi_shim.compiler import Options
 from nnapi_shim.compiler.lowering import lower
 from nnapi_shim.compiler.specialize import specialize
 from nnapi_shim.devices import REFERENCE, CpuDevice
-from nnapi_shim.devices.cpu import emitter
 from nnapi_shim.graph import Graph, Origin, PerAxis, Tensor
 from nnapi_shim.graph.verify import verify
 from nnapi_shim.ops.schema.operand_types import declared_type
 from nnapi_shim.runtime import Compilation, Limits
 from tests.support.guard import guarded
+from tests.support.plans import forced_cuts
 
 ISAS = [isa for isa in Isa if _native.detect_isa(isa) == isa]
 _SCALARS = {bool: OperandCode.BOOL, float: OperandCode.FLOAT32}
@@ -152,14 +150,14 @@ class GraphBuilder:
         return run_between_guards(plan, [fed.array for fed in self.feeds.values()], side)
 
     def check(self, *outputs, atol=1e-5, rtol=5 * 2**-23, steps=0):
-        """Asserts that every ISA agrees with the reference, and 3 threads exactly with 1.
+        """Asserts that every ISA agrees with the reference, and many tiles exactly with one thread.
 
         Float32 gets CTS's tolerance by default, float16 always, and quantised outputs `steps`.
         """
         expected = self.run(*outputs)
         for isa in ISAS:
             alone = self.run_guarded(*outputs, isa=isa)
-            with mock.patch.object(emitter, "MIN_TILE_CYCLES", 1e-9):  # However small the work.
+            with forced_cuts():
                 threaded = self.run_guarded(*outputs, isa=isa, threads=3, side="start")
             for output, want, got, again in zip(outputs, expected, alone, threaded, strict=True):
                 assert got.tobytes() == again.tobytes(), f"{isa.name}: threads change the result"

@@ -17,12 +17,13 @@ typedef enum {
   SHIM_SPACE_PINNED,  // Of a GPU step alone: host memory that kernels can reach.
 } shim_space;
 
-// The address `offset + iteration * stride` within buffer `index` of a space, where `iteration`
-// counts the innermost REPEAT. It may lie before the buffer: a band holds only some rows of a
-// tensor, and its reference says where row 0 would be.
+// The address `offset + stride * slots[slot]` within buffer `index` of a space: see shim_index in
+// plan_format.h. It may lie before the buffer: a band holds only some rows of a tensor, and its
+// reference says where row 0 would be.
 typedef struct {
   uint32_t space, index;
   int64_t offset, stride;
+  uint32_t slot;
 } shim_ref;
 
 #endif

@@ -3,54 +3,93 @@
 #include "kernels_c/clock.h"
 #include "kernels_c/pool.h"
 
-// The buffers of each space, as one thread sees them.
+// The pool counts the tiles of one job in 24 bits.
+enum { MAX_POOL_TILES = 1 << 23 };
+
+// The buffers of each space and the slots, as one thread sees them.
 typedef struct {
   void* const* buffers[SHIM_SPACE_CONSTANT + 1];
   void* scratch;
-  int64_t iteration;
-} base_pointers;
+  int64_t* slots;
+} frame;
 
-static void find_bases(base_pointers* bases, const shim_run* run, uint32_t thread) {
+static void open_frame(frame* view, const shim_run* run, int64_t tile, uint32_t thread) {
   static void* const nothing = NULL;
   const shim_plan_header* header = run->plan->header;
-  *bases = (base_pointers){
+  *view = (frame){
       .buffers =
           {
               [SHIM_SPACE_NONE] = &nothing,
               [SHIM_SPACE_ARENA] = &run->workspace,
-              [SHIM_SPACE_SCRATCH] = &bases->scratch,
+              [SHIM_SPACE_SCRATCH] = &view->scratch,
               [SHIM_SPACE_INPUT] = (void* const*)run->request->inputs,
               [SHIM_SPACE_OUTPUT] = run->request->outputs,
               [SHIM_SPACE_CONSTANT] = run->plan->constant_data,
           },
       .scratch = (char*)run->workspace + header->arena_size + thread * header->scratch_size,
-      .iteration = run->iteration,
   };
+  view->slots = (int64_t*)((char*)view->scratch + header->slots_offset);
+  view->slots[SHIM_SLOT_TILE] = tile;
+  view->slots[SHIM_SLOT_ITERATION] = run->iteration;
 }
 
 // Has no branch: in a small model, a call's arguments can cost as much as its kernel.
-static void* resolve(const base_pointers* bases, const shim_ref* ref) {
-  const uintptr_t base = (uintptr_t)bases->buffers[ref->space][ref->index];
-  return (void*)(base + (uintptr_t)(ref->offset + bases->iteration * ref->stride));
+static void* resolve(const frame* view, const shim_ref* ref) {
+  const uintptr_t base = (uintptr_t)view->buffers[ref->space][ref->index];
+  return (void*)(base + (uintptr_t)(ref->offset + ref->stride * view->slots[ref->slot]));
+}
+
+static int64_t evaluate(const frame* view, const shim_index* index) {
+  return index->offset + index->stride * view->slots[index->slot];
+}
+
+static int64_t apply(shim_opcode opcode, int64_t a, int64_t b) {
+  switch (opcode) {
+    case SHIM_OPCODE_ADD:
+      return a + b;
+    case SHIM_OPCODE_MULTIPLY:
+      return a * b;
+    case SHIM_OPCODE_DIVIDE:
+      return a / b - (a % b < 0);
+    default:
+      return nk_min(a, b);
+  }
+}
+
+static nk_status run_instructions(const shim_plan* plan, const frame* view,
+                                  const shim_instruction* at, uint32_t count) {
+  nk_status status = NK_STATUS_OK;
+  for (const shim_instruction* end = at + count; at < end && status == NK_STATUS_OK; at++) {
+    const int64_t a = evaluate(view, &at->operands[0]), b = evaluate(view, &at->operands[1]);
+    if (at->opcode == SHIM_OPCODE_CALL) {
+      const nk_range range = {a, b, evaluate(view, &at->operands[2]),
+                              evaluate(view, &at->operands[3])};
+      void* args[NK_MAX_ARGS];
+      const shim_ref* refs = plan->refs + at->first_ref;
+      for (uint32_t i = 0; i < at->ref_count; i++) args[i] = resolve(view, &refs[i]);
+      status = plan->kernels[at->target](plan->params + at->params, args, &range);
+    } else if (at->opcode == SHIM_OPCODE_FOR) {
+      for (int64_t i = a; i < b && status == NK_STATUS_OK; i++) {
+        view->slots[at->target] = i;
+        status = run_instructions(plan, view, at + 1, at->body);
+      }
+      at += at->body;
+    } else if (at->opcode == SHIM_OPCODE_IF) {
+      if (a <= 0) at += at->body;
+    } else {
+      view->slots[at->target] = apply(at->opcode, a, b);
+    }
+  }
+  return status;
 }
 
 static void run_tile(void* context, uint32_t tile, uint32_t thread) {
   shim_run* run = context;
-  const shim_plan* plan = run->plan;
-  base_pointers bases;
-  find_bases(&bases, run, thread);
-  const shim_call* call = plan->calls + run->tiles[tile].first_call;
-  for (const shim_call* end = call + run->tiles[tile].call_count; call < end; call++) {
-    void* args[NK_MAX_ARGS];
-    const shim_ref* refs = plan->refs + call->first_ref;
-    for (uint32_t i = 0; i < call->ref_count; i++) args[i] = resolve(&bases, &refs[i]);
-    const nk_status status =
-        plan->kernels[call->kernel](plan->params + call->params, args, &call->range);
-    if (status != NK_STATUS_OK) {
-      atomic_store(&run->kernel_status, status);
-      return;
-    }
-  }
+  frame view;
+  open_frame(&view, run, run->first_tile + tile, thread);
+  const shim_instruction* first = run->plan->instructions + run->step->first;
+  const nk_status status = run_instructions(run->plan, &view, first, run->step->length);
+  if (status != NK_STATUS_OK) atomic_store(&run->kernel_status, status);
 }
 
 static bool fail(shim_run* run, const shim_step* step, shim_run_status status, const char* cause) {
@@ -71,18 +110,21 @@ static bool is_in_time(shim_run* run, const shim_step* step) {
 }
 
 static bool run_tiles(shim_run* run, const shim_step* step) {
-  run->tiles = run->plan->tiles + step->first;
-  if (step->count > 1 && holds_pool(run)) {
-    nk_pool_run(run_tile, run, step->count);
-  } else {
-    for (uint32_t tile = 0; tile < step->count; tile++) run_tile(run, tile, 0);
+  run->step = step;
+  for (run->first_tile = 0; run->first_tile < step->count; run->first_tile += MAX_POOL_TILES) {
+    const uint32_t count = (uint32_t)nk_min(step->count - run->first_tile, MAX_POOL_TILES);
+    if (count > 1 && holds_pool(run)) {
+      nk_pool_run(run_tile, run, count);
+    } else {
+      for (uint32_t tile = 0; tile < count; tile++) run_tile(run, tile, 0);
+    }
   }
   const nk_status status = atomic_load(&run->kernel_status);
   return status == NK_STATUS_OK || fail(run, step, SHIM_RUN_FAILED, nk_status_text(status));
 }
 
 typedef struct {
-  base_pointers bases;
+  frame view;
   const shim_ref* refs;
   const shim_run_request* request;
 } gpu_operands;
@@ -96,14 +138,14 @@ static shim_gpu_operand find_operand(const void* context, uint32_t transfer) {
   if (on_gpu != NULL && on_gpu[ref->index] != NULL) {
     return (shim_gpu_operand){(char*)on_gpu[ref->index] + ref->offset, true};
   }
-  return (shim_gpu_operand){resolve(&operands->bases, ref), false};
+  return (shim_gpu_operand){resolve(&operands->view, ref), false};
 }
 
 // A graph cannot be stopped, so a deadline that passes meanwhile is noticed at its end.
 bool shim_run_on_gpu(shim_run* run, const shim_step* step, shim_section_time* times) {
   shim_gpu_program* program = run->plan->programs[step - run->plan->steps];
   gpu_operands operands = {.refs = run->plan->refs + step->first, .request = run->request};
-  find_bases(&operands.bases, run, 0);
+  open_frame(&operands.view, run, 0, 0);
   const bool has_pool = shim_gpu_program_wants_pool(program) && holds_pool(run);
   const shim_gpu_request request = {find_operand, &operands, has_pool, times};
   run->result = shim_gpu_program_run(program, &request);
@@ -119,9 +161,9 @@ static bool run_other(shim_run* run, const shim_step* step) {
 }
 
 static bool condition_holds(const shim_run* run, const shim_step* step) {
-  base_pointers bases;
-  find_bases(&bases, run, 0);
-  return *(const uint8_t*)resolve(&bases, &run->plan->refs[step->first]) != 0;
+  frame view;
+  open_frame(&view, run, 0, 0);
+  return *(const uint8_t*)resolve(&view, &run->plan->refs[step->first]) != 0;
 }
 
 static bool run_repeat(shim_run* run, const shim_step* step) {

@@ -13,7 +13,8 @@ typedef struct {
   void* workspace;  // The bytes of `borrowed`: the arena, then each thread's scratch.
   nk_float_mode host_mode;
   bool has_pool;
-  const shim_tile* tiles;  // Of the current step.
+  const shim_step* step;  // Whose tiles are running,
+  int64_t first_tile;     // and the one that the pool calls 0.
   int64_t iteration;
   _Atomic nk_status kernel_status;
   shim_run_result result;

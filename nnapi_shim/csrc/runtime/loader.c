@@ -8,8 +8,7 @@ static bool load_image(shim_plan* plan, const void* image, size_t size) {
   const char* base = memcpy(shim_blob_data(plan->image), image, size);
   const shim_plan_header* header = plan->header = (const shim_plan_header*)base;
   plan->steps = (const shim_step*)(base + header->steps);
-  plan->tiles = (const shim_tile*)(base + header->tiles);
-  plan->calls = (const shim_call*)(base + header->calls);
+  plan->instructions = (const shim_instruction*)(base + header->instructions);
   plan->refs = (const shim_ref*)(base + header->refs);
   plan->params = base + header->params;
   plan->text = base + header->text;

@@ -13,8 +13,7 @@ struct shim_plan {
   shim_blob* image;
   const shim_plan_header* header;
   const shim_step* steps;
-  const shim_tile* tiles;
-  const shim_call* calls;
+  const shim_instruction* instructions;
   const shim_ref* refs;
   const char* params;
   const char* text;

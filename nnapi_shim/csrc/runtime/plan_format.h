@@ -9,21 +9,42 @@
 #include "nnapi_shim/csrc/base/profile.h"
 #include "nnapi_shim/csrc/base/ref.h"
 
-typedef struct {
-  uint32_t kernel;  // Index among the kernel names.
-  uint32_t params;  // Offset within the parameters.
-  uint32_t first_ref, ref_count;
-  nk_range range;
-} shim_call;
+// A thread keeps a tile's integers in slots. Instructions set those after these.
+typedef enum {
+  SHIM_SLOT_TILE,       // Counts the tiles of the step.
+  SHIM_SLOT_ITERATION,  // Counts the iterations of the innermost REPEAT.
+} shim_slot;
 
-// Calls that one thread makes in order. The tiles of a step are independent.
+// The integer `offset + stride * slots[slot]`.
 typedef struct {
-  uint32_t first_call, call_count;
-} shim_tile;
+  int64_t offset, stride;
+  uint32_t slot;
+} shim_index;
+
+// Below, `a` and `b` are an instruction's first two operands.
+typedef enum {
+  SHIM_OPCODE_CALL,  // Calls kernel `target`. The operands are its nk_range.
+  SHIM_OPCODE_FOR,   // Runs the next `body` instructions with slot `target` going from a up to b.
+  SHIM_OPCODE_IF,    // Skips the next `body` instructions unless a is positive.
+  // These set slot `target` to a function of a and b.
+  SHIM_OPCODE_ADD,
+  SHIM_OPCODE_MULTIPLY,
+  SHIM_OPCODE_DIVIDE,  // By a positive b, rounding down.
+  SHIM_OPCODE_MIN,
+} shim_opcode;
+
+// All tiles of a step run the same instructions, which find a tile's place in the step's grid from
+// its number. So a plan does not grow with the number of tiles or bands.
+typedef struct {
+  uint32_t opcode, target, body;
+  uint32_t params;  // Of a call: an offset within the parameters.
+  uint32_t first_ref, ref_count;
+  shim_index operands[4];
+} shim_instruction;
 
 // A step is followed by the `body` steps and then the `other` steps nested in it.
 typedef enum {
-  SHIM_STEP_TILES,   // Runs `count` tiles from `first`.
+  SHIM_STEP_TILES,   // Runs `count` independent tiles, of `length` instructions from `first`.
   SHIM_STEP_REPEAT,  // Runs `body` `count` times.
   SHIM_STEP_IF,      // Runs `body` if the byte at reference `first` is set, else `other`.
   SHIM_STEP_WHILE,   // Runs `body`; while that leaves the byte set, runs `other` and starts over.
@@ -35,8 +56,9 @@ typedef enum {
 typedef struct {
   uint32_t kind;
   uint32_t label;  // Offset within the text: the operations that the step came from.
-  uint32_t first, count;
+  uint32_t first, length;
   uint32_t body, other;
+  int64_t count;
 } shim_step;
 
 // The steps that compute one canonical node. Only a profile reads it. A GPU step that is a section
@@ -51,10 +73,11 @@ typedef struct {
 typedef struct {
   uint32_t isa, threads, flushes_denormals;
   uint32_t kernel_count, step_count, section_count, gpu_port_count;
-  uint64_t arena_size, scratch_size;
+  uint64_t arena_size;
+  uint64_t scratch_size, slots_offset;  // Each thread's scratch ends in its slots.
   // Offsets of the tables within the image. A kernel name is a uint32_t offset within the text.
   // A GPU port is the shim_ref of an input or an output that only GPU steps touch.
-  uint64_t kernel_names, gpu_ports, sections, steps, tiles, calls, refs, params, text;
+  uint64_t kernel_names, gpu_ports, sections, steps, instructions, refs, params, text;
 } shim_plan_header;
 
 #endif

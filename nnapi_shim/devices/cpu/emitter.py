@@ -1,8 +1,7 @@
-"""Turns canonical nodes into steps: where each tensor lives, and how a kernel's work is tiled."""
+"""Turns canonical nodes into steps: finds each node's handler, and each tensor's place."""
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -10,23 +9,21 @@ from typing import Any, TypeVar
 from nnapi_shim import _native
 from nnapi_shim._enums import Isa, Space
 from nnapi_shim._families import Registry
+from nnapi_shim.devices.cpu import tiling
+from nnapi_shim.devices.cpu.tiling import Cost, Grid, Tileable
 from nnapi_shim.devices.emitting import Args, BaseEmitter
 from nnapi_shim.graph import Graph, Node, Origin, Tensor
 from nnapi_shim.graph.constant import Stored
-from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.constants import shared_blob
+from nnapi_shim.plan.indices import ITERATION, Int
 from nnapi_shim.plan.steps import KernelCall, Repeat, Section, Step, Tiles, params
 from nnapi_shim.primitives import Primitive, Work
 from nnapi_shim.primitives.storage import Reshape
 
-# Handing a tile to another thread costs about this many cycles, so none is made smaller.
-MIN_TILE_CYCLES = 6000
-# More tiles than threads lets the others make up for one that falls behind.
-TILES_PER_THREAD = 4
-
-Handler = Callable[["Emitter", Node[Any]], None]
+# It returns its last step for the tiler to cut, after running any earlier ones itself.
+Handler = Callable[["Emitter", Node[Any]], Tileable | None]
 _H = TypeVar("_H", bound=Handler)
 
 HANDLERS: Registry[type[Primitive], Handler] = Registry("nnapi_shim.devices.cpu.emit")
@@ -43,14 +40,6 @@ def emits(*primitives: type[Primitive]) -> Callable[[_H], _H]:
     return register
 
 
-def split(size: int, parts: int, multiple: int = 1) -> list[range]:
-    """At most `parts` nearly equal ranges that cover `size`, cut at multiples of `multiple`."""
-    units = ceil_div(size, multiple)
-    parts = max(min(parts, units), 1)
-    cuts = [min(units * part // parts * multiple, size) for part in range(parts + 1)]
-    return list(itertools.starmap(range, itertools.pairwise(cuts)))
-
-
 class Emitter(BaseEmitter):
     """Collects the steps of one plan."""
 
@@ -63,7 +52,7 @@ class Emitter(BaseEmitter):
     ) -> None:
         super().__init__(algorithms)
         self.isa = isa
-        self._most_threads = threads
+        self._max_threads = threads
         self._threads: dict[Origin, int] = {}
         self._fuse = fuse
         self._steps: list[Step] = []
@@ -91,6 +80,10 @@ class Emitter(BaseEmitter):
         if place != source:
             self.copy(source, place, tensor.type.nbytes)
 
+    def place(self, tensor: Tensor, ref: Ref) -> None:
+        """Has the handlers that are called from now on find `tensor` there."""
+        self._refs[tensor] = ref
+
     def scratch(self, size: int) -> Ref:
         """Bytes that each thread has to itself for the length of a tile, with any contents."""
         return Ref(Buffer(Space.SCRATCH, size))
@@ -108,7 +101,7 @@ class Emitter(BaseEmitter):
     def threads(self) -> int:
         """How many to cut the node's work for. A schedule may have found fewer to be quicker."""
         if self.origin not in self._threads:
-            counts = {"all": self._most_threads, "half": self._most_threads // 2}
+            counts = {"all": self._max_threads, "half": self._max_threads // 2}
             counts = {name: count for name, count in counts.items() if count > 1} | {"one": 1}
             self._threads[self.origin] = counts[
                 self.choose("threads", [*counts], next(iter(counts)))
@@ -121,16 +114,7 @@ class Emitter(BaseEmitter):
     def add(self, step: Step) -> None:
         self._steps.append(step)
 
-    def run_tiles(self, tiles: Sequence[Sequence[KernelCall]]) -> None:
-        self.add(Tiles(self.origin, tiles))
-
-    def tile_count(self, cycles: float) -> int:
-        """How many tiles work of about this many cycles is worth."""
-        most = 1 if self.threads == 1 else self.threads * TILES_PER_THREAD
-        worth = max(min(int(cycles / MIN_TILE_CYCLES), most), 1)
-        return worth if worth < self.threads else worth - worth % self.threads
-
-    def run(
+    def call(
         self,
         kernel: str,
         params: bytes,
@@ -138,18 +122,23 @@ class Emitter(BaseEmitter):
         rows: int = 1,
         channels: int = 1,
         cycles: float = 1.0,
-    ) -> None:
-        """A step of one kernel, tiled by rows and then by channels. `cycles` is per element."""
-        if rows == 0 or channels == 0:
-            return
+    ) -> Tileable:
+        """The work of one kernel over a grid. `cycles` is for one row of one channel."""
         info, refs = self.kernel(kernel), self.refs(args)
-        count = self.tile_count(rows * channels * cycles)
-        bands = split(rows, count, info.tile_rows)
-        slices = split(channels, count // len(bands), info.tile_channels)
-        self.run_tiles([[KernelCall(kernel, params, refs, r, c)] for r in bands for c in slices])
+        return Tileable(
+            Grid(rows, channels, info.tile_rows, info.tile_channels),
+            Cost(rows * channels * cycles),
+            lambda tile: [KernelCall(kernel, params, refs, tile.rows, tile.channels)],
+        )
+
+    def run(self, *works: Tileable | None) -> None:
+        """Adds one step, of works that do not depend on each other."""
+        if some := [w for w in works if w and w.grid.batch and w.grid.rows and w.grid.channels]:
+            self.add(Tiles(self.origin, *tiling.tile(some, self.threads)))
 
     def copy(self, source: Tensor | Ref, target: Tensor | Ref, size: int) -> None:
-        self.run("copy_rows", params("nk_copy_rows_params"), [source, target], 1, size, 1 / 16)
+        layout = params("nk_copy_rows_params")
+        self.run(self.call("copy_rows", layout, [source, target], 1, size, 1 / 16))
 
     def prepare(
         self, kernel: str, params: bytes, args: Args, size: int, rows: int = 1, channels: int = 1
@@ -161,7 +150,8 @@ class Emitter(BaseEmitter):
         refs = self.refs(args)
         if any(ref is not None and ref.buffer.space != Space.CONSTANT for ref in refs):
             result = self.temporary(size)
-            self.run(kernel, params, [*refs, result], rows, channels, size / (rows * channels))
+            cycles = size / (rows * channels)
+            self.run(self.call(kernel, params, [*refs, result], rows, channels, cycles))
             return result
 
         sources = [ref and (_constant_in(ref), ref.offset) for ref in refs]
@@ -183,14 +173,18 @@ class Emitter(BaseEmitter):
         self._steps, self.origin = outer, origin
 
     @contextmanager
-    def repeat(self, count: int) -> Iterator[None]:
-        """Runs the steps emitted inside it `count` times. References advance by their stride."""
+    def repeat(self, count: int) -> Iterator[Int]:
+        """Runs the steps emitted inside it `count` times. It yields their counter."""
         with self.block() as body:
-            yield
+            yield ITERATION
         self.add(Repeat(self.origin, count, body))
 
+    def tileable(self, node: Node[Any]) -> Tileable | None:
+        """Emits all but the node's last step, which the caller may extend and must run."""
+        return HANDLERS[type(node.op)](self, node)
+
     def node(self, node: Node[Any]) -> None:
-        HANDLERS[type(node.op)](self, node)
+        self.run(self.tileable(node))
 
     def graph(
         self, graph: Graph[Primitive], inputs: Sequence[Ref | None], outputs: Sequence[Ref | None]

@@ -108,7 +108,7 @@ class Emitter(BaseEmitter):
 
     def copy(self, source: Tensor | Ref, target: Tensor | Ref, size: int) -> None:
         refs = [self.ref(end) if isinstance(end, Tensor) else end for end in (source, target)]
-        unit = math.gcd(VECTOR_BYTES, size, *(ref.offset for ref in refs))
+        unit = math.gcd(VECTOR_BYTES, size, *(ref.fixed_offset for ref in refs))
         item = "uint4" if unit == VECTOR_BYTES else f"uint{8 * unit}_t"
         self.each("copy", {"ITEM": item}, refs, size // unit)
 

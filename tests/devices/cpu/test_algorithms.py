@@ -9,6 +9,7 @@ from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.runtime import Compilation, Limits
 from tests.support.filters import FAMILIES, RELU6, VALID, Network
 from tests.support.graphs import ISAS
+from tests.support.plans import expand
 
 
 def wishing(g, **algorithms):
@@ -62,7 +63,7 @@ def test_fusion_decides_the_steps(fusion, count):
 def test_one_thread_gets_one_tile():
     g = Network("float32")
     y = g.conv(g.image(1, 64, 64, 32), 32, 32)
-    tiles = [len(steps(g, y, 8, threads=share)[0][0].tiles) for share in ("one", "half", "all")]
+    tiles = [steps(g, y, 8, threads=share)[0][0].tiles for share in ("one", "half", "all")]
     assert 1 == tiles[0] < tiles[1] < tiles[2]
     assert "threads" not in steps(g, y, 1)[1]
 
@@ -95,7 +96,7 @@ def test_a_name_that_is_not_offered_leaves_the_usual_way(channels):
     y = g.conv(g.image(1, 28, 28, channels), channels, channels, 3)
 
     def first_kernel(**algorithms):
-        return steps(g, y, **algorithms)[0][0].tiles[0][0].kernel
+        return expand(steps(g, y, **algorithms)[0][0])[0][0].kernel
 
     assert first_kernel(convolution="winograd") == "winograd_input"
     assert first_kernel(convolution="direct") != "winograd_input"

@@ -2,16 +2,16 @@
 
 import itertools
 import math
+from functools import partial
 from typing import Any
 
 from nnapi_shim._enums import Format
+from nnapi_shim.devices.cpu import tiling
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
-from nnapi_shim.devices.cpu.gemm import dense_rows, winograd
-from nnapi_shim.devices.cpu.gemm.batches import Images, in_laps
-from nnapi_shim.devices.cpu.gemm.blocks import Block, choose_cut, run_block
+from nnapi_shim.devices.cpu.gemm import blocks, dense_rows, direct, winograd
+from nnapi_shim.devices.cpu.gemm.blocks import Block
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import Layer, Residual, bounds
-from nnapi_shim.devices.cpu.gemm.tiling import run_gemms, separate_cycles
 from nnapi_shim.devices.cpu.passes.fusions import (
     Chain,
     Join,
@@ -21,6 +21,7 @@ from nnapi_shim.devices.cpu.passes.fusions import (
     suits_depthwise_kernel,
 )
 from nnapi_shim.devices.cpu.passes.views import View
+from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.numerics.scales import finite_float32
 from nnapi_shim.plan.steps import params
@@ -42,7 +43,7 @@ def _layer(emit: Emitter, link: Link) -> Layer:
     return layer._replace(residual=Residual(image, bounds(clamp, output), *scales))
 
 
-def _run_conv(emit: Emitter, layer: Layer, source: Image, target: Image) -> None:
+def _conv_work(emit: Emitter, layer: Layer, source: Image, target: Image) -> Tileable:
     """Threads and bands share out rows, so a long image is made a tall one where it can be."""
     if layer.rows == layer.columns == Window():
         source, target = source.as_matrix(), target.as_matrix()
@@ -53,12 +54,11 @@ def _run_conv(emit: Emitter, layer: Layer, source: Image, target: Image) -> None
             and target.format == Format.INT8
             and dense_rows.suits(emit, layer, target.height)
         ):
-            dense_rows.run_i8(emit, layer, source, target)
-            return
+            return dense_rows.int8_work(emit, layer, source, target)
     elif source.height == target.height == 1:
         source, target = source.transposed(), target.transposed()
         layer = layer.transposed().viewing_residual(Image.transposed)
-    run_gemms(emit, source, [(layer, target)])
+    return direct.work(emit, source, [(layer, target)])
 
 
 def _as_groups(depthwise: Layer, groups: int) -> Layer:
@@ -74,22 +74,25 @@ def _takes_winograd(emit: Emitter, layer: Layer, weights: Tensor, target: Image)
     return emit.choose("convolution", ("direct", "winograd"), usual) == "winograd"
 
 
-def _run_alone(emit: Emitter, node: Node[Any], layer: Layer, source: Image, target: Image) -> None:
+def _alone_work(
+    emit: Emitter, node: Node[Any], layer: Layer, source: Image, target: Image
+) -> Tileable:
     weights = node.inputs[1]
     if isinstance(node.op, DepthwiseConv):
-        _run_conv(emit, _as_groups(layer, source.channels), source, target)
-    elif weights.is_constant and _takes_winograd(emit, layer, weights, target):
-        winograd.run(emit, layer, weights, source, target)
-    else:
-        _run_conv(emit, layer, source, target)
+        return _conv_work(emit, _as_groups(layer, source.channels), source, target)
+    if weights.is_constant and _takes_winograd(emit, layer, weights, target):
+        return winograd.work(emit, layer, weights, source, target)
+    return _conv_work(emit, layer, source, target)
 
 
-def _run_fused(emit: Emitter, block: Block, middle: Node[Any]) -> None:
-    """Runs the layers around a depthwise one with it or apart. Each way gives the same bytes."""
+def _cycles(emit: Emitter, block: Block) -> float:
+    work = blocks.work(emit, block)
+    return tiling.choose_cut(work.grid, work.cost, emit.threads).cycles
 
-    def apart(tensor: Tensor) -> Image:
-        return Image.of(emit, tensor)._replace(batch=block.target.batch)
 
+def _fused_work(emit: Emitter, block: Block, middle: Node[Any]) -> Tileable:
+    """The layers around a depthwise one run with it or apart. Each way gives the same bytes."""
+    apart = partial(Image.of, emit)
     ways = {"bands": block}  # By name: the layers that stay together.
     if block.head is not None and block.tail is not None:
         ways["projection_apart"] = block._replace(tail=None, target=apart(middle.output))
@@ -100,36 +103,34 @@ def _run_fused(emit: Emitter, block: Block, middle: Node[Any]) -> None:
             source=block.source if block.head is None else apart(middle.inputs[0]),
             target=block.target if block.tail is None else apart(middle.output),
         )
-    cuts, usual = {"bands": choose_cut(emit, block)}, "bands"
+    usual = "bands"
     if block.tail is not None:
         # Without its tail a block can be cut by channels, which suits wide layers on small images.
         front = "separate" if block.head is None else "projection_apart"
-        cuts[front] = choose_cut(emit, ways[front])
-        back_cycles = separate_cycles(emit, block.tail, ways[front].target, block.target)
-        if cuts[front].grid.cycles + back_cycles < cuts["bands"].grid.cycles:
+        back_cycles = direct.separate_cycles(emit, block.tail, ways[front].target, block.target)
+        if _cycles(emit, ways[front]) + back_cycles < _cycles(emit, block):
             usual = front
 
-    way = emit.choose("fusion", list(ways), usual)
-    kept = ways[way]
+    kept = ways[emit.choose("fusion", list(ways), usual)]
     if block.head is not None and kept.head is None:
-        _run_conv(emit, block.head, block.source, kept.source)
-    run_block(emit, kept, cuts.get(way) or choose_cut(emit, kept))
-    if block.tail is not None and kept.tail is None:
-        _run_conv(emit, block.tail, kept.target, block.target)
+        emit.run(_conv_work(emit, block.head, block.source, kept.source))
+    if block.tail is None or kept.tail is not None:
+        return blocks.work(emit, kept)
+    emit.run(blocks.work(emit, kept))
+    return _conv_work(emit, block.tail, kept.target, block.target)
 
 
-def _run_chain(emit: Emitter, chain: Chain, images: Images, source: Image, target: Image) -> None:
+def _chain_work(emit: Emitter, chain: Chain, source: Image, target: Image) -> Tileable:
     nodes = [link.node for link in chain.links]
-    layers = [_layer(emit, link).viewing_residual(images.of) for link in chain.links]
+    layers = [_layer(emit, link) for link in chain.links]
     middle = next((i for i, each in enumerate(nodes) if suits_depthwise_kernel(each)), None)
     if middle is None:
-        _run_alone(emit, nodes[0], layers[0], source, target)
-        return
+        return _alone_work(emit, nodes[0], layers[0], source, target)
     head = layers[0] if middle > 0 else None
     tail = layers[-1] if middle < len(layers) - 1 else None
     _, height, width, _ = nodes[middle].inputs[0].shape
     block = Block(head, layers[middle], tail, source, (height, width), target)
-    _run_fused(emit, block, nodes[middle])
+    return _fused_work(emit, block, nodes[middle])
 
 
 def _reached(window: Window, outputs: int) -> list[int]:
@@ -148,13 +149,13 @@ def _phase(window: Window, phase: int) -> tuple[Window, int]:
     return Window(size, before=size - 1 - shift), lowest + (size - 1) * window.stride
 
 
-def _run_transposed(emit: Emitter, layer: Layer, source: Image, target: Image) -> None:
+def _transposed_work(emit: Emitter, layer: Layer, source: Image, target: Image) -> Tileable | None:
     down, across, strides = layer.rows.stride, layer.columns.stride, layer.strides
     phases = []
     if down > layer.rows.size or across > layer.columns.size:  # Some outputs are only a bias.
         tapless = layer._replace(rows=Window(0), columns=Window(0))
         nothing = source._replace(batch=1, height=0, width=0)
-        run_gemms(emit, nothing, [(tapless, target.as_matrix())])
+        emit.run(direct.work(emit, nothing, [(tapless, target.as_matrix())]))
     ys, xs = _reached(layer.rows, target.height), _reached(layer.columns, target.width)
     for y, x in itertools.product(ys, xs):
         (rows, row), (columns, column) = _phase(layer.rows, y), _phase(layer.columns, x)
@@ -164,22 +165,20 @@ def _run_transposed(emit: Emitter, layer: Layer, source: Image, target: Image) -
         )
         view = target.every(range(y, target.height, down), range(x, target.width, across))
         phases.append((layer._replace(rows=rows, columns=columns, strides=taps), view))
-    if phases:
-        run_gemms(emit, source, phases)
+    # A band of a phase is scattered over the target.
+    return direct.work(emit, source, phases)._replace(written=None) if phases else None
 
 
-def _write(emit: Emitter, node: Node[Any], target: Image) -> None:
+def _work_into(emit: Emitter, node: Node[Any], target: Image) -> Tileable | None:
     chain, source = chain_of(node), Image.of(emit, node.inputs[0])
-    for images in in_laps(emit, source.batch):
-        if chain is None:
-            _run_transposed(emit, Layer.of(emit, node), images.of(source), images.of(target))
-        else:
-            _run_chain(emit, chain, images, images.of(source), images.of(target))
+    if chain is None:
+        return _transposed_work(emit, Layer.of(emit, node), source, target)
+    return _chain_work(emit, chain, source, target)
 
 
 @emits(Conv, DepthwiseConv, TransposedConv, Chain)
-def _convolve(emit: Emitter, node: Node[Any]) -> None:
-    _write(emit, node, Image.of(emit, node.output, fused_nodes(node)[-1].output.shape))
+def _convolve(emit: Emitter, node: Node[Any]) -> Tileable | None:
+    return _work_into(emit, node, Image.of(emit, node.output, fused_nodes(node)[-1].output.shape))
 
 
 @emits(View)
@@ -195,10 +194,11 @@ def _join(emit: Emitter, node: Node[Join]) -> None:
     for part in node.op.parts:
         channels = part.shape[-1]
         if part in writers:
-            _write(emit, writers[part], whole._replace(ref=place, channels=channels))
+            emit.run(_work_into(emit, writers[part], whole._replace(ref=place, channels=channels)))
         else:
             source = Image.of(emit, part)
             strides = {"input_stride": source.pixel_stride, "output_stride": whole.pixel_stride}
             layout = params("nk_copy_rows_params", **strides)
-            emit.run("copy_rows", layout, [source.ref, place], pixels, channels * size, 1 / 16)
+            ends = [source.ref, place]
+            emit.run(emit.call("copy_rows", layout, ends, pixels, channels * size, 1 / 16))
         place = place.plus(channels * size)

@@ -7,6 +7,7 @@ import numpy as np
 from nnapi_shim._enums import BinaryFunction, UnaryFunction
 from nnapi_shim.devices.cpu.emit.broadcast import line_up
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import stored_bounds
@@ -53,7 +54,7 @@ def _integer_fields(clamp: Clamp) -> dict[str, Any]:
     return {"low": int(max(clamp.low, limits.min)), "high": int(min(clamp.high, limits.max))}
 
 
-def run_binary(emit: Emitter, op: Binary, a: Tensor, b: Tensor, output: Tensor) -> None:
+def binary_work(emit: Emitter, op: Binary, a: Tensor, b: Tensor, output: Tensor) -> Tileable:
     if a.type.is_quantized:
         struct, fields = "nk_binary_params", _quantized_fields(op, a, b, output)
         cycles = 2 * STREAMING
@@ -65,44 +66,46 @@ def run_binary(emit: Emitter, op: Binary, a: Tensor, b: Tensor, output: Tensor) 
     lined = line_up([a, b])
     packed = params(struct, broadcast=lined.fields, function=op.function, **fields)
     args = [*lined.inputs, output]
-    emit.run(f"binary_{suffix(a)}", packed, args, lined.rows, lined.channels, cycles)
+    return emit.call(f"binary_{suffix(a)}", packed, args, lined.rows, lined.channels, cycles)
 
 
 @emits(Binary)
-def _binary(emit: Emitter, node: Node[Binary]) -> None:
+def _binary(emit: Emitter, node: Node[Binary]) -> Tileable:
     a, b = node.inputs
-    run_binary(emit, node.op, a, b, node.output)
+    return binary_work(emit, node.op, a, b, node.output)
 
 
 @emits(Clip)
-def _clip(emit: Emitter, node: Node[Clip]) -> None:
+def _clip(emit: Emitter, node: Node[Clip]) -> Tileable:
     (x,) = node.inputs
-    run_binary(emit, Binary(BinaryFunction.MAXIMUM, node.op.clamp), x, x, node.output)
+    return binary_work(emit, Binary(BinaryFunction.MAXIMUM, node.op.clamp), x, x, node.output)
 
 
 @emits(Unary)
-def _unary(emit: Emitter, node: Node[Unary]) -> None:
+def _unary(emit: Emitter, node: Node[Unary]) -> Tileable:
     packed = params("nk_unary_params", function=node.op.function, alpha=node.op.alpha)
     cycles = STREAMING if node.op.function in _CHEAP_FUNCTIONS else POLYNOMIAL
-    emit.run("unary_f32", packed, [*node.inputs, node.output], 1, node.output.size, cycles)
+    return emit.call("unary_f32", packed, [*node.inputs, node.output], 1, node.output.size, cycles)
 
 
-def run_lookup(
+def lookup_work(
     emit: Emitter, x: Tensor, table: Tensor, output: Tensor, least: int | None = None
-) -> None:
+) -> Tileable:
     sizes = {"input_size": x.dtype.itemsize, "output_size": output.dtype.itemsize}
     packed = params("nk_lookup_params", **sizes, has_least=least is not None, least=least or 0)
-    emit.run("lookup", packed, [x, table, output], 1, x.size, 2 * STREAMING * x.dtype.itemsize)
+    return emit.call(
+        "lookup", packed, [x, table, output], 1, x.size, 2 * STREAMING * x.dtype.itemsize
+    )
 
 
 @emits(Lut)
-def _lookup(emit: Emitter, node: Node[Lut]) -> None:
+def _lookup(emit: Emitter, node: Node[Lut]) -> Tileable:
     x, table = node.inputs
-    run_lookup(emit, x, table, node.output, node.op.least)
+    return lookup_work(emit, x, table, node.output, node.op.least)
 
 
 @emits(Select)
-def _select(emit: Emitter, node: Node[Select]) -> None:
+def _select(emit: Emitter, node: Node[Select]) -> Tileable:
     lined, output = line_up(node.inputs), node.output
     packed = params("nk_select_params", broadcast=lined.fields, element_size=output.dtype.itemsize)
-    emit.run("select", packed, [*lined.inputs, output], lined.rows, lined.channels)
+    return emit.call("select", packed, [*lined.inputs, output], lined.rows, lined.channels)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import Node
 from nnapi_shim.plan.steps import params
@@ -10,7 +11,7 @@ from nnapi_shim.primitives.fourier import Fourier
 
 
 @emits(Fourier)
-def _fourier(emit: Emitter, node: Node[Fourier]) -> None:
+def _fourier(emit: Emitter, node: Node[Fourier]) -> Tileable:
     (x,), y = node.inputs, node.output
     parts, length, lines = x.shape
     roots = np.exp(-2j * np.pi * np.arange(length) / length).astype(np.complex64)
@@ -19,4 +20,4 @@ def _fourier(emit: Emitter, node: Node[Fourier]) -> None:
     packed = params(
         "nk_fourier_params", parts=parts, length=length, kept=y.shape[1], channels=lines
     )
-    emit.run("fourier_f32", packed, args, 1, lines, length * length.bit_length() / 4)
+    return emit.call("fourier_f32", packed, args, 1, lines, length * length.bit_length() / 4)

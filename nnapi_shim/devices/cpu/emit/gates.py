@@ -1,13 +1,13 @@
 """The product of a few rows with a recurrent layer's weights."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from nnapi_shim._ffi import ffi
-from nnapi_shim.devices.cpu.emitter import Emitter, emits, split
+from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.cpu.tiling import Cost, Grid, Tile, Tileable
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.plan.buffers import Ref
-from nnapi_shim.plan.steps import KernelCall, params
+from nnapi_shim.plan.steps import Calls, KernelCall, params
 from nnapi_shim.primitives.recurrent import Arithmetic, DynamicRange, FixedPoint, Gates
 
 _MACS_PER_CYCLE = 8
@@ -51,26 +51,10 @@ class GateProduct:
         )
         self._constants = emit.refs([packed, bias])
 
-    def shares(self, rows: int) -> Iterator[tuple[range, range]]:
-        """Rows and units for each tile.
-
-        No thread gets two, and units are split first, so that each keeps its weights in its cache.
-        """
-        kernel = self._emit.kernel(self._kernel)
-        count = min(self._emit.tile_count(rows * self._cycles), self._emit.threads)
-        slices = split(self.units, count, kernel.tile_channels)
-        for units in slices:
-            yield from ((band, units) for band in split(rows, count // len(slices)))
-
-    def calls(
-        self,
-        x: Rows,
-        addend: Rows | None,
-        output: Rows,
-        share: tuple[range, range],
-        descending: bool = False,
-    ) -> list[KernelCall]:
-        rows, units = share
+    def work(
+        self, rows: int, x: Rows, addend: Rows | None, output: Rows, descending: bool = False
+    ) -> Tileable:
+        """Its channels are units."""
         fields = params(
             "nk_gates_params",
             input_stride=x.stride,
@@ -79,19 +63,26 @@ class GateProduct:
             descending=descending,
             **self._fields,
         )
-        calls, source = [], x.ref
-        if self._staging:
-            staged = self._emit.scratch(len(rows) * self._staged_bytes)
-            source = staged.plus(-rows.start * self._staged_bytes)
-            calls.append(KernelCall(self._staging, fields, (x.ref, source), rows))
-        args = (source, *self._constants, addend.ref if addend else None, output.ref)
-        return [*calls, KernelCall(self._kernel, fields, args, rows, units)]
+        rest = (*self._constants, addend.ref if addend else None, output.ref)
+
+        def calls(tile: Tile) -> Calls:
+            staging: Calls = []
+            source = x.ref
+            if self._staging:
+                staged = self._emit.scratch(tile.max_rows * self._staged_bytes)
+                source = staged.plus(-tile.rows.start * self._staged_bytes)
+                staging.append(KernelCall(self._staging, fields, (x.ref, source), tile.rows))
+            product = KernelCall(self._kernel, fields, (source, *rest), tile.rows, tile.channels)
+            return [*staging, product]
+
+        kernel = self._emit.kernel(self._kernel)
+        grid = Grid(rows, self.units, 1, kernel.tile_channels, channel_major=True)
+        return Tileable(grid, Cost(rows * self._cycles, weight_stationary=True), calls)
 
 
 @emits(Gates)
-def _gates(emit: Emitter, node: Node[Gates]) -> None:
+def _gates(emit: Emitter, node: Node[Gates]) -> Tileable:
     x, weights, bias, addend = node.inputs
     product = GateProduct(emit, weights, bias, node.op.arithmetic)
     operands = rows_of(emit, x), None if addend.omitted else rows_of(emit, addend)
-    shares = product.shares(x.size // x.shape[-1])
-    emit.run_tiles([product.calls(*operands, rows_of(emit, node.output), s) for s in shares])
+    return product.work(x.size // x.shape[-1], *operands, rows_of(emit, node.output))

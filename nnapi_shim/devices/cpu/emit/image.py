@@ -3,6 +3,7 @@
 import numpy as np
 
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.numerics.quantization import stored_bounds
@@ -36,7 +37,7 @@ def _sizes(node: Node[Pool] | Node[ResizeBilinear]) -> dict[str, int]:
 
 
 @emits(Pool)
-def _pool(emit: Emitter, node: Node[Pool]) -> None:
+def _pool(emit: Emitter, node: Node[Pool]) -> Tileable:
     op, (image,), output = node.op, node.inputs, node.output
     low, high = stored_bounds(op.clamp, output.type) if output.type.is_quantized else op.clamp
     rows, columns = (
@@ -49,7 +50,7 @@ def _pool(emit: Emitter, node: Node[Pool]) -> None:
     taps = min(op.rows.size, image.shape[1]) * min(op.columns.size, image.shape[2])
     kernel = f"{op.kind.name.lower()}_pool_{_suffix(image)}"
     cycles = width * taps * _CYCLES_PER_TAP
-    emit.run(kernel, layout, [image, output], batch * height, channels, cycles)
+    return emit.call(kernel, layout, [image, output], batch * height, channels, cycles)
 
 
 def _neighbour_table(emit: Emitter, size: int, new_size: int, sampling: Sampling) -> Ref:
@@ -59,7 +60,7 @@ def _neighbour_table(emit: Emitter, size: int, new_size: int, sampling: Sampling
 
 
 @emits(ResizeBilinear)
-def _resize(emit: Emitter, node: Node[ResizeBilinear]) -> None:
+def _resize(emit: Emitter, node: Node[ResizeBilinear]) -> Tileable:
     (image,), output = node.inputs, node.output
     batch, height, width, channels = output.shape
     name = f"resize_bilinear_{_suffix(image)}"
@@ -71,4 +72,6 @@ def _resize(emit: Emitter, node: Node[ResizeBilinear]) -> None:
         for axis in (1, 2)
     )
     args: Args = [image, *tables, emit.scratch(2 * 4 * line_size), output]
-    emit.run(name, layout, args, batch * height, width, channels * _CYCLES_PER_RESIZED_ELEMENT)
+    return emit.call(
+        name, layout, args, batch * height, width, channels * _CYCLES_PER_RESIZED_ELEMENT
+    )

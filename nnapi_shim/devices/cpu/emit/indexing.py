@@ -4,6 +4,7 @@ import math
 
 from nnapi_shim._enums import ScatterMode
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import Node
 from nnapi_shim.plan.steps import params
@@ -22,7 +23,7 @@ _HEAP_ENTRY_BYTES = 16
 
 
 @emits(Gather)
-def _gather(emit: Emitter, node: Node[Gather]) -> None:
+def _gather(emit: Emitter, node: Node[Gather]) -> Tileable:
     x, indices = node.inputs
     batches, outer, count, inner = node.output.shape
     size = inner * x.dtype.itemsize
@@ -36,11 +37,11 @@ def _gather(emit: Emitter, node: Node[Gather]) -> None:
         missing=-1 if node.op.missing is None else node.op.missing,
     )
     args: Args = [emit.table(x), indices, node.output]
-    emit.run("gather", layout, args, batches * outer * count, size, 2 / size + 1 / 16)
+    return emit.call("gather", layout, args, batches * outer * count, size, 2 / size + 1 / 16)
 
 
 @emits(Scatter)
-def _scatter(emit: Emitter, node: Node[Scatter]) -> None:
+def _scatter(emit: Emitter, node: Node[Scatter]) -> Tileable:
     x, positions, updates = node.inputs
     count, inner = updates.shape
     addition = _ADDITIONS.get(x.dtype.kind, ScatterMode.ADD_INTEGER)
@@ -49,45 +50,45 @@ def _scatter(emit: Emitter, node: Node[Scatter]) -> None:
         "nk_scatter_params", count=count, slice=inner, element_size=x.dtype.itemsize, mode=mode
     )
     emit.copy(x, node.output, x.type.nbytes)
-    emit.run("scatter", layout, [positions, updates, node.output], 1, inner, count / 4)
+    return emit.call("scatter", layout, [positions, updates, node.output], 1, inner, count / 4)
 
 
 @emits(RavelIndex)
-def _locate(emit: Emitter, node: Node[RavelIndex]) -> None:
+def _locate(emit: Emitter, node: Node[RavelIndex]) -> Tileable:
     (coordinates,) = node.inputs
     rows, rank = coordinates.shape
     size = coordinates.dtype.itemsize
     layout = params("nk_locate_params", rank=rank, index_size=size, **vars(node.op))
-    emit.run("locate", layout, [coordinates, node.output], rows, 1, 3 * rank)
+    return emit.call("locate", layout, [coordinates, node.output], rows, 1, 3 * rank)
 
 
 @emits(Search)
-def _search(emit: Emitter, node: Node[Search]) -> None:
+def _search(emit: Emitter, node: Node[Search]) -> Tileable:
     wanted, keys = node.inputs
     layout = params("nk_sequence_params", size=keys.size)
     cycles = 8 * keys.size.bit_length()
-    emit.run("search", layout, [wanted, keys, *node.outputs], wanted.size, 1, cycles)
+    return emit.call("search", layout, [wanted, keys, *node.outputs], wanted.size, 1, cycles)
 
 
 @emits(ReversedPrefixes)
-def _reversed_prefixes(emit: Emitter, node: Node[ReversedPrefixes]) -> None:
+def _reversed_prefixes(emit: Emitter, node: Node[ReversedPrefixes]) -> Tileable:
     (lengths,), (rows, size) = node.inputs, node.output.shape
     layout = params("nk_sequence_params", size=size, index_size=lengths.dtype.itemsize)
-    emit.run("reversed_prefixes", layout, [lengths, node.output], rows, 1, size)
+    return emit.call("reversed_prefixes", layout, [lengths, node.output], rows, 1, size)
 
 
 @emits(NonZero)
-def _non_zero(emit: Emitter, node: Node[NonZero]) -> None:
+def _non_zero(emit: Emitter, node: Node[NonZero]) -> Tileable:
     (x,) = node.inputs
     layout = params("nk_non_zero_params", size=x.size, rank=x.rank, shape=x.shape)
-    emit.run("non_zero", layout, [x, *node.outputs])
+    return emit.call("non_zero", layout, [x, *node.outputs])
 
 
 @emits(TopK)
-def _top_k(emit: Emitter, node: Node[TopK]) -> None:
+def _top_k(emit: Emitter, node: Node[TopK]) -> Tileable:
     (x,), (rows, k) = node.inputs, node.output.shape
     size = x.shape[1]
     layout = params("nk_top_k_params", size=size, k=k, element_size=x.dtype.itemsize)
     args: Args = [x, emit.scratch(k * _HEAP_ENTRY_BYTES), node.output]
     kernel = "top_k_f32" if x.type.is_float else "top_k_integer"
-    emit.run(kernel, layout, args, rows, 1, 3 * size + 20 * k * math.log2(k + 1))
+    return emit.call(kernel, layout, args, rows, 1, 3 * size + 20 * k * math.log2(k + 1))

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnapi_shim.devices.cpu.emitter import Emitter, emits, split
+from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Shape, Tensor
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.plan.buffers import Ref
-from nnapi_shim.plan.steps import KernelCall, params
+from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives.movement import Concat, DynamicSlice, DynamicUpdateSlice, Pad
 from nnapi_shim.primitives.storage import StridedCopy
 
@@ -53,12 +54,7 @@ def _coalesce(axes: Iterable[_Axis]) -> list[_Axis]:
     return merged
 
 
-class _Job(NamedTuple):
-    call: KernelCall  # For the whole box.
-    cycles: float
-
-
-def _job(box: Box) -> _Job:
+def _work(emit: Emitter, box: Box) -> Tileable:
     size = box.element_size
     axes = _coalesce(map(_Axis, box.shape, box.source.strides, box.target.strides))
     channels = axes.pop() if axes and axes[-1].target == 1 else _Axis(1, 1, 1)
@@ -85,26 +81,12 @@ def _job(box: Box) -> _Job:
         axes=in_bytes,
     )
     args = (box.source.ref, box.source.start, box.target.start, box.target.ref)
-    return _Job(KernelCall(kernel, layout, args, range(rows), range(channels.size)), rows * cycles)
+    return emit.call(kernel, layout, args, rows, channels.size, cycles / channels.size)
 
 
 def move(emit: Emitter, boxes: Iterable[Box]) -> None:
-    """One step that copies boxes whose targets do not overlap.
-
-    A tile takes the same share of every box, so that interleaved ones meet in one core's cache.
-    """
-    jobs = [_job(box) for box in boxes if math.prod(box.shape)]
-    count = emit.tile_count(sum(job.cycles for job in jobs))
-    tiles: list[list[KernelCall]] = [[] for _ in range(count)]
-    turn = 0
-    for call, _ in jobs:
-        kernel = emit.kernel(call.kernel)
-        bands = split(len(call.rows), count, kernel.tile_rows)
-        slices = split(len(call.channels), count // len(bands), kernel.tile_channels)
-        for share in (call._replace(rows=r, channels=c) for r in bands for c in slices):
-            tiles[turn % count].append(share)
-            turn += 1
-    emit.run_tiles([tile for tile in tiles if tile])
+    """One step that copies boxes whose targets do not overlap."""
+    emit.run(*(_work(emit, box) for box in boxes if math.prod(box.shape)))
 
 
 def _whole(emit: Emitter, tensor: Tensor, corner: Sequence[int] = ()) -> View:

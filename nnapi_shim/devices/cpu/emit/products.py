@@ -4,12 +4,11 @@ from typing import Any, NamedTuple
 
 from nnapi_shim.devices.cpu.emit.elementwise import suffix
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
-from nnapi_shim.devices.cpu.gemm import gemm
-from nnapi_shim.devices.cpu.gemm.batches import in_laps
+from nnapi_shim.devices.cpu.gemm import direct, gemm
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import FilterStrides, Layer, bounds
-from nnapi_shim.devices.cpu.gemm.tiling import run_gemms
 from nnapi_shim.devices.cpu.passes.attention import Matrices, StridedMatMul, strided
+from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import accumulator_scales
@@ -63,22 +62,21 @@ def pack_product(emit: Emitter, node: Node[Any]) -> Product:
     return Product(layer, packed, _as_image(emit, a, op.a), _as_image(emit, node.output, op.output))
 
 
-def _multiply_integers(emit: Emitter, node: Node[Any]) -> None:
+def _multiply_integers(emit: Emitter, node: Node[Any]) -> Tileable:
     op = strided(node)
     (count, rows, columns), depth = op.output.shape, op.a.shape[-1]
     _, down, across = _strides_of_b(op)
     sizes = {"rows": rows, "depth": depth, "columns": columns}
     layout = params("nk_matmul_params", **sizes, depth_stride=down, column_stride=across)
-    emit.run("matmul_i32", layout, [*node.inputs, node.output], count * rows, columns, depth)
+    return emit.call(
+        "matmul_i32", layout, [*node.inputs, node.output], count * rows, columns, depth
+    )
 
 
 @emits(MatMul, StridedMatMul)
-def _matmul(emit: Emitter, node: Node[Any]) -> None:
+def _matmul(emit: Emitter, node: Node[Any]) -> Tileable:
     a = node.inputs[0].type
     if not (a.is_quantized or a.is_float):
-        _multiply_integers(emit, node)
-        return
+        return _multiply_integers(emit, node)
     layer, packed, source, target = pack_product(emit, node)
-    for images in in_laps(emit, source.batch):
-        each = packed._replace(ref=images.place(packed.ref, packed.image_stride))
-        run_gemms(emit, images.of(source), [(layer, images.of(target))], each)
+    return direct.work(emit, source, [(layer, target)], packed)

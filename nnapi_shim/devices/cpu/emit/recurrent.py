@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from nnapi_shim.devices.cpu.emit.gates import GateProduct, Rows, rows_of
-from nnapi_shim.devices.cpu.emitter import Emitter, emits, split
+from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.cpu.tiling import Grid, Tileable
 from nnapi_shim.graph import ABSENT, Node, Tensor
 from nnapi_shim.numerics import integer_gates
 from nnapi_shim.numerics.integer_gates import Rescale
 from nnapi_shim.plan.buffers import Ref
-from nnapi_shim.plan.steps import KernelCall, params
+from nnapi_shim.plan.indices import Int
+from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives.recurrent import FloatCell, Lstm, Recurrence, Rnn, Svdf
 
 _CELL_CYCLES = 12  # For one unit.
@@ -30,41 +32,40 @@ def _walk(emit: Emitter, node: Node[Recurrence], emit_instant: Callable[[Instant
     op, (sums, _, state, *_), (outputs, next_state, *_) = node.op, node.inputs, node.outputs
     batch, steps = state.shape[0], sums.shape[not op.time_major]
 
-    def rows_at(tensor: Tensor, step: int, steps_per_repeat: int = 0) -> Rows:
+    def rows_at(tensor: Tensor, step: Int) -> Rows:
         width = tensor.shape[-1]
         distance = tensor.dtype.itemsize * width * (batch if op.time_major else 1)
-        time, direction = (steps - 1 - step, -1) if op.reverse else (step, 1)
-        ref = emit.ref(tensor).plus(time * distance, direction * steps_per_repeat * distance)
+        time = steps - 1 - step if op.reverse else step
+        ref = emit.ref(tensor).plus(time * distance)
         return Rows(ref, width if op.time_major else width * steps)
 
-    def emit_step(step: int, steps_per_repeat: int = 0) -> None:
-        previous = rows_at(outputs, step - 1, steps_per_repeat) if step else rows_of(emit, state)
-        addend, output = (rows_at(t, step, steps_per_repeat) for t in (sums, outputs))
-        emit_instant(Instant(addend, previous, output, step == 0, step % 2 == 1))
+    def emit_step(step: Int) -> None:
+        is_first = step == 0
+        previous = rows_of(emit, state) if is_first else rows_at(outputs, step - 1)
+        addend, output = rows_at(sums, step), rows_at(outputs, step)
+        emit_instant(Instant(addend, previous, output, is_first, step % 2 == 1))
 
     emit_step(0)
     if steps > 2:
-        with emit.repeat((steps - 1) // 2):
-            emit_step(1, steps_per_repeat=2)
-            emit_step(2, steps_per_repeat=2)
+        with emit.repeat((steps - 1) // 2) as pair:
+            emit_step(2 * pair + 1)
+            emit_step(2 * pair + 2)
     if steps % 2 == 0:
         emit_step(steps - 1)
 
     last, row_bytes = rows_at(outputs, steps - 1), state.type.nbytes // batch
     strides = {"input_stride": last.stride * state.dtype.itemsize, "output_stride": row_bytes}
     copy = params("nk_copy_rows_params", **strides)
-    emit.run("copy_rows", copy, [last.ref, next_state], batch, row_bytes, 1 / 16)
+    emit.run(emit.call("copy_rows", copy, [last.ref, next_state], batch, row_bytes, 1 / 16))
 
 
 @emits(Rnn)
 def _rnn(emit: Emitter, node: Node[Rnn]) -> None:
     _, weights, state = node.inputs
     product = GateProduct(emit, weights, ABSENT, node.op.arithmetic, activation=node.op.activation)
-    shares = list(product.shares(state.shape[0]))
 
     def emit_instant(now: Instant) -> None:
-        operands = now.previous, now.sums, now.output
-        emit.run_tiles([product.calls(*operands, share, now.descending) for share in shares])
+        emit.run(product.work(state.shape[0], now.previous, now.sums, now.output, now.descending))
 
     _walk(emit, node, emit_instant)
 
@@ -103,32 +104,28 @@ class _LstmSteps:
     def _temporary(self, width: int, like: Tensor) -> Rows:
         return Rows(self._emit.temporary(self._batch * width * like.dtype.itemsize), width)
 
-    def _cells(self, now: Instant, share: tuple[range, range]) -> KernelCall:
+    def _cells(self, now: Instant) -> Tileable:
         gates = self._gates if self._recurrent else now.sums
         hidden = self._hidden if self._projection else now.output
         state = self._first_state if now.is_first else self._state
         fields = params("nk_lstm_cell_params", hidden_stride=hidden.stride, **self._fields)
         args = (gates.ref, state, self._state, hidden.ref, *self._constants)
-        return KernelCall(self._kernel, fields, args, *share)
+        return self._emit.call(self._kernel, fields, args, self._batch, self._units, _CELL_CYCLES)
 
     def emit_instant(self, now: Instant) -> None:
-        emit, batch = self._emit, self._batch
-        if self._recurrent:
-            tiles = []
-            for share in self._recurrent.shares(batch):
-                operands = now.previous, now.sums, self._gates
-                tiles.append(self._recurrent.calls(*operands, share, now.descending))
-                if not self._is_normalized:
-                    tiles[-1].append(self._cells(now, share))
-            emit.run_tiles(tiles)
-        if self._is_normalized or not self._recurrent:  # Normalising takes every unit of a row.
-            bands = split(batch, emit.tile_count(batch * self._units * _CELL_CYCLES))
-            emit.run_tiles([[self._cells(now, (band, range(self._units)))] for band in bands])
+        emit, batch, cells = self._emit, self._batch, self._cells(now)
+        whole_rows = cells._replace(grid=Grid(batch, self._units, channel_unit=self._units))
+        if self._recurrent is None:
+            emit.run(whole_rows)
+        else:
+            gates = self._recurrent.work(batch, now.previous, now.sums, self._gates, now.descending)
+            if self._is_normalized:  # That takes every unit of a row.
+                emit.run(gates)
+                emit.run(whole_rows)
+            else:
+                emit.run(gates.then(cells.calls))
         if self._projection:
-            shares = self._projection.shares(batch)
-            emit.run_tiles(
-                [self._projection.calls(self._hidden, None, now.output, s) for s in shares]
-            )
+            emit.run(self._projection.work(batch, self._hidden, None, now.output))
 
 
 def _tables(emit: Emitter, cell_bits: int) -> tuple[Ref, ...]:
@@ -144,7 +141,7 @@ def _lstm(emit: Emitter, node: Node[Lstm]) -> None:
 
 
 @emits(Svdf)
-def _svdf(emit: Emitter, node: Node[Svdf]) -> None:
+def _svdf(emit: Emitter, node: Node[Svdf]) -> Tileable:
     op, output = node.op, node.outputs[1]
     (filters, memory), (batch, units) = node.inputs[1].shape, output.shape
     fields: dict[str, Any] = {"units": units, "rank": filters // units, "memory": memory}
@@ -156,4 +153,4 @@ def _svdf(emit: Emitter, node: Node[Svdf]) -> None:
         fields["activation"] = op.finish
     cycles = filters // units * (8 + memory / 4)
     svdf = params("nk_svdf_params", keeps_oldest=op.keeps_oldest, **fields)
-    emit.run(kernel, svdf, [*node.inputs, *node.outputs], batch, units, cycles)
+    return emit.call(kernel, svdf, [*node.inputs, *node.outputs], batch, units, cycles)

@@ -5,6 +5,7 @@ from typing import Any
 from nnapi_shim._enums import ReduceFunction
 from nnapi_shim.devices.cpu.emit.elementwise import POLYNOMIAL, SCALAR, STREAMING, suffix
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node
 from nnapi_shim.numerics.scales import finite_float32
 from nnapi_shim.plan.steps import params
@@ -19,29 +20,32 @@ from nnapi_shim.primitives.reduction import (
 )
 
 
-def _run_along_axis(
+def _along_axis(
     emit: Emitter, node: Node[Any], name: str, cycles: float, **fields: Any
-) -> None:
+) -> Tileable:
     (x,) = node.inputs
     rows, length, channels = x.shape
     packed = params(f"nk_{name}_params", axis={"length": length, "channels": channels}, **fields)
-    emit.run(f"{name}_{suffix(x)}", packed, [x, node.output], rows, channels, length * cycles)
+    return emit.call(
+        f"{name}_{suffix(x)}", packed, [x, node.output], rows, channels, length * cycles
+    )
 
 
-def _run_on_rows(emit: Emitter, node: Node[Any], name: str, cycles: float, **fields: Any) -> None:
+def _on_rows(emit: Emitter, node: Node[Any], name: str, cycles: float, **fields: Any) -> Tileable:
     x = node.inputs[0]
     rows, length = node.output.shape
     packed = params(f"nk_{name}_params", length=length, **fields)
-    emit.run(f"{name}_{suffix(x)}", packed, [*node.inputs, node.output], rows, 1, length * cycles)
+    return emit.call(
+        f"{name}_{suffix(x)}", packed, [*node.inputs, node.output], rows, 1, length * cycles
+    )
 
 
 @emits(Reduce)
-def _reduce(emit: Emitter, node: Node[Reduce]) -> None:
+def _reduce(emit: Emitter, node: Node[Reduce]) -> Tileable:
     x, y = node.inputs[0].type, node.output.type
     if x.is_float and node.op.function == ReduceFunction.PROD:
-        _run_along_axis(emit, node, "product", SCALAR)
-        return
-    _run_along_axis(
+        return _along_axis(emit, node, "product", SCALAR)
+    return _along_axis(
         emit,
         node,
         "reduce",
@@ -54,39 +58,39 @@ def _reduce(emit: Emitter, node: Node[Reduce]) -> None:
 
 
 @emits(ArgReduce)
-def _arg_reduce(emit: Emitter, node: Node[ArgReduce]) -> None:
-    _run_along_axis(emit, node, "arg_reduce", POLYNOMIAL, **vars(node.op))
+def _arg_reduce(emit: Emitter, node: Node[ArgReduce]) -> Tileable:
+    return _along_axis(emit, node, "arg_reduce", POLYNOMIAL, **vars(node.op))
 
 
 @emits(CumulativeSum)
-def _cumulative_sum(emit: Emitter, node: Node[CumulativeSum]) -> None:
+def _cumulative_sum(emit: Emitter, node: Node[CumulativeSum]) -> Tileable:
     op = node.op
-    _run_along_axis(
+    return _along_axis(
         emit, node, "cumulative_sum", SCALAR, exclusive=op.exclusive, reverse=op.reverse
     )
 
 
 @emits(WindowSum)
-def _window_sum(emit: Emitter, node: Node[WindowSum]) -> None:
+def _window_sum(emit: Emitter, node: Node[WindowSum]) -> Tileable:
     radius = node.op.radius
-    _run_on_rows(emit, node, "window_sum", (2 * radius + 1) * STREAMING, radius=radius)
+    return _on_rows(emit, node, "window_sum", (2 * radius + 1) * STREAMING, radius=radius)
 
 
 @emits(Softmax)
-def _softmax(emit: Emitter, node: Node[Softmax]) -> None:
-    _run_on_rows(
+def _softmax(emit: Emitter, node: Node[Softmax]) -> Tileable:
+    return _on_rows(
         emit, node, "softmax", POLYNOMIAL + 2 * STREAMING, beta=node.op.beta, log=node.op.log
     )
 
 
 @emits(Norm)
-def _layer_norm(emit: Emitter, node: Node[Norm]) -> None:
+def _layer_norm(emit: Emitter, node: Node[Norm]) -> Tileable:
     op, length = node.op, node.inputs[1].size
     packed = params("nk_layer_norm_params", length=length, epsilon=op.epsilon, centered=op.centered)
     rows, args = node.output.size // length, [*node.inputs, node.output]
-    emit.run("layer_norm_f32", packed, args, rows, 1, length * 4 * STREAMING)
+    return emit.call("layer_norm_f32", packed, args, rows, 1, length * 4 * STREAMING)
 
 
 @emits(Int16Softmax)
-def _int16_softmax(emit: Emitter, node: Node[Int16Softmax]) -> None:
-    _run_on_rows(emit, node, "softmax", 3 * SCALAR)
+def _int16_softmax(emit: Emitter, node: Node[Int16Softmax]) -> Tileable:
+    return _on_rows(emit, node, "softmax", 3 * SCALAR)

@@ -9,31 +9,23 @@ rows that the next band needs again, so only the first band of a tile computes a
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 from nnapi_shim._enums import Format
-from nnapi_shim.devices.cpu.emitter import Emitter, split
+from nnapi_shim.devices.cpu import tiling
+from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm import depthwise, gemm
 from nnapi_shim.devices.cpu.gemm.images import Image, Staging, in_scratch
 from nnapi_shim.devices.cpu.gemm.layers import Layer
-from nnapi_shim.devices.cpu.gemm.machine import Machine, machine
-from nnapi_shim.devices.cpu.gemm.tiling import (
-    FAR_BYTES_PER_CYCLE,
-    Grid,
-    Work,
-    bands,
-    choose_grid,
-)
+from nnapi_shim.devices.cpu.gemm.machine import FAR_BYTES_PER_CYCLE, Machine, machine
+from nnapi_shim.devices.cpu.tiling import Bands, Cost, Grid, Tile, Tileable
 from nnapi_shim.numerics.rounding import ceil_div
-from nnapi_shim.plan.steps import KernelCall
+from nnapi_shim.plan.indices import Int, Span, maximum, minimum
+from nnapi_shim.plan.steps import Calls, for_each, if_positive
 
 # Taller bands gain nothing, and a second thread on the core may want the cache too.
 _MOST_ROOM = 256 << 10
-
-
-class Cut(NamedTuple):
-    grid: Grid
-    band: int  # Rows of the target.
 
 
 class Block(NamedTuple):
@@ -57,8 +49,11 @@ class Block(NamedTuple):
         return m.lanes if self.head is None else m.panel
 
 
-def choose_cut(emit: Emitter, block: Block) -> Cut:
-    """Bands as tall as the cache allows, and channels in slices where one row would not fit."""
+def work(emit: Emitter, block: Block) -> Tileable:
+    """Its rows are pixels, in whole rows of the target.
+
+    Bands are as tall as the cache allows, and channels are sliced where one row would not fit.
+    """
     m, window, target = machine(emit.isa), block.middle.rows, block.target
     inner_height, inner_width = block.inner_size
     channels = m.padded(block.middle.outputs)
@@ -69,9 +64,9 @@ def choose_cut(emit: Emitter, block: Block) -> Cut:
 
     units = ceil_div(channels, block.slice_unit(m))
     room = min(m.cache // 2, _MOST_ROOM)
-    least_rows = min(ceil_div(48, target.width), target.height)
-    least = ring_row * min(least_rows * window.stride + halo, inner_height) + band_row * least_rows
-    slices = min(ceil_div(least + filters, room), units) if block.has_ring(m) else 1
+    min_rows = min(ceil_div(48, target.width), target.height)
+    min_size = ring_row * min(min_rows * window.stride + halo, inner_height) + band_row * min_rows
+    slices = min(ceil_div(min_size + filters, room), units) if block.has_ring(m) else 1
 
     inner_row = inner_width * m.vectors(channels) * 1.5
     if block.head is not None:
@@ -80,16 +75,24 @@ def choose_cut(emit: Emitter, block: Block) -> Cut:
     if block.tail is not None:
         pixel += gemm.pixel_cycles(block.tail, m)
     cycles = inner_row * inner_height + pixel * target.height * target.width
-    if (least + filters) / slices > m.cache:  # Everything is fetched again for each band.
-        cycles += (least + filters) * target.height / least_rows / FAR_BYTES_PER_CYCLE
+    if (min_size + filters) / slices > m.cache:  # Everything is fetched again for each band.
+        cycles += (min_size + filters) * target.height / min_rows / FAR_BYTES_PER_CYCLE
     source_size = block.source.height * block.source.row_stride if block.head else 0
     per_row_cut = inner_row * halo + filters / FAR_BYTES_PER_CYCLE
-    work = Work(target.height, units, cycles, per_row_cut, source_size / FAR_BYTES_PER_CYCLE)
-    grid = choose_grid(emit, work, block.target.batch, slices)
+    cost = Cost(cycles, per_row_cut, source_size / FAR_BYTES_PER_CYCLE, slices)
+    pixels = target.height * target.width
+    grid = Grid(pixels, block.middle.outputs, target.width, block.slice_unit(m), target.batch)
 
-    spare = room * grid.channel_parts - filters - ring_row * halo
-    band = max(spare // max(ring_row * window.stride + band_row, 1), least_rows)
-    return Cut(grid, min(band, ceil_div(target.height, grid.row_parts)))
+    cut = tiling.choose_cut(grid, cost, emit.threads)
+    spare = room * cut.channel_parts - filters - ring_row * halo
+    band = max(spare // max(ring_row * window.stride + band_row, 1), min_rows)
+
+    def written(tile: Tile) -> tuple[Span, Span]:
+        channels = tile.channels if block.tail is None else Span(0, block.tail.channels)
+        return tile.rows.plus(tile.image * pixels), channels
+
+    bands = Bands(band * target.width, target.width)
+    return Tileable(grid, cost, partial(_band_calls, emit, block), bands, written)
 
 
 def _spaced(channels: int, m: Machine) -> int:
@@ -98,66 +101,55 @@ def _spaced(channels: int, m: Machine) -> int:
     return padded if padded % 128 else padded + 16
 
 
-class _Pipeline:
-    """The scratch and the kernels of a block."""
-
-    def __init__(self, emit: Emitter, block: Block, band: int, widest: int) -> None:
-        m = self._machine = machine(emit.isa)
-        self._block, self._band = block, band
-        middle, target, ring = block.middle, block.target, block.source
-        self._head = self._tail = None
-        if block.has_ring(m):
-            format = Format.CENTERED if middle.quantized else Format.FLOAT32
-            rows = max(min(gemm.reach(middle.rows, band), block.inner_size[0]), 1)
-            shape = *block.inner_size, _spaced(widest, m)
-            ring = in_scratch(emit, format, middle.input_zero_point, shape, rows, ring=True)
-        if block.head is not None:
-            self._head = gemm.Gemm(emit, block.head, block.source, ring, ring.period)
-        if block.tail is not None:
-            format = Format.OPERAND if middle.quantized else Format.FLOAT32
-            shape = target.height, target.width, _spaced(middle.outputs, m)
-            target = in_scratch(emit, format, block.tail.input_zero_point, shape, band)
-            self._tail = gemm.Gemm(emit, block.tail, target, block.target, band)
-        self._ring = ring
-        self._middle = depthwise.Depthwise(emit, middle, ring, target)
-
-    def tile(self, image: int, rows: range, channels: range) -> list[KernelCall]:
-        window, period = self._block.middle.rows, self._ring.period
-        calls, filled = [], 0
-        for band in bands(rows, self._band):
-            top = band.start * window.stride - window.before
-            end = min(top + gemm.reach(window, len(band)), self._ring.height)
-            filled = max(filled, top)
-            while period and filled < end:
-                stop = min(end, filled - filled % period + period)
-                calls += self._fill_ring(image, range(filled, stop), channels)
-                filled = stop
-            calls.append(self._middle.call(image, band, channels))
-            if self._tail is not None:
-                calls += self._tail.calls(image, band, self._tail.panels)
-        return calls
-
-    def _fill_ring(self, image: int, rows: range, channels: range) -> list[KernelCall]:
-        m, source = self._machine, self._block.source
-        if self._head is not None:
-            panel = self._head.panel
-            panels = range(channels.start // panel, ceil_div(channels.stop, panel))
-            return self._head.calls(image, rows, panels)
-        copies = self._block.middle.outputs // source.channels
-        first = source.ref.plus(channels.start * m.element_size(source.format))
-        source = source._replace(ref=first, channels=len(channels) // copies)
-        return [Staging(source, self._ring, copies=copies).call(image, rows)]
+def _band_calls(emit: Emitter, block: Block, tile: Tile) -> Calls:
+    m, middle, target, ring = machine(emit.isa), block.middle, block.target, block.source
+    band, rows = tile.max_rows // target.width, tile.rows.in_units(target.width)
+    before: Calls = []
+    after: Calls = []
+    if block.has_ring(m):
+        format = Format.CENTERED if middle.quantized else Format.FLOAT32
+        period = max(min(gemm.reach(middle.rows, band), block.inner_size[0]), 1)
+        shape = *block.inner_size, _spaced(max(map(len, tile.slices)), m)
+        ring = in_scratch(emit, format, middle.input_zero_point, shape, period, ring=True)
+        before = _fill_ring(emit, block, ring, tile)
+    if block.tail is not None:
+        format = Format.OPERAND if middle.quantized else Format.FLOAT32
+        shape = target.height, target.width, _spaced(middle.outputs, m)
+        target = in_scratch(emit, format, block.tail.input_zero_point, shape, band)
+        after = gemm.Gemm(emit, block.tail, target, block.target, band).calls(tile.image, tile.rows)
+    call = depthwise.call(emit, middle, ring, target, tile.image, rows, tile.channels)
+    return [*before, call, *after]
 
 
-def run_block(emit: Emitter, block: Block, cut: Cut) -> None:
-    unit = block.slice_unit(machine(emit.isa))
-    slices = split(block.middle.outputs, cut.grid.channel_parts, unit)
-    pipeline = _Pipeline(emit, block, cut.band, max(map(len, slices)))
-    emit.run_tiles(
-        [
-            pipeline.tile(image, rows, channels)
-            for image in range(block.target.batch)
-            for rows in split(block.target.height, cut.grid.row_parts)
-            for channels in slices
-        ]
-    )
+def _fill_ring(emit: Emitter, block: Block, ring: Image, tile: Tile) -> Calls:
+    """Adds the rows that a band reads and the one before did not, in two parts if they wrap."""
+    window, rows = block.middle.rows, tile.rows.in_units(block.target.width)
+    needed = gemm.inputs_of(window, rows).plus(-window.before)
+    has_previous = minimum(tile.rows.start - tile.first_row, 1)
+    filled = has_previous * (needed.start - window.stride + gemm.reach(window, 1))
+    new = needed.within(Span(maximum(filled, 0), ring.height))
+
+    def lap_calls(lap: Int) -> Calls:
+        some = new.within(Span(lap, lap + 1).times(ring.period))
+        return _ring_rows(emit, block, ring, tile, some)
+
+    if ring.period >= ring.height:
+        return if_positive(new.size, _ring_rows(emit, block, ring, tile, new))
+    return if_positive(new.size, for_each(new.in_units(ring.period), lap_calls))
+
+
+def _ring_rows(emit: Emitter, block: Block, ring: Image, tile: Tile, rows: Span) -> Calls:
+    source, channels = block.source, tile.channels
+    if block.head is not None:
+        head = gemm.Gemm(emit, block.head, source, ring, ring.period)
+        return head.calls(tile.image, rows.times(ring.width), channels.in_units(head.panel))
+    copies = block.middle.outputs // source.channels
+    first = source.ref.plus(channels.start * machine(emit.isa).element_size(source.format))
+    # Staging has the number of channels among its parameters. Slices have at most three sizes.
+    sizes = sorted(set(map(len, tile.slices)))
+    calls: Calls = []
+    for size in sizes:
+        staging = Staging(source._replace(ref=first, channels=size // copies), ring, copies=copies)
+        matches = 1 if len(sizes) == 1 else 1 + minimum(channels.size - size, size - channels.size)
+        calls += if_positive(matches, [staging.call(tile.image, rows)])
+    return calls

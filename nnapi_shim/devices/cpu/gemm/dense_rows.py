@@ -8,6 +8,7 @@ from nnapi_shim._enums import Isa
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import FilterStrides, Layer
+from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import Array, Tensor, TensorType, derive
 from nnapi_shim.numerics.rounding import ceil_div
@@ -41,14 +42,13 @@ def _in_halves(matrix: Tensor) -> Array:
     return np.asarray(words[:, ::2] | words[:, 1::2] << 4)
 
 
-def run_dynamic(
+def dynamic_work(
     emit: Emitter, layer: Layer, weights: Tensor, rows: int, args: Args, **fields: Any
-) -> None:
+) -> Tileable:
     """Fetching a large filter takes longer than multiplying, so one of 4 bits is kept in 4."""
     low, high = weights.summary(_extremes)
     if emit.isa != Isa.AVX2 or not weights.size or low < -8 or high > 7:
-        _run(emit, "dense_rows_dynamic", layer, layer, rows, args, **fields)
-        return
+        return _work(emit, "dense_rows_dynamic", layer, layer, rows, args, **fields)
     size = 4 * ceil_div(layer.inputs, 8)
     halves = layer._replace(
         weights=emit.ref(
@@ -57,23 +57,24 @@ def run_dynamic(
         strides=FilterStrides(0, size, 0, 0, 1),
         inputs=size,
     )
-    _run(emit, "dense_rows_dynamic_i4", layer, halves, rows, args, **fields)
+    return _work(emit, "dense_rows_dynamic_i4", layer, halves, rows, args, **fields)
 
 
-def _run(
+def _work(
     emit: Emitter, kernel: str, layer: Layer, stored: Layer, rows: int, args: Args, **fields: Any
-) -> None:
+) -> Tileable:
     """`args` are the kernel's, but for the filter and the scratch. `stored` counts bytes."""
     size = 4 + 4 * ceil_div(stored.inputs, 4)
     packed = stored.pack(emit, "pack_dense_rows", emit.kernel(kernel).tile_channels, size)
     layout = params("nk_dense_rows_params", inputs=layer.inputs, outputs=layer.outputs, **fields)
     args = [args[0], packed, *args[1:], emit.scratch(rows * layer.inputs + 7)]
-    emit.run(kernel, layout, args, rows, layer.outputs, layer.inputs / _PRODUCTS_PER_CYCLE)
+    work = emit.call(kernel, layout, args, rows, layer.outputs, layer.inputs / _PRODUCTS_PER_CYCLE)
+    return work._replace(written=lambda tile: (tile.rows, tile.channels))
 
 
-def run_i8(emit: Emitter, layer: Layer, source: Image, target: Image) -> None:
+def int8_work(emit: Emitter, layer: Layer, source: Image, target: Image) -> Tileable:
     """Both images are matrices without gaps."""
     low, high = layer.bounds
     args = [source.ref, layer.scale_table(emit), None, None, target.ref]
     fields = {"low": low, "high": high, "zero_point": target.zero_point}
-    _run(emit, "dense_rows_i8", layer, layer, target.height, args, **fields)
+    return _work(emit, "dense_rows_i8", layer, layer, target.height, args, **fields)

@@ -9,13 +9,13 @@ from nnapi_shim.devices.cpu.gemm.images import (
     Image,
     Staging,
     in_scratch,
-    pixels,
 )
 from nnapi_shim.devices.cpu.gemm.layers import Layer
 from nnapi_shim.devices.cpu.gemm.machine import AMX_STEP, Machine, machine
 from nnapi_shim.numerics.rounding import ceil_div, round_up
 from nnapi_shim.plan.buffers import Ref
-from nnapi_shim.plan.steps import KernelCall, params
+from nnapi_shim.plan.indices import Int, Span, minimum
+from nnapi_shim.plan.steps import Calls, KernelCall, params
 from nnapi_shim.primitives import Window
 
 # A filter this small stays in the first-level cache, so the output is best written in order.
@@ -37,6 +37,12 @@ class Packed(NamedTuple):
 def reach(window: Window, outputs: int) -> int:
     """The inputs, padding included, that this many neighbouring outputs read."""
     return (outputs - 1) * window.stride + max(window.span, 1)
+
+
+def inputs_of(window: Window, outputs: Span) -> Span:
+    """The inputs that some outputs read, counted from the start of the padding."""
+    start, stop = outputs.times(window.stride)
+    return Span(start, stop - window.stride + reach(window, 1))
 
 
 def _words(layer: Layer, m: Machine, run_columns: int = 1) -> int:
@@ -169,7 +175,7 @@ class Gemm:
         self._packed = packed
         self._scales = layer.scale_table(emit)
         self.panel = packed.panel
-        self.panels = range(layer.groups * ceil_div(layer.outputs, packed.panel))
+        self.panels = layer.groups * ceil_div(layer.outputs, packed.panel)
 
         # Scratch with room for whole vectors spares the epilogue a partial one.
         roomy = (target.period and not target.channels % m.lanes) or target.group_stride
@@ -205,24 +211,25 @@ class Gemm:
         self._source = in_scratch(emit, format, source.zero_point, shape, reach(rows, band))
         return Staging(source, self._source, rows.before, columns.before)
 
-    def calls(
-        self, image: int, rows: range, panels: range, among: range | None = None
-    ) -> list[KernelCall]:
-        """For these rows, or for those of their pixels that are `among` some."""
-        window, packed = self._layer.rows, self._packed
-        top = rows.start * window.stride
+    def calls(self, image: Int, pixels: Span, panels: Span | None = None) -> Calls:
+        """For these pixels of the target, and these panels or all."""
+        packed, panels = self._packed, panels or Span(0, self.panels)
+        rows = pixels.in_units(self._target.width)
+        inputs = inputs_of(self._layer.rows, rows)
         args = (
-            self._source.origin(image, top),
+            self._source.origin(image, inputs.start),
             packed.ref.plus(image * packed.image_stride),
             self._scales,
             self._layer.residual_origin(image),
             self._target.origin(image, rows.start, panels.start * self.panel),
             *self._scratch,
         )
-        span = pixels(rows, self._target.width)
-        if among is not None:
-            span = range(max(span.start, among.start), min(span.stop, among.stop))
-        call = KernelCall(packed.kernel, self._params, args, span, panels)
-        if self._staging is None:
-            return [call]
-        return [self._staging.call(image, range(top, top + reach(window, len(rows)))), call]
+        call = KernelCall(packed.kernel, self._params, args, pixels, panels)
+        return [call] if self._staging is None else [self._staging.call(image, inputs), call]
+
+    def first_channel(self, panel: Int) -> Int:
+        """Where a panel's outputs begin, or for `panels` where the last one's end."""
+        outputs, in_group = self._layer.outputs, self.panels // self._layer.groups
+        if self._layer.groups == 1:
+            return minimum(panel * self.panel, outputs)
+        return panel // in_group * outputs + panel % in_group * self.panel

@@ -9,6 +9,7 @@ from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm.machine import AMX_MOST_STRIDE, AMX_PIXELS, AMX_STEP, machine
 from nnapi_shim.graph import Shape, Tensor
 from nnapi_shim.plan.buffers import Ref
+from nnapi_shim.plan.indices import Int, Span
 from nnapi_shim.plan.steps import KernelCall, params
 
 _FORMATS = {"float32": Format.FLOAT32, "int32": Format.INT32, "int8": Format.INT8}
@@ -56,11 +57,12 @@ class Image(NamedTuple):
     def rows_adjoin(self) -> bool:
         return self.row_stride == self.width * self.pixel_stride
 
-    def origin(self, image: int, row: int = 0, channel: int = 0) -> Ref:
+    def origin(self, image: Int, row: Int = 0, channel: Int = 0) -> Ref:
         """Where the image would begin, for a call that starts at this row and channel."""
         if not self.period:
-            return self.ref.plus(image * self.image_stride) if image else self.ref
-        return self.ref.plus((row % self.period - row) * self.row_stride - channel * _WORD)
+            return self.ref.plus(image * self.image_stride)
+        rows_gone = row // self.period * self.period
+        return self.ref.plus(-rows_gone * self.row_stride - channel * _WORD)
 
     def as_matrix(self) -> Image:
         """Evenly spaced pixels as one column."""
@@ -74,12 +76,11 @@ class Image(NamedTuple):
             height=self.width, width=self.height, pixel_stride=step, row_stride=step
         )
 
-    def every(self, rows: range, columns: range, image: int | None = None) -> Image:
-        """A view of some rows and columns, of every image or of one."""
+    def every(self, rows: range, columns: range) -> Image:
+        """A view of some rows and columns."""
         corner = rows.start * self.row_stride + columns.start * self.pixel_stride
         return self._replace(
-            ref=self.ref.plus(corner + (image or 0) * self.image_stride),
-            batch=self.batch if image is None else 1,
+            ref=self.ref.plus(corner),
             height=len(rows),
             width=len(columns),
             row_stride=self.row_stride * rows.step,
@@ -109,10 +110,6 @@ def in_scratch(
     )
 
 
-def pixels(rows: range, width: int) -> range:
-    return range(rows.start * width, rows.stop * width)
-
-
 class Staging:
     """Converts a source into a band in scratch, from `top` and `left` on, with zeros around it."""
 
@@ -140,7 +137,7 @@ class Staging:
             band_pixel_stride=band.pixel_stride,
         )
 
-    def call(self, image: int, rows: range) -> KernelCall:
+    def call(self, image: Int, rows: Span) -> KernelCall:
         """Fills these rows of the band."""
         args = self._source.origin(image), self._band.origin(image, rows.start)
-        return KernelCall(self._kernel, self._params, args, pixels(rows, self._band.width))
+        return KernelCall(self._kernel, self._params, args, rows.times(self._band.width))

@@ -18,6 +18,7 @@ from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import accumulator_scales, stored_bounds
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.buffers import Ref
+from nnapi_shim.plan.indices import Int
 from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives import Window
 from nnapi_shim.primitives.convolution import Convolution, DepthwiseConv
@@ -182,7 +183,7 @@ class Layer(NamedTuple):
             self.activation,
         )
 
-    def residual_origin(self, image: int) -> Ref | None:
+    def residual_origin(self, image: Int) -> Ref | None:
         return None if self.residual is None else self.residual.image.origin(image)
 
     def finishing_cycles(self, m: Machine) -> float:

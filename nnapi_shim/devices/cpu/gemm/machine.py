@@ -14,6 +14,8 @@ _SC_LEVEL2_CACHE_SIZE = 191  # glibc's number, for which Python has no name.
 AMX_STEP, AMX_PIXELS = 64, 16
 # It reads pixels in place if they are no further apart than this.
 AMX_MOST_STRIDE = 2
+# What a core reads in a cycle from beyond its own cache.
+FAR_BYTES_PER_CYCLE = 12
 
 
 class Machine(NamedTuple):

@@ -5,31 +5,31 @@ Whether it is used depends on shapes, the instruction set and a schedule, never 
 
 from __future__ import annotations
 
-import itertools
 import math
-from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import Format
-from nnapi_shim.devices.cpu.emitter import Emitter, split
+from nnapi_shim.devices.cpu import tiling
+from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm import gemm
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import FilterStrides, Layer
-from nnapi_shim.devices.cpu.gemm.machine import Machine, machine
-from nnapi_shim.devices.cpu.gemm.tiling import FAR_BYTES_PER_CYCLE, Work, bands, choose_grid
+from nnapi_shim.devices.cpu.gemm.machine import FAR_BYTES_PER_CYCLE, Machine, machine
+from nnapi_shim.devices.cpu.tiling import Bands, Cost, Grid, Tile, Tileable
 from nnapi_shim.graph import Array, Tensor, TensorType, derive
 from nnapi_shim.numerics.blas import matmul
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.buffers import Ref
-from nnapi_shim.plan.steps import KernelCall, params
+from nnapi_shim.plan.indices import Int, Span
+from nnapi_shim.plan.steps import Calls, KernelCall, for_each, if_positive, params
 from nnapi_shim.primitives import Window
 
 # Tiles go through the GEMM in blocks of whole register tiles.
-_UNIT, _FEWEST_UNITS, _MOST_UNITS = 6, 3, 8
+_UNIT, _MIN_UNITS, _MAX_UNITS = 6, 3, 8
 _CACHE_LINE = 64
 
 
@@ -83,7 +83,8 @@ def _products(layer: Layer, weights: Ref, outputs: range) -> Layer:
     )
 
 
-def _work(m: Machine, layer: Layer, target: Image) -> Work:
+def _grid_and_cost(m: Machine, layer: Layer, target: Image) -> tuple[Grid, Cost]:
+    """Rows are Winograd's tiles, numbered through the whole batch."""
     form, products = _form(layer), _products(layer, layer.weights, range(layer.outputs))
     tiles = target.batch * form.tiles_along(target.height, layer.rows.dilation)
     tiles *= form.tiles_along(target.width, layer.columns.dilation)
@@ -91,8 +92,8 @@ def _work(m: Machine, layer: Layer, target: Image) -> Work:
     tile = gemm.pixel_cycles(products, m) + m.vectors(layer.outputs) * form.transform_cycles
     tile += form.across**2 * layer.finishing_cycles(m)
     fetching = gemm.filter_size(products, m) / FAR_BYTES_PER_CYCLE
-    panels = ceil_div(layer.outputs, m.panel)
-    return Work(ceil_div(tiles, _UNIT), panels, tiles * tile, fetching, reading)
+    grid = Grid(tiles, layer.outputs, _UNIT, m.panel, channel_major=True)
+    return grid, Cost(tiles * tile, fetching, reading)
 
 
 def applies(emit: Emitter, layer: Layer, weights: Tensor) -> bool:
@@ -109,10 +110,10 @@ def _is_finite(weights: Array) -> bool:
 
 def pays(emit: Emitter, layer: Layer, target: Image) -> bool:
     m = machine(emit.isa)
-    work = _work(m, layer, target)
+    _, cost = _grid_and_cost(m, layer, target)
     direct = target.batch * target.height * target.width * gemm.pixel_cycles(layer, m)
     # The larger filter costs memory too, so its fetching counts double.
-    return work.cycles + work.per_channel_cut + 2 * work.per_row_cut < 0.85 * direct
+    return cost.cycles + cost.per_channel_cut + 2 * cost.per_row_cut < 0.85 * direct
 
 
 def _points_in_scratch(
@@ -133,66 +134,72 @@ def _phase(window: Window, phase: int, inputs: int, outputs: int) -> tuple[Windo
     return Window(3, before=-start), range(first, inputs, step), range(phase, outputs, step)
 
 
-def _undilated(layer: Layer, source: Image, target: Image) -> Iterator[tuple[Layer, Image, Image]]:
-    """A dilated layer is a plain one on each of several interleaved images."""
-    down, across = layer.rows.dilation, layer.columns.dilation
-    if down == across == 1:
-        yield layer, source, target
-        return
-    phases = range(target.height)[:down], range(target.width)[:across]
-    for image, y, x in itertools.product(range(target.batch), *phases):
+class _Phase(NamedTuple):
+    """A dilated layer is a plain one on each of several interleaved images, its phases."""
+
+    layer: Layer
+    source: Image
+    target: Image
+    tiles: range  # Among those of one image.
+
+
+def _phases(layer: Layer, source: Image, target: Image) -> list[list[_Phase]]:
+    """Row by row. A layer without dilation has one, which takes the whole batch as one image."""
+    form, down, across = _form(layer), layer.rows.dilation, layer.columns.dilation
+    batch = target.batch if down == across == 1 else 1
+    phases: list[list[_Phase]] = []
+    end = 0
+    for y in range(min(down, target.height)):
         rows, read_rows, written_rows = _phase(layer.rows, y, source.height, target.height)
-        columns, read_columns, written_columns = _phase(
-            layer.columns, x, source.width, target.width
-        )
-        view = partial(Image.every, rows=written_rows, columns=written_columns, image=image)
-        plain = layer._replace(rows=rows, columns=columns).viewing_residual(view)
-        yield plain, source.every(read_rows, read_columns, image), view(target)
+        phases.append([])
+        for x in range(min(across, target.width)):
+            columns, read, written = _phase(layer.columns, x, source.width, target.width)
+            view = partial(Image.every, rows=written_rows, columns=written)
+            plain = layer._replace(rows=rows, columns=columns).viewing_residual(view)
+            start = end
+            end += batch * form.tiles_along(len(written_rows)) * form.tiles_along(len(written))
+            images = source.every(read_rows, read), view(target)
+            phases[-1].append(_Phase(plain, *images, range(start, end)))
+    return phases
 
 
-class _Transforms:
-    """The calls on either side of the products, for tiles numbered through all the images."""
+def _in_each_phase(
+    phases: Sequence[Sequence[_Phase]],
+    total: int,
+    tiles: Span,
+    call: Callable[[_Phase, Int, Span, Int], KernelCall],
+) -> Calls:
+    """Calls `call(phase, image, its own tiles, how many of `tiles` precede them)`."""
+    in_image = phases[-1][-1].tiles.stop
+    if phases[0][0].tiles.stop == total:
+        return [call(phases[0][0], 0, tiles, 0)]
 
-    def __init__(
-        self, emit: Emitter, layer: Layer, images: tuple[Image, Image], before: Image, after: Image
-    ) -> None:
-        form, scales = _form(layer), layer.scale_table(emit)
-        self._before, self._after = before, after
-        self._starts = [0]
-        self._calls: list[tuple[KernelCall, KernelCall]] = []
-        for plain, source, target in _undilated(layer, *images):
-            grid = form.tiles_along(target.height), form.tiles_along(target.width)
-            stored = source.format, source.strides, 0, 0, source.zero_point
-            reads = _layout(plain, source, grid, before, stored)
-            writes = _layout(plain, target, grid, after, plain.epilogue(target))
-            operands = layer.bias, scales, plain.residual_origin(0), target.ref
-            begin = KernelCall("winograd_input", reads, (source.ref,))
-            self._calls.append((begin, KernelCall("winograd_output", writes, operands)))
-            self._starts.append(self._starts[-1] + target.batch * math.prod(grid))
-        self.tiles = self._starts[-1]
+    def image_calls(image: Int) -> Calls:
+        local = tiles.plus(-image * in_image)
+        calls: Calls = []
+        for row in phases:
+            in_row: Calls = []
+            for phase in row:
+                some = local.within(phase.tiles)
+                own = call(phase, image, some.plus(-phase.tiles.start), some.start - local.start)
+                in_row += if_positive(some.size, [own])
+            calls += if_positive(
+                local.within(Span(row[0].tiles.start, row[-1].tiles.stop)).size, in_row
+            )
+        return calls
 
-    def around(self, products: list[KernelCall], tiles: range, outputs: range) -> list[KernelCall]:
-        first, last = [], []
-        for i in range(bisect(self._starts, tiles.start) - 1, bisect(self._starts, tiles[-1])):
-            (begin, end), start = self._calls[i], self._starts[i]
-            rows = range(max(tiles.start - start, 0), min(tiles.stop, self._starts[i + 1]) - start)
-            place = start + rows.start - tiles.start
-            before, after = (x.ref.plus(place * x.row_stride) for x in (self._before, self._after))
-            first.append(begin._replace(args=(*begin.args, before), rows=rows))
-            last.append(end._replace(args=(after, *end.args), rows=rows, channels=outputs))
-        return first + products + last
+    return image_calls(0) if in_image == total else for_each(tiles.in_units(in_image), image_calls)
 
 
-def _layout(
-    layer: Layer, image: Image, grid: tuple[int, int], points: Image, epilogue: object
-) -> bytes:
+def _layout(phase: _Phase, image: Image, points: Image, epilogue: object) -> bytes:
+    layer, form = phase.layer, _form(phase.layer)
     return params(
         "nk_winograd_params",
         height=image.height,
         width=image.width,
         channels=image.channels,
-        tile_rows=grid[0],
-        tile_columns=grid[1],
+        tile_rows=form.tiles_along(phase.target.height),
+        tile_columns=form.tiles_along(phase.target.width),
         point_stride=points.group_stride,
         tile_stride=points.pixel_stride,
         top=layer.rows.before,
@@ -208,30 +215,41 @@ def _transformed(weights: Tensor) -> Array:
     return _INTEGER.transform(steps).astype(np.int16)
 
 
-def run(emit: Emitter, layer: Layer, weights: Tensor, source: Image, target: Image) -> None:
+def work(emit: Emitter, layer: Layer, weights: Tensor, source: Image, target: Image) -> Tileable:
     m, form = machine(emit.isa), _form(layer)
-    grid = choose_grid(emit, _work(m, layer, target), batch=1)
-    slices = split(layer.outputs, grid.channel_parts, m.panel)
-    widest = max(map(len, slices))
-
+    grid, cost = _grid_and_cost(m, layer, target)
     reads, writes = (Format.OPERAND, Format.INT32) if layer.quantized else (Format.FLOAT32,) * 2
+    parts = tiling.choose_cut(grid, cost, emit.threads).channel_parts
+    widest = max(map(len, tiling.split(layer.outputs, m.panel, parts)))
     unit_size = _UNIT * form.points * (layer.inputs * m.element_size(reads) + widest * 4)
-    block = _UNIT * min(max(m.cache // 3 // unit_size, _FEWEST_UNITS), _MOST_UNITS)
-    before = _points_in_scratch(emit, reads, layer.inputs, block, form.points)
-    after = _points_in_scratch(emit, writes, widest, block, form.points)
+    block = _UNIT * min(max(m.cache // 3 // unit_size, _MIN_UNITS), _MAX_UNITS)
+    phases, scales = _phases(layer, source, target), layer.scale_table(emit)
+    shape = layer.outputs, form.points, layer.inputs
+    points = TensorType.of(np.int16 if layer.quantized else np.float32, shape)
+    filters = emit.ref(derive(points, _transformed, weights))
 
-    transforms = _Transforms(emit, layer, (source, target), before, after)
+    def calls(tile: Tile) -> Calls:
+        before = _points_in_scratch(emit, reads, layer.inputs, block, form.points)
+        after = _points_in_scratch(emit, writes, max(map(len, tile.slices)), block, form.points)
 
-    points = TensorType.of(
-        np.int16 if layer.quantized else np.float32, (layer.outputs, form.points, layer.inputs)
-    )
-    filters, tiles = emit.ref(derive(points, _transformed, weights)), []
-    for outputs in slices:
-        multiply = gemm.Gemm(emit, _products(layer, filters, outputs), before, after, block)
-        for part in split(transforms.tiles, grid.row_parts, _UNIT):
-            calls = []
-            for some in bands(part, block, _UNIT):
-                products = multiply.calls(0, range(len(some)), multiply.panels)
-                calls += transforms.around(products, some, outputs)
-            tiles.append(calls)
-    emit.run_tiles(tiles)
+        def to_points(phase: _Phase, image: Int, tiles: Span, place: Int) -> KernelCall:
+            stored = source.format, phase.source.strides, 0, 0, source.zero_point
+            args = phase.source.origin(image), before.ref.plus(place * before.row_stride)
+            return KernelCall(
+                "winograd_input", _layout(phase, phase.source, before, stored), args, tiles
+            )
+
+        def from_points(phase: _Phase, image: Int, tiles: Span, place: Int) -> KernelCall:
+            layout = _layout(phase, phase.target, after, phase.layer.epilogue(phase.target))
+            ends = phase.layer.residual_origin(image), phase.target.origin(image)
+            args = after.ref.plus(place * after.row_stride), layer.bias, scales, *ends
+            return KernelCall("winograd_output", layout, args, tiles, tile.channels)
+
+        made = _in_each_phase(phases, grid.rows, tile.rows, to_points)
+        for outputs in tile.slices:  # Each is packed by itself, so that it is read in order.
+            multiply = gemm.Gemm(emit, _products(layer, filters, outputs), before, after, block)
+            products = multiply.calls(0, Span(0, tile.rows.size))
+            made += if_positive(tile.channels.within(outputs).size, products)
+        return made + _in_each_phase(phases, grid.rows, tile.rows, from_points)
+
+    return Tileable(grid, cost, calls, Bands(block, _UNIT))

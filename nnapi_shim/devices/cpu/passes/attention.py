@@ -22,7 +22,6 @@ _FLOAT32 = np.finfo(np.float32)
 # With fewer queries, or more keys to each row of scores, threads do better to share out the keys.
 _LEAST_QUERIES, _MOST_KEYS_TO_A_ROW = 24, 128
 _LEAST_SCORES = 1 << 15  # Fewer stay in the cache.
-_MOST_HEADS, _MOST_PARTS = 4096, 32  # A plan has calls for each part in each head.
 # Of a key and its value together. Deeper ones are the weights of dense layers, which every band
 # would fetch whole. That pays only if the scores are larger still.
 _MOST_DEPTH = 512
@@ -167,13 +166,11 @@ def _attention_from(first: Node[Any], readers: Mapping[Tensor, Node[Any]]) -> li
     heads, queries, keys = scores.shape
     has_rows = queries >= _LEAST_QUERIES and keys <= _MOST_KEYS_TO_A_ROW * heads * queries
     is_large = first.output.size >= _LEAST_SCORES
-    if not (has_rows and is_large and heads <= _MOST_HEADS and scores.is_contiguous):
+    if not (has_rows and is_large and scores.is_contiguous):
         return []
     parts = [first]
     while (node := readers.get(x := parts[-1].output)) and _keeps_rows(node, x, keys):
         parts.append(node)
-        if len(parts) == _MOST_PARTS:
-            return []
     if not (node and _is_product(node) and node.inputs[0] is x and strided(node).a == scores):
         return []
     depth = strided(first).a.shape[-1] + strided(node).output.shape[-1]

@@ -120,10 +120,9 @@ def test_threads_share_out_the_keys_where_there_are_too_few_rows(heads, fused):
     assert fusions(g, mixed(g, scores_of(g, [heads], 24, 20000), [heads], 20000)) == fused
 
 
-@pytest.mark.parametrize(("steps", "fused"), [(20, 1), (200, 0)])
-def test_a_long_chain_is_not_repeated_for_each_head(steps, fused):
+def test_any_number_of_heads_and_parts_is_fused():
     g = GraphBuilder()
-    scores = scores_of(g, [4096], 24, 1)
-    for _ in range(steps):
+    scores = scores_of(g, [5000], 24, 1)
+    for _ in range(200):
         scores = g.op("TANH", scores)
-    assert fusions(g, mixed(g, scores, [4096], 1)) == fused
+    assert fusions(g, mixed(g, scores, [5000], 1)) == 1

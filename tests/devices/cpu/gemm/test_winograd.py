@@ -10,15 +10,13 @@ from nnapi_shim.devices.cpu.gemm import winograd
 from nnapi_shim.devices.cpu.gemm.machine import machine
 from nnapi_shim.graph import Graph, Tensor
 from nnapi_shim.ops.schema.slots import F32
-from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.runtime import Compilation
-from tests.support.filters import FAMILIES, I32, NONE, RELU, SAME, VALID, Network
+from tests.support.filters import FAMILIES, I32, NONE, RELU, SAME, VALID, Network, kernels_used
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 
 def uses_winograd(g, y, isa=Isa.PORTABLE):
-    steps = CpuDevice(isa=isa).schedule(g.canonical(y), 1, Algorithms()).steps
-    return any(call.kernel == "winograd_input" for step in steps for call in step.tiles[0])
+    return "winograd_input" in kernels_used(g, y, isa=isa)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

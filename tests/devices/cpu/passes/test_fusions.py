@@ -8,6 +8,7 @@ from nnapi_shim.devices.cpu.passes import fusions
 from nnapi_shim.plan.algorithms import Algorithms
 from tests.support.filters import F32, FAMILIES, I32, RELU, RELU6, SAME, VALID, Network
 from tests.support.graphs import ISAS
+from tests.support.plans import expand
 
 each_family = pytest.mark.parametrize("family", FAMILIES)
 
@@ -59,7 +60,7 @@ def test_a_wide_image_runs_in_bands_and_never_reaches_the_arena():
     g = Network("float32")
     x, y = bottleneck(g, (1, 112, 112, 16), 96)
     (step,) = CpuDevice().schedule(g.canonical(g.add(x, y)), 1, Algorithms()).steps
-    (calls,) = step.tiles
+    (calls,) = expand(step)
     assert sum(call.kernel == "depthwise" for call in calls) > 2
     spaces = {ref.buffer.space.name for call in calls for ref in call.args if ref}
     assert spaces == {"INPUT", "CONSTANT", "SCRATCH", "OUTPUT"}
