@@ -75,7 +75,7 @@ def driver_for(nodes: Sequence[Node[Operator]], devices: Sequence[Device]) -> Mo
 
 
 def _leaves(nodes: Sequence[Node[Operator]]) -> Iterator[Node[Operator]]:
-    """The nodes, with those that IF and WHILE call in their place: the runtime runs these two."""
+    """The nodes, with those of a called model in place of its caller, which the runtime runs."""
     for node in nodes:
         models = [tensor.subgraph for tensor in node.inputs if tensor.subgraph is not None]
         if not models:

@@ -1,6 +1,6 @@
 """Specialises a source graph to its inputs: infers every shape and folds what is constant."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from nnapi_shim import ops
@@ -86,9 +86,8 @@ def specialize_node(
         if slot.role is Role.PARAMETER and not tensor.is_constant and not tensor.omitted:
             raise DataDependentError(node.origin)
     node = ops.infer(node, inputs)
-    if node.op.code == OperationCode.IF:
-        return _specialize_if(Call(node), folder)
-    return _specialize_while(Call(node), folder) if node.op.code == OperationCode.WHILE else node
+    with_models = _CALLERS.get(node.op.code)
+    return node if with_models is None else with_models(Call(node), folder)
 
 
 def _specialize_models(
@@ -100,6 +99,10 @@ def _specialize_models(
     except (ModelError, ExecutionError) as error:
         # Only running the graph tells whether the faulty model is ever reached.
         raise DataDependentError(call.node.origin) from error
+    return _with_models(call, models)
+
+
+def _with_models(call: Call, models: Mapping[str, Graph[Operator]]) -> Call:
     slots = zip(call.node.op.input_slots, call.node.inputs, strict=True)
     inputs = (replace(t, subgraph=models[s.name]) if s.name in models else t for s, t in slots)
     return Call(replace(call.node, inputs=tuple(inputs)))
@@ -122,3 +125,16 @@ def _specialize_while(call: Call, folder: Folder) -> Node[Operator]:
     if [tensor.shape for tensor in subgraph(call, "body_model").outputs] != shapes:
         raise DataDependentError(call.node.origin)
     return with_output_shapes(call, shapes)
+
+
+def _specialize_composite(call: Call, folder: Folder) -> Node[Operator]:
+    body = specialize(subgraph(call, "body"), call.arguments, folder)
+    shapes = [tensor.shape for tensor in body.outputs]
+    return with_output_shapes(_with_models(call, {"body": body}), shapes)
+
+
+_CALLERS = {
+    OperationCode.IF: _specialize_if,
+    OperationCode.WHILE: _specialize_while,
+    OperationCode.COMPOSITE: _specialize_composite,
+}

@@ -1,22 +1,26 @@
-"""Rewrites of the canonical graph that suit every device. None changes a result."""
+"""Rewrites of the canonical graph that suit every device. Only making a Norm changes a bit."""
 
 from nnapi_shim.graph import Graph
 from nnapi_shim.graph.rewrite import remove_dead_nodes, run_passes
 from nnapi_shim.passes.clamps import fuse_clips, hoist_clips
+from nnapi_shim.passes.composites import expand_composites
+from nnapi_shim.passes.norms import raise_norms
 from nnapi_shim.passes.padding import fold_padding
-from nnapi_shim.passes.rearrangements import merge_rearrangements
 from nnapi_shim.passes.reshapes import merge_reshapes
 from nnapi_shim.passes.shared_matrices import share_matrices
+from nnapi_shim.passes.strided_copies import make_strided_copies
 from nnapi_shim.primitives import Primitive
 
 PASSES = (
+    expand_composites,
     share_matrices,
-    merge_rearrangements,
+    make_strided_copies,  # After every pass that reads the axes of a Move.
     merge_reshapes,
     remove_dead_nodes,
     hoist_clips,
     fuse_clips,
     fold_padding,
+    raise_norms,
 )
 
 

@@ -1,20 +1,22 @@
 """Grouped-query attention copies its keys and values for each head. A product needs no copies."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from nnapi_shim.graph import Graph, Node, Shape, Tensor
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import MatMul
 from nnapi_shim.primitives.elementwise import Binary
-from nnapi_shim.primitives.storage import Reshape, StridedCopy
+from nnapi_shim.primitives.storage import Broadcast, Reshape, Transpose
 
 
 class _Repeats(NamedTuple):
-    """A tensor that is the result of `nodes`, with each `run` of elements there `times` over."""
+    """A tensor in which each `run` consecutive elements come `times` in a row."""
 
-    nodes: tuple[Node[Any], ...]
+    nodes: tuple[Node[Primitive], ...]  # They compute it with each run only once.
     run: int
     times: int
 
@@ -23,78 +25,68 @@ class _Repeats(NamedTuple):
         return self.nodes[-1].output
 
 
-def _resized(node: Node[Any], shape: Shape, **changes: Any) -> Node[Any]:
-    return replace(node, outputs=(node.output.with_shape(shape),), **changes)
+def _like(node: Node[Primitive], op: Primitive, shape: Shape, *inputs: Tensor) -> Node[Primitive]:
+    return Node(op, inputs, (node.output.with_shape(shape),), node.origin)
 
 
 def _divided(shape: Shape, axis: int, by: int) -> Shape:
     return tuple(size // by if each == axis else size for each, size in enumerate(shape))
 
 
-def _broadcast(node: Node[StridedCopy]) -> _Repeats | None:
-    shape = node.output.shape
-    axes = [axis for axis, size in enumerate(shape) if size > 1 and not node.op.strides[axis]]
-    if not axes:
-        return None
-    axis = axes[-1]
-    once = _resized(node, _divided(shape, axis, shape[axis]))
+def _broadcast(node: Node[Primitive]) -> _Repeats:
+    """Along the last axis that grows."""
+    (x,), shape = node.inputs, node.output.shape
+    own = (1,) * (len(shape) - x.rank) + x.shape
+    axis = max(axis for axis, size in enumerate(shape) if size != own[axis])
+    fewer = _divided(shape, axis, shape[axis])
+    once = _like(node, Broadcast(fewer), fewer, x)
     return _Repeats((once,), contiguous_strides(shape)[axis], shape[axis])
 
 
-def _transposed(node: Node[StridedCopy], x: _Repeats) -> _Repeats | None:
-    """None unless the node permutes axes, one of which counts the copies in its low places."""
-    shape, strides = node.output.shape, node.op.strides
-    axes = sorted((axis for axis, size in enumerate(shape) if size > 1), key=lambda a: -strides[a])
-    plain = contiguous_strides(tuple(shape[axis] for axis in axes))
-    if node.output.size != node.inputs[0].size or [strides[a] for a in axes] != list(plain):
-        return None
-    axis = next((a for a in axes if strides[a] == x.run and shape[a] % x.times == 0), None)
-    if axis is None:
-        return None
-    op = StridedCopy(tuple(stride // x.times if stride > x.run else stride for stride in strides))
-    once = _resized(node, _divided(shape, axis, x.times), op=op, inputs=(x.once,))
-    return _Repeats((*x.nodes, once), contiguous_strides(shape)[axis], x.times)
-
-
-def _repeats(node: Node[Any], known: dict[Tensor, _Repeats]) -> _Repeats | None:
-    x = next((known[tensor] for tensor in node.inputs if tensor in known), None)
-    if isinstance(node.op, StridedCopy):
-        return (x and _transposed(node, x)) or _broadcast(node)
-    if x is None:
-        return None
-    if isinstance(node.op, Reshape):
-        return x if node.output.type.with_shape(x.once.shape) == x.once.type else None
-    if isinstance(node.op, Binary) and min(tensor.size for tensor in node.inputs) == 1:
-        inputs = tuple(x.once if tensor in known else tensor for tensor in node.inputs)
-        shape = (1,) * (max(tensor.rank for tensor in inputs) - x.once.rank) + x.once.shape
-        return x._replace(nodes=(*x.nodes, _resized(node, shape, inputs=inputs)))
+def _transposed(node: Node[Primitive], op: Transpose, x: _Repeats) -> _Repeats | None:
+    """None unless the copies are neighbours along one axis, as heads of one group are."""
+    shape = node.inputs[0].shape
+    for axis, stride in enumerate(contiguous_strides(shape)):
+        if stride == x.run and shape[axis] % x.times == 0:
+            fewer = _like(node, Reshape(), _divided(shape, axis, x.times), x.once)
+            once = _like(node, op, op.result_shape(fewer.output.shape), fewer.output)
+            run = contiguous_strides(node.output.shape)[op.order.index(axis)]
+            return _Repeats((*x.nodes, fewer, once), run, x.times)
     return None
 
 
-def _stacked(node: Node[Any], b: _Repeats) -> list[Node[Any]]:
-    """The product with the matrices of `a` that meet the same one laid under each other."""
-    count, rows, columns = node.output.shape
+def _repeats(node: Node[Primitive], known: dict[Tensor, _Repeats]) -> _Repeats | None:
+    x = next((known[tensor] for tensor in node.inputs if tensor in known), None)
+    match node.op:
+        case Broadcast():
+            return _broadcast(node)
+        case Transpose() if x:
+            return _transposed(node, node.op, x)
+        case Reshape() if x and node.output.type.with_shape(x.once.shape) == x.once.type:
+            return x
+        case Binary() if x and min(tensor.size for tensor in node.inputs) == 1:
+            inputs = [x.once if tensor in known else tensor for tensor in node.inputs]
+            shape = np.broadcast_shapes(*(tensor.shape for tensor in inputs))
+            return x._replace(nodes=(*x.nodes, _like(node, node.op, shape, *inputs)))
+    return None
+
+
+def _stacked(node: Node[Primitive], b: _Repeats) -> list[Node[Primitive]]:
+    """The product, with the matrices of `a` that share one of `b` stacked into one."""
+    (left, right, *others), (count, rows, columns) = node.inputs, node.output.shape
     count, rows = count // b.times, rows * b.times
-    left, right = node.inputs
-    operands = (
-        left.with_shape((count, rows, left.shape[2])),
-        right.with_shape((count, *right.shape[1:])),
-    )
-    product = _resized(node, (count, rows, columns), inputs=operands)
-    pairs = zip((left, b.once), operands, strict=True)
-    reshapes = [Node(Reshape(), (old,), (new,), node.origin) for old, new in pairs]
-    return [
-        *b.nodes,
-        *reshapes,
-        product,
-        Node(Reshape(), product.outputs, node.outputs, node.origin),
-    ]
+    a = left.with_shape((count, rows, left.shape[2]))
+    shared = right.with_shape((count, *right.shape[1:]))
+    product = _like(node, node.op, (count, rows, columns), a, shared, *others)
+    pairs = ((left, a), (b.once, shared), (product.output, node.output))
+    *before, after = (Node(Reshape(), (old,), (new,), node.origin) for old, new in pairs)
+    return [*b.nodes, *before, product, after]
 
 
 def share_matrices(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Leaves the copies for `remove_dead_nodes`."""
     known: dict[Tensor, _Repeats] = {}
-    nodes: dict[Node[Any], None] = {}  # An ordered set, as products may share an operand.
+    nodes: dict[Node[Primitive], None] = {}  # An ordered set, as products may share an operand.
     for node in graph.nodes:
         b = known.get(node.inputs[1]) if isinstance(node.op, MatMul) else None
         if b and b.run * node.output.shape[0] == node.inputs[1].size:

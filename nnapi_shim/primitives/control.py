@@ -1,7 +1,8 @@
-"""Control flow whose shapes are fixed."""
+"""Primitives that hold graphs. All their shapes are fixed."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import field
 
 from nnapi_shim.graph import Node
@@ -33,3 +34,14 @@ class While(Primitive):
 
     def work(self, node: Node[While]) -> Work:
         return Work()  # It depends on data.
+
+
+class Composite(Primitive):
+    """(*arguments) -> the body's outputs. `passes.composites` leaves none for a device."""
+
+    name: str
+    attributes: Mapping[str, object] = field(hash=False)
+    body: Graph[Primitive] = field(repr=False)
+
+    def inner_nodes(self) -> Sequence[Node[Primitive]]:
+        return self.body.nodes

@@ -79,6 +79,8 @@ class Executor:
             results = branch.run(arguments, workspaces, limits)
         elif node.op.code == OperationCode.WHILE:
             results = self._run_while(node, workspaces, limits)
+        elif node.op.code == OperationCode.COMPOSITE:
+            results = self._models[node.inputs[0]].run(Call(node).arguments, workspaces, limits)
         else:
             results = ops.evaluate(node)
         computed = dict(zip(source.outputs, results, strict=False))

@@ -1,10 +1,11 @@
 """Each spelling of a normalisation becomes one node, and nothing that only resembles one does."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 from nnapi_shim.ops.schema.slots import F32
-from nnapi_shim.passes.norms import raise_norms
 from nnapi_shim.primitives.reduction import Norm
 from nnapi_shim.primitives.storage import Reshape
 from tests.support.graphs import GraphBuilder
@@ -23,6 +24,9 @@ class Rows(GraphBuilder):
     def mean(self, x):
         return self.op("MEAN", x, self.axes, 1)
 
+    def sum(self, x):
+        return self.op("REDUCE_SUM", x, self.axes, True)
+
     def add(self, a, b):
         return self.op("ADD", a, np.float32([b]) if isinstance(b, float) else b, NONE)
 
@@ -39,7 +43,7 @@ class Rows(GraphBuilder):
         return self.op("RSQRT", self.add(spread, epsilon))
 
     def primitives(self, *outputs):
-        nodes = raise_norms(self.canonical(*outputs)).nodes
+        nodes = self.canonical(*outputs).nodes
         return [type(node.op) for node in nodes if not isinstance(node.op, Reshape)]
 
 
@@ -77,6 +81,45 @@ def test_a_spelling_becomes_one_node(spelling, shape, axes):
     y = spelling(g, g.x)
     assert g.primitives(y) == [Norm]
     g.check(y)
+
+
+SQUARES = {
+    "MUL": lambda g, x: g.mul(x, x),
+    "SQUARE": lambda g, x: g.op("SQUARE", x),
+    "POW": lambda g, x: g.op("POW", x, np.float32([2])),
+    "POW by a row": lambda g, x: g.op("POW", x, np.full(49, 2, np.float32)),
+}
+MEANS = {
+    "MEAN": lambda g, x: g.mean(x),
+    "SUM times": lambda g, x: g.mul(g.sum(x), np.float32([1 / 49])),
+    "SUM over": lambda g, x: g.op("DIV", g.sum(x), np.float32([49]), NONE),
+    "SUM of parts": lambda g, x: g.sum(g.mul(np.float32([1 / 49]), x)),
+}
+SCALINGS = {
+    "RSQRT": lambda g, x, v: g.mul(x, g.op("RSQRT", v)),
+    "SQRT": lambda g, x, v: g.op("DIV", x, g.op("SQRT", v), NONE),
+    "1 / SQRT": lambda g, x, v: g.mul(g.op("DIV", np.float32([1]), g.op("SQRT", v), NONE), x),
+    "POW": lambda g, x, v: g.mul(x, g.op("POW", v, np.float32([-0.5]))),
+}
+GAINS = {
+    "none": lambda g, y: y,
+    "w": lambda g, y: g.mul(y, g.gain),
+    "1 + w": lambda g, y: g.mul(y, g.add(g.gain, 1.0)),
+    "y + y w": lambda g, y: g.add(y, g.mul(y, g.gain)),
+}
+
+
+@pytest.mark.parametrize("centered", [False, True])
+@pytest.mark.parametrize("mean", MEANS)
+def test_every_way_to_square_average_scale_and_weigh(mean, centered):
+    g, outputs = Rows((2, 3, 49)), []
+    for square, scaling, gain in itertools.product(SQUARES, SCALINGS, GAINS):
+        x = g.input(F32, (2, 3, 49))
+        x = g.sub(x, MEANS[mean](g, x)) if centered else x
+        spread = g.add(MEANS[mean](g, SQUARES[square](g, x)), 0.01)
+        outputs.append(GAINS[gain](g, SCALINGS[scaling](g, x, spread)))
+    assert g.primitives(*outputs) == [Norm] * len(outputs)
+    g.check(*outputs[::5])
 
 
 def test_normalisations_in_a_row_stay_apart():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -12,13 +12,20 @@ import numpy as np
 from nnapi_shim._enums import OperationCode
 from nnapi_shim._families import Registry
 from nnapi_shim.graph import Array, Element, Graph, Node, Origin, Shape, Tensor, TensorType, derive
-from nnapi_shim.graph.strides import contiguous_strides, strided_view
+from nnapi_shim.graph.strides import strided_view
 from nnapi_shim.numerics import quantization
-from nnapi_shim.ops import Call, Operator
+from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs.windows import TO_NCHW, TO_NHWC
 from nnapi_shim.ops.schema.operand_types import undeclared
 from nnapi_shim.primitives import Primitive
-from nnapi_shim.primitives.storage import Convert, Reshape, StridedCopy
+from nnapi_shim.primitives.storage import (
+    Broadcast,
+    Convert,
+    Move,
+    Reshape,
+    Slice,
+    Transpose,
+)
 
 # A rule sees operands of their working types. What it returns is reshaped and converted to the
 # outputs' types, so it may answer in float32 for a quantised output.
@@ -66,10 +73,10 @@ class Builder:
     # The call being lowered, with its operands as the caller typed them.
     source: Call
 
-    def __init__(self, subgraph: Callable[[Graph[Operator]], Graph[Primitive]]) -> None:
+    def __init__(self, subgraph: Callable[..., Graph[Primitive]]) -> None:
         self.nodes: list[Node[Primitive]] = []
         self.origin = Origin()
-        self.subgraph = subgraph
+        self.subgraph = subgraph  # Lowers a model that an operation calls.
 
     def add_many(
         self, op: Primitive, inputs: Sequence[Tensor], outputs: Sequence[TensorType]
@@ -93,23 +100,28 @@ class Builder:
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         return self.retype(x, x.type.with_shape(tuple(shape)))
 
-    def rearrange(self, x: Tensor, shape: Shape, strides: Sequence[int], offset: int = 0) -> Tensor:
-        """A strided view of `x`, made contiguous. Strides and offset count elements."""
-        moves = zip(shape, strides, contiguous_strides(shape), strict=True)
-        if math.prod(shape) == x.size and all(n == 1 or a == b for n, a, b in moves):
+    def _move(self, op: Move, x: Tensor) -> Tensor:
+        shape, copy = op.result_shape(x.shape), op.strided(x.shape)
+        if copy.is_reshape(x.size, shape):
             return self.reshape(x, shape)
         if x.is_constant and math.prod(shape) <= x.size:
-            return derive(x.type.with_shape(shape), _strided, x, shape, tuple(strides), offset)
-        return self.add(StridedCopy(tuple(strides), offset), [x], x.type.with_shape(shape))
+            return derive(x.type.with_shape(shape), _strided, x, shape, copy.strides, copy.offset)
+        return self.add(op, [x], x.type.with_shape(shape))
 
     def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
-        strides = contiguous_strides(x.shape)
-        return self.rearrange(x, tuple(x.shape[a] for a in order), [strides[a] for a in order])
+        return self._move(Transpose(tuple(order)), x)
+
+    def slice(self, x: Tensor, indices: Iterable[range]) -> Tensor:
+        return self._move(Slice(tuple(indices)), x)
 
     def broadcast(self, x: Tensor, shape: Shape) -> Tensor:
-        own = (1,) * (len(shape) - x.rank) + x.shape
-        strides = [0 if n == 1 else s for n, s in zip(own, contiguous_strides(own), strict=True)]
-        return self.rearrange(x, shape, strides)
+        return self._move(Broadcast(shape), x)
+
+    def truncate(self, x: Tensor, shape: Shape) -> Tensor:
+        """As many of the first elements of `x` as fill this shape."""
+        if (size := math.prod(shape)) < x.size:
+            x = self.slice(self.reshape(x, (x.size,)), [range(size)])
+        return self.reshape(x, shape)
 
     def to_nhwc(self, x: Tensor, nchw: bool) -> Tensor:
         return self.transpose(x, TO_NHWC) if nchw else x

@@ -1,13 +1,14 @@
-"""IF and WHILE."""
+"""The operations that call models."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.graph import Tensor
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs.control import subgraph
-from nnapi_shim.primitives.control import If, While
+from nnapi_shim.primitives.control import Composite, If, While
 
 
 @lowers(OperationCode.IF)
@@ -20,4 +21,23 @@ def _if(b: Builder, call: Call) -> Sequence[Tensor]:
 def _while(b: Builder, call: Call) -> Sequence[Tensor]:
     condition, body = subgraph(call, "condition_model"), subgraph(call, "body_model")
     op = While(b.subgraph(condition), b.subgraph(body))
+    return b.add_many(op, call.arguments, [t.type for t in call.results])
+
+
+def _attributes(text: bytes) -> dict[str, object]:
+    """They are only hints, so those that cannot be read are left out."""
+    import json  # Few models come here.
+
+    with suppress(ValueError, RecursionError):
+        if isinstance(attributes := json.loads(text), dict):
+            return attributes
+    return {}
+
+
+@lowers(OperationCode.COMPOSITE)
+def _composite(b: Builder, call: Call) -> Sequence[Tensor]:
+    name, attributes = bytes(call.name).decode(errors="replace"), bytes(call.attributes)
+    # The body is optimised where it is inlined, together with what surrounds it.
+    body = b.subgraph(subgraph(call, "body"), optimized=False)
+    op = Composite(name, _attributes(attributes), body)
     return b.add_many(op, call.arguments, [t.type for t in call.results])

@@ -197,7 +197,7 @@ def _dynamic_range_dense(b: Builder, call: Call, matrix: Tensor) -> Tensor:
 def _dense(b: Builder, call: Call) -> Tensor:
     units, depth = call.filter.shape
     rows = call.input.size // depth
-    matrix = b.rearrange(call.input, (rows, depth), (depth, 1))  # Without any partial row.
+    matrix = b.truncate(call.input, (rows, depth))  # Without any partial row.
     is_dynamic = is_dynamic_range(call.input, call.filter) and call.filter.is_constant
     if is_dynamic and not may_wrap(TensorType(Element.INT8), call.filter.type, depth):
         return _dynamic_range_dense(b, call, matrix)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from nnapi_shim.compiler.lowering.builder import RULES, Builder, working_type
 from nnapi_shim.graph import Graph, Node, Origin, Tensor
@@ -27,7 +28,7 @@ def lower(
 
     Its inputs and outputs keep their types, but those of a nested graph take their working types.
     """
-    builder = Builder(lambda subgraph: lower(subgraph, nested=True))
+    builder = Builder(partial(lower, nested=True))
     port_type = working_type if nested else undeclared
     inputs = [Tensor(port_type(t.type), name=t.name, omitted=t.omitted) for t in graph.inputs]
     given = {old: new for old, new in zip(graph.inputs, inputs, strict=True) if not old.is_constant}

@@ -180,7 +180,7 @@ def _square(b: Builder, call: Call) -> Tensor:
 
 def _complex_part(b: Builder, x: Tensor, index: int) -> Tensor:
     pairs = b.retype(x, _FLOAT.with_shape((2 * x.size,)))
-    return b.rearrange(pairs, (x.size,), [2], index)
+    return b.slice(pairs, [range(index, pairs.size, 2)])
 
 
 @lowers(OperationCode.REAL, OperationCode.IMAG)

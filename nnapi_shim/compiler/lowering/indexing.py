@@ -164,7 +164,7 @@ def _top_k(b: Builder, call: Call) -> list[Tensor]:
     if call.wide:
         indices = b.add(TopK(), [x], ranking)
     else:  # The later of equal elements comes first, so the rows are ranked from their ends.
-        from_end = b.add(TopK(), [b.rearrange(x, x.shape, (size, -1), size - 1)], ranking)
+        from_end = b.add(TopK(), [b.slice(x, [range(x.shape[0]), range(size)[::-1]])], ranking)
         last = Tensor.of(np.array(size - 1, np.int32))
         indices = compose.binary(b, BinaryFunction.SUB, last, from_end)
     return [stored_as(b, gather(b, x, indices, 1, shared=1), call.output), indices]

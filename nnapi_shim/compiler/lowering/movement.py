@@ -13,7 +13,6 @@ from nnapi_shim import ops
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.graph import ABSENT, Shape, Tensor
-from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs.arrangement import grouped_shape, permutation, reversed_axes
 from nnapi_shim.ops.defs.blocks import REGROUPINGS
@@ -30,8 +29,8 @@ def stored_as(b: Builder, x: Tensor, output: Tensor) -> Tensor:
 
 
 def crop(b: Builder, x: Tensor, corner: Sequence[int], shape: Shape) -> Tensor:
-    strides = contiguous_strides(x.shape)
-    return b.rearrange(x, shape, strides, sum(map(int.__mul__, corner, strides)))
+    starts = itertools.zip_longest(corner, shape, fillvalue=0)
+    return b.slice(x, (range(start, start + size) for start, size in starts))
 
 
 def pad(b: Builder, x: Tensor, pairs: Sequence[tuple[int, int]], fill: Tensor = ABSENT) -> Tensor:
@@ -78,7 +77,7 @@ def _element(b: Builder, call: Call) -> Tensor:
     # A quantised element comes as an int32, of which Android keeps the low bytes.
     stored = undeclared(b.source.output.type)
     pieces = b.retype(value, stored.with_shape((value.dtype.itemsize // stored.dtype.itemsize,)))
-    return b.convert(b.rearrange(pieces, (), ()), call.output.type)
+    return b.convert(b.truncate(pieces, ()), call.output.type)
 
 
 @lowers(OperationCode.FILL)
@@ -99,24 +98,16 @@ def _transpose(b: Builder, call: Call) -> Tensor:
 @lowers(OperationCode.TILE)
 def _tile(b: Builder, call: Call) -> Tensor:
     x = stored_as(b, call.input, call.output)
-    shape = itertools.chain(*zip(vector(call, "multiples"), x.shape, strict=True))
-    strides = [step for stride in contiguous_strides(x.shape) for step in (0, stride)]
-    return b.rearrange(x, tuple(shape), strides)
-
-
-def _take(b: Builder, x: Tensor, indices: Sequence[range]) -> Tensor:
-    """The elements at a range of indices on each axis."""
-    pairs = list(zip(indices, contiguous_strides(x.shape), strict=True))
-    strides = [kept.step * stride if len(kept) > 1 else 0 for kept, stride in pairs]
-    offset = sum(kept.start * stride for kept, stride in pairs)
-    return b.rearrange(x, tuple(map(len, indices)), strides, offset)
+    x = b.reshape(x, [n for size in x.shape for n in (1, size)])
+    pairs = zip(vector(call, "multiples"), call.input.shape, strict=True)
+    return b.broadcast(x, tuple(itertools.chain(*pairs)))
 
 
 @lowers(OperationCode.REVERSE)
 def _reverse(b: Builder, call: Call) -> Tensor:
     axes = reversed_axes(call)
     indices = [range(n)[:: -1 if axis in axes else 1] for axis, n in enumerate(call.input.shape)]
-    return _take(b, stored_as(b, call.input, call.output), indices)
+    return b.slice(stored_as(b, call.input, call.output), indices)
 
 
 @lowers(OperationCode.CHANNEL_SHUFFLE)
@@ -129,7 +120,7 @@ def _shuffle(b: Builder, call: Call) -> Tensor:
 @lowers(OperationCode.STRIDED_SLICE)
 def _strided_slice(b: Builder, call: Call) -> Tensor:
     indices = [cut.indices for cut in cuts(call) if cut.indices is not None]
-    return _take(b, stored_as(b, call.input, call.output), indices)
+    return b.slice(stored_as(b, call.input, call.output), indices)
 
 
 @lowers(OperationCode.SPLIT, OperationCode.SPLIT_V, OperationCode.UNPACK)

@@ -12,6 +12,7 @@ from nnapi_shim.ops.defs import volumes
 from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS
 from nnapi_shim.primitives import Window
 from nnapi_shim.primitives.convolution import Conv, Convolution, TransposedConv
+from nnapi_shim.primitives.storage import StridedCopy
 
 
 def _pad(b: Builder, x: Tensor, axis: int, before: int, after: int) -> Tensor:
@@ -32,12 +33,9 @@ def _convolve(
     batch, slices, *plane, outputs = call.output.shape
     _, _, height, width, channels = volume.shape
     by_batch, by_slice, by_row, by_column, _ = contiguous_strides(volume.shape)
-    seen = b.rearrange(
-        volume,
-        (batch, slices, height, width, depth.size, channels),
-        (by_batch, by_slice * depth.stride, by_row, by_column, by_slice * depth.dilation, 1),
-        by_slice * depth.before,
-    )
+    strides = (by_batch, by_slice * depth.stride, by_row, by_column, by_slice * depth.dilation, 1)
+    windows = volume.type.with_shape((batch, slices, height, width, depth.size, channels))
+    seen = b.add(StridedCopy(strides, by_slice * depth.before), [volume], windows)
     images = b.reshape(seen, (batch * slices, height, width, depth.size * channels))
     weights = b.transpose(weights, (0, 2, 3, 1, 4))
     weights = b.reshape(weights, (*weights.shape[:3], depth.size * channels))

@@ -52,6 +52,7 @@ typedef enum {
   SHIM_UNPACK,
   SHIM_WHERE,
   SHIM_ZEROS_LIKE,
+  SHIM_COMPOSITE,
 } shim_operation_code;
 
 // Attribute of a compilation: its thread count, as one uint32_t.

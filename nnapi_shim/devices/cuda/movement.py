@@ -22,7 +22,7 @@ from nnapi_shim.primitives.storage import StridedCopy
 
 
 @formula(StridedCopy)
-def _rearrange(code: Routine, node: Node[StridedCopy], run: Run) -> Values:
+def _strided_copy(code: Routine, node: Node[StridedCopy], run: Run) -> Values:
     return code.view(node.inputs[0], node.output.shape, node.op.strides, run, node.op.offset)
 
 

@@ -14,7 +14,6 @@ from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.devices.cuda.teams import MOST_COLUMNS, launch_teams
 from nnapi_shim.graph import Graph, Node, Shape
 from nnapi_shim.numerics.scales import finite_float32
-from nnapi_shim.passes.norms import raise_norms
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.indexing import TopK
 from nnapi_shim.primitives.reduction import (
@@ -28,11 +27,6 @@ from nnapi_shim.primitives.reduction import (
 from nnapi_shim.primitives.storage import Reshape
 
 _FEW_RESULTS, _LONG_FOR_A_BLOCK, _MOST_PARTS = 256, 2**16, 256
-
-
-@rewrites(10)
-def _layer_norms(graph: Graph[Primitive], _: Target) -> Graph[Primitive]:
-    return raise_norms(graph)
 
 
 def _in_two_stages(node: Node[Any]) -> list[Node[Any]]:

@@ -1,13 +1,14 @@
-"""IF and WHILE. Only their operands are declared here: the compiler runs them."""
+"""The operations that call models. Only their operands are declared here: the runtime runs them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from nnapi_shim._enums import OperandCode, OperationCode
 from nnapi_shim.graph import UNKNOWN, Graph, Tensor, TensorType
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.operand_types import code_of, declared_type
-from nnapi_shim.ops.schema.slots import BOOL8, Slot
+from nnapi_shim.ops.schema.slots import BOOL8, U8, Slot, parameter
 from nnapi_shim.ops.schema.table import Op, Operator
 
 _ANY = tuple(code for code in OperandCode if code != OperandCode.MODEL)
@@ -53,12 +54,16 @@ def _match(
         call.require(fits, name, f"has {a.type} for {kind} {index}, which does not fit {b.type}")
 
 
+def _check_callee(call: Call, name: str) -> None:
+    model = subgraph(call, name)
+    _match(call, name, "input", model.inputs, call.arguments)
+    _match(call, name, "output", model.outputs, call.results)
+
+
 def _check_if(call: Call) -> None:
     call.require(_is_condition(call.node.inputs[0]), "condition", f"must be {_CONDITION}")
-    for name in ("then_model", "else_model"):
-        branch = subgraph(call, name)
-        _match(call, name, "input", branch.inputs, call.arguments)
-        _match(call, name, "output", branch.outputs, call.results)
+    _check_callee(call, "then_model")
+    _check_callee(call, "else_model")
 
 
 def _check_while(call: Call) -> None:
@@ -93,6 +98,23 @@ Op(
     inputs=(Slot("condition_model"), Slot("body_model"), replace(_ARGUMENTS, repeated=1)),
     outputs=_RESULTS,
     check=_check_while,
+    shape=None,
+    reference=None,
+)
+
+# It computes what its body does. The name, in UTF-8, and the attributes, a JSON object, may let
+# the compiler use a primitive instead. Their scales and zero points play no part.
+Op(
+    code=OperationCode.COMPOSITE,
+    types=(OperandCode.MODEL,),
+    inputs=(
+        Slot("body"),
+        parameter("name", U8, rank=1, omittable=True, default=()),
+        parameter("attributes", U8, rank=1, omittable=True, default=()),
+        _ARGUMENTS,
+    ),
+    outputs=_RESULTS,
+    check=partial(_check_callee, name="body"),
     shape=None,
     reference=None,
 )

@@ -35,7 +35,7 @@ class Op:
     # operation's () becomes (1,). None if the shapes depend on data: the reference decides them.
     shape: ShapeRule | None
     # Computes the outputs with NumPy. They are reshaped and converted by `quantization.store`, so
-    # real numbers will do for a quantised output. None for IF and WHILE, which the compiler runs.
+    # real numbers will do for a quantised output. None for those that call a model.
     reference: Reference | None
     is_random: bool = False  # The same inputs may give other outputs, so it is never folded.
 

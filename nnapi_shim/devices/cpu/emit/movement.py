@@ -97,7 +97,7 @@ def _whole(emit: Emitter, tensor: Tensor, corner: Sequence[int] = ()) -> View:
 
 
 @emits(StridedCopy)
-def _rearrange(emit: Emitter, node: Node[StridedCopy]) -> None:
+def _strided_copy(emit: Emitter, node: Node[StridedCopy]) -> None:
     (x,), output = node.inputs, node.output
     source = View(emit.ref(x).plus(node.op.offset * x.dtype.itemsize), node.op.strides)
     axes = _coalesce(map(_Axis, output.shape, source.strides, contiguous_strides(output.shape)))

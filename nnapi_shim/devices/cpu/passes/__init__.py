@@ -20,12 +20,10 @@ from nnapi_shim.devices.cpu.passes.uniform_channels import fold_uniform_channels
 from nnapi_shim.devices.cpu.passes.views import view_slices
 from nnapi_shim.graph import Graph
 from nnapi_shim.graph.rewrite import run_passes
-from nnapi_shim.passes.norms import raise_norms
 from nnapi_shim.primitives import Primitive
 
 PASSES = (
     fuse_dynamic_dense,
-    raise_norms,
     fuse_softmax_scales,
     fold_uniform_channels,
     fuse_product_moves,

@@ -26,8 +26,17 @@ def test_a_slice_of_a_transposition_is_one_copy():
     g.check(y)
 
 
+def test_a_slice_within_one_of_two_merged_axes_is_one_copy():
+    g = GraphBuilder()
+    y = g.op("RESHAPE", g.op("TRANSPOSE", g.input(F32, (4, 5, 6)), [2, 1, 0]), [30, 4])
+    inside, across = (g.op("SLICE", y, [first, 0], [3, 4]) for first in (6, 8))
+    assert kinds(g, inside) == ["StridedCopy"]
+    assert kinds(g, across) == ["StridedCopy", "Reshape", "StridedCopy"]
+    g.check(inside, across)
+
+
 def _random_step(g, x, like):
-    """Applies one random rearrangement to a tensor and to an array of its shape."""
+    """Applies one random move to a tensor and to an array of its shape."""
     choice, rank = g.rng.integers(4), like.ndim
     if choice == 0:
         order = g.rng.permutation(rank).tolist()
