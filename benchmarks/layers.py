@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim.tflite.graph import Array, Shape
+from nnapi_shim.tflite.model.graph import Array, Shape
 from nnapi_shim.toolkit.interpreters import Kernels, open_plain, run
 from nnapi_shim.toolkit.samples import Network
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.layers import CHANNEL_AXES
-from nnapi_shim.tflite.graph import Array
+from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant
 
 _KEEP_THEIR_INPUTS_SCALE = ("CONCATENATION", "MAX_POOL_2D", "RESIZE_BILINEAR")

@@ -1,4 +1,4 @@
-// Between the plugin's two halves: Python (nnapi_shim.tflite.plugin) decides what to take and
+// Between the plugin's two halves: Python (nnapi_shim.tflite.callbacks) decides what to take and
 // compiles it, and C runs it. Read by cffi.
 #ifndef DELEGATE_BRIDGE_H
 #define DELEGATE_BRIDGE_H

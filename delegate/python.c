@@ -11,7 +11,7 @@
 
 static _Atomic(const shim_private*) runtime;
 static delegate_callbacks callbacks;
-static shim_python_module module = {.name = "nnapi_shim.tflite.plugin", .table = &callbacks};
+static shim_python_module module = {.name = "nnapi_shim.tflite.callbacks", .table = &callbacks};
 
 // Found at load time: the host may have named us by a relative path, and change directory later.
 static char runtime_path[PATH_MAX + sizeof RUNTIME_FILE_NAME];

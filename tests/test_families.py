@@ -53,7 +53,7 @@ def test_no_two_families_declare_the_same_thing():
 
         declared, declare = [], Registry.declare
         Registry.declare = lambda *call: (declared.append(call[:2]), declare(*call))
-        import nnapi_shim.abi, nnapi_shim.tflite.plugin
+        import nnapi_shim.abi, nnapi_shim.tflite.callbacks
 
         tables = {id(table): table for table, _ in declared}.values()
         print(len(tables), sum(map(len, tables)) - len(declared))

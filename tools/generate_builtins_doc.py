@@ -6,9 +6,9 @@ from pathlib import Path
 from nnapi_shim._enums import EXTENSION_BASE, OperationCode
 from nnapi_shim.ops import OPS
 from nnapi_shim.ops.schema.operand_types import declared_type
-from nnapi_shim.tflite.builtins import TABLE
-from nnapi_shim.tflite.codes import BUILTIN_NAMES, max_version
-from nnapi_shim.tflite.params import field_types
+from nnapi_shim.tflite.mapping.builtins import TABLE
+from nnapi_shim.tflite.model.codes import BUILTIN_NAMES, max_version
+from nnapi_shim.tflite.plugin.params import field_types
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "builtins.md"
 
@@ -66,7 +66,7 @@ MOST_TYPES_LISTED = 8
 def row(name: str) -> str:
     ops = [OPS[OperationCode[operation]] for operation in OPERATIONS.get(name, name).split()]
     types = sorted(
-        {declared_type(code).dtype.name for op in ops for code in op.types + op.wide_types}
+        {declared_type(code).dtype.name for op in ops for code in op.types + op.extended_types}
     )
     cells = [
         name,

@@ -61,7 +61,7 @@ def slot_types(op: Op, slot: Slot) -> str:
     for use_t in (False, True):
         leads_by_text = defaultdict(list)
         for lead in op.types:
-            codes = set(slot.codes(lead, wide=False))
+            codes = set(slot.codes(lead, extended=False))
             text = type_list(sorted(codes), lead if use_t and len(codes) <= 2 else None)
             leads_by_text[text].append(lead)
         groupings.append(leads_by_text)
@@ -106,7 +106,7 @@ def signature(parts: Signature) -> str:
 
 
 def is_standard(slots: Iterable[Slot]) -> bool:
-    return not any(slot.wide_only for slot in slots)
+    return not any(slot.extended_only for slot in slots)
 
 
 def table(*rows: Iterable[str]) -> str:

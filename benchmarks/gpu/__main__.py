@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks.race import MODELS, benchmark_set
 from benchmarks.report import markdown_table, ratio_text
-from nnapi_shim.tflite.graph import Array
+from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit.accuracy import Baseline
 from nnapi_shim.toolkit.interpreters import Interpreter, open_delegated, run
 from nnapi_shim.toolkit.random_inputs import RandomInputs

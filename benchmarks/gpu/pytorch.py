@@ -12,7 +12,7 @@ import torch
 import torchvision
 from torch.fx.experimental.optimization import fuse
 
-from nnapi_shim.tflite.graph import Array
+from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit import samples
 from nnapi_shim.toolkit.writer import TensorSpec, constant, write_model
 

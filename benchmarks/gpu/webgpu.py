@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from ai_edge_litert.compiled_model import CompiledModel, GpuOptions, HardwareAccelerator, Options
 
-from nnapi_shim.tflite.graph import Array
+from nnapi_shim.tflite.model.graph import Array
 
 
 def runner(content: bytes, inputs: Sequence[Array], half: bool) -> Callable[[], object]:

@@ -25,7 +25,7 @@ _Node = Node[Operator | None]  # An OEM operation has no `op`.
 _CODES = {int(code): code for code in OperationCode}
 # In a graph any quantised type may have a zero point.
 _GRAPH_CODES = {**oem.STAND_INS, OperandCode.TENSOR_QUANT16_OFFSET: OperandCode.TENSOR_QUANT16_SYMM}
-_WIDE_CODES = {EXTENSION_BASE + code: code for code in OperationCode if code < EXTENSION_BASE}
+_EXTENDED_CODES = {EXTENSION_BASE + code: code for code in OperationCode if code < EXTENSION_BASE}
 
 
 class Model(NamedTuple):
@@ -178,7 +178,7 @@ class ModelBuilder:
         return tuple(self._operand(index, user) for index in indices)
 
     def _node(self, code: int, inputs: Sequence[int], outputs: Sequence[int]) -> _Node:
-        operation = _CODES.get(code, _WIDE_CODES.get(code))
+        operation = _CODES.get(code, _EXTENDED_CODES.get(code))
         if operation is None and code != oem.OPERATION:
             raise ModelError(f"{code} is not an operation type")
         name = "OEM_OPERATION" if operation is None else operation.name
@@ -188,8 +188,8 @@ class ModelBuilder:
             return Node(None, *operands, origin)
         for index in self._oem_codes.keys() & {*inputs, *outputs}:
             raise ModelError(f"{origin}: operand {index} has an OEM type")
-        wide, lenient = code >= EXTENSION_BASE, _native.setting_lenient()
-        return ops.bind(operation, *operands, wide=wide, lenient=lenient, origin=origin)
+        extended, lenient = code >= EXTENSION_BASE, _native.setting_lenient()
+        return ops.bind(operation, *operands, extended=extended, lenient=lenient, origin=origin)
 
     def _final_node(self, operation: _Operation) -> _Node:
         """An operand may get its value or its scales after an operation has named it."""
@@ -200,7 +200,7 @@ class ModelBuilder:
         if op is None:
             return replace(node, inputs=inputs, outputs=outputs)
         return ops.bind(
-            op.code, inputs, outputs, wide=op.wide, lenient=op.lenient, origin=node.origin
+            op.code, inputs, outputs, extended=op.extended, lenient=op.lenient, origin=node.origin
         )
 
     def _check_operands(self, written: set[Tensor]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnapi_shim.cli._console import InputError, counted, print_row
 from nnapi_shim.cli._models import OPEN_SIZE, blaming
-from nnapi_shim.tflite.graph import Array
+from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit.data.arrays import holds_arrays, in_order, read_arrays
 from nnapi_shim.toolkit.data.ends import End, type_text
 from nnapi_shim.toolkit.data.metadata import stated_scaling

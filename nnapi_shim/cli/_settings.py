@@ -24,7 +24,7 @@ class Settings:
 
     def for_package(self, source: "Source") -> "Settings":
         """With the package's own schedule, if it has one and nothing stands against it."""
-        from nnapi_shim.tflite.schedule_file import IN_PACKAGE, ScheduleError, parse_schedule
+        from nnapi_shim.tflite.plugin.schedule_file import IN_PACKAGE, ScheduleError, parse_schedule
 
         files = source.files if self.takes_schedule else None
         if files is None or (content := files.find(IN_PACKAGE)) is None:
@@ -52,8 +52,8 @@ def settle(
 
     Without `default_threads`, the default is the library's own: one for each usable core.
     """
-    from nnapi_shim.tflite.options import parse_options
-    from nnapi_shim.tflite.target import Target
+    from nnapi_shim.tflite.library.options import parse_options
+    from nnapi_shim.tflite.library.target import Target
 
     options = dict(map(_split, option or ()))
     flags = (
@@ -78,7 +78,7 @@ def settle(
 @contextmanager
 def refusing_options(flags: Mapping[str, str]) -> Iterator[None]:
     """Calls each of the delegate's options by the flag that the user gave for it."""
-    from nnapi_shim.tflite.options import OptionError
+    from nnapi_shim.tflite.library.options import OptionError
 
     try:
         yield

@@ -42,7 +42,7 @@ from nnapi_shim.cli.golden import EXPECTED_FILE, INPUT_FILE
 
 if TYPE_CHECKING:
     from nnapi_shim.cli._feeds import Fed, Feeds
-    from nnapi_shim.tflite.graph import Array
+    from nnapi_shim.tflite.model.graph import Array
     from nnapi_shim.toolkit.accuracy import Baseline, Runs, Verdict
     from nnapi_shim.toolkit.sources import Source
 

@@ -12,15 +12,15 @@ from nnapi_shim.cli._settings import refusing_options, usable_threads
 
 if TYPE_CHECKING:
     from nnapi_shim.client import Device
-    from nnapi_shim.tflite.target import Target
+    from nnapi_shim.tflite.library.target import Target
 
 _LEVELS = {code.value: code.name.removeprefix("LEVEL_") for code in FeatureLevelCode}
 
 
 def devices(library: LibraryOption = None, as_json: JsonOption = False) -> None:
     """List the devices that can run a model here, and say why any of ours is absent."""
-    from nnapi_shim.tflite.options import Options
-    from nnapi_shim.tflite.target import Target
+    from nnapi_shim.tflite.library.options import Options
+    from nnapi_shim.tflite.library.target import Target
 
     with refusing_options({"nnapi_library": "--library"}):
         target = Target(Options(nnapi_library=str(library or "")), reads_variables=False)
@@ -46,7 +46,7 @@ def devices(library: LibraryOption = None, as_json: JsonOption = False) -> None:
 
 def _row(device: "Device", is_ours: bool) -> dict[str, Any]:
     from nnapi_shim import _native
-    from nnapi_shim.tflite.devices import CPU
+    from nnapi_shim.tflite.library.devices import CPU
 
     has_kernels = is_ours and device.name == CPU
     return {
@@ -60,8 +60,8 @@ def _row(device: "Device", is_ours: bool) -> dict[str, Any]:
 
 
 def _absent(target: "Target") -> list[dict[str, str]]:
-    from nnapi_shim.tflite.devices import GPU
-    from nnapi_shim.tflite.graph import Declined
+    from nnapi_shim.tflite.library.devices import GPU
+    from nnapi_shim.tflite.model.graph import Declined
 
     try:
         target.check_listed(GPU)

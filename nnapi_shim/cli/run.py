@@ -28,7 +28,7 @@ from nnapi_shim.cli._options import (
 from nnapi_shim.cli._settings import settle
 
 if TYPE_CHECKING:
-    from nnapi_shim.tflite.graph import Array
+    from nnapi_shim.tflite.model.graph import Array
     from nnapi_shim.toolkit.data.ends import End
     from nnapi_shim.toolkit.data.labels import Class
 

@@ -59,7 +59,7 @@ def schedule(
     """
     from nnapi_shim.cli._feeds import single_feed
     from nnapi_shim.cli._packages import saver
-    from nnapi_shim.tflite.schedule_file import IN_PACKAGE
+    from nnapi_shim.tflite.plugin.schedule_file import IN_PACKAGE
     from nnapi_shim.toolkit.scheduling.search import find_schedule
     from nnapi_shim.toolkit.scheduling.trials import Bench
     from nnapi_shim.toolkit.timing import cpu_name
@@ -96,9 +96,9 @@ def schedule(
 
 def _devices(settings: Settings) -> tuple[list[str], str | None]:
     """Those to choose between, and why the GPU is not among them if that was not asked for."""
-    from nnapi_shim.tflite.devices import CPU, GPU
-    from nnapi_shim.tflite.options import OptionError, parse_options
-    from nnapi_shim.tflite.target import Target
+    from nnapi_shim.tflite.library.devices import CPU, GPU
+    from nnapi_shim.tflite.library.options import OptionError, parse_options
+    from nnapi_shim.tflite.library.target import Target
 
     target = Target(parse_options(settings.options))
     if not target.takes_schedules:

@@ -55,7 +55,7 @@ def with_shapes_for(graph: Graph[Operator], devices: Sequence[Device]) -> Graph[
         tensor: Tensor(tensor.type.with_shape(None))
         for node in graph.nodes
         for slot, tensor in zip(node.op.input_slots, node.inputs, strict=True)
-        if (slot.omittable or slot.wide_omittable) and tensor in graph.inputs
+        if (slot.omittable or slot.extended_omittable) and tensor in graph.inputs
     }
     list(_propagate(graph, known))
     shaped = {t: t.with_shape(found.shape) for t, found in known.items() if found.type.has_shape}

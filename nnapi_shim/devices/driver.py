@@ -52,7 +52,7 @@ class DriverDevice(ModelDevice):
         """Why NNAPI, at this device's feature level, has no words for the node."""
         operands = node.inputs + node.outputs
         levels = [first_level(node.op.code), *(first_level(code_of(tensor)) for tensor in operands)]
-        if node.op.wide or None in levels:
+        if node.op.extended or None in levels:
             return "it needs an extension"
         for tensor in operands:
             dims = tensor.type.dims

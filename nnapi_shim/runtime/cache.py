@@ -117,7 +117,13 @@ def _fingerprint(graph: Graph[Operator]) -> bytes:
 
     ends = [list(map(number, tensors)) for tensors in (graph.inputs, graph.outputs)]
     nodes = [
-        (n.op.code, n.op.wide, n.op.lenient, [*map(number, n.inputs)], [*map(number, n.outputs)])
+        (
+            n.op.code,
+            n.op.extended,
+            n.op.lenient,
+            [*map(number, n.inputs)],
+            [*map(number, n.outputs)],
+        )
         for n in graph.nodes
     ]
     digest.update(repr((ends, nodes)).encode())

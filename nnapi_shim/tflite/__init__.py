@@ -1,7 +1,7 @@
-"""The Python half of the TFLite delegate.
+"""The TFLite front end, which is the Python half of the delegate.
 
-    plugin > claim > partition > translation > builtins > builder > graph
+    callbacks > report > plugin > mapping > library > model
 
-`plugin` serves the C half (delegate/) and `host` reads the interpreter into a `graph.Model`.
-Nothing here knows a shape rule or checks an operand: the NNAPI library is asked.
+`callbacks` serves the C half (delegate/). Nothing here knows a shape rule or checks an operand: the
+NNAPI library is asked.
 """

@@ -6,10 +6,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import groupby
 
-from nnapi_shim.tflite.claim import Claim
-from nnapi_shim.tflite.devices import CPU, GPU, REFERENCE
-from nnapi_shim.tflite.graph import Node
-from nnapi_shim.tflite.partition import Partition
+from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
+from nnapi_shim.tflite.model.graph import Node
+from nnapi_shim.tflite.plugin.claim import Claim
+from nnapi_shim.tflite.plugin.partition import Partition
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _devices(partition: Partition) -> dict[Node, str]:
 
 def _divided(partition: Partition, nodes: Iterable[Node]) -> dict[Node, str]:
     """Only the compiler knows what it gave to the GPU, and only once it has the shapes."""
-    from nnapi_shim.tflite import description  # Its imports are slow.
+    from nnapi_shim.tflite.plugin import description  # Its imports are slow.
 
     if (described := description.describe(partition)) is None:
         return dict.fromkeys(nodes, f"{GPU} or {CPU}")

@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from nnapi_shim.tflite.graph import Array
+from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit.float_model import float_model
 from nnapi_shim.toolkit.interpreters import Interpreter, Kernels, open_plain, run
 

@@ -5,13 +5,14 @@ from contextlib import suppress
 from itertools import cycle
 from typing import Any
 
-from nnapi_shim.tflite import description, report
-from nnapi_shim.tflite.claim import Claim
-from nnapi_shim.tflite.description import CanonicalGraph, Description
-from nnapi_shim.tflite.devices import CPU, GPU, REFERENCE
-from nnapi_shim.tflite.graph import Declined, Node
-from nnapi_shim.tflite.partition import Partition
-from nnapi_shim.tflite.target import refusals_muted
+from nnapi_shim.tflite import report
+from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
+from nnapi_shim.tflite.library.target import refusals_muted
+from nnapi_shim.tflite.model.graph import Declined, Node
+from nnapi_shim.tflite.plugin import description
+from nnapi_shim.tflite.plugin.claim import Claim
+from nnapi_shim.tflite.plugin.description import CanonicalGraph, Description
+from nnapi_shim.tflite.plugin.partition import Partition
 from nnapi_shim.toolkit.editing import unpack
 
 _HOST = "TFLite"

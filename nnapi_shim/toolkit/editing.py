@@ -8,7 +8,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from nnapi_shim.tflite.graph import Array
+from nnapi_shim.tflite.model.graph import Array
 
 Model = Any  # A schema.ModelT.
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from nnapi_shim.tflite.graph import Array
+from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit.editing import Model, op_name, pack, stored_values, type_name, unpack
 
 # Given float data and quantised weights, these may quantise the data as they run.

@@ -11,9 +11,9 @@ import numpy as np
 from ai_edge_litert import interpreter as litert
 
 import nnapi_shim
-from nnapi_shim.tflite.claim import Claim
-from nnapi_shim.tflite.devices import CPU
-from nnapi_shim.tflite.graph import Array, Shape
+from nnapi_shim.tflite.library.devices import CPU
+from nnapi_shim.tflite.model.graph import Array, Shape
+from nnapi_shim.tflite.plugin.claim import Claim
 from nnapi_shim.tflite.report import SubgraphReport, collect_reports, watch_claims
 
 Interpreter = Any  # Of either host.

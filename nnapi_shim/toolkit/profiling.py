@@ -13,10 +13,10 @@ import numpy as np
 from nnapi_shim._enums import Resource
 from nnapi_shim._ffi import ffi
 from nnapi_shim._kernel_names import GPU_PREFIX
-from nnapi_shim.tflite.claim import Claim
-from nnapi_shim.tflite.graph import Node
-from nnapi_shim.tflite.partition import Partition
-from nnapi_shim.tflite.target import private_calls
+from nnapi_shim.tflite.library.target import private_calls
+from nnapi_shim.tflite.model.graph import Node
+from nnapi_shim.tflite.plugin.claim import Claim
+from nnapi_shim.tflite.plugin.partition import Partition
 from nnapi_shim.toolkit.interpreters import Interpreter, open_claimed, run
 from nnapi_shim.toolkit.random_inputs import RandomInputs, Spans
 

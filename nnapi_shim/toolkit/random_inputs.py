@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnapi_shim.tflite.graph import Array, Shape
+from nnapi_shim.tflite.model.graph import Array, Shape
 from nnapi_shim.toolkit.data.ends import End
 from nnapi_shim.toolkit.editing import unpack
 from nnapi_shim.toolkit.indices import Bounds, input_bounds

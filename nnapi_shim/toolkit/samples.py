@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim.tflite.graph import Shape
+from nnapi_shim.tflite.model.graph import Shape
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 
 # Expansion, output channels, blocks, and the first block's stride.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nnapi_shim.tflite.graph import Array
+from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 
 _FEWEST_RUNS = 3  # In a block.

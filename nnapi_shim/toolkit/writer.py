@@ -16,7 +16,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import ArrayLike
 
-from nnapi_shim.tflite.graph import Array, Shape
+from nnapi_shim.tflite.model.graph import Array, Shape
 from nnapi_shim.toolkit.editing import pack
 
 _SCHEMA_VERSION = 3

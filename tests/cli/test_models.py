@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from nnapi_shim.tflite.schedule_file import IN_PACKAGE, format_schedule
+from nnapi_shim.tflite.plugin.schedule_file import IN_PACKAGE, format_schedule
 from nnapi_shim.toolkit import samples, timing
 from nnapi_shim.toolkit.writer import TensorSpec, constant, write_model
 from tests.support.commands import assert_refused

@@ -22,14 +22,14 @@ TRACE = 'fprintf(stderr, "ran %u\\n", execution->model->operation_count);'
 TAKES_ALL = "if (model) return supported[0] = true, OK;"
 
 
-def chain(*codes, shape=X.shape, dtype="float32", wide=False):
+def chain(*codes, shape=X.shape, dtype="float32", extended=False):
     """Each operation reads the result before it: twice, if it is ADD or MUL."""
     first = x = Tensor(TensorType.of(dtype, shape), name="x")
     nodes = []
     for code in codes:
         inputs = [x, x, NO_ACTIVATION] if code in (Op.ADD, Op.MUL) else [x]
         x = Tensor(first.type.with_shape(None))
-        nodes.append(ops.bind(code, inputs, [x], wide=wide))
+        nodes.append(ops.bind(code, inputs, [x], extended=extended))
     return Graph(tuple(nodes), (first,), (x,))
 
 
@@ -111,7 +111,7 @@ def test_a_driver_may_read_only_constants(npu):
 @pytest.mark.parametrize(
     ("graph", "reason"),
     [
-        (chain(Op.ADD, wide=True), "it needs an extension"),
+        (chain(Op.ADD, extended=True), "it needs an extension"),
         (chain(Op.HARD_SWISH), "it needs feature LEVEL_4"),
         (chain(Op.ADD, shape=(0, 3)), "x is empty or has rank 0"),
         (chain(Op.ADD, shape=(UNKNOWN, 3)), None),

@@ -47,7 +47,7 @@ class Subject:
         self.fed = [t for t in dict.fromkeys(node.inputs) if _is_fed(t, step.lifetimes)]
         model = Model()
         operands = {t: self._operand(model, t) for t in dict.fromkeys(node.inputs)}
-        code = node.op.code % EXTENSION_BASE + EXTENSION_BASE * node.op.wide
+        code = node.op.code % EXTENSION_BASE + EXTENSION_BASE * node.op.extended
         types = [operand_type(t.type) for t in node.outputs]
         outputs = model.add_operation(code, [operands[t] for t in node.inputs], types)
         model.finish([operands[t] for t in self.fed], outputs)
@@ -107,7 +107,7 @@ def opened(step):
 def output_sizes(node):
     """A guess where the operation is invalid, or its shapes depend on data."""
     try:
-        bound = ops.bind(node.op.code, node.inputs, node.outputs, wide=node.op.wide)
+        bound = ops.bind(node.op.code, node.inputs, node.outputs, extended=node.op.extended)
         outputs = ops.infer(bound, node.inputs).outputs
     except ModelError:
         outputs = node.outputs

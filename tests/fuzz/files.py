@@ -17,9 +17,9 @@ from nnapi_shim.conformance.cases import SUFFIX, CaseFileError, read_cases, writ
 from nnapi_shim.conformance.judge import TrialError, judge
 from nnapi_shim.conformance.modes import MODES, trials
 from nnapi_shim.conformance.runner import Verdict, run_trial
-from nnapi_shim.tflite.devices import CPU, Choice
+from nnapi_shim.tflite.library.devices import CPU, Choice
+from nnapi_shim.tflite.plugin.schedule_file import Place, format_schedule
 from nnapi_shim.tflite.report import watch_claims
-from nnapi_shim.tflite.schedule_file import Place, format_schedule
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 from nnapi_shim.toolkit.model_files import FileError
 from nnapi_shim.toolkit.nnpackage.manifest import MANIFEST

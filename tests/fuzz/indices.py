@@ -19,7 +19,7 @@ _RUNS = 6
 def _is_index(op, slot):
     """Boxes are coordinates too, and a parameter may be bound as data."""
     is_data = slot.role is Role.DATA or slot.is_data is not None
-    codes = {code for lead in op.types for code in slot.codes(lead, wide=True)}
+    codes = {code for lead in op.types for code in slot.codes(lead, extended=True)}
     is_integer = codes <= set(INDICES) and "bias" not in slot.name
     return is_data and (is_integer or slot.name in ("anchors", "boxes", "rois"))
 

@@ -41,7 +41,7 @@ def draw_case(rng):
 
 
 def draw_step(rng, entries=ENTRIES):
-    """By the suite's recipe, which knows the standard form, or else guessed in the wide form."""
+    """By the suite's recipe, which knows the standard form, or else a guess at the extended one."""
     op = pick(rng, entries)
     if op not in TABULATED or rng.random() < 0.3:
         for _ in range(_GUESSES):
@@ -54,16 +54,19 @@ def draw_step(rng, entries=ENTRIES):
 
 def _guess(rng, op):
     """Operands of the types in the table. Most of their shapes are one, or parts of it."""
-    lead = pick(rng, op.types + op.wide_types)
+    lead = pick(rng, op.types + op.extended_types)
     shape = tuple(rng.integers(1, 5, rng.integers(1, 6)).tolist())
     inputs, outputs = (
-        [(slot, pick(rng, slot.codes(lead, wide=True))) for slot in _filled(rng, pick(rng, forms))]
+        [
+            (slot, pick(rng, slot.codes(lead, extended=True)))
+            for slot in _filled(rng, pick(rng, forms))
+        ]
         for forms in (op.input_forms, op.output_forms)
     )
     hints = {name: Tensor.of(value) for name, value in _hints(rng, op.code, shape).items()}
     given = [hints.get(s.name) or _operand(rng, s, code, shape) for s, code in inputs]
     leader = next((t for t, (s, _) in zip(given, inputs, strict=True) if s.types is same), given[0])
-    node = ops.bind(op.code, given, [_result(code, leader) for _, code in outputs], wide=True)
+    node = ops.bind(op.code, given, [_result(code, leader) for _, code in outputs], extended=True)
     ops.infer(node, given)
     return Step(node, {t: pick(rng, (Lifetime.INPUT, Lifetime.CONSTANT)) for t in given[1:]})
 

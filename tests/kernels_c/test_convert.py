@@ -24,10 +24,10 @@ def check_exactly(g, *outputs):
 @pytest.mark.parametrize("code", ZERO_POINTS)
 def test_quantize_and_dequantize(code):
     g, to = GraphBuilder(), tensor_type(code, None, 0.007, ZERO_POINTS[code])
-    stored = [g.op("QUANTIZE", g.input(F32, (size,)), out=to, wide=True) for size in SIZES]
+    stored = [g.op("QUANTIZE", g.input(F32, (size,)), out=to, extended=True) for size in SIZES]
     given = [g.input(code, (size,), to.scale, to.zero_point) for size in SIZES]
     check_exactly(
-        g, *stored, *(g.op("DEQUANTIZE", x, out=tensor_type(F32), wide=True) for x in given)
+        g, *stored, *(g.op("DEQUANTIZE", x, out=tensor_type(F32), extended=True) for x in given)
     )
 
 
@@ -36,7 +36,7 @@ def test_quantize_rounds_halves_away_and_saturates(code):
     steps = [0.49999997, 0.5, -0.5, 1.5, 2.5, -2.5, np.nan, 1e12, -np.inf]
     g, to = GraphBuilder(), tensor_type(code, None, 0.25, ZERO_POINTS[code])
     x = g.input(F32, (9,), value=np.float32(steps) / 4)
-    (stored,) = check_exactly(g, g.op("QUANTIZE", x, out=to, wide=True))
+    (stored,) = check_exactly(g, g.op("QUANTIZE", x, out=to, extended=True))
     assert (stored[:7].astype(int) - to.zero_point).tolist() == [0, 1, -1, 2, 3, -3, 0]
     assert stored[7:].tolist() == [np.iinfo(to.dtype).max, np.iinfo(to.dtype).min]
 
@@ -87,11 +87,11 @@ def test_cast(source):
     if source == I64:
         inputs.append(g.input(source, (4,), value=[2**32, 2**40 + 5, -(2**63), 2**63 - 1]))
     targets = [tensor_type(code, None, *unit_scale(code)) for code in CAST_TYPES]
-    check_exactly(g, *(g.op("CAST", x, out=to, wide=True) for x in inputs for to in targets))
+    check_exactly(g, *(g.op("CAST", x, out=to, extended=True) for x in inputs for to in targets))
 
 
 def test_cast_to_uint8_saturates_on_android_and_wraps_in_tflite():
     g, to = GraphBuilder(), tensor_type(U8, None, 4.0, 100)
     x = g.input(I32, (3,), value=[-1, 7, 300])
-    results = check_exactly(g, g.op("CAST", x, out=to), g.op("CAST", x, out=to, wide=True))
+    results = check_exactly(g, g.op("CAST", x, out=to), g.op("CAST", x, out=to, extended=True))
     assert [result.tolist() for result in results] == [[0, 7, 255], [255, 7, 44]]

@@ -10,16 +10,35 @@ FLOAT, INT = tensor_type(F32), tensor_type(I32)
 
 @pytest.mark.parametrize("per_class", [False, True])
 @pytest.mark.parametrize(("classes", "labels"), [(2, 1), (7, 3), (3, 4)])
-@pytest.mark.parametrize("wide", [False, True])
-def test_detect(per_class, classes, labels, wide):
+@pytest.mark.parametrize("extended", [False, True])
+def test_detect(per_class, classes, labels, extended):
     g = GraphBuilder(classes)
     # Quantised scores are full of ties.
-    scores = g.input(U8, (2, 150, classes), 1 / 256) if wide else g.input(F32, (2, 150, classes))
+    scores = (
+        g.input(U8, (2, 150, classes), 1 / 256) if extended else g.input(F32, (2, 150, classes))
+    )
     anchors = g.constant(F32, (150, 4), value=g.rng.uniform(0.2, 1, (150, 4)))
     tensors = scores, g.input(F32, (2, 150, 6)), anchors
-    parameters = 10.0, 10.0, 5.0, 5.0, per_class, 12, labels, 5, 0.5, 0.3, False, *[classes] * wide
+    parameters = (
+        10.0,
+        10.0,
+        5.0,
+        5.0,
+        per_class,
+        12,
+        labels,
+        5,
+        0.5,
+        0.3,
+        False,
+        *[classes] * extended,
+    )
     outputs = g.op(
-        "DETECTION_POSTPROCESSING", *tensors, *parameters, out=[FLOAT, FLOAT, INT, INT], wide=wide
+        "DETECTION_POSTPROCESSING",
+        *tensors,
+        *parameters,
+        out=[FLOAT, FLOAT, INT, INT],
+        extended=extended,
     )
     *_, counts = g.check(*outputs)
     assert counts.min() >= 5

@@ -38,7 +38,7 @@ def operand(g, code, shape, place=0, make=GraphBuilder.input, **keywords):
 
 def binary(g, name, a, b, activation=0, **keywords):
     fused = [activation] if name in ("ADD", "SUB", "MUL", "DIV") else []
-    return g.op(name, a, b, *fused, wide=True, **keywords)
+    return g.op(name, a, b, *fused, extended=True, **keywords)
 
 
 @pytest.mark.parametrize("code", [F32, F16, S8, U8, S16, I32, I64])
@@ -114,7 +114,7 @@ def test_a_quantised_root_of_a_negative_number_fails(code, zero):
     def root(step):
         g = GraphBuilder()
         x = g.input(code, (3,), 0.05, zero, value=[zero + 50, zero + step, zero])
-        return g, g.op("RSQRT", x, wide=True)
+        return g, g.op("RSQRT", x, extended=True)
 
     g, y = root(1)
     g.check(y)
@@ -145,13 +145,13 @@ def test_android_divides_integers_downward_and_by_zero():
 
 
 @pytest.mark.parametrize("code", [F32, S8, U8, I32, BOOL8])
-@pytest.mark.parametrize("wide", [False, True])
-def test_comparisons(code, wide):
+@pytest.mark.parametrize("extended", [False, True])
+def test_comparisons(code, extended):
     g = GraphBuilder()
     fields = {"value": np.resize(SPECIAL, 37)} if code == F32 else {}
     a, b = operand(g, code, (37, 1), **fields), operand(g, code, (37,), 1, **fields)
     names = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
-    g.check(*(g.op(name, a, b, out=tensor_type(BOOL8), wide=wide) for name in names))
+    g.check(*(g.op(name, a, b, out=tensor_type(BOOL8), extended=extended) for name in names))
 
 
 def test_any_byte_but_zero_is_true():
@@ -175,7 +175,7 @@ def test_select(code):
     for first, second, third in triples:
         a, b = operand(g, code, second), operand(g, code, third, 1)
         out = a.type.with_shape(None)
-        results.append(g.op("SELECT", g.input(BOOL8, first), a, b, out=out, wide=True))
+        results.append(g.op("SELECT", g.input(BOOL8, first), a, b, out=out, extended=True))
     g.check(*results)
 
 
@@ -221,7 +221,7 @@ def test_sigmoid_reaches_its_limits(name, limits):
 def test_functions_and_tables_at_the_edge_of_a_vector():
     g = GraphBuilder()
     inputs = [operand(g, code, (size,)) for code in (F32, F16, S8, U8, S16) for size in SIZES]
-    g.check(*(g.op(name, x, wide=True) for x in inputs for name in ("HARD_SWISH", "RELU1")))
+    g.check(*(g.op(name, x, extended=True) for x in inputs for name in ("HARD_SWISH", "RELU1")))
 
 
 def test_table_with_every_index():

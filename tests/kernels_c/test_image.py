@@ -25,9 +25,9 @@ def test_pooling(name, kind):
     for channels in CHANNELS:
         x = image(g, kind, (2, 6, 7, channels))
         outputs += [
-            g.op(name, x, PaddingCode.SAME, 2, 2, 2, 2, FuseCode.NONE, wide=True),
-            g.op(name, x, PaddingCode.SAME, 1, 2, 3, 3, FuseCode.RELU1, wide=True),
-            g.op(name, x, 3, 1, 0, 4, 3, 1, 4, 5, FuseCode.RELU, wide=True),
+            g.op(name, x, PaddingCode.SAME, 2, 2, 2, 2, FuseCode.NONE, extended=True),
+            g.op(name, x, PaddingCode.SAME, 1, 2, 3, 3, FuseCode.RELU1, extended=True),
+            g.op(name, x, 3, 1, 0, 4, 3, 1, 4, 5, FuseCode.RELU, extended=True),
         ]
     g.check(*outputs)
 
@@ -37,8 +37,8 @@ def test_pooling(name, kind):
 def test_pooling_in_tiles(name, kind, shape):
     g = GraphBuilder()
     x = image(g, kind, shape)
-    whole = g.op(name, x, PaddingCode.VALID, 1, 1, shape[2], shape[1], 0, wide=True)
-    g.check(whole, g.op(name, x, PaddingCode.SAME, 1, 1, 3, 3, 0, True, wide=True))
+    whole = g.op(name, x, PaddingCode.VALID, 1, 1, shape[2], shape[1], 0, extended=True)
+    g.check(whole, g.op(name, x, PaddingCode.SAME, 1, 1, 3, 3, 0, True, extended=True))
 
 
 @pytest.mark.parametrize(("kind", "value"), [("s8", -128), ("s8", 127), ("u8", 255)])
@@ -71,7 +71,7 @@ def test_resizing(kind, centres):
     cases += [((2, 9, 9, 21), (129, 33)), ((1, 2, 50, 9), (5000, 1))]
     images = [(image(g, kind, shape), size) for shape, size in cases]
     outputs = [
-        g.op(name, x, *size, False, *centres, wide=True)
+        g.op(name, x, *size, False, *centres, extended=True)
         for x, size in images
         for name in ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
     ]
@@ -81,4 +81,4 @@ def test_resizing(kind, centres):
 @pytest.mark.parametrize("kind", ["s8", "u8", "s16"])
 def test_doubling_is_exact(kind):
     g = GraphBuilder()
-    g.check(g.op("RESIZE_BILINEAR", image(g, kind, (1, 6, 5, 19)), 10, 12, wide=True))
+    g.check(g.op("RESIZE_BILINEAR", image(g, kind, (1, 6, 5, 19)), 10, 12, extended=True))

@@ -33,7 +33,7 @@ def test_gathering(kind, index_type):
     outputs = []
     for shape, count in cases:
         picked = indices(g, index_type, (shape[0], count), 5)
-        outputs.append(g.op("GATHER", source(g, kind, shape), 2, picked, 1, wide=True))
+        outputs.append(g.op("GATHER", source(g, kind, shape), 2, picked, 1, extended=True))
     g.check(*outputs, atol=0, rtol=0)
 
 
@@ -52,19 +52,23 @@ def test_top_k(kind):
     outputs = []
     for shape, k in [((1, 1), 1), ((3, 17), 17), ((40, 1001), 5), ((2, 900), 400)]:
         x = source(g, kind, shape)
-        outputs += g.op("TOPK_V2", x, k, out=[x.type.with_shape(None), tensor_type(I32)], wide=True)
+        outputs += g.op(
+            "TOPK_V2", x, k, out=[x.type.with_shape(None), tensor_type(I32)], extended=True
+        )
     g.check(*outputs, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize(
-    ("wide", "expected"), [(False, [[4, 1, 3], [4, 3, 2]]), (True, [[1, 4, 0], [0, 1, 2]])]
+    ("extended", "expected"), [(False, [[4, 1, 3], [4, 3, 2]]), (True, [[1, 4, 0], [0, 1, 2]])]
 )
 @pytest.mark.parametrize("kind", [(F32,), (U8, 0.5, 7), (I32,)])
-def test_top_k_breaks_ties_as_android_does_and_the_wide_form_as_tflite(kind, wide, expected):
+def test_top_k_breaks_ties_as_android_does_and_the_extended_form_as_tflite(
+    kind, extended, expected
+):
     g = GraphBuilder()
     x = g.input(kind[0], (2, 5), *kind[1:], value=[[5, 9, 2, 5, 9], [1, 1, 1, 1, 1]])
     types = [x.type.with_shape(None), tensor_type(I32)]
-    values, order = g.check(*g.op("TOPK_V2", x, 3, out=types, wide=wide))
+    values, order = g.check(*g.op("TOPK_V2", x, 3, out=types, extended=extended))
     assert (values.tolist(), order.tolist()) == ([[9, 9, 5], [1, 1, 1]], expected)
 
 
@@ -127,7 +131,7 @@ def test_where():
 _OUT = tensor_type(F32)
 # Each takes a float32 vector of 4 elements and one index, [1].
 _INDEXED = {
-    "GATHER": lambda g, x, i: g.op("GATHER", x, 0, i, wide=True),
+    "GATHER": lambda g, x, i: g.op("GATHER", x, 0, i, extended=True),
     "GATHER_ND": lambda g, x, i: g.op("GATHER_ND", x, i),
     "SCATTER_ND": lambda g, x, i: g.op("SCATTER_ND", i, x, [4, 4], out=_OUT),
     "SPARSE_TO_DENSE": lambda g, x, i: g.op(

@@ -25,7 +25,7 @@ def exact(g, outputs):
 def test_transposing_matrices(kind):
     g = GraphBuilder()
     shapes = itertools.product((2, 3, 4, 5, 16, 17, 32, 71), repeat=2)
-    exact(g, [g.op("TRANSPOSE", source(g, kind, shape), [1, 0], wide=True) for shape in shapes])
+    exact(g, [g.op("TRANSPOSE", source(g, kind, shape), [1, 0], extended=True) for shape in shapes])
 
 
 @each_size
@@ -33,7 +33,10 @@ def test_transposing_matrices(kind):
 def test_every_permutation(kind, shape):
     g = GraphBuilder()
     x = source(g, kind, shape)
-    exact(g, [g.op("TRANSPOSE", x, order, wide=True) for order in itertools.permutations(range(4))])
+    exact(
+        g,
+        [g.op("TRANSPOSE", x, order, extended=True) for order in itertools.permutations(range(4))],
+    )
 
 
 @each_size
@@ -41,8 +44,8 @@ def test_runs_of_every_length(kind):
     g = GraphBuilder()
     lengths = [*range(1, 35), 63, 64, 65, 1023, 1025]
     parts = [source(g, kind, (3, length)) for length in lengths]
-    padded = [g.op("PAD", x, [[0, 0], [x.shape[1], 0]], wide=True) for x in parts]
-    exact(g, [g.op("CONCATENATION", *parts, 1, wide=True), *padded])
+    padded = [g.op("PAD", x, [[0, 0], [x.shape[1], 0]], extended=True) for x in parts]
+    exact(g, [g.op("CONCATENATION", *parts, 1, extended=True), *padded])
 
 
 @each_size
@@ -51,14 +54,24 @@ def test_boxes_large_enough_to_be_tiled(kind):
     x, line = source(g, kind, (2, 61, 47, 13)), source(g, kind, (200_001,))
     fill = source(g, kind, (1,))
     outputs = [
-        g.op("PAD_V2", x, [[1, 0], [2, 3], [0, 1], [3, 2]], fill, wide=True),
-        g.op("PAD_V2", line, [[150_003, 5]], fill, wide=True),
-        g.op("CONCATENATION", x, source(g, kind, (2, 61, 47, 1)), x, 3, wide=True),
-        g.op("CONCATENATION", line, fill, line, 0, wide=True),
-        g.op("STRIDED_SLICE", x, [1, 60, 1, 12], [2, 0, 47, 0], [1, -1, 2, -3], 0, 0, 0, wide=True),
-        g.op("REVERSE", line, [0], wide=True),
+        g.op("PAD_V2", x, [[1, 0], [2, 3], [0, 1], [3, 2]], fill, extended=True),
+        g.op("PAD_V2", line, [[150_003, 5]], fill, extended=True),
+        g.op("CONCATENATION", x, source(g, kind, (2, 61, 47, 1)), x, 3, extended=True),
+        g.op("CONCATENATION", line, fill, line, 0, extended=True),
+        g.op(
+            "STRIDED_SLICE",
+            x,
+            [1, 60, 1, 12],
+            [2, 0, 47, 0],
+            [1, -1, 2, -3],
+            0,
+            0,
+            0,
+            extended=True,
+        ),
+        g.op("REVERSE", line, [0], extended=True),
         g.op("BROADCAST_TO", source(g, kind, (300, 1)), [2, 300, 201]),
-        g.op("MIRROR_PAD", x, [[1, 1], [9, 0], [3, 4], [0, 2]], 0, wide=True),
+        g.op("MIRROR_PAD", x, [[1, 1], [9, 0], [3, 4], [0, 2]], 0, extended=True),
     ]
     exact(g, outputs)
 
@@ -98,9 +111,9 @@ def test_blocks(kind, nchw):
     g = GraphBuilder()
     x = source(g, kind, (6, 12, 6, 12))
     outputs = [
-        g.op("DEPTH_TO_SPACE", x, 2, nchw, wide=True),
-        g.op("SPACE_TO_DEPTH", x, 3, nchw, wide=True),
-        g.op("SPACE_TO_BATCH_ND", x, [3, 2], [[1, 2], [2, 0]], nchw, wide=True),
-        g.op("BATCH_TO_SPACE_ND", x, [3, 2], nchw, [[1, 2], [0, 3]], wide=True),
+        g.op("DEPTH_TO_SPACE", x, 2, nchw, extended=True),
+        g.op("SPACE_TO_DEPTH", x, 3, nchw, extended=True),
+        g.op("SPACE_TO_BATCH_ND", x, [3, 2], [[1, 2], [2, 0]], nchw, extended=True),
+        g.op("BATCH_TO_SPACE_ND", x, [3, 2], nchw, [[1, 2], [0, 3]], extended=True),
     ]
     exact(g, outputs)

@@ -48,13 +48,15 @@ def test_lstm(features, sizes):
 def test_integer_lstm_is_exact(features, sizes):
     operands = recurrent.one_direction(features, arithmetic="integer", **sizes)
     parameters = recurrent.quantized_scales(features) | order(sizes)
-    check("QUANTIZED_LSTM", operands, wide=True, cell_clip=1.5, projection_clip=0.4, **parameters)
+    check(
+        "QUANTIZED_LSTM", operands, extended=True, cell_clip=1.5, projection_clip=0.4, **parameters
+    )
 
 
 @SIZES
 def test_16bit_lstm_is_exact(sizes):
     operands = recurrent.basic_layer(**{key: sizes[key] for key in ("batch", "depth", "units")})
-    check("QUANTIZED_16BIT_LSTM", operands, wide=sizes["batch"] > 2)
+    check("QUANTIZED_16BIT_LSTM", operands, extended=sizes["batch"] > 2)
 
 
 @SIZES
@@ -67,7 +69,7 @@ def test_rnn(sizes):
 def test_dynamic_range_step(sizes, asymmetric):
     """One step, because over many a value near a tie is bound to be quantised the other way."""
     operands = recurrent.one_direction("peephole", arithmetic="dynamic", **sizes | {"steps": None})
-    check("LSTM", operands, wide=True, asymmetric=asymmetric)
+    check("LSTM", operands, extended=True, asymmetric=asymmetric)
 
 
 @pytest.mark.parametrize("activation", [0, 1, 2, 3, 4, 6])
@@ -89,7 +91,7 @@ def test_both_directions(op, features, aux, time_major, merge, arithmetic):
     operands = recurrent.two_directions(
         features, aux=aux, more_units=3, arithmetic=arithmetic, **sizes
     )
-    flags = {"time_major": time_major, "merge_outputs": merge, "wide": arithmetic != "float"}
+    flags = {"time_major": time_major, "merge_outputs": merge, "extended": arithmetic != "float"}
     check(f"BIDIRECTIONAL_SEQUENCE_{op}", operands, **flags)
 
 
@@ -103,7 +105,9 @@ def test_svdf(batch, units, rank, memory, keeps_oldest, arithmetic):
     sizes = {"batch": batch, "depth": 11, "units": units, "rank": rank, "memory": memory}
     operands = recurrent.svdf(arithmetic=arithmetic, has_bias=rank != 2, **sizes)
     activation = 0 if arithmetic == "integer" else 4
-    check("SVDF", operands, wide=True, rank=rank, activation=activation, keeps_oldest=keeps_oldest)
+    check(
+        "SVDF", operands, extended=True, rank=rank, activation=activation, keeps_oldest=keeps_oldest
+    )
 
 
 @pytest.mark.parametrize("arithmetic", ["float", "dynamic", "integer"])
@@ -112,7 +116,7 @@ def test_every_operand_may_come_at_run_time(arithmetic):
     operands = recurrent.one_direction(EVERYTHING, arithmetic=arithmetic, **sizes)
     op = "QUANTIZED_LSTM" if arithmetic == "integer" else SEQUENCE_LSTM
     scales = recurrent.quantized_scales(EVERYTHING)
-    check(op, operands, fed=tuple(operands), wide=True, time_major=True, **scales)
+    check(op, operands, fed=tuple(operands), extended=True, time_major=True, **scales)
 
 
 def test_float16():
@@ -128,7 +132,7 @@ def test_the_largest_products_are_exact(weight, zero_point):
     operands["input"] = operands["input"]._replace(zero_point=zero_point, scale=1e-4)
     values = {"input": np.full(300, -1 - zero_point), "feature_weights": np.full(900, weight)}
     arguments = {"rank": 1, "activation": 0, "keeps_oldest": True}
-    state = check("SVDF", operands, wide=True, values=values, **arguments)["next_state"]
+    state = check("SVDF", operands, extended=True, values=values, **arguments)["next_state"]
     assert 1000 < abs(int(state[0, 0])) < 32767
 
 
@@ -142,7 +146,9 @@ def test_rows_of_zeros_have_no_range_and_no_variance(arithmetic):
     }
     op = "QUANTIZED_LSTM" if arithmetic == "integer" else SEQUENCE_LSTM
     arguments = {"time_major": True, "asymmetric": True, **recurrent.quantized_scales("norm")}
-    assert np.isfinite(check(op, operands, wide=True, values=values, **arguments)["output"]).all()
+    assert np.isfinite(
+        check(op, operands, extended=True, values=values, **arguments)["output"]
+    ).all()
 
 
 def test_an_empty_sequence_leaves_the_state_as_it_was():

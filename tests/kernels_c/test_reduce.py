@@ -37,7 +37,7 @@ def operand(g, code, shape, **keywords):
 def test_reduction(name, code):
     g, keep_dims = GraphBuilder(), 1 if name == "MEAN" else True
     results = [
-        g.op(name, operand(g, code, shape), axes, keep_dims, wide=True) for shape, axes in FORMS
+        g.op(name, operand(g, code, shape), axes, keep_dims, extended=True) for shape, axes in FORMS
     ]
     g.check(*results, steps=int(name in ("MEAN", "REDUCE_SUM")))
 
@@ -66,15 +66,15 @@ def test_quantised_mean_rounds_halves_away():
 def test_index(name, code):
     g = GraphBuilder()
     results = [
-        g.op(name, operand(g, code, shape), axes[0], out=tensor_type(I32), wide=True)
+        g.op(name, operand(g, code, shape), axes[0], out=tensor_type(I32), extended=True)
         for shape, axes in FORMS[:-1]
     ]
     g.check(*results)
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-@pytest.mark.parametrize("wide", [False, True])
-def test_index_of_ties_and_special_values(axis, wide):
+@pytest.mark.parametrize("extended", [False, True])
+def test_index_of_ties_and_special_values(axis, extended):
     rows = np.full((7, 40), -1.0)
     rows[0, [19, 9, 35]] = 4
     rows[1, [0, 30]] = np.nan, 9
@@ -85,10 +85,12 @@ def test_index_of_ties_and_special_values(axis, wide):
     rows[6, [21, 38]] = -np.inf
     g, values, out = GraphBuilder(), rows if axis else rows.T, tensor_type(I32)
     largest, smallest = (
-        g.op(name, g.input(F32, values.shape, value=sign * values), axis, out=out, wide=wide)
+        g.op(
+            name, g.input(F32, values.shape, value=sign * values), axis, out=out, extended=extended
+        )
         for name, sign in (("ARGMAX", 1), ("ARGMIN", -1))
     )
-    expected = [9, 30, 30, 17, 0, 0, 21] if wide else [9, 0, 30, 17, 0, 0, 0]
+    expected = [9, 30, 30, 17, 0, 0, 21] if extended else [9, 0, 30, 17, 0, 0, 0]
     assert [found.tolist() for found in g.check(largest, smallest)] == [expected] * 2
 
 
@@ -116,7 +118,7 @@ def test_softmax(name, code, beta, out):
     g = GraphBuilder()
     forms = [*FORMS, ((1, 5000), [1])][:: 5 if code == S16 else 1]
     results = [
-        g.op(name, operand(g, code, shape), beta, axes[0], out=out, wide=True)
+        g.op(name, operand(g, code, shape), beta, axes[0], out=out, extended=True)
         for shape, axes in forms
     ]
     g.check(*results, atol=1e-7 if name == "SOFTMAX" else 1e-5, rtol=2e-6, steps=int(code != S16))

@@ -24,7 +24,9 @@ def composite(g, name, attributes, body, *arguments, out=None):
     model = function(body, *(x.type for x in arguments))
     attributes = attributes if isinstance(attributes, bytes) else json.dumps(attributes)
     operands = model, text(g, name), text(g, attributes), *arguments
-    return g.op("COMPOSITE", *operands, out=out or arguments[0].type.with_shape(None), wide=True)
+    return g.op(
+        "COMPOSITE", *operands, out=out or arguments[0].type.with_shape(None), extended=True
+    )
 
 
 def kinds(g, *outputs):

@@ -18,9 +18,9 @@ def matrix_counts(g, *outputs):
 
 def for_each_head(g, cache, times):
     batch, length, groups, depth = cache.shape
-    x = g.op("RESHAPE", cache, [batch, length, groups, 1, depth], wide=True)
+    x = g.op("RESHAPE", cache, [batch, length, groups, 1, depth], extended=True)
     x = g.op("BROADCAST_TO", x, [batch, length, groups, times, depth])
-    return g.op("RESHAPE", x, [batch, length, groups * times, depth], wide=True)
+    return g.op("RESHAPE", x, [batch, length, groups * times, depth], extended=True)
 
 
 @pytest.mark.parametrize(("batch", "groups", "rows"), [(1, 2, 1), (1, 1, 5), (2, 3, 4)])
@@ -39,7 +39,7 @@ def test_grouped_query_attention_copies_no_keys_or_values(batch, groups, rows):
 def test_a_product_broadcasts_its_last_batch_axis_for_nothing(batch, count):
     g = GraphBuilder()
     a, b = g.input(S8, (3, 4, 5, 6), 0.01, 3), g.input(S8, (*batch, 7, 6), 0.02, -9)
-    y = g.op("BATCH_MATMUL", a, b, False, True, out=tensor_type(S8, None, 0.1), wide=True)
+    y = g.op("BATCH_MATMUL", a, b, False, True, out=tensor_type(S8, None, 0.1), extended=True)
     assert matrix_counts(g, y) == [count]
     g.check(y, steps=1)
 

@@ -15,7 +15,7 @@ import nnapi_shim
 from nnapi_shim import client
 from nnapi_shim._enums import EXTENSION_BASE
 from nnapi_shim.cli._app import app
-from nnapi_shim.tflite.options import Options
+from nnapi_shim.tflite.library.options import Options
 
 MADE_BY_THE_LIBRARY = (client.Device, client.Event, client.Memory, client.Operand)
 EXTENDED = (client.OperandCode, client.OperationCode)  # Only NNAPI's own codes are public.

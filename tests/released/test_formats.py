@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nnapi_shim.tflite import description
+from nnapi_shim.tflite.plugin import description
 from nnapi_shim.toolkit.interpreters import open_claimed, run
 from tests.support.commands import run_command
 

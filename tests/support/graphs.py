@@ -114,7 +114,7 @@ class GraphBuilder:
         self.feeds[tensor] = fed
         return tensor
 
-    def op(self, name, *inputs, out=None, wide=False):
+    def op(self, name, *inputs, out=None, extended=False):
         """Python scalars, lists and arrays become constants. `out` is a type or a list of them.
 
         By default there is one output, typed as the first input but of unknown shape.
@@ -124,7 +124,7 @@ class GraphBuilder:
         outputs = [Tensor(t) for t in (out if isinstance(out, list) else [out])]
         origin = Origin.of(len(self.nodes), name)
         self.nodes.append(
-            ops.bind(OperationCode[name], operands, outputs, wide=wide, origin=origin)
+            ops.bind(OperationCode[name], operands, outputs, extended=extended, origin=origin)
         )
         return outputs if isinstance(out, list) else outputs[0]
 

@@ -124,7 +124,7 @@ def svdf(*, batch, depth, units, rank, memory, arithmetic="float", has_bias=True
 _CODES = {"float32": F32, "float16": F16, "uint8": U8, "int8": S8, "int16": S16, "int32": I32}
 
 
-def add_layer(g, op, operands, *, fed=(), wide=False, values=(), **parameters):
+def add_layer(g, op, operands, *, fed=(), extended=False, values=(), **parameters):
     """Adds the operation to a GraphBuilder, and returns all its outputs by name.
 
     Inputs, states and the operands in `fed` come at run time. `values` replaces random ones.
@@ -133,14 +133,14 @@ def add_layer(g, op, operands, *, fed=(), wide=False, values=(), **parameters):
     parameters = {"activation": 4, "cell_clip": 0.0, "projection_clip": 0.0} | parameters
 
     def operand(slot):
-        code, *wide_codes = slot.codes(lead, wide=True)
+        code, *extended_codes = slot.codes(lead, extended=True)
         if slot.role is Role.PARAMETER:
             value = parameters.get(slot.name, 0)
             return omitted(code) if value is None else scalar(code, value)
         if slot.name not in operands:
             return omitted(code)
         given = operands[slot.name]
-        code = wide_codes[0] if given.dtype != declared_type(code).dtype else code
+        code = extended_codes[0] if given.dtype != declared_type(code).dtype else code
         is_fed = slot.name in ("input", "aux_input", *fed) or slot.name.endswith("state")
         make = g.input if is_fed else g.constant
         value = values.get(slot.name, g.rng.uniform(*given.span, given.shape))
@@ -150,14 +150,14 @@ def add_layer(g, op, operands, *, fed=(), wide=False, values=(), **parameters):
         like = operands.get(slot.name.replace("next_", ""), operands.get("output_state"))
         like = like or Operand((), operands["input"].dtype, scale=0.01, zero_point=-9)
         quantization = () if lead in FLOATS else (like.scale, like.zero_point)
-        return tensor_type(slot.codes(lead, wide)[0], None, *quantization)
+        return tensor_type(slot.codes(lead, extended)[0], None, *quantization)
 
     outputs = max(OPS[OperationCode[op]].output_forms, key=len)
     outputs = [
         s for s in outputs if not (parameters.get("merge_outputs") and s.name == "bw_output")
     ]
-    inputs = [operand(slot) for slot in slots(op) if wide or not slot.wide_only]
-    results = g.op(op, *inputs, out=list(map(result, outputs)), wide=wide)
+    inputs = [operand(slot) for slot in slots(op) if extended or not slot.extended_only]
+    results = g.op(op, *inputs, out=list(map(result, outputs)), extended=extended)
     return {slot.name: tensor for slot, tensor in zip(outputs, results, strict=True)}
 
 

@@ -17,8 +17,8 @@ from dataclasses import dataclass
 import numpy as np
 from ai_edge_litert import interpreter as litert
 
+from nnapi_shim.tflite.mapping.translation import fault_listeners
 from nnapi_shim.tflite.report import describe
-from nnapi_shim.tflite.translation import fault_listeners
 from nnapi_shim.toolkit.interpreters import Kernels, offer, open_delegated, open_plain, run
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 

@@ -1,6 +1,6 @@
 from dataclasses import fields
 
-from nnapi_shim.tflite.options import Options
+from nnapi_shim.tflite.library.options import Options
 from tools.generate_builtins_doc import PAGE, page
 
 

@@ -57,7 +57,7 @@ def _index(b: Builder, call: Call) -> Tensor:
     if x.element is Element.BOOL or x.dtype.itemsize == 2:
         x = cast(b, x, TensorType(Element.INT32))
     x = around_axes(b, x, [single_axis(call)])
-    op = ArgReduce(call.node.op.code == OperationCode.ARGMAX, leading_nan_wins=not call.wide)
+    op = ArgReduce(call.node.op.code == OperationCode.ARGMAX, leading_nan_wins=not call.extended)
     return cast(b, b.add(op, [x], TensorType(Element.INT32, x.shape[::2])), call.output.type)
 
 

@@ -43,7 +43,7 @@ def case_name(
 
 
 def standard(forms: Sequence[Form]) -> list[Form]:
-    return [form for form in forms if not any(slot.wide_only for slot in form)]
+    return [form for form in forms if not any(slot.extended_only for slot in form)]
 
 
 def is_ever_omitted(slot: Slot) -> bool:
@@ -54,13 +54,13 @@ def is_ever_omitted(slot: Slot) -> bool:
 def variants(op: Op) -> Iterator[Variant]:
     """For each choice of types: each form twice, and enough for every choice of a parameter."""
     forms = list(itertools.product(standard(op.input_forms), standard(op.output_forms)))
-    slots = [slot for slot in op.slots.values() if not slot.wide_only]
+    slots = [slot for slot in op.slots.values() if not slot.extended_only]
     omittable = sum(map(is_ever_omitted, slots))
     count = max(_LEAST_CASES, 2 * len(forms), omittable, *(len(s.choices or ()) for s in slots))
     for lead in op.types:
         if (op.code, lead) in _UNSPECIFIED:
             continue
-        options = {slot.name: slot.codes(lead, wide=False) for slot in slots}
+        options = {slot.name: slot.codes(lead, extended=False) for slot in slots}
         for chosen in itertools.product(*options.values()):
             codes = dict(zip(options, chosen, strict=True))
             types = (lead, *(code for name, code in codes.items() if len(options[name]) > 1))

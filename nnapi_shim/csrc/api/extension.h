@@ -14,7 +14,7 @@ typedef enum {
   SHIM_TENSOR_QUANT16_OFFSET = 2,  // TENSOR_QUANT16_SYMM, but with any zero point.
 } shim_operand_code;
 
-// A code below 256 is the wide form of the standard operation with that code.
+// A code below 256 is the extended form of the standard operation with that code.
 typedef enum {
   SHIM_ADD_N = 256,
   SHIM_ATAN2,

@@ -38,7 +38,7 @@ typedef struct {
   int (*plan_ahead)(ANeuralNetworksCompilation* compilation, const shim_shape* inputs);
 
   // Gives, as JSON, the graphs, devices and algorithms of the plan for these input shapes: see
-  // tflite/description.py. It is null if they decide no single plan. Returns a ResultCode.
+  // tflite/plugin/description.py. It is null if they decide no single plan. Returns a ResultCode.
   int (*describe)(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,
                   shim_receiver receive);
 

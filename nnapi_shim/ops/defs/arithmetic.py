@@ -52,13 +52,13 @@ def _apply(function: Function, call: Call) -> Array:
 
 
 def _activated_shape(call: Call) -> Shape:
-    if call.a.element is Element.INT32 and not call.wide:
+    if call.a.element is Element.INT32 and not call.extended:
         call.require(call.activation == FuseCode.NONE, "activation", "must be NONE for integers")
     return broadcast_shape(call)
 
 
 def _check_product_scale(call: Call) -> None:
-    if call.a.type.is_quantized and not call.wide:
+    if call.a.type.is_quantized and not call.extended:
         with np.errstate(all="ignore"):
             product = np.float32(call.a.type.scale) * np.float32(call.b.type.scale)
         cause = f"must have a scale above {product:g}, the product of the inputs' scales"
@@ -72,7 +72,7 @@ def _truncated_quotient(a: Array, b: Array) -> Array:
 def _divide(call: Call) -> Array:
     if call.a.element not in (Element.INT32, Element.INT64):
         return _apply(np.divide, call)
-    if not call.wide:  # Android rounds down, and gives 0 for a divisor of 0.
+    if not call.extended:  # Android rounds down, and gives 0 for a divisor of 0.
         return _apply(np.floor_divide, call)
     _check_divisor(call)
     return _apply(_truncated_quotient, call)
@@ -81,7 +81,7 @@ def _divide(call: Call) -> Array:
 _ACTIVATED = partial(
     Op,
     types=(*FLOATS, *QUANT8, I32),
-    wide_types=(S16, I64),
+    extended_types=(S16, I64),
     inputs=(Slot("a", max_rank=4), Slot("b", max_rank=4), ACTIVATION),
     shape=_activated_shape,
 )
@@ -93,7 +93,7 @@ _ACTIVATED(
 _ACTIVATED(
     code=OperationCode.DIV,
     types=(*FLOATS, S8, I32),
-    wide_types=(*QUANT8, S16, I64),
+    extended_types=(*QUANT8, S16, I64),
     reference=_divide,
 )
 
@@ -102,12 +102,12 @@ def _plain(
     code: OperationCode,
     reference: Callable[[Call], Array],
     types: tuple[OperandCode, ...],
-    wide_types: tuple[OperandCode, ...] = (),
+    extended_types: tuple[OperandCode, ...] = (),
 ) -> None:
     Op(
         code=code,
         types=types,
-        wide_types=wide_types,
+        extended_types=extended_types,
         inputs=(Slot("a"), Slot("b")),
         shape=broadcast_shape,
         reference=reference,
@@ -161,8 +161,8 @@ _plain(OperationCode.FLOOR_MOD, _floor_modulo, (*FLOATS, I32, I64))
 Op(
     code=OperationCode.PRELU,
     types=FLOATS + QUANT8,
-    wide_types=(S16,),
-    inputs=(Slot("a"), Slot("b", wide_types=lambda lead: (S8,) if lead == S16 else ())),
+    extended_types=(S16,),
+    inputs=(Slot("a"), Slot("b", extended_types=lambda lead: (S8,) if lead == S16 else ())),
     shape=broadcast_shape,
     reference=partial(_apply, _prelu),
 )

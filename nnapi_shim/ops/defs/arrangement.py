@@ -27,7 +27,7 @@ def permutation(call: Call) -> list[int]:
     rank = call.input.rank
     if call.order is None:
         return list(reversed(range(rank)))
-    order = [a + rank if a < 0 and call.wide else a for a in vector(call, "order", rank)]
+    order = [a + rank if a < 0 and call.extended else a for a in vector(call, "order", rank)]
     call.require(sorted(order) == list(range(rank)), "order", "must name each axis once")
     return order
 
@@ -49,7 +49,7 @@ def _tiled_shape(call: Call) -> Shape:
 mover(
     code=OperationCode.TILE,
     types=NUMBERS,
-    inputs=(Slot("input"), integers("multiples", minimum=0, wide_omittable=True)),
+    inputs=(Slot("input"), integers("multiples", minimum=0, extended_omittable=True)),
     shape=_tiled_shape,
     reference=lambda call: np.tile(call.input.array, vector(call, "multiples")),
 )
@@ -58,7 +58,7 @@ mover(
 def check_same_ranks(call: Call, tensors: list[Tensor], output_gains: int = 0) -> None:
     """Checks, as far as they are known, that tensors have one rank and the output that or more."""
     ranks = [(tensor, len(tensor.type.dims)) for tensor in tensors if tensor.type.dims]
-    if call.output.type.dims and not call.wide:
+    if call.output.type.dims and not call.extended:
         ranks.append((call.output, len(call.output.type.dims) - output_gains))
     for tensor, rank in ranks:
         call.require(rank == ranks[0][1], tensor, f"has the wrong rank for {ranks[0][0].type}")
@@ -67,15 +67,15 @@ def check_same_ranks(call: Call, tensors: list[Tensor], output_gains: int = 0) -
 def _check_reverse(call: Call) -> None:
     axes = call.operand("axes")
     assert axes is not None
-    call.require(call.wide or axes.type.admits((1,)), axes, "must have the shape [1]")
+    call.require(call.extended or axes.type.admits((1,)), axes, "must have the shape [1]")
     check_quantized_alike(call)
     check_same_ranks(call, [call.input])
 
 
 def reversed_axes(call: Call) -> tuple[int, ...]:
     rank = call.input.rank
-    given = vector(call, "axes", None if call.wide else 1)
-    axes = {axis + rank if axis < 0 and call.wide else axis for axis in given}
+    given = vector(call, "axes", None if call.extended else 1)
+    axes = {axis + rank if axis < 0 and call.extended else axis for axis in given}
     valid = len(axes) == len(given) and axes <= set(range(rank))
     call.require(valid, "axes", f"must name different axes of a tensor of rank {rank}")
     return tuple(axes)
@@ -89,7 +89,7 @@ def _reversed_shape(call: Call) -> Shape:
 mover(
     code=OperationCode.REVERSE,
     types=NUMBERS,
-    inputs=(Slot("input"), integers("axes", wide_omittable=True)),
+    inputs=(Slot("input"), integers("axes", extended_omittable=True)),
     check=_check_reverse,
     shape=_reversed_shape,
     reference=lambda call: np.flip(call.input.array, reversed_axes(call)),
@@ -141,7 +141,7 @@ def _concatenate(call: Call) -> Array:
 Op(
     code=OperationCode.CONCATENATION,
     types=FLOATS + QUANT8,
-    wide_types=tuple(code for code in ANY if code not in FLOATS + QUANT8),
+    extended_types=tuple(code for code in ANY if code not in FLOATS + QUANT8),
     inputs=(Slot("parts", max_rank=4, repeated=1), parameter("axis")),
     shape=_joined_shape,
     reference=_concatenate,

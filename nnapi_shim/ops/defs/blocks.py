@@ -1,6 +1,6 @@
 """Operations that trade blocks of pixels for channels or for batch entries.
 
-Each is one transposition of the image with its axes split. The wide batch operations also take
+Each is one transposition of the image with its axes split. The extended batch operations also take
 [N, H, C], as an image of width 1.
 """
 
@@ -50,7 +50,7 @@ def _space_to_depth(call: Call) -> Regrouping:
 
 def _is_sequence(call: Call) -> bool:
     batched = "block_shape" in call.node.op.entry.slots
-    return batched and call.wide and call.input.rank == 3 and not call.nchw
+    return batched and call.extended and call.input.rank == 3 and not call.nchw
 
 
 def _batch_operands(call: Call, name: str) -> tuple[Shape, list[int], list[tuple[int, int]]]:
@@ -108,7 +108,7 @@ def _regroup(call: Call) -> Array:
 
 _BLOCK = parameter("block", minimum=1)
 _BLOCK_SHAPE = integers("block_shape", minimum=1)
-_CROPS = trailing(integers("crops", minimum=0), wide_only=True)
+_CROPS = trailing(integers("crops", minimum=0), extended_only=True)
 
 for _code, _parameters in {
     OperationCode.DEPTH_TO_SPACE: (_BLOCK, trailing(NCHW)),

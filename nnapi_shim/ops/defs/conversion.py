@@ -30,7 +30,7 @@ from nnapi_shim.ops.schema.slots import (
 from nnapi_shim.ops.schema.table import Op
 
 
-def _wide_quantized_types(lead: OperandCode) -> tuple[OperandCode, ...]:
+def _extended_quantized_types(lead: OperandCode) -> tuple[OperandCode, ...]:
     return (S16,) if lead in FLOATS else (S16, I32)
 
 
@@ -46,9 +46,9 @@ def _quantize(call: Call) -> Array:
 Op(
     code=OperationCode.QUANTIZE,
     types=FLOATS,
-    wide_types=(*QUANT8, S16),
+    extended_types=(*QUANT8, S16),
     inputs=(Slot("input"),),
-    outputs=(Slot("output", QUANT8, _wide_quantized_types),),
+    outputs=(Slot("output", QUANT8, _extended_quantized_types),),
     check=_check_quantize,
     shape=input_shape,
     reference=_quantize,
@@ -67,7 +67,7 @@ def _dequantize(call: Call) -> Array:
 Op(
     code=OperationCode.DEQUANTIZE,
     types=(*QUANT8, S8_SYMM, S8_CHANNEL),
-    wide_types=(F16, S16),
+    extended_types=(F16, S16),
     inputs=(Slot("input", max_rank=4),),
     outputs=(Slot("output", FLOATS),),
     shape=input_shape,
@@ -84,7 +84,7 @@ def _cast_types(lead: OperandCode) -> tuple[OperandCode, ...]:
 
 def _check_cast(call: Call) -> None:
     given, wanted = call.input.type.dims, call.output.type.dims
-    if given and wanted and UNKNOWN not in wanted and not call.wide:
+    if given and wanted and UNKNOWN not in wanted and not call.extended:
         call.require(given == wanted, "output", "must have the input's shape")
 
 
@@ -104,7 +104,7 @@ def _cast(call: Call) -> Array:
         x = x.real
     if x.dtype.kind == "f" and to.kind in "iu":
         x = _truncate(x, to)
-    elif call.output.element is Element.UINT8 and not call.wide:
+    elif call.output.element is Element.UINT8 and not call.extended:
         x = np.clip(x, 0, 255)
     return np.asarray(x).astype(to)
 
@@ -112,7 +112,7 @@ def _cast(call: Call) -> Array:
 Op(
     code=OperationCode.CAST,
     types=_CONVERTIBLE + _COPYABLE,
-    wide_types=(I64, C64),
+    extended_types=(I64, C64),
     inputs=(Slot("input"),),
     outputs=(Slot("output", _cast_types, (*_CONVERTIBLE, *_COPYABLE, I64, C64)),),
     check=_check_cast,

@@ -28,7 +28,7 @@ from nnapi_shim.ops.schema.slots import (
 from nnapi_shim.ops.schema.table import Op
 from nnapi_shim.primitives import Window
 
-_FILTER = Slot("filter", products.filter_types, products.wide_filter_types)
+_FILTER = Slot("filter", products.filter_types, products.extended_filter_types)
 _TENSORS = (Slot("input"), _FILTER, BIAS)
 _DILATIONS = tuple(
     parameter(f"dilation_{axis}", default=1, minimum=1) for axis in ("width", "height")
@@ -45,7 +45,7 @@ def filter_windows(call: Call) -> list[Window]:
 
 
 def group_count(call: Call) -> int:
-    """The wide CONV_2D is grouped, as in TFLite, when its filter is shallower than its input."""
+    """The extended CONV_2D is grouped, as in TFLite, if its filter is shallower than its input."""
     return int(windows.image_shape(call)[3] // call.filter.shape[3])
 
 
@@ -64,7 +64,7 @@ def _output_shape(call: Call, outputs: int) -> Shape:
 def _conv_shape(call: Call, groups: int | None = None) -> Shape:
     _check_filter(call)
     if groups is None:
-        groups = max(group_count(call), 1) if call.wide else 1
+        groups = max(group_count(call), 1) if call.extended else 1
     outputs, _, _, depth = call.filter.shape
     channels = windows.image_shape(call)[3]
     call.require(channels == depth * groups, "input", f"must have {depth * groups} channels")
@@ -94,7 +94,7 @@ def _conv(call: Call) -> Array:
 Op(
     code=OperationCode.CONV_2D,
     types=FLOATS + QUANT8,
-    wide_types=(S16,),
+    extended_types=(S16,),
     inputs=(
         Slot("input", rank=4),
         replace(_FILTER, rank=4),
@@ -113,7 +113,7 @@ Op(
 Op(
     code=OperationCode.GROUPED_CONV_2D,
     types=FLOATS + QUANT8,
-    wide_types=(S16,),
+    extended_types=(S16,),
     inputs=(
         *_TENSORS,
         PADDING,
@@ -121,7 +121,7 @@ Op(
         parameter("groups", minimum=1),
         ACTIVATION,
         NCHW,
-        trailing(*_DILATIONS, wide_only=True),
+        trailing(*_DILATIONS, extended_only=True),
     ),
     check=partial(products.check_channel_axis, axis=0),
     shape=lambda call: _conv_shape(call, call.groups),
@@ -135,7 +135,7 @@ def _depthwise_shape(call: Call) -> Shape:
     channels = windows.image_shape(call)[3]
     call.require(one == 1, "filter", "must have a first size of 1")
     # TFLite ignores the multiplier, which some converters leave at 0.
-    multiplier = outputs // max(channels, 1) if call.wide else call.multiplier
+    multiplier = outputs // max(channels, 1) if call.extended else call.multiplier
     fits = outputs == channels * multiplier
     call.require(fits, "filter", f"must have {multiplier} outputs for each of {channels} channels")
     return _output_shape(call, outputs)
@@ -154,7 +154,7 @@ def _depthwise(call: Call) -> Array:
 Op(
     code=OperationCode.DEPTHWISE_CONV_2D,
     types=FLOATS + QUANT8,
-    wide_types=(S16,),
+    extended_types=(S16,),
     inputs=(
         *_TENSORS,
         PADDING,
@@ -202,14 +202,14 @@ def transposed_windows(call: Call) -> list[Window]:
     over = [window._replace(before=0, after=0) for window in over]
     batch, *sizes, _ = windows.image_shape(call)
     targets = call.output_shape[2:] if call.nchw else call.output_shape[1:3]
-    if call.wide:
+    if call.extended:
         check_transposes(call, over, (batch, *sizes), (call.output_shape[0], *targets))
     fitted = []
     for window, size, target in zip(over, sizes, targets, strict=True):
         # Android derives the size again, from the input: the nearest that needs no partial stride.
-        if not call.wide and call.padding == PaddingCode.VALID:
+        if not call.extended and call.padding == PaddingCode.VALID:
             target = transposed_size(window, size)
-        elif not call.wide:
+        elif not call.extended:
             target += (size - -(-target // window.stride)) * window.stride
         fitted.append(reaching(window, size, target, call.padding))
     return fitted
@@ -246,14 +246,14 @@ def _transposed(call: Call) -> Array:
 Op(
     code=OperationCode.TRANSPOSE_CONV_2D,
     types=FLOATS + QUANT8,
-    wide_types=(S16,),
+    extended_types=(S16,),
     inputs=(
         *_TENSORS,
         one_of([parameter("output_shape", I32), PADDING_SCHEME], EXPLICIT_PADDING),
         *STRIDES,
         ACTIVATION,
         NCHW,
-        trailing(*_OUTPUT_PADDING, wide_only=True),
+        trailing(*_OUTPUT_PADDING, extended_only=True),
     ),
     check=partial(products.check_channel_axis, axis=0),
     shape=_transposed_shape,

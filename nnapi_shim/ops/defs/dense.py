@@ -33,7 +33,7 @@ def _check_dense(call: Call) -> None:
     """Android checks these sizes as soon as it knows them."""
     products.check_channel_axis(call, axis=0)
     image, weights, bias = (tensor.type.dims for tensor in call.node.inputs[:3])
-    if call.wide or image is None or weights is None or bias is None:
+    if call.extended or image is None or weights is None or bias is None:
         return
     call.require(len(image) >= 2, "input", "must have a rank of at least 2")
     call.require(len(weights) == 2, "filter", "must have rank 2")
@@ -49,9 +49,9 @@ def _dense_shape(call: Call) -> Shape:
     _check_dense(call)
     call.require(call.filter.rank == 2, "filter", "must have rank 2")
     units, depth = call.filter.shape
-    call.require(depth and (units or call.wide), "filter", "may not be empty")
+    call.require(depth and (units or call.extended), "filter", "may not be empty")
     products.check_bias(call, units)
-    divides = call.wide or call.input.size % depth == 0  # TFLite ignores a last, partial row.
+    divides = call.extended or call.input.size % depth == 0  # TFLite ignores a last, partial row.
     call.require(divides, "input", f"cannot be split into rows of {depth}")
     if not call.keep_dims:
         return (call.input.size // depth, units)
@@ -73,13 +73,13 @@ def _dense(call: Call) -> Array:
 Op(
     code=OperationCode.FULLY_CONNECTED,
     types=FLOATS + QUANT8,
-    wide_types=(S16,),
+    extended_types=(S16,),
     inputs=(
         Slot("input", max_rank=4),
-        Slot("filter", lambda lead: lead, wide_types=products.wide_filter_types),
+        Slot("filter", lambda lead: lead, extended_types=products.extended_filter_types),
         products.BIAS,
         ACTIVATION,
-        trailing(flag("keep_dims"), wide_only=True),
+        trailing(flag("keep_dims"), extended_only=True),
     ),
     check=_check_dense,
     shape=_dense_shape,
@@ -93,10 +93,10 @@ def _matmul_shape(call: Call) -> Shape:
     rows, depth = call.a.shape[-2:][:: -1 if call.transpose_a else 1]
     inner, columns = call.b.shape[-2:][:: -1 if call.transpose_b else 1]
     call.require(inner == depth, "b", f"must have an inner size of {depth}")
-    call.require(depth or call.wide, "a", "must have an inner size above 0")
+    call.require(depth or call.extended, "a", "must have an inner size above 0")
     batches = call.a.shape[:-2], call.b.shape[:-2]
     fits = all(m == n or 1 in (m, n) for m, n in zip(*map(reversed, batches), strict=False))
-    fits = fits if call.wide else batches[0] == batches[1]
+    fits = fits if call.extended else batches[0] == batches[1]
     call.require(fits, "b", f"must have the batch sizes {list(batches[0])}")
     return (*np.broadcast_shapes(*batches), rows, columns)
 
@@ -116,10 +116,10 @@ def _matmul(call: Call) -> Array:
 Op(
     code=OperationCode.BATCH_MATMUL,
     types=(*FLOATS, I32, S8),
-    wide_types=(S16,),
+    extended_types=(S16,),
     inputs=(
         Slot("a"),
-        Slot("b", wide_types=lambda lead: (S8, S8_SYMM) if lead in (F32, S16) else ()),
+        Slot("b", extended_types=lambda lead: (S8, S8_SYMM) if lead in (F32, S16) else ()),
         *(replace(flag(f"transpose_{name}"), omittable=True) for name in "ab"),
     ),
     shape=_matmul_shape,

@@ -29,12 +29,12 @@ _SCALES = ("scale_y", "scale_x", "scale_h", "scale_w")
 
 
 def detector(call: Call) -> Detect:
-    """The parameters, with the small differences between Android and TFLite (wide) resolved."""
+    """The parameters, with the small differences between Android and TFLite (extended) resolved."""
     first_class = 1 if call.classes is None else call.scores.shape[2] - call.classes
     candidates = call.scores.shape[2] - first_class
     score, iou = np.float32(call.score_threshold), np.float32(call.iou_threshold)
     # Android keeps a score above its threshold, TFLite an equal one too. Likewise for overlaps.
-    if call.wide:
+    if call.extended:
         iou = np.nextafter(iou, np.float32(np.inf))
     else:
         score = max(np.nextafter(score, np.float32(np.inf)), np.finfo(np.float32).tiny)
@@ -48,8 +48,8 @@ def detector(call: Call) -> Detect:
         limit=call.limit,
         limit_per_class=call.limit_per_class if call.per_class else 0,
         labels_per_box=labels,
-        rows_per_box=call.classes_per_detection if call.wide else labels,
-        count_per_box=1 if call.wide else labels,
+        rows_per_box=call.classes_per_detection if call.extended else labels,
+        count_per_box=1 if call.extended else labels,
     )
 
 
@@ -65,11 +65,13 @@ def _detect_shape(call: Call) -> list[Shape]:
     check_shape(call, "deltas", images, anchors, max(call.deltas.shape[2], 4))
     check_shape(call, "anchors", anchors, 4)
     counts = ["limit_per_class"] if call.per_class else []
-    counts += ["classes_per_detection"] if call.wide or not call.per_class else []
+    counts += ["classes_per_detection"] if call.extended or not call.per_class else []
     for name in (*_SCALES, *counts):
         call.require(getattr(call, name) > 0, name, "must be positive")
     call.require(call.iou_threshold >= 0, "iou_threshold", "may not be negative")
-    call.require(call.wide or call.score_threshold >= 0, "score_threshold", "may not be negative")
+    call.require(
+        call.extended or call.score_threshold >= 0, "score_threshold", "may not be negative"
+    )
     rows = call.limit * (call.classes_per_detection if "classes_per_detection" in counts else 1)
     return [(images, rows), (images, rows, 4), (images, rows), (images,)]
 
@@ -120,11 +122,11 @@ def _float_result(lead: OperandCode) -> OperandCode:
 Op(
     code=OperationCode.DETECTION_POSTPROCESSING,
     types=FLOATS,
-    wide_types=QUANT8,
+    extended_types=QUANT8,
     inputs=(
         Slot("scores"),
-        Slot("deltas", wide_types=(F32, *QUANT8)),
-        Slot("anchors", wide_types=(F32, *QUANT8)),
+        Slot("deltas", extended_types=(F32, *QUANT8)),
+        Slot("anchors", extended_types=(F32, *QUANT8)),
         *(parameter(name, float_scalar) for name in _SCALES),
         flag("per_class"),
         parameter("limit", minimum=1),
@@ -133,7 +135,7 @@ Op(
         parameter("score_threshold", float_scalar),
         parameter("iou_threshold", float_scalar),
         flag("background_in_label"),
-        trailing(parameter("classes", minimum=1), wide_only=True),
+        trailing(parameter("classes", minimum=1), extended_only=True),
     ),
     outputs=(
         Slot("output_scores", _float_result),

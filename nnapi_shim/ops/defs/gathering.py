@@ -49,8 +49,8 @@ mover(
     inputs=(
         Slot("input"),
         parameter("axis"),
-        Slot("indices", I32, wide_types=I64),
-        trailing(parameter("batch_axes", default=0), wide_only=True),
+        Slot("indices", I32, extended_types=I64),
+        trailing(parameter("batch_axes", default=0), extended_only=True),
     ),
     shape=_gathered_shape,
     reference=_gather,
@@ -166,7 +166,7 @@ mover(
 def _top_shapes(call: Call) -> list[Shape]:
     call.require(call.input.rank, "input", "may not have rank 0")
     *rows, size = call.input.shape
-    k, least = scalar(call, "k"), 0 if call.wide else 1
+    k, least = scalar(call, "k"), 0 if call.extended else 1
     call.require(least <= k <= size, "k", f"must be from {least} to {size}")
     return [(*rows, k)] * 2
 
@@ -174,7 +174,7 @@ def _top_shapes(call: Call) -> list[Shape]:
 def _top_k(call: Call) -> list[Array]:
     """Of equal elements the later comes first, but in TFLite the earlier. NaN is the smallest."""
     x = call.input.array
-    order = np.arange(x.shape[-1])[:: -1 if call.wide else 1]
+    order = np.arange(x.shape[-1])[:: -1 if call.extended else 1]
     ascending = order[np.lexsort((x[..., order], ~np.isnan(x[..., order])))]
     indices = ascending[..., ::-1][..., : scalar(call, "k")]
     return [np.take_along_axis(x, indices, -1), indices]
@@ -183,7 +183,7 @@ def _top_k(call: Call) -> list[Array]:
 mover(
     code=OperationCode.TOPK_V2,
     types=NUMBERS,
-    wide_types=(I64, S16),
+    extended_types=(I64, S16),
     inputs=(Slot("input"), integer("k")),
     outputs=(Slot("output"), Slot("indices", I32)),
     shape=_top_shapes,

@@ -25,7 +25,7 @@ def truth(tensor: Tensor) -> Array:
 def _comparable(call: Call, tensor: Tensor) -> Array:
     if not tensor.type.is_quantized:
         return truth(tensor) if tensor.element is Element.BOOL else tensor.array
-    return comparison_keys(tensor) if call.wide else real(tensor).astype(np.float32)
+    return comparison_keys(tensor) if call.extended else real(tensor).astype(np.float32)
 
 
 def _compare(function: Function, call: Call) -> Array:
@@ -44,7 +44,7 @@ for _code, _function in _COMPARISONS.items():
     Op(
         code=_code,
         types=(BOOL8, *FLOATS, I32, *QUANT8),
-        wide_types=(S16, I64),
+        extended_types=(S16, I64),
         inputs=_PAIR,
         outputs=(Slot("output", BOOL8),),
         shape=broadcast_shape,
@@ -65,7 +65,7 @@ Op(
 
 
 def _select_shape(call: Call) -> Shape:
-    for tensor in () if call.wide else (call.a, call.b):
+    for tensor in () if call.extended else (call.a, call.b):
         call.require(
             tensor.shape == call.condition.shape, tensor, "must have the condition's shape"
         )
@@ -80,7 +80,7 @@ def _select(call: Call) -> Array:
 Op(
     code=OperationCode.SELECT,
     types=(*FLOATS, I32, *QUANT8),
-    wide_types=(BOOL8, S16, I64),
+    extended_types=(BOOL8, S16, I64),
     inputs=(Slot("condition", BOOL8), *_PAIR),
     shape=_select_shape,
     reference=_select,

@@ -56,9 +56,9 @@ def _finer_type(lead: OperandCode) -> tuple[OperandCode, ...]:
 Op(
     code=OperationCode.SOFTMAX,
     types=FLOATS + QUANT8,
-    wide_types=(S16,),
+    extended_types=(S16,),
     inputs=(_INPUT, _BETA, _LAST_AXIS),
-    outputs=(Slot("output", wide_types=_finer_type),),
+    outputs=(Slot("output", extended_types=_finer_type),),
     shape=_softmax_shape,
     reference=_softmax,
 )
@@ -66,7 +66,7 @@ Op(
 Op(
     code=OperationCode.LOG_SOFTMAX,
     types=FLOATS,
-    wide_types=QUANT8,
+    extended_types=QUANT8,
     inputs=(Slot("input"), _BETA, parameter("axis")),
     shape=shape_with_axis,
     reference=_log_softmax,

@@ -10,7 +10,7 @@ from nnapi_shim.ops.defs.stored import NUMBERS, check_quantized_alike, integers,
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import FLOATS, QUANT8, Slot, parameter, same
 
-PADDINGS = integers("paddings", minimum=0, wide_omittable=True)
+PADDINGS = integers("paddings", minimum=0, extended_omittable=True)
 _REFLECT, _SYMMETRIC = 0, 1
 
 
@@ -57,7 +57,11 @@ def _filled_shape(call: Call) -> Shape:
 mover(
     code=OperationCode.PAD_V2,
     types=FLOATS + QUANT8,
-    inputs=(Slot("input", max_rank=4), PADDINGS, Slot("value", element_scalar, wide_types=same)),
+    inputs=(
+        Slot("input", max_rank=4),
+        PADDINGS,
+        Slot("value", element_scalar, extended_types=same),
+    ),
     shape=_filled_shape,
     reference=_pad,
 )

@@ -34,10 +34,10 @@ def overhang(call: Call) -> Shape:
     """The rows and columns by which a window without padding is larger than the image.
 
     TFLite's builtin kernels then give nothing. XNNPACK, in the pools that it takes, pools the whole
-    image, and divides an average by the window's full area. So does the wide form.
+    image, and divides an average by the window's full area. So does the extended form.
     """
     types = _OVERHANGING.get(call.node.op.code, ())
-    if not (call.wide and call.padding == PaddingCode.VALID and code_of(call.input) in types):
+    if not (call.extended and call.padding == PaddingCode.VALID and code_of(call.input) in types):
         return (0, 0)
     _, height, width, _ = windows.image_shape(call)
     pairs = ((call.window_height, height), (call.window_width, width))
@@ -98,7 +98,7 @@ def _pool(call: Call, pool: Callable[[Call, Array], Array]) -> Array:
     return np.asarray(np.clip(pooled, *clamp))
 
 
-for _code, _function, _types, _wide_types in (
+for _code, _function, _types, _extended_types in (
     (OperationCode.AVERAGE_POOL_2D, _average, FLOATS + QUANT8, (S16,)),
     (OperationCode.MAX_POOL_2D, _max, FLOATS + QUANT8, (S16,)),
     (OperationCode.L2_POOL_2D, _l2, FLOATS, ()),
@@ -106,7 +106,7 @@ for _code, _function, _types, _wide_types in (
     mover(
         code=_code,
         types=_types,
-        wide_types=_wide_types,
+        extended_types=_extended_types,
         inputs=(
             Slot("input"),
             windows.PADDING,

@@ -1,6 +1,6 @@
 """What convolutions and dense layers share: their operand types and their arithmetic.
 
-Besides NNAPI's types, the wide forms take int8 filters with float32 activations (dynamic range)
+Besides NNAPI's types, the extended forms take int8 filters with float32 activations (dynamic range)
 and with int16 ones. Of dynamic-range operations only a dense layer quantises its activations.
 """
 
@@ -35,7 +35,7 @@ def filter_types(lead: OperandCode) -> Codes:
     return (lead, S8_CHANNEL) if lead in QUANT8 else lead
 
 
-def wide_filter_types(lead: OperandCode) -> Codes:
+def extended_filter_types(lead: OperandCode) -> Codes:
     return (S8, S8_SYMM, S8_CHANNEL) if lead in (F32, S8, S16) else filter_types(lead)
 
 
@@ -45,7 +45,7 @@ def _bias_types(lead: OperandCode) -> Codes:
     return I32 if lead in QUANT8 else lead
 
 
-BIAS = Slot("bias", _bias_types, wide_omittable=True)
+BIAS = Slot("bias", _bias_types, extended_omittable=True)
 
 
 def is_dynamic_range(activations: Tensor, weights: Tensor) -> bool:
@@ -61,7 +61,7 @@ def check_bias(call: Call, outputs: int) -> None:
     if call.bias is None:
         return
     call.require(call.bias.shape == (outputs,), "bias", f"must have the shape [{outputs}]")
-    if code_of(call.filter) in QUANT8 and not call.wide:
+    if code_of(call.filter) in QUANT8 and not call.extended:
         product = call.input.type.scale * call.filter.type.scale
         error = abs(call.bias.type.scale - product) / call.output.type.scale
         call.require(error <= _BIAS_SCALE_TOLERANCE, "bias", f"must have the scale {product:g}")

@@ -60,7 +60,7 @@ def _step(layer: Layer, cell: FixedPointCell, sums: Array, state: Array) -> tupl
     return saturate(hidden, layer.call.input.dtype), state
 
 
-# QUANTIZED_LSTM, which is also TFLite's "8x8 to 16" kernel. Its wide form takes a sequence.
+# QUANTIZED_LSTM, which is also TFLite's "8x8 to 16" kernel. Its extended form takes a sequence.
 
 
 def _clip_bounds(clip: float, scale: float, dtype: str) -> tuple[int, int]:
@@ -155,7 +155,7 @@ Op(
         *(parameter(f"{gate}_scale", OperandCode.FLOAT32) for gate in GATES),
         parameter("hidden_zero_point"),
         parameter("hidden_scale", OperandCode.FLOAT32),
-        trailing(flag("time_major"), wide_only=True),
+        trailing(flag("time_major"), extended_only=True),
     ),
     outputs=(Slot("next_output_state"), _int16("next_cell_state"), Slot("output")),
     shape=_quantized_shapes,
@@ -179,7 +179,7 @@ def basic_weights(layer: Layer) -> list[tuple[Tensor, Tensor]]:
 def basic_arithmetic(call: Call, bias_scale: float) -> FixedPoint:
     """For the input and the output state side by side, whose sum is rescaled as one."""
     to_gate = rescale_by(bias_scale * 2 ** (15 - integer_gates.GATE_BITS))
-    to_gate = to_gate._replace(halves_up=call.wide)  # As LiteRT's matrix product does.
+    to_gate = to_gate._replace(halves_up=call.extended)  # As LiteRT's matrix product does.
     zero_points = call.input.type.zero_point, call.input_to_input.type.zero_point
     return FixedPoint((to_gate,) * len(GATES), *zero_points)
 

@@ -54,7 +54,7 @@ Op(
     types=FLOATS,
     inputs=(
         Slot("seeds"),
-        Slot("input", (*FLOATS, I32, U8), wide_types=(I64, S8)),
+        Slot("input", (*FLOATS, I32, U8), extended_types=(I64, S8)),
         Slot("weights", omittable=True),
         parameter("form", choices=(_SPARSE, _DENSE, _SPARSE_OFFSET)),
     ),

@@ -29,13 +29,13 @@ _T = TypeVar("_T")
 DIRECTIONS = ("fw_", "bw_")
 ACTIVATION = parameter("activation", choices=tuple(RecurrentActivation))
 OPTIONAL_ACTIVATION = replace(ACTIVATION, omittable=True, default=RecurrentActivation.NONE)
-ASYMMETRIC = trailing(flag("asymmetric"), wide_only=True)
+ASYMMETRIC = trailing(flag("asymmetric"), extended_only=True)
 AUX_INPUT = Slot("aux_input", omittable=True)
 
 
 def dynamic_range_weights(name: str, omittable: bool = False) -> Slot:
-    """Weights that may be int8 in the wide form of a float32 operation."""
-    return Slot(name, wide_types=lambda lead: S8 if lead == F32 else (), omittable=omittable)
+    """Weights that may be int8 in the extended form of a float32 operation."""
+    return Slot(name, extended_types=lambda lead: S8 if lead == F32 else (), omittable=omittable)
 
 
 def bidirectional_outputs(*states: str) -> Signature:
@@ -208,7 +208,7 @@ def _layer_shapes(layer: Layer) -> list[Shape]:
     _check_inputs(layer)
     _check_weights(layer)
     for (name, state), size in zip(layer.states.items(), (layer.width, layer.units), strict=False):
-        if not (call.wide and state.size == layer.batch * size):  # TFLite only counts elements.
+        if not (call.extended and state.size == layer.batch * size):  # TFLite only counts elements.
             require_shape(call, layer.prefix + name, (layer.batch, size))
     for name in ("cell_clip", "projection_clip"):
         call.require(getattr(call, name, 0) >= 0, name, "may not be negative")

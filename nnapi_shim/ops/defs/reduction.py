@@ -16,15 +16,15 @@ from nnapi_shim.ops.schema.slots import BOOL8, FLOATS, I32, I64, QUANT8, S16, Sl
 from nnapi_shim.ops.schema.table import Op
 
 _INPUT = Slot("input", max_rank=4)
-_AXES = parameter("axes", I32, wide_types=I64)
-# The wide form also takes a tensor of one element.
-_AXIS = parameter("axis", wide_types=(I32, I64))
+_AXES = parameter("axes", I32, extended_types=I64)
+# The extended form also takes a tensor of one element.
+_AXIS = parameter("axis", extended_types=(I32, I64))
 
 
 def reduced_axes(call: Call) -> tuple[int, ...]:
     """Counted from 0, each once. TFLite ignores the axes of a scalar."""
     rank = call.input.rank
-    call.require(call.wide or np.ndim(call.axes) == 1, "axes", "must have rank 1")
+    call.require(call.extended or np.ndim(call.axes) == 1, "axes", "must have rank 1")
     axes = np.ravel(call.axes).tolist() if rank else []
     within = all(-rank <= axis < rank for axis in axes)
     call.require(within, "axes", f"must be axes of a tensor of rank {rank}")
@@ -78,19 +78,19 @@ def _extreme(function: np.ufunc, end: Callable[[float, float], float], call: Cal
 Op(
     code=OperationCode.MEAN,
     types=FLOATS + QUANT8,
-    wide_types=(S16, I32, I64),
+    extended_types=(S16, I32, I64),
     inputs=(_INPUT, _AXES, parameter("keep_dims")),
     shape=_reduced_shape,
     reference=_mean,
 )
 
 _REDUCTION = partial(Op, inputs=(_INPUT, _AXES, flag("keep_dims")), shape=_reduced_shape)
-_ARITHMETIC = partial(_REDUCTION, types=FLOATS, wide_types=(I32, I64))
-_ARITHMETIC(code=OperationCode.REDUCE_SUM, wide_types=(*QUANT8, S16, I32, I64), reference=_sum)
+_ARITHMETIC = partial(_REDUCTION, types=FLOATS, extended_types=(I32, I64))
+_ARITHMETIC(code=OperationCode.REDUCE_SUM, extended_types=(*QUANT8, S16, I32, I64), reference=_sum)
 _ARITHMETIC(
     code=OperationCode.REDUCE_PROD, reference=lambda call: real(call.input).prod(reduced_axes(call))
 )
-_EXTREME = partial(_REDUCTION, types=FLOATS + QUANT8, wide_types=(S16, I32, I64))
+_EXTREME = partial(_REDUCTION, types=FLOATS + QUANT8, extended_types=(S16, I32, I64))
 _EXTREME(code=OperationCode.REDUCE_MAX, reference=partial(_extreme, np.fmax, min))
 _EXTREME(code=OperationCode.REDUCE_MIN, reference=partial(_extreme, np.fmin, max))
 _LOGICAL = partial(_REDUCTION, types=(BOOL8,))
@@ -115,13 +115,13 @@ def _index_of(largest: bool, call: Call) -> Array:
     if not x.size:
         return np.zeros(x.shape[1:], np.int32)
     indices = (x == (np.fmax if largest else np.fmin).reduce(x)).argmax(0)
-    return np.asarray(indices if call.wide else np.where(np.isnan(x[0]), 0, indices))
+    return np.asarray(indices if call.extended else np.where(np.isnan(x[0]), 0, indices))
 
 
 _INDEX = partial(
     Op,
     types=(*FLOATS, I32, *QUANT8),
-    wide_types=(S16, BOOL8),
+    extended_types=(S16, BOOL8),
     inputs=(Slot("input"), _AXIS),
     outputs=(Slot("output", I32, I64),),
     shape=_index_shape,

@@ -84,7 +84,7 @@ def _shape(call: Call) -> Shape:
     batch, height, width, channels = windows.image_shape(call)
     call.require(height and width, "input", "may be empty only in its batch")
     both = call.align_corners and call.half_pixel
-    allowed = call.wide and call.node.op.code == OperationCode.RESIZE_NEAREST_NEIGHBOR
+    allowed = call.extended and call.node.op.code == OperationCode.RESIZE_NEAREST_NEIGHBOR
     call.require(allowed or not both, "half_pixel", "does not go with align_corners")
     sizes = _new_size(call, "height", height), _new_size(call, "width", width)
     return windows.shape_in_layout(call, (batch, *sizes, channels))
@@ -120,13 +120,13 @@ _CENTRES = (trailing(flag("align_corners")), trailing(flag("half_pixel")))
 mover(
     code=OperationCode.RESIZE_BILINEAR,
     types=FLOATS + QUANT8,
-    wide_types=(S16,),
+    extended_types=(S16,),
     inputs=(
         Slot("input"),
         _SIZE,
         trailing(NCHW),
         *_CENTRES,
-        trailing(flag("fixed_point"), wide_only=True),
+        trailing(flag("fixed_point"), extended_only=True),
     ),
     shape=_shape,
     reference=_bilinear,

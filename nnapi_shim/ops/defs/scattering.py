@@ -35,7 +35,7 @@ def _scatter_nd(call: Call) -> Array:
 mover(
     code=OperationCode.SCATTER_ND,
     types=(F32, *QUANT8, *INDICES, BOOL8),
-    wide_types=(),
+    extended_types=(),
     inputs=(_INDICES, Slot("updates"), _SHAPE),
     shape=_scattered_shape,
     reference=_scatter_nd,

@@ -36,7 +36,7 @@ from nnapi_shim.ops.schema.slots import (
 from nnapi_shim.ops.schema.table import Op
 
 _SHAPE_ONLY = Slot("input", role=Role.SHAPE)
-_SHAPE = integers("shape", minimum=0, wide_omittable=True)
+_SHAPE = integers("shape", minimum=0, extended_omittable=True)
 
 
 def _unchanged(call: Call) -> Array:
@@ -58,7 +58,7 @@ def _reshaped(call: Call) -> Shape:
 mover(
     code=OperationCode.RESHAPE,
     types=NUMBERS,
-    inputs=(Slot("input", max_rank=4), integers("shape", minimum=-1, wide_omittable=True)),
+    inputs=(Slot("input", max_rank=4), integers("shape", minimum=-1, extended_omittable=True)),
     shape=_reshaped,
     reference=_unchanged,
 )
@@ -99,9 +99,9 @@ _STANDARD = tuple(code for code in (*ANY, S8_CHANNEL) if code <= max(QUANT8))
 Op(
     code=OperationCode.RANK,
     types=_STANDARD,
-    wide_types=tuple(code for code in ANY if code not in _STANDARD),
+    extended_types=tuple(code for code in ANY if code not in _STANDARD),
     inputs=(_SHAPE_ONLY,),
-    outputs=(Slot("output", OperandCode.INT32, wide_types=I32),),
+    outputs=(Slot("output", OperandCode.INT32, extended_types=I32),),
     shape=lambda call: (),
     reference=lambda call: np.array(call.input.rank),
 )
@@ -139,7 +139,7 @@ def _filled(call: Call) -> Shape:
 mover(
     code=OperationCode.FILL,
     types=(*FLOATS, I32),
-    inputs=(_SHAPE, Slot("value", element_scalar, wide_types=same)),
+    inputs=(_SHAPE, Slot("value", element_scalar, extended_types=same)),
     shape=_filled,
     reference=lambda call: np.full(call.output.shape, call.value.array.reshape(())),
 )
@@ -175,7 +175,7 @@ def _broadcast_args(call: Call) -> Shape:
 Op(
     code=OperationCode.BROADCAST_ARGS,
     types=INDICES,
-    inputs=[parameter(name, same, wide_omittable=True) for name in ("first", "second")],
+    inputs=[parameter(name, same, extended_omittable=True) for name in ("first", "second")],
     shape=lambda call: (len(_broadcast_args(call)),),
     reference=lambda call: np.array(_broadcast_args(call)),
 )

@@ -25,7 +25,7 @@ def slice_corner(call: Call) -> list[int] | None:
     """Where SLICE begins, or None if that is only known at run time."""
     begin, rank = call.operand("begin"), call.input.rank
     assert begin is not None
-    call.require(begin.rank == 1 or call.wide, "begin", "must have rank 1")
+    call.require(begin.rank == 1 or call.extended, "begin", "must have rank 1")
     call.require(begin.size == rank, "begin", f"must have {rank} elements")
     return None if not begin.is_constant else vector(call, "begin")
 
@@ -84,7 +84,7 @@ def _cut(call: Call, entry: int, size: int, begin: int, end: int, stride: int) -
         call.require(inside, "end", f"reaches outside an axis of size {size}")
     if not shrunk:
         return Cut(indices)
-    if call.wide:  # TFLite ignores the end, and runs on with an index past the last.
+    if call.extended:  # TFLite ignores the end, and runs on with an index past the last.
         indices = range(size)[min(start, size - 1) :][:1]
     call.require(stride > 0 and len(indices) == 1, "shrink_mask", f"needs one index in {entry}")
     return Cut(indices, kept=False)
@@ -92,7 +92,7 @@ def _cut(call: Call, entry: int, size: int, begin: int, end: int, stride: int) -
 
 def cuts(call: Call) -> list[Cut]:
     """The slice as Python would write it: entries may be new axes, and one may be an ellipsis."""
-    strides = vector(call, "strides", None if call.wide else call.input.rank)
+    strides = vector(call, "strides", None if call.extended else call.input.rank)
     count = len(strides)
     begins, ends = vector(call, "begin", count), vector(call, "end", count)
     ellipses = [entry for entry in range(count) if call.ellipsis_mask >> entry & 1]
@@ -131,7 +131,7 @@ mover(
             parameter("ellipsis_mask", default=0),
             parameter("new_axis_mask", default=0),
             flag("end_is_offset"),
-            wide_only=True,
+            extended_only=True,
         ),
     ),
     shape=_strided_shape,

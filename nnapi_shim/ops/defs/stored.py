@@ -30,20 +30,20 @@ INDICES = (I32, I64)
 
 
 def integers(name: str, **rules: Any) -> Slot:
-    """A parameter that is a tensor of sizes or axes. The wide form omits an empty one."""
-    return parameter(name, I32, wide_types=I64, **rules)
+    """A parameter that is a tensor of sizes or axes. The extended form omits an empty one."""
+    return parameter(name, I32, extended_types=I64, **rules)
 
 
 def integer(name: str, **rules: Any) -> Slot:
-    """A scalar parameter, which the wide form also takes as a tensor of one element."""
-    return parameter(name, OperandCode.INT32, wide_types=INDICES, **rules)
+    """A scalar parameter, which the extended form also takes as a tensor of one element."""
+    return parameter(name, OperandCode.INT32, extended_types=INDICES, **rules)
 
 
 def vector(call: Call, name: str, length: int | None = None) -> list[int]:
     """The values in an `integers` slot."""
     tensor = call.operand(name)
     values = np.zeros(0, int) if tensor is None or tensor.omitted else tensor.array
-    call.require(values.ndim == 1 or call.wide, name, "must have rank 1")
+    call.require(values.ndim == 1 or call.extended, name, "must have rank 1")
     call.require(length in (None, values.size), name, f"must have {length} elements")
     return list(values.ravel().tolist())
 
@@ -56,9 +56,9 @@ def scalar(call: Call, name: str) -> Any:
 
 
 def axis_of(call: Call, rank: int, name: str = "axis", *, negative: bool = True) -> int:
-    """An `integer` slot as an axis from 0. The wide form always takes negative ones."""
+    """An `integer` slot as an axis from 0. The extended form always takes negative ones."""
     axis: int = scalar(call, name)
-    lowest = -rank if negative or call.wide else 0
+    lowest = -rank if negative or call.extended else 0
     call.require(lowest <= axis < rank, name, f"must be from {lowest} to {rank - 1}")
     return axis % rank
 
@@ -69,9 +69,9 @@ def with_size(shape: Shape, axis: int, *sizes: int) -> Shape:
 
 
 def check_quantized_alike(call: Call) -> None:
-    """TFLite passes the stored values on whatever their scales, and so does the wide form."""
+    """TFLite passes the stored values on whatever their scales, and so does the extended form."""
     op, node = call.node.op, call.node
-    if op.wide or op.lenient:
+    if op.extended or op.lenient:
         return
     operands = zip(op.input_slots + op.output_slots, node.inputs + node.outputs, strict=True)
     first, *others = (tensor for slot, tensor in operands if slot.types is same)
@@ -88,7 +88,7 @@ def mover(
     *,
     shape: Callable[[Call], Shape | list[Shape]],
     types: tuple[OperandCode, ...] = ANY,
-    wide_types: tuple[OperandCode, ...] = ANY,
+    extended_types: tuple[OperandCode, ...] = ANY,
     **entry: Any,
 ) -> Op:
     """Declares an operation whose outputs are quantised as its inputs are."""
@@ -97,5 +97,5 @@ def mover(
         check_quantized_alike(call)
         return shape(call)
 
-    added = tuple(code for code in wide_types if code not in types)
-    return Op(types=types, wide_types=added, shape=checked_shape, **entry)
+    added = tuple(code for code in extended_types if code not in types)
+    return Op(types=types, extended_types=added, shape=checked_shape, **entry)

@@ -1,6 +1,6 @@
 """SVDF: a dense layer over a window of time, factored into filters over features and over time.
 
-The wide form also takes int8 weights, and computes in fixed point if the input is int8 too.
+The extended form also takes int8 weights, and computes in fixed point if the input is int8 too.
 """
 
 from collections.abc import Callable
@@ -85,7 +85,7 @@ def _svdf(call: Call) -> list[Array]:
 Op(
     code=OperationCode.SVDF,
     types=FLOATS,
-    wide_types=(S8,),
+    extended_types=(S8,),
     inputs=(
         Slot("input"),
         dynamic_range_weights("feature_weights"),
@@ -94,7 +94,7 @@ Op(
         Slot("state", _in_fixed_point(S16)),
         parameter("rank", minimum=1),
         OPTIONAL_ACTIVATION,
-        trailing(flag("keeps_oldest"), flag("asymmetric"), wide_only=True),
+        trailing(flag("keeps_oldest"), flag("asymmetric"), extended_only=True),
     ),
     outputs=(Slot("next_state", _in_fixed_point(S16)), Slot("output")),
     shape=_shapes,

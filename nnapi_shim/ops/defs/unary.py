@@ -48,7 +48,7 @@ def _declare(
     code: OperationCode,
     reference: Reference,
     types: tuple[OperandCode, ...] = (),
-    wide_types: tuple[OperandCode, ...] = (),
+    extended_types: tuple[OperandCode, ...] = (),
     *parameters: Slot,
     max_rank: int | None = None,
 ) -> None:
@@ -56,7 +56,7 @@ def _declare(
     Op(
         code=code,
         types=FLOATS + types,
-        wide_types=wide_types,
+        extended_types=extended_types,
         inputs=(Slot("input", max_rank=max_rank), *parameters),
         shape=input_shape,
         reference=reference,
@@ -65,7 +65,7 @@ def _declare(
 
 def fails_below_zero(call: Call) -> bool:
     """Whether this is a quantised root whose input can be negative, on which TFLite fails."""
-    if not call.wide or call.node.op.code not in (OperationCode.SQRT, OperationCode.RSQRT):
+    if not call.extended or call.node.op.code not in (OperationCode.SQRT, OperationCode.RSQRT):
         return False
     x = call.input.type
     return bool(x.is_quantized and x.zero_point > np.iinfo(x.dtype).min)

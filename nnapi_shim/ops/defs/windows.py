@@ -68,9 +68,9 @@ def windows(call: Call, size: Sequence[int], dilation: Sequence[int] = (1, 1)) -
 
 
 def output_sizes(call: Call, sizes: Shape, over: Sequence[Window]) -> Shape:
-    """The spatial sizes of the result. Only in TFLite (wide) may an image be too small for any."""
+    """The spatial sizes of the result. In the extended form they may be 0."""
     result = tuple(window.output_size(size) for window, size in zip(over, sizes, strict=True))
-    if call.wide and min(result) <= 0:
+    if call.extended and min(result) <= 0:
         return tuple(max(size, 0) for size in result)
     call.require(all(sizes), "input", "may be empty only in its batch")
     call.require(min(result) > 0, "input", "is smaller than the window, padding included")

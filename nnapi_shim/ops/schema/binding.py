@@ -16,7 +16,7 @@ def bind(
     inputs: Sequence[Tensor],
     outputs: Sequence[Tensor],
     *,
-    wide: bool = False,
+    extended: bool = False,
     lenient: bool = False,
     origin: Origin | None = None,
 ) -> Node[Operator]:
@@ -25,12 +25,14 @@ def bind(
     if code not in OPS:
         raise OperandError(f"{origin}: this operation is not implemented")
     entry = OPS[code]
-    wide = wide or code >= EXTENSION_BASE
-    input_forms = _fitting(entry.input_forms, len(inputs), wide, f"{origin}: has", "inputs")
-    output_form, *_ = _fitting(entry.output_forms, len(outputs), wide, f"{origin}: has", "outputs")
+    extended = extended or code >= EXTENSION_BASE
+    input_forms = _fitting(entry.input_forms, len(inputs), extended, f"{origin}: has", "inputs")
+    output_form, *_ = _fitting(
+        entry.output_forms, len(outputs), extended, f"{origin}: has", "outputs"
+    )
 
     # Forms of one length differ in their types. The nearest is the one that the caller meant.
-    operators = [Operator(entry, form, output_form, wide, lenient) for form in input_forms]
+    operators = [Operator(entry, form, output_form, extended, lenient) for form in input_forms]
     nodes = [Node(operator, tuple(inputs), tuple(outputs), origin) for operator in operators]
     node, faults = min(((n, _type_faults(n)) for n in nodes), key=lambda pair: len(pair[1]))
     call = Call(node)
@@ -53,8 +55,10 @@ def _with_data_slots(call: Call) -> Node[Operator]:
     return replace(call.node, op=replace(op, input_slots=slots))
 
 
-def _fitting(forms: Sequence[Form], count: int, wide: bool, subject: str, kind: str) -> list[Form]:
-    allowed = [form for form in forms if wide or not any(slot.wide_only for slot in form)]
+def _fitting(
+    forms: Sequence[Form], count: int, extended: bool, subject: str, kind: str
+) -> list[Form]:
+    allowed = [form for form in forms if extended or not any(slot.extended_only for slot in form)]
     fitted = [slots for form in allowed if (slots := fit(form, count)) is not None]
     if not fitted:
         counts = " or ".join(dict.fromkeys(map(_count_of, sorted(allowed, key=len))))
@@ -71,9 +75,9 @@ def _type_faults(node: Node[Operator]) -> list[tuple[Tensor, str]]:
     op = node.op
     operands = list(zip(op.input_slots + op.output_slots, node.inputs + node.outputs, strict=True))
     leader = next((tensor for slot, tensor in operands if slot.types is same), operands[0][1])
-    leading_types = op.entry.types + op.entry.wide_types if op.wide else op.entry.types
+    leading_types = op.entry.types + op.entry.extended_types if op.extended else op.entry.types
     if code_of(leader) in leading_types:
-        expected = [(tensor, slot.codes(code_of(leader), op.wide)) for slot, tensor in operands]
+        expected = [(tensor, slot.codes(code_of(leader), op.extended)) for slot, tensor in operands]
     else:
         expected = [(leader, leading_types)]
     return [
@@ -92,7 +96,11 @@ def check_ranks(call: Call) -> None:
             continue
         if slot.rank is not None and len(dims) != slot.rank:
             raise call.error(tensor, f"must have rank {slot.rank}")
-        if slot.max_rank is not None and len(dims) > slot.max_rank and not (op.wide or op.lenient):
+        if (
+            slot.max_rank is not None
+            and len(dims) > slot.max_rank
+            and not (op.extended or op.lenient)
+        ):
             raise call.error(
                 tensor, f"must have a rank of at most {slot.max_rank}, unless NNAPI_SHIM_LENIENT=1"
             )

@@ -22,12 +22,12 @@ class Call:
 
     def __init__(self, node: Node[Operator]) -> None:
         self.node = node
-        self.wide = node.op.wide
+        self.extended = node.op.extended
         values = vars(self)
         for slot, tensor in self._operands():
             if slot.repeated is not None:
                 values.setdefault(slot.name, []).append(tensor)
-            elif tensor.omitted and slot.is_optional(self.wide):
+            elif tensor.omitted and slot.is_optional(self.extended):
                 continue
             elif slot.role is not Role.PARAMETER:
                 values[slot.name] = tensor

@@ -33,7 +33,7 @@ def with_output_shapes(call: Call, shapes: Sequence[Shape]) -> Node[Operator]:
     node = call.node
     outputs = []
     for declared, shape in zip(node.outputs, shapes[: len(node.outputs)], strict=True):
-        if not (shape or call.wide or is_scalar(declared.type)):
+        if not (shape or call.extended or is_scalar(declared.type)):
             shape = (1,)  # NNAPI has no tensors of rank 0.
         if not declared.type.admits(shape):
             raise call.error(declared, f"does not match the result's shape {list(shape)}")
@@ -46,7 +46,7 @@ def _check_inputs(call: Call) -> None:
     check_ranks(call)
     for slot, tensor in zip(call.node.op.input_slots, call.node.inputs, strict=True):
         if tensor.omitted:
-            call.require(slot.is_optional(call.wide), tensor, "may not be omitted")
+            call.require(slot.is_optional(call.extended), tensor, "may not be omitted")
         elif slot.role is Role.PARAMETER:
             if slot.choices is not None and tensor.array.item() not in slot.choices:
                 raise call.error(tensor, f"must be one of {[int(c) for c in slot.choices]}")

@@ -56,26 +56,26 @@ class Slot:
 
     name: str
     types: Types = same
-    wide_types: Types = ()  # What the wide form takes besides.
+    extended_types: Types = ()  # What the extended form takes besides.
     role: Role = Role.DATA
     rank: int | None = None
-    max_rank: int | None = None  # Lifted in the wide form and under NNAPI_SHIM_LENIENT.
+    max_rank: int | None = None  # Lifted in the extended form and under NNAPI_SHIM_LENIENT.
     omittable: bool = False  # May be given without a value.
-    wide_omittable: bool = False
+    extended_omittable: bool = False
     repeated: int | None = None  # Stands for this many operands or more.
     default: Any = None  # Of a parameter that is omitted or left off the end.
     choices: Sequence[int] | None = None  # Of a parameter.
     minimum: int | None = None  # Of a parameter.
-    wide_only: bool = False
+    extended_only: bool = False
     # Of a parameter: whether it cannot change a shape in this call, and so is bound as data.
     is_data: Callable[[Call], bool] | None = None
 
-    def codes(self, lead: OperandCode, wide: bool) -> tuple[OperandCode, ...]:
+    def codes(self, lead: OperandCode, extended: bool) -> tuple[OperandCode, ...]:
         own = _resolve(self.types, lead)
-        return own + _resolve(self.wide_types, lead) if wide else own
+        return own + _resolve(self.extended_types, lead) if extended else own
 
-    def is_optional(self, wide: bool) -> bool:
-        return self.omittable or (wide and self.wide_omittable)
+    def is_optional(self, extended: bool) -> bool:
+        return self.omittable or (extended and self.extended_omittable)
 
 
 def _resolve(types: Types, lead: OperandCode) -> tuple[OperandCode, ...]:
@@ -122,8 +122,8 @@ def one_of(*forms: Iterable[Slot]) -> OneOf:
     return OneOf(tuple(map(tuple, forms)))
 
 
-def trailing(*slots: Slot, wide_only: bool = False) -> Trailing:
-    return Trailing(tuple(replace(slot, wide_only=wide_only) for slot in slots))
+def trailing(*slots: Slot, extended_only: bool = False) -> Trailing:
+    return Trailing(tuple(replace(slot, extended_only=extended_only) for slot in slots))
 
 
 def expand(signature: Signature) -> tuple[Form, ...]:

@@ -26,7 +26,7 @@ class Op:
     code: OperationCode
     # The leading types: those that the first slot with the rule `same` may have.
     types: tuple[OperandCode, ...]
-    wide_types: tuple[OperandCode, ...] = ()
+    extended_types: tuple[OperandCode, ...] = ()
     inputs: Signature
     outputs: Signature = (Slot("output"),)
     # What Model_addOperation checks beyond the slots. Shapes and values may still be unknown.
@@ -69,7 +69,7 @@ class Operator:
     entry: Op
     input_slots: Form
     output_slots: Form
-    wide: bool  # The extension's form, which takes what TFLite allows.
+    extended: bool  # The extension's form, which takes what TFLite allows.
     lenient: bool
 
     @property

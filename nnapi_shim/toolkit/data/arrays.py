@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim.tflite.graph import Array
+from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit.model_files import MOST_BYTES
 
 _HDF5_SIGNATURE = b"\x89HDF"

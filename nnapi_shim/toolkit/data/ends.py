@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim.tflite.graph import Array, Shape
+from nnapi_shim.tflite.model.graph import Array, Shape
 
 OPEN = -1
 

@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from nnapi_shim.tflite.devices import CPU, GPU, Choice
-from nnapi_shim.tflite.schedule_file import Place
+from nnapi_shim.tflite.library.devices import CPU, GPU, Choice
+from nnapi_shim.tflite.plugin.schedule_file import Place
 from nnapi_shim.toolkit.scheduling.costs import HOST, Costs, Flow, Seconds
 from nnapi_shim.toolkit.scheduling.trials import Assignment, Bench, Offer, Places, Section, Trial
 

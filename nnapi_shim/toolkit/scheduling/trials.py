@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nnapi_shim.client import Compilation, Execution, Model, OperandCode, OperandType, OperationCode
-from nnapi_shim.tflite import description
-from nnapi_shim.tflite.devices import CPU, GPU, Choice
-from nnapi_shim.tflite.graph import Array, Tensor
-from nnapi_shim.tflite.schedule_file import Place, format_schedule
+from nnapi_shim.tflite.library.devices import CPU, GPU, Choice
+from nnapi_shim.tflite.model.graph import Array, Tensor
+from nnapi_shim.tflite.plugin import description
+from nnapi_shim.tflite.plugin.schedule_file import Place, format_schedule
 from nnapi_shim.toolkit import timing
 from nnapi_shim.toolkit.interpreters import open_claimed, run, subgraph_digests
 from nnapi_shim.toolkit.profiling import profile_claims

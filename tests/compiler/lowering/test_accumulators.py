@@ -68,5 +68,5 @@ def test_a_deep_dynamic_range_layer_does_not_wrap():
         g.input(F32, (1, 140_000), value=ones),
         g.constant(S8, (1, 140_000), 1.0, value=127 * ones),
     )
-    y = g.op("FULLY_CONNECTED", x, weights, np.float32([0]), 0, wide=True)
+    y = g.op("FULLY_CONNECTED", x, weights, np.float32([0]), 0, extended=True)
     assert g.run(y, device=CpuDevice())[0].item() == pytest.approx(127 * 140_000, rel=1e-2)

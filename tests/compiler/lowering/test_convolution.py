@@ -25,7 +25,9 @@ def int8_filter(g, name):
 def test_dynamic_range(name):
     g = GraphBuilder()
     weights, parameters = int8_filter(g, name)
-    g.check(g.op(name, g.input(F32, (2, 7, 5, 6)), weights, omitted(F32), *parameters, wide=True))
+    g.check(
+        g.op(name, g.input(F32, (2, 7, 5, 6)), weights, omitted(F32), *parameters, extended=True)
+    )
 
 
 @pytest.mark.parametrize("name", CONVOLUTIONS)
@@ -38,15 +40,15 @@ def test_int16_activations(name):
         g.constant(I64, (6,), value=np.arange(6) << 20),
     )
     out = tensor_type(S16, None, 2**-12)
-    g.check(g.op(name, *tensors, *parameters, out=out, wide=True), steps=1)
+    g.check(g.op(name, *tensors, *parameters, out=out, extended=True), steps=1)
 
 
 @pytest.mark.parametrize("rows", [1, 13])
 def test_dynamic_range_dense_and_matmul(rows):
     g = GraphBuilder()
     x, weights = g.input(F32, (rows, 37)), g.constant(S8_SYMM, (19, 37), 0.004)
-    dense = g.op("FULLY_CONNECTED", x, weights, g.constant(F32, (19,)), 1, wide=True)
-    g.check(dense, g.op("BATCH_MATMUL", x, weights, False, True, wide=True))
+    dense = g.op("FULLY_CONNECTED", x, weights, g.constant(F32, (19,)), 1, extended=True)
+    g.check(dense, g.op("BATCH_MATMUL", x, weights, False, True, extended=True))
 
 
 def test_float16_nchw_with_weights_given_at_run_time():
@@ -68,7 +70,7 @@ def test_uint8_with_asymmetric_weights_is_exact():
 def test_matmul_broadcasts_its_batches(a, b):
     g = GraphBuilder()
     x, y = g.input(F32, a), g.input(F32, b)
-    (result,) = g.check(g.op("BATCH_MATMUL", x, y, False, False, wide=True))
+    (result,) = g.check(g.op("BATCH_MATMUL", x, y, False, False, extended=True))
     np.testing.assert_allclose(result, g.feeds[x].array @ g.feeds[y].array, atol=1e-6)
 
 
@@ -86,10 +88,10 @@ def test_a_transposed_3d_convolution_is_the_adjoint_of_the_forward_one(padding, 
     )
 
 
-def test_in_the_wide_form_an_image_smaller_than_the_window_gives_an_empty_one():
+def test_in_the_extended_form_an_image_smaller_than_the_window_gives_an_empty_one():
     g = GraphBuilder()
     tensors = g.input(F32, (1, 2, 9, 3)), g.constant(F32, (4, 5, 1, 3)), g.constant(F32, (4,))
-    (result,) = g.check(g.op("CONV_2D", *tensors, VALID, 1, 1, 0, wide=True))
+    (result,) = g.check(g.op("CONV_2D", *tensors, VALID, 1, 1, 0, extended=True))
     assert result.shape == (1, 0, 9, 4)
 
 

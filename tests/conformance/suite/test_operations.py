@@ -91,7 +91,7 @@ def test_each_type_meets_each_form_choice_and_omission(nodes, op):
             for slot, tensor in zip(node.op.input_slots, node.inputs, strict=True):
                 given[op.slots[slot.name]].append(tensor)
         for slot, tensors in given.items():
-            assert {code_of(t) for t in tensors} == set(slot.codes(lead, wide=False))
+            assert {code_of(t) for t in tensors} == set(slot.codes(lead, extended=False))
             assert {t.omitted for t in tensors} == {False, is_ever_omitted(slot)}, slot.name
             choices = {0, 1} if code_of(tensors[0]) == OperandCode.BOOL else set(slot.choices or ())
             if slot.name == "activation":

@@ -122,6 +122,6 @@ def test_huge_parameters_with_a_small_result_give_it(name, operands, result, dev
 
 @pytest.mark.parametrize("code", [OperandCode.TENSOR_INT64, OperandCode.TENSOR_BOOL8])
 def test_an_int32_scalar_does_not_fill_wider_elements_or_booleans(code):
-    model, wide_fill = Model(), EXTENSION_BASE + OperationCode.FILL
+    model, extended_fill = Model(), EXTENSION_BASE + OperationCode.FILL
     with pytest.raises(NnapiError, match=rf"value .* must be {code.name}"):
-        model.add_operation(wide_fill, [[2], 5], OperandType(code, (2,)))
+        model.add_operation(extended_fill, [[2], 5], OperandType(code, (2,)))

@@ -14,6 +14,6 @@ def test_dense_and_matmul():
     x = g.input(F32, rows.shape, value=rows)
     weights = g.constant(OperandCode.TENSOR_QUANT8_SYMM, (20, 37), 0.004)
     bias = g.constant(F32, (20,))
-    dense = g.op("FULLY_CONNECTED", x, weights, bias, RELU, wide=True)
+    dense = g.op("FULLY_CONNECTED", x, weights, bias, RELU, extended=True)
     assert launches(g, dense) == ["quantize_rows", "gemm"]
-    check(g, dense, g.op("BATCH_MATMUL", x, weights, False, True, wide=True))
+    check(g, dense, g.op("BATCH_MATMUL", x, weights, False, True, extended=True))

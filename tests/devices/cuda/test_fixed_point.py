@@ -10,7 +10,7 @@ from tests.support.filters import NONE, RELU, SAME
 from tests.support.graphs import GraphBuilder, tensor_type
 
 STEP = 1.37e-4
-RESULT = {"out": tensor_type(S16, None, STEP), "wide": True}
+RESULT = {"out": tensor_type(S16, None, STEP), "extended": True}
 
 
 def check(g, *outputs, **settings):
@@ -35,7 +35,7 @@ def test_arithmetic(shapes):
     cases = [(name, 2 * STEP, NONE) for name in ("ADD", "SUB", "MUL")]
     cases += [("ADD", 1e-30, NONE), ("MUL", 1e30, NONE), ("SUB", STEP, RELU)]
     results = (
-        g.op(name, a, b, activation, out=tensor_type(S16, None, scale), wide=True)
+        g.op(name, a, b, activation, out=tensor_type(S16, None, scale), extended=True)
         for name, scale, activation in cases
     )
     check(g, *results)
@@ -70,7 +70,7 @@ def test_dense_layers_whose_sums_pass_int32(rows):
     weights = g.constant(S8_SYMM, (5, depth), 1.0, value=g.rng.integers(-128, -99, (5, depth)))
     bias = g.constant(I64, (5,), value=np.arange(5) << 22)
     out = tensor_type(S16, None, 200.0 * depth)
-    check(g, g.op("FULLY_CONNECTED", x, weights, bias, NONE, out=out, wide=True))
+    check(g, g.op("FULLY_CONNECTED", x, weights, bias, NONE, out=out, extended=True))
 
 
 @pytest.mark.parametrize("transpose_b", [False, True])
@@ -78,11 +78,11 @@ def test_matrix_products(transpose_b):
     g = GraphBuilder()
     a, b = g.input(S16, (3, 21, 40), STEP), g.input(S16, (3, 40, 40), 3e-5)
     out = tensor_type(S16, None, 7e-4)
-    check(g, g.op("BATCH_MATMUL", a, b, False, transpose_b, out=out, wide=True))
+    check(g, g.op("BATCH_MATMUL", a, b, False, transpose_b, out=out, extended=True))
 
 
 def test_totals():
     g = GraphBuilder()
     x = g.input(S16, (5, 6, 7, 48), STEP)
-    total = g.op("REDUCE_SUM", x, [3], True, out=tensor_type(S16, None, 1e-3), wide=True)
+    total = g.op("REDUCE_SUM", x, [3], True, out=tensor_type(S16, None, 1e-3), extended=True)
     check(g, total, g.op("MEAN", x, [1, 2], 1, **RESULT))

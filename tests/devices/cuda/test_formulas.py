@@ -15,12 +15,12 @@ COMPARISONS = ("EQUAL", "NOT_EQUAL", "LESS", "GREATER_EQUAL")
 
 
 def binary(g, name, a, b, activation=0, **keywords):
-    return g.op(name, a, b, *[activation] * (name in ARITHMETIC[:4]), wide=True, **keywords)
+    return g.op(name, a, b, *[activation] * (name in ARITHMETIC[:4]), extended=True, **keywords)
 
 
 def joined(g, parts):
     return g.op(
-        "CONCATENATION", *(g.op("RESHAPE", x, [-1], wide=True) for x in parts), 0, wide=True
+        "CONCATENATION", *(g.op("RESHAPE", x, [-1], extended=True) for x in parts), 0, extended=True
     )
 
 
@@ -82,12 +82,12 @@ def test_changes_of_type_are_exact():
     values = [0.124999, 0.125, -0.125, 0.625, 1 + 2**-12, 300.5, -7e4, 2**31, np.inf, np.nan]
     x = g.input(F32, (10,), value=values)
     quantized = [tensor_type(c, None, 0.25, zero) for c, zero in ((S8, -9), (U8, 200), (S16, 0))]
-    stored = [g.op("QUANTIZE", x, out=to, wide=True) for to in quantized]
-    stored.append(g.op("QUANTIZE", stored[1], out=tensor_type(S8, None, 0.4, 3), wide=True))
+    stored = [g.op("QUANTIZE", x, out=to, extended=True) for to in quantized]
+    stored.append(g.op("QUANTIZE", stored[1], out=tensor_type(S8, None, 0.4, 3), extended=True))
     stored.append(g.input(S8_CHANNEL, (2, 3, 4), channels=(1, [0.1, 0.2, 0.7])))
-    reals = [g.op("DEQUANTIZE", q, out=tensor_type(F32), wide=True) for q in stored]
-    cast = [g.op("CAST", x, out=tensor_type(c), wide=True) for c in (BOOL8, I32, I64, F16, C64)]
-    reals += [g.op("CAST", y, out=tensor_type(F32), wide=True) for y in cast]
+    reals = [g.op("DEQUANTIZE", q, out=tensor_type(F32), extended=True) for q in stored]
+    cast = [g.op("CAST", x, out=tensor_type(c), extended=True) for c in (BOOL8, I32, I64, F16, C64)]
+    reals += [g.op("CAST", y, out=tensor_type(F32), extended=True) for y in cast]
     cuda.check(g, joined(g, reals), atol=0, rtol=0)
 
 
@@ -98,16 +98,16 @@ def test_movement_in_runs_and_one_by_one(kind, channels):
     g, (code, *quantization) = GraphBuilder(), kind
     x, fill = (g.input(code, shape, *quantization) for shape in [(2, 6, 5, channels), (1,)])
     corner = g.input(I32, (4,), value=[1, 2, 1, 1])
-    box = g.op("SLICE", x, corner, [1, 4, 3, 2], wide=True)
+    box = g.op("SLICE", x, corner, [1, 4, 3, 2], extended=True)
     moved = [
-        g.op("TRANSPOSE", x, [2, 0, 1, 3], wide=True),
-        g.op("TRANSPOSE", x, [3, 1, 0, 2], wide=True),
-        g.op("REVERSE", x, [1, 3], wide=True),
-        g.op("PAD", x, [[0, 1], [2, 0], [0, 0], [4, 0]], wide=True),
-        g.op("PAD_V2", x, [[0, 0], [0, 0], [1, 2], [1, 1]], fill, wide=True),
-        g.op("CONCATENATION", x, x, 3, wide=True),
-        g.op("GATHER", x, 2, [4, 0, 0], wide=True),
-        g.op("MIRROR_PAD", x, [[0, 0], [1, 1], [0, 0], [0, 2]], 0, wide=True),
+        g.op("TRANSPOSE", x, [2, 0, 1, 3], extended=True),
+        g.op("TRANSPOSE", x, [3, 1, 0, 2], extended=True),
+        g.op("REVERSE", x, [1, 3], extended=True),
+        g.op("PAD", x, [[0, 1], [2, 0], [0, 0], [4, 0]], extended=True),
+        g.op("PAD_V2", x, [[0, 0], [0, 0], [1, 2], [1, 1]], fill, extended=True),
+        g.op("CONCATENATION", x, x, 3, extended=True),
+        g.op("GATHER", x, 2, [4, 0, 0], extended=True),
+        g.op("MIRROR_PAD", x, [[0, 0], [1, 1], [0, 0], [0, 2]], 0, extended=True),
         g.op("DYNAMIC_UPDATE_SLICE", x, box, g.input(I32, (4,), value=[0, 9, 1, 0])),
     ]
     cuda.check(g, joined(g, moved), atol=0, rtol=0)
@@ -118,7 +118,7 @@ def test_a_quantised_root_of_a_negative_number_fails(code, zero):
     def root(step):
         g = GraphBuilder()
         x = g.input(code, (3,), 0.05, zero, value=[zero + 50, zero + step, zero])
-        return g, g.op("RSQRT", x, wide=True)
+        return g, g.op("RSQRT", x, extended=True)
 
     g, y = root(1)
     cuda.check(g, y)

@@ -36,5 +36,5 @@ def test_float16_operands_are_multiplied_where_they_lie():
 
 def test_int16_that_becomes_float32_keeps_its_precision_in_a_relaxed_model():
     g = Network("float32")
-    x = g.op("DEQUANTIZE", g.input(S16, (1, 4, 4, 8), 2**-15), out=tensor_type(F32), wide=True)
+    x = g.op("DEQUANTIZE", g.input(S16, (1, 4, 4, 8), 2**-15), out=tensor_type(F32), extended=True)
     check(g, g.conv(x, 8, 6, 3), relaxed=True)

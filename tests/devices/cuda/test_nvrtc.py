@@ -39,11 +39,11 @@ def rows():
     return (
         g,
         g.op("MUL", x, g.op("RSQRT", spread), 0),
-        g.op("FULLY_CONNECTED", x, weights, g.constant(F32, (20,)), 0, wide=True),
+        g.op("FULLY_CONNECTED", x, weights, g.constant(F32, (20,)), 0, extended=True),
         g.op("SOFTMAX", x, 1.0),
-        g.op("SOFTMAX", integers, 1.0, 1, out=shares, wide=True),
-        g.op("ADD", integers, integers, 0, wide=True),
-        g.op("BATCH_MATMUL", integers, integers, False, True, wide=True),
+        g.op("SOFTMAX", integers, 1.0, 1, out=shares, extended=True),
+        g.op("ADD", integers, integers, 0, extended=True),
+        g.op("BATCH_MATMUL", integers, integers, False, True, extended=True),
         g.op("REDUCE_MAX", x, [1], False),
         g.op("CUMSUM", x, 1, False, False),
         *g.op("TOPK_V2", x, 3, out=[ANY_F32, ANY_I32]),
@@ -70,7 +70,7 @@ def lstm(arithmetic, features, units):
     g, sizes = GraphBuilder(), {"steps": 2, "batch": 1, "depth": 7, "units": units}
     operands = recurrent.one_direction(features, arithmetic=arithmetic, **sizes)
     if arithmetic == "integer":
-        op, settings = "QUANTIZED_LSTM", {"wide": True, **recurrent.quantized_scales(features)}
+        op, settings = "QUANTIZED_LSTM", {"extended": True, **recurrent.quantized_scales(features)}
     else:
         op, settings = "UNIDIRECTIONAL_SEQUENCE_LSTM", {}
     return g, *recurrent.add_layer(g, op, operands, time_major=True, **settings).values()

@@ -26,9 +26,9 @@ def layer(
     if arithmetic == "integer":
         op, arguments = "QUANTIZED_LSTM", arguments | recurrent.quantized_scales(features)
     clips = {"cell_clip": 0.9, "projection_clip": 0.4}
-    wide = arithmetic != "float"
+    extended = arithmetic != "float"
     outputs = recurrent.add_layer(
-        g, op, operands, wide=wide, time_major=major, **clips, **arguments
+        g, op, operands, extended=extended, time_major=major, **clips, **arguments
     )
     return g, *outputs.values()
 
@@ -97,4 +97,6 @@ def test_svdf(arithmetic, keeps_oldest):
     g, sizes = GraphBuilder(), {"batch": 2, "depth": 11, "units": 17, "rank": 2, "memory": 9}
     operands = recurrent.svdf(arithmetic=arithmetic, **sizes)
     settings = {"activation": 4 * (arithmetic == "float"), "keeps_oldest": keeps_oldest}
-    cuda.check(g, *recurrent.add_layer(g, "SVDF", operands, wide=True, rank=2, **settings).values())
+    cuda.check(
+        g, *recurrent.add_layer(g, "SVDF", operands, extended=True, rank=2, **settings).values()
+    )

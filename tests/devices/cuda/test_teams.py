@@ -31,7 +31,7 @@ def operand(g, code, shape, **keywords):
 )
 def test_reduction(name, code, shape):
     g = GraphBuilder()
-    y = g.op(name, operand(g, code, shape), [1], 0 if name == "MEAN" else False, wide=True)
+    y = g.op(name, operand(g, code, shape), [1], 0 if name == "MEAN" else False, extended=True)
     cuda.check(g, y, steps=int(name == "MEAN"))
 
 
@@ -42,8 +42,8 @@ def test_a_few_long_lines_are_reduced_in_two_stages():
     cuda.check(g, y, atol=0, rtol=1e-6)
 
 
-@pytest.mark.parametrize("wide", [False, True])
-def test_index_of_ties_and_special_values(wide):
+@pytest.mark.parametrize("extended", [False, True])
+def test_index_of_ties_and_special_values(extended):
     rows = np.full((7, 200), -1.0)
     rows[0, [19, 9, 135]] = 4
     rows[1, [0, 30]] = np.nan, 9
@@ -53,16 +53,20 @@ def test_index_of_ties_and_special_values(wide):
     rows[5:] = np.nan
     rows[6, [21, 138]] = -np.inf
     g = GraphBuilder()
-    largest = g.op("ARGMAX", g.input(F32, rows.shape, value=rows), 1, out=ANY_I32, wide=wide)
-    smallest = g.op("ARGMIN", g.input(F32, rows.T.shape, value=-rows.T), 0, out=ANY_I32, wide=wide)
-    expected = [9, 30, 130, 17, 0, 0, 21] if wide else [9, 0, 130, 17, 0, 0, 0]
+    largest = g.op(
+        "ARGMAX", g.input(F32, rows.shape, value=rows), 1, out=ANY_I32, extended=extended
+    )
+    smallest = g.op(
+        "ARGMIN", g.input(F32, rows.T.shape, value=-rows.T), 0, out=ANY_I32, extended=extended
+    )
+    expected = [9, 30, 130, 17, 0, 0, 21] if extended else [9, 0, 130, 17, 0, 0, 0]
     assert [found.tolist() for found in cuda.check(g, largest, smallest)] == [expected] * 2
 
 
 def test_top_k_puts_nan_last():
     g = GraphBuilder()
     x = g.input(F32, (4,), value=[np.nan, -np.inf, np.nan, 1])
-    _, order = g.op("TOPK_V2", x, 4, out=[x.type.with_shape(None), ANY_I32], wide=True)
+    _, order = g.op("TOPK_V2", x, 4, out=[x.type.with_shape(None), ANY_I32], extended=True)
     assert cuda.check(g, order)[0].tolist() == [3, 1, 0, 2]
 
 
@@ -89,7 +93,7 @@ def test_cumulative_sums():
 )
 def test_softmax(name, code, shape, out):
     g = GraphBuilder()
-    cuda.check(g, g.op(name, operand(g, code, shape), 3.0, 1, out=out, wide=True))
+    cuda.check(g, g.op(name, operand(g, code, shape), 3.0, 1, out=out, extended=True))
 
 
 @pytest.mark.parametrize(("length", "centered"), [(128, True), (300, False)])
@@ -162,7 +166,7 @@ def test_fourier():
 @pytest.mark.parametrize(
     "index_with",
     [
-        lambda g, x, i: g.op("GATHER", x, 1, i, wide=True),
+        lambda g, x, i: g.op("GATHER", x, 1, i, extended=True),
         lambda g, x, i: g.op("SCATTER_ND", i, x, [4, 1, 3], out=tensor_type(F32)),
         lambda g, x, i: g.op("REVERSE_SEQUENCE", x, i, 1, 0),
     ],

@@ -68,10 +68,10 @@ def test_refusals(name, operands, cause):
         g.run(y)
 
 
-def test_only_the_wide_form_may_change_the_scale():
+def test_only_the_extended_form_may_change_the_scale():
     g = GraphBuilder()
     x, other = g.input(U8, (2,), 0.5, 1, value=[3, 200]), tensor_type(U8, None, 0.25, 9)
-    (same_bytes,) = g.check(g.op("RESHAPE", x, [2], out=other, wide=True))
+    (same_bytes,) = g.check(g.op("RESHAPE", x, [2], out=other, extended=True))
     assert same_bytes.tolist() == [3, 200]
     with pytest.raises(OperandError, match="scale and zero point"):
         g.run(g.op("RESHAPE", x, [2], out=other))
@@ -88,11 +88,11 @@ def test_an_average_rounds_its_stored_value_away_from_zero(code, pixels, means):
     assert result.ravel().tolist() == means
 
 
-@pytest.mark.parametrize(("wide", "shape"), [(False, (1,)), (True, ())])
-def test_only_the_wide_form_gives_rank_0(wide, shape):
+@pytest.mark.parametrize(("extended", "shape"), [(False, (1,)), (True, ())])
+def test_only_the_extended_form_gives_rank_0(extended, shape):
     g = GraphBuilder()
     x = g.input(F32, (3,), value=[5, 6, 7])
-    (picked,) = g.check(g.op("STRIDED_SLICE", x, [1], [2], [1], 0, 0, 1, wide=wide))
+    (picked,) = g.check(g.op("STRIDED_SLICE", x, [1], [2], [1], 0, 0, 1, extended=extended))
     assert (picked.shape, picked.item()) == (shape, 6)
 
 
@@ -100,5 +100,5 @@ def test_a_stride_far_longer_than_the_axis():
     g = GraphBuilder()
     x = g.input(I32, (2, 3), value=range(6))
     bounds = [HUGE, 1], [-HUGE, HUGE], [-HUGE - 1, HUGE]
-    (picked,) = g.check(g.op("STRIDED_SLICE", x, *bounds, 0, 0, 0, wide=True))
+    (picked,) = g.check(g.op("STRIDED_SLICE", x, *bounds, 0, 0, 0, extended=True))
     assert picked.tolist() == [[4]]

@@ -137,7 +137,7 @@ def test_svdf_state_conventions(keeps_oldest, state, output):
     operands = recurrent.svdf(batch=1, depth=1, units=1, rank=1, memory=3, has_bias=False)
     values = {"input": 7, "feature_weights": 1, "time_weights": [1, 10, 100], "state": [1, 2, 3]}
     parameters = {"rank": 1, "activation": 0, "keeps_oldest": keeps_oldest}
-    results = run("SVDF", operands, values=values, wide=True, **parameters)
+    results = run("SVDF", operands, values=values, extended=True, **parameters)
     assert (results["next_state"].tolist(), results["output"].item()) == ([state], output)
 
 

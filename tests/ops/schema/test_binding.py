@@ -51,14 +51,14 @@ def test_values_and_shapes_are_checked_when_the_model_runs(parameters, keywords,
         g.run(y)
 
 
-def test_only_the_wide_form_takes_higher_ranks_and_more_parameters():
+def test_only_the_extended_form_takes_higher_ranks_and_more_parameters():
     g = GraphBuilder()
     operands = g.input(F32, (1, 1, 2, 1, 2)), g.constant(F32, (3, 2)), g.constant(F32, (3,)), 0
     with pytest.raises(OperandError, match="at most 4, unless NNAPI_SHIM_LENIENT=1"):
         g.op("FULLY_CONNECTED", *operands)
     with pytest.raises(OperandError, match="has 5 inputs but takes 4"):
         g.op("FULLY_CONNECTED", *operands, True)
-    (result,) = g.run(g.op("FULLY_CONNECTED", *operands, True, wide=True))
+    (result,) = g.run(g.op("FULLY_CONNECTED", *operands, True, extended=True))
     assert result.shape == (1, 1, 2, 1, 3)
 
 

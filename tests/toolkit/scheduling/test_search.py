@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nnapi_shim.tflite.devices import CPU, GPU, Choice
-from nnapi_shim.tflite.schedule_file import Place
+from nnapi_shim.tflite.library.devices import CPU, GPU, Choice
+from nnapi_shim.tflite.plugin.schedule_file import Place
 from nnapi_shim.toolkit.scheduling.costs import HOST, Costs, Flow, Link, Seconds
 from nnapi_shim.toolkit.scheduling.search import find_schedule
 from nnapi_shim.toolkit.scheduling.trials import Offer, Section, Wire

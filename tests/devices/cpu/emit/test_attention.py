@@ -68,7 +68,7 @@ def test_capped_scores_under_a_causal_mask(check):
     scores = g.op("DIV", scores_of(g, [2], 130, 130), np.float32([3]), NONE)
     scores = g.op("MUL", g.op("TANH", scores), np.float32([3]), NONE)
     mask, hidden = g.input(BOOL8, (130, 130), value=np.tri(130)), np.float32([-np.inf])
-    scores = g.op("SELECT", mask, scores, hidden, out=tensor_type(F32), wide=True)
+    scores = g.op("SELECT", mask, scores, hidden, out=tensor_type(F32), extended=True)
     check(g, mixed(g, scores, [2], 130))
 
 

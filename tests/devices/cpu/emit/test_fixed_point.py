@@ -20,7 +20,7 @@ def check(g, y):
 def test_arithmetic(name, shapes, scale):
     g = GraphBuilder()
     a, b = g.input(S16, shapes[0], 2**-13), g.input(S16, shapes[1], 2**-15)
-    check(g, g.op(name, a, b, NONE, out=tensor_type(S16, None, scale), wide=True))
+    check(g, g.op(name, a, b, NONE, out=tensor_type(S16, None, scale), extended=True))
 
 
 @pytest.mark.parametrize("rows", [1, 45])
@@ -31,7 +31,7 @@ def test_dense_layers_whose_sums_pass_int32(rows, depth):
     weights = g.constant(S8_SYMM, (5, depth), 1.0, value=g.rng.integers(-128, -99, (5, depth)))
     bias = g.constant(I64, (5,), value=np.arange(5) << 22)
     out = tensor_type(S16, None, 200.0 * depth)
-    g.check(g.op("FULLY_CONNECTED", x, weights, bias, NONE, out=out, wide=True), steps=1)
+    g.check(g.op("FULLY_CONNECTED", x, weights, bias, NONE, out=out, extended=True), steps=1)
 
 
 @pytest.mark.parametrize("transpose_b", [False, True])
@@ -39,4 +39,4 @@ def test_matrix_products(transpose_b):
     g = GraphBuilder()
     a, b = g.input(S16, (3, 21, 70), 1e-4), g.input(S16, (3, 70, 70), 3e-5)
     out = tensor_type(S16, None, 7e-4)
-    check(g, g.op("BATCH_MATMUL", a, b, False, transpose_b, out=out, wide=True))
+    check(g, g.op("BATCH_MATMUL", a, b, False, transpose_b, out=out, extended=True))

@@ -16,7 +16,7 @@ class RandomAttention(GraphBuilder):
         return options[self.rng.integers(len(options))]
 
     def floats(self, name, *inputs):
-        return self.op(name, *inputs, out=tensor_type(F32), wide=True)
+        return self.op(name, *inputs, out=tensor_type(F32), extended=True)
 
     def either(self, code, shape):
         return self.pick(self.input, self.constant)(code, shape)

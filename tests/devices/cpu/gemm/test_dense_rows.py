@@ -28,7 +28,7 @@ def dynamic_dense(g, rows, inputs, outputs, span=(-127, 128)):
     code = OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL
     weights = g.constant(code, values.shape, channels=channels, value=values)
     operands = g.input(F32, (rows, inputs)), weights, g.constant(F32, (outputs,))
-    return g.op("FULLY_CONNECTED", *operands, RELU, wide=True)
+    return g.op("FULLY_CONNECTED", *operands, RELU, extended=True)
 
 
 @pytest.mark.parametrize("rows", [1, 2, 8])

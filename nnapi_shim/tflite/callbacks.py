@@ -1,0 +1,239 @@
+"""The callbacks of delegate/bridge.h, which the plugin's C half calls."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim._enums import LogLevel
+from nnapi_shim._ffi import ffi
+from nnapi_shim._interruptions import pass_on_interruption
+from nnapi_shim._native import keep_interruption, with_deep_stack
+from nnapi_shim.client import NnapiError
+from nnapi_shim.tflite import report
+from nnapi_shim.tflite.library.devices import CPU, Choice
+from nnapi_shim.tflite.library.options import OptionError, parse_options
+from nnapi_shim.tflite.library.target import Target, own_target, refusals_muted
+from nnapi_shim.tflite.mapping.translation import NodesDeclined, explain
+from nnapi_shim.tflite.model.graph import Declined, Shape, Subgraph, Tensor
+from nnapi_shim.tflite.plugin import host
+from nnapi_shim.tflite.plugin.claim import Claim
+from nnapi_shim.tflite.plugin.partition import Partition, Setup
+from nnapi_shim.tflite.plugin.program import Program
+
+_WRAPPERS = ("litert.interpreter", "tflite_runtime.interpreter", "lite.python.interpreter")
+_XNNPACK = "TfLiteXNNPackDelegate"
+
+
+class Plugin:
+    """One delegate, which may serve many interpreters on many threads."""
+
+    def __init__(self, target: Target, services: Any) -> None:
+        self._target = target
+        self.host_is_python = any(name.endswith(_WRAPPERS) for name in list(sys.modules))
+        self._services = ffi.new("delegate_services*", services[0])
+        self._offered: dict[Any, Claim] = {}  # By context, while its nodes are replaced.
+        self._warnings: set[str] = set()
+        self._schedules = None
+        if target.schedule_paths:
+            from nnapi_shim.tflite.plugin.schedules import Schedules  # Its imports are slow.
+
+            self._schedules = Schedules(target)
+
+    def claim(self, context: Any, identity: Any, delegate: Any) -> None:
+        try:
+            subgraph = host.read_subgraph(context, identity)
+            claim = Claim(subgraph, self._setup(context, subgraph))
+            if claim.partitions:
+                subgraph.model.locate(context)  # Kernels will ask who calls them.
+        except OptionError:
+            raise
+        except Exception as error:
+            pass_on_interruption(error)
+            self.log(LogLevel.ERROR, f"a subgraph stays with the host: {explain(error)}")
+            return
+        self._report(claim)
+        if claim.partitions:
+            self._replace(context, claim, delegate)
+
+    def adopt(self, context: Any, nodes: tuple[int, ...]) -> "Kernel":
+        claim = self._offered[context]
+        for partition in claim.partitions:
+            if {node.index for node in partition.nodes} == set(nodes):
+                return Kernel(self, claim.subgraph, partition, context)
+        raise RuntimeError("the host has partitioned its graph otherwise than it said it would")
+
+    def log(self, level: LogLevel, line: str) -> None:
+        self._services.log(level, line.encode(errors="replace"))
+
+    def _warn_once(self, line: str) -> None:
+        if line not in self._warnings:
+            self._warnings.add(line)
+            self.log(LogLevel.ERROR, line)
+
+    def _replace(self, context: Any, claim: Claim, delegate: Any) -> None:
+        self._offered[context] = claim
+        try:
+            if self._services.replace(context, host.node_array(claim.taken), delegate):
+                raise RuntimeError("the host would not hand over the nodes")
+        finally:
+            del self._offered[context]
+
+    def _setup(self, context: Any, subgraph: Subgraph) -> Setup:
+        options = self._target.options
+        counts = (options.num_threads, context.recommended_num_threads)
+        threads = next((count for count in counts if count > 0), None)
+        relaxed = options.allow_fp16 or context.allow_fp32_relax_to_fp16
+        return Setup(self._target, threads, relaxed, len(subgraph.nodes), self._choices(subgraph))
+
+    def _choices(self, subgraph: Subgraph) -> Mapping[int, Choice] | None:
+        if self._schedules is None:
+            return None
+        choices = self._schedules.choices_for(subgraph)
+        if choices is None:
+            self._warn_once(f"{self._schedules.mismatch}, so this one runs unscheduled")
+        return choices
+
+    def _report(self, claim: Claim) -> None:
+        if claim.subgraph.excess:
+            self.log(LogLevel.ERROR, f"a subgraph stays with the host: {claim.subgraph.excess}")
+        if _XNNPACK in claim.subgraph.other_delegates:
+            self._warn_once(
+                "XNNPACK was applied first, as experimental_default_delegate_latest_features has "
+                "it, so this delegate gets only the nodes that XNNPACK left"
+            )
+        for cause in dict.fromkeys(claim.gpu_failures):
+            self.log(LogLevel.ERROR, f"the GPU has failed, so {CPU} runs its nodes: {cause}")
+        if watcher := report.watcher.get():
+            watcher(claim)
+        if self._services.log_level() >= LogLevel.INFO:
+            for line in report.describe(claim).lines():
+                self.log(LogLevel.INFO, line)
+
+
+class _CanWaitError(Exception):
+    """A partition cannot take its inputs' shapes, but may well never be run with them."""
+
+
+class Kernel:
+    """A partition in the host's hands, and the program that the C half was last given."""
+
+    def __init__(
+        self, plugin: Plugin, subgraph: Subgraph, partition: Partition, context: Any
+    ) -> None:
+        self._plugin = plugin
+        self._partition = partition
+        self._program: Program | None = None
+        self._first_shapes = self._shapes(context)
+        self._model, self._subgraph_index = subgraph.model, subgraph.index
+
+    def specialize(self, context: Any) -> Any:
+        try:
+            self._program = Program(self._resized(self._shapes(context)))
+        except (Declined, NodesDeclined, NnapiError) as error:
+            # The host prepares a branch or a loop body even for shapes that its condition keeps
+            # out. An old host does not tell which subgraphs those are.
+            if self._subgraph_index is None or self._model.is_conditional(self._subgraph_index):
+                raise _CanWaitError(_describe(error)) from None
+            raise
+        self._program.struct.host_is_python = self._plugin.host_is_python
+        return self._program.struct
+
+    def _resized(self, shapes: dict[Tensor, Shape]) -> Partition:
+        partition = self._partition
+        try:
+            partition.resize(shapes)
+        except (Declined, NodesDeclined, NnapiError) as error:
+            if shapes == self._first_shapes and any(tensor.open_axes for tensor in shapes):
+                raise _CanWaitError(f"the inputs have yet to be resized: {error}") from None
+            if partition.setup.target.runs_everything and not partition.may_use_gpu:
+                raise
+            # The nodes cannot go back to the host now, and the model must not break.
+            setup = replace(partition.setup, target=own_target(), choices={})
+            partition = Partition(partition.nodes, partition.outputs, setup)
+            partition.compile()
+            self._plugin.log(LogLevel.ERROR, f"these shapes run on the CPU instead: {error}")
+        return partition
+
+    def _shapes(self, context: Any) -> dict[Tensor, Shape]:
+        return {tensor: host.current_shape(context, tensor) for tensor in self._partition.inputs}
+
+
+_held: set[Any] = set()  # The handles that C has, which keep their objects alive.
+
+
+def _hand_over(value: object) -> Any:
+    handle = ffi.new_handle(value)
+    _held.add(handle)
+    return handle
+
+
+def _create(keys: Any, values: Any, count: int, services: Any) -> Any:
+    texts = {
+        os.fsdecode(ffi.string(keys[i])): os.fsdecode(ffi.string(values[i])) for i in range(count)
+    }
+    return _hand_over(Plugin(Target(parse_options(texts)), services))
+
+
+def _claim(plugin: Any, context: Any, identity: Any, delegate: Any) -> bool:
+    ffi.from_handle(plugin).claim(context, identity, delegate)
+    return True
+
+
+def _adopt(plugin: Any, context: Any, nodes: Any) -> Any:
+    return _hand_over(ffi.from_handle(plugin).adopt(context, host.items(nodes)))
+
+
+def _specialize(kernel: Any, context: Any) -> Any:
+    return ffi.from_handle(kernel).specialize(context)
+
+
+def _describe(error: Exception) -> str:
+    is_worded = isinstance(error, OptionError | NodesDeclined | _CanWaitError)
+    return str(error) if is_worded else explain(error)
+
+
+def _guarded(function: Callable[..., Any], failed: object) -> Callable[..., Any]:
+    """Takes a delegate_failure as a last argument, and puts any exception of ours there."""
+
+    def callback(*arguments: Any) -> Any:
+        failure = arguments[-1]
+        try:
+            with refusals_muted(), np.errstate(all="ignore"):
+                return with_deep_stack(function, *arguments[:-1])
+        except Exception as error:
+            pass_on_interruption(error)
+            failure.can_wait = isinstance(error, _CanWaitError)
+            text = _describe(error)
+        # Hosts decode the text strictly, so no character may be cut in two.
+        cut = text.encode(errors="replace")[: len(failure.text) - 1]
+        failure.text = cut.decode(errors="ignore").encode()
+        return failed
+
+    return callback
+
+
+def _pass_on(_type: object, error: BaseException, trace: TracebackType | None) -> None:
+    keep_interruption(error.with_traceback(trace))
+
+
+_FUNCTIONS = {
+    "create": _guarded(_create, ffi.NULL),
+    "claim": _guarded(_claim, False),
+    "adopt": _guarded(_adopt, ffi.NULL),
+    "specialize": _guarded(_specialize, ffi.NULL),
+    "release": _held.discard,
+}
+# An interrupted claim succeeds, with no node taken, so that no error of the host's comes first.
+_CALLBACKS = {
+    name: ffi.callback(field.type, _FUNCTIONS[name], name == "claim" or None, _pass_on)
+    for name, field in ffi.typeof("delegate_callbacks").fields
+}
+
+
+def install(address: int) -> None:
+    ffi.cast("delegate_callbacks*", address)[0] = _CALLBACKS

@@ -1,0 +1,161 @@
+"""The NNAPI library and the devices that a delegate drives, and the private calls of ours."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from nnapi_shim._ffi import ffi
+from nnapi_shim.client import Compilation, Device, FeatureLevelCode, Library, Model
+from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
+from nnapi_shim.tflite.library.options import OptionError, Options
+from nnapi_shim.tflite.model.graph import Declined, Shape
+
+EXTENSION = "org.nnapi_shim.tflite"
+_MAX_RANK = ffi.integer_const("SHIM_MAX_RANK")
+
+
+class Target:
+    """Raises OptionError if the options name a library or a device that is not there."""
+
+    def __init__(self, options: Options, *, reads_variables: bool = True) -> None:
+        self.options = options
+        try:
+            self.library = Library(options.nnapi_library or None)
+        except OSError as error:
+            raise OptionError(f"option nnapi_library: {error}") from None
+        self.is_ours = self.library.path == _own_library().path
+        self.functions = _functions(self.library)
+        reads_variables = reads_variables and self.is_ours
+        self.device_name = options.accelerator_name  # Empty if none is asked for.
+        if reads_variables and not self.device_name:
+            self.device_name = _setting(private_calls().setting_device())
+        self.devices = self._choose_devices()  # None leaves the choice to the library.
+        self.takes_schedules = self.is_ours and self.device_name in ("", CPU, GPU)
+        self.schedule_paths = self._choose_schedules(reads_variables)
+        self.runs_everything = self.is_ours and self.devices is None
+        self.feature_level = self.library.feature_level
+        if self.devices:
+            best_device = max(device.feature_level for device in self.devices)
+            self.feature_level = min(self.feature_level, best_device)
+        # Few drivers take a model whose sizes are open.
+        allowed = options.allow_dynamic_dimensions
+        self.leaves_sizes_open = self._has_only_our_devices() if allowed is None else allowed
+        if options.cache_dir and not options.model_token and not self.is_ours:
+            raise OptionError("option cache_dir needs model_token with another NNAPI library")
+        if options.cache_dir:
+            with suppress(OSError):  # A folder that cannot be written costs only a recompile.
+                Path(options.cache_dir).mkdir(parents=True, exist_ok=True)
+
+    def has(self, level: FeatureLevelCode) -> bool:
+        """Whether the library has the functions of this level."""
+        return self.library.feature_level >= level
+
+    def check_listed(self, name: str) -> None:
+        """Declines, saying what this machine lacks, unless our library has the device."""
+        if self.is_ours:
+            with refusals_muted():
+                check_answer(private_calls().find_device(name.encode(errors="replace")))
+
+    def device(self, name: str, asker: str) -> Device:
+        """Raises OptionError, which for a device of ours says what this machine lacks."""
+        try:
+            self.check_listed(name)
+            return self.library.device(name)
+        except (Declined, LookupError) as error:
+            raise OptionError(f"{asker}: {error}") from None
+
+    def _has_only_our_devices(self) -> bool:
+        devices = self.devices or self.library.devices
+        return self.is_ours and all(device.supports_extension(EXTENSION) for device in devices)
+
+    def _choose_devices(self) -> Sequence[Device] | None:
+        options, library = self.options, self.library
+        if self.device_name:
+            asker = "option accelerator_name" if options.accelerator_name else "NNAPI_SHIM_DEVICE"
+            names = [GPU, CPU] if self.is_ours and self.device_name == GPU else [self.device_name]
+            return [self.device(name, asker) for name in names]
+        is_timed = (
+            options.max_compilation_timeout_duration_ns or options.max_execution_timeout_duration_ns
+        )
+        if not library.devices or not (options.disallow_nnapi_cpu or is_timed):
+            # A Support Library driver compiles only for devices that are named.
+            return None if library._has("Compilation_create") else library.devices
+        devices = [device for device in library.devices if device.name != REFERENCE]
+        if not devices and options.disallow_nnapi_cpu:
+            raise OptionError(f"option disallow_nnapi_cpu: {library.path} has no other device")
+        # NNAPI keeps time only for work on a single device.
+        return (devices or library.devices)[:1] if is_timed else devices
+
+    def _choose_schedules(self, reads_variables: bool) -> str:
+        if self.options.schedule is None:
+            applies = reads_variables and self.takes_schedules
+            return _setting(private_calls().setting_schedule()) if applies else ""
+        if self.options.schedule and not self.takes_schedules:
+            other = self.device_name if self.is_ours else self.library.path
+            raise OptionError(f"option schedule is for {CPU} and {GPU}, not for {other}")
+        return self.options.schedule
+
+
+def _functions(library: Library) -> Any:
+    """The nnapi_functions of delegate/bridge.h."""
+    names = [name for name, _ in ffi.typeof("nnapi_functions").fields if library._has(name)]
+    return ffi.new("nnapi_functions*", {name: library._function(name) for name in names})
+
+
+def _setting(text: Any) -> str:
+    return os.fsdecode(ffi.string(text)) if text else ""
+
+
+@cache
+def own_target() -> Target:
+    """Our library, which works out shapes whichever library runs the model."""
+    return Target(Options(), reads_variables=False)
+
+
+@cache
+def _own_library() -> Library:
+    return Library()
+
+
+def private_calls() -> Any:
+    """The shim_client_calls of csrc/bridge/client_calls.h."""
+    return _own_library()._private
+
+
+def refusals_muted() -> AbstractContextManager[None]:
+    """Our library's refusals are answers to our questions, so they stay out of its log."""
+    return _own_library()._muted()
+
+
+def c_shape(shape: Shape | None) -> tuple[int, Shape]:
+    """The fields of a shim_shape."""
+    if shape is None:
+        return -1, ()
+    if len(shape) > _MAX_RANK:
+        raise Declined(f"a tensor has rank {len(shape)}; the limit is {_MAX_RANK}")
+    return len(shape), shape
+
+
+def output_shapes(model: Model, inputs: Sequence[Shape]) -> list[Shape | None]:
+    """None for a shape that depends on data. Declines if the model cannot take these inputs."""
+    outputs = ffi.new("shim_shape[]", len(model.outputs))
+    handle = ffi.cast("ANeuralNetworksModel*", model.address)
+    check_answer(
+        private_calls().output_shapes(handle, [c_shape(shape) for shape in inputs], outputs)
+    )
+    return [None if shape.rank < 0 else tuple(shape.sizes)[: shape.rank] for shape in outputs]
+
+
+def plan_ahead(compilation: Compilation, inputs: Sequence[Shape]) -> None:
+    """Does now what the first execution with these shapes would. Declines if that fails."""
+    handle = ffi.cast("ANeuralNetworksCompilation*", compilation.address)
+    check_answer(private_calls().plan_ahead(handle, [c_shape(shape) for shape in inputs]))
+
+
+def check_answer(code: int) -> None:
+    """Declines, for the library's reason, if a private call has failed."""
+    if code:
+        raise Declined(ffi.string(private_calls().last_refusal()).decode(errors="replace"))

@@ -1,0 +1,1 @@
+"""Turning TFLite's nodes into an NNAPI model. Nothing here needs a host."""

@@ -1,0 +1,43 @@
+"""How each TFLite op becomes NNAPI operations: a module for each family of ops."""
+
+from nnapi_shim.tflite.mapping.builder import Builder
+from nnapi_shim.tflite.mapping.builtins.table import TABLE, Entry
+from nnapi_shim.tflite.model.graph import Declined, Node
+
+__all__ = ["TABLE", "emit_node", "find_entry"]
+
+TABLE.import_common(
+    "convolution", "dense", "elementwise", "movement", "pooling", "reduction", "shapes"
+)
+
+_HOSTS_OWN = (
+    dict.fromkeys(
+        ["CALL_ONCE", "IF", "WHILE"],
+        "it is control flow, whose subgraphs are delegated on their own",
+    )
+    | dict.fromkeys(
+        ["ASSIGN_VARIABLE", "READ_VARIABLE", "VAR_HANDLE"], "resource variables live in the host"
+    )
+    | {"DELEGATE": "another delegate has taken it"}
+)
+
+
+def find_entry(node: Node) -> Entry:
+    """Declines a node with no mapping, an unknown meaning, or a tensor that NNAPI cannot hold."""
+    entry = TABLE.get(node.name)
+    is_custom = node.custom_options is not None
+    if is_custom and not (entry and entry.is_custom):
+        raise Declined("this custom op has no NNAPI mapping")
+    if entry is None:
+        raise Declined(_HOSTS_OWN.get(node.name, "this builtin has no NNAPI mapping"))
+    if node.defect:
+        raise Declined(node.defect)
+    for tensor in (*node.inputs, *node.outputs):
+        if tensor.defect:
+            raise Declined(f"tensor {tensor.index} {tensor.defect}")
+    return entry
+
+
+def emit_node(builder: Builder, node: Node) -> None:
+    if not node.is_folded:
+        find_entry(node).mapping(builder, node)

@@ -1,0 +1,58 @@
+"""Dense layers and matrix products."""
+
+import numpy as np
+
+from nnapi_shim._enums import FuseCode, PaddingCode
+from nnapi_shim._enums import OperationCode as Op
+from nnapi_shim.tflite.mapping.builder import Argument, Builder
+from nnapi_shim.tflite.mapping.builtins.filters import ZERO_POINT, bias_operand, filter_operand
+from nnapi_shim.tflite.mapping.builtins.table import builtin, fuse_code
+from nnapi_shim.tflite.model.graph import Declined, Node, Tensor
+
+
+@builtin("FULLY_CONNECTED", limits=f"shuffled weights; {ZERO_POINT}")
+def fully_connected(builder: Builder, node: Node) -> None:
+    if node.params.weights_format:
+        raise Declined("its weights are shuffled")
+    rows = node.required(0)
+    weights = filter_operand(node.required(1), rows)
+    bias = bias_operand(node.optional(2), rows, weights)
+    keeps_dims = node.params.keep_num_dims and rows.rank != 2
+    if builder.has_extension or not (keeps_dims or len(weights.scales) > 1):
+        operands = [rows, weights, bias, fuse_code(node), *[True] * keeps_dims]
+        builder.emit(Op.FULLY_CONNECTED, operands, node.outputs)
+    else:
+        _dense_as_convolution(builder, rows, weights, bias, fuse_code(node), node.outputs[0])
+
+
+def _dense_as_convolution(
+    builder: Builder, rows: Tensor, weights: Tensor, bias: Argument, fused: FuseCode, result: Tensor
+) -> None:
+    """Standard NNAPI's dense layer neither keeps dimensions nor has a scale for each channel."""
+    units, depth = weights.shape
+    count = int(np.prod(builder.fixed_shape(rows))) // depth
+    image = builder.temporary(rows, (1, count, 1, depth))
+    sums = builder.temporary(result, (1, count, 1, units))
+    taps = weights.with_value(weights.value.reshape(units, 1, 1, depth))
+    builder.emit(Op.RESHAPE, [rows, np.array(image.shape, np.int32)], [image])
+    builder.emit(Op.CONV_2D, [image, taps, bias, PaddingCode.VALID, 1, 1, fused], [sums])
+    builder.emit(Op.RESHAPE, [sums, np.array(result.shape, np.int32)], [result])
+
+
+@builtin(
+    "BATCH_MATMUL",
+    limits=f"several scales, but for one dynamic-range matrix; {ZERO_POINT}; an int32 result",
+)
+def batch_matmul(builder: Builder, node: Node) -> None:
+    a, p = node.required(0), node.params
+    b = filter_operand(node.required(1), a)
+    is_one_matrix = b.is_constant and 2 <= b.rank <= a.rank and set(b.shape[:-2]) <= {1}
+    scales_columns = len(b.scales) == 1 or b.axis == b.rank - 1 - p.adj_y
+    if a.is_float and not b.is_float and is_one_matrix and scales_columns and not p.adj_x:
+        # A dense layer multiplies in 8 bits, and may have a scale for each column.
+        matrix = b.value.reshape(b.shape[-2:])
+        weights = b.with_value(matrix if p.adj_y else matrix.T.copy(), axis=0)
+        operands = [a, weights, None, FuseCode.NONE, True]
+        builder.emit(Op.FULLY_CONNECTED, operands, node.outputs)
+    else:
+        builder.emit(Op.BATCH_MATMUL, [a, b, p.adj_x, p.adj_y], node.outputs)

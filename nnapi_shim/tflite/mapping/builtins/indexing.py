@@ -1,0 +1,97 @@
+"""Ops that address elements by data."""
+
+import numpy as np
+
+from nnapi_shim._enums import FuseCode
+from nnapi_shim._enums import OperationCode as Op
+from nnapi_shim.tflite.mapping.builder import Builder
+from nnapi_shim.tflite.mapping.builtins.stored import emit_move, is_rescaled, narrowed, number
+from nnapi_shim.tflite.mapping.builtins.table import builtin, direct
+from nnapi_shim.tflite.model.graph import Declined, Node, Tensor, constant
+
+direct("ONE_HOT", "axis")
+direct("SCATTER_ND")
+direct("SPARSE_TO_DENSE")
+
+
+def _cast(builder: Builder, tensor: Tensor, dtype: type[np.generic]) -> Tensor:
+    result = builder.temporary(dtype)
+    builder.emit(Op.CAST, [tensor], [result], extended=True)
+    return result
+
+
+def _indices(builder: Builder, tensor: Tensor) -> Tensor:
+    tensor = narrowed(tensor)
+    return _cast(builder, tensor, np.int32) if tensor.dtype == np.int16 else tensor
+
+
+@builtin("GATHER")
+def gather(builder: Builder, node: Node) -> None:
+    operands = [node.required(0), node.params.axis, _indices(builder, node.required(1))]
+    batch_axes = [node.params.batch_dims] if node.params.batch_dims else []
+    emit_move(builder, Op.GATHER, operands + batch_axes, node, extended=bool(batch_axes))
+
+
+@builtin("GATHER_ND")
+def gather_nd(builder: Builder, node: Node) -> None:
+    emit_move(builder, Op.GATHER_ND, [node.required(0), _indices(builder, node.required(1))], node)
+
+
+@builtin("EMBEDDING_LOOKUP", limits="a dynamic-range table that is not constant")
+def embedding_lookup(builder: Builder, node: Node) -> None:
+    lookups, table, (output,) = node.required(0), node.required(1), node.outputs
+    if table.is_float or not output.is_float:
+        extended = is_rescaled(table, [output])
+        builder.emit(Op.EMBEDDING_LOOKUP, [lookups, table], [output], extended=extended)
+        return
+    if table.dtype.itemsize != 1 or not table.scales or any(table.zero_points) or table.axis:
+        raise Declined("its table is not symmetric 8-bit with one scale, or one for each row")
+
+    def look_up(rows: Tensor) -> Tensor:
+        found = builder.temporary(rows, lookups.shape[:1] + rows.shape[1:])
+        builder.emit(Op.EMBEDDING_LOOKUP, [lookups, rows], [found])
+        return found
+
+    # Only the rows that are asked for become floats. The host reads a uint8 table as int8 too.
+    steps = look_up(constant(table.value.view(np.int8), table.scale or 1.0))
+    if table.scale:
+        builder.emit(Op.DEQUANTIZE, [steps], [output])
+    else:
+        scales = np.array(table.scales, output.dtype).reshape(-1, *[1] * (table.rank - 1))
+        operands = [builder.compute(Op.DEQUANTIZE, [steps], output), look_up(constant(scales))]
+        builder.emit(Op.MUL, [*operands, FuseCode.NONE], [output])
+
+
+@builtin("HASHTABLE_LOOKUP")
+def hashtable_lookup(builder: Builder, node: Node) -> None:
+    extended = is_rescaled(node.required(2), node.outputs[:1])
+    builder.emit(Op.HASHTABLE_LOOKUP, node.inputs, node.outputs, extended=extended)
+
+
+@builtin("REVERSE_SEQUENCE")
+def reverse_sequence(builder: Builder, node: Node) -> None:
+    """The host takes a negative length for 0."""
+    x, given, p = node.required(0), node.required(1), node.params
+    lengths = builder.compute(Op.MAXIMUM, [given, np.zeros(1, given.dtype)], given)
+    builder.emit(Op.REVERSE_SEQUENCE, [x, lengths, p.seq_dim, p.batch_dim], node.outputs)
+
+
+@builtin("TOPK_V2")
+def top_k(builder: Builder, node: Node) -> None:
+    """The standard form puts equal elements in the opposite order."""
+    x, k, (values, indices) = node.required(0), node.required(1), node.outputs
+    found = indices if indices.dtype == np.int32 else builder.temporary(np.int32)
+    operands = [x, number(_indices(builder, k))]
+    builder.emit(Op.TOPK_V2, operands, [values, found], extended=True)
+    if found is not indices:
+        builder.emit(Op.CAST, [found], [indices], extended=True)
+
+
+@builtin("WHERE")
+def where(builder: Builder, node: Node) -> None:
+    condition = node.required(0)
+    if condition.dtype != np.bool_:
+        condition = _cast(builder, condition, np.bool_)
+    padded, extent = builder.temporary(np.int64), builder.temporary(np.int32)
+    builder.emit(Op.WHERE, [condition], [padded, extent])
+    builder.emit(Op.SLICE, [padded, np.zeros(2, np.int32), extent], node.outputs, extended=True)

@@ -1,0 +1,10 @@
+"""Ops that only unpack weights. On a constant they are folded (constants.py), and never emitted."""
+
+from nnapi_shim.tflite.mapping.builder import Builder
+from nnapi_shim.tflite.mapping.builtins.table import builtin
+from nnapi_shim.tflite.model.graph import Declined, Node
+
+
+@builtin("DENSIFY", limits="an input that is not constant")
+def densify(builder: Builder, node: Node) -> None:
+    raise Declined("its input is not a constant")

@@ -1,0 +1,188 @@
+"""Tensors, nodes, subgraphs and models."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nnapi_shim._enums import OperandCode
+from nnapi_shim.tflite.model.codes import max_version
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+_BRANCHING_OPS = ("IF", "STABLEHLO_CASE", "WHILE")
+
+
+class Declined(Exception):  # noqa: N818  It is an answer, not an error.
+    """The node stays with the host. The message tells the user why."""
+
+
+@dataclass(eq=False)
+class Tensor:
+    """A stored integer q stands for `(q - zero_point) * scale`, if the tensor has scales."""
+
+    dtype: np.dtype[Any]
+    # The rank can be relied on. The sizes, unless constant, may change under a finished model.
+    shape: Shape
+    scales: tuple[float, ...] = ()  # None, one, or one for each index of `axis`.
+    zero_points: tuple[int, ...] = ()
+    axis: int = 0
+    load: Callable[[], Array] | None = None  # Set for a constant.
+    index: int = -1  # Among the host's tensors, if it is one of them.
+    open_axes: tuple[int, ...] = ()  # Where the file has a 1 in place of a size to be given later.
+    is_variable: bool = False
+    is_int4: bool = False  # Stored so by the host. Here it is int8.
+    is_sparse: bool = False  # Likewise. Here it is dense.
+    defect: str = ""  # Why NNAPI cannot hold it.
+    code: OperandCode | None = None  # Overrides what the dtype and the scales suggest.
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def scale(self) -> float:
+        """0 unless there is exactly one."""
+        return self.scales[0] if len(self.scales) == 1 else 0.0
+
+    @property
+    def zero_point(self) -> int:
+        return self.zero_points[0] if len(self.scales) == 1 else 0
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind == "f"
+
+    @property
+    def is_constant(self) -> bool:
+        return self.load is not None
+
+    @cached_property
+    def value(self) -> Array:
+        """Dense and read-only. Declines the node unless the tensor is a constant."""
+        if self.load is None:
+            raise Declined(f"tensor {self.index} is computed, and has to be a constant")
+        return self.load()
+
+    def with_value(self, value: Array, **changes: Any) -> Tensor:
+        """A constant that is quantised like this tensor, but for the fields in `changes`."""
+        plain = replace(self, dtype=value.dtype, shape=value.shape, load=lambda: value, index=-1)
+        return replace(plain, **changes)
+
+
+def constant(value: ArrayLike, scale: float = 0.0, zero_point: int = 0) -> Tensor:
+    """A constant with the dtype of `value`, which may have rank 0 or no elements."""
+    array = np.asarray(value)
+    scales, zero_points = ((scale,), (zero_point,)) if scale else ((), ())
+    return Tensor(array.dtype, array.shape, scales, zero_points, load=lambda: array)
+
+
+@dataclass(eq=False)
+class Node:
+    index: int
+    name: str  # The builtin's, or the custom op's.
+    operands: list[Tensor | None]  # The inputs by position, with None for one left out.
+    outputs: list[Tensor]
+    params: SimpleNamespace = field(default_factory=SimpleNamespace)  # See params.py.
+    intermediates: list[Tensor] = field(default_factory=list)  # Only their scales mean anything.
+    custom_options: bytes | None = None  # None for a builtin.
+    is_folded: bool = False  # It only unpacks a constant, so its output is one too.
+    version: int = 1
+    unreadable: str = ""  # Why it has no `params`.
+    callees: tuple[Subgraph, ...] = ()  # In the order of the params that name them.
+
+    @property
+    def defect(self) -> str:
+        """Why we cannot know what it computes."""
+        if self.version > (known := max_version(self.name)):
+            return f"it has version {self.version}; the newest that we know is {known}"
+        if getattr(self.params, "quant_spec", None):
+            return "it has a quant_spec that we do not know"
+        return self.unreadable
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """The inputs that are present."""
+        return [tensor for tensor in self.operands if tensor is not None]
+
+    def optional(self, position: int) -> Tensor | None:
+        """The input at this position, unless it is left out or the list ends before it."""
+        return self.operands[position] if position < len(self.operands) else None
+
+    def required(self, position: int) -> Tensor:
+        tensor = self.optional(position)
+        if tensor is None:
+            raise Declined(f"input {position} is missing")
+        return tensor
+
+
+class Subgraph(ABC):
+    model: Model
+
+    @property
+    @abstractmethod
+    def index(self) -> int | None:
+        """Among the model's subgraphs, if the reader can tell."""
+
+    @property
+    @abstractmethod
+    def nodes(self) -> list[Node]:
+        """In the order in which they run."""
+
+    @property
+    @abstractmethod
+    def digest(self) -> str:
+        """Of the operators, their wiring, the tensors' types and the constants, but not of sizes.
+
+        Stored schedules hold it, so it takes only what the file says, and must never change.
+        """
+
+
+class Call(NamedTuple):
+    caller: int  # The index of a subgraph.
+    op: str
+
+
+class Model(ABC):
+    """Subgraphs, and the calls between them."""
+
+    def __init__(self) -> None:
+        self.calls_to: defaultdict[int, set[Call]] = defaultdict(set)
+
+    @abstractmethod
+    def subgraph(self, index: int) -> Subgraph:
+        """Its nodes are read when they are first asked for."""
+
+    def is_conditional(self, index: int) -> bool:
+        """Whether this subgraph is a branch or part of a loop, or is called from one."""
+        seen, pending = {index}, [index]
+        while pending:
+            for caller, op in self.calls_to.get(pending.pop(), ()):
+                if op in _BRANCHING_OPS:
+                    return True
+                if caller not in seen:
+                    seen.add(caller)
+                    pending.append(caller)
+        return False
+
+
+def called_indices(params: SimpleNamespace) -> list[int]:
+    """The subgraphs that a node's options name."""
+    single = [value for name, value in vars(params).items() if name.endswith("_subgraph_index")]
+    return [*single, *getattr(params, "branch_subgraph_indices", ())]
+
+
+def free_tensors(nodes: Sequence[Node]) -> list[Tensor]:
+    """What these nodes read and neither compute nor hold as a constant."""
+    written = {tensor for node in nodes for tensor in node.outputs}
+    read = dict.fromkeys(tensor for node in nodes for tensor in node.inputs)
+    return [tensor for tensor in read if tensor not in written and not tensor.is_constant]

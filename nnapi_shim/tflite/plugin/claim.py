@@ -1,0 +1,176 @@
+"""Deciding which nodes of a subgraph to take. A node is taken only once it has been compiled."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import product
+
+from nnapi_shim.client import NnapiError
+from nnapi_shim.tflite.mapping.builtins import find_entry
+from nnapi_shim.tflite.mapping.builtins.convolution import check_stored_sizes
+from nnapi_shim.tflite.mapping.translation import NodesDeclined, as_refusal, explain, noting_refusal
+from nnapi_shim.tflite.model.graph import Declined, Node, Shape, Tensor, free_tensors
+from nnapi_shim.tflite.plugin.host import HostSubgraph, Subset
+from nnapi_shim.tflite.plugin.partition import Partition, Setup
+
+_STAND_IN_SIZES = (256, 32)  # A network is often too deep for an image of 1x1.
+_Sizes = dict[tuple[Tensor, int], int]  # By tensor and axis.
+
+
+class Claim:
+    """`partitions` in the order in which they run, and `reasons` for all the other nodes."""
+
+    def __init__(self, subgraph: HostSubgraph, setup: Setup) -> None:
+        self.nodes = subgraph.nodes
+        self.partitions: list[Partition] = []
+        self.reasons: dict[Node, str] = {}
+        self.gpu_failures: list[str] = []  # Why partitions that were to use the GPU do not.
+        self.subgraph = subgraph  # Of use only while the host's Prepare call lasts.
+        self._setup = setup
+        self._built: dict[Subset, Partition] = {}
+        self._graph_outputs = {t for subset in subgraph.subsets(self.nodes) for t in subset.outputs}
+
+        self._screen()
+        # Each node that a step declines changes the partitions, so the steps start over.
+        steps = (self._leave_shared_constants, self._build, self._limit_partitions, self._compile)
+        position = 0
+        while position < len(steps):
+            declined = len(self.reasons)
+            steps[position]()
+            position = position + 1 if len(self.reasons) == declined else 0
+
+    @property
+    def taken(self) -> list[Node]:
+        return [node for node in self.nodes if node not in self.reasons]
+
+    def _screen(self) -> None:
+        users = Counter(t for node in self.nodes for t in set(node.inputs) if t.is_variable)
+        for node in self.nodes:
+            with noting_refusal(node, self.reasons):
+                find_entry(node)
+                check_stored_sizes(node)
+                for tensor in node.inputs:
+                    # The host does not know that such nodes depend on each other.
+                    if users[tensor] > 1:
+                        raise Declined(
+                            f"it shares variable tensor {tensor.index} with another node"
+                        )
+
+    def _leave_shared_constants(self) -> None:
+        """The host unpacks a constant once, where we would hand it over at every run."""
+        needed = {tensor for node in self.reasons for tensor in node.inputs}
+        for node in self.taken:
+            if node.is_folded and node.outputs[0] in needed:
+                self.reasons[node] = "it unpacks a constant for a node that the host keeps"
+
+    def _build(self) -> None:
+        self.partitions = []
+        for nodes, outputs in self.subgraph.subsets(self.taken):
+            needed = tuple(t for t in outputs if not t.is_constant or t in self._graph_outputs)
+            subset = Subset(nodes, needed)
+            with self._declining(nodes):
+                if subset not in self._built:
+                    self._built[subset] = self._build_partition(subset)
+                self.partitions.append(self._built[subset])
+
+    def _build_partition(self, subset: Subset) -> Partition:
+        """The file has 1 for an open size. If the nodes refuse that, others stand in for it."""
+        inputs = {tensor: tensor.shape for tensor in free_tensors(subset.nodes)}
+        refusals: list[dict[Node, str]] = []
+
+        def build(shapes: dict[Tensor, Shape]) -> Partition | None:
+            _set_shapes(shapes)
+            try:
+                return Partition(*subset, self._setup)
+            except NodesDeclined as declined:
+                refusals.append(declined.reasons)
+                return None
+
+        if partition := build(inputs):
+            return partition
+        implied = _implied_sizes(subset.nodes, refusals[0])
+        tried = [inputs]
+        for given, size in product(({}, implied), (1, *_STAND_IN_SIZES)):
+            shapes = {t: _with_stand_in(t, shape, size, given) for t, shape in inputs.items()}
+            if shapes not in tried and (partition := build(shapes)):
+                return partition
+            tried.append(shapes)
+        _set_shapes(inputs)
+        raise NodesDeclined(min(refusals, key=len))
+
+    def _limit_partitions(self) -> None:
+        limit = self._setup.target.options.max_number_delegated_partitions
+        if limit <= 0:
+            return
+        by_size = sorted(self.partitions, key=lambda p: -sum(not n.is_folded for n in p.nodes))
+        reason = f"max_number_delegated_partitions is {limit}, and its partition is a smaller one"
+        self.reasons |= {node: reason for partition in by_size[limit:] for node in partition.nodes}
+
+    def _compile(self) -> None:
+        for partition in self.partitions:
+            with self._declining(partition.nodes):
+                self._compile_somewhere(partition)
+
+    def _compile_somewhere(self, partition: Partition) -> None:
+        try:
+            partition.compile()
+        except (Declined, NnapiError) as error:
+            if not partition.may_use_gpu:
+                raise
+            partition.leave_gpu()
+            partition.compile()
+            self.gpu_failures.append(explain(error))
+
+    @contextmanager
+    def _declining(self, nodes: tuple[Node, ...]) -> Iterator[None]:
+        """Turns a failure of these nodes into reasons, for as few of them as can be blamed."""
+        try:
+            yield
+        except NodesDeclined as declined:
+            self.reasons |= declined.reasons
+        except Exception as error:
+            reason = as_refusal(error)
+            self.reasons |= self._find_culprits(nodes) or dict.fromkeys(nodes, reason)
+
+    def _find_culprits(self, nodes: tuple[Node, ...]) -> dict[Node, str]:
+        reasons: dict[Node, str] = {}
+        for node in nodes:
+            if not node.is_folded:
+                with noting_refusal(node, reasons):
+                    Partition((node,), node.outputs, self._setup).compile()
+        return reasons
+
+
+def _set_shapes(shapes: dict[Tensor, Shape]) -> None:
+    for tensor, shape in shapes.items():
+        tensor.shape = shape
+
+
+def _unknown_axes(tensor: Tensor) -> Sequence[int]:
+    """Beside other open axes the first is taken for the batch, and stays 1."""
+    return [axis for axis in tensor.open_axes if axis] or tensor.open_axes
+
+
+def _with_stand_in(tensor: Tensor, shape: Shape, size: int, given: _Sizes) -> Shape:
+    axes = _unknown_axes(tensor)
+    return tuple(
+        given.get((tensor, axis), size) if axis in axes and n == 1 else n
+        for axis, n in enumerate(shape)
+    )
+
+
+def _implied_sizes(nodes: Sequence[Node], refused: Collection[Node]) -> _Sizes:
+    """Guesses open sizes from the other inputs of the refused nodes, such as a layer's weights.
+
+    A guess is handed back to the inputs of the nodes before. The library then judges it.
+    """
+    sizes: _Sizes = {}
+    for node in reversed(nodes):
+        for tensor in node.inputs:
+            peers = [t for t in node.inputs if node in refused and t.rank in (1, tensor.rank)]
+            for axis in _unknown_axes(tensor):
+                guesses = [sizes.get((output, axis), 1) for output in node.outputs]
+                guesses += [peer.shape[axis] for peer in peers if axis < peer.rank]
+                if size := next((guess for guess in guesses if guess > 1), None):
+                    sizes[tensor, axis] = size
+    return sizes

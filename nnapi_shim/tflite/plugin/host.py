@@ -1,0 +1,330 @@
+"""Reading a model out of the host's TfLiteContexts, one for each subgraph (delegate/host.h)."""
+
+import hashlib
+import math
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from nnapi_shim._enums import Release, TfLiteAllocationType, TfLiteQuantizationType
+from nnapi_shim._ffi import ffi
+from nnapi_shim.tflite.model import constants
+from nnapi_shim.tflite.model.codes import BUILTIN_NAMES
+from nnapi_shim.tflite.model.graph import (
+    Array,
+    Call,
+    Declined,
+    Model,
+    Node,
+    Shape,
+    Subgraph,
+    Tensor,
+    called_indices,
+)
+from nnapi_shim.tflite.plugin.params import field_types, read_params
+
+# By TfLiteType.
+_TYPE_NAMES = (
+    "none float32 int32 uint8 int64 string bool int16 complex64 int8 float16 float64 complex128 "
+    "uint64 resource variant uint32 uint16 int4 bfloat16"
+)
+_TYPE_NAME = dict(enumerate(_TYPE_NAMES.split()))
+_HELD_TYPES = "bool complex64 float16 float32 int8 int16 int32 int64 uint8 uint16"
+_DTYPES = {name: np.dtype(name) for name in _HELD_TYPES.split()} | {"int4": np.dtype("int8")}
+_LIMITS = {
+    "nodes": ffi.integer_const("SHIM_MAX_OPERATIONS"),
+    "tensors": ffi.integer_const("SHIM_MAX_OPERANDS"),
+}
+
+
+class Subset(NamedTuple):
+    """Nodes that the host would replace by one, and the results that it needs from them."""
+
+    nodes: tuple[Node, ...]
+    outputs: tuple[Tensor, ...]
+
+
+class HostModel(Model):
+    """An interpreter's model. It lives as long as one of its nodes or subgraphs is held.
+
+    It can be read only while the host's Prepare call lasts. Constants are views of the host's
+    memory, which outlives its nodes and so our compilations.
+    """
+
+    def __init__(self, context: Any, release: Release) -> None:
+        super().__init__()
+        self.release = release
+        self._context = context
+        self._indices: dict[Any, int] = {}  # By context, of the subgraphs whose calls are noted.
+        self._count = 0  # How many subgraphs are known to exist.
+
+    def subgraph(self, index: int) -> "HostSubgraph":
+        return HostSubgraph(self, index=index)
+
+    def offered(self, context: Any) -> "HostSubgraph":
+        self._context = context  # Only the one that is being offered lets us open the others.
+        if self._indices:  # It may call a subgraph that was offered before it.
+            self.locate(context)
+        return HostSubgraph(self, context)
+
+    def locate(self, context: Any) -> int | None:
+        """The index of this subgraph. Notes its calls, and those of each that is known to exist.
+
+        The host does not tell how many there are, and reports an error if we ask for one too many.
+        """
+        if self.release < Release.TFLITE_2_14:
+            return None
+        while context not in self._indices or len(self._indices) < self._count:
+            index = len(self._indices)
+            with self.opened(index) as found:
+                self._note_calls(index, found)
+            self._indices[found] = index
+        return self._indices[context]
+
+    @contextmanager
+    def opened(self, index: int) -> Iterator[Any]:
+        """The context of a subgraph."""
+        if self.release < Release.TFLITE_2_14:
+            raise Declined("a host older than TFLite 2.14 shows one subgraph at a time")
+        found = ffi.new("TfLiteContext**")
+        _check(self._context.AcquireSubgraphContext(self._context, index, found))
+        try:
+            yield found[0]
+        finally:
+            self._context.ReleaseSubgraphContext(self._context, index)
+
+    def _note_calls(self, caller: int, context: Any) -> None:
+        for index in items(_plan(context)):
+            raw, registration = _raw_node(context, index)
+            op = BUILTIN_NAMES.get(registration.builtin_code, "")
+            if any("subgraph" in name for name in field_types(op)):
+                params = read_params(op, registration.version, raw.builtin_data, self.release)
+                for callee in called_indices(params):
+                    self.calls_to[callee].add(Call(caller, op))
+                    self._count = max(self._count, callee + 1)
+
+
+_models: WeakValueDictionary[Any, HostModel] = WeakValueDictionary()  # By the first context.
+
+
+def read_subgraph(context: Any, host: Any) -> "HostSubgraph":
+    """The subgraph that the host offers in Prepare. `host` is a host_identity."""
+    model = HostModel(context, _release(host))
+    if model.release >= Release.TFLITE_2_14:
+        with model.opened(0) as first:
+            # An interpreter begins with that one, whose address may have been an earlier one's.
+            if first == context:
+                _models[first] = model
+            model = _models.setdefault(first, model)
+    return model.offered(context)
+
+
+def _release(host: Any) -> Release:
+    if host.release == Release.TOO_OLD:
+        raise Declined("the host is older than TFLite 2.7")
+    litert = sys.modules.get("ai_edge_litert")
+    folder = Path(os.fsdecode(ffi.string(host.library))).parent
+    if litert and any(folder.resolve() == Path(each).resolve() for each in litert.__path__):
+        major, minor, *_ = litert.__version__.split(".")
+        # A nightly build bears the number of the release to come.
+        if (int(major), int(minor) - ("dev" in litert.__version__)) >= (2, 4):
+            return Release.LITERT_2_4
+    return Release(host.release)
+
+
+class HostSubgraph(Subgraph):
+    """One with an `excess` would take minutes to read and refuse, so it shows no nodes."""
+
+    model: HostModel
+
+    def __init__(self, model: HostModel, context: Any = None, index: int | None = None) -> None:
+        self.model, self._context, self._index = model, context, index
+        self._tensors: dict[int, Tensor] = {}
+        self.other_delegates: set[str] = set()  # Those that have taken some of its nodes already.
+
+    @cached_property
+    def index(self) -> int | None:
+        return self.model.locate(self._context) if self._index is None else self._index
+
+    @cached_property
+    def excess(self) -> str | None:
+        with self._opened() as context:
+            return _excess(nodes=_plan(context).size, tensors=context.tensor_count)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return list(self._nodes.values())
+
+    @cached_property
+    def _nodes(self) -> dict[int, Node]:
+        with self._opened() as context:
+            indices = () if self.excess else items(_plan(context))
+            return {index: self._read_node(index) for index in indices}
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        if self._index is None:
+            yield self._context
+        else:
+            with self.model.opened(self._index) as self._context:
+                yield self._context
+
+    def subsets(self, claimed: Iterable[Node]) -> list[Subset]:
+        """How the host would partition these nodes, in the order in which the parts would run."""
+        if not self.nodes:
+            return []
+        found, count = ffi.new("TfLiteDelegateParams**"), ffi.new("int*")
+        preview = self._context.PreviewDelegatePartitioning
+        _check(preview(self._context, node_array(claimed), found, count))
+        return [
+            Subset(
+                tuple(self._nodes[index] for index in items(found[0][i].nodes)),
+                tuple(self._tensor(index) for index in items(found[0][i].outputs)),
+            )
+            for i in range(count[0])
+        ]
+
+    @cached_property
+    def digest(self) -> str:
+        digest, numbers = hashlib.sha256(), {-1: -1}
+        with self._opened() as context:
+            for index in self._nodes:
+                raw, registration = _raw_node(context, index)
+                words = [index, registration.builtin_code, raw.inputs.size, raw.outputs.size]
+                for operand in items(raw.inputs) + items(raw.outputs):
+                    if operand not in numbers:
+                        numbers[operand], tensor = len(numbers), context.tensors[operand]
+                        size = tensor.bytes * (tensor.allocation == TfLiteAllocationType.CONSTANT)
+                        digest.update(ffi.buffer(tensor.data, size))
+                        words += (tensor.type, size)
+                    words.append(numbers[operand])
+                digest.update(np.array(words, "<i8").data)
+        return digest.hexdigest()
+
+    def _read_node(self, index: int) -> Node:
+        raw, registration = _raw_node(self._context, index)
+        code = registration.builtin_code
+        node = Node(
+            index,
+            BUILTIN_NAMES.get(code, f"builtin {code}"),
+            operands=[self._tensor(i) if i >= 0 else None for i in items(raw.inputs)],
+            outputs=[self._tensor(i) for i in items(raw.outputs) if i >= 0],
+            intermediates=[self._tensor(i) for i in items(raw.intermediates) if i >= 0],
+            version=registration.version,
+        )
+        try:
+            node.params = read_params(node.name, node.version, raw.builtin_data, self.model.release)
+        except Declined as declined:
+            node.unreadable = str(declined)
+        node.callees = tuple(map(self.model.subgraph, called_indices(node.params)))
+        if node.name in ("CUSTOM", "DELEGATE") and registration.custom_name:
+            name = ffi.string(registration.custom_name).decode(errors="replace")
+            if node.name == "DELEGATE":
+                self.other_delegates.add(name)
+            else:
+                size = raw.custom_data_size if raw.custom_data else 0
+                node.name, node.custom_options = name, bytes(ffi.buffer(raw.custom_data, size))
+        if not node.defect:
+            constants.fold(node)
+        return node
+
+    def _tensor(self, index: int) -> Tensor:
+        if index not in self._tensors:
+            self._tensors[index] = _read_tensor(self._context.tensors + index, index)
+        return self._tensors[index]
+
+
+def items(array: Any) -> tuple[Any, ...]:
+    """The contents of a TfLiteIntArray or TfLiteFloatArray."""
+    return tuple(ffi.unpack(array.data, array.size)) if array else ()
+
+
+def node_array(nodes: Iterable[Node]) -> Any:
+    indices = [node.index for node in nodes]
+    return ffi.new("TfLiteIntArray*", (len(indices), indices))
+
+
+def current_shape(context: Any, tensor: Tensor) -> Shape:
+    return items(context.tensors[tensor.index].dims)
+
+
+def _plan(context: Any) -> Any:
+    """The indices of the nodes, in an array that the next call frees."""
+    plan = ffi.new("TfLiteIntArray**")
+    _check(context.GetExecutionPlan(context, plan))
+    return plan[0]
+
+
+def _raw_node(context: Any, index: int) -> tuple[Any, Any]:
+    found, registration = ffi.new("TfLiteNode**"), ffi.new("TfLiteRegistration**")
+    _check(context.GetNodeAndRegistration(context, index, found, registration))
+    return found[0], registration[0]
+
+
+def _excess(**counts: int) -> str | None:
+    for noun, count in counts.items():
+        if count > _LIMITS[noun]:
+            return f"it has {count} {noun}; the limit is {_LIMITS[noun]}"
+    return None
+
+
+def _check(status: int) -> None:
+    if status:
+        raise RuntimeError("the host would not describe its graph")
+
+
+def _read_tensor(raw: Any, index: int) -> Tensor:
+    type_name = _TYPE_NAME.get(raw.type, f"number {raw.type}")
+    tensor = Tensor(_DTYPES.get(type_name, np.dtype("void")), items(raw.dims), index=index)
+    sizes = enumerate(zip(items(raw.dims_signature), tensor.shape, strict=False))
+    tensor.open_axes = tuple(axis for axis, pair in sizes if pair == (-1, 1))
+    tensor.is_variable, tensor.is_sparse = raw.is_variable, bool(raw.sparsity)
+    tensor.is_int4 = type_name == "int4"
+    if raw.quantization_type == TfLiteQuantizationType.AFFINE and raw.quantization:
+        affine = ffi.cast("TfLiteAffineQuantization*", raw.quantization)
+        tensor.scales, tensor.zero_points = items(affine.scales), items(affine.zero_points)
+        if len(tensor.zero_points) == 1:  # LiteRT can be asked to keep equal ones only once.
+            tensor.zero_points *= len(tensor.scales)
+        tensor.axis = affine.axis
+    if raw.allocation == TfLiteAllocationType.CONSTANT:
+        stored = np.frombuffer(ffi.buffer(raw.data, raw.bytes), np.int8)
+        stored.flags.writeable = False
+        tensor.load = partial(_decode, stored, raw.sparsity, tensor.dtype, tensor.shape)
+        if tensor.is_int4:
+            tensor.load = partial(_decode_int4, stored, raw.sparsity, tensor.shape)
+
+    if type_name not in _DTYPES or (tensor.is_int4 and not tensor.is_constant):
+        tensor.defect = f"has the type {type_name}"
+    elif raw.quantization_type > TfLiteQuantizationType.AFFINE:
+        tensor.defect = "is quantised by blocks or along several axes"
+    elif raw.sparsity and not tensor.is_constant:
+        tensor.defect = "is sparse but not constant"
+    elif any(size < 0 for size in tensor.shape):
+        tensor.defect = "has a negative size"
+    return tensor
+
+
+def _decode_int4(stored: Array, sparsity: Any, shape: Shape) -> Array:
+    values = constants.unpack_int4(stored, math.prod(shape))
+    return _decode(values, sparsity, values.dtype, shape)
+
+
+def _decode(stored: Array, sparsity: Any, dtype: np.dtype[Any], shape: Shape) -> Array:
+    values = stored.view(dtype)
+    if not sparsity:
+        return values[: math.prod(shape)].reshape(shape)
+    levels = [
+        constants.Level(level.dense_size, items(level.segments), items(level.indices))
+        if level.is_compressed
+        else constants.Level(level.dense_size)
+        for level in sparsity.levels[0 : sparsity.level_count]
+    ]
+    order, blocked = items(sparsity.traversal_order), items(sparsity.block_map)
+    return constants.densify(values, shape, order, blocked, levels)
