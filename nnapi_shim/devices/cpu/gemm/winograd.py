@@ -1,4 +1,4 @@
-"""3x3 convolution with fewer multiplications: see `kernels_c/filter/winograd.simd.c`.
+"""3x3 convolution with fewer multiplications: see `kernels_c/gemm/winograd.simd.c`.
 
 Whether it is used depends on shapes, the instruction set and a schedule, never on the thread count.
 """

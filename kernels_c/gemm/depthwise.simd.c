@@ -4,7 +4,7 @@
 // A tile is one vector of channels for a few pixels of a row. Each input is loaded once for each
 // row of the window and then meets all its columns. A dilated row is taken as `dilation`
 // interleaved rows that are not.
-#include "kernels_c/filter/epilogue.h"
+#include "kernels_c/gemm/epilogue.h"
 
 // The rows of the window that lie inside the image, and some channels of them.
 typedef struct {

@@ -3,7 +3,7 @@
 //
 // Float32 interpolates at 0, +-A, +-B and infinity, which loses about a quarter of what the usual
 // 1 and 2 would. Int8 uses 0, +-1 and infinity with a filter scaled by 4, so all stays integer.
-#include "kernels_c/filter/epilogue.h"
+#include "kernels_c/gemm/epilogue.h"
 
 #define A 0.625f
 #define B 1.5f

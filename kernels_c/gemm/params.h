@@ -1,8 +1,8 @@
 // Parameters of the kernels that multiply by a filter. Read by cffi.
 //
 // Strides are in bytes. A range of pixels counts through an image row by row.
-#ifndef NK_FILTER_PARAMS_H
-#define NK_FILTER_PARAMS_H
+#ifndef NK_GEMM_PARAMS_H
+#define NK_GEMM_PARAMS_H
 
 #include <stdint.h>
 

@@ -1,8 +1,8 @@
 // Writing int8 values in the formats of params.h.
-#ifndef NK_FILTER_FORMATS_H
-#define NK_FILTER_FORMATS_H
+#ifndef NK_GEMM_FORMATS_H
+#define NK_GEMM_FORMATS_H
 
-#include "kernels_c/filter/params.h"
+#include "kernels_c/gemm/params.h"
 #include "kernels_c/simd/dot.h"
 
 NK_INLINE int64_t nk_format_size(nk_format format) {

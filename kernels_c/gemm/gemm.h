@@ -1,7 +1,7 @@
 // Convolution as a matrix product, written once for float32 and int8.
 //
 // The including file defines INTEGER as 0 or 1, and may define NARROW as 1: see params.h.
-#include "kernels_c/filter/strips.h"
+#include "kernels_c/gemm/strips.h"
 
 #ifndef NARROW
 #define NARROW 0

@@ -3,12 +3,12 @@
 // A kernel hands its sums to a sink, a few pixels at a time and in order. Where nothing is left to
 // do to them the sink has them written straight to the output. Otherwise they wait in its buffer,
 // which keeps the many kinds of epilogue out of the many shapes of register tile.
-#ifndef NK_FILTER_EPILOGUE_H
-#define NK_FILTER_EPILOGUE_H
+#ifndef NK_GEMM_EPILOGUE_H
+#define NK_GEMM_EPILOGUE_H
 
 #include <stdalign.h>
 
-#include "kernels_c/filter/formats.h"
+#include "kernels_c/gemm/formats.h"
 
 enum { NK_ARG_INPUT, NK_ARG_FILTER, NK_ARG_SCALES, NK_ARG_RESIDUAL, NK_ARG_OUTPUT };
 

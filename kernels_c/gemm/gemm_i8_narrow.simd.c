@@ -3,7 +3,7 @@
 #if NK_DOT_DEPTH == 2
 #define INTEGER 1
 #define NARROW 1
-#include "kernels_c/filter/gemm.h"
+#include "kernels_c/gemm/gemm.h"
 
 GEMM_KERNEL(gemm_i8_narrow)
 #endif

@@ -1,9 +1,9 @@
 // How every GEMM walks its range: strip by strip, and within a strip group by group.
-#ifndef NK_FILTER_STRIPS_H
-#define NK_FILTER_STRIPS_H
+#ifndef NK_GEMM_STRIPS_H
+#define NK_GEMM_STRIPS_H
 
-#include "kernels_c/filter/epilogue.h"
-#include "kernels_c/filter/panels.h"
+#include "kernels_c/gemm/epilogue.h"
+#include "kernels_c/gemm/panels.h"
 
 // Pixels that are evenly spaced in the output, and the outputs [first, end) of one group.
 typedef struct {

@@ -1,5 +1,5 @@
 // Brings rows of an image into the format and the padding that a product reads.
-#include "kernels_c/filter/formats.h"
+#include "kernels_c/gemm/formats.h"
 
 NK_INLINE void convert_n(const char* from, char* to, int n, nk_format format, int32_t zero_point) {
   if (format == NK_FORMAT_FLOAT32) {

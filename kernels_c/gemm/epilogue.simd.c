@@ -1,4 +1,4 @@
-#include "kernels_c/filter/epilogue.h"
+#include "kernels_c/gemm/epilogue.h"
 
 // A pass down the waiting pixels takes this many vectors of each: a cache line of float32.
 enum { COLUMN = NK_LANES == 8 ? 2 : 1 };

@@ -1,4 +1,4 @@
-#include "kernels_c/filter/params.h"
+#include "kernels_c/gemm/params.h"
 #include "kernels_c/kernel.h"
 
 NK_TILED_KERNEL(matmul_i32, nk_matmul_params, 1, 16) {

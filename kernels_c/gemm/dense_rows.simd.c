@@ -1,8 +1,8 @@
 // Dense layers of a few rows, in one call. A small one takes less time to multiply than a GEMM and
 // the kernels around it take to start, and a large one is best read as bytes.
 #include "kernels_c/dynamic_range/row_quantization.h"
-#include "kernels_c/filter/formats.h"
-#include "kernels_c/filter/panels.h"
+#include "kernels_c/gemm/formats.h"
+#include "kernels_c/gemm/panels.h"
 
 #if defined(NK_BUILD_AVX2) || defined(NK_BUILD_AVX512)
 

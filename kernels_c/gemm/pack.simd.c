@@ -1,6 +1,6 @@
 // Lays filters out in the order that their kernels read them.
-#include "kernels_c/filter/formats.h"
-#include "kernels_c/filter/panels.h"
+#include "kernels_c/gemm/formats.h"
+#include "kernels_c/gemm/panels.h"
 #include "kernels_c/integers.h"
 #include "kernels_c/simd/shuffles.h"
 

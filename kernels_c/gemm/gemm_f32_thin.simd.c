@@ -1,6 +1,6 @@
 // The float32 GEMM for so few outputs that most lanes of a register tile would be idle. Here the
 // lanes go along the inputs, and are added up at the end.
-#include "kernels_c/filter/strips.h"
+#include "kernels_c/gemm/strips.h"
 
 enum { SUMS = NK_TILE_PIXELS };  // For the outputs of some pixels.
 

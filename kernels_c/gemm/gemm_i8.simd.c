@@ -1,4 +1,4 @@
 #define INTEGER 1
-#include "kernels_c/filter/gemm.h"
+#include "kernels_c/gemm/gemm.h"
 
 GEMM_KERNEL(gemm_i8)

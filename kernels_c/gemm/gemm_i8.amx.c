@@ -4,7 +4,7 @@
 // the end of each row, whose sums are thrown away. Where that would waste too much, or runs are
 // short, a strip is first unfolded into a matrix.
 #define NK_PANEL_VECTORS NK_AMX_PANEL_VECTORS
-#include "kernels_c/filter/strips.h"
+#include "kernels_c/gemm/strips.h"
 #include "kernels_c/simd/amx.h"
 
 // A block is two by two tile registers of sums. Two more hold inputs, and two weights.

@@ -1,6 +1,6 @@
 // The size of a GEMM's register tile, which its packed filter follows.
-#ifndef NK_FILTER_PANELS_H
-#define NK_FILTER_PANELS_H
+#ifndef NK_GEMM_PANELS_H
+#define NK_GEMM_PANELS_H
 
 #include "kernels_c/simd/simd.h"
 
