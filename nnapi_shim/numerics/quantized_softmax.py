@@ -32,10 +32,14 @@ def reciprocals() -> Array:
 
 
 def softmax(stored: Array, input_scale: float, beta: float, axis: int) -> Array:
+    return from_tables(stored, powers(input_scale, beta), reciprocals(), axis)
+
+
+def from_tables(stored: Array, powers: Array, reciprocals: Array, axis: int) -> Array:
     x = stored.astype(np.int64)
-    terms = powers(input_scale, beta)[x.max(axis, keepdims=True) - x].astype(np.int64)
+    terms = powers[x.max(axis, keepdims=True) - x].astype(np.int64)
     sums = terms.sum(axis, keepdims=True)
     exponents = np.frexp(sums)[1].astype(np.int64) - 1
     halves = 1 << (exponents - 1)
     fractions = np.minimum((((sums << 16) + halves) >> exponents) - 2**16, _SPAN)
-    return np.asarray((terms * reciprocals()[fractions] + halves) >> exponents)
+    return np.asarray((terms * reciprocals[fractions] + halves) >> exponents)

@@ -5,6 +5,7 @@ is explicit. Arithmetic sees neither float16 nor uint8: lowering converts them t
 No node writes only empty tensors. A module holds one family; each docstring gives the inputs.
 """
 
-from nnapi_shim.primitives.base import Primitive, Window, Work
+from nnapi_shim.numerics.windows import Window
+from nnapi_shim.primitives.base import Primitive, Work
 
 __all__ = ["Primitive", "Window", "Work"]

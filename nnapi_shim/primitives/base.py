@@ -84,23 +84,6 @@ _made: set[type] = {object, Primitive}
 _making = Lock()
 
 
-class Window(NamedTuple):
-    """How a filter slides along one axis."""
-
-    size: int = 1
-    stride: int = 1
-    dilation: int = 1
-    before: int = 0  # Padding.
-    after: int = 0
-
-    @property
-    def span(self) -> int:
-        return (self.size - 1) * self.dilation + 1
-
-    def output_size(self, input_size: int) -> int:
-        return (self.before + input_size + self.after - self.span) // self.stride + 1
-
-
 class Work(NamedTuple):
     """What a node takes by its definition, whatever the kernels do: a `shim_work`'s fields."""
 

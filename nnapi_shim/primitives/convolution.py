@@ -12,7 +12,8 @@ from dataclasses import field
 
 from nnapi_shim.graph import Node
 from nnapi_shim.numerics.clamp import Clamp
-from nnapi_shim.primitives.base import Primitive, Window, Work
+from nnapi_shim.numerics.windows import Window
+from nnapi_shim.primitives.base import Primitive, Work
 
 
 class Convolution(Primitive):

@@ -1,5 +1,9 @@
 """Greedy selection among overlapping float32 boxes (y1, x1, y2, x2). The earlier wins a tie."""
 
+import numpy as np
+
+from nnapi_shim.graph import Array, Shape
+from nnapi_shim.numerics import boxes
 from nnapi_shim.primitives.base import Primitive
 
 
@@ -21,6 +25,51 @@ class Detect(Primitive):
     labels_per_box: int
     rows_per_box: int
     count_per_box: int
+
+    def detect(
+        self, given: Array, deltas: Array, anchors: Array, shapes: list[Shape]
+    ) -> list[Array]:
+        """The outputs, of these shapes, for float32 operands."""
+        deltas = deltas[..., :4] / np.array(self.scales, np.float32)
+        centres = deltas[..., :2] * anchors[:, 2:] + anchors[:, :2]
+        halves = np.exp(deltas[..., 2:]) * anchors[:, 2:] / 2
+        corners = np.concatenate([centres - halves, centres + halves], axis=-1)
+
+        scores, found_boxes, labels, counts = map(np.zeros, shapes)
+        for image, class_scores in enumerate(given):
+            found = self._detections(class_scores, corners[image])
+            for row, (score, box, c) in found.items():
+                scores[image, row], found_boxes[image, row] = score, corners[image, box]
+                labels[image, row] = c - self.first_class + self.first_label
+            picked = (
+                len(found) // self.labels_per_box * self.count_per_box if self.labels_per_box else 0
+            )
+            counts[image] = len(found) if self.limit_per_class else picked
+        return [scores, found_boxes, labels, counts]
+
+    def _detections(self, scores: Array, corners: Array) -> dict[int, tuple[float, int, int]]:
+        """The (score, box, class) in each row of the outputs that is used."""
+
+        def pick(of: Array, limit: int) -> list[tuple[int, float]]:
+            candidates = np.flatnonzero(of >= np.float32(self.least_score))
+            return boxes.suppress(corners, of, candidates, limit, boxes.below(self.iou_threshold))
+
+        if self.limit_per_class:
+            best = boxes.best_of_all_classes(
+                scores,
+                self.first_class,
+                self.limit,
+                lambda c: pick(scores[:, c], self.limit_per_class),
+            )
+            return dict(enumerate(best))
+        ranking = np.argsort(-scores[:, self.first_class :], kind="stable") + self.first_class
+        return {
+            place * self.rows_per_box + rank: (scores[box, c], box, c)
+            for place, (box, _) in enumerate(
+                pick(scores[:, self.first_class :].max(axis=1), self.limit)
+            )
+            for rank, c in enumerate(ranking[box, : self.labels_per_box])
+        }
 
 
 class Suppress(Primitive):

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from dataclasses import field
 from enum import Enum, auto
-from typing import NamedTuple
 
 from nnapi_shim.graph import Node
 from nnapi_shim.numerics.clamp import Clamp
-from nnapi_shim.primitives.base import Primitive, Window
+from nnapi_shim.numerics.resizing import Sampling
+from nnapi_shim.numerics.windows import Window
+from nnapi_shim.primitives.base import Primitive
 
 
 class Pooling(Enum):
@@ -35,14 +36,6 @@ class Pool(Primitive):
 
     def final_clamp(self) -> Clamp:
         return self.clamp
-
-
-class Sampling(NamedTuple):
-    """Where the resized pixels lie in the original. See `ops.defs.resizing.positions`."""
-
-    align_corners: bool = False
-    half_pixel: bool = False
-    fixed_point: bool = False
 
 
 class ResizeBilinear(Primitive):

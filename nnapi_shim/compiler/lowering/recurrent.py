@@ -8,23 +8,14 @@ import numpy as np
 from nnapi_shim._enums import OperationCode, RecurrentActivation
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.graph import ABSENT, Array, Element, Shape, Tensor, TensorType, derive
+from nnapi_shim.numerics.recurrence import Arithmetic, FixedPoint, FixedPointCell, FloatCell
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs import quantized_lstm, svdf
 from nnapi_shim.ops.defs.lstm import float_cell
 from nnapi_shim.ops.defs.recurrence import Layer, arrange_outputs, float_arithmetic
 from nnapi_shim.primitives.convolution import Conv
 from nnapi_shim.primitives.movement import Concat
-from nnapi_shim.primitives.recurrent import (
-    Arithmetic,
-    FixedPoint,
-    FixedPointCell,
-    FloatCell,
-    Gates,
-    Lstm,
-    Recurrence,
-    Rnn,
-    Svdf,
-)
+from nnapi_shim.primitives.recurrent import Gates, Lstm, Recurrence, Rnn, Svdf
 
 _RECURRENT = "recurrent_to_{}"
 

@@ -8,9 +8,10 @@ from nnapi_shim.devices.cuda.source import Defines, Value
 from nnapi_shim.devices.cuda.teams import WARP, power_of_two
 from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import ABSENT, Node, Tensor
+from nnapi_shim.numerics.recurrence import Arithmetic, DynamicRange
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.buffers import Ref
-from nnapi_shim.primitives.recurrent import Arithmetic, DynamicRange, Gates
+from nnapi_shim.primitives.recurrent import Gates
 
 _THREADS = 128
 _MOST_ROWS = 4  # That share the weights that a warp loads.

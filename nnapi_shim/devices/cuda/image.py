@@ -13,7 +13,7 @@ from nnapi_shim.devices.cuda.teams import MOST_COLUMNS, launch_teams
 from nnapi_shim.graph import Node, Shape
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import stored_bounds
-from nnapi_shim.ops.defs.resizing import neighbours
+from nnapi_shim.numerics.resizing import neighbours
 from nnapi_shim.primitives import Window
 from nnapi_shim.primitives.image import Pool, Pooling, ResizeBilinear
 from nnapi_shim.primitives.reduction import WindowSum

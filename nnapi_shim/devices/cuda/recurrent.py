@@ -15,8 +15,9 @@ from nnapi_shim.graph import ABSENT, Node, Tensor
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.numerics import integer_gates
 from nnapi_shim.numerics.integer_gates import Rescale
+from nnapi_shim.numerics.recurrence import FloatCell
 from nnapi_shim.numerics.rounding import ceil_div, round_up
-from nnapi_shim.primitives.recurrent import FloatCell, Lstm, Recurrence, Rnn, Svdf
+from nnapi_shim.primitives.recurrent import Lstm, Recurrence, Rnn, Svdf
 from nnapi_shim.primitives.storage import StridedCopy
 
 _WORKING_REGISTERS = 64  # What a thread needs besides its weights.

@@ -7,6 +7,7 @@ import numpy as np
 
 from nnapi_shim._enums import FuseCode, OperandCode, OperationCode
 from nnapi_shim.graph import Array, Element, ExecutionError, Shape, Tensor
+from nnapi_shim.numerics import functions
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import (
@@ -65,17 +66,13 @@ def _check_product_scale(call: Call) -> None:
         call.require(call.output.type.scale > float(product), "output", cause)
 
 
-def _truncated_quotient(a: Array, b: Array) -> Array:
-    return np.asarray((a - np.fmod(a, b)) // b)
-
-
 def _divide(call: Call) -> Array:
     if call.a.element not in (Element.INT32, Element.INT64):
         return _apply(np.divide, call)
     if not call.extended:  # Android rounds down, and gives 0 for a divisor of 0.
         return _apply(np.floor_divide, call)
     _check_divisor(call)
-    return _apply(_truncated_quotient, call)
+    return _apply(functions.truncated_quotient, call)
 
 
 _ACTIVATED = partial(
@@ -114,34 +111,15 @@ def _plain(
     )
 
 
-def _maximum(a: Array, b: Array) -> Array:
-    return np.where(a > b, a, b)  # Unlike np.maximum, and like TFLite, this drops a NaN in a.
-
-
-def _minimum(a: Array, b: Array) -> Array:
-    return np.where(a < b, a, b)
-
-
-def _prelu(a: Array, b: Array) -> Array:
-    return np.where(a >= 0, a, a * b)
-
-
-def _squared_difference(a: Array, b: Array) -> Array:
-    return np.asarray(np.square(a - b))
-
-
 def _power(call: Call) -> Array:
     if call.b.element is Element.INT32 and (call.b.array < 0).any():
         raise ExecutionError(f"{call.node.origin}: an integer has a negative exponent")
-    # Not np.power for floats: NumPy 2 takes a square root for 0.5, which is wrong at -0 and -inf.
-    return _apply(np.power if call.b.element is Element.INT32 else np.float_power, call)
+    return _apply(functions.power, call)
 
 
 def _floor_divide(call: Call) -> Array:
     _check_divisor(call)
-    if call.a.type.is_float:  # np.floor_divide gives NaN for an infinite quotient.
-        return np.asarray(np.floor(_apply(np.divide, call)))
-    return _apply(np.floor_divide, call)
+    return _apply(functions.floor_divide, call)
 
 
 def _floor_modulo(call: Call) -> Array:
@@ -150,11 +128,11 @@ def _floor_modulo(call: Call) -> Array:
 
 
 _ORDERED = (*FLOATS, *QUANT8, I32)
-_plain(OperationCode.MAXIMUM, partial(_apply, _maximum), _ORDERED, (S16, I64))
-_plain(OperationCode.MINIMUM, partial(_apply, _minimum), _ORDERED, (S16, I64))
+_plain(OperationCode.MAXIMUM, partial(_apply, functions.maximum), _ORDERED, (S16, I64))
+_plain(OperationCode.MINIMUM, partial(_apply, functions.minimum), _ORDERED, (S16, I64))
 _plain(OperationCode.POW, _power, FLOATS, (I32,))
 _plain(OperationCode.ATAN2, partial(_apply, np.arctan2), FLOATS)
-_plain(OperationCode.SQUARED_DIFFERENCE, partial(_apply, _squared_difference), _ORDERED)
+_plain(OperationCode.SQUARED_DIFFERENCE, partial(_apply, functions.squared_difference), _ORDERED)
 _plain(OperationCode.FLOOR_DIV, _floor_divide, (*FLOATS, I32, I64))
 _plain(OperationCode.FLOOR_MOD, _floor_modulo, (*FLOATS, I32, I64))
 
@@ -164,7 +142,7 @@ Op(
     extended_types=(S16,),
     inputs=(Slot("a"), Slot("b", extended_types=lambda lead: (S8,) if lead == S16 else ())),
     shape=broadcast_shape,
-    reference=partial(_apply, _prelu),
+    reference=partial(_apply, functions.prelu),
 )
 
 Op(

@@ -1,14 +1,13 @@
 """Changes of element type."""
 
-from typing import Any
-
 import numpy as np
 
 from nnapi_shim._enums import OperandCode, OperationCode
 from nnapi_shim.graph import UNKNOWN, Array, Element
+from nnapi_shim.numerics import functions
+from nnapi_shim.numerics.functions import truth
 from nnapi_shim.numerics.quantization import scales
 from nnapi_shim.numerics.quantized_functions import requantize
-from nnapi_shim.ops.defs.logic import truth
 from nnapi_shim.ops.defs.unary import input_shape
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import (
@@ -88,14 +87,6 @@ def _check_cast(call: Call) -> None:
         call.require(given == wanted, "output", "must have the input's shape")
 
 
-def _truncate(x: Array, to: np.dtype[Any]) -> Array:
-    """Saturates. NaN becomes the highest integer, as in LiteRT."""
-    limits = np.iinfo(to)
-    x = np.maximum(x.astype(np.float64), float(limits.min))
-    fits = x < float(limits.max)
-    return np.where(fits, np.where(fits, x, 0).astype(to), np.array(limits.max, to))
-
-
 def _cast(call: Call) -> Array:
     """Scales play no part. Android saturates an integer to uint8, where TFLite wraps around."""
     to = call.output.dtype
@@ -103,7 +94,7 @@ def _cast(call: Call) -> Array:
     if to.kind != "c":
         x = x.real
     if x.dtype.kind == "f" and to.kind in "iu":
-        x = _truncate(x, to)
+        x = functions.truncate(x, to)
     elif call.output.element is Element.UINT8 and not call.extended:
         x = np.clip(x, 0, 255)
     return np.asarray(x).astype(to)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode, PaddingCode
 from nnapi_shim.graph import Array, Shape
-from nnapi_shim.numerics.blas import matmul
+from nnapi_shim.numerics.windows import correlate, correlate_depthwise, scatter, transposed_size
 from nnapi_shim.ops.defs import products, windows
 from nnapi_shim.ops.defs.products import BIAS
 from nnapi_shim.ops.defs.windows import EXPLICIT_PADDING, PADDING, PADDING_SCHEME, STRIDES
@@ -72,18 +72,6 @@ def _conv_shape(call: Call, groups: int | None = None) -> Shape:
     return _output_shape(call, outputs)
 
 
-def correlate(image: Array, weights: Array, over: Sequence[Window]) -> Array:
-    """`[N, ..., C]` with `[O, ..., C / groups]` gives `[N, ..., O]`."""
-    outputs, depth = weights.shape[0], weights.shape[-1]
-    groups = image.shape[-1] // depth
-    sums: Array = np.zeros(())
-    for position, seen in windows.views(image, over):
-        tap = weights[(slice(None), *position)].reshape(groups, -1, depth).transpose(0, 2, 1)
-        by_group = matmul(seen.reshape(-1, groups, depth).transpose(1, 0, 2), tap)
-        sums = sums + by_group.transpose(1, 0, 2).reshape(*seen.shape[:-1], outputs)
-    return sums
-
-
 def _conv(call: Call) -> Array:
     def contract(image: Array, weights: Array) -> Array:
         return correlate(windows.as_nhwc(call, image), weights, filter_windows(call))
@@ -143,10 +131,7 @@ def _depthwise_shape(call: Call) -> Shape:
 
 def _depthwise(call: Call) -> Array:
     def contract(image: Array, weights: Array) -> Array:
-        image = windows.as_nhwc(call, image)
-        image = image.repeat(weights.shape[3] // image.shape[3], axis=3)
-        seen_by_tap = windows.views(image, filter_windows(call))
-        return np.asarray(sum(seen * weights[0][position] for position, seen in seen_by_tap))
+        return correlate_depthwise(windows.as_nhwc(call, image), weights, filter_windows(call))
 
     return windows.in_layout(call, products.multiply(call, contract))
 
@@ -179,10 +164,6 @@ def reaching(window: Window, input_size: int, output_size: int, scheme: int) -> 
     before = windows.padded(window, output_size, scheme).before
     full_size = (input_size - 1) * window.stride + window.span
     return window._replace(before=before, after=full_size - before - output_size)
-
-
-def transposed_size(window: Window, input_size: int) -> int:
-    return (input_size - 1) * window.stride + window.span - window.before - window.after
 
 
 def check_transposes(call: Call, over: Sequence[Window], source: Shape, target: Shape) -> None:
@@ -224,16 +205,6 @@ def _transposed_shape(call: Call) -> Shape:
     sizes = list(map(transposed_size, transposed_windows(call), (height, width)))
     call.require(min(height, width, *sizes) > 0, "input", "gives an empty image")
     return windows.shape_in_layout(call, (batch, *sizes, outputs))
-
-
-def scatter(image: Array, weights: Array, over: Sequence[Window]) -> Array:
-    """The transpose of `correlate`: `[N, ..., C]` with `[O, ..., C]` gives `[N, ..., O]`."""
-    steps = image.shape[1:-1]
-    sizes = tuple(map(transposed_size, over, steps))
-    sums = np.zeros((len(image), *sizes, len(weights)))
-    for position, when, where in windows.taps(over, steps, sizes):
-        sums[where] += matmul(image[when], weights[(slice(None), *position)].T)
-    return sums
 
 
 def _transposed(call: Call) -> Array:

@@ -1,13 +1,10 @@
 """The last stage of single-shot detectors. Boxes are (y1, x1, y2, x2)."""
 
-import heapq
-import math
-from dataclasses import dataclass, field
-
 import numpy as np
 
 from nnapi_shim._enums import OperandCode, OperationCode
 from nnapi_shim.graph import Array, Shape
+from nnapi_shim.numerics.boxes import soft_suppress
 from nnapi_shim.ops.defs import boxes
 from nnapi_shim.ops.defs.boxes import check_shape, real32
 from nnapi_shim.ops.schema.call import Call
@@ -76,43 +73,9 @@ def _detect_shape(call: Call) -> list[Shape]:
     return [(images, rows), (images, rows, 4), (images, rows), (images,)]
 
 
-def _detections(op: Detect, scores: Array, corners: Array) -> dict[int, tuple[float, int, int]]:
-    """The (score, box, class) in each row of the outputs that is used."""
-
-    def pick(of: Array, limit: int) -> list[tuple[int, float]]:
-        candidates = np.flatnonzero(of >= np.float32(op.least_score))
-        return boxes.suppress(corners, of, candidates, limit, boxes.below(op.iou_threshold))
-
-    if op.limit_per_class:
-        best = boxes.best_of_all_classes(
-            scores, op.first_class, op.limit, lambda c: pick(scores[:, c], op.limit_per_class)
-        )
-        return dict(enumerate(best))
-    ranking = np.argsort(-scores[:, op.first_class :], kind="stable") + op.first_class
-    return {
-        place * op.rows_per_box + rank: (scores[box, c], box, c)
-        for place, (box, _) in enumerate(pick(scores[:, op.first_class :].max(axis=1), op.limit))
-        for rank, c in enumerate(ranking[box, : op.labels_per_box])
-    }
-
-
 def _detect(call: Call) -> list[Array]:
-    op = detector(call)
-    anchors = real32(call.anchors)
-    deltas = real32(call.deltas)[..., :4] / np.array(op.scales, np.float32)
-    centres = deltas[..., :2] * anchors[:, 2:] + anchors[:, :2]
-    halves = np.exp(deltas[..., 2:]) * anchors[:, 2:] / 2
-    corners = np.concatenate([centres - halves, centres + halves], axis=-1)
-
-    scores, found_boxes, labels, counts = (np.zeros(t.shape) for t in call.node.outputs)
-    for image, class_scores in enumerate(real32(call.scores)):
-        found = _detections(op, class_scores, corners[image])
-        for row, (score, box, c) in found.items():
-            scores[image, row], found_boxes[image, row] = score, corners[image, box]
-            labels[image, row] = c - op.first_class + op.first_label
-        picked = len(found) // op.labels_per_box * op.count_per_box if op.labels_per_box else 0
-        counts[image] = len(found) if op.limit_per_class else picked
-    return [scores, found_boxes, labels, counts]
+    scores, deltas, anchors = map(real32, (call.scores, call.deltas, call.anchors))
+    return detector(call).detect(scores, deltas, anchors, [t.shape for t in call.node.outputs])
 
 
 def _float_result(lead: OperandCode) -> OperandCode:
@@ -160,40 +123,11 @@ def _suppress_shape(call: Call) -> list[Shape]:
     return [(limit,), (limit,), ()]
 
 
-@dataclass(order=True)
-class _Queued:
-    """Ordered by score alone. `heapq` then moves, and so breaks ties, as TFLite's queue does."""
-
-    negated_score: np.float32
-    index: int = field(compare=False)
-    picks_seen: int = field(compare=False)
-
-
 def _suppress(call: Call) -> list[Array]:
-    iou_threshold, score_threshold, sigma = (getattr(call, n).array.flat[0] for n in _THRESHOLDS)
-    if abs(sigma) < np.finfo(np.float32).tiny:  # TFLite flushes denormals.
-        sigma = np.float32(0)
-    boxes.check_values(call, sigma >= 0, "sigma", "may not be negative")
-    decay = np.float32(-0.5) / sigma if sigma > 0 else np.float32(0)
-    corners = np.sort(call.boxes.array.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
-    queue: list[_Queued] = []
-    for index in np.flatnonzero(call.scores.array > score_threshold).tolist():
-        heapq.heappush(queue, _Queued(-call.scores.array[index], index, 0))
-
-    limit, candidates = call.indices.size, len(queue)
-    picks: list[tuple[int, float]] = []
-    while queue and len(picks) < min(limit, candidates):
-        box = heapq.heappop(queue)
-        unseen = [index for index, _ in reversed(picks[box.picks_seen :])]
-        overlaps = boxes.overlap(corners[box.index], corners[unseen])
-        score = math.prod(np.exp(decay * overlaps * overlaps), start=-box.negated_score)
-        if score > score_threshold and not (overlaps >= iou_threshold).any():
-            # A pick returns to the queue too, and leaves it by overlapping itself.
-            heapq.heappush(queue, _Queued(-score, box.index, len(picks)))
-            if score == -box.negated_score:
-                picks.append((box.index, float(score)))
-    indices, scores = np.array(picks + [(0, 0.0)] * (limit - len(picks))).reshape(-1, 2).T
-    return [indices, scores, np.array(len(picks))]
+    thresholds = [getattr(call, name).array.flat[0] for name in _THRESHOLDS]
+    is_valid = thresholds[-1] > -np.finfo(np.float32).tiny  # TFLite flushes denormals.
+    boxes.check_values(call, is_valid, "sigma", "may not be negative")
+    return soft_suppress(call.boxes.array, call.scores.array, call.indices.size, thresholds)
 
 
 Op(

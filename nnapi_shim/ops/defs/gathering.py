@@ -8,6 +8,7 @@ import numpy as np
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.graph import Array, ExecutionError, Shape
 from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.numerics.reductions import ranking
 from nnapi_shim.ops.defs.stored import INDICES, NUMBERS, axis_of, integer, mover, scalar
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import F32, I32, I64, S16, U8, Slot, parameter, trailing
@@ -174,9 +175,7 @@ def _top_shapes(call: Call) -> list[Shape]:
 def _top_k(call: Call) -> list[Array]:
     """Of equal elements the later comes first, but in TFLite the earlier. NaN is the smallest."""
     x = call.input.array
-    order = np.arange(x.shape[-1])[:: -1 if call.extended else 1]
-    ascending = order[np.lexsort((x[..., order], ~np.isnan(x[..., order])))]
-    indices = ascending[..., ::-1][..., : scalar(call, "k")]
+    indices = ranking(x, earlier_first=call.extended)[..., : scalar(call, "k")]
     return [np.take_along_axis(x, indices, -1), indices]
 
 

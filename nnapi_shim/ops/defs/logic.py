@@ -6,6 +6,7 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.graph import Array, Element, Shape, Tensor
+from nnapi_shim.numerics.functions import truth
 from nnapi_shim.numerics.quantization import real, store
 from nnapi_shim.numerics.quantized_functions import comparison_keys
 from nnapi_shim.ops.defs.arithmetic import Function, broadcast_shape
@@ -15,11 +16,6 @@ from nnapi_shim.ops.schema.slots import BOOL8, FLOATS, I32, I64, QUANT8, S16, Sl
 from nnapi_shim.ops.schema.table import Op
 
 _PAIR = (Slot("a"), Slot("b"))
-
-
-def truth(tensor: Tensor) -> Array:
-    """Any byte but 0 is true, which NumPy's booleans do not promise."""
-    return np.asarray(tensor.array.view(np.uint8) != 0)
 
 
 def _comparable(call: Call, tensor: Tensor) -> Array:

@@ -5,35 +5,29 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from nnapi_shim._enums import OperationCode, RecurrentActivation
 from nnapi_shim.graph import Array
-from nnapi_shim.numerics.quantization import real
+from nnapi_shim.numerics.recurrence import FloatCell
 from nnapi_shim.ops.defs.recurrence import (
     ACTIVATION,
     ASYMMETRIC,
     AUX_INPUT,
     DIRECTIONS,
     Layer,
-    activate,
     bidirectional_outputs,
     dynamic_range_weights,
     evaluate_layers,
     float_arithmetic,
-    logistic,
-    multiply,
+    lstm_step,
     output_shapes,
     walk,
 )
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import FLOATS, Form, Slot, flag, float_scalar, parameter, trailing
 from nnapi_shim.ops.schema.table import Op
-from nnapi_shim.primitives.recurrent import FloatCell
 
 GATES = ("input", "forget", "cell", "output")  # In the order of the operands.
 CLIPS = (parameter("cell_clip", float_scalar), parameter("projection_clip", float_scalar))
-_VARIANCE_EPSILON = 1e-8
 
 # Makes a slot from its name and `omittable`.
 SlotMaker = Callable[..., Slot]
@@ -67,36 +61,12 @@ def float_cell(call: Call) -> FloatCell:
     return FloatCell(RecurrentActivation(call.activation), *clips)
 
 
-def _step(layer: Layer, sums: Array, state: Array) -> tuple[Array, Array]:
-    cell = float_cell(layer.call)
-
-    def gate(name: str, seen: Array) -> Array:
-        x: Array = sums[:, layer.gates.index(name)]
-        if peephole := layer[f"cell_to_{name}"]:
-            x = x + real(peephole) * seen
-        if norm := layer[f"{name}_norm"]:
-            deviation = np.sqrt(x.var(-1, keepdims=True) + _VARIANCE_EPSILON)
-            x = (x - x.mean(-1, keepdims=True)) / deviation * norm.array
-            x = x + layer[f"{name}_bias"].array
-        return activate(x, cell.activation) if name == "cell" else logistic(x)
-
-    kept = gate("forget", state)
-    admitted = gate("input", state) if "input" in layer.gates else 1 - kept
-    state = np.clip(kept * state + admitted * gate("cell", state), -cell.clip, cell.clip)
-    output = gate("output", state) * activate(state, cell.activation)
-    if layer["projection"]:
-        weights, bias = [layer["projection"]], layer["projection_bias"]
-        arithmetic = float_arithmetic(layer.call, weights)
-        output = multiply(output, weights, arithmetic, bias.array if bias else 0)[:, 0]
-        output = np.clip(output, -cell.projection_clip, cell.projection_clip)
-    return output, state
-
-
 def _run(layer: Layer) -> list[Array]:
+    projection = layer["projection"] and float_arithmetic(layer.call, [layer["projection"]])
     return walk(
         layer,
         lambda pattern: float_arithmetic(layer.call, layer.each(pattern)),
-        partial(_step, layer),
+        lstm_step(layer, float_cell(layer.call), projection),
     )
 
 

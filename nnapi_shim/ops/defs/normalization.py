@@ -4,7 +4,7 @@ import numpy as np
 
 from nnapi_shim._enums import OperandCode, OperationCode
 from nnapi_shim.graph import Array, Element, Shape
-from nnapi_shim.numerics import quantized_softmax
+from nnapi_shim.numerics import quantized_softmax, reductions
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.ops.defs.reduction import shape_with_axis, single_axis
 from nnapi_shim.ops.defs.windows import image_shape, spatial_axes
@@ -30,9 +30,7 @@ _LAST_AXIS = trailing(parameter("axis"))
 
 
 def _log_softmax(call: Call) -> Array:
-    axis, x = single_axis(call), real(call.input) * call.beta
-    x -= x.max(axis, keepdims=True)
-    return np.asarray(x - np.log(np.exp(x).sum(axis, keepdims=True)))
+    return reductions.log_softmax(real(call.input) * call.beta, single_axis(call))
 
 
 def _softmax(call: Call) -> Array:
@@ -94,14 +92,9 @@ Op(
 
 
 def _local_response_normalization(call: Call) -> Array:
-    axis = single_axis(call)
-    x = np.moveaxis(real(call.input), axis, 0)
-    squares = np.square(x)
-    sums = squares.copy()
-    for shift in range(1, min(call.radius + 1, len(x))):
-        sums[shift:] += squares[:-shift]
-        sums[:-shift] += squares[shift:]
-    return np.moveaxis(x * (call.bias + call.alpha * sums) ** -call.beta, 0, axis)
+    x = real(call.input)
+    sums = reductions.window_sum(np.square(x), single_axis(call), call.radius)
+    return np.asarray(x * (call.bias + call.alpha * sums) ** -call.beta)
 
 
 Op(

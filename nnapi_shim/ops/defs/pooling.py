@@ -8,6 +8,7 @@ import numpy as np
 from nnapi_shim._enums import OperationCode, PaddingCode
 from nnapi_shim.graph import Array, Shape
 from nnapi_shim.numerics.quantization import round_half_away, stored_bounds
+from nnapi_shim.numerics.windows import average_pool, l2_pool, max_pool
 from nnapi_shim.ops.defs import windows
 from nnapi_shim.ops.defs.stored import mover
 from nnapi_shim.ops.schema.call import Call
@@ -65,33 +66,13 @@ def _shape(call: Call) -> Shape:
     return windows.shape_in_layout(call, (batch, *sizes, channels))
 
 
-def _slide(call: Call, image: Array, reduce: Callable[..., Array]) -> Array:
-    """Reduces each window of an NHWC image, one axis after the other."""
-    for axis, window in enumerate(pool_windows(call), start=1):
-        lines = np.moveaxis(image, axis, 0)
-        starts = np.arange(window.output_size(len(lines))) * window.stride - window.before
-        seen = (lines[max(start, 0) : start + window.size] for start in starts)
-        image = np.stack([reduce(part, axis=0) for part in seen], axis)
-    return image
-
-
-def _average(call: Call, image: Array) -> Array:
-    area = call.window_height * call.window_width
-    counts = area if any(overhang(call)) else _slide(call, np.ones_like(image), np.sum)
-    return np.asarray(_slide(call, image, np.sum) / counts)
-
-
-def _max(call: Call, image: Array) -> Array:
-    return _slide(call, image, partial(np.fmax.reduce, initial=-np.inf))
-
-
-def _l2(call: Call, image: Array) -> Array:
-    return np.asarray(np.sqrt(_average(call, np.square(image))))
-
-
-def _pool(call: Call, pool: Callable[[Call, Array], Array]) -> Array:
+def _pool(call: Call, pool: Callable[[Array, list[Window]], Array]) -> Array:
     image = windows.as_nhwc(call, call.input.array).astype(np.float64)
-    pooled = windows.in_layout(call, pool(call, image))
+    over = pool_windows(call)
+    if pool is average_pool and any(zeros := overhang(call)):
+        image = np.pad(image, [(0, count) for count in (0, *zeros, 0)])
+        over = [window._replace(after=0) for window in over]
+    pooled = windows.in_layout(call, pool(image, over))
     clamp, output = ACTIVATION_CLAMPS[call.activation], call.output.type
     if output.is_quantized:
         return np.clip(round_half_away(pooled), *stored_bounds(clamp, output)).astype(output.dtype)
@@ -99,9 +80,9 @@ def _pool(call: Call, pool: Callable[[Call, Array], Array]) -> Array:
 
 
 for _code, _function, _types, _extended_types in (
-    (OperationCode.AVERAGE_POOL_2D, _average, FLOATS + QUANT8, (S16,)),
-    (OperationCode.MAX_POOL_2D, _max, FLOATS + QUANT8, (S16,)),
-    (OperationCode.L2_POOL_2D, _l2, FLOATS, ()),
+    (OperationCode.AVERAGE_POOL_2D, average_pool, FLOATS + QUANT8, (S16,)),
+    (OperationCode.MAX_POOL_2D, max_pool, FLOATS + QUANT8, (S16,)),
+    (OperationCode.L2_POOL_2D, l2_pool, FLOATS, ()),
 ):
     mover(
         code=_code,

@@ -7,6 +7,7 @@ import numpy as np
 
 from nnapi_shim._enums import OperandCode, OperationCode
 from nnapi_shim.graph import Array, Shape
+from nnapi_shim.numerics.boxes import below, best_of_all_classes, suppress
 from nnapi_shim.ops.defs import boxes, windows
 from nnapi_shim.ops.defs.boxes import check_shape, coordinates, real32
 from nnapi_shim.ops.schema.call import Call
@@ -89,11 +90,11 @@ def _limit_boxes(call: Call) -> list[Array]:
         candidates = members[scores[members, label] > np.float32(call.score_threshold)]
         boxes.check_corners(call, "rois", rois[candidates, label])
         rule = partial(_soften, call)
-        return boxes.suppress(rois[:, label], scores[:, label], candidates, call.limit, rule)
+        return suppress(rois[:, label], scores[:, label], candidates, call.limit, rule)
 
     found = []
     for _, run in itertools.groupby(range(count), key=lambda box: int(batches[box])):
-        best = boxes.best_of_all_classes(scores, 1, call.limit, partial(pick, np.array(list(run))))
+        best = best_of_all_classes(scores, 1, call.limit, partial(pick, np.array(list(run))))
         found += sorted(best, key=lambda detection: detection[2])
     final_scores, kept, labels = np.array(found).reshape(-1, 3).T
     kept, labels = kept.astype(int), labels.astype(int)
@@ -131,9 +132,9 @@ def _propose_for_image(call: Call, scores: Array, rois: Array, image_size: Array
         candidates = np.argsort(-scores, kind="stable")[: call.limit_before]
     low, high = rois[candidates, :2], rois[candidates, 2:]
     usable = (high - low > np.float32(call.min_size)) & (low + (high - low) / 2 < image_size[::-1])
-    rule = boxes.below(call.iou_threshold)
+    rule = below(call.iou_threshold)
     limit = call.limit_after or -1
-    picks = boxes.suppress(rois, scores, candidates[usable.all(axis=1)], limit, rule)
+    picks = suppress(rois, scores, candidates[usable.all(axis=1)], limit, rule)
     return [index for index, _ in picks]
 
 

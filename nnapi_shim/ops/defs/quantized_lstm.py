@@ -11,18 +11,15 @@ from nnapi_shim.graph import Array, Shape, Tensor
 from nnapi_shim.numerics import integer_gates
 from nnapi_shim.numerics.integer_gates import (
     Rescale,
-    look_up,
-    rescale,
     rescale_between,
     rescale_by,
-    saturate,
 )
+from nnapi_shim.numerics.recurrence import FixedPoint, FixedPointCell, LstmStep, multiply
 from nnapi_shim.ops.defs.lstm import CLIPS, GATES, Parameters, per_gate
-from nnapi_shim.ops.defs.recurrence import Layer, evaluate_layers, multiply, output_shapes, walk
+from nnapi_shim.ops.defs.recurrence import Layer, evaluate_layers, lstm_step, output_shapes, walk
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import I32, S8, S8_SYMM, S16, U8, Slot, flag, parameter, trailing
 from nnapi_shim.ops.schema.table import Op
-from nnapi_shim.primitives.recurrent import FixedPoint, FixedPointCell
 
 _CELL_BITS = range(7)  # The integer bits that a cell state may have.
 _int16, _int32 = partial(Slot, types=S16), partial(Slot, types=I32)
@@ -34,30 +31,6 @@ def _cell_bits(call: Call) -> int:
     fits = abs(exponent - round(exponent)) < 1e-3 and bits in _CELL_BITS
     call.require(fits, "cell_state", "must have a scale of 2^n, for an n from -15 to -9")
     return bits
-
-
-def _step(layer: Layer, cell: FixedPointCell, sums: Array, state: Array) -> tuple[Array, Array]:
-    """The hidden state, before any projection, and the cell state."""
-
-    def gate(name: str, seen: Array) -> Array:
-        index = layer.gates.index(name)
-        x: Array = sums[:, index]
-        if peephole := layer[f"cell_to_{name}"]:
-            x = saturate(x + rescale(peephole.array * seen, cell.peepholes[index - 1]))
-        if norm := layer[f"{name}_norm"]:
-            rule = layer[f"{name}_bias"].array, cell.norms[index], cell.variance_floors[index]
-            x = np.stack([integer_gates.normalize(row, norm.array, *rule) for row in x])
-        if name == "cell":
-            return look_up(integer_gates.tanh_table(integer_gates.GATE_BITS), x)
-        return look_up(integer_gates.logistic_table(), x)
-
-    kept = gate("forget", state)
-    admitted = gate("input", state) if "input" in layer.gates else integer_gates.ONE - kept
-    added = rescale(admitted * gate("cell", state), cell.added)
-    state = np.clip(rescale(kept * state, cell.kept) + added, *cell.bounds)
-    squashed = look_up(integer_gates.tanh_table(cell.tanh_bits), saturate(state << cell.tanh_shift))
-    hidden = rescale(gate("output", state) * squashed, cell.hidden) + cell.hidden_zero_point
-    return saturate(hidden, layer.call.input.dtype), state
 
 
 # QUANTIZED_LSTM, which is also TFLite's "8x8 to 16" kernel. Its extended form takes a sequence.
@@ -130,15 +103,8 @@ def _quantized_shapes(call: Call) -> list[Shape]:
 
 
 def _run_quantized(layer: Layer) -> list[Array]:
-    call, cell = layer.call, quantized_cell(layer)
-
-    def step(sums: Array, state: Array) -> tuple[Array, Array]:
-        output, state = _step(layer, cell, sums, state)
-        if call.projection:
-            bias = call.projection_bias.array if call.projection_bias else 0
-            output = multiply(output, [call.projection], projection_arithmetic(call), bias)[:, 0]
-        return output, state
-
+    projection = layer.call.projection and projection_arithmetic(layer.call)
+    step = lstm_step(layer, quantized_cell(layer), projection)
     return walk(layer, partial(gate_arithmetic, layer), step)
 
 
@@ -214,12 +180,12 @@ def _basic_shapes(call: Call) -> list[Shape]:
 
 def _run_basic(layer: Layer) -> list[Array]:
     call = layer.call
-    weights = [a.with_value(np.hstack([a.array, b.array])) for a, b in basic_weights(layer)]
+    weights = np.stack([np.hstack([a.array, b.array]) for a, b in basic_weights(layer)])
     x = np.hstack([call.input.array, call.output_state.array.reshape(layer.batch, -1)])
-    bias = np.stack([tensor.array for tensor in layer.each("{}_bias")])
+    bias = layer.stacked("{}_bias")
     sums = multiply(x, weights, basic_arithmetic(call, call.input_bias.type.scale), bias)
     state = call.cell_state.array.reshape(layer.batch, -1).astype(np.int64)
-    output, state = _step(layer, basic_cell(call), sums, state)
+    output, state = LstmStep(basic_cell(call), call.input.dtype)(sums, state)
     return [output, output, state]
 
 

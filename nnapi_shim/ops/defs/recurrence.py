@@ -6,7 +6,6 @@ A layer's operands have the same names in every operation. Those of a bidirectio
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,13 +15,19 @@ import numpy as np
 
 from nnapi_shim._enums import RecurrentActivation
 from nnapi_shim.graph import Array, Shape, Tensor
-from nnapi_shim.numerics import integer_gates
-from nnapi_shim.numerics.blas import matmul
-from nnapi_shim.numerics.dynamic_range import quantize_rows
+from nnapi_shim.numerics import recurrence
+from nnapi_shim.numerics.quantization import real
+from nnapi_shim.numerics.recurrence import (
+    Arithmetic,
+    DynamicRange,
+    FixedPointCell,
+    FloatCell,
+    LstmStep,
+    multiply,
+)
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.operand_types import code_of
 from nnapi_shim.ops.schema.slots import F32, S8, Signature, Slot, flag, one_of, parameter, trailing
-from nnapi_shim.primitives.recurrent import Arithmetic, DynamicRange, FixedPoint
 
 _T = TypeVar("_T")
 
@@ -64,6 +69,9 @@ class Layer:
     def each(self, pattern: str) -> list[Tensor]:
         """The operands named by putting each gate into the pattern, if they are there."""
         return [tensor for gate in self.gates if (tensor := self[pattern.format(gate)])]
+
+    def stacked(self, pattern: str) -> Array:
+        return np.stack([tensor.array for tensor in self.each(pattern)])
 
     @property
     def is_sequence(self) -> bool:
@@ -229,54 +237,6 @@ def float_arithmetic(call: Call, weights: Sequence[Tensor]) -> Arithmetic:
     return DynamicRange(tuple(tensor.type.scale for tensor in weights), call.asymmetric)
 
 
-def _by_gate(x: Array, weights: Array) -> Array:
-    """[..., D] with [G, U, D] gives [..., G, U]."""
-    gates, units, depth = weights.shape
-    sums = matmul(x, weights.reshape(gates * units, depth).T)
-    return sums.reshape(*x.shape[:-1], gates, units)
-
-
-def multiply(
-    x: Array, weights: Sequence[Tensor], arithmetic: Arithmetic, bias: Any = 0, addend: Any = 0
-) -> Array:
-    """The canonical `Gates`, as [..., G, U] in float64 or int64."""
-    matrix = np.stack([tensor.array for tensor in weights]).astype(np.float64)
-    if isinstance(arithmetic, FixedPoint):
-        steps = x.astype(np.float64) - arithmetic.input_zero_point
-        exact = _by_gate(steps, matrix - arithmetic.weight_zero_point)
-        sums = np.moveaxis(exact.astype(np.int64) + bias, -2, 0)
-        sums = np.stack(list(map(integer_gates.rescale, sums, arithmetic.rescales)), -2)
-        return np.asarray(np.clip(sums + addend + arithmetic.zero_point, *arithmetic.bounds))
-    factor: Array = np.ones(1)
-    if arithmetic is not None:
-        stored, scales, zero_points = quantize_rows(
-            x.reshape(-1, x.shape[-1]), arithmetic.asymmetric
-        )
-        x, scales = (stored - zero_points).reshape(x.shape), scales.reshape(*x.shape[:-1], 1)
-        factor = (scales * np.array(arithmetic.scales, np.float32))[..., np.newaxis]
-    return np.asarray(_by_gate(x.astype(np.float64), matrix) * factor + bias + addend)
-
-
-def logistic(x: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-x)))
-
-
-def activate(x: Array, activation: int) -> Array:
-    if activation == RecurrentActivation.TANH:
-        return np.asarray(np.tanh(x))
-    if activation == RecurrentActivation.LOGISTIC:
-        return logistic(x)
-    return np.asarray(np.clip(x, *_CLAMPS[activation]))
-
-
-_CLAMPS: dict[int, tuple[float, float]] = {
-    RecurrentActivation.NONE: (-math.inf, math.inf),
-    RecurrentActivation.RELU: (0, math.inf),
-    RecurrentActivation.RELU1: (-1, 1),
-    RecurrentActivation.RELU6: (0, 6),
-}
-
-
 def walk(
     layer: Layer, arithmetic: Callable[[str], Arithmetic], step: Callable[..., Sequence[Array]]
 ) -> list[Array]:
@@ -286,23 +246,33 @@ def walk(
     [B, G, U] and the cell state, if there is one, and gives the next states.
     """
     # A normalised gate gets its bias afterwards.
-    bias = 0 if layer.each("{}_norm") else np.stack([t.array for t in layer.each("{}_bias")])
+    bias = 0 if layer.each("{}_norm") else layer.stacked("{}_bias")
     sums: Any = 0
     for pattern, x in layer.feeds.items():
         steps = x.array.reshape(*layer.steps_shape, x.shape[-1])
-        sums, bias = multiply(steps, layer.each(pattern), arithmetic(pattern), bias, sums), 0
+        sums, bias = multiply(steps, layer.stacked(pattern), arithmetic(pattern), bias, sums), 0
+    states = [tensor.array.reshape(layer.batch, -1) for tensor in layer.states.values()]
+    weights, recurrent = layer.stacked("recurrent_to_{}"), arithmetic("recurrent_to_{}")
+    return recurrence.walk(
+        sums, weights, recurrent, states, step, time_major=layer.time_major, reverse=layer.reverse
+    )
 
-    outputs = np.zeros((*layer.steps_shape, layer.width), sums.dtype)
-    states: Sequence[Array] = [
-        tensor.array.reshape(layer.batch, -1).astype(sums.dtype) for tensor in layer.states.values()
-    ]
-    weights, recurrent = layer.each("recurrent_to_{}"), arithmetic("recurrent_to_{}")
-    order = slice(None, None, -1 if layer.reverse else 1)
-    in_time = (x[order] if layer.time_major else x.swapaxes(0, 1)[order] for x in (sums, outputs))
-    for addend, output in zip(*in_time, strict=True):
-        states = step(multiply(states[0], weights, recurrent, addend=addend), *states[1:])
-        output[:] = states[0]
-    return [outputs, *states]
+
+def lstm_step(layer: Layer, cell: FloatCell | FixedPointCell, projection: Arithmetic) -> LstmStep:
+    def stacked(parts: list[Array]) -> Array | None:
+        return np.stack(parts) if parts else None
+
+    is_float, norms = isinstance(cell, FloatCell), layer.each("{}_norm")
+    return LstmStep(
+        cell,
+        layer.call.input.dtype,
+        stacked([real(x) if is_float else x.array for x in layer.each("cell_to_{}")]),
+        stacked([x.array for x in norms]),
+        layer.stacked("{}_bias"),
+        layer["projection"] and layer["projection"].array[np.newaxis],
+        layer["projection_bias"] and layer["projection_bias"].array,
+        projection,
+    )
 
 
 def evaluate_layers(call: Call, run: Callable[[Layer], Sequence[Array]]) -> list[Array]:

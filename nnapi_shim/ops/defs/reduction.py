@@ -1,16 +1,16 @@
 """Operations that combine the elements along axes."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.graph import Array, Shape
+from nnapi_shim.numerics import reductions
+from nnapi_shim.numerics.functions import truncated_quotient, truth
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.numerics.quantized_functions import steps_of
-from nnapi_shim.ops.defs.logic import truth
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import BOOL8, FLOATS, I32, I64, QUANT8, S16, Slot, flag, parameter
 from nnapi_shim.ops.schema.table import Op
@@ -61,18 +61,11 @@ def _mean(call: Call) -> Array:
     count = math.prod(call.input.shape[axis] for axis in reduced_axes(call))
     if total.dtype.kind == "f":
         return np.asarray(total / count)
-    return np.asarray((total - np.fmod(total, count)) // count)
+    return truncated_quotient(total, np.array(count))
 
 
-def _extreme(function: np.ufunc, end: Callable[[float, float], float], call: Call) -> Array:
-    """As in Android and TFLite, it starts from the `end` of the finite range, not from infinity."""
-    x = real(call.input)
-    if x.dtype.kind == "i":
-        initial = end(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
-    else:
-        largest = float(np.finfo(np.float32).max)
-        initial = end(-largest, largest)
-    return np.asarray(function.reduce(x, reduced_axes(call), initial=initial))
+def _extreme(largest: bool, call: Call) -> Array:
+    return reductions.extreme(real(call.input), reduced_axes(call), largest)
 
 
 Op(
@@ -91,8 +84,8 @@ _ARITHMETIC(
     code=OperationCode.REDUCE_PROD, reference=lambda call: real(call.input).prod(reduced_axes(call))
 )
 _EXTREME = partial(_REDUCTION, types=FLOATS + QUANT8, extended_types=(S16, I32, I64))
-_EXTREME(code=OperationCode.REDUCE_MAX, reference=partial(_extreme, np.fmax, min))
-_EXTREME(code=OperationCode.REDUCE_MIN, reference=partial(_extreme, np.fmin, max))
+_EXTREME(code=OperationCode.REDUCE_MAX, reference=partial(_extreme, True))
+_EXTREME(code=OperationCode.REDUCE_MIN, reference=partial(_extreme, False))
 _LOGICAL = partial(_REDUCTION, types=(BOOL8,))
 _LOGICAL(
     code=OperationCode.REDUCE_ANY, reference=lambda call: truth(call.input).any(reduced_axes(call))
@@ -111,11 +104,9 @@ def _index_shape(call: Call) -> Shape:
 
 def _index_of(largest: bool, call: Call) -> Array:
     """LiteRT passes over NaN. So does Android, except that nothing beats one in the first place."""
-    x = np.moveaxis(call.input.array, single_axis(call), 0)
-    if not x.size:
-        return np.zeros(x.shape[1:], np.int32)
-    indices = (x == (np.fmax if largest else np.fmin).reduce(x)).argmax(0)
-    return np.asarray(indices if call.extended else np.where(np.isnan(x[0]), 0, indices))
+    return reductions.index_of_extreme(
+        call.input.array, single_axis(call), largest, not call.extended
+    )
 
 
 _INDEX = partial(
@@ -138,11 +129,8 @@ def shape_with_axis(call: Call) -> Shape:
 
 
 def _cumulative_sum(call: Call) -> Array:
-    axis, order = single_axis(call), slice(None, None, -1 if call.reverse else 1)
-    sums = np.moveaxis(real(call.input), axis, 0)[order].cumsum(0)
-    if call.exclusive:
-        sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
-    return np.moveaxis(sums[order], 0, axis)
+    x, axis = real(call.input), single_axis(call)
+    return reductions.cumulative_sum(x, axis, call.exclusive, call.reverse)
 
 
 Op(

@@ -4,6 +4,7 @@ from functools import partial
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.graph import Array
+from nnapi_shim.numerics.recurrence import activate
 from nnapi_shim.ops.defs.recurrence import (
     ACTIVATION,
     ASYMMETRIC,
@@ -11,7 +12,6 @@ from nnapi_shim.ops.defs.recurrence import (
     DIRECTIONS,
     OPTIONAL_ACTIVATION,
     Layer,
-    activate,
     bidirectional_outputs,
     dynamic_range_weights,
     evaluate_layers,

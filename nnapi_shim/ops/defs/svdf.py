@@ -12,12 +12,17 @@ from nnapi_shim.graph import Array, Shape
 from nnapi_shim.numerics import integer_gates
 from nnapi_shim.numerics.integer_gates import Rescale
 from nnapi_shim.numerics.quantization import real
+from nnapi_shim.numerics.recurrence import (
+    Arithmetic,
+    FixedPoint,
+    finish_svdf,
+    multiply,
+    remember,
+)
 from nnapi_shim.ops.defs.recurrence import (
     OPTIONAL_ACTIVATION,
-    activate,
     dynamic_range_weights,
     float_arithmetic,
-    multiply,
     require_matrix,
     require_shape,
     require_symmetric,
@@ -25,7 +30,6 @@ from nnapi_shim.ops.defs.recurrence import (
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import F32, FLOATS, I32, S8, S16, Slot, flag, parameter, trailing
 from nnapi_shim.ops.schema.table import Op
-from nnapi_shim.primitives.recurrent import Arithmetic, FixedPoint
 
 
 def _in_fixed_point(code: OperandCode) -> Callable[[OperandCode], OperandCode]:
@@ -66,20 +70,12 @@ def _shapes(call: Call) -> list[Shape]:
 
 
 def _svdf(call: Call) -> list[Array]:
-    features = multiply(call.input.array, [call.feature_weights], feature_arithmetic(call))
-    newest = features.swapaxes(1, 2)
-    state = call.state.array.reshape(-1, *call.time_weights.shape)
-    window = np.concatenate([state[..., 1:] if call.keeps_oldest else state[..., :-1], newest], -1)
-    state = window if call.keeps_oldest else np.dstack([window[..., 1:], np.zeros_like(newest)])
-
+    filters = call.feature_weights.array[np.newaxis]
+    features = multiply(call.input.array, filters, feature_arithmetic(call))[:, 0]
+    window, state = remember(call.state.array, features, call.keeps_oldest)
     weights = real(call.time_weights) if call.input.type.is_float else call.time_weights.array
-    sums = (window * weights).reshape(*call.output.shape, -1).sum(-1)
-    sums += call.bias.array if call.bias else 0
-    last = finish(call)
-    if isinstance(last, Rescale):
-        output = integer_gates.rescale(sums, last) + call.output.type.zero_point
-        return [state, integer_gates.saturate(output, np.int8)]
-    return [state, activate(sums, last)]
+    bias = call.bias.array if call.bias else 0
+    return [state, finish_svdf(window * weights, bias, finish(call), call.output.type)]
 
 
 Op(

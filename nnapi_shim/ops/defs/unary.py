@@ -8,6 +8,7 @@ import numpy as np
 
 from nnapi_shim._enums import OperandCode, OperationCode
 from nnapi_shim.graph import Array, ExecutionError, Shape
+from nnapi_shim.numerics import functions
 from nnapi_shim.numerics import quantized_functions as quantized
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import real
@@ -84,43 +85,12 @@ def _of(formula: Formula, on_steps: Callable[..., Array] | None = None) -> Refer
     return partial(_evaluate, formula=formula, on_steps=on_steps)
 
 
-def _precisely(function: Formula, x: Array) -> Array:
-    """Correctly rounded, so that a table is the same with every NumPy and on every CPU."""
-    return np.asarray(function(x.astype(np.float64)), x.dtype)
-
-
-# Tables evaluate these formulas in float32, so their order of operations is TFLite's.
-def _logistic(x: Array) -> Array:
-    return np.asarray(1 / (1 + _precisely(np.exp, -x)))
-
-
-def _tanh(x: Array) -> Array:
-    return _precisely(np.tanh, x)
-
-
-def _hard_swish(x: Array) -> Array:
-    return np.asarray(x * np.clip(x + 3, 0, 6) / 6)
-
-
-def _gelu(x: Array) -> Array:
-    erfc = np.vectorize(math.erfc, otypes=[np.float64])
-    return np.asarray(0.5 * x * _precisely(erfc, x * -math.sqrt(0.5)))
-
-
-def _approximate_gelu(x: Array) -> Array:
-    return np.asarray(0.5 * x * (1 + _tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))))
-
-
 def _either_gelu(call: Call) -> Array:
-    return _evaluate(call, _approximate_gelu if call.approximate else _gelu)
+    return _evaluate(call, functions.approximate_gelu if call.approximate else functions.gelu)
 
 
 def _elu(call: Call) -> Array:
-    def formula(x: Array) -> Array:
-        bend = call.alpha * _precisely(np.expm1, x)
-        return np.asarray(np.maximum(x, 0) + np.where(bend < 0, bend, 0))
-
-    return _evaluate(call, formula)
+    return _evaluate(call, partial(functions.elu, alpha=call.alpha))
 
 
 def _leaky_relu(call: Call) -> Array:
@@ -133,16 +103,14 @@ def _log(call: Call) -> Array:
     if not x.type.is_quantized:
         return np.asarray(np.log(real(x)))
     lowest = np.float32(np.iinfo(to.dtype).min - to.zero_point) * np.float32(to.scale)
-    return quantized.sampled(x, to, lambda x: np.where(x > 0, _precisely(np.log, x), lowest))
+    return quantized.sampled(
+        x, to, lambda x: np.where(x > 0, functions.precisely(np.log, x), lowest)
+    )
 
 
 def _clip(call: Call) -> Array:
     clamp = CLAMPS[call.node.op.code]
     return _evaluate(call, lambda x: np.clip(x, *clamp), partial(quantized.clip, clamp=clamp))
-
-
-def _rsqrt(x: Array) -> Array:
-    return np.asarray(1 / np.sqrt(x))
 
 
 _declare(OperationCode.ABS, _of(np.abs, quantized.absolute), (I32,), (*_QUANTIZED, I64))
@@ -153,8 +121,8 @@ _declare(OperationCode.FLOOR, _of(np.floor), max_rank=4)
 _declare(OperationCode.CEIL, _of(np.ceil))
 _declare(OperationCode.ROUND, _of(np.rint))
 _declare(OperationCode.SQRT, _of(np.sqrt, quantized.sqrt), (), _QUANTIZED)
-_declare(OperationCode.RSQRT, _of(_rsqrt, quantized.rsqrt), QUANT8, (S16,))
-_declare(OperationCode.EXP, _of(partial(_precisely, np.exp)), (), _QUANTIZED)
+_declare(OperationCode.RSQRT, _of(functions.rsqrt, quantized.rsqrt), QUANT8, (S16,))
+_declare(OperationCode.EXP, _of(partial(functions.precisely, np.exp)), (), _QUANTIZED)
 _declare(OperationCode.LOG, _log, (), _QUANTIZED)
 _declare(OperationCode.SIN, _of(np.sin))
 _declare(OperationCode.COS, _of(np.cos))
@@ -164,9 +132,9 @@ _declare(OperationCode.GELU, _either_gelu, _QUANTIZED, (), flag("approximate"))
 for _code in CLAMPS:
     _declare(_code, _clip, QUANT8, (S16,), max_rank=4)
 for _code, _formula, _on_steps, _max_rank in (
-    (OperationCode.LOGISTIC, _logistic, quantized.logistic, 4),
-    (OperationCode.TANH, _tanh, quantized.tanh, 4),
-    (OperationCode.HARD_SWISH, _hard_swish, quantized.hard_swish, None),
+    (OperationCode.LOGISTIC, functions.logistic, quantized.logistic, 4),
+    (OperationCode.TANH, functions.tanh, quantized.tanh, 4),
+    (OperationCode.HARD_SWISH, functions.hard_swish, quantized.hard_swish, None),
 ):
     _reference = _of(_formula, partial(_on_steps, formula=_formula))
     _declare(_code, _reference, QUANT8, (S16,), max_rank=_max_rank)

@@ -4,6 +4,7 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.graph import Array, Shape
+from nnapi_shim.numerics.windows import correlate, scatter
 from nnapi_shim.ops.defs import convolution, products, windows
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import ACTIVATION, F32, I32, Slot, parameter
@@ -63,7 +64,7 @@ def _forward_shape(call: Call) -> Shape:
 
 def _forward(call: Call) -> Array:
     weights = products.steps(call.filter).transpose(OUTPUTS_FIRST)
-    sums = convolution.correlate(products.steps(call.input), weights, forward_windows(call))
+    sums = correlate(products.steps(call.input), weights, forward_windows(call))
     return products.finish(call, sums)
 
 
@@ -79,7 +80,7 @@ def _transposed_shape(call: Call) -> Shape:
 
 def _transposed(call: Call) -> Array:
     weights = products.steps(call.filter).transpose(OUTPUTS_FIRST_TRANSPOSED)
-    sums = convolution.scatter(products.steps(call.input), weights, transposed_windows(call))
+    sums = scatter(products.steps(call.input), weights, transposed_windows(call))
     return products.finish(call, sums)
 
 

@@ -1,9 +1,6 @@
 """What convolution and pooling share: padding, strides, layout and the sliding window."""
 
-import itertools
-from collections.abc import Iterator, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from nnapi_shim._enums import PaddingCode
 from nnapi_shim.graph import Array, Shape
@@ -75,34 +72,3 @@ def output_sizes(call: Call, sizes: Shape, over: Sequence[Window]) -> Shape:
     call.require(all(sizes), "input", "may be empty only in its batch")
     call.require(min(result) > 0, "input", "is smaller than the window, padding included")
     return result
-
-
-Box = tuple[slice, ...]
-
-
-def _meeting(window: Window, tap: int, steps: int, size: int) -> tuple[slice, slice]:
-    """The steps of a window at which one of its taps lies in an image, and where it lies then."""
-    origin, stride = tap * window.dilation - window.before, window.stride
-    first = max(-(origin // stride), 0)
-    last = max(min(-((origin - size) // stride), steps), first)
-    return slice(first, last), slice(origin + first * stride, origin + last * stride, stride)
-
-
-def taps(over: Sequence[Window], steps: Shape, sizes: Shape) -> Iterator[tuple[Shape, Box, Box]]:
-    """Each position in the windows, with the steps at which it meets an image and the pixels met.
-
-    Both boxes index `[N, ..., C]`. Padding is never stored, however wide it is.
-    """
-    for position in itertools.product(*(range(window.size) for window in over)):
-        when, where = zip(*map(_meeting, over, position, steps, sizes), strict=True)
-        yield position, (slice(None), *when), (slice(None), *where)
-
-
-def views(image: Array, over: Sequence[Window]) -> Iterator[tuple[Shape, Array]]:
-    """Each position in the windows, with what it sees of `[N, ..., C]` from every output pixel."""
-    batch, *sizes, channels = image.shape
-    steps = tuple(map(Window.output_size, over, sizes))
-    for position, when, where in taps(over, steps, tuple(sizes)):
-        seen = np.zeros((batch, *steps, channels), image.dtype)
-        seen[when] = image[where]
-        yield position, seen

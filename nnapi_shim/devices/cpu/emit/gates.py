@@ -6,9 +6,10 @@ from nnapi_shim._ffi import ffi
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.tiling import Cost, Grid, Tile, Tileable
 from nnapi_shim.graph import Node, Tensor
+from nnapi_shim.numerics.recurrence import Arithmetic, DynamicRange, FixedPoint
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.steps import Calls, KernelCall, params
-from nnapi_shim.primitives.recurrent import Arithmetic, DynamicRange, FixedPoint, Gates
+from nnapi_shim.primitives.recurrent import Gates
 
 _MACS_PER_CYCLE = 8
 

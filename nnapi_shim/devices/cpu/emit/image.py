@@ -7,10 +7,10 @@ from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.numerics.quantization import stored_bounds
-from nnapi_shim.ops.defs.resizing import neighbours
+from nnapi_shim.numerics.resizing import Sampling, neighbours
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.steps import params
-from nnapi_shim.primitives.image import Pool, ResizeBilinear, Sampling
+from nnapi_shim.primitives.image import Pool, ResizeBilinear
 
 _CYCLES_PER_TAP = 0.15
 _CYCLES_PER_RESIZED_ELEMENT = 0.3

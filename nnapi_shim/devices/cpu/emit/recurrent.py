@@ -9,10 +9,11 @@ from nnapi_shim.devices.cpu.tiling import Grid, Tileable
 from nnapi_shim.graph import ABSENT, Node, Tensor
 from nnapi_shim.numerics import integer_gates
 from nnapi_shim.numerics.integer_gates import Rescale
+from nnapi_shim.numerics.recurrence import FloatCell
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.indices import Int
 from nnapi_shim.plan.steps import params
-from nnapi_shim.primitives.recurrent import FloatCell, Lstm, Recurrence, Rnn, Svdf
+from nnapi_shim.primitives.recurrent import Lstm, Recurrence, Rnn, Svdf
 
 _CELL_CYCLES = 12  # For one unit.
 
