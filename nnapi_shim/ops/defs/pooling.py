@@ -28,7 +28,6 @@ from nnapi_shim.primitives import Window
 
 # The sum of this many 8-bit values fits in an int32.
 _MOST_AVERAGED = 1 << 23
-_OVERHANGING = {OperationCode.AVERAGE_POOL_2D: FLOATS, OperationCode.MAX_POOL_2D: FLOATS + QUANT8}
 
 
 def overhang(call: Call) -> Shape:
@@ -37,8 +36,11 @@ def overhang(call: Call) -> Shape:
     TFLite's builtin kernels then give nothing. XNNPACK, in the pools that it takes, pools the whole
     image, and divides an average by the window's full area. So does the extended form.
     """
-    types = _OVERHANGING.get(call.node.op.code, ())
-    if not (call.extended and call.padding == PaddingCode.VALID and code_of(call.input) in types):
+    code, x = call.node.op.code, call.input.type
+    is_taken = (x.is_float and code != OperationCode.L2_POOL_2D) or (
+        x.element.bits == 8 and code == OperationCode.MAX_POOL_2D
+    )
+    if not (call.extended and call.padding == PaddingCode.VALID and is_taken):
         return (0, 0)
     _, height, width, _ = windows.image_shape(call)
     pairs = ((call.window_height, height), (call.window_width, width))
