@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnapi_shim.graph import Array
+from nnapi_shim.graph import Array, Tensor
 
 
 def quantize_rows(rows: Array, asymmetric: bool = True) -> tuple[Array, Array, Array]:
@@ -18,3 +18,12 @@ def quantize_rows(rows: Array, asymmetric: bool = True) -> tuple[Array, Array, A
     inverses = steps / span
     zero_points = -128 - np.rint(low * inverses) if asymmetric else np.zeros_like(low)
     return np.clip(np.rint(rows * inverses) + zero_points, -128, 127), span / steps, zero_points
+
+
+def weight_sums(weights: Tensor, by_rows: bool) -> Array:
+    """Of each row or each column, less the zero point."""
+    return weights.summary(_sums, int(by_rows), weights.type.zero_point)
+
+
+def _sums(matrix: Array, axis: int, zero_point: int) -> Array:
+    return np.asarray(matrix.sum(axis, np.int32) - matrix.shape[axis] * zero_point, np.int32)

@@ -2,8 +2,9 @@
 
 from nnapi_shim.graph import Graph
 from nnapi_shim.graph.rewrite import remove_dead_nodes, run_passes
-from nnapi_shim.passes.clamps import fuse_clips, hoist_clips
+from nnapi_shim.passes.clamps import fuse_clips
 from nnapi_shim.passes.composites import expand_composites
+from nnapi_shim.passes.left_operands import transpose_left_operands
 from nnapi_shim.passes.norms import raise_norms
 from nnapi_shim.passes.padding import fold_padding
 from nnapi_shim.passes.reshapes import merge_reshapes
@@ -13,11 +14,11 @@ from nnapi_shim.primitives import Primitive
 
 PASSES = (
     expand_composites,
+    transpose_left_operands,
     share_matrices,
     make_strided_copies,  # After every pass that reads the axes of a Move.
     merge_reshapes,
     remove_dead_nodes,
-    hoist_clips,
     fuse_clips,
     fold_padding,
     raise_norms,

@@ -8,7 +8,7 @@ import numpy as np
 from nnapi_shim.graph import Graph, Node, Shape, Tensor
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.primitives import Primitive
-from nnapi_shim.primitives.convolution import MatMul
+from nnapi_shim.primitives.convolution import MatMul, is_dense
 from nnapi_shim.primitives.elementwise import Binary
 from nnapi_shim.primitives.storage import Broadcast, Reshape, Transpose
 
@@ -88,7 +88,11 @@ def share_matrices(graph: Graph[Primitive]) -> Graph[Primitive]:
     known: dict[Tensor, _Repeats] = {}
     nodes: dict[Node[Primitive], None] = {}  # An ordered set, as products may share an operand.
     for node in graph.nodes:
-        b = known.get(node.inputs[1]) if isinstance(node.op, MatMul) else None
+        b = (
+            known.get(node.inputs[1])
+            if isinstance(node.op, MatMul) and not is_dense(node)
+            else None
+        )
         if b and b.run * node.output.shape[0] == node.inputs[1].size:
             nodes |= dict.fromkeys(_stacked(node, b))
             continue

@@ -30,7 +30,7 @@ def test_clips_join_the_clamp_of_their_producer():
     g.check(y)
 
 
-def test_a_clip_reaches_a_quantized_dense_layer_through_its_reshape():
+def test_a_clip_reaches_a_quantized_dense_layer():
     g = GraphBuilder()
     operands = (
         g.input(S8, (3, 20), 0.1, 3),
@@ -38,7 +38,7 @@ def test_a_clip_reaches_a_quantized_dense_layer_through_its_reshape():
         g.constant(I32, (9,), 0.001),
     )
     y = g.op("RELU6", g.op("FULLY_CONNECTED", *operands, 0, out=tensor_type(S8, None, 0.3, -5)))
-    assert kinds(g, y) == ["Reshape", "Conv", "Reshape"]
+    assert kinds(g, y) == ["MatMul"]
     g.check(y)
 
 

@@ -12,7 +12,7 @@ from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.compose import binary, cast
 from nnapi_shim.compiler.lowering.indexing import take
 from nnapi_shim.compiler.lowering.movement import pad
-from nnapi_shim.graph import Array, Element, PerTensor, Shape, Tensor, TensorType
+from nnapi_shim.graph import ABSENT, Array, Element, Shape, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import scales
 from nnapi_shim.numerics.windows import transposed_size
@@ -29,7 +29,6 @@ from nnapi_shim.primitives.convolution import (
     MatMul,
     TransposedConv,
 )
-from nnapi_shim.primitives.dynamic_range import DequantizeSums, QuantizeRows
 
 
 def _clamp(call: Call) -> Clamp:
@@ -37,7 +36,7 @@ def _clamp(call: Call) -> Clamp:
 
 
 def _multiply(
-    b: Builder, call: Call, op: Convolution, image: Tensor, weights: Tensor, shape: Shape
+    b: Builder, call: Call, op: Convolution | MatMul, image: Tensor, weights: Tensor, shape: Shape
 ) -> Tensor:
     output = call.output.type.with_shape(shape)
     bias = call.bias or Tensor.of(np.zeros(shape[-1], np.float32 if output.is_float else np.int32))
@@ -60,7 +59,7 @@ def _multiply(
 
 
 def _multiply_int16(
-    b: Builder, call: Call, op: Convolution, operands: tuple[Tensor, Tensor], shape: Shape
+    b: Builder, call: Call, op: Convolution | MatMul, operands: tuple[Tensor, Tensor], shape: Shape
 ) -> Tensor:
     (image, weights), output = operands, call.output.type
     zeros = Tensor.of(np.zeros(shape[-1], np.int32))
@@ -160,80 +159,59 @@ def _transposed(b: Builder, call: Call) -> Tensor:
     return _convolve(b, call, TransposedConv(rows, columns, _clamp(call)))
 
 
-def _dynamic_range_dense(b: Builder, call: Call, matrix: Tensor) -> Tensor:
-    """In integers, which reads a quarter of the bytes that float weights would take."""
-    units, depth = call.filter.shape
-    rows = matrix.shape[0]
-    types = [
-        TensorType(Element.INT8, (rows, depth), PerTensor(1.0)),
-        TensorType(Element.FLOAT32, (rows,)),
-        TensorType(Element.INT32, (rows,)),
-    ]
-    stored, *row_quantization = b.add_many(QuantizeRows(), [matrix], types)
-
-    operands = [
-        b.reshape(stored, (1, rows, 1, depth)),
-        b.reshape(call.filter, (units, 1, 1, depth)),
-        Tensor.of(np.zeros(units, np.int32)),
-    ]
-    sums = b.add(Conv(), operands, TensorType(Element.INT32, (1, rows, 1, units)))
-    weight_sums = (
-        call.filter.array.sum(axis=1, dtype=np.int32) - depth * call.filter.type.zero_point
-    )
-    by_unit = [
-        Tensor.of(weight_sums.astype(np.int32)),
-        Tensor.of(np.resize(scales(call.filter.type), units)),
-        Tensor.of(np.zeros(units, np.float32)) if call.bias is None else call.bias,
-    ]
-    operands = [b.reshape(sums, (rows, units)), *row_quantization, *by_unit]
-    return b.add(DequantizeSums(_clamp(call)), operands, TensorType(Element.FLOAT32, (rows, units)))
-
-
 @lowers(OperationCode.FULLY_CONNECTED, declines=_needs_constant_bias)
 def _dense(b: Builder, call: Call) -> Tensor:
-    units, depth = call.filter.shape
-    rows = call.input.size // depth
-    matrix = b.truncate(call.input, (rows, depth))  # Without any partial row.
-    is_dynamic = is_dynamic_range(call.input, call.filter) and call.filter.is_constant
-    if is_dynamic and not may_wrap(TensorType(Element.INT8), call.filter.type, depth):
-        return _dynamic_range_dense(b, call, matrix)
-    image = b.reshape(matrix, (1, rows, 1, depth))
-    weights = b.reshape(call.filter, (units, 1, 1, depth))
-    return _multiply(b, call, Conv(clamp=_clamp(call)), image, weights, (1, rows, 1, units))
+    op, weights, shape = (
+        MatMul(transpose_b=True, clamp=_clamp(call)),
+        call.filter,
+        call.output.shape,
+    )
+    depth = weights.shape[1]
+    x = b.truncate(call.input, (*shape[:-1], depth))  # Without any partial row.
+    is_dynamic = is_dynamic_range(x, weights) and weights.is_constant
+    if is_dynamic and not may_wrap(TensorType(Element.INT8), weights.type, depth):
+        return b.add(op, [x, weights, call.bias or ABSENT], call.output.type)
+    return _multiply(b, call, op, x, weights, shape)
 
 
-def _transpose_matrices(b: Builder, x: Tensor) -> Tensor:
-    return b.transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2])
+def _as_matrices(
+    b: Builder, op: MatMul, batch: Shape, left: Tensor, right: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The operands of a BATCH_MATMUL, in the shapes that MatMul takes."""
+    is_shared = math.prod(right.shape[:-2]) == 1
+    if is_shared and right.is_constant and right.element is not Element.INT32:
+        return b.reshape(left, (*batch, *left.shape[-2:])), b.reshape(right, right.shape[-2:])
+    if is_shared and not op.transpose_a:  # The matrices on the left stack into one.
+        stacked = (1, math.prod(left.shape[:-1]), left.shape[-1])
+        return b.reshape(left, stacked), b.reshape(right, (1, *right.shape[-2:]))
+    left, right = (
+        b.reshape(b.broadcast(x, (*batch, *x.shape[-2:])), (math.prod(batch), *x.shape[-2:]))
+        for x in (left, right)
+    )
+    return left, right
 
 
 @lowers(OperationCode.BATCH_MATMUL)
 def _matmul(b: Builder, call: Call) -> Tensor:
-    *batch, rows, columns = call.output.shape
     if not call.a.size:  # Sums of no terms.
         zero = np.array(call.output.type.zero_point, call.output.dtype)
         return b.broadcast(call.output.with_value(zero), call.output.shape)
-    left = _transpose_matrices(b, call.a) if call.transpose_a else call.a
-    right, output = call.b, call.output.type
-    is_deep = left.element is Element.INT8 and may_wrap(left.type, right.type, left.shape[-1])
-    is_exact = fixed_point.applies(left, call.output) and fixed_point.fits(left.shape[-1])
+    left, right, output = call.a, call.b, call.output.type
+    op = MatMul(bool(call.transpose_a) and not left.is_constant, bool(call.transpose_b))
+    if call.transpose_a and left.is_constant:
+        left = b.transpose(left, [*range(left.rank - 2), left.rank - 1, left.rank - 2])
+    m_axis, k_axis = (-1, -2) if op.transpose_a else (-2, -1)
+    is_deep = left.element is Element.INT8 and may_wrap(left.type, right.type, left.shape[k_axis])
+    is_exact = fixed_point.applies(left, call.output) and fixed_point.fits(left.shape[k_axis])
     if (left.element in (Element.FLOAT32, Element.INT16) and not is_exact) or is_deep:
         left, right, output = b.real(left), b.real(right), TensorType(Element.FLOAT32)
-    count = math.prod(batch)
-    if math.prod(right.shape[:-2]) == 1:  # One matrix for the whole batch: stack the others.
-        count, rows = 1, count * rows
-        left = b.reshape(left, (1, rows, left.shape[-1]))
-        right = b.reshape(right, (1, *right.shape[-2:]))
-    else:
-        left, right = (
-            b.reshape(b.broadcast(x, (*batch, *x.shape[-2:])), (count, *x.shape[-2:]))
-            for x in (left, right)
-        )
-    op, shape = MatMul(call.transpose_b), (count, rows, columns)
+    left, right = _as_matrices(b, op, call.output.shape[:-2], left, right)
+    shape = (*left.shape[:-2], left.shape[m_axis], call.output.shape[-1])
     if not is_exact:
-        return b.add(op, [left, right], output.with_shape(shape))
+        return b.add(op, [left, right, ABSENT], output.with_shape(shape))
 
     def multiply(x: Tensor, y: Tensor) -> Tensor:
-        return b.add(op, [x, y], TensorType(Element.INT32, shape))
+        return b.add(op, [x, y, ABSENT], TensorType(Element.INT32, shape))
 
     rounding = fixed_point.of_int64(fixed_point.float32_product(left, right) / output.scale)
     return fixed_point.product(b, multiply, (left, right), [0], [rounding], Clamp(), output)

@@ -13,7 +13,7 @@ from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs import quantized_lstm, svdf
 from nnapi_shim.ops.defs.lstm import float_cell
 from nnapi_shim.ops.defs.recurrence import Layer, arrange_outputs, float_arithmetic
-from nnapi_shim.primitives.convolution import Conv
+from nnapi_shim.primitives.convolution import MatMul
 from nnapi_shim.primitives.movement import Concat
 from nnapi_shim.primitives.recurrent import Gates, Lstm, Recurrence, Rnn, Svdf
 
@@ -57,13 +57,7 @@ def _gates(
         bias = b.reshape(bias, (channels,))
     if arithmetic is not None or not addend.omitted:
         return b.add(Gates(arithmetic), [x, stacked, bias, addend], sums)
-    operands = (
-        b.reshape(x, (1, x.size // depth, 1, depth)),
-        b.reshape(stacked, (channels, 1, 1, depth)),
-        Tensor.of(np.zeros(channels, np.float32)) if bias.omitted else bias,
-    )
-    dense = b.add(Conv(), operands, sums.with_shape((1, x.size // depth, 1, channels)))
-    return b.reshape(dense, sums.shape)
+    return b.add(MatMul(transpose_b=True), [x, b.reshape(stacked, (channels, depth)), bias], sums)
 
 
 def _input_sums(b: Builder, layer: Layer, arithmetic: Callable[[str], Arithmetic]) -> Tensor:

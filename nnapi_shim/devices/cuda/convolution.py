@@ -16,7 +16,7 @@ from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Graph, Node
 from nnapi_shim.graph.tensor import ABSENT
 from nnapi_shim.primitives import Primitive
-from nnapi_shim.primitives.convolution import Conv, DepthwiseConv, MatMul, TransposedConv
+from nnapi_shim.primitives.convolution import Conv, DepthwiseConv, MatMul, TransposedConv, is_dense
 from nnapi_shim.primitives.movement import Pad
 
 _CHANNEL_UNIT = 4  # Of int8, the fewest that can be copied in the background.
@@ -60,7 +60,8 @@ def _too_far(node: Node[Any]) -> str | None:
     return "its windows reach further than 2**31 pixels" if reach >= 2**31 else None
 
 
-@fuses(MatMul, reads=(0, 1), declines=_too_far)
+# Formulas before a dense layer would be computed again for each of its many tiles along N.
+@fuses(MatMul, reads=lambda node: () if is_dense(node) else (0, 1), declines=_too_far)
 @fuses(Conv, DepthwiseConv, TransposedConv, reads=(), declines=_too_far)
 def _multiply(emit: Emitter, node: Node[Any], access: Access) -> None:
     layer = Layer.of(node)

@@ -26,8 +26,7 @@ from nnapi_shim.devices.cuda.routine import (
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Graph, Node, Origin, Tensor
 from nnapi_shim.primitives import Primitive
-from nnapi_shim.primitives.dynamic_range import DequantizeSums
-from nnapi_shim.primitives.elementwise import Binary, Cast, Clip, Lut, Select, Unary
+from nnapi_shim.primitives.elementwise import Binary, Cast, Clip, Select, Unary
 from nnapi_shim.primitives.fixed_point import Int16Binary, RescaleSums
 from nnapi_shim.primitives.storage import Convert, Reshape, StridedCopy
 
@@ -39,6 +38,7 @@ _TABULATED = Convert | RescaleSums  # Their formulas read a table beside their i
 _ELEMENTWISE = Binary | Cast | Clip | Int16Binary | Reshape | Select | Unary | _TABULATED
 
 Handler = Callable[[Emitter, Node[Any], Access], None]
+_Reads = Collection[int] | Callable[[Node[Any]], Collection[int]]
 _Test = Callable[[Node[Any]], bool]
 _H = TypeVar("_H", bound=Handler)
 _F = TypeVar("_F", bound=Formula)
@@ -46,7 +46,7 @@ _F = TypeVar("_F", bound=Formula)
 
 class _Host(NamedTuple):
     emit: Handler
-    reads: Collection[int]
+    reads: Callable[[Node[Any]], Collection[int]]
 
 
 _HOSTS: Registry[type[Primitive], _Host] = Registry("nnapi_shim.devices.cuda")
@@ -65,16 +65,16 @@ class Hosted(Chain):
 
 
 def fuses(
-    *primitives: type[Primitive], reads: Collection[int] = (), declines: Objection = lambda _: None
+    *primitives: type[Primitive], reads: _Reads = (), declines: Objection = lambda _: None
 ) -> Callable[[_H], _H]:
     """Registers a handler that stores its one output through a writer, each element once.
 
-    `reads` has the positions of the inputs that it loads through readers alone.
+    `reads` has the positions of the inputs that it loads through readers alone, or finds them.
     """
 
     def register(handler: _H) -> _H:
         for primitive in primitives:
-            _HOSTS.declare(primitive, _Host(handler, reads))
+            _HOSTS.declare(primitive, _Host(handler, reads if callable(reads) else lambda _: reads))
         emits(*primitives, declines=declines)(lambda emit, node: handler(emit, node, Access(emit)))
         return handler
 
@@ -96,7 +96,7 @@ def formula(primitive: type[Primitive], may_fail: _Test = lambda _: False) -> Ca
 def goes_through_access(node: Node[Any], tensor: Tensor) -> bool:
     """Whether the node takes this operand as float16 just as well as float32."""
     if host := _HOSTS.get(type(node.op)):
-        return all(k in host.reads for k, x in enumerate(node.inputs) if x is tensor)
+        return all(k in host.reads(node) for k, x in enumerate(node.inputs) if x is tensor)
     return type(node.op) in _MAY_FAIL
 
 
@@ -187,7 +187,7 @@ def _may_fail(node: Node[Any]) -> bool:
 def _keeps_indices(node: Node[Any], position: int) -> bool:
     if isinstance(node.op, _ELEMENTWISE):
         return node.inputs[position].size == node.output.size
-    return isinstance(node.op, Lut | DequantizeSums) and position == 0
+    return position == 0 and position in node.op.aligned_inputs(node)
 
 
 def _groups(graph: Graph[Primitive]) -> dict[Node[Any], _Group]:
@@ -224,7 +224,7 @@ def _absorb_prologues(graph: Graph[Primitive], groups: dict[Node[Any], _Group]) 
     for group in list(groups.values()):
         if group.host is None or type(group.host.op) not in _HOSTS:
             continue
-        for x in (group.host.inputs[k] for k in _HOSTS[type(group.host.op)].reads):
+        for x in (group.host.inputs[k] for k in _HOSTS[type(group.host.op)].reads(group.host)):
             chain = groups.get(producers[x]) if x in producers and x in sole_readers else None
             is_free = chain and not chain.host and not any(map(_may_fail, chain.nodes))
             if chain and is_free and group.absorb(chain.nodes):

@@ -36,7 +36,7 @@ def _layer(emit: Emitter, link: Link) -> Layer:
     if link.addition is None:
         return layer
     result, (residual, output, clamp) = link.node.output, link.addition
-    pixels = result.shape[:3]
+    pixels = result.shape[:-1]
     image = Image.of(emit, residual, (*pixels, residual.size // math.prod(pixels)))
     terms = (result, residual) if output.is_quantized else ()
     scales = (finite_float32(term.type.scale / output.scale) for term in terms)
@@ -177,7 +177,7 @@ def _work_into(emit: Emitter, node: Node[Any], target: Image) -> Tileable | None
 
 
 @emits(Conv, DepthwiseConv, TransposedConv, Chain)
-def _convolve(emit: Emitter, node: Node[Any]) -> Tileable | None:
+def convolve(emit: Emitter, node: Node[Any]) -> Tileable | None:
     return _work_into(emit, node, Image.of(emit, node.output, fused_nodes(node)[-1].output.shape))
 
 

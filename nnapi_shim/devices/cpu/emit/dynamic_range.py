@@ -1,40 +1,37 @@
-"""Quantisation of activations at run time."""
+"""Dense layers with dynamic-range weights: the rows are quantised at run time."""
 
-from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from dataclasses import replace
+
+import numpy as np
+
+from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm import dense_rows
 from nnapi_shim.devices.cpu.gemm.layers import Layer
-from nnapi_shim.devices.cpu.passes.dynamic_dense import DynamicDense
 from nnapi_shim.devices.cpu.tiling import Tileable
-from nnapi_shim.graph import Node
+from nnapi_shim.graph import ABSENT, Element, Node, PerTensor, Tensor, TensorType
+from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.numerics.dynamic_range import weight_sums
+from nnapi_shim.numerics.quantization import scales
 from nnapi_shim.plan.steps import params
-from nnapi_shim.primitives.dynamic_range import DequantizeSums, QuantizeRows
+from nnapi_shim.primitives.convolution import MatMul
 
 
-@emits(QuantizeRows)
-def _quantize(emit: Emitter, node: Node[QuantizeRows]) -> Tileable:
-    rows, length = node.inputs[0].shape
-    fields = params("nk_quantize_rows_params", length=length)
-    return emit.call("quantize_rows", fields, [*node.inputs, *node.outputs], rows, cycles=length)
-
-
-@emits(DequantizeSums)
-def _dequantize(emit: Emitter, node: Node[DequantizeSums]) -> Tileable:
-    rows, length = node.output.shape
-    fields = params("nk_dequantize_sums_params", length=length, **node.op.clamp._asdict())
-    return emit.call(
-        "dequantize_sums", fields, [*node.inputs, node.output], rows, length, cycles=0.3
-    )
-
-
-@emits(DynamicDense)
-def _dense(emit: Emitter, node: Node[DynamicDense]) -> Tileable | None:
-    quantize, _, product, _, dequantize = node.op.parts
-    layer, (rows, _) = Layer.of(emit, product), node.output.shape
-    if not dense_rows.suits(emit, layer, rows):
-        for part in node.op.parts[:-1]:
-            emit.node(part)
-        return emit.tileable(dequantize)
-    *_, weight_sums, weight_scales, bias = dequantize.inputs
-    args = [*quantize.inputs, weight_scales, weight_sums, bias, node.output]
-    fields = dequantize.op.clamp._asdict()
-    return dense_rows.dynamic_work(emit, layer, product.inputs[1], rows, args, **fields)
+def dynamic_work(emit: Emitter, node: Node[MatMul]) -> Tileable:
+    (x, weights, bias), (_, m, n, k) = node.inputs, node.op.sizes(node)
+    stored = Tensor(TensorType(Element.INT8, (m, k), PerTensor(1.0)))
+    sums = Tensor(TensorType(Element.INT32, (m, n)))
+    product = Node(replace(node.op, clamp=Clamp()), (stored, weights, ABSENT), (sums,))
+    totals = emit.constant(weight_sums(weights, node.op.transpose_b))
+    units = emit.constant(np.resize(scales(weights.type), n))
+    bias = Tensor.of(np.zeros(n, np.float32)) if bias.omitted else bias
+    layer, clamp = Layer.of(emit, product), node.op.clamp._asdict()
+    if dense_rows.suits(emit, layer, m):
+        args = [x, units, totals, bias, node.output]
+        return dense_rows.dynamic_work(emit, layer, weights, m, args, **clamp)
+    rows = emit.temporary(4 * m), emit.temporary(4 * m)
+    layout = params("nk_quantize_rows_params", length=k)
+    emit.run(emit.call("quantize_rows", layout, [x, stored, *rows], m, cycles=k))
+    emit.node(product)
+    layout = params("nk_dequantize_sums_params", length=n, **clamp)
+    args = [sums, *rows, totals, units, bias, node.output]
+    return emit.call("dequantize_sums", layout, args, m, n, cycles=0.3)

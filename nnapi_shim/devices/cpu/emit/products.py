@@ -1,7 +1,9 @@
-"""Matrix products, as convolutions in which each image has a filter of its own."""
+"""MatMul. The GEMM takes a matrix as a column of pixels, and packs the right operand."""
 
 from typing import Any, NamedTuple
 
+from nnapi_shim.devices.cpu.emit.convolution import convolve
+from nnapi_shim.devices.cpu.emit.dynamic_range import dynamic_work
 from nnapi_shim.devices.cpu.emit.elementwise import suffix
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.gemm import direct, gemm
@@ -10,10 +12,9 @@ from nnapi_shim.devices.cpu.gemm.layers import FilterStrides, Layer, bounds
 from nnapi_shim.devices.cpu.passes.attention import Matrices, StridedMatMul, strided
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Tensor
-from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import accumulator_scales
 from nnapi_shim.plan.steps import params
-from nnapi_shim.primitives.convolution import MatMul
+from nnapi_shim.primitives.convolution import MatMul, is_dense, is_dynamic_range
 
 
 class Product(NamedTuple):
@@ -43,7 +44,7 @@ def _strides_of_b(op: StridedMatMul) -> tuple[int, int, int]:
 
 
 def pack_product(emit: Emitter, node: Node[Any]) -> Product:
-    op, (a, b), output = strided(node), node.inputs, node.output.type
+    op, (a, b, _), output = strided(node), node.inputs, node.output.type
     (count, rows, columns), (matrix, down, across) = op.output.shape, _strides_of_b(op)
     layer = Layer(
         weights=emit.ref(b).plus(op.b.offset * b.dtype.itemsize),
@@ -55,7 +56,7 @@ def pack_product(emit: Emitter, node: Node[Any]) -> Product:
         input_zero_point=a.type.zero_point,
         zero_point=b.type.zero_point,
         scales=accumulator_scales(a.type, b.type, output) if output.is_quantized else None,
-        bounds=bounds(Clamp(), output),
+        bounds=bounds(op.clamp, output),
     )
     packed = gemm.pack(emit, layer._replace(groups=count), rows)
     packed = packed._replace(image_stride=packed.ref.buffer.size // count)
@@ -69,12 +70,16 @@ def _multiply_integers(emit: Emitter, node: Node[Any]) -> Tileable:
     sizes = {"rows": rows, "depth": depth, "columns": columns}
     layout = params("nk_matmul_params", **sizes, depth_stride=down, column_stride=across)
     return emit.call(
-        "matmul_i32", layout, [*node.inputs, node.output], count * rows, columns, depth
+        "matmul_i32", layout, [*node.inputs[:2], node.output], count * rows, columns, depth
     )
 
 
 @emits(MatMul, StridedMatMul)
-def _matmul(emit: Emitter, node: Node[Any]) -> Tileable:
+def _matmul(emit: Emitter, node: Node[Any]) -> Tileable | None:
+    if is_dynamic_range(node):
+        return dynamic_work(emit, node)
+    if is_dense(node):
+        return convolve(emit, node)
     a = node.inputs[0].type
     if not (a.is_quantized or a.is_float):
         return _multiply_integers(emit, node)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from nnapi_shim._enums import Format, Isa
@@ -37,8 +38,9 @@ class Image(NamedTuple):
 
     @staticmethod
     def of(emit: Emitter, tensor: Tensor, shape: Shape | None = None) -> Image:
-        """A tensor that is NHWC, or is taken to have such a shape."""
-        batch, height, width, channels = shape or tensor.shape
+        """A tensor, taken to have this shape if one is given. Unless it is NHWC it is a matrix."""
+        *outer, channels = shape or tensor.shape
+        batch, height, width = outer if len(outer) == 3 else (1, math.prod(outer), 1)
         ref, gap = emit.pixels(tensor)
         pixel = channels * tensor.dtype.itemsize + gap
         layout = height, width, channels, pixel, pixel * width, batch, pixel * width * height

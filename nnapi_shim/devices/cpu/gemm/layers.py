@@ -21,7 +21,7 @@ from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.indices import Int
 from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives import Window
-from nnapi_shim.primitives.convolution import Convolution, DepthwiseConv
+from nnapi_shim.primitives.convolution import DepthwiseConv, MatMul
 
 _POINT = Window()
 
@@ -75,15 +75,19 @@ class Layer(NamedTuple):
     activation: Activation = Activation.NONE
 
     @staticmethod
-    def of(emit: Emitter, node: Node[Convolution]) -> Layer:
-        """A depthwise filter counts as one group with one input."""
+    def of(emit: Emitter, node: Node[Any]) -> Layer:
+        """A depthwise filter counts as one group with one input, and a dense layer as pointwise."""
         op, (image, weights, bias), output = node.op, node.inputs, node.output.type
-        _, height, width, inputs = weights.shape
         groups = getattr(op, "groups", 1)
         outputs = output.shape[-1] // groups
-        if isinstance(op, DepthwiseConv):
-            inputs, strides = 1, FilterStrides(0, 1, width * outputs, outputs, 0)
+        rows, columns = (_POINT, _POINT) if isinstance(op, MatMul) else (op.rows, op.columns)
+        if isinstance(op, MatMul):
+            inputs, (along_k, along_n) = image.shape[-1], op.b_strides(node)
+            strides = FilterStrides(0, along_n, 0, 0, along_k)
+        elif isinstance(op, DepthwiseConv):
+            inputs, strides = 1, FilterStrides(0, 1, weights.shape[2] * outputs, outputs, 0)
         else:
+            _, height, width, inputs = weights.shape
             size = height * width * inputs
             strides = FilterStrides(outputs * size, size, width * inputs, inputs, 1)
         scales = None
@@ -91,13 +95,13 @@ class Layer(NamedTuple):
             scales = accumulator_scales(image.type, weights.type, output)
         return Layer(
             weights=emit.ref(weights),
-            bias=emit.ref(bias),
+            bias=None if bias.omitted else emit.ref(bias),
             strides=strides,
             inputs=inputs,
             outputs=outputs,
             groups=groups,
-            rows=op.rows,
-            columns=op.columns,
+            rows=rows,
+            columns=columns,
             element=suffix(weights),
             input_zero_point=image.type.zero_point,
             zero_point=weights.type.zero_point,

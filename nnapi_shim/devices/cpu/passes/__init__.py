@@ -5,7 +5,6 @@ from nnapi_shim.devices.cpu.passes.attention import (
     fuse_product_moves,
     fuse_softmax_scales,
 )
-from nnapi_shim.devices.cpu.passes.dynamic_dense import fuse_dynamic_dense
 from nnapi_shim.devices.cpu.passes.fusions import (
     find_swishes,
     fuse_activations,
@@ -23,7 +22,6 @@ from nnapi_shim.graph.rewrite import run_passes
 from nnapi_shim.primitives import Primitive
 
 PASSES = (
-    fuse_dynamic_dense,
     fuse_softmax_scales,
     fold_uniform_channels,
     fuse_product_moves,

@@ -12,8 +12,9 @@ from nnapi_shim._enums import BinaryFunction
 from nnapi_shim.graph import Graph, Node, Origin, Shape, Tensor
 from nnapi_shim.graph.rewrite import fuse_pairs
 from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives import Primitive, Work
-from nnapi_shim.primitives.convolution import MatMul
+from nnapi_shim.primitives.convolution import MatMul, is_dense
 from nnapi_shim.primitives.elementwise import Binary, Select, Unary
 from nnapi_shim.primitives.reduction import Softmax
 from nnapi_shim.primitives.storage import Reshape, StridedCopy
@@ -50,6 +51,7 @@ class StridedMatMul(Primitive):
     b: Matrices
     output: Matrices
     transpose_b: bool
+    clamp: Clamp
 
     def work(self, node: Node[StridedMatMul]) -> Work:
         return super().work(node).with_macs(node.inputs[1], node.output.size * self.a.shape[-1])
@@ -74,8 +76,8 @@ def strided(node: Node[Any]) -> StridedMatMul:
     """Of either kind of product."""
     if isinstance(node.op, StridedMatMul):
         return node.op
-    a, b, output = (Matrices.contiguous(tensor.shape) for tensor in (*node.inputs, node.output))
-    return StridedMatMul(a, b, output, node.op.transpose_b)
+    a, b, output = (Matrices.contiguous(tensor.shape) for tensor in (*node.inputs[:2], node.output))
+    return StridedMatMul(a, b, output, node.op.transpose_b, node.op.clamp)
 
 
 def _long_axes(shape: Shape, strides: tuple[int, ...]) -> list[tuple[int, int]]:
@@ -113,16 +115,16 @@ def fuse_product_moves(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Has a float32 MatMul read the heads of attention where they lie, and write them likewise."""
 
     def fuse(producer: Node[Any], consumer: Node[Any]) -> Node[Any] | None:
-        if isinstance(producer.op, MatMul | StridedMatMul) and _moves_floats(consumer):
+        if _is_product(producer) and _moves_floats(consumer):
             op = strided(producer)
             if view := _after(op.output, consumer):
                 return Node(replace(op, output=view), producer.inputs, consumer.outputs)
-        if isinstance(consumer.op, MatMul | StridedMatMul) and _moves_floats(producer):
-            op, (a, b), (source,) = strided(consumer), consumer.inputs, producer.inputs
+        if _is_product(consumer) and _moves_floats(producer):
+            op, (a, b, bias), (source,) = strided(consumer), consumer.inputs, producer.inputs
             if producer.output is b and (view := _before(op.b, producer)):
-                return Node(replace(op, b=view), (a, source), consumer.outputs)
+                return Node(replace(op, b=view), (a, source, bias), consumer.outputs)
             if producer.output is a and (view := _before(op.a, producer)) and view.strides[2] == 1:
-                return Node(replace(op, a=view), (source, b), consumer.outputs)
+                return Node(replace(op, a=view), (source, b, bias), consumer.outputs)
         return None
 
     return fuse_pairs(graph, fuse)
@@ -150,7 +152,8 @@ def fuse_softmax_scales(graph: Graph[Primitive]) -> Graph[Primitive]:
 
 
 def _is_product(node: Node[Any]) -> bool:
-    return isinstance(node.op, MatMul | StridedMatMul) and node.output.dtype == np.float32
+    is_batched = isinstance(node.op, MatMul | StridedMatMul) and not is_dense(node)
+    return is_batched and node.output.dtype == np.float32
 
 
 def _keeps_rows(node: Node[Any], scores: Tensor, keys: int) -> bool:

@@ -9,12 +9,17 @@ from typing import Any, NamedTuple
 from nnapi_shim._enums import Activation, BinaryFunction, UnaryFunction
 from nnapi_shim._ffi import ffi
 from nnapi_shim.devices.cpu.passes.attention import Attention
-from nnapi_shim.devices.cpu.passes.dynamic_dense import DynamicDense
 from nnapi_shim.graph import Graph, Node, Origin, Tensor, TensorType
 from nnapi_shim.graph.rewrite import fuse_pairs, remove_dead_nodes
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives import Primitive, Window
-from nnapi_shim.primitives.convolution import Conv, Convolution, DepthwiseConv
+from nnapi_shim.primitives.convolution import (
+    Conv,
+    Convolution,
+    DepthwiseConv,
+    is_dense,
+    is_dynamic_range,
+)
 from nnapi_shim.primitives.elementwise import Binary, Unary
 from nnapi_shim.primitives.movement import Concat, Pad
 from nnapi_shim.primitives.storage import Reshape
@@ -78,14 +83,14 @@ class _Swish(Primitive):
 
 
 def chain_of(node: Node[Any]) -> Chain | None:
-    if isinstance(node.op, Conv | DepthwiseConv):
+    if isinstance(node.op, Conv | DepthwiseConv) or (is_dense(node) and not is_dynamic_range(node)):
         return Chain((Link(node),))
     return node.op if isinstance(node.op, Chain) else None
 
 
 def fused_nodes(node: Node[Any]) -> list[Node[Any]]:
     """The nodes that a fused node stands for. Any other stands for itself."""
-    if isinstance(node.op, Attention | DynamicDense):
+    if isinstance(node.op, Attention):
         return list(node.op.parts)
     if isinstance(node.op, Join):
         return [each for writer in node.op.writers for each in fused_nodes(writer)]
@@ -148,7 +153,7 @@ def find_swishes(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Makes one node of a convolution's two readers, the LOGISTIC and the MUL of a swish."""
     readers, sole_readers, outputs = graph.consumers(), graph.sole_consumers(), set(graph.outputs)
     replacements: dict[Node[Any], Node[Any]] = {}
-    for x in (node.output for node in graph.nodes if isinstance(node.op, Conv | DepthwiseConv)):
+    for x in (node.output for node in graph.nodes if chain_of(node)):
         if len(readers[x]) != 2 or x in outputs or not x.type.is_float:
             continue
         gate, product = readers[x]

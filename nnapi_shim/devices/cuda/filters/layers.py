@@ -13,7 +13,7 @@ from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import accumulator_scales, stored_bounds
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.primitives import Window
-from nnapi_shim.primitives.convolution import DepthwiseConv, MatMul, TransposedConv
+from nnapi_shim.primitives.convolution import DepthwiseConv, MatMul, TransposedConv, is_dense
 
 
 class FilterStrides(NamedTuple):
@@ -21,7 +21,7 @@ class FilterStrides(NamedTuple):
 
     output: int
     depth: int
-    image: int = 0  # Only a MatMul has a filter for each image.
+    image: int = 0  # Only a batched MatMul has a filter for each image.
 
 
 class Layer(NamedTuple):
@@ -42,19 +42,19 @@ class Layer(NamedTuple):
 
     @staticmethod
     def of(node: Node[Any]) -> Layer:
-        op, (a, b, *_), y = node.op, node.inputs, node.output
+        op, (a, b, bias), y = node.op, node.inputs, node.output
         if isinstance(op, MatMul):
-            (count, height, depth), outputs = a.shape, y.shape[-1]
-            steps = (depth, 1) if op.transpose_b else (1, outputs)
-            bias = Tensor.of(np.zeros(count * outputs, np.float32 if y.type.is_float else np.int32))
-            shapes = (count, height, 1, depth), (count, height, 1, outputs)
-            return Layer(a, b, bias, y, *shapes, FilterStrides(*steps, depth * outputs))
+            (batch, m, n, k), (along_k, along_n) = op.sizes(node), op.b_strides(node)
+            if bias.omitted:
+                bias = Tensor.of(np.zeros(batch * n, np.float32 if y.type.is_float else np.int32))
+            strides = FilterStrides(along_n, along_k, 0 if is_dense(node) else k * n)
+            return Layer(a, b, bias, y, (batch, m, 1, k), (batch, m, 1, n), strides, clamp=op.clamp)
         if isinstance(op, DepthwiseConv):
             groups, strides = a.shape[-1], FilterStrides(1, y.shape[-1])
         else:
             groups, strides = getattr(op, "groups", 1), FilterStrides(b.size // y.shape[-1], 1)
         sliding = op.rows, op.columns, op.clamp, isinstance(op, TransposedConv)
-        return Layer(a, b, node.inputs[2], y, a.shape, y.shape, strides, groups, *sliding)
+        return Layer(a, b, bias, y, a.shape, y.shape, strides, groups, *sliding)
 
     @property
     def inputs(self) -> int:

@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 
 from nnapi_shim._enums import Isa, OperandCode
-from nnapi_shim.devices.cpu import passes
-from nnapi_shim.devices.cpu.passes.dynamic_dense import DynamicDense
 from tests.support.filters import F32, FAMILIES, I32, RELU, kernels_used
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
@@ -56,8 +54,6 @@ def test_the_largest_products_do_not_saturate(weight):
 def test_dynamic_range(rows):
     g = GraphBuilder()
     results = [dynamic_dense(g, rows, *size) for size in SIZES]
-    nodes = passes.fuse(g.canonical(*results)).nodes
-    assert sum(isinstance(node.op, DynamicDense) for node in nodes) == len(SIZES)
     g.check(*results)
     for isa in X86 if rows == 1 else []:
         assert kernels_used(g, *results, isa=isa) == {"dense_rows_dynamic"}
