@@ -1,4 +1,8 @@
-"""Gives each arena and scratch buffer an offset. Buffers that are never live together share."""
+"""Buffer assignment: removes the copies that it can, and lays out the arena and the scratch.
+
+An update is emitted as a copy and then a write to part of it. Where the copy's two ends can be
+one buffer, the copy goes, and so the update is in place.
+"""
 
 import sys
 from bisect import bisect
@@ -8,9 +12,9 @@ from typing import NamedTuple
 
 from nnapi_shim._enums import Space
 from nnapi_shim._ffi import ffi
-from nnapi_shim.plan.buffers import Buffer
-from nnapi_shim.plan.gpu_steps import GpuGraph
-from nnapi_shim.plan.steps import Branch, Loop, Repeat, Step, Tiles, kernel_calls
+from nnapi_shim.plan.buffers import Buffer, Ref
+from nnapi_shim.plan.liveness import Liveness
+from nnapi_shim.plan.steps import Copy, Step, Tiles
 
 ALIGNMENT: int = ffi.integer_const("SHIM_ALIGNMENT")
 
@@ -19,58 +23,74 @@ def aligned(size: int) -> int:
     return size + -size % ALIGNMENT
 
 
-class MemoryPlan(NamedTuple):
-    offsets: dict[Buffer, int]
+class Assignment(NamedTuple):
+    merged: dict[Buffer, Ref]  # Temporaries that lie in another buffer.
+    offsets: dict[Buffer, int]  # Within the arena or the scratch.
     sizes: dict[Space, int]
+    ties: list[tuple[int, int]]  # Each is an input and an output that may be the same memory.
+
+    def locate(self, ref: Ref) -> Ref:
+        return _locate(self.merged, ref)
+
+    def elides(self, step: Step) -> bool:
+        copy = step.copy if isinstance(step, Tiles) else None
+        return copy is not None and self.locate(copy.source) == self.locate(copy.target)
 
 
-class _Timeline:
-    """When each buffer is first and last named, counting all steps in order."""
-
-    def __init__(self) -> None:
-        self.first: dict[Buffer, int] = {}
-        self.last: dict[Buffer, int] = {}
-        self.loops: list[tuple[range, set[Buffer]]] = []  # Inner loops come first.
-        self._clock = 0
-
-    def visit(self, step: Step) -> set[Buffer]:
-        if isinstance(step, Tiles):
-            calls = kernel_calls(step.calls)
-            return self._use({ref.buffer for call in calls for ref in call.args if ref})
-        if isinstance(step, GpuGraph):
-            return self._use({ref.buffer for ref in step.refs})
-        start = self._clock
-        used = self._use({step.condition.buffer}) if isinstance(step, Branch) else set()
-        used = used.union(*map(self.visit, step.body))
-        if isinstance(step, Loop):
-            used |= self._use({step.condition.buffer})
-        if not isinstance(step, Repeat):
-            used = used.union(*map(self.visit, step.other))
-        if not isinstance(step, Branch):
-            self.loops.append((range(start, self._clock), used))
-        return used
-
-    def _use(self, buffers: set[Buffer]) -> set[Buffer]:
-        for buffer in buffers:
-            self.first.setdefault(buffer, self._clock)
-            self.last[buffer] = self._clock
-        self._clock += 1
-        return buffers
+def _locate(merged: dict[Buffer, Ref], ref: Ref) -> Ref:
+    """Points each buffer on the way straight at its place, so that long chains stay cheap."""
+    chain = [ref.buffer]
+    while chain[-1] in merged:
+        chain.append(merged[chain[-1]].buffer)
+    for buffer in reversed(chain[:-2]):
+        merged[buffer] = merged[merged[buffer].buffer].plus(merged[buffer].offset)
+    return merged[ref.buffer].plus(ref.offset) if ref.buffer in merged else ref
 
 
-def lifetimes(steps: Sequence[Step]) -> dict[Buffer, range]:
-    """The positions, among all steps in order, at which each buffer holds something of use."""
-    timeline = _Timeline()
-    for step in steps:
-        timeline.visit(step)
-    first, last = timeline.first, timeline.last
-    # What enters or leaves a loop must last through all of it.
-    for span, used in timeline.loops:
-        for buffer in used:
-            if first[buffer] not in span or last[buffer] not in span:
-                first[buffer] = min(first[buffer], span.start)
-                last[buffer] = max(last[buffer], span.stop - 1)
-    return {buffer: range(first[buffer], last[buffer] + 1) for buffer in first}
+def _is_whole(ref: Ref, size: int) -> bool:
+    return ref.offset == 0 and ref.buffer.size == size
+
+
+def _coalesce_copies(liveness: Liveness) -> dict[Buffer, Ref]:
+    """Merges each temporary whose last use is a copy into that copy's target.
+
+    The target must be idle while the temporary lives. It may still be what the temporary began as a
+    copy of, as the state of a loop is.
+    """
+    merged: dict[Buffer, Ref] = {}
+    ranges = liveness.ranges
+    for time, ((source, target, size), block_start, target_used) in liveness.copies.items():
+        life = ranges[source.buffer]
+        is_local = block_start <= life.start and life[-1] == time
+        if not (is_local and source.buffer.space == Space.ARENA and _is_whole(source, size)):
+            continue
+        first = liveness.copies.get(life.start)
+        is_round_trip = (
+            first is not None
+            and target_used == life.start
+            and first.copy._replace(target=_locate(merged, first.copy.target))
+            == Copy(target, source, size)
+        )
+        if source.buffer is not target.buffer and (target_used < life.start or is_round_trip):
+            merged[source.buffer] = target
+            old = ranges[target.buffer]
+            ranges[target.buffer] = range(min(old.start, life.start), old.stop)
+    return merged
+
+
+def _find_ties(liveness: Liveness, merged: dict[Buffer, Ref]) -> list[tuple[int, int]]:
+    """An input is tied to an output if its last use is the copy that the output begins as."""
+    ties = []
+    for time, ((source, target, size), block_start, _) in liveness.copies.items():
+        ends = source, _locate(merged, target)
+        old, new = (ref.buffer for ref in ends)
+        if (
+            (old.space, new.space, block_start) == (Space.INPUT, Space.OUTPUT, 0)
+            and all(_is_whole(ref, size) for ref in ends)
+            and liveness.ranges[old][-1] == time == liveness.ranges[new].start
+        ):
+            ties.append((old.index, new.index))
+    return ties
 
 
 class _Allocator:
@@ -102,11 +122,16 @@ class _Allocator:
         self._gaps.insert(index, (begin, end))
 
 
-def plan_memory(steps: Sequence[Step]) -> MemoryPlan:
+def assign_buffers(steps: Sequence[Step]) -> Assignment:
+    """Buffers that are never live together share memory."""
+    liveness = Liveness(steps)
+    merged = _coalesce_copies(liveness)
     allocators = {Space.ARENA: _Allocator(), Space.SCRATCH: _Allocator()}
-    spans = [(b, span) for b, span in lifetimes(steps).items() if b.size and b.space in allocators]
+    ranges = sorted(liveness.ranges.items(), key=lambda item: (item[1].start, -item[0].size))
     offsets = {
-        buffer: allocators[buffer.space].allocate(aligned(buffer.size), span)
-        for buffer, span in sorted(spans, key=lambda item: (item[1].start, -item[0].size))
+        buffer: allocators[buffer.space].allocate(aligned(buffer.size), life)
+        for buffer, life in ranges
+        if buffer.size and buffer.space in allocators and buffer not in merged
     }
-    return MemoryPlan(offsets, {space: each.size for space, each in allocators.items()})
+    sizes = {space: each.size for space, each in allocators.items()}
+    return Assignment(merged, offsets, sizes, _find_ties(liveness, merged))

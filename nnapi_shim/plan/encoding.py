@@ -1,13 +1,14 @@
 """Writes a schedule as the image that `csrc/runtime/plan_format.h` describes."""
 
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from typing import Any
 
 from nnapi_shim import _native
 from nnapi_shim._enums import Opcode, Slot, Space, StepKind
 from nnapi_shim._ffi import ffi
 from nnapi_shim.graph import Origin
-from nnapi_shim.plan.buffer_assignment import aligned, plan_memory
+from nnapi_shim.plan.buffer_assignment import aligned, assign_buffers
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.constants import aligned_copy
 from nnapi_shim.plan.gpu_steps import GpuGraph
@@ -44,7 +45,7 @@ class _Encoder:
     def __init__(self, schedule: Schedule) -> None:
         self.constants: dict[Buffer, int] = {}
         self._schedule = schedule
-        self._memory = plan_memory(schedule.steps)
+        self._assignment = assign_buffers(schedule.steps)
         self._kernels: dict[tuple[str, int], int] = {}
         self._host_buffers: set[Buffer] = set()
         self._gpu_refs: list[Ref] = []
@@ -61,6 +62,7 @@ class _Encoder:
         gpu_ports = [(each.space, each.index) for each in self._gpu_ports()]
         tables = {
             "gpu_ports": table("shim_ref", gpu_ports),
+            "ties": table("shim_tie", self._assignment.ties),
             "kernel_names": table("uint32_t", names),
             "sections": table("shim_section", sections),
             "steps": table("shim_step", steps),
@@ -79,18 +81,21 @@ class _Encoder:
             step_count=len(steps),
             section_count=len(sections),
             gpu_port_count=len(gpu_ports),
-            arena_size=self._memory.sizes[Space.ARENA],
-            scratch_size=self._memory.sizes[Space.SCRATCH] + aligned(8 * self._slot_count),
-            slots_offset=self._memory.sizes[Space.SCRATCH],
+            tie_count=len(self._assignment.ties),
+            arena_size=self._assignment.sizes[Space.ARENA],
+            scratch_size=self._assignment.sizes[Space.SCRATCH] + aligned(8 * self._slot_count),
+            slots_offset=self._assignment.sizes[Space.SCRATCH],
         )
 
     def _gpu_ports(self) -> list[Buffer]:
-        on_gpu = dict.fromkeys(ref.buffer for ref in self._gpu_refs)
+        on_gpu = dict.fromkeys(map(self._buffer, self._gpu_refs))
         ports = (each for each in on_gpu if each.space in (Space.INPUT, Space.OUTPUT))
         return [each for each in ports if each not in self._host_buffers]
 
     def _sections(self, section: Section) -> list[tuple[Any, ...]]:
-        steps = list(_with_nested(section.steps))
+        steps = list(filterfalse(self._assignment.elides, _with_nested(section.steps)))
+        if not steps:
+            return []
         if len(steps) == 1 and isinstance(steps[0], GpuGraph):
             from nnapi_shim.plan import gpu_encoding
 
@@ -106,7 +111,7 @@ class _Encoder:
 
     def _steps(self, steps: Sequence[Step]) -> list[dict[str, int]]:
         rows = []
-        for step in steps:
+        for step in filterfalse(self._assignment.elides, steps):
             body, other = map(self._steps, _nested(step))
             label = self._text.string(str(step.origin))
             nesting = {"label": label, "body": len(body), "other": len(other)}
@@ -119,7 +124,8 @@ class _Encoder:
             first, own = len(self._instructions), assembler.assemble(step.calls)
             self._instructions += own
             self._slot_count = max(self._slot_count, assembler.slot_count)
-            return {"kind": StepKind.TILES, "first": first, "length": len(own), "count": step.tiles}
+            kind = StepKind.COPY if step.copy else StepKind.TILES
+            return {"kind": kind, "first": first, "length": len(own), "count": step.tiles}
         if isinstance(step, GpuGraph):
             from nnapi_shim.plan import gpu_encoding
 
@@ -130,7 +136,7 @@ class _Encoder:
         if isinstance(step, Repeat):
             return {"kind": StepKind.REPEAT, "count": step.count}
         kind = StepKind.IF if isinstance(step, Branch) else StepKind.WHILE
-        self._host_buffers.add(step.condition.buffer)
+        self._host_buffers.add(self._buffer(step.condition))
         return {"kind": kind, "first": self._add_refs([step.condition], assembler)}
 
     def _call(self, call: KernelCall, assembler: Assembler) -> Instruction:
@@ -140,7 +146,7 @@ class _Encoder:
             assert len(call.params) == expected, f"{call.kernel} got another kernel's parameters"
             self._kernels[kernel] = len(self._kernels)
         assert len(call.args) <= _MAX_ARGS
-        self._host_buffers.update(ref.buffer for ref in call.args if ref)
+        self._host_buffers.update(self._buffer(ref) for ref in call.args if ref)
         return {
             "opcode": Opcode.CALL,
             "target": self._kernels[kernel],
@@ -154,16 +160,20 @@ class _Encoder:
         self._refs += (self._ref(ref, assembler) for ref in refs)
         return len(self._refs) - len(refs)
 
+    def _buffer(self, ref: Ref) -> Buffer:
+        return self._assignment.locate(ref).buffer
+
     def _constant_index(self, buffer: Buffer) -> int:
         return self.constants.setdefault(buffer, len(self.constants))
 
     def _ref(self, ref: Ref | None, assembler: Assembler) -> tuple[int, ...]:
         if ref is None:
             return (Space.NONE,)
+        ref = self._assignment.locate(ref)
         buffer, index = ref.buffer, ref.buffer.index
         if buffer.space == Space.CONSTANT:
             index = self._constant_index(buffer)
-        offset = ref.offset + self._memory.offsets.get(buffer, 0)
+        offset = ref.offset + self._assignment.offsets.get(buffer, 0)
         return (buffer.space, index, *assembler.operand(offset))
 
 

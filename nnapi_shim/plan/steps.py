@@ -63,12 +63,19 @@ def params(struct: str, **fields: Any) -> bytes:
     return bytes(ffi.buffer(ffi.new(f"{struct}*", fields)))
 
 
+class Copy(NamedTuple):
+    source: Ref
+    target: Ref
+    size: int
+
+
 class Tiles(NamedTuple):
     """Independent tiles. Each makes the same calls, whose ranges and references depend on TILE."""
 
     origin: Origin
     tiles: int
     calls: Calls
+    copy: Copy | None = None  # Set if the step is one call of (source, target) that does just this.
 
 
 @dataclass(frozen=True)

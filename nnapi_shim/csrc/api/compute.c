@@ -67,24 +67,29 @@ static int run_in_python(ANeuralNetworksExecution* execution) {
 
 // On a plan
 
-static bool overlaps_an_input(const ANeuralNetworksExecution* execution,
-                              const shim_argument* output) {
+// Whether writing an output where the caller wants it could spoil an input that is still needed.
+static bool clobbers_an_input(const ANeuralNetworksExecution* execution, const shim_plan* plan,
+                              uint32_t position) {
+  const uint32_t inputs = execution->compilation->model->input_count;
+  const shim_argument* output = &execution->arguments[position];
   const uintptr_t start = (uintptr_t)output->data, end = start + output->actual_size;
-  for (uint32_t i = 0; i < execution->compilation->model->input_count; i++) {
+  for (uint32_t i = 0; i < inputs; i++) {
     const uintptr_t input = (uintptr_t)execution->arguments[i].data;
+    if (input == start && shim_plan_ties(plan, i, position - inputs)) continue;
     if (input < end && start < input + execution->arguments[i].size) return true;
   }
   return false;
 }
 
-static int choose_buffer(ANeuralNetworksExecution* execution, uint32_t position) {
+static int choose_buffer(ANeuralNetworksExecution* execution, const shim_plan* plan,
+                         uint32_t position) {
   const ANeuralNetworksModel* model = execution->compilation->model;
   shim_argument* argument = &execution->arguments[position];
   const bool is_output = position >= model->input_count;
   const bool aligned =
       (uintptr_t)argument->data % shim_element_size(model->ports[position].code) == 0;
   if (aligned &&
-      !(is_output && (argument->data == NULL || overlaps_an_input(execution, argument)))) {
+      !(is_output && (argument->data == NULL || clobbers_an_input(execution, plan, position)))) {
     execution->buffers[position] = argument->data;
     return SHIM_OK;
   }
@@ -99,14 +104,14 @@ static int choose_buffer(ANeuralNetworksExecution* execution, uint32_t position)
   return SHIM_OK;
 }
 
-static int choose_buffers(ANeuralNetworksExecution* execution, const shim_shape* output_shapes) {
+static int choose_buffers(ANeuralNetworksExecution* execution, const shim_cached_plan* cached) {
   const ANeuralNetworksModel* model = execution->compilation->model;
   for (uint32_t i = 0; i < model->output_count; i++) {
-    SHIM_TRY(record_shape(execution, i, &output_shapes[i]));
+    SHIM_TRY(record_shape(execution, i, &cached->outputs[i]));
   }
   SHIM_TRY(check_outputs_fit(execution));
   for (uint32_t i = 0; i < model->input_count + model->output_count; i++) {
-    SHIM_TRY(choose_buffer(execution, i));
+    SHIM_TRY(choose_buffer(execution, cached->plan, i));
   }
   return SHIM_OK;
 }
@@ -121,7 +126,7 @@ static int bind_plan(ANeuralNetworksExecution* execution) {
   }
   shim_cached_plan* cached;
   SHIM_TRY(shim_plan_cache_get(compilation, execution->inputs, &cached));
-  const int result = cached->plan != NULL ? choose_buffers(execution, cached->outputs) : SHIM_OK;
+  const int result = cached->plan != NULL ? choose_buffers(execution, cached) : SHIM_OK;
   shim_release(execution->bound);
   execution->bound = result == SHIM_OK ? cached : NULL;
   if (result != SHIM_OK) shim_release(cached);

@@ -166,6 +166,14 @@ static bool condition_holds(const shim_run* run, const shim_step* step) {
   return *(const uint8_t*)resolve(&view, &run->plan->refs[step->first]) != 0;
 }
 
+static bool is_in_place(const shim_run* run, const shim_step* copy) {
+  const shim_plan* plan = run->plan;
+  const shim_ref* ends = plan->refs + plan->instructions[copy->first + copy->length - 1].first_ref;
+  frame view;
+  open_frame(&view, run, 0, 0);
+  return resolve(&view, &ends[0]) == resolve(&view, &ends[1]);
+}
+
 static bool run_repeat(shim_run* run, const shim_step* step) {
   const int64_t outer_iteration = run->iteration;
   for (run->iteration = 0; run->iteration < step->count; run->iteration++) {
@@ -189,6 +197,8 @@ static bool run_while(shim_run* run, const shim_step* step) {
 
 static bool run_step(shim_run* run, const shim_step* step) {
   switch (step->kind) {
+    case SHIM_STEP_COPY:
+      return is_in_place(run, step) || run_tiles(run, step);
     case SHIM_STEP_REPEAT:
       return run_repeat(run, step);
     case SHIM_STEP_IF:

@@ -13,7 +13,8 @@
 typedef struct shim_plan shim_plan;
 
 typedef struct {
-  // Each has the size that the plan was made for, and is aligned to its element.
+  // Each has the size that the plan was made for, and is aligned to its element. An output
+  // overlaps no input, unless it is the very buffer of one that it is tied to.
   const void* const* inputs;
   void* const* outputs;
   uint64_t deadline_ns;      // On nk_now_ns's clock; 0 for none.
@@ -34,6 +35,9 @@ void shim_plan_release(shim_plan* plan);  // Accepts NULL.
 
 // Whether only steps on the GPU touch an input or an output, so that it may lie there.
 bool shim_plan_keeps_on_gpu(const shim_plan* plan, shim_space space, uint32_t index);
+
+// Whether an input and an output may be one buffer. A run that fails may leave it half updated.
+bool shim_plan_ties(const shim_plan* plan, uint32_t input, uint32_t output);
 
 // Any number of threads may run one plan at once.
 shim_run_result shim_plan_run(const shim_plan* plan, shim_workspaces* workspaces,

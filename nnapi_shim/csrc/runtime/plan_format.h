@@ -45,6 +45,7 @@ typedef struct {
 // A step is followed by the `body` steps and then the `other` steps nested in it.
 typedef enum {
   SHIM_STEP_TILES,   // Runs `count` independent tiles, of `length` instructions from `first`.
+  SHIM_STEP_COPY,    // Likewise, unless its last instruction's two arguments are one address.
   SHIM_STEP_REPEAT,  // Runs `body` `count` times.
   SHIM_STEP_IF,      // Runs `body` if the byte at reference `first` is set, else `other`.
   SHIM_STEP_WHILE,   // Runs `body`; while that leaves the byte set, runs `other` and starts over.
@@ -70,14 +71,20 @@ typedef struct {
   shim_work work;
 } shim_section;
 
+// An output that begins as a COPY of an input which nothing reads afterwards. A run that is given
+// one buffer for both updates it in place.
+typedef struct {
+  uint32_t input, output;
+} shim_tie;
+
 typedef struct {
   uint32_t isa, threads, flushes_denormals;
-  uint32_t kernel_count, step_count, section_count, gpu_port_count;
+  uint32_t kernel_count, step_count, section_count, gpu_port_count, tie_count;
   uint64_t arena_size;
   uint64_t scratch_size, slots_offset;  // Each thread's scratch ends in its slots.
   // Offsets of the tables within the image. A kernel name is a uint32_t offset within the text.
   // A GPU port is the shim_ref of an input or an output that only GPU steps touch.
-  uint64_t kernel_names, gpu_ports, sections, steps, instructions, refs, params, text;
+  uint64_t kernel_names, gpu_ports, ties, sections, steps, instructions, refs, params, text;
 } shim_plan_header;
 
 #endif

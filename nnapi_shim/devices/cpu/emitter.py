@@ -18,7 +18,7 @@ from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.constants import shared_blob
 from nnapi_shim.plan.indices import ITERATION, Int
-from nnapi_shim.plan.steps import KernelCall, Repeat, Section, Step, Tiles, params
+from nnapi_shim.plan.steps import Copy, KernelCall, Repeat, Section, Step, Tiles, params
 from nnapi_shim.primitives import Primitive, Work
 from nnapi_shim.primitives.storage import Reshape
 
@@ -136,9 +136,15 @@ class Emitter(BaseEmitter):
         if some := [w for w in works if w and w.grid.batch and w.grid.rows and w.grid.channels]:
             self.add(Tiles(self.origin, *tiling.tile(some, self.threads)))
 
-    def copy(self, source: Tensor | Ref, target: Tensor | Ref, size: int) -> None:
-        layout = params("nk_copy_rows_params")
-        self.run(self.call("copy_rows", layout, [source, target], 1, size, 1 / 16))
+    def copy(self, source: Ref, target: Ref, size: int) -> None:
+        """Buffer assignment drops it where both can be the same bytes."""
+        if size:
+            work = self.call(
+                "copy_rows", params("nk_copy_rows_params"), [source, target], 1, size, 1 / 16
+            )
+            self.add(
+                Tiles(self.origin, *tiling.tile([work], self.threads), Copy(source, target, size))
+            )
 
     def prepare(
         self, kernel: str, params: bytes, args: Args, size: int, rows: int = 1, channels: int = 1
@@ -180,7 +186,13 @@ class Emitter(BaseEmitter):
         self.add(Repeat(self.origin, count, body))
 
     def tileable(self, node: Node[Any]) -> Tileable | None:
-        """Emits all but the node's last step, which the caller may extend and must run."""
+        """Emits all but the node's last step, which the caller may extend and must run.
+
+        The handler of a node that may work in place finds that input already in its output.
+        """
+        if (position := node.op.in_place_input(node)) is not None:
+            old = node.inputs[position]
+            self.copy(self.ref(old), self.ref(node.output), old.type.nbytes)
         return HANDLERS[type(node.op)](self, node)
 
     def node(self, node: Node[Any]) -> None:
@@ -206,7 +218,7 @@ class Emitter(BaseEmitter):
         for tensor, place in zip(graph.outputs, outputs, strict=True):
             if place is not None and self.ref(tensor) != place:
                 with self._section(sections, Origin(), Work(bytes=2 * tensor.type.nbytes)):
-                    self.copy(tensor, place, tensor.type.nbytes)
+                    self.copy(self.ref(tensor), place, tensor.type.nbytes)
         return sections
 
     @contextmanager

@@ -23,6 +23,7 @@ def _while(emit: Emitter, node: Node[While]) -> None:
     results = [emit.ref(tensor) for tensor in node.outputs]
     state = results + [emit.temporary(size) for size in sizes[len(results) :]]
     # The body may read any of its inputs after writing an output, so it writes elsewhere.
+    # Buffer assignment undoes that wherever the old value is not needed.
     next_state = [emit.temporary(size) for size in sizes]
     arguments = [*state, *emit.refs(node.inputs[len(state) :])]
     flag = emit.temporary(1)

@@ -49,7 +49,6 @@ def _scatter(emit: Emitter, node: Node[Scatter]) -> Tileable:
     layout = params(
         "nk_scatter_params", count=count, slice=inner, element_size=x.dtype.itemsize, mode=mode
     )
-    emit.copy(x, node.output, x.type.nbytes)
     return emit.call("scatter", layout, [positions, updates, node.output], 1, inner, count / 4)
 
 

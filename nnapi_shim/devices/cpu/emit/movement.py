@@ -117,7 +117,6 @@ def _extract(emit: Emitter, node: Node[DynamicSlice]) -> None:
 @emits(DynamicUpdateSlice)
 def _insert(emit: Emitter, node: Node[DynamicUpdateSlice]) -> None:
     x, update, start = node.inputs
-    emit.copy(x, node.output, x.type.nbytes)
     target = _whole(emit, node.output)._replace(start=emit.ref(start))
     move(emit, [Box(x.dtype.itemsize, update.shape, _whole(emit, update), target)])
 

@@ -7,7 +7,7 @@ from nnapi_shim.devices.cpu import passes
 from nnapi_shim.devices.cpu.passes.attention import Attention, fuse_attention
 from nnapi_shim.ops.schema.slots import BOOL8, F32
 from nnapi_shim.plan.algorithms import Algorithms
-from nnapi_shim.plan.buffer_assignment import plan_memory
+from nnapi_shim.plan.buffer_assignment import assign_buffers
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 NONE = 0
@@ -101,7 +101,7 @@ def test_scores_that_are_needed_whole_are_stored(check):
 def test_memory_grows_with_the_length_of_a_sequence_and_not_its_square():
     g = GraphBuilder()
     graph = g.canonical(mixed(g, scores_of(g, [8], 4096, 4096), [8], 4096))
-    sizes = plan_memory(CpuDevice().schedule(graph, 1, Algorithms({})).steps).sizes
+    sizes = assign_buffers(CpuDevice().schedule(graph, 1, Algorithms({})).steps).sizes
     assert sizes[Space.ARENA] + sizes[Space.SCRATCH] < 16 << 20  # The scores take 512 MB.
 
 

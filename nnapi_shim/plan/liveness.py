@@ -1,0 +1,69 @@
+"""Liveness: the steps during which each buffer holds something of use.
+
+Time counts all steps in order, with nested ones where they stand.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nnapi_shim.plan.buffers import Buffer
+from nnapi_shim.plan.gpu_steps import GpuGraph
+from nnapi_shim.plan.steps import Branch, Copy, Loop, Repeat, Step, Tiles, kernel_calls
+
+
+class TimedCopy(NamedTuple):
+    copy: Copy
+    block_start: int  # Of the body that holds it: 0 outside all loops and branches.
+    target_used: int  # When the target's buffer was last named before, or -1.
+
+
+class Liveness:
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.copies: dict[int, TimedCopy] = {}  # By time.
+        self._first: dict[Buffer, int] = {}
+        self._last: dict[Buffer, int] = {}
+        self._loops: list[tuple[range, set[Buffer]]] = []  # Inner loops come first.
+        self._time = 0
+        self._visit_block(steps)
+        first, last = self._first, self._last
+        # What enters or leaves a loop must last through all of it.
+        for span, used in self._loops:
+            for buffer in used:
+                if first[buffer] not in span or last[buffer] not in span:
+                    first[buffer] = min(first[buffer], span.start)
+                    last[buffer] = max(last[buffer], span.stop - 1)
+        self.ranges = {buffer: range(first[buffer], last[buffer] + 1) for buffer in first}
+
+    def _visit_block(self, steps: Sequence[Step]) -> set[Buffer]:
+        start, used = self._time, set()
+        for step in steps:
+            if isinstance(step, Tiles) and step.copy:
+                target_used = self._last.get(step.copy.target.buffer, -1)
+                self.copies[self._time] = TimedCopy(step.copy, start, target_used)
+            used |= self._visit(step)
+        return used
+
+    def _visit(self, step: Step) -> set[Buffer]:
+        if isinstance(step, Tiles):
+            calls = kernel_calls(step.calls)
+            return self._use({ref.buffer for call in calls for ref in call.args if ref})
+        if isinstance(step, GpuGraph):
+            return self._use({ref.buffer for ref in step.refs})
+        start = self._time
+        used = self._use({step.condition.buffer} if isinstance(step, Branch) else set())
+        used |= self._visit_block(step.body)
+        if isinstance(step, Loop):
+            used |= self._use({step.condition.buffer})
+        if not isinstance(step, Repeat):
+            used |= self._visit_block(step.other)
+        if not isinstance(step, Branch):
+            self._use(set())  # So that no step of the body is the last to see what it carries.
+            self._loops.append((range(start, self._time), used))
+        return used
+
+    def _use(self, buffers: set[Buffer]) -> set[Buffer]:
+        for buffer in buffers:
+            self._first.setdefault(buffer, self._time)
+            self._last[buffer] = self._time
+        self._time += 1
+        return buffers
