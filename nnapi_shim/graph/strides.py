@@ -17,3 +17,17 @@ def strided_view(x: Array, shape: Shape, strides: Sequence[int], offset: int = 0
     """Strides and offset count the elements of `x` in their order."""
     flat = np.ascontiguousarray(x).reshape(-1)[offset:]
     return np.lib.stride_tricks.as_strided(flat, shape, [n * flat.itemsize for n in strides])
+
+
+def merge_axes(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[int, ...]]:
+    """The fewest axes that visit the same elements of several tensors in the same order.
+
+    Each is its size and then its stride in each tensor. None has the size 1.
+    """
+    axes: list[tuple[int, ...]] = []
+    for size, *steps in zip(shape, *strides, strict=True):
+        if axes and list(axes[-1][1:]) == [size * step for step in steps]:
+            axes[-1] = (axes[-1][0] * size, *steps)
+        elif size != 1:
+            axes.append((size, *steps))
+    return axes

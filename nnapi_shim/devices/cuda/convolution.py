@@ -5,14 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim.devices.cuda import halves
 from nnapi_shim.devices.cuda.access import Access
 from nnapi_shim.devices.cuda.emitter import Emitter
 from nnapi_shim.devices.cuda.filters import depthwise, gemm
 from nnapi_shim.devices.cuda.filters.layers import Layer
 from nnapi_shim.devices.cuda.fusion import fuses
-from nnapi_shim.devices.cuda.rewrites import rewrites
-from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Graph, Node
 from nnapi_shim.graph.tensor import ABSENT
 from nnapi_shim.primitives import Primitive
@@ -23,8 +20,7 @@ _CHANNEL_UNIT = 4  # Of int8, the fewest that can be copied in the background.
 _TAPS_TO_REPAY_PADDING = 25
 
 
-@rewrites(halves.ORDER - 1)
-def pad_thin_images(graph: Graph[Primitive], _: Target) -> Graph[Primitive]:
+def pad_thin_images(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Gives an RGB image a fourth channel, lest a large window be gathered element by element."""
     nodes: list[Node[Any]] = []
     for node in graph.nodes:

@@ -19,7 +19,7 @@ from nnapi_shim.devices.cuda.source import source_digest
 from nnapi_shim.plan.gpu_steps import Kernel
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
-_MOST_ENTRIES = 8192  # Some hundred megabytes.
+_MAX_ENTRIES = 8192  # Some hundred megabytes.
 
 
 def cubins(kernels: Iterable[Kernel], capability: int) -> dict[Kernel, bytes]:
@@ -82,7 +82,7 @@ def _store(entries: dict[str, bytes]) -> None:
 
 def _drop_oldest(folder: Path) -> None:
     entries = list(folder.iterdir())
-    if len(entries) > _MOST_ENTRIES:
+    if len(entries) > _MAX_ENTRIES:
         entries.sort(key=lambda entry: entry.stat().st_mtime_ns)
-        for entry in entries[: -_MOST_ENTRIES // 2]:
+        for entry in entries[: -_MAX_ENTRIES // 2]:
             entry.unlink(missing_ok=True)

@@ -12,11 +12,9 @@ import numpy as np
 
 from nnapi_shim.devices.cuda.emitter import Emitter, emits
 from nnapi_shim.devices.cuda.fusion import formula
-from nnapi_shim.devices.cuda.rewrites import rewrites
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values
 from nnapi_shim.devices.cuda.source import literal
-from nnapi_shim.devices.cuda.target import Target
-from nnapi_shim.devices.cuda.teams import launch_teams
+from nnapi_shim.devices.cuda.thread_groups import launch_groups
 from nnapi_shim.graph import ABSENT, Element, Graph, Node, PerBlock, PerTensor, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.dynamic_range import weight_sums
@@ -40,8 +38,7 @@ class DequantizeSums(Primitive):
         return (0,)
 
 
-@rewrites(0)
-def quantize_activations(graph: Graph[Primitive], _: Target) -> Graph[Primitive]:
+def quantize_activations(graph: Graph[Primitive]) -> Graph[Primitive]:
     nodes: list[Node[Any]] = []
     for node in graph.nodes:
         nodes += _in_integers(node) if is_dynamic_range(node) else [node]
@@ -72,7 +69,7 @@ def _in_integers(node: Node[Any]) -> list[Node[Any]]:
 @emits(QuantizeRows)
 def _quantize(emit: Emitter, node: Node[QuantizeRows]) -> None:
     rows, length = node.outputs[1].size, node.inputs[0].shape[-1]
-    launch_teams(emit, "quantize_rows", {}, [*node.inputs, *node.outputs], rows, length)
+    launch_groups(emit, "quantize_rows", {}, [*node.inputs, *node.outputs], rows, length)
 
 
 @formula(DequantizeSums)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, Status
-from nnapi_shim.devices.cuda.fusion import MOST_INPUTS, formula
+from nnapi_shim.devices.cuda.fusion import MAX_INPUTS, formula
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values, value_type
 from nnapi_shim.devices.cuda.source import literal
 from nnapi_shim.graph import Node, Tensor, TensorType
@@ -76,19 +76,14 @@ def _quantized_binary(node: Node[Binary], *values: str) -> str:
     return f"(int)rintf(clamp_float({steps}, {low}, {high})) + {literal(y.zero_point)}"
 
 
-def _may_fail(node: Node[Binary]) -> bool:
-    x = node.inputs[0].type
-    return node.op.function in _FAULTS and not (x.is_float or x.is_quantized)
-
-
-@formula(Binary, may_fail=_may_fail)
+@formula(Binary)
 def _binary(code: Routine, node: Node[Binary], run: Run) -> Values:
     function, x = node.op.function, node.inputs[0]
 
     def compute(a: str, b: str) -> str:
         if x.type.is_quantized:
             return _quantized_binary(node, a, b)
-        if _may_fail(node):
+        if node.op.may_fail(node):
             test, status = _FAULTS[function]
             code.fail_if(f"{b} {test}", status)
         kind = "float" if x.type.is_float else "integer"
@@ -118,7 +113,7 @@ def _look_up(code: Routine, x: Tensor, table: Tensor, run: Run) -> Values:
     return [code.value(table, f"(uint{8 * x.dtype.itemsize}_t){q}") for q in code.values(x, run)]
 
 
-@formula(Lut, may_fail=lambda node: node.op.may_fail(node))
+@formula(Lut)
 def _lookup(code: Routine, node: Node[Lut], run: Run) -> Values:
     x, table = node.inputs
     if node.op.least is not None:
@@ -143,14 +138,14 @@ def _cast(code: Routine, node: Node[Cast], run: Run) -> Values:
 
 
 # A formula may be applied several times in one launch, and must name the same constant each time.
-@lru_cache(MOST_INPUTS)
+@lru_cache(MAX_INPUTS)
 def _requantized(source: TensorType, target: TensorType) -> Tensor:
     with np.errstate(all="ignore"):
         table = quantization.store(quantization.real(every_value(source)), target)
     return Tensor(target).with_value(table)
 
 
-@lru_cache(MOST_INPUTS)
+@lru_cache(MAX_INPUTS)
 def _scales(of: TensorType) -> Tensor:
     return Tensor.of(quantization.scales(of))
 

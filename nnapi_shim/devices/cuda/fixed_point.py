@@ -6,7 +6,7 @@ import numpy as np
 
 from nnapi_shim._enums import BinaryFunction
 from nnapi_shim.devices.cuda.emitter import Emitter, emits
-from nnapi_shim.devices.cuda.fusion import MOST_INPUTS, formula, run_width
+from nnapi_shim.devices.cuda.fusion import MAX_INPUTS, formula, run_width
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values
 from nnapi_shim.devices.cuda.source import literal
 from nnapi_shim.graph import Element, Node, Tensor, TensorType
@@ -27,7 +27,7 @@ def _split(emit: Emitter, node: Node[SplitBytes]) -> None:
     emit.each("split_bytes", {"WIDTH": width}, [x, *node.outputs], x.size // width)
 
 
-@lru_cache(MOST_INPUTS)
+@lru_cache(MAX_INPUTS)
 def _table(op: RescaleSums, length: int) -> Tensor:
     """No tensor holds doubles, so this one has their bits."""
     return Tensor(TensorType(Element.INT64)).with_value(op.table(length).view(np.int64))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnapi_shim.devices.cuda.emitter import THREADS, Emitter, emits
-from nnapi_shim.devices.cuda.teams import WARP
+from nnapi_shim.devices.cuda.thread_groups import WARP
 from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import Node
 from nnapi_shim.primitives.fourier import Fourier

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nnapi_shim.devices.cuda.emitter import Emitter, emits
 from nnapi_shim.devices.cuda.source import Defines, Value
-from nnapi_shim.devices.cuda.teams import WARP, power_of_two
+from nnapi_shim.devices.cuda.thread_groups import WARP, power_of_two
 from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import ABSENT, Node, Tensor
 from nnapi_shim.numerics.recurrence import Arithmetic, DynamicRange
@@ -14,7 +14,7 @@ from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.primitives.recurrent import Gates
 
 _THREADS = 128
-_MOST_ROWS = 4  # That share the weights that a warp loads.
+_MAX_ROWS = 4  # That share the weights that a warp loads.
 
 
 class Rows(NamedTuple):
@@ -63,7 +63,7 @@ def multiply(
     addend: Rows | None = None,
 ) -> None:
     gates, units, depth = weights.shape
-    rows = min(power_of_two(batch), _MOST_ROWS)
+    rows = min(power_of_two(batch), _MAX_ROWS)
     defines: Defines = {
         **arithmetic_defines(arithmetic),
         "GATES": gates,

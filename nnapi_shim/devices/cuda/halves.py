@@ -10,15 +10,12 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim.devices.cuda import fusion
-from nnapi_shim.devices.cuda.rewrites import rewrites
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Element, Graph, Node, Tensor
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import Convolution, MatMul
 from nnapi_shim.primitives.image import Pool
 from nnapi_shim.primitives.storage import Convert, Reshape
-
-ORDER = fusion.ORDER - 1
 
 
 def permitted(graph: Graph[Primitive], target: Target) -> Target:
@@ -52,7 +49,6 @@ def _shapes_of_results(graph: Graph[Primitive]) -> dict[Tensor, list[Tensor]]:
     return shapes
 
 
-@rewrites(ORDER)
 def narrow_operands(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
     producers, readers, outputs = graph.producers(), graph.consumers(), set(graph.outputs)
     halves: dict[Tensor, Tensor] = {}

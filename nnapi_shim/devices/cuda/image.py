@@ -9,7 +9,7 @@ from nnapi_shim.devices.cuda.access import Access
 from nnapi_shim.devices.cuda.emitter import Emitter
 from nnapi_shim.devices.cuda.fusion import fuses, run_width
 from nnapi_shim.devices.cuda.source import Value
-from nnapi_shim.devices.cuda.teams import MOST_COLUMNS, launch_teams
+from nnapi_shim.devices.cuda.thread_groups import MAX_COLUMNS, launch_groups
 from nnapi_shim.graph import Node, Shape
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import stored_bounds
@@ -54,7 +54,7 @@ def _launch_pool(
     }
     # However few the channels, the next items read the pixels close by.
     count = y.size // run_width(y, channels)
-    launch_teams(emit, "pool", defines, access.arguments, count, math.prod(taps), MOST_COLUMNS)
+    launch_groups(emit, "pool", defines, access.arguments, count, math.prod(taps), MAX_COLUMNS)
 
 
 @fuses(Pool, reads=[0])

@@ -9,7 +9,7 @@ from nnapi_shim.devices.cuda.emitter import Emitter, emits
 from nnapi_shim.devices.cuda.fusion import formula
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values, element
 from nnapi_shim.devices.cuda.source import Defines
-from nnapi_shim.devices.cuda.teams import launch_teams
+from nnapi_shim.devices.cuda.thread_groups import launch_groups
 from nnapi_shim.graph import Node
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.primitives.indexing import (
@@ -25,12 +25,7 @@ from nnapi_shim.primitives.indexing import (
 _SCATTERING_THREADS = 2**15
 
 
-def _may_miss(node: Node[Gather]) -> bool:
-    x, indices = node.inputs
-    return not indices.is_constant or indices.array.min() < 0 or indices.array.max() >= x.shape[2]
-
-
-@formula(Gather, may_fail=lambda node: node.op.missing is None and _may_miss(node))
+@formula(Gather)
 def _gather(code: Routine, node: Node[Gather], run: Run) -> Values:
     (x, indices), y = node.inputs, node.output
     if y.shape[3] % run.width:
@@ -39,7 +34,7 @@ def _gather(code: Routine, node: Node[Gather], run: Run) -> Values:
     index = code.value(indices, code.position([batch, place], contiguous_strides(indices.shape)))
     position = code.position([batch, outer, index, inner], contiguous_strides(x.shape))
     found = partial(code.values, x, Run(position, run.width))
-    if not _may_miss(node):
+    if not Gather.may_miss(node):
         return found()
     outside = f"{index} < 0 || {index} >= {x.shape[2]}"
     if node.op.missing is None:
@@ -49,7 +44,7 @@ def _gather(code: Routine, node: Node[Gather], run: Run) -> Values:
     return code.choose(y, run.width, [(outside, lambda: missing), (None, found)])
 
 
-@formula(RavelIndex, may_fail=lambda node: not node.op.saturates)
+@formula(RavelIndex)
 def _locate(code: Routine, node: Node[RavelIndex], run: Run) -> Values:
     op, rank = node.op, len(node.op.limits)
     if run.width > 1:
@@ -65,7 +60,7 @@ def _locate(code: Routine, node: Node[RavelIndex], run: Run) -> Values:
     return [" + ".join(terms)]
 
 
-@formula(ReversedPrefixes, may_fail=lambda node: True)
+@formula(ReversedPrefixes)
 def _reversed_prefixes(code: Routine, node: Node[ReversedPrefixes], run: Run) -> Values:
     if run.width > 1:
         return code.one_by_one(node.output, run)
@@ -102,4 +97,4 @@ def _search(emit: Emitter, node: Node[Search]) -> None:
 def _non_zero(emit: Emitter, node: Node[NonZero]) -> None:
     (x,) = node.inputs
     defines: Defines = {"RANK": x.rank, "SHAPE": x.shape or 1}
-    launch_teams(emit, "non_zero", defines, [x, *node.outputs], 1, x.size)
+    launch_groups(emit, "non_zero", defines, [x, *node.outputs], 1, x.size)

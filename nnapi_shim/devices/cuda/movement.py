@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim.devices.cuda.fusion import MOST_INPUTS, ORDER, formula
-from nnapi_shim.devices.cuda.rewrites import rewrites
+from nnapi_shim.devices.cuda.fusion import MAX_INPUTS, formula
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values, element
-from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Graph, Node
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.ops.defs.stored import with_size
@@ -67,10 +65,10 @@ def _concat(code: Routine, node: Node[Concat], run: Run) -> Values:
 
 
 def _in_stages(node: Node[Any]) -> Iterator[Node[Any]]:
-    while isinstance(node.op, Concat) and len(node.inputs) > MOST_INPUTS:
+    while isinstance(node.op, Concat) and len(node.inputs) > MAX_INPUTS:
         joined, axis = [], node.op.axis
-        for first in range(0, len(node.inputs), MOST_INPUTS):
-            parts = node.inputs[first : first + MOST_INPUTS]
+        for first in range(0, len(node.inputs), MAX_INPUTS):
+            parts = node.inputs[first : first + MAX_INPUTS]
             shape = with_size(node.output.shape, axis, sum(part.shape[axis] for part in parts))
             joined.append(node.output.with_shape(shape))
             yield replace(node, inputs=parts, outputs=(joined[-1],))
@@ -78,8 +76,7 @@ def _in_stages(node: Node[Any]) -> Iterator[Node[Any]]:
     yield node
 
 
-@rewrites(ORDER - 1)
-def split_concatenations(graph: Graph[Primitive], _: Target) -> Graph[Primitive]:
+def split_concatenations(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Joins in stages the parts that are too many for the parameters of one launch."""
     return replace(graph, nodes=tuple(itertools.chain(*map(_in_stages, graph.nodes))))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from nnapi_shim._enums import Space
 from nnapi_shim.devices.cuda.emitter import MAX_ARGS, THREADS, VECTOR_BYTES, Emitter
 from nnapi_shim.devices.cuda.halves import permitted
-from nnapi_shim.devices.cuda.rewrites import rewritten
+from nnapi_shim.devices.cuda.passes import rewritten
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Graph, Tensor
 from nnapi_shim.numerics.rounding import ceil_div, round_up

@@ -9,7 +9,7 @@ from nnapi_shim.devices.cuda.emitter import Emitter, emits
 from nnapi_shim.devices.cuda.gates import Finish, Rows, activated, arithmetic_defines, multiply
 from nnapi_shim.devices.cuda.source import Defines, Value
 from nnapi_shim.devices.cuda.target import CLUSTER_BLOCKS, REGISTERS, THREAD_REGISTERS
-from nnapi_shim.devices.cuda.teams import WARP, launch_teams, power_of_two
+from nnapi_shim.devices.cuda.thread_groups import WARP, launch_groups, power_of_two
 from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import ABSENT, Node, Tensor
 from nnapi_shim.graph.strides import contiguous_strides
@@ -23,9 +23,9 @@ from nnapi_shim.primitives.storage import StridedCopy
 _WORKING_REGISTERS = 64  # What a thread needs besides its weights.
 _BEST_THREADS = 256  # Fewer leave the pipelines idle, and more only exchange more partial sums.
 _FEW_WEIGHTS = 2**15  # One block multiplies by these sooner than a cluster passes its barrier.
-_MOST_ROWS = 4
+_MAX_ROWS = 4
 _MAILBOX_BYTES = 8
-_MOST_STEPPED = 2**14  # Steps that are each launches of their own.
+_MAX_STEPPED = 2**14  # Steps that are each launches of their own.
 
 
 class _Layer(NamedTuple):
@@ -104,7 +104,7 @@ def _walk_resident(emit: Emitter, node: Node[Any], layer: _Layer, way: _Residenc
     op, (gates, units, _), finish = node.op, layer.weights.shape, _finish(emit, node, layer)
     # Clusters that do not all run at once take twice as long. Some multiprocessors are in none.
     at_once = max(emit.gpu.multiprocessors * 7 // 8 // way.blocks, 1)
-    rows = min(power_of_two(ceil_div(layer.batch, at_once)), way.lanes, _MOST_ROWS)
+    rows = min(power_of_two(ceil_div(layer.batch, at_once)), way.lanes, _MAX_ROWS)
     defines: Defines = {
         **arithmetic_defines(op.arithmetic),
         **finish.defines,
@@ -154,7 +154,7 @@ def _launch_step(emit: Emitter, node: Node[Any], layer: _Layer, finish: Finish, 
         sizes = {"GATES": width // units, "UNITS": units}
         defines = {**finish.defines, **sizes, "SUMS_STRIDE": sums.stride, "Y_STRIDE": hidden.stride}
         args: Args = [sums.ref, layer.norm_weights, layer.norm_biases, hidden.ref, *finish.args]
-        launch_teams(emit, "lstm_step", defines, args, batch, units)
+        launch_groups(emit, "lstm_step", defines, args, batch, units)
 
     if not layer.projection.omitted:
         clip = op.cell.projection_clip if isinstance(op.cell, FloatCell) else np.inf
@@ -174,8 +174,8 @@ def _walk_by_steps(emit: Emitter, node: Node[Any], layer: _Layer) -> None:
 
 def _too_long(node: Node[Any]) -> str | None:
     layer = _Layer(*node.inputs)
-    if layer.steps > _MOST_STEPPED and not _residence(layer, has_clusters=False):
-        return f"a layer of this size may have at most {_MOST_STEPPED} steps on the GPU"
+    if layer.steps > _MAX_STEPPED and not _residence(layer, has_clusters=False):
+        return f"a layer of this size may have at most {_MAX_STEPPED} steps on the GPU"
     return None
 
 
@@ -183,7 +183,7 @@ def _too_long(node: Node[Any]) -> str | None:
 def _recurrence(emit: Emitter, node: Node[Any]) -> None:
     layer = _Layer(*node.inputs)
     way = _residence(layer, emit.gpu.has_clusters)
-    if way and layer.steps <= _MOST_STEPPED:
+    if way and layer.steps <= _MAX_STEPPED:
         way = way if emit.choose("walk", ["resident", "steps"], "resident") == "resident" else None
     if way:
         _walk_resident(emit, node, layer, way)
@@ -204,4 +204,4 @@ def _svdf(emit: Emitter, node: Node[Svdf]) -> None:
         "ZERO_POINT": output.type.zero_point,
     }
     args = [*node.inputs, *node.outputs]
-    launch_teams(emit, "svdf", defines, args, batch * units, weights.size // units)
+    launch_groups(emit, "svdf", defines, args, batch * units, weights.size // units)

@@ -8,10 +8,8 @@ from nnapi_shim._enums import ReduceFunction
 from nnapi_shim.devices.cuda.access import Access
 from nnapi_shim.devices.cuda.emitter import Emitter, emits
 from nnapi_shim.devices.cuda.fusion import fuses
-from nnapi_shim.devices.cuda.rewrites import rewrites
 from nnapi_shim.devices.cuda.source import Value
-from nnapi_shim.devices.cuda.target import Target
-from nnapi_shim.devices.cuda.teams import MOST_COLUMNS, launch_teams
+from nnapi_shim.devices.cuda.thread_groups import MAX_COLUMNS, launch_groups
 from nnapi_shim.graph import Graph, Node, Shape
 from nnapi_shim.numerics.scales import finite_float32
 from nnapi_shim.primitives import Primitive
@@ -26,7 +24,7 @@ from nnapi_shim.primitives.reduction import (
 )
 from nnapi_shim.primitives.storage import Reshape
 
-_FEW_RESULTS, _LONG_FOR_A_BLOCK, _MOST_PARTS = 256, 2**16, 256
+_FEW_RESULTS, _LONG_FOR_A_BLOCK, _MAX_PARTS = 256, 2**16, 256
 
 
 def _in_two_stages(node: Node[Any]) -> list[Node[Any]]:
@@ -36,9 +34,9 @@ def _in_two_stages(node: Node[Any]) -> list[Node[Any]]:
         return [node]
     (x,), y = node.inputs, node.output
     outer, length, inner = x.shape
-    if outer * inner > _FEW_RESULTS or length * min(inner, MOST_COLUMNS) < _LONG_FOR_A_BLOCK:
+    if outer * inner > _FEW_RESULTS or length * min(inner, MAX_COLUMNS) < _LONG_FOR_A_BLOCK:
         return [node]
-    parts = max(n for n in range(1, _MOST_PARTS + 1) if length % n == 0)
+    parts = max(n for n in range(1, _MAX_PARTS + 1) if length % n == 0)
     if parts == 1:
         return [node]
     pieces = x.with_shape((outer * parts, length // parts, inner))
@@ -47,21 +45,20 @@ def _in_two_stages(node: Node[Any]) -> list[Node[Any]]:
     return [Node(op, (a,), (b,), node.origin) for op, a, b in [*stages, (node.op, joined, y)]]
 
 
-@rewrites(20)
-def split_long_reductions(graph: Graph[Primitive], _: Target) -> Graph[Primitive]:
-    """A team is at most one block, so a few long lines would leave most of the GPU idle."""
+def split_long_reductions(graph: Graph[Primitive]) -> Graph[Primitive]:
+    """A thread group is at most one block, so a few long lines would leave most of the GPU idle."""
     return replace(graph, nodes=tuple(itertools.chain(*map(_in_two_stages, graph.nodes))))
 
 
 def _along_axis(
     emit: Emitter, node: Node[Any], access: Access, kernel: str, shape: Shape, **defines: Value
 ) -> None:
-    """Runs a team for each line of the first input, taken as [outer, length, inner]."""
+    """Runs a group for each line of the first input, taken as [outer, length, inner]."""
     outer, length, inner = shape
     access.reader("x", node.inputs[0])
     access.writer("y", node.output)
     defines |= {"IS_FLOAT": node.inputs[0].type.is_float, **access.defines}
-    launch_teams(emit, kernel, defines, access.arguments, outer * inner, length, inner)
+    launch_groups(emit, kernel, defines, access.arguments, outer * inner, length, inner)
 
 
 @fuses(Reduce, reads=[0])
@@ -118,4 +115,4 @@ def _layer_norm(emit: Emitter, node: Node[Norm], access: Access) -> None:
 
 @emits(Int16Softmax)
 def _int16_softmax(emit: Emitter, node: Node[Int16Softmax]) -> None:
-    launch_teams(emit, "softmax_i16", {}, [*node.inputs, node.output], *node.output.shape)
+    launch_groups(emit, "softmax_i16", {}, [*node.inputs, node.output], *node.output.shape)

@@ -18,7 +18,7 @@ from nnapi_shim._enums import Status
 from nnapi_shim._families import Registry
 from nnapi_shim.devices.cuda.source import literal
 from nnapi_shim.graph import Array, Node, Shape, Tensor
-from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.graph.strides import contiguous_strides, merge_axes
 from nnapi_shim.primitives import Primitive
 
 Values = list[str]  # C expressions, one for each element of a Run.
@@ -49,17 +49,6 @@ def value_type(tensor: Tensor) -> str:
 def element(value: Array) -> str:
     """An array's one element as C."""
     return literal((value.ravel().view(np.int64) if value.dtype.kind == "c" else value).item())
-
-
-def merged_axes(shape: Shape, strides: Sequence[int]) -> list[tuple[int, int]]:
-    """The sizes and strides of the fewest axes that visit the same elements in the same order."""
-    axes: list[tuple[int, int]] = []
-    for size, stride in zip(shape, strides, strict=True):
-        if axes and axes[-1][1] == size * stride:
-            axes[-1] = (axes[-1][0] * size, stride)
-        elif size != 1:
-            axes.append((size, stride))
-    return axes or [(1, 0)]
 
 
 class Pointers(Protocol):
@@ -155,7 +144,7 @@ class Routine:
         self, x: Tensor, shape: Shape, strides: Sequence[int], run: Run, offset: int = 0
     ) -> Values:
         """A run of the tensor of this shape whose element c is `x.flat[offset + c . strides]`."""
-        sizes, steps = zip(*merged_axes(shape, strides), strict=True)
+        sizes, steps = zip(*(merge_axes(shape, strides) or [(1, 0)]), strict=True)
 
         def at(index: str, width: int = 1) -> Values:
             position = self.position(self.coordinates(index, sizes), steps, offset)

@@ -76,6 +76,6 @@ def test_a_folder_that_cannot_be_written_costs_only_time(folder, compiled, capfd
 
 
 def test_the_cache_is_bounded(folder, compiled, monkeypatch):
-    monkeypatch.setattr(cubins, "_MOST_ENTRIES", 4)
+    monkeypatch.setattr(cubins, "_MAX_ENTRIES", 4)
     assert len(real_cubins(map(copying, range(5)), 90)) == 5
     assert len(list(folder.iterdir())) == 2

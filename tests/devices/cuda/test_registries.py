@@ -5,14 +5,14 @@ import sys
 from tests.support.hosts import output_of
 
 
-def test_a_family_whose_import_is_repeated_declares_its_passes_once():
+def test_a_family_whose_import_is_repeated_declares_its_handlers_once():
     script = """if True:
         import importlib
-        from nnapi_shim.devices.cuda import reduction, rewrites
+        from nnapi_shim.devices.cuda import emitter, reduction
 
-        before = len(rewrites._REWRITES)
+        before = len(emitter._RULES)
         importlib.reload(reduction)
-        print(before > 0, len(rewrites._REWRITES) - before)
+        print(before > 0, len(emitter._RULES) - before)
     """
     assert output_of(sys.executable, "-c", script) == "True 0\n"
 
@@ -29,4 +29,4 @@ def test_no_two_families_declare_the_same_thing():
         size = sum(map(len, tables.values()))
         print(len(tables), size - sum(id(table) in tables for table in declared))
     """
-    assert output_of(sys.executable, "-c", script) == "5 0\n"
+    assert output_of(sys.executable, "-c", script) == "3 0\n"

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnapi_shim.devices.cuda.target import REGISTERS, THREAD_REGISTERS, Gpu
-from nnapi_shim.devices.cuda.teams import WARP
+from nnapi_shim.devices.cuda.thread_groups import WARP
 from nnapi_shim.numerics.rounding import ceil_div
 
 STEP_BYTES = 32  # The depth of one instruction of the tensor cores.

@@ -1,7 +1,7 @@
-// One step of an LSTM's cells, from complete sums. A team takes a row of LENGTH units, since
+// One step of an LSTM's cells, from complete sums. A group takes a row of LENGTH units, since
 // normalising a gate needs them all.
 #include "lstm_cell.cuh"
-#include "team.cuh"
+#include "thread_group.cuh"
 
 #if IS_FIXED
 
@@ -12,7 +12,7 @@ typedef struct {
   rescale to_normal;
 } statistics;
 
-TEAM_FOLD(team_sum, int64_t, a + b)
+GROUP_FOLD(group_sum, int64_t, a + b)
 
 // The rescale by 1 / sqrt(x), by Newton's method in Q3.28.
 INLINE rescale inverse_root(int32_t x) {
@@ -37,7 +37,7 @@ INLINE rescale inverse_root(int32_t x) {
     sum += value;                    \
     squares += value * value;        \
   }                                  \
-  result = statistics_of(team_sum(sum), team_sum(squares), gate)
+  result = statistics_of(group_sum(sum), group_sum(squares), gate)
 
 INLINE statistics statistics_of(int64_t sum, int64_t squares, int gate) {
   const int32_t floors[GATES] = {VARIANCE_FLOORS};
@@ -61,14 +61,14 @@ typedef struct {
   float mean, scale;
 } statistics;
 
-TEAM_FOLD(team_sum, float, a + b)
+GROUP_FOLD(group_sum, float, a + b)
 
 #define MEASURE(result, gate, value)                                   \
   float mean = 0.0f, squares = 0.0f;                                   \
   EACH_TERM(t, u) mean += value;                                       \
-  mean = team_sum(mean) / LENGTH;                                      \
+  mean = group_sum(mean) / LENGTH;                                     \
   EACH_TERM(t, u) squares = fmaf(value - mean, value - mean, squares); \
-  result = {mean, float_rsqrt(team_sum(squares) / LENGTH + VARIANCE_EPSILON)}
+  result = {mean, float_rsqrt(group_sum(squares) / LENGTH + VARIANCE_EPSILON)}
 
 INLINE float normalized(float x, statistics s, int, float weight, float bias) {
   return fmaf((x - s.mean) * s.scale, weight, bias);
@@ -88,8 +88,8 @@ INLINE float normalized(float x, statistics s, int, float weight, float bias) {
 
 KERNEL(THREADS)(const gate_type* sums, const cell_type* norm_weights, const gate_type* norm_biases,
                 hidden_type* hidden CELL_PARAMETERS) {
-  const team t = own_team();
-  const bool works = !t.is_spare;  // Another team is changing the state that a spare one names.
+  const thread_group t = own_group();
+  const bool works = !t.is_spare;  // Another group is changing the state that a spare one names.
   sums += t.item * SUMS_STRIDE;
   cells += t.item * LENGTH;
   next_cells += t.item * LENGTH;

@@ -1,11 +1,11 @@
-// NonZero, by one team. True elements fill the rows from the first on, and false ones clear them
+// NonZero, by one group. True elements fill the rows from the first on, and false ones clear them
 // from the last back, so that each row is written once.
-#include "team.cuh"
+#include "thread_group.cuh"
 
-TEAM_PREFIX(count_before, uint32_t)
+GROUP_PREFIX(count_before, uint32_t)
 
 KERNEL(THREADS)(const uint8_t* x, int64_t* coordinates, int32_t* extent) {
-  const team t = own_team();
+  const thread_group t = own_group();
   const uint32_t shape[] = {SHAPE};
   uint32_t count = 0;
   await_inputs();

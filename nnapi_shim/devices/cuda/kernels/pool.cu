@@ -1,6 +1,6 @@
-// Pool and WindowSum. A team's terms are a window's pixels, TAPS_IN_ROW to a row.
+// Pool and WindowSum. A group's terms are a window's pixels, TAPS_IN_ROW to a row.
 #include "image.cuh"
-#include "team.cuh"
+#include "thread_group.cuh"
 
 enum { AVERAGE, MAX, L2, SUM };
 
@@ -12,7 +12,7 @@ typedef float total_type;
 #define LOWEST (-INFINITY)
 #endif
 
-TEAM_FOLD(fold, total_type, KIND == MAX ? (b > a ? b : a) : a + b)
+GROUP_FOLD(fold, total_type, KIND == MAX ? (b > a ? b : a) : a + b)
 
 // The part of a window that lies in the image, along one axis.
 typedef struct {
@@ -39,7 +39,7 @@ INLINE y_type finish(total_type total, uint32_t area) {
 }
 
 KERNEL(THREADS)(OPERANDS) {
-  const team t = own_team();
+  const thread_group t = own_group();
   const pixel p = output_pixel(t.item);
   const extent rows = extent_at(p.row, ROWS), columns = extent_at(p.column, PIXELS);
   total_type totals[RUN];

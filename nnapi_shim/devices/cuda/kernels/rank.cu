@@ -1,7 +1,7 @@
 // ArgReduce and TopK: the indices of the KEPT best terms, best first. Each member offers its best
 // term, and the one whose offer is taken looks for its next.
 #include "access.cuh"
-#include "team.cuh"
+#include "thread_group.cuh"
 
 #define NO_INDEX 0xffffffffu
 
@@ -10,8 +10,8 @@ typedef struct {
   uint32_t index;
 } entry;
 
-TEAM_FOLD(best_key, int64_t, a > b ? a : b)
-TEAM_FOLD(first_index, uint32_t, a < b ? a : b)
+GROUP_FOLD(best_key, int64_t, a > b ? a : b)
+GROUP_FOLD(first_index, uint32_t, a < b ? a : b)
 
 // A better term has a higher key.
 INLINE int64_t key_of(x_type x, uint32_t index) {
@@ -29,7 +29,7 @@ INLINE bool precedes(entry a, entry b) {
 }
 
 // The best of this member's terms, or of those that follow `taken`.
-INLINE entry offer(team t, const entry* taken, OPERANDS) {
+INLINE entry offer(thread_group t, const entry* taken, OPERANDS) {
   entry best = {-0x7fffffffffffffffll - 1, NO_INDEX};
   EACH_TERM(t, k) {
     const entry term = {key_of(ELEMENT(x, term_index(t, k)), k), k};
@@ -39,7 +39,7 @@ INLINE entry offer(team t, const entry* taken, OPERANDS) {
 }
 
 KERNEL(THREADS)(OPERANDS) {
-  const team t = own_team();
+  const thread_group t = own_group();
   await_inputs();
   entry own = offer(t, 0, OPERAND_NAMES);
   for (uint32_t place = 0; place < KEPT; place++) {

@@ -1,7 +1,7 @@
 // Reduce. Int8 is folded as float32, less its zero point, and MULTIPLIER makes output steps of
 // that.
 #include "access.cuh"
-#include "team.cuh"
+#include "thread_group.cuh"
 
 enum { SUM, MEAN, PROD, MAX, MIN };
 
@@ -17,18 +17,18 @@ typedef int64_t total_type;
 #define APPLY(function) integer_##function(b, a)
 #endif
 
-TEAM_FOLD(fold, total_type,
-          FUNCTION == MAX    ? APPLY(maximum)
-          : FUNCTION == MIN  ? APPLY(minimum)
-          : FUNCTION == PROD ? (IS_FLOAT ? a * b : APPLY(mul))
-                             : APPLY(add))
+GROUP_FOLD(fold, total_type,
+           FUNCTION == MAX    ? APPLY(maximum)
+           : FUNCTION == MIN  ? APPLY(minimum)
+           : FUNCTION == PROD ? (IS_FLOAT ? a * b : APPLY(mul))
+                              : APPLY(add))
 
 INLINE total_type term(x_type x) {
   return IS_BOOLEAN ? x != 0 : IS_QUANTIZED ? x - INPUT_ZERO_POINT : x;
 }
 
 KERNEL(THREADS)(OPERANDS) {
-  const team t = own_team();
+  const thread_group t = own_group();
   total_type total = FUNCTION == MAX ? LOWEST : FUNCTION == MIN ? HIGHEST : FUNCTION == PROD;
   await_inputs();
   // Dealt out in turn, factors could overflow for one member and vanish for another.

@@ -1,6 +1,6 @@
 // CumulativeSum. A member adds up its stretch, learns the sum of those before, and walks it again.
 #include "access.cuh"
-#include "team.cuh"
+#include "thread_group.cuh"
 
 #if IS_FLOAT
 typedef float sum_type;
@@ -8,12 +8,14 @@ typedef float sum_type;
 typedef uint64_t sum_type;  // Wraps around.
 #endif
 
-TEAM_PREFIX(sum_before, sum_type)
+GROUP_PREFIX(sum_before, sum_type)
 
-INLINE uint32_t place(team t, uint32_t k) { return term_index(t, REVERSE ? LENGTH - 1 - k : k); }
+INLINE uint32_t place(thread_group t, uint32_t k) {
+  return term_index(t, REVERSE ? LENGTH - 1 - k : k);
+}
 
 KERNEL(THREADS)(OPERANDS) {
-  const team t = own_team();
+  const thread_group t = own_group();
   sum_type sum = 0;
   await_inputs();
   if (MEMBERS > 1) {

@@ -1,20 +1,20 @@
 // Softmax. A row is read three times, the last two from the cache.
 #include "access.cuh"
-#include "team.cuh"
+#include "thread_group.cuh"
 
-TEAM_FOLD(team_max, float, fmaxf(a, b))
-TEAM_FOLD(team_sum, float, a + b)
+GROUP_FOLD(group_max, float, fmaxf(a, b))
+GROUP_FOLD(group_sum, float, a + b)
 
 #define EXPONENT(k) ((ELEMENT(x, term_index(t, k)) - largest) * BETA)
 
 KERNEL(THREADS)(OPERANDS) {
-  const team t = own_team();
+  const thread_group t = own_group();
   float largest = -LARGEST_FLOAT, sum = 0.0f;
   await_inputs();
   EACH_TERM(t, k) largest = fmaxf(largest, ELEMENT(x, term_index(t, k)));
-  largest = team_max(largest);
+  largest = group_max(largest);
   EACH_TERM(t, k) sum += expf(EXPONENT(k));
-  sum = team_sum(sum);
+  sum = group_sum(sum);
   if (t.is_spare) return;
   const float log_sum = logf(sum), share = 1.0f / sum;
   EACH_TERM(t, k) {

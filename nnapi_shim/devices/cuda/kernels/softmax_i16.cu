@@ -1,18 +1,18 @@
 // Int16Softmax. numerics/quantized_softmax.py explains the arithmetic.
-#include "team.cuh"
+#include "thread_group.cuh"
 
-TEAM_FOLD(team_max, int32_t, a > b ? a : b)
-TEAM_FOLD(team_sum, int64_t, a + b)
+GROUP_FOLD(group_max, int32_t, a > b ? a : b)
+GROUP_FOLD(group_sum, int64_t, a + b)
 
 KERNEL(THREADS)(const int16_t* x, const int16_t* powers, const int16_t* reciprocals, int16_t* y) {
-  const team t = own_team();
+  const thread_group t = own_group();
   int32_t largest = -32768;
   int64_t sum = 0;
   await_inputs();
-  EACH_TERM(t, k) largest = team_max_of_two(largest, x[term_index(t, k)]);
-  largest = team_max(largest);
+  EACH_TERM(t, k) largest = group_max_of_two(largest, x[term_index(t, k)]);
+  largest = group_max(largest);
   EACH_TERM(t, k) sum += powers[largest - x[term_index(t, k)]];
-  sum = team_sum(sum);
+  sum = group_sum(sum);
   if (t.is_spare) return;
   const int exponent = 63 - __clzll(sum);
   const int64_t half = 1ll << (exponent - 1);

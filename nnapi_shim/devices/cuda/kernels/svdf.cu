@@ -1,6 +1,7 @@
-// Svdf. A team takes one unit of one row. Its terms are the MEMORY features of each of its filters.
+// Svdf. A group takes one unit of one row. Its terms are the MEMORY features of each of its
+// filters.
 #include "recurrent.cuh"
-#include "team.cuh"
+#include "thread_group.cuh"
 
 #if IS_FIXED
 typedef int16_t feature_type;
@@ -14,11 +15,11 @@ typedef float feature_type, sum_type, output_type;
 INLINE output_type finish(sum_type sum) { return activate(sum, FINISH); }
 #endif
 
-TEAM_FOLD(team_sum, sum_type, a + b)
+GROUP_FOLD(group_sum, sum_type, a + b)
 
 KERNEL(THREADS)(const sum_type* newest, const feature_type* weights, const sum_type* bias,
                 const feature_type* state, feature_type* next_state, output_type* y) {
-  const team t = own_team();
+  const thread_group t = own_group();
   const uint32_t unit = t.item % UNITS;
   sum_type sum = 0;
   await_inputs();
@@ -34,6 +35,6 @@ KERNEL(THREADS)(const sum_type* newest, const feature_type* weights, const sum_t
       next_state[i + MEMORY - 1] = 0;
     }
   }
-  sum = team_sum(sum);
+  sum = group_sum(sum);
   if (!t.member && !t.is_spare) y[t.item] = finish(bias ? sum + bias[unit] : sum);
 }

@@ -1,4 +1,4 @@
-"""The kernels whose threads share a result, with teams below, at and above a warp."""
+"""The kernels whose threads share a result, with groups below, at and above a warp."""
 
 import numpy as np
 import pytest

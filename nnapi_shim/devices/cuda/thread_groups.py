@@ -1,4 +1,4 @@
-"""Sizes the teams of `kernels/team.cuh`: threads that share the terms of one result."""
+"""Sizes the groups of `kernels/thread_group.cuh`: threads that share the terms of one result."""
 
 from nnapi_shim.devices.cuda.emitter import Emitter
 from nnapi_shim.devices.cuda.source import Defines
@@ -6,18 +6,18 @@ from nnapi_shim.devices.emitting import Args
 from nnapi_shim.numerics.rounding import ceil_div
 
 WARP = 32
-_LEAST_THREADS, _MOST_THREADS = 128, 1024  # Of a block.
+_MIN_THREADS, _MAX_THREADS = 128, 1024  # Of a block.
 _THREADS_PER_MULTIPROCESSOR = 1024  # Enough to hide the latency of memory.
 # A member's terms. So few are fetched at once, and so many still add up accurately.
-_FEWEST_TERMS, _MOST_TERMS = 4, 256
-MOST_COLUMNS = 8  # Of floats, that is a whole sector of memory.
+_MIN_TERMS, _MAX_TERMS = 4, 256
+MAX_COLUMNS = 8  # Of floats, that is a whole sector of memory.
 
 
 def power_of_two(least: int) -> int:
     return 1 << max(least - 1, 0).bit_length()
 
 
-def launch_teams(
+def launch_groups(
     emit: Emitter,
     kernel: str,
     defines: Defines,
@@ -26,12 +26,12 @@ def launch_teams(
     length: int,
     inner: int = 1,
 ) -> None:
-    """Runs a team for each of COUNT items with LENGTH terms, which lie INNER elements apart."""
-    columns = min(power_of_two(inner), MOST_COLUMNS)
+    """Runs a group for each of COUNT items with LENGTH terms, which lie INNER elements apart."""
+    columns = min(power_of_two(inner), MAX_COLUMNS)
     to_fill = emit.gpu.multiprocessors * _THREADS_PER_MULTIPROCESSOR // count
-    wanted = max(to_fill, WARP // columns if inner < MOST_COLUMNS else 1, length // _MOST_TERMS)
-    members = power_of_two(min(wanted, ceil_div(length, _FEWEST_TERMS), _MOST_THREADS // columns))
-    threads = max(members * columns, _LEAST_THREADS)
+    wanted = max(to_fill, WARP // columns if inner < MAX_COLUMNS else 1, length // _MAX_TERMS)
+    members = power_of_two(min(wanted, ceil_div(length, _MIN_TERMS), _MAX_THREADS // columns))
+    threads = max(members * columns, _MIN_THREADS)
     sizes = {"COUNT": count, "LENGTH": length, "INNER": inner}
     shape = {"MEMBERS": members, "COLUMNS": columns}
     emit.launch(

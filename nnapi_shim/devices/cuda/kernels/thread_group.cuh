@@ -1,6 +1,6 @@
-// A team is the MEMBERS threads that share the LENGTH terms of one of COUNT items. The threads of
-// COLUMNS teams alternate, so that neighbours read adjoining elements when terms lie INNER apart.
-// Both numbers are powers of two. What a team does together, the whole block must do.
+// A thread group is the MEMBERS threads that share the LENGTH terms of one of COUNT items. The
+// threads of COLUMNS groups alternate, so that neighbours read adjoining elements when terms lie
+// INNER apart. Both numbers are powers of two. What a group does together, the whole block must do.
 #pragma once
 
 #include "functions.cuh"
@@ -9,18 +9,18 @@
 
 typedef struct {
   uint32_t item, member;
-  bool is_spare;  // A team past the last item repeats that one, and must write nothing.
-} team;
+  bool is_spare;  // A group past the last item repeats that one, and must write nothing.
+} thread_group;
 
-INLINE team own_team(void) {
+INLINE thread_group own_group(void) {
   const uint32_t item =
       (blockIdx.x * (THREADS / SPAN) + threadIdx.x / SPAN) * COLUMNS + threadIdx.x % COLUMNS;
   return {item < COUNT ? item : (uint32_t)COUNT - 1, threadIdx.x / COLUMNS % MEMBERS,
           item >= COUNT};
 }
 
-// Where the team's term k lies in a tensor of [COUNT / INNER, LENGTH, INNER].
-INLINE uint32_t term_index(team t, uint32_t k) {
+// Where the group's term k lies in a tensor of [COUNT / INNER, LENGTH, INNER].
+INLINE uint32_t term_index(thread_group t, uint32_t k) {
   return (t.item / INNER * LENGTH + k) * INNER + t.item % INNER;
 }
 
@@ -37,8 +37,8 @@ enum { AT_ONCE = SHARE > 8 && SHARE <= 16 ? 16 : 8 };
 #define EACH_TERM_IN_ORDER(t, k) \
   for (uint32_t k = (t).member * SHARE, left = SHARE; left && k < LENGTH; k++, left--)
 
-// Defines `name(x)`, which gives every member the `formula` of a and b over the team's values.
-#define TEAM_FOLD(name, type, formula)                                           \
+// Defines `name(x)`, which gives every member the `formula` of a and b over the group's values.
+#define GROUP_FOLD(name, type, formula)                                          \
   INLINE type name##_of_two(type a, type b) { return formula; }                  \
   INLINE type name(type x) {                                                     \
     UNROLL for (int apart = COLUMNS; apart < SPAN && apart < WARP; apart *= 2) { \
@@ -56,8 +56,8 @@ enum { AT_ONCE = SHARE > 8 && SHARE <= 16 ? 16 : 8 };
   }
 
 // Defines `name(t, x)`, the sum of the values of the members before this one. Call it once.
-#define TEAM_PREFIX(name, type)                                                                  \
-  INLINE type name(team t, type x) {                                                             \
+#define GROUP_PREFIX(name, type)                                                                 \
+  INLINE type name(thread_group t, type x) {                                                     \
     __shared__ type parts[THREADS];                                                              \
     parts[threadIdx.x] = x;                                                                      \
     __syncthreads();                                                                             \

@@ -1,0 +1,26 @@
+"""The GPU's own passes, in their order."""
+
+from functools import partial
+
+from nnapi_shim.devices.cuda.convolution import pad_thin_images
+from nnapi_shim.devices.cuda.dynamic_range import quantize_activations
+from nnapi_shim.devices.cuda.fusion import fuse_formulas
+from nnapi_shim.devices.cuda.halves import narrow_operands
+from nnapi_shim.devices.cuda.movement import split_concatenations
+from nnapi_shim.devices.cuda.reduction import split_long_reductions
+from nnapi_shim.devices.cuda.target import Target
+from nnapi_shim.graph import Graph
+from nnapi_shim.graph.rewrite import Pass, run_passes
+from nnapi_shim.primitives import Primitive
+
+
+def rewritten(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
+    passes: list[Pass[Primitive]] = [
+        quantize_activations,
+        split_long_reductions,
+        pad_thin_images,
+        partial(narrow_operands, target=target),
+        split_concatenations,
+        fuse_formulas,  # Last, since it hides the patterns that the others look for.
+    ]
+    return run_passes(graph, passes)
