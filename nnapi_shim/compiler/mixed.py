@@ -22,7 +22,7 @@ from nnapi_shim.graph import (
 )
 from nnapi_shim.ops import Operator
 from nnapi_shim.plan.algorithms import Algorithms
-from nnapi_shim.plan.steps import Schedule
+from nnapi_shim.plan.steps import StepList
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.control import If, While
 
@@ -58,7 +58,7 @@ class MixedDevice(PlanDevice):
     def divide(self, graph: Graph[Primitive]) -> Graph[Primitive]:
         return self._divide(graph, is_nested=False)
 
-    def schedule(self, graph: Graph[Primitive], threads: int, algorithms: Algorithms) -> Schedule:
+    def schedule(self, graph: Graph[Primitive], threads: int, algorithms: Algorithms) -> StepList:
         return self.host.schedule(graph, threads, algorithms)
 
     def _ask(self, node: Node[Operator]) -> str | None:

@@ -9,7 +9,7 @@ from nnapi_shim.graph import Array, Graph, Node, Origin
 from nnapi_shim.ops import Operator
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Ref
-from nnapi_shim.plan.steps import Schedule, Step
+from nnapi_shim.plan.steps import Step, StepList
 from nnapi_shim.primitives import Primitive
 
 # Computes a graph's outputs from its inputs, of which an omitted one is None.
@@ -45,7 +45,7 @@ class PlanDevice(Device, ABC):
         return graph
 
     @abstractmethod
-    def schedule(self, graph: Graph[Primitive], threads: int, algorithms: Algorithms) -> Schedule:
+    def schedule(self, graph: Graph[Primitive], threads: int, algorithms: Algorithms) -> StepList:
         """The steps that compute the graph's outputs from its inputs."""
 
 

@@ -13,7 +13,7 @@ from nnapi_shim.plan.indices import Index, Int
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """Arena and scratch buffers live from the first step that names them to the last.
+    """Arena and scratch buffers are live from the first step that names them to the last.
 
     One that carries a value around a loop must therefore be named before the loop too.
     """

@@ -1,4 +1,4 @@
-"""Writes a schedule as the image that `csrc/runtime/plan_format.h` describes."""
+"""Writes a plan's steps as the image that `csrc/runtime/plan_format.h` describes."""
 
 from collections.abc import Iterator, Sequence
 from itertools import filterfalse
@@ -18,9 +18,9 @@ from nnapi_shim.plan.steps import (
     Branch,
     KernelCall,
     Repeat,
-    Schedule,
     Section,
     Step,
+    StepList,
     Tiles,
     kernel_calls,
 )
@@ -29,9 +29,9 @@ from nnapi_shim.primitives import Work
 _MAX_ARGS = ffi.integer_const("NK_MAX_ARGS")
 
 
-def encode(schedule: Schedule, *, flushes_denormals: bool) -> tuple[bytes, list[_native.Blob]]:
+def encode(plan: StepList, *, flushes_denormals: bool) -> tuple[bytes, list[_native.Blob]]:
     """The image, and the constants that it refers to by index."""
-    encoder = _Encoder(schedule)
+    encoder = _Encoder(plan)
     return encoder.image(flushes_denormals), [_blob(buffer) for buffer in encoder.constants]
 
 
@@ -42,10 +42,10 @@ def _blob(constant: Buffer) -> _native.Blob:
 
 
 class _Encoder:
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, plan: StepList) -> None:
         self.constants: dict[Buffer, int] = {}
-        self._schedule = schedule
-        self._assignment = assign_buffers(schedule.steps)
+        self._plan = plan
+        self._assignment = assign_buffers(plan.steps)
         self._kernels: dict[tuple[str, int], int] = {}
         self._host_buffers: set[Buffer] = set()
         self._gpu_refs: list[Ref] = []
@@ -56,8 +56,8 @@ class _Encoder:
         self._refs: list[Any] = []
 
     def image(self, flushes_denormals: bool) -> bytes:
-        steps = self._steps(self._schedule.steps)
-        sections = [row for each in self._schedule.sections for row in self._sections(each)]
+        steps = self._steps(self._plan.steps)
+        sections = [row for each in self._plan.sections for row in self._sections(each)]
         names = [self._text.string(name) for name, _ in self._kernels]
         gpu_ports = [(each.space, each.index) for each in self._gpu_ports()]
         tables = {
@@ -74,8 +74,8 @@ class _Encoder:
         return image(
             "shim_plan_header",
             tables,
-            isa=self._schedule.isa,
-            threads=self._schedule.threads,
+            isa=self._plan.isa,
+            threads=self._plan.threads,
             flushes_denormals=flushes_denormals,
             kernel_count=len(self._kernels),
             step_count=len(steps),
@@ -142,7 +142,7 @@ class _Encoder:
     def _call(self, call: KernelCall, assembler: Assembler) -> Instruction:
         kernel = (call.kernel, len(call.params))
         if kernel not in self._kernels:
-            expected = _native.find_kernel(call.kernel, self._schedule.isa).params_size
+            expected = _native.find_kernel(call.kernel, self._plan.isa).params_size
             assert len(call.params) == expected, f"{call.kernel} got another kernel's parameters"
             self._kernels[kernel] = len(self._kernels)
         assert len(call.args) <= _MAX_ARGS

@@ -110,7 +110,9 @@ class Section(NamedTuple):
     work: Work
 
 
-class Schedule(NamedTuple):
+class StepList(NamedTuple):
+    """A whole plan, before buffer assignment and encoding."""
+
     steps: Sequence[Step]
     isa: Isa
     threads: int

@@ -10,7 +10,7 @@ from nnapi_shim.devices.cpu.passes import fuse
 from nnapi_shim.graph import Graph
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Buffer, Ref
-from nnapi_shim.plan.steps import Schedule
+from nnapi_shim.plan.steps import StepList
 from nnapi_shim.primitives import Primitive
 
 
@@ -19,7 +19,7 @@ class CpuDevice(PlanDevice):
     name: str = "shim-cpu"
     isa: Isa = field(default_factory=lambda: Isa(_native.setting_isa()))
 
-    def schedule(self, graph: Graph[Primitive], threads: int, algorithms: Algorithms) -> Schedule:
+    def schedule(self, graph: Graph[Primitive], threads: int, algorithms: Algorithms) -> StepList:
         inputs, outputs = (
             [
                 None if tensor.omitted else Ref(Buffer(space, tensor.type.nbytes, index))
@@ -30,4 +30,4 @@ class CpuDevice(PlanDevice):
         emitter = Emitter(self.isa, threads, fuse, algorithms)
         with emitter.block() as steps:
             sections = emitter.graph(graph, inputs, outputs)
-        return Schedule(steps, self.isa, threads, sections)
+        return StepList(steps, self.isa, threads, sections)

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from nnapi_shim.devices.cpu.emitter import Emitter
-from nnapi_shim.devices.cpu.gemm import dense_rows
+from nnapi_shim.devices.cpu.gemm import gemv
 from nnapi_shim.devices.cpu.gemm.layers import Layer
 from nnapi_shim.devices.cpu.tiling import Tileable
+from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import ABSENT, Element, Node, PerTensor, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.dynamic_range import weight_sums
@@ -25,9 +26,9 @@ def dynamic_work(emit: Emitter, node: Node[MatMul]) -> Tileable:
     units = emit.constant(np.resize(scales(weights.type), n))
     bias = Tensor.of(np.zeros(n, np.float32)) if bias.omitted else bias
     layer, clamp = Layer.of(emit, product), node.op.clamp._asdict()
-    if dense_rows.suits(emit, layer, m):
-        args = [x, units, totals, bias, node.output]
-        return dense_rows.dynamic_work(emit, layer, weights, m, args, **clamp)
+    if gemv.suits(emit, layer, m):
+        args: Args = [x, units, totals, bias, node.output]
+        return gemv.dynamic_work(emit, layer, weights, m, args, **clamp)
     rows = emit.temporary(4 * m), emit.temporary(4 * m)
     layout = params("nk_quantize_rows_params", length=k)
     emit.run(emit.call("quantize_rows", layout, [x, stored, *rows], m, cycles=k))

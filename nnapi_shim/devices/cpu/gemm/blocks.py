@@ -25,7 +25,7 @@ from nnapi_shim.plan.indices import Int, Span, maximum, minimum
 from nnapi_shim.plan.steps import Calls, for_each, if_positive
 
 # Taller bands gain nothing, and a second thread on the core may want the cache too.
-_MOST_ROOM = 256 << 10
+_MAX_ROOM = 256 << 10
 
 
 class Block(NamedTuple):
@@ -63,7 +63,7 @@ def work(emit: Emitter, block: Block) -> Tileable:
     filters = sum(gemm.filter_size(x, m) for x in (block.head, block.tail) if x is not None)
 
     units = ceil_div(channels, block.slice_unit(m))
-    room = min(m.cache // 2, _MOST_ROOM)
+    room = min(m.cache // 2, _MAX_ROOM)
     min_rows = min(ceil_div(48, target.width), target.height)
     min_size = ring_row * min(min_rows * window.stride + halo, inner_height) + band_row * min_rows
     slices = min(ceil_div(min_size + filters, room), units) if block.has_ring(m) else 1

@@ -39,7 +39,7 @@ def _grid_and_cost(emit: Emitter, source: Image, outputs: Outputs) -> tuple[Grid
 
 
 def separate_cycles(emit: Emitter, pointwise: Layer, source: Image, target: Image) -> float:
-    """Of a layer as a step of its own, whose source is stored for it and then fetched."""
+    """The cycles of a layer as a step of its own, which fetches its source from memory."""
     grid, cost = _grid_and_cost(emit, source.as_matrix(), [(pointwise, target.as_matrix())])
     cut = tiling.choose_cut(grid, cost, emit.threads)
     return cut.cycles + cost.per_channel_cut / emit.threads + _STEP_CYCLES

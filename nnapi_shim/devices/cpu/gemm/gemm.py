@@ -1,4 +1,7 @@
-"""Calls of the GEMM kernels, which apply any filter but a depthwise one."""
+"""Calls of the GEMM microkernels, which apply any filter but a depthwise one.
+
+A convolution is an implicit GEMM: M is the pixels, N the outputs, and K the taps times the inputs.
+"""
 
 from typing import NamedTuple
 
@@ -30,7 +33,7 @@ class Packed(NamedTuple):
     kernel: str
     ref: Ref
     output_size: int
-    panel: int  # Outputs.
+    panel: int  # NR.
     image_stride: int = 0  # If each image has a filter of its own.
 
 
@@ -46,13 +49,13 @@ def inputs_of(window: Window, outputs: Span) -> Span:
 
 
 def _words(layer: Layer, m: Machine, run_columns: int = 1) -> int:
-    """Of 32 bits, in the inputs of one output."""
+    """K, in 32-bit words."""
     run = ceil_div(run_columns * layer.inputs, m.depth if layer.quantized else 1)
     return layer.taps // run_columns * run
 
 
 def _is_thin(layer: Layer, m: Machine) -> bool:
-    """With more outputs or fewer inputs, adding up the lanes costs what using them all saves."""
+    """Whether to put the lanes along K. Summing them at the end pays only if N is tiny."""
     deep = layer.inputs >= m.lanes and layer.taps * layer.inputs >= 64
     return not layer.quantized and layer.groups == 1 and layer.outputs <= 2 and deep
 
@@ -68,7 +71,7 @@ def _kernel_for(layer: Layer, m: Machine, pixels: int) -> str:
 
 
 def register_tile(emit: Emitter, layer: Layer, pixels: int) -> tuple[int, int]:
-    """The pixels and the outputs of it, in the kernel for so many pixels."""
+    """MR and NR of the kernel that is chosen for so many pixels."""
     kernel = emit.kernel(_kernel_for(layer, machine(emit.isa), pixels))
     return kernel.tile_rows, kernel.tile_channels
 
@@ -200,7 +203,7 @@ class Gemm:
         )
 
     def _stage(self, emit: Emitter, band: int, *, reads_int8: bool) -> Staging | None:
-        """Puts a band in the source's place, if that needs padding or converting."""
+        """Packs A if the source needs padding or converting: the GEMM then reads a band instead."""
         source, rows, columns = self._source, self._layer.rows, self._layer.columns
         height, width = reach(rows, self._target.height), reach(columns, self._target.width)
         padded = rows.before or columns.before or height > source.height or width > source.width
@@ -228,7 +231,7 @@ class Gemm:
         return [call] if self._staging is None else [self._staging.call(image, inputs), call]
 
     def first_channel(self, panel: Int) -> Int:
-        """Where a panel's outputs begin, or for `panels` where the last one's end."""
+        """The first output channel of a panel. One past the last panel gives their number."""
         outputs, in_group = self._layer.outputs, self.panels // self._layer.groups
         if self._layer.groups == 1:
             return minimum(panel * self.panel, outputs)

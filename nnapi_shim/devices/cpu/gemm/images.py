@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nnapi_shim._enums import Format, Isa
 from nnapi_shim.devices.cpu.emitter import Emitter
-from nnapi_shim.devices.cpu.gemm.machine import AMX_MOST_STRIDE, AMX_PIXELS, AMX_STEP, machine
+from nnapi_shim.devices.cpu.gemm.machine import AMX_MAX_STRIDE, AMX_PIXELS, AMX_STEP, machine
 from nnapi_shim.graph import Shape, Tensor
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.indices import Int, Span
@@ -72,7 +72,7 @@ class Image(NamedTuple):
         return self._replace(batch=1, height=height, width=1, row_stride=self.pixel_stride)
 
     def transposed(self) -> Image:
-        """Of a single row or column, whose pixels are then as far apart in either direction."""
+        """Turns a single row into a single column, or back."""
         step = self.pixel_stride if self.width > 1 else self.row_stride
         return self._replace(
             height=self.width, width=self.height, pixel_stride=step, row_stride=step
@@ -104,7 +104,7 @@ def in_scratch(
     pixel = channels * machine(emit.isa).element_size(format)
     beyond = _WORD
     if emit.isa == Isa.AMX and format == Format.OPERAND:
-        beyond = AMX_PIXELS * AMX_MOST_STRIDE * pixel + AMX_STEP
+        beyond = AMX_PIXELS * AMX_MAX_STRIDE * pixel + AMX_STEP
     ref = emit.scratch(rows * width * pixel + beyond)
     period = rows if ring else 1
     return Image(
@@ -113,7 +113,7 @@ def in_scratch(
 
 
 class Staging:
-    """Converts a source into a band in scratch, from `top` and `left` on, with zeros around it."""
+    """Pack A: converts a source into a band in scratch, at `top` and `left`, amid zeros."""
 
     def __init__(
         self, source: Image, band: Image, top: int = 0, left: int = 0, copies: int = 1

@@ -10,17 +10,17 @@ from nnapi_shim._enums import Format, Isa
 from nnapi_shim.numerics.rounding import ceil_div, round_up
 
 _SC_LEVEL2_CACHE_SIZE = 191  # glibc's number, for which Python has no name.
-# The inputs that an AMX instruction takes of each pixel, and its pixels.
+# K and M of one AMX instruction.
 AMX_STEP, AMX_PIXELS = 64, 16
 # It reads pixels in place if they are no further apart than this.
-AMX_MOST_STRIDE = 2
+AMX_MAX_STRIDE = 2
 # What a core reads in a cycle from beyond its own cache.
 FAR_BYTES_PER_CYCLE = 12
 
 
 class Machine(NamedTuple):
     lanes: int
-    panel: int  # The output channels of a GEMM's register tile.
+    panel: int  # NR: the output channels of a GEMM's register tile.
     depth: int  # The 8-bit products that a lane sums at once.
     isa: Isa
     cache: int  # Bytes that a core has to itself.

@@ -28,8 +28,9 @@ from nnapi_shim.plan.indices import Int, Span
 from nnapi_shim.plan.steps import Calls, KernelCall, for_each, if_positive, params
 from nnapi_shim.primitives import Window
 
-# Tiles go through the GEMM in blocks of whole register tiles.
-_UNIT, _MIN_UNITS, _MAX_UNITS = 6, 3, 8
+# Winograd's tiles are the GEMM's M, and go through it in blocks of a few times MR.
+_MR = 6
+_MIN_UNITS, _MAX_UNITS = 3, 8
 _CACHE_LINE = 64
 
 
@@ -92,7 +93,7 @@ def _grid_and_cost(m: Machine, layer: Layer, target: Image) -> tuple[Grid, Cost]
     tile = gemm.pixel_cycles(products, m) + m.vectors(layer.outputs) * form.transform_cycles
     tile += form.across**2 * layer.finishing_cycles(m)
     fetching = gemm.filter_size(products, m) / FAR_BYTES_PER_CYCLE
-    grid = Grid(tiles, layer.outputs, _UNIT, m.panel, channel_major=True)
+    grid = Grid(tiles, layer.outputs, _MR, m.panel, channel_major=True)
     return grid, Cost(tiles * tile, fetching, reading)
 
 
@@ -119,7 +120,7 @@ def pays(emit: Emitter, layer: Layer, target: Image) -> bool:
 def _points_in_scratch(
     emit: Emitter, format: Format, channels: int, tiles: int, points: int
 ) -> Image:
-    """A matrix for each point, a cache line further apart than would make them share cache sets."""
+    """A matrix for each point. An odd number of cache lines apart, they do not alias."""
     m = machine(emit.isa)
     stride = m.padded(channels) * m.element_size(format)
     size = (ceil_div(tiles * stride, _CACHE_LINE) | 1) * _CACHE_LINE
@@ -169,7 +170,10 @@ def _in_each_phase(
     tiles: Span,
     call: Callable[[_Phase, Int, Span, Int], KernelCall],
 ) -> Calls:
-    """Calls `call(phase, image, its own tiles, how many of `tiles` precede them)`."""
+    """Splits `tiles` among the phases of the images. There are `total` in the batch.
+
+    `call` gets a phase, an image, the tiles as that phase numbers them, and their place in `tiles`.
+    """
     in_image = phases[-1][-1].tiles.stop
     if phases[0][0].tiles.stop == total:
         return [call(phases[0][0], 0, tiles, 0)]
@@ -183,9 +187,8 @@ def _in_each_phase(
                 some = local.within(phase.tiles)
                 own = call(phase, image, some.plus(-phase.tiles.start), some.start - local.start)
                 in_row += if_positive(some.size, [own])
-            calls += if_positive(
-                local.within(Span(row[0].tiles.start, row[-1].tiles.stop)).size, in_row
-            )
+            whole_row = Span(row[0].tiles.start, row[-1].tiles.stop)
+            calls += if_positive(local.within(whole_row).size, in_row)
         return calls
 
     return image_calls(0) if in_image == total else for_each(tiles.in_units(in_image), image_calls)
@@ -221,8 +224,8 @@ def work(emit: Emitter, layer: Layer, weights: Tensor, source: Image, target: Im
     reads, writes = (Format.OPERAND, Format.INT32) if layer.quantized else (Format.FLOAT32,) * 2
     parts = tiling.choose_cut(grid, cost, emit.threads).channel_parts
     widest = max(map(len, tiling.split(layer.outputs, m.panel, parts)))
-    unit_size = _UNIT * form.points * (layer.inputs * m.element_size(reads) + widest * 4)
-    block = _UNIT * min(max(m.cache // 3 // unit_size, _MIN_UNITS), _MAX_UNITS)
+    unit_size = _MR * form.points * (layer.inputs * m.element_size(reads) + widest * 4)
+    block = _MR * min(max(m.cache // 3 // unit_size, _MIN_UNITS), _MAX_UNITS)
     phases, scales = _phases(layer, source, target), layer.scale_table(emit)
     shape = layer.outputs, form.points, layer.inputs
     points = TensorType.of(np.int16 if layer.quantized else np.float32, shape)
@@ -252,4 +255,4 @@ def work(emit: Emitter, layer: Layer, weights: Tensor, source: Image, target: Im
             made += if_positive(tile.channels.within(outputs).size, products)
         return made + _in_each_phase(phases, grid.rows, tile.rows, from_points)
 
-    return Tileable(grid, cost, calls, Bands(block, _UNIT))
+    return Tileable(grid, cost, calls, Bands(block, _MR))

@@ -1,4 +1,4 @@
-"""Calls of the kernels for 8-bit dense layers of a few rows."""
+"""GEMV: calls of the `dense_rows` kernels, for 8-bit dense layers with a small M."""
 
 from typing import Any
 
@@ -14,15 +14,15 @@ from nnapi_shim.graph import Array, Tensor, TensorType, derive
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.steps import params
 
-# With more, a GEMM's register tile repays its start.
-_MOST_ROWS = {Isa.AVX2: 8, Isa.AVX512: 2, Isa.AMX: 2}
+# With a larger M the GEMM is quicker, even though it has to pack A first.
+_MAX_ROWS = {Isa.AVX2: 8, Isa.AVX512: 2, Isa.AMX: 2}
 _PRODUCTS_PER_CYCLE = 24
 
 
 def suits(emit: Emitter, layer: Layer, rows: int) -> bool:
-    """Of a pointwise layer."""
+    """Whether a GEMV can and should apply this pointwise layer to so many rows."""
     weights = layer.weights.buffer.data
-    if rows > _MOST_ROWS.get(emit.isa, 0) or not isinstance(weights, Tensor):
+    if rows > _MAX_ROWS.get(emit.isa, 0) or not isinstance(weights, Tensor):
         return False
     if layer.element != "i8" or layer.groups > 1 or layer.zero_point or layer.residual:
         return False
@@ -63,7 +63,7 @@ def dynamic_work(
 def _work(
     emit: Emitter, kernel: str, layer: Layer, stored: Layer, rows: int, args: Args, **fields: Any
 ) -> Tileable:
-    """`args` are the kernel's, but for the filter and the scratch. `stored` counts bytes."""
+    """`args` lack the filter and the scratch. `stored` is `layer` with its inputs in bytes."""
     size = 4 + 4 * ceil_div(stored.inputs, 4)
     packed = stored.pack(emit, "pack_dense_rows", emit.kernel(kernel).tile_channels, size)
     layout = params("nk_dense_rows_params", inputs=layer.inputs, outputs=layer.outputs, **fields)
