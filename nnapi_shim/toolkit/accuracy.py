@@ -25,6 +25,9 @@ _Item = TypeVar("_Item")
 _FACTOR = 2
 _DYNAMIC_RANGE_FACTOR = 1.15  # For the RMS. The largest error is too noisy for it.
 _STANDARD_ERRORS = 3
+# One run's errors share their causes. Equally good roundings of one sentence in MiniLM differ by
+# about 10% in RMS, as those of this many independent values would.
+_MAX_SAMPLES_PER_RUN = 100
 _FLOAT_FLOOR = 1e-4  # Of the output's own RMS or largest magnitude.
 _RMS_STEPS, _LARGEST_STEPS = 1, 3
 
@@ -193,8 +196,7 @@ def _rules(
             magnitudes = np.abs(values[np.isfinite(values) & ~disputed]).astype(np.float64)
         factors: Sequence[float] = _FACTOR, _FACTOR
         if is_by_float_model:
-            ends = np.cumsum([outputs[position].size for outputs in expected])
-            chance = _chance_ratio(np.split(np.nan_to_num(peers[0], posinf=0), ends[:-1]))
+            chance = _chance_ratio(_undisputed(peers[0], disputed), len(expected))
             factors = max(_DYNAMIC_RANGE_FACTOR, chance), _FACTOR * chance
         for (measure, norm, steps), factor in zip(_MEASURES, factors, strict=True):
             if magnitudes is None:
@@ -208,22 +210,17 @@ def _rules(
             yield _Rule(detail["name"], f"{measure} error", distance, limit)
 
 
-def _chance_ratio(errors: Sequence[Array]) -> float:
-    """By how much the RMS of equally good roundings may exceed that of these, one array a run.
+def _chance_ratio(errors: Array, runs: int) -> float:
+    """By how much the RMS of an equally good rounding may exceed that of TFLite's errors.
 
-    It nears 1 as runs are added. It comes from TFLite's errors alone, so ours cannot excuse
-    themselves. The ratio's logarithm has a variance of half the relative one of a sum of squares.
+    The ratio's logarithm has a variance of about 1 / samples, and more for very few.
     """
-    squares = [np.square(each) for each in errors]
-    sums = np.array([each.sum() for each in squares])
-    if not 0 < (total := sums.sum()) < math.inf:
+    squares = np.square(errors)
+    if not 0 < (total := squares.sum()) < math.inf:
         return 1
-    # The first takes the elements as independent and normal. A run's are often not independent.
-    of_elements = 2 / 3 * sum(np.square(each / total).sum() for each in squares)
-    of_runs = len(sums) * np.var(sums / total, ddof=1) if len(sums) > 1 else 0
-    # As with Student's t, an estimate from few runs is itself unsure.
-    standard_errors = _STANDARD_ERRORS * (1 + 1 / len(sums))
-    return math.exp(standard_errors * math.sqrt(max(of_elements, of_runs) / 2))
+    # As many as there are errors if those are normal, and down to 3 if one outweighs the rest.
+    samples = min(3 / np.square(squares / total).sum(), _MAX_SAMPLES_PER_RUN * runs)
+    return math.exp(_STANDARD_ERRORS / math.sqrt(samples - 2))
 
 
 def _rms(magnitudes: Array) -> float:

@@ -107,6 +107,16 @@ def test_dynamic_range_may_be_a_little_further_than_the_default_path(dynamic_ran
     assert worst(baseline.verdicts(truth + factor * errors)).holds == holds
 
 
+def test_inputs_of_unlike_sizes_do_not_loosen_the_limit(dynamic_range):
+    content, usual = dynamic_range
+    baseline = Baseline(
+        content, [[x * (1 + 3 * (n % 4 == 0))] for n, [x] in enumerate(usual.feeds)]
+    )
+    truth = np.array(baseline.expected)
+    errors = answers(content, baseline, Kernels.DEFAULT) - truth
+    assert not worst(baseline.verdicts(truth + 1.2 * errors)).holds
+
+
 def test_chance_excuses_other_roundings_of_one_run_but_no_fault(dynamic_range):
     content, baseline = dynamic_range
     truth = np.array(baseline.expected)
