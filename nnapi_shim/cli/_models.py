@@ -58,5 +58,8 @@ def blaming(file: object) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError) as error:
-        cause = _WRAPPING.sub("", str(error))
-        raise InputError(f"{file}: {' '.join(cause.split())}") from None
+        cause = " ".join(_WRAPPING.sub("", str(error)).split())
+        # LiteRT gives no words when it cannot allocate its tensors.
+        raise InputError(
+            f"{file}: {cause or 'TFLite failed, probably for want of memory'}"
+        ) from None

@@ -147,6 +147,8 @@ def _read_file(path: Path) -> list[Case]:
         return [_case(entry, blobs, level) for entry in spec["cases"]]
     except KeyError as error:
         raise CaseFileError(f"{path} is not a valid case file: it lacks {error}") from error
+    except MemoryError:
+        raise CaseFileError(f"{path} needs more memory than there is") from None
     except (
         lzma.LZMAError,
         ValueError,

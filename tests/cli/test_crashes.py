@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, write_model
 from tests.support.commands import assert_refused
 from tests.support.libraries import wrapped_library
 from tests.support.packages import elementwise
@@ -19,6 +20,10 @@ def command(*words, stdout=subprocess.PIPE, **options):
         [*program, *words], stdout=stdout, stderr=subprocess.PIPE, text=True, **options
     )
     return ended.returncode, ended.stdout, ended.stderr
+
+
+def limit_memory():
+    resource.setrlimit(resource.RLIMIT_AS, (1 << 36, 1 << 36))
 
 
 def test_a_crash_is_one_line_that_names_the_model(save, tmp_path):
@@ -33,19 +38,22 @@ def test_a_crash_is_one_line_that_names_the_model(save, tmp_path):
         ("inspect big", "big"),
         ("compare m.tflite --input=big", "big"),
         ("run m.tflite --labels big", "big"),
-        ("conformance --cases big.json.xz", ""),
+        ("conformance --cases big.json.xz", "big.json.xz"),
     ],
 )
 def test_a_file_too_large_for_memory(save, words, named):
     folder = save("m.tflite", content := elementwise("ABS")).parent
     for name in ("big", "big.json.xz"):
         os.truncate(save(name, content), 1 << 37)  # Sparse.
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_AS, (1 << 36, 1 << 36))
-
-    result = command(*words.split(), cwd=folder, preexec_fn=limit)
+    result = command(*words.split(), cwd=folder, preexec_fn=limit_memory)
     assert_refused(result, f"{named} needs more memory")
+
+
+def test_tensors_too_large_for_memory(save):
+    graph = GraphWriter()
+    graph.returning(*(graph.input(TensorSpec((1 << 30,))) for _ in range(20)))
+    result = command("compare", save("m.tflite", write_model(graph)), preexec_fn=limit_memory)
+    assert_refused(result, "memory")
 
 
 def test_a_reader_that_leaves_early_is_no_mismatch(save):
