@@ -221,6 +221,7 @@ def classify(command, save):
         "2: 3 dogs\n0: éland\n\n1: [red]cat\n".encode(),
         "1;[red]cat\r\n2;3 dogs\r\n0;éland".encode(),
         '"1","[red]cat",\n,,\n2.0,3 dogs,\n0,"éland",'.encode(),
+        "index,name\n2,3 dogs\n0,éland\n1,[red]cat\n".encode(),
         "3. 3 dogs\n0. background\n1. éland\n2. [red]cat\n".encode(),
     ],
 )
@@ -233,6 +234,7 @@ def test_labels(classify, labels):
     ("labels", "best"),
     [
         (b"3 stars\n1 star\n2 stars", "2 stars (1)"),
+        (b"unrated\n0 stars\n1 star", "0 stars (1)"),
         (b"2 dog\n1 cat", "1 cat (1)"),
         (b"50 km\n0 km\n10 km", "0 km (1)"),
         (b"2 cats\n2 dogs\n1 cat", "2 dogs (1)"),

@@ -41,7 +41,8 @@ def read_labels(content: bytes, max_classes: float = math.inf) -> dict[int, str]
     numbers = Counter(number for number, _ in numbered)
     if len(numbered) <= len(matches) / 2 or max(numbers) > max_classes:
         return dict(enumerate(lines))
-    if stray := [line for line, found in matches.items() if not found]:
+    headings = [1] if 0 in numbers and len(lines) != max_classes else []
+    if stray := [line for line, found in matches.items() if not found and line not in headings]:
         if [*numbers] != sorted(numbers):  # Then a line's place cannot be its class.
             raise ValueError(f"its labels are numbered, but line {stray[0]} is not")
         return dict(enumerate(lines))
