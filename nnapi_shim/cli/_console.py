@@ -1,7 +1,8 @@
 """What every subcommand shares: where it prints, and how it ends."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, TypeVar
@@ -13,8 +14,10 @@ from rich.text import Text
 from nnapi_shim._printable import printable
 
 _Item = TypeVar("_Item")
+ShowProgress = Callable[[str, float], None]  # What is being done, and what share of it is over.
 
 _JSON_VERSION = 1
+_LOG_SECONDS = 5
 
 
 class _PlainConsole(Console):
@@ -51,25 +54,30 @@ def print_unwrapped(table: Table) -> None:
     out.print(table, crop=False)
 
 
-def progress(items: Iterable[_Item], label: str, total: int | None = None) -> Iterable[_Item]:
-    """On a terminal only. A bar that refreshed itself would take a core from what is timed."""
-    from rich.progress import track
-
-    hidden = not err.is_terminal
-    return track(
-        items, label, total, console=err, transient=True, auto_refresh=False, disable=hidden
-    )
+def progress(items: Collection[_Item], label: str) -> Iterator[_Item]:
+    with progress_bar() as show:
+        for done, item in enumerate(items):
+            show(label, done / len(items))
+            yield item
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, float], None]]:
-    """As `progress`, but is told what is being done, and what share of the work is over."""
+def progress_bar(may_log: bool = False) -> Iterator[ShowProgress]:
+    """On a terminal. With `may_log`, a pipe or a file gets a line now and then."""
     from rich.progress import Progress
 
-    hidden = not err.is_terminal
+    def show(text: str, share: float) -> None:
+        nonlocal logged
+        bar.update(task, description=text, completed=share, refresh=True)
+        if hidden and may_log and time.monotonic() - logged >= _LOG_SECONDS:
+            logged = time.monotonic()
+            err.print(f"{text}: {share:.0%}")
+
+    # A bar that refreshed itself would take a core from what is timed.
+    hidden, logged = not err.is_terminal, time.monotonic()
     with Progress(console=err, transient=True, auto_refresh=False, disable=hidden) as bar:
         task = bar.add_task("", total=1)
-        yield lambda text, share: bar.update(task, description=text, completed=share, refresh=True)
+        yield show
 
 
 def counted(number: int, noun: str) -> str:

@@ -13,6 +13,7 @@ from rich.text import Text
 from nnapi_shim._printable import printable
 from nnapi_shim.cli._console import (
     InputError,
+    ShowProgress,
     Status,
     counted,
     out,
@@ -100,9 +101,9 @@ def compare(
     count = len(given.runs) if given else runs or _MANY_RUNS
     deadline = None if given or runs else start + _MAX_SECONDS
 
-    with blaming(model):
+    with blaming(model), progress_bar(may_log=not as_json) as show:
         # Golden files come from the reference kernels, so their limits must too.
-        trial = _try(content, offered, count, deadline, settings, by_kernels=bool(goldens))
+        trial = _try(content, offered, count, deadline, settings, show, by_kernels=bool(goldens))
         feeds, baseline = trial.feeds, trial.baseline
         verdicts = baseline.verdicts(trial.actual, golden=[goldens[1]] if goldens else None)
     agrees = all(verdict.holds for verdict in verdicts)
@@ -158,6 +159,7 @@ def _try(
     count: int,
     deadline: float | None,
     settings: Settings,
+    show: ShowProgress,
     by_kernels: bool,
 ) -> _Trial:
     """Runs TFLite and the delegate in turns, `count` times or until the deadline."""
@@ -166,31 +168,30 @@ def _try(
     from nnapi_shim.toolkit.interpreters import open_delegated, run
 
     feeds, actual, kept_bytes = Feeds(content, []), [], 0
-    with progress_bar() as show:
-        show("Opening the model in TFLite", 0)
-        baseline = Baseline(content, by_kernels=by_kernels)
-        show("Compiling", 0)
-        ours, reports = open_delegated(
-            content, settings.threads, rest=baseline.rest, **settings.options
-        )
-        show("Comparing", 0)
-        start = time.thread_time()
-        for done, fed in enumerate(offered, 1):
-            values = [each.value for each in fed]
-            baseline.add(values)
-            actual.append(run(ours, values))
-            feeds.runs.append(fed)
-            kept_bytes += sum(value.nbytes for value in (*values, *actual[-1]))
-            seconds = (time.thread_time() - start) / done
-            if deadline is not None:
-                wanted = _MANY_RUNS
-                if baseline.is_by_float_model:
-                    wanted = max(wanted, min(_EXTRA_RUNS, int(_EXTRA_SECONDS / seconds)))
-                in_time = (deadline - start) / seconds
-                count = int(min(wanted, in_time, done * _MAX_BYTES / max(kept_bytes, 1)))
-            if done >= count:
-                break
-            show("Comparing", done / count)
+    show("Opening the model in TFLite", 0)
+    baseline = Baseline(content, by_kernels=by_kernels)
+    show("Compiling", 0)
+    ours, reports = open_delegated(
+        content, settings.threads, rest=baseline.rest, **settings.options
+    )
+    show("Comparing", 0)
+    start = time.thread_time()
+    for done, fed in enumerate(offered, 1):
+        values = [each.value for each in fed]
+        baseline.add(values)
+        actual.append(run(ours, values))
+        feeds.runs.append(fed)
+        kept_bytes += sum(value.nbytes for value in (*values, *actual[-1]))
+        seconds = (time.thread_time() - start) / done
+        if deadline is not None:
+            wanted = _MANY_RUNS
+            if baseline.is_by_float_model:
+                wanted = max(wanted, min(_EXTRA_RUNS, int(_EXTRA_SECONDS / seconds)))
+            in_time = (deadline - start) / seconds
+            count = int(min(wanted, in_time, done * _MAX_BYTES / max(kept_bytes, 1)))
+        if done >= count:
+            break
+        show("Comparing", done / count)
     return _Trial(feeds, Delegation.of(reports), baseline, actual, seconds)
 
 

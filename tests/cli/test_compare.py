@@ -73,6 +73,15 @@ def test_progress_shows_on_a_terminal(command, save, monkeypatch):
     assert all(text in terminal.file.getvalue() for text in ("Compiling", "Comparing", "50%"))
 
 
+def test_a_log_gets_lines_of_progress_unless_it_is_for_a_program(
+    command, report, save, monkeypatch
+):
+    monkeypatch.setattr(_console, "_LOG_SECONDS", 0)
+    model = save("m.tflite", elementwise("TANH"))
+    assert "Comparing: 50%" in command("compare", model)[2].splitlines()
+    assert report("compare", model)["agrees"]
+
+
 def test_each_file_of_a_model_with_one_input_is_a_run(report, save, tmp_path):
     np.save(tmp_path / "x.npy", np.ones((1, 4)))
     model = save("m.tflite", elementwise("ABS"))
