@@ -82,7 +82,7 @@ class Tiles(NamedTuple):
 class Repeat:
     origin: Origin
     count: int
-    body: Sequence[Step]  # Its references may depend on ITERATION.
+    body: Sequence[Step]  # Its references, but no range, may depend on ITERATION.
 
 
 class Branch(NamedTuple):

@@ -56,6 +56,14 @@ static int64_t apply(shim_opcode opcode, int64_t a, int64_t b) {
   }
 }
 
+NK_INLINE nk_status call_kernel(const shim_plan* plan, const frame* view,
+                                const shim_instruction* call, const nk_range* range) {
+  void* args[NK_MAX_ARGS];
+  const shim_ref* refs = plan->refs + call->first_ref;
+  for (uint32_t i = 0; i < call->ref_count; i++) args[i] = resolve(view, &refs[i]);
+  return plan->kernels[call->target](plan->params + call->params, args, range);
+}
+
 static nk_status run_instructions(const shim_plan* plan, const frame* view,
                                   const shim_instruction* at, uint32_t count) {
   nk_status status = NK_STATUS_OK;
@@ -64,10 +72,7 @@ static nk_status run_instructions(const shim_plan* plan, const frame* view,
     if (at->opcode == SHIM_OPCODE_CALL) {
       const nk_range range = {a, b, evaluate(view, &at->operands[2]),
                               evaluate(view, &at->operands[3])};
-      void* args[NK_MAX_ARGS];
-      const shim_ref* refs = plan->refs + at->first_ref;
-      for (uint32_t i = 0; i < at->ref_count; i++) args[i] = resolve(view, &refs[i]);
-      status = plan->kernels[at->target](plan->params + at->params, args, &range);
+      status = call_kernel(plan, view, at, &range);
     } else if (at->opcode == SHIM_OPCODE_FOR) {
       for (int64_t i = a; i < b && status == NK_STATUS_OK; i++) {
         view->slots[at->target] = i;
@@ -109,7 +114,7 @@ static bool is_in_time(shim_run* run, const shim_step* step) {
          fail(run, step, SHIM_RUN_TIMED_OUT, "the execution ran past its deadline");
 }
 
-static bool run_tiles(shim_run* run, const shim_step* step) {
+static nk_status run_grid(shim_run* run, const shim_step* step) {
   run->step = step;
   for (run->first_tile = 0; run->first_tile < step->count; run->first_tile += MAX_POOL_TILES) {
     const uint32_t count = (uint32_t)nk_min(step->count - run->first_tile, MAX_POOL_TILES);
@@ -119,7 +124,22 @@ static bool run_tiles(shim_run* run, const shim_step* step) {
       for (uint32_t tile = 0; tile < count; tile++) run_tile(run, tile, 0);
     }
   }
-  const nk_status status = atomic_load(&run->kernel_status);
+  return atomic_load(&run->kernel_status);
+}
+
+// Most steps of a small model are one call. In tile 0 its range is just the operands' offsets.
+NK_INLINE nk_status run_lone_call(const shim_run* run, const shim_step* step) {
+  const shim_instruction* call = run->plan->instructions + step->first;
+  const shim_index* ends = call->operands;
+  const nk_range range = {ends[0].offset, ends[1].offset, ends[2].offset, ends[3].offset};
+  frame view;
+  open_frame(&view, run, 0, 0);
+  return call_kernel(run->plan, &view, call, &range);
+}
+
+NK_INLINE bool run_tiles(shim_run* run, const shim_step* step) {
+  const bool is_lone = step->count == 1 && step->length == 1;
+  const nk_status status = is_lone ? run_lone_call(run, step) : run_grid(run, step);
   return status == NK_STATUS_OK || fail(run, step, SHIM_RUN_FAILED, nk_status_text(status));
 }
 
