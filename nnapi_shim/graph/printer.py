@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from nnapi_shim.graph.graph import Graph
 from nnapi_shim.graph.tensor import Tensor
 
-_MOST_ELEMENTS_SHOWN = 8
+_MAX_ELEMENTS_SHOWN = 8
 
 
 def format_graph(graph: Graph[object]) -> str:
@@ -17,7 +17,7 @@ def format_graph(graph: Graph[object]) -> str:
     def mention(tensor: Tensor) -> str:
         if tensor in numbers:
             return f"%{numbers[tensor]}"
-        if tensor.is_constant and tensor.size <= _MOST_ELEMENTS_SHOWN:
+        if tensor.is_constant and tensor.size <= _MAX_ELEMENTS_SHOWN:
             return str(tensor.array.tolist())
         return "_" if tensor.omitted else str(tensor.type)
 

@@ -13,16 +13,18 @@ Op = TypeVar("Op")
 Fusion = Callable[[Node[Any], Node[Any]], Node[Any] | None]
 Pass = Callable[[Graph[Op]], Graph[Op]]
 
-# The tests set this, to verify what each pass gives.
-_after_pass: Callable[[Pass[Any], Graph[Any]], None] | None = None
+# The tests set this, to verify each graph. It is also given the pass that made it, if one did.
+_observer: Callable[[Graph[Any], Pass[Any] | None], None] | None = None
 
 
 def run_passes(graph: Graph[Op], passes: Iterable[Pass[Op]]) -> Graph[Op]:
     """Runs the passes in the order given. Every pipeline goes through here."""
+    if _observer:
+        _observer(graph, None)
     for rewrite in passes:
         graph = rewrite(graph)
-        if _after_pass:
-            _after_pass(rewrite, graph)
+        if _observer:
+            _observer(graph, rewrite)
     return graph
 
 

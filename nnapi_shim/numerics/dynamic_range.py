@@ -20,6 +20,12 @@ def quantize_rows(rows: Array, asymmetric: bool = True) -> tuple[Array, Array, A
     return np.clip(np.rint(rows * inverses) + zero_points, -128, 127), span / steps, zero_points
 
 
+def round_rows(x: Array) -> Array:
+    """The real numbers that `quantize_rows` keeps along the last axis, as float64."""
+    stored, scales, zero_points = quantize_rows(x.reshape(-1, x.shape[-1]))
+    return np.reshape((stored - zero_points).astype(np.float64) * scales, x.shape)
+
+
 def weight_sums(weights: Tensor, by_rows: bool) -> Array:
     """Of each row or each column, less the zero point."""
     return weights.summary(_sums, int(by_rows), weights.type.zero_point)

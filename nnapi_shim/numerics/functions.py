@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim.graph import Array, Tensor
+from nnapi_shim.numerics.clamp import Clamp
 
 
 def precisely(function: Callable[[Array], Array], x: Array) -> Array:
@@ -49,6 +50,10 @@ def truncated_quotient(a: Array, b: Array) -> Array:
     return np.asarray((a - np.fmod(a, b)) // b)
 
 
+def divide(a: Array, b: Array) -> Array:
+    return np.asarray(a / b) if a.dtype.kind == "f" else truncated_quotient(a, b)
+
+
 def floor_divide(a: Array, b: Array) -> Array:
     """Of floats, np.floor_divide gives NaN for an infinite quotient."""
     return np.asarray(np.floor(a / b) if a.dtype.kind == "f" else a // b)
@@ -86,3 +91,14 @@ def truncate(x: Array, to: np.dtype[Any]) -> Array:
 def truth(tensor: Tensor) -> Array:
     """Any byte but 0 is true, which NumPy's booleans do not promise."""
     return np.asarray(tensor.array.view(np.uint8) != 0)
+
+
+def clip(x: Array, clamp: Clamp) -> Array:
+    """Integers stay integers."""
+    if clamp == Clamp():
+        return x
+    if x.dtype.kind == "f":
+        return np.asarray(np.clip(x, *clamp))
+    limits = np.iinfo(x.dtype)
+    low, high = Clamp(limits.min, limits.max).then(clamp)
+    return np.asarray(np.clip(x, int(low), int(high)))

@@ -115,3 +115,12 @@ def requantize(sums: Array, multipliers: Array, output: TensorType, clamp: Clamp
     """
     steps = np.rint(sums.astype(np.float32) * multipliers) + np.float32(output.zero_point)
     return np.asarray(np.clip(steps, *stored_bounds(clamp, output)), output.dtype)
+
+
+def finish_product(
+    sums: Array, input: TensorType, filter: TensorType, output: TensorType, clamp: Clamp
+) -> Array:
+    """A product's result, from its real sums or its sums of steps. Plain integers are kept."""
+    if output.is_quantized:
+        return requantize(sums, accumulator_scales(input, filter, output), output, clamp)
+    return np.asarray(np.clip(sums, *clamp) if output.is_float else sums.astype(np.int64))

@@ -109,8 +109,8 @@ def activate(x: Array, activation: int) -> Array:
     return np.asarray(np.clip(x, *_CLAMPS[activation]))
 
 
-class LstmStep(NamedTuple):
-    """An LSTM's step from the sums [B, G, U] and the cell state to the output and cell states."""
+class LstmCell(NamedTuple):
+    """What an LSTM does with its gates' sums."""
 
     cell: FloatCell | FixedPointCell
     output_dtype: np.dtype[Any]
@@ -121,7 +121,8 @@ class LstmStep(NamedTuple):
     projection_bias: Array | None = None
     projection_arithmetic: Arithmetic = None
 
-    def __call__(self, sums: Array, state: Array) -> tuple[Array, Array]:
+    def step(self, sums: Array, state: Array) -> tuple[Array, Array]:
+        """From the sums [B, G, U] and the cell state to the output state and the cell state."""
         if isinstance(self.cell, FloatCell):
             output, state = self._in_float(self.cell, sums, state)
         else:

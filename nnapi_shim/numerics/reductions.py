@@ -1,4 +1,6 @@
-"""Reductions and scans, with TFLite's and Android's corner cases."""
+"""Reductions, scans and searches, with TFLite's and Android's corner cases."""
+
+from bisect import bisect_left
 
 import numpy as np
 
@@ -25,6 +27,17 @@ def ranking(x: Array, earlier_first: bool) -> Array:
     """The indices along the last axis, from the largest element down. NaN is the smallest."""
     order = np.arange(x.shape[-1])[:: -1 if earlier_first else 1]
     return np.asarray(order[np.lexsort((x[..., order], ~np.isnan(x[..., order])))][..., ::-1])
+
+
+def search(keys: Array, wanted: Array) -> tuple[Array, Array]:
+    """The index of each wanted key or -1, and whether it was found.
+
+    Keys may be out of order. What np.searchsorted finds among those depends on NumPy's version.
+    """
+    rows = np.array([bisect_left(keys, each) for each in wanted], np.int64)
+    hits = rows < len(keys)
+    hits[hits] = keys[rows[hits]] == wanted[hits]
+    return np.where(hits, rows, -1), hits
 
 
 def cumulative_sum(x: Array, axis: int, exclusive: bool, reverse: bool) -> Array:

@@ -44,7 +44,7 @@ def _norm(node: Node[Composite], centered: bool) -> Node[Primitive] | None:
         return None
 
     # `raise_norms` needs constants, so numbers that no body would hold stand in for other rows.
-    ramp = np.linspace(np.e, np.pi, *row.shape, dtype=np.float32)
+    ramp = np.linspace(np.e, np.pi, row.shape[0], dtype=np.float32)
     probes = [r if r.is_constant else Tensor.of(ramp + k) for k, r in enumerate(rows)]
     body = raise_norms(Graph(tuple(_inlined(node, [x, *probes])), (x,), node.outputs))
     zeros = [] if centered else [Tensor.of(np.zeros_like(ramp))]

@@ -5,10 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from threading import Lock
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast, final
 
-from nnapi_shim.graph import Node, Tensor
+from nnapi_shim.graph import Array, Node, Tensor
 from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.primitives.type_rules import (
+    Inputs,
+    TypeRuleError,
+    Types,
+    expect,
+    require_alike,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
@@ -23,7 +30,9 @@ class Primitive:
     """The `op` of a canonical node. A subclass is a frozen dataclass of its attributes.
 
     It becomes one on first use: a model needs few, and making all was a fifth of the import time.
-    Passes ask the traits below rather than the class. Each default is the cautious answer.
+
+    Its contract is a type rule, a reference, its work, and traits that passes ask in place of its
+    class. A trait's default is the cautious answer.
     """
 
     # Each output element is a function of one element of each input, which may be broadcast, or of
@@ -37,6 +46,33 @@ class Primitive:
                     if each not in _made:
                         _made.add(dataclass(frozen=True)(each))
         return super().__new__(cls)
+
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        """The type rule: checks the inputs and gives the outputs' types.
+
+        What the inputs do not decide, such as a scale, comes from `like`. The default serves a
+        device's own fusion of nodes.
+        """
+        for each in self.inner_nodes():
+            each.op.output_types(each.inputs, [y.type for y in each.outputs])
+        return like
+
+    def reference(self, node: Node[Primitive]) -> Array | list[Array]:
+        """The outputs for constant inputs. They are reshaped and go through `store`."""
+        raise NotImplementedError(f"{self} has no reference")
+
+    @final
+    def output_types(self, inputs: Inputs, given: Types = ()) -> Types:
+        """Applies the type rule. Given types, which may lack a shape, must agree with it."""
+        try:
+            types = self.infer(inputs, given or [inputs[0].type.with_shape(None)])
+            for wanted, found in zip(given, types, strict=bool(given)):
+                require_alike(wanted, found)
+                expect(found, shape=wanted.dims)
+        except (TypeRuleError, ValueError) as error:  # Too many or too few of something.
+            operands = ", ".join(str(x.type) for x in inputs)
+            raise TypeRuleError(f"{self} of ({operands}): {error}") from None
+        return types
 
     def aligned_inputs(self, node: Node[Any]) -> Sequence[int]:
         """The positions of the inputs whose element i is read for output element i alone."""

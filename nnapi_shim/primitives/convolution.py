@@ -9,13 +9,49 @@ Any input may be computed at run time.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import field
 from typing import Any, NamedTuple
 
-from nnapi_shim.graph import Node
+import numpy as np
+
+from nnapi_shim.graph import Array, Element, Node, Shape, Tensor, TensorType
+from nnapi_shim.numerics import windows
+from nnapi_shim.numerics.blas import matmul
 from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.numerics.dynamic_range import round_rows
+from nnapi_shim.numerics.quantization import finish_product, real
 from nnapi_shim.numerics.windows import Window
 from nnapi_shim.primitives.base import Primitive, Work
+from nnapi_shim.primitives.type_rules import (
+    Inputs,
+    Types,
+    expect,
+    require,
+)
+
+
+def _check_elements(x: Tensor, weights: Tensor, bias: Tensor, output: TensorType) -> None:
+    if x.element is Element.FLOAT32:
+        for each in (weights, bias, output):
+            expect(each, Element.FLOAT32)
+    else:
+        expect(x, Element.INT8, Element.INT32)
+        expect(weights, x.element)
+        expect(bias, Element.INT32)
+        expect(output, x.element, Element.INT32)
+
+
+def _product(
+    node: Node[Primitive], contract: Callable[[Array, Array], Array], clamp: Clamp
+) -> Array:
+    x, weights, *bias = node.inputs
+    if x.element is Element.INT8:  # Steps, which are exact in float64.
+        sums = contract(*(t.array.astype(np.float64) - t.type.zero_point for t in (x, weights)))
+    else:
+        sums = contract(real(x), real(weights))
+    sums = sums + sum(each.array for each in bias if not each.omitted)
+    return finish_product(sums, x.type, weights.type, node.output.type, clamp)
 
 
 class Convolution(Primitive):
@@ -24,6 +60,27 @@ class Convolution(Primitive):
     rows: Window = field(default_factory=Window)
     columns: Window = field(default_factory=Window)
     clamp: Clamp = field(default_factory=Clamp)
+
+    _contract = staticmethod(windows.correlate)
+
+    def _output_size(self, window: Window, size: int) -> int:
+        return window.output_size(size)
+
+    def _filter_shape(self, channels: int, outputs: int) -> Shape:
+        return outputs, self.rows.size, self.columns.size, channels
+
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        x, weights, bias = inputs
+        _check_elements(x, weights, bias, like[0])
+        (batch, height, width, channels), (outputs,) = x.shape, bias.shape
+        expect(weights, shape=self._filter_shape(channels, outputs))
+        sizes = map(self._output_size, (self.rows, self.columns), (height, width))
+        return [like[0].with_shape((batch, *sizes, outputs))]
+
+    def reference(self, node: Node[Primitive]) -> Array:
+        return _product(
+            node, lambda x, w: self._contract(x, w, (self.rows, self.columns)), self.clamp
+        )
 
     def independent_axes(self, node: Node[Convolution]) -> int:
         return 1
@@ -40,13 +97,28 @@ class Conv(Convolution):
 
     groups: int = 1
 
+    def _filter_shape(self, channels: int, outputs: int) -> Shape:
+        require(channels % self.groups == outputs % self.groups == 0, "the groups are uneven")
+        return super()._filter_shape(channels // self.groups, outputs)
+
 
 class DepthwiseConv(Convolution):
     """The filter is [1, KH, KW, O]. Output channel o reads input channel o // (O / C)."""
 
+    _contract = staticmethod(windows.correlate_depthwise)
+
+    def _filter_shape(self, channels: int, outputs: int) -> Shape:
+        require(outputs % channels == 0, "the outputs are no multiple of the channels")
+        return 1, self.rows.size, self.columns.size, outputs
+
 
 class TransposedConv(Convolution):
     """The filter is [O, KH, KW, C]. Input row y adds to output rows y * stride + k - before."""
+
+    _contract = staticmethod(windows.scatter)
+
+    def _output_size(self, window: Window, size: int) -> int:
+        return windows.transposed_size(window, size)
 
     def work(self, node: Node[Convolution]) -> Work:
         return Primitive.work(self, node).with_product(*node.inputs[:2])
@@ -72,6 +144,28 @@ class MatMul(Primitive):
     transpose_a: bool = False  # If set, a is [..., K, M]. Devices never see it set.
     transpose_b: bool = False  # If set, b is [..., N, K].
     clamp: Clamp = field(default_factory=Clamp)
+
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        a, b, bias = inputs
+        (*rows, k), (*others, depth, n) = a.shape, b.shape
+        if self.transpose_a:
+            rows[-1], k = k, rows[-1]
+        depth, n = (n, depth) if self.transpose_b else (depth, n)
+        require(depth == k, "the matrices do not fit")
+        require(not others or (len(others) == 1 and others == rows[:-1]), "the batches differ")
+        require(bias.omitted or not others, "only a dense layer has a bias")
+        expect(bias, shape=(n,))
+        is_dynamic = a.type.is_float and b.type.is_quantized and b.is_constant and not others
+        _check_elements(a, a if is_dynamic else b, bias, like[0])
+        return [like[0].with_shape((*rows, n))]
+
+    def reference(self, node: Node[Primitive]) -> Array:
+        def contract(a: Array, b: Array) -> Array:
+            a = a.swapaxes(-1, -2) if self.transpose_a else a
+            b = b.swapaxes(-1, -2) if self.transpose_b else b
+            return matmul(round_rows(a) if is_dynamic_range(node) else a, b)
+
+        return _product(node, contract, self.clamp)
 
     def sizes(self, node: Node[MatMul]) -> ProductSizes:
         """The leading axes of a dense layer count towards M."""

@@ -1,10 +1,18 @@
 """Greedy selection among overlapping float32 boxes (y1, x1, y2, x2). The earlier wins a tie."""
 
+from __future__ import annotations
+
 import numpy as np
 
-from nnapi_shim.graph import Array, Shape
+from nnapi_shim.graph import Array, Element, ExecutionError, Node, Shape, TensorType
 from nnapi_shim.numerics import boxes
 from nnapi_shim.primitives.base import Primitive
+from nnapi_shim.primitives.type_rules import (
+    Inputs,
+    Types,
+    expect,
+    require,
+)
 
 
 class Detect(Primitive):
@@ -25,6 +33,23 @@ class Detect(Primitive):
     labels_per_box: int
     rows_per_box: int
     count_per_box: int
+
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        scores, deltas, anchors = inputs
+        images, count, _ = scores.shape
+        expect(scores, Element.FLOAT32)
+        expect(deltas, Element.FLOAT32, shape=(images, count, max(deltas.shape[-1], 4)))
+        expect(anchors, Element.FLOAT32, shape=(count, 4))
+        rows = (images, like[0].shape[1])
+        floats = [TensorType(Element.FLOAT32, shape) for shape in (rows, (*rows, 4))]
+        return [
+            *floats,
+            *(each.with_shape(s) for each, s in zip(like[2:], (rows, (images,)), strict=True)),
+        ]
+
+    def reference(self, node: Node[Primitive]) -> list[Array]:
+        scores, deltas, anchors = (x.array for x in node.inputs)
+        return self.detect(scores, deltas, anchors, [y.shape for y in node.outputs])
 
     def detect(
         self, given: Array, deltas: Array, anchors: Array, shapes: list[Shape]
@@ -77,3 +102,21 @@ class Suppress(Primitive):
 
     With a positive sigma, each pick multiplies other scores by `exp(-iou^2 / (2 sigma))`.
     """
+
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        corners, scores, *thresholds = inputs
+        expect(corners, Element.FLOAT32, shape=(scores.size, 4))
+        for x in (scores, *thresholds):
+            expect(x, Element.FLOAT32)
+        require([x.size for x in thresholds] == [1] * 3, "there must be three single thresholds")
+        return [like[0], scores.type.with_shape(like[0].shape), like[2]]
+
+    def reference(self, node: Node[Primitive]) -> list[Array]:
+        corners, scores, *thresholds = (x.array for x in node.inputs)
+        if not thresholds[-1] > -np.finfo(np.float32).tiny:
+            raise ExecutionError(f"{node.origin}: sigma is negative")
+        limit = node.outputs[0].size
+        return boxes.soft_suppress(corners, scores, limit, [x.flat[0] for x in thresholds])
+
+    def may_fail(self, node: Node[Suppress]) -> bool:
+        return True

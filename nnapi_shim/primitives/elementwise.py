@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import field
 
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, UnaryFunction
-from nnapi_shim.graph import Node
-from nnapi_shim.graph.tensor import Tensor
-from nnapi_shim.graph.types import TensorType
+from nnapi_shim.graph import Array, Element, ExecutionError, Node, Tensor, TensorType
+from nnapi_shim.numerics import functions
 from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.numerics.quantization import real, stored_bounds
 from nnapi_shim.primitives.base import Primitive, Work
+from nnapi_shim.primitives.type_rules import (
+    Inputs,
+    Types,
+    broadcast,
+    expect,
+    require,
+    require_alike,
+)
 
 COMPARISONS = frozenset(f for f in BinaryFunction if f >= BinaryFunction.EQUAL)
 # The functions that a Binary computes on int8.
@@ -21,6 +29,31 @@ QUANTIZED_FUNCTIONS = frozenset(f for f in BinaryFunction if f <= BinaryFunction
 _PARTIAL_FUNCTIONS = frozenset(
     {BinaryFunction.DIV, BinaryFunction.FLOOR_DIV, BinaryFunction.FLOOR_MOD, BinaryFunction.POW}
 )
+_NUMBERS = (Element.FLOAT32, Element.INT32, Element.INT64, Element.INT8)
+# Functions go by their names in `numerics.functions`, or else in NumPy. These differ.
+_RENAMED = {
+    "SUB": "subtract",
+    "MUL": "multiply",
+    "DIV": "divide",
+    "POW": "power",
+    "ATAN2": "arctan2",
+    "FLOOR_DIV": "floor_divide",
+    "FLOOR_DIV_OR_ZERO": "floor_divide",
+    "FLOOR_MOD": "mod",
+    "NEG": "negative",
+    "ROUND": "rint",
+    "GELU_TANH": "approximate_gelu",
+}
+
+
+def _function(of: BinaryFunction | UnaryFunction) -> Callable[..., Array]:
+    name = _RENAMED.get(of.name, of.name.lower())
+    function: Callable[..., Array] = getattr(functions, name, None) or getattr(np, name)
+    return function
+
+
+def _numbers(x: Tensor) -> Array:
+    return functions.truth(x) if x.element is Element.BOOL else real(x)
 
 
 class Elementwise(Primitive):
@@ -37,7 +70,25 @@ class Binary(Elementwise):
     function: BinaryFunction
     clamp: Clamp = field(default_factory=Clamp)
 
-    def may_fail(self, node: Node[Binary]) -> bool:
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        a, b = inputs
+        expect(a, *_NUMBERS, Element.BOOL)
+        expect(b, a.element)
+        if self.function in COMPARISONS:
+            return [broadcast(inputs, TensorType(Element.BOOL, like[0].dims))]
+        require(
+            a.element is not Element.INT8 or self.function in QUANTIZED_FUNCTIONS, "not for int8"
+        )
+        expect(like[0], a.element)
+        return [broadcast(inputs, like[0])]
+
+    def reference(self, node: Node[Primitive]) -> Array:
+        a, b = map(_numbers, node.inputs)
+        if self.may_fail(node) and (b < 0 if self.function == BinaryFunction.POW else b == 0).any():
+            raise ExecutionError(f"{node.origin}: a divisor of zero or a negative exponent")
+        return functions.clip(np.asarray(_function(self.function)(a, b)), self.clamp)
+
+    def may_fail(self, node: Node[Primitive]) -> bool:
         x = node.inputs[0].type
         return self.function in _PARTIAL_FUNCTIONS and not (x.is_float or x.is_quantized)
 
@@ -51,11 +102,31 @@ class Unary(Elementwise):
     function: UnaryFunction
     alpha: float = 1.0  # Of ELU.
 
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        (x,) = inputs
+        expect(x, Element.FLOAT32)
+        return [x.type]
+
+    def reference(self, node: Node[Primitive]) -> Array:
+        alpha = [self.alpha] if self.function == UnaryFunction.ELU else []
+        return _function(self.function)(real(node.inputs[0]), *alpha)
+
 
 class Clip(Elementwise):
     """(x) -> x within bounds, of the very same type: float32, int32, int64 or int8."""
 
     clamp: Clamp
+
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        (x,) = inputs
+        expect(x, *_NUMBERS)
+        return [x.type]
+
+    def reference(self, node: Node[Primitive]) -> Array:
+        (x,) = node.inputs
+        if x.type.is_quantized:
+            return np.asarray(np.clip(x.array, *stored_bounds(self.clamp, x.type)))
+        return functions.clip(x.array, self.clamp)
 
     def final_clamp(self) -> Clamp:
         return self.clamp
@@ -68,6 +139,18 @@ class Lut(Elementwise):
     """
 
     least: int | None = None  # A lower stored value of x, which must be signed, fails the run.
+
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        x, table = inputs
+        require(x.element.bits in (8, 16) and table.element.bits in (8, 16, 32), "too many bits")
+        expect(table, shape=(2**x.element.bits,))
+        return [table.type.with_shape(x.shape)]
+
+    def reference(self, node: Node[Primitive]) -> Array:
+        x, table = (each.array for each in node.inputs)
+        if self.least is not None and (x < self.least).any():
+            raise ExecutionError(f"{node.origin}: a value is outside the function's domain")
+        return np.asarray(table[x.view(f"u{x.itemsize}")])
 
     def aligned_inputs(self, node: Node[Lut]) -> Sequence[int]:
         return (0,)
@@ -88,6 +171,16 @@ def every_value(of: TensorType) -> Tensor:
 class Select(Elementwise):
     """(condition, a, b) -> a where the condition holds, else b. Both have the output's type."""
 
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        condition, a, b = inputs
+        expect(condition, Element.BOOL)
+        require_alike(a.type, b.type)
+        return [broadcast(inputs, a.type.with_shape(like[0].dims))]
+
+    def reference(self, node: Node[Primitive]) -> Array:
+        condition, a, b = node.inputs
+        return np.where(functions.truth(condition), a.array, b.array)
+
 
 class Cast(Elementwise):
     """(x) -> its stored values as C converts them, between bool, float32 and any integer type.
@@ -95,3 +188,17 @@ class Cast(Elementwise):
     Scales play no part. Integers wrap around. A float is truncated and saturated, and NaN becomes
     the highest integer, as in LiteRT.
     """
+
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        (x,) = inputs
+        for each in (x.type, like[0]):
+            require(
+                each.dtype.kind in "biu" or each.element is Element.FLOAT32, "only real C types"
+            )
+        return [like[0].with_shape(x.shape)]
+
+    def reference(self, node: Node[Primitive]) -> Array:
+        (x,), to = node.inputs, node.output.dtype
+        if x.type.is_float and to.kind in "iu":
+            return functions.truncate(x.array, to)
+        return (functions.truth(x) if x.element is Element.BOOL else x.array).astype(to)

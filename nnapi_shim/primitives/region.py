@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from nnapi_shim.graph import Node, Origin
+from nnapi_shim.graph import Array, Graph, Node, Origin
 from nnapi_shim.primitives.base import Primitive
+from nnapi_shim.primitives.interpreter import interpret
+from nnapi_shim.primitives.type_rules import Inputs, Types, require
 
 Nodes = tuple[Node[Any], ...]
 
@@ -24,6 +26,16 @@ class Region(Primitive):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(str(node.op) for node in self.inner_nodes())})"
+
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        own = self.as_node()
+        require([x.type for x in inputs] == [x.type for x in own.inputs], "its nodes read others")
+        return super().infer(inputs, [y.type for y in own.outputs])
+
+    def reference(self, node: Node[Primitive]) -> list[Array]:
+        own = self.as_node()
+        graph = Graph(self.inner_nodes(), own.inputs, own.outputs)
+        return [y.array for y in interpret(graph, node.inputs)]
 
     def inner_nodes(self) -> Nodes:
         return (*self.prologue, *([self.anchor] if self.anchor else ()), *self.epilogue)

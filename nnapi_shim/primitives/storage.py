@@ -4,20 +4,41 @@ from __future__ import annotations
 
 import math
 
-from nnapi_shim.graph import Node, Shape
-from nnapi_shim.graph.strides import contiguous_strides
+import numpy as np
+
+from nnapi_shim.graph import Array, Node, Shape
+from nnapi_shim.graph.strides import contiguous_strides, strided_view
+from nnapi_shim.numerics.quantization import converted
 from nnapi_shim.primitives.base import Primitive, Work
 from nnapi_shim.primitives.elementwise import Elementwise
+from nnapi_shim.primitives.type_rules import (
+    Inputs,
+    Types,
+    require,
+)
 
 
 class Reshape(Elementwise):
     """(x) -> the same bytes, with the output's shape and type. It costs nothing."""
 
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        (x,) = inputs
+        require(like[0].nbytes == x.type.nbytes, "the result has another size")
+        return like[:1]
+
+    def reference(self, node: Node[Primitive]) -> Array:
+        return node.inputs[0].with_type(node.output.type).array
+
 
 class Move(Primitive):
     """(x) -> elements of x in another order. Devices see every one as a StridedCopy."""
 
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        (x,) = inputs
+        return [x.type.with_shape(self.result_shape(x.shape))]
+
     def result_shape(self, shape: Shape) -> Shape:
+        """Raises TypeRuleError if the move does not suit an x of this shape."""
         raise NotImplementedError
 
     def strided(self, shape: Shape) -> StridedCopy:
@@ -33,7 +54,11 @@ class Transpose(Move):
 
     order: tuple[int, ...]
 
+    def reference(self, node: Node[Primitive]) -> Array:
+        return node.inputs[0].array.transpose(self.order)
+
     def result_shape(self, shape: Shape) -> Shape:
+        require(sorted(self.order) == list(range(len(shape))), "the order is no permutation")
         return tuple(shape[axis] for axis in self.order)
 
     def strided(self, shape: Shape) -> StridedCopy:
@@ -45,7 +70,14 @@ class Slice(Move):
 
     indices: tuple[range, ...]
 
+    def reference(self, node: Node[Primitive]) -> Array:
+        return node.inputs[0].array[np.ix_(*self.indices)]
+
     def result_shape(self, shape: Shape) -> Shape:
+        for kept, size in zip(self.indices, shape, strict=True):
+            require(
+                not kept or (kept[0] in range(size) and kept[-1] in range(size)), "out of range"
+            )
         return tuple(map(len, self.indices))
 
     def strided(self, shape: Shape) -> StridedCopy:
@@ -59,7 +91,12 @@ class Broadcast(Move):
 
     shape: Shape
 
+    def reference(self, node: Node[Primitive]) -> Array:
+        return np.broadcast_to(node.inputs[0].array, self.shape)
+
     def result_shape(self, shape: Shape) -> Shape:
+        fits = all(m in (1, n) for m, n in zip(shape[::-1], self.shape[::-1], strict=False))
+        require(fits and len(shape) <= len(self.shape), "the shapes do not broadcast")
         return self.shape
 
     def strided(self, shape: Shape) -> StridedCopy:
@@ -77,6 +114,16 @@ class StridedCopy(Primitive):
     strides: tuple[int, ...]
     offset: int = 0
 
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        (x,), shape = inputs, like[0].shape
+        reach = [(size - 1) * stride for size, stride in zip(shape, self.strides, strict=True)]
+        lowest = self.offset + sum(min(each, 0) for each in reach)
+        require(lowest >= 0 and lowest + sum(map(abs, reach)) < x.size, "it reads outside x")
+        return [x.type.with_shape(shape)]
+
+    def reference(self, node: Node[Primitive]) -> Array:
+        return strided_view(node.inputs[0].array, node.output.shape, self.strides, self.offset)
+
     def is_reshape(self, size: int, shape: Shape) -> bool:
         """Whether a result of this shape holds all `size` elements of x in their order."""
         axes = zip(shape, self.strides, contiguous_strides(shape), strict=True)
@@ -91,3 +138,11 @@ class Convert(Elementwise):
 
     Between float32 and float16 or a quantised type, and between two quantised types.
     """
+
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        (x,) = inputs
+        require(all(t.is_float or t.is_quantized for t in (x.type, like[0])), "not real numbers")
+        return [like[0].with_shape(x.shape)]
+
+    def reference(self, node: Node[Primitive]) -> Array:
+        return converted(node.inputs[0], node.output.type).array

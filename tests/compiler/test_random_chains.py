@@ -14,7 +14,7 @@ from nnapi_shim.runtime import Compilation, Limits
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 SAME, VALID = 1, 2
-MOST_ELEMENTS = 60_000
+MAX_ELEMENTS = 60_000
 
 
 class Chain(GraphBuilder):
@@ -31,7 +31,7 @@ class Chain(GraphBuilder):
         links = [link for name, link in vars(Chain).items() if name.startswith("link_")]
         for _ in range(self.between(4, 9)):
             image = self.pick(*links)(self, image)
-            if math.prod(self.shape(image)) > MOST_ELEMENTS:
+            if math.prod(self.shape(image)) > MAX_ELEMENTS:
                 image = self.link_slice(image)
         self.result = image
 
@@ -167,6 +167,14 @@ SEEDS = [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in ra
 def test_float_chain(seed):
     chain = Chain(F32, seed)
     chain.check(chain.result, atol=5e-5 * max(abs(chain.run(chain.result)[0]).max(), 1))
+
+
+@pytest.mark.parametrize("seed", range(100, 108))
+def test_each_pass_keeps_the_value_of_a_chain(seed):
+    chain = Chain(F32, seed)
+    expected = chain.run(chain.result)
+    atol = 1e-5 * max(abs(expected[0]).max(), 1)
+    chain.check_passes([chain.result], expected, atol, 0, 0, max_elements=math.inf)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

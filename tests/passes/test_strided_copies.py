@@ -62,5 +62,6 @@ def test_random_chains():
             x, like = _random_step(g, x, like)
         outputs.append(x)
         expected.append(like)
+    g.check_passes(outputs, expected, 0, 0, 0, max_elements=np.inf)
     for got, want in zip(g.run_guarded(*outputs, isa=Isa.PORTABLE), expected, strict=True):
         np.testing.assert_array_equal(got, want)

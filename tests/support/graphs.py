@@ -12,11 +12,13 @@ from nnapi_shim import _native, ops
 from nnapi_shim._enums import Isa, OperandCode, OperationCode
 from nnapi_shim.compiler import Options
 from nnapi_shim.compiler.lowering import lower
-from nnapi_shim.compiler.specialize import specialize
+from nnapi_shim.compiler.specialize import key_inputs, specialize
 from nnapi_shim.devices import REFERENCE, CpuDevice
 from nnapi_shim.graph import Graph, Origin, PerAxis, Tensor
 from nnapi_shim.graph.verify import verify
 from nnapi_shim.ops.schema.operand_types import declared_type
+from nnapi_shim.passes import PASSES
+from nnapi_shim.primitives.interpreter import interpret
 from nnapi_shim.runtime import Compilation, Limits
 from tests.support.guard import guarded
 from tests.support.plans import forced_cuts
@@ -149,12 +151,31 @@ class GraphBuilder:
         assert plan is not None, "the graph does not compile to one plan"
         return run_between_guards(plan, [fed.array for fed in self.feeds.values()], side)
 
+    def check_passes(self, outputs, expected, atol, rtol, steps, max_elements=20_000):
+        """The primitives' references give what is expected, after lowering and after each pass.
+
+        Graphs whose size is there for the kernels' sake are left out.
+        """
+        source, feeds = self.graph(*outputs), list(self.feeds.values())
+        keys = key_inputs(source)
+        known = [feeds[k] if k in keys else x for k, x in enumerate(source.inputs)]
+        graph, seen = lower(specialize(source, known), optimized=False), None
+        if any(x.size > max_elements for node in graph.nodes for x in node.outputs):
+            return
+        for rewrite in (lambda graph: graph, *PASSES):
+            graph = rewrite(graph)
+            if (state := (graph.nodes, graph.outputs)) != seen:
+                seen, results = state, interpret(graph, feeds)
+                for output, got, want in zip(outputs, results, expected, strict=True):
+                    assert_close(got.array, want, output.type, atol, rtol, steps, rewrite.__name__)
+
     def check(self, *outputs, atol=1e-5, rtol=5 * 2**-23, steps=0):
         """Asserts that every ISA agrees with the reference, and many tiles exactly with one thread.
 
         Float32 gets CTS's tolerance by default, float16 always, and quantised outputs `steps`.
         """
         expected = self.run(*outputs)
+        self.check_passes(outputs, expected, atol, rtol, steps)
         for isa in ISAS:
             alone = self.run_guarded(*outputs, isa=isa)
             with forced_cuts():

@@ -67,6 +67,10 @@ def _strided(x: Tensor, shape: Shape, strides: Shape, offset: int) -> Array:
     return strided_view(x.array, shape, strides, offset).copy()
 
 
+def _are_empty(types: Sequence[TensorType]) -> bool:
+    return bool(types) and all(0 in (each.dims or ()) for each in types)
+
+
 class Builder:
     """Appends canonical nodes. Changes of storage are applied to constants at once."""
 
@@ -79,15 +83,19 @@ class Builder:
         self.subgraph = subgraph  # Lowers a model that an operation calls.
 
     def add_many(
-        self, op: Primitive, inputs: Sequence[Tensor], outputs: Sequence[TensorType]
+        self, op: Primitive, inputs: Sequence[Tensor], like: Sequence[TensorType] = ()
     ) -> tuple[Tensor, ...]:
-        if not any(output.nbytes for output in outputs):
-            return tuple(Tensor(t, np.zeros(t.shape, t.dtype)) for t in outputs)
-        self.nodes.append(Node(op, tuple(inputs), tuple(map(Tensor, outputs)), self.origin))
+        """`like` gives what the inputs do not decide of the outputs' types, and may lack shapes."""
+        types = like if _are_empty(like) else op.output_types(inputs, like)
+        if _are_empty(types):
+            return tuple(Tensor(t, np.zeros(t.shape, t.dtype)) for t in types)
+        self.nodes.append(Node(op, tuple(inputs), tuple(map(Tensor, types)), self.origin))
         return self.nodes[-1].outputs
 
-    def add(self, op: Primitive, inputs: Sequence[Tensor], output: TensorType) -> Tensor:
-        return self.add_many(op, inputs, [output])[0]
+    def add(
+        self, op: Primitive, inputs: Sequence[Tensor], like: TensorType | None = None
+    ) -> Tensor:
+        return self.add_many(op, inputs, [] if like is None else [like])[0]
 
     def retype(self, x: Tensor, to: TensorType) -> Tensor:
         """The same bytes, read as another type."""
@@ -106,7 +114,7 @@ class Builder:
             return self.reshape(x, shape)
         if x.is_constant and math.prod(shape) <= x.size:
             return derive(x.type.with_shape(shape), _strided, x, shape, copy.strides, copy.offset)
-        return self.add(op, [x], x.type.with_shape(shape))
+        return self.add(op, [x])
 
     def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
         return self._move(Transpose(tuple(order)), x)

@@ -7,9 +7,9 @@ import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, ReduceFunction, UnaryFunction
 from nnapi_shim.compiler.lowering.builder import Builder
-from nnapi_shim.graph import Element, Tensor, TensorType
+from nnapi_shim.graph import Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
-from nnapi_shim.primitives.elementwise import COMPARISONS, Binary, Cast, Clip, Select, Unary
+from nnapi_shim.primitives.elementwise import Binary, Cast, Clip, Select, Unary
 from nnapi_shim.primitives.reduction import Reduce
 
 _NO_CLAMP = Clamp()
@@ -26,22 +26,19 @@ def binary(
     """The result is stored as `like`; by default as `x` is, or as booleans for a comparison."""
     if not isinstance(y, Tensor):
         y = Tensor.of(np.array(y, x.dtype))
-    like = TensorType(Element.BOOL) if function in COMPARISONS else like or x.type
-    shape = np.broadcast_shapes(x.shape, y.shape)
-    return b.add(Binary(function, clamp), [x, y], like.with_shape(shape))
+    return b.add(Binary(function, clamp), [x, y], like and like.with_shape(None))
 
 
 def unary(b: Builder, function: UnaryFunction, x: Tensor, alpha: float = 1.0) -> Tensor:
-    return b.add(Unary(function, alpha), [x], x.type)
+    return b.add(Unary(function, alpha), [x])
 
 
 def clip(b: Builder, x: Tensor, clamp: Clamp) -> Tensor:
-    return x if clamp == _NO_CLAMP else b.add(Clip(clamp), [x], x.type)
+    return x if clamp == _NO_CLAMP else b.add(Clip(clamp), [x])
 
 
 def select(b: Builder, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    shape = np.broadcast_shapes(condition.shape, x.shape, y.shape)
-    return b.add(Select(), [condition, x, y], x.type.with_shape(shape))
+    return b.add(Select(), [condition, x, y])
 
 
 def cast(b: Builder, x: Tensor, like: TensorType) -> Tensor:
@@ -69,7 +66,5 @@ def reduce(
     like: TensorType | None = None,
 ) -> Tensor:
     """The result keeps `axes`, each of size 1. It is stored as `like`, by default as `x` is."""
-    grouped = around_axes(b, x, axes)
-    outer, _, inner = grouped.shape
-    result = b.add(Reduce(function), [grouped], (like or x.type).with_shape((outer, inner)))
+    result = b.add(Reduce(function), [around_axes(b, x, axes)], like and like.with_shape(None))
     return b.reshape(result, [1 if axis in axes else n for axis, n in enumerate(x.shape)])

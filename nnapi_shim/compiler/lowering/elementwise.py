@@ -87,7 +87,7 @@ def _look_up(
     to = table.type.with_shape(x.shape)
     if least is None and table.array.tobytes() == inputs.array.tobytes():
         return b.retype(x, to)
-    return b.add(Lut(least), [x, table], to)
+    return b.add(Lut(least), [x, table])
 
 
 def _tabulate(b: Builder, call: Call) -> Tensor:

@@ -14,17 +14,21 @@ from nnapi_shim._enums import BinaryFunction, ReduceFunction
 from nnapi_shim.compiler.lowering.accumulators import may_wrap
 from nnapi_shim.compiler.lowering.builder import Builder
 from nnapi_shim.compiler.lowering.compose import cast, reduce
-from nnapi_shim.graph import Element, PerTensor, Tensor, TensorType
+from nnapi_shim.graph import Element, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.fixed_point import Multiplier
-from nnapi_shim.primitives.fixed_point import Int16Binary, RescaleSums, Rounding, SplitBytes
+from nnapi_shim.primitives.fixed_point import (
+    LOW_BYTE,
+    Int16Binary,
+    RescaleSums,
+    Rounding,
+    SplitBytes,
+)
 
 FUNCTIONS = (BinaryFunction.ADD, BinaryFunction.SUB, BinaryFunction.MUL)
 
-_HIGH_BYTE = TensorType(Element.INT8, quantization=PerTensor(256.0))
-_LOW_BYTE = TensorType(Element.INT8, quantization=PerTensor(1.0, -128))
 _HEADROOM = 2**15  # By which the operands of a sum are scaled up.
-_MOST_SUMMED = 2**16  # More int16 values may overflow int32.
+_MAX_SUMMED = 2**16  # More int16 values may overflow int32.
 
 
 def _twice(by: Multiplier) -> Rounding:
@@ -54,15 +58,14 @@ def applies(*tensors: Tensor) -> bool:
 
 def fits(terms: int) -> bool:
     """Whether so many products of bytes can be summed."""
-    return not may_wrap(_LOW_BYTE, _LOW_BYTE, terms)
+    return not may_wrap(LOW_BYTE, LOW_BYTE, terms)
 
 
 def _bytes(b: Builder, x: Tensor) -> Sequence[tuple[int, Tensor]]:
     """Int8 tensors, each with the weight that it has in x."""
     if x.element is not Element.INT16:
         return [(1, x)]
-    types = [byte.with_shape(x.shape) for byte in (_HIGH_BYTE, _LOW_BYTE)]
-    return list(zip((256, 1), b.add_many(SplitBytes(), [x], types), strict=True))
+    return list(zip((256, 1), b.add_many(SplitBytes(), [x]), strict=True))
 
 
 def product(
@@ -79,7 +82,7 @@ def product(
     terms = [multiply(x, y) for (_, x), (_, y) in pairs]
     weights = tuple(m * n for (m, _), (n, _) in pairs)
     op = RescaleSums(weights, tuple(biases), tuple(roundings), clamp)
-    return b.add(op, terms, like.with_shape(terms[0].shape))
+    return b.add(op, terms, like.with_shape(None))
 
 
 def float32_product(x: Tensor, y: Tensor) -> float:
@@ -106,7 +109,7 @@ def total(
 ) -> Tensor | None:
     """None for other functions than a sum and a mean, and for too many terms."""
     count = math.prod(x.shape[axis] for axis in axes)
-    if function not in (ReduceFunction.SUM, ReduceFunction.MEAN) or count > _MOST_SUMMED:
+    if function not in (ReduceFunction.SUM, ReduceFunction.MEAN) or count > _MAX_SUMMED:
         return None
     by = Multiplier.of(x.type.scale / like.scale)
     if function == ReduceFunction.MEAN:
@@ -114,4 +117,4 @@ def total(
         by = Multiplier((by.fraction << shift) // count, by.exponent - shift)
     sums = reduce(b, ReduceFunction.SUM, cast(b, x, TensorType(Element.INT32)), axes)
     op = RescaleSums((1,), (0,), (_twice(by),), Clamp())
-    return b.add(op, [b.reshape(sums, (sums.size,))], like.with_shape((sums.size,)))
+    return b.add(op, [b.reshape(sums, (sums.size,))], like.with_shape(None))

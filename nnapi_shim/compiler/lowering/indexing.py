@@ -74,7 +74,7 @@ def _gather_stored(b: Builder, table: Tensor, indices: Tensor, axis: int) -> Ten
 def _unpacked(b: Builder, packed: Tensor, of: TensorType) -> Tensor:
     """Each byte as its two elements of 4 bits, through a table."""
     table = Tensor.of(unpack_nibbles(every_value(packed.type).array, of.dtype).view(np.uint16))
-    pairs = b.add(Lut(), [packed, table], table.type.with_shape(packed.shape))
+    pairs = b.add(Lut(), [packed, table])
     shape = (*packed.shape[:-1], 2 * packed.shape[-1])
     return b.retype(pairs, TensorType(Element.of(of.dtype), shape, of.quantization))
 
@@ -86,7 +86,7 @@ def _gather_slices(
     batches, outer, inner, count = map(math.prod, groups)
     table = b.reshape(x, (batches, outer, x.shape[axis], inner))
     inputs = [table, b.reshape(indices, (batches, count))]
-    result = b.add(Gather(missing), inputs, x.type.with_shape((batches, outer, count, inner)))
+    result = b.add(Gather(missing), inputs)
     return b.reshape(result, with_size(x.shape, axis, *indices.shape[shared:]))
 
 
@@ -97,13 +97,13 @@ def take(b: Builder, x: Tensor, indices: Array, axis: int) -> Tensor:
     return gather(b, x, Tensor.of(indices.astype(np.int32)), axis)
 
 
-def _locate(b: Builder, coordinates: Tensor, count: int, op: RavelIndex) -> Tensor:
+def _ravel(b: Builder, coordinates: Tensor, count: int, op: RavelIndex) -> Tensor:
     rows = b.reshape(coordinates, (count, len(op.limits)))
-    return b.add(op, [rows], TensorType(Element.INT64, (count,)))
+    return b.add(op, [rows])
 
 
 def _positions(b: Builder, coordinates: Tensor, count: int, shape: Shape) -> Tensor:
-    return _locate(b, coordinates, count, RavelIndex(shape, contiguous_strides(shape)))
+    return _ravel(b, coordinates, count, RavelIndex(shape, contiguous_strides(shape)))
 
 
 @lowers(OperationCode.MIRROR_PAD)
@@ -137,8 +137,7 @@ def _embedding_lookup(b: Builder, call: Call) -> Tensor:
 
 @lowers(OperationCode.HASHTABLE_LOOKUP)
 def _hashtable_lookup(b: Builder, call: Call) -> list[Tensor]:
-    types = [TensorType(each, call.lookups.shape) for each in (Element.INT32, Element.BOOL)]
-    rows, hits = b.add_many(Search(), [call.lookups, call.keys], types)
+    rows, hits = b.add_many(Search(), [call.lookups, call.keys])
     stored_zero = 0x80 if b.source.table.element is Element.UINT8 else 0
     found = gather(b, call.table, rows, 0, missing=stored_zero)
     return [stored_as(b, found, call.output), b.retype(hits, b.source.hits.type)]
@@ -182,7 +181,7 @@ def _slice(b: Builder, call: Call) -> Tensor:
     if (corner := slice_corner(call)) is not None:
         return crop(b, x, corner, box)
     strides = contiguous_strides(x.shape)
-    start = _locate(b, call.begin, 1, RavelIndex(_places(x.shape, box), strides))
+    start = _ravel(b, call.begin, 1, RavelIndex(_places(x.shape, box), strides))
     return b.add(DynamicSlice(strides), [x, start], x.type.with_shape(box))
 
 
@@ -196,7 +195,7 @@ def _dynamic_slice(b: Builder, call: Call) -> Tensor:
         wraps=tuple(x.shape[axis] for axis in moving) if call.saturates else (),
         saturates=call.saturates,
     )
-    start = _locate(b, take(b, call.begin, np.array(list(moving)), 0), 1, locate)
+    start = _ravel(b, take(b, call.begin, np.array(list(moving)), 0), 1, locate)
     steps = [s * moving[axis].step if axis in moving else s for axis, s in enumerate(strides)]
     return b.add(DynamicSlice(tuple(steps)), [x, start], call.output.type)
 
@@ -207,10 +206,10 @@ def _update_slice(b: Builder, call: Call) -> Tensor:
     if update.size in (0, x.size):
         return update if update.size else x
     limits = _places(x.shape, update.shape)
-    start = _locate(
+    start = _ravel(
         b, call.begin, 1, RavelIndex(limits, contiguous_strides(x.shape), saturates=True)
     )
-    return b.add(DynamicUpdateSlice(), [x, update, start], x.type)
+    return b.add(DynamicUpdateSlice(), [x, update, start])
 
 
 @lowers(OperationCode.SCATTER_ND)
@@ -224,7 +223,7 @@ def _scatter_nd(b: Builder, call: Call) -> Tensor:
     zero = updates.with_value(np.zeros((), updates.dtype))
     zeros = b.broadcast(zero, (math.prod(indexed), inner))
     positions = _positions(b, call.indices, count, indexed)
-    return b.add(Scatter(add=True), [zeros, positions, updates], zeros.type)
+    return b.add(Scatter(add=True), [zeros, positions, updates])
 
 
 @lowers(OperationCode.SPARSE_TO_DENSE)
@@ -234,7 +233,7 @@ def _sparse_to_dense(b: Builder, call: Call) -> Tensor:
     dense = b.broadcast(default, (call.output.size, 1))
     values = b.reshape(b.broadcast(stored_as(b, call.values, call.output), (count,)), (count, 1))
     positions = _positions(b, call.indices, count, call.output.shape)
-    return b.add(Scatter(), [dense, positions, values], dense.type)
+    return b.add(Scatter(), [dense, positions, values])
 
 
 @lowers(OperationCode.ONE_HOT)
@@ -248,4 +247,4 @@ def _one_hot(b: Builder, call: Call) -> Tensor:
 
 @lowers(OperationCode.WHERE)
 def _where(b: Builder, call: Call) -> Sequence[Tensor]:
-    return b.add_many(NonZero(), [call.input], [call.coordinates.type, call.extent.type])
+    return b.add_many(NonZero(), [call.input])

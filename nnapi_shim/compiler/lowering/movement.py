@@ -37,16 +37,12 @@ def pad(b: Builder, x: Tensor, pairs: Sequence[tuple[int, int]], fill: Tensor = 
     if not any(map(any, pairs)):
         return x
     before, after = zip(*pairs, strict=True)
-    shape = tuple(map(sum, zip(before, x.shape, after, strict=True)))
-    return b.add(Pad(before, after), [x, fill], x.type.with_shape(shape))
+    return b.add(Pad(before, after), [x, fill])
 
 
 def concatenate(b: Builder, parts: Sequence[Tensor], axis: int) -> Tensor:
     filled = [part for part in parts if part.size] or parts[:1]
-    if len(filled) == 1:
-        return filled[0]
-    shape = with_size(filled[0].shape, axis, sum(part.shape[axis] for part in filled))
-    return b.add(Concat(axis), filled, filled[0].type.with_shape(shape))
+    return filled[0] if len(filled) == 1 else b.add(Concat(axis), filled)
 
 
 @lowers(OperationCode.RESHAPE, OperationCode.SQUEEZE, OperationCode.EXPAND_DIMS)

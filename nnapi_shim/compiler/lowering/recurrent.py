@@ -33,7 +33,7 @@ def _join(b: Builder, parts: Sequence[Tensor], axis: int) -> Tensor:
     joined = first.type.with_shape((*first.shape[:axis], size, *first.shape[axis + 1 :]))
     if all(part.is_constant for part in parts):
         return derive(joined, _concatenated, axis, *parts)
-    return b.add(Concat(axis), [b.retype(p, joined.with_shape(p.shape)) for p in parts], joined)
+    return b.add(Concat(axis), [b.retype(p, joined.with_shape(p.shape)) for p in parts])
 
 
 def _stack(b: Builder, parts: Sequence[Tensor]) -> Tensor:
@@ -56,7 +56,7 @@ def _gates(
     if not bias.omitted:
         bias = b.reshape(bias, (channels,))
     if arithmetic is not None or not addend.omitted:
-        return b.add(Gates(arithmetic), [x, stacked, bias, addend], sums)
+        return b.add(Gates(arithmetic), [x, stacked, bias, addend])
     return b.add(MatMul(transpose_b=True), [x, b.reshape(stacked, (channels, depth)), bias], sums)
 
 
@@ -78,7 +78,7 @@ def _walk(
     if not sums.size:
         return [Tensor(output, np.zeros(output.shape, output.dtype)), *states]
     sums = b.reshape(sums, (*layer.steps_shape, sums.shape[-1]))
-    return b.add_many(op, [sums, weights, *states, *rest], [output, *(s.type for s in states)])
+    return b.add_many(op, [sums, weights, *states, *rest])
 
 
 def _outputs(b: Builder, call: Call, run: Callable[[Layer], Sequence[Tensor]]) -> list[Tensor]:

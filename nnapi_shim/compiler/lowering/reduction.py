@@ -58,22 +58,20 @@ def _index(b: Builder, call: Call) -> Tensor:
         x = cast(b, x, TensorType(Element.INT32))
     x = around_axes(b, x, [single_axis(call)])
     op = ArgReduce(call.node.op.code == OperationCode.ARGMAX, leading_nan_wins=not call.extended)
-    return cast(b, b.add(op, [x], TensorType(Element.INT32, x.shape[::2])), call.output.type)
+    return cast(b, b.add(op, [x]), call.output.type)
 
 
 @lowers(OperationCode.CUMSUM)
 def _cumulative_sum(b: Builder, call: Call) -> Tensor:
     x = around_axes(b, call.input, [single_axis(call)])
-    return b.add(CumulativeSum(call.exclusive, call.reverse), [x], x.type)
+    return b.add(CumulativeSum(call.exclusive, call.reverse), [x])
 
 
 def _along(b: Builder, op: Primitive, x: Tensor, axis: int, *tables: Array) -> Tensor:
     """Applies a primitive that works on rows along any axis."""
     swapped = b.transpose(around_axes(b, x, [axis]), (0, 2, 1))
     rows = b.reshape(swapped, (x.size // x.shape[axis], x.shape[axis]))
-    result = b.reshape(
-        b.add(op, [rows, *(x.with_value(table) for table in tables)], rows.type), swapped.shape
-    )
+    result = b.reshape(b.add(op, [rows, *(x.with_value(table) for table in tables)]), swapped.shape)
     return b.reshape(b.transpose(result, (0, 2, 1)), x.shape)
 
 

@@ -46,10 +46,7 @@ def _apply(function: Function, call: Call) -> Array:
     result = np.asarray(function(real(call.a), real(call.b)))
     if call.operand("activation") is None or call.activation == FuseCode.NONE:
         return result
-    low, high = ACTIVATION_CLAMPS[call.activation]
-    if result.dtype.kind == "i":
-        return np.asarray(np.clip(result, int(low), int(min(high, np.iinfo(result.dtype).max))))
-    return np.asarray(np.clip(result, low, high))
+    return functions.clip(result, ACTIVATION_CLAMPS[call.activation])
 
 
 def _activated_shape(call: Call) -> Shape:

@@ -10,7 +10,7 @@ from nnapi_shim.graph import UNKNOWN, Array, Element, Shape
 from nnapi_shim.numerics import quantization
 from nnapi_shim.numerics.blas import matmul
 from nnapi_shim.numerics.clamp import Clamp
-from nnapi_shim.numerics.dynamic_range import quantize_rows
+from nnapi_shim.numerics.dynamic_range import round_rows
 from nnapi_shim.ops.defs import products
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import (
@@ -65,8 +65,7 @@ def _dense(call: Call) -> Array:
     x, weights = products.factors(call.input, call.filter)
     rows = x.ravel()[: x.size // depth * depth].reshape(-1, depth)
     if products.is_dynamic_range(call.input, call.filter):
-        stored, scales, zero_points = quantize_rows(rows)
-        rows = (stored - zero_points).astype(np.float64) * scales
+        rows = round_rows(rows)
     return products.finish(call, matmul(rows, weights.T))
 
 

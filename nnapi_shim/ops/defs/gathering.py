@@ -1,14 +1,13 @@
 """Operations that read elements at indices which are data."""
 
 import math
-from bisect import bisect_left
 
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.graph import Array, ExecutionError, Shape
 from nnapi_shim.graph.strides import contiguous_strides
-from nnapi_shim.numerics.reductions import ranking
+from nnapi_shim.numerics.reductions import ranking, search
 from nnapi_shim.ops.defs.stored import INDICES, NUMBERS, axis_of, integer, mover, scalar
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import F32, I32, I64, S16, U8, Slot, parameter, trailing
@@ -109,11 +108,7 @@ def _hashtable_shapes(call: Call) -> list[Shape]:
 
 def _hashtable_lookup(call: Call) -> list[Array]:
     """A row that is not found is stored zeros, whatever the zero point."""
-    keys, lookups = call.keys.array, call.lookups.array
-    # Keys may be out of order. What np.searchsorted finds among those depends on NumPy's version.
-    rows = np.array([bisect_left(keys, wanted) for wanted in lookups], np.int64)
-    hits = rows < len(keys)
-    hits[hits] = keys[rows[hits]] == lookups[hits]
+    rows, hits = search(call.keys.array, call.lookups.array)
     found = np.zeros(call.output.shape, call.output.dtype)
     found[hits] = call.table.array[rows[hits]]
     return [found, hits]

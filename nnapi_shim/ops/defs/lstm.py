@@ -18,7 +18,7 @@ from nnapi_shim.ops.defs.recurrence import (
     dynamic_range_weights,
     evaluate_layers,
     float_arithmetic,
-    lstm_step,
+    lstm_cell,
     output_shapes,
     walk,
 )
@@ -66,7 +66,7 @@ def _run(layer: Layer) -> list[Array]:
     return walk(
         layer,
         lambda pattern: float_arithmetic(layer.call, layer.each(pattern)),
-        lstm_step(layer, float_cell(layer.call), projection),
+        lstm_cell(layer, float_cell(layer.call), projection).step,
     )
 
 

@@ -86,9 +86,5 @@ def multiply(call: Call, contract: Callable[[Array, Array], Array]) -> Array:
 def finish(call: Call, sums: Array) -> Array:
     if call.bias is not None:
         sums += call.bias.array
-    clamp = ACTIVATION_CLAMPS[call.activation]
-    if not call.output.type.is_quantized:
-        return np.clip(sums, *clamp)
-    output = call.output.type
-    multipliers = quantization.accumulator_scales(call.input.type, call.filter.type, output)
-    return quantization.requantize(sums, multipliers, output, clamp)
+    types = call.input.type, call.filter.type, call.output.type
+    return quantization.finish_product(sums, *types, ACTIVATION_CLAMPS[call.activation])

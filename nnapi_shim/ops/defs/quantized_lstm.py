@@ -14,9 +14,9 @@ from nnapi_shim.numerics.integer_gates import (
     rescale_between,
     rescale_by,
 )
-from nnapi_shim.numerics.recurrence import FixedPoint, FixedPointCell, LstmStep, multiply
+from nnapi_shim.numerics.recurrence import FixedPoint, FixedPointCell, LstmCell, multiply
 from nnapi_shim.ops.defs.lstm import CLIPS, GATES, Parameters, per_gate
-from nnapi_shim.ops.defs.recurrence import Layer, evaluate_layers, lstm_step, output_shapes, walk
+from nnapi_shim.ops.defs.recurrence import Layer, evaluate_layers, lstm_cell, output_shapes, walk
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import I32, S8, S8_SYMM, S16, U8, Slot, flag, parameter, trailing
 from nnapi_shim.ops.schema.table import Op
@@ -104,7 +104,7 @@ def _quantized_shapes(call: Call) -> list[Shape]:
 
 def _run_quantized(layer: Layer) -> list[Array]:
     projection = layer.call.projection and projection_arithmetic(layer.call)
-    step = lstm_step(layer, quantized_cell(layer), projection)
+    step = lstm_cell(layer, quantized_cell(layer), projection).step
     return walk(layer, partial(gate_arithmetic, layer), step)
 
 
@@ -185,7 +185,7 @@ def _run_basic(layer: Layer) -> list[Array]:
     bias = layer.stacked("{}_bias")
     sums = multiply(x, weights, basic_arithmetic(call, call.input_bias.type.scale), bias)
     state = call.cell_state.array.reshape(layer.batch, -1).astype(np.int64)
-    output, state = LstmStep(basic_cell(call), call.input.dtype)(sums, state)
+    output, state = LstmCell(basic_cell(call), call.input.dtype).step(sums, state)
     return [output, output, state]
 
 

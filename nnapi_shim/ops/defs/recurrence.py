@@ -22,7 +22,7 @@ from nnapi_shim.numerics.recurrence import (
     DynamicRange,
     FixedPointCell,
     FloatCell,
-    LstmStep,
+    LstmCell,
     multiply,
 )
 from nnapi_shim.ops.schema.call import Call
@@ -258,12 +258,12 @@ def walk(
     )
 
 
-def lstm_step(layer: Layer, cell: FloatCell | FixedPointCell, projection: Arithmetic) -> LstmStep:
+def lstm_cell(layer: Layer, cell: FloatCell | FixedPointCell, projection: Arithmetic) -> LstmCell:
     def stacked(parts: list[Array]) -> Array | None:
         return np.stack(parts) if parts else None
 
     is_float, norms = isinstance(cell, FloatCell), layer.each("{}_norm")
-    return LstmStep(
+    return LstmCell(
         cell,
         layer.call.input.dtype,
         stacked([real(x) if is_float else x.array for x in layer.each("cell_to_{}")]),

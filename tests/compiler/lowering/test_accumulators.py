@@ -5,7 +5,7 @@ import pytest
 
 from nnapi_shim.devices import CpuDevice
 from nnapi_shim.ops.schema.slots import F32, I32, S8, S8_CHANNEL, U8
-from nnapi_shim.primitives.convolution import Convolution
+from nnapi_shim.primitives.convolution import Convolution, MatMul
 from tests.support.graphs import GraphBuilder, tensor_type
 
 MOST, LEAST = 2**31 - 1, -(2**31)
@@ -18,7 +18,7 @@ FILTERS = {
 
 
 def is_in_integers(g, y):
-    [node] = [node for node in g.canonical(y).nodes if isinstance(node.op, Convolution)]
+    [node] = [node for node in g.canonical(y).nodes if isinstance(node.op, Convolution | MatMul)]
     return node.inputs[0].dtype == np.int8
 
 
