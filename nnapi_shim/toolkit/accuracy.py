@@ -9,9 +9,8 @@ Distances are pooled over all runs, which follow each other without a reset.
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -53,13 +52,6 @@ class Verdict:
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return max(verdicts, key=lambda v: (not v.holds, v.distance / (v.limit or 1)))
-
-
-class _Rule(NamedTuple):
-    output: str
-    measure: str
-    distance: Callable[[Runs, Runs], float]  # Of the second from the first.
-    limit: float
 
 
 @dataclass
@@ -132,12 +124,10 @@ class Baseline:
     def verdicts(self, actual: Runs, golden: Runs | None = None) -> list[Verdict]:
         """Of all runs, or the first few. Golden outputs are expected, but set no limits."""
         answers = [path.answers[: len(actual)] for path in self._paths]
-        rules = _rules(self._paths[0].interpreter, answers, self.is_by_float_model)
-        least = _GOLDEN_TOLERANCE if golden else 0
-        return [
-            Verdict(output, measure, distance(golden or answers[0], actual), max(limit, least))
-            for output, measure, distance, limit in rules
-        ]
+        wanted, least = (golden, _GOLDEN_TOLERANCE) if golden else (answers[0], 0)
+        interpreter = self._paths[0].interpreter
+        found = _verdicts(interpreter, answers, wanted, actual, self.is_by_float_model)
+        return [replace(verdict, limit=max(verdict.limit, least)) for verdict in found]
 
 
 def _float_and_default(content: bytes) -> list[_Path]:
@@ -170,16 +160,20 @@ def detector_outputs(interpreter: Interpreter) -> Iterator[list[int]]:
             yield [positions[index] for index in op["outputs"]]
 
 
-def _rules(
-    interpreter: Interpreter, answers: Sequence[Runs], is_by_float_model: bool
-) -> Iterator[_Rule]:
-    """`answers` are TFLite's own, the expected ones first."""
+def _verdicts(
+    interpreter: Interpreter,
+    answers: Sequence[Runs],
+    wanted: Runs,
+    actual: Runs,
+    is_by_float_model: bool,
+) -> Iterator[Verdict]:
+    """Limits come from `answers`, which are TFLite's own, the expected ones first."""
     expected, judged = answers[0], set()
     for parts in detector_outputs(interpreter):
         judged.update(parts)
-        unmatched = partial(_unmatched_share, parts)
-        limit = _FACTOR * max(unmatched(expected, peer) for peer in answers) + _UNMATCHED_FLOOR
-        yield _Rule("detections", "unmatched share", unmatched, limit)
+        own = max(_unmatched_share(parts, expected, peer) for peer in answers)
+        distance = _unmatched_share(parts, wanted, actual)
+        yield Verdict("detections", "unmatched share", distance, _FACTOR * own + _UNMATCHED_FLOOR)
 
     for position, detail in enumerate(interpreter.get_output_details()):
         if position in judged:
@@ -191,23 +185,24 @@ def _rules(
         for errors in peers:
             if errors.shape == disputed.shape:
                 disputed |= np.isinf(errors)
+        peers = [_undisputed(errors, disputed) for errors in peers]
+        ours = _undisputed(_pooled_errors(position, wanted, actual), disputed)
         magnitudes = None
         if values.dtype.kind in "fc":
             magnitudes = np.abs(values[np.isfinite(values) & ~disputed]).astype(np.float64)
         factors: Sequence[float] = _FACTOR, _FACTOR
         if is_by_float_model:
-            chance = _chance_ratio(_undisputed(peers[0], disputed), len(expected))
+            chance = _chance_ratio(peers[0], len(expected))
             factors = max(_DYNAMIC_RANGE_FACTOR, chance), _FACTOR * chance
         for (measure, norm, steps), factor in zip(_MEASURES, factors, strict=True):
             if magnitudes is None:
                 floor = steps if detail["quantization"][0] else 0.0
             else:
                 floor = _FLOAT_FLOOR * norm(magnitudes)
-            own = max((norm(_undisputed(errors, disputed)) for errors in peers), default=0)
-            distance = partial(_distance, position, norm, disputed)
+            own = max(map(norm, peers), default=0)
             # Added, the floor would be a good part of the 15% that dynamic range is allowed.
             limit = max(factor * own, floor) if is_by_float_model else factor * own + floor
-            yield _Rule(detail["name"], f"{measure} error", distance, limit)
+            yield Verdict(detail["name"], f"{measure} error", norm(ours), limit)
 
 
 def _chance_ratio(errors: Array, runs: int) -> float:
@@ -241,12 +236,6 @@ def _pooled_errors(position: int, expected: Runs, actual: Runs) -> Array:
 
 def _undisputed(errors: Array, disputed: Array) -> Array:
     return errors[~disputed] if errors.shape == disputed.shape and disputed.any() else errors
-
-
-def _distance(
-    position: int, norm: Callable[[Array], float], disputed: Array, expected: Runs, actual: Runs
-) -> float:
-    return norm(_undisputed(_pooled_errors(position, expected, actual), disputed))
 
 
 def _errors(wanted: Array, got: Array) -> Array:
