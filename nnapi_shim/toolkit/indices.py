@@ -30,13 +30,13 @@ class Bounds(NamedTuple):
 
 _FREE, _OTHER_USE = Bounds(), Bounds(has_other_use=True)
 
-# The operands whose values these ops pass on.
+# The operands whose values these ops pass on, or keep in the same range.
 _PASSED_ON = {
     name: operands
     for names, operands in (
         ("BROADCAST_TO CAST EXPAND_DIMS GATHER GATHER_ND MIRROR_PAD PAD PADV2", slice(1)),
         ("RESHAPE REVERSE_V2 SLICE SPLIT_V SQUEEZE STRIDED_SLICE TILE TRANSPOSE UNPACK", slice(1)),
-        ("REDUCE_MAX REDUCE_MIN RELU", slice(1)),
+        ("FLOOR_MOD REDUCE_MAX REDUCE_MIN RELU", slice(1)),
         ("CONCATENATION MAXIMUM MINIMUM PACK", slice(None)),
         ("SELECT SELECT_V2 SPLIT", slice(1, None)),
         ("DYNAMIC_UPDATE_SLICE", slice(2)),

@@ -61,6 +61,7 @@ def spans(content, chosen=None):
     ("dtype", "build", "span"),
     [
         ("int32", gather, (0, 19)),
+        ("int32", lambda g, x: gather(g, g.add("FLOOR_MOD", [x, constant(20)], ints())), (0, 19)),
         ("int32", lambda g, x: g.add("GATHER", [TABLE, x], TensorSpec((20, N)), axis=-1), (0, 6)),
         ("int32", lambda g, x: g.add("EMBEDDING_LOOKUP", [x, TABLE], TensorSpec((N, 7))), (0, 19)),
         (
