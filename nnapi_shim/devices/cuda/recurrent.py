@@ -168,7 +168,7 @@ def _walk_by_steps(emit: Emitter, node: Node[Any], layer: _Layer) -> None:
     for step in range(layer.steps):
         _launch_step(emit, node, layer, later if step else first, step)
     last = _instant(emit, node.op, outputs, layer.steps - 1)
-    offset = (last.ref.fixed_offset - emit.ref(outputs).offset) // outputs.dtype.itemsize
+    offset = (last.ref.fixed_offset - emit.ref(outputs).fixed_offset) // outputs.dtype.itemsize
     emit.node(StridedCopy((last.stride, 1), offset), [outputs], [next_state])
 
 
