@@ -66,6 +66,8 @@ def progress_bar(may_log: bool = False) -> Iterator[ShowProgress]:
     """On a terminal. With `may_log`, a pipe or a file gets a line now and then."""
     from rich.progress import Progress
 
+    hidden, logged = not err.is_terminal, time.monotonic()
+
     def show(text: str, share: float) -> None:
         nonlocal logged
         bar.update(task, description=text, completed=share, refresh=True)
@@ -74,7 +76,6 @@ def progress_bar(may_log: bool = False) -> Iterator[ShowProgress]:
             err.print(f"{text}: {share:.0%}")
 
     # A bar that refreshed itself would take a core from what is timed.
-    hidden, logged = not err.is_terminal, time.monotonic()
     with Progress(console=err, transient=True, auto_refresh=False, disable=hidden) as bar:
         task = bar.add_task("", total=1)
         yield show
