@@ -49,7 +49,7 @@ def bound(case):
         operand = case.main.operands[index]
         of = operand.type
         channels = of.channel_scales and PerAxis(of.channel_axis, of.channel_scales)
-        type = declared_type(code_of(of), of.shape, of.scale, of.zero_point, channels)
+        type = declared_type(of.code, of.shape, of.scale, of.zero_point, channels)
         return Tensor(type, operand.array) if operand.data else Tensor(type, omitted=True)
 
     (operation,) = case.main.operations
