@@ -375,7 +375,7 @@ def test_what_a_signal_handler_raises_during_a_call_reaches_the_host(error, hand
         for make, place in [
             (compiled, "runtime.Compilation"),
             (delegated, "runtime.Compilation"),
-            (delegated, "tflite.translation.emit_node"),
+            (delegated, "tflite.mapping.translation.emit_node"),
             (delegated, "tflite.host.read_params"),
         ]:
             with patch("nnapi_shim." + place, lambda *_: signal.raise_signal(signal.SIGTERM)):
