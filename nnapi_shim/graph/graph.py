@@ -1,6 +1,6 @@
 """Nodes and graphs.
 
-A source graph holds NNAPI operations as the caller wrote them, and a canonical graph the few
+A source graph holds NNAPI operations as the caller wrote them, and a canonical graph the
 primitives that they are lowered to. The two differ only in what a node's `op` is.
 """
 

@@ -10,7 +10,7 @@ from nnapi_shim.graph.tensor import Tensor
 Op = TypeVar("Op")
 
 # Given a producer and its one consumer, the node that does the work of both, or None.
-Fusion = Callable[[Node[Any], Node[Any]], Node[Any] | None]
+Fusion = Callable[[Node[Op], Node[Op]], Node[Op] | None]
 Pass = Callable[[Graph[Op]], Graph[Op]]
 
 # The tests set this, to verify each graph. It is also given the pass that made it, if one did.
@@ -28,7 +28,7 @@ def run_passes(graph: Graph[Op], passes: Iterable[Pass[Op]]) -> Graph[Op]:
     return graph
 
 
-def fuse_pairs(graph: Graph[Op], fusion: Fusion) -> Graph[Op]:
+def fuse_pairs(graph: Graph[Op], fusion: Fusion[Op]) -> Graph[Op]:
     """Applies `fusion` wherever a node's only output has one reader and is no output of the graph.
 
     The fused node takes the consumer's place, gets both origins, and may be fused again.

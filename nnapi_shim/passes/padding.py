@@ -1,7 +1,6 @@
 """Explicit padding, as converters from PyTorch emit it, becomes part of a window."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,7 @@ def fold_padding(graph: Graph[Primitive]) -> Graph[Primitive]:
         clamp = producers[tensor].op.final_clamp() if tensor in producers else None
         return clamp is not None and clamp.low >= 0
 
-    def fuse(pad: Node[Any], reader: Node[Any]) -> Node[Any] | None:
+    def fuse(pad: Node[Primitive], reader: Node[Primitive]) -> Node[Primitive] | None:
         op = reader.op
         if not isinstance(pad.op, Pad) or not isinstance(op, Conv | DepthwiseConv | Pool):
             return None
@@ -37,7 +36,7 @@ def fold_padding(graph: Graph[Primitive]) -> Graph[Primitive]:
             for axis, window in ((1, op.rows), (2, op.columns))
         )
         if isinstance(op, Pool):
-            # A pool ignores its padding. A zero changes no maximum only beside a pixel as large.
+            # A pool ignores padding, so every window needs a pixel that is at least zero.
             sees_a_pixel = all(max(w.before, w.after) < w.size for w in (rows, columns))
             if not (op.kind is Pooling.MAX and sees_a_pixel and is_never_negative(image)):
                 return None

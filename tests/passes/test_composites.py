@@ -5,11 +5,13 @@ import json
 import numpy as np
 import pytest
 
+from nnapi_shim.client import Compilation, Model, OperandType, OperationCode
 from nnapi_shim.devices import CpuDevice
 from nnapi_shim.graph import OperandError
 from nnapi_shim.ops.schema.slots import F16, F32, I32, U8
 from tests.support.control import function
 from tests.support.graphs import GraphBuilder, omitted, tensor_type
+from tests.support.models import doubler, floats
 
 NONE, EPSILON = 0, 1e-3
 SHAPE, ROW = (2, 3, 20), (20,)
@@ -125,3 +127,16 @@ def test_arguments_must_fit_the_body():
     body = function(lambda g, x: [g.op("ABS", x)], tensor_type(F32, (2,)))
     with pytest.raises(OperandError, match=r"body .* does not fit"):
         g.op("COMPOSITE", body, omitted(U8), omitted(U8), g.input(F32, (3,)), out=tensor_type(F32))
+
+
+@pytest.mark.parametrize("device", ["shim-cpu", "nnapi-reference"])
+def test_through_the_c_api(device):
+    model = Model()
+    x, words = model.add_operand(floats(2)), OperandType(U8, (2,), 1.0)
+    name, attributes = (
+        model.add_constant(np.frombuffer(t, np.uint8), words) for t in (b"my", b"{}")
+    )
+    operands = [doubler(2), name, attributes, x]
+    model.finish([x], [model.add_operation(OperationCode.COMPOSITE, operands, x.type)])
+    (y,) = Compilation(model, [device]).run(np.float32([1, 2]))
+    assert y.tolist() == [2, 4]

@@ -137,8 +137,8 @@ def _integer_function(b: Builder, function: UnaryFunction, x: Tensor) -> Tensor:
     )
 
 
-def _bent_above_zero(b: Builder, x: Tensor, alpha: float) -> Tensor:
-    """ELU with a negative alpha: `r + alpha * (exp(r) - 1)`, where r is RELU's result."""
+def _elu_with_negative_alpha(b: Builder, x: Tensor, alpha: float) -> Tensor:
+    """`r + alpha * (exp(r) - 1)`, where r is RELU's result."""
     rectified = clip(b, x, CLAMPS[OperationCode.RELU])
     growth = binary(b, BinaryFunction.SUB, unary(b, UnaryFunction.EXP, rectified), 1)
     return binary(b, BinaryFunction.ADD, rectified, binary(b, BinaryFunction.MUL, growth, alpha))
@@ -154,7 +154,7 @@ def _function(b: Builder, call: Call) -> Tensor:
     if function == UnaryFunction.GELU and call.approximate:
         function = UnaryFunction.GELU_TANH
     if function == UnaryFunction.ELU and call.alpha < 0:
-        return _bent_above_zero(b, x, call.alpha)
+        return _elu_with_negative_alpha(b, x, call.alpha)
     return unary(b, function, x, call.alpha if function == UnaryFunction.ELU else 1.0)
 
 

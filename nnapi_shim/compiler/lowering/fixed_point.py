@@ -32,7 +32,7 @@ _MAX_SUMMED = 2**16  # More int16 values may overflow int32.
 
 
 def _twice(by: Multiplier) -> Rounding:
-    """Rounding to a finer step first, as `Multiplier.times` does, moves the ties by half of it."""
+    """`Multiplier.times` rounds twice. One rounding does the same if its ties are nudged."""
     nudge = math.ldexp(0.5, by.exponent) if by.exponent < 0 else 0.0
     return Rounding(math.ldexp(by.fraction, by.exponent - 31), nudge)
 
@@ -57,7 +57,7 @@ def applies(*tensors: Tensor) -> bool:
 
 
 def fits(terms: int) -> bool:
-    """Whether so many products of bytes can be summed."""
+    """Whether a sum of so many products of bytes fits in an int32."""
     return not may_wrap(LOW_BYTE, LOW_BYTE, terms)
 
 
@@ -86,7 +86,7 @@ def product(
 
 
 def float32_product(x: Tensor, y: Tensor) -> float:
-    """Of their scales."""
+    """The product of their scales, rounded as in TFLite."""
     with np.errstate(all="ignore"):
         return float(np.float32(x.type.scale) * np.float32(y.type.scale))
 

@@ -170,7 +170,7 @@ def _top_k(b: Builder, call: Call) -> list[Tensor]:
 
 
 def _places(whole: Shape, box: Shape) -> Shape:
-    """At how many indices of each axis a box may begin."""
+    """For each axis, the number of indices at which the box can start and still fit."""
     return tuple(size - part + 1 for size, part in zip(whole, box, strict=True))
 
 
