@@ -25,7 +25,7 @@ NK_INLINE void filter_tile(const window_rows* w, int64_t x, char* output, int64_
   const nk_depthwise_params* p = w->params;
   const int64_t pixel_stride = p->input_strides.pixel_stride, step = w->dilation * pixel_stride;
   const int inputs = (pixels - 1) * stride + size;
-  bool inside[2 * NK_TILE_PIXELS + 8];
+  bool inside[2 * NK_MAX_MR + 8];
   NK_UNROLL for (int j = 0; j < inputs; j++) {
     const bool at_edge = j < size / 2 || j >= inputs - size / 2;
     inside[j] = !at_edge || (uint64_t)(x + j * w->dilation) < (uint64_t)p->width;
@@ -35,7 +35,7 @@ NK_INLINE void filter_tile(const window_rows* w, int64_t x, char* output, int64_
   const char* panel = w->panel;
   for (int64_t vectors = w->vectors; vectors > 0; vectors--) {
     const vf bias = vf_load((const float*)panel), start = w->quantized ? vf_splat(0) : bias;
-    vf sums[NK_TILE_PIXELS];
+    vf sums[NK_MAX_MR];
     NK_UNROLL for (int i = 0; i < pixels; i++) sums[i] = start;
 
     const float* line = (const float*)(panel + w->first_line);
@@ -110,7 +110,7 @@ SHAPES(DEFINE_SHAPE)
 
 typedef struct {
   int size, stride;
-  tile_function* tiles[NK_TILE_PIXELS + 1];
+  tile_function* tiles[NK_MAX_MR + 1];
 } shape;
 
 static const shape shapes[] = {SHAPES(LIST_SHAPE)};
@@ -162,7 +162,7 @@ NK_TILED_KERNEL(depthwise, nk_depthwise_params, 1, NK_LANES) {
                      (nk_span){y, phase, phases, first, channels, offset});
         int64_t x = phase * p->columns.stride - p->columns.before;
         for (int64_t left = nk_ceil_div(p->output_width - phase, phases); left > 0;) {
-          const int64_t pixels = nk_next_part(left, NK_TILE_PIXELS);
+          const int64_t pixels = nk_next_part(left, NK_MAX_MR);
           chosen->tiles[pixels](&w, x, nk_sink_take(&sink, pixels), sink.stride);
           x += pixels * advance;
           left -= pixels;

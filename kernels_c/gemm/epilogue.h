@@ -1,4 +1,5 @@
-// The end of every product with a filter: requantise, add a residual, activate, convert and store.
+// The epilogue of every product: requantise or dequantise, add a residual, activate, convert and
+// store.
 //
 // A kernel hands its sums to a sink, a few pixels at a time and in order. Where nothing is left to
 // do to them the sink has them written straight to the output. Otherwise they wait in its buffer,
@@ -11,9 +12,10 @@
 #include "kernels_c/gemm/formats.h"
 
 enum { NK_ARG_INPUT, NK_ARG_FILTER, NK_ARG_SCALES, NK_ARG_RESIDUAL, NK_ARG_OUTPUT };
+enum { NK_ARG_IM2COL = NK_ARG_OUTPUT + 1, NK_ARG_ROW_SCALES, NK_ARG_WEIGHT_SUMS, NK_ARG_BIAS };
 
 // No register tile has more pixels, and no sink more channels.
-enum { NK_TILE_PIXELS = 8, NK_SINK_CHANNELS = 128 };
+enum { NK_MAX_MR = 8, NK_SINK_CHANNELS = 128 };
 
 // Evenly spaced pixels of the output, and some of their channels.
 typedef struct {
@@ -29,10 +31,14 @@ typedef struct {
   const char* residual;
   int64_t output_stride, residual_stride;
   int64_t channels, residual_channels;
+  // Set only for an epilogue that dequantises. The bias may be NULL.
+  const nk_row_scale* row_scales;
+  const int32_t* weight_sums;
+  const float* bias;
   bool direct;
   int64_t stride;  // Between the pixels that `nk_sink_take` gives room for.
   int64_t waiting;
-  alignas(64) char sums[NK_TILE_PIXELS * NK_SINK_CHANNELS * sizeof(float)];
+  alignas(64) char sums[NK_MAX_MR * NK_SINK_CHANNELS * sizeof(float)];
 } nk_sink;
 
 // Has sums wait in the buffer, whatever is left to do to them.
@@ -61,6 +67,12 @@ NK_INLINE void nk_sink_open(nk_sink* sink, const nk_epilogue* e, void* const* ar
   const bool finished = e->format <= NK_FORMAT_INT32 && e->activation == NK_ACTIVATION_NONE;
   if (!finished || sink->residual != NULL || span.channels % NK_LANES != 0) nk_sink_buffer(sink);
   sink->waiting = 0;
+  if (e->dequantizes) {
+    sink->row_scales = (const nk_row_scale*)args[NK_ARG_ROW_SCALES] + span.y + span.x;
+    sink->weight_sums = (const int32_t*)args[NK_ARG_WEIGHT_SUMS] + span.first_channel;
+    sink->bias = args[NK_ARG_BIAS] ? (const float*)args[NK_ARG_BIAS] + span.first_channel : NULL;
+    nk_sink_buffer(sink);
+  }
 }
 
 #define nk_sink_flush NK_FOR_THIS_ISA(nk_sink_flush)
@@ -84,11 +96,10 @@ NK_INLINE void nk_sink_close(nk_sink* sink) {
   if (sink->waiting > 0) nk_sink_flush(sink);
 }
 
-// The size of the next of the fewest, and most equal, parts of at most `most` that cover `left`.
-// Only the last few are cut short, which spares a division for the others.
-NK_INLINE int64_t nk_next_part(int64_t left, int64_t most) {
-  if (left > 2 * most) return most;
-  return left > most ? (left + 1) / 2 : left;
+// The size of the next part of `left`. The last two parts are made equal, so that neither is tiny.
+NK_INLINE int64_t nk_next_part(int64_t left, int64_t max_size) {
+  if (left > 2 * max_size) return max_size;
+  return left > max_size ? (left + 1) / 2 : left;
 }
 
 #endif

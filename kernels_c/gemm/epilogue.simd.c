@@ -36,9 +36,9 @@ NK_INLINE vf result_of(vf x, vf scales, const void* residual, int added, const n
 
 NK_INLINE void store(char* to, const vf* x, int vectors, int n, int32_t zero_point,
                      nk_format format) {
-  const bool narrows = format == NK_FORMAT_INT8 || format == NK_FORMAT_OPERAND;
+  const bool packs = format == NK_FORMAT_INT8 || format == NK_FORMAT_OPERAND;
 #if defined(NK_BUILD_AVX2)
-  if (narrows && vectors == 2) {
+  if (packs && vectors == 2) {
     const __m256i mixed = _mm256_packs_epi32((__m256i)vi_round(x[0]), (__m256i)vi_round(x[1]));
     __m256i words = _mm256_permute4x64_epi64(mixed, _MM_SHUFFLE(3, 1, 2, 0));
     if (format == NK_FORMAT_OPERAND) {
@@ -52,8 +52,8 @@ NK_INLINE void store(char* to, const vf* x, int vectors, int n, int32_t zero_poi
   }
 #endif
   NK_UNROLL for (int v = 0; v < vectors; v++, to += NK_LANES * nk_format_size(format)) {
-    if (narrows) nk_store_steps(to, vi_round(x[v]), n, format, zero_point);
-    if (!narrows) vf_write((float*)to, format == NK_FORMAT_CENTERED ? vf_whole(x[v]) : x[v], n);
+    if (packs) nk_store_steps(to, vi_round(x[v]), n, format, zero_point);
+    if (!packs) vf_write((float*)to, format == NK_FORMAT_CENTERED ? vf_whole(x[v]) : x[v], n);
   }
 }
 
@@ -124,7 +124,33 @@ NK_INLINE void finish_with_any_residual(const nk_sink* sink, nk_format format,
   }
 }
 
-static void finish_floats(const nk_sink* sink) {
+// Writes the waiting int32 sums as clamped floats, in rows that are `stride` apart.
+static void dequantize(nk_sink* sink, char* to, int64_t stride) {
+  const vf low = vf_splat(sink->epilogue->low), high = vf_splat(sink->epilogue->high);
+  const nk_row_scale* rows = sink->row_scales;
+  const int64_t count = sink->waiting, sums_stride = sink->stride;
+  NK_EACH_VECTOR(0, sink->channels, {
+    const nk_wrapping weight_sums = (nk_wrapping)vi_read(sink->weight_sums + i, n);
+    const vf scales = vf_read(sink->scales + i, n);
+    const vf bias = sink->bias ? vf_read(sink->bias + i, n) : vf_splat(0);
+    for (int64_t row = 0; row < count; row++) {
+      const vi sums = vi_load((const int32_t*)(sink->sums + row * sums_stride) + i);
+      const vi exact = vi_sub(sums, (vi)(weight_sums * (uint32_t)rows[row].zero_point));
+      const vf real = vf_from_vi(exact) * (rows[row].scale * scales) + bias;
+      vf_write((float*)(to + row * stride) + i, vf_clamp(real, low, high), n);
+    }
+  });
+  sink->row_scales += count;
+}
+
+static void finish_floats(nk_sink* sink) {
+  if (sink->epilogue->dequantizes) {
+    if (sink->residual == NULL && sink->epilogue->activation == NK_ACTIVATION_NONE) {
+      dequantize(sink, sink->output, sink->output_stride);
+      return;
+    }
+    dequantize(sink, sink->sums, sink->stride);
+  }
   switch (sink->epilogue->activation) {
 #define CASE(name)                                           \
   case name:                                                 \

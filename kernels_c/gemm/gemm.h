@@ -1,10 +1,10 @@
-// Convolution as a matrix product, written once for float32 and int8.
+// The GEMM and its microkernels, written once for float32 and int8.
 //
-// The including file defines INTEGER as 0 or 1, and may define NARROW as 1: see params.h.
+// The including file defines INTEGER as 0 or 1, and may define BYTE_WEIGHTS as 1: see params.h.
 #include "kernels_c/gemm/strips.h"
 
-#ifndef NARROW
-#define NARROW 0
+#ifndef BYTE_WEIGHTS
+#define BYTE_WEIGHTS 0
 #endif
 
 #if INTEGER
@@ -24,15 +24,15 @@ typedef vf vsum;
 
 enum {
   DEPTH = INTEGER ? NK_DOT_DEPTH : 1,  // Inputs to a word.
-  WEIGHTS_SIZE = sizeof(vsum) / (NARROW ? 2 : 1),
-  HAS_ZERO_POINT = NARROW || DEPTH == 4,
+  WEIGHTS_SIZE = sizeof(vsum) / (BYTE_WEIGHTS ? 2 : 1),
+  HAS_ZERO_POINT = BYTE_WEIGHTS || DEPTH == 4,
   LONE_VECTORS = 8,  // A lone pixel needs this many sums to hide the latency of adding to them.
   // With 16 registers the loop has no instruction to spare, nor the speed to need it.
   PREFETCHES = NK_REGISTERS == 32,
   UNROLLED = NK_LANES == 8 ? 4 : 1,  // Lines in a turn of the loop. Measured on AVX2 alone.
 };
 
-// Some pixels on their way through a panel.
+// The arguments of a microkernel: some rows of A, and a panel of B.
 typedef struct {
   const nk_gemm_params* params;
   const char* const* inputs;
@@ -42,7 +42,7 @@ typedef struct {
   int64_t panel_size, runs, run_size;
   // From the end of a run to the next, and how much further it is after a row's last.
   int64_t column_gap, row_gap;
-  // The pixels share out the fetching of the next panel, a step for each line of this one.
+  // The strip's microkernels share the prefetching of the next panel, a step for each line.
   const char* ahead;
   int64_t ahead_step;
 } product;
@@ -55,9 +55,8 @@ NK_INLINE vsum splat_word(const char* from) {
 
 // Vectors beyond a panel's own come from the panels that follow.
 NK_INLINE vsum load_line(const char* line, int vector, int size, int64_t panel_size) {
-  const void* from =
-      line + vector / NK_PANEL_VECTORS * panel_size + vector % NK_PANEL_VECTORS * size;
-#if NARROW
+  const void* from = line + vector / NK_NR_VECTORS * panel_size + vector % NK_NR_VECTORS * size;
+#if BYTE_WEIGHTS
   if (size < (int)sizeof(vsum)) return vi_load_pairs(from);
 #endif
   return (vsum)vf_load(from);
@@ -78,16 +77,16 @@ NK_INLINE void multiply_line(const product* t, vsum (*sums)[LONE_VECTORS],
       sums[i][v] = multiply_add(sums[i][v], input, weights[v]);
     }
   }
-  *line += nk_min(vectors, NK_PANEL_VECTORS) * WEIGHTS_SIZE;
+  *line += nk_min(vectors, NK_NR_VECTORS) * WEIGHTS_SIZE;
 }
 
-NK_INLINE void multiply_tile(const product* t, char* output, int64_t stride, const int pixels,
-                             const int vectors) {
+NK_INLINE void microkernel(const product* t, char* output, int64_t stride, const int pixels,
+                           const int vectors) {
   const nk_gemm_params* p = t->params;
-  const int64_t panel_vectors = nk_min(vectors, NK_PANEL_VECTORS);
+  const int64_t panel_vectors = nk_min(vectors, NK_NR_VECTORS);
   const char *line = t->panel + panel_vectors * sizeof(vsum), *ahead = t->ahead;
-  const char* inputs[NK_TILE_PIXELS];
-  vsum sums[NK_TILE_PIXELS][LONE_VECTORS];
+  const char* inputs[NK_MAX_MR];
+  vsum sums[NK_MAX_MR][LONE_VECTORS];
   NK_UNROLL for (int i = 0; i < pixels; i++) {
     inputs[i] = t->inputs[i];
     NK_UNROLL for (int v = 0; v < vectors; v++) {
@@ -132,12 +131,12 @@ NK_INLINE void multiply_tile(const product* t, char* output, int64_t stride, con
   }
 }
 
-typedef void tile_function(const product*, char* output, int64_t stride);
+typedef void microkernel_function(const product*, char* output, int64_t stride);
 
 #define SIX_TILES(X, vectors) \
   X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
 #define EIGHT_TILES(X, vectors) SIX_TILES(X, vectors) X(7, vectors) X(8, vectors)
-#if NK_PANEL_VECTORS == 4
+#if NK_NR_VECTORS == 4
 #define TILES(X) EIGHT_TILES(X, 1) EIGHT_TILES(X, 2) EIGHT_TILES(X, 3) SIX_TILES(X, 4) X(1, 8)
 #else
 #define TILES(X) EIGHT_TILES(X, 1) SIX_TILES(X, 2) X(1, 4) X(1, 6) X(1, 8)
@@ -145,17 +144,18 @@ typedef void tile_function(const product*, char* output, int64_t stride);
 
 #define DEFINE_TILE(pixels, vectors)                                                      \
   static void tile_##pixels##x##vectors(const product* t, char* output, int64_t stride) { \
-    multiply_tile(t, output, stride, pixels, vectors);                                    \
+    microkernel(t, output, stride, pixels, vectors);                                      \
   }
 #define LIST_TILE(pixels, vectors) [vectors][pixels] = tile_##pixels##x##vectors,
 
 TILES(DEFINE_TILE)
-static tile_function* const tiles[LONE_VECTORS + 1][NK_TILE_PIXELS + 1] = {TILES(LIST_TILE)};
+static microkernel_function* const microkernels[LONE_VECTORS + 1][NK_MAX_MR + 1] = {
+    TILES(LIST_TILE)};
 
 static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_strip* s) {
   product t = {.params = p,
                .group_offset = s->group * p->input_group_stride,
-               .panel_size = NK_PANEL * p->output_size,
+               .panel_size = NK_NR * p->output_size,
                .runs = p->run_rows * p->run_columns,
                .run_size = nk_ceil_div(p->run_length, DEPTH) * 4};
   t.column_gap = p->run_strides.pixel_stride - t.run_size;
@@ -169,31 +169,31 @@ static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_
   nk_sink sink;
   for (int64_t first = s->first, channels; first < s->end; first += channels) {
     const int64_t left = s->end - first;
-    channels = nk_min(left, NK_PANEL);
-    if (s->count == 1 && left > NK_PANEL) {
-      channels = nk_min(left / NK_PANEL * NK_PANEL, LONE_VECTORS * NK_LANES);
+    channels = nk_min(left, NK_NR);
+    if (s->count == 1 && left > NK_NR) {
+      channels = nk_min(left / NK_NR * NK_NR, LONE_VECTORS * NK_LANES);
     }
     const int64_t vectors = nk_ceil_div(channels, NK_LANES);
-    const int64_t most = vectors == NK_PANEL_VECTORS ? NK_PANEL_PIXELS : NK_TILE_PIXELS;
+    const int64_t mr = vectors == NK_NR_VECTORS ? NK_MR : NK_MAX_MR;
     t.panel = nk_open_panel(&sink, p, args, s, first, channels);
     t.ahead = t.panel;
     if (PREFETCHES && p->prefetches) {
       t.ahead += vectors * NK_LANES * p->output_size;
-      t.ahead_step = NK_PANEL * 4 * most / s->count;
+      t.ahead_step = NK_NR * 4 * mr / s->count;
     }
     for (int64_t i = 0, pixels; i < s->count; i += pixels) {
-      pixels = nk_next_part(s->count - i, most);
+      pixels = nk_next_part(s->count - i, mr);
       t.inputs = s->inputs + i;
       t.pixel_biases = biased ? biases + i : NULL;
-      tiles[vectors][pixels](&t, nk_sink_take(&sink, pixels), sink.stride);
+      microkernels[vectors][pixels](&t, nk_sink_take(&sink, pixels), sink.stride);
       if (PREFETCHES) t.ahead += t.ahead_step * p->output_size / 4;
     }
     nk_sink_close(&sink);
   }
 }
 
-#define GEMM_KERNEL(name)                                            \
-  NK_TILED_KERNEL(name, nk_gemm_params, NK_PANEL_PIXELS, NK_PANEL) { \
-    nk_each_strip(p, args, range, multiply_strip);                   \
-    return NK_STATUS_OK;                                             \
+#define GEMM_KERNEL(name)                               \
+  NK_TILED_KERNEL(name, nk_gemm_params, NK_MR, NK_NR) { \
+    nk_each_strip(p, args, range, multiply_strip);      \
+    return NK_STATUS_OK;                                \
   }

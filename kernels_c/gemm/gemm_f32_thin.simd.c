@@ -2,7 +2,7 @@
 // lanes go along the inputs, and are added up at the end.
 #include "kernels_c/gemm/strips.h"
 
-enum { SUMS = NK_TILE_PIXELS };  // For the outputs of some pixels.
+enum { SUMS = NK_MAX_MR };  // For the outputs of some pixels.
 
 // Leaves the total of vector i in lane i of the result, for as many vectors as there are lanes.
 // Every total is added up in the same order.
@@ -31,14 +31,14 @@ NK_INLINE void multiply_line(vf* sums, const char* const* inputs, int64_t offset
 NK_INLINE void multiply(const nk_gemm_params* p, void* const* args, const nk_strip* s,
                         const int outputs) {
   enum { LINE = NK_LANES * NK_LANES, GROUP = NK_LANES < SUMS ? NK_LANES : SUMS };
-  const int most = SUMS / outputs;
+  const int mr = SUMS / outputs;
   const vf low = vf_splat(p->epilogue.low), high = vf_splat(p->epilogue.high);
   nk_sink sink;
   const float* biases = (const float*)nk_open_panel(&sink, p, args, s, 0, p->outputs);
-  for (int64_t first = 0; first < s->count; first += most) {
-    const int64_t pixels = nk_min(s->count - first, most);
+  for (int64_t first = 0; first < s->count; first += mr) {
+    const int64_t pixels = nk_min(s->count - first, mr);
     const char* inputs[SUMS];  // The last pixel stands in for any that are missing.
-    NK_UNROLL for (int i = 0; i < most; i++) inputs[i] = s->inputs[first + nk_min(i, pixels - 1)];
+    NK_UNROLL for (int i = 0; i < mr; i++) inputs[i] = s->inputs[first + nk_min(i, pixels - 1)];
 
     vf sums[SUMS];
     NK_UNROLL for (int i = 0; i < SUMS; i++) sums[i] = vf_splat(0);
@@ -71,7 +71,7 @@ static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_
   }
 }
 
-NK_TILED_KERNEL(gemm_f32_thin, nk_gemm_params, NK_TILE_PIXELS, NK_PANEL) {
+NK_TILED_KERNEL(gemm_f32_thin, nk_gemm_params, NK_MAX_MR, NK_NR) {
   nk_each_strip(p, args, range, multiply_strip);
   return NK_STATUS_OK;
 }

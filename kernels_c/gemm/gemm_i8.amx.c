@@ -2,18 +2,13 @@
 //
 // The pixels of a tile must lie a fixed stride apart. In a padded band they do, but for a gap at
 // the end of each row, whose sums are thrown away. Where that would waste too much, or runs are
-// short, a strip is first unfolded into a matrix.
-#define NK_PANEL_VECTORS NK_AMX_PANEL_VECTORS
+// short, im2col first makes a matrix of the strip.
+#define NK_NR_VECTORS NK_AMX_NR_VECTORS
 #include "kernels_c/gemm/strips.h"
 #include "kernels_c/simd/amx.h"
 
 // A block is two by two tile registers of sums. Two more hold inputs, and two weights.
-enum {
-  SIDE = NK_TILE_ROWS,
-  BLOCK = 2 * SIDE,
-  STEP = NK_TILE_ROW_BYTES,
-  ARG_MATRIX = NK_ARG_OUTPUT + 1
-};
+enum { SIDE = NK_TILE_ROWS, BLOCK = 2 * SIDE, STEP = NK_TILE_ROW_BYTES };
 
 // GCC's tile loads do not say that they read memory.
 #define AFTER_EARLIER_STORES() __asm__ volatile("" ::: "memory")
@@ -106,8 +101,8 @@ static void multiply(const nk_gemm_params* p, void* const* args, const nk_strip*
   }
 
   nk_sink sink;
-  for (int64_t first = s->first; first < s->end; first += NK_PANEL) {
-    const int64_t channels = nk_min(s->end - first, NK_PANEL);
+  for (int64_t first = s->first; first < s->end; first += NK_NR) {
+    const int64_t channels = nk_min(s->end - first, NK_NR);
     const char* panel = nk_open_panel(&sink, p, args, s, first, channels);
     nk_sink_buffer(&sink);
     for (const block* b = all.blocks; b < all.blocks + all.count; b++) {
@@ -127,7 +122,7 @@ static void multiply_in_place(const nk_gemm_params* p, void* const* args, const 
 }
 
 // Writes one pixel's operands, and up to a step of zeros beyond them.
-NK_INLINE void unfold(const nk_gemm_params* p, const char* input, char* to) {
+NK_INLINE void im2col(const nk_gemm_params* p, const char* input, char* to) {
   const int64_t whole = (p->run_length - 1) / STEP * STEP, run_size = (p->run_length + 3) & -4;
   const __mmask64 rest = ~0ull >> (STEP - (p->run_length - whole));
   const __m512i shift = _mm512_set1_epi8(p->input_format == NK_FORMAT_INT8 ? INT8_MIN : 0);
@@ -143,14 +138,14 @@ NK_INLINE void unfold(const nk_gemm_params* p, const char* input, char* to) {
   }
 }
 
-static void multiply_unfolded(const nk_gemm_params* p, void* const* args, const nk_strip* s) {
+static void multiply_im2col(const nk_gemm_params* p, void* const* args, const nk_strip* s) {
   // An odd stride, in cache lines, spreads the rows over the cache's sets.
   const int64_t stride = (p->output_size / STEP | 1) * STEP;
   const nk_gemm_params unaliased = *p;
   const char* rows[NK_MAX_STRIP];
   for (int64_t i = 0; i < s->count; i++) {
-    char* row = (char*)args[ARG_MATRIX] + i * stride;
-    unfold(&unaliased, s->inputs[i] + s->group * p->input_group_stride, row);
+    char* row = (char*)args[NK_ARG_IM2COL] + i * stride;
+    im2col(&unaliased, s->inputs[i] + s->group * p->input_group_stride, row);
     rows[i] = row;
   }
   AFTER_EARLIER_STORES();
@@ -162,9 +157,9 @@ static void multiply_unfolded(const nk_gemm_params* p, void* const* args, const 
   multiply(&matrix, args, s, rows, 0);
 }
 
-NK_TILED_KERNEL(gemm_i8_amx, nk_gemm_params, SIDE, NK_PANEL) {
+NK_TILED_KERNEL(gemm_i8_amx, nk_gemm_params, SIDE, NK_NR) {
   nk_configure_tiles();
-  nk_each_strip(p, args, range, args[ARG_MATRIX] == NULL ? multiply_in_place : multiply_unfolded);
+  nk_each_strip(p, args, range, args[NK_ARG_IM2COL] == NULL ? multiply_in_place : multiply_im2col);
   _tile_release();
   return NK_STATUS_OK;
 }

@@ -1,17 +1,21 @@
-// The size of a GEMM's register tile, which its packed filter follows.
+// A microkernel computes MR x NR results in registers. Weights are packed in panels of NR outputs.
 #ifndef NK_GEMM_PANELS_H
 #define NK_GEMM_PANELS_H
 
-#include "kernels_c/simd/simd.h"
+#include "kernels_c/simd/dot.h"
 
-// Six pixels of a panel take three quarters of the registers.
-#define NK_PANEL_PIXELS 6
-#ifndef NK_PANEL_VECTORS
-#define NK_PANEL_VECTORS (NK_REGISTERS / 8)
+// The sums take three quarters of the registers.
+#define NK_MR 6
+#define NK_GEMM_NR_VECTORS (NK_REGISTERS / 8)
+#define NK_AMX_NR_VECTORS 2
+// Where the GEMM multiplies bytes, the GEMV reads the same panels.
+#define NK_GEMV_NR_VECTORS (NK_DOT_DEPTH == 4 ? NK_GEMM_NR_VECTORS : 8)
+#define NK_GEMV_NR (NK_GEMV_NR_VECTORS * NK_LANES)
+
+// A kernel with another width defines this first.
+#ifndef NK_NR_VECTORS
+#define NK_NR_VECTORS NK_GEMM_NR_VECTORS
 #endif
-#define NK_PANEL (NK_PANEL_VECTORS * NK_LANES)
-
-#define NK_AMX_PANEL_VECTORS 2
-#define NK_ROW_PANEL 64  // Of the dense_rows kernels.
+#define NK_NR (NK_NR_VECTORS * NK_LANES)
 
 #endif

@@ -1,5 +1,7 @@
-// Parameters of the kernels that multiply by a filter. Read by cffi.
+// Parameters of the GEMM and convolution kernels. Read by cffi.
 //
+// A convolution is an implicit GEMM: its pixels are the M rows, its outputs the N columns, and the
+// inputs under its filter the depth K. A matrix is an image that is one pixel wide.
 // Strides are in bytes. A range of pixels counts through an image row by row.
 #ifndef NK_GEMM_PARAMS_H
 #define NK_GEMM_PARAMS_H
@@ -45,6 +47,10 @@ typedef struct {
 // (input, packed filter, scales?, residual?) -> output, with a scale for each output channel.
 // Float32 sums are clamped, and int32 sums stay as they are if the format is INT32. Otherwise they
 // become clamp(rint(float32(sum) * scale)), with bounds counted from the zero point.
+//
+// An epilogue that dequantises makes float32 sums of the int32 ones of a matrix, first of all:
+// (sum - row's zero point * weight sum) * (row's scale * scale) + bias. It reads three more
+// arguments, which epilogue.h lists, and cannot apply PRELU.
 typedef struct {
   nk_format format;
   nk_strides strides;
@@ -52,9 +58,22 @@ typedef struct {
   int32_t zero_point;
   nk_residual residual;
   nk_activation activation;
+  int32_t dequantizes;
 } nk_epilogue;
 
-// stage_f32(input) -> band copies, and stage_i8 converts to OPERAND or CENTERED. Rows are pixels
+typedef struct {
+  float scale;
+  int32_t zero_point;
+} nk_row_scale;
+
+// quantize_rows(float32 input) -> rows, an nk_row_scale for each. The rows are INT8 or OPERAND, and
+// keep their zero points.
+typedef struct {
+  nk_format format;
+  int64_t length, input_stride, output_stride;
+} nk_quantize_rows_params;
+
+// pack_a_f32(input) -> band copies, and pack_a_i8 converts to OPERAND or CENTERED. Rows are pixels
 // of the band, which is the input with zeros around it.
 typedef struct {
   nk_format format;
@@ -63,13 +82,14 @@ typedef struct {
   int64_t copies;  // Of each channel, side by side.
   nk_strides input_strides;
   int64_t top, left, band_width, band_pixel_stride;
-} nk_stage_params;
+} nk_pack_a_params;
 
-// pack_{gemm_*,depthwise_f32,depthwise_i8,dense_rows}: (filter, bias?) -> packed.
+// Pack B. pack_{gemm_*,gemv_*,depthwise_*}: (filter, bias?) -> packed.
 // pack_gemm_i16 is for gemm_i8, where a weight is that wide. Rows are groups, channels are panels.
 //
-// A panel holds the outputs of one register tile, the last one of a group only as many vectors as
-// it needs. It is a line of biases and then a line for each 32-bit word of each run of inputs.
+// A panel holds NR outputs, the last one of a group only as many vectors as it needs. It is a line
+// of biases and then a line for each 32-bit word of each run of inputs. A word of 4-bit weights has
+// four in the low halves of its bytes and the next four in the high halves, plus NK_NIBBLE_OFFSET.
 typedef struct {
   int64_t outputs;      // Of a group.
   int64_t output_size;  // The bytes that each output has in its panel, with any zeros at the end.
@@ -79,7 +99,17 @@ typedef struct {
   // In elements of the filter.
   int64_t start, group_stride, output_stride, row_stride, column_stride, input_stride;
   int32_t input_zero_point, zero_point;
+  int32_t keeps_sums;  // If set, the panels are followed by the int32 sum of each output's weights.
 } nk_pack_params;
+
+#define NK_NIBBLE_OFFSET 8
+
+// unpack_{i8,i4}(packed for the GEMV) -> panels for gemm_i8 or gemm_i8_amx, which are its channels.
+// Operands must then keep their zero point, for which the biases allow.
+typedef struct {
+  int64_t outputs, nr;
+  int64_t packed_size, output_size;  // The bytes of one output, before and after.
+} nk_unpack_params;
 
 #define NK_MAX_STRIP 128
 
@@ -88,13 +118,16 @@ typedef struct {
 // A pixel's inputs are a grid of runs, each `run_length` contiguous elements. gemm_i8 reads a run
 // in whole words, whose excess meets weights of zero.
 //
-// gemm_i8_narrow, where a weight has 16 bits, reads a filter that is still in bytes, with lines
-// half as long. It is for a few pixels, when fetching the filter is all that takes time.
+// gemm_i8_bytes exists where gemm_i8 has weights of 16 bits. It reads them as bytes, in lines half
+// as long. It is for a few pixels, when fetching the filter is all that takes time.
+//
+// gemv_i8 and gemv_i4 read one run of INT8, and nothing beyond it. The filter has no zero point
+// and, where NK_DOT_DEPTH is 2, no -128.
 //
 // gemm_f32_thin is for one group of 1 or 2 outputs. A line of its filter has a vector of inputs for
 // each.
 //
-// gemm_i8_amx has one more argument, scratch to unfold into, and then also reads INT8. Its lines of
+// gemm_i8_amx has one more argument, scratch for im2col, and then also reads INT8. Its lines of
 // weights are a multiple of 16. Without scratch those of each run are, and it reads up to 15 pixels
 // and 63 bytes beyond its input.
 typedef struct {
@@ -111,20 +144,6 @@ typedef struct {
   int32_t strip;  // The most pixels to take through one panel before turning to the next.
   nk_epilogue epilogue;
 } nk_gemm_params;
-
-#define NK_MAX_DENSE_ROWS 8
-
-// dense_rows_i8(input, packed filter, scales, NULL, NULL) -> output, scratch
-// dense_rows_dynamic(input, packed filter, weight scales, weight sums, bias) -> output, scratch
-// The second does the work of quantize_rows, gemm_i8 and dequantize_sums. The filter has no zero
-// point and, on AVX2, no -128. Channels begin at a panel. Scratch holds the rows and 7 bytes more.
-// dense_rows_dynamic_i4, on AVX2, has weights from -8 to 7, each stored plus 8 in half a byte. A
-// word has four in the low halves of its bytes, and the next four in the high halves.
-typedef struct {
-  int64_t inputs, outputs;
-  float low, high;  // As in an epilogue.
-  int32_t zero_point;
-} nk_dense_rows_params;
 
 // Sums of more products of 8-bit differences are not exact in float32.
 #define NK_MAX_DEPTHWISE_I8_TAPS 258

@@ -41,7 +41,7 @@ NK_INLINE void nk_each_strip(const nk_gemm_params* p, void* const* args, nk_rang
                              nk_strip_function* multiply) {
   const nk_strides strides = p->epilogue.strides;
   const bool rows_adjoin = strides.row_stride == p->width * strides.pixel_stride;
-  const int64_t panels = nk_ceil_div(p->outputs, NK_PANEL);
+  const int64_t panels = nk_ceil_div(p->outputs, NK_NR);
   const int64_t first_group = range.channel_begin < panels ? 0 : range.channel_begin / panels;
   // Where the input's rows adjoin too, the image is one long row.
   const bool flat =
@@ -59,8 +59,8 @@ NK_INLINE void nk_each_strip(const nk_gemm_params* p, void* const* args, nk_rang
       if ((x += in_row) == width) x = 0, y++;
     }
     for (s.group = first_group; s.group * panels < range.channel_end; s.group++) {
-      s.first = nk_max(range.channel_begin - s.group * panels, 0) * NK_PANEL;
-      s.end = nk_min((range.channel_end - s.group * panels) * NK_PANEL, p->outputs);
+      s.first = nk_max(range.channel_begin - s.group * panels, 0) * NK_NR;
+      s.end = nk_min((range.channel_end - s.group * panels) * NK_NR, p->outputs);
       multiply(p, args, &s);
     }
   }

@@ -29,15 +29,15 @@ typedef struct {
   int64_t gates, units, depth;
 } nk_gates_shape;
 
-// Begins a staged row. Its values less their zero point follow as int16_t, an even number of them.
+// Begins a packed row. Its values less their zero point follow as int16_t, an even number of them.
 typedef struct {
   float scale;
   int32_t sum;
-} nk_staged_row;
+} nk_packed_row;
 
-// stage_rows_f32, stage_rows_i8(input) -> staged rows. The first quantises each over its own range.
-// gates_f32(input, packed, bias, addend) -> output, where bias and addend may be absent.
-// gates_dynamic and gates_fixed take staged rows for an input; the latter's sums are int32_t.
+// pack_a_gates_f32, pack_a_gates_i8(input) -> packed rows. The first quantises each over its own
+// range. gates_f32(input, packed, bias, addend) -> output, where bias and addend may be absent.
+// gates_dynamic and gates_fixed take packed rows for an input; the latter's sums are int32_t.
 // A row of the output is [gates][units]. Channels are units, and a call computes all their gates.
 typedef struct {
   nk_gates_shape shape;
@@ -53,7 +53,7 @@ typedef struct {
   // For a fixed-point output.
   nk_rescale rescales[NK_MAX_GATES];
   int32_t input_zero_point, weight_zero_point, zero_point, bounds[2];
-  bool is_narrow;  // Store int8_t.
+  bool stores_int8;
 } nk_gates_params;
 
 typedef enum { NK_GATE_CELL, NK_GATE_FORGET, NK_GATE_OUTPUT, NK_GATE_INPUT } nk_gate;

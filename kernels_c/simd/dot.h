@@ -104,7 +104,53 @@ NK_INLINE void vi_store_operands_n(nk_operand* to, vi x, int n) {
 }
 #endif
 
-// Gives n > 0 of them, packed, and then zeros.
+// A vector's even and odd bytes, sign-extended to int16.
+typedef int16_t nk_halves __attribute__((vector_size(sizeof(vi))));
+NK_INLINE vi vi_odd_bytes(vi x) { return (vi)((nk_halves)x >> 8); }
+NK_INLINE vi vi_even_bytes(vi x) { return vi_odd_bytes((vi)((nk_wrapping)x << 8)); }
+
+// What `vi_dot_bytes` and `vi_dot_nibbles` add to every input, as `vi_dot` does to its operands.
+#define NK_BYTE_OFFSET nk_operand_zero(0)
+
+// Adds the products of each lane's four int8 inputs and weights. Where NK_DOT_DEPTH is 2, no weight
+// may be -128, so that two products fit in an int16.
+NK_INLINE vi vi_dot_bytes(vi sums, vi inputs, vi weights) {
+#if defined(NK_BUILD_AVX512)
+  return vi_dot(sums, inputs ^ (int32_t)0x80808080, weights);
+#elif defined(NK_BUILD_NEON_DOT)
+  return vi_dot(sums, inputs, weights);
+#elif defined(NK_BUILD_AVX2)
+  // The first factor must be unsigned, so the input's sign moves to the weight.
+  const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)inputs),
+                                             _mm256_sign_epi8((__m256i)weights, (__m256i)inputs));
+  return vi_dot_pairs(sums, (vi)pairs, vi_splat(0x00010001));
+#elif defined(NK_BUILD_NEON)
+  const int8x16_t a = (int8x16_t)inputs, b = (int8x16_t)weights;
+  const int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b));
+  return vpadalq_s16(sums, vpaddq_s16(low, vmull_high_s8(a, b)));
+#else
+  sums = vi_dot_pairs(sums, vi_even_bytes(inputs), vi_even_bytes(weights));
+  return vi_dot_pairs(sums, vi_odd_bytes(inputs), vi_odd_bytes(weights));
+#endif
+}
+
+NK_INLINE vi vi_low_nibbles(vi x) { return x & 0x0F0F0F0F; }
+NK_INLINE vi vi_high_nibbles(vi x) { return vi_low_nibbles(x >> 4); }
+
+// Likewise for eight weights from 0 to 15. The low nibbles meet `first`, and the high ones
+// `second`.
+NK_INLINE vi vi_dot_nibbles(vi sums, vi first, vi second, vi weights) {
+  const vi low = vi_low_nibbles(weights), high = vi_high_nibbles(weights);
+#if defined(NK_BUILD_AVX2)
+  const __m256i pairs = _mm256_add_epi16(_mm256_maddubs_epi16((__m256i)low, (__m256i)first),
+                                         _mm256_maddubs_epi16((__m256i)high, (__m256i)second));
+  return vi_dot_pairs(sums, (vi)pairs, vi_splat(0x00010001));
+#else
+  return vi_dot_bytes(vi_dot_bytes(sums, first, low), second, high);
+#endif
+}
+
+// Gives n > 0 operands, packed, and then zeros.
 NK_INLINE vi vi_load_operands_n(const nk_operand* from, int n) {
 #if defined(NK_BUILD_AVX512)
   return (vi)_mm512_maskz_loadu_epi8(~0ull >> (64 - n), from);

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnapi_shim.graph import Array, Tensor
+from nnapi_shim.graph import Array
 
 
 def quantize_rows(rows: Array, asymmetric: bool = True) -> tuple[Array, Array, Array]:
@@ -24,12 +24,3 @@ def round_rows(x: Array) -> Array:
     """The real numbers that `quantize_rows` keeps along the last axis, as float64."""
     stored, scales, zero_points = quantize_rows(x.reshape(-1, x.shape[-1]))
     return np.reshape((stored - zero_points).astype(np.float64) * scales, x.shape)
-
-
-def weight_sums(weights: Tensor, by_rows: bool) -> Array:
-    """Of each row or each column, less the zero point."""
-    return weights.summary(_sums, int(by_rows), weights.type.zero_point)
-
-
-def _sums(matrix: Array, axis: int, zero_point: int) -> Array:
-    return np.asarray(matrix.sum(axis, np.int32) - matrix.shape[axis] * zero_point, np.int32)

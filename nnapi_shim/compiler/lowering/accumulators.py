@@ -8,7 +8,7 @@ from nnapi_shim.compiler.lowering.compose import binary
 from nnapi_shim.graph import Array, Tensor, TensorType
 from nnapi_shim.numerics.quantization import accumulator_scales
 
-_MOST = np.iinfo(np.int32).max
+_MAX_SUM = np.iinfo(np.int32).max
 _STEPS = 255  # Between the ends of an 8-bit type.
 # A bias may be moved by less than this many output steps, which changes a result by at most one.
 _NEGLIGIBLE = 0.5
@@ -21,7 +21,7 @@ def _farthest(of: TensorType) -> int:
 
 def may_wrap(a: TensorType, b: TensorType, terms: int) -> bool:
     """Whether a sum of so many products may leave int32, without any bias."""
-    return terms * _farthest(a) * _farthest(b) > _MOST
+    return terms * _farthest(a) * _farthest(b) > _MAX_SUM
 
 
 def _magnitudes(weights: Array, zero_point: int, axis: int) -> Array:
@@ -39,13 +39,13 @@ def fitting_bias(
     saturates whatever the input, the bias can give way to the products. `axis` is the outputs' in
     `weights`.
     """
-    size = _MOST + 1 if not bias.is_constant else np.abs(bias.array.astype(np.int64))
+    size = _MAX_SUM + 1 if not bias.is_constant else np.abs(bias.array.astype(np.int64))
     terms = weights.size // weights.shape[axis]
     reach: Array = np.full(bias.shape, terms * _farthest(weights.type) * _farthest(image.type))
-    if weights.is_constant and (size + reach > _MOST).any():
+    if weights.is_constant and (size + reach > _MAX_SUM).any():
         reach = weights.summary(_magnitudes, weights.type.zero_point, axis) * _farthest(image.type)
 
-    room = _MOST - reach
+    room = _MAX_SUM - reach
     if (size <= room).all():
         return bias
     scales = accumulator_scales(image.type, weights.type, output).astype(np.float64)

@@ -15,9 +15,18 @@ from nnapi_shim.devices.cuda.fusion import formula
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values
 from nnapi_shim.devices.cuda.source import literal
 from nnapi_shim.devices.cuda.thread_groups import launch_groups
-from nnapi_shim.graph import ABSENT, Element, Graph, Node, PerBlock, PerTensor, Tensor, TensorType
+from nnapi_shim.graph import (
+    ABSENT,
+    Array,
+    Element,
+    Graph,
+    Node,
+    PerBlock,
+    PerTensor,
+    Tensor,
+    TensorType,
+)
 from nnapi_shim.numerics.clamp import Clamp
-from nnapi_shim.numerics.dynamic_range import weight_sums
 from nnapi_shim.numerics.quantization import converted, scales
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import MatMul, is_dynamic_range
@@ -45,6 +54,10 @@ def quantize_activations(graph: Graph[Primitive]) -> Graph[Primitive]:
     return replace(graph, nodes=tuple(nodes))
 
 
+def _sums(matrix: Array, axis: int, zero_point: int) -> Array:
+    return np.asarray(matrix.sum(axis, np.int32) - matrix.shape[axis] * zero_point, np.int32)
+
+
 def _in_integers(node: Node[Any]) -> list[Node[Any]]:
     op: MatMul = node.op
     (x, weights, bias), (_, m, n, _) = node.inputs, op.sizes(node)
@@ -55,7 +68,7 @@ def _in_integers(node: Node[Any]) -> list[Node[Any]]:
     sums = Tensor(TensorType(Element.INT32, node.output.shape))
     by_row = [Tensor(TensorType(element, (m,))) for element in (Element.FLOAT32, Element.INT32)]
     by_column = [
-        Tensor.of(weight_sums(weights, op.transpose_b)),
+        Tensor.of(weights.summary(_sums, int(op.transpose_b), weights.type.zero_point)),
         Tensor.of(np.resize(scales(weights.type), n)),
         Tensor.of(np.zeros(n, np.float32)) if bias.omitted else bias,
     ]

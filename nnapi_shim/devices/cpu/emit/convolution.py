@@ -5,10 +5,9 @@ import math
 from functools import partial
 from typing import Any
 
-from nnapi_shim._enums import Format
 from nnapi_shim.devices.cpu import tiling
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
-from nnapi_shim.devices.cpu.gemm import blocks, direct, gemv, winograd
+from nnapi_shim.devices.cpu.gemm import blocks, dense, direct, winograd
 from nnapi_shim.devices.cpu.gemm.blocks import Block
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import Layer, Residual, bounds
@@ -46,12 +45,9 @@ def _layer(emit: Emitter, link: Link) -> Layer:
 def _conv_work(emit: Emitter, layer: Layer, source: Image, target: Image) -> Tileable:
     """Threads and bands share out rows, so a long image is made a tall one where it can be."""
     if layer.rows == layer.columns == Window():
-        source, target = source.as_matrix(), target.as_matrix()
         layer = layer.viewing_residual(Image.as_matrix)
-        gapless = all(x.pixel_stride == x.channels for x in (source, target))
-        if gapless and target.format == Format.INT8 and gemv.suits(emit, layer, target.height):
-            return gemv.int8_work(emit, layer, source, target)
-    elif source.height == target.height == 1:
+        return dense.work(emit, layer, source.as_matrix(), target.as_matrix())
+    if source.height == target.height == 1:
         source, target = source.transposed(), target.transposed()
         layer = layer.transposed().viewing_residual(Image.transposed)
     return direct.work(emit, source, [(layer, target)])

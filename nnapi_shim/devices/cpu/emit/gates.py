@@ -1,4 +1,4 @@
-"""The product of a few rows with a recurrent layer's weights."""
+"""The GEMV of a few rows with a recurrent layer's weights."""
 
 from typing import Any, NamedTuple
 
@@ -7,11 +7,29 @@ from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.tiling import Cost, Grid, Tile, Tileable
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.numerics.recurrence import Arithmetic, DynamicRange, FixedPoint
+from nnapi_shim.numerics.rounding import round_up
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.steps import Calls, KernelCall, params
 from nnapi_shim.primitives.recurrent import Gates
 
 _MACS_PER_CYCLE = 8
+
+
+class _GateFormat(NamedTuple):
+    """A weight format whose panels interleave the gates, so that a tile finishes whole units."""
+
+    packer: str
+    depth: int  # K is padded to a multiple of this.
+    gemv: str
+    pack_a: str | None = None
+
+
+# By the kind of arithmetic.
+_FORMATS = {
+    type(None): _GateFormat("pack_gates_f32", 1, "gates_f32"),
+    DynamicRange: _GateFormat("pack_gates_i8", 2, "gates_dynamic", "pack_a_gates_f32"),
+    FixedPoint: _GateFormat("pack_gates_i8", 2, "gates_fixed", "pack_a_gates_i8"),
+}
 
 
 class Rows(NamedTuple):
@@ -35,20 +53,16 @@ class GateProduct:
         shape = {"gates": gates, "units": self.units, "depth": depth}
         self._emit, self._cycles = emit, weights.size / _MACS_PER_CYCLE
         self._fields: dict[str, Any] = {"shape": shape, "clip": float("inf")} | finish
-        self._kernel, self._staging, packing = "gates_f32", None, "pack_gates_f32"
-        if isinstance(arithmetic, DynamicRange):
-            self._kernel, self._staging = "gates_dynamic", "stage_rows_f32"
-        elif isinstance(arithmetic, FixedPoint):
-            self._kernel, self._staging = "gates_fixed", "stage_rows_i8"
         if arithmetic is not None:
             self._fields |= arithmetic._asdict()
-            packing, depth = "pack_gates_i8", depth + depth % 2
-        self._staged_bytes = ffi.sizeof("nk_staged_row") + 2 * depth
+        format = self._format = _FORMATS[type(arithmetic)]
+        depth = round_up(depth, format.depth)
+        self._row_bytes = ffi.sizeof("nk_packed_row") + 2 * depth
 
-        panel = emit.kernel(self._kernel).tile_channels
-        size = gates * (self.units + -self.units % panel) * depth * weights.dtype.itemsize
+        panel = emit.kernel(self._format.gemv).tile_channels
+        size = gates * round_up(self.units, panel) * depth * weights.dtype.itemsize
         packed = emit.prepare(
-            packing, params("nk_gates_shape", **shape), [weights], size, channels=self.units
+            format.packer, params("nk_gates_shape", **shape), [weights], size, channels=self.units
         )
         self._constants = emit.refs([packed, bias])
 
@@ -67,16 +81,18 @@ class GateProduct:
         rest = (*self._constants, addend.ref if addend else None, output.ref)
 
         def calls(tile: Tile) -> Calls:
-            staging: Calls = []
+            packing: Calls = []
             source = x.ref
-            if self._staging:
-                staged = self._emit.scratch(tile.max_rows * self._staged_bytes)
-                source = staged.plus(-tile.rows.start * self._staged_bytes)
-                staging.append(KernelCall(self._staging, fields, (x.ref, source), tile.rows))
-            product = KernelCall(self._kernel, fields, (source, *rest), tile.rows, tile.channels)
-            return [*staging, product]
+            if self._format.pack_a:
+                rows_of_a = self._emit.scratch(tile.max_rows * self._row_bytes)
+                source = rows_of_a.plus(-tile.rows.start * self._row_bytes)
+                packing.append(KernelCall(self._format.pack_a, fields, (x.ref, source), tile.rows))
+            product = KernelCall(
+                self._format.gemv, fields, (source, *rest), tile.rows, tile.channels
+            )
+            return [*packing, product]
 
-        kernel = self._emit.kernel(self._kernel)
+        kernel = self._emit.kernel(self._format.gemv)
         grid = Grid(rows, self.units, 1, kernel.tile_channels, channel_major=True)
         return Tileable(grid, Cost(rows * self._cycles, weight_stationary=True), calls)
 

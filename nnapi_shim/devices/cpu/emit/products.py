@@ -3,18 +3,17 @@
 from typing import Any, NamedTuple
 
 from nnapi_shim.devices.cpu.emit.convolution import convolve
-from nnapi_shim.devices.cpu.emit.dynamic_range import dynamic_work
-from nnapi_shim.devices.cpu.emit.elementwise import suffix
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
-from nnapi_shim.devices.cpu.gemm import direct, gemm
+from nnapi_shim.devices.cpu.gemm import direct, formats, gemm
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import FilterStrides, Layer, bounds
+from nnapi_shim.devices.cpu.gemm.machine import machine
 from nnapi_shim.devices.cpu.passes.attention import Matrices, StridedMatMul, strided
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.numerics.quantization import accumulator_scales
 from nnapi_shim.plan.steps import params
-from nnapi_shim.primitives.convolution import MatMul, is_dense, is_dynamic_range
+from nnapi_shim.primitives.convolution import MatMul, is_dense
 
 
 class Product(NamedTuple):
@@ -47,18 +46,17 @@ def pack_product(emit: Emitter, node: Node[Any]) -> Product:
     op, (a, b, _), output = strided(node), node.inputs, node.output.type
     (count, rows, columns), (matrix, down, across) = op.output.shape, _strides_of_b(op)
     layer = Layer(
-        weights=emit.ref(b).plus(op.b.offset * b.dtype.itemsize),
+        weights=b,
         bias=None,
-        strides=FilterStrides(matrix, across, 0, 0, down),
+        strides=FilterStrides(matrix, across, 0, 0, down, op.b.offset),
         inputs=op.a.shape[-1],
         outputs=columns,
-        element=suffix(b),
         input_zero_point=a.type.zero_point,
-        zero_point=b.type.zero_point,
         scales=accumulator_scales(a.type, b.type, output) if output.is_quantized else None,
         bounds=bounds(op.clamp, output),
     )
-    packed = gemm.pack(emit, layer._replace(groups=count), rows)
+    matrices = layer._replace(groups=count)
+    packed = gemm.pack(emit, matrices, formats.choose(matrices, machine(emit.isa), rows))
     packed = packed._replace(image_stride=packed.ref.buffer.size // count)
     return Product(layer, packed, _as_image(emit, a, op.a), _as_image(emit, node.output, op.output))
 
@@ -76,8 +74,6 @@ def _multiply_integers(emit: Emitter, node: Node[Any]) -> Tileable:
 
 @emits(MatMul, StridedMatMul)
 def _matmul(emit: Emitter, node: Node[Any]) -> Tileable | None:
-    if is_dynamic_range(node):
-        return dynamic_work(emit, node)
     if is_dense(node):
         return convolve(emit, node)
     a = node.inputs[0].type

@@ -90,7 +90,7 @@ class _LstmSteps:
             self._kernel, finish = "lstm_cell_f32", {"clip": cell.projection_clip}
             self._fields |= {"activation": cell.activation, "clip": cell.clip}
         else:
-            self._kernel, finish = "lstm_cell_fixed", {"is_narrow": True}
+            self._kernel, finish = "lstm_cell_fixed", {"stores_int8": True}
             self._fields |= {name: v for name, v in cell._asdict().items() if name != "tanh_bits"}
             self._constants += _tables(emit, cell.tanh_bits)
 

@@ -16,7 +16,7 @@ from nnapi_shim._enums import Format
 from nnapi_shim.devices.cpu import tiling
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm import depthwise, gemm
-from nnapi_shim.devices.cpu.gemm.images import Image, Staging, in_scratch
+from nnapi_shim.devices.cpu.gemm.images import Image, PackA, in_scratch
 from nnapi_shim.devices.cpu.gemm.layers import Layer
 from nnapi_shim.devices.cpu.gemm.machine import FAR_BYTES_PER_CYCLE, Machine, machine
 from nnapi_shim.devices.cpu.tiling import Bands, Cost, Grid, Tile, Tileable
@@ -145,11 +145,11 @@ def _ring_rows(emit: Emitter, block: Block, ring: Image, tile: Tile, rows: Span)
         return head.calls(tile.image, rows.times(ring.width), channels.in_units(head.panel))
     copies = block.middle.outputs // source.channels
     first = source.ref.plus(channels.start * machine(emit.isa).element_size(source.format))
-    # Staging has the number of channels among its parameters. Slices have at most three sizes.
+    # PackA has the number of channels among its parameters. Slices have at most three sizes.
     sizes = sorted(set(map(len, tile.slices)))
     calls: Calls = []
     for size in sizes:
-        staging = Staging(source._replace(ref=first, channels=size // copies), ring, copies=copies)
+        pack_a = PackA(source._replace(ref=first, channels=size // copies), ring, copies=copies)
         matches = 1 if len(sizes) == 1 else 1 + minimum(channels.size - size, size - channels.size)
-        calls += if_positive(matches, [staging.call(tile.image, rows)])
+        calls += if_positive(matches, [pack_a.call(tile.image, rows)])
     return calls

@@ -1,5 +1,6 @@
 """Calls of the depthwise kernel."""
 
+from nnapi_shim.devices.cpu.emit.elementwise import suffix
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import Layer
@@ -36,7 +37,7 @@ def call(
     )
     args = (
         source.origin(image, 0, channels.start),
-        layer.pack(emit, f"pack_depthwise_{layer.element}", lanes, 4 + 4 * layer.taps),
+        layer.pack(emit, f"pack_depthwise_{suffix(layer.weights)}", lanes, 4 + 4 * layer.taps),
         layer.scale_table(emit),
         layer.residual_origin(image),
         target.origin(image, rows.start),

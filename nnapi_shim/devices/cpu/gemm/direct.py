@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nnapi_shim.devices.cpu import tiling
 from nnapi_shim.devices.cpu.emitter import Emitter
-from nnapi_shim.devices.cpu.gemm import gemm
+from nnapi_shim.devices.cpu.gemm import formats, gemm
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import Layer
 from nnapi_shim.devices.cpu.gemm.machine import FAR_BYTES_PER_CYCLE, machine
@@ -16,6 +16,7 @@ from nnapi_shim.plan.steps import Calls, if_positive
 # What it costs the threads to meet and start again.
 _STEP_CYCLES = 2000
 _MIN_BAND_PIXELS = 96
+_MIN_UNPACKING_BAND_PIXELS = 512  # Each band widens all the weights again.
 
 # Layers that read the same rows of a source and have the same channels, each with its target.
 Outputs = Sequence[tuple[Layer, Image]]
@@ -54,7 +55,9 @@ def _band_height(emit: Emitter, source: Image, outputs: Outputs) -> int:
         return height
     row_size = source.width * source.channels * (4 // m.depth if layer.quantized else 4)
     fitting = m.cache // 4 // max(row_size * layer.rows.stride, 1)
-    return min(max(fitting, 2 * layer.rows.span, ceil_div(_MIN_BAND_PIXELS, target.width)), height)
+    unpacks = formats.choose(layer, m, _pixel_count(target)).unpacker
+    pixels = _MIN_UNPACKING_BAND_PIXELS if unpacks else _MIN_BAND_PIXELS
+    return min(max(fitting, 2 * layer.rows.span, ceil_div(pixels, target.width)), height)
 
 
 def work(

@@ -3,37 +3,34 @@
 A convolution is an implicit GEMM: M is the pixels, N the outputs, and K the taps times the inputs.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from nnapi_shim._enums import Format
 from nnapi_shim.devices.cpu.emitter import Emitter
-from nnapi_shim.devices.cpu.gemm import amx
+from nnapi_shim.devices.cpu.gemm import amx, formats
+from nnapi_shim.devices.cpu.gemm.formats import WeightFormat
 from nnapi_shim.devices.cpu.gemm.images import (
     Image,
-    Staging,
+    PackA,
     in_scratch,
 )
 from nnapi_shim.devices.cpu.gemm.layers import Layer
 from nnapi_shim.devices.cpu.gemm.machine import AMX_STEP, Machine, machine
-from nnapi_shim.numerics.rounding import ceil_div, round_up
+from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.indices import Int, Span, minimum
-from nnapi_shim.plan.steps import Calls, KernelCall, params
+from nnapi_shim.plan.steps import Calls, KernelCall, for_each, params
 from nnapi_shim.primitives import Window
 
 # A filter this small stays in the first-level cache, so the output is best written in order.
 _SMALL_FILTER = 16 << 10
-# Up to this many pixels, fetching a filter takes longer than multiplying by it.
-_FEW_PIXELS = 32
 
 
 class Packed(NamedTuple):
-    """A filter, and the kernel that it is laid out for."""
-
-    kernel: str
+    format: WeightFormat
     ref: Ref
     output_size: int
-    panel: int  # NR.
     image_stride: int = 0  # If each image has a filter of its own.
 
 
@@ -48,70 +45,66 @@ def inputs_of(window: Window, outputs: Span) -> Span:
     return Span(start, stop - window.stride + reach(window, 1))
 
 
-def _words(layer: Layer, m: Machine, run_columns: int = 1) -> int:
-    """K, in 32-bit words."""
-    run = ceil_div(run_columns * layer.inputs, m.depth if layer.quantized else 1)
-    return layer.taps // run_columns * run
-
-
-def _is_thin(layer: Layer, m: Machine) -> bool:
-    """Whether to put the lanes along K. Summing them at the end pays only if N is tiny."""
-    deep = layer.inputs >= m.lanes and layer.taps * layer.inputs >= 64
-    return not layer.quantized and layer.groups == 1 and layer.outputs <= 2 and deep
-
-
-def _kernel_for(layer: Layer, m: Machine, pixels: int) -> str:
-    if amx.suits(layer, m, pixels):
-        return amx.KERNEL
-    if layer.element == "i8" and m.depth == 2 and pixels <= _FEW_PIXELS:
-        return "gemm_i8_narrow"
-    if _is_thin(layer, m):
-        return "gemm_f32_thin"
-    return "gemm_i8" if layer.quantized else "gemm_f32"
-
-
 def register_tile(emit: Emitter, layer: Layer, pixels: int) -> tuple[int, int]:
-    """MR and NR of the kernel that is chosen for so many pixels."""
-    kernel = emit.kernel(_kernel_for(layer, machine(emit.isa), pixels))
+    """MR and NR of the kernel for so many pixels."""
+    kernel = emit.kernel(formats.choose(layer, machine(emit.isa), pixels).kernel(layer, pixels))
     return kernel.tile_rows, kernel.tile_channels
 
 
 def filter_size(layer: Layer, m: Machine) -> int:
-    """Roughly the bytes of the packed filter."""
-    return 4 * layer.channels * _words(layer, m, max(layer.columns.size, 1))
+    """Roughly the bytes of the filter that the GEMM reads."""
+    words = ceil_div(layer.columns.size * layer.inputs, m.depth if layer.quantized else 1)
+    return 4 * layer.channels * layer.rows.size * words
 
 
 def pixel_cycles(layer: Layer, m: Machine) -> float:
-    if _is_thin(layer, m):
+    if formats.is_thin(layer, m):
         return 5 + layer.taps * m.vectors(layer.inputs) * layer.outputs / 2
     products = m.vectors(layer.outputs) * filter_size(layer, m) / (4 * layer.outputs)
     return products / (8 if amx.suits(layer, m) else 2) + layer.finishing_cycles(m)
 
 
-def pack(emit: Emitter, layer: Layer, pixels: int) -> Packed:
-    """Chooses the kernel for about this many pixels."""
-    return _pack(emit, layer, _kernel_for(layer, machine(emit.isa), pixels))
-
-
-def _pack(
-    emit: Emitter, layer: Layer, kernel: str, run_columns: int = 1, *, in_place: bool = False
+def pack(
+    emit: Emitter,
+    layer: Layer,
+    format: WeightFormat,
+    run_columns: int = 1,
+    *,
+    in_place: bool = False,
 ) -> Packed:
-    size, gap = 4 * _words(layer, machine(emit.isa), run_columns), 0
-    if in_place:
-        runs = layer.taps // run_columns
-        gap = -(size // runs) % AMX_STEP // 4
-        size += 4 * gap * runs
-    elif kernel == amx.KERNEL:
-        size = round_up(size, AMX_STEP)
-    elif kernel == "gemm_i8_narrow":
-        size //= 2
-    elif kernel == "gemm_f32_thin":
-        lanes = machine(emit.isa).lanes
-        size = 4 * layer.taps // run_columns * round_up(run_columns * layer.inputs, lanes)
-    size += 4  # The bias.
-    packer = "pack_gemm_i16" if layer.element == "i16" else f"pack_{kernel}"
-    panel = emit.kernel(kernel).tile_channels
-    return Packed(kernel, layer.pack(emit, packer, panel, size, run_columns, gap), size, panel)
+    """`in_place` is for AMX without im2col, which reads every run in whole steps."""
+    runs, length = layer.taps // run_columns, run_columns * layer.inputs
+    gap = -length % format.step // format.depth if in_place and runs > 1 else 0
+    size = format.output_size(runs, length + gap * format.depth)
+    stored = layer._replace(weights=format.source(layer.weights) or layer.weights)
+    nr = emit.kernel(format.gemv or format.gemm).tile_channels
+    return Packed(format, stored.pack(emit, format.packer, nr, size, run_columns, gap), size)
+
+
+class _Unpacking:
+    """Runs a GEMM a few panels at a time, each time after widening those into scratch."""
+
+    def __init__(self, emit: Emitter, packed: Packed, outputs: int, nr: int) -> None:
+        m, self._packed = machine(emit.isa), packed
+        self.output_size = 4 + (packed.output_size - 4) * (32 // m.depth) // packed.format.bits
+        self._panel_size = nr * self.output_size
+        self._count = min(max(m.cache // 4 // self._panel_size, 1), ceil_div(outputs, nr))
+        self._scratch = emit.scratch(self._count * self._panel_size)
+        sizes = {"packed_size": packed.output_size, "output_size": self.output_size}
+        self._params = params("nk_unpack_params", outputs=outputs, nr=nr, **sizes)
+
+    def calls(self, panels: Span, multiply: Callable[[Ref, Span], KernelCall]) -> Calls:
+        def block_calls(number: Int) -> Calls:
+            first = panels.start + number * self._count
+            some = Span(first, minimum(first + self._count, panels.stop))
+            weights = self._scratch.plus(-first * self._panel_size)
+            kernel, args = str(self._packed.format.unpacker), (self._packed.ref, weights)
+            return [
+                KernelCall(kernel, self._params, args, Span(0, 1), some),
+                multiply(weights, some),
+            ]
+
+        return for_each(Span(0, panels.size).in_units(self._count), block_calls)
 
 
 def _skip_unread(window: Window, inputs: int, outputs: int) -> tuple[Window, int, range]:
@@ -148,9 +141,14 @@ class Gemm:
         layer = self._layer = layer._replace(rows=rows, columns=columns, strides=taps)
         self._source, self._target = source.every(ys, xs), target
         count = target.batch * target.height * target.width
-        kernel = packed.kernel if packed else _kernel_for(layer, m, count)
-        self._staging = self._stage(
-            emit, band, reads_int8=kernel == amx.KERNEL and layer.taps == 1 and not packed
+        format = packed.format if packed else formats.choose(layer, m, count)
+        kernel = self._kernel = format.kernel(layer, count)
+        unpacks = format.unpacker is not None and kernel != format.gemv
+        if unpacks:  # The packed biases allow for the zero point.
+            self._source = self._source._replace(zero_point=0)
+        im2col_converts = kernel == amx.KERNEL and layer.taps == 1 and not packed
+        self._pack_a = self._pack_band(
+            emit, band, reads_int8=im2col_converts or kernel == format.gemv
         )
         source = self._source
         row_step = source.row_stride * rows.stride
@@ -164,21 +162,25 @@ class Gemm:
         run_columns = max(across.size, 1) if joined else 1
         is_small = filter_size(layer, m) <= _SMALL_FILTER
         strip = 48 if is_small else 96
-        self._scratch: tuple[Ref | None, ...] = ()
-        if kernel != amx.KERNEL:
-            packed = packed or _pack(emit, layer, kernel, run_columns)
-        elif not packed and (
-            in_place := amx.strip_in_place(layer, run_columns, source, steps, target.width)
-        ):
-            packed = _pack(emit, layer, kernel, run_columns, in_place=True)
-            strip, self._scratch = in_place, (None,)
-        else:
-            packed, strip = packed or _pack(emit, layer, kernel, run_columns), amx.STRIP
-            self._scratch = (emit.scratch(strip * (packed.output_size + 2 * AMX_STEP)),)
-        self._packed = packed
-        self._scales = layer.scale_table(emit)
-        self.panel = packed.panel
-        self.panels = layer.groups * ceil_div(layer.outputs, packed.panel)
+        in_place = None
+        if kernel == amx.KERNEL and not packed:
+            in_place = amx.strip_in_place(layer, run_columns, source, steps, target.width)
+        packed = packed or pack(emit, layer, format, run_columns, in_place=bool(in_place))
+        self._packed, self._scales = packed, layer.scale_table(emit)
+        self.panel = emit.kernel(kernel).tile_channels
+        self.panels = layer.groups * ceil_div(layer.outputs, self.panel)
+        self._unpacking = _Unpacking(emit, packed, layer.outputs, self.panel) if unpacks else None
+        output_size = (self._unpacking or packed).output_size
+
+        self._more_args: tuple[Ref | None, ...] = ()
+        if kernel == amx.KERNEL:
+            strip = in_place or amx.STRIP
+            im2col = None if in_place else emit.scratch(strip * (output_size + 2 * AMX_STEP))
+            self._more_args = (im2col,)
+        if layer.dequantization is not None:
+            row_scales, bias = layer.dequantization
+            weight_sums = packed.ref.plus(m.padded(layer.outputs) * packed.output_size)
+            self._more_args = (*(self._more_args or [None]), row_scales, weight_sums, bias)
 
         # Scratch with room for whole vectors spares the epilogue a partial one.
         roomy = (target.period and not target.channels % m.lanes) or target.group_stride
@@ -186,7 +188,7 @@ class Gemm:
             "nk_gemm_params",
             width=target.width,
             outputs=m.padded(layer.outputs) if roomy else layer.outputs,
-            output_size=packed.output_size,
+            output_size=output_size,
             run_rows=down.size if layer.inputs else 0,
             run_columns=across.size // run_columns,
             run_length=layer.inputs * run_columns,
@@ -195,14 +197,14 @@ class Gemm:
             input_group_stride=source.group_stride or input_size,
             output_group_stride=target.group_stride
             or layer.outputs * m.element_size(target.format),
-            filter_zero_point=layer.zero_point,
+            filter_zero_point=layer.weights.type.zero_point,
             prefetches=not is_small,
             strip=strip,
             input_format=source.format,
             epilogue=layer.epilogue(target),
         )
 
-    def _stage(self, emit: Emitter, band: int, *, reads_int8: bool) -> Staging | None:
+    def _pack_band(self, emit: Emitter, band: int, *, reads_int8: bool) -> PackA | None:
         """Packs A if the source needs padding or converting: the GEMM then reads a band instead."""
         source, rows, columns = self._source, self._layer.rows, self._layer.columns
         height, width = reach(rows, self._target.height), reach(columns, self._target.width)
@@ -212,23 +214,24 @@ class Gemm:
         format = Format.OPERAND if source.quantized else Format.FLOAT32
         shape = height, width, source.channels
         self._source = in_scratch(emit, format, source.zero_point, shape, reach(rows, band))
-        return Staging(source, self._source, rows.before, columns.before)
+        return PackA(source, self._source, rows.before, columns.before)
 
     def calls(self, image: Int, pixels: Span, panels: Span | None = None) -> Calls:
         """For these pixels of the target, and these panels or all."""
         packed, panels = self._packed, panels or Span(0, self.panels)
         rows = pixels.in_units(self._target.width)
         inputs = inputs_of(self._layer.rows, rows)
-        args = (
-            self._source.origin(image, inputs.start),
-            packed.ref.plus(image * packed.image_stride),
-            self._scales,
-            self._layer.residual_origin(image),
-            self._target.origin(image, rows.start, panels.start * self.panel),
-            *self._scratch,
-        )
-        call = KernelCall(packed.kernel, self._params, args, pixels, panels)
-        return [call] if self._staging is None else [self._staging.call(image, inputs), call]
+        source = self._source.origin(image, inputs.start)
+        target = self._target.origin(image, rows.start, panels.start * self.panel)
+        rest = self._scales, self._layer.residual_origin(image), target, *self._more_args
+
+        def multiply(weights: Ref, some: Span) -> KernelCall:
+            return KernelCall(self._kernel, self._params, (source, weights, *rest), pixels, some)
+
+        calls: Calls = [] if self._pack_a is None else [self._pack_a.call(image, inputs)]
+        if self._unpacking is not None:
+            return calls + self._unpacking.calls(panels, multiply)
+        return [*calls, multiply(packed.ref.plus(image * packed.image_stride), panels)]
 
     def first_channel(self, panel: Int) -> Int:
         """The first output channel of a panel. One past the last panel gives their number."""

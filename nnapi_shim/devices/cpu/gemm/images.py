@@ -7,7 +7,13 @@ from typing import NamedTuple
 
 from nnapi_shim._enums import Format, Isa
 from nnapi_shim.devices.cpu.emitter import Emitter
-from nnapi_shim.devices.cpu.gemm.machine import AMX_MAX_STRIDE, AMX_PIXELS, AMX_STEP, machine
+from nnapi_shim.devices.cpu.gemm.machine import (
+    AMX_MAX_STRIDE,
+    AMX_PIXELS,
+    AMX_STEP,
+    Machine,
+    machine,
+)
 from nnapi_shim.graph import Shape, Tensor
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.indices import Int, Span
@@ -90,6 +96,13 @@ class Image(NamedTuple):
         )
 
 
+def overread(m: Machine, format: Format, pixel_stride: int) -> int:
+    """The bytes that a GEMM may read beyond the last pixel."""
+    if m.isa == Isa.AMX and format == Format.OPERAND:
+        return AMX_PIXELS * AMX_MAX_STRIDE * pixel_stride + AMX_STEP
+    return _WORD
+
+
 def in_scratch(
     emit: Emitter,
     format: Format,
@@ -102,17 +115,14 @@ def in_scratch(
     """Room for `rows` rows of an image, and for what a GEMM reads beyond them."""
     height, width, channels = shape
     pixel = channels * machine(emit.isa).element_size(format)
-    beyond = _WORD
-    if emit.isa == Isa.AMX and format == Format.OPERAND:
-        beyond = AMX_PIXELS * AMX_MAX_STRIDE * pixel + AMX_STEP
-    ref = emit.scratch(rows * width * pixel + beyond)
+    ref = emit.scratch(rows * width * pixel + overread(machine(emit.isa), format, pixel))
     period = rows if ring else 1
     return Image(
         ref, format, zero_point, height, width, channels, pixel, width * pixel, period=period
     )
 
 
-class Staging:
+class PackA:
     """Pack A: converts a source into a band in scratch, at `top` and `left`, amid zeros."""
 
     def __init__(
@@ -123,9 +133,9 @@ class Staging:
         if source.rows_adjoin and (left, width) == (0, band_width):  # One long row.
             top, left = 0, top * width
             height, width, band_width = 1, height * width, band.height * width
-        self._kernel = "stage_i8" if source.quantized else "stage_f32"
+        self._kernel = "pack_a_i8" if source.quantized else "pack_a_f32"
         self._params = params(
-            "nk_stage_params",
+            "nk_pack_a_params",
             format=band.format,
             zero_point=source.zero_point,
             height=height,

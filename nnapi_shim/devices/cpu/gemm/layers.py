@@ -1,4 +1,4 @@
-"""A filter with what follows it, whichever kernel is to apply it."""
+"""A convolution or a dense layer with its epilogue, whichever kernel is to compute it."""
 
 from __future__ import annotations
 
@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnapi_shim._enums import Activation
-from nnapi_shim.devices.cpu.emit.elementwise import suffix
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.machine import Machine, machine
-from nnapi_shim.graph import Array, Node, TensorType
+from nnapi_shim.graph import Array, Node, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import accumulator_scales, stored_bounds
 from nnapi_shim.numerics.rounding import ceil_div
@@ -49,6 +48,13 @@ class Residual(NamedTuple):
     scale: float = 1.0
 
 
+class Dequantization(NamedTuple):
+    """What makes floats of the sums of rows that were quantised at run time."""
+
+    row_scales: Ref
+    bias: Ref | None
+
+
 def bounds(clamp: Clamp, of: TensorType) -> tuple[float, float]:
     """A clamp as an epilogue takes it."""
     if not of.is_quantized:
@@ -58,7 +64,7 @@ def bounds(clamp: Clamp, of: TensorType) -> tuple[float, float]:
 
 
 class Layer(NamedTuple):
-    weights: Ref
+    weights: Tensor
     bias: Ref | None
     strides: FilterStrides
     inputs: int  # Channels of a group.
@@ -66,13 +72,13 @@ class Layer(NamedTuple):
     groups: int = 1
     rows: Window = _POINT
     columns: Window = _POINT
-    element: str = "f32"  # Of the filter, as the packing kernels name it.
     input_zero_point: int = 0
-    zero_point: int = 0
-    scales: Array | None = None  # That requantise the sums, or the slopes of PRELU.
+    scales: Array | None = None  # That requantise or dequantise the sums, or the slopes of PRELU.
     bounds: tuple[float, float] = (-math.inf, math.inf)
     residual: Residual | None = None
     activation: Activation = Activation.NONE
+    dequantization: Dequantization | None = None
+    is_dense: bool = False  # A stored matrix times constant weights that have no zero point.
 
     @staticmethod
     def of(emit: Emitter, node: Node[Any]) -> Layer:
@@ -94,7 +100,7 @@ class Layer(NamedTuple):
         if output.is_quantized:
             scales = accumulator_scales(image.type, weights.type, output)
         return Layer(
-            weights=emit.ref(weights),
+            weights=weights,
             bias=None if bias.omitted else emit.ref(bias),
             strides=strides,
             inputs=inputs,
@@ -102,16 +108,14 @@ class Layer(NamedTuple):
             groups=groups,
             rows=rows,
             columns=columns,
-            element=suffix(weights),
             input_zero_point=image.type.zero_point,
-            zero_point=weights.type.zero_point,
             scales=scales,
             bounds=bounds(op.clamp, output),
         )
 
     @property
     def quantized(self) -> bool:
-        return self.element != "f32"
+        return not self.weights.type.is_float
 
     @property
     def taps(self) -> int:
@@ -142,6 +146,7 @@ class Layer(NamedTuple):
         run_gap: int = 0,
     ) -> Ref:
         """The filter in panels of this many outputs, of `size` bytes each."""
+        sum_size = 0 if self.dequantization is None else 4
         layout = params(
             "nk_pack_params",
             outputs=self.outputs,
@@ -152,14 +157,15 @@ class Layer(NamedTuple):
             run_columns=run_columns,
             run_gap=run_gap,
             input_zero_point=self.input_zero_point,
-            zero_point=self.zero_point,
+            zero_point=self.weights.type.zero_point,
+            keeps_sums=self.dequantization is not None,
             **self.strides._asdict(),
         )
         return emit.prepare(
             kernel,
             layout,
             [self.weights, self.bias],
-            self.groups * machine(emit.isa).padded(self.outputs) * size,
+            self.groups * machine(emit.isa).padded(self.outputs) * (size + sum_size),
             self.groups,
             ceil_div(self.outputs, panel),
         )
@@ -185,6 +191,7 @@ class Layer(NamedTuple):
             target.zero_point,
             residual,
             self.activation,
+            self.dequantization is not None,
         )
 
     def residual_origin(self, image: Int) -> Ref | None:

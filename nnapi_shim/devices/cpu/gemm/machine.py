@@ -14,6 +14,7 @@ _SC_LEVEL2_CACHE_SIZE = 191  # glibc's number, for which Python has no name.
 AMX_STEP, AMX_PIXELS = 64, 16
 # It reads pixels in place if they are no further apart than this.
 AMX_MAX_STRIDE = 2
+CACHE_LINE = 64
 # What a core reads in a cycle from beyond its own cache.
 FAR_BYTES_PER_CYCLE = 12
 
@@ -40,6 +41,6 @@ def machine(isa: Isa) -> Machine:
     level2 = 0
     with suppress(OSError):
         level2 = os.sysconf(_SC_LEVEL2_CACHE_SIZE)
-    tiles = (_native.find_kernel(name, isa) for name in ("depthwise", "gemm_f32", "stage_i8"))
+    tiles = (_native.find_kernel(name, isa) for name in ("depthwise", "gemm_f32", "pack_a_i8"))
     lanes, panel, depth = (kernel.tile_channels for kernel in tiles)
     return Machine(lanes, panel, depth, isa, max(level2, 256 << 10))

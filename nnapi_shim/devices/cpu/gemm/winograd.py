@@ -1,4 +1,4 @@
-"""3x3 convolution with fewer multiplications: see `kernels_c/gemm/winograd.simd.c`.
+"""Winograd's 3x3 convolution, with fewer multiplications: see `kernels_c/gemm/winograd.simd.c`.
 
 Whether it is used depends on shapes, the instruction set and a schedule, never on the thread count.
 """
@@ -18,12 +18,11 @@ from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm import gemm
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import FilterStrides, Layer
-from nnapi_shim.devices.cpu.gemm.machine import FAR_BYTES_PER_CYCLE, Machine, machine
+from nnapi_shim.devices.cpu.gemm.machine import CACHE_LINE, FAR_BYTES_PER_CYCLE, Machine, machine
 from nnapi_shim.devices.cpu.tiling import Bands, Cost, Grid, Tile, Tileable
 from nnapi_shim.graph import Array, Tensor, TensorType, derive
 from nnapi_shim.numerics.blas import matmul
 from nnapi_shim.numerics.rounding import ceil_div
-from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.indices import Int, Span
 from nnapi_shim.plan.steps import Calls, KernelCall, for_each, if_positive, params
 from nnapi_shim.primitives import Window
@@ -31,7 +30,6 @@ from nnapi_shim.primitives import Window
 # Winograd's tiles are the GEMM's M, and go through it in blocks of a few times MR.
 _MR = 6
 _MIN_UNITS, _MAX_UNITS = 3, 8
-_CACHE_LINE = 64
 
 
 class _Form(NamedTuple):
@@ -70,7 +68,7 @@ def _form(layer: Layer) -> _Form:
     return _INTEGER if layer.quantized else _FLOAT
 
 
-def _products(layer: Layer, weights: Ref, outputs: range) -> Layer:
+def _products(layer: Layer, weights: Tensor, outputs: range) -> Layer:
     """The GEMM between the transforms, for some of the outputs."""
     points, inputs = _form(layer).points, layer.inputs
     return Layer(
@@ -80,7 +78,6 @@ def _products(layer: Layer, weights: Ref, outputs: range) -> Layer:
         inputs=inputs,
         outputs=len(outputs),
         groups=points,
-        element="i16" if layer.quantized else "f32",
     )
 
 
@@ -123,7 +120,7 @@ def _points_in_scratch(
     """A matrix for each point. An odd number of cache lines apart, they do not alias."""
     m = machine(emit.isa)
     stride = m.padded(channels) * m.element_size(format)
-    size = (ceil_div(tiles * stride, _CACHE_LINE) | 1) * _CACHE_LINE
+    size = (ceil_div(tiles * stride, CACHE_LINE) | 1) * CACHE_LINE
     ref = emit.scratch(points * size)
     return Image(ref, format, 0, tiles, 1, channels, stride, stride, group_stride=size)
 
@@ -229,7 +226,7 @@ def work(emit: Emitter, layer: Layer, weights: Tensor, source: Image, target: Im
     phases, scales = _phases(layer, source, target), layer.scale_table(emit)
     shape = layer.outputs, form.points, layer.inputs
     points = TensorType.of(np.int16 if layer.quantized else np.float32, shape)
-    filters = emit.ref(derive(points, _transformed, weights))
+    filters = derive(points, _transformed, weights)
 
     def calls(tile: Tile) -> Calls:
         before = _points_in_scratch(emit, reads, layer.inputs, block, form.points)

@@ -83,7 +83,7 @@ class _Swish(Primitive):
 
 
 def chain_of(node: Node[Any]) -> Chain | None:
-    if isinstance(node.op, Conv | DepthwiseConv) or (is_dense(node) and not is_dynamic_range(node)):
+    if isinstance(node.op, Conv | DepthwiseConv) or is_dense(node):
         return Chain((Link(node),))
     return node.op if isinstance(node.op, Chain) else None
 
@@ -176,7 +176,7 @@ def fuse_activations(graph: Graph[Primitive]) -> Graph[Primitive]:
             chain = chain.ending(activation=Activation.SWISH)
         elif _applies(consumer, UnaryFunction.HARD_SWISH):
             chain = chain.ending(activation=Activation.HARD_SWISH)
-        elif consumer.op == Binary(BinaryFunction.PRELU):
+        elif consumer.op == Binary(BinaryFunction.PRELU) and not is_dynamic_range(chain.last.node):
             slopes, channels = consumer.inputs[1], chain.last.node.output.shape[-1]
             by_channel = slopes.shape[-1:] == x.shape[-1:] == (channels,) == (slopes.size,)
             if not slopes.is_constant or not (by_channel or slopes.size == 1):

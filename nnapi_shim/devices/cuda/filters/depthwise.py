@@ -8,7 +8,7 @@ from nnapi_shim.devices.cuda.emitter import Emitter
 from nnapi_shim.devices.cuda.filters.layers import Layer
 from nnapi_shim.numerics.rounding import ceil_div
 
-_MOST_WEIGHTS = 100  # In a thread's registers.
+_MAX_WEIGHTS = 100  # In a thread's registers.
 _THREADS = 128
 # A larger patch reads less, but only pays while every multiprocessor has this many threads.
 _THREADS_TO_FILL = 320
@@ -30,7 +30,7 @@ class Patch(NamedTuple):
         windows = zip(self[:2], (layer.rows, layer.columns), strict=True)
         height, width = (n if w.dilation == 1 and w.stride < w.size else 1 for n, w in windows)
         channels = math.gcd(layer.groups, self.channels) if layer.outputs == 1 else 1
-        while channels * layer.taps > _MOST_WEIGHTS:
+        while channels * layer.taps > _MAX_WEIGHTS:
             channels //= 2
         return Patch(height, width, channels)
 
@@ -45,7 +45,7 @@ def suits(layer: Layer) -> bool:
         and is_by_tap
         and not layer.transposed
         and layer.a.size > 0
-        and layer.taps <= _MOST_WEIGHTS
+        and layer.taps <= _MAX_WEIGHTS
     )
 
 

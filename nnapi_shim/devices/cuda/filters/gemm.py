@@ -20,9 +20,9 @@ from nnapi_shim.primitives import Window
 # Where tensor cores do three TF32 products sooner than the other units do one in float32.
 _QUICK_TF32 = (80, 90, 100, 103)
 _TILES_OFFERED = 3
-_FEWEST_STREAMED_BYTES = 64 << 10
+_MIN_STREAMED_BYTES = 64 << 10
 _STREAMED_UNIT = 64  # Bytes that a warp must take from each line, for none to be fetched twice.
-_FEWEST_GROUP_OUTPUTS = 4  # Below this, nearly all of a tile would be wasted.
+_MIN_GROUP_OUTPUTS = 4  # Below this, nearly all of a tile would be wasted.
 
 
 class _Operand(NamedTuple):
@@ -37,7 +37,7 @@ def suits(layer: Layer) -> bool:
         return False
     if layer.transposed:
         return layer.has_constant_filter
-    return layer.groups == 1 or layer.outputs >= _FEWEST_GROUP_OUTPUTS
+    return layer.groups == 1 or layer.outputs >= _MIN_GROUP_OUTPUTS
 
 
 def run(emit: Emitter, layer: Layer, access: Access) -> None:
@@ -122,7 +122,7 @@ def _operand(
     size = run * element.itemsize
     if x.dtype == element and size >= 4 and access.is_stored(x):
         # L1 slows a copy, but without it all blocks would queue in L2 for a small operand.
-        is_large = x.type.nbytes >= _FEWEST_STREAMED_BYTES
+        is_large = x.type.nbytes >= _MIN_STREAMED_BYTES
         is_streamed = is_large and adjoining * element.itemsize % _STREAMED_UNIT == 0
         return _Operand(run, size, emit.ref(x), is_streamed)
     access.reader(name, x, width=run)

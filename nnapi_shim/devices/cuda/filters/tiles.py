@@ -118,7 +118,7 @@ _SHAPES = (
 )
 _STEPS = (1, 2, 4, 8)  # That a warp takes through a tile.
 _STAGES = (2, 3, 4, 6)
-_MOST_LOADS = 48  # By a thread for a tile. They are unrolled.
+_MAX_LOADS = 48  # By a thread for a tile. They are unrolled.
 
 
 # For one step of 16 x 8 sums: of a busy multiprocessor, and of a warp that is alone.
@@ -144,7 +144,7 @@ def candidates(product: Product, gpu: Gpu) -> Iterator[Tile]:
                     tile = Tile(rows, columns, warp_rows, warp_columns, deep, depth_bytes, stages)
                     fits = (
                         tile.registers(product.method) <= THREAD_REGISTERS
-                        and _loads(product, tile) <= _MOST_LOADS
+                        and _loads(product, tile) <= _MAX_LOADS
                     )
                     if fits and tile.resident_blocks(product.method, gpu):
                         yield tile

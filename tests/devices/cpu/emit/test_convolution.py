@@ -62,7 +62,7 @@ def test_outputs_far_thinner_than_a_vector(outputs):
     results = [g.conv(g.image(1, n, 1, 63 + n), 63 + n, outputs) for n in (*range(1, 10), 70)]
     results.append(g.conv(g.image(2, 9, 11, 17), 17, outputs, 3, 2, clamp=RELU))
     for isa in ISAS:
-        assert kernels_used(g, *results, isa=isa) == {"gemm_f32_thin", "stage_f32"}
+        assert kernels_used(g, *results, isa=isa) == {"gemm_f32_thin", "pack_a_f32"}
     residual = g.image(1, 8, 9, outputs)
     results.append(g.add(g.conv(g.image(1, 8, 9, 19), 19, outputs, 3, 1, 2), residual))
     results.append(g.depthwise(g.conv(g.image(1, 8, 9, 70), 70, outputs), outputs))

@@ -1,6 +1,6 @@
 // How a row of floats is quantised over its own range, by the rule of numerics/dynamic_range.py.
-#ifndef NK_ROW_QUANTIZATION_H
-#define NK_ROW_QUANTIZATION_H
+#ifndef NK_GEMM_ROW_QUANTIZATION_H
+#define NK_GEMM_ROW_QUANTIZATION_H
 
 #include "kernels_c/reduce/fold.h"
 
@@ -28,18 +28,6 @@ NK_INLINE row_quantization choose_quantization(const float* row, int64_t length,
 NK_INLINE vi quantize(vf x, row_quantization q) {
   const vf least = vf_splat(-128 - q.zero_point), most = vf_splat(127 - q.zero_point);
   return vi_round(vf_min(vf_max(x * q.inverse, least), most)) + (int32_t)q.zero_point;
-}
-
-NK_INLINE row_quantization quantize_row(const float* row, int64_t length, int8_t* to) {
-  const row_quantization q = choose_quantization(row, length, true);
-  NK_WRITE_BYTES(to, 0, length, quantize(vf_read(row + i, n), q));
-  return q;
-}
-
-// The real product of a quantised row and weights, from the sums of their stored values.
-NK_INLINE vf dequantize(vi sums, float scale, int32_t zero_point, vi weight_sums, vf weight_scales,
-                        vf bias) {
-  return vf_from_vi(sums - zero_point * weight_sums) * (scale * weight_scales) + bias;
 }
 
 #endif

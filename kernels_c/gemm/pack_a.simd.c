@@ -1,4 +1,4 @@
-// Brings rows of an image into the format and the padding that a product reads.
+// Pack A: brings rows of an image into the format and the padding that a product reads.
 #include "kernels_c/gemm/formats.h"
 
 NK_INLINE void convert_n(const char* from, char* to, int n, nk_format format, int32_t zero_point) {
@@ -22,9 +22,9 @@ NK_INLINE void convert(const char* restrict from, char* restrict to, int64_t cou
     for (; i + BLOCK <= count; i += BLOCK) {
       typedef int8_t bytes __attribute__((vector_size(BLOCK)));
       typedef nk_operand operands __attribute__((vector_size(sizeof(vi))));
-      bytes narrow;
-      memcpy(&narrow, from + i, sizeof narrow);
-      const operands wide = __builtin_convertvector(narrow, operands) + (nk_operand)shift;
+      bytes stored;
+      memcpy(&stored, from + i, sizeof stored);
+      const operands wide = __builtin_convertvector(stored, operands) + (nk_operand)shift;
       memcpy(to + i * sizeof(nk_operand), &wide, sizeof wide);
     }
   }
@@ -36,7 +36,7 @@ NK_INLINE void convert(const char* restrict from, char* restrict to, int64_t cou
   if (rest > 0) convert_n(from + i * from_size, to + i * to_size, rest, format, zero_point);
 }
 
-NK_INLINE void convert_pixels(const nk_stage_params* p, const char* from, char* to, int64_t pixels,
+NK_INLINE void convert_pixels(const nk_pack_a_params* p, const char* from, char* to, int64_t pixels,
                               nk_format format) {
   const int64_t from_size = source_size(format), to_size = nk_format_size(format);
   const int64_t from_stride = p->input_strides.pixel_stride, to_stride = p->band_pixel_stride;
@@ -54,8 +54,8 @@ NK_INLINE void convert_pixels(const nk_stage_params* p, const char* from, char* 
   }
 }
 
-NK_INLINE nk_status stage(const nk_stage_params* p, void* const* args, nk_range range,
-                          nk_format format) {
+NK_INLINE nk_status pack(const nk_pack_a_params* p, void* const* args, nk_range range,
+                         nk_format format) {
   const int zero = format == NK_FORMAT_OPERAND ? nk_operand_zero(p->zero_point) : 0;
   const int64_t stride = p->band_pixel_stride;
   for (int64_t row = range.row_begin / p->band_width; row * p->band_width < range.row_end; row++) {
@@ -74,9 +74,9 @@ NK_INLINE nk_status stage(const nk_stage_params* p, void* const* args, nk_range 
   return NK_STATUS_OK;
 }
 
-NK_KERNEL(stage_f32, nk_stage_params) { return stage(p, args, range, NK_FORMAT_FLOAT32); }
+NK_KERNEL(pack_a_f32, nk_pack_a_params) { return pack(p, args, range, NK_FORMAT_FLOAT32); }
 
-NK_TILED_KERNEL(stage_i8, nk_stage_params, 1, NK_DOT_DEPTH) {
-  if (p->format == NK_FORMAT_OPERAND) return stage(p, args, range, NK_FORMAT_OPERAND);
-  return stage(p, args, range, NK_FORMAT_CENTERED);
+NK_TILED_KERNEL(pack_a_i8, nk_pack_a_params, 1, NK_DOT_DEPTH) {
+  if (p->format == NK_FORMAT_OPERAND) return pack(p, args, range, NK_FORMAT_OPERAND);
+  return pack(p, args, range, NK_FORMAT_CENTERED);
 }

@@ -1,4 +1,4 @@
-// Lays filters out in the order that their kernels read them.
+// Pack B: lays weights out in the order that their kernels read them.
 #include "kernels_c/gemm/formats.h"
 #include "kernels_c/gemm/panels.h"
 #include "kernels_c/integers.h"
@@ -6,23 +6,29 @@
 
 // What a kernel finds in its panels.
 typedef struct {
-  int source_size;  // Of an element of the filter.
-  int weight_size;  // 4 for float32. A weight of one byte keeps the filter's zero point.
+  int source_bits;  // Of an element of the filter.
+  int bits;         // 32 for float32. A weight of 8 bits keeps the filter's zero point.
   int depth;        // The weights that an output has in a line.
-  int panel_width;
+  int nr;
   bool reads_int8;  // As it is stored, and not as operands.
 } layout;
 
-NK_INLINE int32_t pack_weight(const void* filter, int64_t at, int32_t zero_point, char* to,
+// Makes element `at` of the filter the i-th weight of an output in a line.
+NK_INLINE int32_t pack_weight(const void* filter, int64_t at, int32_t zero_point, char* to, int i,
                               layout l) {
-  if (l.source_size == 4) {
-    *(float*)to = ((const float*)filter)[at];
+  if (l.source_bits == 32) {
+    ((float*)to)[i] = ((const float*)filter)[at];
     return 0;
   }
-  const int32_t stored = (int32_t)nk_read_integer(filter, at, l.source_size);
-  if (l.weight_size == 1) *(int8_t*)to = (int8_t)stored;
-  if (l.weight_size == 2) *(int16_t*)to = (int16_t)(stored - zero_point);
-  if (l.weight_size == 4) *(float*)to = (float)(stored - zero_point);
+  if (l.source_bits == 4) {
+    const int nibble = ((const uint8_t*)filter)[at >> 1] >> 4 * (at & 1) & 0xF;
+    ((uint8_t*)to)[i % 4] ^= (uint8_t)(nibble << i / 4 * 4);  // It holds the offset, the sign bit.
+    return (nibble ^ NK_NIBBLE_OFFSET) - NK_NIBBLE_OFFSET;
+  }
+  const int32_t stored = (int32_t)nk_read_integer(filter, at, l.source_bits / 8);
+  if (l.bits == 8) ((int8_t*)to)[i] = (int8_t)stored;
+  if (l.bits == 16) ((int16_t*)to)[i] = (int16_t)(stored - zero_point);
+  if (l.bits == 32) ((float*)to)[i] = (float)(stored - zero_point);
   return stored - zero_point;
 }
 
@@ -37,11 +43,11 @@ NK_INLINE uint32_t pack_output(nk_pack_params p, const void* filter, int64_t sta
       int64_t left = p.inputs;
       for (; place == 0 && left >= l.depth; left -= l.depth, to += line_size) {
         NK_UNROLL for (int i = 0; i < l.depth; i++, at += p.input_stride) {
-          sum += pack_weight(filter, at, p.zero_point, to + i * l.weight_size, l);
+          sum += pack_weight(filter, at, p.zero_point, to, i, l);
         }
       }
       for (; left > 0; left--, at += p.input_stride) {
-        sum += pack_weight(filter, at, p.zero_point, to + place * l.weight_size, l);
+        sum += pack_weight(filter, at, p.zero_point, to, place, l);
         if (++place == l.depth) place = 0, to += line_size;
       }
       const bool run_ends = p.run_columns == 1 || column == p.columns - 1;
@@ -78,17 +84,19 @@ NK_INLINE void pack_four_outputs(nk_pack_params p, const float* filter, char* to
 
 NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range range, layout l) {
   const uint32_t* biases = args[1];
-  const int64_t padded_outputs = nk_whole_vectors(p->outputs), word = l.depth * l.weight_size;
+  const int64_t padded_outputs = nk_whole_vectors(p->outputs), word = l.depth * l.bits / 8;
   uint32_t input_zero = l.depth > 1 ? nk_operand_zero(p->input_zero_point) : 0;
-  if (l.reads_int8) input_zero = p->input_zero_point;
-  const bool by_fours = l.source_size == 4 && l.depth == 1 &&
+  if (l.reads_int8) input_zero = p->input_zero_point + NK_BYTE_OFFSET;
+  const int zeros = l.bits == 4 ? NK_NIBBLE_OFFSET * 0x11 : 0;
+  char* sums = (char*)args[2] + padded_outputs * p->output_size;
+  const bool by_fours = l.source_bits == 32 && l.depth == 1 &&
                         (p->output_stride == 1 || (p->input_stride == 1 && p->inputs >= 4));
   for (int64_t group = range.row_begin; group < range.row_end; group++) {
     for (int64_t index = range.channel_begin; index < range.channel_end; index++) {
-      const int64_t first = index * l.panel_width;
-      const int64_t width = nk_min(padded_outputs - first, l.panel_width);
+      const int64_t first = index * l.nr;
+      const int64_t width = nk_min(padded_outputs - first, l.nr);
       char* panel = (char*)args[2] + (group * padded_outputs + first) * p->output_size;
-      memset(panel, 0, (size_t)(width * p->output_size));
+      memset(panel, zeros, (size_t)(width * p->output_size));
       const int64_t count = nk_min(p->outputs - first, width);
       for (int64_t i = 0; i < count; i++) {
         const int64_t start = p->start + group * p->group_stride + (first + i) * p->output_stride;
@@ -103,6 +111,7 @@ NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range ra
         if (biases != NULL) memcpy(&bias, biases + group * p->outputs + first + i, sizeof bias);
         bias -= input_zero * sum;
         memcpy(panel + 4 * i, &bias, sizeof bias);
+        if (p->keeps_sums) memcpy(sums + 4 * (first + i), &sum, sizeof sum);
       }
     }
   }
@@ -112,18 +121,16 @@ NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range ra
 #define PACKING(name, ...) \
   NK_KERNEL(name, nk_pack_params) { return pack(p, args, range, (layout){__VA_ARGS__}); }
 
-PACKING(pack_gemm_f32, 4, 4, 1, NK_PANEL, false)
-PACKING(pack_gemm_f32_thin, 4, 4, NK_LANES, NK_PANEL, false)
-PACKING(pack_gemm_i8, 1, 4 / NK_DOT_DEPTH, NK_DOT_DEPTH, NK_PANEL, false)
-PACKING(pack_depthwise_f32, 4, 4, 1, NK_LANES, false)
-PACKING(pack_depthwise_i8, 1, 4, 1, NK_LANES, false)
+PACKING(pack_gemm_f32, 32, 32, 1, NK_NR, false)
+PACKING(pack_gemm_f32_thin, 32, 32, NK_LANES, NK_NR, false)
+PACKING(pack_gemm_i8, 8, 32 / NK_DOT_DEPTH, NK_DOT_DEPTH, NK_NR, false)
+PACKING(pack_gemv_i4, 4, 4, 8, NK_GEMV_NR, true)
+PACKING(pack_depthwise_f32, 32, 32, 1, NK_LANES, false)
+PACKING(pack_depthwise_i8, 8, 32, 1, NK_LANES, false)
 #if NK_DOT_DEPTH == 2
-PACKING(pack_gemm_i16, 2, 2, 2, NK_PANEL, false)
-PACKING(pack_gemm_i8_narrow, 1, 1, 2, NK_PANEL, false)
-#endif
-#if defined(NK_BUILD_AVX2)
-PACKING(pack_dense_rows, 1, 1, 4, NK_ROW_PANEL, true)
+PACKING(pack_gemm_i16, 16, 16, 2, NK_NR, false)
+PACKING(pack_gemm_i8_bytes, 8, 8, 2, NK_NR, false)
+PACKING(pack_gemv_i8, 8, 8, 4, NK_GEMV_NR, true)
 #elif defined(NK_BUILD_AVX512)
-PACKING(pack_dense_rows, 1, 1, 4, NK_ROW_PANEL, false)
-PACKING(pack_gemm_i8_amx, 1, 1, 4, NK_AMX_PANEL_VECTORS* NK_LANES, false)
+PACKING(pack_gemm_i8_amx, 8, 8, 4, NK_AMX_NR_VECTORS* NK_LANES, false)
 #endif

@@ -2,8 +2,8 @@
 
 #if NK_DOT_DEPTH == 2
 #define INTEGER 1
-#define NARROW 1
+#define BYTE_WEIGHTS 1
 #include "kernels_c/gemm/gemm.h"
 
-GEMM_KERNEL(gemm_i8_narrow)
+GEMM_KERNEL(gemm_i8_bytes)
 #endif

@@ -1,0 +1,68 @@
+"""Dense layers and pointwise convolutions: the GEMM or GEMV of a matrix that lies in memory."""
+
+import numpy as np
+
+from nnapi_shim._enums import Format
+from nnapi_shim.devices.cpu.emitter import Emitter
+from nnapi_shim.devices.cpu.gemm import direct, formats
+from nnapi_shim.devices.cpu.gemm.images import Image, overread
+from nnapi_shim.devices.cpu.gemm.layers import Dequantization, Layer
+from nnapi_shim.devices.cpu.gemm.machine import CACHE_LINE, machine
+from nnapi_shim.devices.cpu.tiling import Cost, Tileable
+from nnapi_shim.graph import Element, TensorType
+from nnapi_shim.numerics.quantization import converted, scales
+from nnapi_shim.numerics.rounding import ceil_div
+from nnapi_shim.plan.indices import Span
+from nnapi_shim.plan.steps import params
+
+_GEMV_PRODUCTS_PER_CYCLE = 24
+_ROW_SCALE_BYTES = len(params("nk_row_scale"))
+
+
+def work(emit: Emitter, layer: Layer, source: Image, target: Image) -> Tileable:
+    """The images are matrices."""
+    weights, rows = layer.weights, target.height
+    layer = layer._replace(
+        is_dense=weights.is_constant and layer.groups == 1 and not weights.type.zero_point
+    )
+    format = formats.find(layer, machine(emit.isa), rows)
+    if format is None:  # Dynamic range, with weights that no kernel takes.
+        reals = converted(weights, TensorType(Element.FLOAT32, weights.shape))
+        return work(emit, layer._replace(weights=reals), source, target)
+
+    is_gemv, quantize = format.kernel(layer, rows) == format.gemv, None
+    if layer.quantized and not source.quantized:
+        quantize, layer, source = _quantize_rows(emit, layer, source, is_gemv=is_gemv)
+    product = direct.work(emit, source, [(layer, target)])
+    if not is_gemv:
+        emit.run(quantize)
+        return product
+    product = product._replace(cost=Cost(rows * weights.size / _GEMV_PRODUCTS_PER_CYCLE))
+    if quantize is None:
+        return product
+    # For so few rows it is quicker that every tile quantises them than that the threads meet.
+    return product._replace(
+        calls=lambda tile: [*quantize.over(tile.rows, Span(0, 1)), *product.calls(tile)]
+    )
+
+
+def _quantize_rows(
+    emit: Emitter, layer: Layer, source: Image, *, is_gemv: bool
+) -> tuple[Tileable, Layer, Image]:
+    """The work that quantises float32 rows, the layer that dequantises their sums, and the rows."""
+    m, rows, length = machine(emit.isa), source.height, source.channels
+    format, space = (Format.INT8, emit.scratch) if is_gemv else (Format.OPERAND, emit.temporary)
+    stride = length * m.element_size(format)
+    if stride > 2 * CACHE_LINE:  # An odd number of lines spreads the rows over the cache's sets.
+        stride = (ceil_div(stride, CACHE_LINE) | 1) * CACHE_LINE
+    stored = space(rows * stride + overread(m, format, stride))
+    row_scales = space(rows * _ROW_SCALE_BYTES)
+    strides = {"input_stride": source.row_stride, "output_stride": stride}
+    layout = params("nk_quantize_rows_params", format=format, length=length, **strides)
+    quantize = emit.call("quantize_rows", layout, [source.ref, stored, row_scales], rows, 1, length)
+    layer = layer._replace(
+        bias=None,
+        scales=np.ravel(scales(layer.weights.type)),
+        dequantization=Dequantization(row_scales, layer.bias),
+    )
+    return quantize, layer, Image(stored, format, 0, rows, 1, length, stride, stride)

@@ -1,0 +1,125 @@
+"""The table of weight formats: how stored weights are packed, and which kernels multiply them."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+from nnapi_shim._enums import Isa
+from nnapi_shim.devices.cpu.gemm import amx
+from nnapi_shim.devices.cpu.gemm.layers import Layer
+from nnapi_shim.devices.cpu.gemm.machine import AMX_STEP, Machine
+from nnapi_shim.graph import Array, Element, PerBlock, Tensor
+from nnapi_shim.graph.constant import Constant
+from nnapi_shim.numerics.quantization import stored_form
+from nnapi_shim.numerics.rounding import round_up
+
+# Up to this many rows, fetching weights takes longer than multiplying by them.
+_FEW_ROWS = 32
+# More weights than this would not stay in the cache if they were kept wider than they are stored.
+_MAX_WIDENED_WEIGHTS = 64 << 10
+
+
+class WeightFormat(NamedTuple):
+    stored: Element
+    activations: Element  # With INT8, float32 rows are quantised at run time.
+    packer: str
+    bits: int  # Of a packed weight.
+    depth: int  # A run of inputs is padded to a multiple of this,
+    gemm: str
+    applies: Callable[[Layer, int], bool] = lambda layer, rows: True
+    step: int = 1  # and all of an output's inputs to a multiple of this.
+    unpacker: str | None = None  # Widens panels into scratch, for a GEMM that cannot read them.
+    gemv: str | None = None
+    max_gemv_rows: int = 0
+    is_blockwise: bool = False  # Otherwise an output's weights have one scale.
+
+    def source(self, weights: Tensor) -> Tensor | None:
+        """What the packer reads for these weights, or None if it cannot take them."""
+        if weights.type.is_float != (self.activations is Element.FLOAT32):
+            return None
+        x = weights if weights.element is self.stored else stored_form(weights)
+        if x.element.bits < 8 and not isinstance(x.data, Constant):  # An array holds whole bytes.
+            return None
+        keeps_steps = weights.type.is_float or x.type.quantization == weights.type.quantization
+        fits = isinstance(x.type.quantization, PerBlock) == self.is_blockwise
+        return x if x.element is self.stored and keeps_steps and fits else None
+
+    def output_size(self, runs: int, run_length: int) -> int:
+        """The packed bytes of one output, with its bias."""
+        return 4 + round_up(runs * round_up(run_length, self.depth), self.step) * self.bits // 8
+
+    def kernel(self, layer: Layer, rows: int) -> str:
+        takes_gemv = layer.is_dense and rows <= self.max_gemv_rows
+        return self.gemv if self.gemv and takes_gemv else self.gemm
+
+
+def is_thin(layer: Layer, m: Machine) -> bool:
+    """With more outputs or fewer inputs, the final sums across lanes cost more than is saved."""
+    deep = layer.inputs >= m.lanes and layer.taps * layer.inputs >= 64
+    return not layer.quantized and layer.groups == 1 and layer.outputs <= 2 and deep
+
+
+def _lowest(weights: Array) -> int:
+    return int(weights.min(initial=0))
+
+
+@cache
+def table(m: Machine) -> tuple[WeightFormat, ...]:
+    """The best first. `kernels_c/gemm/params.h` describes the layouts."""
+    f32, i16, i8, i4 = Element.FLOAT32, Element.INT16, Element.INT8, Element.INT4
+    widens = m.depth == 2  # The int8 GEMM multiplies in 16 bits.
+
+    def stays_in_bytes(layer: Layer, rows: int) -> bool:
+        if not (widens and layer.is_dense):
+            return False
+        if rows <= 8:
+            return layer.weights.summary(_lowest) > -128
+        return rows > _FEW_ROWS and layer.weights.size > _MAX_WIDENED_WEIGHTS
+
+    int4 = WeightFormat(
+        i4, i8, "pack_gemv_i4", bits=4, depth=8, step=AMX_STEP if m.isa == Isa.AMX else 1,
+        unpacker="unpack_i4", gemm="gemm_i8", gemv="gemv_i4", max_gemv_rows=8,
+        applies=lambda layer, _: layer.is_dense,
+    )  # fmt: skip
+    return (
+        int4._replace(
+            gemm=amx.KERNEL,
+            applies=lambda layer, rows: layer.is_dense and amx.suits(layer, m, rows),
+        ),
+        int4,
+        WeightFormat(
+            i8, i8, "pack_gemm_i8_amx", bits=8, depth=4, step=AMX_STEP, gemm=amx.KERNEL,
+            applies=lambda layer, rows: amx.suits(layer, m, rows),
+        ),
+        WeightFormat(
+            i8, i8, "pack_gemv_i8", bits=8, depth=4,
+            unpacker="unpack_i8", gemm="gemm_i8", gemv="gemv_i8", max_gemv_rows=8,
+            applies=stays_in_bytes,
+        ),
+        WeightFormat(
+            i8, i8, "pack_gemm_i8_bytes", bits=8, depth=2, gemm="gemm_i8_bytes",
+            applies=lambda _, rows: widens and rows <= _FEW_ROWS,
+        ),
+        WeightFormat(
+            i8, i8, "pack_gemm_i8", bits=32 // m.depth, depth=m.depth,
+            gemm="gemm_i8", gemv=None if widens else "gemv_i8", max_gemv_rows=2,
+        ),
+        WeightFormat(i16, i8, "pack_gemm_i16", bits=16, depth=2, gemm="gemm_i8"),  # Winograd's.
+        WeightFormat(
+            f32, f32, "pack_gemm_f32_thin", bits=32, depth=m.lanes, gemm="gemm_f32_thin",
+            applies=lambda layer, _: is_thin(layer, m),
+        ),
+        WeightFormat(f32, f32, "pack_gemm_f32", bits=32, depth=1, gemm="gemm_f32"),
+    )  # fmt: skip
+
+
+def find(layer: Layer, m: Machine, rows: int) -> WeightFormat | None:
+    """The format for a product with about this many rows."""
+    taking = (each for each in table(m) if each.source(layer.weights))
+    return next((each for each in taking if each.applies(layer, rows)), None)
+
+
+def choose(layer: Layer, m: Machine, rows: int) -> WeightFormat:
+    format = find(layer, m, rows)
+    assert format is not None, f"no format takes {layer.weights.type}"
+    return format

@@ -1,0 +1,145 @@
+"""Dense layers in each weight format, on either side of the row counts that change the kernel."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from nnapi_shim._enums import Isa, OperandCode
+from nnapi_shim.devices import CpuDevice
+from nnapi_shim.devices.cpu.gemm.machine import machine
+from nnapi_shim.graph import Element, PerBlock, Tensor
+from nnapi_shim.graph.constant import Stored
+from nnapi_shim.numerics.quantization import real
+from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.plan.steps import kernel_calls
+from tests.support.filters import F32, FAMILIES, I32, NONE, RELU, kernels_used
+from tests.support.graphs import ISAS, GraphBuilder, tensor_type
+
+S8, BY_CHANNEL = FAMILIES["int8"], OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL
+# K and N: every count of vectors in a panel, parts of words, and enough for threads.
+SIZES = [(1, 1), (7, 70), (50, 12), (33, 24), (64, 27), (6, 40), (9, 47), (130, 55), (700, 640)]
+# A small constant is widened at once, so these have more than 4096 weights.
+INT4_SIZES = [(4099, 1), (61, 70), (350, 12), (129, 33), (260, 55), (7, 601), (1800, 200)]
+
+
+def weights_of(g, k, n, bits=8):
+    values = g.rng.integers(*((-127, 128) if bits == 8 else (-8, 8)), (n, k))
+    channels = 0, g.rng.uniform(0.5, 1.5, n) / 2 ** (bits - 1) / k**0.5
+    weights = g.constant(BY_CHANNEL, (n, k), channels=channels, value=values)
+    if bits == 8:
+        return weights
+    nibbles = np.append(values, [0] * (values.size % 2)).astype(np.uint8) & 15
+    stored = Stored(nibbles[::2] | nibbles[1::2] << 4)
+    return Tensor(replace(weights.type, element=Element.INT4), stored)
+
+
+def int8_dense(g, rows, weights):
+    n, k = weights.shape
+    operands = g.input(S8, (rows, k), 1.0, -9), weights, g.constant(I32, (n,))
+    return g.op(
+        "FULLY_CONNECTED", *operands, NONE, out=tensor_type(S8, None, 1.2, 5), extended=True
+    )
+
+
+def dynamic_dense(g, rows, weights, bias=None, clamp=RELU):
+    n, k = weights.shape
+    operands = g.input(F32, (rows, k)), weights, bias or g.constant(F32, (n,))
+    return g.op("FULLY_CONNECTED", *operands, clamp, extended=True)
+
+
+def products_used(g, *results, isa):
+    return kernels_used(g, *results, isa=isa) - {"quantize_rows", "pack_a_i8"}
+
+
+@pytest.mark.parametrize("rows", [1, 2, 8, 9, 35])
+@pytest.mark.parametrize("dense", [int8_dense, dynamic_dense])
+def test_int8_weights(dense, rows):
+    g = GraphBuilder()
+    results = [dense(g, rows, weights_of(g, *size)) for size in SIZES]
+    g.check(*results)
+    for isa in ISAS if rows <= 2 else []:
+        assert products_used(g, *results, isa=isa) == {"gemv_i8"}
+
+
+@pytest.mark.parametrize("rows", [1, 8, 9, 35])
+@pytest.mark.parametrize("dense", [int8_dense, dynamic_dense])
+def test_int4_weights(dense, rows):
+    g = GraphBuilder()
+    results = [dense(g, rows, weights_of(g, *size, bits=4)) for size in INT4_SIZES]
+    g.check(*results)
+    for isa in ISAS:
+        gemms = {"unpack_i4", "gemm_i8", *["gemm_i8_amx"] * (isa == Isa.AMX)}
+        assert products_used(g, *results, isa=isa) == ({"gemv_i4"} if rows <= 8 else gemms)
+
+
+@pytest.mark.parametrize("isa", ISAS, ids=lambda isa: isa.name)
+@pytest.mark.parametrize("bits", [4, 8])
+def test_large_weights_keep_their_stored_size(bits, isa):
+    g = GraphBuilder()
+    weights, blobs = weights_of(g, 512, 256, bits), []
+    for rows in (1, 128):
+        graph = g.canonical(dynamic_dense(g, rows, weights))
+        steps = CpuDevice(isa=isa).schedule(graph, 1, Algorithms()).steps
+        refs = (ref for step in steps for call in kernel_calls(step.calls) for ref in call.args)
+        constants = [ref.buffer for ref in refs if ref and ref.buffer.data is not None]
+        blobs.append(max(constants, key=lambda buffer: buffer.size))
+        assert weights.type.nbytes < blobs[-1].size < 1.05 * weights.type.nbytes
+    assert blobs[0].data is blobs[1].data or (isa, bits) == (Isa.AMX, 8)
+
+
+def test_int8_weights_are_not_taken_for_int4_by_their_values():
+    g = GraphBuilder()
+    y = dynamic_dense(g, 1, g.constant(S8, (70, 130), 0.01, value=np.ones((70, 130))))
+    assert products_used(g, y, isa=ISAS[-1]) == {"gemv_i8"}
+
+
+@pytest.mark.parametrize("weight", [-128, -127, 127])
+def test_the_largest_products_do_not_saturate(weight):
+    g = GraphBuilder()
+    x = g.input(S8, (2, 8), 1.0, value=[[-128] * 8, [127] * 8])
+    weights = g.constant(S8, (3, 8), 1.0, value=np.full((3, 8), weight))
+    bias, output = g.constant(I32, (3,), 1.0), tensor_type(S8, None, 2048.0, 5)
+    (result,) = g.check(g.op("FULLY_CONNECTED", x, weights, bias, NONE, out=output))
+    assert result[0, 0] - 5 == pytest.approx(-128 * 8 * weight / 2048, abs=1)
+
+
+def test_unpacking_takes_minus_128_and_several_bands():
+    g = GraphBuilder()
+    weights = g.constant(S8, (70, 1001), 3e-4)
+    y = int8_dense(g, 600, weights)
+    g.check(y)
+    for isa in ISAS:
+        assert ("unpack_i8" in kernels_used(g, y, isa=isa)) == (machine(isa).depth == 2)
+
+
+@pytest.mark.parametrize("rows", [1, 20, 110])
+def test_dynamic_range_with_a_zero_point_and_a_computed_bias(rows):
+    g = GraphBuilder()
+    g.check(dynamic_dense(g, rows, g.constant(S8, (37, 70), 0.001, 11), g.input(F32, (37,))))
+
+
+@pytest.mark.parametrize("rows", [1, 20, 110])
+def test_dynamic_range_has_the_whole_epilogue(rows):
+    g = GraphBuilder()
+    y = dynamic_dense(g, rows, weights_of(g, 70, 83), clamp=NONE)
+    y = g.op("HARD_SWISH", g.op("ADD", y, g.input(F32, (rows, 83)), NONE))
+    g.check(y)
+    assert len(products_used(g, y, isa=ISAS[-1])) == 1
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+def test_prelu_after_dynamic_range(rows):
+    g = GraphBuilder()
+    y = dynamic_dense(g, rows, weights_of(g, 70, 83), clamp=NONE)
+    g.check(g.op("PRELU", y, g.constant(F32, (83,))))
+
+
+def test_weights_that_no_format_takes_are_dequantized():
+    g = GraphBuilder()
+    weights = weights_of(g, 128, 40, bits=4)
+    blocks = PerBlock(32, g.rng.uniform(0.01, 0.02, (40, 4)).astype(np.float32))
+    weights = replace(weights, type=replace(weights.type, quantization=blocks))
+    y = dynamic_dense(g, 3, weights, g.constant(F32, (40,), value=np.zeros(40)), NONE)
+    (x,), (found,) = g.feeds.values(), g.run_guarded(y, isa=ISAS[-1])
+    np.testing.assert_allclose(found, x.array @ real(weights).T, atol=1e-5)
