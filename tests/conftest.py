@@ -8,6 +8,7 @@ import pytest
 from nnapi_shim.graph import Element, Tensor, rewrite
 from nnapi_shim.graph.verify import verify
 from nnapi_shim.primitives.type_rules import TypeRuleError
+from tests.support.faults import raising_faults
 
 _checked = WeakSet()
 
@@ -64,3 +65,10 @@ def _no_graph_faults(graph_faults):
     yield
     faults, graph_faults[:] = list(graph_faults), []
     assert not faults
+
+
+@pytest.fixture(autouse=True)
+def faults():
+    """An internal error in a mapping fails any test. One that provokes it clears this list."""
+    with raising_faults() as found:
+        yield found

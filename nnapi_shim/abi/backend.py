@@ -64,14 +64,34 @@ class Backend:
     ) -> None:
         self._builders[model].set_channel_scales(index, axis, count, scales)
 
-    def set_extension_data(self, model: Any, index: int) -> None:
-        self._builders[model].set_extension_data(index)
+    def set_extension_data(self, model: Any, index: int, data: Any, size: int) -> None:
+        self._builders[model].describe(index, ffi.buffer(data, size))
 
     def add_operation(
-        self, model: Any, code: int, input_count: int, inputs: Any, output_count: int, outputs: Any
+        self,
+        model: Any,
+        code: int,
+        input_count: int,
+        inputs: Any,
+        output_count: int,
+        outputs: Any,
+        source_node: int,
     ) -> None:
         lists = _indices(inputs, input_count), _indices(outputs, output_count)
-        self._builders[model].add_operation(code, *lists)
+        self._builders[model].add_operation(code, *lists, None if source_node < 0 else source_node)
+
+    def is_standard(
+        self,
+        model: Any,
+        code: int,
+        input_count: int,
+        inputs: Any,
+        output_count: int,
+        outputs: Any,
+        answer: Any,
+    ) -> None:
+        lists = _indices(inputs, input_count), _indices(outputs, output_count)
+        answer[0] = self._builders[model].is_standard(code, *lists)
 
     def identify(
         self, model: Any, input_count: int, inputs: Any, output_count: int, outputs: Any
@@ -87,7 +107,7 @@ class Backend:
         for position, tensor in enumerate(finished.graph.inputs + finished.graph.outputs):
             ports[position] = c_port(tensor.type)
 
-    # Questions about finished models
+    # Questions about models
 
     def supported_operations(self, model: Any, device_bits: int, supported: Any) -> None:
         finished = self._models[model]
@@ -104,11 +124,19 @@ class Backend:
         for reason in refused:
             _native.log(LogLevel.INFO, reason)
 
-    def output_shapes(self, model: Any, inputs: Any, outputs: Any) -> None:
-        graph = self._models[model].graph
-        tensors = [shaped_input(tensor, inputs[i]) for i, tensor in enumerate(graph.inputs)]
-        for index, shape in enumerate(compiler.output_shapes(graph, tensors)):
-            outputs[index] = c_shape(shape)
+    def infer_shapes(
+        self, model: Any, input_count: int, inputs: Any, wanted_count: int, wanted: Any
+    ) -> None:
+        subject = self._builders.get(model) or self._models[model]
+        operands, (inference, nodes) = subject.operands, subject.left_to_infer()
+        for given in inputs[0:input_count] if input_count else ():
+            tensor = operands[given.operand]
+            inference.known[tensor] = shaped_input(tensor, given.shape)
+        for node in nodes:
+            if fault := inference.visit(node):
+                raise fault
+        for asked in wanted[0:wanted_count] if wanted_count else ():
+            asked.shape = c_shape(inference.shape_of(operands[asked.operand]))
 
     # Compiling and computing
 

@@ -29,17 +29,23 @@ def c_shape(dims: Shape | None) -> tuple[int, list[int]]:
     return len(dims), [max(size, 0) for size in dims]
 
 
-def c_port(type: TensorType) -> tuple[int, int, tuple[int, list[int]]]:
+def c_port(type: TensorType) -> tuple[int, int, int, tuple[int, list[int]]]:
     """What initialises a `shim_port`."""
+    code = min(code_of(type), OperandCode.TENSOR_DESCRIBED)
     # As text, since numbers collide: hash(-1) == hash(-2).
-    return code_of(type), hash(repr(type.with_shape(None))), c_shape(type.dims)
+    return code, type.dtype.itemsize, hash(repr(type.with_shape(None))), c_shape(type.dims)
+
+
+def stored_shape(type: TensorType) -> Shape:
+    """Packed elements are a row of bytes."""
+    return type.shape if type.element.bits >= 8 else (type.nbytes,)
 
 
 def view(type: TensorType, data: Any) -> Array:
     """The caller's bytes as an array, copied only if NumPy cannot use them as they are."""
-    stored = np.frombuffer(ffi.buffer(data, type.nbytes), type.dtype).reshape(type.shape)
+    stored = np.frombuffer(ffi.buffer(data, type.nbytes), type.dtype).reshape(stored_shape(type))
     stored.flags.writeable = False
-    if type.dtype == np.bool_:
+    if type.dtype == np.bool_ and stored.view(np.uint8).max(initial=0) > 1:
         return np.asarray(stored.view(np.uint8) != 0)  # Any byte but 0 is true.
     return stored if stored.flags.aligned else stored.copy()
 

@@ -1,7 +1,7 @@
 """Builds a source graph from the Model calls. A call that raises has changed nothing."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -11,7 +11,9 @@ from nnapi_shim import _native, ops
 from nnapi_shim._enums import EXTENSION_BASE, Copying, OperandCode, OperationCode
 from nnapi_shim._ffi import ffi
 from nnapi_shim.abi import oem
-from nnapi_shim.abi.conversion import read_operand_type, view
+from nnapi_shim.abi.conversion import read_operand_type, stored_shape, view
+from nnapi_shim.abi.descriptor import read_descriptor
+from nnapi_shim.compiler import ShapeInference
 from nnapi_shim.graph import Graph, ModelError, Node, Origin, PerAxis, Tensor
 from nnapi_shim.graph.constant import Stored, as_bytes
 from nnapi_shim.graph.limits import MAX_NESTING, MAX_OPERANDS, MAX_OPERATIONS, check_limits
@@ -23,8 +25,6 @@ from nnapi_shim.ops.schema.operand_types import code_of
 _Node = Node[Operator | None]  # An OEM operation has no `op`.
 
 _CODES = {int(code): code for code in OperationCode}
-# In a graph any quantised type may have a zero point.
-_GRAPH_CODES = {**oem.STAND_INS, OperandCode.TENSOR_QUANT16_OFFSET: OperandCode.TENSOR_QUANT16_SYMM}
 _EXTENDED_CODES = {EXTENSION_BASE + code: code for code in OperationCode if code < EXTENSION_BASE}
 
 
@@ -34,6 +34,7 @@ class Model(NamedTuple):
     graph: Graph[Operator]
     # In the caller's order, and with the OEM operations that the graph leaves out.
     operations: tuple[_Node, ...]
+    operands: Sequence[Tensor]
     relaxed: bool
     nesting: int
     size: int  # Its operations, and those of the models that it calls, once for each call.
@@ -42,6 +43,9 @@ class Model(NamedTuple):
         for node in self.operations:
             if node.op is None:
                 raise ModelError(oem.refusal(node))
+
+    def left_to_infer(self) -> tuple[ShapeInference, Sequence[Node[Operator]]]:
+        return ShapeInference(), self.graph.nodes
 
 
 class _Operation(NamedTuple):
@@ -53,7 +57,7 @@ class _Operation(NamedTuple):
 class ModelBuilder:
     def __init__(self) -> None:
         self.relaxed = False
-        self._operands: list[Tensor] = []
+        self.operands: list[Tensor] = []
         self._operations: list[_Operation] = []
         self._inputs: Sequence[int] = ()
         self._outputs: Sequence[int] = ()
@@ -61,22 +65,24 @@ class ModelBuilder:
         self._oem_codes: dict[int, int] = {}  # By operand.
         self._called: dict[object, Model] = {}  # By graph.
         self._uncopied: list[tuple[int, object, Any]] = []  # An operand, its data and the source.
+        self._inference = ShapeInference()
+        self._inferred = 0  # How many of the operations it has seen.
 
     def add_operand(self, c_type: Any) -> None:
-        index, code = len(self._operands), c_type.type
+        index, code = len(self.operands), c_type.type
         if index == MAX_OPERANDS:
             raise ModelError(f"the model has reached the limit of {MAX_OPERANDS} operands")
-        type = read_operand_type(OperandCode(_GRAPH_CODES.get(code, code)), c_type)
+        type = read_operand_type(OperandCode(oem.STAND_INS.get(code, code)), c_type)
         operand = Tensor(type, name=f"operand {index}")
         if type.has_shape:  # Any other meets the limits in an execution, as on Android.
             check_limits(type, operand.name)
-        self._operands.append(operand)
+        self.operands.append(operand)
         if code in oem.STAND_INS:
             self._oem_codes[index] = code
 
     def omit(self, index: int) -> None:
         operand = self._operand(index)
-        self._operands[index] = Tensor(operand.type, name=operand.name, omitted=True)
+        self.operands[index] = Tensor(operand.type, name=operand.name, omitted=True)
 
     def set_value(self, index: int, data: Any, size: int, copying: Copying) -> None:
         operand = self._operand(index)
@@ -87,17 +93,17 @@ class ModelBuilder:
         if size != operand.type.nbytes and self._oem_codes.get(index) != oem.SCALAR:
             raise _fault(operand, f"takes {operand.type.nbytes} bytes, not {size}")
         if copying == Copying.AT_FINISH:
-            value = np.zeros(operand.type.shape, operand.dtype)
+            value = np.zeros(stored_shape(operand.type), operand.dtype)
         elif copying == Copying.NOW:
             value = view(operand.type, data).copy()
         else:
             value = view(operand.type, data)
         is_small = size <= SMALL_BYTES and operand.element.bits >= 8
-        self._operands[index] = Tensor(
+        self.operands[index] = Tensor(
             operand.type, value if is_small else Stored(value), operand.name
         )
         if copying == Copying.AT_FINISH:
-            self._uncopied.append((index, self._operands[index].data, data))
+            self._uncopied.append((index, self.operands[index].data, data))
 
     def set_subgraph(self, index: int, model: Model) -> None:
         operand = self._operand(index)
@@ -106,7 +112,7 @@ class ModelBuilder:
         model.check_runnable()
         if model.nesting == MAX_NESTING:
             raise ModelError(f"{operand.name} would nest models past the limit of {MAX_NESTING}")
-        self._operands[index] = Tensor(operand.type, name=operand.name, subgraph=model.graph)
+        self.operands[index] = Tensor(operand.type, name=operand.name, subgraph=model.graph)
         self._called[model.graph] = model
 
     def set_channel_scales(self, index: int, axis: int, count: int, scales: Any) -> None:
@@ -119,17 +125,38 @@ class ModelBuilder:
         channels = PerAxis(axis, tuple(ffi.unpack(scales, count)) if count else ())
         if min(channels.scales, default=1) <= 0 or not math.isfinite(sum(channels.scales)):
             raise _fault(operand, "has a channel scale that is not a positive number")
-        self._operands[index] = replace(operand, type=replace(operand.type, quantization=channels))
+        self.operands[index] = replace(operand, type=replace(operand.type, quantization=channels))
 
-    def set_extension_data(self, index: int) -> None:
-        """None of our extension's types has any use for the data."""
-        if code_of(operand := self._operand(index)) < EXTENSION_BASE:
-            raise _fault(operand, "is not of an extension's type")
+    def describe(self, index: int, descriptor: Any) -> None:
+        operand = self._operand(index)
+        if code_of(operand) != OperandCode.TENSOR_DESCRIBED or _has_value(operand):
+            raise _fault(operand, "is not of an extension's type that awaits its descriptor")
+        try:
+            type = read_descriptor(descriptor, operand.type)
+        except ModelError as error:
+            raise _fault(operand, str(error)) from None
+        check_limits(type, operand.name)
+        is_empty = type.has_shape and 0 in type.shape
+        value = np.zeros(type.shape, type.dtype) if is_empty else None
+        self.operands[index] = Tensor(type, value, operand.name)
 
-    def add_operation(self, code: int, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+    def add_operation(
+        self, code: int, inputs: Sequence[int], outputs: Sequence[int], source_node: int | None
+    ) -> None:
         if len(self._operations) == MAX_OPERATIONS:
             raise ModelError(f"the model has reached the limit of {MAX_OPERATIONS} operations")
-        self._operations.append(_Operation(inputs, outputs, self._node(code, inputs, outputs)))
+        node = self._node(code, inputs, outputs, source_node)
+        self._operations.append(_Operation(inputs, outputs, node))
+
+    def left_to_infer(self) -> tuple[ShapeInference, Sequence[Node[Operator]]]:
+        """The inference so far, and the operations that were added since this was last asked."""
+        added, self._inferred = self._operations[self._inferred :], len(self._operations)
+        return self._inference, _runnable(operation.node for operation in added)
+
+    def is_standard(self, code: int, inputs: Sequence[int], outputs: Sequence[int]) -> bool:
+        """Raises if not even the extended form takes these operands."""
+        (node,) = _runnable([self._node(EXTENSION_BASE + code, inputs, outputs)])
+        return self._inference.is_standard(node)
 
     def identify(self, inputs: Sequence[int], outputs: Sequence[int]) -> None:
         ports = set(self._ports)
@@ -145,20 +172,20 @@ class ModelBuilder:
             raise ModelError("the model has no operation")
         nesting, size = self._extent()
         for index, data, source in self._uncopied:
-            if (operand := self._operands[index]).data is data:  # Else the source may be gone.
+            if (operand := self.operands[index]).data is data:  # Else the source may be gone.
                 operand.stored_bytes[:] = as_bytes(view(operand.type, source))
         nodes = tuple(map(self._final_node, self._operations))
         inputs, outputs = self._tensors(self._inputs), self._tensors(self._outputs)
         graph = Graph(sort_nodes(nodes), inputs, outputs)
         verify(graph)
         self._check_operands({*inputs, *graph.producers()})
-        runnable = tuple(cast(Node[Operator], n) for n in graph.nodes if n.op is not None)
-        return Model(Graph(runnable, inputs, outputs), nodes, self.relaxed, nesting, size)
+        runnable = Graph(_runnable(graph.nodes), inputs, outputs)
+        return Model(runnable, nodes, self.operands, self.relaxed, nesting, size)
 
     def _extent(self) -> tuple[int, int]:
         """The depth of calls, and the operations with those of the models that are called."""
         callers = self._operations if self._called else ()
-        graphs = (self._operands[i].subgraph for each in callers for i in each.inputs)
+        graphs = (self.operands[i].subgraph for each in callers for i in each.inputs)
         called = [self._called[graph] for graph in graphs if graph]
         size = len(self._operations) + sum(model.size for model in called)
         if size > MAX_OPERATIONS:
@@ -169,20 +196,26 @@ class ModelBuilder:
         return max((model.nesting + 1 for model in called), default=0), size
 
     def _operand(self, index: int, user: Origin | None = None) -> Tensor:
-        if 0 <= index < len(self._operands):
-            return self._operands[index]
-        cause = f"there is no operand {index} among {len(self._operands)}"
+        if 0 <= index < len(self.operands):
+            return self.operands[index]
+        cause = f"there is no operand {index} among {len(self.operands)}"
         raise ModelError(f"{user}: {cause}" if user else cause)
 
     def _tensors(self, indices: Sequence[int], user: Origin | None = None) -> tuple[Tensor, ...]:
         return tuple(self._operand(index, user) for index in indices)
 
-    def _node(self, code: int, inputs: Sequence[int], outputs: Sequence[int]) -> _Node:
+    def _node(
+        self,
+        code: int,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        source_node: int | None = None,
+    ) -> _Node:
         operation = _CODES.get(code, _EXTENDED_CODES.get(code))
         if operation is None and code != oem.OPERATION:
             raise ModelError(f"{code} is not an operation type")
         name = "OEM_OPERATION" if operation is None else operation.name
-        origin = Origin.of(len(self._operations), name)
+        origin = Origin.of(len(self._operations), name, source_node)
         operands = self._tensors(inputs, origin), self._tensors(outputs, origin)
         if operation is None:
             return Node(None, *operands, origin)
@@ -205,7 +238,7 @@ class ModelBuilder:
 
     def _check_operands(self, written: set[Tensor]) -> None:
         current_ports = {*self._inputs, *self._outputs}
-        for index, operand in enumerate(self._operands):
+        for index, operand in enumerate(self.operands):
             type = operand.type
             if index in self._ports and (_has_value(operand) or index not in current_ports):
                 raise _fault(operand, "was named an input or an output, but is none any more")
@@ -216,9 +249,15 @@ class ModelBuilder:
                 and type.per_axis is None
             ):
                 raise _fault(operand, "has no channel scales")
+            if type.element.bits < 8 and not operand.is_constant:
+                raise _fault(operand, "is packed, which only a constant may be")
             is_plain = not type.is_quantized and index not in self._oem_codes
             if is_plain and (type.zero_point != 0 or not 0 <= type.scale < math.inf):
                 raise _fault(operand, "must have zero point 0 and a scale of 0 or more")
+
+
+def _runnable(nodes: Iterable[_Node]) -> tuple[Node[Operator], ...]:
+    return tuple(cast("Node[Operator]", node) for node in nodes if node.op is not None)
 
 
 def _has_value(operand: Tensor) -> bool:

@@ -61,7 +61,7 @@ def _row(device: "Device", is_ours: bool) -> dict[str, Any]:
 
 def _absent(target: "Target") -> list[dict[str, str]]:
     from nnapi_shim.tflite.library.devices import GPU
-    from nnapi_shim.tflite.model.graph import Declined
+    from nnapi_shim.tflite.model.refusals import Declined
 
     try:
         target.check_listed(GPU)

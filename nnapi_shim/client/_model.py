@@ -13,7 +13,7 @@ from nnapi_shim._enums import OperandCode
 from nnapi_shim._ffi import ffi
 from nnapi_shim.client._library import Device, Library, Owner, default_library
 from nnapi_shim.client._memory import Memory, Region, region_of
-from nnapi_shim.client._types import OperandType, c_type, convert, infer_type
+from nnapi_shim.client._types import Array, OperandType, c_type, convert, infer_type
 
 _COPIED_BYTES = 128  # The library copies a value up to this size, and points into a larger one.
 _INT32 = OperandType(OperandCode.INT32)
@@ -154,10 +154,13 @@ class Model(Owner):
         if array.ndim > 1 and array.shape != type.shape:
             raise ValueError(f"a value of shape {array.shape} for an operand of shape {type.shape}")
         operand = self.add_operand(type)
+        self._set_value(operand, array)
+        return operand
+
+    def _set_value(self, operand: Operand, array: Array) -> None:
         self._set("Value", operand, ffi.from_buffer(array), array.nbytes)
         if array.nbytes > _COPIED_BYTES:
             self._kept.append(array)
-        return operand
 
     def _literal(self, value: ArrayLike) -> Operand:
         if not isinstance(value, int):

@@ -45,6 +45,26 @@ def key_inputs(graph: Graph[Operator]) -> tuple[int, ...]:
     )
 
 
+class Propagation:
+    """Carries shapes and constants through nodes, which come in an order that they can run in."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.known: dict[Tensor, Tensor] = {}  # Each source tensor with its shape, or value too.
+        self._folder = folder
+
+    def found(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(self.known.get(tensor, tensor) for tensor in tensors)
+
+    def add(self, source: Node[Operator]) -> Node[Operator] | None:
+        """The node on tensors with shapes, or None if it is folded. Raises as `specialize` does."""
+        node = specialize_node(source, self.found(source.inputs), self._folder)
+        results = self._folder.fold(node)
+        if not results and node.outputs == source.outputs:  # It has no new ones, with shapes.
+            raise DataDependentError(node.origin)
+        self.known.update(zip(source.outputs, results or node.outputs, strict=True))
+        return None if results else node
+
+
 def specialize(
     graph: Graph[Operator], inputs: Sequence[Tensor], folder: Folder | None = None
 ) -> Graph[Operator]:
@@ -52,8 +72,8 @@ def specialize(
 
     Raises ModelError if the operands do not fit together, and DataDependentError.
     """
-    folder = folder or Folder()
-    known = {}
+    propagation = Propagation(folder or Folder())
+    known = propagation.known
     for declared, given in zip(graph.inputs, inputs, strict=True):
         if not (given.omitted or declared.type.admits(given.shape)):
             raise ModelError(f"{declared.name}, {declared.type}, cannot be {list(given.shape)}")
@@ -62,21 +82,26 @@ def specialize(
 
     nodes, handed_over = [], set(graph.outputs)
     for source in graph.nodes:
-        node = specialize_node(
-            source, [known.get(tensor, tensor) for tensor in source.inputs], folder
-        )
-        if results := folder.fold(node):
-            known.update(zip(source.outputs, results, strict=True))
-        elif node.outputs != source.outputs:  # It has new outputs, which have shapes.
-            known.update(zip(source.outputs, node.outputs, strict=True))
+        if node := propagation.add(source):
             nodes.append(node)
             for declared, result in zip(source.outputs, node.outputs, strict=True):
                 if declared in handed_over:
                     check_result(node, result)
+    inputs, outputs = propagation.found(graph.inputs), propagation.found(graph.outputs)
+    return remove_dead_nodes(Graph(tuple(nodes), inputs, outputs))
+
+
+def fold_weights(graph: Graph[Operator]) -> Graph[Operator]:
+    """The graph without its extended DEQUANTIZEs of constants, whose results become constants."""
+    propagation = Propagation(Folder())
+    nodes: list[Node[Operator]] = []
+    for node in graph.nodes:
+        is_dequantize = node.op.extended and node.op.code == OperationCode.DEQUANTIZE
+        if is_dequantize and node.inputs[0].is_constant:
+            nodes += filter(None, [propagation.add(node)])
         else:
-            raise DataDependentError(node.origin)
-    inputs, outputs = ([known.get(t, t) for t in ends] for ends in (graph.inputs, graph.outputs))
-    return remove_dead_nodes(Graph(tuple(nodes), tuple(inputs), tuple(outputs)))
+            nodes.append(replace(node, inputs=propagation.found(node.inputs)))
+    return Graph(tuple(nodes), graph.inputs, propagation.found(graph.outputs))
 
 
 def specialize_node(

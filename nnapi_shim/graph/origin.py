@@ -9,6 +9,12 @@ from typing import NamedTuple
 class Operation(NamedTuple):
     number: int  # Operations count from 0, in the order in which they were added to their model.
     name: str
+    source_node: int | None = None  # In the file that a front end has read.
+
+    def __str__(self) -> str:
+        if self.source_node is None:
+            return f"{self.name} (operation {self.number})"
+        return f"{self.name} (node {self.source_node})"
 
 
 class Origin(tuple[Operation, ...]):
@@ -17,8 +23,8 @@ class Origin(tuple[Operation, ...]):
     __slots__ = ()
 
     @staticmethod
-    def of(number: int, name: str) -> Origin:
-        return Origin((Operation(number, name),))
+    def of(number: int, name: str, source_node: int | None = None) -> Origin:
+        return Origin((Operation(number, name, source_node),))
 
     @staticmethod
     def union(origins: Iterable[Origin]) -> Origin:
@@ -29,7 +35,7 @@ class Origin(tuple[Operation, ...]):
         return [operation.number for operation in self]
 
     def __str__(self) -> str:
-        return " + ".join(f"{name} (operation {n})" for n, name in self) or "the outputs"
+        return " + ".join(map(str, self)) or "the outputs"
 
 
 NO_ORIGIN = Origin()

@@ -10,6 +10,7 @@ from nnapi_shim import _native, ops
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.options import Options
 from nnapi_shim.compiler.partition import Part, partition
+from nnapi_shim.compiler.specialize import fold_weights
 from nnapi_shim.devices import Device, ModelDevice, PlanDevice
 from nnapi_shim.graph import Graph, ModelError, Node, Tensor
 from nnapi_shim.ops import Call, Operator
@@ -20,6 +21,8 @@ from nnapi_shim.runtime.planner import Planner
 
 class Executor:
     def __init__(self, graph: Graph[Operator], devices: Sequence[Device], options: Options) -> None:
+        if not any(isinstance(device, ModelDevice) for device in devices):
+            graph = fold_weights(graph)  # Else one part might hand them to another at every run.
         self._graph = graph
         self._parts = partition(graph, devices)
         self._planners = {

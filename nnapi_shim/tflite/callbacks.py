@@ -17,11 +17,14 @@ from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite import report
 from nnapi_shim.tflite.library.devices import CPU, Choice
 from nnapi_shim.tflite.library.options import OptionError, parse_options
-from nnapi_shim.tflite.library.target import Target, own_target, refusals_muted
-from nnapi_shim.tflite.mapping.translation import NodesDeclined, explain
-from nnapi_shim.tflite.model.graph import Declined, Shape, Subgraph, Tensor
+from nnapi_shim.tflite.library.private import refusals_muted
+from nnapi_shim.tflite.library.target import Target, own_target
+from nnapi_shim.tflite.mapping.reasons import NodesDeclined, explain
+from nnapi_shim.tflite.model.graph import Shape, Subgraph, Tensor
+from nnapi_shim.tflite.model.refusals import Declined
 from nnapi_shim.tflite.plugin import host
 from nnapi_shim.tflite.plugin.claim import Claim
+from nnapi_shim.tflite.plugin.host_checks import check_shapes
 from nnapi_shim.tflite.plugin.partition import Partition, Setup
 from nnapi_shim.tflite.plugin.program import Program
 
@@ -134,7 +137,7 @@ class Kernel:
     def specialize(self, context: Any) -> Any:
         try:
             self._program = Program(self._resized(self._shapes(context)))
-        except (Declined, NodesDeclined, NnapiError) as error:
+        except (Declined, NnapiError) as error:
             # The host prepares a branch or a loop body even for shapes that its condition keeps
             # out. An old host does not tell which subgraphs those are.
             if self._subgraph_index is None or self._model.is_conditional(self._subgraph_index):
@@ -147,7 +150,8 @@ class Kernel:
         partition = self._partition
         try:
             partition.resize(shapes)
-        except (Declined, NodesDeclined, NnapiError) as error:
+            check_shapes(partition)
+        except (Declined, NnapiError) as error:
             if shapes == self._first_shapes and any(tensor.open_axes for tensor in shapes):
                 raise _CanWaitError(f"the inputs have yet to be resized: {error}") from None
             if partition.setup.target.runs_everything and not partition.may_use_gpu:
@@ -155,6 +159,7 @@ class Kernel:
             # The nodes cannot go back to the host now, and the model must not break.
             setup = replace(partition.setup, target=own_target(), choices={})
             partition = Partition(partition.nodes, partition.outputs, setup)
+            check_shapes(partition)
             partition.compile()
             self._plugin.log(LogLevel.ERROR, f"these shapes run on the CPU instead: {error}")
         return partition

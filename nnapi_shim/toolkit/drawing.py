@@ -7,8 +7,9 @@ from typing import Any
 
 from nnapi_shim.tflite import report
 from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
-from nnapi_shim.tflite.library.target import refusals_muted
-from nnapi_shim.tflite.model.graph import Declined, Node
+from nnapi_shim.tflite.library.private import refusals_muted
+from nnapi_shim.tflite.model.graph import Node
+from nnapi_shim.tflite.model.refusals import Declined
 from nnapi_shim.tflite.plugin import description
 from nnapi_shim.tflite.plugin.claim import Claim
 from nnapi_shim.tflite.plugin.description import CanonicalGraph, Description

@@ -13,7 +13,7 @@ import numpy as np
 from nnapi_shim._enums import Resource
 from nnapi_shim._ffi import ffi
 from nnapi_shim._kernel_names import GPU_PREFIX
-from nnapi_shim.tflite.library.target import private_calls
+from nnapi_shim.tflite.library.private import private_calls
 from nnapi_shim.tflite.model.graph import Node
 from nnapi_shim.tflite.plugin.claim import Claim
 from nnapi_shim.tflite.plugin.partition import Partition

@@ -8,10 +8,16 @@ from nnapi_shim.client import Compilation, Library, OperationCode, ResultCode
 from nnapi_shim.conformance.suite.api import checks
 from nnapi_shim.conformance.suite.api.calls import CALLS, OUT, Call
 from tests.abi.conftest import EXTENSION
+from tests.support.descriptors import descriptor
 
 OUR_CALLS = {
     "Device_getExtensionSupport": ["device", EXTENSION, OUT],
-    "Model_setOperandExtensionData": ["open_model!", 5, "array", 8],
+    "Model_setOperandExtensionData": [
+        "open_model!",
+        5,
+        descriptor("int64"),
+        32,
+    ],
     "Model_getExtensionOperandType": ["open_model", EXTENSION, 0, OUT],
     "Model_getExtensionOperationType": ["open_model", EXTENSION, 0, OUT],
     "Compilation_addExtensionAttribute": ["open_compilation!", EXTENSION, 0, np.uint32([1]), 4],

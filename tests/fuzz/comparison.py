@@ -20,6 +20,7 @@ from nnapi_shim.conformance.judge import Tolerance, TrialError, compare
 from nnapi_shim.conformance.suite.export import operand_type
 from nnapi_shim.graph import ModelError, Tensor
 from nnapi_shim.ops.schema.operand_types import is_scalar
+from tests.support.descriptors import add_operand, for_callers
 from tests.support.guard import guarded
 from tests.support.memory import capped
 
@@ -48,16 +49,19 @@ class Subject:
         model = Model()
         operands = {t: self._operand(model, t) for t in dict.fromkeys(node.inputs)}
         code = node.op.code % EXTENSION_BASE + EXTENSION_BASE * node.op.extended
-        types = [operand_type(t.type) for t in node.outputs]
-        outputs = model.add_operation(code, [operands[t] for t in node.inputs], types)
+        outputs = [add_operand(model, operand_type(t.type)) for t in node.outputs]
+        model.add_operation(code, [operands[t] for t in node.inputs], outputs)
         model.finish([operands[t] for t in self.fed], outputs)
         self._compilation = Compilation(model, device and [device], threads=threads)
 
     def _operand(self, model, tensor):
         type = operand_type(tensor.type)
-        if tensor in self.fed:
-            return model.add_operand(type)
-        return model.add_constant(None if tensor.omitted else guarded(tensor.array), type)
+        operand = add_operand(model, type)
+        if tensor.omitted:
+            model._set("Value", operand, ffi.NULL, 0)
+        elif tensor not in self.fed:
+            model._set_value(operand, guarded(tensor.array))
+        return operand
 
     def run(self, sizes, values=None):
         """With outputs of so many elements. `values` replaces those of some inputs."""
@@ -84,7 +88,7 @@ def _set_input(execution, index, tensor, array):
     if array.size:
         execution.set_input(index, array)
     else:  # The client would pass no type, and the model's 0 is an unknown size.
-        struct, _sizes = c_type(operand_type(tensor.type))
+        struct, _sizes = c_type(for_callers(operand_type(tensor.type)))
         execution._call("setInput", index, struct, ffi.NULL, 0)
 
 

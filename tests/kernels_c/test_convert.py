@@ -93,5 +93,7 @@ def test_cast(source):
 def test_cast_to_uint8_saturates_on_android_and_wraps_in_tflite():
     g, to = GraphBuilder(), tensor_type(U8, None, 4.0, 100)
     x = g.input(I32, (3,), value=[-1, 7, 300])
-    results = check_exactly(g, g.op("CAST", x, out=to), g.op("CAST", x, out=to, extended=True))
+    results = check_exactly(
+        g, g.op("CAST", x, out=to), g.op("CAST", x, True, out=to, extended=True)
+    )
     assert [result.tolist() for result in results] == [[0, 7, 255], [255, 7, 44]]

@@ -31,7 +31,7 @@ def test_detect(per_class, classes, labels, extended):
         0.5,
         0.3,
         False,
-        *[classes] * extended,
+        *[classes, True, True] * extended,
     )
     outputs = g.op(
         "DETECTION_POSTPROCESSING",

@@ -38,7 +38,8 @@ def operand(g, code, shape, place=0, make=GraphBuilder.input, **keywords):
 
 def binary(g, name, a, b, activation=0, **keywords):
     fused = [activation] if name in ("ADD", "SUB", "MUL", "DIV") else []
-    return g.op(name, a, b, *fused, extended=True, **keywords)
+    truncates = [True] * (name == "DIV")
+    return g.op(name, a, b, *fused, *truncates, extended=True, **keywords)
 
 
 @pytest.mark.parametrize("code", [F32, F16, S8, U8, S16, I32, I64])
@@ -114,7 +115,7 @@ def test_a_quantised_root_of_a_negative_number_fails(code, zero):
     def root(step):
         g = GraphBuilder()
         x = g.input(code, (3,), 0.05, zero, value=[zero + 50, zero + step, zero])
-        return g, g.op("RSQRT", x, extended=True)
+        return g, g.op("RSQRT", x, True, extended=True)
 
     g, y = root(1)
     g.check(y)
@@ -138,6 +139,14 @@ def test_integer_outside_the_domain_fails(name, value):
         g.run_guarded(y, isa=ISAS[-1])
 
 
+@pytest.mark.parametrize("code", [I32, I64])
+def test_the_extended_form_truncates_a_quotient_only_if_told_to(code):
+    g = GraphBuilder()
+    a, b = g.input(code, (2,), value=[-7, 7]), g.input(code, (2,), value=[2, 2])
+    results = g.check(*(g.op("DIV", a, b, 0, *rule, extended=True) for rule in ([], [True])))
+    assert [result.tolist() for result in results] == [[-4, 3], [-3, 3]]
+
+
 def test_android_divides_integers_downward_and_by_zero():
     g = GraphBuilder()
     a, b = g.input(I32, (4,), value=[7, -7, 7, 5]), g.input(I32, (4,), value=[2, 2, -2, 0])
@@ -145,13 +154,13 @@ def test_android_divides_integers_downward_and_by_zero():
 
 
 @pytest.mark.parametrize("code", [F32, S8, U8, I32, BOOL8])
-@pytest.mark.parametrize("extended", [False, True])
-def test_comparisons(code, extended):
+@pytest.mark.parametrize("in_256ths", [False, True])
+def test_comparisons(code, in_256ths):
     g = GraphBuilder()
     fields = {"value": np.resize(SPECIAL, 37)} if code == F32 else {}
     a, b = operand(g, code, (37, 1), **fields), operand(g, code, (37,), 1, **fields)
     names = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
-    g.check(*(g.op(name, a, b, out=tensor_type(BOOL8), extended=extended) for name in names))
+    g.check(*(g.op(name, a, b, in_256ths, out=tensor_type(BOOL8), extended=True) for name in names))
 
 
 def test_any_byte_but_zero_is_true():

@@ -53,22 +53,20 @@ def test_top_k(kind):
     for shape, k in [((1, 1), 1), ((3, 17), 17), ((40, 1001), 5), ((2, 900), 400)]:
         x = source(g, kind, shape)
         outputs += g.op(
-            "TOPK_V2", x, k, out=[x.type.with_shape(None), tensor_type(I32)], extended=True
+            "TOPK_V2", x, k, True, out=[x.type.with_shape(None), tensor_type(I32)], extended=True
         )
     g.check(*outputs, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize(
-    ("extended", "expected"), [(False, [[4, 1, 3], [4, 3, 2]]), (True, [[1, 4, 0], [0, 1, 2]])]
+    ("earlier_first", "expected"), [(False, [[4, 1, 3], [4, 3, 2]]), (True, [[1, 4, 0], [0, 1, 2]])]
 )
 @pytest.mark.parametrize("kind", [(F32,), (U8, 0.5, 7), (I32,)])
-def test_top_k_breaks_ties_as_android_does_and_the_extended_form_as_tflite(
-    kind, extended, expected
-):
+def test_top_k_breaks_ties_either_way(kind, earlier_first, expected):
     g = GraphBuilder()
     x = g.input(kind[0], (2, 5), *kind[1:], value=[[5, 9, 2, 5, 9], [1, 1, 1, 1, 1]])
     types = [x.type.with_shape(None), tensor_type(I32)]
-    values, order = g.check(*g.op("TOPK_V2", x, 3, out=types, extended=extended))
+    values, order = g.check(*g.op("TOPK_V2", x, 3, earlier_first, out=types, extended=True))
     assert (values.tolist(), order.tolist()) == ([[9, 9, 5], [1, 1, 1]], expected)
 
 

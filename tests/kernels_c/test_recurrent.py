@@ -56,7 +56,7 @@ def test_integer_lstm_is_exact(features, sizes):
 @SIZES
 def test_16bit_lstm_is_exact(sizes):
     operands = recurrent.basic_layer(**{key: sizes[key] for key in ("batch", "depth", "units")})
-    check("QUANTIZED_16BIT_LSTM", operands, extended=sizes["batch"] > 2)
+    check("QUANTIZED_16BIT_LSTM", operands, extended=True, halves_up=sizes["batch"] > 2)
 
 
 @SIZES

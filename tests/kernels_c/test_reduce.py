@@ -73,8 +73,8 @@ def test_index(name, code):
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-@pytest.mark.parametrize("extended", [False, True])
-def test_index_of_ties_and_special_values(axis, extended):
+@pytest.mark.parametrize("skips_nan", [False, True])
+def test_index_of_ties_and_special_values(axis, skips_nan):
     rows = np.full((7, 40), -1.0)
     rows[0, [19, 9, 35]] = 4
     rows[1, [0, 30]] = np.nan, 9
@@ -86,11 +86,16 @@ def test_index_of_ties_and_special_values(axis, extended):
     g, values, out = GraphBuilder(), rows if axis else rows.T, tensor_type(I32)
     largest, smallest = (
         g.op(
-            name, g.input(F32, values.shape, value=sign * values), axis, out=out, extended=extended
+            name,
+            g.input(F32, values.shape, value=sign * values),
+            axis,
+            skips_nan,
+            out=out,
+            extended=True,
         )
         for name, sign in (("ARGMAX", 1), ("ARGMIN", -1))
     )
-    expected = [9, 30, 30, 17, 0, 0, 21] if extended else [9, 0, 30, 17, 0, 0, 0]
+    expected = [9, 30, 30, 17, 0, 0, 21] if skips_nan else [9, 0, 30, 17, 0, 0, 0]
     assert [found.tolist() for found in g.check(largest, smallest)] == [expected] * 2
 
 

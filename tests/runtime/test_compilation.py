@@ -32,11 +32,19 @@ def test_each_input_shape_gets_a_plan_and_they_share_packed_weights():
     assert max(small.constants, key=lambda blob: len(memoryview(blob))) in large.constants
 
 
+def output_shape(graph, *inputs):
+    inference = compiler.ShapeInference()
+    inference.known.update(zip(graph.inputs, inputs, strict=True))
+    for fault in filter(None, map(inference.visit, graph.nodes)):
+        raise fault
+    return inference.shape_of(*graph.outputs)
+
+
 def test_output_shapes_need_no_compilation():
     x, graph = dense_of_any_batch(GraphBuilder())
-    assert compiler.output_shapes(graph, [x.with_shape((2, 3, 8))]) == [(6, 40)]
+    assert output_shape(graph, x.with_shape((2, 3, 8))) == (6, 40)
     with pytest.raises(OperandError, match="rows of 8"):
-        compiler.output_shapes(graph, [x.with_shape((2, 5))])
+        output_shape(graph, x.with_shape((2, 5)))
 
 
 def test_a_value_that_decides_a_shape_is_part_of_the_key():
@@ -56,7 +64,7 @@ def test_a_shape_computed_from_data_runs_part_by_part():
     y = g.op("RESHAPE", g.op("ABS", x), g.op("ARGMAX", scores, 1, out=tensor_type(I32)))
     graph = g.graph(g.op("NEG", y))
     assert compile_for_cpu(graph).plan_for(graph.inputs) is None
-    assert compiler.output_shapes(graph, graph.inputs) == [None]
+    assert output_shape(graph, *graph.inputs) is None
     (result,) = g.run(*graph.outputs, device=CpuDevice())
     np.testing.assert_array_equal(result, -abs(g.feeds[x].array).reshape(3, 2))
 
@@ -77,7 +85,7 @@ def test_constants_are_folded():
     g = GraphBuilder()
     folded = g.op("EXP", g.op("ADD", g.constant(F32, (5,)), g.constant(F32, (5,)), 0))
     y = g.op("MUL", g.input(F32, (5,)), folded, 0)
-    assert [name for node in g.canonical(y).nodes for _, name in node.origin] == ["MUL"]
+    assert [each.name for node in g.canonical(y).nodes for each in node.origin] == ["MUL"]
     g.check(y, folded)
 
 

@@ -11,16 +11,15 @@ Results need no shapes: the file gets those that the reference kernels find.
 
 import itertools
 import zlib
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 from ai_edge_litert import interpreter as litert
 
-from nnapi_shim.tflite.mapping.translation import fault_listeners
 from nnapi_shim.tflite.report import describe
 from nnapi_shim.toolkit.interpreters import Kernels, offer, open_delegated, open_plain, run
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
+from tests.support.faults import raising_faults
 
 __all__ = ["GraphWriter", "constant"]
 
@@ -102,19 +101,6 @@ def keep_on_host(graph, x, output=None):
     """Adds to a float tensor by an ADD that we decline, for a fused TANH that the host ignores."""
     inputs = [x, constant(0.25)]
     return graph.add("ADD", inputs, output or result(), fused_activation_function="TANH")
-
-
-@contextmanager
-def raising_faults():
-    """For users an error in a mapping only leaves the node to the host. Here it is raised."""
-    faults = []
-    fault_listeners.append(faults.append)
-    try:
-        yield faults
-    finally:
-        fault_listeners.pop()
-    if faults:
-        raise AssertionError("a fault of the delegate's became a refusal") from faults[0]
 
 
 def check_op(name, inputs, outputs, /, *, check=None, **options):

@@ -1,14 +1,6 @@
 import pytest
 
 from tests.support.libraries import counter, partial_library
-from tests.support.tflite import raising_faults
-
-
-@pytest.fixture(autouse=True)
-def faults():
-    """A test that provokes one clears this list."""
-    with raising_faults() as found:
-        yield found
 
 
 @pytest.fixture(scope="module")

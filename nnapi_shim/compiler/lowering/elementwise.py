@@ -14,6 +14,7 @@ from nnapi_shim.graph import Element, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantized_functions import comparison_keys
 from nnapi_shim.ops import Call, evaluate
+from nnapi_shim.ops.defs.conversion import saturates
 from nnapi_shim.ops.defs.unary import CLAMPS, fails_below_zero
 from nnapi_shim.ops.schema.operand_types import undeclared
 from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS
@@ -62,7 +63,11 @@ def _arithmetic(b: Builder, call: Call) -> Tensor:
         return binary(b, function, x, y, clamp, call.output.type)
     if function in fixed_point.FUNCTIONS and fixed_point.applies(x, y, call.output):
         return fixed_point.arithmetic(b, function, x, y, clamp, call.output.type)
-    if function == BinaryFunction.DIV and x.element is Element.INT32 and not call.extended:
+    if (
+        function == BinaryFunction.DIV
+        and x.element in (Element.INT32, Element.INT64)
+        and not call.truncates
+    ):
         function = BinaryFunction.FLOOR_DIV_OR_ZERO
     if function == BinaryFunction.POW and (exponent := _uniform_value(y)) is not None:
         return _power(b, x, exponent)
@@ -107,7 +112,7 @@ def _tabulate(b: Builder, call: Call) -> Tensor:
 @lowers(*_COMPARISONS, *_MIRRORED)
 def _comparison(b: Builder, call: Call) -> Tensor:
     def comparable(x: Tensor) -> Tensor:
-        if call.extended and x.type.is_quantized:
+        if x.type.is_quantized and call.in_256ths:
             return _look_up(b, x, lambda inputs: Tensor.of(comparison_keys(inputs)))
         return b.real(x)
 
@@ -213,7 +218,7 @@ def _cast(b: Builder, call: Call) -> Tensor:
         x = _complex_part(b, x, 0)
     if b.source.output.element is Element.UINT8:
         to = undeclared(b.source.output.type)
-        x = clip(b, x, Clamp(0, 255)) if x.element is Element.INT32 and not call.extended else x
+        x = clip(b, x, Clamp(0, 255)) if saturates(b.source) else x
     if (
         b.source.output.element is Element.FLOAT16
     ):  # Rounding is the point, even if a later cast widens again.

@@ -160,7 +160,7 @@ def _top_k(b: Builder, call: Call) -> list[Tensor]:
     size = call.input.shape[-1]
     x = b.reshape(call.input, (math.prod(rows), size))
     ranking = TensorType(Element.INT32, (x.shape[0], k))
-    if call.extended:
+    if call.earlier_first:
         indices = b.add(TopK(), [x], ranking)
     else:  # The later of equal elements comes first, so the rows are ranked from their ends.
         from_end = b.add(TopK(), [b.slice(x, [range(x.shape[0]), range(size)[::-1]])], ranking)

@@ -57,7 +57,9 @@ def _index(b: Builder, call: Call) -> Tensor:
     if x.element is Element.BOOL or x.dtype.itemsize == 2:
         x = cast(b, x, TensorType(Element.INT32))
     x = around_axes(b, x, [single_axis(call)])
-    op = ArgReduce(call.node.op.code == OperationCode.ARGMAX, leading_nan_wins=not call.extended)
+    op = ArgReduce(
+        call.node.op.code == OperationCode.ARGMAX, leading_nan_wins=not call.skips_leading_nan
+    )
     return cast(b, b.add(op, [x]), call.output.type)
 
 

@@ -26,7 +26,7 @@ static int read_shape(binding* bound, const ANeuralNetworksOperandType* type) {
   SHIM_TRY(shim_execution_check_open(execution));
   SHIM_TRY(shim_model_find_port(model, bound->is_output, bound->index, &bound->position));
   const shim_port* port = &model->ports[bound->position];
-  bound->element_size = shim_element_size(port->code);
+  bound->element_size = port->element_size;
 
   shim_shape shape = port->shape;
   if (type != NULL) SHIM_TRY(shim_operand_type_check(type));

@@ -4,7 +4,6 @@
 
 #include "kernels_c/clock.h"
 #include "nnapi_shim/csrc/api/execution.h"
-#include "nnapi_shim/csrc/api/operand_type.h"
 #include "nnapi_shim/csrc/api/shape.h"
 #include "nnapi_shim/csrc/bridge/backend.h"
 
@@ -24,7 +23,7 @@ static int record_shape(ANeuralNetworksExecution* execution, uint32_t index,
   }
   output->actual = *shape;
   output->actual_size =
-      shim_shape_bytes(shape, shim_element_size(model->ports[model->input_count + index].code));
+      shim_shape_bytes(shape, model->ports[model->input_count + index].element_size);
   return SHIM_OK;
 }
 
@@ -86,8 +85,7 @@ static int choose_buffer(ANeuralNetworksExecution* execution, const shim_plan* p
   const ANeuralNetworksModel* model = execution->compilation->model;
   shim_argument* argument = &execution->arguments[position];
   const bool is_output = position >= model->input_count;
-  const bool aligned =
-      (uintptr_t)argument->data % shim_element_size(model->ports[position].code) == 0;
+  const bool aligned = (uintptr_t)argument->data % model->ports[position].element_size == 0;
   if (aligned &&
       !(is_output && (argument->data == NULL || clobbers_an_input(execution, plan, position)))) {
     execution->buffers[position] = argument->data;

@@ -3,16 +3,29 @@
 #ifndef SHIM_EXTENSION_H
 #define SHIM_EXTENSION_H
 
+#include <stdint.h>
+
 #define SHIM_EXTENSION_NAME "org.nnapi_shim.tflite"
 
 // NNAPI keeps an extension's number in the high half of a code. Ours is number 1.
 #define SHIM_EXTENSION_BASE 65536
 
 typedef enum {
-  SHIM_TENSOR_INT64 = 0,
-  SHIM_TENSOR_COMPLEX64 = 1,
-  SHIM_TENSOR_QUANT16_OFFSET = 2,  // TENSOR_QUANT16_SYMM, but with any zero point.
+  SHIM_TENSOR_DESCRIBED = 0,  // Its extension data is a shim_tensor_descriptor.
+  // What the op table calls two kinds of described tensor. No caller passes these.
+  SHIM_TENSOR_INT64,
+  SHIM_TENSOR_COMPLEX64,
 } shim_operand_code;
+
+// Any element type and quantisation. The scales follow it, as floats: none, one, one for each
+// index of `axis`, or one for each block. Give it before the operand's value or its first use.
+typedef struct {
+  char element[16];  // An Element of graph/types.py, such as "int4". Only constants may be packed.
+  int32_t zero_point;       // Beside a single scale.
+  int32_t axis;             // Or -1.
+  uint32_t block_size;      // Along the last axis, or 0.
+  uint32_t is_exact_shape;  // No dimensions mean rank 0, and a size of 0 an empty constant.
+} shim_tensor_descriptor;
 
 // A code below 256 is the extended form of the standard operation with that code.
 typedef enum {

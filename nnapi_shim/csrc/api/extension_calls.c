@@ -54,7 +54,7 @@ int ANeuralNetworksModel_setOperandExtensionData(ANeuralNetworksModel* model, in
   SHIM_REQUIRE_IF(length > 0, data);
   SHIM_TRY(shim_model_check_open(model));
   SHIM_TRY(shim_check_array("data", data, length));
-  return SHIM_BACKEND(set_extension_data, model, index);
+  return SHIM_BACKEND(set_extension_data, model, index, data, length);
 }
 
 // Attributes. As on Android, those that no device knows are taken and ignored.

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "nnapi_shim/csrc/api/memory_desc.h"
-#include "nnapi_shim/csrc/api/operand_type.h"
 #include "nnapi_shim/csrc/api/shape.h"
 #include "nnapi_shim/csrc/base/refusal.h"
 #include "nnapi_shim/csrc/python/entry.h"
@@ -94,7 +93,7 @@ int ANeuralNetworksMemory_createFromDesc(const ANeuralNetworksMemoryDesc* desc,
   SHIM_REQUIRE(desc, memory);
   if (!desc->finished) return SHIM_REFUSE(BAD_STATE, "the descriptor is not finished");
   const shim_shape* shape = &desc->tensor.shape;
-  const uint64_t size = shim_shape_bytes(shape, shim_element_size(desc->tensor.code));
+  const uint64_t size = shim_shape_bytes(shape, desc->tensor.element_size);
   if (!shim_shape_is_complete(shape) || size > SHIM_MAX_TENSOR_BYTES) {
     return SHIM_REFUSE(OP_FAILED, "the shape is %s, but a memory needs a known size under 4 GiB",
                        shim_shape_text(shape).text);

@@ -49,6 +49,7 @@ int ANeuralNetworksModel_create(ANeuralNetworksModel** model) {
   if ((*model = shim_object_create(sizeof **model, clean_up)) == NULL) {
     return ANEURALNETWORKS_OUT_OF_MEMORY;
   }
+  (*model)->source_node = -1;
   const int result = SHIM_BACKEND(create_model, *model);
   if (result != SHIM_OK) {
     free(*model);
@@ -148,7 +149,8 @@ int ANeuralNetworksModel_addOperation(ANeuralNetworksModel* model,
                                       const uint32_t* outputs) {
   SHIM_REQUIRE(model, inputs, outputs);
   SHIM_TRY(check_lists(model, inputCount, inputs, outputCount, outputs));
-  return SHIM_BACKEND(add_operation, model, type, inputCount, inputs, outputCount, outputs);
+  return SHIM_BACKEND(add_operation, model, type, inputCount, inputs, outputCount, outputs,
+                      model->source_node);
 }
 
 int ANeuralNetworksModel_identifyInputsAndOutputs(ANeuralNetworksModel* model, uint32_t inputCount,
@@ -190,9 +192,22 @@ int ANeuralNetworksModel_getSupportedOperationsForDevices(
   return SHIM_BACKEND(supported_operations, model, set, supportedOps);
 }
 
-int shim_output_shapes(const ANeuralNetworksModel* model, const shim_shape* inputs,
-                       shim_shape* outputs) {
-  SHIM_REQUIRE(model, inputs, outputs);
-  SHIM_TRY(shim_model_check_finished(model));
-  return SHIM_BACKEND(output_shapes, model, inputs, outputs);
+// For front ends
+
+void shim_begin_node(ANeuralNetworksModel* model, int32_t node) { model->source_node = node; }
+
+int shim_infer_shapes(const ANeuralNetworksModel* model, uint32_t input_count,
+                      const shim_operand_shape* inputs, uint32_t wanted_count,
+                      shim_operand_shape* wanted) {
+  SHIM_REQUIRE(model);
+  if (model->state != SHIM_OPEN) SHIM_TRY(shim_model_check_finished(model));
+  return SHIM_BACKEND(infer_shapes, model, input_count, inputs, wanted_count, wanted);
+}
+
+int shim_is_standard(const ANeuralNetworksModel* model, int32_t code, uint32_t input_count,
+                     const uint32_t* inputs, uint32_t output_count, const uint32_t* outputs,
+                     bool* answer) {
+  SHIM_REQUIRE(model, answer);
+  SHIM_TRY(shim_model_check_open(model));
+  return SHIM_BACKEND(is_standard, model, code, input_count, inputs, output_count, outputs, answer);
 }

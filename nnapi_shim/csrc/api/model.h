@@ -16,6 +16,7 @@ struct ANeuralNetworksModel {
   shim_build_state state;
   shim_value_source* sources;  // The memories and models that its values lie in.
   bool borrows_values;
+  int32_t source_node;  // Of the next operation, or -1. See `begin_node` in client_calls.h.
   uint32_t input_count, output_count;
   shim_port* ports;  // Once finished: the inputs, and after them the outputs.
 };
@@ -30,7 +31,12 @@ int shim_model_find_port(const ANeuralNetworksModel* model, bool is_output, uint
 
 // See client_calls.h.
 void shim_lend_values(ANeuralNetworksModel* model);
-int shim_output_shapes(const ANeuralNetworksModel* model, const shim_shape* inputs,
-                       shim_shape* outputs);
+void shim_begin_node(ANeuralNetworksModel* model, int32_t node);
+int shim_infer_shapes(const ANeuralNetworksModel* model, uint32_t input_count,
+                      const shim_operand_shape* inputs, uint32_t wanted_count,
+                      shim_operand_shape* wanted);
+int shim_is_standard(const ANeuralNetworksModel* model, int32_t code, uint32_t input_count,
+                     const uint32_t* inputs, uint32_t output_count, const uint32_t* outputs,
+                     bool* answer);
 
 #endif

@@ -26,9 +26,7 @@ static const operand_rules all_rules[] = {
     {ANEURALNETWORKS_TENSOR_INT32, 4, false, ANY_SCALE, 0, 0},
     {ANEURALNETWORKS_TENSOR_FLOAT16, 2, false, UNSCALED, 0, 0},
     {ANEURALNETWORKS_TENSOR_BOOL8, 1, false, UNSCALED, 0, 0},
-    {SHIM_EXTENSION_BASE + SHIM_TENSOR_INT64, 8, false, ANY_SCALE, 0, 0},
-    {SHIM_EXTENSION_BASE + SHIM_TENSOR_COMPLEX64, 8, false, UNSCALED, 0, 0},
-    {SHIM_EXTENSION_BASE + SHIM_TENSOR_QUANT16_OFFSET, 2, false, QUANTIZED, INT16_MIN, INT16_MAX},
+    {SHIM_EXTENSION_BASE + SHIM_TENSOR_DESCRIBED, 1, false, UNSCALED, 0, 0},
     {ANEURALNETWORKS_BOOL, 1, true, UNSCALED, 0, 0},
     {ANEURALNETWORKS_FLOAT16, 2, true, UNSCALED, 0, 0},
     {ANEURALNETWORKS_FLOAT32, 4, true, UNSCALED, 0, 0},
@@ -45,8 +43,6 @@ static const operand_rules* rules_of(int32_t code) {
   }
   return NULL;
 }
-
-size_t shim_element_size(int32_t code) { return rules_of(code)->element_size; }
 
 bool shim_is_scalar(int32_t code) { return rules_of(code)->is_scalar; }
 

@@ -8,7 +8,6 @@
 int shim_operand_type_check(const ANeuralNetworksOperandType* type);
 
 // For a code that has passed that check.
-size_t shim_element_size(int32_t code);
 bool shim_is_scalar(int32_t code);
 
 #endif

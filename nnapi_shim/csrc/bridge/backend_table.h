@@ -26,6 +26,7 @@ typedef struct {
 // An input or an output of a model.
 typedef struct {
   int32_t code;
+  uint32_t element_size;
   int64_t encoding;  // Equal for two ports whose code, scales and zero point are equal.
   shim_shape shape;  // As declared: a size of 0 is unknown.
 } shim_port;
@@ -69,16 +70,20 @@ typedef struct {
   int (*set_subgraph)(const void* model, int32_t index, const void* value);
   int (*set_channel_scales)(const void* model, int32_t index, uint32_t axis, uint32_t count,
                             const float* scales);
-  int (*set_extension_data)(const void* model, int32_t index);
+  int (*set_extension_data)(const void* model, int32_t index, const void* data, size_t size);
   int (*add_operation)(const void* model, int32_t code, uint32_t input_count,
-                       const uint32_t* inputs, uint32_t output_count, const uint32_t* outputs);
+                       const uint32_t* inputs, uint32_t output_count, const uint32_t* outputs,
+                       int32_t source_node);
+  int (*is_standard)(const void* model, int32_t code, uint32_t input_count, const uint32_t* inputs,
+                     uint32_t output_count, const uint32_t* outputs, bool* answer);
   int (*identify)(const void* model, uint32_t input_count, const uint32_t* inputs,
                   uint32_t output_count, const uint32_t* outputs);
   int (*relax)(const void* model, bool allow);
   // Describes the inputs, and after them the outputs.
   int (*finish_model)(const void* model, shim_port* ports);
   int (*supported_operations)(const void* model, uint32_t devices, bool* supported);
-  int (*output_shapes)(const void* model, const shim_shape* inputs, shim_shape* outputs);
+  int (*infer_shapes)(const void* model, uint32_t input_count, const shim_operand_shape* inputs,
+                      uint32_t wanted_count, shim_operand_shape* wanted);
 
   // Marks the inputs whose values a plan depends on.
   int (*compile)(const void* compilation, const void* model, const shim_compile_options* options,

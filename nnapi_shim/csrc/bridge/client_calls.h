@@ -13,6 +13,11 @@ typedef struct {
   uint32_t sizes[SHIM_MAX_RANK];
 } shim_shape;
 
+typedef struct {
+  uint32_t operand;
+  shim_shape shape;
+} shim_operand_shape;
+
 // Is handed a text that lasts until it returns.
 typedef void (*shim_receiver)(const char* text);
 
@@ -28,10 +33,23 @@ typedef struct {
   // specification asks, which spares Model_finish a copy of them.
   void (*lend_values)(ANeuralNetworksModel* model);
 
-  // Checks a finished model against one shape for each of its inputs and gives one for each of
-  // its outputs, unknown where it depends on data. Returns a ResultCode.
-  int (*output_shapes)(const ANeuralNetworksModel* model, const shim_shape* inputs,
-                       shim_shape* outputs);
+  // Messages call the operations that are added from now on by this number of the caller's own:
+  // "ADD (node 7)" in place of "ADD (operation 12)".
+  void (*begin_node)(ANeuralNetworksModel* model, int32_t node);
+
+  // Takes shapes for inputs and gives those of any `wanted` operands, unknown where data decides.
+  // A finished model starts afresh. An open one goes on from the last call, so a front end learns
+  // each shape, or that the operation which it has just added fails, as it builds. Returns a
+  // ResultCode, and refuses for the first operation that fails.
+  int (*infer_shapes)(const ANeuralNetworksModel* model, uint32_t input_count,
+                      const shim_operand_shape* inputs, uint32_t wanted_count,
+                      shim_operand_shape* wanted);
+
+  // Whether an operation, which is yet to be added, is within the limits of its standard form at
+  // the shapes that `infer_shapes` has found. Only that form can reach a driver.
+  int (*is_standard)(const ANeuralNetworksModel* model, int32_t code, uint32_t input_count,
+                     const uint32_t* inputs, uint32_t output_count, const uint32_t* outputs,
+                     bool* answer);
 
   // Makes a finished compilation's plan for these input shapes now, so that no execution has to.
   // Does nothing if the plan also depends on the values of inputs. Returns a ResultCode.

@@ -20,6 +20,7 @@ from nnapi_shim.ops.schema.slots import (
     S8,
     S16,
     Slot,
+    dialect,
 )
 from nnapi_shim.ops.schema.table import Op
 
@@ -66,17 +67,18 @@ def _check_product_scale(call: Call) -> None:
 def _divide(call: Call) -> Array:
     if call.a.element not in (Element.INT32, Element.INT64):
         return _apply(np.divide, call)
-    if not call.extended:  # Android rounds down, and gives 0 for a divisor of 0.
+    if not call.truncates:  # Android rounds down, and gives 0 for a divisor of 0.
         return _apply(np.floor_divide, call)
     _check_divisor(call)
     return _apply(functions.truncated_quotient, call)
 
 
+_ACTIVATED_INPUTS = (Slot("a", max_rank=4), Slot("b", max_rank=4), ACTIVATION)
 _ACTIVATED = partial(
     Op,
     types=(*FLOATS, *QUANT8, I32),
     extended_types=(S16, I64),
-    inputs=(Slot("a", max_rank=4), Slot("b", max_rank=4), ACTIVATION),
+    inputs=_ACTIVATED_INPUTS,
     shape=_activated_shape,
 )
 _ACTIVATED(code=OperationCode.ADD, reference=partial(_apply, np.add))
@@ -88,6 +90,7 @@ _ACTIVATED(
     code=OperationCode.DIV,
     types=(*FLOATS, S8, I32),
     extended_types=(*QUANT8, S16, I64),
+    inputs=(*_ACTIVATED_INPUTS, dialect("truncates")),  # Dividing by 0 is then an error.
     reference=_divide,
 )
 

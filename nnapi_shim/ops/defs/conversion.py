@@ -25,6 +25,7 @@ from nnapi_shim.ops.schema.slots import (
     U8,
     U16,
     Slot,
+    dialect,
 )
 from nnapi_shim.ops.schema.table import Op
 
@@ -87,15 +88,20 @@ def _check_cast(call: Call) -> None:
         call.require(given == wanted, "output", "must have the input's shape")
 
 
+def saturates(call: Call) -> bool:
+    elements = call.input.element, call.output.element
+    return elements == (Element.INT32, Element.UINT8) and not call.wraps
+
+
 def _cast(call: Call) -> Array:
-    """Scales play no part. Android saturates an integer to uint8, where TFLite wraps around."""
+    """Scales play no part. Integers wrap around, except where `saturates`."""
     to = call.output.dtype
     x = truth(call.input) if call.input.element is Element.BOOL else call.input.array
     if to.kind != "c":
         x = x.real
     if x.dtype.kind == "f" and to.kind in "iu":
         x = functions.truncate(x, to)
-    elif call.output.element is Element.UINT8 and not call.extended:
+    elif saturates(call):
         x = np.clip(x, 0, 255)
     return np.asarray(x).astype(to)
 
@@ -104,7 +110,7 @@ Op(
     code=OperationCode.CAST,
     types=_CONVERTIBLE + _COPYABLE,
     extended_types=(I64, C64),
-    inputs=(Slot("input"),),
+    inputs=(Slot("input"), dialect("wraps")),
     outputs=(Slot("output", _cast_types, (*_CONVERTIBLE, *_COPYABLE, I64, C64)),),
     check=_check_cast,
     shape=input_shape,

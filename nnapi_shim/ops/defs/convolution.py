@@ -21,6 +21,7 @@ from nnapi_shim.ops.schema.slots import (
     QUANT8,
     S16,
     Slot,
+    dialect,
     one_of,
     parameter,
     trailing,
@@ -183,14 +184,14 @@ def transposed_windows(call: Call) -> list[Window]:
     over = [window._replace(before=0, after=0) for window in over]
     batch, *sizes, _ = windows.image_shape(call)
     targets = call.output_shape[2:] if call.nchw else call.output_shape[1:3]
-    if call.extended:
+    if call.keeps_output_shape:
         check_transposes(call, over, (batch, *sizes), (call.output_shape[0], *targets))
     fitted = []
     for window, size, target in zip(over, sizes, targets, strict=True):
         # Android derives the size again, from the input: the nearest that needs no partial stride.
-        if not call.extended and call.padding == PaddingCode.VALID:
+        if not call.keeps_output_shape and call.padding == PaddingCode.VALID:
             target = transposed_size(window, size)
-        elif not call.extended:
+        elif not call.keeps_output_shape:
             target += (size - -(-target // window.stride)) * window.stride
         fitted.append(reaching(window, size, target, call.padding))
     return fitted
@@ -225,6 +226,7 @@ Op(
         ACTIVATION,
         NCHW,
         trailing(*_OUTPUT_PADDING, extended_only=True),
+        dialect("keeps_output_shape"),
     ),
     check=partial(products.check_channel_axis, axis=0),
     shape=_transposed_shape,

@@ -14,6 +14,7 @@ from nnapi_shim.ops.schema.slots import (
     I32,
     QUANT8,
     Slot,
+    dialect,
     flag,
     float_scalar,
     parameter,
@@ -26,12 +27,11 @@ _SCALES = ("scale_y", "scale_x", "scale_h", "scale_w")
 
 
 def detector(call: Call) -> Detect:
-    """The parameters, with the small differences between Android and TFLite (extended) resolved."""
+    """The parameters, with the dialects resolved."""
     first_class = 1 if call.classes is None else call.scores.shape[2] - call.classes
     candidates = call.scores.shape[2] - first_class
     score, iou = np.float32(call.score_threshold), np.float32(call.iou_threshold)
-    # Android keeps a score above its threshold, TFLite an equal one too. Likewise for overlaps.
-    if call.extended:
+    if call.keeps_ties:  # A box whose score or overlap equals its threshold.
         iou = np.nextafter(iou, np.float32(np.inf))
     else:
         score = max(np.nextafter(score, np.float32(np.inf)), np.finfo(np.float32).tiny)
@@ -45,8 +45,8 @@ def detector(call: Call) -> Detect:
         limit=call.limit,
         limit_per_class=call.limit_per_class if call.per_class else 0,
         labels_per_box=labels,
-        rows_per_box=call.classes_per_detection if call.extended else labels,
-        count_per_box=1 if call.extended else labels,
+        rows_per_box=call.classes_per_detection if call.pads_classes else labels,
+        count_per_box=1 if call.pads_classes else labels,
     )
 
 
@@ -62,7 +62,7 @@ def _detect_shape(call: Call) -> list[Shape]:
     check_shape(call, "deltas", images, anchors, max(call.deltas.shape[2], 4))
     check_shape(call, "anchors", anchors, 4)
     counts = ["limit_per_class"] if call.per_class else []
-    counts += ["classes_per_detection"] if call.extended or not call.per_class else []
+    counts += ["classes_per_detection"] if call.pads_classes or not call.per_class else []
     for name in (*_SCALES, *counts):
         call.require(getattr(call, name) > 0, name, "must be positive")
     call.require(call.iou_threshold >= 0, "iou_threshold", "may not be negative")
@@ -99,6 +99,8 @@ Op(
         parameter("iou_threshold", float_scalar),
         flag("background_in_label"),
         trailing(parameter("classes", minimum=1), extended_only=True),
+        # With `pads_classes` each box counts once, and has `classes_per_detection` rows.
+        dialect("keeps_ties", "pads_classes"),
     ),
     outputs=(
         Slot("output_scores", _float_result),

@@ -10,7 +10,7 @@ from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.numerics.reductions import ranking, search
 from nnapi_shim.ops.defs.stored import INDICES, NUMBERS, axis_of, integer, mover, scalar
 from nnapi_shim.ops.schema.call import Call
-from nnapi_shim.ops.schema.slots import F32, I32, I64, S16, U8, Slot, parameter, trailing
+from nnapi_shim.ops.schema.slots import F32, I32, I64, S16, U8, Slot, dialect, parameter, trailing
 
 
 def checked(call: Call, name: str, limits: int | Shape) -> Array:
@@ -168,9 +168,9 @@ def _top_shapes(call: Call) -> list[Shape]:
 
 
 def _top_k(call: Call) -> list[Array]:
-    """Of equal elements the later comes first, but in TFLite the earlier. NaN is the smallest."""
+    """Of equal elements the later comes first, unless `earlier_first`. NaN is the smallest."""
     x = call.input.array
-    indices = ranking(x, earlier_first=call.extended)[..., : scalar(call, "k")]
+    indices = ranking(x, earlier_first=call.earlier_first)[..., : scalar(call, "k")]
     return [np.take_along_axis(x, indices, -1), indices]
 
 
@@ -178,7 +178,7 @@ mover(
     code=OperationCode.TOPK_V2,
     types=NUMBERS,
     extended_types=(I64, S16),
-    inputs=(Slot("input"), integer("k")),
+    inputs=(Slot("input"), integer("k"), dialect("earlier_first")),
     outputs=(Slot("output"), Slot("indices", I32)),
     shape=_top_shapes,
     reference=_top_k,

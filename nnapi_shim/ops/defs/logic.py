@@ -12,7 +12,7 @@ from nnapi_shim.numerics.quantized_functions import comparison_keys
 from nnapi_shim.ops.defs.arithmetic import Function, broadcast_shape
 from nnapi_shim.ops.defs.unary import input_shape
 from nnapi_shim.ops.schema.call import Call
-from nnapi_shim.ops.schema.slots import BOOL8, FLOATS, I32, I64, QUANT8, S16, Slot
+from nnapi_shim.ops.schema.slots import BOOL8, FLOATS, I32, I64, QUANT8, S16, Slot, dialect
 from nnapi_shim.ops.schema.table import Op
 
 _PAIR = (Slot("a"), Slot("b"))
@@ -21,7 +21,7 @@ _PAIR = (Slot("a"), Slot("b"))
 def _comparable(call: Call, tensor: Tensor) -> Array:
     if not tensor.type.is_quantized:
         return truth(tensor) if tensor.element is Element.BOOL else tensor.array
-    return comparison_keys(tensor) if call.extended else real(tensor).astype(np.float32)
+    return comparison_keys(tensor) if call.in_256ths else real(tensor).astype(np.float32)
 
 
 def _compare(function: Function, call: Call) -> Array:
@@ -41,7 +41,7 @@ for _code, _function in _COMPARISONS.items():
         code=_code,
         types=(BOOL8, *FLOATS, I32, *QUANT8),
         extended_types=(S16, I64),
-        inputs=_PAIR,
+        inputs=(*_PAIR, dialect("in_256ths")),  # Quantised values are rounded to those first.
         outputs=(Slot("output", BOOL8),),
         shape=broadcast_shape,
         reference=partial(_compare, _function),

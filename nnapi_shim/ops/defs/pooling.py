@@ -21,26 +21,27 @@ from nnapi_shim.ops.schema.slots import (
     QUANT8,
     S16,
     Slot,
+    dialect,
     parameter,
     trailing,
 )
 from nnapi_shim.primitives import Window
 
 # The sum of this many 8-bit values fits in an int32.
-_MOST_AVERAGED = 1 << 23
+_MAX_AVERAGED = 1 << 23
 
 
 def overhang(call: Call) -> Shape:
     """The rows and columns by which a window without padding is larger than the image.
 
-    TFLite's builtin kernels then give nothing. XNNPACK, in the pools that it takes, pools the whole
-    image, and divides an average by the window's full area. So does the extended form.
+    With `overhangs`, the pools and types that XNNPACK takes then do as it does: they pool the whole
+    image, and divide an average by the window's full area.
     """
     code, x = call.node.op.code, call.input.type
     is_taken = (x.is_float and code != OperationCode.L2_POOL_2D) or (
         x.element.bits == 8 and code == OperationCode.MAX_POOL_2D
     )
-    if not (call.extended and call.padding == PaddingCode.VALID and is_taken):
+    if not (call.overhangs and call.padding == PaddingCode.VALID and is_taken):
         return (0, 0)
     _, height, width, _ = windows.image_shape(call)
     pairs = ((call.window_height, height), (call.window_width, width))
@@ -61,9 +62,7 @@ def _shape(call: Call) -> Shape:
         )
     if call.node.op.code == OperationCode.AVERAGE_POOL_2D and code_of(call.input) in QUANT8:
         area = min(rows.size, height) * min(columns.size, width)
-        call.require(
-            area <= _MOST_AVERAGED, "input", f"has windows of over {_MOST_AVERAGED} pixels"
-        )
+        call.require(area <= _MAX_AVERAGED, "input", f"has windows of over {_MAX_AVERAGED} pixels")
     sizes = windows.output_sizes(call, (height, width), over)
     return windows.shape_in_layout(call, (batch, *sizes, channels))
 
@@ -98,6 +97,7 @@ for _code, _function, _types, _extended_types in (
             parameter("window_height", minimum=1),
             ACTIVATION,
             trailing(NCHW),
+            dialect("overhangs"),
         ),
         shape=_shape,
         reference=partial(_pool, pool=_function),

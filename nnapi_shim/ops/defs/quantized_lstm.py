@@ -18,7 +18,18 @@ from nnapi_shim.numerics.recurrence import FixedPoint, FixedPointCell, LstmCell,
 from nnapi_shim.ops.defs.lstm import CLIPS, GATES, Parameters, per_gate
 from nnapi_shim.ops.defs.recurrence import Layer, evaluate_layers, lstm_cell, output_shapes, walk
 from nnapi_shim.ops.schema.call import Call
-from nnapi_shim.ops.schema.slots import I32, S8, S8_SYMM, S16, U8, Slot, flag, parameter, trailing
+from nnapi_shim.ops.schema.slots import (
+    I32,
+    S8,
+    S8_SYMM,
+    S16,
+    U8,
+    Slot,
+    dialect,
+    flag,
+    parameter,
+    trailing,
+)
 from nnapi_shim.ops.schema.table import Op
 
 _CELL_BITS = range(7)  # The integer bits that a cell state may have.
@@ -145,7 +156,7 @@ def basic_weights(layer: Layer) -> list[tuple[Tensor, Tensor]]:
 def basic_arithmetic(call: Call, bias_scale: float) -> FixedPoint:
     """For the input and the output state side by side, whose sum is rescaled as one."""
     to_gate = rescale_by(bias_scale * 2 ** (15 - integer_gates.GATE_BITS))
-    to_gate = to_gate._replace(halves_up=call.extended)  # As LiteRT's matrix product does.
+    to_gate = to_gate._replace(halves_up=call.halves_up)
     zero_points = call.input.type.zero_point, call.input_to_input.type.zero_point
     return FixedPoint((to_gate,) * len(GATES), *zero_points)
 
@@ -199,6 +210,7 @@ Op(
         *per_gate(_int32, "{}_bias", omittable=()),
         _int16("cell_state"),
         Slot("output_state"),
+        dialect("halves_up"),  # How the matrix product rounds.
     ),
     outputs=(_int16("next_cell_state"), Slot("output")),
     shape=_basic_shapes,

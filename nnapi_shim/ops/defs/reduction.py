@@ -12,7 +12,18 @@ from nnapi_shim.numerics.functions import truncated_quotient, truth
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.numerics.quantized_functions import steps_of
 from nnapi_shim.ops.schema.call import Call
-from nnapi_shim.ops.schema.slots import BOOL8, FLOATS, I32, I64, QUANT8, S16, Slot, flag, parameter
+from nnapi_shim.ops.schema.slots import (
+    BOOL8,
+    FLOATS,
+    I32,
+    I64,
+    QUANT8,
+    S16,
+    Slot,
+    dialect,
+    flag,
+    parameter,
+)
 from nnapi_shim.ops.schema.table import Op
 
 _INPUT = Slot("input", max_rank=4)
@@ -103,9 +114,9 @@ def _index_shape(call: Call) -> Shape:
 
 
 def _index_of(largest: bool, call: Call) -> Array:
-    """LiteRT passes over NaN. So does Android, except that nothing beats one in the first place."""
+    """NaN is passed over. But nothing beats one in the first place, unless `skips_leading_nan`."""
     return reductions.index_of_extreme(
-        call.input.array, single_axis(call), largest, not call.extended
+        call.input.array, single_axis(call), largest, not call.skips_leading_nan
     )
 
 
@@ -113,7 +124,7 @@ _INDEX = partial(
     Op,
     types=(*FLOATS, I32, *QUANT8),
     extended_types=(S16, BOOL8),
-    inputs=(Slot("input"), _AXIS),
+    inputs=(Slot("input"), _AXIS, dialect("skips_leading_nan")),
     outputs=(Slot("output", I32, I64),),
     shape=_index_shape,
 )

@@ -18,7 +18,7 @@ from nnapi_shim.ops.defs.stored import (
     with_size,
 )
 from nnapi_shim.ops.schema.call import Call
-from nnapi_shim.ops.schema.slots import FLOATS, QUANT8, Slot, flag, parameter, trailing
+from nnapi_shim.ops.schema.slots import FLOATS, QUANT8, Slot, dialect, flag, parameter, trailing
 
 
 def slice_corner(call: Call) -> list[int] | None:
@@ -84,7 +84,7 @@ def _cut(call: Call, entry: int, size: int, begin: int, end: int, stride: int) -
         call.require(inside, "end", f"reaches outside an axis of size {size}")
     if not shrunk:
         return Cut(indices)
-    if call.extended:  # TFLite ignores the end, and runs on with an index past the last.
+    if call.shrinks_at_begin:  # The end is ignored, and an index past the last is the last.
         indices = range(size)[min(start, size - 1) :][:1]
     call.require(stride > 0 and len(indices) == 1, "shrink_mask", f"needs one index in {entry}")
     return Cut(indices, kept=False)
@@ -133,6 +133,7 @@ mover(
             flag("end_is_offset"),
             extended_only=True,
         ),
+        dialect("shrinks_at_begin"),
     ),
     shape=_strided_shape,
     reference=_strided_slice,

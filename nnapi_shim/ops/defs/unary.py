@@ -23,6 +23,8 @@ from nnapi_shim.ops.schema.slots import (
     QUANT8,
     S16,
     Slot,
+    Trailing,
+    dialect,
     flag,
     float_scalar,
     parameter,
@@ -37,6 +39,7 @@ CLAMPS = {
 }
 
 _QUANTIZED = (*QUANT8, S16)
+_ROOT_DIALECT = dialect("refuses_negatives")
 _ALPHA = parameter("alpha", float_scalar)
 
 
@@ -50,7 +53,7 @@ def _declare(
     reference: Reference,
     types: tuple[OperandCode, ...] = (),
     extended_types: tuple[OperandCode, ...] = (),
-    *parameters: Slot,
+    *parameters: Slot | Trailing,
     max_rank: int | None = None,
 ) -> None:
     """Every function takes floats, besides `types`."""
@@ -65,8 +68,8 @@ def _declare(
 
 
 def fails_below_zero(call: Call) -> bool:
-    """Whether this is a quantised root whose input can be negative, on which TFLite fails."""
-    if not call.extended or call.node.op.code not in (OperationCode.SQRT, OperationCode.RSQRT):
+    """Whether this is a quantised root whose input can be negative, and which must then fail."""
+    if not getattr(call, "refuses_negatives", False):
         return False
     x = call.input.type
     return bool(x.is_quantized and x.zero_point > np.iinfo(x.dtype).min)
@@ -120,8 +123,8 @@ _declare(OperationCode.SQUARE, _of(np.square))
 _declare(OperationCode.FLOOR, _of(np.floor), max_rank=4)
 _declare(OperationCode.CEIL, _of(np.ceil))
 _declare(OperationCode.ROUND, _of(np.rint))
-_declare(OperationCode.SQRT, _of(np.sqrt, quantized.sqrt), (), _QUANTIZED)
-_declare(OperationCode.RSQRT, _of(functions.rsqrt, quantized.rsqrt), QUANT8, (S16,))
+_declare(OperationCode.SQRT, _of(np.sqrt, quantized.sqrt), (), _QUANTIZED, _ROOT_DIALECT)
+_declare(OperationCode.RSQRT, _of(functions.rsqrt, quantized.rsqrt), QUANT8, (S16,), _ROOT_DIALECT)
 _declare(OperationCode.EXP, _of(partial(functions.precisely, np.exp)), (), _QUANTIZED)
 _declare(OperationCode.LOG, _log, (), _QUANTIZED)
 _declare(OperationCode.SIN, _of(np.sin))

@@ -10,13 +10,17 @@ from dataclasses import dataclass, field
 from nnapi_shim._dtypes import EXTENSION_TENSORS, PLAIN_TENSORS, QUANTIZED_TENSORS, SCALARS
 from nnapi_shim._enums import OperandCode
 from nnapi_shim.graph import Element, PerAxis, PerTensor, Shape, Tensor, TensorType
+from nnapi_shim.graph.types import Quantization
 
 _SCALARS = SCALARS | {OperandCode.MODEL: "uint8"}
 _PLAIN = PLAIN_TENSORS | EXTENSION_TENSORS
 _ELEMENTS = {
     code: Element.of(name) for code, name in (_SCALARS | QUANTIZED_TENSORS | _PLAIN).items()
 }
+_ELEMENTS[OperandCode.TENSOR_DESCRIBED] = Element.UINT8  # Until its descriptor comes.
 _PLAIN_CODES = {_ELEMENTS[code]: code for code in _PLAIN}
+# The first of each dtype is the most general.
+_QUANTIZED_CODES = {name: code for code, name in reversed(QUANTIZED_TENSORS.items())}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,24 @@ def declared_type(
 ) -> DeclaredType:
     per_tensor = PerTensor(scale, zero_point) if scale or zero_point else None
     return DeclaredType(_ELEMENTS[code], dims, per_axis or per_tensor, code=code)
+
+
+def described_type(
+    element: Element, dims: Shape | None, quantization: Quantization | None
+) -> DeclaredType:
+    """Any type, under the code of those that are computed with alike.
+
+    One that has no kernels keeps TENSOR_DESCRIBED, which no operation takes.
+    """
+    code = None
+    if isinstance(quantization, PerAxis):
+        code = OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL if element.dtype == "int8" else None
+    elif isinstance(quantization, PerTensor):
+        code = _QUANTIZED_CODES.get(element.dtype.name, _PLAIN_CODES.get(element))
+    elif quantization is None:
+        code = _PLAIN_CODES.get(element)
+    code = OperandCode.TENSOR_DESCRIBED if code is None else code
+    return DeclaredType(element, dims, quantization, code=code)
 
 
 def undeclared(type: TensorType) -> TensorType:

@@ -126,6 +126,11 @@ def trailing(*slots: Slot, extended_only: bool = False) -> Trailing:
     return Trailing(tuple(replace(slot, extended_only=extended_only) for slot in slots))
 
 
+def dialect(*names: str) -> Trailing:
+    """Flags that each choose another rule than Android's. Being extended never changes a result."""
+    return trailing(*map(flag, names), extended_only=True)
+
+
 def expand(signature: Signature) -> tuple[Form, ...]:
     """Every flat list of operands that a signature allows."""
     complete: list[Form] = []

@@ -69,7 +69,7 @@ class Operator:
     entry: Op
     input_slots: Form
     output_slots: Form
-    extended: bool  # The extension's form, which takes what TFLite allows.
+    extended: bool  # The extension's form, which lifts limits and changes no result.
     lenient: bool
 
     @property

@@ -1,20 +1,25 @@
-"""The NNAPI library and the devices that a delegate drives, and the private calls of ours."""
+"""The NNAPI library and the devices that a delegate drives."""
 
 import os
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from nnapi_shim._ffi import ffi
-from nnapi_shim.client import Compilation, Device, FeatureLevelCode, Library, Model
+from nnapi_shim.client import Device, FeatureLevelCode, Library
 from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
 from nnapi_shim.tflite.library.options import OptionError, Options
-from nnapi_shim.tflite.model.graph import Declined, Shape
+from nnapi_shim.tflite.library.private import (
+    check_answer,
+    own_library,
+    private_calls,
+    refusals_muted,
+)
+from nnapi_shim.tflite.model.refusals import Declined
 
 EXTENSION = "org.nnapi_shim.tflite"
-_MAX_RANK = ffi.integer_const("SHIM_MAX_RANK")
 
 
 class Target:
@@ -26,7 +31,7 @@ class Target:
             self.library = Library(options.nnapi_library or None)
         except OSError as error:
             raise OptionError(f"option nnapi_library: {error}") from None
-        self.is_ours = self.library.path == _own_library().path
+        self.is_ours = self.library.path == own_library().path
         self.functions = _functions(self.library)
         reads_variables = reads_variables and self.is_ours
         self.device_name = options.accelerator_name  # Empty if none is asked for.
@@ -40,9 +45,12 @@ class Target:
         if self.devices:
             best_device = max(device.feature_level for device in self.devices)
             self.feature_level = min(self.feature_level, best_device)
+        self.has_only_our_devices = self.is_ours and all(
+            device.supports_extension(EXTENSION) for device in self.devices or self.library.devices
+        )
         # Few drivers take a model whose sizes are open.
         allowed = options.allow_dynamic_dimensions
-        self.leaves_sizes_open = self._has_only_our_devices() if allowed is None else allowed
+        self.leaves_sizes_open = self.has_only_our_devices if allowed is None else allowed
         if options.cache_dir and not options.model_token and not self.is_ours:
             raise OptionError("option cache_dir needs model_token with another NNAPI library")
         if options.cache_dir:
@@ -66,10 +74,6 @@ class Target:
             return self.library.device(name)
         except (Declined, LookupError) as error:
             raise OptionError(f"{asker}: {error}") from None
-
-    def _has_only_our_devices(self) -> bool:
-        devices = self.devices or self.library.devices
-        return self.is_ours and all(device.supports_extension(EXTENSION) for device in devices)
 
     def _choose_devices(self) -> Sequence[Device] | None:
         options, library = self.options, self.library
@@ -113,49 +117,3 @@ def _setting(text: Any) -> str:
 def own_target() -> Target:
     """Our library, which works out shapes whichever library runs the model."""
     return Target(Options(), reads_variables=False)
-
-
-@cache
-def _own_library() -> Library:
-    return Library()
-
-
-def private_calls() -> Any:
-    """The shim_client_calls of csrc/bridge/client_calls.h."""
-    return _own_library()._private
-
-
-def refusals_muted() -> AbstractContextManager[None]:
-    """Our library's refusals are answers to our questions, so they stay out of its log."""
-    return _own_library()._muted()
-
-
-def c_shape(shape: Shape | None) -> tuple[int, Shape]:
-    """The fields of a shim_shape."""
-    if shape is None:
-        return -1, ()
-    if len(shape) > _MAX_RANK:
-        raise Declined(f"a tensor has rank {len(shape)}; the limit is {_MAX_RANK}")
-    return len(shape), shape
-
-
-def output_shapes(model: Model, inputs: Sequence[Shape]) -> list[Shape | None]:
-    """None for a shape that depends on data. Declines if the model cannot take these inputs."""
-    outputs = ffi.new("shim_shape[]", len(model.outputs))
-    handle = ffi.cast("ANeuralNetworksModel*", model.address)
-    check_answer(
-        private_calls().output_shapes(handle, [c_shape(shape) for shape in inputs], outputs)
-    )
-    return [None if shape.rank < 0 else tuple(shape.sizes)[: shape.rank] for shape in outputs]
-
-
-def plan_ahead(compilation: Compilation, inputs: Sequence[Shape]) -> None:
-    """Does now what the first execution with these shapes would. Declines if that fails."""
-    handle = ffi.cast("ANeuralNetworksCompilation*", compilation.address)
-    check_answer(private_calls().plan_ahead(handle, [c_shape(shape) for shape in inputs]))
-
-
-def check_answer(code: int) -> None:
-    """Declines, for the library's reason, if a private call has failed."""
-    if code:
-        raise Declined(ffi.string(private_calls().last_refusal()).decode(errors="replace"))

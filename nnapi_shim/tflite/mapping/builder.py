@@ -1,14 +1,17 @@
 """What a mapping writes NNAPI operations with.
 
-Two choices are made here for all mappings. An operation is added in its standard form if the
-library takes that, and else in the extended form. And a tensor of rank 0, which NNAPI
-cannot spell, enters a model with the shape [1] and is squeezed by the extended form.
+Our library is asked for the shapes of each operation's results as soon as that is added. So a
+mapping sees the true shapes of its inputs, whatever the file says, and a fault is its own node's.
+
+Our devices get the extended form of every operation, which only lifts limits. A driver beside them
+needs the standard form, so the library is then asked whether that will do. Another library gets
+the standard form or nothing.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,17 +19,22 @@ from numpy.typing import DTypeLike
 
 from nnapi_shim._enums import EXTENSION_BASE, FeatureLevelCode, OperandCode
 from nnapi_shim._enums import OperationCode as Op
-from nnapi_shim.client import Model, NnapiError, Operand, OperandType
+from nnapi_shim.client import Model, Operand, OperandType
 from nnapi_shim.client._levels import first_level, first_level_of_form
-from nnapi_shim.client._types import infer_type
+from nnapi_shim.client._types import convert
+from nnapi_shim.tflite.library import private
 from nnapi_shim.tflite.library.target import EXTENSION, Target
-from nnapi_shim.tflite.mapping.operands import operand_type
-from nnapi_shim.tflite.model.graph import Array, Declined, Shape, Tensor, constant
+from nnapi_shim.tflite.mapping.operands import crosses_unchanged, descriptor, standard_type
+from nnapi_shim.tflite.model.constants import Dequantized, Int4
+from nnapi_shim.tflite.model.graph import Array, Shape, Tensor, constant
+from nnapi_shim.tflite.model.refusals import DiffersFromHost, Unsupported
 
 # Beside an operand of higher rank, these cannot tell rank 0 from the shape [1].
 _BROADCASTING = {Op.ADD, Op.DIV, Op.MAXIMUM, Op.MINIMUM, Op.MUL, Op.POW, Op.PRELU, Op.SUB}
 _BROADCASTING |= {Op.EQUAL, Op.GREATER, Op.GREATER_EQUAL, Op.LESS, Op.LESS_EQUAL, Op.NOT_EQUAL}
 _BROADCASTING |= {Op.LOGICAL_AND, Op.LOGICAL_OR}
+
+_MAX_UNPACKED_ELEMENTS = 4096  # So few cost less to dequantise here than an operation costs.
 
 
 @dataclass(frozen=True)
@@ -43,18 +51,20 @@ Argument = Tensor | Omitted | Array | np.generic | bool | int | float | None
 class Builder:
     """One model in the making. A tensor that is read before it is written becomes an input."""
 
-    def __init__(self, target: Target, *, extended: bool, unranked: Collection[Tensor]) -> None:
+    def __init__(self, target: Target, *, has_host: bool = True) -> None:
         self.model = Model(target.library)
         self.has_extension = target.is_ours
         self.inputs: dict[Tensor, Operand] = {}
         self.states: dict[Tensor, Tensor] = {}  # For each variable, its value after the run.
         self.operation_count = 0
-        self.is_pinned = False  # Whether the model is right only for the present sizes.
+        self.is_shape_specialized = False  # Whether the model is right only for the present sizes.
         self._target = target
-        self._always_extended = extended
-        self._unranked = set(unranked)
+        self._has_host = has_host
+        self._unknown: set[Tensor] = set()  # Those whose shapes are not known.
+        self._new_inputs: list[tuple[Operand, Shape]] = []  # The library has yet to learn these.
         self._operands: dict[Tensor, Operand] = {}
-        self._vectors: dict[Tensor, Operand] = {}  # Tensors of rank 0, with the shape [1].
+        if self.has_extension:  # Our extension's codes all count from here.
+            self._first_code = self.model.extension_operation_code(EXTENSION, 0)
 
     def emit(
         self,
@@ -63,47 +73,67 @@ class Builder:
         outputs: Sequence[Tensor],
         *,
         extended: bool = False,
+        dialect: bool = False,
+        if_extended: Sequence[Argument] = (),
     ) -> None:
-        """Adds an operation. `extended` is for where the standard one would mean something else."""
-        tensors = [item for item in inputs if isinstance(item, Tensor)]
-        if op in _BROADCASTING and any(tensor.rank for tensor in tensors):
-            inputs = [self.as_vector(i) if isinstance(i, Tensor) else i for i in inputs]
-        has_rank_0 = any(self._is_scalar(item) for item in (*inputs, *outputs))
-        sources = [self._argument(item) for item in inputs]
-        results = [self._declare(tensor) for tensor in outputs]
-        self._add(op, sources, results, extended or has_rank_0)
-        self._operands.update(zip(outputs, results, strict=True))
+        """Adds an operation, and gives the outputs their shapes.
 
-    def compute(
-        self, op: Op, inputs: Sequence[Argument], like: Tensor, *, extended: bool = False
-    ) -> Tensor:
+        extended: the operands are past Android's limits, whether or not a library notices.
+        dialect: appends the flag that asks for TFLite's rule, which only the extended form has.
+        if_extended: further operands, for cases that the standard form refuses.
+        """
+        tensors = [item for item in inputs if isinstance(item, Tensor)]
+        if op in _BROADCASTING and any(t.rank and self.knows_shape(t) for t in tensors):
+            inputs = [self.as_vector(i) if isinstance(i, Tensor) else i for i in inputs]
+        has_rank_0 = not self.has_extension and any(map(self._is_scalar, (*inputs, *outputs)))
+        sources = [self._argument(item) for item in (*inputs, *[True] * dialect)]
+        results = [self._declare(tensor) for tensor in outputs]
+        self._add(op, sources, results, extended or dialect or has_rank_0, if_extended)
+        self._operands.update(zip(outputs, results, strict=True))
+        if self.has_extension:
+            for tensor, shape in zip(outputs, self._infer(results), strict=True):
+                if shape is None:
+                    self._unknown.add(tensor)
+                else:
+                    self._unknown.discard(tensor)
+                    tensor.shape = shape
+
+    def compute(self, op: Op, inputs: Sequence[Argument], like: Tensor) -> Tensor:
         """Emits into a new tensor of the type of `like`, and returns that."""
         result = self.temporary(like)
-        self.emit(op, inputs, [result], extended=extended)
+        self.emit(op, inputs, [result])
         return result
 
     def temporary(self, like: Tensor | DTypeLike, shape: Shape | None = None) -> Tensor:
         """A tensor for `emit` to write. Other libraries may need its shape; ours does not."""
         model = like if isinstance(like, Tensor) else Tensor(np.dtype(like), ())
         tensor = replace(model, shape=shape or (), load=None, index=-1, is_variable=False)
-        if (
-            shape is None or self._always_extended
-        ):  # A given shape may be one that is stale in the file.
-            self._unranked.add(tensor)
+        if shape is None:
+            self._unknown.add(tensor)
         return tensor
+
+    def host_differs(self, reason: str) -> None:
+        """Declines the node if there is a host, whose result must not change. Else goes on."""
+        if self._has_host:
+            raise DiffersFromHost(reason)
+
+    def abandon(self, outputs: Sequence[Tensor]) -> None:
+        """Makes a refused node's results inputs, so that the nodes after it can still be judged."""
+        for tensor in outputs:
+            self._operands.pop(tensor, None)
 
     def next_state(self, variable: Tensor) -> Tensor:
         """A tensor for `emit` to write, whose value the host's variable has after each run."""
         if not variable.is_variable:
-            raise Declined(f"its state, tensor {variable.index}, is not a variable")
+            raise Unsupported(f"its state, tensor {variable.index}, is not a variable")
         if variable in self.states:
-            raise Declined(f"it keeps two states in tensor {variable.index}")
+            raise Unsupported(f"it keeps two states in tensor {variable.index}")
         self.states[variable] = self.temporary(variable, variable.shape)
         return self.states[variable]
 
     def knows_shape(self, tensor: Tensor) -> bool:
         """False if it depends on data. `tensor.shape`, and even its rank, are then guesses."""
-        return tensor not in self._unranked
+        return tensor not in self._unknown
 
     def fixed_shape(self, tensor: Tensor) -> Shape:
         """The sizes of an input, to build on. A resize then costs a new model and compilation.
@@ -111,25 +141,30 @@ class Builder:
         `tensor.shape` is enough for a number that the library checks, such as a depth multiplier.
         """
         if not self.knows_shape(tensor):
-            raise Declined(f"the shape of tensor {tensor.index} depends on data")
-        self.is_pinned |= not tensor.is_constant
+            raise Unsupported(f"the shape of tensor {tensor.index} depends on data")
+        self.is_shape_specialized |= not tensor.is_constant
         return tensor.shape
 
     def as_vector(self, tensor: Tensor) -> Tensor:
         """The tensor, with the shape [1] if it has rank 0."""
         if not self._is_scalar(tensor):
             return tensor
+        if tensor.is_constant:
+            return tensor.with_value(tensor.value.reshape(1))
         vector = self.temporary(tensor, (1,))
-        if tensor in self._operands and tensor not in self._vectors:
+        if tensor in self._operands and tensor not in self.inputs:
             self.emit(Op.RESHAPE, [tensor, np.ones(1, np.int32)], [vector])
         else:
-            self._operands[vector] = self._vector(tensor)
+            self._operands[vector] = self.require_input(tensor)
         return vector
 
-    def require_input(self, tensor: Tensor) -> None:
-        """Makes it an input even if nothing reads it, as its shape may have gone into the model."""
+    def require_input(self, tensor: Tensor) -> Operand:
+        """An execution cannot say rank 0, so such an input has the shape [1]."""
         if tensor not in self.inputs:
-            self._source(tensor, tensor.shape or (1,))
+            shape = tensor.shape or (1,)
+            self.inputs[tensor] = self._add_operand(tensor, self._dims(shape))
+            self._new_inputs.append((self.inputs[tensor], shape))
+        return self.inputs[tensor]
 
     def operand(self, tensor: Tensor) -> Operand:
         if tensor not in self._operands:
@@ -137,12 +172,9 @@ class Builder:
         return self._operands[tensor]
 
     def _is_scalar(self, item: Argument) -> bool:
-        """Whether this is a tensor of rank 0. One that is only unranked has the same shape."""
-        if not isinstance(item, Tensor) or item.shape:
-            return False
-        return item not in self._unranked
+        return isinstance(item, Tensor) and not item.shape and self.knows_shape(item)
 
-    def _argument(self, item: Argument) -> Operand | bool | int | float | np.generic:
+    def _argument(self, item: Argument) -> Operand:
         if isinstance(item, np.ndarray):
             item = constant(item)
         if isinstance(item, Tensor):
@@ -151,86 +183,105 @@ class Builder:
             code = (item or Omitted()).code
             needs_scale = "QUANT" in code.name
             return self.model.add_constant(None, OperandType(code, scale=float(needs_scale)))
-        return item
+        return self.model._literal(item)
 
     def _admit(self, tensor: Tensor) -> Operand:
         """The operand for a constant or for an input of the model."""
         if not tensor.shape:
             self._require("a tensor of rank 0")
-            return self._reshaped(tensor, Op.SQUEEZE, self._vector(tensor), (0,))
-        if tensor.is_constant and 0 in tensor.shape:
-            # To NNAPI a size of 0 is an unknown one, so an empty constant has to be computed.
-            filler = self.operand(tensor.with_value(np.zeros(1, tensor.dtype)))
-            return self._reshaped(tensor, Op.BROADCAST_TO, filler, tensor.shape)
-        return self._source(tensor, tensor.shape)
-
-    def _reshaped(self, tensor: Tensor, op: Op, source: Operand, argument: Shape) -> Operand:
-        result = self.model.add_operand(self._type(tensor, ()))
-        self._add(op, [source, self.model.add_constant(argument)], [result], extended=True)
-        return result
-
-    def _vector(self, tensor: Tensor) -> Operand:
-        if tensor not in self._vectors:
-            self._vectors[tensor] = self._source(tensor, (1,))
-        return self._vectors[tensor]
-
-    def _source(self, tensor: Tensor, shape: Shape) -> Operand:
         if tensor.is_constant:
-            return self.model.add_constant(tensor.value.reshape(shape), self._type(tensor, shape))
-        self.inputs[tensor] = self.model.add_operand(self._type(tensor, self._dims(shape)))
-        return self.inputs[tensor]
+            return self._add_constant(tensor)
+        operand = self.require_input(tensor)
+        if tensor.shape:
+            return operand
+        axes = self.model.add_constant([0])
+        return self._add(Op.SQUEEZE, [operand, axes], [self._declare(tensor)], extended=True)[0]
+
+    def _add_constant(self, tensor: Tensor) -> Operand:
+        """Our devices take weights as the file has them, and unpack them only to pack them anew."""
+        load, is_for_us = tensor.load, self._target.has_only_our_devices
+        is_large = math.prod(tensor.shape) > _MAX_UNPACKED_ELEMENTS
+        if (
+            is_for_us
+            and is_large
+            and isinstance(load, Dequantized)
+            and crosses_unchanged(load.source)
+        ):
+            return self._add(Op.DEQUANTIZE, [self.operand(load.source)], [self._declare(tensor)])[0]
+        if 0 in tensor.shape:
+            self._require("an empty tensor")
+            return self._add_described(tensor, tensor.shape)  # That gives it its value too.
+        if self.has_extension and (isinstance(load, Int4) or not tensor.shape):
+            operand = self._add_described(tensor, tensor.shape)
+        else:
+            operand = self._add_operand(tensor, tensor.shape)
+        value = load.packed if isinstance(load, Int4) and self.has_extension else tensor.value
+        self.model._set_value(operand, convert(value, operand.type))
+        return operand
 
     def _declare(self, tensor: Tensor) -> Operand:
-        dims = () if tensor in self._unranked else self._dims(tensor.shape)
-        if self._target.is_ours:  # It works sizes out itself, and the file's may be stale.
-            dims = (0,) * len(dims)
-        return self.model.add_operand(self._type(tensor, dims))
+        """Our library works a result's shape out itself."""
+        is_open = self.has_extension or not self.knows_shape(tensor)
+        return self._add_operand(tensor, () if is_open else self._dims(tensor.shape))
 
     def _dims(self, shape: Shape) -> Shape:
         if 0 in shape:
             self._require("an empty tensor")
         return (0,) * len(shape) if self._target.leaves_sizes_open else shape
 
-    def _type(self, tensor: Tensor, dims: Shape) -> OperandType:
-        type = operand_type(tensor, dims)
+    def _add_operand(self, tensor: Tensor, dims: Shape) -> Operand:
+        if (type := standard_type(tensor, dims)) is None:
+            self._require(f"this tensor of {tensor.dtype}")
+            return self._add_described(tensor, dims)
         if not self.has_extension:
             self._require(OperandCode(type.code).name, first_level(OperandCode(type.code)))
-        if type.code < EXTENSION_BASE:
-            return type
-        code = self.model.extension_operand_code(EXTENSION, type.code - EXTENSION_BASE)
-        return replace(type, code=code)
+        return self.model.add_operand(type)
+
+    def _add_described(self, tensor: Tensor, dims: Shape) -> Operand:
+        code = self._first_code + OperandCode.TENSOR_DESCRIBED % EXTENSION_BASE
+        operand = self.model.add_operand(OperandType(code, dims))
+        self.model.set_extension_data(operand, descriptor(tensor))
+        return operand
 
     def _add(
         self,
         op: Op,
-        sources: Sequence[Operand | bool | int | float | np.generic],
+        sources: Sequence[Operand],
         results: Sequence[Operand],
-        extended: bool,
-    ) -> None:
-        self.operation_count += 1
+        extended: bool = False,
+        if_extended: Sequence[Argument] = (),
+    ) -> Sequence[Operand]:
+        code: int = op
         if not self.has_extension:
-            inputs = [
-                s.type if isinstance(s, Operand) else infer_type(np.array(s)) for s in sources
-            ]
-            form_level = (
-                None if extended else first_level_of_form(op, inputs, [r.type for r in results])
-            )
             self._require(op.name, first_level(op))
-            self._require(f"this form of {op.name}", form_level)
-            self.model.add_operation(op, sources, results)
-            return
-        if not (extended or self._always_extended or op >= EXTENSION_BASE):
-            with suppress(NnapiError):
-                self.model.add_operation(op, sources, results)
-                return
-        code = self.model.extension_operation_code(EXTENSION, op % EXTENSION_BASE)
+            types = [source.type for source in sources], [result.type for result in results]
+            self._require(
+                f"this form of {op.name}", None if extended else first_level_of_form(op, *types)
+            )
+        elif extended or not self._may_reach_driver(op, sources, results):
+            code = self._first_code + op % EXTENSION_BASE
+            sources = [*sources, *map(self._argument, if_extended)]
         self.model.add_operation(code, sources, results)
+        self.operation_count += 1
+        return results
+
+    def _may_reach_driver(
+        self, op: Op, sources: Sequence[Operand], results: Sequence[Operand]
+    ) -> bool:
+        if self._target.has_only_our_devices or op >= EXTENSION_BASE:
+            return False
+        self._infer(())
+        return private.is_standard(self.model, op, sources, results)
+
+    def _infer(self, wanted: Sequence[Operand]) -> list[Shape | None]:
+        inputs, self._new_inputs = self._new_inputs, []
+        return private.infer_shapes(self.model, inputs, wanted)
 
     def _require(self, what: str, level: FeatureLevelCode | None = None) -> None:
         """Declines what the library is too old for. No level means that it takes our extension."""
         if self.has_extension:
             return
         if level is None:
-            raise Declined(f"{what} needs this package's NNAPI library")
+            raise Unsupported(f"{what} needs this package's NNAPI library")
         if level > self._target.feature_level:
-            raise Declined(f"{what} needs NNAPI feature {level.name.lower().replace('_', ' ')}")
+            raise Unsupported(f"{what} needs NNAPI feature {level.name.lower().replace('_', ' ')}")

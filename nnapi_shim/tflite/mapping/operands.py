@@ -1,18 +1,20 @@
-"""What a TFLite tensor is called in NNAPI, and the feature level that each name needs."""
+"""What a TFLite tensor is called in NNAPI, or else in our extension's descriptor."""
 
 import numpy as np
 
 from nnapi_shim._enums import OperandCode
+from nnapi_shim._ffi import ffi
 from nnapi_shim.client import OperandType
-from nnapi_shim.tflite.model.graph import Declined, Shape, Tensor
+from nnapi_shim.tflite.model.constants import Int4
+from nnapi_shim.tflite.model.graph import Shape, Tensor
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 _PLAIN = {
     np.dtype("bool"): OperandCode.TENSOR_BOOL8,
-    np.dtype("complex64"): OperandCode.TENSOR_COMPLEX64,
     np.dtype("float16"): OperandCode.TENSOR_FLOAT16,
     np.dtype("float32"): OperandCode.TENSOR_FLOAT32,
-    np.dtype("int64"): OperandCode.TENSOR_INT64,
 }
+# NNAPI has no plain 8- or 16-bit integers, so those get a scale of 1.
 _QUANTIZED = {
     np.dtype("int8"): OperandCode.TENSOR_QUANT8_ASYMM_SIGNED,
     np.dtype("int16"): OperandCode.TENSOR_QUANT16_SYMM,
@@ -23,23 +25,53 @@ _QUANTIZED = {
 _NEGLIGIBLE_SCALE = 2.0**-80
 
 
-def operand_type(tensor: Tensor, dims: Shape) -> OperandType:
-    """NNAPI has no plain 8- or 16-bit integers, so those get a scale of 1."""
+def standard_type(tensor: Tensor, dims: Shape) -> OperandType | None:
+    """None if NNAPI has no such type. int4 counts as int8."""
     if tensor.dtype in _PLAIN:
         return OperandType(_PLAIN[tensor.dtype], dims)
     if tensor.dtype == np.int32:
         return OperandType(OperandCode.TENSOR_INT32, dims, tensor.scale, tensor.zero_point)
-    if tensor.dtype == np.int16 and tensor.zero_point:
-        return OperandType(OperandCode.TENSOR_QUANT16_OFFSET, dims, tensor.scale, tensor.zero_point)
+    if tensor.dtype not in _QUANTIZED or (tensor.dtype == np.int16 and tensor.zero_point):
+        return None
     if len(tensor.scales) <= 1:
         code = _QUANTIZED[tensor.dtype] if tensor.code is None else tensor.code
         return OperandType(code, dims, tensor.scale or 1.0, tensor.zero_point)
-    if tensor.dtype != np.int8 or any(tensor.zero_points):
-        raise Declined(f"tensor {tensor.index} has several scales but is not symmetric int8")
     # NNAPI insists on knowing the size along which the scales run.
     dims = tuple(len(tensor.scales) if i == tensor.axis else n for i, n in enumerate(dims))
-    scales = tensor.scales
-    if not all(scales):
-        scales = tuple(scale or _NEGLIGIBLE_SCALE for scale in scales)
     code = OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL
-    return OperandType(code, dims, channel_scales=scales, channel_axis=tensor.axis)
+    return OperandType(code, dims, channel_scales=_scales(tensor), channel_axis=tensor.axis)
+
+
+def descriptor(tensor: Tensor) -> bytes:
+    """The shim_tensor_descriptor of csrc/api/extension.h, and the scales."""
+    scales = _scales(tensor) if tensor.dtype in _QUANTIZED else ()
+    fields = {
+        "element": b"int4" if isinstance(tensor.load, Int4) else tensor.dtype.name.encode(),
+        "zero_point": tensor.zero_point,
+        "axis": tensor.axis if len(scales) > 1 else -1,
+        "is_exact_shape": tensor.is_constant,
+    }
+    head = ffi.new("shim_tensor_descriptor*", fields)
+    return bytes(ffi.buffer(head)) + np.array(scales, np.float32).tobytes()
+
+
+def crosses_unchanged(tensor: Tensor) -> bool:
+    """Whether its operand stands for exactly the same real numbers."""
+    if tensor.dtype not in _QUANTIZED or tensor.dtype == np.uint16:
+        return tensor.dtype == np.float16
+    has_scales = bool(tensor.scales) and min(tensor.scales) > 0
+    return has_scales and (len(tensor.scales) == 1 or _is_symmetric_int8(tensor))
+
+
+def _is_symmetric_int8(tensor: Tensor) -> bool:
+    return tensor.dtype == np.int8 and not any(tensor.zero_points)
+
+
+def _scales(tensor: Tensor) -> tuple[float, ...]:
+    if len(tensor.scales) <= 1:
+        return (tensor.scale or 1.0,)
+    if not _is_symmetric_int8(tensor):
+        raise Unsupported(f"tensor {tensor.index} has several scales but is not symmetric int8")
+    if all(tensor.scales):
+        return tensor.scales
+    return tuple(scale or _NEGLIGIBLE_SCALE for scale in tensor.scales)

@@ -15,7 +15,7 @@ from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.mapping.builder import Builder
 from nnapi_shim.tflite.model.graph import Node, Tensor
 
-_DEEPEST_INDEX_EXPRESSION = 8
+_MAX_INDEX_DEPTH = 8
 
 
 class _Term(NamedTuple):
@@ -33,7 +33,7 @@ class RowWrite(NamedTuple):
     def fits(self, builder: Builder) -> bool:
         """Whether the row has the size of one of the array's.
 
-        Either answer may rest on a placeholder, so it pins the model: a resize asks again.
+        Either answer may rest on a placeholder, so a resize builds the model anew.
         """
         array, row = self.tail.required(0), self.join.required(1)
         if not (builder.knows_shape(array) and builder.knows_shape(row)):
@@ -95,7 +95,7 @@ def _terms(tensor: Tensor, producers: dict[Tensor, Node], depth: int = 0) -> lis
     if tensor.is_constant:
         return [_Term(None, value) for value in tensor.value.ravel().tolist()]
     node = producers.get(tensor)
-    if node and node.custom_options is None and depth < _DEEPEST_INDEX_EXPRESSION:
+    if node and node.custom_options is None and depth < _MAX_INDEX_DEPTH:
         parts = [_terms(part, producers, depth + 1) for part in node.inputs]
         if node.name in ("EXPAND_DIMS", "RESHAPE"):
             return parts[0]

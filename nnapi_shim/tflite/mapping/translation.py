@@ -1,63 +1,25 @@
 """Turning a run of nodes into one finished NNAPI model."""
 
-import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from nnapi_shim._interruptions import pass_on_interruption
-from nnapi_shim.client import Device, NnapiError, OperationCode
-from nnapi_shim.tflite.library.target import Target, output_shapes
+from nnapi_shim.client import Device, OperationCode
+from nnapi_shim.tflite.library.private import begin_node, infer_shapes
+from nnapi_shim.tflite.library.target import Target
 from nnapi_shim.tflite.mapping.builder import Builder
 from nnapi_shim.tflite.mapping.builtins import emit_node
-from nnapi_shim.tflite.mapping.tensor_arrays import find_row_writes
-from nnapi_shim.tflite.model.graph import Declined, Node, Shape, Tensor, free_tensors
-
-# Each is told of a fault of ours that has become a refusal. Tests listen here, and fail.
-fault_listeners: list[Callable[[Exception], None]] = []
-
-
-class NodesDeclined(Exception):  # noqa: N818
-    """These nodes stay with the host, each for its reason."""
-
-    def __init__(self, reasons: dict[Node, str]) -> None:
-        super().__init__("; ".join(f"node {n.index} ({n.name}): {r}" for n, r in reasons.items()))
-        self.reasons = reasons
-
-
-@contextmanager
-def noting_refusal(node: Node, reasons: dict[Node, str]) -> Iterator[None]:
-    """Whatever goes wrong with a node, even a fault of ours, only leaves it to the host."""
-    try:
-        yield
-    except Exception as error:
-        reasons[node] = as_refusal(error)
-
-
-def as_refusal(error: Exception) -> str:
-    """The reason for which nodes stay with the host after this error."""
-    pass_on_interruption(error)
-    if not isinstance(error, Declined | NodesDeclined | NnapiError):
-        for listener in fault_listeners:
-            listener(error)
-    return explain(error)
-
-
-def explain(error: Exception) -> str:
-    if isinstance(error, NodesDeclined):
-        return next(iter(error.reasons.values()))
-    if not isinstance(error, Declined | NnapiError):
-        return f"{type(error).__name__}: {error}"
-    # The user knows the file's nodes, not the numbering of a model that we made.
-    return re.sub(r" \(operation \d+\)", "", getattr(error, "reason", "") or str(error))
+from nnapi_shim.tflite.mapping.reasons import NodesDeclined, noting_refusal
+from nnapi_shim.tflite.mapping.tensor_arrays import RowWrite, find_row_writes
+from nnapi_shim.tflite.model.graph import Node, Shape, Tensor, free_tensors
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 
 class Translation:
-    """Raises NodesDeclined for the nodes that the library will not add.
+    """Raises NodesDeclined for the nodes that cannot take the shapes which the inputs have now.
 
-    The model's outputs are `outputs` and then the new value of each of `states`.
+    The model's outputs are `outputs` and then the new value of each of `states`. With our library
+    the nodes' results get their true shapes. Another library needs them to have those already.
     """
 
     def __init__(
@@ -66,28 +28,34 @@ class Translation:
         outputs: Sequence[Tensor],
         target: Target,
         *,
-        extended: bool = False,
-        unranked: Collection[Tensor] = (),
         relaxed: bool = False,
+        has_host: bool = True,
     ) -> None:
-        builder = Builder(target, extended=extended, unranked=unranked)
-        self._operations: dict[Node, slice] = {}
+        builder = Builder(target, has_host=has_host)
+        self.nodes = nodes
+        self.nodes_by_operation: list[Node] = []  # The node that each operation was made for.
         reasons: dict[Node, str] = {}
-        writes = [write for write in find_row_writes(nodes, outputs) if write.fits(builder)]
-        write_of = {node: write for write in writes for node in write}
-        for node in nodes:
-            first = builder.operation_count
+        computed: list[Tensor] = []
+        for node, write in _steps(builder, nodes, outputs):
+            if builder.has_extension:
+                begin_node(builder.model, node.index)
             with noting_refusal(node, reasons):
-                if node not in write_of:
+                if write:
+                    write.emit(builder)
+                else:
                     emit_node(builder, node)
-                elif node is write_of[node].join:
-                    write_of[node].emit(builder)
-            self._operations[node] = slice(first, builder.operation_count)
+                _check_states(builder, node)
+            computed += () if node.is_folded else node.outputs
+            if node in reasons:
+                builder.abandon(node.outputs)
+            self.nodes_by_operation += [node] * (
+                builder.operation_count - len(self.nodes_by_operation)
+            )
         if reasons:
             raise NodesDeclined(reasons)
 
         results = [_as_result(builder, tensor) for tensor in (*outputs, *builder.states.values())]
-        # NNAPI wants at least one input.
+        # The shape of an unread input may have gone into the model. And NNAPI wants at least one.
         for tensor in free_tensors(nodes) or [Tensor(np.dtype(np.float32), (1,))]:
             builder.require_input(tensor)
         builder.model.finish(
@@ -97,27 +65,44 @@ class Translation:
         self.inputs = list(builder.inputs)
         self.outputs = list(outputs)
         self.states = list(builder.states)
-        self.is_pinned = builder.is_pinned
+        self._is_shape_specialized = builder.is_shape_specialized
+        self._input_ranks = [tensor.rank for tensor in self.inputs]
+        self._computed = {t: builder.operand(t) for t in computed}
+        # Of what the nodes compute. None where it depends on data.
+        self.shapes = {t: t.shape if builder.knows_shape(t) else None for t in computed}
 
     @property
     def input_shapes(self) -> list[Shape]:
         """As NNAPI sees them."""
         return [tensor.shape or (1,) for tensor in self.inputs]
 
-    def infer(self) -> list[Shape | None]:
-        """Asks our library for the shapes of `outputs`, given those that the inputs have now."""
-        shapes = output_shapes(self.model, self.input_shapes)
-        for state, shape in zip(self.states, shapes[len(self.outputs) :], strict=True):
-            if shape not in (None, state.shape):
-                raise Declined(f"state tensor {state.index} has shape {state.shape}, not {shape}")
-        return shapes[: len(self.outputs)]
+    def shape_of(self, tensor: Tensor) -> Shape | None:
+        """None if it depends on data."""
+        return self.shapes.get(tensor, tensor.shape)
 
-    @cached_property
-    def nodes_by_operation(self) -> list[Node]:
-        """For each of the model's operations, the node that it was made for."""
-        return [
-            node for node, span in self._operations.items() for _ in range(span.start, span.stop)
-        ]
+    def resize(self) -> bool:
+        """Follows the inputs' new shapes, if the model serves them. It must be our library's.
+
+        The mappings may have built on any rank, and on sizes that the library checks.
+        """
+        if self._is_shape_specialized or [t.rank for t in self.inputs] != self._input_ranks:
+            return False
+        inputs = list(zip(self.model.inputs, self.input_shapes, strict=True))
+        wanted = [*self._computed.values(), *self.model.outputs[len(self.outputs) :]]
+        try:
+            found = infer_shapes(self.model, inputs, wanted)
+        except Unsupported:
+            return False
+        shapes = dict(zip(self._computed, found, strict=False))
+        states = zip(self.states, found[len(shapes) :], strict=True)
+        if _ranks(shapes) != _ranks(self.shapes) or any(
+            s not in (None, t.shape) for t, s in states
+        ):
+            return False
+        self.shapes = shapes
+        for tensor, shape in shapes.items():
+            tensor.shape = tensor.shape if shape is None else shape
+        return True
 
     def nodes_of(self, operations: Iterable[int]) -> tuple[Node, ...]:
         """Those behind the model's operations with these numbers."""
@@ -125,8 +110,34 @@ class Translation:
         return tuple(dict.fromkeys(sources[n] for n in operations if n < len(sources)))
 
     def supported_nodes(self, devices: Sequence[Device]) -> set[Node]:
-        supported = self.model.supported_operations(devices)
-        return {node for node, span in self._operations.items() if all(supported[span])}
+        supported = enumerate(self.model.supported_operations(devices))
+        return set(self.nodes).difference(self.nodes_of(n for n, can in supported if not can))
+
+
+def _steps(
+    builder: Builder, nodes: Sequence[Node], outputs: Sequence[Tensor]
+) -> Iterator[tuple[Node, RowWrite | None]]:
+    """The nodes to emit, each once those before it have been. A row write stands for three."""
+    writes = {node: write for write in find_row_writes(nodes, outputs) for node in write}
+    for node in nodes:
+        if (write := writes.get(node)) is None:
+            yield node, None
+        elif node is write.join and write.fits(builder):
+            yield node, write
+        elif node is write.join:
+            yield from ((part, None) for part in write)
+
+
+def _check_states(builder: Builder, node: Node) -> None:
+    for variable in node.inputs:
+        state = builder.states.get(variable)
+        if state and builder.knows_shape(state) and state.shape != variable.shape:
+            shapes = f"{variable.shape}, not {state.shape}"
+            raise Unsupported(f"state tensor {variable.index} has shape {shapes}")
+
+
+def _ranks(shapes: dict[Tensor, Shape | None]) -> list[int | None]:
+    return [None if shape is None else len(shape) for shape in shapes.values()]
 
 
 def _as_result(builder: Builder, tensor: Tensor) -> Tensor:

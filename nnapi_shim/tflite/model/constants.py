@@ -1,7 +1,8 @@
-"""Turning the forms in which a file stores weights into plain arrays."""
+"""The forms in which a file stores weights. They become plain arrays only when one is asked for."""
 
+import math
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +18,48 @@ class Level(NamedTuple):
     indices: Sequence[int] = ()
 
 
-def unpack_int4(packed: Array, count: int) -> Array:
-    """Two values to a byte, the first in its low half."""
-    pairs: Array = np.stack([(packed << 4) >> 4, packed >> 4], axis=-1)
-    return pairs.ravel()[:count]
+@dataclass(eq=False)
+class Int4:
+    """A tensor's `load`, for values that are stored two to a byte, the first in its low half."""
+
+    packed: Array  # Of int8.
+    shape: Shape
+
+    def __call__(self) -> Array:
+        pairs: Array = np.stack([(self.packed << 4) >> 4, self.packed >> 4], axis=-1)
+        return pairs.ravel()[: math.prod(self.shape)].reshape(self.shape)
+
+
+@dataclass(eq=False)
+class Dequantized:
+    """A tensor's `load`, for the result of a DEQUANTIZE of a constant."""
+
+    source: Tensor
+
+    def __call__(self) -> Array:
+        source = self.source
+        real = source.value.astype(np.float32)
+        if source.is_float:
+            return real
+        per_channel = len(source.scales) > 1
+        along_axis = (-1,) + (1,) * (source.rank - 1 - source.axis) if per_channel else ()
+        real -= np.array(source.zero_points, np.float32).reshape(along_axis)
+        real *= np.array(source.scales, np.float32).reshape(along_axis)
+        return real
+
+
+def stored_values(tensor: Tensor) -> Array:
+    """A constant as the file has it, unless that is sparse."""
+    if isinstance(tensor.load, Dequantized):
+        return stored_values(tensor.load.source)
+    return tensor.load.packed if isinstance(tensor.load, Int4) else tensor.value
+
+
+def reshaped(tensor: Tensor, shape: Shape) -> Tensor:
+    """A constant with the same elements, which stay packed if they are."""
+    if isinstance(tensor.load, Int4):
+        return replace(tensor, shape=shape, load=Int4(tensor.load.packed, shape))
+    return tensor.with_value(tensor.value.reshape(shape))
 
 
 def densify(
@@ -46,17 +85,6 @@ def densify(
     return dense
 
 
-def _dequantize(tensor: Tensor) -> Array:
-    real = tensor.value.astype(np.float32)
-    if tensor.is_float:
-        return real
-    per_channel = len(tensor.scales) > 1
-    along_axis = (-1,) + (1,) * (tensor.rank - 1 - tensor.axis) if per_channel else ()
-    real -= np.array(tensor.zero_points, np.float32).reshape(along_axis)
-    real *= np.array(tensor.scales, np.float32).reshape(along_axis)
-    return real
-
-
 def fold(node: Node) -> None:
     """If the node only unpacks a constant, makes its output a constant.
 
@@ -70,7 +98,7 @@ def fold(node: Node) -> None:
     if node.name == "DENSIFY":
         result.load = source.load
     elif node.name == "DEQUANTIZE" and result.dtype == np.float32:
-        result.load = partial(_dequantize, source)
+        result.load = Dequantized(source)
     else:
         return
     result.shape = source.shape

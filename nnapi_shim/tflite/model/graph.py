@@ -15,15 +15,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from nnapi_shim._enums import OperandCode
 from nnapi_shim.tflite.model.codes import max_version
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 _BRANCHING_OPS = ("IF", "STABLEHLO_CASE", "WHILE")
-
-
-class Declined(Exception):  # noqa: N818  It is an answer, not an error.
-    """The node stays with the host. The message tells the user why."""
 
 
 @dataclass(eq=False)
@@ -68,9 +65,9 @@ class Tensor:
 
     @cached_property
     def value(self) -> Array:
-        """Dense and read-only. Declines the node unless the tensor is a constant."""
+        """Dense, unpacked and read-only. Declines the node unless the tensor is a constant."""
         if self.load is None:
-            raise Declined(f"tensor {self.index} is computed, and has to be a constant")
+            raise Unsupported(f"tensor {self.index} is computed, and has to be a constant")
         return self.load()
 
     def with_value(self, value: Array, **changes: Any) -> Tensor:
@@ -121,7 +118,7 @@ class Node:
     def required(self, position: int) -> Tensor:
         tensor = self.optional(position)
         if tensor is None:
-            raise Declined(f"input {position} is missing")
+            raise Unsupported(f"input {position} is missing")
         return tensor
 
 

@@ -8,8 +8,9 @@ from itertools import product
 from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite.mapping.builtins import find_entry
 from nnapi_shim.tflite.mapping.builtins.convolution import check_stored_sizes
-from nnapi_shim.tflite.mapping.translation import NodesDeclined, as_refusal, explain, noting_refusal
-from nnapi_shim.tflite.model.graph import Declined, Node, Shape, Tensor, free_tensors
+from nnapi_shim.tflite.mapping.reasons import NodesDeclined, as_refusal, explain, noting_refusal
+from nnapi_shim.tflite.model.graph import Node, Shape, Tensor, free_tensors
+from nnapi_shim.tflite.model.refusals import Declined, DiffersFromHost
 from nnapi_shim.tflite.plugin.host import HostSubgraph, Subset
 from nnapi_shim.tflite.plugin.partition import Partition, Setup
 
@@ -52,7 +53,7 @@ class Claim:
                 for tensor in node.inputs:
                     # The host does not know that such nodes depend on each other.
                     if users[tensor] > 1:
-                        raise Declined(
+                        raise DiffersFromHost(
                             f"it shares variable tensor {tensor.index} with another node"
                         )
 
@@ -133,6 +134,7 @@ class Claim:
             self.reasons |= self._find_culprits(nodes) or dict.fromkeys(nodes, reason)
 
     def _find_culprits(self, nodes: tuple[Node, ...]) -> dict[Node, str]:
+        """For a compilation that fails though each node has passed: NNAPI does not say where."""
         reasons: dict[Node, str] = {}
         for node in nodes:
             if not node.is_folded:

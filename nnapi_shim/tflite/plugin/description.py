@@ -4,7 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 from nnapi_shim._ffi import ffi
-from nnapi_shim.tflite.library.target import c_shape, check_answer, private_calls
+from nnapi_shim.tflite.library.private import c_shape, check_answer, private_calls
 from nnapi_shim.tflite.mapping.translation import Translation
 from nnapi_shim.tflite.model.graph import Node
 from nnapi_shim.tflite.plugin.partition import Partition

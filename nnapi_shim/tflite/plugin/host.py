@@ -20,7 +20,6 @@ from nnapi_shim.tflite.model.codes import BUILTIN_NAMES
 from nnapi_shim.tflite.model.graph import (
     Array,
     Call,
-    Declined,
     Model,
     Node,
     Shape,
@@ -28,6 +27,7 @@ from nnapi_shim.tflite.model.graph import (
     Tensor,
     called_indices,
 )
+from nnapi_shim.tflite.model.refusals import Declined, Unsupported
 from nnapi_shim.tflite.plugin.params import field_types, read_params
 
 # By TfLiteType.
@@ -92,7 +92,7 @@ class HostModel(Model):
     def opened(self, index: int) -> Iterator[Any]:
         """The context of a subgraph."""
         if self.release < Release.TFLITE_2_14:
-            raise Declined("a host older than TFLite 2.14 shows one subgraph at a time")
+            raise Unsupported("a host older than TFLite 2.14 shows one subgraph at a time")
         found = ffi.new("TfLiteContext**")
         _check(self._context.AcquireSubgraphContext(self._context, index, found))
         try:
@@ -128,7 +128,7 @@ def read_subgraph(context: Any, host: Any) -> "HostSubgraph":
 
 def _release(host: Any) -> Release:
     if host.release == Release.TOO_OLD:
-        raise Declined("the host is older than TFLite 2.7")
+        raise Unsupported("the host is older than TFLite 2.7")
     litert = sys.modules.get("ai_edge_litert")
     folder = Path(os.fsdecode(ffi.string(host.library))).parent
     if litert and any(folder.resolve() == Path(each).resolve() for each in litert.__path__):
@@ -297,8 +297,10 @@ def _read_tensor(raw: Any, index: int) -> Tensor:
         stored = np.frombuffer(ffi.buffer(raw.data, raw.bytes), np.int8)
         stored.flags.writeable = False
         tensor.load = partial(_decode, stored, raw.sparsity, tensor.dtype, tensor.shape)
-        if tensor.is_int4:
-            tensor.load = partial(_decode_int4, stored, raw.sparsity, tensor.shape)
+        if tensor.is_int4 and raw.sparsity:
+            tensor.load = partial(_decode_sparse_int4, stored, raw.sparsity, tensor.shape)
+        elif tensor.is_int4:
+            tensor.load = constants.Int4(stored[: (math.prod(tensor.shape) + 1) // 2], tensor.shape)
 
     if type_name not in _DTYPES or (tensor.is_int4 and not tensor.is_constant):
         tensor.defect = f"has the type {type_name}"
@@ -311,8 +313,8 @@ def _read_tensor(raw: Any, index: int) -> Tensor:
     return tensor
 
 
-def _decode_int4(stored: Array, sparsity: Any, shape: Shape) -> Array:
-    values = constants.unpack_int4(stored, math.prod(shape))
+def _decode_sparse_int4(stored: Array, sparsity: Any, shape: Shape) -> Array:
+    values = constants.Int4(stored, (2 * stored.size,))()
     return _decode(values, sparsity, values.dtype, shape)
 
 

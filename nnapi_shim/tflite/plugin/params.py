@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from nnapi_shim._enums import Release
 from nnapi_shim._ffi import ffi
-from nnapi_shim.tflite.model.graph import Declined
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 _ACTIVATION = "fused_activation_function"
 _ASYMMETRIC = "asymmetric_quantize_inputs:bool"
@@ -115,7 +115,9 @@ def read_params(builtin: str, version: int, address: Any, release: Release) -> S
     size, growth = reader.size, _GROWN.get(builtin)
     if growth and release < growth.release and version < growth.version:
         if growth.release == Release.TFLITE_2_14:  # Nothing tells the releases before it apart.
-            raise Declined(f"a host older than TFLite 2.14 may lack its option {list(types)[-1]}")
+            raise Unsupported(
+                f"a host older than TFLite 2.14 may lack its option {list(types)[-1]}"
+            )
         size = struct.calcsize("".join(members[:-1]))
     stored = bytes(ffi.buffer(address, size)) if address else b""
     values = iter(reader.unpack(stored.ljust(reader.size, b"\0")))

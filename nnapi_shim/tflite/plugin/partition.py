@@ -2,17 +2,18 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 from nnapi_shim._ffi import ffi
-from nnapi_shim.client import Compilation, FeatureLevelCode, NnapiError
+from nnapi_shim.client import Compilation, FeatureLevelCode
 from nnapi_shim.tflite.library.devices import CPU, GPU, ON_CPU, Choice
-from nnapi_shim.tflite.library.target import EXTENSION, Target, plan_ahead
-from nnapi_shim.tflite.mapping.survey import survey
-from nnapi_shim.tflite.mapping.translation import NodesDeclined, Translation
-from nnapi_shim.tflite.model.graph import Declined, Node, Shape, Tensor, free_tensors
+from nnapi_shim.tflite.library.private import plan_ahead
+from nnapi_shim.tflite.library.target import EXTENSION, Target, own_target
+from nnapi_shim.tflite.mapping.reasons import NodesDeclined
+from nnapi_shim.tflite.mapping.translation import Translation
+from nnapi_shim.tflite.model.constants import stored_values
+from nnapi_shim.tflite.model.graph import Node, Shape, Tensor, free_tensors
 
 _PLACEMENT = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_PLACEMENT"))
 _FLUSH_DENORMALS = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_FLUSH_DENORMALS"))
@@ -36,9 +37,9 @@ class Partition:
         self.nodes = nodes
         self.outputs = outputs
         self.setup = setup
-        self.output_shapes: list[Shape | None] = []  # None where it depends on data.
         self.translation: Translation | None = None  # None if the nodes have no effect.
         self.compilation: Compilation | None = None
+        self._own: Translation | None = None  # Our library's, which knows the shapes.
         self._shapes: dict[Tensor, Shape] = {}  # Of the inputs, as last compiled for.
         self.inputs = free_tensors(nodes)
         if outputs or any(tensor.is_variable for tensor in self.inputs):
@@ -68,67 +69,29 @@ class Partition:
         """Adapts to these input shapes, keeping the compilation and its weights if that can be."""
         for tensor, shape in shapes.items():
             tensor.shape = shape
-        if self.translation is None or shapes == self._shapes:
+        if self._own is None or shapes == self._shapes:
             return
         before, self._shapes = self._shapes, {}  # A failure must not pass for done.
-        if not (before and self._stretch(self.translation, before)):
+        if not (before and self.setup.target.leaves_sizes_open and self._own.resize()):
             self._build()
         self.compile()
 
-    def _stretch(self, translation: Translation, before: dict[Tensor, Shape]) -> bool:
-        """Whether the model that we have serves the new shapes."""
-        target = self.setup.target
-        same_ranks = all(tensor.rank == len(shape) for tensor, shape in before.items())
-        if not (target.leaves_sizes_open and same_ranks) or translation.is_pinned:
-            return False
-        with suppress(Declined, NodesDeclined):
-            self._note_shapes(translation.infer() if target.is_ours else self._survey_static())
-            return True
-        return False
+    def shape_of(self, tensor: Tensor) -> Shape | None:
+        """Of any tensor of its nodes. None if it depends on data."""
+        return self._own.shape_of(tensor) if self._own else None
 
     def _build(self) -> None:
         target = self.setup.target
-        translate = partial(
-            Translation, self.nodes, self.outputs, target, relaxed=self.setup.relaxed
-        )
+        translate = partial(Translation, self.nodes, self.outputs, relaxed=self.setup.relaxed)
+        translation = own = translate(target if target.is_ours else own_target())
         if not target.is_ours:
-            shapes = self._survey_static()
-            translation = translate()
-        elif guess := self._build_on_hints(translate):
-            translation, shapes = guess
-        else:
-            translation = translate(extended=True, unranked=survey(self.nodes))
-            shapes = translation.infer()
+            for node in self.nodes:
+                if None in map(own.shape_of, node.outputs):
+                    reason = "a shape that depends on data needs this package's NNAPI library"
+                    raise NodesDeclined({node: reason})
+            translation = translate(target)
         self._check_devices(translation)
-        self.translation, self.compilation = translation, None
-        self._note_shapes(shapes)
-
-    def _build_on_hints(
-        self, translate: "partial[Translation]"
-    ) -> tuple[Translation, list[Shape | None]] | None:
-        """The quick way: one model with the ranks of the file, which the library then confirms."""
-        results = {tensor for node in self.nodes for tensor in node.outputs}
-        if any(not tensor.shape and not tensor.is_constant for tensor in results):
-            return None  # A file writes an unknown rank as it does rank 0.
-        with suppress(Declined, NodesDeclined, NnapiError):
-            translation = translate()
-            shapes = translation.infer()
-            if None not in shapes and not translation.is_pinned:
-                return translation, shapes
-        return None
-
-    def _survey_static(self) -> list[Shape | None]:
-        dynamic = survey(self.nodes)
-        if nodes := [node for node in self.nodes if not dynamic.isdisjoint(node.outputs)]:
-            reason = "a shape that depends on data needs this package's NNAPI library"
-            raise NodesDeclined({nodes[0]: reason})
-        return [tensor.shape for tensor in self.outputs]
-
-    def _note_shapes(self, shapes: list[Shape | None]) -> None:
-        self.output_shapes = shapes
-        for tensor, shape in zip(self.outputs, shapes, strict=True):
-            if shape is not None:
-                tensor.shape = shape
+        self.translation, self._own, self.compilation = translation, own, None
 
     def _check_devices(self, translation: Translation) -> None:
         target = self.setup.target
@@ -189,5 +152,5 @@ def _digest(tensor: Tensor) -> tuple[int, bytes]:
     """Subgraphs of one file may differ in nothing but their weights, so those are sampled."""
     if not tensor.is_constant:
         return tensor.index, b""
-    values = tensor.value.ravel()
+    values = stored_values(tensor).ravel()
     return tensor.index, values[:: values.size // 64 + 1].tobytes()

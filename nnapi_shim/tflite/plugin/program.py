@@ -4,7 +4,7 @@ from typing import Any
 
 from nnapi_shim._ffi import ffi
 from nnapi_shim.client import FeatureLevelCode, OperandType
-from nnapi_shim.tflite.library.target import c_shape
+from nnapi_shim.tflite.library.private import c_shape
 from nnapi_shim.tflite.model.graph import Shape, Tensor
 from nnapi_shim.tflite.plugin.partition import Partition
 
@@ -25,7 +25,10 @@ class Program:
             for tensor, operand in zip(translation.inputs, model.inputs, strict=True)
         ]
         results = [*translation.outputs, *translation.states]
-        shapes = [*partition.output_shapes, *(state.shape for state in translation.states)]
+        shapes = [
+            *map(partition.shape_of, translation.outputs),
+            *(state.shape for state in translation.states),
+        ]
         outputs = [
             self._binding(tensor, shape, self._output_type(operand.type, shape))
             | {"is_state": tensor in translation.states}

@@ -13,6 +13,7 @@ from nnapi_shim.client import (
     OperandType,
     OperationCode,
 )
+from tests.support.descriptors import add_operand
 from tests.support.memory import capped
 from tests.support.models import doubler, floats
 
@@ -124,4 +125,4 @@ def test_huge_parameters_with_a_small_result_give_it(name, operands, result, dev
 def test_an_int32_scalar_does_not_fill_wider_elements_or_booleans(code):
     model, extended_fill = Model(), EXTENSION_BASE + OperationCode.FILL
     with pytest.raises(NnapiError, match=rf"value .* must be {code.name}"):
-        model.add_operation(extended_fill, [[2], 5], OperandType(code, (2,)))
+        model.add_operation(extended_fill, [[2], 5], add_operand(model, OperandType(code, (2,))))

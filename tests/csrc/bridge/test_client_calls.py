@@ -8,7 +8,19 @@ import pytest
 import nnapi_shim
 from nnapi_shim import runtime
 from nnapi_shim._ffi import ffi
-from nnapi_shim.client import Compilation, Execution, NnapiError, PreferenceCode, ResultCode
+from nnapi_shim.client import (
+    Compilation,
+    Execution,
+    Model,
+    NnapiError,
+    OperandCode,
+    OperandType,
+    OperationCode,
+    PreferenceCode,
+    ResultCode,
+)
+from nnapi_shim.tflite.library.private import infer_shapes, is_standard
+from nnapi_shim.tflite.model.refusals import Unsupported
 from tests.support.models import doubler, reshaper
 
 library = ffi.dlopen(str(nnapi_shim.library_path()))
@@ -22,15 +34,37 @@ def shapes(*all_sizes):
 
 
 def output_shape(model, *inputs):
-    output = ffi.new("shim_shape*")
-    assert calls.output_shapes(model._handle, shapes(*inputs), output) == 0
-    return None if output.rank < 0 else tuple(output.sizes[0 : output.rank])
+    return infer_shapes(model, list(zip(model.inputs, inputs, strict=True)), model.outputs)[0]
 
 
 def test_output_shapes_follow_input_shapes_unless_they_depend_on_values():
     assert output_shape(doubler(0, 0), (5, 7)) == (5, 7)
     assert output_shape(doubler(0, 0), (0, 7)) == (0, 7)
     assert output_shape(reshaper(), (12,), (2,)) is None
+
+
+def test_an_open_model_tells_each_shape_and_fault_as_it_grows():
+    model, floats = Model(), OperandType(OperandCode.TENSOR_FLOAT32)
+    x = model.add_operand(floats)
+    y = model.add_operation(OperationCode.TRANSPOSE, [x, [1, 0]], floats)
+    assert infer_shapes(model, [(x, (2, 3))], [y]) == [(3, 2)]
+    wrong = model.add_operation(OperationCode.ADD, [x, y, 0], floats)
+    with pytest.raises(Unsupported, match=r"ADD \(operation 1\): .* does not broadcast"):
+        infer_shapes(model, [], [wrong])
+    z = model.add_operation(OperationCode.CONCATENATION, [y, y, 0], floats)
+    assert infer_shapes(model, [], [wrong, z]) == [None, (6, 2)]
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "expected"),
+    [((2, 3), [0], True), ((2,) * 5, [0], False), ((2, 3), [0, 1], False)],
+)
+def test_the_standard_form_has_ranks_from_1_to_4(shape, axes, expected):
+    model, floats = Model(), OperandType(OperandCode.TENSOR_FLOAT32)
+    x, y = model.add_operand(floats), model.add_operand(floats)
+    infer_shapes(model, [(x, shape)], [])
+    operands = [x, model.add_constant(axes), model.add_constant(0)]
+    assert is_standard(model, OperationCode.MEAN, operands, [y]) is expected
 
 
 def test_after_planning_ahead_an_execution_needs_no_compiler(monkeypatch):

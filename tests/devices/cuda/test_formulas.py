@@ -15,7 +15,8 @@ COMPARISONS = ("EQUAL", "NOT_EQUAL", "LESS", "GREATER_EQUAL")
 
 
 def binary(g, name, a, b, activation=0, **keywords):
-    return g.op(name, a, b, *[activation] * (name in ARITHMETIC[:4]), extended=True, **keywords)
+    scalars = [activation] * (name in ARITHMETIC[:4]) + [True] * (name in ("DIV", *COMPARISONS))
+    return g.op(name, a, b, *scalars, extended=True, **keywords)
 
 
 def joined(g, parts):
@@ -118,7 +119,7 @@ def test_a_quantised_root_of_a_negative_number_fails(code, zero):
     def root(step):
         g = GraphBuilder()
         x = g.input(code, (3,), 0.05, zero, value=[zero + 50, zero + step, zero])
-        return g, g.op("RSQRT", x, extended=True)
+        return g, g.op("RSQRT", x, True, extended=True)
 
     g, y = root(1)
     cuda.check(g, y)

@@ -23,7 +23,7 @@ from nnapi_shim.client import (
 )
 from nnapi_shim.devices.cuda import cubins
 from nnapi_shim.devices.cuda_device import CudaDevice
-from nnapi_shim.tflite.library.target import private_calls
+from nnapi_shim.tflite.library.private import private_calls
 from nnapi_shim.toolkit import samples
 from nnapi_shim.toolkit.profiling import profile_model
 from tests.support import cuda

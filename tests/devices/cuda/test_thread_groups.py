@@ -42,8 +42,8 @@ def test_a_few_long_lines_are_reduced_in_two_stages():
     cuda.check(g, y, atol=0, rtol=1e-6)
 
 
-@pytest.mark.parametrize("extended", [False, True])
-def test_index_of_ties_and_special_values(extended):
+@pytest.mark.parametrize("skips_nan", [False, True])
+def test_index_of_ties_and_special_values(skips_nan):
     rows = np.full((7, 200), -1.0)
     rows[0, [19, 9, 135]] = 4
     rows[1, [0, 30]] = np.nan, 9
@@ -54,19 +54,24 @@ def test_index_of_ties_and_special_values(extended):
     rows[6, [21, 138]] = -np.inf
     g = GraphBuilder()
     largest = g.op(
-        "ARGMAX", g.input(F32, rows.shape, value=rows), 1, out=ANY_I32, extended=extended
+        "ARGMAX", g.input(F32, rows.shape, value=rows), 1, skips_nan, out=ANY_I32, extended=True
     )
     smallest = g.op(
-        "ARGMIN", g.input(F32, rows.T.shape, value=-rows.T), 0, out=ANY_I32, extended=extended
+        "ARGMIN",
+        g.input(F32, rows.T.shape, value=-rows.T),
+        0,
+        skips_nan,
+        out=ANY_I32,
+        extended=True,
     )
-    expected = [9, 30, 130, 17, 0, 0, 21] if extended else [9, 0, 130, 17, 0, 0, 0]
+    expected = [9, 30, 130, 17, 0, 0, 21] if skips_nan else [9, 0, 130, 17, 0, 0, 0]
     assert [found.tolist() for found in cuda.check(g, largest, smallest)] == [expected] * 2
 
 
 def test_top_k_puts_nan_last():
     g = GraphBuilder()
     x = g.input(F32, (4,), value=[np.nan, -np.inf, np.nan, 1])
-    _, order = g.op("TOPK_V2", x, 4, out=[x.type.with_shape(None), ANY_I32], extended=True)
+    _, order = g.op("TOPK_V2", x, 4, True, out=[x.type.with_shape(None), ANY_I32], extended=True)
     assert cuda.check(g, order)[0].tolist() == [3, 1, 0, 2]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim.tflite.mapping.builtins.table import TABLE, Entry
-from nnapi_shim.tflite.model.graph import Declined
+from nnapi_shim.tflite.model.refusals import Unsupported
 from nnapi_shim.tflite.plugin import partition
 from nnapi_shim.toolkit import samples
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
@@ -91,7 +91,7 @@ def test_only_the_node_that_will_not_compile_is_left(monkeypatch):
 
     def compile_all_but_relu(self):
         if any(node.name == "RELU" for node in self.nodes):
-            raise Declined("out of luck")
+            raise Unsupported("out of luck")
         real(self)
 
     monkeypatch.setattr(partition.Partition, "compile", compile_all_but_relu)

@@ -2,7 +2,8 @@
 
 from nnapi_shim.tflite.mapping.builder import Builder
 from nnapi_shim.tflite.mapping.builtins.table import TABLE, Entry
-from nnapi_shim.tflite.model.graph import Declined, Node
+from nnapi_shim.tflite.model.graph import Node
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 __all__ = ["TABLE", "emit_node", "find_entry"]
 
@@ -27,14 +28,14 @@ def find_entry(node: Node) -> Entry:
     entry = TABLE.get(node.name)
     is_custom = node.custom_options is not None
     if is_custom and not (entry and entry.is_custom):
-        raise Declined("this custom op has no NNAPI mapping")
+        raise Unsupported("this custom op has no NNAPI mapping")
     if entry is None:
-        raise Declined(_HOSTS_OWN.get(node.name, "this builtin has no NNAPI mapping"))
+        raise Unsupported(_HOSTS_OWN.get(node.name, "this builtin has no NNAPI mapping"))
     if node.defect:
-        raise Declined(node.defect)
+        raise Unsupported(node.defect)
     for tensor in (*node.inputs, *node.outputs):
         if tensor.defect:
-            raise Declined(f"tensor {tensor.index} {tensor.defect}")
+            raise Unsupported(f"tensor {tensor.index} {tensor.defect}")
     return entry
 
 

@@ -11,7 +11,8 @@ from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.mapping.builder import Argument, Builder
 from nnapi_shim.tflite.mapping.builtins.filters import ZERO_POINT, bias_operand, filter_operand
 from nnapi_shim.tflite.mapping.builtins.table import builtin, fuse_code
-from nnapi_shim.tflite.model.graph import Declined, Node, Shape, Tensor
+from nnapi_shim.tflite.model.graph import Node, Shape, Tensor
+from nnapi_shim.tflite.model.refusals import DiffersFromHost, Unsupported
 
 _NHWC = False  # NNAPI's layout flag.
 
@@ -75,7 +76,7 @@ class _Axis(NamedTuple):
 
 def _axes(weights: Tensor, target: Sequence[int], padding: int, strides: Shape) -> list[_Axis]:
     if weights.rank != 4 or len(target) != 4 or min(strides) < 1 or padding not in set(PaddingCode):
-        raise Declined("its filter, result, strides or padding are not a 2D convolution's")
+        raise Unsupported("its filter, result, strides or padding are not a 2D convolution's")
     triples = zip(weights.shape[1:3], strides, target[1:3], strict=True)
     return [_Axis(span, step, padding == PaddingCode.VALID, size) for span, step, size in triples]
 
@@ -107,7 +108,9 @@ def check_stored_sizes(node: Node) -> None:
     image = node.required(2)
     for index, axis in enumerate(_stored_axes(node) if image.rank == 4 else (), start=1):
         if index not in image.open_axes and image.shape[index] != axis.source:
-            raise Declined("its output shape does not fit its input, where the hosts disagree")
+            raise DiffersFromHost(
+                "its output shape does not fit its input, where the hosts disagree"
+            )
 
 
 def _follows_image(node: Node) -> bool:
@@ -129,10 +132,10 @@ def transpose_conv(builder: Builder, node: Node) -> None:
     if _follows_image(node):
         _emit_upsampling(builder, tensors, _stored_axes(node), fuse_code(node), node)
         return
-    # The standard form derives the size from the image, which is the same unless rows are added.
-    extended = builder.has_extension or any(a.is_valid and a.excess for a in _stored_axes(node))
-    operands = [*tensors, shape, *_window(node), fuse_code(node), _NHWC]
-    builder.emit(Op.TRANSPOSE_CONV_2D, operands, node.outputs, extended=extended)
+    # Android derives the size from the image, which is the same unless rows are added.
+    keeps_shape = builder.has_extension or any(a.is_valid and a.excess for a in _stored_axes(node))
+    operands = [*tensors, shape, *_window(node), fuse_code(node), _NHWC, *(0, 0) * keeps_shape]
+    builder.emit(Op.TRANSPOSE_CONV_2D, operands, node.outputs, dialect=keeps_shape)
 
 
 @builtin("Convolution2DTransposeBias", custom=True)

@@ -1,5 +1,7 @@
 """Dense layers and matrix products."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nnapi_shim._enums import FuseCode, PaddingCode
@@ -7,17 +9,19 @@ from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.mapping.builder import Argument, Builder
 from nnapi_shim.tflite.mapping.builtins.filters import ZERO_POINT, bias_operand, filter_operand
 from nnapi_shim.tflite.mapping.builtins.table import builtin, fuse_code
-from nnapi_shim.tflite.model.graph import Declined, Node, Tensor
+from nnapi_shim.tflite.model.constants import reshaped
+from nnapi_shim.tflite.model.graph import Node, Tensor
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 
 @builtin("FULLY_CONNECTED", limits=f"shuffled weights; {ZERO_POINT}")
 def fully_connected(builder: Builder, node: Node) -> None:
     if node.params.weights_format:
-        raise Declined("its weights are shuffled")
+        raise Unsupported("its weights are shuffled")
     rows = node.required(0)
     weights = filter_operand(node.required(1), rows)
     bias = bias_operand(node.optional(2), rows, weights)
-    keeps_dims = node.params.keep_num_dims and rows.rank != 2
+    keeps_dims = node.params.keep_num_dims and not (rows.rank == 2 and builder.knows_shape(rows))
     if builder.has_extension or not (keeps_dims or len(weights.scales) > 1):
         operands = [rows, weights, bias, fuse_code(node), *[True] * keeps_dims]
         builder.emit(Op.FULLY_CONNECTED, operands, node.outputs)
@@ -50,8 +54,8 @@ def batch_matmul(builder: Builder, node: Node) -> None:
     scales_columns = len(b.scales) == 1 or b.axis == b.rank - 1 - p.adj_y
     if a.is_float and not b.is_float and is_one_matrix and scales_columns and not p.adj_x:
         # A dense layer multiplies in 8 bits, and may have a scale for each column.
-        matrix = b.value.reshape(b.shape[-2:])
-        weights = b.with_value(matrix if p.adj_y else matrix.T.copy(), axis=0)
+        matrix = replace(reshaped(b, b.shape[-2:]), axis=0)
+        weights = matrix if p.adj_y else matrix.with_value(matrix.value.T.copy())
         operands = [a, weights, None, FuseCode.NONE, True]
         builder.emit(Op.FULLY_CONNECTED, operands, node.outputs)
     else:

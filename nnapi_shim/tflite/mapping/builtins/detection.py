@@ -5,7 +5,8 @@ import numpy as np
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.mapping.builder import Argument, Builder
 from nnapi_shim.tflite.mapping.builtins.table import builtin
-from nnapi_shim.tflite.model.graph import Declined, Node
+from nnapi_shim.tflite.model.graph import Node
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 _DETECTION_DEFAULTS = {"detections_per_class": 100, "use_regular_nms": False}
 _DENSE = 2
@@ -29,6 +30,8 @@ def detection_post_process(builder: Builder, node: Node) -> None:
         float(options["nms_iou_threshold"]),
         False,  # Labels count from the first class after the background.
         int(options["num_classes"]),
+        True,  # A box that meets a threshold exactly is kept.
+        True,  # Each box has as many rows as it may have classes.
     ]
     boxes, classes, found_scores, count = node.outputs
     labels, found = builder.temporary(np.int32), builder.temporary(np.int32)
@@ -57,7 +60,7 @@ def soft_suppression(builder: Builder, node: Node) -> None:
 @builtin("LSH_PROJECTION")
 def lsh_projection(builder: Builder, node: Node) -> None:
     if node.params.type not in _PROJECTION_FORMS:
-        raise Declined(f"{node.params.type} is no type of projection")
+        raise Unsupported(f"{node.params.type} is no type of projection")
     operands = [node.required(0), node.required(1), node.optional(2)]
     form = _PROJECTION_FORMS[node.params.type]
     # Android's kernel takes weights in the dense form, and only there.

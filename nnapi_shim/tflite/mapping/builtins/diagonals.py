@@ -6,14 +6,15 @@ from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.mapping.builder import Builder
 from nnapi_shim.tflite.mapping.builtins.stored import is_rescaled
 from nnapi_shim.tflite.mapping.builtins.table import builtin
-from nnapi_shim.tflite.model.graph import Declined, Node
+from nnapi_shim.tflite.model.graph import Node
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 
 @builtin("MATRIX_DIAG", "MATRIX_SET_DIAG", limits="tensors of different scales")
 def set_diagonal(builder: Builder, node: Node) -> None:
     diagonal, (output,) = node.inputs[-1], node.outputs
     if is_rescaled(output, node.inputs):
-        raise Declined("its tensors have different scales, which the host ignores")
+        raise Unsupported("its tensors have different scales, which the host ignores")
     if node.name == "MATRIX_DIAG":
         rest = output.with_value(np.zeros(1, output.dtype))  # Stored, whatever the zero point.
         rows = columns = builder.fixed_shape(diagonal)[-1]

@@ -9,7 +9,8 @@ from nnapi_shim._enums import FuseCode
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.mapping.builder import Argument, Builder
 from nnapi_shim.tflite.mapping.builtins.table import builtin, direct, fuse_code
-from nnapi_shim.tflite.model.graph import Declined, Node, Tensor
+from nnapi_shim.tflite.model.graph import Node, Tensor
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 UNSCALED = "8- and 16-bit integers without a scale; int16 with a zero point"
 _UNSCALED_BYTES = "8-bit integers without a scale; int16 with a zero point"
@@ -24,9 +25,9 @@ def require_scales(*tensors: Tensor) -> None:
     """For an op whose kernel in the host would wrap around, or multiply by a scale of 0."""
     for tensor in tensors:
         if is_narrow_integer(tensor) and not tensor.scale:
-            raise Declined(f"tensor {tensor.index} is {tensor.dtype} without a scale")
+            raise Unsupported(f"tensor {tensor.index} is {tensor.dtype} without a scale")
         if tensor.dtype == np.int16 and tensor.zero_point:
-            raise Declined(f"tensor {tensor.index} is int16 with a zero point")
+            raise Unsupported(f"tensor {tensor.index} is int16 with a zero point")
 
 
 def stored_alike(a: Tensor, b: Tensor) -> bool:
@@ -70,7 +71,7 @@ def _wrap_around(builder: Builder, node: Node, *scalars: Argument) -> None:
     """Computes narrow integers in int32, and keeps the low bits."""
     result = builder.temporary(np.int32, node.outputs[0].shape)
     builder.emit(Op[node.name], [*(_widened(builder, x) for x in node.inputs), *scalars], [result])
-    builder.emit(Op.CAST, [result], node.outputs, extended=True)
+    builder.emit(Op.CAST, [result], node.outputs, dialect=True)
 
 
 @builtin("ADD", "MUL", limits=f"fused TANH or SIGN_BIT; {_UNSCALED_BYTES}")
@@ -87,9 +88,16 @@ def add_or_multiply(builder: Builder, node: Node) -> None:
 def arithmetic(builder: Builder, node: Node) -> None:
     require_scales(*node.inputs, *node.outputs)
     activation = fuse_code(node)
-    # On integers the standard form takes no activation, and its DIV rounds down.
-    extended = node.required(0).dtype == np.int32 and (bool(activation) or node.name == "DIV")
-    builder.emit(Op[node.name], [*node.operands, activation], node.outputs, extended=extended)
+    is_integer = node.required(0).dtype in (np.int32, np.int64)
+    extended = is_integer and bool(activation)
+    truncates = is_integer and node.name == "DIV"  # Android rounds down.
+    builder.emit(
+        Op[node.name],
+        [*node.operands, activation],
+        node.outputs,
+        extended=extended,
+        dialect=truncates,
+    )
 
 
 def _step_range(tensor: Tensor) -> tuple[int, int]:
@@ -97,8 +105,8 @@ def _step_range(tensor: Tensor) -> tuple[int, int]:
     ends = np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max
     values = tensor.value.astype(int) if tensor.is_constant else np.array(ends)
     steps = np.abs(values - tensor.zero_point).clip(min=1)
-    most = int(steps.max(initial=1))
-    return int(steps.min(initial=most)) if tensor.is_constant else 1, most
+    farthest = int(steps.max(initial=1))
+    return int(steps.min(initial=farthest)) if tensor.is_constant else 1, farthest
 
 
 @builtin("DIV", limits=f"{_ARITHMETIC_LIMITS}; scales at which the host's arithmetic is undefined")
@@ -107,17 +115,17 @@ def divide(builder: Builder, node: Node) -> None:
     if all(is_narrow_integer(tensor) and tensor.scale for tensor in (a, b, y)):
         # The host shifts an int32 right by `headroom(a) + floor(log2(b)) - exponent` bits.
         _, exponent = math.frexp(a.scale / (b.scale * y.scale))
-        (least_a, most_a), (_, most_b) = _step_range(a), _step_range(b)
-        lowest = most_b.bit_length() - (2 * least_a - 1).bit_length()
-        if not lowest <= exponent <= 31 - most_a.bit_length():
-            raise Declined("at these scales the host's division is undefined for some inputs")
+        (min_a, max_a), (_, max_b) = _step_range(a), _step_range(b)
+        lowest = max_b.bit_length() - (2 * min_a - 1).bit_length()
+        if not lowest <= exponent <= 31 - max_a.bit_length():
+            builder.host_differs("at these scales the host's division is undefined for some inputs")
     arithmetic(builder, node)
 
 
 @builtin("PRELU", limits=f"int16 slopes; {UNSCALED}")
 def prelu(builder: Builder, node: Node) -> None:
     if node.required(1).dtype == np.int16:
-        raise Declined("its slopes are int16, which the host reads as int8")
+        builder.host_differs("its slopes are int16, which the host reads as int8")
     on_real_numbers(builder, node)
 
 
@@ -143,11 +151,11 @@ def on_real_numbers(builder: Builder, node: Node) -> None:
 
 @builtin("RSQRT", "SQRT", limits=UNSCALED)
 def root(builder: Builder, node: Node) -> None:
-    """The host fails on a negative quantised number, and so does the extended form."""
+    """The host fails on a negative quantised number, where Android goes on."""
     x = node.required(0)
     require_scales(x, *node.outputs)
     can_be_negative = not x.is_float and x.zero_point > np.iinfo(x.dtype).min
-    builder.emit(Op[node.name], node.operands, node.outputs, extended=can_be_negative)
+    builder.emit(Op[node.name], node.operands, node.outputs, dialect=can_be_negative)
 
 
 @builtin("EXP", limits="int8 with results past 2^31 steps")
@@ -158,7 +166,9 @@ def exp(builder: Builder, node: Node) -> None:
         and y.scale
         and (127 - x.zero_point) * x.scale >= math.log(2**31 * y.scale)
     ):
-        raise Declined("its largest results overflow in the host, differently on each processor")
+        builder.host_differs(
+            "its largest results overflow in the host, differently on each processor"
+        )
     on_real_numbers(builder, node)
 
 
@@ -213,11 +223,12 @@ def comparison(builder: Builder, node: Node) -> None:
         a, b = _widened(builder, a), _widened(builder, b)
     require_scales(a, b)
     is_quantized = is_narrow_integer(a)
+    # The host tells numbers apart only to 1/256.
+    in_256ths = is_quantized and not (stored_alike(a, b) and a.scale >= 1 / 128)
     if is_quantized and max(a.scale, b.scale) >= 1:
-        raise Declined("the host's comparison is undefined for a scale of 1 or more")
-    # The host tells numbers apart only to 1/256, and so does the extended form.
-    extended = is_quantized and not (stored_alike(a, b) and a.scale >= 1 / 128)
-    builder.emit(Op[node.name], [a, b], node.outputs, extended=extended)
+        builder.host_differs("the host's comparison is undefined for a scale of 1 or more")
+        in_256ths = False
+    builder.emit(Op[node.name], [a, b], node.outputs, dialect=in_256ths)
 
 
 @builtin("SELECT", "SELECT_V2")
@@ -243,5 +254,5 @@ def select(builder: Builder, node: Node) -> None:
 @builtin("CAST", limits="float64, bfloat16, uint32 and int4")
 def cast(builder: Builder, node: Node) -> None:
     x, (y,) = node.required(0), node.outputs
-    # The standard form saturates an integer to uint8, where the host wraps around.
-    builder.emit(Op.CAST, [x], [y], extended=x.dtype == np.int32 and y.dtype == np.uint8)
+    # Android saturates an integer to uint8, where the host wraps around.
+    builder.emit(Op.CAST, [x], [y], dialect=x.dtype == np.int32 and y.dtype == np.uint8)

@@ -4,7 +4,8 @@ import numpy as np
 
 from nnapi_shim._enums import OperandCode
 from nnapi_shim.tflite.mapping.builder import Argument, Omitted
-from nnapi_shim.tflite.model.graph import Declined, Tensor, constant
+from nnapi_shim.tflite.model.graph import Tensor, constant
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 ZERO_POINT = "dynamic-range weights with a zero point"
 
@@ -14,7 +15,7 @@ def filter_operand(weights: Tensor, image: Tensor) -> Tensor:
     if not image.is_float or weights.is_float:
         return weights
     if any(weights.zero_points):
-        raise Declined("its weights have a zero point, which the host ignores or refuses")
+        raise Unsupported("its weights have a zero point, which the host ignores or refuses")
     return weights.with_value(weights.value.view(np.int8)) if weights.dtype == np.uint8 else weights
 
 
@@ -25,7 +26,7 @@ def bias_operand(bias: Tensor | None, image: Tensor, weights: Tensor, axis: int 
     if image.is_float:
         dtype, code, scale = image.dtype, OperandCode.TENSOR_FLOAT32, 0.0
     elif image.dtype == np.int16:
-        dtype, code, scale = np.dtype(np.int64), OperandCode.TENSOR_INT64, 0.0
+        dtype, code, scale = np.dtype(np.int64), OperandCode.TENSOR_INT32, 0.0
     else:
         dtype, code, scale = (
             np.dtype(np.int32),

@@ -1,5 +1,7 @@
 """Ops that address elements by data."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nnapi_shim._enums import FuseCode
@@ -7,7 +9,8 @@ from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.mapping.builder import Builder
 from nnapi_shim.tflite.mapping.builtins.stored import emit_move, is_rescaled, narrowed, number
 from nnapi_shim.tflite.mapping.builtins.table import builtin, direct
-from nnapi_shim.tflite.model.graph import Declined, Node, Tensor, constant
+from nnapi_shim.tflite.model.graph import Node, Tensor, constant
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 direct("ONE_HOT", "axis")
 direct("SCATTER_ND")
@@ -44,8 +47,10 @@ def embedding_lookup(builder: Builder, node: Node) -> None:
         extended = is_rescaled(table, [output])
         builder.emit(Op.EMBEDDING_LOOKUP, [lookups, table], [output], extended=extended)
         return
+    if not table.is_constant:
+        raise Unsupported("its quantised table has to be a constant")
     if table.dtype.itemsize != 1 or not table.scales or any(table.zero_points) or table.axis:
-        raise Declined("its table is not symmetric 8-bit with one scale, or one for each row")
+        raise Unsupported("its table is not symmetric 8-bit with one scale, or one for each row")
 
     def look_up(rows: Tensor) -> Tensor:
         found = builder.temporary(rows, lookups.shape[:1] + rows.shape[1:])
@@ -53,7 +58,8 @@ def embedding_lookup(builder: Builder, node: Node) -> None:
         return found
 
     # Only the rows that are asked for become floats. The host reads a uint8 table as int8 too.
-    steps = look_up(constant(table.value.view(np.int8), table.scale or 1.0))
+    signed = table if table.dtype == np.int8 else table.with_value(table.value.view(np.int8))
+    steps = look_up(replace(signed, scales=(table.scale or 1.0,), zero_points=(0,)))
     if table.scale:
         builder.emit(Op.DEQUANTIZE, [steps], [output])
     else:
@@ -78,11 +84,11 @@ def reverse_sequence(builder: Builder, node: Node) -> None:
 
 @builtin("TOPK_V2")
 def top_k(builder: Builder, node: Node) -> None:
-    """The standard form puts equal elements in the opposite order."""
+    """Android puts equal elements in the opposite order."""
     x, k, (values, indices) = node.required(0), node.required(1), node.outputs
     found = indices if indices.dtype == np.int32 else builder.temporary(np.int32)
     operands = [x, number(_indices(builder, k))]
-    builder.emit(Op.TOPK_V2, operands, [values, found], extended=True)
+    builder.emit(Op.TOPK_V2, operands, [values, found], dialect=True)
     if found is not indices:
         builder.emit(Op.CAST, [found], [indices], extended=True)
 

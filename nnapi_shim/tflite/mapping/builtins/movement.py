@@ -14,7 +14,8 @@ from nnapi_shim.tflite.mapping.builtins.stored import (
     number,
 )
 from nnapi_shim.tflite.mapping.builtins.table import builtin
-from nnapi_shim.tflite.model.graph import Declined, Node
+from nnapi_shim.tflite.model.graph import Node
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 mover("TRANSPOSE", lambda node: [axes_from_zero(node.required(1), sum(node.required(1).shape))])
 mover("TILE", lambda node: [narrowed(node.required(1))])
@@ -60,9 +61,9 @@ def batch_to_space(builder: Builder, node: Node) -> None:
 def concatenation(builder: Builder, node: Node) -> None:
     first, (output,) = node.required(0), node.outputs
     if node.params.fused_activation_function:
-        raise Declined("it has a fused activation")
+        raise Unsupported("it has a fused activation")
     if output.dtype == np.int16 and is_rescaled(output, node.inputs):
-        raise Declined("its int16 parts have different scales, which the host ignores")
+        builder.host_differs("its int16 parts have different scales, which the host ignores")
     if first.rank == 0 and all(part.is_constant for part in node.inputs):
         builder.emit(Op.PACK, [node.params.axis, *node.inputs], [output])
     else:

@@ -9,7 +9,8 @@ from nnapi_shim._enums import FuseCode, OperandCode
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.mapping.builder import Argument, Builder, Omitted
 from nnapi_shim.tflite.mapping.builtins.table import Activation, builtin
-from nnapi_shim.tflite.model.graph import Declined, Node, Tensor
+from nnapi_shim.tflite.model.graph import Node, Tensor
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 _LIMITS = "a SIGN_BIT activation, 8-bit weights that are sparse or have several scales"
 _LSTM_LIMITS = f"no activation, {_LIMITS}"
@@ -29,9 +30,9 @@ _INTERMEDIATES_8X8_TO_16 = 5
 def _symmetric(tensor: Tensor, code: OperandCode | None = None) -> Tensor:
     """The host reads 8-bit weights as int8 without a zero point, whatever the file says."""
     if len(tensor.scales) != 1 or tensor.is_int4 or tensor.dtype.itemsize != 1:
-        raise Declined(f"tensor {tensor.index} must have 8 bits and exactly one scale")
+        raise Unsupported(f"tensor {tensor.index} must have 8 bits and exactly one scale")
     if tensor.is_sparse:
-        raise Declined("the host scales the products with sparse 8-bit weights in its own way")
+        raise Unsupported("the host scales the products with sparse 8-bit weights in its own way")
     if tensor.dtype == np.int8 and not (tensor.zero_point or code):
         return tensor
     return tensor.with_value(tensor.value.view(np.int8), zero_points=(0,), code=code)
@@ -40,7 +41,7 @@ def _symmetric(tensor: Tensor, code: OperandCode | None = None) -> Tensor:
 def _float_operands(node: Node, positions: Iterable[int]) -> list[Argument]:
     """Of a layer whose input is float, and whose weights may be 8-bit."""
     if not node.required(0).is_float:
-        raise Declined("its input is not float")
+        raise Unsupported("its input is not float")
     tensors = map(node.optional, positions)
     return [t if t is None or t.dtype.itemsize > 1 else _symmetric(t) for t in tensors]
 
@@ -48,7 +49,7 @@ def _float_operands(node: Node, positions: Iterable[int]) -> list[Argument]:
 def _activation(node: Node) -> Activation:
     activation = Activation(node.params.fused_activation_function)
     if activation == Activation.SIGN_BIT:
-        raise Declined("its activation is SIGN_BIT")
+        raise Unsupported("its activation is SIGN_BIT")
     return activation
 
 
@@ -76,10 +77,12 @@ def sequence_rnn(builder: Builder, node: Node) -> None:
     builder.emit(Op.UNIDIRECTIONAL_SEQUENCE_RNN, operands, results)
 
 
-def _check_aux_input(node: Node, position: int) -> None:
+def _check_aux_input(builder: Builder, node: Node, position: int) -> None:
     aux = node.optional(position)
     if aux and aux.shape[-1:] != node.required(0).shape[-1:]:
-        raise Declined("the host misreads an auxiliary input that is not as deep as the input")
+        builder.host_differs(
+            "the host misreads an auxiliary input that is not as deep as the input"
+        )
 
 
 @builtin(
@@ -87,9 +90,11 @@ def _check_aux_input(node: Node, position: int) -> None:
     limits=f"{_LIMITS}, {_AUX_LIMIT}, dynamic range if time major or with a second input",
 )
 def bidirectional_rnn(builder: Builder, node: Node) -> None:
-    _check_aux_input(node, 9)
+    _check_aux_input(builder, node, 9)
     if not node.required(1).is_float and (node.params.time_major or node.optional(9)):
-        raise Declined("the host's dynamic-range kernel errs if time major or with a second input")
+        builder.host_differs(
+            "the host's dynamic-range kernel errs if time major or with a second input"
+        )
     flags = [node.params.time_major, node.params.merge_outputs, *_asymmetric(node)]
     operands = [*_float_operands(node, range(12)), _activation(node), *flags]
     results = [*node.outputs, *_next_states(builder, node, [4, 8])]
@@ -107,26 +112,30 @@ def svdf(builder: Builder, node: Node) -> None:
         weights = _symmetric(node.required(1)), node.required(2)
         tensors, activation = [node.required(0), *weights, bias, node.required(4)], Activation.NONE
     else:
-        raise Declined("it is integer, and its activation is not RELU")
+        raise Unsupported("it is integer, and its activation is not RELU")
     keeps_oldest = True  # NNAPI's state is a step ahead of the host's.
     scalars = [node.params.rank, activation, keeps_oldest, node.params.asymmetric_quantize_inputs]
     results = [*_next_states(builder, node, [4]), *node.outputs]
     builder.emit(Op.SVDF, [*tensors, *scalars], results, extended=True)
 
 
-def _lstm_scalars(node: Node) -> list[Argument]:
+def _lstm_scalars(builder: Builder, node: Node) -> list[Argument]:
     if _activation(node) == Activation.NONE:
-        raise Declined("it has no activation, and the host then outputs a scratch buffer")
+        builder.host_differs("it has no activation, and the host then outputs a scratch buffer")
     return [_activation(node), node.params.cell_clip, node.params.proj_clip]
 
 
 def _integer_lstm(builder: Builder, node: Node, *time_major: bool) -> None:
     """The host's integer kernel always uses tanh, whatever the options say."""
     if len(node.intermediates) != _INTERMEDIATES_8X8_TO_16:
-        raise Declined("of the integer forms only 8x8 to 16 is supported, with five intermediates")
+        raise Unsupported(
+            "of the integer forms only 8x8 to 16 is supported, with five intermediates"
+        )
     units, width = node.required(_FORGET_RECURRENT).shape
     if units != width and any(map(node.optional, _PEEPHOLES)):
-        raise Declined("the host misreads integer peepholes if the projection changes the size")
+        builder.host_differs(
+            "the host misreads integer peepholes if the projection changes the size"
+        )
 
     def operand(position: int) -> Argument:
         tensor = node.optional(position)
@@ -169,7 +178,9 @@ def _basic_lstm(builder: Builder, node: Node) -> None:
     else:  # Android's "recurrent" weights are in truth the first columns.
         matrices = [*per_gate(weights, np.s_[units:]), *per_gate(weights, np.s_[:units])]
         tensors = [x, *matrices, *per_gate(bias), cell_state, output_state]
-        builder.emit(Op.QUANTIZED_16BIT_LSTM, tensors, [cell, output], extended=True)
+        builder.emit(
+            Op.QUANTIZED_16BIT_LSTM, tensors, [cell, output], dialect=True
+        )  # Halves round up.
     for value, state in ((output, output_state), (cell, cell_state)):
         builder.emit(
             Op.RESHAPE, [value, np.array([-1, units], np.int32)], [builder.next_state(state)]
@@ -198,7 +209,7 @@ def lstm(builder: Builder, node: Node) -> None:
         asymmetric, x = _asymmetric(node), node.required(0)
         # Feature levels 1 and 2 lack the operands for normalisation.
         norms = _NORMS if asymmetric or any(map(node.optional, _NORMS)) else ()
-        operands = [*_float_operands(node, range(_NORMS.start)), *_lstm_scalars(node)]
+        operands = [*_float_operands(node, range(_NORMS.start)), *_lstm_scalars(builder, node)]
         operands += [*_float_operands(node, norms), *asymmetric]
         gates = 4 if node.optional(1) else 3
         scratch = builder.temporary(x, (x.shape[0], gates * node.required(2).shape[0]))
@@ -209,11 +220,11 @@ def lstm(builder: Builder, node: Node) -> None:
 @builtin("UNIDIRECTIONAL_SEQUENCE_LSTM", limits=f"{_LSTM_LIMITS}, diagonal recurrent weights")
 def sequence_lstm(builder: Builder, node: Node) -> None:
     if node.required(_FORGET_RECURRENT).rank == 1:
-        raise Declined("its recurrent weights are diagonal")
+        raise Unsupported("its recurrent weights are diagonal")
     if not node.required(0).is_float:
         _integer_lstm(builder, node, node.params.time_major)
         return
-    operands = [*_float_operands(node, range(_NORMS.start)), *_lstm_scalars(node)]
+    operands = [*_float_operands(node, range(_NORMS.start)), *_lstm_scalars(builder, node)]
     operands += [node.params.time_major, *_float_operands(node, _NORMS), *_asymmetric(node)]
     results = [*node.outputs, *_next_states(builder, node, _STATES)]
     builder.emit(Op.UNIDIRECTIONAL_SEQUENCE_LSTM, operands, results)
@@ -221,8 +232,8 @@ def sequence_lstm(builder: Builder, node: Node) -> None:
 
 @builtin("BIDIRECTIONAL_SEQUENCE_LSTM", limits=f"{_LSTM_LIMITS}, {_AUX_LIMIT}")
 def bidirectional_lstm(builder: Builder, node: Node) -> None:
-    _check_aux_input(node, 39)
+    _check_aux_input(builder, node, 39)
     flags, no_norms = [node.params.merge_outputs, node.params.time_major], [None] * 8
-    operands = [*_float_operands(node, range(48)), *_lstm_scalars(node), *flags, *no_norms]
+    operands = [*_float_operands(node, range(48)), *_lstm_scalars(builder, node), *flags, *no_norms]
     results = [*node.outputs, *_next_states(builder, node, range(35, 39))]
     builder.emit(Op.BIDIRECTIONAL_SEQUENCE_LSTM, [*operands, *_asymmetric(node)], results)

@@ -13,7 +13,8 @@ from nnapi_shim.tflite.mapping.builtins.elementwise import (
     stored_alike,
 )
 from nnapi_shim.tflite.mapping.builtins.table import builtin, direct
-from nnapi_shim.tflite.model.graph import Declined, Node
+from nnapi_shim.tflite.model.graph import Node
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 # The window reaches `radius` both ways, as in the host's usual kernel. Its reference kernel stops
 # one short on the far side.
@@ -38,7 +39,7 @@ def total(builder: Builder, node: Node) -> None:
 @builtin("REDUCE_PROD", limits="8- and 16-bit integers")
 def product(builder: Builder, node: Node) -> None:
     if is_narrow_integer(node.required(0)):
-        raise Declined("the host rounds a product of 8- or 16-bit integers after every factor")
+        raise Unsupported("the host rounds a product of 8- or 16-bit integers after every factor")
     reduce(builder, node)
 
 
@@ -50,10 +51,10 @@ def _axis(node: Node) -> Argument:
 
 @builtin("ARG_MAX", "ARG_MIN")
 def index(builder: Builder, node: Node) -> None:
-    """Only the extended form is sure to pass over a leading NaN. NNAPI says nothing of NaN."""
+    """The host passes over a leading NaN. NNAPI says nothing of NaN."""
     x = node.required(0)
-    extended = x.is_float and builder.has_extension
-    builder.emit(Op[node.name.replace("_", "")], [x, _axis(node)], node.outputs, extended=extended)
+    skips_nan = x.is_float and builder.has_extension
+    builder.emit(Op[node.name.replace("_", "")], [x, _axis(node)], node.outputs, dialect=skips_nan)
 
 
 @builtin("CUMSUM")
@@ -69,10 +70,13 @@ def softmax(builder: Builder, node: Node) -> None:
     x, (y,) = node.required(0), node.outputs
     require_scales(x)
     if not node.params.beta > 0:
-        raise Declined("its beta is not positive, which the host's kernels do not expect")
+        raise Unsupported("its beta is not positive, which the host's kernels do not expect")
     exact = spanning(y, -1 if x.dtype == "int16" else 0, 1)
     if y.zero_point != exact.zero_point or not math.isclose(y.scale, exact.scale, rel_tol=1e-3):
-        raise Declined("its output does not span 0 to 1, as the host's reference kernel assumes")
+        builder.host_differs(
+            "its output does not span 0 to 1, as the host's reference kernel assumes"
+        )
+        exact = y
     # Converters also write a scale of 1/65535, which the host takes to mean 1/65536.
     result = y if stored_alike(y, exact) else builder.temporary(exact, y.shape)
     builder.emit(Op.SOFTMAX, [x, float_like(x, node.params.beta)], [result])
@@ -90,5 +94,5 @@ def log_softmax(builder: Builder, node: Node) -> None:
 @builtin("L2_NORMALIZATION")
 def l2_normalization(builder: Builder, node: Node) -> None:
     if node.params.fused_activation_function:
-        raise Declined("it has a fused activation, which the host refuses")
+        raise Unsupported("it has a fused activation, which the host refuses")
     builder.emit(Op.L2_NORMALIZATION, node.operands, node.outputs)

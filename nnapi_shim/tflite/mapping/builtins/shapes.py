@@ -7,7 +7,8 @@ from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.mapping.builder import Argument, Builder, Omitted
 from nnapi_shim.tflite.mapping.builtins.stored import mover, narrowed, number
 from nnapi_shim.tflite.mapping.builtins.table import builtin, direct
-from nnapi_shim.tflite.model.graph import Declined, Node
+from nnapi_shim.tflite.model.graph import Node
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 for _name in ("BROADCAST_ARGS", "BROADCAST_TO", "RANGE", "RANK", "SHAPE", "ZEROS_LIKE"):
     direct(_name)
@@ -19,7 +20,7 @@ def _new_shape(node: Node) -> list[Argument]:
         return [shape]
     if shape is not None and not shape.is_constant:
         # It may have no data, which the host forgives in this op alone.
-        raise Declined("its second input is neither a shape nor a constant")
+        raise Unsupported("its second input is neither a shape nor a constant")
     sizes = node.params.new_shape
     # Old converters write the shape of a scalar as [0].
     return [np.array(() if sizes == (0,) else sizes, np.int32)]

@@ -6,10 +6,12 @@ from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.mapping.builder import Argument, Builder
 from nnapi_shim.tflite.mapping.builtins.stored import emit_move, narrowed, number
 from nnapi_shim.tflite.mapping.builtins.table import builtin, direct
-from nnapi_shim.tflite.model.graph import Array, Declined, Node, Tensor
+from nnapi_shim.tflite.model.graph import Array, Node, Tensor
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 _XNNPACK_TYPES = (np.float16, np.float32, np.int8, np.uint8)
 _INT32_MAX = 2**31 - 1
+_SHRINKS_AT_BEGIN = (0, 0, False, True)  # No ellipsis, new axis or offset, and then that flag.
 
 direct("DYNAMIC_UPDATE_SLICE")
 direct("SPLIT_V")
@@ -122,19 +124,26 @@ def strided_slice(builder: Builder, node: Node) -> None:
     p, (x, begin, end, strides) = node.params, map(node.required, range(4))
     is_spelled_out = strides.shape == (x.rank,) and not p.ellipsis_mask | p.new_axis_mask
     if p.offset and (p.begin_mask or p.end_mask or not is_spelled_out):
-        raise Declined("it has `offset` and a mask, which the host sizes and fills differently")
+        builder.host_differs(
+            "it has `offset` and a mask, which the host sizes and fills differently"
+        )
     if _shrinks_backwards(node):
-        raise Declined("it shrinks an axis with a negative stride, which the host leaves unwritten")
+        raise Unsupported(
+            "it shrinks an axis with a negative stride, which the host leaves unwritten"
+        )
     if _has_empty_inner_ellipsis(node):
-        raise Declined("its ellipsis stands for no axes, and the host lets it take one")
+        builder.host_differs("its ellipsis stands for no axes, and the host lets it take one")
     is_constant = is_spelled_out and all(t.is_constant for t in (begin, end, strides))
     is_box = is_constant and not p.shrink_axis_mask and (strides.value == 1).all()
     if is_constant and not p.offset:
-        emit_move(builder, Op.STRIDED_SLICE, _standard_slice(node), node)
+        emit_move(
+            builder, Op.STRIDED_SLICE, _standard_slice(node), node, if_extended=_SHRINKS_AT_BEGIN
+        )
     elif is_box and (end.value >= 0).all() and _is_clipped(builder, x, begin, end):
         _clipped_slice(builder, node, begin.value, end.value)
     elif sizes := _fixed_sizes(node):
         _moving_slice(builder, node, sizes)
     else:
         masks = (p.begin_mask, p.end_mask, p.shrink_axis_mask, p.ellipsis_mask, p.new_axis_mask)
-        emit_move(builder, Op.STRIDED_SLICE, [*node.inputs, *masks, p.offset], node, extended=True)
+        operands = [*node.inputs, *masks, p.offset, _SHRINKS_AT_BEGIN[-1]]
+        emit_move(builder, Op.STRIDED_SLICE, operands, node, extended=True)

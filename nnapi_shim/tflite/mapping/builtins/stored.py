@@ -15,7 +15,13 @@ def is_rescaled(source: Tensor, results: Sequence[Tensor]) -> bool:
 
 
 def emit_move(
-    builder: Builder, op: Op, operands: Sequence[Argument], node: Node, *, extended: bool = False
+    builder: Builder,
+    op: Op,
+    operands: Sequence[Argument],
+    node: Node,
+    *,
+    extended: bool = False,
+    if_extended: Sequence[Argument] = (),
 ) -> None:
     """Emits an operation whose first operand's stored values go to the node's outputs.
 
@@ -23,7 +29,8 @@ def emit_move(
     """
     source = operands[0]
     assert isinstance(source, Tensor)
-    builder.emit(op, operands, node.outputs, extended=extended or is_rescaled(source, node.outputs))
+    extended = extended or is_rescaled(source, node.outputs)
+    builder.emit(op, operands, node.outputs, extended=extended, if_extended=if_extended)
 
 
 def mover(name: str, others: Callable[[Node], Sequence[Argument]], *, op: Op | None = None) -> None:

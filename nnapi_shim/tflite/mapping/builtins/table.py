@@ -7,7 +7,8 @@ from typing import NamedTuple
 from nnapi_shim._enums import FuseCode, OperationCode
 from nnapi_shim._families import Registry
 from nnapi_shim.tflite.mapping.builder import Builder
-from nnapi_shim.tflite.model.graph import Declined, Node
+from nnapi_shim.tflite.model.graph import Node
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 Mapping = Callable[[Builder, Node], None]
 
@@ -63,5 +64,7 @@ def fuse_code(node: Node) -> FuseCode:
     """The node's fused activation, for an op whose kernel in the host can only clamp."""
     activation = Activation(node.params.fused_activation_function)
     if activation > Activation.RELU6:
-        raise Declined(f"it has a fused {activation.name}, which most of the host's kernels ignore")
+        raise Unsupported(
+            f"it has a fused {activation.name}, which most of the host's kernels ignore"
+        )
     return FuseCode(activation)

@@ -2,9 +2,10 @@
 
 from nnapi_shim.tflite.mapping.builder import Builder
 from nnapi_shim.tflite.mapping.builtins.table import builtin
-from nnapi_shim.tflite.model.graph import Declined, Node
+from nnapi_shim.tflite.model.graph import Node
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 
 @builtin("DENSIFY", limits="an input that is not constant")
 def densify(builder: Builder, node: Node) -> None:
-    raise Declined("its input is not a constant")
+    raise Unsupported("its input is not a constant")
