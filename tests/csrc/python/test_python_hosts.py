@@ -376,7 +376,7 @@ def test_what_a_signal_handler_raises_during_a_call_reaches_the_host(error, hand
             (compiled, "runtime.Compilation"),
             (delegated, "runtime.Compilation"),
             (delegated, "tflite.mapping.translation.emit_node"),
-            (delegated, "tflite.host.read_params"),
+            (delegated, "tflite.plugin.host.read_params"),
         ]:
             with patch("nnapi_shim." + place, lambda *_: signal.raise_signal(signal.SIGTERM)):
                 try:
