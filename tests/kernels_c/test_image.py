@@ -1,4 +1,4 @@
-"""Pooling and resizing, with channel counts on both sides of every vector width."""
+"""Pooling and resizing in every type, and with every form of window and of sampling."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,6 @@ from nnapi_shim._enums import FuseCode, PaddingCode
 from nnapi_shim.ops.schema.slots import F32, S8, S16, U8
 from tests.support.graphs import GraphBuilder
 
-CHANNELS = (1, 3, 4, 7, 8, 9, 15, 16, 17, 33, 64, 65, 115)
 KINDS = {"f32": (F32,), "s8": (S8, 0.02, -5), "u8": (U8, 0.02, 130), "s16": (S16, 1e-4)}
 POOLINGS = [(name, kind) for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D") for kind in KINDS]
 each_pooling = pytest.mark.parametrize(("name", "kind"), [*POOLINGS, ("L2_POOL_2D", "f32")])
@@ -21,24 +20,20 @@ def image(g, kind, shape, **keywords):
 @each_pooling
 def test_pooling(name, kind):
     g = GraphBuilder()
-    outputs = []
-    for channels in CHANNELS:
-        x = image(g, kind, (2, 6, 7, channels))
-        outputs += [
-            g.op(name, x, PaddingCode.SAME, 2, 2, 2, 2, FuseCode.NONE, extended=True),
-            g.op(name, x, PaddingCode.SAME, 1, 2, 3, 3, FuseCode.RELU1, extended=True),
-            g.op(name, x, 3, 1, 0, 4, 3, 1, 4, 5, FuseCode.RELU, extended=True),
-        ]
-    g.check(*outputs)
+    x = image(g, kind, (2, 6, 7, 115))
+    g.check(
+        g.op(name, x, PaddingCode.SAME, 2, 2, 2, 2, FuseCode.NONE, extended=True),
+        g.op(name, x, PaddingCode.SAME, 1, 2, 3, 3, FuseCode.RELU1, extended=True),
+        g.op(name, x, 3, 1, 0, 4, 3, 1, 4, 5, FuseCode.RELU, extended=True),
+        g.op(name, x, PaddingCode.SAME, 1, 1, 3, 3, FuseCode.NONE, True, extended=True),  # NCHW.
+    )
 
 
 @each_pooling
-@pytest.mark.parametrize("shape", [(1, 7, 7, 1283), (1, 20, 20, 200), (3, 30, 9, 40)])
-def test_pooling_in_tiles(name, kind, shape):
+def test_global_pooling(name, kind):
     g = GraphBuilder()
-    x = image(g, kind, shape)
-    whole = g.op(name, x, PaddingCode.VALID, 1, 1, shape[2], shape[1], 0, extended=True)
-    g.check(whole, g.op(name, x, PaddingCode.SAME, 1, 1, 3, 3, 0, True, extended=True))
+    x = image(g, kind, (1, 20, 19, 200))
+    g.check(g.op(name, x, PaddingCode.VALID, 1, 1, 19, 20, FuseCode.NONE, extended=True))
 
 
 @pytest.mark.parametrize(("kind", "value"), [("s8", -128), ("s8", 127), ("u8", 255)])
@@ -66,7 +61,7 @@ def test_maxima_pass_over_nan():
 @pytest.mark.parametrize("centres", [(False, False), (True, False), (False, True)])
 def test_resizing(kind, centres):
     g = GraphBuilder()
-    cases = [((2, 4, 5, channels), (13, 11)) for channels in CHANNELS]
+    cases = [((2, 4, 5, 17), (13, 11))]
     cases += [((2, 9, 30, 3), (7, 4)), ((1, 1, 1, 5), (3, 1)), ((1, 3, 2, 2100), (3, 2))]
     cases += [((2, 9, 9, 21), (129, 33)), ((1, 2, 50, 9), (5000, 1))]
     images = [(image(g, kind, shape), size) for shape, size in cases]

@@ -97,6 +97,7 @@ def pytest_configure(config):
     def find_kernel(name, isa):
         return max((k for k in kernels if k.name == name and k.isa <= isa), key=lambda k: k.isa)
 
+    _native.all_kernels = lambda: kernels
     _native.find_kernel = find_kernel
     _native.detect_isa = lambda limit: max(isa for isa in isas if isa <= limit)
     _native.setting_isa = lambda: max(isas)

@@ -1,13 +1,5 @@
-import numpy as np
-import pytest
-
-from nnapi_shim import _native
-from nnapi_shim._ffi import ffi
-from nnapi_shim.plan.steps import params
 from nnapi_shim.toolkit import samples
 from nnapi_shim.toolkit.profiling import profile_model
-from tests.support.graphs import ISAS
-from tests.support.guard import guarded
 from tests.support.tflite import TensorSpec, constant, write_model
 
 
@@ -48,16 +40,3 @@ def test_a_partition_that_python_steers_is_one_step_without_a_limit():
     [time] = profile_model(write_model(net.graph.returning(found)), 1, seconds=0).step_times()
     assert ([node.op for node in time.step.nodes], time.limit) == (["WHERE"], None)
     assert time.seconds > 0
-
-
-@pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize("name", ["peak_f32", "peak_i8", "peak_read"])
-def test_a_peak_kernel_counts_its_work(name, isa):
-    def work(rounds):
-        result = ffi.new("nk_peak_result*")
-        arguments = [guarded(np.ones(256, np.float32)), np.frombuffer(ffi.buffer(result), np.uint8)]
-        kernel = _native.find_kernel(name, isa)
-        kernel(params("nk_peak_params", size=1024), arguments, (0, rounds, 0, 1))
-        return result.work
-
-    assert work(3) == 3 * work(1) > 0

@@ -1,0 +1,299 @@
+"""How to reach each CPU kernel with given sizes, for `tests/kernels_c/test_registry.py`.
+
+A builder takes a `Network` and three sizes: M for the kernel's rows, N for its channels or
+whatever else it vectorises over, and K for a reduced axis. It returns the outputs.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nnapi_shim.devices.cpu.gemm.machine import AMX_PIXELS, AMX_STEP
+from nnapi_shim.graph import Element, Tensor
+from nnapi_shim.graph.constant import Stored
+from nnapi_shim.ops.schema.slots import BOOL8, C64, F16, F32, I32, I64, S8, S8_CHANNEL, S16, U8
+from tests.support import recurrent
+from tests.support.filters import NONE, RELU, SAME
+from tests.support.graphs import tensor_type
+
+QUANTIZATIONS = {S8: (0.03, -7), U8: (0.03, 121), S16: (2e-4, 0)}
+# A constant of no more elements is widened to int8 at once.
+MAX_WIDENED_INT4 = 4096
+
+
+class Case(NamedTuple):
+    kernels: list[str]  # All must run at every size. Their tiles decide the sizes.
+    build: Callable
+    family: str
+    atol: float
+    units: int  # The error that a quantised result may have.
+
+
+def case(kernels, build, family="float32", *, atol=1e-5, units=0):
+    return Case(kernels.split(), build, family, atol, units)
+
+
+def of(code, *quantization):
+    return tensor_type(code, None, *(quantization or QUANTIZATIONS.get(code, ())))
+
+
+def fed(g, code, *shape, **keywords):
+    return g.input(code, shape, *QUANTIZATIONS.get(code, ()), **keywords)
+
+
+def indices(g, limit, *shape):
+    return fed(g, I32, *shape, value=g.rng.integers(0, limit, shape))
+
+
+def op(name, code, shapes, *parameters, out=None):
+    """Each word of `shapes` is an input, whose sizes are the letters m, n and k, or digits."""
+
+    def build(g, m, n, k):
+        sizes = {"m": m, "n": n, "k": k}
+        inputs = [fed(g, code, *(int(sizes.get(c, c)) for c in word)) for word in shapes.split()]
+        return g.op(name, *inputs, *parameters, out=out, extended=True)
+
+    return build
+
+
+def for_each_size(name, shapes, *parameters):
+    """For kernels that only move elements, and have a loop for each size of them."""
+    builders = [op(name, code, shapes, *parameters) for code in (S8, S16, F32, I64)]
+    return lambda g, *sizes: [build(g, *sizes) for build in builders]
+
+
+# Products
+
+
+def pointwise(g, m, n, k):
+    return g.conv(g.image(1, m, 1, k), k, n)
+
+
+def padded(g, m, n, k):
+    """N is the channels of the input, which is what gets packed."""
+    return g.conv(g.image(1, m, 3, n), n, 5, 3)
+
+
+def thin(g, m, n, k):
+    return [pointwise(g, m, outputs, n) for outputs in (1, 2)]
+
+
+def winograd(g, m, n, k):
+    return g.conv(g.image(1, m + 2, 2 * m + 1, k), k, n, 3)
+
+
+def depthwise(g, m, n, k):
+    n = max(n, 2)  # One channel is an ordinary convolution.
+    return g.depthwise(g.image(1, m, k % 13 + 1, n), n)
+
+
+def dense(bits=8, code=S8):
+    def build(g, m, n, k):
+        k += MAX_WIDENED_INT4 // n if bits == 4 else 0
+        values = g.rng.integers(*((-127, 128) if bits == 8 else (-8, 8)), (n, k))
+        scales = g.rng.uniform(0.5, 1.5, n) / 2 ** (bits - 1) / k**0.5
+        weights = g.constant(S8_CHANNEL, (n, k), channels=(0, scales), value=values)
+        if bits == 4:
+            nibbles = np.append(values, [0] * (values.size % 2)).astype(np.uint8) & 15
+            stored = Stored(nibbles[::2] | nibbles[1::2] << 4)
+            weights = Tensor(replace(weights.type, element=Element.INT4), stored)
+        bias = g.constant(F32 if code == F32 else I32, (n,))
+        return g.op("FULLY_CONNECTED", fed(g, code, m, k), weights, bias, NONE, extended=True)
+
+    return build
+
+
+def for_amx(build):
+    """`amx.suits` never gives the kernel a K far below its step, or half a tile of rows."""
+    return lambda g, m, n, k: build(g, max(m, AMX_PIXELS // 2 + 1), n, k + AMX_STEP - 16)
+
+
+def int16_product(g, m, n, k):
+    a, b = fed(g, S16, 1, m, k), fed(g, S16, 1, k, n)
+    return g.op("BATCH_MATMUL", a, b, False, False, out=of(S16, 5e-3), extended=True)
+
+
+# Recurrent layers
+
+
+def lstm(arithmetic):
+    def build(g, m, n, k):
+        # Over several dynamic steps, a value near a tie is bound to be quantised the other way.
+        sizes = {"steps": 1 if arithmetic == "dynamic" else 2, "batch": m, "depth": k, "units": n}
+        operands = recurrent.one_direction("peephole", arithmetic=arithmetic, **sizes)
+        name = "QUANTIZED_LSTM" if arithmetic == "integer" else "UNIDIRECTIONAL_SEQUENCE_LSTM"
+        options = {"extended": True, "time_major": True, **recurrent.quantized_scales("")}
+        return list(recurrent.add_layer(g, name, operands, **options).values())
+
+    return build
+
+
+def svdf(arithmetic):
+    def build(g, m, n, k):
+        sizes = {"batch": m, "depth": 3, "units": n, "rank": 2, "memory": k}
+        operands = recurrent.svdf(arithmetic=arithmetic, **sizes)
+        options = {"extended": True, "rank": 2, "activation": 0}
+        return list(recurrent.add_layer(g, "SVDF", operands, **options).values())
+
+    return build
+
+
+# Indexing and detection
+
+
+def gather(g, m, n, k):
+    return g.op("GATHER", fed(g, S8, k, n), 0, indices(g, k, m), extended=True)
+
+
+def scatter(g, m, n, k):
+    places = indices(g, 3, m, 2)
+    return [
+        g.op("SCATTER_ND", places, fed(g, code, m, n), [3, 3, n], out=of(code))
+        for code in (F32, I32, BOOL8)
+    ]
+
+
+def search(g, m, n, k):
+    keys, out = np.arange(0, 2 * n, 2, np.int32), [of(F32), of(U8, 1.0)]
+    return g.op("HASHTABLE_LOOKUP", indices(g, 2 * n, m), keys, fed(g, F32, n, 2), out=out)
+
+
+def reversed_prefixes(g, m, n, k):
+    return g.op("REVERSE_SEQUENCE", fed(g, F32, m, n), indices(g, n + 1, m), 1, 0)
+
+
+def top_k(code):
+    def build(g, m, n, k):
+        x = fed(g, code, m, n)
+        return g.op("TOPK_V2", x, min(k, n), out=[of(code), of(I32)], extended=True)
+
+    return build
+
+
+def suppress(g, m, n, k):
+    thresholds = (fed(g, F32, 1, value=value) for value in (0.4, 0.1, 0))
+    operands = fed(g, F32, n, 4), fed(g, F32, n), [k], *thresholds
+    return g.op("NON_MAX_SUPPRESSION", *operands, out=[of(I32), of(F32), of(I32)])
+
+
+def detect(g, m, n, k):
+    anchors = g.constant(F32, (n, 4), value=g.rng.uniform(0.2, 1, (n, 4)))
+    operands = fed(g, F32, m, n, 3), fed(g, F32, m, n, 4), anchors
+    options = 10.0, 10.0, 5.0, 5.0, bool(n % 2), k, 1, 5, 0.1, 0.3, False
+    out = [of(F32), of(F32), of(I32), of(I32)]
+    return g.op("DETECTION_POSTPROCESSING", *operands, *options, out=out)
+
+
+# Others
+
+
+def fourier(g, m, n, k):
+    return g.op("RFFT2D", fed(g, F32, n, 1, k), [1, 1 << k.bit_length()], out=of(C64))
+
+
+def layer_norm(g, m, n, k):
+    x = fed(g, F32, m, max(n, 2))
+    centred = g.op("SUB", x, g.op("MEAN", x, [1], 1), NONE)
+    variance = g.op("MEAN", g.op("MUL", centred, centred, NONE), [1], 1)
+    y = g.op("MUL", centred, g.op("RSQRT", g.op("ADD", variance, np.float32([0.1]), NONE)), NONE)
+    return g.op("MUL", y, g.constant(F32, x.shape[1:]), NONE)
+
+
+def reduce(name, code, *parameters, out=None):
+    """Along a middle axis, whose vectors hold channels, and along the last."""
+    builders = [op(name, code, shape, *parameters, out=out) for shape in ("mkn", "mn")]
+    return lambda g, m, n, k: [build(g, m, max(n, 2), max(k, 2)) for build in builders]
+
+
+def pool(name, code):
+    """The border cuts windows of 3 x 3 down to 2 x 3 and 2 x 2. Each size has a loop."""
+    return op(name, code, "m34n", SAME, 1, 1, 3, 3, RELU)
+
+
+def transpose(g, m, n, k):
+    return for_each_size("TRANSPOSE", "nm", [1, 0])(g, max(m, 2), max(n, 2), k)
+
+
+def select(g, m, n, k):
+    operands = fed(g, BOOL8, m, n), fed(g, F32, m, n), fed(g, F32, n)
+    return g.op("SELECT", *operands, out=of(F32), extended=True)
+
+
+CASES = [
+    case("gemm_f32 pack_gemm_f32", pointwise),
+    case("gemm_f32_thin pack_gemm_f32_thin", thin),
+    case("gemm_i8 pack_gemm_i8", pointwise, "int8"),
+    case("gemm_i8 pack_gemm_i8", pointwise, "uint8"),
+    case("gemm_i8_bytes pack_gemm_i8_bytes", pointwise, "uint8"),
+    case("gemm_i8_amx pack_gemm_i8_amx", for_amx(pointwise), "uint8"),
+    case("gemm_i8_amx pack_gemv_i4 unpack_i4", for_amx(dense(4))),
+    case("gemv_i8", dense()),
+    case("gemv_i4 pack_gemv_i4", dense(4)),
+    case("unpack_i8 pack_gemv_i8 gemm_i8", dense()),
+    case("unpack_i4 pack_gemv_i4 gemm_i8", dense(4)),
+    case("quantize_rows gemm_i8 pack_gemm_i8", dense(code=F32)),
+    case("quantize_rows gemv_i8", dense(code=F32)),
+    case("pack_a_f32", padded),
+    case("pack_a_i8", padded, "int8"),
+    case("winograd_input winograd_output", winograd),
+    case("pack_gemm_i16 winograd_input winograd_output", winograd, "int8"),
+    case("depthwise pack_depthwise_f32", depthwise),
+    case("depthwise pack_depthwise_i8", depthwise, "int8"),
+    case("matmul_i32", op("BATCH_MATMUL", I32, "1mk 1kn", False, False)),
+    case("split_bytes rescale_sums", int16_product, units=1),
+    case("gates_f32 pack_gates_f32 lstm_cell_f32", lstm("float")),
+    case("gates_dynamic pack_gates_i8 pack_a_gates_f32", lstm("dynamic")),
+    case("gates_fixed pack_gates_i8 pack_a_gates_i8 lstm_cell_fixed", lstm("integer")),
+    case("svdf_f32", svdf("float")),
+    case("svdf_fixed", svdf("integer")),
+    case("average_pool_f32", pool("AVERAGE_POOL_2D", F32)),
+    case("average_pool_i8", pool("AVERAGE_POOL_2D", S8)),
+    case("max_pool_f32", pool("MAX_POOL_2D", F32)),
+    case("max_pool_i8", pool("MAX_POOL_2D", S8)),
+    case("l2_pool_f32", pool("L2_POOL_2D", F32)),
+    case("resize_bilinear_f32", op("RESIZE_BILINEAR", F32, "m23n", 5, 4)),
+    case("resize_bilinear_i8", op("RESIZE_BILINEAR", S8, "m23n", 5, 4), units=1),
+    case("copy_rows", op("RESHAPE", S8, "mn", [-1])),
+    case("copy_strided fill_strided", for_each_size("PAD", "mn", [[1, 1], [2, 0]])),
+    case("transpose_strided", transpose),
+    case("gather", gather),
+    case("scatter locate", scatter),
+    case("search", search),
+    case("reversed_prefixes", reversed_prefixes),
+    case("non_zero", op("WHERE", BOOL8, "mn", out=[of(I64), of(I32)])),
+    case("top_k_f32", top_k(F32)),
+    case("top_k_integer", top_k(S8)),
+    case("suppress", suppress),
+    case("detect", detect),
+    case("fourier_f32", fourier, atol=2e-5),
+    case("reduce_f32", reduce("REDUCE_SUM", F32, [1], True)),
+    case("reduce_i8", reduce("REDUCE_MAX", S8, [1], True)),
+    case("reduce_i32", reduce("REDUCE_SUM", I32, [1], True)),
+    case("reduce_i64", reduce("REDUCE_MIN", I64, [1], True)),
+    case("reduce_bool", reduce("REDUCE_ANY", BOOL8, [1], True)),
+    case("product_f32", reduce("REDUCE_PROD", F32, [1], True)),
+    case("arg_reduce_f32", reduce("ARGMAX", F32, 1, out=of(I32))),
+    case("arg_reduce_i8", reduce("ARGMIN", S8, 1, out=of(I32))),
+    case("arg_reduce_i32", reduce("ARGMAX", I32, 1, out=of(I32))),
+    case("cumulative_sum_f32", reduce("CUMSUM", F32, 1, False, False), atol=1e-4),
+    case("cumulative_sum_i32", reduce("CUMSUM", I32, 1, True, False)),
+    case("cumulative_sum_i64", reduce("CUMSUM", I64, 1, False, True)),
+    case("window_sum_f32", op("LOCAL_RESPONSE_NORMALIZATION", F32, "11mn", 2, 2.0, 0.5, 0.75)),
+    case("softmax_f32", op("SOFTMAX", F32, "mn", 3.0)),
+    case("softmax_i16", op("SOFTMAX", S16, "mn", 1.0, out=of(S16, 2**-15))),
+    case("layer_norm_f32", layer_norm),
+    case("map", op("TANH", F32, "mn")),
+    case("map", op("SUB", F32, "mn n", NONE)),
+    case("map", op("ADD", S8, "mn n", NONE), units=1),
+    case("map", op("ADD", S16, "mn n", NONE), units=1),
+    case("map", op("SUB", I32, "mn n", NONE)),
+    case("map", select),
+    case("map", op("HARD_SWISH", S8, "mn")),
+    case("map", op("QUANTIZE", F32, "mn", out=of(S8))),
+    case("map", op("DEQUANTIZE", S16, "mn", out=of(F32))),
+    case("map", op("QUANTIZE", U8, "mn", out=of(S8))),
+    case("map", op("NEG", F16, "mn")),
+    case("map", op("CAST", I32, "mn", out=of(F32))),
+]
