@@ -1,6 +1,5 @@
 // Between float32 and float16, whose subnormal numbers are kept.
-#include "kernels_c/convert/params.h"
-#include "kernels_c/simd/lanes.h"
+#include "kernels_c/elementwise/block.h"
 
 #if defined(NK_BUILD_AVX512)
 NK_INLINE vf widen(nk_words x) { return _mm512_cvtph_ps((__m256i)x); }
@@ -16,12 +15,12 @@ NK_INLINE nk_words narrow(vf x) { return (nk_words)vcvt_f16_f32(x); }
 #define EXTRA_BIAS (112 << 23)  // Of float32's exponent.
 #define HALF_INFINITY 0x7C00
 #define HALF_NAN 0x7E00
-#define HALF_LEAST_NORMAL 0x0400
+#define HALF_MIN_NORMAL 0x0400
 
 NK_INLINE vf widen(nk_words x) {
   const vi bits = __builtin_convertvector(x, vi), size = bits & 0x7FFF;
   const vi normal = (size << EXTRA_BITS) + EXTRA_BIAS + ((size >= HALF_INFINITY) & EXTRA_BIAS);
-  const vf y = vf_select(size < HALF_LEAST_NORMAL, vf_from_vi(size) * 0x1p-24f, (vf)normal);
+  const vf y = vf_select(size < HALF_MIN_NORMAL, vf_from_vi(size) * 0x1p-24f, (vf)normal);
   return vf_with_sign(y, (vf)(bits != size));
 }
 
@@ -36,23 +35,23 @@ NK_INLINE nk_words narrow(vf x) {
 }
 #endif
 
-NK_TILED_KERNEL(widen_f16, nk_quantization_params, 1, 64) {
-  const uint16_t* input = args[0];
-  float* output = args[1];
-  NK_EACH_VECTOR(range.channel_begin, range.channel_end, {
-    nk_words x = {0};
-    memcpy(&x, input + i, n * sizeof *input);
-    vf_write(output + i, widen(x), n);
-  });
+NK_MAP_LOOP(widen_f16, void) {
+  NK_EACH_ROW(row, block, 1) {
+    NK_EACH_VECTOR(0, row.count, {
+      nk_words x = {0};
+      memcpy(&x, (const uint16_t*)row.x[0].at + i, n * sizeof(uint16_t));
+      vf_write((float*)row.y.at + i, widen(x), n);
+    });
+  }
   return NK_STATUS_OK;
 }
 
-NK_TILED_KERNEL(narrow_f16, nk_quantization_params, 1, 64) {
-  const float* input = args[0];
-  uint16_t* output = args[1];
-  NK_EACH_VECTOR(range.channel_begin, range.channel_end, {
-    const nk_words y = narrow(vf_read(input + i, n));
-    memcpy(output + i, &y, n * sizeof *output);
-  });
+NK_MAP_LOOP(narrow_f16, void) {
+  NK_EACH_ROW(row, block, 1) {
+    NK_EACH_VECTOR(0, row.count, {
+      const nk_words y = narrow(vf_read((const float*)row.x[0].at + i, n));
+      memcpy((uint16_t*)row.y.at + i, &y, n * sizeof(uint16_t));
+    });
+  }
   return NK_STATUS_OK;
 }

@@ -1,16 +1,14 @@
-// Parameters of the kernels that change an element's type. Read by cffi.
-//
-// Each is (input) -> output, and its channels are elements. flip_sign_bits, widen_f16 and
-// narrow_f16 read no parameters.
+// Parameters of the instructions of `map` that change an element's type. Read by cffi.
 #ifndef NK_CONVERT_PARAMS_H
 #define NK_CONVERT_PARAMS_H
 
 #include <stdint.h>
 
-// quantize_T and dequantize_T, where T is i8, u8, i16 or u16. Halves are rounded away from zero.
+// To or from 8 or 16 bits. Halves are rounded away from zero.
 typedef struct {
   float scale;
   int32_t zero_point;
+  int32_t is_signed;
 } nk_quantization_params;
 
 // Named as NumPy names them.
@@ -25,7 +23,6 @@ typedef enum {
   NK_ELEMENT_FLOAT32,
 } nk_element_type;
 
-// cast.
 typedef struct {
   nk_element_type source, target;
 } nk_cast_params;

@@ -1,67 +1,108 @@
 // Between float32 and the quantised types.
 #include "kernels_c/convert/params.h"
-#include "kernels_c/simd/lanes.h"
+#include "kernels_c/elementwise/block.h"
+#include "kernels_c/elementwise/x86.h"
 
 NK_INLINE nk_status dequantize(int bits, bool is_signed, const nk_quantization_params* p,
-                               void* const* args, nk_range range) {
-  const void* input = args[0];
-  float* output = args[1];
+                               const nk_block* block) {
   const vf scale = vf_splat(p->scale);
   const vi zero_point = vi_splat(p->zero_point);
-  NK_EACH_VECTOR(range.channel_begin, range.channel_end, {
-    vi q = bits == 8 ? vi_read_i8((const int8_t*)input + i, n)
-                     : vi_read_u16((const uint16_t*)input + i, n);
-    if (bits == 8 && !is_signed) q &= 0xFF;
-    if (bits == 16 && is_signed) q = (q ^ 0x8000) - 0x8000;
-    vf_write(output + i, vf_from_vi(q - zero_point) * scale, n);
-  });
+  NK_EACH_ROW(row, block, 1) {
+    NK_EACH_VECTOR(0, row.count, {
+      vi q = bits == 8 ? vi_read_i8((const int8_t*)row.x[0].at + i, n)
+                       : vi_read_u16((const uint16_t*)row.x[0].at + i, n);
+      if (bits == 8 && !is_signed) q &= 0xFF;
+      if (bits == 16 && is_signed) q = (q ^ 0x8000) - 0x8000;
+      vf_write((float*)row.y.at + i, vf_from_vi(q - zero_point) * scale, n);
+    });
+  }
   return NK_STATUS_OK;
 }
 
+NK_MAP_LOOP(dequantize, nk_quantization_params) {
+  if (block->x[0].size == 1) {
+    return p->is_signed ? dequantize(8, true, p, block) : dequantize(8, false, p, block);
+  }
+  return p->is_signed ? dequantize(16, true, p, block) : dequantize(16, false, p, block);
+}
+
 typedef struct {
-  vf scale, low, high;  // The bounds are steps from the zero point.
+  vf scale, low, high;  // The bounds are in quantised units, counted from the zero point.
   vi zero_point;
 } grid;
 
 NK_INLINE vi nearest(grid to, const float* from, int n) {
-  const vf steps = vf_read(from, n) / to.scale;
-  return (vi_round_away(vf_min(vf_max(steps, to.low), to.high)) & (steps == steps)) + to.zero_point;
+  const vf units = vf_read(from, n) / to.scale;
+  return (vi_round_away(vf_min(vf_max(units, to.low), to.high)) & (units == units)) + to.zero_point;
 }
 
-NK_INLINE nk_status quantize(int bits, bool is_signed, const nk_quantization_params* p,
-                             void* const* args, nk_range range) {
-  const float* input = args[0];
-  void* output = args[1];
-  const vf low = vf_splat((float)((is_signed ? -(1 << (bits - 1)) : 0) - p->zero_point));
-  const grid to = {vf_splat(p->scale), low, low + (float)((1 << bits) - 1),
-                   vi_splat(p->zero_point)};
-  const int64_t begin = range.channel_begin, end = range.channel_end;
-  if (bits == 16) {
-    NK_EACH_VECTOR(begin, end, vi_write_u16((uint16_t*)output + i, nearest(to, input + i, n), n));
-  } else {
-    const int32_t sign = is_signed ? 0 : 0x80;  // Makes a uint8 the int8 with the same bits.
-    NK_WRITE_BYTES((int8_t*)output, begin, end, (nearest(to, input + i, n) ^ sign) - sign);
+#ifdef NK_X86
+// Gives four vectors of `nearest` for int8, not yet saturated, without dividing; or else false.
+//
+// A product with the reciprocal is taken in units of 2^-16, and wherever it does not saturate it is
+// within 3 of the rounded quotient. So with a margin of 4 added, its whole part can be wrong only
+// if its fraction is below 8. NaN and overflow convert to INT32_MIN, whose fraction is 0.
+NK_INLINE bool nearest_by_product(const float* from, vf reciprocal, vf offset, vi q[4]) {
+  NK_UNROLL for (int k = 0; k < 4; k++) {
+    q[k] = vi_round(vf_fma(vf_load(from + k * NK_LANES), reciprocal, offset));
+  }
+  const nk_x86 min = NK_X86(min_epu16)(NK_X86(min_epu16)((nk_x86)q[0], (nk_x86)q[1]),
+                                       NK_X86(min_epu16)((nk_x86)q[2], (nk_x86)q[3]));
+  NK_UNROLL for (int k = 0; k < 4; k++) q[k] >>= 16;
+  return !vi_any(((vi)min & 0xFFF8) == 0);
+}
+#endif
+
+// A uint8 is the int8 whose zero point is 128 lower, with its sign bit flipped.
+NK_INLINE nk_status quantize_bytes(bool is_signed, const nk_quantization_params* p,
+                                   const nk_block* block) {
+  const int32_t zero_point = p->zero_point - (is_signed ? 0 : 128);
+  const vf low = vf_splat((float)(INT8_MIN - zero_point));
+  const grid to = {vf_splat(p->scale), low, low + 255.0f, vi_splat(zero_point)};
+  NK_EACH_ROW(row, block, 1) {
+    const float* input = row.x[0].at;
+    int8_t* output = row.y.at;
+    int64_t done = 0;
+#ifdef NK_X86
+    const vf reciprocal = 0x1p16f / to.scale;
+    const vf offset = vf_splat((float)(zero_point * 0x10000 + 0x8000 + 4));
+    for (; done + 4 * NK_LANES <= row.count; done += 4 * NK_LANES) {
+      vi q[4];
+      if (__builtin_expect(!nearest_by_product(input + done, reciprocal, offset, q), false)) {
+        NK_UNROLL for (int k = 0; k < 4; k++) {
+          q[k] = nearest(to, input + done + k * NK_LANES, NK_LANES);
+        }
+      }
+      vi bytes;
+      vi_store_i8_x4((int8_t*)&bytes, q);
+      if (!is_signed) bytes ^= (int32_t)0x80808080;
+      memcpy(output + done, &bytes, sizeof bytes);
+    }
+#endif
+    NK_WRITE_BYTES(output, done, row.count, nearest(to, input + i, n) ^ (is_signed ? 0 : ~0x7F));
   }
   return NK_STATUS_OK;
 }
 
-#define KERNELS(type, bits, is_signed)                                \
-  NK_TILED_KERNEL(quantize_##type, nk_quantization_params, 1, 64) {   \
-    return quantize(bits, is_signed, p, args, range);                 \
-  }                                                                   \
-  NK_TILED_KERNEL(dequantize_##type, nk_quantization_params, 1, 64) { \
-    return dequantize(bits, is_signed, p, args, range);               \
+NK_MAP_LOOP(quantize, nk_quantization_params) {
+  if (block->y.size == 1) {
+    return p->is_signed ? quantize_bytes(true, p, block) : quantize_bytes(false, p, block);
   }
+  const vf low = vf_splat((float)((p->is_signed ? INT16_MIN : 0) - p->zero_point));
+  const grid to = {vf_splat(p->scale), low, low + (float)UINT16_MAX, vi_splat(p->zero_point)};
+  NK_EACH_ROW(row, block, 1) {
+    const float* input = row.x[0].at;
+    uint16_t* output = row.y.at;
+    NK_EACH_VECTOR(0, row.count, vi_write_u16(output + i, nearest(to, input + i, n), n));
+  }
+  return NK_STATUS_OK;
+}
 
-KERNELS(i8, 8, true)
-KERNELS(u8, 8, false)
-KERNELS(i16, 16, true)
-KERNELS(u16, 16, false)
-
-// Between uint8 and the int8 whose zero point is 128 lower.
-NK_TILED_KERNEL(flip_sign_bits, nk_quantization_params, 1, 64) {
-  const uint8_t* input = args[0];
-  uint8_t* output = args[1];
-  for (int64_t i = range.channel_begin; i < range.channel_end; i++) output[i] = input[i] ^ 0x80;
+NK_MAP_LOOP(flip_sign_bits, void) {
+  NK_EACH_ROW(row, block, 1) {
+    const uint8_t* input = row.x[0].at;
+    uint8_t* output = row.y.at;
+    for (int64_t i = 0; i < row.count; i++) output[i] = input[i] ^ 0x80;
+  }
   return NK_STATUS_OK;
 }

@@ -1,9 +1,9 @@
-// Functions of two float32 or int8 tensors.
+// Functions of two float32 or int8 tensors, and pairs of them.
 #include <complex.h>
 #include <math.h>
 
-#include "kernels_c/elementwise/broadcast.h"
-#include "kernels_c/simd/lanes.h"
+#include "kernels_c/elementwise/block.h"
+#include "kernels_c/elementwise/x86.h"
 
 // In float32 a quotient just under a whole number could round up to it.
 static float floor_divide(float a, float b) { return (float)floor((double)a / b); }
@@ -62,95 +62,27 @@ NK_INLINE vf apply(nk_binary_function function, vf a, vf b) {
   }
 }
 
-// One input along one row. An element that repeats is read from a vector of copies, with a step of
-// zero, so that one loop serves every kind of broadcast.
-typedef struct {
-  const char* next;
-  int64_t step;  // Bytes from one channel to the next.
-  vf scale;
-  vi zero_point;
-} operand;
-
-NK_INLINE operand operand_of(const nk_binary_params* p, int place, int64_t size) {
-  return (operand){NULL, p->broadcast.steps[place] * size, vf_splat(p->scales[place]),
-                   vi_splat(p->zero_points[place])};
+NK_INLINE vf next_result(nk_binary_function function, nk_reader* a, nk_reader* b, int n) {
+  return apply(function, nk_next_floats(a, n), nk_next_floats(b, n));
 }
 
-NK_INLINE void start_row(operand* x, bool quantized, const char* row, int64_t begin, vf* copies) {
-  x->next = row + begin * x->step;
-  if (x->step != 0) return;
-  if (quantized) memset(copies, *(const uint8_t*)row, NK_LANES);
-  if (!quantized) *copies = vf_splat(*(const float*)row);
-  x->next = (const char*)copies;
+NK_INLINE vf clamp_if(bool clamps, vf x, vf low, vf high) {
+  return clamps ? vf_clamp(x, low, high) : x;
 }
 
-NK_INLINE vf read_next(operand* x, bool quantized, int n) {
-  const void* from = x->next;
-  x->next += NK_LANES * x->step;
-  if (!quantized) return vf_read(from, n);
-  return vf_from_vi(vi_read_i8(from, n) - x->zero_point) * x->scale;
-}
-
-// Everything that a row's loop keeps in registers.
-typedef struct {
-  nk_binary_function function;
-  bool quantized;
-  operand a, b;
-  vf low, high;
-  vi zero_point;
-} formula;
-
-// The next n results, as floats or as the integers to be stored in bytes.
-NK_INLINE vi next_results(formula* f, int n) {
-  vf y = apply(f->function, read_next(&f->a, f->quantized, n), read_next(&f->b, f->quantized, n));
-  if (!f->quantized && f->function >= NK_BINARY_EQUAL) return (vi)y & 1;
-  if (f->quantized && f->function == NK_BINARY_DIV) y = vf_select(y == y, y, (vf){0});
-  y = vf_clamp(y, f->low, f->high);
-  return f->quantized ? vi_round(y) + f->zero_point : (vi)y;
-}
-
-// A row ends in a whole vector that overlaps the one before it, unless it is shorter than that.
-NK_INLINE void write_row(formula* f, void* row, int64_t begin, int64_t end) {
-  const int64_t rest = (end - begin) % NK_LANES, whole = end - begin > NK_LANES ? end - rest : end;
-  const bool in_bytes = f->quantized || f->function >= NK_BINARY_EQUAL;
-  if (f->quantized) {
-    NK_WRITE_BYTES((int8_t*)row, begin, whole, ((void)i, next_results(f, n)));
-  } else if (in_bytes) {
-    NK_EACH_VECTOR(begin, whole, vi_write_i8((int8_t*)row + i, next_results(f, n), n));
-  } else {
-    NK_WRITE_FLOATS((float*)row, begin, whole, ((void)i, (vf)next_results(f, n)));
-  }
-  if (whole == end) return;
-  f->a.next -= (NK_LANES - rest) * f->a.step;
-  f->b.next -= (NK_LANES - rest) * f->b.step;
-  const vi last = next_results(f, NK_LANES);
-  if (in_bytes) vi_store_i8((int8_t*)row + end - NK_LANES, last);
-  if (!in_bytes) vf_store((float*)row + end - NK_LANES, (vf)last);
-}
-
-NK_INLINE nk_status binary(nk_binary_function function, bool quantized, const nk_binary_params* p,
-                           void* const* args, nk_range range) {
-  const nk_broadcast* broadcast = &p->broadcast;
-  const int64_t size = quantized ? 1 : sizeof(float), begin = range.channel_begin;
-  const int64_t row_size = broadcast->channels * (function >= NK_BINARY_EQUAL ? 1 : size);
-  const int64_t a_stride = broadcast->strides[0][0] * size,
-                b_stride = broadcast->strides[0][1] * size;
-  formula f = {
-      function,         quantized,         operand_of(p, 0, size),        operand_of(p, 1, size),
-      vf_splat(p->low), vf_splat(p->high), vi_splat(p->output_zero_point)};
-  vf copies[2];
-  char* output = (char*)args[2] + range.row_begin * row_size;
-  for (int64_t row = range.row_begin; row < range.row_end;) {
-    // The rows along the innermost axis are evenly spaced.
-    const nk_cursor cursor = nk_cursor_at(broadcast, row);
-    const int64_t even = nk_max(broadcast->sizes[0] - cursor.index[0], 1);
-    const char* a = (const char*)args[0] + cursor.offsets[0] * size;
-    const char* b = (const char*)args[1] + cursor.offsets[1] * size;
-    for (const int64_t stop = nk_min(row + even, range.row_end); row < stop; row++) {
-      start_row(&f.a, quantized, a, begin, &copies[0]);
-      start_row(&f.b, quantized, b, begin, &copies[1]);
-      write_row(&f, output, begin, range.channel_end);
-      a += a_stride, b += b_stride, output += row_size;
+NK_INLINE nk_status binary_f32(nk_binary_function function, bool clamps, const nk_binary_params* p,
+                               const nk_block* block) {
+  const vf low = vf_splat(p->low), high = vf_splat(p->high);
+  vi copies[2];
+  NK_EACH_ROW(row, block, 2) {
+    nk_reader a = nk_start_reading(row.x[0], sizeof(float), &copies[0]);
+    nk_reader b = nk_start_reading(row.x[1], sizeof(float), &copies[1]);
+    if (function >= NK_BINARY_EQUAL) {
+      NK_WRITE_BYTES((int8_t*)row.y.at, 0, row.count,
+                     ((void)i, (vi)next_result(function, &a, &b, n) & 1));
+    } else {
+      NK_WRITE_FLOATS((float*)row.y.at, 0, row.count,
+                      ((void)i, clamp_if(clamps, next_result(function, &a, &b, n), low, high)));
     }
   }
   return NK_STATUS_OK;
@@ -158,32 +90,142 @@ NK_INLINE nk_status binary(nk_binary_function function, bool quantized, const nk
 
 // The common functions get loops of their own. The rest choose once a vector, which keeps the
 // build short.
-#define CASE(name, quantized) \
+#define CASE(name, loop, ...) \
   case NK_BINARY_##name:      \
-    return binary(NK_BINARY_##name, quantized, p, args, range)
+    return loop(NK_BINARY_##name, __VA_ARGS__)
 
-NK_TILED_KERNEL(binary_f32, nk_binary_params, 1, 64) {
+NK_MAP_LOOP(binary_f32, nk_binary_params) {
+  if (p->low == -NK_INFINITY && p->high == NK_INFINITY) {
+    switch (p->function) {
+      CASE(ADD, binary_f32, false, p, block);
+      CASE(SUB, binary_f32, false, p, block);
+      CASE(MUL, binary_f32, false, p, block);
+      CASE(LESS, binary_f32, false, p, block);
+      default:
+        break;
+    }
+  }
   switch (p->function) {
-    CASE(ADD, false);
-    CASE(SUB, false);
-    CASE(MUL, false);
-    CASE(DIV, false);
-    CASE(MAXIMUM, false);
-    CASE(PRELU, false);
-    CASE(SQUARED_DIFFERENCE, false);
+    CASE(ADD, binary_f32, true, p, block);
+    CASE(SUB, binary_f32, true, p, block);
+    CASE(MUL, binary_f32, true, p, block);
+    CASE(DIV, binary_f32, true, p, block);
+    CASE(MAXIMUM, binary_f32, true, p, block);
+    CASE(MINIMUM, binary_f32, true, p, block);
+    CASE(PRELU, binary_f32, true, p, block);
+    CASE(SQUARED_DIFFERENCE, binary_f32, true, p, block);
     default:
-      return binary(p->function, false, p, args, range);
+      return binary_f32(p->function, true, p, block);
   }
 }
 
-NK_TILED_KERNEL(binary_i8, nk_binary_params, 1, 64) {
-  switch (p->function) {
-    CASE(ADD, true);
-    CASE(SUB, true);
-    CASE(MUL, true);
-    CASE(MAXIMUM, true);
-    CASE(PRELU, true);
+NK_INLINE nk_status ternary(nk_binary_function first, nk_binary_function second,
+                            const nk_block* block) {
+  vi copies[3];
+  NK_EACH_ROW(row, block, 3) {
+    nk_reader a = nk_start_reading(row.x[0], sizeof(float), &copies[0]);
+    nk_reader b = nk_start_reading(row.x[1], sizeof(float), &copies[1]);
+    nk_reader c = nk_start_reading(row.x[2], sizeof(float), &copies[2]);
+    NK_WRITE_FLOATS((float*)row.y.at, 0, row.count,
+                    ((void)i, apply(second, next_result(first, &a, &b, n), nk_next_floats(&c, n))));
+  }
+  return NK_STATUS_OK;
+}
+
+NK_INLINE nk_status ternary_ending(nk_binary_function second, const nk_ternary_params* p,
+                                   const nk_block* block) {
+  switch (p->first) {
+    CASE(ADD, ternary, second, block);
+    CASE(SUB, ternary, second, block);
     default:
-      return binary(p->function, true, p, args, range);
+      return ternary(NK_BINARY_MUL, second, block);
+  }
+}
+
+NK_MAP_LOOP(ternary, nk_ternary_params) {
+  switch (p->second) {
+    CASE(ADD, ternary_ending, p, block);
+    CASE(SUB, ternary_ending, p, block);
+    default:
+      return ternary_ending(NK_BINARY_MUL, p, block);
+  }
+}
+
+NK_INLINE vi next_quantized(nk_binary_function function, const nk_binary_params* p, nk_reader* a,
+                            nk_reader* b, int n) {
+  vf y = apply(function, vf_from_vi(nk_next_bytes(a, n) - p->zero_points[0]) * p->scales[0],
+               vf_from_vi(nk_next_bytes(b, n) - p->zero_points[1]) * p->scales[1]);
+  if (function == NK_BINARY_DIV) y = vf_select(y == y, y, (vf){0});
+  return vi_round(vf_clamp(y, vf_splat(p->low), vf_splat(p->high))) + p->output_zero_point;
+}
+
+#ifdef NK_X86
+// A vector of int8 as four of `(q - zero_point) * scale`. Below the exponent of 2^23, a byte is
+// already a float.
+NK_INLINE void unpack(const void* from, int32_t zero_point, float scale, vf x[4]) {
+  const nk_x86 bytes = (nk_x86)vi_load(from) ^ NK_X86(set1_epi8)(INT8_MIN), zero = {0};
+  const nk_x86 exponent = NK_X86(set1_epi16)(0x4B00);
+  const nk_x86 words[2] = {NK_X86(unpacklo_epi8)(bytes, zero), NK_X86(unpackhi_epi8)(bytes, zero)};
+  const float origin = (float)((1 << 23) + 128 + zero_point);
+  NK_UNROLL for (int k = 0; k < 2; k++) {
+    x[2 * k] = ((vf)NK_X86(unpacklo_epi16)(words[k], exponent) - origin) * scale;
+    x[2 * k + 1] = ((vf)NK_X86(unpackhi_epi16)(words[k], exponent) - origin) * scale;
+  }
+}
+
+// Gives next_quantized's results for whole vectors of bytes, and returns how many. It clamps last,
+// four times as many lanes at once, which takes results that fit int32.
+NK_INLINE int64_t write_byte_vectors(nk_binary_function function, const nk_binary_params* p,
+                                     nk_reader* a, nk_reader* b, int8_t* to, int64_t count) {
+  const float reach = 255 * 255 * (p->scales[0] + 1) * (p->scales[1] + 1);
+  if (function > NK_BINARY_MUL || !(reach < 0x1p31f)) return 0;
+  const nk_x86 zero_point = NK_X86(set1_epi16)((int16_t)p->output_zero_point);
+  const nk_x86 low = NK_X86(set1_epi8)((int8_t)((int32_t)p->low + p->output_zero_point));
+  const nk_x86 high = NK_X86(set1_epi8)((int8_t)((int32_t)p->high + p->output_zero_point));
+  int64_t i = 0;
+  for (; i + 4 * NK_LANES <= count; i += 4 * NK_LANES) {
+    vf x[4], y[4];
+    unpack(nk_take(a, 4 * NK_LANES), p->zero_points[0], p->scales[0], x);
+    unpack(nk_take(b, 4 * NK_LANES), p->zero_points[1], p->scales[1], y);
+    nk_x86 results[4], words[2];
+    NK_UNROLL for (int k = 0; k < 4; k++) results[k] =
+        (nk_x86)vi_round(apply(function, x[k], y[k]));
+    NK_UNROLL for (int k = 0; k < 2; k++) {
+      words[k] = NK_X86(packs_epi32)(results[2 * k], results[2 * k + 1]);
+      words[k] = NK_X86(adds_epi16)(words[k], zero_point);
+    }
+    nk_x86 bytes = NK_X86(packs_epi16)(words[0], words[1]);
+    bytes = NK_X86(min_epi8)(NK_X86(max_epi8)(bytes, low), high);
+    memcpy(to + i, &bytes, sizeof bytes);
+  }
+  return i;
+}
+#endif
+
+NK_INLINE nk_status binary_i8(nk_binary_function function, nk_binary_params p,
+                              const nk_block* block) {
+  vi copies[2];
+  NK_EACH_ROW(row, block, 2) {
+    nk_reader a = nk_start_reading(row.x[0], 1, &copies[0]);
+    nk_reader b = nk_start_reading(row.x[1], 1, &copies[1]);
+    int64_t done = 0;
+#ifdef NK_X86
+    done = write_byte_vectors(function, &p, &a, &b, row.y.at, row.count);
+#endif
+    NK_WRITE_BYTES((int8_t*)row.y.at, done, row.count,
+                   ((void)i, next_quantized(function, &p, &a, &b, n)));
+  }
+  return NK_STATUS_OK;
+}
+
+NK_MAP_LOOP(binary_i8, nk_binary_params) {
+  switch (p->function) {
+    CASE(ADD, binary_i8, *p, block);
+    CASE(SUB, binary_i8, *p, block);
+    CASE(MUL, binary_i8, *p, block);
+    CASE(MAXIMUM, binary_i8, *p, block);
+    CASE(PRELU, binary_i8, *p, block);
+    default:
+      return binary_i8(p->function, *p, block);
   }
 }

@@ -1,4 +1,4 @@
-// Parameters of the kernels that treat every element alike. Read by cffi.
+// The element-wise kernel `map`: its instructions and their parameters. Read by cffi.
 #ifndef NK_ELEMENTWISE_PARAMS_H
 #define NK_ELEMENTWISE_PARAMS_H
 
@@ -48,34 +48,33 @@ typedef enum {
   NK_BINARY_LESS_EQUAL,
 } nk_binary_function;
 
-// unary_f32(input) -> output. Channels are elements.
+// Each has a loop of its own, which reads and writes its operands in their stored types.
+typedef enum {
+  NK_MAP_COPY,            // (x). Only a copy to a temporary may broadcast.
+  NK_MAP_UNARY,           // (x), nk_unary_params
+  NK_MAP_BINARY_F32,      // (a, b), nk_binary_params
+  NK_MAP_BINARY_I8,       // (a, b), nk_binary_params
+  NK_MAP_BINARY_I16,      // (a, b), nk_int16_binary_params
+  NK_MAP_BINARY_INTEGER,  // (a, b) of int32, int64 or booleans, nk_integer_binary_params
+  NK_MAP_TERNARY,         // (a, b, c), nk_ternary_params
+  NK_MAP_SELECT,          // (condition, a, b)
+  NK_MAP_LUT,             // (x, table), nk_lut_params
+  NK_MAP_QUANTIZE,        // (x), nk_quantization_params
+  NK_MAP_DEQUANTIZE,      // (x), nk_quantization_params
+  NK_MAP_FLIP_SIGN_BITS,  // (x): between uint8 and the int8 whose zero point is 128 lower.
+  NK_MAP_WIDEN_F16,       // (x)
+  NK_MAP_NARROW_F16,      // (x)
+  NK_MAP_CAST,            // (x), nk_cast_params
+} nk_map_opcode;
+
 typedef struct {
   nk_unary_function function;
   float alpha;
 } nk_unary_params;
 
-// lookup(input, table) -> output. Channels are elements, and sizes are in bytes.
+// On int8 the function is given `(q - zero_points[i]) * scales[i]`. Its result, `low` and `high`
+// are in the output's quantised units, counted from its zero point.
 typedef struct {
-  int32_t input_size, output_size;
-  int32_t has_least, least;  // An input below it fails with NK_STATUS_VALUE_OUT_OF_DOMAIN.
-} nk_lookup_params;
-
-#define NK_BROADCAST_AXES 12
-#define NK_BROADCAST_INPUTS 3
-
-// How inputs line up with a contiguous output of [rows, channels]. Everything counts elements.
-typedef struct {
-  int64_t channels;
-  int64_t steps[NK_BROADCAST_INPUTS];  // From one channel to the next: 1, or 0 to repeat.
-  int32_t rank;                        // Rows are numbered over these axes, the innermost first.
-  int64_t sizes[NK_BROADCAST_AXES];
-  int64_t strides[NK_BROADCAST_AXES][NK_BROADCAST_INPUTS];
-} nk_broadcast;
-
-// binary_f32(a, b) -> output, and binary_i8. On int8 the function is given
-// `(q - zero_points[i]) * scales[i]` and must yield output steps, which `low` and `high` count too.
-typedef struct {
-  nk_broadcast broadcast;
   nk_binary_function function;
   float low, high;
   float scales[2];
@@ -83,17 +82,67 @@ typedef struct {
   int32_t output_zero_point;
 } nk_binary_params;
 
-// binary_i32(a, b) -> output, binary_i64 and binary_bool.
 typedef struct {
-  nk_broadcast broadcast;
   nk_binary_function function;
   int64_t low, high;
 } nk_integer_binary_params;
 
-// select(condition, a, b) -> output.
+// second(first(a, b), c) in float32, where both are ADD, SUB or MUL. It rounds twice.
 typedef struct {
-  nk_broadcast broadcast;
-  int32_t element_size;
-} nk_select_params;
+  nk_binary_function first, second;
+} nk_ternary_params;
+
+// A table from int8 to int8 that equals, saturated and with `a @ b` for `(a * b + 2^14) >> 15`,
+//   (x - input_zero_point) * factor @ multipliers[0] @ multipliers[1] + output_zero_point
+// This is how requantising rounds, and it costs a quarter of a look-up.
+typedef struct {
+  int8_t factor;  // Positive, or 0 for any other table.
+  int8_t input_zero_point, output_zero_point;
+  int16_t multipliers[2];
+} nk_linear_table;
+
+typedef struct {
+  int32_t has_min, min;  // An input below it fails with NK_STATUS_VALUE_OUT_OF_DOMAIN.
+  nk_linear_table linear;
+} nk_lut_params;
+
+#define NK_MAP_MAX_AXES 12
+#define NK_MAP_MAX_INPUTS 3  // Of an instruction.
+#define NK_MAP_SLACK 64      // Bytes after a temporary that a copy may overwrite.
+
+// The arguments of `map`. Tensors follow these.
+typedef enum { NK_MAP_ARG_CODE, NK_MAP_ARG_TEMPORARIES, NK_MAP_ARG_TENSORS } nk_map_arg;
+
+// Everything counts bytes. Only binary, ternary, select and copy instructions take a step of 0.
+typedef struct {
+  int64_t stride;  // Between rows. Those of a temporary adjoin.
+  int32_t offset;  // From the argument.
+  uint8_t arg;
+  uint8_t step;  // Between channels: `size`, or 0 to broadcast.
+  uint8_t size;  // Of an element.
+} nk_map_operand;
+
+// Its parameters follow it. The output may be one of the inputs, if their elements have one size.
+typedef struct {
+  nk_map_opcode opcode;
+  uint16_t size;    // With the parameters, and a multiple of 8.
+  uint8_t inputs;   // How many.
+  uint8_t is_flat;  // Whole rows adjoin in each operand, and so can be taken as one long row.
+  nk_map_operand output, input[NK_MAP_MAX_INPUTS];
+} nk_map_instruction;
+
+// map(code, temporaries, tensors...) runs a list of instructions over [rows, channels], a block at
+// a time. Rows are numbered over `rank` axes, the innermost first. The code is a table of strides,
+// int64_t [1 + rank][tensors], along the channels and then along those axes, and then the list.
+typedef struct {
+  int64_t channels;
+  int64_t block;  // How many elements a temporary holds.
+  int32_t rank, tensors;
+  int32_t code_size;
+  // Where the instructions begin that each block runs. Any before them fill temporaries that are
+  // the same for all rows along the innermost axis.
+  int32_t loop_offset;
+  int64_t sizes[NK_MAP_MAX_AXES];
+} nk_map_params;
 
 #endif

@@ -1,9 +1,9 @@
 // Functions of one float32 tensor.
 #include <math.h>
 
-#include "kernels_c/elementwise/params.h"
+#include "kernels_c/elementwise/block.h"
+#include "kernels_c/elementwise/x86.h"
 #include "kernels_c/float_mode.h"
-#include "kernels_c/simd/lanes.h"
 
 // Larger angles are left to the C library.
 NK_INLINE vf sinusoid(vf x, bool cosine) {
@@ -22,17 +22,32 @@ NK_INLINE vf gelu_tanh(vf x) {
   return x * vf_logistic(x * NK_POLYNOMIAL(x * x, linear * 0.044715f, linear));
 }
 
-#define CASE(name, formula)                                  \
-  case NK_UNARY_##name:                                      \
-    NK_EACH_VECTOR(range.channel_begin, range.channel_end, { \
-      const vf x = vf_read(input + i, n);                    \
-      vf_write(output + i, formula, n);                      \
-    });                                                      \
+// Within an ulp or so. Division and square root share one slow unit, which an estimate spares.
+NK_INLINE vf reciprocal_root(vf x) {
+#ifdef NK_X86
+  // With e = 1 - x y^2, the result is y / sqrt(1 - e), or y (1 + e / 2 + 3 e^2 / 8 + ...).
+  const vf y = vf_rsqrt_estimate(x), e = vf_fma(-(x * y), y, vf_splat(1.0f));
+  const vf refined = vf_fma(y * e, NK_POLYNOMIAL(e, 0.375f, 0.5f), y);
+  // An estimate of 0, infinity or NaN leaves e at NaN or minus infinity.
+  const vi is_special = ~(e > -1.0f);
+  if (__builtin_expect(!vi_any(is_special), true)) return refined;
+  return vf_select(is_special, 1.0f / vf_sqrt(x), refined);
+#else
+  return 1.0f / vf_sqrt(x);
+#endif
+}
+
+#define CASE(name, formula)                                     \
+  case NK_UNARY_##name:                                         \
+    NK_EACH_ROW(row, block, 1) {                                \
+      NK_EACH_VECTOR(0, row.count, {                            \
+        const vf x = vf_read((const float*)row.x[0].at + i, n); \
+        vf_write((float*)row.y.at + i, formula, n);             \
+      });                                                       \
+    }                                                           \
     break
 
-NK_TILED_KERNEL(unary_f32, nk_unary_params, 1, 64) {
-  const float* input = args[0];
-  float* output = args[1];
+NK_MAP_LOOP(unary, nk_unary_params) {
   const vf zero = {0}, alpha = vf_splat(p->alpha);
   const bool with_denormals = !nk_flushes_denormals();
   switch (p->function) {
@@ -43,7 +58,7 @@ NK_TILED_KERNEL(unary_f32, nk_unary_params, 1, 64) {
     CASE(CEIL, -vf_floor(-x));
     CASE(ROUND, vf_round(x));
     CASE(SQRT, vf_sqrt(x));
-    CASE(RSQRT, 1.0f / vf_sqrt(x));
+    CASE(RSQRT, reciprocal_root(x));
     CASE(EXP, vf_exp(x, with_denormals));
     CASE(LOG, vf_log(x, with_denormals));
     CASE(SIN, sinusoid(x, false));

@@ -1,5 +1,5 @@
 // Loops that the compiler vectorises. Doubles hold the sums, as few processors multiply int64.
-#include "kernels_c/elementwise/broadcast.h"
+#include "kernels_c/elementwise/block.h"
 #include "kernels_c/fixed_point/params.h"
 
 NK_TILED_KERNEL(split_bytes, nk_split_bytes_params, 1, 64) {
@@ -52,14 +52,13 @@ NK_TILED_KERNEL(rescale_sums, nk_rescale_sums_params, 1, 32) {
 }
 
 NK_INLINE void binary_rows(const nk_int16_binary_params* p, bool multiplies, int a_step, int b_step,
-                           void* const* args, nk_range range) {
+                           const nk_block* block) {
   const nk_rounding result = p->result, of_a = p->operands[0], of_b = p->operands[1];
   const int32_t low = p->low, high = p->high, sign = p->function == NK_BINARY_SUB ? -1 : 1;
-  NK_EACH_ROW(cursor, &p->broadcast, range) {
-    const int16_t* a = (const int16_t*)args[0] + cursor.offsets[0];
-    const int16_t* b = (const int16_t*)args[1] + cursor.offsets[1];
-    int16_t* output = (int16_t*)args[2] + cursor.row * p->broadcast.channels;
-    for (int64_t i = range.channel_begin; i < range.channel_end; i++) {
+  NK_EACH_ROW(row, block, 2) {
+    const int16_t *a = row.x[0].at, *b = row.x[1].at;
+    int16_t* output = row.y.at;
+    for (int64_t i = 0; i < row.count; i++) {
       const int32_t x = a[i * a_step], y = b[i * b_step];
       const int32_t exact =
           multiplies ? x * y : rounded(x, of_a, 1 << 29) + sign * rounded(y, of_b, 1 << 29);
@@ -68,22 +67,21 @@ NK_INLINE void binary_rows(const nk_int16_binary_params* p, bool multiplies, int
   }
 }
 
-NK_INLINE void binary(const nk_int16_binary_params* p, bool multiplies, void* const* args,
-                      nk_range range) {
-  if (!p->broadcast.steps[0]) {
-    binary_rows(p, multiplies, 0, 1, args, range);
-  } else if (!p->broadcast.steps[1]) {
-    binary_rows(p, multiplies, 1, 0, args, range);
+NK_INLINE void binary(const nk_int16_binary_params* p, bool multiplies, const nk_block* block) {
+  if (!block->x[0].step) {
+    binary_rows(p, multiplies, 0, 1, block);
+  } else if (!block->x[1].step) {
+    binary_rows(p, multiplies, 1, 0, block);
   } else {
-    binary_rows(p, multiplies, 1, 1, args, range);
+    binary_rows(p, multiplies, 1, 1, block);
   }
 }
 
-NK_TILED_KERNEL(binary_i16, nk_int16_binary_params, 1, 32) {
+NK_MAP_LOOP(binary_i16, nk_int16_binary_params) {
   if (p->function == NK_BINARY_MUL) {
-    binary(p, true, args, range);
+    binary(p, true, block);
   } else {
-    binary(p, false, args, range);
+    binary(p, false, block);
   }
   return NK_STATUS_OK;
 }

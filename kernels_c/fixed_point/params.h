@@ -27,9 +27,8 @@ typedef struct {
   int32_t low, high;
 } nk_rescale_sums_params;
 
-// binary_i16(a, b) -> output, as the primitive Int16Binary defines it.
+// Of NK_MAP_BINARY_I16, as the primitive Int16Binary defines it.
 typedef struct {
-  nk_broadcast broadcast;
   nk_binary_function function;
   nk_rounding result, operands[2];
   int32_t low, high;

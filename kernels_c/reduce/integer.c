@@ -1,12 +1,12 @@
-// Reductions of int32, int64 and booleans.
+// Reductions of int32 and int64.
 #include "kernels_c/integers.h"
 #include "kernels_c/reduce/params.h"
 
 NK_INLINE int64_t fold(nk_reduce_function function, int size, const void* input, int64_t first,
                        nk_reduced_axis axis) {
-  int64_t total = nk_read_number(input, first, size);
+  int64_t total = nk_read_integer(input, first, size);
   for (int64_t i = 1; i < axis.length; i++) {
-    const int64_t x = nk_read_number(input, first + i * axis.channels, size);
+    const int64_t x = nk_read_integer(input, first + i * axis.channels, size);
     if (function == NK_REDUCE_SUM) total = nk_add(total, x);
     if (function == NK_REDUCE_PROD) total = nk_multiply(total, x);
     if (function == NK_REDUCE_MAX) total = nk_max(total, x);
@@ -43,6 +43,5 @@ NK_INLINE nk_status reduce(int size, const nk_reduce_params* p, void* const* arg
   return NK_STATUS_OK;
 }
 
-NK_KERNEL(reduce_bool, nk_reduce_params) { return reduce(1, p, args, range); }
 NK_KERNEL(reduce_i32, nk_reduce_params) { return reduce(4, p, args, range); }
 NK_KERNEL(reduce_i64, nk_reduce_params) { return reduce(8, p, args, range); }

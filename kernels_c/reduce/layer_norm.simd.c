@@ -7,7 +7,7 @@ NK_INLINE void normalize_rows(nk_layer_norm_params p, void* const* args, int64_t
   const int64_t length = p.length;
   const float *input = (const float*)args[0] + first * length, *gain = args[1], *shift = args[2];
   float* output = (float*)args[3] + first * length;
-  vf means[NK_MOST_ROWS], scales[NK_MOST_ROWS];
+  vf means[NK_MAX_ROWS], scales[NK_MAX_ROWS];
 #define DEVIATION (vf_read(input + row * length + i, n) - means[row])
   for (int64_t row = 0; row < rows; row++) {
     const nk_fold sum = {NK_REDUCE_SUM, false, input, 0};

@@ -5,11 +5,11 @@
 
 #include "kernels_c/reduce/fold.h"
 
-#define NK_MOST_ROWS 16
+#define NK_MAX_ROWS 16
 
 // How many rows to take together: as many as stay in the first-level cache.
 NK_INLINE int64_t nk_rows_together(int64_t length) {
-  return nk_min(nk_ceil_div(2048, length), NK_MOST_ROWS);
+  return nk_min(nk_ceil_div(2048, length), NK_MAX_ROWS);
 }
 
 // Sets `total` to the sum, in every lane, of `term` over the vectors of a row. `term` may use the

@@ -8,7 +8,7 @@ NK_INLINE vf store_power(float* to, vf exponent, int n) {
 
 NK_INLINE void softmax_rows(nk_softmax_params p, const float* input, float* output, int64_t rows) {
   const int64_t length = p.length;
-  vf largest[NK_MOST_ROWS], sums[NK_MOST_ROWS];
+  vf largest[NK_MAX_ROWS], sums[NK_MAX_ROWS];
 #define EXPONENT ((vf_read(input + row * length + i, n) - largest[row]) * p.beta)
   for (int64_t row = 0; row < rows; row++) {
     largest[row] = nk_fold_run((nk_fold){NK_REDUCE_MAX, false, input, 0}, row * length, length);

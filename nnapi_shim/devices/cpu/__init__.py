@@ -5,4 +5,6 @@ from nnapi_shim.devices.cpu.emitter import HANDLERS
 
 __all__ = ["CpuDevice"]
 
-HANDLERS.import_common("conversion", "convolution", "elementwise", "image", "movement", "reduction")
+HANDLERS.import_common(
+    "conversion", "convolution", "elementwise", "image", "movement", "reduction", "regions"
+)

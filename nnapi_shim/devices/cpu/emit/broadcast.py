@@ -1,72 +1,57 @@
-"""Lines broadcast inputs up with their output, in as few and as long rows as their shapes allow."""
+"""A nest of loops, and where each tensor's elements lie along it.
 
-import math
+Reshapes, broadcasts and slices all map a flat index to another, which is linear in the loops'
+counters as long as no loop crosses from one of the tensor's axes into the next.
+"""
+
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from nnapi_shim.graph import Shape, Tensor
-
-# Starting a row costs about as much as this many elements of it.
-_SHORT_ROW = 64
-# A constant is repeated to make rows longer, up to a length that stays in the first-level cache.
-_LONGEST_REPEATED = 2048
+from nnapi_shim.graph import Shape
+from nnapi_shim.graph.strides import contiguous_strides
 
 
-class Broadcast(NamedTuple):
-    inputs: Sequence[Tensor]
-    rows: int
-    channels: int
-    fields: dict[str, Any]  # Of an nk_broadcast.
+class NotLinearError(Exception):
+    """`finer` is a nest with one loop split in two, if that would help."""
+
+    def __init__(self, finer: Shape | None = None) -> None:
+        self.finer = finer
 
 
-@dataclass
-class _Axis:
-    size: int
-    strides: list[int]  # One for each input.
+class Layout(NamedTuple):
+    """The flat index `offset + dot(counters, strides)`, in loops of these sizes."""
+
+    sizes: Shape
+    strides: tuple[int, ...]
+    offset: int = 0
+
+    def through(self, axes: Sequence[tuple[int, ...]], offset: int = 0) -> "Layout":
+        """From the result of a strided copy to its source. Each axis is a size and a stride."""
+        strides, unit = [0] * len(self.sizes), 1
+        for size, stride in reversed(axes):
+            first = last = self.offset // unit % size
+            for loop, (count, step) in enumerate(zip(self.sizes, self.strides, strict=True)):
+                if count == 1 or not unit <= step < unit * size:
+                    continue
+                if (count - 1) * step >= unit * size:
+                    raise NotLinearError(self._split(loop, unit * size))
+                if step % unit:
+                    raise NotLinearError
+                strides[loop] = step // unit * stride
+                last += (count - 1) * step // unit
+            if last >= size:
+                raise NotLinearError
+            offset, unit = offset + first * stride, unit * size
+        return Layout(self.sizes, tuple(strides), offset)
+
+    def _split(self, loop: int, span: int) -> Shape | None:
+        """With an inner loop that covers just `span` elements."""
+        count, (inner, rest) = self.sizes[loop], divmod(span, self.strides[loop])
+        if rest or count % inner:
+            return None
+        return (*self.sizes[:loop], count // inner, inner, *self.sizes[loop + 1 :])
 
 
-def _merged_axes(shapes: Sequence[Shape]) -> list[_Axis]:
-    """Innermost first. Neighbours merge where each input spans both or repeats along both."""
-    axes: list[_Axis] = []
-    spans = [1] * len(shapes)
-    for place in range(1, max(map(len, shapes)) + 1):
-        sizes = [shape[-place] if place <= len(shape) else 1 for shape in shapes]
-        size = max(sizes)
-        strides = [span if own > 1 else 0 for span, own in zip(spans, sizes, strict=True)]
-        if axes and strides == [stride * axes[-1].size for stride in axes[-1].strides]:
-            axes[-1].size *= size
-        elif size > 1:
-            axes.append(_Axis(size, strides))
-        spans = [span * own for span, own in zip(spans, sizes, strict=True)]
-    return axes or [_Axis(1, [1] * len(shapes))]
-
-
-def _lengthen_rows(inputs: Sequence[Tensor], axes: list[_Axis]) -> Sequence[Tensor]:
-    """Repeats the constants that hold a value for each of a few channels, such as RGB means."""
-    if len(axes) != 2 or axes[0].size >= _SHORT_ROW or not all(axes[0].strides):
-        return inputs
-    inner, outer = axes
-    pairs = list(zip(inputs, outer.strides, strict=True))
-    if any(not x.is_constant and not stride for x, stride in pairs):
-        return inputs
-    times = max(n for n in range(1, _LONGEST_REPEATED // inner.size) if outer.size % n == 0)
-    inner.size *= times
-    axes[1] = _Axis(outer.size // times, [stride * times for stride in outer.strides])
-    return [x if stride else x.with_value(np.tile(x.array.ravel(), times)) for x, stride in pairs]
-
-
-def line_up(inputs: Sequence[Tensor]) -> Broadcast:
-    axes = _merged_axes([x.shape for x in inputs])
-    inputs = _lengthen_rows(inputs, axes)
-    inner, *outer = axes
-    fields = {
-        "channels": inner.size,
-        "steps": inner.strides,
-        "rank": len(outer),
-        "sizes": [axis.size for axis in outer],
-        "strides": [axis.strides for axis in outer],
-    }
-    return Broadcast(inputs, math.prod(axis.size for axis in outer), inner.size, fields)
+def broadcast_strides(shape: Shape, rank: int) -> tuple[int, ...]:
+    shape = ((1,) * rank + shape)[len(shape) :]
+    return tuple(s if n > 1 else 0 for n, s in zip(shape, contiguous_strides(shape), strict=True))

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,12 +12,10 @@ from nnapi_shim.devices.cpu.gemm import blocks, dense, direct, winograd
 from nnapi_shim.devices.cpu.gemm.blocks import Block
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import Layer, Residual, bounds
-from nnapi_shim.devices.cpu.passes.fusions import (
-    Chain,
+from nnapi_shim.devices.cpu.passes.convolutions import (
     Join,
-    Link,
-    chain_of,
-    fused_nodes,
+    Stage,
+    stages_of,
     suits_depthwise_kernel,
 )
 from nnapi_shim.devices.cpu.passes.views import View
@@ -28,13 +27,13 @@ from nnapi_shim.primitives import Window
 from nnapi_shim.primitives.convolution import Conv, DepthwiseConv, TransposedConv
 
 
-def _layer(emit: Emitter, link: Link) -> Layer:
-    layer = Layer.of(emit, link.node)._replace(activation=link.activation)
-    if link.slopes is not None:
-        layer = layer._replace(scales=link.slopes.array.ravel())
-    if link.addition is None:
+def _layer(emit: Emitter, stage: Stage) -> Layer:
+    layer = Layer.of(emit, stage.node)._replace(activation=stage.activation)
+    if stage.slopes is not None:
+        layer = layer._replace(scales=stage.slopes.array.ravel())
+    if stage.addition is None:
         return layer
-    result, (residual, output, clamp) = link.node.output, link.addition
+    result, (residual, output, clamp) = stage.node.output, stage.addition
     pixels = result.shape[:-1]
     image = Image.of(emit, residual, (*pixels, residual.size // math.prod(pixels)))
     terms = (result, residual) if output.is_quantized else ()
@@ -112,9 +111,9 @@ def _fused_work(emit: Emitter, block: Block, middle: Node[Any]) -> Tileable:
     return _conv_work(emit, block.tail, kept.target, block.target)
 
 
-def _chain_work(emit: Emitter, chain: Chain, source: Image, target: Image) -> Tileable:
-    nodes = [link.node for link in chain.links]
-    layers = [_layer(emit, link) for link in chain.links]
+def _stages_work(emit: Emitter, stages: Sequence[Stage], source: Image, target: Image) -> Tileable:
+    nodes = [stage.node for stage in stages]
+    layers = [_layer(emit, stage) for stage in stages]
     middle = next((i for i, each in enumerate(nodes) if suits_depthwise_kernel(each)), None)
     if middle is None:
         return _alone_work(emit, nodes[0], layers[0], source, target)
@@ -161,16 +160,22 @@ def _transposed_work(emit: Emitter, layer: Layer, source: Image, target: Image) 
     return direct.work(emit, source, phases)._replace(written=None) if phases else None
 
 
-def _work_into(emit: Emitter, node: Node[Any], target: Image) -> Tileable | None:
-    chain, source = chain_of(node), Image.of(emit, node.inputs[0])
-    if chain is None:
-        return _transposed_work(emit, Layer.of(emit, node), source, target)
-    return _chain_work(emit, chain, source, target)
+def _work_into(emit: Emitter, stages: Sequence[Stage], target: Image) -> Tileable | None:
+    first = stages[0].node
+    source = Image.of(emit, first.inputs[0])
+    if isinstance(first.op, TransposedConv):
+        return _transposed_work(emit, Layer.of(emit, first), source, target)
+    return _stages_work(emit, stages, source, target)
 
 
-@emits(Conv, DepthwiseConv, TransposedConv, Chain)
+def convolution_work(emit: Emitter, stages: Sequence[Stage]) -> Tileable | None:
+    last = stages[-1]
+    return _work_into(emit, stages, Image.of(emit, last.result, last.node.output.shape))
+
+
+@emits(Conv, DepthwiseConv, TransposedConv)
 def convolve(emit: Emitter, node: Node[Any]) -> Tileable | None:
-    return _work_into(emit, node, Image.of(emit, node.output, fused_nodes(node)[-1].output.shape))
+    return convolution_work(emit, [Stage(node, node.output)])
 
 
 @emits(View)
@@ -181,9 +186,9 @@ def _view(emit: Emitter, node: Node[View]) -> None:
 @emits(Join)
 def _join(emit: Emitter, node: Node[Join]) -> None:
     whole, size = Image.of(emit, node.output), node.output.dtype.itemsize
-    writers = {writer.output: writer for writer in node.op.writers}
+    writers = {writer.output: stages_of(writer)[0] for writer in node.op.prologue}
     place, pixels = whole.ref, whole.as_matrix().height
-    for part in node.op.parts:
+    for part in node.op.inner_nodes()[-1].inputs:
         channels = part.shape[-1]
         if part in writers:
             emit.run(_work_into(emit, writers[part], whole._replace(ref=place, channels=channels)))

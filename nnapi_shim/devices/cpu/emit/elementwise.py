@@ -1,14 +1,22 @@
-"""Element-wise primitives as steps."""
+"""The instructions for arithmetic, tables and selection."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from nnapi_shim._enums import BinaryFunction, UnaryFunction
-from nnapi_shim.devices.cpu.emit.broadcast import line_up
-from nnapi_shim.devices.cpu.emitter import Emitter, emits
-from nnapi_shim.devices.cpu.tiling import Tileable
-from nnapi_shim.graph import Node, Tensor
+from nnapi_shim._enums import BinaryFunction, MapOpcode, UnaryFunction
+from nnapi_shim.devices.cpu.emit.program import (
+    LIBRARY,
+    POLYNOMIAL,
+    SCALAR,
+    STREAMING,
+    Instruction,
+    Operands,
+    Value,
+    instructions_of,
+)
+from nnapi_shim.graph import Element, Node, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import stored_bounds
 from nnapi_shim.numerics.scales import step_scales
@@ -21,14 +29,14 @@ from nnapi_shim.primitives.elementwise import (
     Lut,
     Select,
     Unary,
+    every_value,
 )
+from nnapi_shim.primitives.fixed_point import Int16Binary
 
-# Cycles for an element: of a vector loop that waits for memory, of one that evaluates a
-# polynomial, of a scalar loop, and of a call to the C library.
-STREAMING, POLYNOMIAL, SCALAR, LIBRARY = 0.25, 1.0, 2.0, 20.0
-
+_ARITHMETIC = frozenset((BinaryFunction.ADD, BinaryFunction.SUB, BinaryFunction.MUL))
 _CHEAP_FUNCTIONS = frozenset((UnaryFunction.ABS, UnaryFunction.NEG, UnaryFunction.HARD_SWISH))
 _LIBRARY_FUNCTIONS = frozenset(BinaryFunction) - QUANTIZED_FUNCTIONS - COMPARISONS
+_MIN_LINEAR_SIZE, _LINEAR_TRIALS = 1024, 4  # A smaller tensor does not repay the search.
 
 
 def suffix(tensor: Tensor) -> str:
@@ -37,75 +45,103 @@ def suffix(tensor: Tensor) -> str:
     return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
 
 
-def _quantized_fields(op: Binary, a: Tensor, b: Tensor, output: Tensor) -> dict[str, Any]:
-    scales = step_scales(op.function, a.type.scale, b.type.scale, output.type.scale)
-    low, high = stored_bounds(op.clamp, output.type)
+def _quantized_fields(op: Binary, a: TensorType, b: TensorType, y: TensorType) -> dict[str, Any]:
+    low, high = stored_bounds(op.clamp, y)
     return {
-        "low": low - output.type.zero_point,
-        "high": high - output.type.zero_point,
-        "scales": scales,
-        "zero_points": [a.type.zero_point, b.type.zero_point],
-        "output_zero_point": output.type.zero_point,
+        "low": low - y.zero_point,
+        "high": high - y.zero_point,
+        "scales": step_scales(op.function, a.scale, b.scale, y.scale),
+        "zero_points": [a.zero_point, b.zero_point],
+        "output_zero_point": y.zero_point,
     }
 
 
-def _integer_fields(clamp: Clamp) -> dict[str, Any]:
-    limits = np.iinfo(np.int64)
-    return {"low": int(max(clamp.low, limits.min)), "high": int(min(clamp.high, limits.max))}
+def float_binary(op: Binary, inputs: list[Value]) -> Instruction:
+    fields = params("nk_binary_params", function=op.function, **op.clamp._asdict())
+    size = 1 if op.function in COMPARISONS else 4
+    cycles = LIBRARY if op.function in _LIBRARY_FUNCTIONS else STREAMING
+    arithmetic = op.function if op.function in _ARITHMETIC and op.clamp == Clamp() else None
+    return Instruction(MapOpcode.BINARY_F32, inputs, size, fields, cycles, arithmetic)
 
 
-def binary_work(emit: Emitter, op: Binary, a: Tensor, b: Tensor, output: Tensor) -> Tileable:
+def _apply(operands: Operands, op: Binary, a: Tensor, b: Tensor, y: Tensor) -> Value:
+    inputs = [operands.value(a), operands.value(b)]
+    if a.type.is_float:
+        return float_binary(op, inputs)
     if a.type.is_quantized:
-        struct, fields = "nk_binary_params", _quantized_fields(op, a, b, output)
-        cycles = 2 * STREAMING
-    elif a.type.is_float:
-        struct, fields = "nk_binary_params", op.clamp._asdict()
-        cycles = LIBRARY if op.function in _LIBRARY_FUNCTIONS else STREAMING
-    else:
-        struct, fields, cycles = "nk_integer_binary_params", _integer_fields(op.clamp), SCALAR
-    lined = line_up([a, b])
-    packed = params(struct, broadcast=lined.fields, function=op.function, **fields)
-    args = [*lined.inputs, output]
-    return emit.call(f"binary_{suffix(a)}", packed, args, lined.rows, lined.channels, cycles)
+        units = _quantized_fields(op, a.type, b.type, y.type)
+        fields = params("nk_binary_params", function=op.function, **units)
+        return Instruction(MapOpcode.BINARY_I8, inputs, 1, fields, 2 * STREAMING)
+    limits = np.iinfo(np.int64)
+    low, high = int(max(op.clamp.low, limits.min)), int(min(op.clamp.high, limits.max))
+    fields = params("nk_integer_binary_params", function=op.function, low=low, high=high)
+    return Instruction(MapOpcode.BINARY_INTEGER, inputs, y.dtype.itemsize, fields, SCALAR)
 
 
-@emits(Binary)
-def _binary(emit: Emitter, node: Node[Binary]) -> Tileable:
+@instructions_of(Binary)
+def _binary(operands: Operands, node: Node[Binary]) -> Value:
     a, b = node.inputs
-    return binary_work(emit, node.op, a, b, node.output)
+    return _apply(operands, node.op, a, b, node.output)
 
 
-@emits(Clip)
-def _clip(emit: Emitter, node: Node[Clip]) -> Tileable:
+@instructions_of(Clip)
+def _clip(operands: Operands, node: Node[Clip]) -> Value:
     (x,) = node.inputs
-    return binary_work(emit, Binary(BinaryFunction.MAXIMUM, node.op.clamp), x, x, node.output)
+    return _apply(operands, Binary(BinaryFunction.MAXIMUM, node.op.clamp), x, x, node.output)
 
 
-@emits(Unary)
-def _unary(emit: Emitter, node: Node[Unary]) -> Tileable:
-    packed = params("nk_unary_params", function=node.op.function, alpha=node.op.alpha)
+@instructions_of(Int16Binary)
+def _int16_binary(operands: Operands, node: Node[Int16Binary]) -> Value:
+    op, (low, high) = node.op, stored_bounds(node.op.clamp, node.output.type)
+    roundings = {"result": op.result, "operands": op.operands}
+    fields = params("nk_int16_binary_params", function=op.function, low=low, high=high, **roundings)
+    inputs = list(map(operands.value, node.inputs))
+    return Instruction(MapOpcode.BINARY_I16, inputs, 2, fields, POLYNOMIAL)
+
+
+@instructions_of(Unary)
+def _unary(operands: Operands, node: Node[Unary]) -> Value:
+    fields = params("nk_unary_params", function=node.op.function, alpha=node.op.alpha)
     cycles = STREAMING if node.op.function in _CHEAP_FUNCTIONS else POLYNOMIAL
-    return emit.call("unary_f32", packed, [*node.inputs, node.output], 1, node.output.size, cycles)
+    return Instruction(MapOpcode.UNARY, [operands.value(node.inputs[0])], 4, fields, cycles)
 
 
-def lookup_work(
-    emit: Emitter, x: Tensor, table: Tensor, output: Tensor, least: int | None = None
-) -> Tileable:
-    sizes = {"input_size": x.dtype.itemsize, "output_size": output.dtype.itemsize}
-    packed = params("nk_lookup_params", **sizes, has_least=least is not None, least=least or 0)
-    return emit.call(
-        "lookup", packed, [x, table, output], 1, x.size, 2 * STREAMING * x.dtype.itemsize
-    )
+def _linear_form(x: TensorType, table: Tensor) -> tuple[Any, ...]:
+    """The fields of an `nk_linear_table` that gives every entry, or none."""
+    y = table.type
+    if not (x.element is y.element is Element.INT8 and x.scale and y.scale and table.is_constant):
+        return ()
+    # TFLite rounds a product with the ratio's fraction, and then a shift to the right. A second
+    # multiplier just above a power of two rounds halves away from zero, as that shift does.
+    ratio = x.scale / y.scale
+    shift = min(max(-math.frexp(ratio)[1], 0), 15)
+    second = min((1 << 15 >> shift) + 1, 2**15 - 1)
+    factors = np.arange(1, 128)
+    exact = ratio * 2 ** (15 + shift) / factors
+    errors = np.where(exact < 2**15 - 1, abs(exact - exact.round()) * factors, np.inf)
+    units = every_value(x).array.astype(np.int64) - x.zero_point
+    for best in np.argsort(errors, kind="stable")[:_LINEAR_TRIALS]:
+        factor, first = int(factors[best]), round(min(exact[best], 2**15 - 1))
+        results = ((units * factor * first + 2**14 >> 15) * second + 2**14 >> 15) + y.zero_point
+        if np.array_equal(results.clip(-128, 127), table.array):
+            return factor, x.zero_point, y.zero_point, (first, second)
+    return ()
 
 
-@emits(Lut)
-def _lookup(emit: Emitter, node: Node[Lut]) -> Tileable:
+def look_up(operands: Operands, x: Tensor, table: Tensor, least: int | None = None) -> Value:
+    linear = _linear_form(x.type, table) if x.size >= _MIN_LINEAR_SIZE else ()
+    fields = params("nk_lut_params", has_min=least is not None, min=least or 0, linear=linear)
+    inputs, cycles = [operands.value(x), operands.table(table)], 2 * STREAMING * x.dtype.itemsize
+    return Instruction(MapOpcode.LUT, inputs, table.dtype.itemsize, fields, cycles)
+
+
+@instructions_of(Lut)
+def _lut(operands: Operands, node: Node[Lut]) -> Value:
     x, table = node.inputs
-    return lookup_work(emit, x, table, node.output, node.op.least)
+    return look_up(operands, x, table, node.op.least)
 
 
-@emits(Select)
-def _select(emit: Emitter, node: Node[Select]) -> Tileable:
-    lined, output = line_up(node.inputs), node.output
-    packed = params("nk_select_params", broadcast=lined.fields, element_size=output.dtype.itemsize)
-    return emit.call("select", packed, [*lined.inputs, output], lined.rows, lined.channels)
+@instructions_of(Select)
+def _select(operands: Operands, node: Node[Select]) -> Value:
+    inputs, size = list(map(operands.value, node.inputs)), node.output.dtype.itemsize
+    return Instruction(MapOpcode.SELECT, inputs, size, cycles=POLYNOMIAL)

@@ -1,14 +1,13 @@
-"""Arithmetic on int16 as steps."""
+"""The steps around a product of int16: splitting its input into bytes, and rescaling its sums."""
 
-from nnapi_shim.devices.cpu.emit.broadcast import line_up
-from nnapi_shim.devices.cpu.emit.elementwise import POLYNOMIAL, STREAMING
+from nnapi_shim.devices.cpu.emit.program import POLYNOMIAL, STREAMING
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import Node
 from nnapi_shim.numerics.quantization import stored_bounds
 from nnapi_shim.plan.steps import params
-from nnapi_shim.primitives.fixed_point import Int16Binary, RescaleSums, SplitBytes
+from nnapi_shim.primitives.fixed_point import RescaleSums, SplitBytes
 
 
 @emits(SplitBytes)
@@ -27,15 +26,3 @@ def _rescale(emit: Emitter, node: Node[RescaleSums]) -> Tileable:
     packed = params("nk_rescale_sums_params", length=length, **fields)
     args: Args = [emit.constant(op.table(length)), y, *node.inputs]
     return emit.call("rescale_sums", packed, args, y.size // length, length, POLYNOMIAL)
-
-
-@emits(Int16Binary)
-def _binary(emit: Emitter, node: Node[Int16Binary]) -> Tileable:
-    op, lined = node.op, line_up(node.inputs)
-    low, high = stored_bounds(op.clamp, node.output.type)
-    fields = {"result": op.result, "operands": op.operands, "low": low, "high": high}
-    packed = params(
-        "nk_int16_binary_params", broadcast=lined.fields, function=op.function, **fields
-    )
-    args = [*lined.inputs, node.output]
-    return emit.call("binary_i16", packed, args, lined.rows, lined.channels, POLYNOMIAL)

@@ -9,7 +9,7 @@ import numpy as np
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Shape, Tensor
-from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.graph.strides import contiguous_strides, merge_axes
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives.movement import Concat, DynamicSlice, DynamicUpdateSlice, Pad
@@ -43,20 +43,9 @@ class _Axis(NamedTuple):
     target: int
 
 
-def _coalesce(axes: Iterable[_Axis]) -> list[_Axis]:
-    """The fewest axes that visit the same elements in the same order."""
-    merged: list[_Axis] = []
-    for axis in axes:
-        if merged and merged[-1][1:] == (axis.size * axis.source, axis.size * axis.target):
-            merged[-1] = axis._replace(size=merged[-1].size * axis.size)
-        elif axis.size != 1:
-            merged.append(axis)
-    return merged
-
-
 def _work(emit: Emitter, box: Box) -> Tileable:
     size = box.element_size
-    axes = _coalesce(map(_Axis, box.shape, box.source.strides, box.target.strides))
+    axes = [_Axis(*axis) for axis in merge_axes(box.shape, box.source.strides, box.target.strides)]
     channels = axes.pop() if axes and axes[-1].target == 1 else _Axis(1, 1, 1)
     contiguous = [axis for axis in axes if axis.source == 1]
     if channels.source in (0, 1):
@@ -100,8 +89,7 @@ def _whole(emit: Emitter, tensor: Tensor, corner: Sequence[int] = ()) -> View:
 def _strided_copy(emit: Emitter, node: Node[StridedCopy]) -> None:
     (x,), output = node.inputs, node.output
     source = View(emit.ref(x).plus(node.op.offset * x.dtype.itemsize), node.op.strides)
-    axes = _coalesce(map(_Axis, output.shape, source.strides, contiguous_strides(output.shape)))
-    if [axis.source for axis in axes] in ([], [1]):
+    if merge_axes(output.shape, source.strides) in ([], [(output.size, 1)]):
         emit.alias(output, source.ref)  # One contiguous run needs no copy.
     else:
         move(emit, [Box(x.dtype.itemsize, output.shape, source, _whole(emit, output))])

@@ -3,10 +3,11 @@
 from typing import Any
 
 from nnapi_shim._enums import ReduceFunction
-from nnapi_shim.devices.cpu.emit.elementwise import POLYNOMIAL, SCALAR, STREAMING, suffix
+from nnapi_shim.devices.cpu.emit.elementwise import suffix
+from nnapi_shim.devices.cpu.emit.program import POLYNOMIAL, SCALAR, STREAMING
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.tiling import Tileable
-from nnapi_shim.graph import Node
+from nnapi_shim.graph import Element, Node, TensorType
 from nnapi_shim.numerics.scales import finite_float32
 from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives.reduction import (
@@ -40,6 +41,12 @@ def _on_rows(emit: Emitter, node: Node[Any], name: str, cycles: float, **fields:
     )
 
 
+def _cycles(x: TensorType) -> float:
+    if x.element is Element.BOOL:
+        return STREAMING / 4
+    return STREAMING if x.is_float or x.is_quantized else SCALAR
+
+
 @emits(Reduce)
 def _reduce(emit: Emitter, node: Node[Reduce]) -> Tileable:
     x, y = node.inputs[0].type, node.output.type
@@ -49,7 +56,7 @@ def _reduce(emit: Emitter, node: Node[Reduce]) -> Tileable:
         emit,
         node,
         "reduce",
-        STREAMING if x.is_float or x.is_quantized else SCALAR,
+        _cycles(x),
         function=node.op.function,
         multiplier=finite_float32(x.scale / y.scale) if x.is_quantized else 1.0,
         input_zero_point=x.zero_point,

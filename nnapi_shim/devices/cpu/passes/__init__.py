@@ -5,15 +5,12 @@ from nnapi_shim.devices.cpu.passes.attention import (
     fuse_product_moves,
     fuse_softmax_scales,
 )
-from nnapi_shim.devices.cpu.passes.fusions import (
-    find_swishes,
-    fuse_activations,
+from nnapi_shim.devices.cpu.passes.convolutions import (
     fuse_concatenations,
     fuse_expansions,
     fuse_projections,
-    fuse_residuals,
-    skip_residual_padding,
 )
+from nnapi_shim.devices.cpu.passes.regions import fuse_elementwise
 from nnapi_shim.devices.cpu.passes.tables import merge_tables
 from nnapi_shim.devices.cpu.passes.uniform_channels import fold_uniform_channels
 from nnapi_shim.devices.cpu.passes.views import view_slices
@@ -25,16 +22,12 @@ PASSES = (
     fuse_softmax_scales,
     fold_uniform_channels,
     fuse_product_moves,
-    find_swishes,
     fuse_attention,
-    fuse_activations,
+    merge_tables,
+    fuse_elementwise,
     fuse_expansions,  # Before projections, since their results are the widest.
     fuse_projections,
-    fuse_residuals,
-    skip_residual_padding,
-    fuse_activations,  # Again, for those that follow an addition.
     fuse_concatenations,
-    merge_tables,
     view_slices,  # Last, since it depends on who reads a tensor.
 )
 

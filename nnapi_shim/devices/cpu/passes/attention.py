@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction
-from nnapi_shim.graph import Graph, Node, Origin, Shape, Tensor
+from nnapi_shim.graph import Graph, Node, Shape, Tensor
 from nnapi_shim.graph.rewrite import fuse_pairs
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.numerics.clamp import Clamp
@@ -17,15 +17,16 @@ from nnapi_shim.primitives import Primitive, Work
 from nnapi_shim.primitives.convolution import MatMul, is_dense
 from nnapi_shim.primitives.elementwise import Binary, Select, Unary
 from nnapi_shim.primitives.reduction import Softmax
+from nnapi_shim.primitives.region import Region
 from nnapi_shim.primitives.storage import Reshape, StridedCopy
 
 _FLOAT32 = np.finfo(np.float32)
 # With fewer queries, or more keys to each row of scores, threads do better to share out the keys.
-_LEAST_QUERIES, _MOST_KEYS_TO_A_ROW = 24, 128
-_LEAST_SCORES = 1 << 15  # Fewer stay in the cache.
+_MIN_QUERIES, _MAX_KEYS_TO_A_ROW = 24, 128
+_MIN_SCORES = 1 << 15  # Fewer stay in the cache.
 # Of a key and its value together. Deeper ones are the weights of dense layers, which every band
 # would fetch whole. That pays only if the scores are larger still.
-_MOST_DEPTH = 512
+_MAX_DEPTH = 512
 
 
 class Matrices(NamedTuple):
@@ -57,19 +58,10 @@ class StridedMatMul(Primitive):
         return super().work(node).with_macs(node.inputs[1], node.output.size * self.a.shape[-1])
 
 
-class Attention(Primitive):
-    """A float32 product, nodes that work on each row of its result, and a product of those rows.
-
-    Each alone reads the one before. Its inputs are all that they read from outside.
+class Attention(Region):
+    """Its anchor is a float32 product. Its prologue is a single-use chain that computes the first
+    operand: another product, and then nodes that work on each row by itself.
     """
-
-    parts: tuple[Node[Any], ...]
-
-    def __repr__(self) -> str:
-        return "Attention"
-
-    def inner_nodes(self) -> Sequence[Node[Primitive]]:
-        return self.parts
 
 
 def strided(node: Node[Any]) -> StridedMatMul:
@@ -164,11 +156,11 @@ def _keeps_rows(node: Node[Any], scores: Tensor, keys: int) -> bool:
 
 
 def _attention_from(first: Node[Any], readers: Mapping[Tensor, Node[Any]]) -> list[Node[Any]]:
-    """The parts of an Attention, or none."""
+    """The nodes of an Attention, or none."""
     scores = strided(first).output
     heads, queries, keys = scores.shape
-    has_rows = queries >= _LEAST_QUERIES and keys <= _MOST_KEYS_TO_A_ROW * heads * queries
-    is_large = first.output.size >= _LEAST_SCORES
+    has_rows = queries >= _MIN_QUERIES and keys <= _MAX_KEYS_TO_A_ROW * heads * queries
+    is_large = first.output.size >= _MIN_SCORES
     if not (has_rows and is_large and scores.is_contiguous):
         return []
     parts = [first]
@@ -177,7 +169,7 @@ def _attention_from(first: Node[Any], readers: Mapping[Tensor, Node[Any]]) -> li
     if not (node and _is_product(node) and node.inputs[0] is x and strided(node).a == scores):
         return []
     depth = strided(first).a.shape[-1] + strided(node).output.shape[-1]
-    return [*parts, node] if depth <= max(_MOST_DEPTH, queries) else []
+    return [*parts, node] if depth <= max(_MAX_DEPTH, queries) else []
 
 
 def fuse_attention(graph: Graph[Primitive]) -> Graph[Primitive]:
@@ -191,10 +183,7 @@ def fuse_attention(graph: Graph[Primitive]) -> Graph[Primitive]:
         parts = _attention_from(product, readers)
         if not parts or any(nodes.get(part) is not part for part in parts):
             continue
-        inner = {part.output for part in parts}
-        inputs = tuple(x for part in parts for x in part.inputs if x not in inner)
-        origin = Origin.union(part.origin for part in parts)
-        nodes[parts[-1]] = Node(Attention(tuple(parts)), inputs, parts[-1].outputs, origin)
+        nodes[parts[-1]] = Attention(tuple(parts[:-1]), parts[-1], ()).as_node()
         for part in parts[:-1]:
             del nodes[part]
     return replace(graph, nodes=tuple(nodes.values()))

@@ -10,7 +10,7 @@ from nnapi_shim.primitives.elementwise import Binary, Clip, Lut, every_value
 
 _ENTRIES = 256
 # A smaller tensor does not repay filling a table.
-_LEAST_SIZE = 4 * _ENTRIES
+_MIN_SIZE = 4 * _ENTRIES
 
 
 class _Function(NamedTuple):
@@ -25,7 +25,7 @@ def _varying_inputs(node: Node[Primitive]) -> list[Tensor]:
     """Empty unless the node is a function of these int8 tensors, element by element."""
     if node.op.may_fail(node):  # Filling a table tries every value.
         return []
-    if not isinstance(node.op, Binary | Clip | Lut) or node.output.size < _LEAST_SIZE:
+    if not isinstance(node.op, Binary | Clip | Lut) or node.output.size < _MIN_SIZE:
         return []
     operands = node.inputs[:1] if isinstance(node.op, Lut) else node.inputs
     varying = [x for x in operands if not x.is_constant or x.size > 1]

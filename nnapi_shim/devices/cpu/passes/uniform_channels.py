@@ -13,7 +13,7 @@ from nnapi_shim.primitives.movement import Concat
 from nnapi_shim.primitives.storage import Reshape
 
 # A computed bias has the filter packed in every run, which costs as much as some dozen pixels.
-_FEWEST_PIXELS = 128
+_MIN_PIXELS = 128
 
 
 def fold_uniform_channels(graph: Graph[Primitive]) -> Graph[Primitive]:
@@ -35,7 +35,7 @@ def _is_pointwise(node: Node[Any]) -> bool:
         return False
     image, weights, _ = node.inputs
     batch, height, width, _ = image.shape
-    is_worthwhile = batch == 1 and height * width >= _FEWEST_PIXELS
+    is_worthwhile = batch == 1 and height * width >= _MIN_PIXELS
     return is_worthwhile and image.type.is_float and weights.is_constant
 
 

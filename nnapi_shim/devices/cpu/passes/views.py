@@ -3,15 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
-from nnapi_shim.devices.cpu.passes.fusions import Chain, Join
+from nnapi_shim.devices.cpu.passes.convolutions import Join
 from nnapi_shim.graph import Graph, Node, Tensor
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import Convolution
+from nnapi_shim.primitives.region import Region
 from nnapi_shim.primitives.storage import StridedCopy
 
 # A narrower part would be mostly gaps in the cache.
-_LEAST_BYTES = 32
+_MIN_BYTES = 32
 
 
 class View(Primitive):
@@ -22,10 +23,11 @@ class View(Primitive):
 
 def _takes_strides(node: Node[Any], image: Tensor) -> bool:
     if isinstance(node.op, Join):
-        return all(_takes_strides(writer, image) for writer in node.op.writers)
+        return all(_takes_strides(writer, image) for writer in node.op.prologue)
     if image not in node.inputs:
         return True
-    return isinstance(node.op, Convolution | Chain) and image not in node.inputs[1:]
+    first, *_ = node.op.inner_nodes() if isinstance(node.op, Region) else [node]
+    return isinstance(first.op, Convolution) and image not in node.inputs[1:]
 
 
 def _slices_channels(node: Node[Any]) -> bool:
@@ -34,7 +36,7 @@ def _slices_channels(node: Node[Any]) -> bool:
     whole, part = node.inputs[0].shape, node.output.shape
     if whole[:-1] != part[:-1] or node.op.offset + part[-1] > whole[-1]:
         return False
-    if part[-1] * node.output.dtype.itemsize < _LEAST_BYTES:
+    if part[-1] * node.output.dtype.itemsize < _MIN_BYTES:
         return False
     axes = zip(part, node.op.strides, contiguous_strides(whole), strict=True)
     return all(size == 1 or stride == plain for size, stride, plain in axes)

@@ -85,5 +85,5 @@ def test_only_one_positive_factor_joins_a_softmax(factor, activation, is_fused):
     g = GraphBuilder()
     scaled = g.op("MUL", np.float32(factor), g.input(F32, (2, 4, 3)), activation)
     y = g.op("SOFTMAX", scaled, 1.5)
-    assert primitives(g, y) == ["Binary"] * (not is_fused) + ["Softmax"]
+    assert primitives(g, y) == ["Softmax" if is_fused else "Region"]
     g.check(y)

@@ -53,5 +53,5 @@ def test_merging_changes_no_result(build, passes, monkeypatch):
     assert [type(node.op) for node in nodes if node.output.shape == SHAPE] == passes
 
     merged = g.run_guarded(*outputs, isa=ISAS[-1], threads=3)
-    monkeypatch.setattr(tables, "_LEAST_SIZE", np.inf)
+    monkeypatch.setattr(tables, "_MIN_SIZE", np.inf)
     np.testing.assert_array_equal(merged, g.run_guarded(*outputs, isa=ISAS[-1]))

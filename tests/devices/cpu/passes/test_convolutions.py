@@ -4,7 +4,7 @@ import pytest
 
 from nnapi_shim.devices import CpuDevice
 from nnapi_shim.devices.cpu import passes
-from nnapi_shim.devices.cpu.passes import fusions
+from nnapi_shim.devices.cpu.passes import convolutions
 from nnapi_shim.plan.algorithms import Algorithms
 from tests.support.filters import F32, FAMILIES, I32, RELU, RELU6, SAME, VALID, Network
 from tests.support.graphs import ISAS
@@ -14,10 +14,11 @@ each_family = pytest.mark.parametrize("family", FAMILIES)
 
 
 def chains(g, *outputs):
-    """The layers of each chain, and whether it ends in an addition."""
+    """For each region whose kernels do more than one layer: how many, and if the last adds."""
     nodes = passes.fuse(g.canonical(*outputs)).nodes
-    found = [node.op for node in nodes if isinstance(node.op, fusions.Chain)]
-    return [(len(chain.links), chain.last.addition is not None) for chain in found]
+    found = [stages for stages, _ in map(convolutions.stages_of, nodes) if stages]
+    fused = [s for s in found if len(s) > 1 or s[0].addition or s[0].activation]
+    return [(len(stages), stages[-1].addition is not None) for stages in fused]
 
 
 def assert_unchanged_by_fusion(g, y):
@@ -92,7 +93,7 @@ def test_residual(family, layer):
     x = g.image(2, 5, 9, 37)
     y = g.depthwise(x, 37) if layer == "depthwise" else g.conv(x, 37, 37, 3)
     if layer == "reshaped":
-        x, y = g.image(90, 37), g.op("RESHAPE", y, [90, 37])
+        x, y = g.op("RESHAPE", x, [90, 37]), g.op("RESHAPE", y, [90, 37])
     y = g.add(x, y)
     assert chains(g, y) == [(1, True)]
     g.check(y, steps=1)
@@ -125,7 +126,7 @@ def test_an_activation_follows_a_residual_but_never_precedes_one():
     assert_unchanged_by_fusion(g, before)
 
 
-def test_slopes_that_vary_by_pixel_and_a_shared_gate_are_left_alone():
+def test_slopes_that_vary_by_pixel_and_a_shared_gate_are_not_for_the_gemm():
     g = Network("float32")
     x = g.image(1, 8, 8, 3)
     by_pixel = g.op("PRELU", g.conv(x, 3, 8), g.constant(F32, (8, 1)))
@@ -134,7 +135,7 @@ def test_slopes_that_vary_by_pixel_and_a_shared_gate_are_left_alone():
     assert chains(g, by_pixel, gate, g.op("MUL", y, gate, 0)) == []
 
 
-def test_a_broadcast_addend_is_left_alone():
+def test_a_broadcast_addend_is_not_for_the_gemm():
     g = Network("float32")
     y = g.add(g.conv(g.image(1, 4, 4, 3), 3, 8), g.image(1, 4, 1, 8))
     assert chains(g, y) == []
@@ -166,6 +167,8 @@ def test_convolutions_write_into_a_concatenation(family):
         g.conv(x, 32, 3),
     ]
     y = g.op("CONCATENATION", *parts, 3)
-    (join,) = (n.op for n in passes.fuse(g.canonical(y)).nodes if isinstance(n.op, fusions.Join))
-    assert len(join.writers) == 5
+    (join,) = (
+        n.op for n in passes.fuse(g.canonical(y)).nodes if isinstance(n.op, convolutions.Join)
+    )
+    assert len(join.prologue) == 5
     assert_unchanged_by_fusion(g, y)

@@ -1,8 +1,8 @@
-// Every pair of types meets in a block of int64, which takes a loop a type instead of one a pair.
+// Every pair of types meets in a buffer of int64, which takes a loop a type instead of one a pair.
 #include "kernels_c/convert/params.h"
-#include "kernels_c/kernel.h"
+#include "kernels_c/elementwise/block.h"
 
-#define BLOCK 256
+#define BUFFER 256
 
 typedef struct {
   int64_t lowest, highest;
@@ -25,21 +25,19 @@ NK_INLINE int64_t truncated(float x, nk_element_type target) {
   case NK_ELEMENT_##name:                             \
     for (int64_t i = 0; i < count; i++) {             \
       const type x = ((const type*)input)[first + i]; \
-      block[i] = formula;                             \
+      wide[i] = formula;                              \
     }                                                 \
     break
 
-#define WRITE(name, type)                                                            \
-  case NK_ELEMENT_##name:                                                            \
-    for (int64_t i = 0; i < count; i++) ((type*)output)[first + i] = (type)block[i]; \
+#define WRITE(name, type)                                                           \
+  case NK_ELEMENT_##name:                                                           \
+    for (int64_t i = 0; i < count; i++) ((type*)output)[first + i] = (type)wide[i]; \
     break
 
-NK_TILED_KERNEL(cast, nk_cast_params, 1, 64) {
-  const void* input = args[0];
-  void* output = args[1];
-  for (int64_t first = range.channel_begin; first < range.channel_end; first += BLOCK) {
-    const int64_t count = nk_min(range.channel_end - first, BLOCK);
-    int64_t block[BLOCK];
+static void cast_row(const nk_cast_params* p, const void* input, void* output, int64_t length) {
+  for (int64_t first = 0; first < length; first += BUFFER) {
+    const int64_t count = nk_min(length - first, BUFFER);
+    int64_t wide[BUFFER];
     switch (p->source) {
       READ(BOOL, uint8_t, x != 0);
       READ(INT8, int8_t, x);
@@ -61,5 +59,9 @@ NK_TILED_KERNEL(cast, nk_cast_params, 1, 64) {
       WRITE(FLOAT32, float);
     }
   }
+}
+
+NK_MAP_LOOP(cast, nk_cast_params) {
+  NK_EACH_ROW(row, block, 1) cast_row(p, row.x[0].at, row.y.at, row.count);
   return NK_STATUS_OK;
 }

@@ -1,5 +1,5 @@
 // Functions of two tensors of int32, int64 or booleans.
-#include "kernels_c/elementwise/broadcast.h"
+#include "kernels_c/elementwise/block.h"
 #include "kernels_c/integers.h"
 
 // Dividing the lowest integer by -1 would trap.
@@ -57,22 +57,18 @@ NK_INLINE int64_t apply(nk_binary_function function, int64_t a, int64_t b) {
 }
 
 NK_INLINE nk_status binary_rows(nk_binary_function function, int size,
-                                const nk_integer_binary_params* p, void* const* args,
-                                nk_range range) {
-  const void *a = args[0], *b = args[1];
-  void* output = args[2];
-  const int64_t a_step = p->broadcast.steps[0], b_step = p->broadcast.steps[1];
+                                const nk_integer_binary_params* p, const nk_block* block) {
+  const int64_t a_step = block->x[0].step != 0, b_step = block->x[1].step != 0;
   const int64_t low = p->low, high = p->high;
-  NK_EACH_ROW(cursor, &p->broadcast, range) {
-    const int64_t first = cursor.row * p->broadcast.channels;
-    for (int64_t i = range.channel_begin; i < range.channel_end; i++) {
-      const int64_t x = nk_read_number(a, cursor.offsets[0] + i * a_step, size);
-      const int64_t y = nk_read_number(b, cursor.offsets[1] + i * b_step, size);
+  NK_EACH_ROW(row, block, 2) {
+    for (int64_t i = 0; i < row.count; i++) {
+      const int64_t x = nk_read_number(row.x[0].at, i * a_step, size);
+      const int64_t y = nk_read_number(row.x[1].at, i * b_step, size);
       const nk_status status = check(function, y);
       if (status != NK_STATUS_OK) return status;
       const int64_t result = apply(function, x, y);
       const int64_t wrapped = size == 4 ? (int32_t)result : result;
-      nk_write_integer(output, first + i, function >= NK_BINARY_EQUAL ? 1 : size,
+      nk_write_integer(row.y.at, i, function >= NK_BINARY_EQUAL ? 1 : size,
                        nk_min(nk_max(wrapped, low), high));
     }
   }
@@ -81,11 +77,10 @@ NK_INLINE nk_status binary_rows(nk_binary_function function, int size,
 
 #define CASE(name)       \
   case NK_BINARY_##name: \
-    return binary_rows(NK_BINARY_##name, size, p, args, range)
+    return binary_rows(NK_BINARY_##name, size, p, block)
 
 // The common functions get loops of their own. The rest choose once an element.
-NK_INLINE nk_status binary(int size, const nk_integer_binary_params* p, void* const* args,
-                           nk_range range) {
+NK_INLINE nk_status binary(int size, const nk_integer_binary_params* p, const nk_block* block) {
   switch (p->function) {
     CASE(ADD);
     CASE(SUB);
@@ -95,10 +90,11 @@ NK_INLINE nk_status binary(int size, const nk_integer_binary_params* p, void* co
     CASE(EQUAL);
     CASE(LESS);
     default:
-      return binary_rows(p->function, size, p, args, range);
+      return binary_rows(p->function, size, p, block);
   }
 }
 
-NK_TILED_KERNEL(binary_bool, nk_integer_binary_params, 1, 64) { return binary(1, p, args, range); }
-NK_TILED_KERNEL(binary_i32, nk_integer_binary_params, 1, 64) { return binary(4, p, args, range); }
-NK_TILED_KERNEL(binary_i64, nk_integer_binary_params, 1, 64) { return binary(8, p, args, range); }
+NK_MAP_LOOP(binary_integer, nk_integer_binary_params) {
+  if (block->x[0].size == 1) return binary(1, p, block);
+  return block->x[0].size == 4 ? binary(4, p, block) : binary(8, p, block);
+}
