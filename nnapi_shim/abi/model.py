@@ -74,7 +74,9 @@ class ModelBuilder:
             raise ModelError(f"the model has reached the limit of {MAX_OPERANDS} operands")
         type = read_operand_type(OperandCode(oem.STAND_INS.get(code, code)), c_type)
         operand = Tensor(type, name=f"operand {index}")
-        if type.has_shape:  # Any other meets the limits in an execution, as on Android.
+        if (
+            type.dims and type.has_shape
+        ):  # Any other meets the limits in an execution, as on Android.
             check_limits(type, operand.name)
         self.operands.append(operand)
         if code in oem.STAND_INS:
@@ -202,7 +204,9 @@ class ModelBuilder:
         raise ModelError(f"{user}: {cause}" if user else cause)
 
     def _tensors(self, indices: Sequence[int], user: Origin | None = None) -> tuple[Tensor, ...]:
-        return tuple(self._operand(index, user) for index in indices)
+        if indices:
+            self._operand(max(indices), user)  # They are unsigned.
+        return tuple(map(self.operands.__getitem__, indices))
 
     def _node(
         self,

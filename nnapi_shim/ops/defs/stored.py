@@ -30,7 +30,7 @@ INDICES = (I32, I64)
 
 
 def integers(name: str, **rules: Any) -> Slot:
-    """A parameter that is a tensor of sizes or axes. The extended form omits an empty one."""
+    """A parameter that is a tensor of sizes or axes. The extended form may omit an empty one."""
     return parameter(name, I32, extended_types=I64, **rules)
 
 

@@ -23,7 +23,7 @@ class Call:
     def __init__(self, node: Node[Operator]) -> None:
         self.node = node
         self.extended = node.op.extended
-        values = vars(self)
+        values, limit = vars(self), MAX_PARAMETER_ELEMENTS + len(node.outputs)
         for slot, tensor in self._operands():
             if slot.repeated is not None:
                 values.setdefault(slot.name, []).append(tensor)
@@ -32,8 +32,8 @@ class Call:
             elif slot.role is not Role.PARAMETER:
                 values[slot.name] = tensor
             elif tensor.is_constant:
-                if tensor.size > (most := MAX_PARAMETER_ELEMENTS + len(node.outputs)):
-                    raise self.error(tensor, f"is over the limit of {most} elements")
+                if tensor.type.dims and tensor.size > limit:
+                    raise self.error(tensor, f"is over the limit of {limit} elements")
                 values[slot.name] = tensor.array.tolist()
 
     def __getattr__(self, name: str) -> Any:

@@ -1,5 +1,6 @@
 """Applies an entry's shape rule and its reference to a node."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -50,7 +51,10 @@ def _check_inputs(call: Call) -> None:
         elif slot.role is Role.PARAMETER:
             if slot.choices is not None and tensor.array.item() not in slot.choices:
                 raise call.error(tensor, f"must be one of {[int(c) for c in slot.choices]}")
-            if slot.minimum is not None and (tensor.array < slot.minimum).any():
+            if (
+                slot.minimum is not None
+                and min(tensor.array.ravel().tolist(), default=math.inf) < slot.minimum
+            ):
                 raise call.error(tensor, f"must be at least {slot.minimum}")
 
 

@@ -34,7 +34,7 @@ _BROADCASTING = {Op.ADD, Op.DIV, Op.MAXIMUM, Op.MINIMUM, Op.MUL, Op.POW, Op.PREL
 _BROADCASTING |= {Op.EQUAL, Op.GREATER, Op.GREATER_EQUAL, Op.LESS, Op.LESS_EQUAL, Op.NOT_EQUAL}
 _BROADCASTING |= {Op.LOGICAL_AND, Op.LOGICAL_OR}
 
-_MAX_UNPACKED_ELEMENTS = 4096  # So few cost less to dequantise here than an operation costs.
+_MAX_UNPACKED_ELEMENTS = 1 << 14  # A copy of so few costs less than a further operation.
 
 
 @dataclass(frozen=True)

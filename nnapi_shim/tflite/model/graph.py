@@ -28,7 +28,8 @@ class Tensor:
     """A stored integer q stands for `(q - zero_point) * scale`, if the tensor has scales."""
 
     dtype: np.dtype[Any]
-    # The rank can be relied on. The sizes, unless constant, may change under a finished model.
+    # The file's, until our library has found the true one. A resize may change the sizes under a
+    # finished model, but not the rank.
     shape: Shape
     scales: tuple[float, ...] = ()  # None, one, or one for each index of `axis`.
     zero_points: tuple[int, ...] = ()
@@ -89,7 +90,7 @@ class Node:
     name: str  # The builtin's, or the custom op's.
     operands: list[Tensor | None]  # The inputs by position, with None for one left out.
     outputs: list[Tensor]
-    params: SimpleNamespace = field(default_factory=SimpleNamespace)  # See params.py.
+    params: SimpleNamespace = field(default_factory=SimpleNamespace)  # By the schema's names.
     intermediates: list[Tensor] = field(default_factory=list)  # Only their scales mean anything.
     custom_options: bytes | None = None  # None for a builtin.
     is_folded: bool = False  # It only unpacks a constant, so its output is one too.

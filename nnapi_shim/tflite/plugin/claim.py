@@ -75,7 +75,10 @@ class Claim:
                 self.partitions.append(self._built[subset])
 
     def _build_partition(self, subset: Subset) -> Partition:
-        """The file has 1 for an open size. If the nodes refuse that, others stand in for it."""
+        """The file has 1 for an open size. If the nodes refuse that, others stand in for it.
+
+        A claim cannot be given back, so it needs proof that the nodes run at some size.
+        """
         inputs = {tensor: tensor.shape for tensor in free_tensors(subset.nodes)}
         refusals: list[dict[Node, str]] = []
 

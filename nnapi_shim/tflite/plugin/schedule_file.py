@@ -11,7 +11,7 @@ from nnapi_shim.tflite.library.devices import Choice
 FORMAT = "nnapi-shim schedule"
 VERSION = 1
 IN_PACKAGE = "metadata/schedule.json"
-_MOST_BYTES = 64 << 20
+_MAX_BYTES = 64 << 20
 _KINDS = {dict: "an object", list: "a list", str: "text", int: "a whole number"}
 
 _T = TypeVar("_T")
@@ -51,7 +51,7 @@ def format_schedule(schedule: Schedule, ops: Mapping[Place, str], notes: object)
 def read_schedule(path: str) -> Schedule:
     try:
         with Path(path).open("rb") as file:
-            content = file.read(_MOST_BYTES + 1)
+            content = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise ScheduleError(f"{path}: {error.strerror}") from None
     return parse_schedule(content, path)
@@ -69,8 +69,8 @@ def _document(content: bytes) -> dict[str, Any]:
         raise ScheduleError("is a TFLite model, not a schedule")
     if not content.strip():
         raise ScheduleError("is empty")
-    if len(content) > _MOST_BYTES:
-        raise ScheduleError(f"is over the limit of {_MOST_BYTES} bytes")
+    if len(content) > _MAX_BYTES:
+        raise ScheduleError(f"is over the limit of {_MAX_BYTES} bytes")
     try:
         document = json.loads(content)  # Which knows UTF-8 and UTF-16, with or without a BOM.
     except (RecursionError, ValueError) as error:

@@ -24,7 +24,7 @@ from tests.support.tflite import (
     weights,
 )
 
-SHAPE = (96, 64)
+SHAPE = (96, 192)
 
 
 def test_one_model_serves_wrong_ranks_computed_shapes_and_shapes_that_depend_on_data(monkeypatch):

@@ -1,4 +1,4 @@
-"""Ops that only unpack weights. On a constant they are folded (constants.py), and never emitted."""
+"""Ops that only unpack weights. On a constant they are folded (model/constants.py)."""
 
 from nnapi_shim.tflite.mapping.builder import Builder
 from nnapi_shim.tflite.mapping.builtins.table import builtin
