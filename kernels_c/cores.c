@@ -8,7 +8,7 @@
 #include "kernels_c/kernel.h"
 #include "kernels_c/pool.h"
 
-// Reads up to two numbers from a file. Those it lacks keep their values.
+// Reads up to two numbers from a file. An output is left as it is if its number is missing.
 static void read_numbers(char* folder, const char* name, long* first, long* second) {
   char* end = folder + strlen(folder);
   strcpy(end, name);
@@ -22,15 +22,15 @@ static void read_numbers(char* folder, const char* name, long* first, long* seco
   fclose(file);
 }
 
-// A group is held to its ancestors' quotas too. In a container, only the root may be there to see.
+// A group is bound by its ancestors' quotas too. In a container, only the root may be visible.
 // No quota reads as "max" (version 2) or -1 (version 1).
 static int64_t least_quota(const char* root, const char* controller, const char* group) {
-  enum { LONGEST_NAME = 32 };
+  enum { MAX_NAME_LENGTH = 32 };
   char folder[PATH_MAX];
   const int length =
-      snprintf(folder, sizeof folder - LONGEST_NAME, "%s%s%s", root, controller, group);
+      snprintf(folder, sizeof folder - MAX_NAME_LENGTH, "%s%s%s", root, controller, group);
   int64_t cores = NK_MAX_THREADS;
-  if (length >= (int)sizeof folder - LONGEST_NAME) return cores;
+  if (length >= (int)sizeof folder - MAX_NAME_LENGTH) return cores;
   for (char* end = folder + length; end != NULL; end = strrchr(folder + strlen(root), '/')) {
     *end = '\0';
     long quota = -1, period = 0, unused;

@@ -18,11 +18,11 @@
 // step is near, than between runs.
 enum { SPINS_BEFORE_YIELDING = 256, AWAKE_IN_RUN_NS = 2000000, AWAKE_BETWEEN_RUNS_NS = 200000 };
 
-// The default is the host's to change, and may be too small for a kernel.
+// The host may have made the default stack too small for a kernel.
 enum { WORKER_STACK_BYTES = 2 << 20 };
 
-// The unclaimed tiles of one thread's share. It is one word so that a claim is one exchange. A
-// claim keeps the job from ending, so whoever makes one may read the job, however late it came.
+// The unclaimed tiles of one thread's share. It is one word, so that a claim is one CAS. The job
+// cannot end while a claimed tile is unfinished, so even a late thread may read it after a claim.
 typedef struct {
   uint64_t next : 24, end : 24, threads : 16;
 } share;
@@ -41,7 +41,7 @@ static struct {
   void* context;
   bool flushes_denormals;
   uint32_t workers;
-  cpu_set_t cores;  // That the workers are kept to.
+  cpu_set_t cores;  // The workers' affinity.
   alignas(64) atomic_uint unfinished_tiles;
   thread_slot slots[NK_MAX_THREADS];
 } pool;
@@ -58,7 +58,7 @@ static void wait_briefly(uint32_t attempt) {
 #endif
 }
 
-// The owner of a share takes tiles from its front and others from its back.
+// Work stealing: the owner of a share takes tiles from its front, and other threads from its back.
 static bool claim_tile(uint32_t owner, uint32_t thread, uint32_t* tile) {
   share seen = atomic_load_explicit(&pool.slots[owner].tiles, memory_order_relaxed);
   while (seen.next < seen.end && thread < seen.threads) {
@@ -146,7 +146,7 @@ static void start_workers(uint32_t count) {
   pthread_attr_destroy(&attributes);
 }
 
-// Keeps the workers to the caller's cores, as new ones will be, and returns how many those are.
+// Gives the workers the caller's affinity, which new ones inherit. Returns the number of cores.
 static uint32_t follow_affinity(void) {
   cpu_set_t cores;
   if (sched_getaffinity(0, sizeof cores, &cores) != 0) return NK_MAX_THREADS;

@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
   float score;
   int32_t index;
-  int32_t picks_seen;  // How many picks have had their effect on the score.
+  int32_t picks_seen;  // How many picks have already decayed the score.
 } nk_queued_box;
 
 // detect(scores, deltas, anchors, work) -> scores, boxes, labels, counts. Rows are images.

@@ -39,7 +39,7 @@ static int64_t select_greedily(nk_candidate* candidates, int64_t count, int64_t 
   return picked;
 }
 
-// A binary heap by score alone. Its moves are those of TFLite's queue, which decide every tie.
+// A binary heap by score alone. It sifts as TFLite's queue does, so that ties break alike.
 static void heap_push(nk_queued_box* heap, int64_t hole, nk_queued_box box) {
   for (; hole > 0 && heap[(hole - 1) / 2].score < box.score; hole = (hole - 1) / 2) {
     heap[hole] = heap[(hole - 1) / 2];
@@ -47,7 +47,7 @@ static void heap_push(nk_queued_box* heap, int64_t hole, nk_queued_box box) {
   heap[hole] = box;
 }
 
-// The hole at the top sinks to a leaf, from where the last box rises. `rest` boxes remain.
+// Sifts the hole at the top down to a leaf, and the last box up from there. `rest` boxes remain.
 static nk_queued_box heap_pop(nk_queued_box* heap, int64_t rest) {
   const nk_queued_box top = heap[0];
   int64_t hole = 0;
@@ -59,7 +59,7 @@ static nk_queued_box heap_pop(nk_queued_box* heap, int64_t rest) {
   return top;
 }
 
-// Of boxes given by either pair of opposite corners.
+// The boxes may be given by either pair of opposite corners.
 static float unordered_overlap(const float* a, const float* b) {
   float corners[2][4];
   for (int axis = 0; axis < 2; axis++) {

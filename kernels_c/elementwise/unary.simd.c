@@ -7,7 +7,7 @@
 
 // Larger angles are left to the C library.
 NK_INLINE vf sinusoid(vf x, bool cosine) {
-  const vi is_small = vf_abs(x) <= NK_LARGEST_ANGLE;
+  const vi is_small = vf_abs(x) <= NK_MAX_ANGLE;
   vf y = vf_sinusoid((vf)((vi)x & is_small), cosine);
   if (vi_all(is_small)) return y;
   for (int i = 0; i < NK_LANES; i++) {

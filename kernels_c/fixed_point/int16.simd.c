@@ -32,7 +32,7 @@ NK_INLINE int16_t stored(double x, nk_rounding by, int32_t low, int32_t high) {
 NK_INLINE nk_status rescale_rows(nk_rescale_sums_params p, int count, void* const* args,
                                  nk_range range) {
   const double *biases = args[0], *factors = biases + p.length, *nudges = factors + p.length;
-  const int32_t* terms[NK_MOST_TERMS];
+  const int32_t* terms[NK_MAX_TERMS];
   for (int k = 0; k < count; k++) terms[k] = args[2 + k];
   int16_t* output = args[1];
   for (int64_t row = range.row_begin; row < range.row_end; row++) {

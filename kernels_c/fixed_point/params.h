@@ -6,7 +6,7 @@
 
 #include "kernels_c/elementwise/params.h"
 
-#define NK_MOST_TERMS 4
+#define NK_MAX_TERMS 4
 
 // split_bytes(int16 input) -> high bytes, low bytes less 128. Channels are elements.
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
   int64_t length;
   int32_t count;  // Of the terms: 1, 2 or 4.
-  double weights[NK_MOST_TERMS];
+  double weights[NK_MAX_TERMS];
   int32_t low, high;
 } nk_rescale_sums_params;
 

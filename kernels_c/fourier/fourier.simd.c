@@ -1,4 +1,4 @@
-// Radix 2, decimating in frequency. Each lane is a transform of its own, so nothing is shuffled.
+// FFT: radix 2, decimation in frequency. Each lane is its own transform, so nothing is shuffled.
 #include "kernels_c/fourier/params.h"
 #include "kernels_c/simd/lanes.h"
 
@@ -6,13 +6,13 @@ typedef struct {
   float real[NK_LANES], imaginary[NK_LANES];
 } point;
 
-// Leaves each frequency at its index with the bits reversed.
+// Leaves the frequencies in bit-reversed order.
 static void transform(point* points, int64_t length, const float* roots) {
-  for (int64_t half = length / 2, step = 2; half > 0; half /= 2, step *= 2) {
+  for (int64_t half = length / 2, root_stride = 2; half > 0; half /= 2, root_stride *= 2) {
     for (point* group = points; group < points + length; group += 2 * half) {
       for (int64_t k = 0; k < half; k++) {
         point *a = group + k, *b = a + half;
-        const float cosine = roots[k * step], sine = roots[k * step + 1];
+        const float cosine = roots[k * root_stride], sine = roots[k * root_stride + 1];
         const vf real = vf_load(a->real) - vf_load(b->real);
         const vf imaginary = vf_load(a->imaginary) - vf_load(b->imaginary);
         vf_store(a->real, vf_load(a->real) + vf_load(b->real));

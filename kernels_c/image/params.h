@@ -7,17 +7,17 @@
 typedef struct {
   int64_t height, width, channels;
   int64_t output_height, output_width;
-  // An int8 result has this added while it is rounded half away from zero: 128 rounds as uint8.
+  // Added to an int8 result while it is rounded half away from zero. With 128 it rounds as uint8.
   int32_t rounding_bias;
 } nk_image_sizes;
 
 typedef struct {
   int64_t size, stride;
-  int64_t before;  // Padding. Every window holds some of the image.
+  int64_t before;  // Padding. Every window overlaps the image.
 } nk_pool_window;
 
 // {average,max,l2}_pool_f32 and {average,max}_pool_i8: (input) -> output.
-// Rows are those of all the output images.
+// Rows run over the batch and the output's height.
 typedef struct {
   nk_image_sizes image;
   nk_pool_window rows, columns;
@@ -31,11 +31,11 @@ typedef struct {
 } nk_neighbours;
 
 // resize_bilinear_{f32,i8}: (input, row neighbours, column neighbours, scratch) -> output.
-// Rows are those of all the output images. Channels are output columns.
+// Rows run over the batch and the output's height. Channels are output columns.
 typedef struct {
   nk_image_sizes image;
-  int64_t stretch;  // How many columns are worked on at a time.
-  // The scratch is two lines of this many floats: a stretch of pixels and at least 16 more.
+  int64_t block_width;  // Output columns that are worked on at a time.
+  // The scratch is two lines of this many floats: a block of pixels and at least 16 more.
   int64_t line_size;
 } nk_resize_params;
 

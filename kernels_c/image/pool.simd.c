@@ -5,7 +5,7 @@
 
 typedef enum { AVERAGE_F32, MAX_F32, L2_F32, AVERAGE_I8, MAX_I8 } pooling;
 
-enum { MOST_VECTORS = 4 };  // Independent accumulators, which hide the latency of each step.
+enum { MAX_VECTORS = 4 };  // Independent accumulators, which hide the latency of each tap.
 
 // The part of a window that lies in the image. Strides are in bytes.
 typedef struct {
@@ -25,7 +25,7 @@ NK_INLINE vf combine(pooling kind, vf total, vf x) {
 // `count` vectors of `lanes` channels each. Summing by rows keeps a large window's error small.
 NK_INLINE void pool_f32(pooling kind, const nk_pool_params* p, window w, float* output, int count,
                         int lanes) {
-  vf total[MOST_VECTORS], row[MOST_VECTORS];
+  vf total[MAX_VECTORS], row[MAX_VECTORS];
   const vf nothing = vf_splat(kind == MAX_F32 ? -INFINITY : -0.0f);
   NK_UNROLL for (int v = 0; v < count; v++) total[v] = nothing;
   for (int64_t y = 0; y < w.height; y++) {
@@ -60,7 +60,7 @@ NK_INLINE vi divide(vi sum, int32_t area) {
 
 NK_INLINE void average_i8(const nk_pool_params* p, window w, int8_t* output, int count, int lanes) {
   const int32_t area = (int32_t)(w.height * w.width), bias = p->image.rounding_bias;
-  vi sum[MOST_VECTORS];
+  vi sum[MAX_VECTORS];
   NK_UNROLL for (int v = 0; v < count; v++) sum[v] = vi_splat(bias * area);
   for (int64_t y = 0; y < w.height; y++) {
     for (int64_t x = 0; x < w.width; x++) {
@@ -98,7 +98,7 @@ NK_INLINE bytes max_bytes(bytes a, bytes b) {
 }
 
 NK_INLINE void max_i8(const nk_pool_params* p, window w, int8_t* output, int count, int lanes) {
-  bytes best[MOST_VECTORS];
+  bytes best[MAX_VECTORS];
   NK_UNROLL for (int v = 0; v < count; v++) best[v] = (bytes){0} + (int8_t)p->low;
   for (int64_t y = 0; y < w.height; y++) {
     for (int64_t x = 0; x < w.width; x++) {
@@ -134,8 +134,8 @@ NK_INLINE void pool_pixel(pooling kind, const nk_pool_params* p, window w, char*
   const int lanes = kind == MAX_I8 ? (int)sizeof(bytes) : NK_LANES;
   int64_t c = 0;
   if (channels >= lanes) {
-    for (; c + MOST_VECTORS * lanes <= channels; c += MOST_VECTORS * lanes) {
-      pool_vectors(kind, p, w, output, c, MOST_VECTORS, lanes);
+    for (; c + MAX_VECTORS * lanes <= channels; c += MAX_VECTORS * lanes) {
+      pool_vectors(kind, p, w, output, c, MAX_VECTORS, lanes);
     }
     if (c + 2 * lanes <= channels) {
       pool_vectors(kind, p, w, output, c, 2, lanes);

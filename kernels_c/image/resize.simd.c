@@ -63,8 +63,8 @@ NK_INLINE void blend_lines(bool quantized, const float* upper, const float* lowe
 NK_INLINE nk_status resize(bool quantized, nk_resize_params p, void* const* args, nk_range range) {
   const nk_neighbours *rows = args[1], *columns = args[2];
   const int64_t pixel = p.image.channels * (quantized ? 1 : (int64_t)sizeof(float));
-  for (int64_t first = range.channel_begin; first < range.channel_end; first += p.stretch) {
-    const int64_t count = nk_min(p.stretch, range.channel_end - first);
+  for (int64_t first = range.channel_begin; first < range.channel_end; first += p.block_width) {
+    const int64_t count = nk_min(p.block_width, range.channel_end - first);
     // Neighbouring input rows differ in their lowest bit, which therefore picks the line.
     float* const lines[2] = {args[3], (float*)args[3] + p.line_size};
     int64_t held[2] = {-1, -1};

@@ -33,7 +33,7 @@ typedef struct {
   int32_t rank, index_size;
   int32_t saturates;  // Else a coordinate that is negative or not below its limit fails.
   int64_t limits[12], strides[12];
-  int64_t wraps[12];  // What is first added to a negative coordinate.
+  int64_t wraps[12];  // Added to a negative coordinate, before the check.
 } nk_locate_params;
 
 // search(int32 wanted [rows], int32 keys [size]) -> (int32 indices or -1 [rows], bool [rows]).

@@ -14,7 +14,7 @@ NK_INLINE bool is_worse(entry a, entry b) {
   return a.key < b.key || (a.key == b.key && a.index > b.index);
 }
 
-// Puts `item` at the place `hole`, or as far below it as it belongs.
+// Sifts `item` down from the position `hole`.
 static void sift_down(entry* heap, int64_t size, int64_t hole, entry item) {
   for (int64_t child; (child = 2 * hole + 1) < size; hole = child) {
     if (child + 1 < size && is_worse(heap[child + 1], heap[child])) child++;

@@ -15,7 +15,7 @@ typedef struct {
 } nk_axis;
 
 // Three kernels of the form (input, input_start, output_start) -> output. A start is NULL, or one
-// int64 that says how many elements further on its side begins.
+// int64: an offset in elements, known only at run time.
 //
 // Rows are the indices of `axes`, the last varying fastest. Channels are the elements of one more
 // axis, which is contiguous in the output. In the input it is
@@ -26,7 +26,7 @@ typedef struct {
   int32_t element_size;  // 1, 2, 4 or 8.
   int32_t rank;          // At least 1.
   int64_t channel_stride;
-  nk_axis axes[24];  // Tiling doubles the highest rank.
+  nk_axis axes[24];  // Twice the highest rank, which TILE needs.
 } nk_strided_params;
 
 #endif

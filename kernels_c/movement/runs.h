@@ -5,7 +5,7 @@
 
 #include "kernels_c/simd/simd.h"
 
-// From here on the library's copy wins, since it aligns its stores.
+// From this size on memcpy is quicker, since it aligns its stores.
 enum { NK_LONG_RUN = 1024 };
 
 // Copies `piece` to `2 * piece` bytes.

@@ -27,35 +27,35 @@ NK_INLINE void transpose_block(strip s, nk_axis across, int64_t row, int64_t cha
 
 // Between a few planes and pixels of as many elements, as from NCHW to NHWC and back.
 NK_INLINE bool try_planes(strip s, nk_axis channels, int planes, int size) {
-  const int step = 32 / size;
+  const int block = 32 / size;
   if (planes * size >= 16) return false;
-  if (channels.size == planes && s.output_stride == planes * size && s.rows >= step) {
-    for (int64_t i = 0; i < s.rows; i += step) {
-      transpose_block(s, channels, nk_min(i, s.rows - step), 0, step, planes, size);
+  if (channels.size == planes && s.output_stride == planes * size && s.rows >= block) {
+    for (int64_t i = 0; i < s.rows; i += block) {
+      transpose_block(s, channels, nk_min(i, s.rows - block), 0, block, planes, size);
     }
     return true;
   }
-  if (s.rows == planes && channels.input_stride == planes * size && channels.size >= step) {
-    for (int64_t i = 0; i < channels.size; i += step) {
-      transpose_block(s, channels, 0, nk_min(i, channels.size - step), planes, step, size);
+  if (s.rows == planes && channels.input_stride == planes * size && channels.size >= block) {
+    for (int64_t i = 0; i < channels.size; i += block) {
+      transpose_block(s, channels, 0, nk_min(i, channels.size - block), planes, block, size);
     }
     return true;
   }
   return false;
 }
 
-// Any other matrix too narrow for squares goes element by element along its longer side, in
-// stretches short enough to stay in the cache until their last pass.
+// Any other matrix too narrow for square blocks goes element by element along its longer side, in
+// chunks short enough to stay in the cache until their last pass.
 NK_INLINE void transpose_narrow(strip s, nk_axis channels, int size) {
-  enum { STRETCH = 256 };
+  enum { CHUNK = 256 };
   const nk_axis rows = {s.rows, s.input_stride, s.output_stride};
   const nk_axis along = rows.size > channels.size ? rows : channels;
   const nk_axis across = rows.size > channels.size ? channels : rows;
-  for (int64_t i = 0; i < along.size; i += STRETCH) {
+  for (int64_t i = 0; i < along.size; i += CHUNK) {
     for (int64_t j = 0; j < across.size; j++) {
       const char* from = s.input + i * along.input_stride + j * across.input_stride;
       char* to = s.output + i * along.output_stride + j * across.output_stride;
-      _Pragma("GCC unroll 4") for (int64_t k = nk_min(along.size - i, STRETCH); k > 0; k--) {
+      _Pragma("GCC unroll 4") for (int64_t k = nk_min(along.size - i, CHUNK); k > 0; k--) {
         memcpy(to, from, size);
         from += along.input_stride;
         to += along.output_stride;
@@ -64,7 +64,7 @@ NK_INLINE void transpose_narrow(strip s, nk_axis channels, int size) {
   }
 }
 
-// Squares are taken in groups that are whole cache lines on both sides. The last ones overlap.
+// Square blocks go in groups that are whole cache lines on both sides. The last ones overlap.
 NK_INLINE void transpose_strip(strip s, nk_axis channels, int size) {
   const int n = 16 / size, group = 64 / size;
   if (s.rows < n || channels.size < n) {

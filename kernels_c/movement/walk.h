@@ -12,7 +12,7 @@ typedef struct {
   int64_t rows, input_stride, output_stride;
 } strip;
 
-// Steps through a range's rows, a strip at a time.
+// Iterates over a range's rows, a strip at a time.
 typedef struct {
   const nk_strided_params* p;
   const char* input;
@@ -21,10 +21,10 @@ typedef struct {
   int64_t index[sizeof((nk_strided_params*)0)->axes / sizeof(nk_axis)];
 } walk;
 
-NK_INLINE void advance(walk* w, int axis, int64_t steps) {
-  w->index[axis] += steps;
-  w->input += steps * w->p->axes[axis].input_stride;
-  w->output += steps * w->p->axes[axis].output_stride;
+NK_INLINE void advance(walk* w, int axis, int64_t count) {
+  w->index[axis] += count;
+  w->input += count * w->p->axes[axis].input_stride;
+  w->output += count * w->p->axes[axis].output_stride;
 }
 
 NK_INLINE int64_t start_of(const int64_t* start) { return start == NULL ? 0 : *start; }

@@ -6,7 +6,7 @@
 #include "kernels_c/kernel.h"
 #include "kernels_c/recurrent/params.h"
 
-// How many values a scalar loop leaves on the stack for a vectorised one to finish.
+// The size of the stack buffer between a scalar loop and the vectorised one after it.
 enum { NK_CHUNK = 64 };
 
 NK_INLINE int32_t nk_bound(int32_t x, int32_t low, int32_t high) {

@@ -19,7 +19,7 @@ static void normalize(float* x, const float* weights, const float* bias, int64_t
   });
 }
 
-// Lets a gate see the cell state and normalises it, as far as the layer does either.
+// Applies a gate's peephole and layer normalisation, where the layer has them.
 static void complete_gate(const nk_lstm_cell_params* p, void* const* args, nk_range range,
                           float* gates, nk_gate gate, const float* state) {
   const float *peepholes = args[4], *norm_weights = args[5], *norm_biases = args[6];

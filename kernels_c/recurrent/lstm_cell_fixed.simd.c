@@ -39,7 +39,7 @@ static void normalize(int32_t* x, const int16_t* weights, const int32_t* bias, i
   }
 }
 
-// Lets a gate see the cell state and normalises it, as far as the layer does either.
+// Applies a gate's peephole and layer normalisation, where the layer has them.
 static void complete_gate(const nk_lstm_cell_params* p, void* const* args, nk_range range,
                           int32_t* gates, nk_gate gate, const int16_t* state) {
   const int16_t *peepholes = args[4], *norm_weights = args[5];
@@ -63,7 +63,7 @@ NK_INLINE int32_t look_up(const void* table, int32_t x) {
   return ((const int16_t*)table)[x - INT16_MIN];
 }
 
-// Look-ups and arithmetic have a loop each, here and below, because only the latter vectorises.
+// LUT look-ups and arithmetic are separate loops, because only the arithmetic vectorises.
 static void update_state(const nk_lstm_cell_params* p, void* const* args, const int32_t* gates,
                          const int16_t* state, int16_t* next_state, int count) {
   const void *logistic = args[7], *tanh = args[8];

@@ -1,7 +1,7 @@
-// How the products with a recurrent layer's weights walk through them.
+// The panel loop of a recurrent layer's GEMV.
 //
-// A step has few rows, often one, so it is bound by how fast the weights arrive. They are read
-// once and in order, a panel at a time, and all rows use a panel while it is in the nearest cache.
+// A time step has few rows, often one, so it is bound by memory. The weights are read once and in
+// order, a panel at a time, and all rows use a panel while it is in the first-level cache.
 #ifndef NK_RECURRENT_PANELS_H
 #define NK_RECURRENT_PANELS_H
 
@@ -13,7 +13,7 @@ typedef struct {
   int64_t index;  // Among all the packed panels.
   int64_t gate;
   int64_t channel;  // Of its first unit, within a row of [gates][units].
-  int units;        // That are no padding.
+  int units;        // Not counting padding.
 } nk_panel;
 
 NK_INLINE int64_t nk_panel_count(const nk_gates_shape* shape, nk_range range) {

@@ -55,7 +55,7 @@ NK_TILED_KERNEL(svdf_f32, nk_svdf_params, 1, NK_LANES) {
   return NK_STATUS_OK;
 }
 
-// Windows are short, so this goes by pieces that the compiler makes one instruction each.
+// Windows are short, so this goes in fixed-size pieces, each of which compiles to one instruction.
 NK_INLINE uint32_t dot_i16(const int16_t* a, const int16_t* b, int64_t count) {
   enum { PIECE = 8 };
   uint32_t sum = 0;

@@ -22,7 +22,7 @@
 
 typedef uint16_t nk_words __attribute__((vector_size(2 * NK_LANES)));
 
-// These do what the functions ending in _n do, and spare a whole vector the mask.
+// Like the functions ending in _n, but a whole vector takes the unmasked path.
 NK_INLINE vf vf_read(const float* from, int n) {
   return n == NK_LANES ? vf_load(from) : vf_load_n(from, n);
 }

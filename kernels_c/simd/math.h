@@ -77,7 +77,7 @@ NK_INLINE vf vf_expm1_of_negative(vf x) {
 }
 
 // 2^n is no normal float at either end, so it is 2^(n - 1) * 2, or for x < 0, 2^(n + 24) * 2^-24.
-// Denormals cost a seventh more here and in vf_log: ask for them unless nk_flushes_denormals().
+// Handling denormals, here and in vf_log, costs a seventh more. Skip it if nk_flushes_denormals().
 NK_INLINE vf vf_exp(vf x, bool with_denormals) {
   const vf lowest = vf_splat(with_denormals ? NK_EXP_UNDERFLOW : -87.4f);
   const nk_exp_parts e = vf_exp_parts(vf_clamp(x, lowest, vf_splat(89.0f)), -1);
@@ -99,7 +99,7 @@ NK_INLINE vf vf_hard_swish(vf x) {
   return x * (vf_clamp(x + 3.0f, vf_splat(0.0f), vf_splat(6.0f)) * (1.0f / 6));
 }
 
-// A minimax rational function, which has passed 1 by the point where x is cut off.
+// A minimax rational function, which reaches 1 before the bound at which x is clamped.
 NK_INLINE vf vf_tanh(vf x) {
   x = vf_clamp(x, vf_splat(-8.75f), vf_splat(8.75f));
   const vf u = x * x;
@@ -138,9 +138,9 @@ NK_INLINE vf vf_normal_cdf(vf x) {
   return vf_clamp(vf_fma(x, p / q, vf_splat(0.5f)), (vf){0}, vf_splat(1.0f));
 }
 
-#define NK_LARGEST_ANGLE 0x1p20f
+#define NK_MAX_ANGLE 0x1p20f
 
-// The sine or the cosine, for |x| <= NK_LARGEST_ANGLE.
+// The sine or the cosine, for |x| <= NK_MAX_ANGLE.
 NK_INLINE vf vf_sinusoid(vf x, bool cosine) {
   // x = n pi + r, with n whole for the sine and a half less for the cosine. Next to a zero nearly
   // all of x cancels, which takes doubles, and a first part of pi whose product with n is exact.

@@ -3,7 +3,7 @@
 
 NK_INLINE vf vf_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
 
-// NEON's own minimum and maximum treat NaN in either place alike.
+// Not NEON's own minimum and maximum, which propagate a NaN from either operand.
 NK_INLINE vf vf_min(vf a, vf b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
 NK_INLINE vf vf_max(vf a, vf b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
 NK_INLINE vi vi_min(vi a, vi b) { return vminq_s32(a, b); }

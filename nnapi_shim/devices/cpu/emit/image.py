@@ -64,9 +64,11 @@ def _resize(emit: Emitter, node: Node[ResizeBilinear]) -> Tileable:
     (image,), output = node.inputs, node.output
     batch, height, width, channels = output.shape
     name = f"resize_bilinear_{_suffix(image)}"
-    stretch = min(max(_LINE_ELEMENTS // channels, 1), width)
-    line_size = (stretch * channels + 15) // 16 * 16 + 16
-    layout = params("nk_resize_params", image=_sizes(node), stretch=stretch, line_size=line_size)
+    block_width = min(max(_LINE_ELEMENTS // channels, 1), width)
+    line_size = (block_width * channels + 15) // 16 * 16 + 16
+    layout = params(
+        "nk_resize_params", image=_sizes(node), block_width=block_width, line_size=line_size
+    )
     tables = (
         _neighbour_table(emit, image.shape[axis], output.shape[axis], node.op.sampling)
         for axis in (1, 2)
