@@ -15,7 +15,7 @@ from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_m
 CHANNEL_AXES = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0}
 
 _FUSED_ACTIVATIONS = ("NONE", "RELU", "RELU6")
-_FEWEST_TO_CENTRE = 16  # Values of one channel.
+_MIN_VALUES_TO_CENTRE = 16  # With fewer, a channel's mean is left as it is.
 
 
 class CalibratedNetwork(Network):
@@ -90,10 +90,10 @@ class CalibratedNetwork(Network):
 
 
 def _normalized(inputs: Sequence[Any], result: Array) -> list[TensorSpec]:
-    """The input, weights and bias with which a layer's result would be centred, of variance 1."""
+    """The input, weights and bias that give a layer's result a mean of 0 and a variance of 1."""
     x, weights, bias = inputs
     sums = result.reshape(-1, len(bias.value)) - bias.value
-    mean = sums.mean(axis=0) if len(sums) >= _FEWEST_TO_CENTRE else np.zeros_like(bias.value)
+    mean = sums.mean(axis=0) if len(sums) >= _MIN_VALUES_TO_CENTRE else np.zeros_like(bias.value)
     gain = 1 / (sums - mean).std()
     return [
         x,

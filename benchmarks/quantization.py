@@ -10,14 +10,14 @@ from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant
 
 _KEEP_THEIR_INPUTS_SCALE = ("CONCATENATION", "MAX_POOL_2D", "RESIZE_BILINEAR")
-_FEWEST_WEIGHTS = 1024  # Dynamic-range quantisation leaves smaller tensors in float.
+_MIN_WEIGHTS = 1024  # Dynamic-range quantisation leaves smaller tensors in float.
 
 
 def with_dynamic_range(graph: GraphWriter) -> GraphWriter:
     """int8 weights and float32 activations."""
     specs, flags = {}, {"FULLY_CONNECTED": {"asymmetric_quantize_inputs": True}}
     for op in graph.operators:
-        if op.name in CHANNEL_AXES and op.inputs[1].value.size >= _FEWEST_WEIGHTS:
+        if op.name in CHANNEL_AXES and op.inputs[1].value.size >= _MIN_WEIGHTS:
             specs[op.inputs[1]] = _symmetric(op.inputs[1].value, CHANNEL_AXES[op.name])
     result = _substituted(graph, specs)
     for op in result.operators:

@@ -19,7 +19,7 @@ from typing import Any
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
 JSON_VERSION = 1
 
-# Of the chart, in pixels.
+# The chart's geometry, in pixels.
 WIDTH, LEFT, RIGHT, TOP, BAR, GAP = 820, 270, 120, 56, 12, 8
 WIN, LOSS, INK, GRID = "#2b6cb0", "#c53030", "#1a202c", "#d9dee5"
 
@@ -39,7 +39,7 @@ def threads_text(count: int) -> str:
 
 
 def ratio_text(speedup: float) -> str:
-    """Never rounds a loss up to a draw."""
+    """A ratio below 1 is never rounded up to 1."""
     return f"{min(speedup, 0.99):.2f}x, slower" if speedup < 1 else f"{speedup:.2f}x"
 
 
@@ -76,7 +76,7 @@ def speed_table(results: list[Result], without: Sequence[str]) -> str:
 
 
 def start_table(results: list[Result]) -> str:
-    """At the lowest thread count."""
+    """Start-up time and peak memory, at the lowest thread count."""
     firsts = {name: runs[min(runs)] for name, runs in by_model(results).items()}
     rows = (
         [f"`{name}`", pair(r, "first_result_seconds", 1, ".2f"), pair(r, "peak_bytes", 1e-6, ".0f")]

@@ -23,7 +23,7 @@ from nnapi_shim.toolkit.interpreters import open_delegated, run
 
 CALLERS, POOL_THREADS, RUNS_TO_A_COMPILATION = 10, 4, 50
 NETWORK = Network(48, 48, 32)
-# Each run has other inputs than the last, so that an output that was not written shows.
+# Consecutive runs get different inputs, so that a stale output is noticed.
 INPUTS = [NETWORK.inputs(seed) for seed in range(3)]
 
 Runner = Callable[[int], bytes]  # From a position in INPUTS to the result.
@@ -90,7 +90,7 @@ def stress(seconds: float) -> Counter[str]:
 
 
 def oversubscription() -> float:
-    """How many times as long a run takes with four times as many threads as there are cores."""
+    """The slowdown of a run when there are four threads for each core."""
     cores = len(os.sched_getaffinity(0))
     runners = [partial(compiled(threads), 0) for threads in (cores, 4 * cores)]
     rounds = [[timeit.timeit(runner, number=20) for runner in runners] for _ in range(50)]

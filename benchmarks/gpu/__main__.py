@@ -29,7 +29,7 @@ HALF = (False, True)  # Whether float16 is allowed, column by column.
 
 
 def _open(content: bytes, half: bool, threads: int) -> tuple[Interpreter, list[str]]:
-    """Also gives the ops that are not on the GPU."""
+    """A runner of the model, and the ops that are not on the GPU."""
     interpreter, reports = open_delegated(
         content, threads, accelerator_name=DEVICE, allow_fp16=half
     )
@@ -53,7 +53,7 @@ def _cells(result: Race) -> list[str]:
 
 
 def _baseline(entry: dict[str, Any]) -> Baseline:
-    """On two sets of random inputs, from the ranges that real ones have."""
+    """The reference results for two sets of random inputs, in the ranges of real ones."""
     rng, content = np.random.default_rng(0), (MODELS / entry["file"]).read_bytes()
     feeds = [
         [rng.uniform(*x["range"], x["shape"]).astype(x["dtype"]) for x in entry["inputs"]]

@@ -81,6 +81,6 @@ def _captured(module: Any, x: Array, dtype: Any, layout: Any) -> Callable[[], ob
         graph.replay()
         torch.cuda.synchronize()
         np.copyto(result, pinned_output.numpy())
-        return module  # Which owns the weights that the graph reads.
+        return module  # Keeps alive the weights that the graph reads.
 
     return run

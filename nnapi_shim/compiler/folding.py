@@ -1,4 +1,4 @@
-"""Computes operations on constants with the reference, for as long as that stays cheap."""
+"""Constant folding by the reference, within a budget of memory."""
 
 from dataclasses import replace
 from functools import partial
@@ -12,23 +12,22 @@ from nnapi_shim.ops import Operator
 from nnapi_shim.ops.schema.operand_types import undeclared
 from nnapi_shim.ops.schema.slots import Role
 
-# Results may take this many times the bytes of the constants that they come from,
-_GROWTH = 8
-# or else this many bytes, for one operation and for all together.
-_ONE_BYTES, _ALL_BYTES = 1 << 20, 16 << 20
-# A result this small may be a shape, and leaving it to the run would cost the model its plan.
-_SHAPE_BYTES = 256
+# Results may take this many times the bytes of the constants that they come from.
+_MAX_GROWTH = 8
+# However small those are, one operation and the whole model may take this many bytes.
+_MIN_NODE_BUDGET, _MIN_MODEL_BUDGET = 1 << 20, 16 << 20
+# A result this small is always folded: it may be a shape, which a plan needs to know.
+_MAX_SHAPE_BYTES = 256
 _MAX_DEFERRED_OUTPUTS = 4  # Reading one computes them all.
 
 
 class Folder:
-    """Serves a model and those that it calls: a chain of operations must not grow without end."""
+    """Keeps one budget for a model and those that it calls, so that a chain cannot grow forever."""
 
     def __init__(self) -> None:
-        self._bytes_left = _ALL_BYTES
-        self._counted: dict[
-            int, Tensor
-        ] = {}  # By the id of its data, which holding it keeps unique.
+        self._bytes_left = _MIN_MODEL_BUDGET
+        # By the id of their data. Holding the tensors keeps those ids from being reused.
+        self._counted: dict[int, Tensor] = {}
 
     def fold(self, node: Node[Operator]) -> tuple[Tensor, ...] | None:
         """The outputs with their values, or None if the node must run."""
@@ -53,17 +52,17 @@ class Folder:
     def _affords(self, node: Node[Operator], read: list[Tensor]) -> bool:
         new = {id(tensor.data): tensor for tensor in read if id(tensor.data) not in self._counted}
         self._counted |= new
-        self._bytes_left += _GROWTH * sum(tensor.type.nbytes for tensor in new.values())
+        self._bytes_left += _MAX_GROWTH * sum(tensor.type.nbytes for tensor in new.values())
         size = sum(tensor.type.nbytes for tensor in node.outputs)
-        limit = max(_ONE_BYTES, _GROWTH * sum(tensor.type.nbytes for tensor in read))
-        if size > max(min(limit, self._bytes_left), _SHAPE_BYTES):
+        limit = max(_MIN_NODE_BUDGET, _MAX_GROWTH * sum(tensor.type.nbytes for tensor in read))
+        if size > max(min(limit, self._bytes_left), _MAX_SHAPE_BYTES):
             return False
         self._bytes_left -= size
         return True
 
 
 def _deferred(node: Node[Operator]) -> tuple[Tensor, ...]:
-    """Large results are weights. A plan computes them only if no other has packed them yet."""
+    """Large results are weights, and are computed lazily: another plan may have them packed."""
     first = node.outputs[0]
     if all(output.type.nbytes <= SMALL_BYTES for output in node.outputs):
         return ops.evaluate(node)

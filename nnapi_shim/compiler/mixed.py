@@ -34,7 +34,7 @@ _ONLY_ON_THE_HOST = {OperationCode.DETECTION_POSTPROCESSING, OperationCode.NON_M
 
 @dataclass(frozen=True, kw_only=True)
 class MixedDevice(PlanDevice):
-    """The host runs the plan, IF and WHILE. It computes only if the caller has allowed it to."""
+    """The host CPU runs the plan and its control flow, and other nodes if `host_may_compute`."""
 
     accelerator: Accelerator
     host: PlanDevice
@@ -52,7 +52,7 @@ class MixedDevice(PlanDevice):
         if self.host_may_compute:
             return None
         if node not in self._answers:
-            self._answers[node] = self._ask(node)
+            self._answers[node] = self._declines_lowered(node)
         return self._answers[node]
 
     def divide(self, graph: Graph[Primitive]) -> Graph[Primitive]:
@@ -61,7 +61,7 @@ class MixedDevice(PlanDevice):
     def schedule(self, graph: Graph[Primitive], threads: int, algorithms: Algorithms) -> StepList:
         return self.host.schedule(graph, threads, algorithms)
 
-    def _ask(self, node: Node[Operator]) -> str | None:
+    def _declines_lowered(self, node: Node[Operator]) -> str | None:
         """Lowers the node alone, and asks about each primitive."""
         inputs = tuple(dict.fromkeys(t for t in node.inputs if not t.is_constant and not t.omitted))
         if all(tensor.type.dims is not None for tensor in inputs):
@@ -72,7 +72,7 @@ class MixedDevice(PlanDevice):
                 except (DataDependentError, ExecutionError, ModelError):
                     continue
                 return next(filter(None, map(self.accelerator.declines, canonical.nodes)), None)
-        # Its shapes or settings come only with the inputs, and so will its primitives.
+        # Its primitives are unknown until the inputs give its shapes or settings.
         return "only the CPU has kernels for it" if node.op.code in _ONLY_ON_THE_HOST else None
 
     def _divide(self, graph: Graph[Primitive], *, is_nested: bool) -> Graph[Primitive]:
@@ -104,7 +104,7 @@ class MixedDevice(PlanDevice):
         return able if is_whole and len(able) == len(graph.nodes) else worth_offloading(graph, able)
 
     def _scheduled(self, graph: Graph[Primitive], able: set[Node[Any]]) -> set[Node[Any]]:
-        """A node goes by its first operation. One that stands for none stays with its input."""
+        """A node runs where the schedule puts its first operation, or else where an input is."""
         devices, producers = self.options.placement.devices, graph.producers()
         chosen: set[Node[Any]] = set()
         for node in graph.nodes:

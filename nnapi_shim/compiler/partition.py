@@ -13,17 +13,17 @@ from nnapi_shim.ops.schema.slots import Role
 
 
 class Part(NamedTuple):
-    """Consecutive nodes for one plan or one driver or, with no device, a node that Python runs."""
+    """Consecutive nodes for one plan or one driver. Without a device, one node that Python runs."""
 
     graph: Graph[Operator]
     device: PlanDevice | ModelDevice | None
 
 
-def joined(devices: Sequence[Device], options: Options) -> list[Device]:
+def configure_devices(devices: Sequence[Device], options: Options) -> list[Device]:
     """The devices for these options, in order of preference.
 
-    An accelerator is made into one that plans. It leaves to a CPU after it what it declines or
-    would not repay. After a CPU it gets nothing.
+    An accelerator becomes a `MixedDevice`. If a CPU follows it in the list, that runs the nodes
+    which it declines or would not speed up. If a CPU precedes it, it is dropped.
     """
     cpu = next((device for device in devices if isinstance(device, CpuDevice)), None)
     found: list[Device] = []
@@ -33,7 +33,7 @@ def joined(devices: Sequence[Device], options: Options) -> list[Device]:
         elif not isinstance(device, Accelerator):
             found.append(device)
         elif cpu not in found:
-            from nnapi_shim.compiler.mixed import MixedDevice  # Only those who ask pay for it.
+            from nnapi_shim.compiler.mixed import MixedDevice  # Imported late, for start-up.
 
             found.append(
                 MixedDevice(
@@ -75,7 +75,7 @@ def driver_for(nodes: Sequence[Node[Operator]], devices: Sequence[Device]) -> Mo
 
 
 def _leaves(nodes: Sequence[Node[Operator]]) -> Iterator[Node[Operator]]:
-    """The nodes, with those of a called model in place of its caller, which the runtime runs."""
+    """The nodes, with each one that calls models, such as IF, replaced by those models' nodes."""
     for node in nodes:
         models = [tensor.subgraph for tensor in node.inputs if tensor.subgraph is not None]
         if not models:
@@ -99,7 +99,7 @@ def _place(node: Node[Operator], devices: Sequence[Device]) -> PlanDevice | Mode
 
 
 def partition(graph: Graph[Operator], devices: Sequence[Device]) -> list[Part]:
-    """In a plan's part no shape depends on data, given the values of the part's parameters."""
+    """Cuts where the device changes, and where a plan would need a parameter that it computes."""
     groups: list[tuple[list[Node[Operator]], PlanDevice | ModelDevice | None]] = []
     computed: set[Tensor] = set()  # By the last group.
     for node in graph.nodes:

@@ -13,7 +13,7 @@ from nnapi_shim.primitives.storage import Reshape
 
 Nodes = Sequence[Node[Any]]
 
-# Round figures for one core, and for a GPU on PCI Express. A schedule measures instead.
+# Rough figures for one core, and for a GPU on PCI Express. A schedule measures instead.
 _CPU_MACS_PER_SECOND = 40e9
 _CPU_BYTES_PER_SECOND = 10e9
 _KERNEL_SECONDS = 2e-6
@@ -28,7 +28,7 @@ def cut(
 ) -> Graph[Primitive]:
     """The graph with the offloaded nodes gathered into the fewest nodes that `wrap` can make."""
     borders, nodes = _Borders(graph), list[Node[Any]]()
-    offloaded = _with_reshapes_settled(graph, offloaded)
+    offloaded = _with_reshapes_placed(graph, offloaded)
     for stage in _stages(graph, offloaded, borders):
         if stage[0] in offloaded:
             part = borders.subgraph(stage)
@@ -39,39 +39,39 @@ def cut(
 
 
 def worth_offloading(graph: Graph[Primitive], able: Collection[Node[Any]]) -> set[Node[Any]]:
-    """Those of the nodes that are not in a fragment too small to repay its transfers."""
+    """The `able` nodes whose connected component saves more time than its transfers take."""
     borders, kept = _Borders(graph), set[Node[Any]]()
-    able = _with_reshapes_settled(graph, able)
+    able = _with_reshapes_placed(graph, able)
     for stage in _stages(graph, able, borders):
         if stage[0] not in able:
             continue
-        gains = [(_gain(fragment, borders), fragment) for fragment in _fragments(stage)]
+        gains = [(_gain(component, borders), component) for component in _components(stage)]
         if sum(max(gain, 0) for gain, _ in gains) > _ROUND_TRIP_SECONDS:
-            kept.update(node for gain, fragment in gains if gain > 0 for node in fragment)
+            kept.update(node for gain, component in gains if gain > 0 for node in component)
     return kept
 
 
-def _with_reshapes_settled(
+def _with_reshapes_placed(
     graph: Graph[Primitive], offloaded: Collection[Node[Any]]
 ) -> Collection[Node[Any]]:
     """A reshape is free on either device, so it goes where it causes no copy of its own."""
     if len(offloaded) == len(graph.nodes):
         return offloaded
     producers, readers, results = graph.producers(), graph.consumers(), set(graph.outputs)
-    settled = {node for node in offloaded if not isinstance(node.op, Reshape)}
+    placed = {node for node in offloaded if not isinstance(node.op, Reshape)}
     for node in (node for node in reversed(graph.nodes) if isinstance(node.op, Reshape)):
-        read_there = [reader in settled for reader in readers[node.output]]
+        read_there = [reader in placed for reader in readers[node.output]]
         if producers.get(node.inputs[0]) in offloaded:
             belongs = any(read_there)
         else:
             belongs = all(read_there) and node.output not in results
         if belongs:
-            settled.add(node)
-    return settled
+            placed.add(node)
+    return placed
 
 
 class _Borders:
-    """What passes between some nodes of a graph and the rest."""
+    """The live-in and live-out tensors of any set of a graph's nodes."""
 
     def __init__(self, graph: Graph[Primitive]) -> None:
         self._readers, self._results = graph.consumers(), set(graph.outputs)
@@ -98,10 +98,10 @@ def _variables(node: Node[Any]) -> Iterator[Tensor]:
 def _stages(
     graph: Graph[Primitive], offloaded: Collection[Node[Any]], borders: _Borders
 ) -> list[Nodes]:
-    """The nodes in stages that take turns on the two devices.
+    """The nodes in stages that alternate between the two devices.
 
-    Running every node as early as it can gives the fewest stages, and so does running it as late.
-    They differ in what has to cross.
+    Scheduling as soon as possible and as late as possible both give the fewest stages. This takes
+    the one that transfers fewer bytes.
     """
     producers, readers = graph.producers(), graph.consumers()
 
@@ -126,24 +126,24 @@ def _grouped(nodes: Nodes, key: Callable[[Node[Any]], int]) -> list[Nodes]:
     return [groups[number] for number in sorted(groups)]
 
 
-def _fragments(nodes: Nodes) -> list[Nodes]:
-    """The sets of nodes that share no tensor but constants."""
+def _components(nodes: Nodes) -> list[Nodes]:
+    """The connected components of the nodes. A shared constant does not connect two."""
     touching = defaultdict(list)
     for node in nodes:
         for tensor in (*_variables(node), *node.outputs):
             touching[tensor].append(node)
-    fragment: dict[Node[Any], int] = {}
+    component: dict[Node[Any], int] = {}
     for number, first in enumerate(nodes):
         pending = [first]
         while pending:
-            if (node := pending.pop()) not in fragment:
-                fragment[node] = number
+            if (node := pending.pop()) not in component:
+                component[node] = number
                 pending += (n for t in node.inputs + node.outputs for n in touching.pop(t, ()))
-    return _grouped(nodes, fragment.__getitem__)
+    return _grouped(nodes, component.__getitem__)
 
 
 def _gain(nodes: Nodes, borders: _Borders) -> float:
-    """The seconds saved by offloading the nodes along with others."""
+    """The seconds saved by offloading the nodes, not counting their stage's round trip."""
     works = [node.op.work(node) for node in nodes if not isinstance(node.op, Reshape)]
     on_cpu = sum(
         (work.float_macs + work.integer_macs) / _CPU_MACS_PER_SECOND

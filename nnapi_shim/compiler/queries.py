@@ -6,7 +6,7 @@ from dataclasses import replace
 from nnapi_shim import ops
 from nnapi_shim.compiler.folding import Folder
 from nnapi_shim.compiler.options import Options
-from nnapi_shim.compiler.partition import joined, refusal
+from nnapi_shim.compiler.partition import configure_devices, refusal
 from nnapi_shim.compiler.specialize import DataDependentError, Propagation, specialize_node
 from nnapi_shim.devices import Device
 from nnapi_shim.graph import ExecutionError, Graph, ModelError, Node, Shape, Tensor
@@ -60,7 +60,7 @@ def supported(
     graph: Graph[Operator], devices: Sequence[Device], relaxed: bool = False
 ) -> list[str | None]:
     """For each node, why it cannot run on the devices. None if no reason is known yet."""
-    devices = joined(devices, Options(threads=1, relaxed=relaxed))
+    devices = configure_devices(devices, Options(threads=1, relaxed=relaxed))
     graph = with_shapes_for(graph, devices)
     faults = map(ShapeInference().visit, graph.nodes)
     return [

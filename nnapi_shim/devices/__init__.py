@@ -28,7 +28,7 @@ __all__ = [
 
 
 def available() -> tuple[Device, ...]:
-    """Every device, the preferred first. As on Android, those are the vendors'."""
+    """Every device, in order of preference. As on Android, the vendors' come first."""
     gpus = [cuda_device.CudaDevice()] if cuda_device.may_be_present() else []
     own = (CpuDevice(), *gpus, REFERENCE)
     paths = [path for path in os.fsdecode(_native.setting_drivers()).split(":") if path]

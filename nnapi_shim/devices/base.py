@@ -25,7 +25,7 @@ class Device:
 
     @property
     def needs_shapes(self) -> bool:
-        """Whether it may decline a node for the mere reason that its sizes are open."""
+        """Whether it may decline a node just because its sizes are unknown."""
         return False
 
 
@@ -81,7 +81,7 @@ class Offload(Primitive):
 class ModelDevice(Device, ABC):
     """Runs operations as the caller wrote them, by means of its own: a vendor's driver."""
 
-    # Of the model at hand. Many drivers take float32 only if they may compute it as float16.
+    # The current model's. Many drivers take float32 only if they may compute it as float16.
     relaxed: bool = False
 
     @property
@@ -94,7 +94,7 @@ class ModelDevice(Device, ABC):
 
     @abstractmethod
     def prepare(self, graph: Graph[Operator]) -> Program:
-        """Compiles nodes that the device does not decline. It and the program raise DriverError."""
+        """Compiles nodes that it has not declined. Compiling and running may raise DriverError."""
 
 
 class DriverError(Exception):
@@ -103,7 +103,7 @@ class DriverError(Exception):
     def __init__(self, message: str, code: ResultCode, *, is_final: bool) -> None:
         super().__init__(message)
         self.code = code  # The driver's own, to be passed on to the caller.
-        self.is_final = is_final  # Whether no other device may try instead.
+        self.is_final = is_final  # If so, there is no fallback to another device.
 
 
 class GpuError(DriverError):

@@ -85,12 +85,12 @@ def why_absent() -> str | None:
 
 
 def may_be_present() -> bool:
-    """As `why_absent() is None`, but at once on the many machines that have no GPU."""
+    """Like `why_absent() is None`, but quick on the many machines that have no GPU."""
     return _has_device_file() and why_absent() is None
 
 
 def _has_device_file() -> bool:
-    """That of NVIDIA's kernel module, or of WSL's."""
+    """Whether NVIDIA's kernel module, or WSL's, has made its device file."""
     return any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg")))
 
 
@@ -113,7 +113,7 @@ def _is_installed(package: str) -> bool:
 
 
 def _has_driver() -> bool:
-    """The library is large, so it is loaded only if need be. Even that starts nothing."""
+    """Loads the large library only as a last resort. Loading it does not start CUDA."""
     with suppress(OSError):
         if b"/libcuda.so.1\0" in Path("/etc/ld.so.cache").read_bytes():
             return True

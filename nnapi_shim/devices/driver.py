@@ -19,7 +19,7 @@ from nnapi_shim.ops.schema.operand_types import code_of, is_scalar
 _MAX_DEVICES = ffi.integer_const("SHIM_MAX_DEVICES")
 # A longer name or version is cut. This leaves room for the number that makes a name unique.
 _TEXT_BYTES = ffi.integer_const("SHIM_DEVICE_TEXT_BYTES") - 4
-# By these a driver blames the request, so Android does not try it elsewhere.
+# These blame the request and not the driver, so Android does not fall back.
 _FINAL_CODES = (ResultCode.BAD_DATA, ResultCode.UNEXPECTED_NULL)
 # NNAPI wants an input even of a model that reads only constants.
 _UNUSED = Tensor.of(np.zeros(1, np.float32))
@@ -33,9 +33,9 @@ class DriverDevice(ModelDevice):
     )
 
     def declines(self, node: Node[Operator]) -> str | None:
-        answers = self._answers.setdefault(node, {})  # Shared with this device's relaxed twin.
+        answers = self._answers.setdefault(node, {})  # Shared with the device's relaxed copy.
         if self.relaxed not in answers:
-            answers[self.relaxed] = self._cannot_be_told(node) or self._ask(node)
+            answers[self.relaxed] = self._why_inexpressible(node) or self._ask(node)
         return answers[self.relaxed]
 
     def prepare(self, graph: Graph[Operator]) -> Program:
@@ -48,8 +48,8 @@ class DriverDevice(ModelDevice):
 
         return run
 
-    def _cannot_be_told(self, node: Node[Operator]) -> str | None:
-        """Why NNAPI, at this device's feature level, has no words for the node."""
+    def _why_inexpressible(self, node: Node[Operator]) -> str | None:
+        """Why NNAPI cannot express the node at this device's feature level, or None."""
         operands = node.inputs + node.outputs
         levels = [first_level(node.op.code), *(first_level(code_of(tensor)) for tensor in operands)]
         if node.op.extended or None in levels:

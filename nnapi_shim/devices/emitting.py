@@ -14,7 +14,7 @@ Args = Sequence[Tensor | Ref | None]
 class BaseEmitter:
     def __init__(self, algorithms: Algorithms) -> None:
         self.algorithms = algorithms
-        self.origin = Origin()  # Of the node at hand.
+        self.origin = Origin()  # Of the node being emitted.
         self._refs: dict[Tensor, Ref] = {}
 
     def ref(self, tensor: Tensor) -> Ref:
@@ -32,13 +32,13 @@ class BaseEmitter:
         )
 
     def temporary(self, size: int) -> Ref:
-        """Bytes with any contents, which last from the first kernel that names them to the last."""
+        """Uninitialised bytes in the arena, live from their first use by a kernel to their last."""
         return Ref(Buffer(Space.ARENA, size))
 
     def constant(self, array: Array) -> Ref:
-        """Shared by all plans that have the same bytes."""
+        """A constant buffer, shared by all plans that have the same bytes."""
         return self.ref(Tensor.of(as_bytes(array)))
 
     def choose(self, decision: str, options: Sequence[str], default: str) -> str:
-        """How to compute the node at hand: as a schedule says, or else by `default`."""
+        """How to compute the current node: as a schedule says, or else by `default`."""
         return self.algorithms.choose(self.origin, decision, options, default)

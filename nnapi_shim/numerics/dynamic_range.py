@@ -9,15 +9,16 @@ def quantize_rows(rows: Array, asymmetric: bool = True) -> tuple[Array, Array, A
     """Float32 [R, N] as stored values, scales [R, 1] and zero points [R, 1], all float32.
 
     The range includes zero, which stays exact. A row of zeros has scale 1. Only recurrent layers
-    are ever symmetric: XNNPACK takes none, and TFLite's own kernels do as the file says.
+    are ever symmetric: XNNPACK does not run those, and TFLite's kernels follow the model's flag.
     """
     rows = rows.astype(np.float32)
     low, high = rows.min(1, keepdims=True, initial=0), rows.max(1, keepdims=True, initial=0)
-    span, steps = (high - low, 255) if asymmetric else (np.maximum(-low, high), 127)
-    span = np.where(span == 0, np.float32(steps), span)
-    inverses = steps / span
+    span, max_units = (high - low, 255) if asymmetric else (np.maximum(-low, high), 127)
+    span = np.where(span == 0, np.float32(max_units), span)
+    inverses = max_units / span
     zero_points = -128 - np.rint(low * inverses) if asymmetric else np.zeros_like(low)
-    return np.clip(np.rint(rows * inverses) + zero_points, -128, 127), span / steps, zero_points
+    stored = np.clip(np.rint(rows * inverses) + zero_points, -128, 127)
+    return stored, span / max_units, zero_points
 
 
 def round_rows(x: Array) -> Array:

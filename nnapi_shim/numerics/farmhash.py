@@ -11,7 +11,7 @@ _K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
 
 
 def fingerprint64(strings: Array) -> Array:
-    """Of each row of a matrix of uint8, which has at least 4 columns."""
+    """The hash of each row of a matrix of uint8, which has at least 4 columns."""
     size = strings.shape[1]
     factor = _K2 + 2 * size
     if size < 8:

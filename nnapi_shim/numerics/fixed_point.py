@@ -26,7 +26,7 @@ class Multiplier(NamedTuple):
 
     @staticmethod
     def of(number: SupportsFloat) -> "Multiplier":
-        """The nearest to a number that is not negative. Past 2**32 every product saturates."""
+        """The nearest multiplier to a number >= 0. Past 2**32 every product saturates."""
         mantissa, exponent = math.frexp(min(float(number), 2.0**32))
         fraction = math.floor(mantissa * 2**31 + 0.5)
         if fraction == 2**31:

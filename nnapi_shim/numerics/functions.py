@@ -55,12 +55,12 @@ def divide(a: Array, b: Array) -> Array:
 
 
 def floor_divide(a: Array, b: Array) -> Array:
-    """Of floats, np.floor_divide gives NaN for an infinite quotient."""
+    """For floats, np.floor_divide gives NaN for an infinite quotient."""
     return np.asarray(np.floor(a / b) if a.dtype.kind == "f" else a // b)
 
 
 def power(a: Array, b: Array) -> Array:
-    """Of floats, NumPy 2's np.power takes a square root for 0.5, which is wrong at -0 and -inf."""
+    """For floats, NumPy 2's np.power takes a square root for 0.5, which is wrong at -0 and -inf."""
     return np.asarray((np.float_power if a.dtype.kind == "f" else np.power)(a, b))
 
 
@@ -94,7 +94,7 @@ def truth(tensor: Tensor) -> Array:
 
 
 def clip(x: Array, clamp: Clamp) -> Array:
-    """Integers stay integers."""
+    """Unlike np.clip with float bounds, this keeps an integer dtype."""
     if clamp == Clamp():
         return x
     if x.dtype.kind == "f":

@@ -1,6 +1,6 @@
 """The integer arithmetic of TFLite's recurrent layers, bit for bit.
 
-An error of one step would be fed back and grow, so nothing here may be merely close. Qm.n is a
+An error of one unit would be fed back and grow, so nothing here may be merely close. Qm.n is a
 format with m integer and n fractional bits.
 """
 
@@ -13,10 +13,10 @@ import numpy as np
 from nnapi_shim.graph import Array
 from nnapi_shim.numerics.fixed_point import Multiplier, high_product, shift_right
 
-ONE = 2**15 - 1  # The nearest that Q0.15 comes to it.
+ONE = 2**15 - 1  # The closest to 1 in Q0.15.
 GATE_BITS = 3  # The integer bits of a gate before its activation.
 
-_times = partial(high_product, bits=15)  # The integer bits of its factors add up.
+_times = partial(high_product, bits=15)  # A product has the integer bits of both factors.
 
 
 class Rescale(NamedTuple):
@@ -39,13 +39,13 @@ def rescale_by(real: float, exponent: int = 0) -> Rescale:
 
 
 def rescale_between(first: float, second: float, result: float) -> Rescale:
-    """From a product of values with two scales to a third. TFLite works it out in float32."""
+    """The rescale from a product of two scales to a third, computed in float32 as in TFLite."""
     with np.errstate(all="ignore"):
         return rescale_by(float(np.float32(first) * np.float32(second) / np.float32(result)))
 
 
 def wrap(x: Array) -> Array:
-    """What is left of int64 values that have passed through an int32."""
+    """Wraps int64 values around as an int32 would."""
     return x.astype(np.int32).astype(np.int64)
 
 
@@ -79,7 +79,7 @@ def _exp_of_negative(x: Array, integer_bits: int) -> Array:
 
 
 def _two_over_one_plus(x: Array) -> Array:
-    """From Q0.15 to Q2.13, by Newton's division."""
+    """A reciprocal by Newton-Raphson, from Q0.15 to Q2.13."""
     half = shift_right(x + ONE, 1)
     estimate: Array = _constant(48 / 17, 2) + _times(half, _constant(-32 / 17, 2))
     for _ in range(3):
@@ -117,7 +117,7 @@ def _inverse_root(x: int) -> Rescale:
     """The rescale by `1 / sqrt(x)`, by Newton's method in Q3.28."""
     if x <= 1:
         return Rescale(0, 2**31 - 1, 0)
-    pairs = (29 - x.bit_length()) // 2  # Of bits, by which x moves into [2**27, 2**29).
+    pairs = (29 - x.bit_length()) // 2  # Pairs of bits that shift x into [2**27, 2**29).
     half = shift_right(np.array(x << 2 * pairs if pairs >= 0 else x >> -2 * pairs) >> 1, 1)
     root = 1 << 28
     for _ in range(5):
@@ -133,7 +133,7 @@ def _divide(x: Any, divisor: int) -> Any:
 
 
 def normalize(row: Array, weights: Array, bias: Array, by: Rescale, variance_floor: int) -> Array:
-    """Layer normalisation of int16 values, with ten more bits while it lasts."""
+    """Layer normalisation of int16 values, with ten extra bits of intermediate precision."""
     mean = _divide(row.sum() << 10, row.size)
     variance = int(_divide((row * row).sum() * (2**20 // row.size) - mean * mean, 2**20))
     deviations = rescale((row << 10) - mean, _inverse_root(max(variance, 0) or variance_floor))

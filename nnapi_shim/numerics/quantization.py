@@ -1,4 +1,7 @@
-"""Between stored values and the real numbers that they stand for."""
+"""Quantisation: between stored values and the real numbers that they stand for.
+
+A stored value less its zero point counts *units*, each of which is worth the scale.
+"""
 
 import numpy as np
 
@@ -15,8 +18,8 @@ from nnapi_shim.graph import (
 from nnapi_shim.graph.constant import Derived
 from nnapi_shim.numerics.clamp import Clamp
 
-# Of two scales. A larger one saturates just the same, and an infinite one would make NaN of a zero.
-LARGEST_RATIO = 2.0**56
+# Ratios of scales are capped: a larger one saturates all the same, and infinity times 0 is NaN.
+MAX_SCALE_RATIO = 2.0**56
 
 
 def scales(of: TensorType) -> Array:
@@ -32,8 +35,8 @@ def scales(of: TensorType) -> Array:
 def real(tensor: Tensor) -> Array:
     """The numbers that a tensor stands for: float64, unless it holds plain integers or booleans."""
     if tensor.type.is_quantized:
-        steps = tensor.array.astype(np.float64) - tensor.type.zero_point
-        return np.asarray(steps * scales(tensor.type).astype(np.float64))
+        units = tensor.array.astype(np.float64) - tensor.type.zero_point
+        return np.asarray(units * scales(tensor.type).astype(np.float64))
     return tensor.array.astype(np.float64) if tensor.type.is_float else tensor.array
 
 
@@ -52,8 +55,8 @@ def store(values: Array, to: TensorType) -> Array:
     if to.is_quantized and values.dtype.kind == "f":
         precision = np.promote_types(values.dtype, np.float32)
         limits = np.iinfo(to.dtype)
-        steps = np.nan_to_num(values.astype(precision) / scales(to).astype(precision))
-        values = np.clip(round_half_away(steps) + to.zero_point, limits.min, limits.max)
+        units = np.nan_to_num(values.astype(precision) / scales(to).astype(precision))
+        values = np.clip(round_half_away(units) + to.zero_point, limits.min, limits.max)
     return np.asarray(values, to.dtype, order="C")
 
 
@@ -74,7 +77,7 @@ def _convert(x: Tensor, to: TensorType) -> Array:
 
 
 def as_int8(of: TensorType) -> TensorType | None:
-    """The int8 type with the steps of a quantised type of 8 bits or fewer."""
+    """The int8 type that holds the same real numbers as a quantised type of 8 bits or fewer."""
     if not of.is_quantized or of.element.bits > 8:
         return None
     shifted = PerTensor(of.scale, of.zero_point - 128) if of.dtype == np.uint8 else of.quantization
@@ -102,9 +105,9 @@ def stored_bounds(clamp: Clamp, of: TensorType) -> tuple[int, int]:
 
 
 def accumulator_scales(input: TensorType, filter: TensorType, output: TensorType) -> Array:
-    """What one unit of a sum of products is worth in output steps: one float32, or one each."""
+    """The float32 multipliers from an accumulator to output units: one, or one per channel."""
     product = scales(filter).astype(np.float64).ravel() * float(np.float32(input.scale))
-    ratios: Array = np.minimum(product / float(np.float32(output.scale)), LARGEST_RATIO)
+    ratios: Array = np.minimum(product / float(np.float32(output.scale)), MAX_SCALE_RATIO)
     return ratios.astype(np.float32)
 
 
@@ -113,14 +116,14 @@ def requantize(sums: Array, multipliers: Array, output: TensorType, clamp: Clamp
 
     `rint(float32(sum) * multiplier) + zero_point`, clamped. Channels are the last axis.
     """
-    steps = np.rint(sums.astype(np.float32) * multipliers) + np.float32(output.zero_point)
-    return np.asarray(np.clip(steps, *stored_bounds(clamp, output)), output.dtype)
+    units = np.rint(sums.astype(np.float32) * multipliers) + np.float32(output.zero_point)
+    return np.asarray(np.clip(units, *stored_bounds(clamp, output)), output.dtype)
 
 
 def finish_product(
     sums: Array, input: TensorType, filter: TensorType, output: TensorType, clamp: Clamp
 ) -> Array:
-    """A product's result, from its real sums or its sums of steps. Plain integers are kept."""
+    """A product's result, from real sums or integer accumulators. Plain integers are kept."""
     if output.is_quantized:
         return requantize(sums, accumulator_scales(input, filter, output), output, clamp)
     return np.asarray(np.clip(sums, *clamp) if output.is_float else sums.astype(np.int64))

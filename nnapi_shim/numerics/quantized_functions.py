@@ -1,7 +1,7 @@
-"""Functions of one quantised tensor, step for step as TFLite's reference kernels compute them.
+"""Functions of one quantised tensor, bit for bit as TFLite's reference kernels compute them.
 
 Each takes a tensor and the output's type, and gives stored values. Devices never repeat this
-arithmetic: lowering evaluates it once on every possible input, and they look the results up.
+arithmetic: lowering evaluates it once on every possible input, and gives them a LUT.
 """
 
 from collections.abc import Callable
@@ -24,13 +24,14 @@ _RAISED_KNOTS = [
 ]
 
 
-def steps_of(x: Tensor) -> Array:
+def units_of(x: Tensor) -> Array:
+    """Stored values less the zero point."""
     return np.asarray(x.array.astype(np.int64) - x.type.zero_point)
 
 
-def saturated(steps: Array, to: TensorType) -> Array:
+def saturated(units: Array, to: TensorType) -> Array:
     limits = np.iinfo(to.dtype)
-    return np.asarray(np.clip(steps + to.zero_point, limits.min, limits.max), to.dtype)
+    return np.asarray(np.clip(units + to.zero_point, limits.min, limits.max), to.dtype)
 
 
 def _scale(of: TensorType) -> np.float32:
@@ -38,7 +39,7 @@ def _scale(of: TensorType) -> np.float32:
 
 
 def _real(x: Tensor) -> Array:
-    return np.asarray(steps_of(x).astype(np.float32) * np.array(_scale(x.type), ndmin=1))
+    return np.asarray(units_of(x).astype(np.float32) * np.array(_scale(x.type), ndmin=1))
 
 
 def _nearest(x: Array) -> Array:
@@ -46,23 +47,23 @@ def _nearest(x: Array) -> Array:
 
 
 def requantize(x: Tensor, to: TensorType) -> Array:
-    return saturated(Multiplier.of(x.type.scale / to.scale).times(steps_of(x)), to)
+    return saturated(Multiplier.of(x.type.scale / to.scale).times(units_of(x)), to)
 
 
 def clip(x: Tensor, to: TensorType, clamp: Clamp) -> Array:
-    steps = Multiplier.of(x.type.scale / to.scale).times(steps_of(x))
-    return np.asarray(np.clip(saturated(steps, to), *stored_bounds(clamp, to)))
+    units = Multiplier.of(x.type.scale / to.scale).times(units_of(x))
+    return np.asarray(np.clip(saturated(units, to), *stored_bounds(clamp, to)))
 
 
 def absolute(x: Tensor, to: TensorType) -> Array:
-    return saturated(Multiplier.of(x.type.scale / to.scale).times(np.abs(steps_of(x))), to)
+    return saturated(Multiplier.of(x.type.scale / to.scale).times(np.abs(units_of(x))), to)
 
 
 def leaky_relu(x: Tensor, to: TensorType, alpha: float) -> Array:
-    steps, slope = steps_of(x), float(np.nan_to_num(alpha))
-    above = Multiplier.of(x.type.scale / to.scale).times(steps)
-    below = Multiplier.of(x.type.scale * abs(slope) / to.scale).times(steps)
-    return saturated(np.where(steps >= 0, above, -below if slope < 0 else below), to)
+    units, slope = units_of(x), float(np.nan_to_num(alpha))
+    above = Multiplier.of(x.type.scale / to.scale).times(units)
+    below = Multiplier.of(x.type.scale * abs(slope) / to.scale).times(units)
+    return saturated(np.where(units >= 0, above, -below if slope < 0 else below), to)
 
 
 def sqrt(x: Tensor, to: TensorType) -> Array:
@@ -75,11 +76,11 @@ def rsqrt(x: Tensor, to: TensorType) -> Array:
     if x.dtype.itemsize == 2:
         highest = np.float32(_INT16.max) * _scale(to)
         return sampled(x, to, lambda real: np.where(real > 0, 1 / np.sqrt(real), highest))
-    steps, extra_bits = steps_of(x), 20
-    roots = np.rint(2**extra_bits / np.sqrt(np.maximum(steps, 1)))
+    units, extra_bits = units_of(x), 20
+    roots = np.rint(2**extra_bits / np.sqrt(np.maximum(units, 1)))
     fraction, exponent = Multiplier.of(1 / np.float64(np.sqrt(_scale(x.type)) * _scale(to)))
     results = Multiplier(fraction, exponent - extra_bits).times(roots)
-    return saturated(np.where(steps > 0, results, _INT16.max), to)
+    return saturated(np.where(units > 0, results, _INT16.max), to)
 
 
 def hard_swish(x: Tensor, to: TensorType, formula: Formula) -> Array:
@@ -96,7 +97,7 @@ def hard_swish(x: Tensor, to: TensorType, formula: Formula) -> Array:
     def shift_left(value: Array, bits: int) -> Array:
         return np.asarray(np.clip(value << bits, _INT16.min, _INT16.max))
 
-    fine = steps_of(x) << 7
+    fine = units_of(x) << 7
     if to_gate.exponent > 0:
         gate = shift_left(times_fraction(shift_left(fine, to_gate.exponent - 1), to_gate), 1)
     else:
@@ -106,7 +107,7 @@ def hard_swish(x: Tensor, to: TensorType, formula: Formula) -> Array:
 
 
 def sampled(x: Tensor, to: TensorType, formula: Formula) -> Array:
-    """The formula in float32: at each 8-bit value, or at 513 knots that 16-bit ones lie between."""
+    """The formula in float32: evaluated at each 8-bit value, or interpolated for 16-bit ones."""
     if x.dtype.itemsize == 1:
         return saturated(_nearest(formula(_real(x)) * (np.float32(1) / _scale(to))), to)
     return saturated(interpolate(x.array, formula, x.type, to, np.float32).astype(np.int64), to)
@@ -119,22 +120,22 @@ def interpolate(
     to: TensorType,
     precision: type[np.float32 | np.float64],
 ) -> Array:
-    """Output steps for 16-bit values, read off a line through 513 knots."""
+    """Output units for 16-bit values, interpolated linearly between 513 knots."""
 
     def ends(quantized: TensorType) -> Array:
         limits = np.array([_INT16.min, _INT16.max]) - quantized.zero_point
         return np.asarray(limits.astype(precision) * precision(quantized.scale))
 
     first, last = ends(of)
-    step = (last - first) / precision(512)
-    per_unit = precision(2**16) / np.diff(ends(to))[0]
-    places = first + np.arange(513, dtype=precision) * step
-    heights = formula(places) * per_unit
+    spacing = (last - first) / precision(512)
+    inverse_scale = precision(2**16) / np.diff(ends(to))[0]
+    places = first + np.arange(513, dtype=precision) * spacing
+    heights = formula(places) * inverse_scale
     knots = _nearest(heights[:-1])
     # Each knot moves by half the error that the line makes midway to the next.
-    on_curve = _nearest(formula(places[:-1] + step / precision(2)) * per_unit)
+    on_curve = _nearest(formula(places[:-1] + spacing / precision(2)) * inverse_scale)
     knots -= _nearest((_nearest((heights[1:] + knots) / 2) - on_curve) / 2)
-    knots = np.append(knots, _nearest(formula(np.array([last])) * per_unit))
+    knots = np.append(knots, _nearest(formula(np.array([last])) * inverse_scale))
     knots = np.clip(knots, _INT16.min, _INT16.max).astype(np.int64)
 
     index, offset = np.divmod(stored.astype(np.int64) - _INT16.min, 128)
@@ -145,12 +146,12 @@ def interpolate(
 def _logistic_line(x: Tensor, bits: int, saturation: int) -> tuple[Array, Array]:
     """Which inputs are negative, and the logistic function of `|x| * 2**(9 - bits)`.
 
-    It has `16 + bits` bits of fraction, and comes from a line through 256 knots 1/24 apart.
+    It has `16 + bits` bits of fraction, and is interpolated between 256 knots 1/24 apart.
     """
     multiplier, shift = x.type.scale * 4096 * 3, 0
     while multiplier <= _INT16.max / 2 and shift <= 30:
         multiplier, shift = multiplier * 2, shift + 1
-    scaled = (steps_of(x) * int(min(multiplier, 2**31)) + (1 << shift >> 1)) >> shift
+    scaled = (units_of(x) * int(min(multiplier, 2**31)) + (1 << shift >> 1)) >> shift
 
     knots = np.rint(2**16 / (1 + np.exp(-np.arange(256) / 24))).astype(np.int64)
     knots[_RAISED_KNOTS] += 1
@@ -180,4 +181,4 @@ def tanh(x: Tensor, to: TensorType, formula: Formula) -> Array:
 
 def comparison_keys(x: Tensor) -> Array:
     """What TFLite compares: the real numbers in units of 1/256, so closer ones may be equal."""
-    return Multiplier.of(x.type.scale).times(steps_of(x) << 8).astype(np.int32)
+    return Multiplier.of(x.type.scale).times(units_of(x) << 8).astype(np.int32)

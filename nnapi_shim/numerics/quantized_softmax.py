@@ -1,4 +1,4 @@
-"""TFLite's softmax of int16, whose tables put it dozens of steps from the true one.
+"""TFLite's softmax of int16, whose tables put it dozens of units from the true one.
 
 Every number has 15 bits of fraction. A row's sum of powers is split as `2**exponent * (1 + f)`, so
 that dividing by it takes a look-up of `1 / (1 + f)` and a shift.
@@ -11,16 +11,16 @@ from nnapi_shim.numerics.fixed_point import Multiplier
 from nnapi_shim.numerics.quantized_functions import interpolate
 
 _SPAN = 2**16 - 1
-_LEAST_EXPONENT = -10.0
+_MIN_EXPONENT = -10.0
 _FRACTIONS = TensorType(Element.INT16, None, PerTensor(2 / _SPAN, 0))
 
 
 def powers(input_scale: float, beta: float) -> Array:
-    """`exp(-beta * d)` for each distance d, in steps, below the largest element."""
-    exponents = TensorType(Element.INT16, None, PerTensor(-_LEAST_EXPONENT / _SPAN, 2**15 - 1))
+    """`exp(-beta * d)` for each distance d, in units, below the largest element."""
+    exponents = TensorType(Element.INT16, None, PerTensor(-_MIN_EXPONENT / _SPAN, 2**15 - 1))
     scale = float(np.float32(input_scale) * np.float32(beta))
-    steps = Multiplier.of(scale / exponents.scale).times(-np.arange(2**16))
-    stored = np.maximum(steps, -_SPAN) + exponents.zero_point
+    units = Multiplier.of(scale / exponents.scale).times(-np.arange(2**16))
+    stored = np.maximum(units, -_SPAN) + exponents.zero_point
     return interpolate(stored, np.exp, exponents, _FRACTIONS, np.float64)
 
 

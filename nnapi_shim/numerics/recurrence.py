@@ -1,4 +1,4 @@
-"""Recurrent layers: the gates' sums, the cells and the walk through time.
+"""Recurrent layers: the gates' sums, the cells and the loop over time steps.
 
 Weights are [G, U, K]: G gates of U units, each reading K values. An LSTM's gates come in the order
 cell, forget, output and input; one with three gates couples its input gate to its forget gate.
@@ -45,7 +45,7 @@ Arithmetic = DynamicRange | FixedPoint | None
 
 class FloatCell(NamedTuple):
     activation: RecurrentActivation  # Of the cell gate and of the cell state.
-    clip: float  # Of the cell state. This and the next are infinite for no clipping.
+    clip: float  # Bounds the cell state. Both clips are infinite if there is none.
     projection_clip: float
 
 
@@ -62,7 +62,7 @@ class FixedPointCell(NamedTuple):
     bounds: tuple[int, int] = (-(2**15), 2**15 - 1)  # Of the cell state.
     peepholes: tuple[Rescale, ...] = ()  # From weight * cell state to each gate but the cell gate.
     norms: tuple[Rescale, ...] = ()  # From each normalised and weighted gate to Q3.12.
-    variance_floors: tuple[int, ...] = ()  # What stands in for each gate's variance of zero.
+    variance_floors: tuple[int, ...] = ()  # For each gate, what replaces a variance of zero.
 
 
 def _by_gate(x: Array, weights: Array) -> Array:
@@ -78,8 +78,8 @@ def multiply(
     """[..., K] with [G, U, K] gives the gates' sums [..., G, U], in float64 or int64."""
     matrix = weights.astype(np.float64)
     if isinstance(arithmetic, FixedPoint):
-        steps = x.astype(np.float64) - arithmetic.input_zero_point
-        exact = _by_gate(steps, matrix - arithmetic.weight_zero_point)
+        centered = x.astype(np.float64) - arithmetic.input_zero_point
+        exact = _by_gate(centered, matrix - arithmetic.weight_zero_point)
         sums = np.moveaxis(exact.astype(np.int64) + bias, -2, 0)
         sums = np.stack(list(map(rescale, sums, arithmetic.rescales)), -2)
         return np.asarray(np.clip(sums + addend + arithmetic.zero_point, *arithmetic.bounds))
@@ -188,7 +188,7 @@ def walk(
 ) -> list[Array]:
     """A layer's outputs and last states, from what its inputs add to the gates: [T, B, G, U].
 
-    `step` takes one step's sums and the states but the first, and gives the next states.
+    `step` takes one time step's sums and every state but the output state, and gives all the next.
     """
     outputs = np.zeros((*sums.shape[:2], states[0].shape[1]), sums.dtype)
     states = [state.astype(sums.dtype) for state in states]

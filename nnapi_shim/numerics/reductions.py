@@ -8,14 +8,14 @@ from nnapi_shim.graph import Array
 
 
 def extreme(x: Array, axes: tuple[int, ...], largest: bool) -> Array:
-    """Passes over NaN. As in Android and TFLite, it starts from the end of the finite range."""
+    """Max or min, ignoring NaN. As in Android and TFLite, the initial value is finite."""
     limits = np.iinfo(x.dtype) if x.dtype.kind == "i" else np.finfo(np.float32)
     function, initial = (np.fmax, limits.min) if largest else (np.fmin, limits.max)
     return np.asarray(function.reduce(x, axes, initial=initial))
 
 
 def index_of_extreme(x: Array, axis: int, largest: bool, leading_nan_wins: bool) -> Array:
-    """Of the first largest or smallest. Any number beats NaN, unless a leading one wins."""
+    """Argmax or argmin. The first wins a tie. NaN loses, except at 0 with `leading_nan_wins`."""
     x = np.moveaxis(x, axis, 0)
     if not x.size:
         return np.zeros(x.shape[1:], np.int32)
@@ -32,7 +32,7 @@ def ranking(x: Array, earlier_first: bool) -> Array:
 def search(keys: Array, wanted: Array) -> tuple[Array, Array]:
     """The index of each wanted key or -1, and whether it was found.
 
-    Keys may be out of order. What np.searchsorted finds among those depends on NumPy's version.
+    Keys may be out of order. It bisects, since np.searchsorted then depends on NumPy's version.
     """
     rows = np.array([bisect_left(keys, each) for each in wanted], np.int64)
     hits = rows < len(keys)

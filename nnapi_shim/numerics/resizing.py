@@ -34,15 +34,15 @@ def _float_positions(size: int, new_size: int, sampling: Sampling) -> Array:
 def positions(size: int, new_size: int, sampling: Sampling) -> Array:
     """Where on one axis each new pixel lies, counted from the centre of the first old one.
 
-    TFLite's signed integer kernels round the step to 10 fractional bits, so that their positions
+    TFLite's signed integer kernels round the stride to 10 fractional bits, so that their positions
     drift. `fixed_point` follows them.
     """
     if not sampling.fixed_point:
         return _float_positions(size, new_size, sampling) - np.float32(sampling.half_pixel / 2)
     span, new_span = _spans(size, new_size, sampling)
-    step = (_FIXED_POINT_ONE * span + new_span // 2) // new_span
-    first = step // 2 - _FIXED_POINT_ONE // 2 if sampling.half_pixel else 0
-    return (first + step * np.arange(new_size)) / _FIXED_POINT_ONE
+    stride = (_FIXED_POINT_ONE * span + new_span // 2) // new_span
+    first = stride // 2 - _FIXED_POINT_ONE // 2 if sampling.half_pixel else 0
+    return (first + stride * np.arange(new_size)) / _FIXED_POINT_ONE
 
 
 def neighbours(size: int, new_size: int, sampling: Sampling) -> tuple[Array, Array, Array]:

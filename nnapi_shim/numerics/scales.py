@@ -3,16 +3,16 @@
 import math
 
 from nnapi_shim._enums import BinaryFunction
-from nnapi_shim.numerics.quantization import LARGEST_RATIO
+from nnapi_shim.numerics.quantization import MAX_SCALE_RATIO
 
 
 def finite_float32(number: float) -> float:
-    """A ratio of scales, cut down so that a kernel's products with it cannot give NaN."""
-    return min(number, LARGEST_RATIO)
+    """A ratio of scales, capped so that a kernel's products with it cannot give NaN."""
+    return min(number, MAX_SCALE_RATIO)
 
 
-def step_scales(function: BinaryFunction, a: float, b: float, output: float) -> list[float]:
-    """Scales for the inputs with which the function's result counts output steps."""
+def unit_scales(function: BinaryFunction, a: float, b: float, output: float) -> list[float]:
+    """Multipliers for the inputs' units that make the function's result count output units."""
     if function == BinaryFunction.MUL:
         scales = a * b / output, 1.0
     elif function == BinaryFunction.DIV:

@@ -35,30 +35,30 @@ def transposed_size(window: Window, input_size: int) -> int:
 Box = tuple[slice, ...]
 
 
-def _meeting(window: Window, tap: int, steps: int, size: int) -> tuple[slice, slice]:
-    """The steps of a window at which one of its taps lies in an image, and where it lies then."""
+def _tap_ranges(window: Window, tap: int, count: int, size: int) -> tuple[slice, slice]:
+    """Along one axis: the outputs for which a tap is inside the image, and the inputs it reads."""
     origin, stride = tap * window.dilation - window.before, window.stride
     first = max(-(origin // stride), 0)
-    last = max(min(-((origin - size) // stride), steps), first)
+    last = max(min(-((origin - size) // stride), count), first)
     return slice(first, last), slice(origin + first * stride, origin + last * stride, stride)
 
 
-def taps(over: Sequence[Window], steps: Shape, sizes: Shape) -> Iterator[tuple[Shape, Box, Box]]:
-    """Each position in the windows, with the steps at which it meets an image and the pixels met.
+def taps(over: Sequence[Window], counts: Shape, sizes: Shape) -> Iterator[tuple[Shape, Box, Box]]:
+    """Each tap, with the output pixels for which it is inside the image and the pixels it reads.
 
     Both boxes index `[N, ..., C]`. Padding is never stored, however wide it is.
     """
     for position in itertools.product(*(range(window.size) for window in over)):
-        when, where = zip(*map(_meeting, over, position, steps, sizes), strict=True)
+        when, where = zip(*map(_tap_ranges, over, position, counts, sizes), strict=True)
         yield position, (slice(None), *when), (slice(None), *where)
 
 
 def views(image: Array, over: Sequence[Window]) -> Iterator[tuple[Shape, Array]]:
-    """Each position in the windows, with what it sees of `[N, ..., C]` from every output pixel."""
+    """Each tap, with what it reads of `[N, ..., C]` for every output pixel: a slice of im2col."""
     batch, *sizes, channels = image.shape
-    steps = tuple(map(Window.output_size, over, sizes))
-    for position, when, where in taps(over, steps, tuple(sizes)):
-        seen = np.zeros((batch, *steps, channels), image.dtype)
+    counts = tuple(map(Window.output_size, over, sizes))
+    for position, when, where in taps(over, counts, tuple(sizes)):
+        seen = np.zeros((batch, *counts, channels), image.dtype)
         seen[when] = image[where]
         yield position, seen
 
@@ -83,10 +83,10 @@ def correlate_depthwise(image: Array, weights: Array, over: Sequence[Window]) ->
 
 def scatter(image: Array, weights: Array, over: Sequence[Window]) -> Array:
     """The transpose of `correlate`: `[N, ..., C]` with `[O, ..., C]` gives `[N, ..., O]`."""
-    steps = image.shape[1:-1]
-    sizes = tuple(map(transposed_size, over, steps))
+    counts = image.shape[1:-1]
+    sizes = tuple(map(transposed_size, over, counts))
     sums = np.zeros((len(image), *sizes, len(weights)))
-    for position, when, where in taps(over, steps, sizes):
+    for position, when, where in taps(over, counts, sizes):
         sums[where] += matmul(image[when], weights[(slice(None), *position)].T)
     return sums
 

@@ -1,4 +1,4 @@
-"""Compilations: the plans that each has made, and what runs a model that has no single plan."""
+"""Compilations, their caches of plans, and the executor for models that have no single plan."""
 
 from nnapi_shim.runtime.compilation import Compilation
 from nnapi_shim.runtime.plan import Limits, Plan

@@ -52,7 +52,7 @@ class PlanCache:
         return Plan(image.array.tobytes(), list(map(aligned_copy, constants)), types)
 
     def store(self, inputs: str, plan: Plan) -> None:
-        """A folder that cannot be written to is no error, nor a lack of descriptors or memory."""
+        """Best effort: an unwritable folder, or a lack of descriptors or memory, is no error."""
         try:
             replace_file(self._path(inputs), self._pieces(inputs, plan))
         except (OSError, MemoryError) as error:
@@ -104,7 +104,7 @@ def _build() -> bytes:
 
 
 def _fingerprint(graph: Graph[Operator]) -> bytes:
-    """A digest of the whole model. A token is the caller's promise, and callers reuse them."""
+    """A digest of the whole model. The caller's token is not enough: callers reuse tokens."""
     digest = hashlib.sha256()
     numbers: dict[Tensor, int] = {}
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from nnapi_shim import _native
 from nnapi_shim._enums import LogLevel
 from nnapi_shim.compiler.options import Options
-from nnapi_shim.compiler.partition import device_for, driver_for, joined, refusal
+from nnapi_shim.compiler.partition import configure_devices, device_for, driver_for, refusal
 from nnapi_shim.compiler.queries import with_shapes_for
 from nnapi_shim.devices import Device, DriverError, ModelDevice
 from nnapi_shim.graph import Array, ExecutionError, Graph, ModelError, Tensor, UnsupportedError
@@ -28,7 +28,10 @@ class Compilation:
         self._workspaces = _native.Workspaces()
         # An executor runs the model in parts, none of which is the whole.
         in_parts = replace(options, placement=options.placement._replace(is_whole=False))
-        for_parts, devices = joined(devices, in_parts), joined(devices, options)
+        for_parts, devices = (
+            configure_devices(devices, in_parts),
+            configure_devices(devices, options),
+        )
         self._devices = [device for device in for_parts if not isinstance(device, ModelDevice)]
         shaped = with_shapes_for(graph, devices)
         self._graph = shaped if any(device.needs_shapes for device in self._devices) else graph
@@ -52,7 +55,7 @@ class Compilation:
                 pass  # As on Android, operands that do not fit together fail the execution.
 
     def plan_for(self, inputs: Sequence[Tensor]) -> Plan | None:
-        """The plan that runs the whole model on such inputs, or None if it takes `run`."""
+        """The plan that runs the whole model on such inputs, or None if `run` is needed."""
         return None if self._planner is None else self._planner.plan_for(inputs)
 
     def describe(self, inputs: Sequence[Tensor]) -> dict[str, object] | None:
@@ -73,7 +76,7 @@ class Compilation:
 
     @contextmanager
     def _falling_back(self) -> Iterator[None]:
-        """Goes on after a driver's failure where Android would: if the caller named no device."""
+        """As on Android, falls back after a driver's failure if the caller named no device."""
         try:
             yield
         except DriverError as error:

@@ -22,7 +22,7 @@ from nnapi_shim.runtime.planner import Planner
 class Executor:
     def __init__(self, graph: Graph[Operator], devices: Sequence[Device], options: Options) -> None:
         if not any(isinstance(device, ModelDevice) for device in devices):
-            graph = fold_weights(graph)  # Else one part might hand them to another at every run.
+            graph = fold_weights(graph)  # Or parts would pass weights to each other on every run.
         self._graph = graph
         self._parts = partition(graph, devices)
         self._planners = {
@@ -35,7 +35,7 @@ class Executor:
             for part in self._parts
             if isinstance(part.device, ModelDevice)
         }
-        # A loop may meet a new shape in every iteration, and has no time to write each plan.
+        # No disk cache for these: a loop may meet a new shape in every iteration.
         self._models = {
             tensor: Executor(tensor.subgraph, devices, replace(options, cache=None))
             for node in graph.nodes

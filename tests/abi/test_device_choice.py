@@ -22,8 +22,8 @@ from tests.support.packages import elementwise
     ],
 )
 def test_the_variable_applies_unless_devices_are_named(monkeypatch, variable, named, used):
-    seen, real = [], compilation.joined
-    monkeypatch.setattr(compilation, "joined", lambda d, o: seen.append(d) or real(d, o))
+    seen, real = [], compilation.configure_devices
+    monkeypatch.setattr(compilation, "configure_devices", lambda d, o: seen.append(d) or real(d, o))
     monkeypatch.setenv("NNAPI_SHIM_DEVICE", variable)
     assert Compilation(doubler(2), named).run(np.float32([1, 2]))[0].tolist() == [2, 4]
     assert [device.name for device in seen[0]] == used

@@ -12,7 +12,7 @@ from nnapi_shim.graph import Array, Element, Tensor, TensorType
 from nnapi_shim.numerics import quantized_softmax
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.ops import Call, evaluate
-from nnapi_shim.ops.defs.normalization import least_norm
+from nnapi_shim.ops.defs.normalization import min_norm
 from nnapi_shim.ops.defs.reduction import reduced_axes, single_axis
 from nnapi_shim.ops.defs.windows import spatial_axes
 from nnapi_shim.primitives import Primitive
@@ -94,7 +94,7 @@ def _softmax(b: Builder, call: Call) -> Tensor:
 def _l2_normalization(b: Builder, call: Call) -> Tensor:
     x = b.real(call.input)
     sums = reduce(b, ReduceFunction.SUM, binary(b, BinaryFunction.MUL, x, x), [single_axis(call)])
-    norm = clip(b, unary(b, UnaryFunction.SQRT, sums), Clamp(low=least_norm(call)))
+    norm = clip(b, unary(b, UnaryFunction.SQRT, sums), Clamp(low=min_norm(call)))
     return binary(b, BinaryFunction.DIV, x, norm)
 
 

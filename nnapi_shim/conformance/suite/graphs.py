@@ -32,10 +32,10 @@ _LEADS = {
 }
 NAMES = tuple(_LEADS)
 
-_SMALLEST_INPUT, _LARGEST_INPUT = (1, 4, 4, 3), (2, 24, 24, 35)
-_MOST_OPERATIONS = 10
+_MIN_INPUT_SHAPE, _MAX_INPUT_SHAPE = (1, 4, 4, 3), (2, 24, 24, 35)
+_MAX_OPERATIONS = 10
 _ATTEMPTS = 60
-_MOST_ELEMENTS = 40_000
+_MAX_ELEMENTS = 40_000
 # A graph grows only while its bound stays under this share of the result's range.
 _LOOSEST = {F32: 1e-3, F16: 0.05, U8: 0.05, S8: 0.05}
 # What compilers fuse comes most often. The last group is drawn only where its inputs are exact.
@@ -94,7 +94,7 @@ def _variants(code: Code, lead: OperandCode, without: OperandCode) -> list[Varia
 
 def grow(name: str, seed: int) -> Grown:
     rng = generator(seed, name)
-    shape = rng.integers(_SMALLEST_INPUT, _LARGEST_INPUT, endpoint=True).tolist()
+    shape = rng.integers(_MIN_INPUT_SHAPE, _MAX_INPUT_SHAPE, endpoint=True).tolist()
     lead = _LEADS[name]
     other_float = F32 if lead == F16 else F16  # One tolerance holds for all of a graph's floats.
     tensors = [encode(rng.uniform(-REACH, REACH, shape), lead, None, rng)]
@@ -102,7 +102,7 @@ def grow(name: str, seed: int) -> Grown:
     errors: dict[Tensor, Array] = {}
     for _ in range(_ATTEMPTS):
         options = _variants(_DECK[rng.integers(len(_DECK))], code_of(tensors[-1]), other_float)
-        if not options or len(grown.steps) == _MOST_OPERATIONS:
+        if not options or len(grown.steps) == _MAX_OPERATIONS:
             continue
         with suppress(UnsuitableError, OperandError):  # Not every operation suits every tensor.
             variant = options[rng.integers(len(options))]
@@ -123,5 +123,5 @@ def _require_telling(result: Tensor, error: Array | None) -> None:
     """A result that is flat, tiny or loosely bounded would hide the faults before it."""
     span = np.ptp(real(result))
     is_tight = error is None or error.max() <= _LOOSEST[code_of(result)] * span
-    if not (is_tight and 0.1 < span < 100 and 16 <= result.size <= _MOST_ELEMENTS):
+    if not (is_tight and 0.1 < span < 100 and 16 <= result.size <= _MAX_ELEMENTS):
         raise UnsuitableError

@@ -18,7 +18,7 @@ TABULATED = [
 
 # Android lets these through Model_addOperation, but the specification does not list them.
 _UNSPECIFIED = {(OperationCode.DIV, S8)}
-_LEAST_CASES = 4
+_MIN_CASES = 4
 
 
 class Variant(NamedTuple):
@@ -56,7 +56,7 @@ def variants(op: Op) -> Iterator[Variant]:
     forms = list(itertools.product(standard(op.input_forms), standard(op.output_forms)))
     slots = [slot for slot in op.slots.values() if not slot.extended_only]
     omittable = sum(map(is_ever_omitted, slots))
-    count = max(_LEAST_CASES, 2 * len(forms), omittable, *(len(s.choices or ()) for s in slots))
+    count = max(_MIN_CASES, 2 * len(forms), omittable, *(len(s.choices or ()) for s in slots))
     for lead in op.types:
         if (op.code, lead) in _UNSPECIFIED:
             continue

@@ -13,7 +13,7 @@ from nnapi_shim.devices.cuda.source import literal
 from nnapi_shim.graph import Node, Tensor, TensorType
 from nnapi_shim.numerics import quantization
 from nnapi_shim.numerics.clamp import Clamp
-from nnapi_shim.numerics.scales import step_scales
+from nnapi_shim.numerics.scales import unit_scales
 from nnapi_shim.primitives.elementwise import (
     COMPARISONS,
     Binary,
@@ -65,7 +65,7 @@ def _clamped(value: str, clamp: Clamp, like: Tensor) -> str:
 def _quantized_binary(node: Node[Binary], *values: str) -> str:
     function, y = node.op.function, node.output.type
     first, second = (x.type.scale for x in node.inputs)
-    operands = zip(node.inputs, values, step_scales(function, first, second, y.scale), strict=True)
+    operands = zip(node.inputs, values, unit_scales(function, first, second, y.scale), strict=True)
     a, b = (f"{_steps(x, value)} * {literal(scale)}" for x, value, scale in operands)
     steps = f"float_{function.name.lower()}({a}, {b})"
     if function == BinaryFunction.DIV:

@@ -25,7 +25,7 @@ def subgraph(call: Call, name: str) -> Graph[Operator]:
 
 
 def loop_state(call: Call) -> list[Tensor]:
-    """The first values of the arguments that WHILE's body replaces."""
+    """The initial values of the arguments that WHILE's body replaces."""
     state: list[Tensor] = call.arguments[: len(subgraph(call, "body_model").outputs)]
     for tensor in state:
         call.require(not tensor.omitted, tensor, "may not be omitted")
@@ -67,7 +67,7 @@ def _check_if(call: Call) -> None:
 
 
 def _check_while(call: Call) -> None:
-    """The body's outputs replace its first inputs, and the first of those are the results."""
+    """The body's outputs replace its leading inputs, and a prefix of those is WHILE's result."""
     condition, body = subgraph(call, "condition_model"), subgraph(call, "body_model")
     _match(call, "condition_model", "input", condition.inputs, call.arguments)
     gives_flag = list(map(_is_condition, condition.outputs)) == [True]

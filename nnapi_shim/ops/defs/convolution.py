@@ -188,7 +188,7 @@ def transposed_windows(call: Call) -> list[Window]:
         check_transposes(call, over, (batch, *sizes), (call.output_shape[0], *targets))
     fitted = []
     for window, size, target in zip(over, sizes, targets, strict=True):
-        # Android derives the size again, from the input: the nearest that needs no partial stride.
+        # Android recomputes the size from the input, as the nearest with no partial stride.
         if not call.keeps_output_shape and call.padding == PaddingCode.VALID:
             target = transposed_size(window, size)
         elif not call.keeps_output_shape:

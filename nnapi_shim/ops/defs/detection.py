@@ -31,7 +31,7 @@ def detector(call: Call) -> Detect:
     first_class = 1 if call.classes is None else call.scores.shape[2] - call.classes
     candidates = call.scores.shape[2] - first_class
     score, iou = np.float32(call.score_threshold), np.float32(call.iou_threshold)
-    if call.keeps_ties:  # A box whose score or overlap equals its threshold.
+    if call.keeps_ties:  # Keeps a box whose score or overlap equals the threshold.
         iou = np.nextafter(iou, np.float32(np.inf))
     else:
         score = max(np.nextafter(score, np.float32(np.inf)), np.finfo(np.float32).tiny)

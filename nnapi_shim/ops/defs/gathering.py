@@ -58,7 +58,7 @@ mover(
 
 
 def indexed_shape(call: Call, shape: Shape) -> Shape:
-    """The shape of the slices of `shape` that the slot `indices`, of coordinates, picks."""
+    """The shape of what the coordinates in the slot `indices` pick from `shape`."""
     indices = call.indices.shape
     fits = len(indices) > 0 and indices[-1] <= len(shape)
     call.require(fits, "indices", f"must end in an axis of at most {len(shape)} coordinates")
@@ -107,7 +107,7 @@ def _hashtable_shapes(call: Call) -> list[Shape]:
 
 
 def _hashtable_lookup(call: Call) -> list[Array]:
-    """A row that is not found is stored zeros, whatever the zero point."""
+    """A missing key gives a row of stored zeros, whatever the zero point."""
     rows, hits = search(call.keys.array, call.lookups.array)
     found = np.zeros(call.output.shape, call.output.dtype)
     found[hits] = call.table.array[rows[hits]]

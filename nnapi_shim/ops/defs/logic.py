@@ -41,7 +41,7 @@ for _code, _function in _COMPARISONS.items():
         code=_code,
         types=(BOOL8, *FLOATS, I32, *QUANT8),
         extended_types=(S16, I64),
-        inputs=(*_PAIR, dialect("in_256ths")),  # Quantised values are rounded to those first.
+        inputs=(*_PAIR, dialect("in_256ths")),  # Quantised values are first rounded to 1/256.
         outputs=(Slot("output", BOOL8),),
         shape=broadcast_shape,
         reference=partial(_compare, _function),

@@ -1,4 +1,4 @@
-"""The float LSTM: for one step, for a sequence, and in both directions."""
+"""The float LSTM: for one time step, for a sequence, and in both directions."""
 
 import math
 from collections.abc import Callable

@@ -21,8 +21,7 @@ from nnapi_shim.ops.schema.slots import (
 )
 from nnapi_shim.ops.schema.table import Op
 
-# The least norm that L2_NORMALIZATION divides by.
-_LEAST_NORM = 1e-6
+_MIN_NORM = 1e-6
 
 _INPUT = Slot("input", max_rank=4)
 _BETA = parameter("beta", float_scalar)
@@ -71,15 +70,15 @@ Op(
 )
 
 
-def least_norm(call: Call) -> float:
-    """Of quantised numbers only a norm of 0 is too small."""
-    return float(call.input.type.scale or _LEAST_NORM)
+def min_norm(call: Call) -> float:
+    """The floor of L2_NORMALIZATION's divisor. If quantised, it replaces only a norm of 0."""
+    return float(call.input.type.scale or _MIN_NORM)
 
 
 def _l2_normalization(call: Call) -> Array:
     x = real(call.input)
     norm = np.sqrt(np.square(x).sum(single_axis(call), keepdims=True))
-    return np.asarray(x / np.maximum(norm, least_norm(call)))
+    return np.asarray(x / np.maximum(norm, min_norm(call)))
 
 
 Op(

@@ -15,7 +15,7 @@ _REFLECT, _SYMMETRIC = 0, 1
 
 
 def margins(call: Call, axes: int, name: str = "paddings") -> list[tuple[int, int]]:
-    """What goes before and after each of so many axes."""
+    """The padding before and after each axis."""
     pairs = getattr(call, name) or np.zeros((0, 2))
     call.require(np.shape(pairs) == (axes, 2), name, f"must have the shape [{axes}, 2]")
     return [(before, after) for before, after in pairs]

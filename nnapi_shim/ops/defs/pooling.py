@@ -34,7 +34,7 @@ _MAX_AVERAGED = 1 << 23
 def overhang(call: Call) -> Shape:
     """The rows and columns by which a window without padding is larger than the image.
 
-    With `overhangs`, the pools and types that XNNPACK takes then do as it does: they pool the whole
+    With `overhangs`, the pools and types that XNNPACK runs behave as in it: they pool the whole
     image, and divide an average by the window's full area.
     """
     code, x = call.node.op.code, call.input.type

@@ -27,7 +27,7 @@ from nnapi_shim.ops.schema.slots import (
     Slot,
 )
 
-# TFLite lets a bias's scale stray this many output steps from the product of the other two.
+# TFLite lets a bias's scale stray this many output units from the product of the other two.
 _BIAS_SCALE_TOLERANCE = 0.02
 
 
@@ -67,15 +67,15 @@ def check_bias(call: Call, outputs: int) -> None:
         call.require(error <= _BIAS_SCALE_TOLERANCE, "bias", f"must have the scale {product:g}")
 
 
-def steps(tensor: Tensor) -> Array:
+def units(tensor: Tensor) -> Array:
     """Stored values less the zero point, as float64: exact in sums, and fast in BLAS."""
     return tensor.array.astype(np.float64) - tensor.type.zero_point
 
 
 def factors(activations: Tensor, weights: Tensor) -> tuple[Array, Array]:
-    """Real numbers if the activations are floats, and otherwise steps."""
-    as_factor = quantization.real if is_dynamic_range(activations, weights) else steps
-    return steps(activations), as_factor(weights)
+    """Real numbers if the activations are floats, and otherwise quantised units."""
+    as_factor = quantization.real if is_dynamic_range(activations, weights) else units
+    return units(activations), as_factor(weights)
 
 
 def multiply(call: Call, contract: Callable[[Array, Array], Array]) -> Array:

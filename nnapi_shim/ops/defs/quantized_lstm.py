@@ -50,8 +50,8 @@ def _cell_bits(call: Call) -> int:
 def _clip_bounds(clip: float, scale: float, dtype: str) -> tuple[int, int]:
     limits = np.iinfo(dtype)
     with np.errstate(all="ignore"):
-        steps = int(min(float(np.float32(clip) / np.float32(scale)), limits.max))
-    return (-steps, steps) if steps else (limits.min, limits.max)
+        bound = int(min(float(np.float32(clip) / np.float32(scale)), limits.max))
+    return (-bound, bound) if bound else (limits.min, limits.max)
 
 
 def _shift_right(bits: int) -> Rescale:
@@ -60,7 +60,7 @@ def _shift_right(bits: int) -> Rescale:
 
 
 def gate_arithmetic(layer: Layer, pattern: str) -> FixedPoint:
-    """For the input's weights or the recurrent ones."""
+    """How the input's weights, or the recurrent ones, are multiplied."""
     x = layer.feeds.get(pattern, layer["output_state"]).type
     rescales = (
         rescale_between(weights.type.scale, x.scale, layer[f"{gate}_scale"])

@@ -12,7 +12,7 @@ from nnapi_shim.ops.schema.table import Op
 
 # The second sparse form offsets each signature into a range of its own.
 _SPARSE, _DENSE, _SPARSE_OFFSET = 1, 2, 3
-_BYTES_AT_ONCE = 1 << 20  # Every seed is hashed with every row, which need not fit in memory.
+_BYTES_AT_ONCE = 1 << 20  # The pairs of a seed and a row may not all fit in memory.
 
 
 def _projection_shape(call: Call) -> Shape:
@@ -72,7 +72,7 @@ def _multinomial_shape(call: Call) -> Shape:
 
 
 def _multinomial(call: Call) -> Array:
-    """Seeds repeat their samples unless both are 0. A class with no finite logit is never drawn."""
+    """Deterministic, unless both seeds are 0. A class with no finite logit is never drawn."""
     logits = np.where(np.isfinite(call.logits.array), real(call.logits), -np.inf)
     totals = np.nan_to_num(np.exp(logits - logits.max(axis=1, keepdims=True))).cumsum(axis=1)
     # NumPy promises a stable stream for raw bits only.

@@ -61,7 +61,7 @@ class Layer:
 
     @cached_property
     def gates(self) -> tuple[str, ...]:
-        """In the order of the canonical primitives."""
+        """The gates' names, in the order of the canonical primitives."""
         if self["cell_state"] is None:
             return ("hidden",)
         return ("cell", "forget", "output", *(("input",) if self["input_to_input"] else ()))
@@ -100,7 +100,7 @@ class Layer:
 
     @property
     def steps_shape(self) -> Shape:
-        """The input's sizes in time and batch, in its own order. A lone step is time major."""
+        """The input's sizes in time and batch, in its own order. Rank 2 counts as time major."""
         sizes: Shape = self.call.input.shape[:-1]
         return sizes if self.is_sequence else (1, *sizes)
 
@@ -114,7 +114,7 @@ class Layer:
 
     @property
     def width(self) -> int:
-        """Of the output, which is the number of units unless it is projected."""
+        """The output's size: the number of units, unless there is a projection."""
         return self.each("recurrent_to_{}")[0].shape[1]
 
 

@@ -10,7 +10,7 @@ from nnapi_shim.graph import Array, Shape
 from nnapi_shim.numerics import reductions
 from nnapi_shim.numerics.functions import truncated_quotient, truth
 from nnapi_shim.numerics.quantization import real
-from nnapi_shim.numerics.quantized_functions import steps_of
+from nnapi_shim.numerics.quantized_functions import units_of
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import (
     BOOL8,
@@ -33,7 +33,7 @@ _AXIS = parameter("axis", extended_types=(I32, I64))
 
 
 def reduced_axes(call: Call) -> tuple[int, ...]:
-    """Counted from 0, each once. TFLite ignores the axes of a scalar."""
+    """The distinct axes, made non-negative. TFLite ignores the axes of a scalar."""
     rank = call.input.rank
     call.require(call.extended or np.ndim(call.axes) == 1, "axes", "must have rank 1")
     axes = np.ravel(call.axes).tolist() if rank else []
@@ -43,7 +43,7 @@ def reduced_axes(call: Call) -> tuple[int, ...]:
 
 
 def single_axis(call: Call) -> int:
-    """Counted from 0. It is the last in a form that has no `axis`."""
+    """The axis, made non-negative. A form without `axis` takes the last."""
     rank, given = call.input.rank, call.operand("axis")
     call.require(given is None or given.size == 1, "axis", "must have one element")
     axis = -1 if given is None else int(given.array.item())
@@ -62,9 +62,9 @@ def _sum(call: Call) -> Array:
     x, axes = call.input, reduced_axes(call)
     if not x.type.is_quantized:
         return np.asarray(real(x).sum(axes))
-    if not x.size:  # TFLite stores 0, whatever that stands for.
+    if not x.size:  # TFLite stores 0, whatever the zero point.
         return np.zeros(call.output.shape, np.int64)
-    return np.asarray(steps_of(x).sum(axes) * x.type.scale)  # Keeps a tie between steps exact.
+    return np.asarray(units_of(x).sum(axes) * x.type.scale)  # Keeps a tie between units exact.
 
 
 def _mean(call: Call) -> Array:
@@ -114,7 +114,7 @@ def _index_shape(call: Call) -> Shape:
 
 
 def _index_of(largest: bool, call: Call) -> Array:
-    """NaN is passed over. But nothing beats one in the first place, unless `skips_leading_nan`."""
+    """Ignores NaN, except that one at index 0 wins unless `skips_leading_nan`."""
     return reductions.index_of_extreme(
         call.input.array, single_axis(call), largest, not call.skips_leading_nan
     )

@@ -32,9 +32,9 @@ _REGION_INPUTS = (
     parameter("stride_height", float_scalar),
     parameter("stride_width", float_scalar),
 )
-_MOST_SAMPLES = 1024  # Along one axis of one bin.
+_MAX_SAMPLES = 1024  # Along one axis of one bin.
 # A keypoint is refined by at most this many pixels.
-_LARGEST_STEP = 1.5
+_MAX_REFINEMENT = 1.5
 
 
 def _regions_shape(call: Call) -> Shape:
@@ -83,7 +83,7 @@ def _align(call: Call) -> Array:
 
 def _align_shape(call: Call) -> Shape:
     for name in ("samples_height", "samples_width"):
-        call.require(getattr(call, name) <= _MOST_SAMPLES, name, f"is over {_MOST_SAMPLES}")
+        call.require(getattr(call, name) <= _MAX_SAMPLES, name, f"is over {_MAX_SAMPLES}")
     return _regions_shape(call)
 
 
@@ -145,7 +145,7 @@ def _refine(around: Array, tolerance: float) -> tuple[float, Array]:
     if abs(determinant) < tolerance * (1 + xx * yy):
         return around[1, 1], np.zeros(2)
     step = (xy * slope[::-1] - slope * [yy, xx]) / determinant
-    step /= max(np.abs(step).max() / _LARGEST_STEP, 1)
+    step /= max(np.abs(step).max() / _MAX_REFINEMENT, 1)
     curve = np.sum(np.outer(step, step) * [[xx, xy], [xy, yy]])
     return around[1, 1] + np.sum(slope * step) + curve / 2, step
 

@@ -1,4 +1,4 @@
-"""The basic recurrent layer: for one step, for a sequence, and in both directions."""
+"""The basic recurrent layer: for one time step, for a sequence, and in both directions."""
 
 from functools import partial
 

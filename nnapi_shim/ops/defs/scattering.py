@@ -101,7 +101,7 @@ def _where(call: Call) -> list[Array]:
     return [padded, np.array(found.shape)]
 
 
-# The coordinates are padded to a shape that data cannot change. `extent` is the size to SLICE.
+# The coordinates are padded to a static shape. `extent` is the size to SLICE.
 Op(
     code=OperationCode.WHERE,
     types=(BOOL8,),

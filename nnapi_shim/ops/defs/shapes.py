@@ -125,7 +125,7 @@ Op(
 
 
 def element_scalar(lead: OperandCode) -> OperandCode:
-    """The scalar type that stands for one stored element. None holds 8 bytes, or a truth value."""
+    """The scalar type for one stored element. There is none for 8 bytes, or for booleans."""
     if lead in (I64, C64, BOOL8):
         return lead
     return float_scalar(lead) if lead in FLOATS else OperandCode.INT32

@@ -186,7 +186,7 @@ for _code, _parameters in {
 
 
 class Move(NamedTuple):
-    """An axis on which DYNAMIC_SLICE takes `size` elements, from one of `places` beginnings."""
+    """An axis on which DYNAMIC_SLICE takes `size` elements, with `places` valid starts."""
 
     size: int
     step: int
@@ -194,7 +194,7 @@ class Move(NamedTuple):
 
 
 def moving_axes(call: Call) -> dict[int, Move]:
-    """The axes that are not taken whole, as are those with a size of -1 and those left off."""
+    """The axes that are sliced. One that is left off, or has a size of -1, is taken whole."""
     call.require(call.begin.rank == 1, "begin", "must have rank 1")
     count = call.begin.size
     call.require(count <= call.input.rank, "begin", "has more entries than the input has axes")
@@ -234,7 +234,7 @@ mover(
         Slot("begin", INDICES),
         integers("size", minimum=-1),
         integers("steps", minimum=1),
-        # A negative beginning counts from the end, and one out of range is the nearest in range.
+        # A negative beginning counts from the end, and one out of range is clamped.
         trailing(flag("saturates")),
     ),
     shape=_dynamic_shape,

@@ -1,4 +1,4 @@
-"""What operations share that pass stored values on without looking at what they stand for."""
+"""Helpers for the operations that only move stored values, whatever those stand for."""
 
 from collections.abc import Callable
 from typing import Any

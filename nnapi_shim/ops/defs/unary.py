@@ -75,17 +75,19 @@ def fails_below_zero(call: Call) -> bool:
     return bool(x.is_quantized and x.zero_point > np.iinfo(x.dtype).min)
 
 
-def _evaluate(call: Call, formula: Formula, on_steps: Callable[..., Array] | None = None) -> Array:
+def _evaluate(
+    call: Call, formula: Formula, if_quantized: Callable[..., Array] | None = None
+) -> Array:
     if not call.input.type.is_quantized:
         return formula(real(call.input))
-    if fails_below_zero(call) and np.any(quantized.steps_of(call.input) < 0):
+    if fails_below_zero(call) and np.any(quantized.units_of(call.input) < 0):
         raise ExecutionError(str(call.error("input", "holds a negative number")))
-    on_steps = on_steps or partial(quantized.sampled, formula=formula)
-    return on_steps(call.input, call.output.type)
+    if_quantized = if_quantized or partial(quantized.sampled, formula=formula)
+    return if_quantized(call.input, call.output.type)
 
 
-def _of(formula: Formula, on_steps: Callable[..., Array] | None = None) -> Reference:
-    return partial(_evaluate, formula=formula, on_steps=on_steps)
+def _of(formula: Formula, if_quantized: Callable[..., Array] | None = None) -> Reference:
+    return partial(_evaluate, formula=formula, if_quantized=if_quantized)
 
 
 def _either_gelu(call: Call) -> Array:
@@ -97,8 +99,8 @@ def _elu(call: Call) -> Array:
 
 
 def _leaky_relu(call: Call) -> Array:
-    on_steps = partial(quantized.leaky_relu, alpha=call.alpha)
-    return _evaluate(call, lambda x: np.where(x >= 0, x, x * call.alpha), on_steps)
+    if_quantized = partial(quantized.leaky_relu, alpha=call.alpha)
+    return _evaluate(call, lambda x: np.where(x >= 0, x, x * call.alpha), if_quantized)
 
 
 def _log(call: Call) -> Array:
@@ -134,12 +136,12 @@ _declare(OperationCode.LEAKY_RELU, _leaky_relu, _QUANTIZED, (), _ALPHA)
 _declare(OperationCode.GELU, _either_gelu, _QUANTIZED, (), flag("approximate"))
 for _code in CLAMPS:
     _declare(_code, _clip, QUANT8, (S16,), max_rank=4)
-for _code, _formula, _on_steps, _max_rank in (
+for _code, _formula, _if_quantized, _max_rank in (
     (OperationCode.LOGISTIC, functions.logistic, quantized.logistic, 4),
     (OperationCode.TANH, functions.tanh, quantized.tanh, 4),
     (OperationCode.HARD_SWISH, functions.hard_swish, quantized.hard_swish, None),
 ):
-    _reference = _of(_formula, partial(_on_steps, formula=_formula))
+    _reference = _of(_formula, partial(_if_quantized, formula=_formula))
     _declare(_code, _reference, QUANT8, (S16,), max_rank=_max_rank)
 
 _OF_COMPLEX = partial(

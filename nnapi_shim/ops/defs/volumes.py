@@ -12,27 +12,27 @@ from nnapi_shim.ops.schema.table import Op
 from nnapi_shim.primitives import Window
 
 _AXES = ("depth", "height", "width")
-_STEPS = [f"{kind}_{axis}" for kind in ("stride", "dilation") for axis in _AXES]
-_LONGEST_STEP = 64  # Lowering stores the zeros that a stride or a dilation passes over.
+_SPACINGS = [f"{kind}_{axis}" for kind in ("stride", "dilation") for axis in _AXES]
+_MAX_SPACING = 64  # Lowering stores the zeros that a stride or a dilation skips.
 _TENSORS = (Slot("input", rank=5), Slot("filter", rank=5), products.BIAS)
 _PARAMETERS = (
     windows.PADDING_SCHEME,
-    *(parameter(name, minimum=1) for name in _STEPS),
+    *(parameter(name, minimum=1) for name in _SPACINGS),
     ACTIVATION,
 )
-# From the filters' layouts, [D, H, W, in, out] and if transposed [D, H, W, out, in].
+# Permutations of the filters' layouts: [D, H, W, in, out] and if transposed [D, H, W, out, in].
 OUTPUTS_FIRST = (4, 0, 1, 2, 3)
 OUTPUTS_FIRST_TRANSPOSED = (3, 0, 1, 2, 4)
 
 
-def _check_steps(call: Call) -> None:
-    """As far as they are known, so that a caller hears of the limit before any shape is."""
-    for name in _STEPS:
-        call.require((getattr(call, name) or 1) <= _LONGEST_STEP, name, f"is over {_LONGEST_STEP}")
+def _check_spacings(call: Call) -> None:
+    """Checks those that are constant, so that the limit is reported before shapes are known."""
+    for name in _SPACINGS:
+        call.require((getattr(call, name) or 1) <= _MAX_SPACING, name, f"is over {_MAX_SPACING}")
 
 
 def _unpadded(call: Call) -> list[Window]:
-    _check_steps(call)
+    _check_spacings(call)
     return [
         Window(size, getattr(call, f"stride_{axis}"), getattr(call, f"dilation_{axis}"))
         for size, axis in zip(call.filter.shape, _AXES, strict=False)
@@ -63,8 +63,8 @@ def _forward_shape(call: Call) -> Shape:
 
 
 def _forward(call: Call) -> Array:
-    weights = products.steps(call.filter).transpose(OUTPUTS_FIRST)
-    sums = correlate(products.steps(call.input), weights, forward_windows(call))
+    weights = products.units(call.filter).transpose(OUTPUTS_FIRST)
+    sums = correlate(products.units(call.input), weights, forward_windows(call))
     return products.finish(call, sums)
 
 
@@ -79,8 +79,8 @@ def _transposed_shape(call: Call) -> Shape:
 
 
 def _transposed(call: Call) -> Array:
-    weights = products.steps(call.filter).transpose(OUTPUTS_FIRST_TRANSPOSED)
-    sums = scatter(products.steps(call.input), weights, transposed_windows(call))
+    weights = products.units(call.filter).transpose(OUTPUTS_FIRST_TRANSPOSED)
+    sums = scatter(products.units(call.input), weights, transposed_windows(call))
     return products.finish(call, sums)
 
 
@@ -88,7 +88,7 @@ Op(
     code=OperationCode.CONV_3D,
     types=(F32,),
     inputs=(*_TENSORS, *_PARAMETERS),
-    check=_check_steps,
+    check=_check_spacings,
     shape=_forward_shape,
     reference=_forward,
 )
@@ -97,7 +97,7 @@ Op(
     code=OperationCode.CONV_3D_TRANSPOSE,
     types=(F32,),
     inputs=(*_TENSORS, parameter("output_shape", I32, minimum=1), *_PARAMETERS),
-    check=_check_steps,
+    check=_check_spacings,
     shape=_transposed_shape,
     reference=_transposed,
 )

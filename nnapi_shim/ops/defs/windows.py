@@ -43,11 +43,11 @@ def in_layout(call: Call, nhwc: Array) -> Array:
 
 
 def padded(window: Window, input_size: int, scheme: int) -> Window:
-    """The window with the padding that a PaddingCode stands for. An odd one out goes after."""
+    """The window with the padding that a PaddingCode stands for. An odd pixel goes at the end."""
     if scheme == PaddingCode.VALID:
         return window
-    steps = -(-input_size // window.stride) - 1
-    total = max(steps * window.stride + window.span - input_size, 0)
+    strides = -(-input_size // window.stride) - 1
+    total = max(strides * window.stride + window.span - input_size, 0)
     return window._replace(before=total // 2, after=total - total // 2)
 
 

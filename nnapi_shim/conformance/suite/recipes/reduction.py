@@ -10,7 +10,7 @@ from nnapi_shim.conformance.suite.recipes.book import recipe
 from nnapi_shim.conformance.suite.recipes.elementwise import set_unit_range
 from nnapi_shim.graph import Array, Shape
 
-_MOST_DISTINCT = 150
+_MAX_DISTINCT = 150
 
 
 def _axes(d: Draft, shape: Shape) -> int:
@@ -44,7 +44,7 @@ def _logical(d: Draft) -> None:
 
 def distinct(d: Draft, shape: Shape, axis: int = -1) -> Array:
     """Numbers in (0, 1] that stay apart along an axis even in 8 bits."""
-    d.require(shape[axis] <= _MOST_DISTINCT)
+    d.require(shape[axis] <= _MAX_DISTINCT)
     return np.asarray((d.rng.random(shape).argsort(axis) + 1) / shape[axis])
 
 

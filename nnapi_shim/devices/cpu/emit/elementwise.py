@@ -19,7 +19,7 @@ from nnapi_shim.devices.cpu.emit.program import (
 from nnapi_shim.graph import Element, Node, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import stored_bounds
-from nnapi_shim.numerics.scales import step_scales
+from nnapi_shim.numerics.scales import unit_scales
 from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives.elementwise import (
     COMPARISONS,
@@ -50,7 +50,7 @@ def _quantized_fields(op: Binary, a: TensorType, b: TensorType, y: TensorType) -
     return {
         "low": low - y.zero_point,
         "high": high - y.zero_point,
-        "scales": step_scales(op.function, a.scale, b.scale, y.scale),
+        "scales": unit_scales(op.function, a.scale, b.scale, y.scale),
         "zero_points": [a.zero_point, b.zero_point],
         "output_zero_point": y.zero_point,
     }
