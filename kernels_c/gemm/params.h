@@ -158,13 +158,14 @@ typedef struct {
   nk_epilogue epilogue;
 } nk_depthwise_params;
 
-// Winograd's 3x3 convolution: F(4x4) in float32, and the exact F(2x2) in int8 where an operand has
-// 16 bits. Rows are tiles, counted through the whole batch. Their points lie in scratch that
-// begins with the call's first tile and channel, and has room for whole vectors.
+// Winograd's 3x3 convolution: F(4x4) or F(2x2) in float32, and the exact F(2x2) in int8 where an
+// operand has 16 bits. Rows are tiles, counted through the whole batch. Their points lie in scratch
+// that begins with the call's first tile and channel, and has room for whole vectors.
 //   winograd_input(input) -> points                          every channel
 //   winograd_output(points, bias, scales?, residual?) -> output
 typedef struct {
   int64_t height, width, channels;  // Of the image read or written.
+  int32_t across;                   // The outputs along a side of a tile.
   int64_t tile_rows, tile_columns;
   int64_t point_stride, tile_stride;
   int64_t top, left;  // The input's padding.

@@ -1,8 +1,8 @@
 // The transforms on either side of Winograd's products, which are a GEMM with a group for each
-// point. filters/winograd.py transforms the filter, and must use the same points.
+// point. gemm/winograd.py transforms the filter, and must use the same points.
 //
-// Float32 interpolates at 0, +-A, +-B and infinity, which loses about a quarter of what the usual
-// 1 and 2 would. Int8 uses 0, +-1 and infinity with a filter scaled by 4, so all stays integer.
+// F(4x4) interpolates at 0, +-A, +-B and infinity, which loses about a quarter of what the usual
+// 1 and 2 would. F(2x2) uses 0, +-1 and infinity. An int8 filter is scaled by 4 to stay integer.
 #include "kernels_c/gemm/epilogue.h"
 
 #define A 0.625f
@@ -10,18 +10,25 @@
 
 enum { MAX_SIDE = 6 };
 
-NK_INLINE int outputs_across(bool quantized) { return quantized ? 2 : 4; }
+// F(across x across, 3x3).
+typedef struct {
+  int across;
+  bool quantized;
+} form;
+
+// Integers travel as the bits of a vf.
+NK_INLINE vf plus(vf a, vf b, form f) { return f.quantized ? (vf)vi_add((vi)a, (vi)b) : a + b; }
+NK_INLINE vf minus(vf a, vf b, form f) { return f.quantized ? (vf)vi_sub((vi)a, (vi)b) : a - b; }
 NK_INLINE vf plus_times(vf x, float factor, vf y) { return vf_fma(vf_splat(factor), y, x); }
 
-// Both transforms work in place on one line of a tile, whose elements are `step` apart. Integers
-// travel as the bits of a vf.
-NK_INLINE void to_points(vf* x, int step, bool quantized) {
+// Both transforms work in place on one line of a tile, whose elements are `step` apart.
+NK_INLINE void to_points(vf* x, int step, form f) {
   const vf d0 = x[0], d1 = x[step], d2 = x[2 * step], d3 = x[3 * step];
-  if (quantized) {
-    x[0] = (vf)((vi)d2 - (vi)d0);
-    x[step] = (vf)((vi)d2 + (vi)d1);
-    x[2 * step] = (vf)((vi)d2 - (vi)d1);
-    x[3 * step] = (vf)((vi)d3 - (vi)d1);
+  if (f.across == 2) {
+    x[0] = minus(d2, d0, f);
+    x[step] = plus(d2, d1, f);
+    x[2 * step] = minus(d2, d1, f);
+    x[3 * step] = minus(d3, d1, f);
     return;
   }
   const vf d4 = x[4 * step], d5 = x[5 * step];
@@ -35,11 +42,11 @@ NK_INLINE void to_points(vf* x, int step, bool quantized) {
   x[5 * step] = plus_times(plus_times(d5, -B * B, d3), -A * A, odd_a);
 }
 
-NK_INLINE void from_points(vf* x, int step, bool quantized) {
+NK_INLINE void from_points(vf* x, int step, form f) {
   const vf m0 = x[0], m1 = x[step], m2 = x[2 * step], m3 = x[3 * step];
-  if (quantized) {
-    x[0] = (vf)vi_add(vi_add((vi)m1, (vi)m2), (vi)m0);
-    x[step] = (vf)vi_add(vi_sub((vi)m1, (vi)m2), (vi)m3);
+  if (f.across == 2) {
+    x[0] = plus(plus(m1, m2, f), m0, f);
+    x[step] = plus(minus(m1, m2, f), m3, f);
     return;
   }
   const vf m4 = x[4 * step], m5 = x[5 * step];
@@ -52,8 +59,8 @@ NK_INLINE void from_points(vf* x, int step, bool quantized) {
 
 // One vector of one tile, whose corner is at (y, x). Only a tile at an edge is `checked`.
 NK_INLINE void transform_input(const nk_winograd_params* p, const char* image, int64_t y, int64_t x,
-                               char* to, int n, bool checked, bool quantized) {
-  const int side = outputs_across(quantized) + 2;
+                               char* to, int n, bool checked, form f) {
+  const int side = f.across + 2;
   const int64_t point_stride = p->point_stride;
   vf tile[MAX_SIDE * MAX_SIDE];
   NK_UNROLL for (int i = 0; i < side; i++) {
@@ -62,23 +69,23 @@ NK_INLINE void transform_input(const nk_winograd_params* p, const char* image, i
       *element = vf_splat(0);
       if (checked && (y + i < 0 || y + i >= p->height || x + j < 0 || x + j >= p->width)) continue;
       const void* from = image + nk_offset(p->image.strides, y + i, x + j);
-      *element = quantized ? (vf)(vi_read_i8(from, n) - p->image.zero_point) : vf_read(from, n);
+      *element = f.quantized ? (vf)(vi_read_i8(from, n) - p->image.zero_point) : vf_read(from, n);
     }
-    to_points(tile + i * side, 1, quantized);
+    to_points(tile + i * side, 1, f);
   }
   NK_UNROLL for (int j = 0; j < side; j++) {
-    to_points(tile + j, side, quantized);
+    to_points(tile + j, side, f);
     NK_UNROLL for (int i = 0; i < side; i++, to += point_stride) {
-      if (quantized) vi_store_operands_n((nk_operand*)to, (vi)tile[i * side + j], NK_LANES);
-      if (!quantized) vf_store((float*)to, tile[i * side + j]);
+      if (f.quantized) vi_store_operands_n((nk_operand*)to, (vi)tile[i * side + j], NK_LANES);
+      if (!f.quantized) vf_store((float*)to, tile[i * side + j]);
     }
   }
 }
 
 NK_INLINE void transform_inputs(const nk_winograd_params* p, void* const* args, nk_range range,
-                                bool quantized) {
-  const int across = outputs_across(quantized);
-  const int64_t from_size = quantized ? 1 : 4, to_size = quantized ? sizeof(nk_operand) : 4;
+                                form f) {
+  const int across = f.across;
+  const int64_t from_size = f.quantized ? 1 : 4, to_size = f.quantized ? sizeof(nk_operand) : 4;
   for (int64_t tile = range.row_begin; tile < range.row_end; tile++) {
     const int64_t row = tile / p->tile_columns;
     const int64_t y = row % p->tile_rows * across - p->top;
@@ -93,9 +100,9 @@ NK_INLINE void transform_inputs(const nk_winograd_params* p, void* const* args, 
       const char* from = image + channel * from_size;
       char* to = points + channel * to_size;
       if (inside && n == NK_LANES) {
-        transform_input(p, from, y, x, to, NK_LANES, false, quantized);
+        transform_input(p, from, y, x, to, NK_LANES, false, f);
       } else {
-        transform_input(p, from, y, x, to, n, true, quantized);
+        transform_input(p, from, y, x, to, n, true, f);
       }
     }
   }
@@ -104,23 +111,24 @@ NK_INLINE void transform_inputs(const nk_winograd_params* p, void* const* args, 
 // One vector of one tile, of which `rows` and `columns` lie inside the image.
 NK_INLINE void transform_output(const nk_winograd_params* p, const char* from, vf bias,
                                 char* const* to, int64_t offset, int64_t stride, int64_t rows,
-                                int64_t columns, bool quantized) {
-  const int across = outputs_across(quantized), side = across + 2;
+                                int64_t columns, form f) {
+  const int across = f.across, side = across + 2;
   const vf low = vf_splat(p->image.low), high = vf_splat(p->image.high);
   vf tile[MAX_SIDE * MAX_SIDE];
   NK_UNROLL for (int j = 0; j < side; j++) {
     NK_UNROLL for (int i = 0; i < side; i++, from += p->point_stride) {
       tile[i * side + j] = vf_load((const float*)from);
     }
-    from_points(tile + j, side, quantized);
+    from_points(tile + j, side, f);
   }
   NK_UNROLL for (int i = 0; i < across; i++) {
     if (i == rows) break;
-    from_points(tile + i * side, 1, quantized);
+    from_points(tile + i * side, 1, f);
     NK_UNROLL for (int j = 0; j < across; j++) {
       if (j == columns) break;
       const vf x = tile[i * side + j];
-      const vf sums = quantized ? (vf)vi_add((vi)x >> 2, (vi)bias) : vf_clamp(x + bias, low, high);
+      const vf sums =
+          f.quantized ? (vf)vi_add((vi)x >> 2, (vi)bias) : vf_clamp(x + bias, low, high);
       vf_store((float*)(to[i] + offset + j * stride), sums);
     }
   }
@@ -128,8 +136,8 @@ NK_INLINE void transform_output(const nk_winograd_params* p, const char* from, v
 
 // `count` neighbours in a row of tiles. Each row of pixels has a sink of its own.
 NK_INLINE void transform_outputs(const nk_winograd_params* p, void* const* args, const char* points,
-                                 nk_span span, int64_t rows, int64_t count, bool quantized) {
-  const int across = outputs_across(quantized);
+                                 nk_span span, int64_t rows, int64_t count, form f) {
+  const int across = f.across;
   const float* biases = (const float*)args[NK_ARG_FILTER] + span.first_channel;
   nk_sink sinks[MAX_SIDE - 2];
   for (int i = 0; i < rows; i++, span.y++) nk_sink_open(&sinks[i], &p->image, args, span);
@@ -139,26 +147,30 @@ NK_INLINE void transform_outputs(const nk_winograd_params* p, void* const* args,
     for (int i = 0; i < rows; i++) to[i] = nk_sink_take(&sinks[i], columns);
     for (int64_t c = 0; c < span.channels; c += NK_LANES) {
       const vf bias = vf_read(biases + c, (int)nk_min(span.channels - c, NK_LANES));
-      transform_output(p, points + 4 * c, bias, to, 4 * c, sinks[0].stride, rows, columns,
-                       quantized);
+      transform_output(p, points + 4 * c, bias, to, 4 * c, sinks[0].stride, rows, columns, f);
     }
   }
   for (int i = 0; i < rows; i++) nk_sink_close(&sinks[i]);
 }
 
-NK_INLINE bool is_quantized(const nk_winograd_params* p) {
-  return NK_DOT_DEPTH == 2 && p->image.format != NK_FORMAT_FLOAT32;
-}
+// Calls the function with a constant form as its last argument.
+#define WITH_FORM(function, ...)                                   \
+  if (NK_DOT_DEPTH == 2 && p->image.format != NK_FORMAT_FLOAT32) { \
+    function(__VA_ARGS__, (form){2, true});                        \
+  } else if (p->across == 2) {                                     \
+    function(__VA_ARGS__, (form){2, false});                       \
+  } else {                                                         \
+    function(__VA_ARGS__, (form){4, false});                       \
+  }
 
 NK_KERNEL(winograd_input, nk_winograd_params) {
   const nk_winograd_params unaliased = *p;
-  if (is_quantized(p)) transform_inputs(&unaliased, args, range, true);
-  if (!is_quantized(p)) transform_inputs(&unaliased, args, range, false);
+  WITH_FORM(transform_inputs, &unaliased, args, range)
   return NK_STATUS_OK;
 }
 
 NK_KERNEL(winograd_output, nk_winograd_params) {
-  const int across = outputs_across(is_quantized(p));
+  const int across = p->across;
   for (int64_t tile = range.row_begin, count; tile < range.row_end; tile += count) {
     const int64_t row = tile / p->tile_columns, column = tile % p->tile_columns;
     const int64_t y = row % p->tile_rows * across, rows = nk_min(p->height - y, across);
@@ -173,8 +185,7 @@ NK_KERNEL(winograd_output, nk_winograd_params) {
                             first * nk_format_size(p->image.format)};
       const char* points = args[NK_ARG_INPUT];
       points += (tile - range.row_begin) * p->tile_stride + (first - range.channel_begin) * 4;
-      if (is_quantized(p)) transform_outputs(p, args, points, span, rows, count, true);
-      if (!is_quantized(p)) transform_outputs(p, args, points, span, rows, count, false);
+      WITH_FORM(transform_outputs, p, args, points, span, rows, count)
     }
   }
   return NK_STATUS_OK;

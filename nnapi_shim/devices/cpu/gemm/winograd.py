@@ -30,6 +30,9 @@ from nnapi_shim.primitives import Window
 # Winograd's tiles are the GEMM's M, and go through it in blocks of a few times MR.
 _MR = 6
 _MIN_UNITS, _MAX_UNITS = 3, 8
+# F(4x4) makes a filter four times as large, which fewer tiles than this do not repay.
+_MIN_LARGE_TILES = 2 * _MR
+_TRANSFORM_BLOCK = 1 << 16  # Weights that are transformed at a time, to keep the temporaries small.
 
 
 class _Form(NamedTuple):
@@ -50,6 +53,10 @@ class _Form(NamedTuple):
         phases = (range(phase, size, dilation) for phase in range(min(dilation, size)))
         return sum(ceil_div(len(phase), self.across) for phase in phases)
 
+    def tiles(self, layer: Layer, target: Image) -> int:
+        down = self.tiles_along(target.height, layer.rows.dilation)
+        return target.batch * down * self.tiles_along(target.width, layer.columns.dilation)
+
     def transform(self, weights: Array) -> Array:
         """[O, 3, 3, C] becomes [O, points, C], with the points column by column."""
         line = [
@@ -61,16 +68,19 @@ class _Form(NamedTuple):
         return matmul(both, weights.reshape(len(weights), 9, -1))
 
 
-_FLOAT, _INTEGER = _Form((0, 0.625, -0.625, 1.5, -1.5), 1, 130), _Form((0, 1, -1), 2, 30)
+_LARGE, _SMALL = _Form((0, 0.625, -0.625, 1.5, -1.5), 1, 130), _Form((0, 1, -1), 1, 30)
+_INTEGER = _SMALL._replace(filter_scale=2)
 
 
-def _form(layer: Layer) -> _Form:
-    return _INTEGER if layer.quantized else _FLOAT
+def _form(layer: Layer, target: Image) -> _Form:
+    if layer.quantized:
+        return _INTEGER
+    return _LARGE if _LARGE.tiles(layer, target) >= _MIN_LARGE_TILES else _SMALL
 
 
-def _products(layer: Layer, weights: Tensor, outputs: range) -> Layer:
+def _products(form: _Form, layer: Layer, weights: Tensor, outputs: range) -> Layer:
     """The GEMM between the transforms, for some of the outputs."""
-    points, inputs = _form(layer).points, layer.inputs
+    points, inputs = form.points, layer.inputs
     return Layer(
         weights=weights,
         bias=None,
@@ -83,9 +93,9 @@ def _products(layer: Layer, weights: Tensor, outputs: range) -> Layer:
 
 def _grid_and_cost(m: Machine, layer: Layer, target: Image) -> tuple[Grid, Cost]:
     """Rows are Winograd's tiles, numbered through the whole batch."""
-    form, products = _form(layer), _products(layer, layer.weights, range(layer.outputs))
-    tiles = target.batch * form.tiles_along(target.height, layer.rows.dilation)
-    tiles *= form.tiles_along(target.width, layer.columns.dilation)
+    form = _form(layer, target)
+    products = _products(form, layer, layer.weights, range(layer.outputs))
+    tiles = form.tiles(layer, target)
     reading = tiles * m.vectors(layer.inputs) * form.transform_cycles
     tile = gemm.pixel_cycles(products, m) + m.vectors(layer.outputs) * form.transform_cycles
     tile += form.across**2 * layer.finishing_cycles(m)
@@ -111,7 +121,8 @@ def pays(emit: Emitter, layer: Layer, target: Image) -> bool:
     _, cost = _grid_and_cost(m, layer, target)
     direct = target.batch * target.height * target.width * gemm.pixel_cycles(layer, m)
     # The larger filter costs memory too, so its fetching counts double.
-    return cost.cycles + cost.per_channel_cut + 2 * cost.per_row_cut < 0.85 * direct
+    cycles = cost.cycles + cost.per_channel_cut + 2 * cost.per_row_cut
+    return cycles < 0.85 * direct
 
 
 def _points_in_scratch(
@@ -143,7 +154,7 @@ class _Phase(NamedTuple):
 
 def _phases(layer: Layer, source: Image, target: Image) -> list[list[_Phase]]:
     """Row by row. A layer without dilation has one, which takes the whole batch as one image."""
-    form, down, across = _form(layer), layer.rows.dilation, layer.columns.dilation
+    form, down, across = _form(layer, target), layer.rows.dilation, layer.columns.dilation
     batch = target.batch if down == across == 1 else 1
     phases: list[list[_Phase]] = []
     end = 0
@@ -191,13 +202,14 @@ def _in_each_phase(
     return image_calls(0) if in_image == total else for_each(tiles.in_units(in_image), image_calls)
 
 
-def _layout(phase: _Phase, image: Image, points: Image, epilogue: object) -> bytes:
-    layer, form = phase.layer, _form(phase.layer)
+def _layout(form: _Form, phase: _Phase, image: Image, points: Image, epilogue: object) -> bytes:
+    layer = phase.layer
     return params(
         "nk_winograd_params",
         height=image.height,
         width=image.width,
         channels=image.channels,
+        across=form.across,
         tile_rows=form.tiles_along(phase.target.height),
         tile_columns=form.tiles_along(phase.target.width),
         point_stride=points.group_stride,
@@ -208,15 +220,18 @@ def _layout(phase: _Phase, image: Image, points: Image, epilogue: object) -> byt
     )
 
 
-def _transformed(weights: Tensor) -> Array:
-    if weights.type.is_float:
-        return _FLOAT.transform(weights.array.astype(np.float64)).astype(np.float32)
-    steps = weights.array.astype(np.float32) - weights.type.zero_point
-    return _INTEGER.transform(steps).astype(np.int16)
+def _transformed(weights: Tensor, form: _Form, to: TensorType) -> Array:
+    exact = np.float64 if to.is_float else np.float32
+    stored, points = weights.array, np.empty(to.shape, to.dtype)
+    count = ceil_div(_TRANSFORM_BLOCK, max(stored[0].size, 1))
+    for first in range(0, len(stored), count):
+        steps = stored[first : first + count].astype(exact) - weights.type.zero_point
+        points[first : first + count] = form.transform(steps)
+    return points
 
 
 def work(emit: Emitter, layer: Layer, weights: Tensor, source: Image, target: Image) -> Tileable:
-    m, form = machine(emit.isa), _form(layer)
+    m, form = machine(emit.isa), _form(layer, target)
     grid, cost = _grid_and_cost(m, layer, target)
     reads, writes = (Format.OPERAND, Format.INT32) if layer.quantized else (Format.FLOAT32,) * 2
     parts = tiling.choose_cut(grid, cost, emit.threads).channel_parts
@@ -226,7 +241,7 @@ def work(emit: Emitter, layer: Layer, weights: Tensor, source: Image, target: Im
     phases, scales = _phases(layer, source, target), layer.scale_table(emit)
     shape = layer.outputs, form.points, layer.inputs
     points = TensorType.of(np.int16 if layer.quantized else np.float32, shape)
-    filters = derive(points, _transformed, weights)
+    filters = derive(points, _transformed, weights, form, points)
 
     def calls(tile: Tile) -> Calls:
         before = _points_in_scratch(emit, reads, layer.inputs, block, form.points)
@@ -236,18 +251,20 @@ def work(emit: Emitter, layer: Layer, weights: Tensor, source: Image, target: Im
             stored = source.format, phase.source.strides, 0, 0, source.zero_point
             args = phase.source.origin(image), before.ref.plus(place * before.row_stride)
             return KernelCall(
-                "winograd_input", _layout(phase, phase.source, before, stored), args, tiles
+                "winograd_input", _layout(form, phase, phase.source, before, stored), args, tiles
             )
 
         def from_points(phase: _Phase, image: Int, tiles: Span, place: Int) -> KernelCall:
-            layout = _layout(phase, phase.target, after, phase.layer.epilogue(phase.target))
+            layout = _layout(form, phase, phase.target, after, phase.layer.epilogue(phase.target))
             ends = phase.layer.residual_origin(image), phase.target.origin(image)
             args = after.ref.plus(place * after.row_stride), layer.bias, scales, *ends
             return KernelCall("winograd_output", layout, args, tiles, tile.channels)
 
         made = _in_each_phase(phases, grid.rows, tile.rows, to_points)
         for outputs in tile.slices:  # Each is packed by itself, so that it is read in order.
-            multiply = gemm.Gemm(emit, _products(layer, filters, outputs), before, after, block)
+            multiply = gemm.Gemm(
+                emit, _products(form, layer, filters, outputs), before, after, block
+            )
             products = multiply.calls(0, Span(0, tile.rows.size))
             made += if_positive(tile.channels.within(outputs).size, products)
         return made + _in_each_phase(phases, grid.rows, tile.rows, from_points)

@@ -38,6 +38,15 @@ def test_matches_the_reference(family, shape, outputs, padding):
     g.check(y)
 
 
+@pytest.mark.parametrize("shape", [(1, 10, 10, 70), (1, 9, 12, 96), (2, 8, 8, 64)])
+def test_a_small_image_gets_small_tiles(shape, monkeypatch):
+    transformed = Mock(wraps=winograd._transformed)
+    monkeypatch.setattr(winograd, "_transformed", transformed)
+    g = Network("float32")
+    g.check(g.conv(g.image(*shape), shape[3], 75, 3, clamp=RELU))
+    assert {call.args[1].across for call in transformed.call_args_list} == {2}
+
+
 @pytest.mark.parametrize("family", ["float32", "int8"])
 @pytest.mark.parametrize("dilation", [1, 2, (1, 3)])
 def test_ends_in_a_residual(family, dilation):
