@@ -1,3 +1,4 @@
+// The GEMM of plain int32, which is rare enough to need no packing.
 #include "kernels_c/gemm/params.h"
 #include "kernels_c/kernel.h"
 

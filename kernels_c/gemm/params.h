@@ -104,7 +104,7 @@ typedef struct {
 
 #define NK_NIBBLE_OFFSET 8
 
-// unpack_{i8,i4}(packed for the GEMV) -> panels for gemm_i8 or gemm_i8_amx, which are its channels.
+// unpack_i4(packed for gemv_i4) -> panels for gemm_i8 or gemm_i8_amx, which are its channels.
 // Operands must then keep their zero point, for which the biases allow.
 typedef struct {
   int64_t outputs, nr;
@@ -119,7 +119,7 @@ typedef struct {
 // in whole words, whose excess meets weights of zero.
 //
 // gemm_i8_bytes exists where gemm_i8 has weights of 16 bits. It reads them as bytes, in lines half
-// as long. It is for a few pixels, when fetching the filter is all that takes time.
+// as long. It is for few pixels or many weights, where fetching them is what takes time.
 //
 // gemv_i8 and gemv_i4 read one run of INT8, and nothing beyond it. The filter has no zero point
 // and, where NK_DOT_DEPTH is 2, no -128.

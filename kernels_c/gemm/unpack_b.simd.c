@@ -1,4 +1,4 @@
-// Widens weights that are packed for the GEMV into the panels that an int8 GEMM reads.
+// Widens 4-bit weights that are packed for the GEMV into the panels that an int8 GEMM reads.
 //
 // A few panels at a time go into scratch, where all the rows of a band use them. So weights stay at
 // their stored size in memory, and need no microkernel of their own.
@@ -6,7 +6,9 @@
 #include "kernels_c/gemm/panels.h"
 
 // Writes each lane's four weights as the next one or two lines, and returns the line after.
-NK_INLINE int32_t* write_bytes(int32_t* line, int64_t width, vi weights) {
+NK_INLINE int32_t* write_lines(int32_t* line, int64_t width, vi nibbles) {
+  typedef int8_t bytes __attribute__((vector_size(sizeof(vi))));
+  const vi weights = (vi)((bytes)nibbles - NK_NIBBLE_OFFSET);
   if (NK_DOT_DEPTH == 4) {
     vi_store(line, weights);
     return line + width;
@@ -18,38 +20,24 @@ NK_INLINE int32_t* write_bytes(int32_t* line, int64_t width, vi weights) {
   return line + 2 * width;
 }
 
-NK_INLINE int32_t* write_nibbles(int32_t* line, int64_t width, vi nibbles) {
-  typedef int8_t bytes __attribute__((vector_size(sizeof(vi))));
-  return write_bytes(line, width, (vi)((bytes)nibbles - NK_NIBBLE_OFFSET));
-}
-
-NK_INLINE nk_status unpack(nk_unpack_params p, void* const* args, nk_range range, const int bits) {
-  const int64_t outputs = nk_whole_vectors(p.outputs);
+NK_KERNEL(unpack_i4, nk_unpack_params) {
+  const int64_t outputs = nk_whole_vectors(p->outputs);
   for (int64_t index = range.channel_begin; index < range.channel_end; index++) {
-    const int64_t first = index * p.nr, width = nk_min(outputs - first, p.nr);
+    const int64_t first = index * p->nr, width = nk_min(outputs - first, p->nr);
     const int64_t source = first - first % NK_GEMV_NR;  // The packed panel that holds this one.
     const int64_t source_width = nk_min(outputs - source, NK_GEMV_NR);
-    const int32_t* from = (const int32_t*)args[0] + source * p.packed_size / 4 + (first - source);
-    int32_t* to = (int32_t*)args[1] + first * p.output_size / 4;
+    const int32_t* from = (const int32_t*)args[0] + source * p->packed_size / 4 + (first - source);
+    int32_t* to = (int32_t*)args[1] + first * p->output_size / 4;
     memcpy(to, from, (size_t)width * sizeof *to);  // The biases.
     to += width;
-    for (int64_t left = p.packed_size / 4 - 1; left > 0; left--) {
+    for (int64_t left = p->packed_size / 4 - 1; left > 0; left--) {
       from += source_width;
       for (int64_t i = 0; i < width; i += NK_LANES) {
         const vi x = vi_load(from + i);
-        if (bits == 8) write_bytes(to + i, width, x);
-        if (bits == 4) {
-          write_nibbles(write_nibbles(to + i, width, vi_low_nibbles(x)), width, vi_high_nibbles(x));
-        }
+        write_lines(write_lines(to + i, width, vi_low_nibbles(x)), width, vi_high_nibbles(x));
       }
-      to += width * (32 / bits / NK_DOT_DEPTH);
+      to += width * (8 / NK_DOT_DEPTH);
     }
   }
   return NK_STATUS_OK;
 }
-
-NK_KERNEL(unpack_i4, nk_unpack_params) { return unpack(*p, args, range, 4); }
-
-#if NK_DOT_DEPTH == 2
-NK_KERNEL(unpack_i8, nk_unpack_params) { return unpack(*p, args, range, 8); }
-#endif

@@ -231,7 +231,7 @@ CASES = [
     case("gemm_i8_amx pack_gemv_i4 unpack_i4", for_amx(dense(4))),
     case("gemv_i8", dense()),
     case("gemv_i4 pack_gemv_i4", dense(4)),
-    case("unpack_i8 pack_gemv_i8 gemm_i8", dense()),
+    case("gemv_i8 pack_gemv_i8", dense()),
     case("unpack_i4 pack_gemv_i4 gemm_i8", dense(4)),
     case("quantize_rows gemm_i8 pack_gemm_i8", dense(code=F32)),
     case("quantize_rows gemv_i8", dense(code=F32)),

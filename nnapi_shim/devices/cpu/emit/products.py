@@ -17,7 +17,7 @@ from nnapi_shim.primitives.convolution import MatMul, is_dense
 
 
 class Product(NamedTuple):
-    """One whose second operand has been packed."""
+    """A batched MatMul whose B has been packed."""
 
     layer: Layer
     packed: gemm.Packed
@@ -37,7 +37,7 @@ def _as_image(emit: Emitter, tensor: Tensor, view: Matrices) -> Image:
 
 
 def _strides_of_b(op: StridedMatMul) -> tuple[int, int, int]:
-    """Between matrices, along the depth, and between columns."""
+    """Between matrices, along K, and along N."""
     matrix, down, across = op.b.strides
     return (matrix, across, down) if op.transpose_b else (matrix, down, across)
 

@@ -15,6 +15,8 @@ from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.indices import Span
 from nnapi_shim.plan.steps import params
 
+# For so few rows, it is quicker that every tile quantises them than that the threads meet.
+_MAX_ROWS_IN_TILE = 8
 _GEMV_PRODUCTS_PER_CYCLE = 24
 _ROW_SCALE_BYTES = len(params("nk_row_scale"))
 
@@ -30,28 +32,28 @@ def work(emit: Emitter, layer: Layer, source: Image, target: Image) -> Tileable:
         reals = converted(weights, TensorType(Element.FLOAT32, weights.shape))
         return work(emit, layer._replace(weights=reals), source, target)
 
-    is_gemv, quantize = format.kernel(layer, rows) == format.gemv, None
+    quantize = None
     if layer.quantized and not source.quantized:
-        quantize, layer, source = _quantize_rows(emit, layer, source, is_gemv=is_gemv)
+        reads = Format.INT8 if format.kernel(layer, rows) == format.gemv else Format.OPERAND
+        quantize, layer, source = _quantize_rows(emit, layer, source, reads)
     product = direct.work(emit, source, [(layer, target)])
-    if not is_gemv:
+    if rows > _MAX_ROWS_IN_TILE or not layer.quantized:
         emit.run(quantize)
         return product
     product = product._replace(cost=Cost(rows * weights.size / _GEMV_PRODUCTS_PER_CYCLE))
     if quantize is None:
         return product
-    # For so few rows it is quicker that every tile quantises them than that the threads meet.
     return product._replace(
         calls=lambda tile: [*quantize.over(tile.rows, Span(0, 1)), *product.calls(tile)]
     )
 
 
 def _quantize_rows(
-    emit: Emitter, layer: Layer, source: Image, *, is_gemv: bool
+    emit: Emitter, layer: Layer, source: Image, format: Format
 ) -> tuple[Tileable, Layer, Image]:
     """The work that quantises float32 rows, the layer that dequantises their sums, and the rows."""
     m, rows, length = machine(emit.isa), source.height, source.channels
-    format, space = (Format.INT8, emit.scratch) if is_gemv else (Format.OPERAND, emit.temporary)
+    space = emit.scratch if rows <= _MAX_ROWS_IN_TILE else emit.temporary
     stride = length * m.element_size(format)
     if stride > 2 * CACHE_LINE:  # An odd number of lines spreads the rows over the cache's sets.
         stride = (ceil_div(stride, CACHE_LINE) | 1) * CACHE_LINE

@@ -15,8 +15,9 @@ from nnapi_shim.numerics.rounding import round_up
 
 # Up to this many rows, fetching weights takes longer than multiplying by them.
 _FEW_ROWS = 32
+_MAX_GEMV_ROWS = 8
 # More weights than this would not stay in the cache if they were kept wider than they are stored.
-_MAX_WIDENED_WEIGHTS = 64 << 10
+_MAX_WIDENED_WEIGHTS = 128 << 10
 
 
 class WeightFormat(NamedTuple):
@@ -25,7 +26,7 @@ class WeightFormat(NamedTuple):
     packer: str
     bits: int  # Of a packed weight.
     depth: int  # A run of inputs is padded to a multiple of this,
-    gemm: str
+    gemm: str  # For any number of rows. A format that is only for a few names its GEMV here too.
     applies: Callable[[Layer, int], bool] = lambda layer, rows: True
     step: int = 1  # and all of an output's inputs to a multiple of this.
     unpacker: str | None = None  # Widens panels into scratch, for a GEMM that cannot read them.
@@ -69,16 +70,17 @@ def table(m: Machine) -> tuple[WeightFormat, ...]:
     f32, i16, i8, i4 = Element.FLOAT32, Element.INT16, Element.INT8, Element.INT4
     widens = m.depth == 2  # The int8 GEMM multiplies in 16 bits.
 
-    def stays_in_bytes(layer: Layer, rows: int) -> bool:
-        if not (widens and layer.is_dense):
-            return False
-        if rows <= 8:
-            return layer.weights.summary(_lowest) > -128
-        return rows > _FEW_ROWS and layer.weights.size > _MAX_WIDENED_WEIGHTS
+    def is_large(layer: Layer) -> bool:
+        return layer.is_dense and layer.weights.size > _MAX_WIDENED_WEIGHTS
+
+    def suits_gemv(layer: Layer, rows: int) -> bool:
+        """For one row of large weights the GEMM is as quick, and its panels serve any M."""
+        gains = rows in (2, 3) if is_large(layer) else rows <= _MAX_GEMV_ROWS
+        return widens and layer.is_dense and gains and layer.weights.summary(_lowest) > -128
 
     int4 = WeightFormat(
         i4, i8, "pack_gemv_i4", bits=4, depth=8, step=AMX_STEP if m.isa == Isa.AMX else 1,
-        unpacker="unpack_i4", gemm="gemm_i8", gemv="gemv_i4", max_gemv_rows=8,
+        unpacker="unpack_i4", gemm="gemm_i8", gemv="gemv_i4", max_gemv_rows=_MAX_GEMV_ROWS,
         applies=lambda layer, _: layer.is_dense,
     )  # fmt: skip
     return (
@@ -92,13 +94,12 @@ def table(m: Machine) -> tuple[WeightFormat, ...]:
             applies=lambda layer, rows: amx.suits(layer, m, rows),
         ),
         WeightFormat(
-            i8, i8, "pack_gemv_i8", bits=8, depth=4,
-            unpacker="unpack_i8", gemm="gemm_i8", gemv="gemv_i8", max_gemv_rows=8,
-            applies=stays_in_bytes,
+            i8, i8, "pack_gemv_i8", bits=8, depth=4, gemm="gemv_i8", applies=suits_gemv,
+            gemv="gemv_i8", max_gemv_rows=_MAX_GEMV_ROWS,
         ),
         WeightFormat(
             i8, i8, "pack_gemm_i8_bytes", bits=8, depth=2, gemm="gemm_i8_bytes",
-            applies=lambda _, rows: widens and rows <= _FEW_ROWS,
+            applies=lambda layer, rows: widens and (rows <= _FEW_ROWS or is_large(layer)),
         ),
         WeightFormat(
             i8, i8, "pack_gemm_i8", bits=32 // m.depth, depth=m.depth,

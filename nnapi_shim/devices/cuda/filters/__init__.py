@@ -1,1 +1,1 @@
-"""The kernels that apply a filter, and the choice of their tiles."""
+"""The GEMM and convolution kernels, and the choice of their tiles."""

@@ -1,4 +1,4 @@
-"""Filters that read one channel each, which give tensor cores nothing to do."""
+"""Depthwise convolution, which gives tensor cores nothing to do."""
 
 import math
 from typing import NamedTuple

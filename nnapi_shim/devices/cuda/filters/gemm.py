@@ -1,4 +1,4 @@
-"""Layers as matrix products, on tensor cores wherever their precision allows."""
+"""Layers as an implicit GEMM, on tensor cores wherever their precision allows."""
 
 import math
 from typing import Any, NamedTuple

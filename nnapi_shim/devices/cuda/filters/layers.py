@@ -58,12 +58,12 @@ class Layer(NamedTuple):
 
     @property
     def inputs(self) -> int:
-        """Of a group."""
+        """The input channels of one group."""
         return self.source[-1] // self.groups
 
     @property
     def outputs(self) -> int:
-        """Of a group."""
+        """N: the output channels of one group."""
         return self.target[-1] // self.groups
 
     @property
@@ -72,7 +72,7 @@ class Layer(NamedTuple):
 
     @property
     def depth(self) -> int:
-        """The terms of each sum."""
+        """K: the terms of each sum."""
         return self.taps * self.inputs
 
     @property

@@ -1,4 +1,4 @@
-"""How a product is cut among blocks and warps, and a model of the time that each cut takes."""
+"""How a GEMM is cut among blocks and warps, and a model of the time that each cut takes."""
 
 from __future__ import annotations
 

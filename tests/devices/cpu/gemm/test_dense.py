@@ -7,7 +7,6 @@ import pytest
 
 from nnapi_shim._enums import Isa, OperandCode
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.devices.cpu.gemm.machine import machine
 from nnapi_shim.graph import Element, PerBlock, Tensor
 from nnapi_shim.graph.constant import Stored
 from nnapi_shim.numerics.quantization import real
@@ -18,7 +17,7 @@ from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 S8, BY_CHANNEL = FAMILIES["int8"], OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL
 # K and N: every count of vectors in a panel, parts of words, and enough for threads.
-SIZES = [(1, 1), (7, 70), (50, 12), (33, 24), (64, 27), (6, 40), (9, 47), (130, 55), (700, 640)]
+SIZES = [(1, 1), (7, 70), (50, 12), (33, 24), (64, 27), (6, 40), (9, 47), (130, 55), (200, 640)]
 # A small constant is widened at once, so these have more than 4096 weights.
 INT4_SIZES = [(4099, 1), (61, 70), (350, 12), (129, 33), (260, 55), (7, 601), (1800, 200)]
 
@@ -77,7 +76,7 @@ def test_int4_weights(dense, rows):
 @pytest.mark.parametrize("bits", [4, 8])
 def test_large_weights_keep_their_stored_size(bits, isa):
     g = GraphBuilder()
-    weights, blobs = weights_of(g, 512, 256, bits), []
+    weights, blobs = weights_of(g, 512, 320, bits), []
     for rows in (1, 128):
         graph = g.canonical(dynamic_dense(g, rows, weights))
         steps = CpuDevice(isa=isa).schedule(graph, 1, Algorithms()).steps
@@ -104,13 +103,16 @@ def test_the_largest_products_do_not_saturate(weight):
     assert result[0, 0] - 5 == pytest.approx(-128 * 8 * weight / 2048, abs=1)
 
 
-def test_unpacking_takes_minus_128_and_several_bands():
+@pytest.mark.parametrize("rows", [1, 3, 5, 40])
+@pytest.mark.parametrize("dense", [int8_dense, dynamic_dense])
+def test_large_weights(dense, rows):
     g = GraphBuilder()
-    weights = g.constant(S8, (70, 1001), 3e-4)
-    y = int8_dense(g, 600, weights)
-    g.check(y)
-    for isa in ISAS:
-        assert ("unpack_i8" in kernels_used(g, y, isa=isa)) == (machine(isa).depth == 2)
+    g.check(dense(g, rows, weights_of(g, 701, 203)))
+
+
+def test_unpacking_in_several_bands():
+    g = GraphBuilder()
+    g.check(int8_dense(g, 600, weights_of(g, 1001, 70, bits=4)))
 
 
 @pytest.mark.parametrize("rows", [1, 20, 110])
