@@ -1,5 +1,6 @@
 // Runs an execution: on a plan, in the caller's buffers where it can, or else in Python.
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernels_c/clock.h"
@@ -66,28 +67,71 @@ static int run_in_python(ANeuralNetworksExecution* execution) {
 
 // On a plan
 
-// Whether writing an output where the caller wants it could spoil an input that is still needed.
-static bool clobbers_an_input(const ANeuralNetworksExecution* execution, const shim_plan* plan,
-                              uint32_t position) {
-  const uint32_t inputs = execution->compilation->model->input_count;
-  const shim_argument* output = &execution->arguments[position];
-  const uintptr_t start = (uintptr_t)output->data, end = start + output->actual_size;
-  for (uint32_t i = 0; i < inputs; i++) {
-    const uintptr_t input = (uintptr_t)execution->arguments[i].data;
-    if (input == start && shim_plan_ties(plan, i, position - inputs)) continue;
-    if (input < end && start < input + execution->arguments[i].size) return true;
-  }
-  return false;
+static int compare_addresses(const void* a, const void* b) {
+  const uintptr_t left = *(const uintptr_t*)a, right = *(const uintptr_t*)b;
+  return (left > right) - (left < right);
 }
 
-static int choose_buffer(ANeuralNetworksExecution* execution, const shim_plan* plan,
-                         uint32_t position) {
+static void sort_input_bounds(ANeuralNetworksExecution* execution) {
+  const uint32_t count = execution->compilation->model->input_count;
+  uintptr_t *starts = execution->input_bounds, *ends = starts + count;
+  for (uint32_t i = 0; i < count; i++) {
+    starts[i] = (uintptr_t)execution->arguments[i].data;
+    ends[i] = starts[i] + execution->arguments[i].size;
+  }
+  qsort(starts, count, sizeof *starts, compare_addresses);
+  qsort(ends, count, sizeof *ends, compare_addresses);
+}
+
+static uint32_t count_below(const uintptr_t* sorted, uint32_t count, uintptr_t limit) {
+  uint32_t low = 0, high = count;
+  while (low < high) {
+    const uint32_t middle = low + (high - low) / 2;
+    if (sorted[middle] < limit) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+// Those that start before the output's end, less those that have ended by its start.
+static uint32_t inputs_under(const ANeuralNetworksExecution* execution,
+                             const shim_argument* output) {
+  if (output->actual_size == 0) return 0;
+  const uint32_t count = execution->compilation->model->input_count;
+  const uintptr_t *starts = execution->input_bounds, start = (uintptr_t)output->data;
+  return count_below(starts, count, start + output->actual_size) -
+         count_below(starts + count, count, start + 1);
+}
+
+// Leaves NULL for each output that could spoil an input which is still needed.
+static void choose_safe_outputs(ANeuralNetworksExecution* execution, const shim_plan* plan) {
+  const ANeuralNetworksModel* model = execution->compilation->model;
+  const shim_argument* outputs = outputs_of(execution);
+  void** buffers = execution->buffers + model->input_count;
+  sort_input_bounds(execution);
+  for (uint32_t i = 0; i < model->output_count; i++) {
+    buffers[i] = inputs_under(execution, &outputs[i]) == 0 ? outputs[i].data : NULL;
+  }
+  uint32_t tie_count;
+  const shim_tie* ties = shim_plan_ties(plan, &tie_count);
+  for (uint32_t i = 0; i < tie_count; i++) {
+    const shim_argument* output = &outputs[ties[i].output];
+    if (output->data == execution->arguments[ties[i].input].data &&
+        inputs_under(execution, output) == 1) {
+      buffers[ties[i].output] = output->data;
+    }
+  }
+}
+
+static int choose_buffer(ANeuralNetworksExecution* execution, uint32_t position) {
   const ANeuralNetworksModel* model = execution->compilation->model;
   shim_argument* argument = &execution->arguments[position];
   const bool is_output = position >= model->input_count;
   const bool aligned = (uintptr_t)argument->data % model->ports[position].element_size == 0;
-  if (aligned &&
-      !(is_output && (argument->data == NULL || clobbers_an_input(execution, plan, position)))) {
+  if (aligned && !(is_output && execution->buffers[position] == NULL)) {
     execution->buffers[position] = argument->data;
     return SHIM_OK;
   }
@@ -108,8 +152,9 @@ static int choose_buffers(ANeuralNetworksExecution* execution, const shim_cached
     SHIM_TRY(record_shape(execution, i, &cached->outputs[i]));
   }
   SHIM_TRY(check_outputs_fit(execution));
+  choose_safe_outputs(execution, cached->plan);
   for (uint32_t i = 0; i < model->input_count + model->output_count; i++) {
-    SHIM_TRY(choose_buffer(execution, cached->plan, i));
+    SHIM_TRY(choose_buffer(execution, i));
   }
   return SHIM_OK;
 }

@@ -35,12 +35,13 @@ int ANeuralNetworksExecution_create(ANeuralNetworksCompilation* compilation,
   const size_t ports = inputs + compilation->model->output_count;
   ANeuralNetworksExecution* created =
       shim_object_create(sizeof *created + ports * (sizeof(shim_argument) + 2 * sizeof(void*)) +
-                             inputs * sizeof(shim_value),
+                             inputs * (2 * sizeof(uintptr_t) + sizeof(shim_value)),
                          clean_up);
   if (created == NULL) return ANEURALNETWORKS_OUT_OF_MEMORY;
   created->buffers = (void**)(created->arguments + ports);
   created->on_gpu = created->buffers + ports;
-  created->inputs = (shim_value*)(created->on_gpu + ports);
+  created->input_bounds = (uintptr_t*)(created->on_gpu + ports);
+  created->inputs = (shim_value*)(created->input_bounds + 2 * inputs);
   created->compilation = shim_retain(compilation);
   created->loop_timeout_ns = ANeuralNetworks_getDefaultLoopTimeout();
   *execution = created;

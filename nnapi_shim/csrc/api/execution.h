@@ -44,6 +44,7 @@ struct ANeuralNetworksExecution {
   shim_cached_plan* bound;    // The plan that `buffers` were chosen for.
   void** buffers;             // For each argument, its own data or its staging.
   void** on_gpu;              // For each argument, NULL or its address on the GPU.
+  uintptr_t* input_bounds;    // Room to sort where the inputs start, and then where they end.
   shim_argument arguments[];  // By the position of the model's ports.
 };
 

@@ -91,10 +91,7 @@ bool shim_plan_keeps_on_gpu(const shim_plan* plan, shim_space space, uint32_t in
   return false;
 }
 
-bool shim_plan_ties(const shim_plan* plan, uint32_t input, uint32_t output) {
-  const shim_tie* ties = (const shim_tie*)((const char*)plan->header + plan->header->ties);
-  for (uint32_t i = 0; i < plan->header->tie_count; i++) {
-    if (ties[i].input == input && ties[i].output == output) return true;
-  }
-  return false;
+const shim_tie* shim_plan_ties(const shim_plan* plan, uint32_t* count) {
+  *count = plan->header->tie_count;
+  return (const shim_tie*)((const char*)plan->header + plan->header->ties);
 }
