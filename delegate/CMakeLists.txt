@@ -1,10 +1,20 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 
 # Links to neither TFLite nor NNAPI: the host brings the one, and we open the other by its path.
-add_library(nnapi_shim_delegate MODULE ${sources})
-set_target_properties(nnapi_shim_delegate PROPERTIES C_VISIBILITY_PRESET hidden)
-target_compile_definitions(nnapi_shim_delegate PRIVATE
-  RUNTIME_FILE_NAME="$<TARGET_FILE_NAME:neuralnetworks>")
-target_link_libraries(nnapi_shim_delegate PRIVATE ${CMAKE_DL_LIBS})
-# nodelete: Python keeps pointers into this library.
-target_link_options(nnapi_shim_delegate PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)
+function(add_plugin name path_to_runtime)
+  add_library(${name} MODULE ${sources} ${ARGN})
+  set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden)
+  target_compile_definitions(${name} PRIVATE
+    RUNTIME_FILE_NAME="${path_to_runtime}$<TARGET_FILE_NAME:neuralnetworks>")
+  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
+  # nodelete: Python keeps pointers into this library.
+  target_link_options(${name} PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)
+endfunction()
+
+add_plugin(nnapi_shim_delegate "")
+
+# LiteRT looks for this name. The folder is its own, so that a program which has only our NNAPI
+# library on its search path keeps its real GPU accelerator.
+add_plugin(LiteRtGpuAccelerator "../" litert/accelerator.c)
+set_target_properties(LiteRtGpuAccelerator PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/litert")

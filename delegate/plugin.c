@@ -1,11 +1,11 @@
 // The two entry points of a TFLite external delegate, and the claiming of nodes.
+#include "delegate/plugin.h"
+
 #include <stdlib.h>
 
 #include "delegate/failure.h"
 #include "delegate/kernel.h"
 #include "delegate/python.h"
-
-#define EXPORT __attribute__((visibility("default")))
 
 // The host then leaves output shapes to us. With its own propagation they go stale in a graph
 // that has dynamic tensors, and without this flag such a graph is refused.
@@ -41,24 +41,34 @@ static void* create_plugin(const char* const* keys, const char* const* values, s
   return plugin;
 }
 
-EXPORT TfLiteDelegate* tflite_plugin_create_delegate(const char* const* keys,
-                                                     const char* const* values, size_t count,
-                                                     void (*report_error)(const char*)) {
-  delegate_failure failure = {.text = "out of memory"};
+TfLiteDelegate* delegate_create(const char* const* keys, const char* const* values, size_t count,
+                                delegate_failure* failure) {
+  fail(failure, "out of memory");
   TfLiteDelegate* delegate = malloc(sizeof *delegate);
-  void* plugin = delegate ? create_plugin(keys, values, count, &failure) : NULL;
+  void* plugin = delegate ? create_plugin(keys, values, count, failure) : NULL;
   if (plugin == NULL) {
     free(delegate);
-    if (report_error != NULL) report_error(failure.text);
     return NULL;
   }
   *delegate = (TfLiteDelegate){.data = plugin, .Prepare = claim, .flags = ALLOW_DYNAMIC_TENSORS};
   return delegate;
 }
 
-// The hosts' Python wrappers call this with NULL after a failed create.
-EXPORT void tflite_plugin_destroy_delegate(TfLiteDelegate* delegate) {
-  if (delegate == NULL) return;
+void delegate_destroy(TfLiteDelegate* delegate) {
   python_release(delegate->data);
   free(delegate);
+}
+
+EXPORT TfLiteDelegate* tflite_plugin_create_delegate(const char* const* keys,
+                                                     const char* const* values, size_t count,
+                                                     void (*report_error)(const char*)) {
+  delegate_failure failure = {0};
+  TfLiteDelegate* delegate = delegate_create(keys, values, count, &failure);
+  if (delegate == NULL && report_error != NULL) report_error(failure.text);
+  return delegate;
+}
+
+// The hosts' Python wrappers call this with NULL after a failed create.
+EXPORT void tflite_plugin_destroy_delegate(TfLiteDelegate* delegate) {
+  if (delegate != NULL) delegate_destroy(delegate);
 }

@@ -6,7 +6,7 @@ from importlib.util import find_spec as _find_spec
 from pathlib import Path as _Path
 from typing import Any as _Any
 
-__all__ = ["delegate_path", "include_dir", "library_path", "load_delegate"]
+__all__ = ["delegate_path", "include_dir", "library_path", "litert_environment", "load_delegate"]
 
 _PACKAGE = _Path(__file__).resolve().parent
 _HOSTS = ("ai_edge_litert", "tflite_runtime")
@@ -38,6 +38,17 @@ def load_delegate(**options: object) -> _Any:
     wrapper = _import_module(f"{(usable or _HOSTS)[0]}.interpreter")
     given = {name: value for name, value in options.items() if value is not None}
     return wrapper.load_delegate(str(delegate_path()), given)
+
+
+def litert_environment(**options: object) -> _Any:
+    """An Environment under which LiteRT's CompiledModel runs on the delegate, with these options.
+
+    Raises ValueError as `load_delegate` does, and RuntimeError if this LiteRT cannot use us.
+    """
+    from nnapi_shim._litert import create_environment
+
+    load_delegate(**options)  # CompiledModel would refuse a bad option late, and give no cause.
+    return create_environment(options)
 
 
 if not library_path().exists():

@@ -58,6 +58,7 @@ class TensorSpec:
     is_variable: bool = False
     signature: Shape | None = None  # The shape, with -1 for each size that is meant to change.
     sparsity: Any = None  # A schema.SparsityParametersT.
+    key: str | None = None  # Its name in a signature. By default input0, output0 and so on.
 
 
 def constant(value: ArrayLike, dtype: str | None = None, **quantization: Any) -> TensorSpec:
@@ -125,16 +126,14 @@ class GraphWriter:
 
 
 def write_model(*graphs: GraphWriter, signatures: Mapping[str, int] | None = None) -> bytes:
-    """`signatures` names subgraphs by index. Their tensors are called input0, output0 and so on."""
+    """`signatures` names subgraphs by index."""
     buffers = [schema.BufferT()]
     codes: dict[tuple[str, bool], int] = {}
     subgraphs = [_subgraph(graph, buffers, codes) for graph in graphs]
     model = schema.ModelT()
     model.version, model.subgraphs, model.buffers = _SCHEMA_VERSION, subgraphs, buffers
     model.operatorCodes = [_operator_code(*key) for key in codes]
-    model.signatureDefs = [
-        _signature(key, i, subgraphs[i]) for key, i in (signatures or {}).items()
-    ]
+    model.signatureDefs = [_signature(key, i, graphs[i]) for key, i in (signatures or {}).items()]
     return pack(model)
 
 
@@ -236,16 +235,19 @@ def _operator_code(name: str, is_custom: bool) -> Any:
     )
 
 
-def _signature(key: str, index: int, subgraph: Any) -> Any:
-    def named(side: str, tensors: list[int]) -> list[Any]:
+def _signature(key: str, index: int, graph: GraphWriter) -> Any:
+    tensors = graph.tensors
+
+    def named(side: str, specs: list[TensorSpec]) -> list[Any]:
         return [
-            _record("TensorMap", name=f"{side}{i}", tensor_index=t) for i, t in enumerate(tensors)
+            _record("TensorMap", name=spec.key or f"{side}{i}", tensor_index=tensors.index(spec))
+            for i, spec in enumerate(specs)
         ]
 
     return _record(
         "SignatureDef",
         signature_key=key,
         subgraph_index=index,
-        inputs=named("input", subgraph.inputs),
-        outputs=named("output", subgraph.outputs),
+        inputs=named("input", graph.inputs),
+        outputs=named("output", graph.outputs),
     )

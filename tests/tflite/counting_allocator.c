@@ -1,5 +1,6 @@
 // Preloaded into a process, counts the calls to its allocator.
 #include <errno.h>
+#include <malloc.h>
 #include <stddef.h>
 
 void* __libc_malloc(size_t size);
@@ -7,10 +8,11 @@ void* __libc_calloc(size_t count, size_t size);
 void* __libc_realloc(void* block, size_t size);
 void* __libc_memalign(size_t alignment, size_t size);
 
-_Atomic long allocations;
+_Atomic long allocations, allocated_bytes;
 
 static void* counted(void* block) {
   allocations++;
+  allocated_bytes += malloc_usable_size(block);
   return block;
 }
 
