@@ -61,9 +61,7 @@ class Layers(Network):
 
     def placement(self, devices):
         operations = (node.origin[0] for node in self.nodes)
-        return Placement(
-            {number: devices[label] for number, label in operations if label in devices}
-        )
+        return Placement({op.number: devices[op.name] for op in operations if op.name in devices})
 
     def heavy(self, label, x):
         return self.named(label, self.conv(x, 64, 64, 3))
