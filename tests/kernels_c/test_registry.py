@@ -1,6 +1,6 @@
 """Walks the kernel registry: every kernel, on every ISA that has it, at the edges of its tile.
 
-`tests/support/kernel_cases.py` says how to reach each kernel.
+`tests/support/kernel_cases.py` says how to reach each kernel. One that it leaves out fails here.
 """
 
 import itertools
@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 
 from nnapi_shim import _native
-from nnapi_shim._enums import Isa
+from nnapi_shim._enums import Isa, MapOpcode
 from nnapi_shim._ffi import ffi
 from nnapi_shim.devices import CpuDevice
 from nnapi_shim.devices.cpu import tiling
+from nnapi_shim.devices.cpu.emit import program
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm import formats
 from nnapi_shim.devices.cpu.gemm.machine import machine
@@ -84,16 +85,23 @@ def cut_into(parts, *, backwards):
 
 
 @contextmanager
-def noting_packers():
-    """Constant weights are packed while the plan is made, and not by one of its steps."""
-    prepare, names = Emitter.prepare, []
+def noting_packers_and_opcodes():
+    """What steps do not show: the kernels that pack constants, and the instructions of `map`."""
+    prepare, noted = Emitter.prepare, set()
 
-    def note(emit, kernel, *args, **keywords):
-        names.append(kernel)
+    def note_packer(emit, kernel, *args, **keywords):
+        noted.add(kernel)
         return prepare(emit, kernel, *args, **keywords)
 
-    with mock.patch.object(Emitter, "prepare", note):
-        yield names
+    def note_opcode(struct, **fields):
+        noted.add(fields.get("opcode"))
+        return params(struct, **fields)
+
+    with (
+        mock.patch.object(Emitter, "prepare", note_packer),
+        mock.patch.object(program, "params", note_opcode),
+    ):
+        yield noted
 
 
 def kernels_run(steps):
@@ -117,9 +125,9 @@ def check(case, isa, size):
         plan = Plan(*encode(schedule, flushes_denormals=False), [y.type for y in graph.outputs])
         return schedule.steps, run_between_guards(plan, feeds, side, times=1)
 
-    with noting_packers() as packers:
+    with noting_packers_and_opcodes() as noted:
         steps, whole = run("end")
-    assert {*packers, *kernels_run(steps)} >= set(case.kernels), label
+    assert {*noted, *kernels_run(steps)} >= {*case.kernels, *case.opcodes}, label
     for y, got, want in zip(outputs, whole, g.run(*outputs), strict=True):
         assert_close(got, want, y.type, case.atol, 5 * 2**-23, case.units, label)
 
@@ -132,7 +140,7 @@ def check(case, isa, size):
 
 @pytest.mark.parametrize(
     ("case", "isa"),
-    [pytest.param(c, isa, id=f"{c.kernels[0]}-{isa.name}") for c, isa in WALKS if isa in ISAS],
+    [pytest.param(c, isa, id=f"{c.name}-{isa.name}") for c, isa in WALKS if isa in ISAS],
 )
 def test_kernel_at_the_edges_of_its_tile(case, isa):
     with forced_format(case.kernels, isa):
@@ -150,3 +158,13 @@ def test_a_peak_kernel_counts_its_work(name, isa):
         return result.work
 
     assert work(3) == 3 * work(1) > 0
+
+
+def test_the_walk_reaches_every_kernel_of_the_build():
+    """Those for ISAs that this CPU lacks too, so that any machine notices a new one."""
+    walked = {
+        (name, _native.find_kernel(name, isa).isa) for case, isa in WALKS for name in case.kernels
+    }
+    missing = REGISTRY - walked - set(PEAK_KERNELS)
+    missing |= set(MapOpcode).difference(*(case.opcodes for case in CASES))
+    assert not missing, "add a line to tests/support/kernel_cases.py"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnapi_shim._enums import MapOpcode
 from nnapi_shim.devices.cpu.gemm.machine import AMX_PIXELS, AMX_STEP
 from nnapi_shim.graph import Element, Tensor
 from nnapi_shim.graph.constant import Stored
@@ -24,15 +25,22 @@ MAX_WIDENED_INT4 = 4096
 
 
 class Case(NamedTuple):
+    name: str
     kernels: list[str]  # All must run at every size. Their tiles decide the sizes.
+    opcodes: list[MapOpcode]  # Likewise, for the loops within `map`.
     build: Callable
     family: str
     atol: float
     units: int  # The error that a quantised result may have.
 
 
-def case(kernels, build, family="float32", *, atol=1e-5, units=0):
-    return Case(kernels.split(), build, family, atol, units)
+def case(names, build, family="float32", *, atol=1e-5, units=0):
+    """`names` are kernels, and in capitals, opcodes."""
+    words = names.split()
+    kernels, opcodes = filter(str.islower, words), filter(str.isupper, words)
+    return Case(
+        "+".join(words), [*kernels], [MapOpcode[o] for o in opcodes], build, family, atol, units
+    )
 
 
 def of(code, *quantization):
@@ -81,7 +89,8 @@ def thin(g, m, n, k):
 
 
 def winograd(g, m, n, k):
-    return g.conv(g.image(1, m + 2, 2 * m + 1, k), k, n, 3)
+    """A float image of few tiles takes F(2x2), and a larger one F(4x4)."""
+    return [g.conv(g.image(1, m, width, k), k, n, 3) for width in (3, 45 + m)]
 
 
 def depthwise(g, m, n, k):
@@ -221,6 +230,18 @@ def select(g, m, n, k):
     return g.op("SELECT", *operands, out=of(F32), extended=True)
 
 
+def multiply_add(g, m, n, k):
+    return g.op(
+        "ADD", g.op("MUL", fed(g, F32, m, n), fed(g, F32, n), NONE), fed(g, F32, m, n), NONE
+    )
+
+
+def expanded_broadcast(g, m, n, k):
+    """Where rows are many and short, a row and a column are each copied out to a whole block."""
+    m, n = m + 16, min(n + 1, 127)
+    return g.op("MAXIMUM", fed(g, F32, m, 1), fed(g, F32, n))
+
+
 CASES = [
     case("gemm_f32 pack_gemm_f32", pointwise),
     case("gemm_f32_thin pack_gemm_f32_thin", thin),
@@ -284,16 +305,18 @@ CASES = [
     case("softmax_f32", op("SOFTMAX", F32, "mn", 3.0)),
     case("softmax_i16", op("SOFTMAX", S16, "mn", 1.0, out=of(S16, 2**-15))),
     case("layer_norm_f32", layer_norm),
-    case("map", op("TANH", F32, "mn")),
-    case("map", op("SUB", F32, "mn n", NONE)),
-    case("map", op("ADD", S8, "mn n", NONE), units=1),
-    case("map", op("ADD", S16, "mn n", NONE), units=1),
-    case("map", op("SUB", I32, "mn n", NONE)),
-    case("map", select),
-    case("map", op("HARD_SWISH", S8, "mn")),
-    case("map", op("QUANTIZE", F32, "mn", out=of(S8))),
-    case("map", op("DEQUANTIZE", S16, "mn", out=of(F32))),
-    case("map", op("QUANTIZE", U8, "mn", out=of(S8))),
-    case("map", op("NEG", F16, "mn")),
-    case("map", op("CAST", I32, "mn", out=of(F32))),
+    case("map UNARY", op("TANH", F32, "mn")),
+    case("map BINARY_F32", op("SUB", F32, "mn n", NONE)),
+    case("map BINARY_I8", op("ADD", S8, "mn n", NONE), units=1),
+    case("map BINARY_I16", op("ADD", S16, "mn n", NONE), units=1),
+    case("map BINARY_INTEGER", op("SUB", I32, "mn n", NONE)),
+    case("map TERNARY", multiply_add),
+    case("map COPY", expanded_broadcast),
+    case("map SELECT", select),
+    case("map LUT", op("HARD_SWISH", S8, "mn")),
+    case("map QUANTIZE", op("QUANTIZE", F32, "mn", out=of(S8))),
+    case("map DEQUANTIZE", op("DEQUANTIZE", S16, "mn", out=of(F32))),
+    case("map FLIP_SIGN_BITS", op("ADD", U8, "mn mn", NONE), units=1),
+    case("map WIDEN_F16 NARROW_F16", op("NEG", F16, "mn")),
+    case("map CAST", op("CAST", I32, "mn", out=of(F32))),
 ]
