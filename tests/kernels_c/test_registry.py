@@ -30,10 +30,17 @@ from tests.support.kernel_cases import CASES
 from tests.support.plans import expand, forced_cuts
 
 REGISTRY = {(kernel.name, Isa(kernel.isa)) for kernel in _native.all_kernels()}
-# A case runs on each ISA for which its first kernel is built.
-WALKS = [(case, isa) for case in CASES for isa in Isa if (case.kernels[0], isa) in REGISTRY]
 PEAK_KERNELS = sorted(entry for entry in REGISTRY if entry[0].startswith("peak_"))
 MANY = 1000  # More parts than any grid here has units.
+
+
+def is_built_for(case, isa):
+    """AMX has only its own kernels, and takes the others from AVX-512."""
+    built = [(name, isa) in REGISTRY for name in case.kernels]
+    return any(built) if isa == Isa.AMX else all(built)
+
+
+WALKS = [(case, isa) for case in CASES for isa in Isa if is_built_for(case, isa)]
 
 
 def edges(*widths):
