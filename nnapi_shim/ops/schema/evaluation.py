@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,19 +15,37 @@ from nnapi_shim.ops.schema.operand_types import is_scalar
 from nnapi_shim.ops.schema.slots import Role
 from nnapi_shim.ops.schema.table import Operator
 
+_Key = list[tuple[int, Shape | None]] | None
+# A front end asks for the shapes, and the compiler then needs the same ones.
+_latest: WeakKeyDictionary[Node[Operator], tuple[_Key, list[Shape]]] = WeakKeyDictionary()
+
 
 def infer(node: Node[Operator], inputs: Sequence[Tensor]) -> Node[Operator]:
     """The node on new inputs, whose shapes and parameter values are known, with new outputs.
 
     The outputs have their shapes, unless those depend on data. Raises OperandError.
     """
-    node = Node(node.op, tuple(inputs), node.outputs, node.origin)
-    call = Call(node)
+    key = _key(node, inputs)
+    known_key, known = _latest.get(node, (None, []))
+    if key is not None and key == known_key:
+        outputs = tuple(map(Tensor.with_shape, node.outputs, known))
+        return Node(node.op, tuple(inputs), outputs, node.origin)
+    call = Call(Node(node.op, tuple(inputs), node.outputs, node.origin))
     _check_inputs(call)
     if node.op.entry.shape is None:
-        return node
+        return call.node
     shapes = node.op.entry.shape(call)
-    return with_output_shapes(call, shapes if isinstance(shapes, list) else [shapes])
+    result = with_output_shapes(call, shapes if isinstance(shapes, list) else [shapes])
+    _latest[node] = key, [tensor.shape for tensor in result.outputs]
+    return result
+
+
+def _key(node: Node[Operator], inputs: Sequence[Tensor]) -> _Key:
+    """What decides the shapes. None if a value is among that, other than the node's own."""
+    new = [(i, t) for i, t in enumerate(inputs) if t is not node.inputs[i]]
+    if any(tensor.is_constant or tensor.omitted for _, tensor in new):
+        return None
+    return [(position, tensor.type.dims) for position, tensor in new]
 
 
 def with_output_shapes(call: Call, shapes: Sequence[Shape]) -> Node[Operator]:
