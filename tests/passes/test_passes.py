@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim.numerics.clamp import Clamp
-from nnapi_shim.ops.schema.slots import F32, I32, S8
+from nnapi_shim.ops.schema.slots import F32, I32, S8, U8
 from tests.support.graphs import GraphBuilder, tensor_type
 
 VALID = 2
@@ -79,4 +79,30 @@ def test_padding_joins_a_max_pool_only_if_zeros_cannot_win(activation, expected)
     x = convolve(g, g.input(F32, (1, 12, 15, 3)), activation=activation)
     y = max_pool(g, g.op("PAD", x, np.int32(SPATIAL)))
     assert kinds(g, y) == ["Conv", *expected]
+    g.check(y)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_constant_matrix_makes_a_dense_layer_that_keeps_leading_axes(transposed):
+    g = GraphBuilder()
+    x = g.input(F32, (2, 3, 7, 5) if transposed else (2, 3, 5, 7))
+    y = g.op("BATCH_MATMUL", x, g.constant(F32, (7, 9)), transposed, False, extended=True)
+    y = g.op("RELU", y)
+    assert kinds(g, y) == ["StridedCopy"] * transposed + ["MatMul"]
+    g.check(y)
+
+
+def test_a_clip_joins_a_batched_product():
+    g = GraphBuilder()
+    a, b = g.input(F32, (3, 5, 7)), g.input(F32, (3, 9, 7))
+    y = g.op("TRANSPOSE", g.op("RELU", g.op("BATCH_MATMUL", a, b, False, True)), [1, 0, 2])
+    assert kinds(g, y) == ["MatMul", "StridedCopy"]
+    g.check(y)
+
+
+def test_a_clip_stays_after_a_product_of_int32():
+    g = GraphBuilder()
+    y = g.op("BATCH_MATMUL", g.input(I32, (2, 5, 3)), g.input(I32, (2, 3, 4)), False, False)
+    y = g.op("CAST", y, out=tensor_type(U8, None, 1.0))
+    assert kinds(g, y)[:2] == ["MatMul", "Clip"]
     g.check(y)

@@ -225,7 +225,7 @@ def _transformed(weights: Tensor, form: _Form, to: TensorType) -> Array:
     stored, points = weights.array, np.empty(to.shape, to.dtype)
     count = ceil_div(_TRANSFORM_BLOCK, max(stored[0].size, 1))
     for first in range(0, len(stored), count):
-        steps = stored[first : first + count].astype(exact) - weights.type.zero_point
+        steps = np.subtract(stored[first : first + count], weights.type.zero_point, dtype=exact)
         points[first : first + count] = form.transform(steps)
     return points
 
