@@ -37,18 +37,25 @@ NK_INLINE vi nearest(grid to, const float* from, int n) {
 }
 
 #ifdef NK_X86
-// Gives four vectors of `nearest` for int8, not yet saturated, without dividing; or else false.
+enum { RUN = 16 * NK_LANES };
+
+// Stores RUN results of `nearest` as int8 without dividing, unless it returns false.
 //
 // A product with the reciprocal is taken in units of 2^-16, and wherever it does not saturate it is
 // within 3 of the rounded quotient. So with a margin of 4 added, its whole part can be wrong only
 // if its fraction is below 8. NaN and overflow convert to INT32_MIN, whose fraction is 0.
-NK_INLINE bool nearest_by_product(const float* from, vf reciprocal, vf offset, vi q[4]) {
-  NK_UNROLL for (int k = 0; k < 4; k++) {
-    q[k] = vi_round(vf_fma(vf_load(from + k * NK_LANES), reciprocal, offset));
+NK_INLINE bool store_by_product(const float* from, vf reciprocal, vf offset, int8_t* to) {
+  nk_x86 min = (nk_x86)vi_splat(-1);
+  NK_UNROLL for (int i = 0; i < RUN; i += 4 * NK_LANES) {
+    vi q[4];
+    NK_UNROLL for (int k = 0; k < 4; k++) {
+      q[k] = vi_round(vf_fma(vf_load(from + i + k * NK_LANES), reciprocal, offset));
+      min = NK_X86(min_epu16)(min, (nk_x86)q[k]);
+      NK_KEEP_IN_REGISTER(min);
+      q[k] >>= 16;
+    }
+    vi_store_i8_x4(to + i, q);
   }
-  const nk_x86 min = NK_X86(min_epu16)(NK_X86(min_epu16)((nk_x86)q[0], (nk_x86)q[1]),
-                                       NK_X86(min_epu16)((nk_x86)q[2], (nk_x86)q[3]));
-  NK_UNROLL for (int k = 0; k < 4; k++) q[k] >>= 16;
   return !vi_any(((vi)min & 0xFFF8) == 0);
 }
 #endif
@@ -66,17 +73,11 @@ NK_INLINE nk_status quantize_bytes(bool is_signed, const nk_quantization_params*
 #ifdef NK_X86
     const vf reciprocal = 0x1p16f / to.scale;
     const vf offset = vf_splat((float)(zero_point * 0x10000 + 0x8000 + 4));
-    for (; done + 4 * NK_LANES <= row.count; done += 4 * NK_LANES) {
-      vi q[4];
-      if (__builtin_expect(!nearest_by_product(input + done, reciprocal, offset, q), false)) {
-        NK_UNROLL for (int k = 0; k < 4; k++) {
-          q[k] = nearest(to, input + done + k * NK_LANES, NK_LANES);
-        }
+    for (; done + RUN <= row.count; done += RUN) {
+      if (__builtin_expect(!store_by_product(input + done, reciprocal, offset, output + done), 0)) {
+        NK_WRITE_BYTES(output, done, done + RUN, nearest(to, input + i, n));
       }
-      vi bytes;
-      vi_store_i8_x4((int8_t*)&bytes, q);
-      if (!is_signed) bytes ^= (int32_t)0x80808080;
-      memcpy(output + done, &bytes, sizeof bytes);
+      for (int i = 0; i < RUN && !is_signed; i++) output[done + i] ^= INT8_MIN;
     }
 #endif
     NK_WRITE_BYTES(output, done, row.count, nearest(to, input + i, n) ^ (is_signed ? 0 : ~0x7F));

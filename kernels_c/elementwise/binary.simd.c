@@ -88,6 +88,26 @@ NK_INLINE nk_status binary_f32(nk_binary_function function, bool clamps, const n
   return NK_STATUS_OK;
 }
 
+// Without a clamp. Where the first operand is whole, a broadcast second one stays in a register.
+NK_INLINE nk_status arithmetic(nk_binary_function function, const nk_binary_params* p,
+                               const nk_block* block) {
+  if (block->x[0].step == 0) return binary_f32(function, false, p, block);
+  if (block->x[1].step == 0) {
+    NK_EACH_ROW(row, block, 2) {
+      const float* a = row.x[0].at;
+      const vf b = vf_splat(*(const float*)row.x[1].at);
+      NK_WRITE_FLOATS((float*)row.y.at, 0, row.count, apply(function, vf_read(a + i, n), b));
+    }
+    return NK_STATUS_OK;
+  }
+  NK_EACH_ROW(row, block, 2) {
+    const float *a = row.x[0].at, *b = row.x[1].at;
+    NK_WRITE_FLOATS((float*)row.y.at, 0, row.count,
+                    apply(function, vf_read(a + i, n), vf_read(b + i, n)));
+  }
+  return NK_STATUS_OK;
+}
+
 // The common functions get loops of their own. The rest choose once a vector, which keeps the
 // build short.
 #define CASE(name, loop, ...) \
@@ -97,9 +117,9 @@ NK_INLINE nk_status binary_f32(nk_binary_function function, bool clamps, const n
 NK_MAP_LOOP(binary_f32, nk_binary_params) {
   if (p->low == -NK_INFINITY && p->high == NK_INFINITY) {
     switch (p->function) {
-      CASE(ADD, binary_f32, false, p, block);
-      CASE(SUB, binary_f32, false, p, block);
-      CASE(MUL, binary_f32, false, p, block);
+      CASE(ADD, arithmetic, p, block);
+      CASE(SUB, arithmetic, p, block);
+      CASE(MUL, arithmetic, p, block);
       CASE(LESS, binary_f32, false, p, block);
       default:
         break;
@@ -160,17 +180,14 @@ NK_INLINE vi next_quantized(nk_binary_function function, const nk_binary_params*
 }
 
 #ifdef NK_X86
-// A vector of int8 as four of `(q - zero_point) * scale`. Below the exponent of 2^23, a byte is
-// already a float.
-NK_INLINE void unpack(const void* from, int32_t zero_point, float scale, vf x[4]) {
-  const nk_x86 bytes = (nk_x86)vi_load(from) ^ NK_X86(set1_epi8)(INT8_MIN), zero = {0};
-  const nk_x86 exponent = NK_X86(set1_epi16)(0x4B00);
-  const nk_x86 words[2] = {NK_X86(unpacklo_epi8)(bytes, zero), NK_X86(unpackhi_epi8)(bytes, zero)};
-  const float origin = (float)((1 << 23) + 128 + zero_point);
-  NK_UNROLL for (int k = 0; k < 2; k++) {
-    x[2 * k] = ((vf)NK_X86(unpacklo_epi16)(words[k], exponent) - origin) * scale;
-    x[2 * k + 1] = ((vf)NK_X86(unpackhi_epi16)(words[k], exponent) - origin) * scale;
-  }
+// A quarter of a vector of int8 as `(q - zero_point) * scale`. Below the exponent of 2^23, an
+// unsigned byte is already a float.
+NK_INLINE vf unpack(nk_x86 bytes, int quarter, int32_t zero_point, float scale) {
+  const nk_x86 zero = {0}, exponent = NK_X86(set1_epi16)(0x4B00);
+  nk_x86 x = bytes ^ NK_X86(set1_epi8)(INT8_MIN);
+  x = quarter / 2 ? NK_X86(unpackhi_epi8)(x, zero) : NK_X86(unpacklo_epi8)(x, zero);
+  x = quarter % 2 ? NK_X86(unpackhi_epi16)(x, exponent) : NK_X86(unpacklo_epi16)(x, exponent);
+  return ((vf)x - (float)((1 << 23) + 128 + zero_point)) * scale;
 }
 
 // Gives next_quantized's results for whole vectors of bytes, and returns how many. It clamps last,
@@ -182,20 +199,22 @@ NK_INLINE int64_t write_byte_vectors(nk_binary_function function, const nk_binar
   const nk_x86 zero_point = NK_X86(set1_epi16)((int16_t)p->output_zero_point);
   const nk_x86 low = NK_X86(set1_epi8)((int8_t)((int32_t)p->low + p->output_zero_point));
   const nk_x86 high = NK_X86(set1_epi8)((int8_t)((int32_t)p->high + p->output_zero_point));
+  const bool clamps = p->high - p->low < 255;
   int64_t i = 0;
   for (; i + 4 * NK_LANES <= count; i += 4 * NK_LANES) {
-    vf x[4], y[4];
-    unpack(nk_take(a, 4 * NK_LANES), p->zero_points[0], p->scales[0], x);
-    unpack(nk_take(b, 4 * NK_LANES), p->zero_points[1], p->scales[1], y);
+    const nk_x86 x = (nk_x86)vi_load(nk_take(a, 4 * NK_LANES));
+    const nk_x86 y = (nk_x86)vi_load(nk_take(b, 4 * NK_LANES));
     nk_x86 results[4], words[2];
-    NK_UNROLL for (int k = 0; k < 4; k++) results[k] =
-        (nk_x86)vi_round(apply(function, x[k], y[k]));
-    NK_UNROLL for (int k = 0; k < 2; k++) {
-      words[k] = NK_X86(packs_epi32)(results[2 * k], results[2 * k + 1]);
-      words[k] = NK_X86(adds_epi16)(words[k], zero_point);
+    NK_UNROLL for (int k = 0; k < 4; k++) {
+      results[k] = (nk_x86)vi_round(apply(function, unpack(x, k, p->zero_points[0], p->scales[0]),
+                                          unpack(y, k, p->zero_points[1], p->scales[1])));
+      if (k % 2 == 0) continue;
+      words[k / 2] = NK_X86(packs_epi32)(results[k - 1], results[k]);
+      words[k / 2] = NK_X86(adds_epi16)(words[k / 2], zero_point);
     }
     nk_x86 bytes = NK_X86(packs_epi16)(words[0], words[1]);
-    bytes = NK_X86(min_epi8)(NK_X86(max_epi8)(bytes, low), high);
+    if (__builtin_expect(clamps, false))
+      bytes = NK_X86(min_epi8)(NK_X86(max_epi8)(bytes, low), high);
     memcpy(to + i, &bytes, sizeof bytes);
   }
   return i;

@@ -22,19 +22,42 @@ NK_INLINE vf gelu_tanh(vf x) {
   return x * vf_logistic(x * NK_POLYNOMIAL(x * x, linear * 0.044715f, linear));
 }
 
-// Within an ulp or so. Division and square root share one slow unit, which an estimate spares.
-NK_INLINE vf reciprocal_root(vf x) {
 #ifdef NK_X86
-  // With e = 1 - x y^2, the result is y / sqrt(1 - e), or y (1 + e / 2 + 3 e^2 / 8 + ...).
-  const vf y = vf_rsqrt_estimate(x), e = vf_fma(-(x * y), y, vf_splat(1.0f));
-  const vf refined = vf_fma(y * e, NK_POLYNOMIAL(e, 0.375f, 0.5f), y);
-  // An estimate of 0, infinity or NaN leaves e at NaN or minus infinity.
-  const vi is_special = ~(e > -1.0f);
-  if (__builtin_expect(!vi_any(is_special), true)) return refined;
-  return vf_select(is_special, 1.0f / vf_sqrt(x), refined);
+// Within an ulp or so. With an estimate y and e = 1 - x y^2, the result is y / sqrt(1 - e), or
+// y (1 + e / 2 + 3 e^2 / 8 + ...). If y is 0, infinite or NaN, then e is not finite.
+NK_INLINE vf refined_estimate(vf x, vf* e) {
+  const vf y = vf_rsqrt_estimate(x);
+  *e = vf_fma(-(x * y), y, vf_splat(1.0f));
+  return vf_fma(y * *e, NK_POLYNOMIAL(*e, 0.375f, 0.5f), y);
+}
+
+NK_INLINE vi is_special(vf e) { return ~(vf_abs(e) < 1.0f); }
+
+// Division and square root share one slow unit, so only the special cases go there.
+NK_INLINE vf reciprocal_root(vf x) {
+  vf e;
+  const vf y = refined_estimate(x, &e);
+  return vi_any(is_special(e)) ? vf_select(is_special(e), 1.0f / vf_sqrt(x), y) : y;
+}
 #else
-  return 1.0f / vf_sqrt(x);
+NK_INLINE vf reciprocal_root(vf x) { return 1.0f / vf_sqrt(x); }
 #endif
+
+static void reciprocal_roots(const float* input, float* output, int64_t count) {
+  int64_t done = 0;
+#ifdef NK_X86
+  for (; done + 4 * NK_LANES <= count; done += 4 * NK_LANES) {
+    const float* x = input + done;
+    vf y[4], e[4];
+    NK_UNROLL for (int k = 0; k < 4; k++) y[k] = refined_estimate(vf_load(x + k * NK_LANES), &e[k]);
+    if (__builtin_expect(vi_any(is_special((e[0] + e[1]) + (e[2] + e[3]))), false)) {
+      __asm__("" ::: "memory");  // Loading again here spares the loop four registers.
+      NK_UNROLL for (int k = 0; k < 4; k++) y[k] = reciprocal_root(vf_load(x + k * NK_LANES));
+    }
+    vf_store_x4(output + done, y);
+  }
+#endif
+  NK_EACH_VECTOR(done, count, vf_write(output + i, reciprocal_root(vf_read(input + i, n)), n));
 }
 
 #define CASE(name, formula)                                     \
@@ -58,17 +81,19 @@ NK_MAP_LOOP(unary, nk_unary_params) {
     CASE(CEIL, -vf_floor(-x));
     CASE(ROUND, vf_round(x));
     CASE(SQRT, vf_sqrt(x));
-    CASE(RSQRT, reciprocal_root(x));
-    CASE(EXP, vf_exp(x, with_denormals));
-    CASE(LOG, vf_log(x, with_denormals));
-    CASE(SIN, sinusoid(x, false));
-    CASE(COS, sinusoid(x, true));
-    CASE(LOGISTIC, vf_logistic(x));
-    CASE(TANH, vf_tanh(x));
-    CASE(ELU, vf_select(x < zero, alpha * vf_expm1_of_negative(vf_min(x, zero)), x));
-    CASE(HARD_SWISH, vf_hard_swish(x));
-    CASE(GELU, x * vf_normal_cdf(x));
-    CASE(GELU_TANH, gelu_tanh(x));
+    case NK_UNARY_RSQRT:
+      NK_EACH_ROW(row, block, 1) reciprocal_roots(row.x[0].at, row.y.at, row.count);
+      break;
+      CASE(EXP, vf_exp(x, with_denormals));
+      CASE(LOG, vf_log(x, with_denormals));
+      CASE(SIN, sinusoid(x, false));
+      CASE(COS, sinusoid(x, true));
+      CASE(LOGISTIC, vf_logistic(x));
+      CASE(TANH, vf_tanh(x));
+      CASE(ELU, vf_select(x < zero, alpha * vf_expm1_of_negative(vf_min(x, zero)), x));
+      CASE(HARD_SWISH, vf_hard_swish(x));
+      CASE(GELU, x * vf_normal_cdf(x));
+      CASE(GELU_TANH, gelu_tanh(x));
   }
   return NK_STATUS_OK;
 }

@@ -5,7 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
+from nnapi_shim.devices.cpu.emit.elementwise import _linear_form
 from nnapi_shim.ops.schema.slots import BOOL8, C64, F16, F32, I32, I64, S8, S8_CHANNEL, S16, U8, U16
+from nnapi_shim.primitives.elementwise import Lut
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 SIZES = [1, 3, 8, 15, 16, 17, 33, 71, 30011]
@@ -39,6 +41,33 @@ def test_quantize_rounds_halves_away_and_saturates(code):
     (stored,) = check_exactly(g, g.op("QUANTIZE", x, out=to, extended=True))
     assert (stored[:7].astype(int) - to.zero_point).tolist() == [0, 1, -1, 2, 3, -3, 0]
     assert stored[7:].tolist() == [np.iinfo(to.dtype).max, np.iinfo(to.dtype).min]
+
+
+@pytest.mark.parametrize("code", [S8, U8])
+@pytest.mark.parametrize("scale", [0.0123, 0.25, 7.7, 1e-36, 1e30])
+def test_quantize_is_exact_beside_every_tie(code, scale):
+    """Each hard value is alone in its run of the vector loop, which it alone must send back."""
+    g, to = GraphBuilder(), tensor_type(code, None, scale, ZERO_POINTS[code])
+    ties = np.float32((np.arange(-260, 260) + 0.5) * to.scale)
+    near = (ties.view(np.int32)[:, None] + np.int32([-9, -2, -1, 0, 1, 2, 9])).view(np.float32)
+    hard = np.append(near, np.float32([np.nan, np.inf, -np.inf, 3e38, -3e38, 4e4 * to.scale]))
+    x = np.zeros((hard.size, 256), np.float32)
+    x[np.arange(hard.size), g.rng.integers(256, size=hard.size)] = hard
+    check_exactly(g, g.op("QUANTIZE", g.input(F32, x.shape, value=x), out=to, extended=True))
+
+
+def test_requantizing_is_exact_and_mostly_needs_no_table():
+    g, outputs, linear = GraphBuilder(), [], 0
+    for ratio in [1e-3, 0.25, 0.5, 0.75, 1, 2, 300, *2 ** g.rng.uniform(-5, 5, 33)]:
+        given, wanted = (int(n) for n in g.rng.integers(-128, 128, 2))
+        x = g.input(S8, (1031,), 0.01 * ratio, given, value=np.arange(1031).astype(np.int8))
+        outputs.append(g.op("QUANTIZE", x, out=tensor_type(S8, None, 0.01, wanted), extended=True))
+    check_exactly(g, *outputs)
+    for node in g.canonical(*outputs).nodes:
+        linear += isinstance(node.op, Lut) and bool(
+            _linear_form(node.inputs[0].type, node.inputs[1])
+        )
+    assert 35 <= linear < len(outputs)
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2])

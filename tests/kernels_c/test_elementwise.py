@@ -252,3 +252,17 @@ def test_elu_with_a_negative_alpha_bends_the_positive_side():
     g = GraphBuilder()
     [y] = g.check(g.op("ELU", g.input(F32, (4,), value=[-3, 0, 1, 2]), -0.5))
     np.testing.assert_allclose(y, [0, 0, 0.1408591, -1.194528], atol=1e-6)
+
+
+def test_reciprocal_root_is_within_two_ulps_and_keeps_special_values():
+    g = GraphBuilder()
+    x = g.rng.integers(1, 0x7F800000, 20011, np.int32).view(np.float32)
+    special = [0, -0.0, np.inf, -np.inf, np.nan, -1, 1e-45, 1e-39, -1e-39, 3.4e38, 1, 4, 0.25]
+    x[:: x.size // len(special) + 1] = special
+    y = g.op("RSQRT", g.input(F32, x.shape, value=x))
+    with np.errstate(all="ignore"):
+        want = 1 / np.sqrt(x.astype(np.float64))
+    for isa in ISAS:
+        (got,) = g.run_guarded(y, isa=isa)
+        np.testing.assert_allclose(got, want, rtol=2**-22, atol=0, err_msg=isa.name)
+        assert got[x == 4] == 0.5 and got[x == 1] == 1

@@ -151,3 +151,13 @@ def test_normalisations(axis):
         g.op("INSTANCE_NORMALIZATION", x, 2.0, 0.5, 1e-3, bool(axis)),
         steps=1,
     )
+
+
+@pytest.mark.parametrize("name", ["REDUCE_ALL", "REDUCE_ANY"])
+def test_one_boolean_decides_wherever_it_is(name):
+    g, outputs = GraphBuilder(), []
+    for size in (2, 3, 7, 9, 16, 31, 65, 143, 144, 290):
+        lone = np.eye(size + 1, size, dtype=bool) ^ (name == "REDUCE_ALL")
+        for value, axis in ((lone, 1), (lone.T, 0)):
+            outputs.append(g.op(name, g.input(BOOL8, value.shape, value=value), [axis], False))
+    g.check(*outputs)

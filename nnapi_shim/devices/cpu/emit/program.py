@@ -243,7 +243,7 @@ class Program(NamedTuple):
         channels, rows = self.sizes[:2]
         if rows < _MIN_EXPANDED_ROWS or channels >= _SHORT_ROW or not self.is_in_order:
             return self
-        is_ragged = channels <= _VECTOR or channels % _VECTOR
+        is_ragged = channels < _VECTOR or (channels < 3 * _VECTOR and channels % _VECTOR)
         shared = {x: _copy(x) for x, (step, row, *_) in self.strides.items() if step and not row}
         filled = {
             x: _copy(x)
