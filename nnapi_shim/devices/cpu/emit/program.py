@@ -250,7 +250,7 @@ class Program(NamedTuple):
             for x, (step, row, *_) in self.strides.items()
             if row and not step and is_ragged and x.size <= 4
         }
-        copies: dict[Value, Instruction] = {**shared, **filled}
+        copies: dict[Value, Instruction] = dict([*shared.items(), *filled.items()])
         for each in self.loop:
             each.inputs = [copies.get(x, x) for x in each.inputs]
         return self._replace(setup=[*shared.values()], loop=[*filled.values(), *self.loop])

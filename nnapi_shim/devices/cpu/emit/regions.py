@@ -9,13 +9,14 @@ from nnapi_shim.devices.cpu.emit.program import Program, compile_program, elemen
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.passes.convolutions import stages_of
 from nnapi_shim.devices.cpu.passes.regions import computes, row_length
-from nnapi_shim.devices.cpu.tiling import Bands, Cost, Grid, Tile, Tileable
+from nnapi_shim.devices.cpu.tiling import Bands, Cost, Grid, Tile, Tileable, choose_cut
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.plan.steps import Calls
 from nnapi_shim.primitives.movement import Pad
 from nnapi_shim.primitives.region import Region
 
 _BAND_BYTES = 64 << 10  # With the other operands, it stays in the second-level cache.
+_MIN_SLICE_BYTES = 128
 _MIN_GEMM_ROWS = 192  # Each band reads all weights again.
 
 
@@ -25,6 +26,12 @@ def _without_pads(emit: Emitter, nodes: Sequence[Node[Any]]) -> list[Node[Any]]:
         if isinstance(node.op, Pad):
             emit.node(node)
     return [node for node in nodes if not isinstance(node.op, Pad)]
+
+
+def _has_long_rows(emit: Emitter, work: Tileable, result: Tensor, channels: int) -> bool:
+    """Whole rows run as one. A narrow slice of each would spend its time in the loops' tails."""
+    parts = choose_cut(work.grid, work.cost, emit.threads).channel_parts
+    return parts == 1 or channels * result.dtype.itemsize // parts >= _MIN_SLICE_BYTES
 
 
 def _after_product(
@@ -40,12 +47,12 @@ def _after_product(
     epilogue, work = _without_pads(emit, epilogue), product()
     if not any(map(computes, epilogue)):
         return work
-    written = work.written if work else None
+    written = work.written if work and _has_long_rows(emit, work, result, channels) else None
     program = compile_program(epilogue, channels) if written else None
     if work is None or written is None or program is None:
         emit.run(work)
         return elementwise_work(emit, epilogue)
-    if work.bands and work.bands.unit == 1:  # Of a matrix, which alone may need no bands.
+    if work.bands and work.bands.unit == 1:  # A matrix, whose one band may be all of it.
         height = max(_BAND_BYTES // (channels * result.dtype.itemsize), _MIN_GEMM_ROWS)
         if height < work.grid.rows <= work.bands.rows:
             work = work._replace(bands=Bands(height, work.grid.row_unit))
