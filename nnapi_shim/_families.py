@@ -1,6 +1,7 @@
 """Packages whose modules, one for each family of operations, register what they define."""
 
 import importlib
+import sys
 from collections.abc import Iterator, MutableMapping
 from typing import TypeVar
 
@@ -16,10 +17,11 @@ def import_all(package: str) -> None:
 
 
 class Registry(MutableMapping[_K, _V]):
-    """What a package's modules declare. The rarer ones are imported when something is missing."""
+    """What a package's modules declare. They are imported only until what is wanted is found."""
 
-    def __init__(self, package: str) -> None:
-        self._package = package
+    def __init__(self, package: str, *common: str) -> None:
+        """`common` names the modules to try first, in order. It is a matter of speed alone."""
+        self._package, self._common = package, common
         self._declared: dict[_K, _V] = {}
         # Only from modules that have run to their end: another thread may be importing one.
         self._ready: dict[_K, _V] = {}
@@ -28,11 +30,18 @@ class Registry(MutableMapping[_K, _V]):
         """It may come twice: a module runs again if Ctrl-C or a lack of memory ended its import."""
         self._declared[key] = value
 
-    def import_common(self, *modules: str) -> None:
-        """For the package's `__init__`. Which modules it names is a matter of speed alone."""
-        for module in modules:
-            importlib.import_module(f"{self._package}.{module}")
-        self._ready = dict(self._declared)
+    def _find(self, key: _K) -> dict[_K, _V]:
+        for module in self._common:
+            if key not in self._declared:
+                importlib.import_module(f"{self._package}.{module}")
+        declared = dict(self._declared)
+        if key not in declared:
+            return self._all()
+        for name in list(sys.modules):
+            if name.startswith(f"{self._package}."):
+                importlib.import_module(name)  # Waits for any thread that is still running it.
+        self._ready = declared
+        return declared
 
     def _all(self) -> dict[_K, _V]:
         if self._ready is not self._declared:
@@ -41,7 +50,7 @@ class Registry(MutableMapping[_K, _V]):
         return self._ready
 
     def __getitem__(self, key: _K) -> _V:
-        return (self._ready if key in self._ready else self._all())[key]
+        return (self._ready if key in self._ready else self._find(key))[key]
 
     def __setitem__(self, key: _K, value: _V) -> None:
         self._all()[key] = value

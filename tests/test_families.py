@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import threading
 
 import pytest
 
@@ -13,9 +14,7 @@ def table(tmp_path, monkeypatch):
     package = tmp_path / "families"
     package.mkdir()
     (package / "__init__.py").write_text(
-        "from nnapi_shim._families import Registry\n"
-        "TABLE = Registry(__name__)\n"
-        "TABLE.import_common('common')\n"
+        "from nnapi_shim._families import Registry\nTABLE = Registry(__name__, 'common')\n"
     )
     for name in ("common", "rare"):
         source = f"from families import TABLE\nTABLE.declare({name!r}, {len(name)})\n"
@@ -31,6 +30,19 @@ def test_a_rare_family_is_imported_only_when_something_is_missing(table):
     assert "families.rare" not in sys.modules
     assert table["rare"] == 4
     assert "absent" not in table
+
+
+def test_nothing_is_used_of_a_module_that_another_thread_is_still_running(table, tmp_path):
+    common = tmp_path / "families" / "common.py"
+    slow = "import families, time\nfamilies.STARTED.set()\ntime.sleep(0.05)\nDONE = True\n"
+    common.write_text(common.read_text() + slow)
+    sys.modules["families"].STARTED = started = threading.Event()
+    importer = threading.Thread(target=importlib.import_module, args=["families.common"])
+    importer.start()
+    started.wait()
+    assert table["common"] == 6
+    assert sys.modules["families.common"].DONE
+    importer.join()
 
 
 def test_listing_gives_every_family(table):
@@ -53,9 +65,9 @@ def test_no_two_families_declare_the_same_thing():
 
         declared, declare = [], Registry.declare
         Registry.declare = lambda *call: (declared.append(call[:2]), declare(*call))
-        import nnapi_shim.abi, nnapi_shim.tflite.callbacks
+        import gc, nnapi_shim.abi, nnapi_shim.tflite.callbacks
 
-        tables = {id(table): table for table, _ in declared}.values()
+        tables = [each for each in gc.get_objects() if type(each) is Registry]
         print(len(tables), sum(map(len, tables)) - len(declared))
     """
     assert output_of(sys.executable, "-c", script) == "4 0\n"

@@ -6,20 +6,3 @@ from nnapi_shim.ops.schema.evaluation import evaluate, infer
 from nnapi_shim.ops.schema.table import OPS, Op, Operator
 
 __all__ = ["OPS", "Call", "Op", "Operator", "bind", "evaluate", "infer"]
-
-OPS.import_common(
-    "arithmetic",
-    "arrangement",
-    "conversion",
-    "convolution",
-    "dense",
-    "normalization",
-    "padding",
-    "pooling",
-    "products",
-    "reduction",
-    "resizing",
-    "shapes",
-    "slicing",
-    "unary",
-)

@@ -1,8 +1,5 @@
 """From NNAPI's operations to the canonical primitives: a module of rules for each family."""
 
-from nnapi_shim.compiler.lowering.builder import RULES
 from nnapi_shim.compiler.lowering.driver import declines, lower
 
 __all__ = ["declines", "lower"]
-
-RULES.import_common("convolution", "elementwise", "image", "movement", "reduction")

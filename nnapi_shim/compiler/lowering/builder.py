@@ -39,7 +39,9 @@ class Rule(NamedTuple):
     declines: Callable[[Call], str | None]
 
 
-RULES: Registry[OperationCode, Rule] = Registry("nnapi_shim.compiler.lowering")
+RULES: Registry[OperationCode, Rule] = Registry(
+    "nnapi_shim.compiler.lowering", "convolution", "elementwise", "movement", "image", "reduction"
+)
 
 
 def lowers(

@@ -26,7 +26,17 @@ from nnapi_shim.primitives.storage import Reshape
 Handler = Callable[["Emitter", Node[Any]], Tileable | None]
 _H = TypeVar("_H", bound=Handler)
 
-HANDLERS: Registry[type[Primitive], Handler] = Registry("nnapi_shim.devices.cpu.emit")
+HANDLERS: Registry[type[Primitive], Handler] = Registry(
+    "nnapi_shim.devices.cpu.emit",
+    "regions",
+    "convolution",
+    "elementwise",
+    "movement",
+    "image",
+    "reduction",
+    "conversion",
+    "indexing",
+)
 
 
 def emits(*primitives: type[Primitive]) -> Callable[[_H], _H]:

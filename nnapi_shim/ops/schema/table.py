@@ -59,7 +59,24 @@ class Op:
         return {slot.name: slot for form in self.input_forms + self.output_forms for slot in form}
 
 
-OPS: Registry[OperationCode, Op] = Registry("nnapi_shim.ops.defs")
+OPS: Registry[OperationCode, Op] = Registry(
+    "nnapi_shim.ops.defs",
+    "convolution",
+    "arithmetic",
+    "dense",
+    "shapes",
+    "pooling",
+    "padding",
+    "normalization",
+    "unary",
+    "conversion",
+    "reduction",
+    "arrangement",
+    "slicing",
+    "resizing",
+    "gathering",
+    "logic",
+)
 
 
 @dataclass(frozen=True)

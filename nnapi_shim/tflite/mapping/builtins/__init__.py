@@ -7,10 +7,6 @@ from nnapi_shim.tflite.model.refusals import Unsupported
 
 __all__ = ["TABLE", "emit_node", "find_entry"]
 
-TABLE.import_common(
-    "convolution", "dense", "elementwise", "movement", "pooling", "reduction", "shapes"
-)
-
 _HOSTS_OWN = (
     dict.fromkeys(
         ["CALL_ONCE", "IF", "WHILE"],

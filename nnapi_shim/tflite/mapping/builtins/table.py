@@ -21,7 +21,18 @@ class Entry(NamedTuple):
     limits: str = ""
 
 
-TABLE: Registry[str, Entry] = Registry("nnapi_shim.tflite.mapping.builtins")
+TABLE: Registry[str, Entry] = Registry(
+    "nnapi_shim.tflite.mapping.builtins",
+    "convolution",
+    "elementwise",
+    "dense",
+    "shapes",
+    "pooling",
+    "movement",
+    "reduction",
+    "slicing",
+    "indexing",
+)
 
 
 def builtin(*names: str, custom: bool = False, limits: str = "") -> Callable[[Mapping], Mapping]:
