@@ -5,6 +5,7 @@ import struct
 import numpy as np
 import pytest
 
+from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support.dynamic_range import check_dynamic_range
@@ -337,3 +338,17 @@ def test_a_long_stride_is_left_to_the_host_even_if_the_shape_depends_on_data():
     steps = {"stride_d": 1, "stride_h": 1, "stride_w": 65, "padding": "VALID"}
     y = graph.add("CONV_3D", [volume, weights((1, 1, 2, 1, 3))], result(), **steps)
     check_model(graph.returning(y), declined=["CONV_3D"])
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+@pytest.mark.parametrize("form", ["int4", "dynamic-int4"])
+def test_int4_weights_reach_the_kernels_as_stored(form, rows, monkeypatch):
+    packers, prepare = set(), Emitter.prepare
+
+    def noting(emit, kernel, *arguments):
+        packers.add(kernel)
+        return prepare(emit, kernel, *arguments)
+
+    monkeypatch.setattr(Emitter, "prepare", noting)
+    check_form(form, "FULLY_CONNECTED", *operands(form, (rows, 130), (70, 130)))
+    assert packers == {"pack_gemv_i4"}
