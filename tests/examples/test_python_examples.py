@@ -3,10 +3,13 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 from PIL import ExifTags, Image
 
 from nnapi_shim.toolkit import samples
+from tests.support import llm
 from tests.support.shared import ROOT, shared
 
 
@@ -74,3 +77,37 @@ def test_an_lstm_carries_its_state_along_a_stream(tmp_path):
     assert float(differences["after a reset"]) == 0
     assert float(differences["without the delegate"]) < 1e-5
     assert float(differences["with a reset before each frame"]) > 1e-2
+
+
+def greedy_tokens(content, prompt):
+    """One token at a time in stock LiteRT, until the cache is full."""
+    decode = Interpreter(model_content=content).get_signature_runner("decode")
+    details = decode.get_input_details()
+    state = {name: np.zeros(d["shape"], "f") for name, d in details.items() if "cache" in name}
+    tokens = list(prompt)
+    for position in range(state["kv_cache_k_0"].shape[1]):
+        state = decode(
+            tokens=np.int32([[tokens[position]]]), input_pos=np.int32([position]), **state
+        )
+        logits = state.pop("logits")
+        tokens += [int(logits.argmax())] * (position >= len(prompt) - 1)
+    return tokens[len(prompt) :]
+
+
+@pytest.mark.parametrize(("count", "has_mask_input"), [(1, False), (12, True), (28, False)])
+def test_chat_generates_what_litert_would(count, has_mask_input, tmp_path):
+    tokenizers = pytest.importorskip("tokenizers")
+    words = {f"w{number}": number for number in range(llm.VOCABULARY)}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(words, "w0"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    files = tmp_path / "llm.tflite", tmp_path / "tokenizer.json"
+    files[0].write_bytes(llm.language_model(length=30, has_mask_input=has_mask_input))
+    tokenizer.save(str(files[1]))
+
+    prompt = range(5, 5 + count)
+    command = sys.executable, ROOT / "examples/chat.py", *files, " ".join(f"w{n}" for n in prompt)
+    environment = os.environ | {"NNAPI_SHIM_LOG": "info"}
+    result = subprocess.run(command, env=environment, text=True, capture_output=True)
+    assert "nodes delegated" in result.stderr and "stays with the host" not in result.stderr
+    expected = greedy_tokens(llm.language_model(length=30), prompt)
+    assert result.stdout.split() == [f"w{n}" for n in expected], result.stderr
