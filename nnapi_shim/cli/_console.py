@@ -1,8 +1,9 @@
 """What every subcommand shares: where it prints, and how it ends."""
 
 import json
+import re
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ ShowProgress = Callable[[str, float], None]  # What is being done, and what shar
 
 _JSON_VERSION = 1
 _LOG_SECONDS = 5
+_MAX_ALIKE = 8  # More are listed as one.
 
 
 class _PlainConsole(Console):
@@ -79,6 +81,27 @@ def progress_bar(may_log: bool = False) -> Iterator[ShowProgress]:
     with Progress(console=err, transient=True, auto_refresh=False, disable=hidden) as bar:
         task = bar.add_task("", total=1)
         yield show
+
+
+def alike(items: Iterable[_Item], kind: Callable[[_Item], Hashable]) -> Iterator[list[_Item]]:
+    """Those of a kind together if there are many, as an LLM's layers are, and the rest alone."""
+    kinds: dict[Hashable, list[_Item]] = {}
+    paired = [(item, kinds.setdefault(kind(item), [])) for item in items]
+    for item, others in paired:
+        others.append(item)
+    for item, others in paired:
+        if len(others) <= _MAX_ALIKE:
+            yield [item]
+        elif item is others[0]:
+            yield others
+
+
+def unnumbered(text: str) -> str:
+    return re.sub(r"\d+", "", text)
+
+
+def and_more(name: str, group: Sized) -> str:
+    return f"{name} and {len(group) - 1} more" if len(group) > 1 else name
 
 
 def counted(number: int, noun: str) -> str:

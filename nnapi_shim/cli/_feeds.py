@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim.cli._console import InputError, counted, print_row
+from nnapi_shim.cli._console import InputError, alike, and_more, counted, print_row, unnumbered
 from nnapi_shim.cli._models import OPEN_SIZE, blaming
 from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit.data.arrays import holds_arrays, in_order, read_arrays
@@ -52,9 +52,18 @@ class Feeds:
         return [*{(i, f.origin): f for run in self.runs for i, f in enumerate(run)}.values()]
 
     def print(self) -> None:
-        for position, first in enumerate(self.runs[0]):
-            print_row("input", f"{first.end.name}  {type_text(first.end.dtype, first.value.shape)}")
-            for story in dict.fromkeys(run[position].story for run in self.runs):
+        rows = [
+            (
+                first.end.name,
+                type_text(first.end.dtype, first.value.shape),
+                *dict.fromkeys(run[position].story for run in self.runs),
+            )
+            for position, first in enumerate(self.runs[0])
+        ]
+        for group in alike(rows, lambda row: (unnumbered(row[0]), row[1:])):
+            name, kind, *stories = group[0]
+            print_row("input", f"{and_more(name, group)}  {kind}")
+            for story in stories:
                 print_row("", story)
 
 
@@ -157,7 +166,7 @@ class FeedReader:
     def _next_scaling(self) -> Scaling | None:
         """The metadata give real values, which plain integers cannot hold."""
         if self._scaling is None and (self._next.dtype.kind == "f" or self._next.scale):
-            return stated_scaling(self._source.content, self._position)
+            return stated_scaling(self._source.described, self._position)
         return self._scaling
 
     def _add(self, origin: str, value: Array, changes: list[str]) -> None:

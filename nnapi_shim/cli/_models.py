@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nnapi_shim.cli import _crashes
-from nnapi_shim.cli._console import InputError, counted
+from nnapi_shim.cli._console import InputError, counted, print_line, print_row
 
 if TYPE_CHECKING:
     from nnapi_shim.tflite.report import SubgraphReport
@@ -43,12 +43,32 @@ class Delegation:
         return f"{self.nodes - self.nodes_left} of {counted(self.nodes, 'node')}{place}{hint}"
 
 
-def open_model(path: Path) -> "Source":
+def open_model(path: Path, signature: str | None = None) -> "Source":
     """A package's models come joined into one."""
     from nnapi_shim.toolkit.sources import open_source
 
     with blaming(path):
-        return open_source(path)
+        return open_source(path).running(signature)
+
+
+def identity(source: "Source") -> dict[str, str | None]:
+    """What every JSON report says of the model that ran."""
+    return {"model": source.name, "signature": source.signature}
+
+
+def signature_text(source: "Source") -> str:
+    """Empty for a model that has none."""
+    others = [key for key in source.signatures if key != source.signature]
+    if not others:
+        return source.signature or ""
+    ran = source.signature or "none, but the first subgraph"
+    return f"{ran}; --signature picks {', '.join(others)}"
+
+
+def print_heading(source: "Source") -> None:
+    print_line(source.name, "bold")
+    if source.signatures:
+        print_row("signature", signature_text(source))
 
 
 @contextmanager

@@ -12,6 +12,12 @@ MOST_THREADS = 256
 MODEL_HELP = "A .tflite file, or an nnpackage as a folder or a zip."
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
+SignatureOption = Annotated[
+    str | None,
+    typer.Option(
+        "--signature", metavar="NAME", help="Which to run. By default, the first subgraph."
+    ),
+]
 DeviceOption = Annotated[
     str | None, typer.Option("--device", metavar="NAME", help="One that `devices` lists.")
 ]

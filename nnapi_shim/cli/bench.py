@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Column, Table
 
+from nnapi_shim._printable import printable
 from nnapi_shim.cli._console import InputError, out, print_json, print_unwrapped, progress
 from nnapi_shim.cli._models import blaming, open_model
 from nnapi_shim.cli._options import (
@@ -24,6 +25,7 @@ from nnapi_shim.cli._settings import settle
 
 if TYPE_CHECKING:
     from nnapi_shim.toolkit.benchmark import Result
+    from nnapi_shim.toolkit.sources import Source
 
 _LONGEST_BLOCK = 60  # Seconds.
 
@@ -31,6 +33,10 @@ _LONGEST_BLOCK = 60  # Seconds.
 def bench(
     models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help=MODEL_HELP)],
     integers: IntegersOption = None,
+    signatures: Annotated[
+        list[str] | None,
+        typer.Option("--signature", metavar="NAME", help="May be repeated; '*' races them all."),
+    ] = None,
     device: DeviceOption = None,
     library: LibraryOption = None,
     threads: Annotated[
@@ -55,15 +61,13 @@ def bench(
         raise InputError(f"--seconds must be from 0 to {_LONGEST_BLOCK}, not {seconds}")
     counts: list[int | None] = [*dict.fromkeys(threads or ())]
     setups = [settle(device, library, n, option, default_threads=1) for n in counts or [None]]
-    sources = map(open_model, dict.fromkeys(models))
+    sources = [each for model in dict.fromkeys(models) for each in _open(model, signatures or [])]
     races = [(source, setup.for_package(source)) for source in sources for setup in setups]
     effort, spans = Effort(rounds, seconds, starts), parse_integers(integers)
     results = []
     for source, setup in progress(races, "Racing"):
         with blaming(source.name):
-            results.append(
-                measure(source.name, source.content, setup.threads, effort, setup.options, spans)
-            )
+            results.append(measure(source, setup.threads, effort, setup.options, spans))
 
     peer = f"LiteRT {version('ai-edge-litert')}"
     if as_json:
@@ -72,6 +76,13 @@ def bench(
         return
     out.print(f"{cpu_name()}. Each pair is ours / that of {peer} with XNNPACK.", soft_wrap=True)
     print_unwrapped(_table(results))
+
+
+def _open(model: Path, keys: list[str]) -> "list[Source]":
+    source = open_model(model)
+    chosen = source.signatures if "*" in keys else dict.fromkeys(keys)
+    with blaming(model):
+        return list(map(source.running, chosen)) or [source]
 
 
 def _table(results: "list[Result]") -> Table:
@@ -84,7 +95,9 @@ def _table(results: "list[Result]") -> Table:
         pairs = zip(asdict(result.ours).values(), asdict(result.theirs).values(), strict=True)
         formats = ((1e3, ".4g"), (1, ".2f"), (1e-6, ".0f"))
         table.add_row(
-            Path(result.model).stem + left,
+            Path(result.model).stem
+            + (f":{printable(result.signature)}" if result.signature else "")
+            + left,
             str(result.threads),
             f"{result.speedup:.2f}x",
             "{:.2f} to {:.2f}".format(*result.quartiles),

@@ -24,7 +24,13 @@ from nnapi_shim.cli._console import (
     progress,
     progress_bar,
 )
-from nnapi_shim.cli._models import Delegation, blaming, open_model
+from nnapi_shim.cli._models import (
+    Delegation,
+    blaming,
+    identity,
+    open_model,
+    print_heading,
+)
 from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
@@ -35,6 +41,7 @@ from nnapi_shim.cli._options import (
     ModelArgument,
     ScaleOption,
     SeedOption,
+    SignatureOption,
     ThreadsOption,
     parse_integers,
 )
@@ -80,6 +87,7 @@ def compare(
     scale: ScaleOption = None,
     seed: SeedOption = 0,
     integers: IntegersOption = None,
+    signature: SignatureOption = None,
     device: DeviceOption = None,
     library: LibraryOption = None,
     threads: ThreadsOption = None,
@@ -93,7 +101,7 @@ def compare(
     if inputs and runs:
         raise InputError("--runs counts random inputs, so it cannot go with --input")
     spans, start = parse_integers(integers, inputs), time.thread_time()
-    source = open_model(model)
+    source = open_model(model, signature)
     settings = settle(device, library, threads, option).for_package(source)
     goldens = None if inputs or runs or spans else _goldens(source)
     given = goldens[0] if goldens else read_feeds(source, inputs, scale) if inputs else None
@@ -109,7 +117,7 @@ def compare(
     agrees = all(verdict.holds for verdict in verdicts)
     against = "golden files" if goldens else baseline.name
     if not as_json:  # The search for a node may be long, so the verdict goes first.
-        print_line(source.name, "bold")
+        print_heading(source)
         feeds.print()
         print_row("delegated", str(trial.delegation))
         owner = "the package's" if goldens else "its" if baseline.is_by_float_model else "TFLite's"
@@ -128,7 +136,7 @@ def compare(
     if as_json:
         print_json(
             {
-                "model": source.name,
+                **identity(source),
                 "threads": settings.threads,
                 **asdict(trial.delegation),
                 "against": against,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from nnapi_shim.cli._console import (
+    InputError,
     Status,
     counted,
     out,
@@ -15,7 +16,14 @@ from nnapi_shim.cli._console import (
     print_row,
     progress,
 )
-from nnapi_shim.cli._models import OPEN_SIZE, Delegation, blaming, open_model
+from nnapi_shim.cli._models import (
+    OPEN_SIZE,
+    Delegation,
+    blaming,
+    identity,
+    open_model,
+    print_heading,
+)
 from nnapi_shim.cli._options import (
     MODEL_HELP,
     DelegateOptions,
@@ -23,6 +31,7 @@ from nnapi_shim.cli._options import (
     IntegersOption,
     JsonOption,
     LibraryOption,
+    SignatureOption,
     ThreadsOption,
     parse_integers,
 )
@@ -40,6 +49,7 @@ def demo(
         Path | None, typer.Argument(help=f"{MODEL_HELP} By default, two seeded samples.")
     ] = None,
     integers: IntegersOption = None,
+    signature: SignatureOption = None,
     device: DeviceOption = None,
     library: LibraryOption = None,
     threads: ThreadsOption = None,
@@ -48,27 +58,30 @@ def demo(
 ) -> Status:
     """Run a model with and without the delegate, and compare answers and speed."""
     from nnapi_shim.toolkit import samples, timing
+    from nnapi_shim.toolkit.sources import Source
 
     settings = settle(device, library, threads, option, min(usable_threads(), _MOST_THREADS))
-    if model is None:
-        models = {
-            "MobileNetV2, float32, with seeded random weights": samples.mobilenet_v2(),
-            "LSTM, 2 layers of 256, 100 steps, with seeded random weights": samples.lstm(),
-        }
+    if model is not None:
+        sources = [open_model(model, signature)]
+        settings = settings.for_package(sources[0])
+    elif signature is not None:
+        raise InputError("--signature needs a model")
     else:
-        source = open_model(model)
-        models, settings = {source.name: source.content}, settings.for_package(source)
+        sources = [
+            Source("MobileNetV2, float32, with seeded random weights", samples.mobilenet_v2()),
+            Source("LSTM, 2 layers of 256, 100 steps, with seeded random weights", samples.lstm()),
+        ]
 
     cpu, spans, results = timing.cpu_name(), parse_integers(integers), []
     if not as_json:
         print_line(f"{cpu}, {counted(settings.threads, 'thread')}, random inputs")
-    for title, content in models.items():
-        with blaming(title):
-            result, rows = _examine(content, settings, spans)
-        results.append({"model": title, **result})
+    for source in sources:
+        with blaming(source.name):
+            result, rows = _examine(source.content, settings, spans)
+        results.append(identity(source) | result)
         if not as_json:
             out.print()
-            print_line(title, "bold")
+            print_heading(source)
             for row in rows.items():
                 print_row(*row)
     if as_json:

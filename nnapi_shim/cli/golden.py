@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from nnapi_shim.cli._console import InputError, print_json, print_line, print_row
+from nnapi_shim.cli._console import InputError, print_json, print_row
 from nnapi_shim.cli._files import write_files
-from nnapi_shim.cli._models import blaming, open_model
+from nnapi_shim.cli._models import blaming, identity, open_model, print_heading
 from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
@@ -18,6 +18,7 @@ from nnapi_shim.cli._options import (
     ModelArgument,
     ScaleOption,
     SeedOption,
+    SignatureOption,
     ThreadsOption,
     parse_integers,
 )
@@ -35,6 +36,7 @@ def golden(
     scale: ScaleOption = None,
     seed: SeedOption = 0,
     integers: IntegersOption = None,
+    signature: SignatureOption = None,
     device: DeviceOption = None,
     library: LibraryOption = None,
     threads: ThreadsOption = None,
@@ -51,7 +53,7 @@ def golden(
     from nnapi_shim.toolkit.data.ends import type_text
 
     settle(device, library, threads, option)
-    source = open_model(model)
+    source = open_model(model, signature)
     # ONE runs a model at the sizes in its file.
     feeds = single_feed(source, inputs, scale, seed, parse_integers(integers, inputs), open_size=1)
     with blaming(model):
@@ -71,7 +73,7 @@ def golden(
     if as_json:
         print_json(
             {
-                "model": source.name,
+                **identity(source),
                 "kernels": kernels.name.lower(),
                 "files": list(map(str, contents)),
                 "inputs": [fed.as_json() for fed in feeds.runs[0]],
@@ -81,7 +83,7 @@ def golden(
             }
         )
         return
-    print_line(source.name, "bold")
+    print_heading(source)
     feeds.print()
     for name, value in outputs:
         print_row("output", f"{name}  {type_text(value.dtype, value.shape)}")

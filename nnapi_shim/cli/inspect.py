@@ -1,12 +1,11 @@
 """`nnapi-shim inspect`: what the delegate takes, and why it leaves the rest."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from nnapi_shim.cli._console import counted, print_json, print_line
+from nnapi_shim.cli._console import counted, print_json, print_line, print_row
 from nnapi_shim.cli._files import check_writable, write_files
 from nnapi_shim.cli._models import blaming, open_model
 from nnapi_shim.cli._options import (
@@ -31,8 +30,8 @@ def inspect(
     option: DelegateOptions = None,
     as_json: Annotated[bool, typer.Option("--json", help="List every node, as JSON.")] = False,
 ) -> None:
-    """Show a model's partitions and devices, and why each other node stays with the host."""
-    from nnapi_shim.tflite.report import describe
+    """Show a model's signatures, partitions and devices, and why nodes stay with the host."""
+    from nnapi_shim.cli._outline import Outline
     from nnapi_shim.toolkit.interpreters import offer
 
     source = open_model(model)
@@ -40,7 +39,7 @@ def inspect(
     check_writable(dot, [model])
     with blaming(model):
         _interpreter, claims = offer(source.content, settings.threads, settings.options)
-        reports = list(map(describe, claims))
+        outline = Outline(source.content, claims)
         if dot is not None:
             from nnapi_shim.toolkit.drawing import draw
 
@@ -51,13 +50,11 @@ def inspect(
         for part in source.parts
     ]
     if as_json:
-        subgraphs = [{"partitions": len(r.partitions), **asdict(r)} for r in reports]
-        print_json({"model": str(model), "parts": parts, "subgraphs": subgraphs})
+        print_json({"model": str(model), "parts": parts, **outline.as_json()})
         return
+    print_line(source.name, "bold")
+    outline.print_summary()
     for part in source.parts:
         nodes = counted(len(part.nodes), "node")
-        print_line(f"{part.model}: {nodes} of subgraph 0, from node {part.nodes.start}")
-    for number, report in enumerate(reports):
-        summary, *details = report.lines()
-        for line in (f"subgraph {number}: {summary}", *details):
-            print_line(line)
+        print_row("model", f"{part.model}: {nodes} of subgraph 0, from node {part.nodes.start}")
+    outline.print_subgraphs()

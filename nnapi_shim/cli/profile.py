@@ -1,7 +1,7 @@
 """`nnapi-shim profile`: where the time goes, step by step."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,9 +9,9 @@ import typer
 from rich.table import Column, Table
 
 from nnapi_shim._enums import Resource
-from nnapi_shim.cli._console import out, print_json, print_unwrapped
+from nnapi_shim.cli._console import out, print_json, print_line, print_unwrapped
 from nnapi_shim.cli._files import check_writable, write_files
-from nnapi_shim.cli._models import blaming, open_model
+from nnapi_shim.cli._models import blaming, identity, open_model, signature_text
 from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
@@ -19,6 +19,7 @@ from nnapi_shim.cli._options import (
     JsonOption,
     LibraryOption,
     ModelArgument,
+    SignatureOption,
     ThreadsOption,
     parse_integers,
 )
@@ -35,6 +36,7 @@ _NODES_NAMED = 4
 def profile(
     model: ModelArgument,
     integers: IntegersOption = None,
+    signature: SignatureOption = None,
     device: DeviceOption = None,
     library: LibraryOption = None,
     threads: ThreadsOption = None,
@@ -46,30 +48,34 @@ def profile(
 ) -> None:
     """Time each step of a model, and compare it with this core's measured limits."""
     from nnapi_shim.toolkit.profiling import profile_model
+    from nnapi_shim.toolkit.signatures import traded
 
-    source = open_model(model)
+    source = open_model(model, signature)
     settings = settle(device, library, threads, option, default_threads=1).for_package(source)
     check_writable(trace, [model])
     with blaming(model):
         measured = profile_model(
             source.content, settings.threads, _SECONDS, parse_integers(integers), **settings.options
         )
+    for key, step in measured.steps.items():
+        measured.steps[key] = replace(step, subgraph=traded(step.subgraph, source.moved))
     if trace is not None:
-        write_files({trace: json.dumps(_trace(model, measured)).encode()})
-    document = _document(model, measured)
+        write_files({trace: json.dumps(_trace(model, measured, source.moved)).encode()})
+    document = identity(source) | _document(measured)
     if as_json:
         print_json(document)
     else:
-        _print_table(document, list(measured.steps.values()))
+        _print_table(document, list(measured.steps.values()), source.moved)
+        if source.signatures:
+            print_line(f"Signature: {signature_text(source)}.")
 
 
-def _document(model: Path, measured: "Profile") -> dict[str, Any]:
+def _document(measured: "Profile") -> dict[str, Any]:
     from nnapi_shim.toolkit.profiling import peak_rate
     from nnapi_shim.toolkit.timing import cpu_name
 
     times = map(asdict, measured.step_times())
     return {
-        "model": str(model),
         "cpu": cpu_name(),
         "threads": measured.threads,
         "peak_float_macs_per_second": peak_rate(Resource.FLOAT_MACS),
@@ -81,7 +87,7 @@ def _document(model: Path, measured: "Profile") -> dict[str, Any]:
     }
 
 
-def _print_table(document: dict[str, Any], steps: "list[Step]") -> None:
+def _print_table(document: dict[str, Any], steps: "list[Step]", main: int) -> None:
     figures = (Column(name, justify="right") for name in ("µs", "Time", "MMAC", "KB", "Of limit"))
     table = Table(*figures, "", "Nodes", "Kernels", box=None, pad_edge=False)
     for step, row in zip(steps, document["steps"], strict=True):
@@ -93,7 +99,7 @@ def _print_table(document: dict[str, Any], steps: "list[Step]") -> None:
             f"{step.bytes / 1e3:.0f}" if step.bytes else "",
             f"{row['share_of_limit']:.0%}" if row["limit"] else "",
             row["limit"] or "",
-            _title(step),
+            _title(step, main),
             " ".join(step.kernels) or "(steered by Python)",
         )
     print_unwrapped(table)
@@ -109,15 +115,15 @@ def _print_table(document: dict[str, Any], steps: "list[Step]") -> None:
     out.print("", *lines, sep="\n", soft_wrap=True)
 
 
-def _title(step: "Step") -> str:
+def _title(step: "Step", main: int) -> str:
     names = [f"{node.index} {node.op}" for node in step.nodes]
     if len(names) > _NODES_NAMED:
         names[_NODES_NAMED - 2 : -1] = [f"{len(names) - _NODES_NAMED + 1} more"]
-    subgraph = f"subgraph {step.subgraph}: " if step.subgraph else ""
+    subgraph = f"subgraph {step.subgraph}: " if step.subgraph != main else ""
     return subgraph + (", ".join(names) or ("copies" if step.is_on_gpu else "the outputs"))
 
 
-def _trace(model: Path, measured: "Profile") -> dict[str, Any]:
+def _trace(model: Path, measured: "Profile", main: int) -> dict[str, Any]:
     """The last runs, in Chrome's trace event format."""
     runs = measured.runs[-_TRACED_RUNS:]
 
@@ -130,5 +136,6 @@ def _trace(model: Path, measured: "Profile") -> dict[str, Any]:
     for run in runs:
         events.append(event("invoke", run.span, {}))
         for key, span in run.steps:
-            events.append(event(_title(measured.steps[key]), span, asdict(measured.steps[key])))
+            step = measured.steps[key]
+            events.append(event(_title(step, main), span, asdict(step)))
     return {"traceEvents": events, "displayTimeUnit": "ns"}

@@ -9,9 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nnapi_shim.cli._console import InputError, print_json, print_line, print_row
+from nnapi_shim.cli._console import InputError, print_json, print_row
 from nnapi_shim.cli._files import check_writable, write_files
-from nnapi_shim.cli._models import Delegation, blaming, open_model
+from nnapi_shim.cli._models import (
+    Delegation,
+    blaming,
+    identity,
+    open_model,
+    print_heading,
+)
 from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
@@ -22,6 +28,7 @@ from nnapi_shim.cli._options import (
     ModelArgument,
     ScaleOption,
     SeedOption,
+    SignatureOption,
     ThreadsOption,
     parse_integers,
 )
@@ -49,6 +56,7 @@ def run(
     scale: ScaleOption = None,
     seed: SeedOption = 0,
     integers: IntegersOption = None,
+    signature: SignatureOption = None,
     device: DeviceOption = None,
     library: LibraryOption = None,
     threads: ThreadsOption = None,
@@ -61,7 +69,7 @@ def run(
     from nnapi_shim.toolkit.data.ends import End
     from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, set_inputs
 
-    source = open_model(model)
+    source = open_model(model, signature)
     settings = settle(device, library, threads, option).for_package(source)
     check_writable(output, [model, *(inputs or ())])
     if output is not None and output.suffix.lower() not in WRITERS:
@@ -79,7 +87,7 @@ def run(
         ends = list(map(End.of, details))
         values = [interpreter.get_tensor(detail["index"]) for detail in details]
     reals = [end.real(value) for end, value in zip(ends, values, strict=True)]
-    classes = _classes(interpreter, reals, labels, source.content if inputs else b"", top)
+    classes = _classes(interpreter, reals, labels, source.described if inputs else b"", top)
 
     if output is not None:
         if output.suffix.lower() == ".npy" and len(values) != 1:
@@ -91,7 +99,7 @@ def run(
     if as_json:
         print_json(
             {
-                "model": source.name,
+                **identity(source),
                 "threads": settings.threads,
                 **asdict(delegation),
                 "seconds": seconds,
@@ -101,7 +109,7 @@ def run(
             }
         )
         return
-    print_line(source.name, "bold")
+    print_heading(source)
     feeds.print()
     print_row("delegated", str(delegation))
     print_row("first run", f"{seconds * 1e3:,.2f} ms")

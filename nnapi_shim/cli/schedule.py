@@ -10,11 +10,10 @@ from nnapi_shim.cli._console import (
     InputError,
     counted,
     print_json,
-    print_line,
     print_row,
     progress_bar,
 )
-from nnapi_shim.cli._models import blaming, open_model
+from nnapi_shim.cli._models import blaming, identity, open_model, print_heading
 from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
@@ -25,6 +24,7 @@ from nnapi_shim.cli._options import (
     ModelArgument,
     ScaleOption,
     SeedOption,
+    SignatureOption,
     ThreadsOption,
     parse_integers,
 )
@@ -47,6 +47,7 @@ def schedule(
     scale: ScaleOption = None,
     seed: SeedOption = 0,
     integers: IntegersOption = None,
+    signature: SignatureOption = None,
     device: DeviceOption = None,
     library: LibraryOption = None,
     threads: ThreadsOption = None,
@@ -66,7 +67,7 @@ def schedule(
 
     settings = settle(device, library, threads, option, default_threads=1)
     devices, absence = _devices(settings)
-    source = open_model(model)
+    source = open_model(model, signature)
     with blaming(model):
         save = saver(source, IN_PACKAGE, output, inputs or ())
     feeds = single_feed(source, inputs, scale, seed, parse_integers(integers, inputs))
@@ -85,10 +86,10 @@ def schedule(
     }
     save(bench.format(outcome.assignment, measured))
     if as_json:
-        files = {"output": str(output), "model": source.name}
-        print_json(measured | files | _details(bench, outcome))
+        files = {"output": str(output), **identity(source)}
+        print_json(measured | files | _details(bench, outcome, source.moved))
         return
-    print_line(source.name, "bold")
+    print_heading(source)
     feeds.print()
     _print(outcome, settings.threads, absence)
     print_row("saved", str(output))
@@ -115,9 +116,11 @@ def _devices(settings: Settings) -> tuple[list[str], str | None]:
     return [CPU, GPU], None
 
 
-def _details(bench: "Bench", outcome: "Outcome") -> dict[str, Any]:
+def _details(bench: "Bench", outcome: "Outcome", moved: int) -> dict[str, Any]:
+    from nnapi_shim.toolkit.signatures import traded
+
     def name(place: Any) -> dict[str, object]:
-        subgraph = bench.digests.index(place.subgraph)
+        subgraph = traded(bench.digests.index(place.subgraph), moved)
         return {"subgraph": subgraph, "index": place.node, "op": bench.ops[place]}
 
     nodes = [name(place) | choice._asdict() for place, choice in outcome.assignment.items()]

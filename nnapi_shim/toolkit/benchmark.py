@@ -11,6 +11,7 @@ import numpy as np
 
 from nnapi_shim.toolkit.interpreters import open_delegated
 from nnapi_shim.toolkit.random_inputs import RandomInputs, Spans
+from nnapi_shim.toolkit.sources import Source
 from nnapi_shim.toolkit.timing import race_model
 
 _FIRST_RUN = "from nnapi_shim.toolkit.first_run import main; main(*sys.argv[1:])"
@@ -34,6 +35,7 @@ class Side:
 @dataclass(frozen=True)
 class Result:
     model: str
+    signature: str | None
     threads: int
     nodes_left: int
     speedup: float
@@ -43,15 +45,15 @@ class Result:
 
 
 def measure(
-    name: str,
-    content: bytes,
+    source: Source,
     threads: int,
     effort: Effort,
     options: Mapping[str, Any],
     spans: Spans,
 ) -> Result:
     """Raises RuntimeError or ValueError, as the host does, for a model that it cannot run."""
-    _, reports = open_delegated(content, threads, **options)
+    content = source.content
+    reports = open_delegated(content, threads, **options)[1]
     inputs = RandomInputs(content, spans).draw(np.random.default_rng(0))
     race = race_model(content, inputs, threads, effort.rounds, effort.block_seconds, **options)
     settings = [f"{key}={value}" for key, value in options.items()]
@@ -65,7 +67,9 @@ def measure(
     ours = _side(race.our_seconds, [start for start, _ in starts])
     theirs = _side(race.their_seconds, [start for _, start in starts])
     left = sum(len(report.declined) for report in reports)
-    return Result(name, threads, left, race.speedup, race.spread, ours, theirs)
+    return Result(
+        source.name, source.signature, threads, left, race.speedup, race.spread, ours, theirs
+    )
 
 
 def _side(seconds: float, starts: list[tuple[float, int]]) -> Side:

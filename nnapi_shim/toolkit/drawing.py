@@ -28,7 +28,9 @@ def draw(content: bytes, claims: Sequence[Claim]) -> str:
     """The claims' interpreter must still be alive."""
     palette = _Palette()
     lines: list[str] = []
-    for number, (graph, claim) in enumerate(zip(unpack(content).subgraphs, claims, strict=False)):
+    graphs = unpack(content).subgraphs
+    for claim in claims:
+        graph = graphs[number := claim.subgraph.index or 0]
         described = {partition: _describe(partition) for partition in claim.partitions}
         stages = _STAGES if any(described.values()) else ["file"]
         for stage in stages:

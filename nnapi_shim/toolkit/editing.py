@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from typing import Any
 
 import flatbuffers
@@ -71,6 +72,20 @@ def _flatbuffer(model: Model, buffers: list[Any]) -> bytes:
 def op_name(model: Model, op: Any) -> str:
     code = model.operatorCodes[op.opcodeIndex]
     return str(_OP_NAMES.get(max(code.builtinCode, code.deprecatedBuiltinCode), "UNKNOWN"))
+
+
+def text(field: bytes | None) -> str:
+    return (field or b"").decode(errors="replace")
+
+
+def renumber_calls(op: Any, renumber: Callable[[int], int]) -> None:
+    """Changes the index of each subgraph that the operator calls."""
+    for options in filter(None, (op.builtinOptions, op.builtinOptions2)):
+        for name, value in vars(options).items():
+            if name.endswith("SubgraphIndex"):
+                setattr(options, name, renumber(value))
+            elif name.endswith("SubgraphIndices") and value is not None:
+                setattr(options, name, list(map(renumber, value)))
 
 
 def stored_values(model: Model, tensor: Any) -> Array:

@@ -18,6 +18,7 @@ class Bounds(NamedTuple):
     low: float = -math.inf
     high: float = math.inf
     has_other_use: bool = False  # As a size or a count, say, for which a large value is unsafe.
+    cache_length: float = math.inf  # Finite for a position at which a slice is updated.
 
     @property
     def is_index(self) -> bool:
@@ -25,7 +26,8 @@ class Bounds(NamedTuple):
 
     def __and__(self, other: "Bounds") -> "Bounds":
         low, high = max(self.low, other.low), min(self.high, other.high)
-        return Bounds(low, high, self.has_other_use or other.has_other_use)
+        length = min(self.cache_length, other.cache_length)
+        return Bounds(low, high, self.has_other_use or other.has_other_use, length)
 
 
 _FREE, _OTHER_USE = Bounds(), Bounds(has_other_use=True)
@@ -43,10 +45,10 @@ _PASSED_ON = {
     )
     for name in names.split()
 }
-# No value makes these fail. DYNAMIC_UPDATE_SLICE clamps its offsets.
+# No value makes these fail.
 _HARMLESS = {
     *("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL"),
-    *("ARG_MAX", "ARG_MIN", "SHAPE", "DYNAMIC_UPDATE_SLICE"),
+    *("ARG_MAX", "ARG_MIN", "SHAPE"),
 }
 
 
@@ -91,6 +93,10 @@ def _operand_bounds(
         for position, index in enumerate(inputs):
             if looked_up and position == looked_up[0]:
                 yield index, Bounds(0, looked_up[1] - 1)
+            elif (name, position) == ("DYNAMIC_UPDATE_SLICE", 2):
+                sizes = zip(tensors[0].shape, tensors[1].shape, strict=True)
+                lengths = (int(whole) for whole, part in sizes if part < whole)
+                yield index, Bounds(cache_length=min(lengths, default=math.inf))
             elif position in passed_on:
                 yield from ((index, each) for each in of_outputs)
             elif name not in _HARMLESS:

@@ -112,7 +112,12 @@ def offer(
     The claims are good for as long as the interpreter lives.
     """
     claims: list[Claim] = []
-    with watch_claims(claims.append):
+
+    def keep(claim: Claim) -> None:
+        _ = claim.subgraph.index  # The host tells it only now.
+        claims.append(claim)
+
+    with watch_claims(keep):
         delegates = [nnapi_shim.load_delegate(**options)]
         return _construct(content, Kernels.BUILTIN, threads, litert, delegates), claims
 

@@ -1,6 +1,7 @@
 """Made-up inputs that exercise a model, and that it can run on."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +21,18 @@ class _Recipe(NamedTuple):
     shape: Shape
     span: Span | None = None  # None for real numbers and masks.
     is_mask: bool = False
+    cache_length: int = 0  # Of consecutive positions within `span`, and of their causal mask.
 
     def draw(self, rng: np.random.Generator) -> Array:
+        if self.span and self.cache_length and self.is_mask:
+            positions = self.span[0] + np.arange(self.shape[-2])
+            seen = np.broadcast_to(np.arange(self.shape[-1]) <= positions[:, None], self.shape)
+            is_added = self.end.dtype.kind == "f"
+            return np.array(np.where(seen, 0, -np.inf) if is_added else seen, self.end.dtype)
+        if self.span and self.cache_length:
+            count = _count(self.shape)
+            first = rng.integers(self.span[0], self.span[1] - count + 1, endpoint=True)
+            return np.asarray(np.resize(first + np.arange(count), self.shape), self.end.dtype)
         if self.is_mask:
             width = self.shape[-1]
             lengths = rng.integers((width + 1) // 2, width, (*self.shape[:-1], 1), endpoint=True)
@@ -32,8 +43,9 @@ class _Recipe(NamedTuple):
 
     def __str__(self) -> str:
         if self.is_mask:
-            return "ones, then zeros"
-        return "" if self.span is None else "integers from {} to {}".format(*self.span)
+            return "a causal mask" if self.cache_length else "ones, then zeros"
+        kind = "consecutive positions" if self.cache_length else "integers"
+        return "" if self.span is None else "{} from {} to {}".format(kind, *self.span)
 
 
 class RandomInputs:
@@ -48,7 +60,8 @@ class RandomInputs:
         shapes = [tuple(detail["shape"].tolist()) for detail in details]
         inputs = list(zip(self.ends, shapes, input_bounds(unpack(content)), strict=True))
         token_shapes = {shape for _, shape, bounds in inputs if bounds.is_index and len(shape) > 1}
-        self._recipes = [_recipe(*each, token_shapes, spans) for each in inputs]
+        recipes = [_recipe(*each, token_shapes, spans) for each in inputs]
+        self._recipes = [r if r.end.name in spans else _as_causal(r, recipes) for r in recipes]
 
     @property
     def descriptions(self) -> list[str]:
@@ -65,6 +78,8 @@ def _recipe(
     kind = end.dtype.kind
     if kind not in "fciub":
         raise ValueError(f"input {end.name} holds text, which cannot be made up")
+    if positions := _positions(end, shape, bounds, spans):
+        return positions
     if end.name in spans:
         return _Recipe(end, shape, _checked(spans[end.name], end))
     wanted = spans.get("")
@@ -83,6 +98,36 @@ def _recipe(
     if wanted and is_whole and kind != "b":
         return _Recipe(end, shape, _checked(wanted, end))
     return _Recipe(end, shape, _held(end) if end.dtype.itemsize <= 2 else (0, 1))
+
+
+def _count(shape: Shape) -> int:
+    return shape[-1] if shape else 1
+
+
+def _positions(end: End, shape: Shape, bounds: Bounds, spans: Spans) -> _Recipe | None:
+    """By default they follow a cache that is half full, which is the average case."""
+    if math.isinf(bounds.cache_length) or end.dtype.kind not in "iu":
+        return None
+    length, count = int(bounds.cache_length), _count(shape)
+    room = min(length, int(bounds.high) + 1) if bounds.is_index else length
+    first = max(min(room // 2, room - count), 0)
+    span: Span | None = _common((first, min(first + count, room) - 1), _held(end))
+    if end.name in spans:
+        span = _checked(spans[end.name], end)
+    elif "" in spans:
+        span = _common(spans[""], (0, room - 1)) or span
+    if span is None or not 0 < count <= span[1] - span[0] + 1:
+        return None
+    return _Recipe(end, shape, span, cache_length=length)
+
+
+def _as_causal(recipe: _Recipe, others: Sequence[_Recipe]) -> _Recipe:
+    """A mask with a row for each position and a column for each entry of the cache."""
+    for positions in others:
+        rows, columns = _count(positions.shape), positions.cache_length
+        if columns and "mask" in recipe.end.name.lower() and recipe.shape[-2:] == (rows, columns):
+            return positions._replace(end=recipe.end, shape=recipe.shape, is_mask=True)
+    return recipe
 
 
 def _held(end: End) -> Span:

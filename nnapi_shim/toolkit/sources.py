@@ -1,7 +1,7 @@
 """Opening a .tflite file or an nnpackage as one model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nnapi_shim.toolkit.model_files import HEAD_BYTES, FileError, check_model, is_model
@@ -23,6 +23,26 @@ class Source:
     content: bytes
     parts: tuple[Part, ...] = ()  # Empty unless several models were joined.
     files: Files | None = None  # Of a package.
+    signature: str | None = None  # That of the first subgraph, if it has one.
+    signatures: tuple[str, ...] = ()
+    moved: int = 0  # Where the first subgraph is in the file.
+    described: bytes = b""  # The file, whose metadata are of its first subgraph, if that is ours.
+
+    def running(self, key: str | None) -> "Source":
+        """With that signature first and its ends named by it, or else as the file has it."""
+        from nnapi_shim.toolkit.signatures import put_first, read_signatures  # A slow import.
+
+        found = {signature.key: signature for signature in read_signatures(self.content)}
+        first = next((name for name, each in found.items() if each.subgraph == 0), None)
+        source = replace(self, signature=first, signatures=(*found,), described=self.content)
+        if key is None:
+            return source
+        if key not in found:
+            others = f"its signatures are {', '.join(found)}" if found else "it has none"
+            raise FileError(f"{self.name} has no signature {key}; {others}")
+        content, moved = put_first(self.content, found[key]), found[key].subgraph
+        described = b"" if moved else self.content
+        return replace(source, content=content, signature=key, moved=moved, described=described)
 
     def locate(self, node: int) -> tuple[str | None, int]:
         """The package's model that a node of the first subgraph came from, and its index there."""

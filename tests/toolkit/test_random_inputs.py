@@ -7,7 +7,9 @@ from ai_edge_litert import schema_py_generated as schema
 from nnapi_shim.toolkit.editing import pack, unpack
 from nnapi_shim.toolkit.interpreters import Kernels, open_plain, run
 from nnapi_shim.toolkit.random_inputs import RandomInputs
+from nnapi_shim.toolkit.signatures import put_first, read_signatures
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
+from tests.support.llm import language_model
 from tests.support.packages import renamed
 
 N = 512
@@ -130,3 +132,18 @@ def test_a_mask_is_ones_and_then_zeros(text_model):
 )
 def test_the_users_range(text_model, chosen, expected):
     assert spans(text_model, chosen) == expected
+
+
+@pytest.mark.parametrize(
+    ("length", "chosen", "first"),
+    [(32, None, 16), (10, None, 2), (32, {"": (0, 7)}, 0), (32, {"input_pos": (20, 27)}, 20)],
+)
+@pytest.mark.parametrize("has_mask_input", [False, True])
+def test_an_llm_gets_consecutive_positions_in_its_cache(length, chosen, first, has_mask_input):
+    content = language_model(1, length, has_mask_input)
+    content = put_first(content, read_signatures(content)[0])
+    _, positions, third, *_ = RandomInputs(content, chosen).draw(np.random.default_rng(0))
+    assert positions.tolist() == [*range(first, first + 8)]
+    if has_mask_input:
+        assert set(third.ravel()) == {0, -np.inf}
+        assert np.array_equal(third[0] == 0, np.arange(length) <= positions[:, None])

@@ -6,7 +6,7 @@ from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
 
-from nnapi_shim.toolkit.editing import Model, pack, type_name, unpack
+from nnapi_shim.toolkit.editing import Model, pack, renumber_calls, type_name, unpack
 from nnapi_shim.toolkit.nnpackage.manifest import ManifestError, Port, Wiring
 
 _TABLES_PER_MODEL = 1 << 16
@@ -153,19 +153,15 @@ def _move_tables(model: Model, number: int, joined: Model) -> None:
             tensor.buffer += len(joined.buffers) if tensor.buffer else 0
         for operator in graph.operators:
             operator.opcodeIndex += len(joined.operatorCodes)
-            for options in filter(None, (operator.builtinOptions, operator.builtinOptions2)):
-                _move_options(options, number, len(joined.subgraphs) - 1)
+            renumber_calls(operator, lambda index: index + len(joined.subgraphs) - 1)
+            _keep_apart(operator.builtinOptions, number)
     joined.buffers += model.buffers
     joined.operatorCodes += model.operatorCodes
     joined.subgraphs += model.subgraphs[1:]
 
 
-def _move_options(options: Any, number: int, subgraph_shift: int) -> None:
-    fields = vars(options)
-    for field in fields:
-        if field.endswith(("SubgraphIndex", "SubgraphIndices")):
-            fields[field] = fields[field] + subgraph_shift
-    # Each model keeps its own variables and hash tables, though they go by the same names.
+def _keep_apart(options: Any, number: int) -> None:
+    """Each model keeps its own variables and hash tables, though they go by the same names."""
     if isinstance(options, schema.VarHandleOptionsT):
         options.container = b"%d/%s" % (number, options.container or b"")
     if isinstance(options, schema.HashtableOptionsT):
