@@ -2,6 +2,7 @@
 
 python -m benchmarks.race --threads 1 2            # the benchmark set of the test data
 python -m benchmarks.race --generated              # the networks of networks.py
+python -m benchmarks.race --modern [FOLDER...]     # its modern set and these, every signature
 python -m benchmarks.race --only int8 --starts 0   # those with this in their names, speed alone
 """
 
@@ -9,6 +10,8 @@ import argparse
 import json
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,28 +19,51 @@ from benchmarks.networks import NETWORKS, write_network
 from nnapi_shim import cli
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-MODELS = Path(os.environ.get("NNAPI_SHIM_TESTDATA", CHECKOUT.parent / "shared")) / "models"
+TEST_DATA = Path(os.environ.get("NNAPI_SHIM_TESTDATA", CHECKOUT.parent / "shared"))
+MODELS, MODERN = TEST_DATA / "models", TEST_DATA / "modern"
 
 
-def main() -> None:
+def main(words: list[str] | None = None) -> None:
+    parser = model_parser(__doc__)
+    arguments, options = parser.parse_known_args(words)
+    if arguments.modern is not None and not any(o.startswith("--signature") for o in options):
+        options += ["--signature", "*"]
+    with chosen_models(parser, arguments) as paths:
+        cli.main(["bench", *map(str, paths), *options])
+
+
+def model_parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        description=__doc__,
+        description=description,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--generated", action="store_true", help="race the generated networks")
+    sets = parser.add_mutually_exclusive_group()
+    sets.add_argument("--generated", action="store_true", help="race the generated networks")
+    sets.add_argument("--modern", nargs="*", type=Path, metavar="FOLDER", help="and the modern set")
     parser.add_argument("--only", nargs="+", default=[""], metavar="PART", help="of names")
-    arguments, options = parser.parse_known_args()
+    return parser
+
+
+@contextmanager
+def chosen_models(
+    parser: argparse.ArgumentParser, arguments: argparse.Namespace
+) -> Iterator[list[Path]]:
     try:
-        names = list(NETWORKS) if arguments.generated else [e["file"] for e in benchmark_set()]
+        if arguments.modern is not None:
+            files = (path for f in (MODERN, *arguments.modern) for path in sorted(f.iterdir()))
+            paths = [path for path in files if path.suffix == ".tflite"]
+        elif arguments.generated:
+            paths = list(map(Path, NETWORKS))
+        else:
+            paths = [MODELS / entry["file"] for entry in benchmark_set()]
     except OSError as error:
-        parser.error(f"{error}; set NNAPI_SHIM_TESTDATA")
-    names = [name for name in names if any(part in name for part in arguments.only)]
-    if not names:
+        parser.error(f"{error}; is NNAPI_SHIM_TESTDATA set?")
+    paths = [path for path in paths if any(part in path.name for part in arguments.only)]
+    if not paths:
         parser.error("no model of the set has such a name")
     with tempfile.TemporaryDirectory() as folder:
-        paths = [write_network(n, Path(folder)) if n in NETWORKS else MODELS / n for n in names]
-        cli.main(["bench", *map(str, paths), *options])
+        yield [write_network(p.name, Path(folder)) for p in paths] if arguments.generated else paths
 
 
 def benchmark_set() -> list[dict[str, Any]]:

@@ -30,7 +30,10 @@ def by_model(results: list[Result]) -> dict[str, dict[int, Result]]:
     """For each model, its result at each thread count."""
     models: dict[str, dict[int, Result]] = {}
     for result in results:
-        models.setdefault(Path(result["model"]).stem, {})[result["threads"]] = result
+        name = Path(result["model"]).stem
+        if len({each.get("signature") for each in results if each["model"] == result["model"]}) > 1:
+            name += f":{result['signature']}"
+        models.setdefault(name, {})[result["threads"]] = result
     return models
 
 
