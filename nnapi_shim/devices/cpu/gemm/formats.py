@@ -1,5 +1,6 @@
 """The table of weight formats: how stored weights are packed, and which kernels multiply them."""
 
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -78,9 +79,11 @@ def table(m: Machine) -> tuple[WeightFormat, ...]:
         gains = rows in (2, 3) if is_large(layer) else rows <= _MAX_GEMV_ROWS
         return widens and layer.is_dense and gains and layer.weights.summary(_lowest) > -128
 
+    # AVX2's product of bytes cannot saturate on 4 bits, so that GEMV beats its GEMM for any M.
+    int4_gemv_rows = sys.maxsize if m.isa == Isa.AVX2 else _MAX_GEMV_ROWS
     int4 = WeightFormat(
         i4, i8, "pack_gemv_i4", bits=4, depth=8, step=AMX_STEP if m.isa == Isa.AMX else 1,
-        unpacker="unpack_i4", gemm="gemm_i8", gemv="gemv_i4", max_gemv_rows=_MAX_GEMV_ROWS,
+        unpacker="unpack_i4", gemm="gemm_i8", gemv="gemv_i4", max_gemv_rows=int4_gemv_rows,
         applies=lambda layer, _: layer.is_dense,
     )  # fmt: skip
     return (

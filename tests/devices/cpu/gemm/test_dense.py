@@ -69,7 +69,8 @@ def test_int4_weights(dense, rows):
     g.check(*results)
     for isa in ISAS:
         gemms = {"unpack_i4", "gemm_i8", *["gemm_i8_amx"] * (isa == Isa.AMX)}
-        assert products_used(g, *results, isa=isa) == ({"gemv_i4"} if rows <= 8 else gemms)
+        is_gemv = rows <= 8 or isa == Isa.AVX2
+        assert products_used(g, *results, isa=isa) == ({"gemv_i4"} if is_gemv else gemms)
 
 
 @pytest.mark.parametrize("isa", ISAS, ids=lambda isa: isa.name)
