@@ -162,15 +162,20 @@ typedef struct {
 // operand has 16 bits. Rows are tiles, counted through the whole batch. Their points lie in scratch
 // that begins with the call's first tile and channel, and has room for whole vectors.
 //   winograd_input(input) -> points                          every channel
-//   winograd_output(points, bias, scales?, residual?) -> output
+//   winograd_output(points, bias, scales?, residual?) -> output, and then (input, filter) in
+//   float32
 typedef struct {
-  int64_t height, width, channels;  // Of the image read or written.
-  int32_t across;                   // The outputs along a side of a tile.
+  struct {
+    int64_t height, width, channels;
+    int64_t top, left;  // Its padding.
+    nk_strides strides;
+    int32_t zero_point;
+  } input;
+  int64_t height, width;  // Of the output.
+  int32_t across;         // The outputs along a side of a tile.
   int64_t tile_rows, tile_columns;
   int64_t point_stride, tile_stride;
-  int64_t top, left;  // The input's padding.
-  // The input has only its format, strides and zero point.
-  nk_epilogue image;
+  nk_epilogue epilogue;
 } nk_winograd_params;
 
 // matmul_i32(a, b) -> output. Rows are those of all the matrices. Sums wrap around.

@@ -202,21 +202,27 @@ def _in_each_phase(
     return image_calls(0) if in_image == total else for_each(tiles.in_units(in_image), image_calls)
 
 
-def _layout(form: _Form, phase: _Phase, image: Image, points: Image, epilogue: object) -> bytes:
-    layer = phase.layer
+def _layout(form: _Form, phase: _Phase, points: Image) -> bytes:
+    layer, source, target, _ = phase
+    padding = layer.rows.before, layer.columns.before
     return params(
         "nk_winograd_params",
-        height=image.height,
-        width=image.width,
-        channels=image.channels,
+        input=(
+            source.height,
+            source.width,
+            source.channels,
+            *padding,
+            source.strides,
+            source.zero_point,
+        ),
+        height=target.height,
+        width=target.width,
         across=form.across,
-        tile_rows=form.tiles_along(phase.target.height),
-        tile_columns=form.tiles_along(phase.target.width),
+        tile_rows=form.tiles_along(target.height),
+        tile_columns=form.tiles_along(target.width),
         point_stride=points.group_stride,
         tile_stride=points.pixel_stride,
-        top=layer.rows.before,
-        left=layer.columns.before,
-        image=epilogue,
+        epilogue=layer.epilogue(target),
     )
 
 
@@ -242,23 +248,27 @@ def work(emit: Emitter, layer: Layer, weights: Tensor, source: Image, target: Im
     shape = layer.outputs, form.points, layer.inputs
     points = TensorType.of(np.int16 if layer.quantized else np.float32, shape)
     filters = derive(points, _transformed, weights, form, points)
+    plain = None if layer.quantized else emit.table(weights)  # For tiles with an outlier.
 
     def calls(tile: Tile) -> Calls:
         before = _points_in_scratch(emit, reads, layer.inputs, block, form.points)
         after = _points_in_scratch(emit, writes, max(map(len, tile.slices)), block, form.points)
 
         def to_points(phase: _Phase, image: Int, tiles: Span, place: Int) -> KernelCall:
-            stored = source.format, phase.source.strides, 0, 0, source.zero_point
             args = phase.source.origin(image), before.ref.plus(place * before.row_stride)
-            return KernelCall(
-                "winograd_input", _layout(form, phase, phase.source, before, stored), args, tiles
-            )
+            return KernelCall("winograd_input", _layout(form, phase, before), args, tiles)
 
         def from_points(phase: _Phase, image: Int, tiles: Span, place: Int) -> KernelCall:
-            layout = _layout(form, phase, phase.target, after, phase.layer.epilogue(phase.target))
+            layout = _layout(form, phase, after)
             ends = phase.layer.residual_origin(image), phase.target.origin(image)
             args = after.ref.plus(place * after.row_stride), layer.bias, scales, *ends
-            return KernelCall("winograd_output", layout, args, tiles, tile.channels)
+            return KernelCall(
+                "winograd_output",
+                layout,
+                (*args, phase.source.origin(image), plain),
+                tiles,
+                tile.channels,
+            )
 
         made = _in_each_phase(phases, grid.rows, tile.rows, to_points)
         for outputs in tile.slices:  # Each is packed by itself, so that it is read in order.

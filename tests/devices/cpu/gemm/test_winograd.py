@@ -57,6 +57,19 @@ def test_ends_in_a_residual(family, dilation):
     g.check(y, steps=1)
 
 
+@pytest.mark.parametrize("outlier", [np.nan, np.inf, -3e38, 1e9, -99999])
+@pytest.mark.parametrize(
+    ("shape", "dilation"), [((2, 15, 23, 41), 1), ((2, 15, 23, 41), 2), ((2, 8, 8, 70), 1)]
+)
+def test_an_outlier_reaches_only_the_outputs_that_read_it(outlier, shape, dilation):
+    g = Network("float32")
+    x = g.image(*shape)
+    g.feeds[x].array[1, 5, 6, -1] = g.feeds[x].array[0, 0, -1, 0] = outlier
+    y = g.conv(x, shape[3], 75, 3, dilation=dilation)
+    assert uses_winograd(g, y)
+    g.check(y, rtol=1e-5)  # Those that do read it round hundreds of terms at its magnitude.
+
+
 @pytest.mark.parametrize(("inputs", "used"), [(917, True), (918, False)])
 def test_is_used_only_while_four_times_the_sum_fits(inputs, used):
     g, code = GraphBuilder(), FAMILIES["uint8"]
