@@ -8,18 +8,19 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import numpy as np
 
 from benchmarks.race import chosen_models, model_parser
 from nnapi_shim.tflite.model.graph import Array
+from nnapi_shim.toolkit.editing import pack, unpack
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, run
 from nnapi_shim.toolkit.random_inputs import RandomInputs
 from nnapi_shim.toolkit.timing import cpu_name, race
 
 
-def peer(path: Path, inputs: Sequence[Array], threads: int) -> Callable[[], object]:
+def peer(content: bytes, inputs: Sequence[Array], threads: int) -> Callable[[], object]:
     """Of the first subgraph. Raises RuntimeError for a model that OpenVINO cannot read."""
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It then uses a stub.
     core = import_module("openvino").Core()
@@ -30,7 +31,10 @@ def peer(path: Path, inputs: Sequence[Array], threads: int) -> Callable[[], obje
         "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than it was given.
         "ENABLE_CPU_PINNING": False,
     }
-    request = core.compile_model(path, "CPU", settings).create_infer_request()
+    with NamedTemporaryFile(suffix=".tflite") as file:
+        file.write(pack(unpack(content)))  # It cannot find weights that follow the flatbuffer.
+        file.flush()
+        request = core.compile_model(file.name, "CPU", settings).create_infer_request()
     request.infer(list(inputs))
     return lambda: request.infer(share_outputs=True)
 
@@ -51,7 +55,7 @@ def main(words: list[str] | None = None) -> None:
             inputs = RandomInputs(content).draw(np.random.default_rng(0))
             for threads in arguments.threads:
                 try:
-                    theirs = peer(path, inputs, threads)
+                    theirs = peer(content, inputs, threads)
                 except RuntimeError as error:
                     print(f"| `{path.stem}` | | OpenVINO cannot run it | | |", flush=True)
                     print(path.name, " ".join(str(error).split())[:400], file=sys.stderr)
