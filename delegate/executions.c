@@ -36,6 +36,8 @@ static bool configure(const executions* self, ANeuralNetworksExecution* executio
                       const buffer* buffers, delegate_failure* failure) {
 #define SET(what, ...) NNAPI_CALL(program, failure, Execution_##what, execution, __VA_ARGS__)
   const delegate_program* program = self->program;
+  // A host that calls us with the GIL, as CompiledModel does, has no other lock.
+  if (program->ours != NULL) program->ours->keep_gil(execution);
   if (program->kept_executions > 0 && !SET(setReusable, true)) return false;
   if (program->timeout_ns > 0 && !SET(setTimeout, program->timeout_ns)) return false;
   if (program->loop_timeout_ns > 0 && !SET(setLoopTimeout, program->loop_timeout_ns)) return false;

@@ -5,6 +5,7 @@ import gc
 import shutil
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -198,3 +199,28 @@ def test_sixty_caches_in_place_cost_no_copy_no_allocation_and_no_python(tmp_path
     assert (left, subgraphs, modules) == (0, 2, 0)
     assert caches <= 3  # The workspace. A copy of each cache would need somewhere to go.
     assert allocations <= by_the_host
+
+
+def test_a_run_keeps_the_gil_which_is_the_hosts_only_lock():
+    graph, size = GraphWriter(), 1 << 20
+    y = graph.add("NEG", [graph.input(TensorSpec((size,)))], TensorSpec((size,)))
+    content = write_model(graph.returning(y), signatures={"main": 0})
+    ours, _ = compile_whole(content, nnapi_shim.litert_environment())
+
+    def lets_others_run(model):
+        inputs, outputs = model.create_input_buffers(0), model.create_output_buffers(0)
+        model.run_by_index(0, inputs, outputs)
+        go = threading.Event()
+        other = threading.Thread(target=go.wait)
+        other.start()
+        go.set()
+        for _ in range(100):
+            model.run_by_index(0, inputs, outputs)
+        return not other.is_alive()
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(100)
+    try:
+        assert lets_others_run(ours) <= lets_others_run(CompiledModel.from_buffer(content))
+    finally:
+        sys.setswitchinterval(interval)

@@ -1,4 +1,5 @@
 // The delegate as an accelerator plug-in of LiteRT's CompiledModel. See docs/compiled-model.md.
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +12,7 @@
 // the NPU's folder: this word, and then "\nKEY=VALUE" for each.
 #define OPTIONS_MARK "nnapi-shim"
 #define MAX_OPTIONS 64
+#define MAX_THREADS 1024  // That the option allows.
 
 static _Thread_local delegate_failure* probe;
 
@@ -39,6 +41,23 @@ static const char* find_options(const litert_runtime* runtime, void* environment
   return is_ours ? value.string + sizeof OPTIONS_MARK : "";
 }
 
+// 0 if the CPU options give none. In LiteRT 2.3 the TfLiteContext says 1 whatever they give, and
+// they go by XNNPACK's name.
+static int find_thread_count(const litert_runtime* runtime, void* options) {
+  void* groups;
+  const char* toml;
+  if (runtime->get_option_groups(options, &groups) != 0 || groups == NULL ||
+      (runtime->find_option_group(groups, "cpu_options", &toml) != 0 &&
+       runtime->find_option_group(groups, "xnnpack", &toml) != 0)) {
+    return 0;
+  }
+  int count = 0;
+  for (const char* line = toml; line != NULL; line = strchr(line + 1, '\n')) {
+    if (*line == '\0' || sscanf(line, " num_threads = %d", &count) == 1) break;
+  }
+  return count < 0 ? 0 : count < MAX_THREADS ? count : MAX_THREADS;
+}
+
 // Cuts `lines` up in place.
 static TfLiteDelegate* create_from(char* lines, delegate_failure* failure) {
   const char *keys[MAX_OPTIONS], *values[MAX_OPTIONS];
@@ -54,10 +73,13 @@ static TfLiteDelegate* create_from(char* lines, delegate_failure* failure) {
   return delegate_create(keys, values, count, failure);
 }
 
-static bool wrap(const litert_runtime* runtime, void* environment, void** wrapper,
+static bool wrap(const litert_runtime* runtime, void* environment, void* options, void** wrapper,
                  delegate_failure* failure) {
-  char* lines = strdup(find_options(runtime, environment));
-  if (lines == NULL) return fail(failure, "out of memory");
+  char* lines;  // Of two for one key, the later counts.
+  if (asprintf(&lines, "num_threads=%d\n%s", find_thread_count(runtime, options),
+               find_options(runtime, environment)) < 0) {
+    return fail(failure, "out of memory");
+  }
   TfLiteDelegate* delegate = create_from(lines, failure);
   free(lines);
   if (delegate == NULL) return false;
@@ -68,14 +90,15 @@ static bool wrap(const litert_runtime* runtime, void* environment, void** wrappe
 
 static int create_delegate(const litert_runtime* runtime, void* environment, void* accelerator,
                            void* options, void** wrapper) {
-  (void)accelerator, (void)options;
+  (void)accelerator;
   *wrapper = NULL;
   if (probe != NULL) {
     if (is_known(runtime, probe)) probe->text[0] = '\0';
     return 0;
   }
   delegate_failure failure = {0};
-  if (is_known(runtime, &failure) && wrap(runtime, environment, wrapper, &failure)) return 0;
+  if (is_known(runtime, &failure) && wrap(runtime, environment, options, wrapper, &failure))
+    return 0;
   // The host passes on nothing but the code.
   const shim_private* library = open_runtime(&failure);
   if (library != NULL) library->shim_log(SHIM_LOG_ERROR, failure.text);

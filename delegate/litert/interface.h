@@ -7,7 +7,7 @@
 
 enum {
   LITERT_MAJOR = 1,
-  LITERT_MIN_MINOR = 2,  // LiteRT 2.3. Before it, a TfLiteContext does not have the thread count.
+  LITERT_MIN_MINOR = 2,  // LiteRT 2.3.
   LITERT_RUNTIME_FAILURE = 3,
   LITERT_HARDWARE_CPU = 1,
   LITERT_OPTION_DISPATCH_FOLDER = 1,
@@ -26,7 +26,10 @@ typedef struct {
 // What the host does for a plug-in.
 typedef struct {
   litert_header header;
-  void* buffer_and_model_functions[12];
+  void* buffer_functions[9];
+  int (*get_option_groups)(void* options, void** groups);
+  int (*find_option_group)(void* groups, const char* name, const char** toml);
+  void* destroy_options;
   int (*get_environment_options)(void* environment, void** options);
   int (*get_environment_option)(void* options, int tag, litert_any* value);
   void* gpu_functions[3];

@@ -309,10 +309,12 @@ int shim_execution_end(ANeuralNetworksExecution* execution, int result) {
 
 // Synchronous calls
 
+void shim_keep_gil(ANeuralNetworksExecution* execution) { execution->keeps_gil = true; }
+
 int shim_execution_compute(ANeuralNetworksExecution* execution) {
   SHIM_TRY(shim_execution_begin(execution));
   shim_retain(execution);  // Android survives a free from another thread meanwhile.
-  void* paused = shim_python_pause();
+  void* paused = execution->keeps_gil ? NULL : shim_python_pause();
   const int result = shim_execution_end(execution, shim_execution_run(execution));
   shim_python_resume(paused);
   shim_release(execution);

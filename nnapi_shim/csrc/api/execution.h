@@ -29,7 +29,7 @@ struct ANeuralNetworksExecution {
   _Atomic shim_execution_state state;
   int result;
 
-  bool reusable, allows_padding, allows_empty_inputs, measures_timing;
+  bool reusable, allows_padding, allows_empty_inputs, measures_timing, keeps_gil;
   uint64_t timeout_ns, loop_timeout_ns;
   shim_attributes* attributes;
 
@@ -60,7 +60,7 @@ int shim_execution_begin(ANeuralNetworksExecution* execution);
 int shim_execution_run(ANeuralNetworksExecution* execution);
 int shim_execution_end(ANeuralNetworksExecution* execution, int result);
 
-// All three on this thread, without the GIL.
+// All three on this thread, without the GIL unless it is to be kept.
 int shim_execution_compute(ANeuralNetworksExecution* execution);
 
 // Part of `run`: an input in a memory from a descriptor must have been written.
@@ -72,5 +72,6 @@ void shim_execution_limit(ANeuralNetworksExecution* execution, uint64_t from_ns,
 
 // See client_calls.h.
 bool shim_is_in_background(void);
+void shim_keep_gil(ANeuralNetworksExecution* execution);
 
 #endif

@@ -77,6 +77,9 @@ typedef struct {
 
   // Whether this is the thread of an asynchronous execution. It must not wait for any event.
   bool (*is_in_background)(void);
+
+  // A caller that holds the GIL keeps it while this execution computes synchronously on a plan.
+  void (*keep_gil)(ANeuralNetworksExecution* execution);
 } shim_client_calls;
 
 // The table of private.h. It begins with a shim_client_calls, which is all that Python sees of it.
