@@ -10,16 +10,9 @@
 #if INTEGER
 typedef vi vsum;
 #define multiply_add vi_dot
-#elif defined(NK_BUILD_AVX2)
-typedef vf vsum;
-// Given the intrinsic, GCC moves and spills the sums of an unrolled loop.
-NK_INLINE vf multiply_add(vf sums, vf inputs, vf weights) {
-  __asm__("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(inputs), "x"(weights));
-  return sums;
-}
 #else
 typedef vf vsum;
-#define multiply_add(sums, inputs, weights) vf_fma(inputs, weights, sums)
+#define multiply_add vf_accumulate
 #endif
 
 enum {
@@ -61,9 +54,6 @@ NK_INLINE vsum load_line(const char* line, int vector, int size, int64_t panel_s
 #endif
   return (vsum)vf_load(from);
 }
-
-// Stops the compiler from deriving a loop's other variables from this one, which is slower.
-#define NK_OPAQUE(x) __asm__("" : "+r"(x))
 
 NK_INLINE void multiply_line(const product* t, vsum (*sums)[LONE_VECTORS],
                              const char* const* inputs, int64_t offset, const char** line,

@@ -44,6 +44,9 @@ typedef int32_t vi __attribute__((vector_size(4 * NK_LANES)));
 #define NK_KEEP_IN_REGISTER(x) __asm__("" : "+w"(x))
 #endif
 
+// Stops the compiler from deriving a loop's other variables from this one, which is slower.
+#define NK_OPAQUE(x) __asm__("" : "+r"(x))
+
 NK_INLINE vf vf_splat(float x) { return x - (vf){0}; }
 NK_INLINE vi vi_splat(int32_t x) { return x + (vi){0}; }
 NK_INLINE vf vf_from_vi(vi x) { return __builtin_convertvector(x, vf); }
@@ -86,6 +89,16 @@ NK_INLINE void vi_store(int32_t* to, vi x) { memcpy(to, &x, sizeof x); }
 
 NK_INLINE vi vi_load_n(const int32_t* from, int n) { return (vi)vf_load_n((const float*)from, n); }
 NK_INLINE void vi_store_n(int32_t* to, vi x, int n) { vf_store_n((float*)to, (vf)x, n); }
+
+// `sums + a * b`, for a register tile. Given AVX2's intrinsic, GCC moves and spills the sums.
+NK_INLINE vf vf_accumulate(vf sums, vf a, vf b) {
+#if defined(NK_BUILD_AVX2)
+  __asm__("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+  return sums;
+#else
+  return vf_fma(a, b, sums);
+#endif
+}
 
 // NaN passes through.
 NK_INLINE vf vf_clamp(vf x, vf low, vf high) { return vf_min(high, vf_max(low, x)); }

@@ -135,6 +135,12 @@ class StridedCopy(Primitive):
         axes = zip(shape, self.strides, contiguous_strides(shape), strict=True)
         return math.prod(shape) == size and all(n == 1 or a == b for n, a, b in axes)
 
+    def permutes(self, size: int, shape: Shape) -> bool:
+        """Likewise in any order."""
+        axes = sorted(zip(self.strides, shape, strict=True), reverse=True)
+        in_order = StridedCopy(tuple(stride for stride, _ in axes))
+        return in_order.is_reshape(size, tuple(n for _, n in axes))
+
     def work(self, node: Node[StridedCopy]) -> Work:
         return super().work(node).picking(node.inputs[0], node.output)
 

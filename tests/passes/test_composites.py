@@ -1,7 +1,5 @@
 """`check` compares with `nnapi-reference`, which runs the body: that is the oracle."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -9,26 +7,12 @@ from nnapi_shim.client import Compilation, Model, OperandType, OperationCode
 from nnapi_shim.devices import CpuDevice
 from nnapi_shim.graph import OperandError
 from nnapi_shim.ops.schema.slots import F16, F32, I32, U8
-from tests.support.control import function
+from tests.support.control import composite, function
 from tests.support.graphs import GraphBuilder, omitted, tensor_type
 from tests.support.models import doubler, floats
 
 NONE, EPSILON = 0, 1e-3
 SHAPE, ROW = (2, 3, 20), (20,)
-
-
-def text(g, words):
-    data = list(words if isinstance(words, bytes) else words.encode())
-    return g.constant(U8, (len(data),), 1.0, value=data) if data else omitted(U8)
-
-
-def composite(g, name, attributes, body, *arguments, out=None):
-    model = function(body, *(x.type for x in arguments))
-    attributes = attributes if isinstance(attributes, bytes) else json.dumps(attributes)
-    operands = model, text(g, name), text(g, attributes), *arguments
-    return g.op(
-        "COMPOSITE", *operands, out=out or arguments[0].type.with_shape(None), extended=True
-    )
 
 
 def kinds(g, *outputs):

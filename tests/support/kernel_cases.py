@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnapi_shim._enums import MapOpcode
+from nnapi_shim._enums import AttentionSize, MapOpcode
 from nnapi_shim.devices.cpu.gemm.machine import AMX_PIXELS, AMX_STEP
 from nnapi_shim.graph import Element, Tensor
 from nnapi_shim.graph.constant import Stored
 from nnapi_shim.ops.schema.slots import BOOL8, C64, F16, F32, I32, I64, S8, S8_CHANNEL, S16, U8
 from tests.support import recurrent
+from tests.support.attention import attend
 from tests.support.filters import NONE, RELU, SAME
 from tests.support.graphs import tensor_type
 
@@ -225,6 +226,23 @@ def transpose(g, m, n, k):
     return for_each_size("TRANSPOSE", "nm", [1, 0])(g, max(m, 2), max(n, 2), k)
 
 
+def attention(few, transposed):
+    """M counts the queries beyond the most that are few, or else the heads. K is the depth."""
+
+    def build(g, m, n, k):
+        heads, queries = (
+            (m, m % AttentionSize.FEW_ROWS + 1) if few else (2, AttentionSize.FEW_ROWS + m)
+        )
+        keys, mask = 2 * n + 1, fed(g, F32, queries, 2 * n + 1)
+        caches = (
+            fed(g, F32, heads, *(keys, depth)[:: -1 if transposed else 1]) for depth in (k, n)
+        )
+        q = fed(g, F32, heads, queries, k)
+        return attend(g, q, *caches, lambda scores: g.op("ADD", scores, mask, NONE), transposed)
+
+    return build
+
+
 def select(g, m, n, k):
     operands = fed(g, BOOL8, m, n), fed(g, F32, m, n), fed(g, F32, n)
     return g.op("SELECT", *operands, out=of(F32), extended=True)
@@ -304,6 +322,10 @@ CASES = [
     case("window_sum_f32", op("LOCAL_RESPONSE_NORMALIZATION", F32, "11mn", 2, 2.0, 0.5, 0.75)),
     case("softmax_f32", op("SOFTMAX", F32, "mn", 3.0)),
     case("softmax_i16", op("SOFTMAX", S16, "mn", 1.0, out=of(S16, 2**-15))),
+    case("attention_f32", attention(few=False, transposed=False)),
+    case("attention_f32", attention(few=False, transposed=True)),
+    case("attention_partial_f32 attention_merge_f32", attention(few=True, transposed=False)),
+    case("attention_partial_f32 attention_merge_f32", attention(few=True, transposed=True)),
     case("layer_norm_f32", layer_norm),
     case("map UNARY", op("TANH", F32, "mn")),
     case("map BINARY_F32", op("SUB", F32, "mn n", NONE)),

@@ -1,63 +1,85 @@
-"""Runs attention a few queries at a time, so that their scores never leave a thread's scratch."""
+"""Attention. kernels_c/attention/params.h describes its kernels."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any
 
-from nnapi_shim.devices.cpu.emit.products import pack_product
-from nnapi_shim.devices.cpu.emit.program import compile_program
+from nnapi_shim._enums import AttentionSize
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
-from nnapi_shim.devices.cpu.gemm import gemm
-from nnapi_shim.devices.cpu.gemm.images import in_scratch
-from nnapi_shim.devices.cpu.gemm.machine import machine
-from nnapi_shim.devices.cpu.passes.attention import Attention
-from nnapi_shim.devices.cpu.passes.regions import MAX_NODES, computes
-from nnapi_shim.devices.cpu.tiling import Bands, Cost, Grid, Tile, Tileable
+from nnapi_shim.devices.cpu.gemm.machine import FAR_BYTES_PER_CYCLE, machine
+from nnapi_shim.devices.cpu.tiling import Cost, Grid, Tile, Tileable
 from nnapi_shim.graph import Node
-from nnapi_shim.plan.steps import Calls
-from nnapi_shim.primitives.reduction import Softmax
-from nnapi_shim.primitives.region import Region
+from nnapi_shim.numerics.rounding import ceil_div
+from nnapi_shim.plan.indices import Span
+from nnapi_shim.plan.steps import Calls, KernelCall, params
+from nnapi_shim.primitives.attention import Attention
+from nnapi_shim.primitives.storage import StridedCopy
 
-# Each band fetches all keys and values, which fewer queries than this do not repay.
-_MIN_BAND_ROWS = 96
+_FLOAT_BYTES = 4
 
 
-def _with_regions(chain: Sequence[Node[Any]]) -> Iterator[Node[Any]]:
-    """Neighbouring element-wise nodes become one, where one program can compute them."""
-    for is_elementwise, group in itertools.groupby(chain, lambda node: node.op.is_elementwise):
-        nodes = tuple(group)
-        fits = is_elementwise and len(nodes) <= MAX_NODES and any(map(computes, nodes))
-        yield from [Region((), None, nodes).as_node()] if fits and compile_program(nodes) else nodes
+def _axes(op: Attention, axes: Sequence[int]) -> dict[str, Any]:
+    views = {"q": op.q, "k": op.k, "v": op.v, "output": op.output}
+    strides = [
+        {name: view.strides[axis] for name, view in views.items()}
+        | {"masks": [mask.view.strides[axis] for mask in op.masks]}
+        for axis in axes
+    ]
+    return {"count": len(axes), "sizes": [op.rows[axis] for axis in axes], "strides": strides}
+
+
+def _matrix(view: StridedCopy, depth: int) -> dict[str, int]:
+    return {"depth": depth, "key_stride": view.strides[-2], "depth_stride": view.strides[-1]}
 
 
 @emits(Attention)
 def _attention(emit: Emitter, node: Node[Attention]) -> Tileable:
-    """Its batch is the heads, and its rows are the queries."""
-    first, *middle, last = node.op.inner_nodes()
-    scoring, mixing = pack_product(emit, first), pack_product(emit, last)
-    heads, rows, keys = scoring.source.batch, scoring.source.height, scoring.layer.outputs
-    m, (mr, _) = machine(emit.isa), gemm.register_tile(emit, scoring.layer, rows)
+    op = node.op
+    inner_first = range(len(op.rows))[::-1]
+    head_axes = [axis for axis in inner_first if op.k.strides[axis] or op.v.strides[axis]]
+    row_axes = [axis for axis in inner_first if axis not in head_axes]
+    # Rows that share a mask become neighbours, so that a tile of them sees the fewest keys.
+    row_axes.sort(key=lambda axis: any(mask.view.strides[axis] for mask in op.masks))
+    heads, rows = (math.prod(op.rows[axis] for axis in axes) for axes in (head_axes, row_axes))
+    layout = params(
+        "nk_attention_params",
+        heads=heads,
+        rows=rows,
+        keys=op.keys,
+        head_axes=_axes(op, head_axes),
+        row_axes=_axes(op, row_axes),
+        k=_matrix(op.k, op.depth),
+        v=_matrix(op.v, op.v_depth),
+        q_stride=op.q.strides[-1],
+        output_stride=op.output.strides[-1],
+        mask_count=len(op.masks),
+        masks=[(mask.view.strides[-1], mask.fill, mask.fills_where) for mask in op.masks],
+        scale=op.scale,
+        cap=op.cap,
+        beta=op.beta,
+    )
+    views = zip(node.inputs, (op.q, op.k, op.v, *(mask.view for mask in op.masks)), strict=True)
+    inputs = [emit.ref(x).plus(view.offset * x.dtype.itemsize) for x, view in views]
+    args = *inputs, *[None] * (AttentionSize.MAX_MASKS - len(op.masks)), emit.ref(node.output)
+
+    depths, lanes = op.depth + op.v_depth, machine(emit.isa).lanes
+    key_bytes = depths * _FLOAT_BYTES
+    reading, multiplying = key_bytes / FAR_BYTES_PER_CYCLE, rows * depths / (2 * lanes)  # Of a key.
+    if rows <= AttentionSize.FEW_ROWS:
+        blocks, row_floats = ceil_div(op.keys, AttentionSize.BLOCK), rows * (2 + op.v_depth)
+        partials = emit.temporary(blocks * heads * row_floats * _FLOAT_BYTES)
+        every = *args, emit.scratch(rows * key_bytes), partials
+        cycles = op.keys / blocks * (reading + multiplying)
+        emit.run(emit.call("attention_partial_f32", layout, every, blocks * heads, 1, cycles))
+        return emit.call(
+            "attention_merge_f32", layout, every, heads, 1, blocks * row_floats / lanes
+        )
 
     def calls(tile: Tile) -> Calls:
-        shape, format, band = (rows, 1, keys), scoring.target.format, tile.max_rows
-        scores, spare = (in_scratch(emit, format, 0, shape, band) for _ in range(2))
-        score = gemm.Gemm(emit, scoring.layer, scoring.source, scores, band, packed=scoring.packed)
-        made = score.calls(tile.image, tile.rows)
+        every = *args, emit.scratch((AttentionSize.BLOCK + AttentionSize.BAND) * key_bytes)
+        return [
+            KernelCall("attention_f32", layout, every, tile.rows, Span(tile.image, tile.image + 1))
+        ]
 
-        among_heads = tile.rows.plus(tile.image * rows)
-        emit.place(first.output, scores.origin(0, among_heads.start))
-        for part in _with_regions(middle):
-            if isinstance(part.op, Softmax):  # It alone cannot work in place.
-                scores, spare = spare, scores
-            emit.place(part.output, scores.origin(0, among_heads.start))
-            if work := emit.tileable(part):
-                # A cell of its grid is one score or, for a softmax, a row of them.
-                cells_in_row = work.grid.rows * work.grid.channels // (heads * rows)
-                made += work.over_cells(among_heads.times(cells_in_row))
-
-        mix = gemm.Gemm(emit, mixing.layer, scores, mixing.target, band, packed=mixing.packed)
-        return made + mix.calls(tile.image, tile.rows)
-
-    cycles = rows * sum(gemm.pixel_cycles(each.layer, m) for each in (scoring, mixing))
-    height = max(m.cache // 4 // scoring.target.row_stride, _MIN_BAND_ROWS)
-    return Tileable(Grid(rows, 1, mr, batch=heads), Cost(cycles), calls, Bands(height, mr))
+    grid = Grid(rows, 1, emit.kernel("attention_f32").tile_rows, batch=heads)
+    return Tileable(grid, Cost(op.keys * multiplying, op.keys * reading), calls)

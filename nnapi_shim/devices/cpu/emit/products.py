@@ -8,7 +8,7 @@ from nnapi_shim.devices.cpu.gemm import direct, formats, gemm
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import FilterStrides, Layer, bounds
 from nnapi_shim.devices.cpu.gemm.machine import machine
-from nnapi_shim.devices.cpu.passes.attention import Matrices, StridedMatMul, strided
+from nnapi_shim.devices.cpu.passes.products import Matrices, StridedMatMul, strided
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.numerics.quantization import accumulator_scales

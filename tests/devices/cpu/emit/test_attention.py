@@ -1,128 +1,116 @@
+"""The kernels for few queries and for many. tests/kernels_c/test_registry.py walks their sizes."""
+
 import numpy as np
 import pytest
 
-from nnapi_shim._enums import Space
+from nnapi_shim._enums import AttentionSize, Space
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.devices.cpu import passes
-from nnapi_shim.devices.cpu.passes.attention import Attention, fuse_attention
 from nnapi_shim.ops.schema.slots import BOOL8, F32
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffer_assignment import assign_buffers
-from tests.support.graphs import ISAS, GraphBuilder, tensor_type
+from tests.support.attention import attend, check, floats
+from tests.support.graphs import ISAS, GraphBuilder
 
-NONE = 0
-
-
-def scores_of(g, heads, queries, keys, depth=5):
-    q, k = g.input(F32, (*heads, queries, depth)), g.input(F32, (*heads, keys, depth))
-    return g.op("BATCH_MATMUL", q, k, False, True)
+BLOCK, LOWEST = AttentionSize.BLOCK, float(np.finfo(np.float32).min)
+both_kernels = pytest.mark.parametrize("queries", [3, 37])
 
 
-def mixed(g, scores, heads, keys, depth=7):
-    shares = g.op("SOFTMAX", scores, 1.0)
-    return g.op("BATCH_MATMUL", shares, g.input(F32, (*heads, keys, depth)), False, False)
+def operands(g, queries, keys, depth=5, heads=(2,)):
+    shapes = (queries, depth), (keys, depth), (keys, depth + 2)
+    return [g.input(F32, (*heads, *shape)) for shape in shapes]
 
 
-def fusions(g, *outputs):
-    return sum(isinstance(n.op, Attention) for n in passes.fuse(g.canonical(*outputs)).nodes)
-
-
-@pytest.fixture
-def check(monkeypatch):
-    """Asserts the right answer, and the very bytes that whole tensors of scores give."""
-
-    def check(g, *outputs, fused=1):
-        assert fusions(g, *outputs) == fused
-        g.check(*outputs)
-        banded = [g.run_guarded(*outputs, isa=isa) for isa in ISAS]
-        monkeypatch.setattr(passes, "PASSES", [p for p in passes.PASSES if p != fuse_attention])
-        assert fusions(g, *outputs) == 0
-        for isa, results in zip(ISAS, banded, strict=True):
-            for got, want in zip(results, g.run_guarded(*outputs, isa=isa), strict=True):
-                assert got.tobytes() == want.tobytes()
-
-    return check
+def hiding(g, visible, fill, is_boolean=False):
+    if is_boolean:
+        mask = g.input(BOOL8, visible.shape, value=visible)
+        return lambda scores: floats(g, "SELECT", mask, scores, fill)
+    mask = g.input(F32, visible.shape, value=np.where(visible, 0, fill))
+    return lambda scores: floats(g, "ADD", scores, mask)
 
 
 @pytest.mark.parametrize(
-    ("heads", "queries", "keys", "depth"),
-    [(1, 300, 1025, 7), (3, 97, 128, 64), (20, 49, 49, 2), (2, 9000, 3, 1), (1, 40000, 1, 3)],
+    ("queries", "keys", "depth"),
+    [(200, 1025, 7), (12, 300, 64), (13, 49, 2), (1, 1, 1), (900, 1, 3)],
 )
-def test_sizes(check, heads, queries, keys, depth):
+def test_sizes(queries, keys, depth):
     g = GraphBuilder()
-    check(g, mixed(g, scores_of(g, [heads], queries, keys, depth), [heads], keys, depth))
+    check(g, attend(g, *operands(g, queries, keys, depth)))
 
 
-@pytest.mark.parametrize("is_constant", [False, True])
-@pytest.mark.parametrize(
-    "shape", [(1,), (37,), (201, 1), (201, 37), (3, 1, 1), (2, 1, 1, 37), (2, 3, 201, 37)]
-)
-def test_a_mask_of_any_shape(check, shape, is_constant):
+@both_kernels
+@pytest.mark.parametrize("is_boolean", [False, True])
+@pytest.mark.parametrize("spans", ["", "k", "q", "qk", "h", "bk", "bhqk"])
+def test_a_mask_of_any_shape(queries, spans, is_boolean):
+    g, sizes = GraphBuilder(), {"b": 2, "h": 3, "q": queries, "k": 70}
+    visible = g.rng.random([size if axis in spans else 1 for axis, size in sizes.items()]) < 0.7
+    adjust = hiding(g, visible, -2.0, is_boolean)
+    check(g, attend(g, *operands(g, queries, 70, heads=(2, 3)), adjust))
+
+
+@both_kernels
+@pytest.mark.parametrize("is_boolean", [False, True])
+@pytest.mark.parametrize("fill", [-np.inf, LOWEST, -1e9, -1e4])
+def test_a_window_of_keys_and_a_row_that_sees_none(queries, fill, is_boolean):
+    g, keys = GraphBuilder(), np.arange(4 * BLOCK)
+    visible = (keys >= BLOCK + 3) & (keys <= 2 * BLOCK - 2 + np.arange(queries)[:, None])
+    visible[1] = False
+    # Next to 1e4 a float32 is a multiple of 1e-3.
+    atol = 1e-4 if fill == -1e4 and not is_boolean else 1e-5
+    y = attend(g, *operands(g, queries, keys.size), hiding(g, visible, fill, is_boolean))
+    assert np.isnan(check(g, y, atol=atol)[0][:, 1]).all() == (fill == -np.inf)
+
+
+@both_kernels
+@pytest.mark.parametrize("is_boolean", [False, True])
+@pytest.mark.parametrize("fill", [-np.inf, LOWEST, -1e9])
+def test_hidden_blocks_are_not_read(queries, fill, is_boolean):
+    g, blocks = GraphBuilder(), np.arange(5 * BLOCK) // BLOCK
+    q, k, v = operands(g, queries, blocks.size)
+    y = attend(g, q, k, v, hiding(g, blocks % 2 == 1, fill, is_boolean))
+    (want,) = g.run(y)
+    for cache in (k, v):
+        g.feeds[cache].array[:, blocks % 2 == 0] = np.nan
+    for isa in ISAS:
+        np.testing.assert_allclose(g.run_guarded(y, isa=isa)[0], want, atol=1e-5)
+
+
+@both_kernels
+def test_a_score_can_outweigh_a_mild_mask(queries):
     g = GraphBuilder()
-    mask = (g.constant if is_constant else g.input)(F32, shape)
-    check(g, mixed(g, g.op("ADD", mask, scores_of(g, [2, 3], 201, 37), NONE), [2, 3], 37))
+    q, k, v = operands(g, queries, 2 * BLOCK)
+    g.feeds[q].array[..., 0], g.feeds[k].array[:, -1, 0] = 1, 2e4
+    (y,) = check(g, attend(g, q, k, v, hiding(g, np.arange(2 * BLOCK) < 9, -1e4)))
+    np.testing.assert_array_equal(y[:, 0], g.feeds[v].array[:, -1])
 
 
-def test_capped_scores_under_a_causal_mask(check):
+@both_kernels
+def test_a_later_mask_can_uncover_what_an_earlier_one_hid(queries):
+    g, seen = GraphBuilder(), np.arange(2 * BLOCK) < BLOCK
+    first, second = hiding(g, seen, -np.inf), hiding(g, seen, -1.0, is_boolean=True)
+    check(g, attend(g, *operands(g, queries, seen.size), lambda scores: second(first(scores))))
+
+
+@both_kernels
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("operand", range(4))
+def test_a_value_that_is_not_finite_spreads_as_it_does_spelled_out(queries, operand, value):
     g = GraphBuilder()
-    scores = g.op("DIV", scores_of(g, [2], 130, 130), np.float32([3]), NONE)
-    scores = g.op("MUL", g.op("TANH", scores), np.float32([3]), NONE)
-    mask, hidden = g.input(BOOL8, (130, 130), value=np.tri(130)), np.float32([-np.inf])
-    scores = g.op("SELECT", mask, scores, hidden, out=tensor_type(F32), extended=True)
-    check(g, mixed(g, scores, [2], 130))
+    inputs = [*operands(g, queries, 2 * BLOCK + 5), g.input(F32, (2, queries, 2 * BLOCK + 5))]
+    g.feeds[inputs[operand]].array[0, -2, -1] = value
+    (y,) = check(g, attend(g, *inputs[:3], lambda scores: floats(g, "ADD", scores, inputs[3])))
+    assert np.isfinite(y[1]).all()
 
 
-def test_a_bias_whose_rows_are_not_those_of_the_scores(check):
+@both_kernels
+def test_scores_that_rise_or_fall_by_more_than_exp_can_hold(queries):
     g = GraphBuilder()
-    scores = g.op("RESHAPE", scores_of(g, [2], 250, 70), [140, 250])
-    scores = g.op("RESHAPE", g.op("ADD", scores, g.input(F32, (250,)), NONE), [2, 250, 70])
-    check(g, mixed(g, scores, [2], 70))
+    ramps = g.input(F32, (2, 1, 300), value=np.arange(300) * np.array([[2], [-2]]))
+    y = attend(g, *operands(g, queries, 300), lambda scores: floats(g, "ADD", scores, ramps))
+    check(g, y, atol=5e-5)  # Next to 600 a float32 is a multiple of 6e-5.
 
 
-def test_only_one_of_two_summed_products_is_taken_in(check):
+def test_memory_does_not_grow_with_the_length_of_a_sequence():
     g = GraphBuilder()
-    scores = g.op("ADD", scores_of(g, [2], 130, 130), scores_of(g, [2], 130, 130), NONE)
-    check(g, mixed(g, scores, [2], 130))
-
-
-def test_scores_that_are_needed_whole_are_stored(check):
-    g = GraphBuilder()
-    shown = scores_of(g, [2], 130, 130)
-    across = g.op("SOFTMAX", g.op("RESHAPE", scores_of(g, [2], 130, 130), [130, 260]), 1.0)
-    as_values = g.input(F32, (2, 130, 130)), scores_of(g, [2], 130, 130)
-    results = (
-        mixed(g, shown, [2], 130),
-        mixed(g, g.op("RESHAPE", across, [2, 130, 130]), [2], 130),
-        g.op("BATCH_MATMUL", *as_values, False, False),
-    )
-    check(g, shown, *results, fused=0)
-
-
-def test_memory_grows_with_the_length_of_a_sequence_and_not_its_square():
-    g = GraphBuilder()
-    graph = g.canonical(mixed(g, scores_of(g, [8], 4096, 4096), [8], 4096))
+    graph = g.canonical(attend(g, *operands(g, 4096, 4096, heads=(8,))))
     sizes = assign_buffers(CpuDevice().schedule(graph, 1, Algorithms({})).steps).sizes
-    assert sizes[Space.ARENA] + sizes[Space.SCRATCH] < 16 << 20  # The scores take 512 MB.
-
-
-@pytest.mark.parametrize(
-    ("queries", "keys", "depth", "fused"),
-    [(128, 3072, 768, 0), (24, 3072, 256, 1), (4096, 4096, 512, 1)],
-)
-def test_wide_layers_on_few_rows_are_not_taken_for_attention(queries, keys, depth, fused):
-    g = GraphBuilder()
-    assert fusions(g, mixed(g, scores_of(g, [1], queries, keys, depth), [1], keys, depth)) == fused
-
-
-@pytest.mark.parametrize(("heads", "fused"), [(1, 0), (8, 1)])
-def test_threads_share_out_the_keys_where_there_are_too_few_rows(heads, fused):
-    g = GraphBuilder()
-    assert fusions(g, mixed(g, scores_of(g, [heads], 24, 20000), [heads], 20000)) == fused
-
-
-def test_any_number_of_heads_and_parts_is_fused():
-    g = GraphBuilder()
-    scores = scores_of(g, [5000], 24, 1)
-    for _ in range(200):
-        scores = g.op("TANH", scores)
-    assert fusions(g, mixed(g, scores, [5000], 1)) == 1
+    assert sizes[Space.ARENA] + sizes[Space.SCRATCH] < 1 << 16  # The scores would take 512 MB.

@@ -18,19 +18,22 @@ def primitives(g, y):
 
 
 def attention(g, batch, length, heads, depth):
+    """Its scores are clamped, so it makes no Attention."""
+
     def swap(x):
         return g.op("TRANSPOSE", x, [0, 2, 1, 3])
 
     q, k, v = (swap(g.input(F32, (batch, length, heads, depth))) for _ in range(3))
-    scores = g.op("MUL", g.op("BATCH_MATMUL", q, k, False, True), np.float32([0.3]), NONE)
+    scores = g.op("RELU", g.op("BATCH_MATMUL", q, k, False, True))
+    scores = g.op("MUL", scores, np.float32([0.3]), NONE)
     return swap(g.op("BATCH_MATMUL", g.op("SOFTMAX", scores, 1.0), v, False, False))
 
 
 @pytest.mark.parametrize("sizes", [(13, 3, 21), (70, 2, 64), (5, 4, 1), (2, 2, 2)])
-def test_attention_is_two_products_and_a_softmax(sizes):
+def test_heads_are_read_and_written_where_they_lie(sizes):
     g = GraphBuilder()
     y = attention(g, 1, *sizes)
-    assert primitives(g, y) == ["StridedMatMul", "Softmax", "StridedMatMul"]
+    assert primitives(g, y) == ["StridedMatMul", "Region", "StridedMatMul"]
     g.check(y)
 
 

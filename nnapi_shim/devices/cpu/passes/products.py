@@ -1,32 +1,24 @@
-"""The passes that take copies out of attention, and gather what is left of it into one node."""
+"""Takes copies and factors out of the products and softmaxes that make no Attention."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction
-from nnapi_shim.graph import Graph, Node, Shape, Tensor
+from nnapi_shim.graph import Graph, Node, Shape
 from nnapi_shim.graph.rewrite import fuse_pairs
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives import Primitive, Work
 from nnapi_shim.primitives.convolution import MatMul, is_dense
-from nnapi_shim.primitives.elementwise import Binary, Select, Unary
+from nnapi_shim.primitives.elementwise import Binary
 from nnapi_shim.primitives.reduction import Softmax
-from nnapi_shim.primitives.region import Region
 from nnapi_shim.primitives.storage import Reshape, StridedCopy
 
 _FLOAT32 = np.finfo(np.float32)
-# With fewer queries, or more keys to each row of scores, threads do better to share out the keys.
-_MIN_QUERIES, _MAX_KEYS_TO_A_ROW = 24, 128
-_MIN_SCORES = 1 << 15  # Fewer stay in the cache.
-# Of a key and its value together. Deeper ones are the weights of dense layers, which every band
-# would fetch whole. That pays only if the scores are larger still.
-_MAX_DEPTH = 512
 
 
 class Matrices(NamedTuple):
@@ -56,12 +48,6 @@ class StridedMatMul(Primitive):
 
     def work(self, node: Node[StridedMatMul]) -> Work:
         return super().work(node).with_macs(node.inputs[1], node.output.size * self.a.shape[-1])
-
-
-class Attention(Region):
-    """Its anchor is a float32 product. Its prologue is a single-use chain that computes the first
-    operand: another product, and then nodes that work on each row by itself.
-    """
 
 
 def strided(node: Node[Any]) -> StridedMatMul:
@@ -146,44 +132,3 @@ def fuse_softmax_scales(graph: Graph[Primitive]) -> Graph[Primitive]:
 def _is_product(node: Node[Any]) -> bool:
     is_batched = isinstance(node.op, MatMul | StridedMatMul) and not is_dense(node)
     return is_batched and node.output.dtype == np.float32
-
-
-def _keeps_rows(node: Node[Any], scores: Tensor, keys: int) -> bool:
-    if not isinstance(node.op, Binary | Reshape | Select | Softmax | Unary):
-        return False
-    spans_row = not isinstance(node.op, Softmax) or node.output.shape[-1] == keys
-    return spans_row and (node.output.dtype, node.output.size) == (scores.dtype, scores.size)
-
-
-def _attention_from(first: Node[Any], readers: Mapping[Tensor, Node[Any]]) -> list[Node[Any]]:
-    """The nodes of an Attention, or none."""
-    scores = strided(first).output
-    heads, queries, keys = scores.shape
-    has_rows = queries >= _MIN_QUERIES and keys <= _MAX_KEYS_TO_A_ROW * heads * queries
-    is_large = first.output.size >= _MIN_SCORES
-    if not (has_rows and is_large and scores.is_contiguous):
-        return []
-    parts = [first]
-    while (node := readers.get(x := parts[-1].output)) and _keeps_rows(node, x, keys):
-        parts.append(node)
-    if not (node and _is_product(node) and node.inputs[0] is x and strided(node).a == scores):
-        return []
-    depth = strided(first).a.shape[-1] + strided(node).output.shape[-1]
-    return [*parts, node] if depth <= max(_MAX_DEPTH, queries) else []
-
-
-def fuse_attention(graph: Graph[Primitive]) -> Graph[Primitive]:
-    """Scores grow with the square of a sequence's length, and need never be stored all at once."""
-    products = list(filter(_is_product, graph.nodes))
-    if not products:
-        return graph
-    readers = graph.sole_consumers()
-    nodes: dict[Node[Any], Node[Any]] = {node: node for node in graph.nodes}
-    for product in products:
-        parts = _attention_from(product, readers)
-        if not parts or any(nodes.get(part) is not part for part in parts):
-            continue
-        nodes[parts[-1]] = Attention(tuple(parts[:-1]), parts[-1], ()).as_node()
-        for part in parts[:-1]:
-            del nodes[part]
-    return replace(graph, nodes=tuple(nodes.values()))
