@@ -83,10 +83,6 @@ class Primitive:
             return ()
         return [k for k, x in enumerate(node.inputs) if x.size == node.outputs[0].size]
 
-    def independent_axes(self, node: Node[Any]) -> int:
-        """How many leading axes of the output can be cut, with the first input cut alike."""
-        return node.outputs[0].rank if self.is_elementwise else 0
-
     def in_place_input(self, node: Node[Any]) -> int | None:
         """The position of the input that the output updates a part of, and so may overwrite."""
         return None

@@ -82,9 +82,6 @@ class Convolution(Primitive):
             node, lambda x, w: self._contract(x, w, (self.rows, self.columns)), self.clamp
         )
 
-    def independent_axes(self, node: Node[Convolution]) -> int:
-        return 1
-
     def final_clamp(self) -> Clamp:
         return self.clamp
 
@@ -178,9 +175,6 @@ class MatMul(Primitive):
         """The elements between neighbours in `b`, along K and along N."""
         length = node.inputs[1].shape[-1]
         return (1, length) if self.transpose_b else (length, 1)
-
-    def independent_axes(self, node: Node[MatMul]) -> int:
-        return node.output.rank - 1 - self.transpose_a if is_dense(node) else 0
 
     def final_clamp(self) -> Clamp:
         return self.clamp

@@ -66,9 +66,6 @@ class Pool(Primitive):
         pooled = _POOLS[self.kind](image, (self.rows, self.columns))
         return _stored(pooled, node.output.type, self.clamp, self.unsigned)
 
-    def independent_axes(self, node: Node[Pool]) -> int:
-        return 1
-
     def final_clamp(self) -> Clamp:
         return self.clamp
 
@@ -87,6 +84,3 @@ class ResizeBilinear(Primitive):
     def reference(self, node: Node[Primitive]) -> Array:
         image = bilinear(node.inputs[0].array, node.output.shape, (1, 2), self.sampling)
         return _stored(image, node.output.type, Clamp(), self.unsigned)
-
-    def independent_axes(self, node: Node[ResizeBilinear]) -> int:
-        return 1

@@ -182,6 +182,3 @@ class TopK(Primitive):
         return reductions.ranking(node.inputs[0].array, earlier_first=True)[
             :, : node.output.shape[1]
         ]
-
-    def independent_axes(self, node: Node[TopK]) -> int:
-        return 1

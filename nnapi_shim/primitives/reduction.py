@@ -6,7 +6,6 @@ import numpy as np
 
 from nnapi_shim._enums import ReduceFunction
 from nnapi_shim.graph import Array, Element, Node, Tensor, TensorType
-from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.numerics import functions, quantized_softmax, reductions
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.primitives.base import Primitive
@@ -53,9 +52,6 @@ class Reduce(Primitive):
         is_mean = self.function == ReduceFunction.MEAN
         return functions.divide(total, np.array(x.shape[1])) if is_mean else total
 
-    def independent_axes(self, node: Node[Reduce]) -> int:
-        return 1
-
 
 class ArgReduce(Primitive):
     """(x [outer, N, inner]) -> the int32 index [outer, inner] of the first largest or smallest.
@@ -75,9 +71,6 @@ class ArgReduce(Primitive):
         x = node.inputs[0].array
         return reductions.index_of_extreme(x, 1, self.largest, self.leading_nan_wins)
 
-    def independent_axes(self, node: Node[ArgReduce]) -> int:
-        return 1
-
 
 class CumulativeSum(Primitive):
     """(x [outer, N, inner]) -> running sums along N, in float32, int32 or int64."""
@@ -93,9 +86,6 @@ class CumulativeSum(Primitive):
     def reference(self, node: Node[Primitive]) -> Array:
         return reductions.cumulative_sum(real(node.inputs[0]), 1, self.exclusive, self.reverse)
 
-    def independent_axes(self, node: Node[CumulativeSum]) -> int:
-        return 1
-
 
 class WindowSum(Primitive):
     """(x [rows, N]) -> the float32 sum of the elements of its row within `radius` of each."""
@@ -109,9 +99,6 @@ class WindowSum(Primitive):
 
     def reference(self, node: Node[Primitive]) -> Array:
         return reductions.window_sum(real(node.inputs[0]), 1, self.radius)
-
-    def independent_axes(self, node: Node[WindowSum]) -> int:
-        return node.output.rank - 1
 
 
 class Softmax(Primitive):
@@ -128,9 +115,6 @@ class Softmax(Primitive):
         rows = real(node.inputs[0]).reshape(node.output.shape)
         logarithms = reductions.log_softmax(rows * self.beta, -1)
         return logarithms if self.log else np.exp(logarithms)
-
-    def independent_axes(self, node: Node[Softmax]) -> int:
-        return node.output.rank - 1
 
 
 class Norm(Primitive):
@@ -155,11 +139,6 @@ class Norm(Primitive):
         d = d - d.mean(1, keepdims=True) if self.centered else d
         return np.asarray(d / np.sqrt((d * d).mean(1, keepdims=True) + self.epsilon) * gain + shift)
 
-    def independent_axes(self, node: Node[Norm]) -> int:
-        """A row may span several axes."""
-        strides = contiguous_strides(node.output.shape)
-        return sum(stride % node.inputs[1].size == 0 for stride in strides)
-
 
 class Int16Softmax(Primitive):
     """(x [rows, N], powers, reciprocals) -> `numerics.quantized_softmax.softmax`."""
@@ -174,6 +153,3 @@ class Int16Softmax(Primitive):
     def reference(self, node: Node[Primitive]) -> Array:
         x, powers, reciprocals = (each.array for each in node.inputs)
         return quantized_softmax.from_tables(x, powers, reciprocals, 1)
-
-    def independent_axes(self, node: Node[Int16Softmax]) -> int:
-        return node.output.rank - 1

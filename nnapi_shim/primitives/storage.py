@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 
 import numpy as np
@@ -29,11 +28,6 @@ class Reshape(Elementwise):
 
     def reference(self, node: Node[Primitive]) -> Array:
         return node.inputs[0].with_type(node.output.type).array
-
-    def independent_axes(self, node: Node[Reshape]) -> int:
-        """The leading axes that keep their sizes."""
-        pairs = zip(node.inputs[0].shape, node.output.shape, strict=False)
-        return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 class Move(Primitive):

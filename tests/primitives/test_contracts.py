@@ -119,8 +119,5 @@ def test_traits_and_work():
     assert add.op.then_clamp(Clamp(-1, 1)).clamp == Clamp(0, 1)
     assert Binary(BinaryFunction.LESS).then_clamp(Clamp(-1, 1)) is None
 
-    norm = node_of(Norm(0.1, True), floats(2, 3, 4), floats(12), floats(12))
-    assert norm.op.independent_axes(norm) == 1
-
     conv = node_of(Conv(Window(2)), floats(1, 3, 3, 2), floats(4, 2, 1, 2), floats(4))
     assert conv.op.work(conv) == Work(float_macs=6 * 16, bytes=4 * (18 + 16 + 4 + 24))
