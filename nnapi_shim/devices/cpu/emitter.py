@@ -50,6 +50,12 @@ def emits(*primitives: type[Primitive]) -> Callable[[_H], _H]:
     return register
 
 
+def suffix(tensor: Tensor) -> str:
+    """What the names of kernels for this element type end in: f32, i8, u16, bool."""
+    dtype = tensor.dtype
+    return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
+
+
 class Emitter(BaseEmitter):
     """Collects the steps of one plan."""
 

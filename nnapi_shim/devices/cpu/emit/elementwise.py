@@ -39,12 +39,6 @@ _LIBRARY_FUNCTIONS = frozenset(BinaryFunction) - QUANTIZED_FUNCTIONS - COMPARISO
 _MIN_LINEAR_SIZE, _LINEAR_TRIALS = 1024, 4  # A smaller tensor does not repay the search.
 
 
-def suffix(tensor: Tensor) -> str:
-    """What the names of kernels for this element type end in: f32, i8, u16, bool."""
-    dtype = tensor.dtype
-    return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
-
-
 def _quantized_fields(op: Binary, a: TensorType, b: TensorType, y: TensorType) -> dict[str, Any]:
     low, high = stored_bounds(op.clamp, y)
     return {

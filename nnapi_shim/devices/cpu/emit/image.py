@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.cpu.emitter import Emitter, emits, suffix
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.devices.emitting import Args
-from nnapi_shim.graph import Node, Tensor
+from nnapi_shim.graph import Node
 from nnapi_shim.numerics.quantization import stored_bounds
 from nnapi_shim.numerics.resizing import Sampling, neighbours
 from nnapi_shim.plan.buffers import Ref
@@ -17,10 +17,6 @@ _CYCLES_PER_RESIZED_ELEMENT = 0.3
 # The two interpolated lines that resizing blends should stay in the first-level cache.
 _LINE_ELEMENTS = 2048
 _NEIGHBOURS = np.dtype([("before", np.int32), ("after", np.int32), ("weight", np.float32)])
-
-
-def _suffix(image: Tensor) -> str:
-    return "i8" if image.type.is_quantized else "f32"
 
 
 def _sizes(node: Node[Pool] | Node[ResizeBilinear]) -> dict[str, int]:
@@ -48,7 +44,7 @@ def _pool(emit: Emitter, node: Node[Pool]) -> Tileable:
     )
     batch, height, width, channels = output.shape
     taps = min(op.rows.size, image.shape[1]) * min(op.columns.size, image.shape[2])
-    kernel = f"{op.kind.name.lower()}_pool_{_suffix(image)}"
+    kernel = f"{op.kind.name.lower()}_pool_{suffix(image)}"
     cycles = width * taps * _CYCLES_PER_TAP
     return emit.call(kernel, layout, [image, output], batch * height, channels, cycles)
 
@@ -63,7 +59,7 @@ def _neighbour_table(emit: Emitter, size: int, new_size: int, sampling: Sampling
 def _resize(emit: Emitter, node: Node[ResizeBilinear]) -> Tileable:
     (image,), output = node.inputs, node.output
     batch, height, width, channels = output.shape
-    name = f"resize_bilinear_{_suffix(image)}"
+    name = f"resize_bilinear_{suffix(image)}"
     block_width = min(max(_LINE_ELEMENTS // channels, 1), width)
     line_size = (block_width * channels + 15) // 16 * 16 + 16
     layout = params(

@@ -1,7 +1,6 @@
 """Calls of the depthwise kernel."""
 
-from nnapi_shim.devices.cpu.emit.elementwise import suffix
-from nnapi_shim.devices.cpu.emitter import Emitter
+from nnapi_shim.devices.cpu.emitter import Emitter, suffix
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import Layer
 from nnapi_shim.devices.cpu.gemm.machine import Machine, machine
