@@ -16,7 +16,7 @@ from nnapi_shim import _litert
 from nnapi_shim._ffi import ffi
 from nnapi_shim.tflite import callbacks
 from nnapi_shim.tflite.report import collect_reports, watch_claims
-from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, write_model
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 from tests.support import hosts
 from tests.support.llm import VOCABULARY, WIDTH, language_model
 from tests.support.shared import ROOT
@@ -148,6 +148,42 @@ def test_decoding_agrees_with_litert(in_place):
     model, _ = compile_whole(content, nnapi_shim.litert_environment())
     expected = decode(CompiledModel.from_buffer(content), in_place=False)
     np.testing.assert_allclose(decode(model, in_place), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kept", "left"), [(None, 0), ("reader", 4), ("before the reader", 4), ("before both", 1)]
+)
+def test_an_old_cache_is_read_before_it_is_updated_in_place(kept, left):
+    graph = GraphWriter()
+    cache, new = graph.input(TensorSpec((4,))), graph.input(TensorSpec((1,)))
+
+    def add(a, b, name):
+        """A fused TANH keeps it with the host."""
+        activation = "TANH" if name == kept else "NONE"
+        return graph.add("ADD", [a, b], TensorSpec(a.shape), fused_activation_function=activation)
+
+    entry = add(new, new, "before both")
+    seen = add(cache, add(entry, entry, "before the reader"), "reader")
+    updated = graph.add("DYNAMIC_UPDATE_SLICE", [cache, entry, constant([1])], TensorSpec((4,)))
+    content = write_model(graph.returning(seen, updated), signatures={"main": 0})
+    environment = nnapi_shim.litert_environment()
+    with collect_reports() as reports:
+        model = CompiledModel.from_buffer(content, environment=environment)
+    assert len(reports[0].declined) == left
+
+    def answers(model):
+        inputs, outputs = model.create_input_buffers(0), model.create_output_buffers(0)
+        inputs[0].write(np.zeros(4, np.float32))
+        inputs[1].write(np.ones(1, np.float32))
+        model.run_by_index(0, inputs, [outputs[0], inputs[0]])
+        return np.array([each.read(4, np.float32) for each in (outputs[0], inputs[0])])
+
+    seen, updated = answers(model)
+    assert updated.tolist() == [0, 2, 0, 0]
+    if kept == "before the reader":  # XNNPACK's own partitions put the update first.
+        np.testing.assert_allclose(seen, answers(CompiledModel.from_buffer(content))[0], atol=1e-5)
+    else:
+        assert np.ptp(seen) == 0
 
 
 SIXTY_CACHES = """

@@ -12,6 +12,7 @@ from nnapi_shim.tflite.mapping.reasons import NodesDeclined, as_refusal, explain
 from nnapi_shim.tflite.model.graph import Node, Shape, Tensor, free_tensors
 from nnapi_shim.tflite.model.refusals import Declined, DiffersFromHost
 from nnapi_shim.tflite.plugin.host import HostSubgraph, Subset
+from nnapi_shim.tflite.plugin.in_place import hazards
 from nnapi_shim.tflite.plugin.partition import Partition, Setup
 
 _STAND_IN_SIZES = (256, 32)  # A network is often too deep for an image of 1x1.
@@ -33,7 +34,13 @@ class Claim:
 
         self._screen()
         # Each node that a step declines changes the partitions, so the steps start over.
-        steps = (self._leave_shared_constants, self._build, self._limit_partitions, self._compile)
+        steps = (
+            self._leave_shared_constants,
+            self._build,
+            self._limit_partitions,
+            self._keep_updates_in_order,
+            self._compile,
+        )
         position = 0
         while position < len(steps):
             declined = len(self.reasons)
@@ -109,6 +116,11 @@ class Claim:
         by_size = sorted(self.partitions, key=lambda p: -sum(not n.is_folded for n in p.nodes))
         reason = f"max_number_delegated_partitions is {limit}, and its partition is a smaller one"
         self.reasons |= {node: reason for partition in by_size[limit:] for node in partition.nodes}
+
+    def _keep_updates_in_order(self) -> None:
+        reason = "taking it could let an input be updated in place before its old value is read"
+        nodes = hazards(self.nodes, self.partitions, self._graph_outputs)
+        self.reasons |= dict.fromkeys(nodes, reason)
 
     def _compile(self) -> None:
         for partition in self.partitions:
