@@ -35,6 +35,9 @@ CHECK_OFFSET(TfLiteContext, allow_fp32_relax_to_fp16, 96);
 CHECK_OFFSET(TfLiteContext, PreviewDelegatePartitioning, 152);
 CHECK_OFFSET(TfLiteContext, AcquireSubgraphContext, 184);
 
+CHECK_OFFSET(host_subgraph, nodes, 224);
+CHECK_OFFSET(host_subgraph, inputs, 256);
+
 static bool lies_in(const Dl_info* library, const void* address) {
   Dl_info found;
   return dladdr(address, &found) != 0 && found.dli_fbase == library->dli_fbase;

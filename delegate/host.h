@@ -139,6 +139,22 @@ struct TfLiteContext {
   TfLiteStatus (*ReleaseSubgraphContext)(TfLiteContext* context, int index);
 };
 
+// A std::vector, in either C++ library.
+typedef struct {
+  const char *begin, *end, *limit;
+} host_vector;
+
+// The members of the host's Subgraph from its context on. No function of the context tells the
+// order of a subgraph's inputs and outputs. These are private, so a reader must check all it finds.
+typedef struct {
+  TfLiteContext context;
+  void* external_contexts;
+  void* operator_cache[2];
+  host_vector nodes;  // Each element begins with a TfLiteNode.
+  uint8_t is_consistent;
+  host_vector inputs, outputs;  // Of int32_t.
+} host_subgraph;
+
 // The releases of TFLite whose structs we tell apart. Each stands for the later ones too.
 typedef enum {
   HOST_RELEASE_TOO_OLD,  // Its tensors, nodes and options may be shorter than we declare them.

@@ -34,7 +34,7 @@ TEMPLATE = """\
 
 ## Left to the host
 
-StableHLO ops, composites included, and:
+StableHLO ops other than composites, and:
 
 {unmapped}
 """
@@ -54,6 +54,7 @@ OPERATIONS = {
     "RELU_N1_TO_1": "RELU1",
     "REVERSE_V2": "REVERSE",
     "SELECT_V2": "SELECT",
+    "STABLEHLO_COMPOSITE": "COMPOSITE",
     "SUM": "REDUCE_SUM",
     "TFLite_Detection_PostProcess": "DETECTION_POSTPROCESSING",
     "TRANSPOSE_CONV": "TRANSPOSE_CONV_2D",
@@ -67,6 +68,8 @@ def row(name: str) -> str:
     ops = [OPS[OperationCode[operation]] for operation in OPERATIONS.get(name, name).split()]
     types = sorted(
         {declared_type(code).dtype.name for op in ops for code in op.types + op.extended_types}
+        if name != "STABLEHLO_COMPOSITE"
+        else ()
     )
     cells = [
         name,

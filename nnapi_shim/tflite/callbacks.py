@@ -51,8 +51,9 @@ class Plugin:
         try:
             subgraph = host.read_subgraph(context, identity)
             claim = Claim(subgraph, self._setup(context, subgraph))
-            if claim.partitions:
-                subgraph.model.locate(context)  # Kernels will ask who calls them.
+            # Kernels and later subgraphs will ask who calls them.
+            if claim.partitions and (index := subgraph.index) is not None:
+                subgraph.model.absorbed[index] = claim.absorbed
         except OptionError:
             raise
         except Exception as error:
@@ -86,12 +87,22 @@ class Plugin:
         finally:
             del self._offered[context]
 
-    def _setup(self, context: Any, subgraph: Subgraph) -> Setup:
+    def _setup(self, context: Any, subgraph: Subgraph) -> Setup | None:
+        """None for a subgraph that is not expected to run."""
+        model = subgraph.model
+        if model.absorbed and subgraph.index and model.is_absorbed(subgraph.index):
+            return None
         options = self._target.options
         counts = (options.num_threads, context.recommended_num_threads)
         threads = next((count for count in counts if count > 0), None)
         relaxed = options.allow_fp16 or context.allow_fp32_relax_to_fp16
-        return Setup(self._target, threads, relaxed, len(subgraph.nodes), self._choices(subgraph))
+        choices = self._choices(subgraph)
+        return Setup(
+            self._target, threads, relaxed, len(subgraph.nodes), choices, self._is_scheduled
+        )
+
+    def _is_scheduled(self, subgraph: Subgraph) -> bool:
+        return self._schedules is not None and self._schedules.has_choices(subgraph)
 
     def _choices(self, subgraph: Subgraph) -> Mapping[int, Choice] | None:
         if self._schedules is None:

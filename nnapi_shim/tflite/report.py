@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
+from nnapi_shim.tflite.mapping.reasons import printable
 from nnapi_shim.tflite.model.graph import Node
 from nnapi_shim.tflite.plugin.claim import Claim
 from nnapi_shim.tflite.plugin.partition import Partition
@@ -19,11 +21,13 @@ class NodeReport:
     partition: int | None = None  # None if the host keeps the node, for `reason`.
     device: str | None = None  # None also for weights unpacked ahead of time.
     reason: str | None = None
+    composite: str | None = None  # Its name, if it is one.
 
 
 @dataclass(frozen=True)
 class SubgraphReport:
     nodes: tuple[NodeReport, ...]
+    is_absorbed: bool = False  # It runs as part of the composites that call it, and lists no nodes.
 
     @property
     def declined(self) -> list[NodeReport]:
@@ -36,6 +40,9 @@ class SubgraphReport:
         return [list(nodes) for _, nodes in groupby(taken, key=lambda node: node.partition)]
 
     def lines(self) -> Iterator[str]:
+        if self.is_absorbed:
+            yield "delegated with the composites that call it"
+            return
         total, partitions = len(self.nodes), self.partitions
         yield f"{total - len(self.declined)} of {_count(total, 'node')} delegated"
         for number, nodes in enumerate(partitions):
@@ -43,8 +50,7 @@ class SubgraphReport:
             place = f" on {', '.join(devices)}" if devices else ""
             yield f"  partition {number}: {_count(len(nodes), 'node')}{place}"
         for node in self.declined:
-            # A custom op's name comes from the file, and may hold anything.
-            name = node.op if node.op.isprintable() else repr(node.op)
+            name = printable(f"{node.op} {node.composite}" if node.composite else node.op)
             yield f"  node {node.index} ({name}) stays with the host: {node.reason}"
 
 
@@ -53,14 +59,16 @@ def _count(number: int, noun: str) -> str:
 
 
 def describe(claim: Claim) -> SubgraphReport:
-    reports = {
-        node: NodeReport(node.index, node.name, reason=r) for node, r in claim.reasons.items()
-    }
+    def report(node: Node, **outcome: Any) -> NodeReport:
+        composite = node.params.name if node.name == "STABLEHLO_COMPOSITE" else None
+        return NodeReport(node.index, node.name, composite=composite, **outcome)
+
+    reports = {node: report(node, reason=reason) for node, reason in claim.reasons.items()}
     for number, partition in enumerate(claim.partitions):
         devices = _devices(partition)
         for node in partition.nodes:
-            reports[node] = NodeReport(node.index, node.name, number, devices.get(node))
-    return SubgraphReport(tuple(reports[node] for node in claim.nodes))
+            reports[node] = report(node, partition=number, device=devices.get(node))
+    return SubgraphReport(tuple(reports[node] for node in claim.nodes), claim.is_absorbed)
 
 
 def _devices(partition: Partition) -> dict[Node, str]:

@@ -11,7 +11,7 @@ the standard form or nothing.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,7 +26,7 @@ from nnapi_shim.tflite.library import private
 from nnapi_shim.tflite.library.target import EXTENSION, Target
 from nnapi_shim.tflite.mapping.operands import crosses_unchanged, descriptor, standard_type
 from nnapi_shim.tflite.model.constants import Dequantized, Int4
-from nnapi_shim.tflite.model.graph import Array, Shape, Tensor, constant
+from nnapi_shim.tflite.model.graph import Array, Body, Shape, Tensor, constant
 from nnapi_shim.tflite.model.refusals import DiffersFromHost, Unsupported
 
 # Beside an operand of higher rank, these cannot tell rank 0 from the shape [1].
@@ -45,13 +45,19 @@ class Omitted:
 
 
 # A bool, int, float or NumPy scalar is a scalar operand, an array a constant, and None Omitted().
-Argument = Tensor | Omitted | Array | np.generic | bool | int | float | None
+Argument = Tensor | Operand | Omitted | Array | np.generic | bool | int | float | None
 
 
 class Builder:
     """One model in the making. A tensor that is read before it is written becomes an input."""
 
-    def __init__(self, target: Target, *, has_host: bool = True) -> None:
+    def __init__(
+        self,
+        target: Target,
+        translate_body: Callable[[Body, Sequence[Tensor]], Model],
+        *,
+        has_host: bool = True,
+    ) -> None:
         self.model = Model(target.library)
         self.has_extension = target.is_ours
         self.inputs: dict[Tensor, Operand] = {}
@@ -59,10 +65,12 @@ class Builder:
         self.operation_count = 0
         self.is_shape_specialized = False  # Whether the model is right only for the present sizes.
         self._target = target
+        self._translate_body = translate_body
         self._has_host = has_host
         self._unknown: set[Tensor] = set()  # Those whose shapes are not known.
         self._new_inputs: list[tuple[Operand, Shape]] = []  # The library has yet to learn these.
         self._operands: dict[Tensor, Operand] = {}
+        self._callees: dict[Model, Operand] = {}
         if self.has_extension:  # Our extension's codes all count from here.
             self._first_code = self.model.extension_operation_code(EXTENSION, 0)
 
@@ -112,6 +120,17 @@ class Builder:
             self._unknown.add(tensor)
         return tensor
 
+    def callee(self, body: Body, arguments: Sequence[Tensor]) -> Operand:
+        """The body as a model, for an operation that calls it. Its inputs have rank 1 or more."""
+        if not self._target.has_only_our_devices:  # The body's nodes may still reach the others.
+            raise Unsupported("a composite needs this package's NNAPI library and devices")
+        for tensor in arguments:
+            self._require_shape(tensor)
+        model = self._translate_body(body, arguments)
+        if model not in self._callees:
+            self._callees[model] = self.model.add_constant(model)
+        return self._callees[model]
+
     def host_differs(self, reason: str) -> None:
         """Declines the node if there is a host, whose result must not change. Else goes on."""
         if self._has_host:
@@ -140,8 +159,7 @@ class Builder:
 
         `tensor.shape` is enough for a number that the library checks, such as a depth multiplier.
         """
-        if not self.knows_shape(tensor):
-            raise Unsupported(f"the shape of tensor {tensor.index} depends on data")
+        self._require_shape(tensor)
         self.is_shape_specialized |= not tensor.is_constant
         return tensor.shape
 
@@ -171,6 +189,10 @@ class Builder:
             self._operands[tensor] = self._admit(tensor)
         return self._operands[tensor]
 
+    def _require_shape(self, tensor: Tensor) -> None:
+        if not self.knows_shape(tensor):
+            raise Unsupported(f"the shape of tensor {tensor.index} depends on data")
+
     def _is_scalar(self, item: Argument) -> bool:
         return isinstance(item, Tensor) and not item.shape and self.knows_shape(item)
 
@@ -179,6 +201,8 @@ class Builder:
             item = constant(item)
         if isinstance(item, Tensor):
             return self.operand(item)
+        if isinstance(item, Operand):
+            return item
         if item is None or isinstance(item, Omitted):
             code = (item or Omitted()).code
             needs_scale = "QUANT" in code.name

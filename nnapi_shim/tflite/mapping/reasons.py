@@ -16,6 +16,16 @@ class NodesDeclined(Declined):
         super().__init__("; ".join(f"node {n.index} ({n.name}): {r}" for n, r in reasons.items()))
         self.reasons = reasons
 
+    def for_caller(self) -> Declined:
+        """The refusal of a composite whose body has these nodes."""
+        node, reason = next(iter(self.reasons.items()))
+        return Declined(f"in its body, node {node.index} ({printable(node.name)}): {reason}")
+
+
+def printable(name: str) -> str:
+    """A custom op or a composite has its name from the file, and that may hold anything."""
+    return name if name.isprintable() else repr(name)
+
 
 @contextmanager
 def noting_refusal(node: Node, reasons: dict[Node, str]) -> Iterator[None]:

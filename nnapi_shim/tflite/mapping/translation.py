@@ -1,17 +1,18 @@
 """Turning a run of nodes into one finished NNAPI model."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
-from nnapi_shim.client import Device, OperationCode
+from nnapi_shim.client import Device, Model, OperationCode
 from nnapi_shim.tflite.library.private import begin_node, infer_shapes
 from nnapi_shim.tflite.library.target import Target
 from nnapi_shim.tflite.mapping.builder import Builder
 from nnapi_shim.tflite.mapping.builtins import emit_node
 from nnapi_shim.tflite.mapping.reasons import NodesDeclined, noting_refusal
 from nnapi_shim.tflite.mapping.tensor_arrays import RowWrite, find_row_writes
-from nnapi_shim.tflite.model.graph import Node, Shape, Tensor, free_tensors
+from nnapi_shim.tflite.model.graph import Body, Node, Shape, Tensor, free_tensors
 from nnapi_shim.tflite.model.refusals import Unsupported
 
 
@@ -20,6 +21,7 @@ class Translation:
 
     The model's outputs are `outputs` and then the new value of each of `states`. With our library
     the nodes' results get their true shapes. Another library needs them to have those already.
+    `inputs` gives the order of the model's, which otherwise are what the nodes read.
     """
 
     def __init__(
@@ -28,10 +30,16 @@ class Translation:
         outputs: Sequence[Tensor],
         target: Target,
         *,
+        inputs: Sequence[Tensor] = (),
         relaxed: bool = False,
         has_host: bool = True,
     ) -> None:
-        builder = Builder(target, has_host=has_host)
+        self._bodies = _Bodies(
+            partial(Translation, target=target, relaxed=relaxed, has_host=has_host)
+        )
+        builder = Builder(target, self._bodies.model, has_host=has_host)
+        for tensor in inputs:
+            builder.require_input(tensor)
         self.nodes = nodes
         self.nodes_by_operation: list[Node] = []  # The node that each operation was made for.
         reasons: dict[Node, str] = {}
@@ -54,9 +62,13 @@ class Translation:
         if reasons:
             raise NodesDeclined(reasons)
 
-        results = [_as_result(builder, tensor) for tensor in (*outputs, *builder.states.values())]
+        results: dict[Tensor, None] = {}
+        for tensor in (*outputs, *builder.states.values()):
+            # An output of a model is written by an operation, and is listed only once.
+            needs_copy = tensor.is_constant or tensor in builder.inputs or tensor in results
+            results[_copy(builder, tensor) if needs_copy else tensor] = None
         # The shape of an unread input may have gone into the model. And NNAPI wants at least one.
-        for tensor in free_tensors(nodes) or [Tensor(np.dtype(np.float32), (1,))]:
+        for tensor in free_tensors(nodes) or inputs or [Tensor(np.dtype(np.float32), (1,))]:
             builder.require_input(tensor)
         builder.model.finish(
             list(builder.inputs.values()), [builder.operand(t) for t in results], relaxed=relaxed
@@ -102,7 +114,7 @@ class Translation:
         self.shapes = shapes
         for tensor, shape in shapes.items():
             tensor.shape = tensor.shape if shape is None else shape
-        return True
+        return self._bodies.resize()
 
     def nodes_of(self, operations: Iterable[int]) -> tuple[Node, ...]:
         """Those behind the model's operations with these numbers."""
@@ -112,6 +124,44 @@ class Translation:
     def supported_nodes(self, devices: Sequence[Device]) -> set[Node]:
         supported = enumerate(self.model.supported_operations(devices))
         return set(self.nodes).difference(self.nodes_of(n for n, can in supported if not can))
+
+
+class _Bodies:
+    """The translations of what a model's composites call: one for each body and set of shapes."""
+
+    def __init__(self, translate: Callable[..., Translation]) -> None:
+        self._translate = translate
+        self._translations: dict[tuple[Body, tuple[Shape, ...]], Translation] = {}
+        self._calls: list[tuple[Translation, Sequence[Tensor]]] = []
+
+    def model(self, body: Body, arguments: Sequence[Tensor]) -> Model:
+        key = body, _shapes(arguments)
+        if key not in self._translations:
+            inputs = [tensor for tensor in body.inputs if tensor]
+            _set_shapes(inputs, key[1])
+            try:
+                self._translations[key] = self._translate(body.nodes, body.outputs, inputs=inputs)
+            except NodesDeclined as declined:
+                raise declined.for_caller() from None
+        self._calls.append((self._translations[key], arguments))
+        return self._translations[key].model
+
+    def resize(self) -> bool:
+        """Whether each model serves the shapes that its arguments have now."""
+        for translation, shapes in dict.fromkeys((t, _shapes(given)) for t, given in self._calls):
+            _set_shapes(translation.inputs, shapes)
+            if not translation.resize():
+                return False
+        return True
+
+
+def _shapes(tensors: Sequence[Tensor]) -> tuple[Shape, ...]:
+    return tuple(tensor.shape for tensor in tensors)
+
+
+def _set_shapes(tensors: Sequence[Tensor], shapes: Sequence[Shape]) -> None:
+    for tensor, shape in zip(tensors, shapes, strict=True):
+        tensor.shape = shape
 
 
 def _steps(
@@ -140,10 +190,7 @@ def _ranks(shapes: dict[Tensor, Shape | None]) -> list[int | None]:
     return [None if shape is None else len(shape) for shape in shapes.values()]
 
 
-def _as_result(builder: Builder, tensor: Tensor) -> Tensor:
-    """Only what an operation has written can be an output of a model."""
-    if not tensor.is_constant:
-        return tensor
-    copy = builder.temporary(tensor, tensor.shape)
+def _copy(builder: Builder, tensor: Tensor) -> Tensor:
+    copy = builder.temporary(tensor, builder.fixed_shape(tensor))
     builder.emit(OperationCode.RESHAPE, [tensor, np.array(tensor.shape, np.int32)], [copy])
     return copy

@@ -97,6 +97,7 @@ class Node:
     version: int = 1
     unreadable: str = ""  # Why it has no `params`.
     callees: tuple[Subgraph, ...] = ()  # In the order of the params that name them.
+    body: Body | None = None  # A composite's, unless it is `unreadable`.
 
     @property
     def defect(self) -> str:
@@ -121,6 +122,15 @@ class Node:
         if tensor is None:
             raise Unsupported(f"input {position} is missing")
         return tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """What a composite computes. Equal subgraphs of a model are one body."""
+
+    nodes: tuple[Node, ...]
+    inputs: tuple[Tensor | None, ...]  # In the order of the caller's. None for one that is unread.
+    outputs: tuple[Tensor, ...]
 
 
 class Subgraph(ABC):
@@ -155,6 +165,8 @@ class Model(ABC):
 
     def __init__(self) -> None:
         self.calls_to: defaultdict[int, set[Call]] = defaultdict(set)
+        # By caller, the subgraphs that it calls only from composites which we have taken.
+        self.absorbed: dict[int, set[int]] = {}
 
     @abstractmethod
     def subgraph(self, index: int) -> Subgraph:
@@ -171,6 +183,19 @@ class Model(ABC):
                     seen.add(caller)
                     pending.append(caller)
         return False
+
+    def is_absorbed(self, index: int) -> bool:
+        """Whether each known way to this subgraph leads through a composite that we have taken."""
+        seen, pending = {index}, [index]
+        while pending:
+            callee = pending.pop()
+            if not (callee and self.calls_to.get(callee)):
+                return False
+            callers = {caller for caller, _ in self.calls_to[callee]} - seen
+            callers = {caller for caller in callers if callee not in self.absorbed.get(caller, ())}
+            seen |= callers
+            pending += callers
+        return True
 
 
 def called_indices(params: SimpleNamespace) -> list[int]:

@@ -9,7 +9,7 @@ from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite.mapping.builtins import find_entry
 from nnapi_shim.tflite.mapping.builtins.convolution import check_stored_sizes
 from nnapi_shim.tflite.mapping.reasons import NodesDeclined, as_refusal, explain, noting_refusal
-from nnapi_shim.tflite.model.graph import Node, Shape, Tensor, free_tensors
+from nnapi_shim.tflite.model.graph import Body, Node, Shape, Tensor, called_indices, free_tensors
 from nnapi_shim.tflite.model.refusals import Declined, DiffersFromHost
 from nnapi_shim.tflite.plugin.host import HostSubgraph, Subset
 from nnapi_shim.tflite.plugin.in_place import hazards
@@ -20,19 +20,27 @@ _Sizes = dict[tuple[Tensor, int], int]  # By tensor and axis.
 
 
 class Claim:
-    """`partitions` in the order in which they run, and `reasons` for all the other nodes."""
+    """`partitions` in the order in which they run, and `reasons` for all the other nodes.
 
-    def __init__(self, subgraph: HostSubgraph, setup: Setup) -> None:
-        self.nodes = subgraph.nodes
+    A subgraph that `is_absorbed` runs only as part of composites that we have taken, and so shows
+    no nodes. If the host does call it after all, its own kernels run it.
+    """
+
+    def __init__(self, subgraph: HostSubgraph, setup: Setup | None) -> None:
+        self.is_absorbed = setup is None
+        self.nodes = [] if setup is None else subgraph.nodes
         self.partitions: list[Partition] = []
         self.reasons: dict[Node, str] = {}
         self.gpu_failures: list[str] = []  # Why partitions that were to use the GPU do not.
         self.subgraph = subgraph  # Of use only while the host's Prepare call lasts.
+        if setup is None:
+            return
         self._setup = setup
         self._built: dict[Subset, Partition] = {}
         self._graph_outputs = {t for subset in subgraph.subsets(self.nodes) for t in subset.outputs}
 
-        self._screen()
+        self._screened: dict[Body, dict[Node, str]] = {}
+        self.reasons |= self._screen(self.nodes)
         # Each node that a step declines changes the partitions, so the steps start over.
         steps = (
             self._leave_shared_constants,
@@ -51,18 +59,37 @@ class Claim:
     def taken(self) -> list[Node]:
         return [node for node in self.nodes if node not in self.reasons]
 
-    def _screen(self) -> None:
-        users = Counter(t for node in self.nodes for t in set(node.inputs) if t.is_variable)
-        for node in self.nodes:
-            with noting_refusal(node, self.reasons):
+    @property
+    def absorbed(self) -> set[int]:
+        """The subgraphs that only nodes which we have taken call."""
+        taken = {index for node in self.taken for index in called_indices(node.params)}
+        return taken - {index for node in self.reasons for index in called_indices(node.params)}
+
+    def _screen(self, nodes: Sequence[Node]) -> dict[Node, str]:
+        """The reasons that need no library."""
+        reasons: dict[Node, str] = {}
+        users = Counter(t for node in nodes for t in set(node.inputs) if t.is_variable)
+        for node in nodes:
+            with noting_refusal(node, reasons):
                 find_entry(node)
                 check_stored_sizes(node)
+                if node.body:
+                    self._screen_composite(node, node.body)
                 for tensor in node.inputs:
                     # The host does not know that such nodes depend on each other.
                     if users[tensor] > 1:
                         raise DiffersFromHost(
                             f"it shares variable tensor {tensor.index} with another node"
                         )
+        return reasons
+
+    def _screen_composite(self, node: Node, body: Body) -> None:
+        if self._setup.is_scheduled(node.callees[0]):
+            raise Declined("the schedule places the nodes of its body")
+        if body not in self._screened:
+            self._screened[body] = self._screen(body.nodes)
+        if self._screened[body]:
+            raise NodesDeclined(self._screened[body]).for_caller()
 
     def _leave_shared_constants(self) -> None:
         """The host unpacks a constant once, where we would hand it over at every run."""

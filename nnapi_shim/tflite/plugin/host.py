@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from nnapi_shim.tflite.model import constants
 from nnapi_shim.tflite.model.codes import BUILTIN_NAMES
 from nnapi_shim.tflite.model.graph import (
     Array,
+    Body,
     Call,
     Model,
     Node,
@@ -28,6 +29,7 @@ from nnapi_shim.tflite.model.graph import (
     called_indices,
 )
 from nnapi_shim.tflite.model.refusals import Declined, Unsupported
+from nnapi_shim.tflite.plugin.bodies import checked_body, read_ends
 from nnapi_shim.tflite.plugin.params import field_types, read_params
 
 # By TfLiteType.
@@ -42,6 +44,7 @@ _LIMITS = {
     "nodes": ffi.integer_const("SHIM_MAX_OPERATIONS"),
     "tensors": ffi.integer_const("SHIM_MAX_OPERANDS"),
 }
+_MAX_COMPARED_BYTES = 4096  # Larger constants count as equal only if they lie in one place.
 
 
 class Subset(NamedTuple):
@@ -64,6 +67,22 @@ class HostModel(Model):
         self._context = context
         self._indices: dict[Any, int] = {}  # By context, of the subgraphs whose calls are noted.
         self._count = 0  # How many subgraphs are known to exist.
+        self._bodies: dict[tuple[int, int, int], Body | str] = {}  # Or why there is none.
+        self._distinct_bodies: dict[Hashable, Body] = {}
+
+    def body(self, index: int, input_count: int, output_count: int) -> Body:
+        """A subgraph, for a composite with so many operands. Declines unless that is certain."""
+        call = index, input_count, output_count
+        if call not in self._bodies:
+            self._bodies[call] = "it calls itself"
+            try:
+                key, body = self.subgraph(index).as_body(input_count, output_count)
+                self._bodies[call] = self._distinct_bodies.setdefault(key, body)
+            except Declined as declined:
+                self._bodies[call] = str(declined)
+        if isinstance(found := self._bodies[call], str):
+            raise Unsupported(found)
+        return found
 
     def subgraph(self, index: int) -> "HostSubgraph":
         return HostSubgraph(self, index=index)
@@ -191,6 +210,19 @@ class HostSubgraph(Subgraph):
             for i in range(count[0])
         ]
 
+    def as_body(self, input_count: int, output_count: int) -> tuple[Hashable, Body]:
+        """With a key that is the same only for subgraphs which compute the same."""
+        if not self.nodes:
+            raise Unsupported(f"its body is not read: {self.excess or 'it has no nodes'}")
+        with self._opened() as context:
+            inputs, outputs = read_ends(
+                context, _raw_node(context, 0)[0], input_count, output_count
+            )
+            ends = ([self._tensor(i) if i >= 0 else None for i in end] for end in (inputs, outputs))
+            body = checked_body(self.nodes, *ends)
+            tensors = [_tensor_key(t, context.tensors + i) for i, t in self._tensors.items()]
+        return (inputs, outputs, *map(_node_key, body.nodes), *tensors), body
+
     @cached_property
     def digest(self) -> str:
         digest, numbers = hashlib.sha256(), {-1: -1}
@@ -221,6 +253,9 @@ class HostSubgraph(Subgraph):
         )
         try:
             node.params = read_params(node.name, node.version, raw.builtin_data, self.model.release)
+            if node.name == "STABLEHLO_COMPOSITE":
+                callee = node.params.decomposition_subgraph_index
+                node.body = self.model.body(callee, raw.inputs.size, raw.outputs.size)
         except Declined as declined:
             node.unreadable = str(declined)
         node.callees = tuple(map(self.model.subgraph, called_indices(node.params)))
@@ -278,6 +313,24 @@ def _excess(**counts: int) -> str | None:
 def _check(status: int) -> None:
     if status:
         raise RuntimeError("the host would not describe its graph")
+
+
+def _node_key(node: Node) -> Hashable:
+    groups = (node.operands, node.outputs, node.intermediates)
+    wiring = (tuple(tensor and tensor.index for tensor in group) for group in groups)
+    params = vars(node.params) | {"decomposition_subgraph_index": node.body}
+    return node.index, node.name, node.defect, node.custom_options, *params.values(), *wiring
+
+
+def _tensor_key(tensor: Tensor, raw: Any) -> Hashable:
+    """What we do not compare counts by its address."""
+    key = (raw.type, tensor.shape, tensor.open_axes, tensor.is_variable, raw.sparsity)
+    is_affine = raw.quantization_type <= TfLiteQuantizationType.AFFINE
+    scales = (tensor.scales, tensor.zero_points, tensor.axis) if is_affine else raw.quantization
+    if raw.allocation != TfLiteAllocationType.CONSTANT:
+        return key, scales
+    is_small = raw.bytes <= _MAX_COMPARED_BYTES
+    return key, scales, ffi.buffer(raw.data, raw.bytes)[:] if is_small else raw.data
 
 
 def _read_tensor(raw: Any, index: int) -> Tensor:

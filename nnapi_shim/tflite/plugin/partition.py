@@ -1,7 +1,7 @@
 """A run of nodes that the host sees as one: its model, its compilation and its shapes."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,7 +13,7 @@ from nnapi_shim.tflite.library.target import EXTENSION, Target, own_target
 from nnapi_shim.tflite.mapping.reasons import NodesDeclined
 from nnapi_shim.tflite.mapping.translation import Translation
 from nnapi_shim.tflite.model.constants import stored_values
-from nnapi_shim.tflite.model.graph import Node, Shape, Tensor, free_tensors
+from nnapi_shim.tflite.model.graph import Node, Shape, Subgraph, Tensor, free_tensors
 
 _PLACEMENT = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_PLACEMENT"))
 _FLUSH_DENORMALS = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_FLUSH_DENORMALS"))
@@ -28,6 +28,7 @@ class Setup:
     relaxed: bool
     node_count: int  # Of the subgraph.
     choices: Mapping[int, Choice] | None  # A schedule's, by node index.
+    is_scheduled: Callable[[Subgraph], bool]  # Whether a schedule has choices for its nodes.
 
 
 class Partition:

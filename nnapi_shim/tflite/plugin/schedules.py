@@ -42,6 +42,9 @@ class Schedules:
             raise OptionError(self.mismatch)
         return None
 
+    def has_choices(self, subgraph: Subgraph) -> bool:
+        return any(schedule.get(subgraph.digest) for schedule in self._files.values())
+
     def _checked(
         self, choices: Mapping[int, Choice], subgraph: Subgraph, title: str
     ) -> Mapping[int, Choice]:

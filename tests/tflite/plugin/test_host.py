@@ -20,17 +20,20 @@ from nnapi_shim.tflite.report import collect_reports, watch_claims
 from nnapi_shim.toolkit import writer
 from nnapi_shim.toolkit.editing import pack
 from nnapi_shim.toolkit.interpreters import offer, open_delegated, run
-from nnapi_shim.toolkit.writer import TensorSpec, write_model
+from nnapi_shim.toolkit.writer import TensorSpec
 from tests.support.tflite import (
+    COMPOSITE,
     HOSTS,
     GraphWriter,
     can_load,
     check_model,
     constant,
+    keep_on_host,
     one_op,
     preview,
     tensor,
     weights,
+    write_model,
 )
 
 ROW = (1, 4)
@@ -163,20 +166,14 @@ def branching(then, otherwise):
     return graph.returning(graph.add("IF", inputs[::-1], TensorSpec(ROW), **indices))
 
 
-def with_composite(subgraph, callee, *graphs):
-    """The first node of one subgraph becomes a composite."""
-    model = schema.ModelT.InitFromPackedBuf(write_model(*graphs))
-    node = model.subgraphs[subgraph].operators[0]
-    node.opcodeIndex = len(model.operatorCodes)
-    model.operatorCodes.append(writer._operator_code("STABLEHLO_COMPOSITE", is_custom=False))
-    node.builtinOptions2Type = schema.BuiltinOptions2.StableHLOCompositeOptions
-    node.builtinOptions2 = writer._record(
-        "StableHLOCompositeOptions",
-        name="test.add",
-        decomposition_subgraph_index=callee,
-        composite_attributes=list(b"abc"),
-    )
-    return pack(model)
+def composite(callee):
+    options = {"decomposition_subgraph_index": callee, "composite_attributes": list(b"abc")}
+    return one_op(COMPOSITE, [tensor(ROW)], TensorSpec(ROW), name="test.add", **options)
+
+
+def partly_declined():
+    graph = add()
+    return graph.returning(keep_on_host(graph, graph.outputs[0], TensorSpec(ROW)))
 
 
 WIDE = np.ones((1, 5), np.float32)
@@ -213,11 +210,13 @@ def test_a_signature_is_no_branch_wherever_it_lies(name):
 
 
 def test_a_composites_body_is_conditional_only_in_a_branch():
-    interpreter, _ = open_delegated(with_composite(0, 1, tanh(), add()))
+    interpreter, _ = open_delegated(write_model(composite(1), partly_declined()))
     with pytest.raises(RuntimeError, match=r"node 0 \(ADD\)"):
         widen(interpreter)
 
-    interpreter, _ = open_delegated(with_composite(1, 3, branching(1, 2), tanh(), tanh(), add()))
+    interpreter, _ = open_delegated(
+        write_model(branching(1, 2), composite(3), tanh(), partly_declined())
+    )
     assert run(interpreter, [WIDE, np.array([False])])[0].size
 
 
@@ -228,7 +227,7 @@ def test_a_node_reaches_the_subgraphs_that_it_calls():
         called = [callee for node in claim.nodes for callee in node.callees]
         seen.append((claim.subgraph, [(c.index, c.nodes[0].name) for c in called]))
 
-    content = with_composite(1, 3, branching(1, 2), tanh(), tanh(), add())
+    content = write_model(branching(1, 2), composite(3), tanh(), partly_declined())
     with watch_claims(look):
         _interpreter = litert.Interpreter(
             model_content=content, experimental_delegates=[nnapi_shim.load_delegate()]
