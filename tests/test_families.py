@@ -66,8 +66,25 @@ def test_no_two_families_declare_the_same_thing():
         declared, declare = [], Registry.declare
         Registry.declare = lambda *call: (declared.append(call[:2]), declare(*call))
         import gc, nnapi_shim.abi, nnapi_shim.tflite.callbacks
+        import nnapi_shim.devices.cpu.emit.program
 
         tables = [each for each in gc.get_objects() if type(each) is Registry]
         print(len(tables), sum(map(len, tables)) - len(declared))
     """
-    assert output_of(sys.executable, "-c", script) == "4 0\n"
+    assert output_of(sys.executable, "-c", script) == "5 0\n"
+
+
+def test_a_region_may_be_the_first_thing_that_a_process_compiles():
+    script = """if True:
+        import numpy as np
+        from nnapi_shim.client import Compilation, Model, OperandCode, OperandType, OperationCode
+
+        model, floats = Model(), OperandType(OperandCode.TENSOR_FLOAT32, (2,))
+        x = model.add_operand(floats)
+        y = model.add_operation(OperationCode.ADD, [x, x, 0], floats)
+        integers = OperandType(OperandCode.TENSOR_INT32, (2,))
+        y = model.add_operation(OperationCode.CAST, [y], integers)
+        model.finish([x], [y])
+        print(*Compilation(model, ["shim-cpu"]).run(np.float32([1.5, 2])))
+    """
+    assert output_of(sys.executable, "-c", script) == "[3 4]\n"

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, MapArg, MapOpcode
+from nnapi_shim._families import Registry
 from nnapi_shim._ffi import ffi
 from nnapi_shim.devices.cpu.emit.broadcast import Layout, NotLinearError, broadcast_strides
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
@@ -85,14 +86,16 @@ class Operands(NamedTuple):
 
 Selector = Callable[[Operands, Node[Any]], Value]
 _S = TypeVar("_S", bound=Selector)
-_SELECTORS: dict[type[Primitive], Selector] = {}
+_SELECTORS: Registry[type[Primitive], Selector] = Registry(
+    "nnapi_shim.devices.cpu.emit", "elementwise", "conversion"
+)
 
 
 def instructions_of(primitive: type[Primitive]) -> Callable[[_S], _S]:
     """Registers the function that selects a primitive's instructions, alone or in a region."""
 
     def register(selector: _S) -> _S:
-        _SELECTORS[primitive] = selector
+        _SELECTORS.declare(primitive, selector)
         emits(primitive)(lambda emit, node: elementwise_work(emit, [node]))
         return selector
 
