@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -27,25 +26,13 @@ def digest_of(array: Array) -> bytes:
     return hashlib.sha256(as_bytes(array).data).digest()
 
 
-class Constant(ABC):
-    depth = 0  # How many derivations lie between it and a model's own bytes.
-    summaries: dict[Hashable, Any]  # See `Tensor.summary`.
-
-    @abstractmethod
-    def read(self) -> Array:
-        """The bytes, which are never written to."""
-
-    @property
-    @abstractmethod
-    def key(self) -> Hashable:
-        """Constants with equal keys have equal bytes, whichever models they belong to."""
-
-
-class Stored(Constant):
+class Stored:
     """Bytes that last as long as their model, often in the caller's own mapping of a file."""
 
+    depth = 0
+
     def __init__(self, array: Array) -> None:
-        self.summaries = {}
+        self.summaries: dict[Hashable, Any] = {}  # See `Tensor.summary`.
         self._bytes = as_bytes(array)
         self._digest: bytes | None = None
 
@@ -58,7 +45,7 @@ class Stored(Constant):
         return self._digest
 
 
-class Derived(Constant):
+class Derived:
     """Bytes computed from other constants whenever they are read, and never kept.
 
     A plan that finds its packed weights by their key does not read them at all.
@@ -69,8 +56,9 @@ class Derived(Constant):
     ) -> None:
         """`recipe` decides the bytes. An item that has a `key` counts by that."""
         self.recipe = recipe
-        self.depth = 1 + max((source.depth for source in sources), default=0)
-        self.summaries = sources[0].summaries if sources else {}
+        # How many derivations lie between it and a model's own bytes.
+        self.depth: int = 1 + max((source.depth for source in sources), default=0)
+        self.summaries: dict[Hashable, Any] = sources[0].summaries if sources else {}
         self._compute = compute
 
     def read(self) -> Array:
@@ -80,3 +68,8 @@ class Derived(Constant):
     @property
     def key(self) -> Hashable:
         return tuple(getattr(item, "key", item) for item in self.recipe)
+
+
+# `read` gives the bytes, which are never written to. Constants with an equal `key` have equal
+# bytes, whichever models they belong to.
+Constant = Stored | Derived

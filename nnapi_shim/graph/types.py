@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -46,14 +46,12 @@ class Element(Enum):
 _WHOLE_BYTES = {element.dtype: element for element in Element if element.bits >= 8}
 
 
-@dataclass(frozen=True, slots=True)
-class PerTensor:
+class PerTensor(NamedTuple):
     scale: float
     zero_point: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class PerAxis:
+class PerAxis(NamedTuple):
     """A scale for each index of an axis."""
 
     axis: int

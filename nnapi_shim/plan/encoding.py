@@ -134,7 +134,7 @@ class _Encoder:
             self._gpu_refs += step.refs
             return {"kind": StepKind.GPU, "first": first, "count": program}
         if isinstance(step, Repeat):
-            return {"kind": StepKind.REPEAT, "count": step.count}
+            return {"kind": StepKind.REPEAT, "count": step.iterations}
         kind = StepKind.IF if isinstance(step, Branch) else StepKind.WHILE
         self._host_buffers.add(self._buffer(step.condition))
         return {"kind": kind, "first": self._add_refs([step.condition], assembler)}

@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from nnapi_shim._enums import Isa
@@ -78,10 +77,9 @@ class Tiles(NamedTuple):
     copy: Copy | None = None  # Set if the step is one call of (source, target) that does just this.
 
 
-@dataclass(frozen=True)
-class Repeat:
+class Repeat(NamedTuple):
     origin: Origin
-    count: int
+    iterations: int
     body: Sequence[Step]  # Its references, but no range, may depend on ITERATION.
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast, final
 
 from nnapi_shim.graph import Array, Node, Tensor
@@ -36,9 +36,19 @@ class Primitive:
     # a small table.
     is_elementwise: ClassVar[bool] = False
 
+    _defaults: ClassVar[dict[str, object]] = {}  # Of every attribute, in order.
+
     def __init_subclass__(cls) -> None:
-        # Generating the three methods below for each class too would slow every start by 10 ms.
-        dataclass(eq=False, repr=False)(cls)
+        # Generating the four methods below for each class would slow every start by 15 ms.
+        made: Any = dataclass(init=False, eq=False, repr=False)(cls)
+        cls._defaults = {each.name: each.default for each in fields(made)}
+
+    def __init__(self, *values: object, **named: object) -> None:
+        given = dict(zip(self._defaults, values, strict=False), **named)
+        vars(self).update(self._defaults | given)
+        is_complete = all(value is not MISSING for value in vars(self).values())
+        if not is_complete or max(len(values), len(vars(self))) > len(self._defaults):
+            raise TypeError(f"{type(self).__name__} takes ({', '.join(self._defaults)})")
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and vars(self) == vars(other)

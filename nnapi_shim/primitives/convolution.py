@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,9 +56,9 @@ def _product(
 class Convolution(Primitive):
     """(input [N, H, W, C], filter, bias [O]) -> [N, H', W', O]. Padding is real zero."""
 
-    rows: Window = field(default_factory=Window)
-    columns: Window = field(default_factory=Window)
-    clamp: Clamp = field(default_factory=Clamp)
+    rows: Window = Window()
+    columns: Window = Window()
+    clamp: Clamp = Clamp()
 
     _contract = staticmethod(windows.correlate)
 
@@ -140,7 +139,7 @@ class MatMul(Primitive):
 
     transpose_a: bool = False  # If set, a is [..., K, M]. Devices never see it set.
     transpose_b: bool = False  # If set, b is [..., N, K].
-    clamp: Clamp = field(default_factory=Clamp)
+    clamp: Clamp = Clamp()
 
     def infer(self, inputs: Inputs, like: Types) -> Types:
         a, b, bias = inputs

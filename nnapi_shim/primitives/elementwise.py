@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import field
 
 import numpy as np
 
@@ -57,6 +56,8 @@ def _numbers(x: Tensor) -> Array:
 
 
 class Elementwise(Primitive):
+    """Its inputs broadcast to the output's shape, but for a table."""
+
     is_elementwise = True
 
 
@@ -68,7 +69,7 @@ class Binary(Elementwise):
     """
 
     function: BinaryFunction
-    clamp: Clamp = field(default_factory=Clamp)
+    clamp: Clamp = Clamp()
 
     def infer(self, inputs: Inputs, like: Types) -> Types:
         a, b = inputs

@@ -6,7 +6,6 @@ An int8 result is worked out from the stored values and rounded half away from z
 
 from __future__ import annotations
 
-from dataclasses import field
 from enum import Enum, auto
 
 import numpy as np
@@ -49,9 +48,9 @@ class Pool(Primitive):
     """(input) -> [N, H', W', C]. Padding takes no part, not even in an average's count."""
 
     kind: Pooling
-    rows: Window = field(default_factory=Window)
-    columns: Window = field(default_factory=Window)
-    clamp: Clamp = field(default_factory=Clamp)
+    rows: Window = Window()
+    columns: Window = Window()
+    clamp: Clamp = Clamp()
     unsigned: bool = False
 
     def infer(self, inputs: Inputs, like: Types) -> Types:

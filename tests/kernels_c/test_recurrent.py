@@ -162,4 +162,4 @@ def test_a_long_sequence_is_one_loop_with_a_tile_for_each_thread():
     output = recurrent.add_layer(g, SEQUENCE_LSTM, operands, time_major=True)["output"]
     steps = CpuDevice().schedule(g.canonical(output), 2, Algorithms()).steps
     [loop] = [step for step in steps if isinstance(step, Repeat)]
-    assert (loop.count, [step.tiles for step in loop.body]) == (500, [2, 2])
+    assert (loop.iterations, [step.tiles for step in loop.body]) == (500, [2, 2])

@@ -64,7 +64,7 @@ def _interpret(steps, assignment, memory, skips):
 
     for each in steps:
         if isinstance(each, Repeat):
-            for _ in range(each.count):
+            for _ in range(each.iterations):
                 _interpret(each.body, assignment, memory, skips)
         elif isinstance(each, Branch):
             _interpret(each.other if skips else each.body, assignment, memory, skips)

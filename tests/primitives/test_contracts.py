@@ -121,3 +121,11 @@ def test_traits_and_work():
 
     conv = node_of(Conv(Window(2)), floats(1, 3, 3, 2), floats(4, 2, 1, 2), floats(4))
     assert conv.op.work(conv) == Work(float_macs=6 * 16, bytes=4 * (18 + 16 + 4 + 24))
+
+
+def test_attributes_are_given_by_position_or_by_name():
+    by_name = Binary(clamp=Clamp(), function=BinaryFunction.ADD)
+    assert len({by_name, Binary(BinaryFunction.ADD), Binary(BinaryFunction.ADD, Clamp())}) == 1
+    for values, named in (((), {}), ((0, 0, 0), {}), ((0,), {"beta": 1})):
+        with pytest.raises(TypeError, match=r"Binary takes \(function, clamp\)"):
+            Binary(*values, **named)

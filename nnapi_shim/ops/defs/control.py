@@ -1,7 +1,6 @@
 """The operations that call models. Only their operands are declared here: the runtime runs them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from nnapi_shim._enums import OperandCode, OperationCode
@@ -95,7 +94,7 @@ Op(
 Op(
     code=OperationCode.WHILE,
     types=(OperandCode.MODEL,),
-    inputs=(Slot("condition_model"), Slot("body_model"), replace(_ARGUMENTS, repeated=1)),
+    inputs=(Slot("condition_model"), Slot("body_model"), _ARGUMENTS._replace(repeated=1)),
     outputs=_RESULTS,
     check=_check_while,
     shape=None,

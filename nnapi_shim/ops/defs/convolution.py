@@ -1,7 +1,6 @@
 """Convolutions."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -86,7 +85,7 @@ Op(
     extended_types=(S16,),
     inputs=(
         Slot("input", rank=4),
-        replace(_FILTER, rank=4),
+        _FILTER._replace(rank=4),
         BIAS,
         PADDING,
         *STRIDES,

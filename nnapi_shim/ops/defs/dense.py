@@ -1,7 +1,6 @@
 """Dense layers and matrix products."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -119,7 +118,7 @@ Op(
     inputs=(
         Slot("a"),
         Slot("b", extended_types=lambda lead: (S8, S8_SYMM) if lead in (F32, S16) else ()),
-        *(replace(flag(f"transpose_{name}"), omittable=True) for name in "ab"),
+        *(flag(f"transpose_{name}")._replace(omittable=True) for name in "ab"),
     ),
     shape=_matmul_shape,
     reference=_matmul,

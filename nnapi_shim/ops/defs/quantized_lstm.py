@@ -1,7 +1,6 @@
 """The LSTMs that compute in fixed point, with an int16 cell state."""
 
 import math
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -128,7 +127,7 @@ Op(
         Slot("output_state"),
         _int16("cell_state"),
         *per_gate(_int16, "{}_norm", omittable=GATES),
-        *(replace(clip, omittable=True, default=0.0) for clip in CLIPS),
+        *(clip._replace(omittable=True, default=0.0) for clip in CLIPS),
         *(parameter(f"{gate}_scale", OperandCode.FLOAT32) for gate in GATES),
         parameter("hidden_zero_point"),
         parameter("hidden_scale", OperandCode.FLOAT32),

@@ -7,7 +7,7 @@ A layer's operands have the same names in every operation. Those of a bidirectio
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -33,7 +33,7 @@ _T = TypeVar("_T")
 
 DIRECTIONS = ("fw_", "bw_")
 ACTIVATION = parameter("activation", choices=tuple(RecurrentActivation))
-OPTIONAL_ACTIVATION = replace(ACTIVATION, omittable=True, default=RecurrentActivation.NONE)
+OPTIONAL_ACTIVATION = ACTIVATION._replace(omittable=True, default=RecurrentActivation.NONE)
 ASYMMETRIC = trailing(flag("asymmetric"), extended_only=True)
 AUX_INPUT = Slot("aux_input", omittable=True)
 

@@ -60,10 +60,10 @@ def _with_data_slots(call: Call) -> Node[Operator]:
     if not any(slot.is_data for slot in op.input_slots):
         return call.node
     slots = tuple(
-        replace(slot, role=Role.DATA) if slot.is_data and slot.is_data(call) else slot
+        slot._replace(role=Role.DATA) if slot.is_data and slot.is_data(call) else slot
         for slot in op.input_slots
     )
-    return replace(call.node, op=replace(op, input_slots=slots))
+    return replace(call.node, op=op._replace(input_slots=slots))
 
 
 def _fitting(forms: Sequence[Form], count: int, extended: bool, kind: str) -> list[Form]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -50,8 +49,7 @@ class Role(Enum):
     SHAPE = auto()  # Only its shape is read.
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(NamedTuple):
     """One named operand of an operation."""
 
     name: str
@@ -123,7 +121,7 @@ def one_of(*forms: Iterable[Slot]) -> OneOf:
 
 
 def trailing(*slots: Slot, extended_only: bool = False) -> Trailing:
-    return Trailing(tuple(replace(slot, extended_only=extended_only) for slot in slots))
+    return Trailing(tuple(slot._replace(extended_only=extended_only) for slot in slots))
 
 
 def dialect(*names: str) -> Trailing:

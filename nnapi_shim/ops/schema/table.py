@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from nnapi_shim._enums import OperandCode, OperationCode
 from nnapi_shim._families import Registry
@@ -79,8 +79,7 @@ OPS: Registry[OperationCode, Op] = Registry(
 )
 
 
-@dataclass(frozen=True)
-class Operator:
+class Operator(NamedTuple):
     """The `op` of a source node: a table entry, and the slot that each operand fills."""
 
     entry: Op
