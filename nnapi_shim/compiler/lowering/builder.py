@@ -14,7 +14,7 @@ from nnapi_shim._families import Registry
 from nnapi_shim.graph import Array, Element, Graph, Node, Origin, Shape, Tensor, TensorType, derive
 from nnapi_shim.graph.strides import strided_view
 from nnapi_shim.numerics import quantization
-from nnapi_shim.ops import Call
+from nnapi_shim.ops import Call, Operator
 from nnapi_shim.ops.defs.windows import TO_NCHW, TO_NHWC
 from nnapi_shim.ops.schema.operand_types import undeclared
 from nnapi_shim.primitives import Primitive
@@ -30,13 +30,14 @@ from nnapi_shim.primitives.storage import (
 # A rule sees operands of their working types. What it returns is reshaped and converted to the
 # outputs' types, so it may answer in float32 for a quantised output.
 Lowering = Callable[["Builder", Call], Tensor | Sequence[Tensor]]
+# Why a rule cannot take a node, judged by types alone. None if it can.
+Objection = Callable[[Node[Operator]], str | None]
 _L = TypeVar("_L", bound=Lowering)
 
 
 class Rule(NamedTuple):
     lower: Lowering
-    # Why the rule cannot take a call, judged by types alone. None if it can.
-    declines: Callable[[Call], str | None]
+    declines: Objection
 
 
 RULES: Registry[OperationCode, Rule] = Registry(
@@ -44,9 +45,7 @@ RULES: Registry[OperationCode, Rule] = Registry(
 )
 
 
-def lowers(
-    *codes: OperationCode, declines: Callable[[Call], str | None] = lambda call: None
-) -> Callable[[_L], _L]:
+def lowers(*codes: OperationCode, declines: Objection = lambda node: None) -> Callable[[_L], _L]:
     """Registers the function that lowers these operations."""
 
     def register(lower: _L) -> _L:
@@ -76,13 +75,17 @@ def _are_empty(types: Sequence[TensorType]) -> bool:
 class Builder:
     """Appends canonical nodes. Changes of storage are applied to constants at once."""
 
-    # The call being lowered, with its operands as the caller typed them.
-    source: Call
+    source_node: Node[Operator]  # The one being lowered.
 
     def __init__(self, subgraph: Callable[..., Graph[Primitive]]) -> None:
         self.nodes: list[Node[Primitive]] = []
         self.origin = Origin()
         self.subgraph = subgraph  # Lowers a model that an operation calls.
+
+    @property
+    def source(self) -> Call:
+        """The call being lowered, with its operands as the caller typed them."""
+        return Call(self.source_node)
 
     def add_many(
         self, op: Primitive, inputs: Sequence[Tensor], like: Sequence[TensorType] = ()

@@ -12,11 +12,11 @@ from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.compose import binary, cast
 from nnapi_shim.compiler.lowering.indexing import take
 from nnapi_shim.compiler.lowering.movement import pad
-from nnapi_shim.graph import ABSENT, Array, Element, Shape, Tensor, TensorType
+from nnapi_shim.graph import ABSENT, Array, Element, Node, Shape, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import scales
 from nnapi_shim.numerics.windows import transposed_size
-from nnapi_shim.ops import Call
+from nnapi_shim.ops import Call, Operator
 from nnapi_shim.ops.defs.convolution import filter_windows, group_count, transposed_windows
 from nnapi_shim.ops.defs.products import is_dynamic_range
 from nnapi_shim.ops.defs.windows import TO_NHWC
@@ -86,8 +86,8 @@ def _real_bias(b: Builder, bias: Tensor, unit: Array) -> Tensor:
     return binary(b, BinaryFunction.MUL, counts, Tensor.of(unit.astype(np.float32)))
 
 
-def _needs_constant_bias(call: Call) -> str | None:
-    image, _, bias = call.node.inputs[:3]
+def _needs_constant_bias(node: Node[Operator]) -> str | None:
+    image, _, bias = node.inputs[:3]
     computed = image.element is Element.INT16 and not bias.omitted and not bias.is_constant
     return "the bias of an int16 operation must be constant" if computed else None
 

@@ -1,15 +1,12 @@
 """Applies the rules to a whole graph."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from nnapi_shim.compiler.lowering.builder import RULES, Builder, working_type
 from nnapi_shim.graph import Graph, Node, Origin, Tensor
 from nnapi_shim.ops import Call, Operator
-from nnapi_shim.ops.schema.operand_types import (
-    undeclared,
-)
+from nnapi_shim.ops.schema.operand_types import undeclared
 from nnapi_shim.ops.schema.slots import Role
 from nnapi_shim.passes import optimize
 from nnapi_shim.primitives import Primitive
@@ -18,7 +15,7 @@ from nnapi_shim.primitives import Primitive
 def declines(node: Node[Operator]) -> str | None:
     """Why the node has no canonical form, or None if it has one."""
     rule = RULES.get(node.op.code)
-    return f"{node.op} has no kernels" if rule is None else rule.declines(Call(node))
+    return f"{node.op} has no kernels" if rule is None else rule.declines(node)
 
 
 def lower(
@@ -38,12 +35,12 @@ def lower(
         if tensor.omitted or tensor.subgraph is not None:
             return tensor
         if tensor not in lowered:
-            stored = given.get(tensor) or replace(tensor, type=undeclared(tensor.type))
+            stored = given.get(tensor) or Tensor(undeclared(tensor.type), tensor.data, tensor.name)
             lowered[tensor] = builder.convert(stored, working_type(tensor.type))
         return lowered[tensor]
 
     for node in graph.nodes:
-        builder.origin, builder.source = node.origin, Call(node)
+        builder.origin, builder.source_node = node.origin, node
         slots = zip(node.op.input_slots, node.inputs, strict=True)
         operands = tuple(t if slot.role is Role.PARAMETER else working(t) for slot, t in slots)
         wanted = tuple(Tensor(working_type(t.type), name=t.name) for t in node.outputs)

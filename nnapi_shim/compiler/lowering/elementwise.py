@@ -97,7 +97,7 @@ def _look_up(
 
 def _tabulate(b: Builder, call: Call) -> Tensor:
     """A function of one quantised tensor, as its reference computes it."""
-    node = b.source.node
+    node = b.source_node
 
     def reference(inputs: Tensor) -> Tensor:
         operands = (b.convert(inputs, undeclared(node.inputs[0].type)), *node.inputs[1:])
@@ -209,20 +209,18 @@ def _convert(b: Builder, call: Call) -> Tensor:
 @lowers(OperationCode.CAST)
 def _cast(b: Builder, call: Call) -> Tensor:
     # Stored values are what counts, so uint8 may not stand in as int8 here.
-    x, to = call.input, call.output.type
-    if b.source.input.element is b.source.output.element:
+    x, to, source = call.input, call.output.type, b.source
+    if source.input.element is source.output.element:
         return b.retype(x, to)
-    if b.source.input.element is Element.UINT8:
-        x = b.convert(x, undeclared(b.source.input.type))
+    if source.input.element is Element.UINT8:
+        x = b.convert(x, undeclared(source.input.type))
     elif x.element is Element.COMPLEX64:
         x = _complex_part(b, x, 0)
-    if b.source.output.element is Element.UINT8:
-        to = undeclared(b.source.output.type)
-        x = clip(b, x, Clamp(0, 255)) if saturates(b.source) else x
-    if (
-        b.source.output.element is Element.FLOAT16
-    ):  # Rounding is the point, even if a later cast widens again.
-        return b.convert(cast(b, x, to), undeclared(b.source.output.type))
+    if source.output.element is Element.UINT8:
+        to = undeclared(source.output.type)
+        x = clip(b, x, Clamp(0, 255)) if saturates(source) else x
+    if source.output.element is Element.FLOAT16:  # It must round, even if a later cast widens.
+        return b.convert(cast(b, x, to), undeclared(source.output.type))
     if to.element is not Element.COMPLEX64:
         return cast(b, x, to)
     column = b.reshape(cast(b, x, _FLOAT), (x.size, 1))

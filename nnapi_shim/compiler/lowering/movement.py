@@ -53,7 +53,7 @@ def _reshape(b: Builder, call: Call) -> Tensor:
 @lowers(OperationCode.RANK, OperationCode.SHAPE, OperationCode.BROADCAST_ARGS, OperationCode.RANGE)
 def _constant(b: Builder, call: Call) -> Sequence[Tensor]:
     """These read only shapes and parameters, which a plan knows."""
-    return ops.evaluate(b.source.node)
+    return ops.evaluate(b.source_node)
 
 
 @lowers(OperationCode.ZEROS_LIKE)

@@ -39,7 +39,7 @@ _FUNCTIONS = {
 def _reduce(b: Builder, call: Call) -> Tensor:
     function, x = _FUNCTIONS[call.node.op.code], call.input
     if not x.size:  # There is nothing to read, so the result is a constant.
-        node, source = b.source.node, b.source.input
+        node, source = b.source_node, b.source.input
         nothing = source.with_value(np.zeros(source.shape, source.dtype))
         return evaluate(replace(node, inputs=(nothing, *node.inputs[1:])))[0]
     if x.element is Element.INT8:
