@@ -6,20 +6,29 @@
 #include "kernels_c/attention/attention.h"
 
 enum { MR = NK_REGISTERS == 32 ? 4 : 3, WIDTH = 4, MAX_ROWS = NK_ATTENTION_FEW_ROWS };
-enum { LARGEST, TOTAL, SUMS };  // A row of partials: of the scores, the weights and the values.
+enum { LINE_FLOATS = 16 };        // Of the cache.
+enum { MAX_SHARED_WIDTH = 512 };  // Of all heads. Wider blocks would leave the cache before use.
+enum { LARGEST, TOTAL, SUMS };    // A row of partials: of the scores, the weights and the values.
+
+// Prefetches lines of floats in the order of their addresses, which memory serves soonest.
+typedef struct {
+  const float* line;
+  int64_t length, stride, done;
+} prefetcher;
+
+NK_INLINE void prefetch(prefetcher* f, const int count) {
+  NK_UNROLL for (int i = 0; i < count; i += LINE_FLOATS)
+      __builtin_prefetch(f->line + f->done + i, 0, 2);
+  if ((f->done += count) >= f->length) f->line += f->stride, f->done = 0;
+}
 
 // C = A B. The rows of A and C are contiguous, and one of B's strides is 1.
 typedef struct {
   const float *a, *b;
   float* c;
   int64_t a_stride, c_stride, steps, columns, step_stride, column_stride;
-  int64_t ahead;  // From B to the next B, which is fetched meanwhile.
+  prefetcher ahead;  // It keeps pace with the reading of B.
 } product;
-
-NK_INLINE vf read_b(const product* t, const float* from, int n) {
-  __builtin_prefetch(from + t->ahead, 0, 2);
-  return vf_read(from, n);
-}
 
 NK_INLINE v4 sum_each(const vf x[4]) {
   v4 folded[4];
@@ -35,7 +44,7 @@ NK_INLINE v4 sum_each(const vf x[4]) {
 }
 
 // With lanes along the steps. Columns past the last repeat it.
-NK_INLINE void dot_columns(const product* t, int64_t first, const int rows) {
+NK_INLINE void dot_columns(const product* t, prefetcher* ahead, int64_t first, const int rows) {
   const int64_t count = nk_min(t->columns - first, WIDTH);
   const float* columns[WIDTH];
   NK_UNROLL for (int j = 0; j < WIDTH; j++) {
@@ -43,9 +52,10 @@ NK_INLINE void dot_columns(const product* t, int64_t first, const int rows) {
   }
   vf sums[MR][WIDTH] = {0}, a[MR];
   NK_EACH_VECTOR(0, t->steps, {
+    prefetch(ahead, WIDTH * NK_LANES);
     NK_UNROLL for (int r = 0; r < rows; r++) a[r] = vf_read(t->a + r * t->a_stride + i, n);
     NK_UNROLL for (int j = 0; j < WIDTH; j++) {
-      const vf b = read_b(t, columns[j] + i, n);
+      const vf b = vf_read(columns[j] + i, n);
       NK_UNROLL for (int r = 0; r < rows; r++) sums[r][j] = vf_accumulate(sums[r][j], a[r], b);
     }
   });
@@ -57,14 +67,15 @@ NK_INLINE void dot_columns(const product* t, int64_t first, const int rows) {
 }
 
 // With lanes along the columns, n of them in each vector.
-NK_INLINE void add_lines(const product* t, int64_t first, const int rows, const int vectors,
-                         int n) {
+NK_INLINE void add_lines(const product* t, prefetcher* ahead, int64_t first, const int rows,
+                         const int vectors, int n) {
   vf sums[MR][WIDTH] = {0}, a[MR];
   const float* line = t->b + first;
   for (int64_t step = 0; step < t->steps; step++, line += t->step_stride) {
+    prefetch(ahead, vectors * NK_LANES);
     NK_UNROLL for (int r = 0; r < rows; r++) a[r] = vf_splat(t->a[r * t->a_stride + step]);
     NK_UNROLL for (int v = 0; v < vectors; v++) {
-      const vf b = read_b(t, line + v * NK_LANES, n);
+      const vf b = vf_read(line + v * NK_LANES, n);
       NK_UNROLL for (int r = 0; r < rows; r++) sums[r][v] = vf_accumulate(sums[r][v], a[r], b);
     }
   }
@@ -75,15 +86,16 @@ NK_INLINE void add_lines(const product* t, int64_t first, const int rows, const 
 }
 
 NK_INLINE void multiply_rows(const product* t, const int rows) {
+  prefetcher ahead = t->ahead;
   int64_t first = 0;
   if (t->column_stride != 1) {
-    for (; first < t->columns; first += WIDTH) dot_columns(t, first, rows);
+    for (; first < t->columns; first += WIDTH) dot_columns(t, &ahead, first, rows);
     return;
   }
   for (; first + WIDTH * NK_LANES <= t->columns; first += WIDTH * NK_LANES) {
-    add_lines(t, first, rows, WIDTH, NK_LANES);
+    add_lines(t, &ahead, first, rows, WIDTH, NK_LANES);
   }
-  NK_EACH_VECTOR(first, t->columns, add_lines(t, i, rows, 1, n));
+  NK_EACH_VECTOR(first, t->columns, add_lines(t, &ahead, i, rows, 1, n));
 }
 
 static void multiply(product t, int64_t rows) {
@@ -108,6 +120,7 @@ typedef struct {
   survey masks;
   const float *keys, *values;
   float* partials;
+  int64_t head;
 } part;
 
 NK_INLINE float* partials_of(const nk_attention_params* p, void* const* args, int64_t number) {
@@ -116,7 +129,8 @@ NK_INLINE float* partials_of(const nk_attention_params* p, void* const* args, in
 
 static void open_part(part* x, const nk_attention_params* p, void* const* args, int64_t number) {
   const int64_t first = number / p->heads * BLOCK;
-  locate_rows(p, number % p->heads, 0, p->rows, x->rows);
+  x->head = number % p->heads;
+  locate_rows(p, x->head, 0, p->rows, x->rows);
   x->block = (block){p, args, x->rows, p->rows, first, nk_min(p->keys - first, BLOCK)};
   x->masks = survey_masks(&x->block);
   x->keys = (const float*)args[K] + x->rows->k + first * p->k.key_stride;
@@ -148,6 +162,18 @@ static void weigh(const part* x, int64_t row, float* scores, float* partial) {
   partial[LARGEST] = largest[0], partial[TOTAL] = vf_sum(total);
 }
 
+// What to prefetch while a part's keys or values are read: those of the next part. But where the
+// heads lie side by side, memory is quicker if each fetches a contiguous share of the next block.
+NK_INLINE prefetcher ahead_of(const part* x, const nk_attention_matrix* m, const float* own,
+                              const float* next) {
+  const int64_t width = x->block.p->heads * m->depth;
+  if (m->depth_stride != 1) return (prefetcher){next, BLOCK, m->depth_stride, 0};
+  if (m->key_stride != width || width > MAX_SHARED_WIDTH)
+    return (prefetcher){next, m->depth, m->key_stride, 0};
+  return (prefetcher){own + BLOCK * width + x->head * (BLOCK - 1) * m->depth, m->depth, m->depth,
+                      0};
+}
+
 static void attend(const part* x, const part* next) {
   const nk_attention_params* p = x->block.p;
   const int64_t keys = x->block.keys, depth = p->k.depth, stride = SUMS + p->v.depth;
@@ -162,13 +188,14 @@ static void attend(const part* x, const part* next) {
     }
   }
   multiply((product){queries, x->keys, (float*)scores, depth, BLOCK, depth, keys, p->k.depth_stride,
-                     p->k.key_stride, next->keys - x->keys},
+                     p->k.key_stride, ahead_of(x, &p->k, x->keys, next->keys)},
            p->rows);
   for (int64_t row = 0; row < p->rows; row++)
     weigh(x, row, scores[row], x->partials + row * stride);
-  multiply((product){(float*)scores, x->values, x->partials + SUMS, BLOCK, stride, keys, p->v.depth,
-                     p->v.key_stride, p->v.depth_stride, next->values - x->values},
-           p->rows);
+  multiply(
+      (product){(float*)scores, x->values, x->partials + SUMS, BLOCK, stride, keys, p->v.depth,
+                p->v.key_stride, p->v.depth_stride, ahead_of(x, &p->v, x->values, next->values)},
+      p->rows);
 }
 
 NK_KERNEL(attention_partial_f32, nk_attention_params) {

@@ -233,7 +233,8 @@ def attention(few, transposed):
         heads, queries = (
             (m, m % AttentionSize.FEW_ROWS + 1) if few else (2, AttentionSize.FEW_ROWS + m)
         )
-        keys, mask = 2 * n + 1, fed(g, F32, queries, 2 * n + 1)
+        keys = n + AttentionSize.BLOCK if few else 2 * n + 1
+        mask = fed(g, F32, queries, keys)
         caches = (
             fed(g, F32, heads, *(keys, depth)[:: -1 if transposed else 1]) for depth in (k, n)
         )

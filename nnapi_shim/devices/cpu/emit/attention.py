@@ -65,7 +65,8 @@ def _attention(emit: Emitter, node: Node[Attention]) -> Tileable:
     depths, lanes = op.depth + op.v_depth, machine(emit.isa).lanes
     key_bytes = depths * _FLOAT_BYTES
     reading, multiplying = key_bytes / FAR_BYTES_PER_CYCLE, rows * depths / (2 * lanes)  # Of a key.
-    if rows <= AttentionSize.FEW_ROWS:
+    is_short = op.keys <= AttentionSize.BLOCK and 2 * rows > lanes  # Nothing to stream or share.
+    if rows <= AttentionSize.FEW_ROWS and not is_short:
         blocks, row_floats = ceil_div(op.keys, AttentionSize.BLOCK), rows * (2 + op.v_depth)
         partials = emit.temporary(blocks * heads * row_floats * _FLOAT_BYTES)
         every = *args, emit.scratch(rows * key_bytes), partials
