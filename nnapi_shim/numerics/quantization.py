@@ -84,6 +84,12 @@ def as_int8(of: TensorType) -> TensorType | None:
     return TensorType(Element.INT8, of.dims, shifted)
 
 
+def is_sign_flip(a: TensorType, b: TensorType) -> bool:
+    """Whether they are uint8 and the int8 whose zero point is 128 lower, in either order."""
+    is_pair = {a.element, b.element} == {Element.INT8, Element.UINT8}
+    return is_pair and as_int8(a) == as_int8(b.with_shape(a.dims))
+
+
 def stored_form(x: Tensor) -> Tensor:
     """The constant that `x` was `converted` from, with the shape of `x`; or else `x`."""
     if not isinstance(x.data, Derived) or x.data.recipe[0] is not _convert:

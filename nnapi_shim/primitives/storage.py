@@ -8,7 +8,7 @@ import numpy as np
 
 from nnapi_shim.graph import Array, Node, Shape
 from nnapi_shim.graph.strides import contiguous_strides, strided_view
-from nnapi_shim.numerics.quantization import converted
+from nnapi_shim.numerics.quantization import converted, is_sign_flip
 from nnapi_shim.primitives.base import Primitive, Work
 from nnapi_shim.primitives.elementwise import Elementwise
 from nnapi_shim.primitives.type_rules import (
@@ -142,12 +142,14 @@ class StridedCopy(Primitive):
 class Convert(Elementwise):
     """(x) -> the same real numbers in the output's type, rounded by `quantization.store`.
 
-    Between float32 and float16 or a quantised type, and between two quantised types.
+    Between float32 and float16 or a quantised type, and between uint8 and the int8 that holds the
+    same numbers. Any other requantising is a Lut.
     """
 
     def infer(self, inputs: Inputs, like: Types) -> Types:
         (x,) = inputs
         require(all(t.is_float or t.is_quantized for t in (x.type, like[0])), "not real numbers")
+        require(x.type.is_float or like[0].is_float or is_sign_flip(x.type, like[0]), "needs a Lut")
         return [like[0].with_shape(x.shape)]
 
     def reference(self, node: Node[Primitive]) -> Array:

@@ -18,6 +18,7 @@ from nnapi_shim.ops import Call, Operator
 from nnapi_shim.ops.defs.windows import TO_NCHW, TO_NHWC
 from nnapi_shim.ops.schema.operand_types import undeclared
 from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.elementwise import Lut, every_value
 from nnapi_shim.primitives.storage import (
     Broadcast,
     Convert,
@@ -145,9 +146,15 @@ class Builder:
     def convert(self, x: Tensor, like: TensorType) -> Tensor:
         """The same real numbers, stored as `like` stores them. The shape stays that of `x`."""
         to = like.with_shape(x.shape)
-        if x.type == to or (x.element is to.element and not to.is_quantized):
+        same_scale = not to.is_quantized or x.type.quantization == to.quantization
+        if x.element is to.element and same_scale:
             return self.retype(x, to)
-        return quantization.converted(x, to) if x.is_constant else self.add(Convert(), [x], to)
+        if x.is_constant:
+            return quantization.converted(x, to)
+        if x.type.is_quantized and to.is_quantized and not quantization.is_sign_flip(x.type, to):
+            values = every_value(x.type)
+            return self.add(Lut(), [x, quantization.converted(values, to.with_shape(values.shape))])
+        return self.add(Convert(), [x], to)
 
     def real(self, x: Tensor) -> Tensor:
         """`x` as float32 if it is quantised, else itself."""

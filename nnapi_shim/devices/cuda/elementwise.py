@@ -22,7 +22,6 @@ from nnapi_shim.primitives.elementwise import (
     Lut,
     Select,
     Unary,
-    every_value,
 )
 from nnapi_shim.primitives.storage import Convert
 
@@ -109,17 +108,13 @@ def _select(code: Routine, node: Node[Select], run: Run) -> Values:
     return _each(code, node, run, "{} ? {} : {}".format)
 
 
-def _look_up(code: Routine, x: Tensor, table: Tensor, run: Run) -> Values:
-    return [code.value(table, f"(uint{8 * x.dtype.itemsize}_t){q}") for q in code.values(x, run)]
-
-
 @formula(Lut)
 def _lookup(code: Routine, node: Node[Lut], run: Run) -> Values:
     x, table = node.inputs
     if node.op.least is not None:
         for value in code.values(x, run):
             code.fail_if(f"{value} < {literal(node.op.least)}", Status.VALUE_OUT_OF_DOMAIN)
-    return _look_up(code, x, table, run)
+    return [code.value(table, f"(uint{8 * x.dtype.itemsize}_t){q}") for q in code.values(x, run)]
 
 
 @formula(Cast)
@@ -139,31 +134,16 @@ def _cast(code: Routine, node: Node[Cast], run: Run) -> Values:
 
 # A formula may be applied several times in one launch, and must name the same constant each time.
 @lru_cache(MAX_INPUTS)
-def _requantized(source: TensorType, target: TensorType) -> Tensor:
-    with np.errstate(all="ignore"):
-        table = quantization.store(quantization.real(every_value(source)), target)
-    return Tensor(target).with_value(table)
-
-
-@lru_cache(MAX_INPUTS)
 def _scales(of: TensorType) -> Tensor:
     return Tensor.of(quantization.scales(of))
-
-
-def _requantize(code: Routine, x: Tensor, y: Tensor, run: Run) -> Values:
-    offset = y.type.zero_point - x.type.zero_point
-    same_steps = x.dtype.itemsize == y.dtype.itemsize and x.type.scale == y.type.scale
-    if same_steps and offset == np.iinfo(y.dtype).min - np.iinfo(x.dtype).min:
-        return [f"{q} + {literal(offset)}" for q in code.values(x, run)]
-    return _look_up(code, x, _requantized(x.type, y.type), run)
 
 
 @formula(Convert)
 def _convert(code: Routine, node: Node[Convert], run: Run) -> Values:
     (x,), y = node.inputs, node.output
-    if x.type.is_quantized and y.type.is_quantized:
-        return _requantize(code, x, y, run)
     values = code.values(x, run)
+    if x.type.is_quantized and y.type.is_quantized:
+        return [f"{q} + {literal(y.type.zero_point - x.type.zero_point)}" for q in values]
     if x.type.is_quantized:
         scales = code.broadcast(_scales(x.type), x.shape, run)
         return [f"{_steps(x, q)} * {scale}" for q, scale in zip(values, scales, strict=True)]

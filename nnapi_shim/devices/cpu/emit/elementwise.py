@@ -122,17 +122,13 @@ def _linear_form(x: TensorType, table: Tensor) -> tuple[Any, ...]:
     return ()
 
 
-def look_up(operands: Operands, x: Tensor, table: Tensor, least: int | None = None) -> Value:
+@instructions_of(Lut)
+def _lut(operands: Operands, node: Node[Lut]) -> Value:
+    (x, table), least = node.inputs, node.op.least
     linear = _linear_form(x.type, table) if x.size >= _MIN_LINEAR_SIZE else ()
     fields = params("nk_lut_params", has_min=least is not None, min=least or 0, linear=linear)
     inputs, cycles = [operands.value(x), operands.table(table)], 2 * STREAMING * x.dtype.itemsize
     return Instruction(MapOpcode.LUT, inputs, table.dtype.itemsize, fields, cycles)
-
-
-@instructions_of(Lut)
-def _lut(operands: Operands, node: Node[Lut]) -> Value:
-    x, table = node.inputs
-    return look_up(operands, x, table, node.op.least)
 
 
 @instructions_of(Select)
