@@ -63,7 +63,7 @@ class MixedDevice(PlanDevice):
 
     def _declines_lowered(self, node: Node[Operator]) -> str | None:
         """Lowers the node alone, and asks about each primitive."""
-        inputs = tuple(dict.fromkeys(t for t in node.inputs if not t.is_constant and not t.omitted))
+        inputs = node.variable_inputs
         if all(tensor.type.dims is not None for tensor in inputs):
             alone = Graph((node,), inputs, node.outputs)
             for size in _STAND_IN_SIZES:

@@ -4,10 +4,10 @@ Nothing here depends on the thread count, since the two devices round differentl
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
-from nnapi_shim.graph import Graph, Node, Origin, Tensor
+from nnapi_shim.graph import Graph, Node, Origin
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.storage import Reshape
 
@@ -79,7 +79,7 @@ class _Borders:
     def subgraph(self, nodes: Nodes) -> Graph[Primitive]:
         inside = set(nodes)
         written = dict.fromkeys(tensor for node in nodes for tensor in node.outputs)
-        read = dict.fromkeys(tensor for node in nodes for tensor in _variables(node))
+        read = dict.fromkeys(tensor for node in nodes for tensor in node.variable_inputs)
         inputs = (tensor for tensor in read if tensor not in written)
         outputs = (
             t for t in written if t in self._results or not inside.issuperset(self._readers[t])
@@ -89,10 +89,6 @@ class _Borders:
     def bytes(self, nodes: Nodes) -> int:
         part = self.subgraph(nodes)
         return sum(tensor.type.nbytes for tensor in part.inputs + part.outputs)
-
-
-def _variables(node: Node[Any]) -> Iterator[Tensor]:
-    return (tensor for tensor in node.inputs if not tensor.is_constant and not tensor.omitted)
 
 
 def _stages(
@@ -130,7 +126,7 @@ def _components(nodes: Nodes) -> list[Nodes]:
     """The connected components of the nodes. A shared constant does not connect two."""
     touching = defaultdict(list)
     for node in nodes:
-        for tensor in (*_variables(node), *node.outputs):
+        for tensor in (*node.variable_inputs, *node.outputs):
             touching[tensor].append(node)
     component: dict[Node[Any], int] = {}
     for number, first in enumerate(nodes):

@@ -10,6 +10,7 @@ import numpy as np
 from nnapi_shim import _native, client
 from nnapi_shim._enums import FeatureLevelCode, LogLevel, ResultCode
 from nnapi_shim._ffi import ffi
+from nnapi_shim._printable import printable
 from nnapi_shim.client._levels import first_level
 from nnapi_shim.devices.base import REFERENCE, Device, DriverError, ModelDevice, Program
 from nnapi_shim.graph import Array, Graph, Node, Tensor, TensorType
@@ -65,9 +66,8 @@ class DriverDevice(ModelDevice):
 
     def _ask(self, node: Node[Operator]) -> str | None:
         """Asks about the node alone, so that the answer holds wherever the graph is cut."""
-        inputs = dict.fromkeys(t for t in node.inputs if not t.is_constant and not t.omitted)
         try:
-            model = self._model(Graph((node,), tuple(inputs), node.outputs))
+            model = self._model(Graph((node,), node.variable_inputs, node.outputs))
             (supported,) = model.supported_operations([self.handle])
         except (client.NnapiError, NotImplementedError) as error:
             return str(error)
@@ -128,7 +128,7 @@ def load(paths: Sequence[str], own: Sequence[Device]) -> list[Device]:
                 raise OSError(f"its devices would pass the limit of {_MAX_DEVICES}")
         except (OSError, RuntimeError, ValueError, client.NnapiError) as error:
             line = f"NNAPI_SHIM_DRIVERS: ignoring {path}: {error}"
-            _native.log(LogLevel.ERROR, _printable(line))
+            _native.log(LogLevel.ERROR, printable(line))
             continue
         for device in offered:
             taken = {other.name for other in (*own, *devices)}
@@ -158,8 +158,3 @@ def _devices_of(library: client.Library) -> list[DriverDevice]:
 
 def _cut(text: str) -> str:
     return text.encode()[:_TEXT_BYTES].decode(errors="ignore")
-
-
-def _printable(line: str) -> str:
-    """A path may hold line breaks, and bytes that are no UTF-8."""
-    return "".join(character if character.isprintable() else "?" for character in line)

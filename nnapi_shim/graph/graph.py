@@ -28,6 +28,11 @@ class Node(Generic[Op_co]):
         (only,) = self.outputs
         return only
 
+    @property
+    def variable_inputs(self) -> tuple[Tensor, ...]:
+        """Each input once that is neither constant nor omitted."""
+        return tuple(dict.fromkeys(x for x in self.inputs if not (x.is_constant or x.omitted)))
+
 
 @dataclass(frozen=True, eq=False)
 class Graph(Generic[Op_co]):

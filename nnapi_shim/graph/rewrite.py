@@ -28,6 +28,12 @@ def run_passes(graph: Graph[Op], passes: Iterable[Pass[Op]]) -> Graph[Op]:
     return graph
 
 
+def replace_nodes(graph: Graph[Op], rule: Callable[[Node[Op]], Iterable[Node[Op]]]) -> Graph[Op]:
+    """Puts in each node's place the nodes that `rule` gives, which write the same outputs."""
+    nodes = tuple(new for node in graph.nodes for new in rule(node))
+    return Graph(nodes, graph.inputs, graph.outputs)
+
+
 def fuse_pairs(graph: Graph[Op], fusion: Fusion[Op]) -> Graph[Op]:
     """Applies `fusion` wherever a node's only output has one reader and is no output of the graph.
 

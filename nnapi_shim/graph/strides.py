@@ -13,6 +13,12 @@ def contiguous_strides(shape: Shape) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def broadcast_strides(shape: Shape, rank: int) -> tuple[int, ...]:
+    """The strides with which a tensor is read when it is broadcast to one of this rank."""
+    shape = ((1,) * rank + shape)[len(shape) :]
+    return tuple(s if n > 1 else 0 for n, s in zip(shape, contiguous_strides(shape), strict=True))
+
+
 def strided_view(x: Array, shape: Shape, strides: Sequence[int], offset: int = 0) -> Array:
     """Strides and offset count the elements of `x` in their order."""
     flat = np.ascontiguousarray(x).reshape(-1)[offset:]

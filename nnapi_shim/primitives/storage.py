@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from nnapi_shim.graph import Array, Node, Shape
-from nnapi_shim.graph.strides import contiguous_strides, strided_view
+from nnapi_shim.graph.strides import broadcast_strides, contiguous_strides, strided_view
 from nnapi_shim.numerics.quantization import converted, is_sign_flip
 from nnapi_shim.primitives.base import Primitive, Work
 from nnapi_shim.primitives.elementwise import Elementwise
@@ -100,9 +100,7 @@ class Broadcast(Move):
         return self.shape
 
     def strided(self, shape: Shape) -> StridedCopy:
-        shape = (1,) * (len(self.shape) - len(shape)) + shape
-        axes = zip(shape, contiguous_strides(shape), strict=True)
-        return StridedCopy(tuple(0 if size == 1 else stride for size, stride in axes))
+        return StridedCopy(broadcast_strides(shape, len(self.shape)))
 
 
 class StridedCopy(Primitive):

@@ -171,5 +171,5 @@ def test_a_bad_driver_costs_one_line(npu, tmp_path, capfd, cause):
     found = driver.load([path, str(npu.handle.library.path)], OWN)
     assert [device.name for device in found] == [NAME]
     (line,) = capfd.readouterr().err.splitlines()
-    assert path.replace("\n", "?") in line
+    assert path.replace("\n", r"\n") in line
     assert cause in line

@@ -7,12 +7,13 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode, RecurrentActivation
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
-from nnapi_shim.graph import ABSENT, Array, Element, Shape, Tensor, TensorType, derive
-from nnapi_shim.numerics.recurrence import Arithmetic, FixedPoint, FixedPointCell, FloatCell
+from nnapi_shim.graph import ABSENT, Array, Shape, Tensor, derive
+from nnapi_shim.numerics.recurrence import Arithmetic, FixedPointCell, FloatCell
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs import quantized_lstm, svdf
 from nnapi_shim.ops.defs.lstm import float_cell
 from nnapi_shim.ops.defs.recurrence import Layer, arrange_outputs, float_arithmetic
+from nnapi_shim.ops.defs.stored import with_size
 from nnapi_shim.primitives.convolution import MatMul
 from nnapi_shim.primitives.movement import Concat
 from nnapi_shim.primitives.recurrent import Gates, Lstm, Recurrence, Rnn, Svdf
@@ -30,7 +31,7 @@ def _join(b: Builder, parts: Sequence[Tensor], axis: int) -> Tensor:
     if len(parts) == 1:
         return first
     size = sum(part.shape[axis] for part in parts)
-    joined = first.type.with_shape((*first.shape[:axis], size, *first.shape[axis + 1 :]))
+    joined = first.type.with_shape(with_size(first.shape, axis, size))
     if all(part.is_constant for part in parts):
         return derive(joined, _concatenated, axis, *parts)
     return b.add(Concat(axis), [b.retype(p, joined.with_shape(p.shape)) for p in parts])
@@ -48,16 +49,12 @@ def _gates(
     bias: Tensor = ABSENT,
     addend: Tensor = ABSENT,
 ) -> Tensor:
-    *outer, depth = x.shape
     channels, stacked = len(weights) * weights[0].shape[0], _stack(b, weights)
-    sums = TensorType(
-        Element.INT32 if isinstance(arithmetic, FixedPoint) else Element.FLOAT32, (*outer, channels)
-    )
     if not bias.omitted:
         bias = b.reshape(bias, (channels,))
     if arithmetic is not None or not addend.omitted:
         return b.add(Gates(arithmetic), [x, stacked, bias, addend])
-    return b.add(MatMul(transpose_b=True), [x, b.reshape(stacked, (channels, depth)), bias], sums)
+    return b.add(MatMul(transpose_b=True), [x, b.reshape(stacked, (channels, x.shape[-1])), bias])
 
 
 def _input_sums(b: Builder, layer: Layer, arithmetic: Callable[[str], Arithmetic]) -> Tensor:

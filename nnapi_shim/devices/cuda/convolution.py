@@ -11,6 +11,7 @@ from nnapi_shim.devices.cuda.filters import depthwise, gemm
 from nnapi_shim.devices.cuda.filters.layers import Layer
 from nnapi_shim.devices.cuda.fusion import fuses
 from nnapi_shim.graph import Graph, Node
+from nnapi_shim.graph.rewrite import replace_nodes
 from nnapi_shim.graph.tensor import ABSENT
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import Conv, DepthwiseConv, MatMul, TransposedConv, is_dense
@@ -22,10 +23,7 @@ _TAPS_TO_REPAY_PADDING = 25
 
 def pad_thin_images(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Gives an RGB image a fourth channel, lest a large window be gathered element by element."""
-    nodes: list[Node[Any]] = []
-    for node in graph.nodes:
-        nodes += _with_padded_channels(node) if _is_thin(node) else [node]
-    return replace(graph, nodes=tuple(nodes))
+    return replace_nodes(graph, lambda n: _with_padded_channels(n) if _is_thin(n) else [n])
 
 
 def _is_thin(node: Node[Any]) -> bool:

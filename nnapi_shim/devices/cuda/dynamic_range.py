@@ -26,6 +26,7 @@ from nnapi_shim.graph import (
     Tensor,
     TensorType,
 )
+from nnapi_shim.graph.rewrite import replace_nodes
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import converted, scales
 from nnapi_shim.primitives import Primitive
@@ -48,10 +49,7 @@ class DequantizeSums(Primitive):
 
 
 def quantize_activations(graph: Graph[Primitive]) -> Graph[Primitive]:
-    nodes: list[Node[Any]] = []
-    for node in graph.nodes:
-        nodes += _in_integers(node) if is_dynamic_range(node) else [node]
-    return replace(graph, nodes=tuple(nodes))
+    return replace_nodes(graph, lambda n: _in_integers(n) if is_dynamic_range(n) else [n])
 
 
 def _sums(matrix: Array, axis: int, zero_point: int) -> Array:

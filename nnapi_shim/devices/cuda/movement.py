@@ -12,6 +12,7 @@ import numpy as np
 from nnapi_shim.devices.cuda.fusion import MAX_INPUTS, formula
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values, element
 from nnapi_shim.graph import Graph, Node
+from nnapi_shim.graph.rewrite import replace_nodes
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.ops.defs.stored import with_size
 from nnapi_shim.primitives import Primitive
@@ -78,7 +79,7 @@ def _in_stages(node: Node[Any]) -> Iterator[Node[Any]]:
 
 def split_concatenations(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Joins in stages the parts that are too many for the parameters of one launch."""
-    return replace(graph, nodes=tuple(itertools.chain(*map(_in_stages, graph.nodes))))
+    return replace_nodes(graph, _in_stages)
 
 
 def _padded_axes(node: Node[Pad]) -> list[tuple[int, ...]]:

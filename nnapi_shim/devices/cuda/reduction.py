@@ -1,7 +1,5 @@
 """Reductions, running sums, softmax and layer normalisation as launches."""
 
-import itertools
-from dataclasses import replace
 from typing import Any
 
 from nnapi_shim._enums import ReduceFunction
@@ -11,6 +9,7 @@ from nnapi_shim.devices.cuda.fusion import fuses
 from nnapi_shim.devices.cuda.source import Value
 from nnapi_shim.devices.cuda.thread_groups import MAX_COLUMNS, launch_groups
 from nnapi_shim.graph import Graph, Node, Shape
+from nnapi_shim.graph.rewrite import replace_nodes
 from nnapi_shim.numerics.scales import finite_float32
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.indexing import TopK
@@ -47,7 +46,7 @@ def _in_two_stages(node: Node[Any]) -> list[Node[Any]]:
 
 def split_long_reductions(graph: Graph[Primitive]) -> Graph[Primitive]:
     """A thread group is at most one block, so a few long lines would leave most of the GPU idle."""
-    return replace(graph, nodes=tuple(itertools.chain(*map(_in_two_stages, graph.nodes))))
+    return replace_nodes(graph, _in_two_stages)
 
 
 def _along_axis(

@@ -18,7 +18,7 @@ from nnapi_shim._enums import Status
 from nnapi_shim._families import Registry
 from nnapi_shim.devices.cuda.source import literal
 from nnapi_shim.graph import Array, Node, Shape, Tensor
-from nnapi_shim.graph.strides import contiguous_strides, merge_axes
+from nnapi_shim.graph.strides import broadcast_strides, contiguous_strides, merge_axes
 from nnapi_shim.primitives import Primitive
 
 Values = list[str]  # C expressions, one for each element of a Run.
@@ -159,9 +159,7 @@ class Routine:
     def broadcast(self, x: Tensor, shape: Shape, run: Run) -> Values:
         if x.size == math.prod(shape):
             return self.values(x, run)
-        own = (1,) * (len(shape) - x.rank) + x.shape
-        strides = [s * (size > 1) for size, s in zip(own, contiguous_strides(own), strict=True)]
-        return self.view(x, shape, strides, run)
+        return self.view(x, shape, broadcast_strides(x.shape, len(shape)), run)
 
     # Memory
 

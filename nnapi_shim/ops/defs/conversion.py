@@ -3,10 +3,10 @@
 import numpy as np
 
 from nnapi_shim._enums import OperandCode, OperationCode
-from nnapi_shim.graph import UNKNOWN, Array, Element
+from nnapi_shim.graph import UNKNOWN, Array, Element, TensorType
 from nnapi_shim.numerics import functions
 from nnapi_shim.numerics.functions import truth
-from nnapi_shim.numerics.quantization import scales
+from nnapi_shim.numerics.quantization import converted
 from nnapi_shim.numerics.quantized_functions import requantize
 from nnapi_shim.ops.defs.unary import input_shape
 from nnapi_shim.ops.schema.call import Call
@@ -56,12 +56,7 @@ Op(
 
 
 def _dequantize(call: Call) -> Array:
-    x = call.input
-    values = x.array.astype(np.float32)
-    if x.type.is_quantized:
-        values -= np.float32(x.type.zero_point)
-        values *= scales(x.type)
-    return np.asarray(values)
+    return converted(call.input, TensorType(Element.FLOAT32, call.input.shape)).array
 
 
 Op(

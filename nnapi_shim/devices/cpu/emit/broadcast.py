@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nnapi_shim.graph import Shape
-from nnapi_shim.graph.strides import contiguous_strides
 
 
 class NotLinearError(Exception):
@@ -50,8 +49,3 @@ class Layout(NamedTuple):
         if rest or count % inner:
             return None
         return (*self.sizes[:loop], count // inner, inner, *self.sizes[loop + 1 :])
-
-
-def broadcast_strides(shape: Shape, rank: int) -> tuple[int, ...]:
-    shape = ((1,) * rank + shape)[len(shape) :]
-    return tuple(s if n > 1 else 0 for n, s in zip(shape, contiguous_strides(shape), strict=True))

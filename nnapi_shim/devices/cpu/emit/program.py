@@ -18,11 +18,11 @@ import numpy as np
 from nnapi_shim._enums import BinaryFunction, MapArg, MapOpcode
 from nnapi_shim._families import Registry
 from nnapi_shim._ffi import ffi
-from nnapi_shim.devices.cpu.emit.broadcast import Layout, NotLinearError, broadcast_strides
+from nnapi_shim.devices.cpu.emit.broadcast import Layout, NotLinearError
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Shape, Tensor
-from nnapi_shim.graph.strides import contiguous_strides, merge_axes
+from nnapi_shim.graph.strides import broadcast_strides, contiguous_strides, merge_axes
 from nnapi_shim.numerics.rounding import round_up
 from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives import Primitive

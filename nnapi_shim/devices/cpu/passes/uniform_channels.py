@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from nnapi_shim.graph import Array, Graph, Node, Tensor, derive
-from nnapi_shim.graph.rewrite import remove_dead_nodes
+from nnapi_shim.graph.rewrite import remove_dead_nodes, replace_nodes
 from nnapi_shim.primitives import Primitive, Window
 from nnapi_shim.primitives.convolution import Conv
 from nnapi_shim.primitives.image import ResizeBilinear
@@ -19,15 +19,17 @@ _MIN_PIXELS = 128
 def fold_uniform_channels(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Moves what a float32 1x1 convolution makes of one upsampled pixel into its bias."""
     producers = graph.producers()
-    nodes: list[Node[Primitive]] = []
-    for node in graph.nodes:
+
+    def fold(node: Node[Primitive]) -> list[Node[Primitive]]:
         joined = producers.get(node.inputs[0]) if _is_pointwise(node) else None
         parts = joined.inputs if joined is not None and joined.op == Concat(3) else ()
-        pixels = [_only_pixel(producers.get(part)) for part in parts]
-        found = next(((i, pixel) for i, pixel in enumerate(pixels) if pixel is not None), None)
-        nodes += [node] if found is None else _split(node, parts, *found)
-    changed = len(nodes) != len(graph.nodes)
-    return remove_dead_nodes(replace(graph, nodes=tuple(nodes))) if changed else graph
+        for index, part in enumerate(parts):
+            if pixel := _only_pixel(producers.get(part)):
+                return _split(node, parts, index, pixel)
+        return [node]
+
+    folded = replace_nodes(graph, fold)
+    return graph if folded.nodes == graph.nodes else remove_dead_nodes(folded)
 
 
 def _is_pointwise(node: Node[Any]) -> bool:
