@@ -12,12 +12,8 @@ from nnapi_shim.devices.cpu.gemm import blocks, dense, direct, winograd
 from nnapi_shim.devices.cpu.gemm.blocks import Block
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import Layer, Residual, bounds
-from nnapi_shim.devices.cpu.passes.convolutions import (
-    Join,
-    Stage,
-    stages_of,
-    suits_depthwise_kernel,
-)
+from nnapi_shim.devices.cpu.passes.convolutions import Join, suits_depthwise_kernel
+from nnapi_shim.devices.cpu.passes.stages import Stage, stages_of
 from nnapi_shim.devices.cpu.passes.views import View
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Tensor

@@ -7,8 +7,8 @@ from typing import Any
 from nnapi_shim.devices.cpu.emit.convolution import convolution_work
 from nnapi_shim.devices.cpu.emit.program import Program, compile_program, elementwise_work
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
-from nnapi_shim.devices.cpu.passes.convolutions import stages_of
 from nnapi_shim.devices.cpu.passes.regions import computes, row_length
+from nnapi_shim.devices.cpu.passes.stages import stages_of
 from nnapi_shim.devices.cpu.tiling import Bands, Cost, Grid, Tile, Tileable, choose_cut
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.plan.steps import Calls

@@ -8,12 +8,12 @@ from nnapi_shim.graph.strides import merge_axes
 from nnapi_shim.passes.fusion import Policy, fuse_regions
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import Conv, Convolution, DepthwiseConv, MatMul
-from nnapi_shim.primitives.elementwise import Binary, Cast, Clip, Lut, Select, Unary
-from nnapi_shim.primitives.fixed_point import Int16Binary
+from nnapi_shim.primitives.elementwise import Lut
+from nnapi_shim.primitives.fixed_point import RescaleSums
 from nnapi_shim.primitives.movement import Concat, Pad
 from nnapi_shim.primitives.reduction import Norm, Reduce, Softmax
 from nnapi_shim.primitives.region import Nodes, Region
-from nnapi_shim.primitives.storage import Convert, Reshape, StridedCopy
+from nnapi_shim.primitives.storage import Reshape, StridedCopy
 
 MAX_NODES = 48
 _MAX_INPUTS = 24  # Distinct ones. A kernel has 32 arguments.
@@ -23,8 +23,8 @@ _MAX_ROW_LENGTH = 8192  # A thread takes whole rows, so longer ones may be too f
 
 
 def computes(node: Node[Any]) -> bool:
-    """Whether the kernel `map` has instructions for the node. Others only change an index."""
-    return isinstance(node.op, Binary | Cast | Clip | Convert | Int16Binary | Lut | Select | Unary)
+    """Whether the kernel `map` has instructions for the node. RescaleSums has its own kernel."""
+    return node.op.is_elementwise and not isinstance(node.op, Reshape | RescaleSums)
 
 
 def row_length(node: Node[Any]) -> int:
