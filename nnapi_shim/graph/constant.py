@@ -11,6 +11,8 @@ from numpy.typing import DTypeLike
 
 from nnapi_shim.graph.types import Array
 
+_MAX_COMPUTATIONS = 8  # Of one derived constant. Planning a layer reads its weights less often.
+
 
 def as_bytes(array: Array) -> Array:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
@@ -46,9 +48,10 @@ class Stored:
 
 
 class Derived:
-    """Bytes computed from other constants whenever they are read, and never kept.
+    """Bytes computed from other constants whenever they are read.
 
-    A plan that finds its packed weights by their key does not read them at all.
+    A plan that finds its packed weights by their key does not read them at all. They are kept only
+    if they are read again and again, as are stacked weights of which each layer takes a slice.
     """
 
     def __init__(
@@ -59,11 +62,18 @@ class Derived:
         # How many derivations lie between it and a model's own bytes.
         self.depth: int = 1 + max((source.depth for source in sources), default=0)
         self.summaries: dict[Hashable, Any] = sources[0].summaries if sources else {}
-        self._compute = compute
+        self._compute, self._computations = compute, 0
+        self._kept: Array | None = None
 
     def read(self) -> Array:
+        if self._kept is not None:
+            return self._kept
         with np.errstate(all="ignore"):
-            return as_bytes(self._compute())
+            result = as_bytes(self._compute())
+        self._computations += 1
+        if self._computations >= _MAX_COMPUTATIONS:
+            self._kept = result
+        return result
 
     @property
     def key(self) -> Hashable:

@@ -57,3 +57,11 @@ def test_a_long_chain_is_not_computed_by_recursion():
 def test_four_bits_are_unpacked_low_half_first(element, values):
     x = Tensor(TensorType(Element[element], (3,), PerTensor(1.0)), Stored(np.uint8([0x7F, 0x08])))
     assert x.array.tolist() == values
+
+
+def test_a_source_is_not_computed_anew_for_each_of_its_slices():
+    x = stored(np.arange(50, dtype=np.float32).repeat(2048).reshape(50, -1))
+    whole, row = derive(x.type, doubled, x), x.type.with_shape((2048,))
+    rows = [derive(row, lambda y, k: y.array[k], whole, k) for k in range(50)]
+    assert [each.array[-1] for each in rows] == list(range(0, 100, 2))
+    assert doubled.calls < 10
