@@ -13,6 +13,9 @@ Op = TypeVar("Op")
 Fusion = Callable[[Node[Op], Node[Op]], Node[Op] | None]
 Pass = Callable[[Graph[Op]], Graph[Op]]
 
+# A node that grows by one operation at a time stops here, since each step copies all of it.
+MAX_FUSED_OPERATIONS = 256
+
 # The tests set this, to verify each graph. It is also given the pass that made it, if one did.
 _observer: Callable[[Graph[Any], Pass[Any] | None], None] | None = None
 
@@ -46,8 +49,9 @@ def fuse_pairs(graph: Graph[Op], fusion: Fusion[Op]) -> Graph[Op]:
         pending = list(node.inputs)
         while pending:
             producer = producers.get(pending.pop())
-            fused = None if producer is None else fusion(producer, node)
-            if producer is not None and fused is not None:
+            if producer is None or len(producer.origin) + len(node.origin) > MAX_FUSED_OPERATIONS:
+                continue
+            if fused := fusion(producer, node):
                 del nodes[producer], producers[producer.output]
                 origin = Origin.union([producer.origin, node.origin])
                 node = Node(fused.op, fused.inputs, fused.outputs, origin)

@@ -66,3 +66,8 @@ def test_fusion_runs_along_a_chain():
 
 def test_fusion_keeps_a_tensor_that_is_an_output():
     assert [n.op for n in fuse_pairs(Graph(CHAIN, (A,), (B, D)), join).nodes] == ["f", "gh"]
+
+
+def test_a_fused_node_stops_growing(monkeypatch):
+    monkeypatch.setattr("nnapi_shim.graph.rewrite.MAX_FUSED_OPERATIONS", 2)
+    assert [n.op for n in fuse_pairs(Graph(CHAIN, (A,), (D,)), join).nodes] == ["fg", "h"]

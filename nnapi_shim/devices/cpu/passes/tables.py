@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from nnapi_shim.graph import Element, Graph, Node, Origin, Tensor
-from nnapi_shim.graph.rewrite import remove_dead_nodes
+from nnapi_shim.graph.rewrite import MAX_FUSED_OPERATIONS, remove_dead_nodes
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.elementwise import Binary, Clip, Lut, every_value
 
@@ -55,5 +55,6 @@ def merge_tables(graph: Graph[Primitive]) -> Graph[Primitive]:
         origin = Origin.union([*(function.origin for function in known.values()), node.origin])
         merges = any(x in functions for x in known)
         nodes.append(Node(Lut(), (source, table), node.outputs, origin) if merges else node)
-        functions[node.output] = _Function(source, table, origin)
+        if len(origin) < MAX_FUSED_OPERATIONS:
+            functions[node.output] = _Function(source, table, origin)
     return remove_dead_nodes(replace(graph, nodes=tuple(nodes)))

@@ -55,3 +55,14 @@ def test_merging_changes_no_result(build, passes, monkeypatch):
     merged = g.run_guarded(*outputs, isa=ISAS[-1], threads=3)
     monkeypatch.setattr(tables, "_MIN_SIZE", np.inf)
     np.testing.assert_array_equal(merged, g.run_guarded(*outputs, isa=ISAS[-1]))
+
+
+def test_a_long_chain_starts_another_table(monkeypatch):
+    monkeypatch.setattr(tables, "MAX_FUSED_OPERATIONS", 4)
+    g = GraphBuilder()
+    y = g.input(S8, SHAPE, 0.05, 9)
+    for _ in range(10):
+        y = g.op("HARD_SWISH", y)
+    nodes = tables.merge_tables(g.canonical(y)).nodes
+    assert [len(node.origin) for node in nodes if node.output.shape == SHAPE] == [4, 4, 2]
+    g.check(y)
