@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from dataclasses import dataclass
 from enum import Enum
@@ -64,6 +65,10 @@ class PerBlock:
 
     size: int
     scales: Array  # Shaped as the tensor, but with a last axis that counts blocks.
+
+    def __repr__(self) -> str:
+        """Fingerprints are made from it, and NumPy's own would leave out most of the scales."""
+        return f"PerBlock({self.size}, {hashlib.sha256(self.scales.tobytes()).hexdigest()})"
 
 
 # A stored integer q stands for `(q - zero_point) * scale`. Only PerTensor has a zero point.

@@ -4,7 +4,8 @@ import pytest
 from nnapi_shim._enums import Isa
 from nnapi_shim.compiler import CacheEntry, Options
 from nnapi_shim.devices import CpuDevice, available
-from nnapi_shim.graph import UNKNOWN, Graph, Tensor
+from nnapi_shim.graph import UNKNOWN, Element, Graph, PerBlock, Tensor, TensorType
+from nnapi_shim.graph.constant import Stored
 from nnapi_shim.ops.schema.slots import F32, I32
 from nnapi_shim.runtime import Compilation, Limits, cache, planner
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
@@ -92,6 +93,25 @@ def test_plans_for_different_shapes_share_a_table(tmp_path):
         for compilation in (Compilation(graph, [CpuDevice()], options) for _ in range(2))
     )
     assert len({plan.constants for plan in cold + warm}) == 1
+
+
+def test_a_table_is_stored_once_for_all_its_readers(tmp_path):
+    g, rows = GraphBuilder(), np.zeros((1000, 64), np.float32)
+    table = Tensor(tensor_type(F32, rows.shape), Stored(rows))
+    graph = g.graph(*(g.op("GATHER", table, 0, g.input(I32, (2,))) for _ in range(3)))
+    Compilation(graph, [CpuDevice()], Options(1, cache=CacheEntry(tmp_path, bytes(32))))
+    (entry,) = tmp_path.iterdir()
+    assert entry.stat().st_size // rows.nbytes == 1
+
+
+def test_every_scale_of_a_block_is_in_the_fingerprint():
+    def fingerprint(middle_scale):
+        scales = np.ones((100, 100), np.float32)
+        scales[50, 50] = middle_scale
+        of = TensorType(Element.INT8, (100, 200), PerBlock(2, scales))
+        return cache._fingerprint(Graph((), (), (Tensor(of, np.ones(of.shape, np.int8)),)))
+
+    assert fingerprint(1) == fingerprint(1) != fingerprint(2)
 
 
 def test_the_parts_around_a_reference_operation_are_cached(tmp_path, lowered):

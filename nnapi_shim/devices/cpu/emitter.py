@@ -73,6 +73,7 @@ class Emitter(BaseEmitter):
         self._fuse = fuse
         self._steps: list[Step] = []
         self._views: dict[Tensor, tuple[Ref, int]] = {}
+        self._tables: dict[Stored, Ref] = {}
 
     # Storage
 
@@ -108,8 +109,10 @@ class Emitter(BaseEmitter):
         """For a kernel that picks from it and needs no alignment: a model's own is not copied."""
         if not isinstance(tensor.data, Stored):
             return self.ref(tensor)
-        blob = _native.Blob.borrow(tensor.stored_bytes)
-        return Ref(Buffer(Space.CONSTANT, tensor.type.nbytes, data=blob))
+        if tensor.data not in self._tables:  # Once, or a cache would store it for each reader.
+            blob = _native.Blob.borrow(tensor.stored_bytes)
+            self._tables[tensor.data] = Ref(Buffer(Space.CONSTANT, tensor.type.nbytes, data=blob))
+        return self._tables[tensor.data]
 
     # Steps
 
