@@ -16,7 +16,11 @@ typedef enum {
   HOST_ALLOCATION_PREPARED = 5,  // On the heap, and filled by its node's prepare.
 } TfLiteAllocationType;
 
-typedef enum { HOST_QUANTIZATION_NONE, HOST_QUANTIZATION_AFFINE } TfLiteQuantizationType;
+typedef enum {
+  HOST_QUANTIZATION_NONE,
+  HOST_QUANTIZATION_AFFINE,
+  HOST_QUANTIZATION_BLOCKWISE,
+} TfLiteQuantizationType;
 
 typedef struct {
   int32_t size;
@@ -33,6 +37,11 @@ typedef struct {
   TfLiteIntArray* zero_points;
   int32_t axis;
 } TfLiteAffineQuantization;
+
+typedef struct {
+  int32_t scales, zero_points;  // Indices of tensors, or -1.
+  int32_t block_size;
+} TfLiteBlockwiseQuantization;
 
 typedef struct {
   int32_t is_compressed;

@@ -26,7 +26,8 @@ TEMPLATE = """\
   float32 (dynamic range) or int16 activations.
 - **Options** are the fields of the builtin's options that the delegate can read.
 - **Declined** forms stay with the host. So does any node with a tensor of a type not named here,
-  one that is quantised by blocks, or a `quant_spec`. `nnapi-shim inspect` gives each reason.
+  a `quant_spec`, or blocks other than symmetric int4 with float16 scales in EMBEDDING_LOOKUP or, in
+  multiples of 16, FULLY_CONNECTED. `nnapi-shim inspect` gives each reason.
 
 | Builtin | Version | Operation | Types | Options | Declined |
 | --- | --- | --- | --- | --- | --- |

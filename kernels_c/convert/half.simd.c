@@ -1,46 +1,14 @@
-// Between float32 and float16, whose subnormal numbers are kept.
+// Between float32 and float16.
+#include "kernels_c/simd/half.h"
+
 #include "kernels_c/elementwise/block.h"
-
-#if defined(NK_BUILD_AVX512)
-NK_INLINE vf widen(nk_words x) { return _mm512_cvtph_ps((__m256i)x); }
-NK_INLINE nk_words narrow(vf x) { return (nk_words)_mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
-#elif defined(NK_BUILD_AVX2)
-NK_INLINE vf widen(nk_words x) { return _mm256_cvtph_ps((__m128i)x); }
-NK_INLINE nk_words narrow(vf x) { return (nk_words)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
-#elif defined(NK_BUILD_NEON)
-NK_INLINE vf widen(nk_words x) { return vcvt_f32_f16((float16x4_t)x); }
-NK_INLINE nk_words narrow(vf x) { return (nk_words)vcvt_f16_f32(x); }
-#else
-#define EXTRA_BITS 13           // Of float32's fraction.
-#define EXTRA_BIAS (112 << 23)  // Of float32's exponent.
-#define HALF_INFINITY 0x7C00
-#define HALF_NAN 0x7E00
-#define HALF_MIN_NORMAL 0x0400
-
-NK_INLINE vf widen(nk_words x) {
-  const vi bits = __builtin_convertvector(x, vi), size = bits & 0x7FFF;
-  const vi normal = (size << EXTRA_BITS) + EXTRA_BIAS + ((size >= HALF_INFINITY) & EXTRA_BIAS);
-  const vf y = vf_select(size < HALF_MIN_NORMAL, vf_from_vi(size) * 0x1p-24f, (vf)normal);
-  return vf_with_sign(y, (vf)(bits != size));
-}
-
-NK_INLINE nk_words narrow(vf x) {
-  const vf size = vf_min(vf_abs(x), vf_splat(0x1p16f));
-  // Just under half a unit, or half if that makes the result even. A carry raises the exponent.
-  const vi rounding = 0xFFF + ((vi)size >> EXTRA_BITS & 1);
-  const vi normal = ((vi)size - EXTRA_BIAS + rounding) >> EXTRA_BITS;
-  const vi subnormal = vi_round(vf_min(size, vf_splat(0x1p-14f)) * 0x1p24f);
-  const vi y = vi_select(x == x, vi_select(size < 0x1p-14f, subnormal, normal), vi_splat(HALF_NAN));
-  return __builtin_convertvector(y | ((vi)x >> 16 & 0x8000), nk_words);
-}
-#endif
 
 NK_MAP_LOOP(widen_f16, void) {
   NK_EACH_ROW(row, block, 1) {
     NK_EACH_VECTOR(0, row.count, {
       nk_words x = {0};
       memcpy(&x, (const uint16_t*)row.x[0].at + i, n * sizeof(uint16_t));
-      vf_write((float*)row.y.at + i, widen(x), n);
+      vf_write((float*)row.y.at + i, vf_from_halves(x), n);
     });
   }
   return NK_STATUS_OK;
@@ -49,7 +17,7 @@ NK_MAP_LOOP(widen_f16, void) {
 NK_MAP_LOOP(narrow_f16, void) {
   NK_EACH_ROW(row, block, 1) {
     NK_EACH_VECTOR(0, row.count, {
-      const nk_words y = narrow(vf_read((const float*)row.x[0].at + i, n));
+      const nk_words y = vf_to_halves(vf_read((const float*)row.x[0].at + i, n));
       memcpy((uint16_t*)row.y.at + i, &y, n * sizeof(uint16_t));
     });
   }

@@ -71,6 +71,7 @@ typedef struct {
 typedef struct {
   nk_format format;
   int64_t length, input_stride, output_stride;
+  int64_t block_size;  // Of blockwise weights.
 } nk_quantize_rows_params;
 
 // pack_a_f32(input) -> band copies, and pack_a_i8 converts to OPERAND or CENTERED. Rows are pixels
@@ -100,6 +101,7 @@ typedef struct {
   int64_t start, group_stride, output_stride, row_stride, column_stride, input_stride;
   int32_t input_zero_point, zero_point;
   int32_t keeps_sums;  // If set, the panels are followed by the int32 sum of each output's weights.
+  int64_t block_size;  // Of blockwise weights.
 } nk_pack_params;
 
 #define NK_NIBBLE_OFFSET 8
@@ -143,7 +145,22 @@ typedef struct {
   nk_format input_format;
   int32_t strip;  // The most pixels to take through one panel before turning to the next.
   nk_epilogue epilogue;
+  int64_t block_size;  // Of blockwise weights.
 } nk_gemm_params;
+
+// Blockwise weights have a float16 scale for each block of inputs. A block is cut into steps of
+// NK_MAX_BLOCK_STEP, or else of half that.
+//
+// quantize_rows_blockwise(float32 input) -> rows. A row is an nk_row_scale, and for each step its
+// int8 values and a word from which their sums start, to take NK_NIBBLE_OFFSET out.
+//
+// pack_gemm_i4_blockwise(filter [N, K], float32 bias?, scales [N, blocks]) -> panels. A panel is a
+// line of biases, a line of the float32 sums of each output's real weights, and then the blocks. A
+// block is a line of scales, and for each step and each vector of outputs their words.
+//
+// gemm_i4_blockwise multiplies the two, for any number of rows. Its sums are float32.
+#define NK_MAX_BLOCK_STEP 32
+#define NK_MAX_BLOCKWISE_STRIP 32
 
 // Sums of more products of 8-bit differences are not exact in float32.
 #define NK_MAX_DEPTHWISE_I8_TAPS 258

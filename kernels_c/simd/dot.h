@@ -150,6 +150,40 @@ NK_INLINE vi vi_dot_nibbles(vi sums, vi first, vi second, vi weights) {
 #endif
 }
 
+// Short sums have at most 32 products of an int8 input and a weight from 0 to 15. Without a dot
+// product a lane keeps one as two int16, which so few products cannot overflow.
+NK_INLINE vi vi_dot_short(vi sums, vi weights, vi inputs) {
+#if NK_DOT_DEPTH == 4
+  return vi_dot(sums, weights, inputs);
+#elif defined(NK_BUILD_AVX2)
+  __asm__("vpmaddubsw %1, %2, %1\n\tvpaddw %1, %0, %0" : "+x"(sums), "+x"(inputs) : "x"(weights));
+  return sums;
+#elif defined(NK_BUILD_NEON)
+  const int8x16_t a = (int8x16_t)inputs, b = (int8x16_t)weights;
+  const int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b));
+  return (vi)vaddq_s16((int16x8_t)sums, vpaddq_s16(low, vmull_high_s8(a, b)));
+#else
+  const nk_halves even = (nk_halves)vi_even_bytes(inputs) * (nk_halves)vi_even_bytes(weights);
+  const nk_halves odd = (nk_halves)vi_odd_bytes(inputs) * (nk_halves)vi_odd_bytes(weights);
+  return (vi)((nk_halves)sums + even + odd);
+#endif
+}
+
+// A lane whose short sum is this even number.
+NK_INLINE int32_t nk_short_sum(int32_t x) {
+  return NK_DOT_DEPTH == 4 ? x : (int32_t)((uint16_t)(x / 2) * 0x00010001u);
+}
+
+NK_INLINE vi vi_finish_short(vi sums) {
+#if NK_DOT_DEPTH == 4
+  return sums;
+#elif defined(NK_BUILD_AVX2)
+  return (vi)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16(1));
+#else
+  return ((vi)((nk_wrapping)sums << 16) >> 16) + (sums >> 16);
+#endif
+}
+
 // Gives n > 0 operands, packed, and then zeros.
 NK_INLINE vi vi_load_operands_n(const nk_operand* from, int n) {
 #if defined(NK_BUILD_AVX512)

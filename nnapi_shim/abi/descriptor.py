@@ -14,17 +14,18 @@ _SIZE = ffi.sizeof("shim_tensor_descriptor")
 
 def read_descriptor(data: Any, declared: TensorType) -> TensorType:
     """Raises ModelError, whose message continues a sentence that begins with the operand."""
-    if len(data) < _SIZE or len(data) % 4:
-        raise ModelError(f"cannot have a descriptor of {len(data)} bytes")
     fields = ffi.new("shim_tensor_descriptor*")
-    ffi.memmove(fields, data, _SIZE)
+    ffi.memmove(fields, data, min(len(data), _SIZE))
+    scale_type = np.dtype(np.float16 if fields.block_size else np.float32)
+    if len(data) < _SIZE or len(data) % scale_type.itemsize:
+        raise ModelError(f"cannot have a descriptor of {len(data)} bytes")
     name = ffi.string(fields.element).decode(errors="replace")
     if (element := Element.__members__.get(name.upper())) is None:
         raise ModelError(f"cannot have elements of the type {name!r}")
     dims = declared.dims
     if fields.is_exact_shape:
         dims = tuple(max(size, 0) for size in dims or ())
-    scales = np.frombuffer(data, np.float32, offset=_SIZE).copy()
+    scales = np.frombuffer(data, scale_type, offset=_SIZE).copy()
     plain = TensorType(element, dims)
     return described_type(
         element, dims, _quantization(fields, scales, plain) if scales.size else None

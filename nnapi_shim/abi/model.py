@@ -250,7 +250,7 @@ class ModelBuilder:
                 raise _fault(operand, "is never written")
             if (
                 code_of(type) == OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL
-                and type.per_axis is None
+                and not type.is_quantized
             ):
                 raise _fault(operand, "has no channel scales")
             if type.element.bits < 8 and not operand.is_constant:

@@ -41,11 +41,10 @@ def test_a_constant_of_rank_0_and_an_empty_one():
     assert result_of(model, Op.CONCATENATION, empty, vector, 0) == [5]
 
 
-def test_blocks_are_carried_but_no_operation_takes_them_yet():
+def test_blocks_have_float16_scales():
     model = Model()
     weights = described(model, "int4", (1, 6), NIBBLES, scales=[1, 2, 3], block_size=2)
-    with pytest.raises(NnapiError, match=r"DEQUANTIZE.* must be"):
-        result_of(model, Op.DEQUANTIZE, weights)
+    assert result_of(model, Op.DEQUANTIZE, weights) == [[1, 2, 14, -2, -24, 0]]
 
 
 @pytest.mark.parametrize(

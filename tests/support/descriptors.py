@@ -11,7 +11,8 @@ from nnapi_shim.client import OperandCode, OperandType
 
 def descriptor(element, scales=(), **fields):
     head = ffi.new("shim_tensor_descriptor*", {"element": element.encode(), "axis": -1} | fields)
-    return bytes(ffi.buffer(head)) + np.array(scales, np.float32).tobytes()
+    scale_type = np.float16 if head.block_size else np.float32
+    return bytes(ffi.buffer(head)) + np.array(scales, scale_type).tobytes()
 
 
 def described(model, element, shape, value=None, **fields):

@@ -1,9 +1,13 @@
 """Layers with filters, in each family of types, with scales that keep the results spread out."""
 
 import math
+from dataclasses import replace
+
+import numpy as np
 
 from nnapi_shim._enums import OperandCode
 from nnapi_shim.devices import CpuDevice
+from nnapi_shim.graph import PerBlock
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.steps import kernel_calls
 from tests.support.graphs import GraphBuilder, tensor_type
@@ -91,3 +95,11 @@ def _pair(size):
 
 def _window(padding, stride):
     return *(padding if isinstance(padding, tuple) else (padding,)), *_pair(stride)[::-1]
+
+
+def in_blocks(g, weights, size):
+    """The same int4 matrix, with a scale of either sign for each block."""
+    n, k = weights.shape
+    scales = g.rng.uniform(-1, 1, (n, k // size)) / 8 / k**0.5
+    blocks = PerBlock(size, scales.astype(np.float16))
+    return replace(weights, type=replace(weights.type, quantization=blocks))

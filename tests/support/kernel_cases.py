@@ -14,10 +14,11 @@ from nnapi_shim._enums import AttentionSize, MapOpcode
 from nnapi_shim.devices.cpu.gemm.machine import AMX_PIXELS, AMX_STEP
 from nnapi_shim.graph import Element, Tensor
 from nnapi_shim.graph.constant import Stored
+from nnapi_shim.numerics.rounding import round_up
 from nnapi_shim.ops.schema.slots import BOOL8, C64, F16, F32, I32, I64, S8, S8_CHANNEL, S16, U8
 from tests.support import recurrent
 from tests.support.attention import attend
-from tests.support.filters import NONE, RELU, SAME
+from tests.support.filters import NONE, RELU, SAME, in_blocks
 from tests.support.graphs import tensor_type
 
 QUANTIZATIONS = {S8: (0.03, -7), U8: (0.03, 121), S16: (2e-4, 0)}
@@ -99,9 +100,10 @@ def depthwise(g, m, n, k):
     return g.depthwise(g.image(1, m, k % 13 + 1, n), n)
 
 
-def dense(bits=8, code=S8):
+def dense(bits=8, code=S8, block=0):
     def build(g, m, n, k):
         k += MAX_WIDENED_INT4 // n if bits == 4 else 0
+        k = round_up(k, block or 1)
         values = g.rng.integers(*((-127, 128) if bits == 8 else (-8, 8)), (n, k))
         scales = g.rng.uniform(0.5, 1.5, n) / 2 ** (bits - 1) / k**0.5
         weights = g.constant(S8_CHANNEL, (n, k), channels=(0, scales), value=values)
@@ -109,6 +111,8 @@ def dense(bits=8, code=S8):
             nibbles = np.append(values, [0] * (values.size % 2)).astype(np.uint8) & 15
             stored = Stored(nibbles[::2] | nibbles[1::2] << 4)
             weights = Tensor(replace(weights.type, element=Element.INT4), stored)
+        if block:
+            weights = in_blocks(g, weights, block)
         bias = g.constant(F32 if code == F32 else I32, (n,))
         return g.op("FULLY_CONNECTED", fed(g, code, m, k), weights, bias, NONE, extended=True)
 
@@ -275,6 +279,12 @@ CASES = [
     case("unpack_i4 pack_gemv_i4 gemm_i8", dense(4)),
     case("quantize_rows gemm_i8 pack_gemm_i8", dense(code=F32)),
     case("quantize_rows gemv_i8", dense(code=F32)),
+    *(
+        case(
+            "quantize_rows_blockwise pack_gemm_i4_blockwise gemm_i4_blockwise", dense(4, F32, size)
+        )
+        for size in (16, 32)
+    ),
     case("pack_a_f32", padded),
     case("pack_a_i8", padded, "int8"),
     case("winograd_input winograd_output", winograd),

@@ -17,8 +17,8 @@ typedef enum {
   SHIM_TENSOR_COMPLEX64,
 } shim_operand_code;
 
-// Any element type and quantisation. The scales follow it, as floats: none, one, one for each
-// index of `axis`, or one for each block. Give it before the operand's value or its first use.
+// Any element type and quantisation. The scales follow it, as floats: none, one, or one for each
+// index of `axis`; or as float16, one for each block. Give it before the operand's value or use.
 typedef struct {
   char element[16];  // An Element of graph/types.py, such as "int4". Only constants may be packed.
   int32_t zero_point;       // Beside a single scale.

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nnapi_shim._enums import OperandCode
-from nnapi_shim.graph import Array, Tensor
+from nnapi_shim.graph import Array, PerBlock, Tensor
 from nnapi_shim.numerics import quantization
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.operand_types import code_of
@@ -53,7 +53,10 @@ def is_dynamic_range(activations: Tensor, weights: Tensor) -> bool:
 
 
 def check_channel_axis(call: Call, axis: int) -> None:
-    channels = call.node.inputs[1].type.per_axis
+    image, weights = (tensor.type for tensor in call.node.inputs[:2])
+    if isinstance(weights.quantization, PerBlock):
+        call.require(image.is_float, "filter", "may have blocks only beside a float input")
+    channels = weights.per_axis
     call.require(channels is None or channels.axis == axis, "filter", f"must be scaled on {axis=}")
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from nnapi_shim._dtypes import EXTENSION_TENSORS, PLAIN_TENSORS, QUANTIZED_TENSORS, SCALARS
 from nnapi_shim._enums import OperandCode
-from nnapi_shim.graph import Element, PerAxis, PerTensor, Shape, Tensor, TensorType
+from nnapi_shim.graph import Element, PerAxis, PerBlock, PerTensor, Shape, Tensor, TensorType
 from nnapi_shim.graph.types import Quantization
 
 _SCALARS = SCALARS | {OperandCode.MODEL: "uint8"}
@@ -61,6 +61,8 @@ def described_type(
     code = None
     if isinstance(quantization, PerAxis):
         code = OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL if element.dtype == "int8" else None
+    elif isinstance(quantization, PerBlock):  # Being packed, it is a constant.
+        code = OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL if element is Element.INT4 else None
     elif isinstance(quantization, PerTensor):
         code = _QUANTIZED_CODES.get(element.dtype.name, _PLAIN_CODES.get(element))
     elif quantization is None:

@@ -106,6 +106,10 @@ class Builder:
                     self._unknown.discard(tensor)
                     tensor.shape = shape
 
+    @property
+    def has_only_our_devices(self) -> bool:
+        return self._target.has_only_our_devices
+
     def compute(self, op: Op, inputs: Sequence[Argument], like: Tensor) -> Tensor:
         """Emits into a new tensor of the type of `like`, and returns that."""
         result = self.temporary(like)

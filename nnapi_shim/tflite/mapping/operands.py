@@ -49,10 +49,12 @@ def descriptor(tensor: Tensor) -> bytes:
         "element": b"int4" if isinstance(tensor.load, Int4) else tensor.dtype.name.encode(),
         "zero_point": tensor.zero_point,
         "axis": tensor.axis if len(scales) > 1 else -1,
+        "block_size": tensor.block_size,
         "is_exact_shape": tensor.is_constant,
     }
     head = ffi.new("shim_tensor_descriptor*", fields)
-    return bytes(ffi.buffer(head)) + np.array(scales, np.float32).tobytes()
+    tail = tensor.block_scales.value if tensor.block_scales else np.array(scales, np.float32)
+    return bytes(ffi.buffer(head)) + tail.tobytes()
 
 
 def crosses_unchanged(tensor: Tensor) -> bool:

@@ -41,6 +41,8 @@ class Tensor:
     is_int4: bool = False  # Stored so by the host. Here it is int8.
     is_sparse: bool = False  # Likewise. Here it is dense.
     defect: str = ""  # Why NNAPI cannot hold it.
+    # Of an int4 matrix: float16 [rows, blocks]. It has a defect too, as few builtins take it.
+    block_scales: Tensor | None = None
     code: OperandCode | None = None  # Overrides what the dtype and the scales suggest.
 
     @property
@@ -55,6 +57,10 @@ class Tensor:
     @property
     def zero_point(self) -> int:
         return self.zero_points[0] if len(self.scales) == 1 else 0
+
+    @property
+    def block_size(self) -> int:
+        return self.shape[1] // self.block_scales.shape[1] if self.block_scales else 0
 
     @property
     def is_float(self) -> bool:

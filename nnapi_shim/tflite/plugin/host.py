@@ -272,7 +272,8 @@ class HostSubgraph(Subgraph):
 
     def _tensor(self, index: int) -> Tensor:
         if index not in self._tensors:
-            self._tensors[index] = _read_tensor(self._context.tensors + index, index)
+            tensor = self._tensors[index] = _read_tensor(self._context.tensors + index, index)
+            tensor.block_scales = _block_scales(self._context, tensor)
         return self._tensors[index]
 
 
@@ -364,6 +365,27 @@ def _read_tensor(raw: Any, index: int) -> Tensor:
     elif any(size < 0 for size in tensor.shape):
         tensor.defect = "has a negative size"
     return tensor
+
+
+def _block_scales(context: Any, tensor: Tensor) -> Tensor | None:
+    """None unless it is a symmetric int4 matrix in whole blocks, each with a float16 scale."""
+    raw = context.tensors[tensor.index]
+    if raw.quantization_type != TfLiteQuantizationType.BLOCKWISE or not raw.quantization:
+        return None
+    blocks = ffi.cast("TfLiteBlockwiseQuantization*", raw.quantization)
+    is_matrix = isinstance(tensor.load, constants.Int4) and tensor.rank == 2
+    if not is_matrix or blocks.zero_points >= 0 or not 0 <= blocks.scales < context.tensor_count:
+        return None
+    (rows, depth), size = tensor.shape, blocks.block_size
+    scales = _read_tensor(context.tensors + blocks.scales, blocks.scales)
+    if (
+        min(rows, depth, size) <= 0
+        or depth % size
+        or math.prod(scales.shape) * size != rows * depth
+    ):
+        return None
+    is_usable = scales.is_constant and scales.dtype == np.float16 and not scales.defect
+    return constants.reshaped(scales, (rows, depth // size)) if is_usable else None
 
 
 def _decode_sparse_int4(stored: Array, sparsity: Any, shape: Shape) -> Array:

@@ -1,5 +1,7 @@
 """Dense layers and pointwise convolutions: the GEMM or GEMV of a matrix that lies in memory."""
 
+import math
+
 import numpy as np
 
 from nnapi_shim._enums import Format
@@ -55,16 +57,22 @@ def _quantize_rows(
     m, rows, length = machine(emit.isa), source.height, source.channels
     space = emit.scratch if rows <= _MAX_ROWS_IN_TILE else emit.temporary
     stride = length * m.element_size(format)
+    if layer.blocks:  # A row holds its own scale, and a word for each step.
+        stride += _ROW_SCALE_BYTES + 4 * length // math.gcd(layer.block_size, formats.BLOCK_STEP)
     if stride > 2 * CACHE_LINE:  # An odd number of lines spreads the rows over the cache's sets.
         stride = (ceil_div(stride, CACHE_LINE) | 1) * CACHE_LINE
     stored = space(rows * stride + overread(m, format, stride))
+    image = Image(stored, format, 0, rows, 1, length, stride, stride)
+    sizes = {"length": length, "input_stride": source.row_stride, "output_stride": stride}
+    layout = params("nk_quantize_rows_params", format=format, block_size=layer.block_size, **sizes)
+    if layer.blocks:
+        args = [source.ref, stored]
+        return emit.call("quantize_rows_blockwise", layout, args, rows, 1, length), layer, image
     row_scales = space(rows * _ROW_SCALE_BYTES)
-    strides = {"input_stride": source.row_stride, "output_stride": stride}
-    layout = params("nk_quantize_rows_params", format=format, length=length, **strides)
     quantize = emit.call("quantize_rows", layout, [source.ref, stored, row_scales], rows, 1, length)
     layer = layer._replace(
         bias=None,
         scales=np.ravel(scales(layer.weights.type)),
         dequantization=Dequantization(row_scales, layer.bias),
     )
-    return quantize, layer, Image(stored, format, 0, rows, 1, length, stride, stride)
+    return quantize, layer, image

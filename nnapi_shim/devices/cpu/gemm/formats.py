@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from nnapi_shim._enums import Isa
+from nnapi_shim._ffi import ffi
 from nnapi_shim.devices.cpu.gemm import amx
 from nnapi_shim.devices.cpu.gemm.layers import Layer
 from nnapi_shim.devices.cpu.gemm.machine import AMX_STEP, Machine
@@ -17,6 +18,7 @@ from nnapi_shim.numerics.rounding import round_up
 # Up to this many rows, fetching weights takes longer than multiplying by them.
 _FEW_ROWS = 32
 _MAX_GEMV_ROWS = 8
+BLOCK_STEP: int = ffi.integer_const("NK_MAX_BLOCK_STEP")
 # More weights than this would not stay in the cache if they were kept wider than they are stored.
 _MAX_WIDENED_WEIGHTS = 128 << 10
 
@@ -46,9 +48,10 @@ class WeightFormat(NamedTuple):
         fits = isinstance(x.type.quantization, PerBlock) == self.is_blockwise
         return x if x.element is self.stored and keeps_steps and fits else None
 
-    def output_size(self, runs: int, run_length: int) -> int:
-        """The packed bytes of one output, with its bias."""
-        return 4 + round_up(runs * round_up(run_length, self.depth), self.step) * self.bits // 8
+    def output_size(self, runs: int, run_length: int, block_size: int = 0) -> int:
+        """The packed bytes of one output, with its bias, and any sum and scales of blocks."""
+        size = 4 + round_up(runs * round_up(run_length, self.depth), self.step) * self.bits // 8
+        return size + (4 + 2 * run_length // block_size if self.is_blockwise else 0)
 
     def kernel(self, layer: Layer, rows: int) -> str:
         takes_gemv = layer.is_dense and rows <= self.max_gemv_rows
@@ -59,6 +62,14 @@ def is_thin(layer: Layer, m: Machine) -> bool:
     """With more outputs or fewer inputs, the final sums across lanes cost more than is saved."""
     deep = layer.inputs >= m.lanes and layer.taps * layer.inputs >= 64
     return not layer.quantized and layer.groups == 1 and layer.outputs <= 2 and deep
+
+
+def _has_whole_steps(layer: Layer, rows: int) -> bool:
+    """Whether the blocks run along K, as the blockwise kernels take them."""
+    if not (layer.blocks and layer.is_dense and layer.strides.input_stride == 1):
+        return False
+    is_whole = layer.block_size % (BLOCK_STEP // 2) == 0 and layer.inputs % layer.block_size == 0
+    return is_whole and layer.blocks.scales.dtype == "float16"
 
 
 def _lowest(weights: Array) -> int:
@@ -92,6 +103,10 @@ def table(m: Machine) -> tuple[WeightFormat, ...]:
             applies=lambda layer, rows: layer.is_dense and amx.suits(layer, m, rows),
         ),
         int4,
+        WeightFormat(
+            i4, i8, "pack_gemm_i4_blockwise", bits=4, depth=8, gemm="gemm_i4_blockwise",
+            gemv="gemm_i4_blockwise", applies=_has_whole_steps, is_blockwise=True,
+        ),
         WeightFormat(
             i8, i8, "pack_gemm_i8_amx", bits=8, depth=4, step=AMX_STEP, gemm=amx.KERNEL,
             applies=lambda layer, rows: amx.suits(layer, m, rows),

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from nnapi_shim._enums import Format
+from nnapi_shim._ffi import ffi
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm import amx, formats
 from nnapi_shim.devices.cpu.gemm.formats import WeightFormat
@@ -25,6 +26,7 @@ from nnapi_shim.primitives import Window
 
 # A filter this small stays in the first-level cache, so the output is best written in order.
 _SMALL_FILTER = 16 << 10
+_BLOCKWISE_STRIP: int = ffi.integer_const("NK_MAX_BLOCKWISE_STRIP")
 
 
 class Packed(NamedTuple):
@@ -75,7 +77,7 @@ def pack(
     """`in_place` is for AMX without im2col, which reads every run in whole steps."""
     runs, length = layer.taps // run_columns, run_columns * layer.inputs
     gap = -length % format.step // format.depth if in_place and runs > 1 else 0
-    size = format.output_size(runs, length + gap * format.depth)
+    size = format.output_size(runs, length + gap * format.depth, layer.block_size)
     stored = layer._replace(weights=format.source(layer.weights) or layer.weights)
     nr = emit.kernel(format.gemv or format.gemm).tile_channels
     return Packed(format, stored.pack(emit, format.packer, nr, size, run_columns, gap), size)
@@ -162,6 +164,8 @@ class Gemm:
         run_columns = max(across.size, 1) if joined else 1
         is_small = filter_size(layer, m) <= _SMALL_FILTER
         strip = 48 if is_small else 96
+        if format.is_blockwise:
+            strip = _BLOCKWISE_STRIP
         in_place = None
         if kernel == amx.KERNEL and not packed:
             in_place = amx.strip_in_place(layer, run_columns, source, steps, target.width)
@@ -202,6 +206,7 @@ class Gemm:
             strip=strip,
             input_format=source.format,
             epilogue=layer.epilogue(target),
+            block_size=layer.block_size,
         )
 
     def _pack_band(self, emit: Emitter, band: int, *, reads_int8: bool) -> PackA | None:

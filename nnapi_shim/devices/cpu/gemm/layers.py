@@ -12,7 +12,7 @@ from nnapi_shim._enums import Activation
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.machine import Machine, machine
-from nnapi_shim.graph import Array, Node, Tensor, TensorType
+from nnapi_shim.graph import Array, Node, PerBlock, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import accumulator_scales, stored_bounds
 from nnapi_shim.numerics.rounding import ceil_div
@@ -118,6 +118,15 @@ class Layer(NamedTuple):
         return not self.weights.type.is_float
 
     @property
+    def blocks(self) -> PerBlock | None:
+        quantization = self.weights.type.quantization
+        return quantization if isinstance(quantization, PerBlock) else None
+
+    @property
+    def block_size(self) -> int:
+        return self.blocks.size if self.blocks else 0
+
+    @property
     def taps(self) -> int:
         return self.rows.size * self.columns.size
 
@@ -159,12 +168,14 @@ class Layer(NamedTuple):
             input_zero_point=self.input_zero_point,
             zero_point=self.weights.type.zero_point,
             keeps_sums=self.dequantization is not None,
+            block_size=self.block_size,
             **self.strides._asdict(),
         )
+        block_scales = [Tensor.of(self.blocks.scales)] if self.blocks else []
         return emit.prepare(
             kernel,
             layout,
-            [self.weights, self.bias],
+            [self.weights, self.bias, *block_scales],
             self.groups * machine(emit.isa).padded(self.outputs) * (size + sum_size),
             self.groups,
             ceil_div(self.outputs, panel),

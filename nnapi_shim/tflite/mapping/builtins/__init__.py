@@ -17,6 +17,7 @@ _HOSTS_OWN = (
     )
     | {"DELEGATE": "another delegate has taken it"}
 )
+_TAKE_BLOCKS = ("FULLY_CONNECTED", "EMBEDDING_LOOKUP")  # As their second input.
 
 
 def find_entry(node: Node) -> Entry:
@@ -29,8 +30,9 @@ def find_entry(node: Node) -> Entry:
         raise Unsupported(_HOSTS_OWN.get(node.name, "this builtin has no NNAPI mapping"))
     if node.defect:
         raise Unsupported(node.defect)
+    blockwise = node.optional(1) if node.name in _TAKE_BLOCKS else None
     for tensor in (*node.inputs, *node.outputs):
-        if tensor.defect:
+        if tensor.defect and not (tensor is blockwise and tensor.block_scales):
             raise Unsupported(f"tensor {tensor.index} {tensor.defect}")
     return entry
 

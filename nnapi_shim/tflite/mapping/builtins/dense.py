@@ -13,6 +13,8 @@ from nnapi_shim.tflite.model.constants import reshaped
 from nnapi_shim.tflite.model.graph import Node, Tensor
 from nnapi_shim.tflite.model.refusals import Unsupported
 
+_BLOCK_MULTIPLE = 16  # Other sizes have no fast kernel.
+
 
 @builtin("FULLY_CONNECTED", limits=f"shuffled weights; {ZERO_POINT}")
 def fully_connected(builder: Builder, node: Node) -> None:
@@ -20,6 +22,11 @@ def fully_connected(builder: Builder, node: Node) -> None:
         raise Unsupported("its weights are shuffled")
     rows = node.required(0)
     weights = filter_operand(node.required(1), rows)
+    if weights.block_scales:
+        if not builder.has_only_our_devices or rows.dtype != np.float32:
+            raise Unsupported("weights in blocks need float32 rows, and this package's devices")
+        if weights.block_size % _BLOCK_MULTIPLE:
+            raise Unsupported(f"the size of its blocks is not a multiple of {_BLOCK_MULTIPLE}")
     bias = bias_operand(node.optional(2), rows, weights)
     keeps_dims = node.params.keep_num_dims and not (rows.rank == 2 and builder.knows_shape(rows))
     if builder.has_extension or not (keeps_dims or len(weights.scales) > 1):

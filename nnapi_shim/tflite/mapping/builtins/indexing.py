@@ -9,6 +9,7 @@ from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.tflite.mapping.builder import Builder
 from nnapi_shim.tflite.mapping.builtins.stored import emit_move, is_rescaled, narrowed, number
 from nnapi_shim.tflite.mapping.builtins.table import builtin, direct
+from nnapi_shim.tflite.model.constants import reshaped
 from nnapi_shim.tflite.model.graph import Node, Tensor, constant
 from nnapi_shim.tflite.model.refusals import Unsupported
 
@@ -43,6 +44,9 @@ def gather_nd(builder: Builder, node: Node) -> None:
 @builtin("EMBEDDING_LOOKUP", limits="a dynamic-range table that is not constant")
 def embedding_lookup(builder: Builder, node: Node) -> None:
     lookups, table, (output,) = node.required(0), node.required(1), node.outputs
+    if table.block_scales:
+        _look_up_blocks(builder, lookups, table, table.block_scales, output)
+        return
     if table.is_float or not output.is_float:
         extended = is_rescaled(table, [output])
         builder.emit(Op.EMBEDDING_LOOKUP, [lookups, table], [output], extended=extended)
@@ -66,6 +70,22 @@ def embedding_lookup(builder: Builder, node: Node) -> None:
         scales = np.array(table.scales, output.dtype).reshape(-1, *[1] * (table.rank - 1))
         operands = [builder.compute(Op.DEQUANTIZE, [steps], output), look_up(constant(scales))]
         builder.emit(Op.MUL, [*operands, FuseCode.NONE], [output])
+
+
+def _look_up_blocks(
+    builder: Builder, lookups: Tensor, table: Tensor, scales: Tensor, output: Tensor
+) -> None:
+    """Finds the rows' steps and their scales where they lie, and multiplies the two."""
+    if output.dtype != np.float32 or not builder.has_only_our_devices:
+        raise Unsupported("a table in blocks needs a float32 result, and this package's devices")
+    steps = replace(table, scales=(1.0,), zero_points=(0,), block_scales=None)
+    factors = []
+    for rows, size, op in ((steps, table.block_size, Op.DEQUANTIZE), (scales, 1, Op.CAST)):
+        blocks = reshaped(rows, (*scales.shape, size))
+        found = builder.compute(Op.EMBEDDING_LOOKUP, [lookups, blocks], blocks)
+        factors.append(builder.compute(op, [found], output))
+    reals = builder.compute(Op.MUL, [*factors, FuseCode.NONE], output)
+    builder.emit(Op.RESHAPE, [reals, np.array([-1, table.shape[1]], np.int32)], [output])
 
 
 @builtin("HASHTABLE_LOOKUP")

@@ -7,12 +7,12 @@ import pytest
 
 from nnapi_shim._enums import Isa, OperandCode
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.graph import Element, PerBlock, Tensor
+from nnapi_shim.graph import Element, Tensor
 from nnapi_shim.graph.constant import Stored
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.steps import kernel_calls
-from tests.support.filters import F32, FAMILIES, I32, NONE, RELU, kernels_used
+from tests.support.filters import F32, FAMILIES, I32, NONE, RELU, in_blocks, kernels_used
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 S8, BY_CHANNEL = FAMILIES["int8"], OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL
@@ -138,11 +138,39 @@ def test_prelu_after_dynamic_range(rows):
     g.check(g.op("PRELU", y, g.constant(F32, (83,))))
 
 
+@pytest.mark.parametrize("rows", [1, 3, 9, 70])
+def test_int4_weights_in_blocks(rows):
+    g = GraphBuilder()
+    sizes = [(4128, 1, 32), (64, 70, 32), (144, 45, 16), (96, 119, 48), (384, 290, 128)]
+    weights = [in_blocks(g, weights_of(g, k, n, bits=4), size) for k, n, size in sizes]
+    results = [dynamic_dense(g, rows, each) for each in weights]
+    results.append(g.op("HARD_SWISH", g.op("ADD", results.pop(), g.input(F32, (rows, 290)), NONE)))
+    g.check(*results)
+    for isa in ISAS:
+        used = kernels_used(g, *results, isa=isa)
+        assert {"quantize_rows_blockwise", "gemm_i4_blockwise"} <= used and "gemm_f32" not in used
+
+
+@pytest.mark.parametrize("isa", ISAS, ids=lambda isa: isa.name)
+@pytest.mark.parametrize("nibbles", [0x77, 0x88])
+def test_blocks_neither_overflow_nor_disturb_a_row_of_zeros(nibbles, isa):
+    g = GraphBuilder()
+    weights = in_blocks(g, weights_of(g, 128, 40, bits=4), 32)
+    weights = replace(weights, data=Stored(np.full(128 * 20, nibbles, np.uint8)))
+    rows = np.float32([[0] * 128, [255] * 128, [-255] * 128, [0, 0, 255, 255] * 32])
+    bias = g.constant(F32, (40,), value=np.zeros(40))
+    y = g.op(
+        "FULLY_CONNECTED", g.input(F32, rows.shape, value=rows), weights, bias, NONE, extended=True
+    )
+    (found,) = g.run_guarded(y, isa=isa)
+    np.testing.assert_allclose(found, rows @ real(weights).T, atol=1e-3)
+    assert not found[0].any()
+
+
 def test_weights_that_no_format_takes_are_dequantized():
     g = GraphBuilder()
     weights = weights_of(g, 128, 40, bits=4)
-    blocks = PerBlock(32, g.rng.uniform(0.01, 0.02, (40, 4)).astype(np.float32))
-    weights = replace(weights, type=replace(weights.type, quantization=blocks))
+    weights = in_blocks(g, weights, 8)
     y = dynamic_dense(g, 3, weights, g.constant(F32, (40,), value=np.zeros(40)), NONE)
     (x,), (found,) = g.feeds.values(), g.run_guarded(y, isa=ISAS[-1])
     np.testing.assert_allclose(found, x.array @ real(weights).T, atol=1e-5)
