@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from nnapi_shim._enums import FuseCode
+
 
 class Clamp(NamedTuple):
     """Bounds on a result, as real numbers whatever the output's type."""
@@ -15,3 +17,11 @@ class Clamp(NamedTuple):
     def then(self, outer: Clamp) -> Clamp:
         """The clamp equal to this one followed by `outer`."""
         return Clamp(*(min(max(bound, outer.low), outer.high) for bound in self))
+
+
+ACTIVATION_CLAMPS = {
+    FuseCode.NONE: Clamp(),
+    FuseCode.RELU: Clamp(0.0, math.inf),
+    FuseCode.RELU1: Clamp(-1.0, 1.0),
+    FuseCode.RELU6: Clamp(0.0, 6.0),
+}

@@ -3,6 +3,8 @@
 A stored value less its zero point counts *units*, each of which is worth the scale.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from nnapi_shim.graph import (
@@ -103,6 +105,7 @@ def stored_form(x: Tensor) -> Tensor:
     return x
 
 
+@lru_cache(maxsize=256)  # NumPy is slow on two numbers, and a model repeats a few types.
 def stored_bounds(clamp: Clamp, of: TensorType) -> tuple[int, int]:
     """A clamp's bounds as stored values of a quantised type."""
     with np.errstate(all="ignore"):

@@ -4,16 +4,16 @@ Weights are [G, U, K]: G gates of U units, each reading K values. An LSTM's gate
 cell, forget, output and input; one with three gates couples its input gate to its forget gate.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnapi_shim._enums import RecurrentActivation
+from nnapi_shim._enums import FuseCode, RecurrentActivation
 from nnapi_shim.graph import Array, TensorType
 from nnapi_shim.numerics import integer_gates
 from nnapi_shim.numerics.blas import matmul
+from nnapi_shim.numerics.clamp import ACTIVATION_CLAMPS
 from nnapi_shim.numerics.dynamic_range import quantize_rows
 from nnapi_shim.numerics.functions import logistic
 from nnapi_shim.numerics.integer_gates import Rescale, look_up, rescale, saturate
@@ -93,20 +93,12 @@ def multiply(
     return np.asarray(_by_gate(x.astype(np.float64), matrix) * factor + bias + addend)
 
 
-_CLAMPS: dict[int, tuple[float, float]] = {
-    RecurrentActivation.NONE: (-math.inf, math.inf),
-    RecurrentActivation.RELU: (0, math.inf),
-    RecurrentActivation.RELU1: (-1, 1),
-    RecurrentActivation.RELU6: (0, 6),
-}
-
-
 def activate(x: Array, activation: int) -> Array:
     if activation == RecurrentActivation.TANH:
         return np.asarray(np.tanh(x))
     if activation == RecurrentActivation.LOGISTIC:
         return logistic(x)
-    return np.asarray(np.clip(x, *_CLAMPS[activation]))
+    return np.asarray(np.clip(x, *ACTIVATION_CLAMPS[FuseCode(activation)]))
 
 
 class LstmCell(NamedTuple):

@@ -13,14 +13,13 @@ from nnapi_shim.compiler.lowering.compose import binary, cast
 from nnapi_shim.compiler.lowering.indexing import take
 from nnapi_shim.compiler.lowering.movement import pad
 from nnapi_shim.graph import ABSENT, Array, Element, Node, Shape, Tensor, TensorType
-from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.numerics.clamp import ACTIVATION_CLAMPS, Clamp
 from nnapi_shim.numerics.quantization import scales
 from nnapi_shim.numerics.windows import transposed_size
 from nnapi_shim.ops import Call, Operator
 from nnapi_shim.ops.defs.convolution import filter_windows, group_count, transposed_windows
 from nnapi_shim.ops.defs.products import is_dynamic_range
 from nnapi_shim.ops.defs.windows import TO_NHWC
-from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS
 from nnapi_shim.primitives import Window
 from nnapi_shim.primitives.convolution import (
     Conv,

@@ -11,13 +11,12 @@ from nnapi_shim.compiler.lowering import fixed_point
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.compose import binary, cast, clip, select, unary
 from nnapi_shim.graph import Element, Tensor, TensorType
-from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.numerics.clamp import ACTIVATION_CLAMPS, Clamp
 from nnapi_shim.numerics.quantized_functions import comparison_keys
 from nnapi_shim.ops import Call, evaluate
 from nnapi_shim.ops.defs.conversion import saturates
 from nnapi_shim.ops.defs.unary import CLAMPS, fails_below_zero
 from nnapi_shim.ops.schema.operand_types import undeclared
-from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS
 from nnapi_shim.primitives.elementwise import (
     COMPARISONS,
     QUANTIZED_FUNCTIONS,

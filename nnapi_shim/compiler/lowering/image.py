@@ -5,14 +5,13 @@ from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.indexing import take
 from nnapi_shim.compiler.lowering.movement import pad, stored_as
 from nnapi_shim.graph import Element, PerTensor, Shape, Tensor, TensorType
-from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.numerics.clamp import ACTIVATION_CLAMPS, Clamp
 from nnapi_shim.numerics.quantization import stored_bounds
 from nnapi_shim.numerics.resizing import nearest
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs.pooling import overhang, pool_windows
 from nnapi_shim.ops.defs.resizing import sampling_of
 from nnapi_shim.ops.defs.windows import TO_NHWC
-from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.image import Pool, Pooling, ResizeBilinear
 

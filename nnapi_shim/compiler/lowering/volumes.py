@@ -7,9 +7,9 @@ from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.movement import pad
 from nnapi_shim.graph import Tensor
 from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.numerics.clamp import ACTIVATION_CLAMPS
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs import volumes
-from nnapi_shim.ops.schema.slots import ACTIVATION_CLAMPS
 from nnapi_shim.primitives import Window
 from nnapi_shim.primitives.convolution import Conv, Convolution, TransposedConv
 from nnapi_shim.primitives.storage import StridedCopy

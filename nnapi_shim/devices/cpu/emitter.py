@@ -122,9 +122,8 @@ class Emitter(BaseEmitter):
         if self.origin not in self._threads:
             counts = {"all": self._max_threads, "half": self._max_threads // 2}
             counts = {name: count for name, count in counts.items() if count > 1} | {"one": 1}
-            self._threads[self.origin] = counts[
-                self.choose("threads", [*counts], next(iter(counts)))
-            ]
+            chosen = self.choose("threads", [*counts], next(iter(counts)))
+            self._threads[self.origin] = counts[chosen]
         return self._threads[self.origin]
 
     def kernel(self, name: str) -> _native.Kernel:
@@ -158,12 +157,15 @@ class Emitter(BaseEmitter):
     def copy(self, source: Ref, target: Ref, size: int) -> None:
         """Buffer assignment drops it where both can be the same bytes."""
         if size:
-            work = self.call(
-                "copy_rows", params("nk_copy_rows_params"), [source, target], 1, size, 1 / 16
-            )
-            self.add(
-                Tiles(self.origin, *tiling.tile([work], self.threads), Copy(source, target, size))
-            )
+            tiles = tiling.tile([self.copy_rows(source, target, 1, size)], self.threads)
+            self.add(Tiles(self.origin, *tiles, Copy(source, target, size)))
+
+    def copy_rows(
+        self, source: Ref, target: Ref, rows: int, size: int, strides: tuple[int, int] = (0, 0)
+    ) -> Tileable:
+        """Rows of `size` bytes, which are `strides` apart in the source and in the target."""
+        layout = params("nk_copy_rows_params", input_stride=strides[0], output_stride=strides[1])
+        return self.call("copy_rows", layout, [source, target], rows, size, 1 / 16)
 
     def prepare(
         self, kernel: str, params: bytes, args: Args, size: int, rows: int = 1, channels: int = 1

@@ -8,20 +8,10 @@ import numpy as np
 from nnapi_shim._enums import FuseCode, OperandCode, OperationCode
 from nnapi_shim.graph import Array, Element, ExecutionError, Shape, Tensor
 from nnapi_shim.numerics import functions
+from nnapi_shim.numerics.clamp import ACTIVATION_CLAMPS
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.ops.schema.call import Call
-from nnapi_shim.ops.schema.slots import (
-    ACTIVATION,
-    ACTIVATION_CLAMPS,
-    FLOATS,
-    I32,
-    I64,
-    QUANT8,
-    S8,
-    S16,
-    Slot,
-    dialect,
-)
+from nnapi_shim.ops.schema.slots import ACTIVATION, FLOATS, I32, I64, QUANT8, S8, S16, Slot, dialect
 from nnapi_shim.ops.schema.table import Op
 
 Function = Callable[[Array, Array], Array]

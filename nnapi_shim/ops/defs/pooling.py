@@ -7,6 +7,7 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode, PaddingCode
 from nnapi_shim.graph import Array, Shape
+from nnapi_shim.numerics.clamp import ACTIVATION_CLAMPS
 from nnapi_shim.numerics.quantization import round_half_away, stored_bounds
 from nnapi_shim.numerics.windows import average_pool, l2_pool, max_pool
 from nnapi_shim.ops.defs import windows
@@ -15,7 +16,6 @@ from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.operand_types import code_of
 from nnapi_shim.ops.schema.slots import (
     ACTIVATION,
-    ACTIVATION_CLAMPS,
     FLOATS,
     NCHW,
     QUANT8,

@@ -11,10 +11,10 @@ import numpy as np
 from nnapi_shim._enums import OperandCode
 from nnapi_shim.graph import Array, PerBlock, Tensor
 from nnapi_shim.numerics import quantization
+from nnapi_shim.numerics.clamp import ACTIVATION_CLAMPS
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.operand_types import code_of
 from nnapi_shim.ops.schema.slots import (
-    ACTIVATION_CLAMPS,
     F32,
     I32,
     I64,

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nnapi_shim._enums import FuseCode, OperandCode
-from nnapi_shim.numerics.clamp import Clamp
 
 if TYPE_CHECKING:
     from nnapi_shim.ops.schema.call import Call
@@ -90,12 +88,6 @@ def flag(name: str) -> Slot:
 
 
 ACTIVATION = parameter("activation", choices=tuple(FuseCode))
-ACTIVATION_CLAMPS = {
-    FuseCode.NONE: Clamp(),
-    FuseCode.RELU: Clamp(0.0, math.inf),
-    FuseCode.RELU1: Clamp(-1.0, 1.0),
-    FuseCode.RELU6: Clamp(0.0, 6.0),
-}
 NCHW = flag("nchw")
 
 Form = tuple[Slot, ...]

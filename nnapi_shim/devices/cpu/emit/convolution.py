@@ -18,7 +18,6 @@ from nnapi_shim.devices.cpu.passes.views import View
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.numerics.scales import finite_float32
-from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives import Window
 from nnapi_shim.primitives.convolution import Conv, DepthwiseConv, TransposedConv
 
@@ -190,8 +189,6 @@ def _join(emit: Emitter, node: Node[Join]) -> None:
             emit.run(_work_into(emit, writers[part], whole._replace(ref=place, channels=channels)))
         else:
             source = Image.of(emit, part)
-            strides = {"input_stride": source.pixel_stride, "output_stride": whole.pixel_stride}
-            layout = params("nk_copy_rows_params", **strides)
-            ends = [source.ref, place]
-            emit.run(emit.call("copy_rows", layout, ends, pixels, channels * size, 1 / 16))
+            strides = source.pixel_stride, whole.pixel_stride
+            emit.run(emit.copy_rows(source.ref, place, pixels, channels * size, strides))
         place = place.plus(channels * size)

@@ -8,6 +8,7 @@ from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import Node
 from nnapi_shim.numerics.quantization import stored_bounds
 from nnapi_shim.numerics.resizing import Sampling, neighbours
+from nnapi_shim.numerics.rounding import round_up
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives.image import Pool, ResizeBilinear
@@ -61,7 +62,7 @@ def _resize(emit: Emitter, node: Node[ResizeBilinear]) -> Tileable:
     batch, height, width, channels = output.shape
     name = f"resize_bilinear_{suffix(image)}"
     block_width = min(max(_LINE_ELEMENTS // channels, 1), width)
-    line_size = (block_width * channels + 15) // 16 * 16 + 16
+    line_size = round_up(block_width * channels, 16) + 16
     layout = params(
         "nk_resize_params", image=_sizes(node), block_width=block_width, line_size=line_size
     )

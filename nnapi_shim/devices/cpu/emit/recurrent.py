@@ -55,9 +55,8 @@ def _walk(emit: Emitter, node: Node[Recurrence], emit_instant: Callable[[Instant
         emit_step(steps - 1)
 
     last, row_bytes = rows_at(outputs, steps - 1), state.type.nbytes // batch
-    strides = {"input_stride": last.stride * state.dtype.itemsize, "output_stride": row_bytes}
-    copy = params("nk_copy_rows_params", **strides)
-    emit.run(emit.call("copy_rows", copy, [last.ref, next_state], batch, row_bytes, 1 / 16))
+    strides = last.stride * state.dtype.itemsize, row_bytes
+    emit.run(emit.copy_rows(last.ref, emit.ref(next_state), batch, row_bytes, strides))
 
 
 @emits(Rnn)
