@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
   int64_t anchors, classes, delta_stride, rows;
   float scales[4];
-  float least_score, iou_threshold;
+  float min_score, iou_threshold;
   int32_t first_class, first_label;
   int32_t limit, limit_per_class;
   int32_t labels_per_box, rows_per_box, count_per_box;

@@ -141,7 +141,7 @@ static int64_t select_anchors(const nk_detect_params* p, const image* in, int64_
     }
     for (; c < end; c++) best[0] = higher(scores[c], best[0]);
     const float score = higher(higher(best[0], best[1]), higher(best[2], best[3]));
-    if (score < p->least_score) continue;
+    if (score < p->min_score) continue;
     in->work[count] = (nk_candidate){.score = score, .index = anchor, .label = (int32_t)first};
     decode_box(p, in, &in->work[count++]);
   }

@@ -18,7 +18,7 @@ typedef struct {
 } nk_reduced_axis;
 
 // reduce_T(input) -> output [rows, channels], where T is f32, i8, i32, i64 or bool. On int8 the
-// function is given `q - input_zero_point`, and `multiplier` turns its result into output steps.
+// function is given `q - input_zero_point`, and `multiplier` turns its result into output units.
 typedef struct {
   nk_reduced_axis axis;
   nk_reduce_function function;

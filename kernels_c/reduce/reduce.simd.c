@@ -8,8 +8,8 @@ NK_INLINE void finish(bool quantized, const nk_reduce_params* p, vf total, void*
   if (quantized) total *= p->multiplier;
   if (p->function == NK_REDUCE_MEAN) total /= (float)p->axis.length;
   if (quantized) {
-    const vi steps = vi_round_away(vf_min(vf_max(total, vf_splat(-256.0f)), vf_splat(256.0f)));
-    vi_write_i8((int8_t*)output + at, steps + p->output_zero_point, n);
+    const vi units = vi_round_away(vf_min(vf_max(total, vf_splat(-256.0f)), vf_splat(256.0f)));
+    vi_write_i8((int8_t*)output + at, units + p->output_zero_point, n);
   } else {
     vf_write((float*)output + at, total, n);
   }

@@ -10,12 +10,7 @@ from nnapi_shim import _native, compiler, runtime
 from nnapi_shim._enums import Copying, LogLevel
 from nnapi_shim._ffi import ffi
 from nnapi_shim.abi import oem
-from nnapi_shim.abi.conversion import (
-    c_port,
-    c_shape,
-    read_input,
-    shaped_input,
-)
+from nnapi_shim.abi.conversion import c_port, c_shape, read_input, shaped_input
 from nnapi_shim.abi.device_list import DeviceList
 from nnapi_shim.abi.model import Model, ModelBuilder
 from nnapi_shim.devices import Device

@@ -74,9 +74,8 @@ class ModelBuilder:
             raise ModelError(f"the model has reached the limit of {MAX_OPERANDS} operands")
         type = read_operand_type(OperandCode(oem.STAND_INS.get(code, code)), c_type)
         operand = Tensor(type, name=f"operand {index}")
-        if (
-            type.dims and type.has_shape
-        ):  # Any other meets the limits in an execution, as on Android.
+        # One without a shape meets the limits in an execution, as on Android.
+        if type.dims and type.has_shape:
             check_limits(type, operand.name)
         self.operands.append(operand)
         if code in oem.STAND_INS:

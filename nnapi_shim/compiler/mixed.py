@@ -29,16 +29,16 @@ from nnapi_shim.primitives.control import If, While
 # Tried for a size that a model leaves open, to learn which primitives an operation becomes.
 _STAND_IN_SIZES = (1, 32)
 # The operations that become primitives for which an accelerator has no kernels.
-_ONLY_ON_THE_HOST = {OperationCode.DETECTION_POSTPROCESSING, OperationCode.NON_MAX_SUPPRESSION}
+_ONLY_ON_THE_CPU = {OperationCode.DETECTION_POSTPROCESSING, OperationCode.NON_MAX_SUPPRESSION}
 
 
 @dataclass(frozen=True, kw_only=True)
 class MixedDevice(PlanDevice):
-    """The host CPU runs the plan and its control flow, and other nodes if `host_may_compute`."""
+    """The CPU runs the plan and its control flow, and other nodes if `cpu_may_compute`."""
 
     accelerator: Accelerator
-    host: PlanDevice
-    host_may_compute: bool
+    cpu: PlanDevice
+    cpu_may_compute: bool
     options: Options = field(compare=False, repr=False)
     _answers: WeakKeyDictionary[Node[Operator], str | None] = field(
         default_factory=WeakKeyDictionary, compare=False, repr=False
@@ -46,10 +46,10 @@ class MixedDevice(PlanDevice):
 
     @property
     def needs_shapes(self) -> bool:
-        return not self.host_may_compute
+        return not self.cpu_may_compute
 
     def declines(self, node: Node[Operator]) -> str | None:
-        if self.host_may_compute:
+        if self.cpu_may_compute:
             return None
         if node not in self._answers:
             self._answers[node] = self._declines_lowered(node)
@@ -59,7 +59,7 @@ class MixedDevice(PlanDevice):
         return self._divide(graph, is_nested=False)
 
     def schedule(self, graph: Graph[Primitive], threads: int, algorithms: Algorithms) -> StepList:
-        return self.host.schedule(graph, threads, algorithms)
+        return self.cpu.schedule(graph, threads, algorithms)
 
     def _declines_lowered(self, node: Node[Operator]) -> str | None:
         """Lowers the node alone, and asks about each primitive."""
@@ -73,7 +73,7 @@ class MixedDevice(PlanDevice):
                     continue
                 return next(filter(None, map(self.accelerator.declines, canonical.nodes)), None)
         # Its primitives are unknown until the inputs give its shapes or settings.
-        return "only the CPU has kernels for it" if node.op.code in _ONLY_ON_THE_HOST else None
+        return "only the CPU has kernels for it" if node.op.code in _ONLY_ON_THE_CPU else None
 
     def _divide(self, graph: Graph[Primitive], *, is_nested: bool) -> Graph[Primitive]:
         graph = replace(graph, nodes=tuple(map(self._with_divided_bodies, graph.nodes)))
@@ -93,7 +93,7 @@ class MixedDevice(PlanDevice):
         leaves = (node for node in graph.nodes if not isinstance(node.op, If | While))
         reasons = {node: self.accelerator.declines(node) for node in leaves}
         able = {node for node, reason in reasons.items() if reason is None}
-        if not self.host_may_compute:
+        if not self.cpu_may_compute:
             for node, reason in reasons.items():
                 if reason is not None:
                     raise UnsupportedError(f"{node.origin}: {self.name} cannot run it: {reason}")

@@ -39,8 +39,8 @@ def configure_devices(devices: Sequence[Device], options: Options) -> list[Devic
                 MixedDevice(
                     name=device.name,
                     accelerator=device,
-                    host=cpu or CpuDevice(),
-                    host_may_compute=cpu is not None,
+                    cpu=cpu or CpuDevice(),
+                    cpu_may_compute=cpu is not None,
                     options=options,
                 )
             )

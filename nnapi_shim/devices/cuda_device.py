@@ -61,11 +61,12 @@ class CudaDevice(Accelerator):
         algorithms: Algorithms,
         relaxed: bool,
     ) -> GpuGraph:
-        from nnapi_shim.devices.cuda import cubins, partition, target
+        from nnapi_shim.devices.cuda import cubins, target
+        from nnapi_shim.devices.cuda.program import program_of
 
         gpu = self.gpu
         wanted = target.Target(gpu, relaxed)
-        program = partition.program_of(graph, inputs, outputs, wanted, algorithms)
+        program = program_of(graph, inputs, outputs, wanted, algorithms)
         kernels = (launch.kernel for launch in program.launches)
         return GpuGraph(origin, program, cubins.cubins(kernels, gpu.capability))
 

@@ -6,7 +6,7 @@ from nnapi_shim._enums import BinaryFunction
 from nnapi_shim.numerics.quantization import MAX_SCALE_RATIO
 
 
-def finite_float32(number: float) -> float:
+def capped_ratio(number: float) -> float:
     """A ratio of scales, capped so that a kernel's products with it cannot give NaN."""
     return min(number, MAX_SCALE_RATIO)
 
@@ -22,4 +22,4 @@ def unit_scales(function: BinaryFunction, a: float, b: float, output: float) -> 
     else:
         unit = math.sqrt(output) if function == BinaryFunction.SQUARED_DIFFERENCE else output
         scales = a / unit, b / unit
-    return list(map(finite_float32, scales))
+    return list(map(capped_ratio, scales))

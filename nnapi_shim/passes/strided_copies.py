@@ -42,6 +42,6 @@ def make_strided_copies(graph: Graph[Primitive]) -> Graph[Primitive]:
                 copy = replace(copy, op=both, inputs=first.inputs)
             made_by[node.output] = node = copy
             if copy.op.is_reshape(copy.inputs[0].size, copy.output.shape):
-                node = replace(node, op=Reshape())
+                node = Node(Reshape(), copy.inputs, copy.outputs, copy.origin)
         nodes.append(node)
     return replace(graph, nodes=tuple(nodes))

@@ -8,13 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast, final
 
 from nnapi_shim.graph import Array, Node, Tensor
 from nnapi_shim.numerics.clamp import Clamp
-from nnapi_shim.primitives.type_rules import (
-    Inputs,
-    TypeRuleError,
-    Types,
-    expect,
-    require_alike,
-)
+from nnapi_shim.primitives.type_rules import Inputs, TypeRuleError, Types, expect, require_alike
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform

@@ -7,12 +7,7 @@ import numpy as np
 from nnapi_shim.graph import Array, Element, ExecutionError, Node, Shape, TensorType
 from nnapi_shim.numerics import boxes
 from nnapi_shim.primitives.base import Primitive
-from nnapi_shim.primitives.type_rules import (
-    Inputs,
-    Types,
-    expect,
-    require,
-)
+from nnapi_shim.primitives.type_rules import Inputs, Types, expect, require
 
 
 class Detect(Primitive):
@@ -22,7 +17,7 @@ class Detect(Primitive):
     """
 
     scales: tuple[float, ...]  # Divide the deltas.
-    least_score: float
+    min_score: float
     iou_threshold: float  # A box that overlaps a picked one this much is dropped.
     first_class: int  # Classes before it are background.
     first_label: int  # What `first_class` is reported as.
@@ -76,7 +71,7 @@ class Detect(Primitive):
         """The (score, box, class) in each row of the outputs that is used."""
 
         def pick(of: Array, limit: int) -> list[tuple[int, float]]:
-            candidates = np.flatnonzero(of >= np.float32(self.least_score))
+            candidates = np.flatnonzero(of >= np.float32(self.min_score))
             return boxes.suppress(corners, of, candidates, limit, boxes.below(self.iou_threshold))
 
         if self.limit_per_class:

@@ -139,7 +139,7 @@ class Lut(Elementwise):
     The table is of the output's type, with 256 or 65536 elements of 1, 2 or 4 bytes.
     """
 
-    least: int | None = None  # A lower stored value of x, which must be signed, fails the run.
+    min_input: int | None = None  # A lower stored value of x, which must be signed, fails the run.
 
     def infer(self, inputs: Inputs, like: Types) -> Types:
         x, table = inputs
@@ -149,7 +149,7 @@ class Lut(Elementwise):
 
     def reference(self, node: Node[Primitive]) -> Array:
         x, table = (each.array for each in node.inputs)
-        if self.least is not None and (x < self.least).any():
+        if self.min_input is not None and (x < self.min_input).any():
             raise ExecutionError(f"{node.origin}: a value is outside the function's domain")
         return np.asarray(table[x.view(f"u{x.itemsize}")])
 
@@ -157,7 +157,7 @@ class Lut(Elementwise):
         return (0,)
 
     def may_fail(self, node: Node[Lut]) -> bool:
-        return self.least is not None
+        return self.min_input is not None
 
     def work(self, node: Node[Lut]) -> Work:
         return super().work(node).picking(node.inputs[1], node.output)

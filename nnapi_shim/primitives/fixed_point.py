@@ -8,25 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction
-from nnapi_shim.graph import (
-    Array,
-    Element,
-    Node,
-    PerTensor,
-    Tensor,
-    TensorType,
-)
+from nnapi_shim.graph import Array, Element, Node, PerTensor, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import stored_bounds
 from nnapi_shim.primitives.base import Primitive
 from nnapi_shim.primitives.elementwise import Elementwise
-from nnapi_shim.primitives.type_rules import (
-    Inputs,
-    Types,
-    broadcast,
-    expect,
-    require,
-)
+from nnapi_shim.primitives.type_rules import Inputs, Types, broadcast, expect, require
 
 
 class Rounding(NamedTuple):
@@ -43,12 +30,12 @@ HIGH_BYTE = TensorType(Element.INT8, quantization=PerTensor(256.0))
 LOW_BYTE = TensorType(Element.INT8, quantization=PerTensor(1.0, -128))
 
 
-def _stored(steps: Array, clamp: Clamp, output: Tensor) -> Array:
-    return np.asarray(np.clip(steps, *stored_bounds(clamp, output.type)), np.int16)
+def _stored(units: Array, clamp: Clamp, output: Tensor) -> Array:
+    return np.asarray(np.clip(units, *stored_bounds(clamp, output.type)), np.int16)
 
 
 class SplitBytes(Primitive):
-    """(x int16) -> int8 high, int8 low with the zero point -128. In steps, x = 256 * high + low."""
+    """(x int16) -> int8 high, int8 low with the zero point -128. In units, x = 256 * high + low."""
 
     def infer(self, inputs: Inputs, like: Types) -> Types:
         (x,) = inputs

@@ -7,12 +7,7 @@ import numpy as np
 from nnapi_shim.graph import Array, Element, Node
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.primitives.base import Primitive
-from nnapi_shim.primitives.type_rules import (
-    Inputs,
-    Types,
-    expect,
-    require,
-)
+from nnapi_shim.primitives.type_rules import Inputs, Types, expect, require
 
 
 class Fourier(Primitive):

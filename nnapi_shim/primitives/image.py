@@ -17,11 +17,7 @@ from nnapi_shim.numerics.quantization import round_half_away, stored_bounds
 from nnapi_shim.numerics.resizing import Sampling, bilinear
 from nnapi_shim.numerics.windows import Window
 from nnapi_shim.primitives.base import Primitive
-from nnapi_shim.primitives.type_rules import (
-    Inputs,
-    Types,
-    expect,
-)
+from nnapi_shim.primitives.type_rules import Inputs, Types, expect
 
 
 class Pooling(Enum):

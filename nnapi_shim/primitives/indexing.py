@@ -10,12 +10,7 @@ import numpy as np
 from nnapi_shim.graph import Array, Element, ExecutionError, Node, TensorType
 from nnapi_shim.numerics import functions, reductions
 from nnapi_shim.primitives.base import Primitive, Work
-from nnapi_shim.primitives.type_rules import (
-    Inputs,
-    Types,
-    expect,
-    require,
-)
+from nnapi_shim.primitives.type_rules import Inputs, Types, expect, require
 
 _INDICES = (Element.INT32, Element.INT64)
 
@@ -179,6 +174,5 @@ class TopK(Primitive):
         return [TensorType(Element.INT32, (rows, k))]
 
     def reference(self, node: Node[Primitive]) -> Array:
-        return reductions.ranking(node.inputs[0].array, earlier_first=True)[
-            :, : node.output.shape[1]
-        ]
+        ranking = reductions.ranking(node.inputs[0].array, earlier_first=True)
+        return ranking[:, : node.output.shape[1]]

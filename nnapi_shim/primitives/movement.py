@@ -10,13 +10,7 @@ import numpy as np
 from nnapi_shim.graph import Array, Element, Node
 from nnapi_shim.graph.strides import contiguous_strides, strided_view
 from nnapi_shim.primitives.base import Primitive, Work
-from nnapi_shim.primitives.type_rules import (
-    Inputs,
-    Types,
-    expect,
-    require,
-    require_alike,
-)
+from nnapi_shim.primitives.type_rules import Inputs, Types, expect, require, require_alike
 
 
 class Pad(Primitive):

@@ -22,12 +22,7 @@ from nnapi_shim.numerics.recurrence import (
     LstmCell,
 )
 from nnapi_shim.primitives.base import Primitive, Work
-from nnapi_shim.primitives.type_rules import (
-    Inputs,
-    Types,
-    expect,
-    require,
-)
+from nnapi_shim.primitives.type_rules import Inputs, Types, expect, require
 
 
 def _check_product(x: Tensor, weights: Tensor, arithmetic: Arithmetic) -> TensorType:
@@ -87,10 +82,8 @@ class Recurrence(Primitive):
         if weights.omitted:
             output, *others = step(by_gate[0], *map(_exact, states[1:]))
             return [output, output, *others]
-        arrays, order = (
-            [x.array for x in states],
-            {"time_major": self.time_major, "reverse": self.reverse},
-        )
+        arrays = [x.array for x in states]
+        order = {"time_major": self.time_major, "reverse": self.reverse}
         return recurrence.walk(by_gate, weights.array, self.arithmetic, arrays, step, **order)
 
 

@@ -9,13 +9,7 @@ from nnapi_shim.graph import Array, Element, Node, Tensor, TensorType
 from nnapi_shim.numerics import functions, quantized_softmax, reductions
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.primitives.base import Primitive
-from nnapi_shim.primitives.type_rules import (
-    Inputs,
-    Types,
-    expect,
-    require,
-    reshaped,
-)
+from nnapi_shim.primitives.type_rules import Inputs, Types, expect, require, reshaped
 
 
 def _float_rows(x: Tensor, like: TensorType) -> TensorType:
@@ -46,9 +40,8 @@ class Reduce(Primitive):
             return np.asarray((np.any if largest else np.all)(functions.truth(x), axis=1))
         if largest or self.function == ReduceFunction.MIN:
             return reductions.extreme(real(x), (1,), largest)
-        total: Array = (np.prod if self.function == ReduceFunction.PROD else np.sum)(
-            real(x), axis=1
-        )
+        combine = np.prod if self.function == ReduceFunction.PROD else np.sum
+        total: Array = combine(real(x), axis=1)
         is_mean = self.function == ReduceFunction.MEAN
         return functions.divide(total, np.array(x.shape[1])) if is_mean else total
 

@@ -11,11 +11,7 @@ from nnapi_shim.graph.strides import broadcast_strides, contiguous_strides, stri
 from nnapi_shim.numerics.quantization import converted, is_sign_flip
 from nnapi_shim.primitives.base import Primitive, Work
 from nnapi_shim.primitives.elementwise import Elementwise
-from nnapi_shim.primitives.type_rules import (
-    Inputs,
-    Types,
-    require,
-)
+from nnapi_shim.primitives.type_rules import Inputs, Types, require
 
 
 class Reshape(Elementwise):

@@ -28,10 +28,8 @@ class Compilation:
         self._workspaces = _native.Workspaces()
         # An executor runs the model in parts, none of which is the whole.
         in_parts = replace(options, placement=options.placement._replace(is_whole=False))
-        for_parts, devices = (
-            configure_devices(devices, in_parts),
-            configure_devices(devices, options),
-        )
+        for_parts = configure_devices(devices, in_parts)
+        devices = configure_devices(devices, options)
         self._devices = [device for device in for_parts if not isinstance(device, ModelDevice)]
         shaped = with_shapes_for(graph, devices)
         self._graph = shaped if any(device.needs_shapes for device in self._devices) else graph

@@ -83,8 +83,8 @@ class _PlanMaker:
             _native.log(LogLevel.DEBUG, format_graph(canonical))
         algorithms = Algorithms(self._options.placement.algorithms)
         divided = self._device.divide(canonical)
-        schedule = self._device.schedule(divided, self._options.threads, algorithms)
-        image, constants = encode(schedule, flushes_denormals=self._options.flushes_denormals)
+        steps = self._device.schedule(divided, self._options.threads, algorithms)
+        image, constants = encode(steps, flushes_denormals=self._options.flushes_denormals)
         return Plan(image, constants, [t.type for t in specialized.outputs], algorithms.decisions)
 
 

@@ -9,13 +9,13 @@ from nnapi_shim.graph import Array, Tensor, TensorType
 from nnapi_shim.numerics.quantization import accumulator_scales
 
 _MAX_SUM = np.iinfo(np.int32).max
-_STEPS = 255  # Between the ends of an 8-bit type.
-# A bias may be moved by less than this many output steps, which changes a result by at most one.
+_UNITS = 255  # Between the ends of an 8-bit type.
+# A bias may be moved by less than this many output units, which changes a result by at most one.
 _NEGLIGIBLE = 0.5
 
 
 def _farthest(of: TensorType) -> int:
-    """How many steps an int8 value can be from its zero point."""
+    """How many units an int8 value can be from its zero point."""
     return max(of.zero_point + 128, 127 - of.zero_point)
 
 
@@ -49,7 +49,7 @@ def fitting_bias(
     if (size <= room).all():
         return bias
     scales = accumulator_scales(image.type, weights.type, output).astype(np.float64)
-    saturates = (room - reach) * scales > _STEPS
+    saturates = (room - reach) * scales > _UNITS
     if ((room < 0) | ~(saturates | ((size - room) * scales < _NEGLIGIBLE))).any():
         return None
     low, high = (-room).astype(np.int32), room.astype(np.int32)

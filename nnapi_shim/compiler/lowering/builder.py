@@ -19,14 +19,7 @@ from nnapi_shim.ops.defs.windows import TO_NCHW, TO_NHWC
 from nnapi_shim.ops.schema.operand_types import undeclared
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.elementwise import Lut, every_value
-from nnapi_shim.primitives.storage import (
-    Broadcast,
-    Convert,
-    Move,
-    Reshape,
-    Slice,
-    Transpose,
-)
+from nnapi_shim.primitives.storage import Broadcast, Convert, Move, Reshape, Slice, Transpose
 
 # A rule sees operands of their working types. What it returns is reshaped and converted to the
 # outputs' types, so it may answer in float32 for a quantised output.

@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from nnapi_shim._enums import BinaryFunction, FuseCode, OperationCode, UnaryFunction
+from nnapi_shim._enums import BinaryFunction, OperationCode, UnaryFunction
 from nnapi_shim.compiler.lowering import fixed_point
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.compose import binary, cast, clip, select, unary
@@ -17,12 +17,7 @@ from nnapi_shim.ops import Call, evaluate
 from nnapi_shim.ops.defs.conversion import saturates
 from nnapi_shim.ops.defs.unary import CLAMPS, fails_below_zero
 from nnapi_shim.ops.schema.operand_types import undeclared
-from nnapi_shim.primitives.elementwise import (
-    COMPARISONS,
-    QUANTIZED_FUNCTIONS,
-    Lut,
-    every_value,
-)
+from nnapi_shim.primitives.elementwise import COMPARISONS, QUANTIZED_FUNCTIONS, Lut, every_value
 
 _FLOAT = TensorType(Element.FLOAT32)
 _ZERO = Tensor.of(np.zeros((), np.float32))
@@ -55,9 +50,7 @@ def _power(b: Builder, x: Tensor, exponent: float) -> Tensor:
 @lowers(*_ARITHMETIC)
 def _arithmetic(b: Builder, call: Call) -> Tensor:
     function, x, y = _ARITHMETIC[call.node.op.code], call.a, call.b
-    clamp = ACTIVATION_CLAMPS[
-        FuseCode.NONE if call.operand("activation") is None else call.activation
-    ]
+    clamp = Clamp() if call.operand("activation") is None else ACTIVATION_CLAMPS[call.activation]
     if x.element is Element.INT8 and function in QUANTIZED_FUNCTIONS:
         return binary(b, function, x, y, clamp, call.output.type)
     if function in fixed_point.FUNCTIONS and fixed_point.applies(x, y, call.output):
@@ -80,18 +73,18 @@ def _sum(b: Builder, call: Call) -> Tensor:
 
 
 def _look_up(
-    b: Builder, x: Tensor, function: Callable[[Tensor], Tensor], least: int | None = None
+    b: Builder, x: Tensor, function: Callable[[Tensor], Tensor], min_input: int | None = None
 ) -> Tensor:
     """Applies a function of constants to a quantised tensor, through a table of all its results."""
     inputs = every_value(x.type)
-    if least is not None:
-        inputs = inputs.with_value(np.maximum(inputs.array, inputs.dtype.type(least)))
+    if min_input is not None:
+        inputs = inputs.with_value(np.maximum(inputs.array, inputs.dtype.type(min_input)))
     with np.errstate(all="ignore"):
         table = function(inputs)
     to = table.type.with_shape(x.shape)
-    if least is None and table.array.tobytes() == inputs.array.tobytes():
+    if min_input is None and table.array.tobytes() == inputs.array.tobytes():
         return b.retype(x, to)
-    return b.add(Lut(least), [x, table])
+    return b.add(Lut(min_input), [x, table])
 
 
 def _tabulate(b: Builder, call: Call) -> Tensor:
@@ -104,8 +97,8 @@ def _tabulate(b: Builder, call: Call) -> Tensor:
         (results,) = evaluate(replace(node, inputs=operands, outputs=outputs))
         return b.convert(results, call.output.type)
 
-    least = call.input.type.zero_point if fails_below_zero(b.source) else None
-    return _look_up(b, call.input, reference, least)
+    min_input = call.input.type.zero_point if fails_below_zero(b.source) else None
+    return _look_up(b, call.input, reference, min_input)
 
 
 @lowers(*_COMPARISONS, *_MIRRORED)

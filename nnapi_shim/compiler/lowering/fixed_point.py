@@ -1,6 +1,6 @@
 """Sums and products of int16, step for step as TFLite's reference kernels compute them.
 
-In float32 a few results in a hundred would be one step off, which a deep network makes dozens.
+In float32 a few results in a hundred would be one unit off, which a deep network makes dozens.
 A product is put together from those of its operands' bytes, which the 8-bit kernels sum exactly.
 """
 

@@ -37,9 +37,9 @@ def _apply(b: Builder, call: Call, op: Primitive, zeros: Shape = (0, 0)) -> Tens
     if image.element is not Element.INT16:
         result = b.add(op, [image], image.type.with_shape(_result_shape(call)))
     else:
-        steps = TensorType(Element.INT16, image.shape, PerTensor(1.0))
-        image = b.real(b.retype(image, steps))
-        result = b.convert(b.add(op, [image], image.type.with_shape(_result_shape(call))), steps)
+        units = TensorType(Element.INT16, image.shape, PerTensor(1.0))
+        image = b.real(b.retype(image, units))
+        result = b.convert(b.add(op, [image], image.type.with_shape(_result_shape(call))), units)
     return b.from_nhwc(stored_as(b, result, call.output), call.nchw)
 
 

@@ -56,13 +56,13 @@ def _gather_stored(b: Builder, table: Tensor, indices: Tensor, axis: int) -> Ten
     is_by_row = isinstance(scales, PerAxis) and scales.axis == axis == 0
     if not (is_by_row or isinstance(scales, PerTensor | None)):
         return None
-    steps = replace(table.type, quantization=PerTensor(1.0)) if is_by_row else table.type
+    units = replace(table.type, quantization=PerTensor(1.0)) if is_by_row else table.type
     if table.element.bits >= 8:
-        rows = _gather_slices(b, b.retype(table, steps), indices, axis)
+        rows = _gather_slices(b, b.retype(table, units), indices, axis)
     elif axis < table.rank - 1 and table.shape[-1] % 2 == 0:
         pairs = with_size(table.shape, table.rank - 1, table.shape[-1] // 2)
         packed = _gather_slices(b, b.retype(table, TensorType.of(np.uint8, pairs)), indices, axis)
-        rows = _unpacked(b, packed, steps)
+        rows = _unpacked(b, packed, units)
     else:
         return None
     if not is_by_row:
@@ -189,13 +189,13 @@ def _slice(b: Builder, call: Call) -> Tensor:
 def _dynamic_slice(b: Builder, call: Call) -> Tensor:
     x, moving = stored_as(b, call.input, call.output), moving_axes(call)
     strides = contiguous_strides(x.shape)
-    locate = RavelIndex(
+    ravel = RavelIndex(
         limits=tuple(move.places for move in moving.values()),
         strides=tuple(strides[axis] for axis in moving),
         wraps=tuple(x.shape[axis] for axis in moving) if call.saturates else (),
         saturates=call.saturates,
     )
-    start = _ravel(b, take(b, call.begin, np.array(list(moving)), 0), 1, locate)
+    start = _ravel(b, take(b, call.begin, np.array(list(moving)), 0), 1, ravel)
     steps = [s * moving[axis].step if axis in moving else s for axis, s in enumerate(strides)]
     return b.add(DynamicSlice(tuple(steps)), [x, start], call.output.type)
 

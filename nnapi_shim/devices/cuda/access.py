@@ -1,4 +1,4 @@
-"""How a kernel reads and writes tensors, so that formulas can be fused into it.
+"""How a kernel reads and writes tensors, so that element-wise producers can be fused into it.
 
 See `kernels/access.cuh` for the kernel's side.
 """
@@ -18,18 +18,18 @@ _STATUS = "status"
 class Access:
     """The functions and the last parameters of one launch.
 
-    A reader computes its tensor if one of `formulas` gives it. A writer goes on to compute and
-    store what `results` has in its tensor's place.
+    A reader computes its tensor if one of the `inlined` nodes gives it. A writer goes on to
+    compute and store what `results` has in its tensor's place.
     """
 
     def __init__(
         self,
         emit: Emitter,
-        formulas: Iterable[Node[Any]] = (),
+        inlined: Iterable[Node[Any]] = (),
         results: Mapping[Tensor, Tensor] | None = None,
     ) -> None:
         self._emit = emit
-        self._producers = {node.output: node for node in formulas}
+        self._producers = {node.output: node for node in inlined}
         self._results = results or {}
         self._names: dict[Tensor, str] = {}
         self._parameters: dict[str, str] = {}  # Their types, by name.

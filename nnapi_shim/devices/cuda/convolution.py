@@ -54,7 +54,7 @@ def _too_far(node: Node[Any]) -> str | None:
     return "its windows reach further than 2**31 pixels" if reach >= 2**31 else None
 
 
-# Formulas before a dense layer would be computed again for each of its many tiles along N.
+# A dense layer's prologue would be computed again for each of its many tiles along N.
 @fuses(MatMul, reads=lambda node: () if is_dense(node) else (0, 1), declines=_too_far)
 @fuses(Conv, DepthwiseConv, TransposedConv, reads=(), declines=_too_far)
 def _multiply(emit: Emitter, node: Node[Any], access: Access) -> None:

@@ -1,7 +1,7 @@
 """Dynamic range: a dense layer becomes an int8 product between two primitives of the GPU's own.
 
-Rows are quantised by the rule of `numerics.dynamic_range`. Dequantising is a formula, so it ends up
-in the GEMM's epilogue.
+Rows are quantised by the rule of `numerics.dynamic_range`. Dequantising is element-wise, so it ends
+up in the GEMM's epilogue.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim.devices.cuda.emitter import Emitter, emits
-from nnapi_shim.devices.cuda.fusion import formula
+from nnapi_shim.devices.cuda.fusion import expression_of
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values
 from nnapi_shim.devices.cuda.source import literal
 from nnapi_shim.devices.cuda.thread_groups import launch_groups
@@ -83,7 +83,7 @@ def _quantize(emit: Emitter, node: Node[QuantizeRows]) -> None:
     launch_groups(emit, "quantize_rows", {}, [*node.inputs, *node.outputs], rows, length)
 
 
-@formula(DequantizeSums)
+@expression_of(DequantizeSums)
 def _dequantize(code: Routine, node: Node[DequantizeSums], run: Run) -> Values:
     shape = node.inputs[1].size, node.output.shape[-1]
     bounds = literal(list(map(float, node.op.clamp)))

@@ -1,4 +1,4 @@
-"""The formulas of arithmetic and of changes of type. They round as shim-cpu's kernels do."""
+"""The expressions for arithmetic and changes of type. They round as shim-cpu's kernels do."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, Status
-from nnapi_shim.devices.cuda.fusion import MAX_INPUTS, formula
+from nnapi_shim.devices.cuda.fusion import MAX_INPUTS, expression_of
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values, value_type
 from nnapi_shim.devices.cuda.source import literal
 from nnapi_shim.graph import Node, Tensor, TensorType
@@ -39,7 +39,7 @@ def _each(code: Routine, node: Node[Any], run: Run, compute: Callable[..., str])
     return list(map(compute, *(code.broadcast(x, node.output.shape, run) for x in node.inputs)))
 
 
-def _steps(x: Tensor, value: str) -> str:
+def _units(x: Tensor, value: str) -> str:
     return f"(float)({value} - {literal(x.type.zero_point)})"
 
 
@@ -65,17 +65,17 @@ def _quantized_binary(node: Node[Binary], *values: str) -> str:
     function, y = node.op.function, node.output.type
     first, second = (x.type.scale for x in node.inputs)
     operands = zip(node.inputs, values, unit_scales(function, first, second, y.scale), strict=True)
-    a, b = (f"{_steps(x, value)} * {literal(scale)}" for x, value, scale in operands)
-    steps = f"float_{function.name.lower()}({a}, {b})"
+    a, b = (f"{_units(x, value)} * {literal(scale)}" for x, value, scale in operands)
+    units = f"float_{function.name.lower()}({a}, {b})"
     if function == BinaryFunction.DIV:
-        steps = f"zero_for_nan({steps})"
+        units = f"zero_for_nan({units})"
     low, high = (
         literal(float(q - y.zero_point)) for q in quantization.stored_bounds(node.op.clamp, y)
     )
-    return f"(int)rintf(clamp_float({steps}, {low}, {high})) + {literal(y.zero_point)}"
+    return f"(int)rintf(clamp_float({units}, {low}, {high})) + {literal(y.zero_point)}"
 
 
-@formula(Binary)
+@expression_of(Binary)
 def _binary(code: Routine, node: Node[Binary], run: Run) -> Values:
     function, x = node.op.function, node.inputs[0]
 
@@ -92,32 +92,32 @@ def _binary(code: Routine, node: Node[Binary], run: Run) -> Values:
     return _each(code, node, run, compute)
 
 
-@formula(Unary)
+@expression_of(Unary)
 def _unary(code: Routine, node: Node[Unary], run: Run) -> Values:
     name, alpha = node.op.function.name.lower(), literal(float(node.op.alpha))
     return _each(code, node, run, lambda x: f"float_{name}({x}{f', {alpha}' * (name == 'elu')})")
 
 
-@formula(Clip)
+@expression_of(Clip)
 def _clip(code: Routine, node: Node[Clip], run: Run) -> Values:
     return _each(code, node, run, lambda x: _clamped(x, node.op.clamp, node.output))
 
 
-@formula(Select)
+@expression_of(Select)
 def _select(code: Routine, node: Node[Select], run: Run) -> Values:
     return _each(code, node, run, "{} ? {} : {}".format)
 
 
-@formula(Lut)
+@expression_of(Lut)
 def _lookup(code: Routine, node: Node[Lut], run: Run) -> Values:
     x, table = node.inputs
-    if node.op.least is not None:
+    if node.op.min_input is not None:
         for value in code.values(x, run):
-            code.fail_if(f"{value} < {literal(node.op.least)}", Status.VALUE_OUT_OF_DOMAIN)
+            code.fail_if(f"{value} < {literal(node.op.min_input)}", Status.VALUE_OUT_OF_DOMAIN)
     return [code.value(table, f"(uint{8 * x.dtype.itemsize}_t){q}") for q in code.values(x, run)]
 
 
-@formula(Cast)
+@expression_of(Cast)
 def _cast(code: Routine, node: Node[Cast], run: Run) -> Values:
     (x,), y = node.inputs, node.output
 
@@ -132,13 +132,13 @@ def _cast(code: Routine, node: Node[Cast], run: Run) -> Values:
     return _each(code, node, run, compute)
 
 
-# A formula may be applied several times in one launch, and must name the same constant each time.
+# An expression may be written several times in one launch, and must name one constant each time.
 @lru_cache(MAX_INPUTS)
 def _scales(of: TensorType) -> Tensor:
     return Tensor.of(quantization.scales(of))
 
 
-@formula(Convert)
+@expression_of(Convert)
 def _convert(code: Routine, node: Node[Convert], run: Run) -> Values:
     (x,), y = node.inputs, node.output
     values = code.values(x, run)
@@ -146,9 +146,9 @@ def _convert(code: Routine, node: Node[Convert], run: Run) -> Values:
         return [f"{q} + {literal(y.type.zero_point - x.type.zero_point)}" for q in values]
     if x.type.is_quantized:
         scales = code.broadcast(_scales(x.type), x.shape, run)
-        return [f"{_steps(x, q)} * {scale}" for q, scale in zip(values, scales, strict=True)]
+        return [f"{_units(x, q)} * {scale}" for q, scale in zip(values, scales, strict=True)]
     if y.type.is_quantized:
         limits, zero = np.iinfo(y.dtype), y.type.zero_point
         grid = literal([y.type.scale, float(limits.min - zero), float(limits.max - zero)])
-        return [f"nearest_step({value}, {grid}) + {literal(zero)}" for value in values]
+        return [f"nearest_unit({value}, {grid}) + {literal(zero)}" for value in values]
     return [f"half_to_float(float_to_half({v}))" if y.dtype == np.float16 else v for v in values]

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnapi_shim._enums import BinaryFunction
 from nnapi_shim.devices.cuda.emitter import Emitter, emits
-from nnapi_shim.devices.cuda.fusion import MAX_INPUTS, formula, run_width
+from nnapi_shim.devices.cuda.fusion import MAX_INPUTS, expression_of, run_width
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values
 from nnapi_shim.devices.cuda.source import literal
 from nnapi_shim.graph import Element, Node, Tensor, TensorType
@@ -33,7 +33,7 @@ def _table(op: RescaleSums, length: int) -> Tensor:
     return Tensor(TensorType(Element.INT64)).with_value(op.table(length).view(np.int64))
 
 
-@formula(RescaleSums)
+@expression_of(RescaleSums)
 def _rescale(code: Routine, node: Node[RescaleSums], run: Run) -> Values:
     op, y = node.op, node.output
     length, bounds = y.shape[-1], literal(stored_bounds(op.clamp, y.type))
@@ -48,7 +48,7 @@ def _rescale(code: Routine, node: Node[RescaleSums], run: Run) -> Values:
     return list(map(compute, *(code.values(x, run) for x in node.inputs), *settings))
 
 
-@formula(Int16Binary)
+@expression_of(Int16Binary)
 def _binary(code: Routine, node: Node[Int16Binary], run: Run) -> Values:
     op, y = node.op, node.output
     bounds = literal(stored_bounds(op.clamp, y.type))

@@ -1,4 +1,4 @@
-"""Regions on the GPU: element-wise producers, written as C formulas, around an anchor or alone.
+"""Regions on the GPU: element-wise producers, as C expressions, around an anchor or alone.
 
 A small model's time goes into launches, and a large one's into memory: fusion saves both.
 """
@@ -13,8 +13,8 @@ from nnapi_shim._families import Registry
 from nnapi_shim.devices.cuda.access import Access
 from nnapi_shim.devices.cuda.emitter import VECTOR_BYTES, Emitter, Objection, emits
 from nnapi_shim.devices.cuda.routine import (
-    FORMULAS,
-    Formula,
+    EXPRESSIONS,
+    Expression,
     Routine,
     Run,
     Values,
@@ -28,15 +28,15 @@ from nnapi_shim.primitives.fixed_point import RescaleSums
 from nnapi_shim.primitives.region import Nodes, Region
 from nnapi_shim.primitives.storage import Convert, Reshape, StridedCopy
 
-# The formulas of one launch read no more than this, which leaves parameters for the kernel's own.
+# The inlined nodes of a launch read no more than this, which leaves parameters for the kernel.
 MAX_INPUTS = 48
 _MANY_ELEMENTS = 2**20
-_TABULATED = Convert | RescaleSums  # Their formulas read a table beside their inputs.
+_TABULATED = Convert | RescaleSums  # Their expressions read a table beside their inputs.
 
 Handler = Callable[[Emitter, Node[Any], Access], None]
 _Reads = Collection[int] | Callable[[Node[Any]], Collection[int]]
 _H = TypeVar("_H", bound=Handler)
-_F = TypeVar("_F", bound=Formula)
+_F = TypeVar("_F", bound=Expression)
 
 
 class _Anchor(NamedTuple):
@@ -65,12 +65,12 @@ def fuses(
     return register
 
 
-def formula(primitive: type[Primitive]) -> Callable[[_F], _F]:
+def expression_of(primitive: type[Primitive]) -> Callable[[_F], _F]:
     """Registers the function that writes C for one element of a primitive's result."""
 
     def register(function: _F) -> _F:
-        FORMULAS.declare(primitive, function)
-        emits(primitive)(lambda emit, node: _run_formulas(emit, [node]))
+        EXPRESSIONS.declare(primitive, function)
+        emits(primitive)(lambda emit, node: _run_inlined(emit, [node]))
         return function
 
     return register
@@ -80,7 +80,7 @@ def goes_through_access(node: Node[Any], tensor: Tensor) -> bool:
     """Whether the node takes this operand as float16 just as well as float32."""
     if anchor := _ANCHORS.get(type(node.op)):
         return all(k in anchor.reads(node) for k, x in enumerate(node.inputs) if x is tensor)
-    return type(node.op) in FORMULAS and not isinstance(node.op, Reshape)
+    return type(node.op) in EXPRESSIONS and not isinstance(node.op, Reshape)
 
 
 def run_width(tensor: Tensor, adjoining: int) -> int:
@@ -93,10 +93,12 @@ def _reshape(code: Routine, node: Node[Reshape], run: Run) -> Values:
     return code.values(node.inputs[0], run)
 
 
-FORMULAS.declare(Reshape, _reshape)  # Alone it is no launch, but only another name for the bytes.
+EXPRESSIONS.declare(
+    Reshape, _reshape
+)  # Alone it is no launch, but only another name for the bytes.
 
 
-def _run_formulas(emit: Emitter, nodes: Iterable[Node[Any]]) -> None:
+def _run_inlined(emit: Emitter, nodes: Iterable[Node[Any]]) -> None:
     *_, y = (node.output for node in nodes)
     access, width = Access(emit, nodes), run_width(y, y.size)
     access.reader("x", y, width)
@@ -116,22 +118,22 @@ def _copies_nothing(node: Node[Any]) -> bool:
 
 @emits(Region)
 def _region(emit: Emitter, node: Node[Region]) -> None:
-    anchor, formulas = node.op.anchor, node.op.prologue + node.op.epilogue
+    anchor, inlined = node.op.anchor, node.op.prologue + node.op.epilogue
     if anchor is not None:
-        access = Access(emit, formulas, {anchor.output: node.output})
+        access = Access(emit, inlined, {anchor.output: node.output})
         _ANCHORS[type(anchor.op)].emit(emit, anchor, access)
-    elif all(map(_copies_nothing, formulas)):
-        offset = sum(each.op.offset for each in formulas if isinstance(each.op, StridedCopy))
+    elif all(map(_copies_nothing, inlined)):
+        offset = sum(each.op.offset for each in inlined if isinstance(each.op, StridedCopy))
         emit.alias(node.output, emit.ref(node.inputs[0]).plus(offset * node.output.dtype.itemsize))
     else:
-        _run_formulas(emit, formulas)
+        _run_inlined(emit, inlined)
 
 
 class _Policy(Policy):
     def inlines(self, node: Node[Any]) -> bool:
         if isinstance(node.op, Reshape):
             return value_type(node.inputs[0]) == value_type(node.output)
-        return type(node.op) in FORMULAS
+        return type(node.op) in EXPRESSIONS
 
     def anchors(self, node: Node[Any]) -> bool:
         return type(node.op) in _ANCHORS
@@ -143,5 +145,5 @@ class _Policy(Policy):
         return sum(len(n.inputs) + isinstance(n.op, _TABULATED) for n in nodes) <= MAX_INPUTS
 
 
-def fuse_formulas(graph: Graph[Primitive]) -> Graph[Primitive]:
+def fuse_elementwise(graph: Graph[Primitive]) -> Graph[Primitive]:
     return fuse_regions(graph, _Policy())

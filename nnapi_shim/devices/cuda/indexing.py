@@ -6,7 +6,7 @@ import numpy as np
 
 from nnapi_shim._enums import Status
 from nnapi_shim.devices.cuda.emitter import Emitter, emits
-from nnapi_shim.devices.cuda.fusion import formula
+from nnapi_shim.devices.cuda.fusion import expression_of
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values, element
 from nnapi_shim.devices.cuda.source import Defines
 from nnapi_shim.devices.cuda.thread_groups import launch_groups
@@ -25,7 +25,7 @@ from nnapi_shim.primitives.indexing import (
 _SCATTERING_THREADS = 2**15
 
 
-@formula(Gather)
+@expression_of(Gather)
 def _gather(code: Routine, node: Node[Gather], run: Run) -> Values:
     (x, indices), y = node.inputs, node.output
     if y.shape[3] % run.width:
@@ -44,8 +44,8 @@ def _gather(code: Routine, node: Node[Gather], run: Run) -> Values:
     return code.choose(y, run.width, [(outside, lambda: missing), (None, found)])
 
 
-@formula(RavelIndex)
-def _locate(code: Routine, node: Node[RavelIndex], run: Run) -> Values:
+@expression_of(RavelIndex)
+def _ravel_index(code: Routine, node: Node[RavelIndex], run: Run) -> Values:
     op, rank = node.op, len(node.op.limits)
     if run.width > 1:
         return code.one_by_one(node.output, run)
@@ -60,7 +60,7 @@ def _locate(code: Routine, node: Node[RavelIndex], run: Run) -> Values:
     return [" + ".join(terms)]
 
 
-@formula(ReversedPrefixes)
+@expression_of(ReversedPrefixes)
 def _reversed_prefixes(code: Routine, node: Node[ReversedPrefixes], run: Run) -> Values:
     if run.width > 1:
         return code.one_by_one(node.output, run)

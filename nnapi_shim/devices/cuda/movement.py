@@ -1,4 +1,4 @@
-"""The formulas that only choose which element to take."""
+"""The expressions that only choose which element to take."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim.devices.cuda.fusion import MAX_INPUTS, formula
+from nnapi_shim.devices.cuda.fusion import MAX_INPUTS, expression_of
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values, element
 from nnapi_shim.graph import Graph, Node
 from nnapi_shim.graph.rewrite import replace_nodes
@@ -20,13 +20,13 @@ from nnapi_shim.primitives.movement import Concat, DynamicSlice, DynamicUpdateSl
 from nnapi_shim.primitives.storage import StridedCopy
 
 
-@formula(StridedCopy)
+@expression_of(StridedCopy)
 def _strided_copy(code: Routine, node: Node[StridedCopy], run: Run) -> Values:
     return code.view(node.inputs[0], node.output.shape, node.op.strides, run, node.op.offset)
 
 
-@formula(DynamicSlice)
-def _extract(code: Routine, node: Node[DynamicSlice], run: Run) -> Values:
+@expression_of(DynamicSlice)
+def _dynamic_slice(code: Routine, node: Node[DynamicSlice], run: Run) -> Values:
     (x, start), y = node.inputs, node.output
     if run.width > 1:
         return code.one_by_one(y, run)
@@ -34,8 +34,8 @@ def _extract(code: Routine, node: Node[DynamicSlice], run: Run) -> Values:
     return [code.value(x, f"{position} + {code.value(start, '0')}")]
 
 
-@formula(DynamicUpdateSlice)
-def _insert(code: Routine, node: Node[DynamicUpdateSlice], run: Run) -> Values:
+@expression_of(DynamicUpdateSlice)
+def _update_slice(code: Routine, node: Node[DynamicUpdateSlice], run: Run) -> Values:
     (x, update, start), y = node.inputs, node.output
     if run.width > 1:
         return code.one_by_one(y, run)
@@ -47,7 +47,7 @@ def _insert(code: Routine, node: Node[DynamicUpdateSlice], run: Run) -> Values:
     return code.choose(y, 1, cases)
 
 
-@formula(Concat)
+@expression_of(Concat)
 def _concat(code: Routine, node: Node[Concat], run: Run) -> Values:
     y = node.output
     rows = math.prod(y.shape[: node.op.axis])
@@ -94,7 +94,7 @@ def _padded_axes(node: Node[Pad]) -> list[tuple[int, ...]]:
     return list(zip(*axes, strict=True))
 
 
-@formula(Pad)
+@expression_of(Pad)
 def _pad(code: Routine, node: Node[Pad], run: Run) -> Values:
     (x, fill), y = node.inputs, node.output
     zero = element(np.array(y.type.zero_point, y.dtype))

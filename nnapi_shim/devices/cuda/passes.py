@@ -4,7 +4,7 @@ from functools import partial
 
 from nnapi_shim.devices.cuda.convolution import pad_thin_images
 from nnapi_shim.devices.cuda.dynamic_range import quantize_activations
-from nnapi_shim.devices.cuda.fusion import fuse_formulas
+from nnapi_shim.devices.cuda.fusion import fuse_elementwise
 from nnapi_shim.devices.cuda.halves import narrow_operands
 from nnapi_shim.devices.cuda.movement import split_concatenations
 from nnapi_shim.devices.cuda.reduction import split_long_reductions
@@ -21,6 +21,6 @@ def rewritten(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
         pad_thin_images,
         partial(narrow_operands, target=target),
         split_concatenations,
-        fuse_formulas,  # Last, since it hides the patterns that the others look for.
+        fuse_elementwise,  # Last, since it hides the patterns that the others look for.
     ]
     return run_passes(graph, passes)

@@ -10,7 +10,7 @@ from nnapi_shim.devices.cuda.source import Value
 from nnapi_shim.devices.cuda.thread_groups import MAX_COLUMNS, launch_groups
 from nnapi_shim.graph import Graph, Node, Shape
 from nnapi_shim.graph.rewrite import replace_nodes
-from nnapi_shim.numerics.scales import finite_float32
+from nnapi_shim.numerics.scales import capped_ratio
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.indexing import TopK
 from nnapi_shim.primitives.reduction import (
@@ -73,7 +73,7 @@ def _reduce(emit: Emitter, node: Node[Reduce], access: Access) -> None:
         FLOAT_TOTAL="double" if node.op.function == ReduceFunction.PROD else "float",
         IS_BOOLEAN=x.dtype == bool,
         IS_QUANTIZED=x.is_quantized,
-        MULTIPLIER=finite_float32(x.scale / y.scale) if x.is_quantized else 1.0,
+        MULTIPLIER=capped_ratio(x.scale / y.scale) if x.is_quantized else 1.0,
         INPUT_ZERO_POINT=x.zero_point,
         OUTPUT_ZERO_POINT=y.zero_point,
     )

@@ -1,8 +1,8 @@
 """Writes C that computes any element of a tensor from its flat index.
 
-A primitive has a *formula* if each element of its output follows from a few of its inputs'. A
-formula asks the routine for those, and the routine loads them or applies their own formulas, so a
-chain of primitives becomes straight code. Indices are `uint32_t`, and values of `value_type`.
+In an element-wise producer, each element of the output is an *expression* in a few of the inputs'.
+It asks the routine for those, and the routine loads them or writes their own expressions, so a
+chain of producers becomes straight code. Indices are `uint32_t`, and values of `value_type`.
 """
 
 from __future__ import annotations
@@ -32,8 +32,8 @@ class Run(NamedTuple):
 
 
 Case = tuple[str | None, Callable[[], Values]]  # A condition, and what it gives.
-Formula = Callable[["Routine", Node[Any], Run], Values]
-FORMULAS: Registry[type[Primitive], Formula] = Registry("nnapi_shim.devices.cuda")
+Expression = Callable[["Routine", Node[Any], Run], Values]
+EXPRESSIONS: Registry[type[Primitive], Expression] = Registry("nnapi_shim.devices.cuda")
 
 
 def stored_type(tensor: Tensor) -> str:
@@ -117,7 +117,9 @@ class Routine:
     def values(self, tensor: Tensor, run: Run) -> Values:
         if (tensor, run) not in self.known:
             node = self._producers.get(tensor)
-            values = FORMULAS[type(node.op)](self, node, run) if node else self._load(tensor, run)
+            values = (
+                EXPRESSIONS[type(node.op)](self, node, run) if node else self._load(tensor, run)
+            )
             self.known[tensor, run] = [self.let(value_type(tensor), value) for value in values]
         return self.known[tensor, run]
 
@@ -125,7 +127,7 @@ class Routine:
         return self.values(tensor, Run(self.index(index)))[0]
 
     def one_by_one(self, tensor: Tensor, run: Run) -> Values:
-        """For a formula whose run comes from elements that are no run themselves."""
+        """For a run whose elements do not come from consecutive ones."""
         return [self.value(tensor, f"{run.first} + {lane}u") for lane in range(run.width)]
 
     def coordinates(self, index: str, shape: Shape) -> list[str]:

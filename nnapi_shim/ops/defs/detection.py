@@ -38,7 +38,7 @@ def detector(call: Call) -> Detect:
     labels = min(call.classes_per_detection, candidates)
     return Detect(
         scales=tuple(getattr(call, name) for name in _SCALES),
-        least_score=float(score),
+        min_score=float(score),
         iou_threshold=float(iou),
         first_class=first_class,
         first_label=first_class if call.background_in_label else 0,

@@ -8,11 +8,7 @@ import numpy as np
 from nnapi_shim._enums import OperandCode, OperationCode
 from nnapi_shim.graph import Array, Shape, Tensor
 from nnapi_shim.numerics import integer_gates
-from nnapi_shim.numerics.integer_gates import (
-    Rescale,
-    rescale_between,
-    rescale_by,
-)
+from nnapi_shim.numerics.integer_gates import Rescale, rescale_between, rescale_by
 from nnapi_shim.numerics.recurrence import FixedPoint, FixedPointCell, LstmCell, multiply
 from nnapi_shim.ops.defs.lstm import CLIPS, GATES, Parameters, per_gate
 from nnapi_shim.ops.defs.recurrence import Layer, evaluate_layers, lstm_cell, output_shapes, walk

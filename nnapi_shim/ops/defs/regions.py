@@ -12,15 +12,7 @@ from nnapi_shim.numerics.quantization import real, round_half_away
 from nnapi_shim.ops.defs import boxes, windows
 from nnapi_shim.ops.defs.boxes import check_shape, coordinates, real32
 from nnapi_shim.ops.schema.call import Call
-from nnapi_shim.ops.schema.slots import (
-    FLOATS,
-    I32,
-    NCHW,
-    QUANT8,
-    Slot,
-    float_scalar,
-    parameter,
-)
+from nnapi_shim.ops.schema.slots import FLOATS, I32, NCHW, QUANT8, Slot, float_scalar, parameter
 from nnapi_shim.ops.schema.table import Op
 
 _REGION_INPUTS = (

@@ -12,13 +12,7 @@ from nnapi_shim.graph import Array, Shape
 from nnapi_shim.numerics import integer_gates
 from nnapi_shim.numerics.integer_gates import Rescale
 from nnapi_shim.numerics.quantization import real
-from nnapi_shim.numerics.recurrence import (
-    Arithmetic,
-    FixedPoint,
-    finish_svdf,
-    multiply,
-    remember,
-)
+from nnapi_shim.numerics.recurrence import Arithmetic, FixedPoint, finish_svdf, multiply, remember
 from nnapi_shim.ops.defs.recurrence import (
     OPTIONAL_ACTIVATION,
     dynamic_range_weights,

@@ -33,7 +33,7 @@ def run(monkeypatch):
 
         original = source.specialized
         monkeypatch.setattr(emitter, "specialized", kernel)
-        monkeypatch.setattr("nnapi_shim.devices.cuda.partition.rewritten", lambda graph, _: graph)
+        monkeypatch.setattr("nnapi_shim.devices.cuda.program.rewritten", lambda graph, _: graph)
         monkeypatch.setitem(emitter._RULES, Binary, emitter._Rule(handler, lambda node: None))
         g = GraphBuilder()
         x = g.input(I32, X.shape, value=X)

@@ -1,4 +1,4 @@
-"""Which formulas share a launch, and that sharing changes no result."""
+"""Which producers share a launch, and that sharing changes no result."""
 
 import pytest
 

@@ -16,7 +16,7 @@ from nnapi_shim import _native
 from nnapi_shim._enums import Space
 from nnapi_shim.compiler import Options
 from nnapi_shim.devices import cuda_device
-from nnapi_shim.devices.cuda.partition import program_of
+from nnapi_shim.devices.cuda.program import program_of
 from nnapi_shim.devices.cuda.source import specialized
 from nnapi_shim.devices.cuda.target import Gpu, Target
 from nnapi_shim.plan.algorithms import Algorithms

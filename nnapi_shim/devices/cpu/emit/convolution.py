@@ -17,7 +17,7 @@ from nnapi_shim.devices.cpu.passes.stages import Stage, stages_of
 from nnapi_shim.devices.cpu.passes.views import View
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Tensor
-from nnapi_shim.numerics.scales import finite_float32
+from nnapi_shim.numerics.scales import capped_ratio
 from nnapi_shim.primitives import Window
 from nnapi_shim.primitives.convolution import Conv, DepthwiseConv, TransposedConv
 
@@ -32,7 +32,7 @@ def _layer(emit: Emitter, stage: Stage) -> Layer:
     pixels = result.shape[:-1]
     image = Image.of(emit, residual, (*pixels, residual.size // math.prod(pixels)))
     terms = (result, residual) if output.is_quantized else ()
-    scales = (finite_float32(term.type.scale / output.scale) for term in terms)
+    scales = (capped_ratio(term.type.scale / output.scale) for term in terms)
     return layer._replace(residual=Residual(image, bounds(clamp, output), *scales))
 
 

@@ -124,9 +124,11 @@ def _linear_form(x: TensorType, table: Tensor) -> tuple[Any, ...]:
 
 @instructions_of(Lut)
 def _lut(operands: Operands, node: Node[Lut]) -> Value:
-    (x, table), least = node.inputs, node.op.least
+    (x, table), min_input = node.inputs, node.op.min_input
     linear = _linear_form(x.type, table) if x.size >= _MIN_LINEAR_SIZE else ()
-    fields = params("nk_lut_params", has_min=least is not None, min=least or 0, linear=linear)
+    fields = params(
+        "nk_lut_params", has_min=min_input is not None, min=min_input or 0, linear=linear
+    )
     inputs, cycles = [operands.value(x), operands.table(table)], 2 * STREAMING * x.dtype.itemsize
     return Instruction(MapOpcode.LUT, inputs, table.dtype.itemsize, fields, cycles)
 

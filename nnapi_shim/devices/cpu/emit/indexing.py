@@ -53,7 +53,7 @@ def _scatter(emit: Emitter, node: Node[Scatter]) -> Tileable:
 
 
 @emits(RavelIndex)
-def _locate(emit: Emitter, node: Node[RavelIndex]) -> Tileable:
+def _ravel_index(emit: Emitter, node: Node[RavelIndex]) -> Tileable:
     (coordinates,) = node.inputs
     rows, rank = coordinates.shape
     size = coordinates.dtype.itemsize

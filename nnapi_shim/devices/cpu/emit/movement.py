@@ -20,7 +20,7 @@ _CYCLES_PER_ROW = 2
 _CYCLES_PER_TRANSPOSED_ELEMENT = 0.5
 
 
-class View(NamedTuple):
+class Strided(NamedTuple):
     """Strided elements of a tensor. `start` holds a further offset, known only at run time."""
 
     ref: Ref
@@ -29,12 +29,12 @@ class View(NamedTuple):
 
 
 class Box(NamedTuple):
-    """Elements of this size and shape, to be copied from one view to the other."""
+    """Elements of this size and shape, to be copied from the source to the target."""
 
     element_size: int
     shape: Shape
-    source: View
-    target: View
+    source: Strided
+    target: Strided
 
 
 class _Axis(NamedTuple):
@@ -78,17 +78,17 @@ def move(emit: Emitter, boxes: Iterable[Box]) -> None:
     emit.run(*(_work(emit, box) for box in boxes if math.prod(box.shape)))
 
 
-def _whole(emit: Emitter, tensor: Tensor, corner: Sequence[int] = ()) -> View:
+def _whole(emit: Emitter, tensor: Tensor, corner: Sequence[int] = ()) -> Strided:
     """A tensor in its own order, from `corner` on. Indices left off the corner are zero."""
     strides = contiguous_strides(tensor.shape)
     offset = sum(index * stride for index, stride in zip(corner, strides, strict=False))
-    return View(emit.ref(tensor).plus(offset * tensor.dtype.itemsize), strides)
+    return Strided(emit.ref(tensor).plus(offset * tensor.dtype.itemsize), strides)
 
 
 @emits(StridedCopy)
 def _strided_copy(emit: Emitter, node: Node[StridedCopy]) -> None:
     (x,), output = node.inputs, node.output
-    source = View(emit.ref(x).plus(node.op.offset * x.dtype.itemsize), node.op.strides)
+    source = Strided(emit.ref(x).plus(node.op.offset * x.dtype.itemsize), node.op.strides)
     if merge_axes(output.shape, source.strides) in ([], [(output.size, 1)]):
         emit.alias(output, source.ref)  # One contiguous run needs no copy.
     else:
@@ -96,14 +96,14 @@ def _strided_copy(emit: Emitter, node: Node[StridedCopy]) -> None:
 
 
 @emits(DynamicSlice)
-def _extract(emit: Emitter, node: Node[DynamicSlice]) -> None:
+def _dynamic_slice(emit: Emitter, node: Node[DynamicSlice]) -> None:
     (x, start), output = node.inputs, node.output
-    source = View(emit.ref(x), node.op.strides, emit.ref(start))
+    source = Strided(emit.ref(x), node.op.strides, emit.ref(start))
     move(emit, [Box(x.dtype.itemsize, output.shape, source, _whole(emit, output))])
 
 
 @emits(DynamicUpdateSlice)
-def _insert(emit: Emitter, node: Node[DynamicUpdateSlice]) -> None:
+def _update_slice(emit: Emitter, node: Node[DynamicUpdateSlice]) -> None:
     x, update, start = node.inputs
     target = _whole(emit, node.output)._replace(start=emit.ref(start))
     move(emit, [Box(x.dtype.itemsize, update.shape, _whole(emit, update), target)])
@@ -125,7 +125,7 @@ def _pad(emit: Emitter, node: Node[Pad]) -> None:
     (x, fill), output, before = node.inputs, node.output, node.op.before
     size = x.dtype.itemsize
     zero = np.array(output.type.zero_point, output.dtype)
-    filler = View(emit.constant(zero) if fill.omitted else emit.ref(fill), [0] * x.rank)
+    filler = Strided(emit.constant(zero) if fill.omitted else emit.ref(fill), [0] * x.rank)
     boxes = [Box(size, x.shape, _whole(emit, x), _whole(emit, output, before))]
     # An axis's margins span the interior of the axes before it, and the whole of those after it.
     for axis in range(x.rank):

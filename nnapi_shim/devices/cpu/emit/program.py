@@ -18,7 +18,7 @@ import numpy as np
 from nnapi_shim._enums import BinaryFunction, MapArg, MapOpcode
 from nnapi_shim._families import Registry
 from nnapi_shim._ffi import ffi
-from nnapi_shim.devices.cpu.emit.broadcast import Layout, NotLinearError
+from nnapi_shim.devices.cpu.emit.layouts import Layout, NotLinearError
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Shape, Tensor
@@ -141,10 +141,8 @@ def _stores(nodes: Sequence[Node[Any]]) -> list[Instruction]:
     sizes: Shape | None = (y.size // (parts * width), width)
     while sizes is not None:
         strides = tuple(s * parts if s >= width else s for s in contiguous_strides(sizes))
-        builder, layouts = (
-            _Builder(nodes),
-            [Layout(sizes, strides, k * width) for k in range(parts)],
-        )
+        layouts = [Layout(sizes, strides, k * width) for k in range(parts)]
+        builder = _Builder(nodes)
         try:
             return [_copy(builder.value(y, each), Access(y, each)) for each in layouts]
         except NotLinearError as error:

@@ -7,7 +7,7 @@ from nnapi_shim.devices.cpu.emit.program import POLYNOMIAL, SCALAR, STREAMING
 from nnapi_shim.devices.cpu.emitter import Emitter, emits, suffix
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Element, Node, TensorType
-from nnapi_shim.numerics.scales import finite_float32
+from nnapi_shim.numerics.scales import capped_ratio
 from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives.reduction import (
     ArgReduce,
@@ -57,7 +57,7 @@ def _reduce(emit: Emitter, node: Node[Reduce]) -> Tileable:
         "reduce",
         _cycles(x),
         function=node.op.function,
-        multiplier=finite_float32(x.scale / y.scale) if x.is_quantized else 1.0,
+        multiplier=capped_ratio(x.scale / y.scale) if x.is_quantized else 1.0,
         input_zero_point=x.zero_point,
         output_zero_point=y.zero_point,
     )

@@ -1,4 +1,4 @@
-// Reads and writes tensors through generated functions, which apply the formulas fused into the
+// Reads and writes tensors through generated functions, which apply the producers fused into the
 // launch. A kernel's parameters end with OPERANDS, and so do those of any function that uses these.
 //
 // A reader or writer NAME moves a fixed number of consecutive elements, as an array of NAME_type.

@@ -1,4 +1,4 @@
-// The functions that formulas call. Most are named after an nk_unary_function or an
+// The functions that producers call. Most are named after an nk_unary_function or an
 // nk_binary_function, and treat NaN and infinity as the CPU's kernels do.
 #pragma once
 
@@ -22,7 +22,7 @@ INLINE float zero_for_nan(float x) { return x == x ? x : 0.0f; }
 // To the nearest integer, and halves away from zero.
 INLINE int32_t round_away(float x) { return (int32_t)(x + copysignf(0x1.fffffep-2f, x)); }
 
-INLINE int32_t nearest_step(float x, float scale, float low, float high) {
+INLINE int32_t nearest_unit(float x, float scale, float low, float high) {
   return round_away(clamp_float(zero_for_nan(x / scale), low, high));
 }
 
@@ -32,7 +32,7 @@ INLINE int64_t truncate_within(float x, int64_t low, int64_t high) {
 
 INLINE double double_of_bits(int64_t bits) { return __longlong_as_double(bits); }
 
-// These two apply a Rounding of primitives/fixed_point.py, in kernels_c/fixed_point's steps.
+// These two apply a Rounding of primitives/fixed_point.py, as kernels_c/fixed_point does.
 INLINE int32_t rounded_operand(double x, double factor, double nudge) {
   const int32_t reach = 1 << 29;
   x *= factor;
@@ -46,8 +46,8 @@ INLINE int16_t stored_int16(double x, double factor, double nudge, int32_t low, 
   return (int32_t)fmin(fmax(x, (double)(low + reach)), (double)(high + reach)) - reach;
 }
 
-#define UNARY(name, formula) \
-  INLINE float float_##name(float x) { return formula; }
+#define UNARY(name, result) \
+  INLINE float float_##name(float x) { return result; }
 
 UNARY(abs, fabsf(x))
 UNARY(neg, -x)
@@ -72,11 +72,11 @@ UNARY(gelu_tanh, x* float_logistic(x* fmaf(x* x, 1.5957691f * 0.044715f, 1.59576
 
 INLINE float float_elu(float x, float alpha) { return x < 0.0f ? alpha * expm1f(x) : x; }
 
-#define OF_FLOATS(name, formula) \
-  INLINE float float_##name(float a, float b) { return formula; }
-#define OF_INTEGERS(name, formula) \
-  INLINE int64_t integer_##name(int64_t a, int64_t b) { return formula; }
-#define OF_BOTH(name, formula) OF_FLOATS(name, formula) OF_INTEGERS(name, formula)
+#define OF_FLOATS(name, result) \
+  INLINE float float_##name(float a, float b) { return result; }
+#define OF_INTEGERS(name, result) \
+  INLINE int64_t integer_##name(int64_t a, int64_t b) { return result; }
+#define OF_BOTH(name, result) OF_FLOATS(name, result) OF_INTEGERS(name, result)
 
 OF_BOTH(maximum, a > b ? a : b)
 OF_BOTH(minimum, a < b ? a : b)
@@ -102,7 +102,7 @@ INLINE float float_floor_mod(float a, float b) {
   return rest != 0.0f && (rest < 0.0f) != (b < 0.0f) ? rest + b : rest;
 }
 
-// Integers wrap around. Dividing by zero gives zero, and failing the run is up to the formula.
+// Integers wrap around. Dividing by zero gives zero, and failing the run is up to the caller.
 OF_INTEGERS(add, (uint64_t)a + b)
 OF_INTEGERS(sub, (uint64_t)a - b)
 OF_INTEGERS(mul, (uint64_t)a* b)

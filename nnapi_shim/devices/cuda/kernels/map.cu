@@ -1,4 +1,4 @@
-// Computes a chain of formulas, in COUNT runs of WIDTH elements.
+// Computes a chain of element-wise producers, in COUNT runs of WIDTH elements.
 #include "access.cuh"
 
 KERNEL(THREADS)(OPERANDS) {

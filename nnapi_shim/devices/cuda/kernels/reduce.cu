@@ -1,4 +1,4 @@
-// Reduce. Int8 is folded as float32, less its zero point, and MULTIPLIER makes output steps of
+// Reduce. Int8 is folded as float32, less its zero point, and MULTIPLIER makes output units of
 // that.
 #include "access.cuh"
 #include "thread_group.cuh"

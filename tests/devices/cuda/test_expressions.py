@@ -1,4 +1,4 @@
-"""Each formula against the reference. Results are joined where they can be, to make one kernel."""
+"""Each expression against the reference. Where they can be, results are joined in one kernel."""
 
 import numpy as np
 import pytest
