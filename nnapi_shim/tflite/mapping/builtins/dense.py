@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnapi_shim._enums import FuseCode, PaddingCode
+from nnapi_shim._enums import FuseCode, OperandCode, PaddingCode
 from nnapi_shim._enums import OperationCode as Op
-from nnapi_shim.tflite.mapping.builder import Argument, Builder
+from nnapi_shim.tflite.mapping.builder import Argument, Builder, Omitted
 from nnapi_shim.tflite.mapping.builtins.filters import ZERO_POINT, bias_operand, filter_operand
 from nnapi_shim.tflite.mapping.builtins.table import builtin, fuse_code
 from nnapi_shim.tflite.model.constants import reshaped
@@ -52,18 +52,41 @@ def _dense_as_convolution(
 
 @builtin(
     "BATCH_MATMUL",
-    limits=f"several scales, but for one dynamic-range matrix; {ZERO_POINT}; an int32 result",
+    limits=f"several scales, but for one dynamic-range or 16x8 matrix; {ZERO_POINT}; an int32 result",
 )
 def batch_matmul(builder: Builder, node: Node) -> None:
     a, p = node.required(0), node.params
     b = filter_operand(node.required(1), a)
     is_one_matrix = b.is_constant and 2 <= b.rank <= a.rank and set(b.shape[:-2]) <= {1}
     scales_columns = len(b.scales) == 1 or b.axis == b.rank - 1 - p.adj_y
-    if a.is_float and not b.is_float and is_one_matrix and scales_columns and not p.adj_x:
+    is_dense = (a.is_float and not b.is_float) or (a.dtype == np.int16 and len(b.scales) > 1)
+    if is_dense and is_one_matrix and scales_columns and not p.adj_x:
         # A dense layer multiplies in 8 bits, and may have a scale for each column.
-        matrix = replace(reshaped(b, b.shape[-2:]), axis=0)
-        weights = matrix if p.adj_y else matrix.with_value(matrix.value.T.copy())
-        operands = [a, weights, None, FuseCode.NONE, True]
-        builder.emit(Op.FULLY_CONNECTED, operands, node.outputs)
+        matrix, [result] = replace(reshaped(b, b.shape[-2:]), axis=0), node.outputs
+        if p.adj_y:
+            _dense(builder, a, matrix, result)
+        elif a.is_float and not matrix.is_int4 and builder.has_extension:
+            _dense_of_transpose(builder, a, matrix, result)
+        else:
+            _dense(builder, a, matrix.with_value(matrix.value.T.copy()), result)
     else:
         builder.emit(Op.BATCH_MATMUL, [a, b, p.adj_x, p.adj_y], node.outputs)
+
+
+def _dense(builder: Builder, rows: Tensor, weights: Tensor, result: Tensor) -> None:
+    no_bias = Omitted(OperandCode.TENSOR_FLOAT32 if rows.is_float else OperandCode.TENSOR_INT32)
+    builder.emit(Op.FULLY_CONNECTED, [rows, weights, no_bias, FuseCode.NONE, True], [result])
+
+
+def _dense_of_transpose(builder: Builder, rows: Tensor, matrix: Tensor, result: Tensor) -> None:
+    """Our library transposes a constant only while it packs it, and so keeps no copy.
+
+    TRANSPOSE takes one scale, so those of the columns are applied to the result.
+    """
+    has_one_scale = len(matrix.scales) == 1
+    plain = matrix if has_one_scale else replace(matrix, scales=(1.0,), zero_points=(0,))
+    weights = builder.compute(Op.TRANSPOSE, [plain, np.array([1, 0], np.int32)], plain)
+    sums = result if has_one_scale else builder.temporary(result)
+    _dense(builder, rows, weights, sums)
+    if not has_one_scale:
+        builder.emit(Op.MUL, [sums, np.array(matrix.scales, rows.dtype), FuseCode.NONE], [result])

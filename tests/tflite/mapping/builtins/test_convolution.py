@@ -266,6 +266,23 @@ def test_batch_matmul_with_a_scale_for_each_column(asymmetric, shape, axis):
     check_form("dynamic", "BATCH_MATMUL", inputs, result(), **options)
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((8, 3), 1), ((1, 8, 3), 2), ((3, 8), 0)])
+def test_batch_matmul_of_int16_with_a_scale_for_each_column(shape, axis):
+    """The host's kernel knows only one scale."""
+    scales = np.array([0.01, 0.03, 0.002], np.float32)
+    x, taps = (
+        tensor((2, 5, 8), "int16", scale=1e-4),
+        weights(shape, "int8", scale=scales, axis=axis),
+    )
+    matrix = (taps.value.T if axis == 0 else taps.value.reshape(8, 3)) * scales.astype(float)
+
+    def expected(x):
+        return [np.rint(x * 1e-4 @ matrix / 4e-3).astype(np.int16)]
+
+    output, check = result("int16", scale=4e-3), {"expected": expected}
+    check_op("BATCH_MATMUL", [x, taps], output, adj_y=axis == 0, check=check)
+
+
 @pytest.mark.parametrize("form", ["int8-per-channel", "int16", "dynamic-per-channel"])
 def test_a_pruned_channel_with_a_scale_of_0(form):
     inputs, output = operands(form, (1, 4, 4, 2), (3, 3, 3, 2))
