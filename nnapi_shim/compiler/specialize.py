@@ -1,7 +1,8 @@
 """Specialises a source graph to its inputs: infers every shape and folds what is constant."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from nnapi_shim import ops
 from nnapi_shim._enums import OperationCode
@@ -16,6 +17,9 @@ from nnapi_shim.ops.schema.slots import Role
 
 # A computed parameter is a few sizes or flags. Anything larger is data, and makes a poor key.
 _KEY_ELEMENTS = 32
+
+# Every layer of a network calls the same body with the same shapes. A folder is one compilation's.
+_bodies: WeakKeyDictionary[Folder, dict[Hashable, Graph[Operator]]] = WeakKeyDictionary()
 
 
 class DataDependentError(Exception):
@@ -153,7 +157,10 @@ def _specialize_while(call: Call, folder: Folder) -> Node[Operator]:
 
 
 def _specialize_composite(call: Call, folder: Folder) -> Node[Operator]:
-    body = specialize(subgraph(call, "body"), call.arguments, folder)
+    source, arguments = subgraph(call, "body"), call.arguments
+    key = source, *(t if t.is_constant else (t.type, t.omitted) for t in arguments)
+    known = _bodies.setdefault(folder, {})
+    body = known[key] = known.get(key) or specialize(source, arguments, folder)
     shapes = [tensor.shape for tensor in body.outputs]
     return with_output_shapes(_with_models(call, {"body": body}), shapes)
 

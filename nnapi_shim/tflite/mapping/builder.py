@@ -11,7 +11,7 @@ the standard form or nothing.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -70,6 +70,7 @@ class Builder:
         self._unknown: set[Tensor] = set()  # Those whose shapes are not known.
         self._new_inputs: list[tuple[Operand, Shape]] = []  # The library has yet to learn these.
         self._operands: dict[Tensor, Operand] = {}
+        self._arrays: dict[Hashable, Operand] = {}
         self._callees: dict[Model, Operand] = {}
         if self.has_extension:  # Our extension's codes all count from here.
             self._first_code = self.model.extension_operation_code(EXTENSION, 0)
@@ -201,8 +202,11 @@ class Builder:
         return isinstance(item, Tensor) and not item.shape and self.knows_shape(item)
 
     def _argument(self, item: Argument) -> Operand:
-        if isinstance(item, np.ndarray):
-            item = constant(item)
+        if isinstance(item, np.ndarray):  # Every layer has the same few shapes and bounds.
+            key = item.dtype, item.shape, item.tobytes()
+            if key not in self._arrays:
+                self._arrays[key] = self.operand(constant(item))
+            return self._arrays[key]
         if isinstance(item, Tensor):
             return self.operand(item)
         if isinstance(item, Operand):

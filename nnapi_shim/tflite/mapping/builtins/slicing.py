@@ -25,15 +25,16 @@ def _is_clipped(builder: Builder, x: Tensor, begin: Tensor, size: Tensor) -> boo
         builder.has_extension
         and x.dtype in _XNNPACK_TYPES
         and all(t.is_constant and t.dtype == np.int32 and t.shape == (x.rank,) for t in bounds)
-        and begin.value.min(initial=0) >= 0
-        and size.value.min(initial=0) >= -1
+        and min(begin.value.tolist(), default=0) >= 0
+        and min(size.value.tolist(), default=0) >= -1
     )
 
 
 def _clipped_slice(builder: Builder, node: Node, begin: Array, size: Array) -> None:
     """A size of -1 reaches to the end."""
-    end = np.where(size < 0, _INT32_MAX, begin + size.astype(np.int64)).clip(max=_INT32_MAX)
-    bounds = (begin, end.astype(np.int32), np.ones_like(begin))
+    pairs = zip(begin.tolist(), size.tolist(), strict=True)
+    end = [_INT32_MAX if count < 0 else min(first + count, _INT32_MAX) for first, count in pairs]
+    bounds = (np.array(values, np.int32) for values in (begin, end, [1] * len(end)))
     emit_move(builder, Op.STRIDED_SLICE, [node.required(0), *bounds, 0, 0, 0], node)
 
 
