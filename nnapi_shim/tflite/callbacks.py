@@ -61,12 +61,12 @@ class Plugin:
             self.log(LogLevel.ERROR, f"a subgraph stays with the host: {explain(error)}")
             return
         self._report(claim)
-        if claim.partitions:
+        if claim.partitions or claim.dormant:
             self._replace(context, claim, delegate)
 
     def adopt(self, context: Any, nodes: tuple[int, ...]) -> "Kernel":
         claim = self._offered[context]
-        for partition in claim.partitions:
+        for partition in claim.partitions or claim.dormant:
             if {node.index for node in partition.nodes} == set(nodes):
                 return Kernel(self, claim.subgraph, partition, context)
         raise RuntimeError("the host has partitioned its graph otherwise than it said it would")
@@ -87,11 +87,7 @@ class Plugin:
         finally:
             del self._offered[context]
 
-    def _setup(self, context: Any, subgraph: Subgraph) -> Setup | None:
-        """None for a subgraph that is not expected to run."""
-        model = subgraph.model
-        if model.absorbed and subgraph.index and model.is_absorbed(subgraph.index):
-            return None
+    def _setup(self, context: Any, subgraph: Subgraph) -> Setup:
         options = self._target.options
         counts = (options.num_threads, context.recommended_num_threads)
         threads = next((count for count in counts if count > 0), None)

@@ -22,18 +22,22 @@ _Sizes = dict[tuple[Tensor, int], int]  # By tensor and axis.
 class Claim:
     """`partitions` in the order in which they run, and `reasons` for all the other nodes.
 
-    A subgraph that `is_absorbed` runs only as part of composites that we have taken, and so shows
-    no nodes. If the host does call it after all, its own kernels run it.
+    A subgraph that `is_absorbed` is the body of composites that we have taken, and shows no nodes.
+    We take it all the same, so that no other delegate compiles it, and since a signature may name
+    it. Its partitions are `dormant`: they are built only if the host prepares them.
     """
 
-    def __init__(self, subgraph: HostSubgraph, setup: Setup | None) -> None:
-        self.is_absorbed = setup is None
-        self.nodes = [] if setup is None else subgraph.nodes
+    def __init__(self, subgraph: HostSubgraph, setup: Setup) -> None:
+        self.is_absorbed = subgraph.is_absorbed
+        self.nodes = [] if self.is_absorbed else subgraph.nodes
+        self.dormant: list[Partition] = []
         self.partitions: list[Partition] = []
         self.reasons: dict[Node, str] = {}
         self.gpu_failures: list[str] = []  # Why partitions that were to use the GPU do not.
         self.subgraph = subgraph  # Of use only while the host's Prepare call lasts.
-        if setup is None:
+        if self.is_absorbed:
+            subsets = subgraph.subsets(subgraph.nodes)
+            self.dormant = [Partition(*subset, setup, is_dormant=True) for subset in subsets]
             return
         self._setup = setup
         self._built: dict[Subset, Partition] = {}
@@ -57,7 +61,7 @@ class Claim:
 
     @property
     def taken(self) -> list[Node]:
-        return [node for node in self.nodes if node not in self.reasons]
+        return [node for node in self.subgraph.nodes if node not in self.reasons]
 
     @property
     def absorbed(self) -> set[int]:

@@ -172,6 +172,11 @@ class HostSubgraph(Subgraph):
     def index(self) -> int | None:
         return self.model.locate(self._context) if self._index is None else self._index
 
+    @property
+    def is_absorbed(self) -> bool:
+        model = self.model
+        return any(model.absorbed.values()) and model.is_absorbed(self.index or 0)
+
     @cached_property
     def excess(self) -> str | None:
         with self._opened() as context:

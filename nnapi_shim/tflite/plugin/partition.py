@@ -32,9 +32,19 @@ class Setup:
 
 
 class Partition:
-    """Built for the shapes that its inputs have now. Raises if some node cannot be taken."""
+    """Built for the shapes that its inputs have now. Raises if some node cannot be taken.
 
-    def __init__(self, nodes: tuple[Node, ...], outputs: Sequence[Tensor], setup: Setup) -> None:
+    A dormant one is built only by `resize`.
+    """
+
+    def __init__(
+        self,
+        nodes: tuple[Node, ...],
+        outputs: Sequence[Tensor],
+        setup: Setup,
+        *,
+        is_dormant: bool = False,
+    ) -> None:
         self.nodes = nodes
         self.outputs = outputs
         self.setup = setup
@@ -43,7 +53,8 @@ class Partition:
         self._own: Translation | None = None  # Our library's, which knows the shapes.
         self._shapes: dict[Tensor, Shape] = {}  # Of the inputs, as last compiled for.
         self.inputs = free_tensors(nodes)
-        if outputs or any(tensor.is_variable for tensor in self.inputs):
+        self._has_effect = bool(outputs) or any(tensor.is_variable for tensor in self.inputs)
+        if self._has_effect and not is_dormant:
             self._build()
 
     @property
@@ -70,10 +81,12 @@ class Partition:
         """Adapts to these input shapes, keeping the compilation and its weights if that can be."""
         for tensor, shape in shapes.items():
             tensor.shape = shape
-        if self._own is None or shapes == self._shapes:
+        if not self._has_effect or (self._own and shapes == self._shapes):
             return
         before, self._shapes = self._shapes, {}  # A failure must not pass for done.
-        if not (before and self.setup.target.leaves_sizes_open and self._own.resize()):
+        if not (
+            before and self._own and self.setup.target.leaves_sizes_open and self._own.resize()
+        ):
             self._build()
         self.compile()
 

@@ -4,8 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
+from ai_edge_litert.compiled_model import CompiledModel
 from flatbuffers import flexbuffers
 
+import nnapi_shim
 from nnapi_shim.tflite.library.devices import ON_CPU
 from nnapi_shim.tflite.plugin import description
 from nnapi_shim.tflite.plugin.schedule_file import format_schedule
@@ -167,6 +169,30 @@ def test_a_body_that_the_host_calls_too_is_still_delegated():
     graph.returning(graph.add("IF", [flag, call(graph, 1, [x])], row(), **branches))
     reports = check_model(graph, body(), body("MUL"), declined=["IF"], runs=4)
     assert [len(report.partitions) for report in reports] == [1, 1, 1]
+
+
+def test_a_body_is_compiled_only_if_the_host_prepares_it():
+    claims = claims_of(chain(1, 2), body(), declined_body())
+    claims[0].interpreter.allocate_tensors()
+    [dormant] = claims[1].dormant
+    assert dormant.translation is None
+
+
+@pytest.mark.parametrize("second", [body, declined_body])
+def test_under_compiled_model(tmp_path, second):
+    content, path = (
+        write_model(chain(1, 2), body("MUL"), second(), signatures={"run": 0}),
+        tmp_path / "m",
+    )
+    path.write_bytes(content)
+    model = CompiledModel.from_file(str(path), environment=nnapi_shim.litert_environment())
+    inputs, outputs = model.create_input_buffers(0), model.create_output_buffers(0)
+    x = np.arange(8, dtype=np.float32).reshape(ROW) / 8
+    inputs[0].write(x)
+    model.run_by_index(0, inputs, outputs)
+    [desired] = run(open_plain(content, Kernels.REFERENCE), [x])
+    np.testing.assert_allclose(outputs[0].read(8, np.float32), desired.ravel(), 1e-5)
+    assert model.is_fully_accelerated() == (second is body)
 
 
 def test_a_body_that_is_a_signature_too_still_runs():
