@@ -52,7 +52,7 @@ def _dense_as_convolution(
 
 @builtin(
     "BATCH_MATMUL",
-    limits=f"several scales, but for one dynamic-range or 16x8 matrix; {ZERO_POINT}; an int32 result",
+    limits=f"several scales, but in a dynamic-range or 16x8 matrix; {ZERO_POINT}; an int32 result",
 )
 def batch_matmul(builder: Builder, node: Node) -> None:
     a, p = node.required(0), node.params
