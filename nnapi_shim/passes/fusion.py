@@ -24,7 +24,7 @@ class Policy(ABC):
         """Whether the node can be computed element by element, as its readers ask."""
 
     def inlines_through(self, node: Node[Any], readers: Sequence[Node[Any]]) -> bool:
-        """Whether it still should be, if these nodes each ask for its elements in another order."""
+        """Whether to inline it into these readers, which reorder, repeat or skip its elements."""
         return len(readers) == 1
 
     @abstractmethod
@@ -57,7 +57,8 @@ class _Use(NamedTuple):
     """Which group reads a tensor, and in which order. Equal uses compute an element once."""
 
     group: _Group | None  # None for a reader that needs the tensor in memory.
-    # The nearest input on the way to the group's result that is not read element for element.
+    # None if it is read in the order of the group's result. Else the node that reorders it, such
+    # as a broadcast, and the position of that input.
     through: tuple[Node[Any], int] | None = None
 
 

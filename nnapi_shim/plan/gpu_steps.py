@@ -1,7 +1,7 @@
 """What a GPU step holds. `csrc/cuda/program_format.h` says how it runs.
 
-But for the host's end of a transfer, a reference here is to the GPU's arena or constants, or to
-pinned memory.
+A reference here is to the GPU's arena or constants, or to pinned memory. Only `Transfer.host` is
+to the CPU's memory.
 """
 
 from __future__ import annotations

@@ -139,5 +139,5 @@ class Work(NamedTuple):
         return self.with_macs(weights, rows.size // max(rows.shape[-1], 1) * weights.size)
 
     def picking(self, source: Tensor, result: Tensor) -> Work:
-        """With no more of `source` read than the result holds."""
+        """For a node that picks from `source`, and so reads no more of it than it writes."""
         return self._replace(bytes=self.bytes - max(source.type.nbytes - result.type.nbytes, 0))

@@ -13,7 +13,7 @@ from nnapi_shim.primitives.type_rules import Inputs, Types, expect, require, res
 
 
 def _float_rows(x: Tensor, like: TensorType) -> TensorType:
-    """The type of a result whose rows each follow from as many elements of x, in any shape."""
+    """Float32, with as many elements as x. The result's shape says how long the rows are."""
     expect(x, Element.FLOAT32)
     return reshaped(x, TensorType(Element.FLOAT32, like.dims))
 

@@ -109,7 +109,7 @@ def _quantization(rng, node):
         change = {"zero_point": pick(rng, (np.iinfo(old.dtype).min, np.iinfo(old.dtype).max))}
     alike = [t for t in tensors if (code_of(t), t.type.scale) == (code_of(old), old.scale)]
     return {
-        t: replace(t, type=replace(t.type, quantization=replace(t.type.quantization, **change)))
+        t: replace(t, type=replace(t.type, quantization=t.type.quantization._replace(**change)))
         for t in alike
     }
 

@@ -19,7 +19,7 @@ from nnapi_shim.primitives.storage import Convert, Reshape
 
 
 def permitted(graph: Graph[Primitive], target: Target) -> Target:
-    """What is computed from int16 in float32 needs more bits than float16 has."""
+    """The target, but not relaxed for int16: its float32 stand-ins need more bits than float16."""
     has_int16 = any(
         x.element is Element.INT16
         for node in graph.nodes

@@ -8,7 +8,7 @@ from nnapi_shim.numerics.rounding import ceil_div
 WARP = 32
 _MIN_THREADS, _MAX_THREADS = 128, 1024  # Of a block.
 _THREADS_PER_MULTIPROCESSOR = 1024  # Enough to hide the latency of memory.
-# A member's terms. So few are fetched at once, and so many still add up accurately.
+# The terms of one thread. Fewer are fetched at once anyway, and more would add up inaccurately.
 _MIN_TERMS, _MAX_TERMS = 4, 256
 MAX_COLUMNS = 8  # Of floats, that is a whole sector of memory.
 

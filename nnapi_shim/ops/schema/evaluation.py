@@ -41,7 +41,7 @@ def infer(node: Node[Operator], inputs: Sequence[Tensor]) -> Node[Operator]:
 
 
 def _key(node: Node[Operator], inputs: Sequence[Tensor]) -> _Key:
-    """What decides the shapes. None if a value is among that, other than the node's own."""
+    """The shapes of the inputs that are not the node's own. None if one is constant or omitted."""
     new = [(i, t) for i, t in enumerate(inputs) if t is not node.inputs[i]]
     if any(tensor.is_constant or tensor.omitted for _, tensor in new):
         return None

@@ -2,13 +2,8 @@
 
 from nnapi_shim._enums import BinaryFunction, ElementType, MapOpcode
 from nnapi_shim.devices.cpu.emit.elementwise import float_binary
-from nnapi_shim.devices.cpu.emit.program import (
-    SCALAR,
-    Instruction,
-    Operands,
-    Value,
-    instructions_of,
-)
+from nnapi_shim.devices.cpu.emit.program import instructions_of
+from nnapi_shim.devices.cpu.emit.selection import SCALAR, Instruction, Operands, Value
 from nnapi_shim.graph import Element, Node, Tensor
 from nnapi_shim.numerics.quantization import scales
 from nnapi_shim.plan.steps import params

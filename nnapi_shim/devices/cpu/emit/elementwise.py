@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, MapOpcode, UnaryFunction
-from nnapi_shim.devices.cpu.emit.program import (
+from nnapi_shim.devices.cpu.emit.program import instructions_of
+from nnapi_shim.devices.cpu.emit.selection import (
     LIBRARY,
     POLYNOMIAL,
     SCALAR,
@@ -14,7 +15,6 @@ from nnapi_shim.devices.cpu.emit.program import (
     Instruction,
     Operands,
     Value,
-    instructions_of,
 )
 from nnapi_shim.graph import Element, Node, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp

@@ -1,6 +1,6 @@
 """The steps around a product of int16: splitting its input into bytes, and rescaling its sums."""
 
-from nnapi_shim.devices.cpu.emit.program import POLYNOMIAL, STREAMING
+from nnapi_shim.devices.cpu.emit.selection import POLYNOMIAL, STREAMING
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.devices.emitting import Args

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nnapi_shim._enums import ReduceFunction
-from nnapi_shim.devices.cpu.emit.program import POLYNOMIAL, SCALAR, STREAMING
+from nnapi_shim.devices.cpu.emit.selection import POLYNOMIAL, SCALAR, STREAMING
 from nnapi_shim.devices.cpu.emitter import Emitter, emits, suffix
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Element, Node, TensorType

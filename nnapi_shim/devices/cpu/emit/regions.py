@@ -52,7 +52,7 @@ def _after_product(
     if work is None or written is None or program is None:
         emit.run(work)
         return elementwise_work(emit, epilogue)
-    if work.bands and work.bands.unit == 1:  # A matrix, whose one band may be all of it.
+    if work.bands and work.bands.unit == 1:  # A plain matrix may come as one band, too tall.
         height = max(_BAND_BYTES // (channels * result.dtype.itemsize), _MIN_GEMM_ROWS)
         if height < work.grid.rows <= work.bands.rows:
             work = work._replace(bands=Bands(height, work.grid.row_unit))

@@ -1,4 +1,4 @@
-"""What of a region a convolution's or a GEMM's own kernel does: a residual, and an activation."""
+"""Finds the part of an epilogue that a GEMM or depthwise kernel does: residual and activation."""
 
 from __future__ import annotations
 
@@ -117,7 +117,7 @@ def nodes_of(node: Node[Any]) -> Nodes:
 def stages_of(node: Node[Any]) -> tuple[list[Stage], list[Node[Any]]]:
     """The stages of a node or region, and the nodes that are left for after the last.
 
-    Several are a Conv, a DepthwiseConv and a pointwise Conv, perhaps less the first or the last.
+    Only a depthwise block has several: an expansion, the DepthwiseConv, a projection.
     """
     matcher = _Matcher(nodes := nodes_of(node))
     return [matcher.stage(n) for n in nodes if _is_layer(n)], matcher.rest
