@@ -99,8 +99,12 @@ static survey survey_masks(const block* b) {
       if (repeats_mask_row(b, m, row)) continue;
       float buffer[BLOCK];
       const float* mask = mask_row(b, m, row, buffer);
-      NK_EACH_VECTOR(0, b->keys, const vf x = vf_read(mask + i, n); bits |= (vi)x;
-                     hides &= vf_first(x, n, HIDING) <= HIDING);
+      NK_EACH_VECTOR(0, b->keys, {
+        __builtin_prefetch(mask + BLOCK + i, 0, 2);  // There are too many rows for the hardware.
+        const vf x = vf_read(mask + i, n);
+        bits |= (vi)x, hides &= vf_first(x, n, HIDING) <= HIDING;
+      });
+      if (row == 0 && !vi_all(hides) && !vi_all((vf)bits == 0.0f)) break;
     }
     found.applies[m] = !vi_all((vf)bits == 0.0f);
     const float fill = b->p->masks[m].fill;  // A mild one may uncover what an earlier mask hid.
@@ -124,6 +128,26 @@ NK_INLINE vf weight_of(vf score, vf largest, vf rate) {
 }
 
 NK_INLINE vf rate_of(const nk_attention_params* p) { return vf_splat(p->beta * 0x1.715476p0f); }
+
+enum { LINE_FLOATS = 16 };  // Of the cache.
+
+// Prefetches lines of floats in the order of their addresses, which memory serves soonest.
+typedef struct {
+  const float* line;
+  int64_t length, stride, done;
+} prefetcher;
+
+NK_INLINE void prefetch(prefetcher* f, const int count) {
+  NK_UNROLL for (int i = 0; i < count; i += LINE_FLOATS)
+      __builtin_prefetch(f->line + f->done + i, 0, 2);
+  if ((f->done += count) >= f->length) f->line += f->stride, f->done = 0;
+}
+
+// Of a block of keys or values.
+NK_INLINE prefetcher lines_of(const nk_attention_matrix* m, const float* first) {
+  if (m->depth_stride == 1) return (prefetcher){first, m->depth, m->key_stride, 0};
+  return (prefetcher){first, BLOCK, m->depth_stride, 0};
+}
 
 NK_INLINE v4 v4_load(const float* from) {
   v4 x;

@@ -6,21 +6,8 @@
 #include "kernels_c/attention/attention.h"
 
 enum { MR = NK_REGISTERS == 32 ? 4 : 3, WIDTH = 4, MAX_ROWS = NK_ATTENTION_FEW_ROWS };
-enum { LINE_FLOATS = 16 };        // Of the cache.
 enum { MAX_SHARED_WIDTH = 512 };  // Of all heads. Wider blocks would leave the cache before use.
 enum { LARGEST, TOTAL, SUMS };    // A row of partials: of the scores, the weights and the values.
-
-// Prefetches lines of floats in the order of their addresses, which memory serves soonest.
-typedef struct {
-  const float* line;
-  int64_t length, stride, done;
-} prefetcher;
-
-NK_INLINE void prefetch(prefetcher* f, const int count) {
-  NK_UNROLL for (int i = 0; i < count; i += LINE_FLOATS)
-      __builtin_prefetch(f->line + f->done + i, 0, 2);
-  if ((f->done += count) >= f->length) f->line += f->stride, f->done = 0;
-}
 
 // C = A B. The rows of A and C are contiguous, and one of B's strides is 1.
 typedef struct {
@@ -167,11 +154,11 @@ static void weigh(const part* x, int64_t row, float* scores, float* partial) {
 NK_INLINE prefetcher ahead_of(const part* x, const nk_attention_matrix* m, const float* own,
                               const float* next) {
   const int64_t width = x->block.p->heads * m->depth;
-  if (m->depth_stride != 1) return (prefetcher){next, BLOCK, m->depth_stride, 0};
-  if (m->key_stride != width || width > MAX_SHARED_WIDTH)
-    return (prefetcher){next, m->depth, m->key_stride, 0};
-  return (prefetcher){own + BLOCK * width + x->head * (BLOCK - 1) * m->depth, m->depth, m->depth,
-                      0};
+  if (m->depth_stride != 1 || m->key_stride != width || width > MAX_SHARED_WIDTH) {
+    return lines_of(m, next);
+  }
+  const float* share = own + BLOCK * width + x->head * (BLOCK - 1) * m->depth;
+  return (prefetcher){share, m->depth, m->depth, 0};
 }
 
 static void attend(const part* x, const part* next) {

@@ -9,35 +9,52 @@ enum {
   VECTORS = NK_REGISTERS / 8 & ~1,
   TILE = VECTORS * NK_LANES,  // Queries. Every matrix of a tile has lines of this many floats.
   BAND = NK_ATTENTION_BAND,
+  UNROLLED = NK_LANES == 8 ? 4 : 1,  // Lines in a turn of the loop. Measured on AVX2 alone.
 };
+
+// The next block of keys or values. Each microkernel prefetches a little: a burst would stall.
+typedef struct {
+  prefetcher lines;
+  int64_t floats;  // That are left.
+} ahead;
 
 // C = A B, or `C * decay + A B`.
 typedef struct {
   const float *a, *b, *decay;
   float* c;
   int64_t row_stride, step_stride, steps;  // The strides are A's.
+  ahead* next;
 } product;
+
+NK_INLINE void multiply_line(vf (*sums)[VECTORS], const float* const* a, int64_t offset,
+                             const float* b, const int rows, const int vectors) {
+  vf line[VECTORS];
+  NK_UNROLL for (int v = 0; v < vectors; v++) line[v] = vf_load(b + v * NK_LANES);
+  NK_UNROLL for (int i = 0; i < rows; i++) {
+    const vf x = vf_splat(a[i][offset]);
+    NK_UNROLL for (int v = 0; v < vectors; v++) sums[i][v] = vf_accumulate(sums[i][v], x, line[v]);
+  }
+}
 
 NK_INLINE void microkernel(const product* t, const int rows, const int vectors) {
   vf sums[MR][VECTORS];
-  NK_UNROLL for (int i = 0; i < rows; i++) {
-    NK_UNROLL for (int v = 0; v < vectors; v++) sums[i][v] = (vf){0};
-  }
   const float *a[MR], *b = t->b;
   NK_UNROLL for (int i = 0; i < rows; i++) {
+    NK_UNROLL for (int v = 0; v < vectors; v++) sums[i][v] = (vf){0};
     a[i] = t->a + i * t->row_stride;
     NK_OPAQUE(a[i]);
   }
   const int64_t stride = t->step_stride;
-  for (int64_t steps = t->steps, offset = 0; steps > 0; steps--, offset += stride, b += TILE) {
-    NK_OPAQUE(offset);
-    vf line[VECTORS];
-    NK_UNROLL for (int v = 0; v < vectors; v++) line[v] = vf_load(b + v * NK_LANES);
-    NK_UNROLL for (int i = 0; i < rows; i++) {
-      const vf x = vf_splat(a[i][offset]);
-      NK_UNROLL for (int v = 0; v < vectors; v++) sums[i][v] =
-          vf_accumulate(sums[i][v], x, line[v]);
+  int64_t steps = t->steps, offset = 0;
+  for (; UNROLLED > 1 && steps >= UNROLLED; steps -= UNROLLED) {
+    NK_UNROLL for (int k = 0; k < UNROLLED; k++, offset += stride, b += TILE) {
+      NK_OPAQUE(offset);
+      multiply_line(sums, a, offset, b, rows, vectors);
     }
+  }
+  for (; steps > 0; steps--, offset += stride, b += TILE) {
+    NK_OPAQUE(offset);
+    multiply_line(sums, a, offset, b, rows, vectors);
   }
   float* const c = t->c;
   const float* const decay = t->decay;
@@ -52,6 +69,10 @@ NK_INLINE void microkernel(const product* t, const int rows, const int vectors) 
 
 NK_INLINE void multiply_rows(product t, int64_t rows, const int vectors) {
   for (int64_t taken; rows > 0; rows -= taken, t.a += taken * t.row_stride, t.c += taken * TILE) {
+    if (t.next->floats > 0) {
+      NK_UNROLL for (int i = 0; i < 2; i++) prefetch(&t.next->lines, 2 * LINE_FLOATS);
+      t.next->floats -= 4 * LINE_FLOATS;
+    }
     // Twice 4 rows keep the FMA units busy, which 6 and 2 do not.
     if (rows >= MR && rows != 8) {
       microkernel(&t, taken = MR, vectors);
@@ -157,7 +178,16 @@ typedef struct {
   nk_attention_matrix layout;
   const float* source;
   float* copy;
+  ahead next;
 } operand;
+
+static operand open_block(const nk_attention_matrix* m, const float* all, int64_t first,
+                          int64_t keys, float* copy) {
+  const float* source = all + first * m->key_stride;
+  const int64_t next_keys = nk_min(keys - first - BLOCK, BLOCK);
+  return (operand){
+      *m, source, copy, {lines_of(m, source + BLOCK * m->key_stride), next_keys * m->depth}};
+}
 
 static const operand* fetched(operand* x, int64_t keys) {
   if (x->source == NULL) return x;
@@ -179,7 +209,7 @@ static void attend_block(tile* t, const block* b, survey masks, operand* keys, o
   vf scores[BLOCK][VECTORS], decay[VECTORS];
   const nk_attention_matrix k = fetched(keys, b->keys)->layout;
   multiply(&(product){keys->copy, t->queries, NULL, (float*)scores, k.key_stride, k.depth_stride,
-                      k.depth},
+                      k.depth, &keys->next},
            b->keys, t->vectors);
   if (p->cap != 0) EACH_SCORE(t, b) scores[key][v] = vf_tanh(scores[key][v]) * p->cap;
   for (int m = 0; m < p->mask_count; m++) {
@@ -188,7 +218,7 @@ static void attend_block(tile* t, const block* b, survey masks, operand* keys, o
   if (!weigh(t, b->keys, rate_of(p), scores, decay)) return;
   const nk_attention_matrix v = fetched(values, b->keys)->layout;
   multiply(&(product){values->copy, (float*)scores, (float*)decay, t->sums, v.depth_stride,
-                      v.key_stride, b->keys},
+                      v.key_stride, b->keys, &values->next},
            v.depth, t->vectors);
 }
 
@@ -198,11 +228,12 @@ static void attend(const nk_attention_params* p, void* const* args, tile* tiles,
     for (int v = 0; v < t->vectors; v++) t->largest[v] = vf_splat(-FLT_MAX), t->total[v] = (vf){0};
     memset(t->sums, 0, p->v.depth * TILE * sizeof(float));
   }
+  const float *k = (const float*)args[K] + tiles->rows->k,
+              *v = (const float*)args[V] + tiles->rows->v;
   float* const copies = args[SCRATCH];
   for (int64_t first = 0; first < p->keys; first += BLOCK) {
-    const float* k = (const float*)args[K] + tiles->rows->k + first * p->k.key_stride;
-    const float* v = (const float*)args[V] + tiles->rows->v + first * p->v.key_stride;
-    operand keys = {p->k, k, copies}, values = {p->v, v, copies + BLOCK * p->k.depth};
+    operand keys = open_block(&p->k, k, first, p->keys, copies);
+    operand values = open_block(&p->v, v, first, p->keys, copies + BLOCK * p->k.depth);
     for (tile* t = tiles; t < tiles + count; t++) {
       const block b = {
           p, args, t->rows, t->vectors * NK_LANES, first, nk_min(p->keys - first, BLOCK)};

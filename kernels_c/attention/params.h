@@ -9,7 +9,7 @@ typedef enum {
   NK_ATTENTION_MAX_AXES = 8,
   NK_ATTENTION_FEW_ROWS = 12,  // The most that attention_partial_f32 takes.
   NK_ATTENTION_BLOCK = 64,     // Keys that are taken, or skipped, together.
-  NK_ATTENTION_BAND = 192,     // Queries that attention_f32 takes through the keys together.
+  NK_ATTENTION_BAND = 256,     // Queries that attention_f32 takes through the keys together.
 } nk_attention_size;
 
 // A place in each operand, or a step in each.
