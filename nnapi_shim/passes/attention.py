@@ -24,7 +24,7 @@ from nnapi_shim.graph.views import View, common_factors
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.attention import Attention, Mask
-from nnapi_shim.primitives.convolution import MatMul
+from nnapi_shim.primitives.convolution import MatMul, has_weights
 from nnapi_shim.primitives.elementwise import Binary, Select, Unary
 from nnapi_shim.primitives.movement import Concat
 from nnapi_shim.primitives.reduction import Softmax
@@ -66,8 +66,7 @@ def _is_product(node: Node[Any] | None) -> bool:
     if node is None or not isinstance(node.op, MatMul) or node.op.clamp != Clamp():
         return False
     a, b, bias = node.inputs
-    is_layer = b.rank == 2 and b.is_constant
-    return a.dtype == np.float32 and bias.omitted and not is_layer and a.size * b.size > 0
+    return a.dtype == np.float32 and bias.omitted and not has_weights(node) and a.size * b.size > 0
 
 
 def _broadcast(x: _Operand, node: Node[Any], source: Tensor) -> _Operand | None:

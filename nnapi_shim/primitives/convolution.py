@@ -186,5 +186,9 @@ def is_dense(node: Node[Any]) -> bool:
     return isinstance(node.op, MatMul) and node.inputs[1].rank == 2
 
 
+def has_weights(node: Node[Any]) -> bool:
+    return is_dense(node) and node.inputs[1].is_constant
+
+
 def is_dynamic_range(node: Node[Any]) -> bool:
     return is_dense(node) and node.inputs[0].type.is_float and node.inputs[1].type.is_quantized

@@ -15,8 +15,17 @@ from nnapi_shim.devices.cpu.passes.uniform_channels import fold_uniform_channels
 from nnapi_shim.devices.cpu.passes.views import view_slices
 from nnapi_shim.graph import Graph
 from nnapi_shim.graph.rewrite import run_passes
-from nnapi_shim.passes.attention import raise_attention
 from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.convolution import MatMul, has_weights
+
+
+def raise_attention(graph: Graph[Primitive]) -> Graph[Primitive]:
+    if all(has_weights(node) for node in graph.nodes if isinstance(node.op, MatMul)):
+        return graph
+    from nnapi_shim.passes import attention  # A CNN starts sooner without it.
+
+    return attention.raise_attention(graph)
+
 
 PASSES = (
     raise_attention,
