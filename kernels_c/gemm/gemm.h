@@ -1,10 +1,12 @@
 // The GEMM and its microkernels, written once for float32 and int8.
 //
-// The including file defines INTEGER as 0 or 1, and may define BYTE_WEIGHTS as 1: see params.h.
+// The including file defines INTEGER as 0 or 1, and WEIGHT_BITS if the microkernel is to widen
+// weights as it loads them: see params.h.
 #include "kernels_c/gemm/strips.h"
+#include "kernels_c/simd/half.h"
 
-#ifndef BYTE_WEIGHTS
-#define BYTE_WEIGHTS 0
+#ifndef WEIGHT_BITS
+#define WEIGHT_BITS (INTEGER ? 32 / NK_DOT_DEPTH : 32)
 #endif
 
 #if INTEGER
@@ -17,8 +19,9 @@ typedef vf vsum;
 
 enum {
   DEPTH = INTEGER ? NK_DOT_DEPTH : 1,  // Inputs to a word.
-  WEIGHTS_SIZE = sizeof(vsum) / (BYTE_WEIGHTS ? 2 : 1),
-  HAS_ZERO_POINT = BYTE_WEIGHTS || DEPTH == 4,
+  WEIGHTS_SIZE = NK_LANES * DEPTH * WEIGHT_BITS / 8,
+  HAS_ZERO_POINT = INTEGER && WEIGHT_BITS == 8,
+  HAS_SCALES = !INTEGER && WEIGHT_BITS == 8,
   LONE_VECTORS = 8,  // A lone pixel needs this many sums to hide the latency of adding to them.
   // With 16 registers the loop has no instruction to spare, nor the speed to need it.
   PREFETCHES = NK_REGISTERS == 32,
@@ -49,10 +52,9 @@ NK_INLINE vsum splat_word(const char* from) {
 // Vectors beyond a panel's own come from the panels that follow.
 NK_INLINE vsum load_line(const char* line, int vector, int size, int64_t panel_size) {
   const void* from = line + vector / NK_NR_VECTORS * panel_size + vector % NK_NR_VECTORS * size;
-#if BYTE_WEIGHTS
-  if (size < (int)sizeof(vsum)) return vi_load_pairs(from);
-#endif
-  return (vsum)vf_load(from);
+  if (size == sizeof(vsum)) return (vsum)vf_load(from);
+  if (INTEGER) return (vsum)vi_load_pairs(from);
+  return (vsum)(WEIGHT_BITS == 8 ? vf_from_vi(vi_load_i8(from)) : vf_load_halves(from));
 }
 
 NK_INLINE void multiply_line(const product* t, vsum (*sums)[LONE_VECTORS],
@@ -74,13 +76,14 @@ NK_INLINE void microkernel(const product* t, char* output, int64_t stride, const
                            const int vectors) {
   const nk_gemm_params* p = t->params;
   const int64_t panel_vectors = nk_min(vectors, NK_NR_VECTORS);
-  const char *line = t->panel + panel_vectors * sizeof(vsum), *ahead = t->ahead;
+  const char* scales = t->panel + panel_vectors * sizeof(vsum);
+  const char *line = scales + HAS_SCALES * panel_vectors * sizeof(vsum), *ahead = t->ahead;
   const char* inputs[NK_MAX_MR];
   vsum sums[NK_MAX_MR][LONE_VECTORS];
   NK_UNROLL for (int i = 0; i < pixels; i++) {
     inputs[i] = t->inputs[i];
     NK_UNROLL for (int v = 0; v < vectors; v++) {
-      sums[i][v] = load_line(t->panel, v, sizeof(vsum), t->panel_size);
+      sums[i][v] = HAS_SCALES ? (vsum){0} : load_line(t->panel, v, sizeof(vsum), t->panel_size);
     }
   }
 
@@ -115,7 +118,11 @@ NK_INLINE void microkernel(const product* t, char* output, int64_t stride, const
   }
   NK_UNROLL for (int i = 0; i < pixels; i++, output += stride) {
     NK_UNROLL for (int v = 0; v < vectors; v++) {
-      const vf bits = (vf)sums[i][v];
+      vf bits = (vf)sums[i][v];
+      if (HAS_SCALES) {
+        const vf bias = (vf)load_line(t->panel, v, sizeof(vsum), t->panel_size);
+        bits = vf_fma(bits, (vf)load_line(scales, v, sizeof(vsum), t->panel_size), bias);
+      }
       vf_store((float*)output + v * NK_LANES, INTEGER ? bits : vf_clamp(bits, low, high));
     }
   }
@@ -169,14 +176,14 @@ static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_
     t.ahead = t.panel;
     if (PREFETCHES && p->prefetches) {
       t.ahead += vectors * NK_LANES * p->output_size;
-      t.ahead_step = NK_NR * 4 * mr / s->count;
+      t.ahead_step = NK_NR_VECTORS * WEIGHTS_SIZE * mr / s->count;
     }
     for (int64_t i = 0, pixels; i < s->count; i += pixels) {
       pixels = nk_next_part(s->count - i, mr);
       t.inputs = s->inputs + i;
       t.pixel_biases = biased ? biases + i : NULL;
       microkernels[vectors][pixels](&t, nk_sink_take(&sink, pixels), sink.stride);
-      if (PREFETCHES) t.ahead += t.ahead_step * p->output_size / 4;
+      if (PREFETCHES) t.ahead += t.ahead_step * p->output_size / (WEIGHTS_SIZE / NK_LANES);
     }
     nk_sink_close(&sink);
   }

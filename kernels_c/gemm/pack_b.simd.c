@@ -11,6 +11,7 @@ typedef struct {
   int depth;        // The weights that an output has in a line.
   int nr;
   bool reads_int8;  // As it is stored, and not as operands.
+  bool has_scales;  // As a third argument, and as a line after the biases.
 } layout;
 
 // Makes element `at` of the filter the i-th weight of an output in a line.
@@ -88,19 +89,20 @@ NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range ra
   uint32_t input_zero = l.depth > 1 ? nk_operand_zero(p->input_zero_point) : 0;
   if (l.reads_int8) input_zero = p->input_zero_point + NK_BYTE_OFFSET;
   const int zeros = l.bits == 4 ? NK_NIBBLE_OFFSET * 0x11 : 0;
-  char* sums = (char*)args[2] + padded_outputs * p->output_size;
+  char* packed = args[2 + l.has_scales];
+  char* sums = packed + padded_outputs * p->output_size;
   const bool by_fours = l.source_bits == 32 && l.depth == 1 &&
                         (p->output_stride == 1 || (p->input_stride == 1 && p->inputs >= 4));
   for (int64_t group = range.row_begin; group < range.row_end; group++) {
     for (int64_t index = range.channel_begin; index < range.channel_end; index++) {
       const int64_t first = index * l.nr;
       const int64_t width = nk_min(padded_outputs - first, l.nr);
-      char* panel = (char*)args[2] + (group * padded_outputs + first) * p->output_size;
+      char* panel = packed + (group * padded_outputs + first) * p->output_size;
       memset(panel, zeros, (size_t)(width * p->output_size));
       const int64_t count = nk_min(p->outputs - first, width);
       for (int64_t i = 0; i < count; i++) {
         const int64_t start = p->start + group * p->group_stride + (first + i) * p->output_stride;
-        char* weights = panel + 4 * width + word * i;
+        char* weights = panel + 4 * width * (1 + l.has_scales) + word * i;
         uint32_t sum = 0;
         if (!by_fours || i >= count / 4 * 4) {
           sum = pack_output(*p, args[0], start, weights, word * width, l);
@@ -111,6 +113,7 @@ NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range ra
         if (biases != NULL) memcpy(&bias, biases + group * p->outputs + first + i, sizeof bias);
         bias -= input_zero * sum;
         memcpy(panel + 4 * i, &bias, sizeof bias);
+        if (l.has_scales) memcpy(panel + 4 * (width + i), (float*)args[2] + first + i, 4);
         if (p->keeps_sums) memcpy(sums + 4 * (first + i), &sum, sizeof sum);
       }
     }
@@ -121,16 +124,18 @@ NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range ra
 #define PACKING(name, ...) \
   NK_KERNEL(name, nk_pack_params) { return pack(p, args, range, (layout){__VA_ARGS__}); }
 
-PACKING(pack_gemm_f32, 32, 32, 1, NK_NR, false)
-PACKING(pack_gemm_f32_thin, 32, 32, NK_LANES, NK_NR, false)
-PACKING(pack_gemm_i8, 8, 32 / NK_DOT_DEPTH, NK_DOT_DEPTH, NK_NR, false)
-PACKING(pack_gemv_i4, 4, 4, 8, NK_GEMV_NR, true)
-PACKING(pack_depthwise_f32, 32, 32, 1, NK_LANES, false)
-PACKING(pack_depthwise_i8, 8, 32, 1, NK_LANES, false)
+PACKING(pack_gemm_f32, 32, 32, 1, NK_NR, .reads_int8 = false)
+PACKING(pack_gemm_f32_thin, 32, 32, NK_LANES, NK_NR, .reads_int8 = false)
+PACKING(pack_gemm_f32_f16, 16, 16, 1, NK_NR, .reads_int8 = false)
+PACKING(pack_gemm_f32_i8, 8, 8, 1, NK_NR, .has_scales = true)
+PACKING(pack_gemm_i8, 8, 32 / NK_DOT_DEPTH, NK_DOT_DEPTH, NK_NR, .reads_int8 = false)
+PACKING(pack_gemv_i4, 4, 4, 8, NK_GEMV_NR, .reads_int8 = true)
+PACKING(pack_depthwise_f32, 32, 32, 1, NK_LANES, .reads_int8 = false)
+PACKING(pack_depthwise_i8, 8, 32, 1, NK_LANES, .reads_int8 = false)
 #if NK_DOT_DEPTH == 2
-PACKING(pack_gemm_i16, 16, 16, 2, NK_NR, false)
-PACKING(pack_gemm_i8_bytes, 8, 8, 2, NK_NR, false)
-PACKING(pack_gemv_i8, 8, 8, 4, NK_GEMV_NR, true)
+PACKING(pack_gemm_i16, 16, 16, 2, NK_NR, .reads_int8 = false)
+PACKING(pack_gemm_i8_bytes, 8, 8, 2, NK_NR, .reads_int8 = false)
+PACKING(pack_gemv_i8, 8, 8, 4, NK_GEMV_NR, .reads_int8 = true)
 #elif defined(NK_BUILD_AVX512)
-PACKING(pack_gemm_i8_amx, 8, 8, 4, NK_AMX_NR_VECTORS* NK_LANES, false)
+PACKING(pack_gemm_i8_amx, 8, 8, 4, NK_AMX_NR_VECTORS* NK_LANES, .reads_int8 = false)
 #endif

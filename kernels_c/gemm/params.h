@@ -108,6 +108,7 @@ typedef struct {
 
 // unpack_i4(packed for gemv_i4) -> panels for gemm_i8 or gemm_i8_amx, which are its channels.
 // Operands must then keep their zero point, for which the biases allow.
+// unpack_f32_{i8,f16}(packed for gemm_f32_{i8,f16}) -> panels for gemm_f32.
 typedef struct {
   int64_t outputs, nr;
   int64_t packed_size, output_size;  // The bytes of one output, before and after.
@@ -122,6 +123,10 @@ typedef struct {
 //
 // gemm_i8_bytes exists where gemm_i8 has weights of 16 bits. It reads them as bytes, in lines half
 // as long. It is for few pixels or many weights, where fetching them is what takes time.
+//
+// gemm_f32_i8 and gemm_f32_f16 likewise widen their weights to float32. The int8 ones have no zero
+// point. Their packer takes a scale for each output last, and puts a line of those after the
+// biases.
 //
 // gemv_i8 and gemv_i4 read one run of INT8, and nothing beyond it. The filter has no zero point
 // and, where NK_DOT_DEPTH is 2, no -128.

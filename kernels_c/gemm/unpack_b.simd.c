@@ -1,9 +1,10 @@
-// Widens 4-bit weights that are packed for the GEMV into the panels that an int8 GEMM reads.
+// Widens weights that are packed for a few rows into the panels that a GEMM reads.
 //
 // A few panels at a time go into scratch, where all the rows of a band use them. So weights stay at
 // their stored size in memory, and need no microkernel of their own.
 #include "kernels_c/gemm/formats.h"
 #include "kernels_c/gemm/panels.h"
+#include "kernels_c/simd/half.h"
 
 // Writes each lane's four weights as the next one or two lines, and returns the line after.
 NK_INLINE int32_t* write_lines(int32_t* line, int64_t width, vi nibbles) {
@@ -41,3 +42,35 @@ NK_KERNEL(unpack_i4, nk_unpack_params) {
   }
   return NK_STATUS_OK;
 }
+
+// The panels keep their width. Int8 weights are multiplied by their scales.
+NK_INLINE void unpack_floats(const nk_unpack_params* p, const char* from, float* to, int64_t width,
+                             const int bits) {
+  memcpy(to, from, (size_t)width * sizeof *to);  // The biases.
+  const float* scales = (const float*)from + width;
+  from = (const char*)(bits == 8 ? scales + width : scales);
+  for (int64_t left = p->output_size / 4 - 1; left > 0; left--, from += width * bits / 8) {
+    to += width;
+    __builtin_prefetch(from + 1024);
+    for (int64_t i = 0; i < width; i += NK_LANES) {
+      vf_store(to + i, bits == 8
+                           ? vf_from_vi(vi_load_i8((const int8_t*)from + i)) * vf_load(scales + i)
+                           : vf_load_halves((const uint16_t*)from + i));
+    }
+  }
+}
+
+#define UNPACKING(name, bits)                                                           \
+  NK_KERNEL(name, nk_unpack_params) {                                                   \
+    for (int64_t index = range.channel_begin; index < range.channel_end; index++) {     \
+      const int64_t first = index * NK_NR, left = nk_whole_vectors(p->outputs) - first; \
+      const char* from = (const char*)args[0] + first * p->packed_size;                 \
+      float* to = (float*)args[1] + first * p->output_size / 4;                         \
+      left < NK_NR ? unpack_floats(p, from, to, left, bits)                             \
+                   : unpack_floats(p, from, to, NK_NR, bits);                           \
+    }                                                                                   \
+    return NK_STATUS_OK;                                                                \
+  }
+
+UNPACKING(unpack_f32_i8, 8)
+UNPACKING(unpack_f32_f16, 16)

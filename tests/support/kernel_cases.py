@@ -119,6 +119,19 @@ def dense(bits=8, code=S8, block=0):
     return build
 
 
+def weight_only(code):
+    def build(g, m, n, k):
+        k += MAX_WIDENED_INT4 // 4 // n  # As many bytes, in float32.
+        if code == F16:
+            stored = g.constant(F16, (n, k), value=g.rng.normal(size=(n, k)) / k**0.5)
+        else:
+            stored = g.constant(code, (n, k), channels=(0, g.rng.uniform(1, 2, n) / 256 / k**0.5))
+        weights = g.op("DEQUANTIZE", stored, out=of(F32), extended=True)
+        return g.op("FULLY_CONNECTED", fed(g, F32, m, k), weights, g.constant(F32, (n,)), NONE)
+
+    return build
+
+
 def for_amx(build):
     """`amx.suits` never gives the kernel a K far below its step, or half a tile of rows."""
     return lambda g, m, n, k: build(g, max(m, AMX_PIXELS // 2 + 1), n, k + AMX_STEP - 16)
@@ -268,6 +281,10 @@ def expanded_broadcast(g, m, n, k):
 CASES = [
     case("gemm_f32 pack_gemm_f32", pointwise),
     case("gemm_f32_thin pack_gemm_f32_thin", thin),
+    case("gemm_f32_i8 pack_gemm_f32_i8", weight_only(S8_CHANNEL)),
+    case("gemm_f32_f16 pack_gemm_f32_f16", weight_only(F16)),
+    case("unpack_f32_i8 gemm_f32", weight_only(S8_CHANNEL)),
+    case("unpack_f32_f16 gemm_f32", weight_only(F16)),
     case("gemm_i8 pack_gemm_i8", pointwise, "int8"),
     case("gemm_i8 pack_gemm_i8", pointwise, "uint8"),
     case("gemm_i8_bytes pack_gemm_i8_bytes", pointwise, "uint8"),

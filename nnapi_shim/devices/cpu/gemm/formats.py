@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
 from nnapi_shim._enums import Isa
 from nnapi_shim._ffi import ffi
 from nnapi_shim.devices.cpu.gemm import amx
@@ -12,12 +14,15 @@ from nnapi_shim.devices.cpu.gemm.layers import Layer
 from nnapi_shim.devices.cpu.gemm.machine import AMX_STEP, Machine
 from nnapi_shim.graph import Array, Element, PerBlock, Tensor
 from nnapi_shim.graph.constant import Constant
-from nnapi_shim.numerics.quantization import stored_form
+from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.numerics.quantization import scales, stored_form
 from nnapi_shim.numerics.rounding import round_up
 
 # Up to this many rows, fetching weights takes longer than multiplying by them.
 _FEW_ROWS = 32
 _MAX_GEMV_ROWS = 8
+# For more rows, floats are better widened once into scratch than by each microkernel.
+_MAX_WIDENING_ROWS = 12
 BLOCK_STEP: int = ffi.integer_const("NK_MAX_BLOCK_STEP")
 # More weights than this would not stay in the cache if they were kept wider than they are stored.
 _MAX_WIDENED_WEIGHTS = 128 << 10
@@ -48,10 +53,29 @@ class WeightFormat(NamedTuple):
         fits = isinstance(x.type.quantization, PerBlock) == self.is_blockwise
         return x if x.element is self.stored and keeps_steps and fits else None
 
+    @property
+    def _packs_scales(self) -> bool:
+        """Otherwise the epilogue applies them."""
+        is_weight_only = (self.stored, self.activations) == (Element.INT8, Element.FLOAT32)
+        return is_weight_only or self.is_blockwise
+
+    def scales(self, stored: Layer) -> Array | None:
+        """Those that the packer takes."""
+        if stored.blocks:
+            return stored.blocks.scales
+        if self._packs_scales:
+            return np.broadcast_to(scales(stored.weights.type).ravel(), stored.outputs).copy()
+        return None
+
+    @property
+    def header_size(self) -> int:
+        """An output's bias, and its scale or else the sum of its blocks."""
+        return 8 if self._packs_scales else 4
+
     def output_size(self, runs: int, run_length: int, block_size: int = 0) -> int:
-        """The packed bytes of one output, with its bias, and any sum and scales of blocks."""
-        size = 4 + round_up(runs * round_up(run_length, self.depth), self.step) * self.bits // 8
-        return size + (4 + 2 * run_length // block_size if self.is_blockwise else 0)
+        """The packed bytes of one output, with its header and the scales of its blocks."""
+        size = round_up(runs * round_up(run_length, self.depth), self.step) * self.bits // 8
+        return self.header_size + size + (2 * run_length // block_size if block_size else 0)
 
     def kernel(self, layer: Layer, rows: int) -> str:
         takes_gemv = layer.is_dense and rows <= self.max_gemv_rows
@@ -72,6 +96,15 @@ def _has_whole_steps(layer: Layer, rows: int) -> bool:
     return is_whole and layer.blocks.scales.dtype == "float16"
 
 
+def _is_scaled_by_output(layer: Layer) -> bool:
+    """Whether widened weights were stored without a zero point, with one scale for an output's."""
+    stored = stored_form(layer.weights).type
+    if (channels := stored.per_axis) is None:
+        return not stored.zero_point
+    stride = contiguous_strides(stored.shape)[channels.axis]
+    return (len(channels.scales), stride) == (layer.outputs, layer.strides.output_stride)
+
+
 def _lowest(weights: Array) -> int:
     return int(weights.min(initial=0))
 
@@ -89,6 +122,17 @@ def table(m: Machine) -> tuple[WeightFormat, ...]:
         """For one row of large weights the GEMM is as quick, and its panels serve any M."""
         gains = rows in (2, 3) if is_large(layer) else rows <= _MAX_GEMV_ROWS
         return widens and layer.is_dense and gains and layer.weights.summary(_lowest) > -128
+
+    def suits_weight_only(layer: Layer, rows: int) -> bool:
+        """Portable code takes longer to widen a weight than to fetch a float."""
+        return m.isa != Isa.PORTABLE and is_large(layer) and _is_scaled_by_output(layer)
+
+    def weight_only(stored: Element, name: str) -> WeightFormat:
+        return WeightFormat(
+            stored, f32, f"pack_gemm_f32_{name}", bits=stored.bits, depth=1, gemm="gemm_f32",
+            unpacker=f"unpack_f32_{name}", gemv=f"gemm_f32_{name}", max_gemv_rows=_MAX_WIDENING_ROWS,
+            applies=suits_weight_only,
+        )  # fmt: skip
 
     # AVX2's product of bytes cannot saturate on 4 bits, so that GEMV beats its GEMM for any M.
     int4_gemv_rows = sys.maxsize if m.isa == Isa.AVX2 else _MAX_GEMV_ROWS
@@ -128,6 +172,8 @@ def table(m: Machine) -> tuple[WeightFormat, ...]:
             f32, f32, "pack_gemm_f32_thin", bits=32, depth=m.lanes, gemm="gemm_f32_thin",
             applies=lambda layer, _: is_thin(layer, m),
         ),
+        weight_only(i8, "i8"),
+        weight_only(Element.FLOAT16, "f16"),
         WeightFormat(f32, f32, "pack_gemm_f32", bits=32, depth=1, gemm="gemm_f32"),
     )  # fmt: skip
 

@@ -18,6 +18,7 @@ from nnapi_shim.devices.cpu.gemm.images import (
 )
 from nnapi_shim.devices.cpu.gemm.layers import Layer
 from nnapi_shim.devices.cpu.gemm.machine import AMX_STEP, Machine, machine
+from nnapi_shim.graph import Element
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.indices import Int, Span, minimum
@@ -80,15 +81,17 @@ def pack(
     size = format.output_size(runs, length + gap * format.depth, layer.block_size)
     stored = layer._replace(weights=format.source(layer.weights) or layer.weights)
     nr = emit.kernel(format.gemv or format.gemm).tile_channels
-    return Packed(format, stored.pack(emit, format.packer, nr, size, run_columns, gap), size)
+    ref = stored.pack(emit, format.packer, nr, size, run_columns, gap, format.scales(stored))
+    return Packed(format, ref, size)
 
 
 class _Unpacking:
     """Runs a GEMM a few panels at a time, each time after widening those into scratch."""
 
     def __init__(self, emit: Emitter, packed: Packed, outputs: int, nr: int) -> None:
-        m, self._packed = machine(emit.isa), packed
-        self.output_size = 4 + (packed.output_size - 4) * (32 // m.depth) // packed.format.bits
+        m, format, self._packed = machine(emit.isa), packed.format, packed
+        bits = 32 if format.activations is Element.FLOAT32 else 32 // m.depth
+        self.output_size = 4 + (packed.output_size - format.header_size) * bits // format.bits
         self._panel_size = nr * self.output_size
         self._count = min(max(m.cache // 4 // self._panel_size, 1), ceil_div(outputs, nr))
         self._scratch = emit.scratch(self._count * self._panel_size)

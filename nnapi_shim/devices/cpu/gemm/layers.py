@@ -153,6 +153,7 @@ class Layer(NamedTuple):
         size: int,
         run_columns: int = 1,
         run_gap: int = 0,
+        scales: Array | None = None,
     ) -> Ref:
         """The filter in panels of this many outputs, of `size` bytes each."""
         sum_size = 0 if self.dequantization is None else 4
@@ -171,11 +172,10 @@ class Layer(NamedTuple):
             block_size=self.block_size,
             **self.strides._asdict(),
         )
-        block_scales = [Tensor.of(self.blocks.scales)] if self.blocks else []
         return emit.prepare(
             kernel,
             layout,
-            [self.weights, self.bias, *block_scales],
+            [self.weights, self.bias, *([] if scales is None else [Tensor.of(scales)])],
             self.groups * machine(emit.isa).padded(self.outputs) * (size + sum_size),
             self.groups,
             ceil_div(self.outputs, panel),

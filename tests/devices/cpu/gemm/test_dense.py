@@ -167,6 +167,36 @@ def test_blocks_neither_overflow_nor_disturb_a_row_of_zeros(nibbles, isa):
     assert not found[0].any()
 
 
+def weight_only_dense(g, rows, stored):
+    return dynamic_dense(
+        g, rows, g.op("DEQUANTIZE", stored, out=tensor_type(F32, stored.shape), extended=True)
+    )
+
+
+@pytest.mark.parametrize("rows", [1, 5, 12, 13, 100])
+@pytest.mark.parametrize("name", ["i8", "f16"])
+def test_weight_only(name, rows):
+    g = GraphBuilder()
+    sizes = [(3001, 45), (1001, 133), (301, 2200)]
+    if name == "i8":
+        stored = [weights_of(g, *size) for size in sizes] + [g.constant(S8, (270, 500), 1e-3)]
+    else:
+        values = (g.rng.normal(size=(n, k)) / k**0.5 for k, n in sizes)
+        stored = [g.constant(OperandCode.TENSOR_FLOAT16, x.shape, value=x) for x in values]
+    results = [weight_only_dense(g, rows, each) for each in stored]
+    g.check(*results)
+    expected = {f"gemm_f32_{name}"} if rows <= 12 else {f"unpack_f32_{name}", "gemm_f32"}
+    assert all(products_used(g, *results, isa=isa) == expected for isa in ISAS[1:])
+
+
+def test_weight_only_with_a_zero_point_or_scales_along_k_is_widened():
+    g = GraphBuilder()
+    along_k = g.constant(BY_CHANNEL, (400, 400), channels=(1, g.rng.uniform(1e-4, 1e-3, 400)))
+    results = [weight_only_dense(g, 1, x) for x in (along_k, g.constant(S8, (400, 400), 1e-3, 7))]
+    g.check(*results)
+    assert products_used(g, *results, isa=ISAS[-1]) == {"gemm_f32"}
+
+
 def test_weights_that_no_format_takes_are_dequantized():
     g = GraphBuilder()
     weights = weights_of(g, 128, 40, bits=4)
