@@ -130,8 +130,8 @@ def table(m: Machine) -> tuple[WeightFormat, ...]:
     def weight_only(stored: Element, name: str) -> WeightFormat:
         return WeightFormat(
             stored, f32, f"pack_gemm_f32_{name}", bits=stored.bits, depth=1, gemm="gemm_f32",
-            unpacker=f"unpack_f32_{name}", gemv=f"gemm_f32_{name}", max_gemv_rows=_MAX_WIDENING_ROWS,
-            applies=suits_weight_only,
+            unpacker=f"unpack_f32_{name}", gemv=f"gemm_f32_{name}",
+            max_gemv_rows=_MAX_WIDENING_ROWS, applies=suits_weight_only,
         )  # fmt: skip
 
     # AVX2's product of bytes cannot saturate on 4 bits, so that GEMV beats its GEMM for any M.
