@@ -26,12 +26,12 @@ from nnapi_shim.tflite.plugin.schedule_file import Place
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 from nnapi_shim.toolkit.profiling import profile_model
 from nnapi_shim.toolkit.scheduling import trials
-from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, write_model
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 from tests.support import cuda
 from tests.support.models import doubler
 from tests.support.tflite import assert_close, draw, keep_on_host
 
-SHAPE = (4, 8)
+SHAPE = (2, 4, 4)  # A CUMSUM along the middle needs no reshape, and so fuses with nothing.
 
 
 def _start():
@@ -39,7 +39,7 @@ def _start():
         cuda.emulator.install_and_list()
     declines = CudaDevice.declines
     CudaDevice.declines = lambda self, node: (
-        "it has no softmax" if type(node.op).__name__ == "Softmax" else declines(self, node)
+        "it has no scan" if type(node.op).__name__ == "CumulativeSum" else declines(self, node)
     )
 
 
@@ -56,9 +56,7 @@ def chain(*names):
         if name == "host":
             x = keep_on_host(graph, x, TensorSpec(SHAPE))
         else:
-            x = graph.add(
-                name, [x], TensorSpec(SHAPE), **{"beta": 1.0} if name == "SOFTMAX" else {}
-            )
+            x = graph.add(name, [x, constant(1)] if name == "CUMSUM" else [x], TensorSpec(SHAPE))
     return write_model(graph.returning(x))
 
 
@@ -95,7 +93,7 @@ def the_gpu_is_used_only_when_it_is_asked_for(_):
 
 
 def small_fragments_stay_on_the_cpu(_):
-    assert devices(chain("ABS", "SOFTMAX", "NEG"), accelerator_name=GPU) == [CPU] * 3
+    assert devices(chain("ABS", "CUMSUM", "NEG"), accelerator_name=GPU) == [CPU] * 3
     assert devices(chain("ABS", "host", "NEG"), accelerator_name=GPU) == [CPU, None, CPU]
 
 
@@ -110,7 +108,7 @@ def a_gpu_that_fails_says_so_and_breaks_no_model(_):
 
 
 def a_schedule_makes_one_plan_of_both_devices(folder):
-    content, file = chain("ABS", "NEG", "SOFTMAX", "ABS", "NEG"), folder / "schedule.json"
+    content, file = chain("ABS", "NEG", "CUMSUM", "ABS", "NEG"), folder / "schedule.json"
     bench = trials.Bench(content, [np.ones(SHAPE, np.float32)], 1, {})
     bench.open_device(CPU)
     wanted = enumerate([GPU, GPU, GPU, CPU, GPU])
@@ -128,7 +126,7 @@ def a_schedule_makes_one_plan_of_both_devices(folder):
 
 
 def the_command_measures_both_devices(folder):
-    content, model, file = chain("ABS", "NEG", "SOFTMAX"), folder / "m.tflite", folder / "s.json"
+    content, model, file = chain("ABS", "NEG", "CUMSUM"), folder / "m.tflite", folder / "s.json"
     model.write_bytes(content)
     hurry = mock.patch.multiple(trials, _BLOCK_SECONDS=0, _RACE_ROUNDS=2, _LINK_FLOATS=1024)
     with hurry, contextlib.redirect_stdout(io.StringIO()) as out, pytest.raises(SystemExit) as end:
