@@ -8,7 +8,7 @@ import typer
 
 from nnapi_shim.cli._console import InputError
 
-MOST_THREADS = 256
+MAX_THREADS = 256
 MODEL_HELP = "A .tflite file, or an nnpackage as a folder or a zip."
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
@@ -26,7 +26,7 @@ LibraryOption = Annotated[
 ]
 ThreadsOption = Annotated[
     int | None,
-    typer.Option("--threads", metavar="N", min=1, max=MOST_THREADS, help="Threads on the CPU."),
+    typer.Option("--threads", metavar="N", min=1, max=MAX_THREADS, help="Threads on the CPU."),
 ]
 DelegateOptions = Annotated[
     list[str] | None,

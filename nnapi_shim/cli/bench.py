@@ -13,7 +13,7 @@ from nnapi_shim.cli._console import InputError, out, print_json, print_unwrapped
 from nnapi_shim.cli._models import blaming, open_model
 from nnapi_shim.cli._options import (
     MODEL_HELP,
-    MOST_THREADS,
+    MAX_THREADS,
     DelegateOptions,
     DeviceOption,
     IntegersOption,
@@ -41,7 +41,7 @@ def bench(
     library: LibraryOption = None,
     threads: Annotated[
         list[int] | None,
-        typer.Option(min=1, max=MOST_THREADS, metavar="N...", help="For both sides. By default 1."),
+        typer.Option(min=1, max=MAX_THREADS, metavar="N...", help="For both sides. By default 1."),
     ] = None,
     option: DelegateOptions = None,
     as_json: JsonOption = False,

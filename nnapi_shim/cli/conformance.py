@@ -21,7 +21,7 @@ from nnapi_shim.conformance.specs import read_cases_and_specs
 from nnapi_shim.conformance.workers import TRIAL_SECONDS, probe, run_trials
 
 _ALL = "all"
-_MOST_SHRUNK = 3
+_MAX_SHRUNK = 3
 
 _Item = TypeVar("_Item")
 
@@ -135,7 +135,7 @@ def _save_shrunk(
 
     saved: set[str] = set()
     for case, mode in failed:
-        if isinstance(case, Rule) or case.name in saved or len(saved) == _MOST_SHRUNK:
+        if isinstance(case, Rule) or case.name in saved or len(saved) == _MAX_SHRUNK:
             continue
 
         def fails(part: Case, mode: str = mode) -> bool:

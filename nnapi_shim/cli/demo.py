@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from nnapi_shim.toolkit.random_inputs import Spans
 
 _INPUT_COUNT = 3  # The reference kernels take about a second for an image.
-_MOST_THREADS = 4
+_MAX_THREADS = 4
 
 
 def demo(
@@ -60,7 +60,7 @@ def demo(
     from nnapi_shim.toolkit import samples, timing
     from nnapi_shim.toolkit.sources import Source
 
-    settings = settle(device, library, threads, option, min(usable_threads(), _MOST_THREADS))
+    settings = settle(device, library, threads, option, min(usable_threads(), _MAX_THREADS))
     if model is not None:
         sources = [open_model(model, signature)]
         settings = settings.for_package(sources[0])

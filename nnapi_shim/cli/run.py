@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from nnapi_shim.toolkit.data.ends import End
     from nnapi_shim.toolkit.data.labels import Class
 
-_MOST_VALUES_SHOWN = 10
+_MAX_VALUES_SHOWN = 10
 
 
 def run(
@@ -160,7 +160,7 @@ def _summary(end: "End", real: "Array") -> dict[str, Any]:
         with np.errstate(all="ignore"):
             mean = real.mean(dtype=np.float64).item()
         summary |= {"min": real.min().item(), "max": real.max().item(), "mean": mean}
-        if real.size <= _MOST_VALUES_SHOWN:
+        if real.size <= _MAX_VALUES_SHOWN:
             summary["values"] = real.ravel().tolist()
     return summary
 

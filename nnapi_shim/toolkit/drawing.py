@@ -20,8 +20,8 @@ _HOST = "TFLite"
 _COLOURS = {CPU: "#a6cee3", GPU: "#b2df8a", REFERENCE: "#fdbf6f", _HOST: "#d9d9d9"}
 _VENDOR_COLOURS = ("#cab2d6", "#fb9a99", "#ffff99")
 _STAGES = {"file": "In the file", "lowered": "Before the passes", "optimized": "After the passes"}
-_MOST_CHARACTERS = 48  # In a line of a label.
-_MOST_NODES_NAMED = 4
+_MAX_CHARACTERS = 48  # In a line of a label.
+_MAX_NODES_NAMED = 4
 
 
 def draw(content: bytes, claims: Sequence[Claim]) -> str:
@@ -150,7 +150,7 @@ def _add_primitives(
         )
     for primitive in graph.nodes:
         numbers = [str(node.index) for node in primitive.nodes]
-        if len(numbers) > _MOST_NODES_NAMED:
+        if len(numbers) > _MAX_NODES_NAMED:
             numbers[1:-1] = ["..."]
         text = [primitive.op, f"from {', '.join(numbers)}"] if numbers else [primitive.op]
         device = primitive.device or next((devices[node] for node in primitive.nodes), None)
@@ -166,8 +166,8 @@ def _label(*lines: str) -> str:
     """A quoted string in which Graphviz finds no escape and no entity but ours."""
 
     def escaped(line: str) -> str:
-        if len(line) > _MOST_CHARACTERS:
-            line = f"{line[: _MOST_CHARACTERS // 2]}...{line[-_MOST_CHARACTERS // 2 :]}"
+        if len(line) > _MAX_CHARACTERS:
+            line = f"{line[: _MAX_CHARACTERS // 2]}...{line[-_MAX_CHARACTERS // 2 :]}"
         shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
         return shown.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
 

@@ -2,7 +2,7 @@
 
 import re
 
-MOST_BYTES = 2**31  # Of a flatbuffer, and so of anything that is unpacked from an archive.
+MAX_BYTES = 2**31  # Of a flatbuffer, and so of anything that is unpacked from an archive.
 HEAD_BYTES = 64  # Enough to tell what a file is.
 
 _ONNX = "an ONNX model; convert it to TFLite first"

@@ -20,7 +20,7 @@ from nnapi_shim.tflite.plugin.partition import Partition
 from nnapi_shim.toolkit.interpreters import Interpreter, open_claimed, run
 from nnapi_shim.toolkit.random_inputs import RandomInputs, Spans
 
-_FEWEST_RUNS, _MOST_RUNS = 3, 200
+_MIN_RUNS, _MAX_RUNS = 3, 200
 # Any larger working set is read at the speed of main memory.
 _LARGEST_WORKING_SET = 1 << 28
 
@@ -182,7 +182,7 @@ class _Recorder:
         timed: list[tuple[Span, list[tuple[int, bytes]]]] = []
         interpreter.invoke()  # Describes the steps.
         end = time.monotonic() + seconds
-        while len(timed) < _FEWEST_RUNS or (len(timed) < _MOST_RUNS and time.monotonic() < end):
+        while len(timed) < _MIN_RUNS or (len(timed) < _MAX_RUNS and time.monotonic() < end):
             self._reports = []
             start_ns = time.monotonic_ns()
             interpreter.invoke()

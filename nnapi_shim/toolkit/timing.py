@@ -12,9 +12,9 @@ from typing import Any
 from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 
-_FEWEST_RUNS = 3  # In a block.
+_MIN_RUNS = 3  # In a block.
 _NAP_SECONDS = 0.01
-_MOST_NAPS = 100
+_MAX_NAPS = 100
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def cpu_name() -> str:
 
 def _let_threads_fall_asleep() -> None:
     """Idle workers spin for a while, on the cores that the other side is about to need."""
-    for _ in range(_MOST_NAPS):
+    for _ in range(_MAX_NAPS):
         before = time.process_time()
         time.sleep(_NAP_SECONDS)
         if time.process_time() - before < _NAP_SECONDS / 10:
@@ -94,7 +94,7 @@ def _time_block(function: Callable[[], object], seconds: float) -> float:
     function()  # Wakes the threads and fills the caches.
     durations: list[float] = []
     end = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end or len(durations) < _FEWEST_RUNS:
+    while (start := time.perf_counter()) < end or len(durations) < _MIN_RUNS:
         function()
         durations.append(time.perf_counter() - start)
     return statistics.median(durations)

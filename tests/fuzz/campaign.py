@@ -25,7 +25,7 @@ FUZZERS = ("calls", "extremes", "indices", "files")
 # A busy machine stretches the clock, so a case that spins is caught by its CPU time.
 _CPU_SECONDS = 60
 _WALL_SECONDS = 600
-_MOST_FAILURES = 20
+_MAX_FAILURES = 20
 
 
 @dataclass
@@ -62,7 +62,7 @@ def run_campaign(fuzzer, seed, numbers, report=lambda failure: None, jobs=1):
     """Runs the cases with these numbers, and reports each failure as it happens."""
     tally = Tally(fuzzer)
     wall, cpu = time.monotonic(), _workers_cpu_seconds()
-    numbers = itertools.takewhile(lambda _: len(tally.failures) < _MOST_FAILURES, numbers)
+    numbers = itertools.takewhile(lambda _: len(tally.failures) < _MAX_FAILURES, numbers)
     rules = (Rule(str(n), fuzzer, partial(_check, fuzzer, seed, n)) for n in numbers)
     trials = (Trial(rule, "validation") for rule in rules)
     for trial, outcome in run_trials(trials, nnapi_shim.library_path(), None, jobs, _WALL_SECONDS):

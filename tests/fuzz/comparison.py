@@ -25,7 +25,7 @@ from tests.support.guard import guarded
 from tests.support.memory import capped
 
 # An operation with a larger operand is compiled, but would take too long to run.
-MOST_ELEMENTS = 1 << 19
+MAX_ELEMENTS = 1 << 19
 _EMPTY_INPUTS = {("org.nnapi_shim.tflite", ffi.integer_const("SHIM_ATTRIBUTE_EMPTY_INPUTS")): b""}
 _SHARE_OF_RANGE = {np.float16: 2e-2, np.float32: 1e-3, np.complex64: 1e-3}
 # Beyond this, float32 overflows or cancels where the reference's float64 does not.
@@ -81,7 +81,7 @@ def _is_fed(tensor, lifetimes):
     if tensor.omitted:
         return False
     is_constant = lifetimes.get(tensor, Lifetime.INPUT) is not Lifetime.INPUT
-    return not (is_constant and 0 < tensor.size <= MOST_ELEMENTS)
+    return not (is_constant and 0 < tensor.size <= MAX_ELEMENTS)
 
 
 def _set_input(execution, index, tensor, array):
@@ -115,7 +115,7 @@ def output_sizes(node):
         outputs = ops.infer(bound, node.inputs).outputs
     except ModelError:
         outputs = node.outputs
-    return [t.size if t.type.has_shape else MOST_ELEMENTS // 16 for t in outputs]
+    return [t.size if t.type.has_shape else MAX_ELEMENTS // 16 for t in outputs]
 
 
 def judge(node, actual, expected):

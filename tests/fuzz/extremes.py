@@ -10,7 +10,7 @@ from nnapi_shim.graph import PerAxis, Tensor
 from nnapi_shim.ops.schema.operand_types import code_of
 from nnapi_shim.ops.schema.slots import QUANT8, Role
 from tests.fuzz.comparison import (
-    MOST_ELEMENTS,
+    MAX_ELEMENTS,
     Subject,
     attempt,
     judge,
@@ -21,7 +21,7 @@ from tests.fuzz.comparison import (
 from tests.fuzz.operations import draw_step, pick
 
 _SIZES = (0, 1, 1, 2, 127, 129, 256, 257, 1025, 4099, 33000, 2**16 + 1, 2**20, 2**24 + 1, 2**31)
-_MOST_HASHED, _MOST_PRODUCTS = 2**25, 2**31
+_MAX_HASHED, _MAX_PRODUCTS = 2**25, 2**31
 _INTEGERS = (0, 1, 2, 5, 31, 32, 64, 255, 1000, 2**15, 2**16, 2**24 + 1, 2**30, 2**31 - 2, 2**31)
 _FLOATS = (0, 1e-45, 1e-38, 1e-20, 1e-3, 1, 100, 6e4, 2**31, 1e20, 3.4e38, math.inf, math.nan)
 _SCALES = (1e-45, 1e-38, 1e-20, 1e-9, 2**-16, 1e-3, 1, 1e3, 1e9, 1e20, 3.4e38)
@@ -42,7 +42,7 @@ def extreme_values(rng, dtype, shape):
 
 def with_extremes(rng, array):
     """One element is extreme, or some are, or all are the same extreme."""
-    if array.size > MOST_ELEMENTS or not array.size:
+    if array.size > MAX_ELEMENTS or not array.size:
         return array
     result = array.copy()
     count = pick(rng, (1, 1, 2, array.size))
@@ -58,9 +58,9 @@ def _resized(tensor, shape):
     type = tensor.type.with_shape(shape)
     if channels := type.per_axis:
         count = shape[channels.axis] if channels.axis < len(shape) else 1
-        scales = np.resize(channels.scales, min(count, MOST_ELEMENTS))
+        scales = np.resize(channels.scales, min(count, MAX_ELEMENTS))
         type = replace(type, quantization=PerAxis(channels.axis, tuple(scales.tolist())))
-    if math.prod(shape) <= MOST_ELEMENTS and tensor.size <= MOST_ELEMENTS:
+    if math.prod(shape) <= MAX_ELEMENTS and tensor.size <= MAX_ELEMENTS:
         return Tensor(type, np.resize(tensor.array, shape))
     return Tensor(type, np.broadcast_to(np.zeros((), type.dtype), shape))
 
@@ -143,14 +143,14 @@ def _takes_long(node, output_sizes):
     slots = zip(node.op.input_slots, node.inputs, strict=True)
     given = {slot.name: tensor for slot, tensor in slots if not tensor.omitted}
     size = max(given["input"].size if "input" in given else 0, *output_sizes)
-    if "seeds" in given and size * given["seeds"].size > _MOST_HASHED:
+    if "seeds" in given and size * given["seeds"].size > _MAX_HASHED:
         return True
-    if {"rois", "scores"} <= given.keys() and given["scores"].size ** 2 > _MOST_PRODUCTS:
+    if {"rois", "scores"} <= given.keys() and given["scores"].size ** 2 > _MAX_PRODUCTS:
         return True
-    if "filter" in given and size * math.prod(given["filter"].shape[:-1]) > _MOST_PRODUCTS:
+    if "filter" in given and size * math.prod(given["filter"].shape[:-1]) > _MAX_PRODUCTS:
         return True
     sizes = (t.size for t in node.inputs if not t.omitted)
-    return max(*output_sizes, *sizes, 0) > MOST_ELEMENTS
+    return max(*output_sizes, *sizes, 0) > MAX_ELEMENTS
 
 
 @within_memory()

@@ -10,7 +10,7 @@
 #include "nnapi_shim/csrc/base/settings.h"
 
 // Trials are short and many, so that some of them have the core to themselves.
-enum { TRIAL_NS = 100000, TOTAL_NS = 20000000, FEWEST_TRIALS = 10 };
+enum { TRIAL_NS = 100000, TOTAL_NS = 20000000, MIN_TRIALS = 10 };
 
 static const char* const kernel_names[] = {
     [SHIM_RESOURCE_FLOAT_MACS] = "peak_f32",
@@ -30,7 +30,7 @@ double shim_peak_rate(shim_resource resource, size_t working_set) {
   double best = 0;
   nk_range rounds = {.row_end = 1};
   const uint64_t first = nk_now_ns();
-  for (int trials = 0; trials < FEWEST_TRIALS || nk_now_ns() - first < TOTAL_NS;) {
+  for (int trials = 0; trials < MIN_TRIALS || nk_now_ns() - first < TOTAL_NS;) {
     const uint64_t start = nk_now_ns();
     kernel(&params, args, &rounds);
     const uint64_t elapsed = nk_now_ns() - start;

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim.tflite.model.graph import Array
-from nnapi_shim.toolkit.model_files import MOST_BYTES
+from nnapi_shim.toolkit.model_files import MAX_BYTES
 
 _HDF5_SIGNATURE = b"\x89HDF"
 _STORED_AS = {"float32": ">f4", "bool": "u1"}  # In HDF5.
@@ -49,8 +49,8 @@ def _read_hdf5(content: bytes) -> dict[str, Array]:
         if isinstance(item, h5py.Dataset):
             if item.external or item.is_virtual:
                 raise ValueError(f"the data of {item.name} are in another file")
-            if item.nbytes > MOST_BYTES:
-                raise ValueError(f"{item.name} is over the limit of {MOST_BYTES} bytes")
+            if item.nbytes > MAX_BYTES:
+                raise ValueError(f"{item.name} is over the limit of {MAX_BYTES} bytes")
             arrays[name] = np.asarray(item[()])
 
     with h5py.File(io.BytesIO(content)) as file:

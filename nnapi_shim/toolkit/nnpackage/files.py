@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from nnapi_shim.toolkit.model_files import MOST_BYTES, FileError
+from nnapi_shim.toolkit.model_files import MAX_BYTES, FileError
 from nnapi_shim.toolkit.nnpackage.manifest import MANIFEST
 
-_MOST_LINKS = 8
+_MAX_LINKS = 8
 _NAME_IS_UTF8 = 0x800
 _IS_ENCRYPTED = 0x1
 
@@ -102,7 +102,7 @@ class Zip(Files):
 
     def _find(self, name: str) -> bytes | None:
         target = name
-        for _ in range(_MOST_LINKS):
+        for _ in range(_MAX_LINKS):
             entry = self._entries.get(unicodedata.normalize("NFC", target))
             if entry is None:
                 return None
@@ -116,8 +116,8 @@ class Zip(Files):
     def _unpack(self, name: str, entry: zipfile.ZipInfo) -> bytes:
         if entry.flag_bits & _IS_ENCRYPTED:
             raise FileError(f"{self.path} has a password; unpack it first")
-        if entry.file_size > MOST_BYTES:
-            raise FileError(f"{self.title(name)} is over the limit of {MOST_BYTES} bytes")
+        if entry.file_size > MAX_BYTES:
+            raise FileError(f"{self.title(name)} is over the limit of {MAX_BYTES} bytes")
         with self._archive() as archive:
             return archive.read(entry)
 

@@ -13,7 +13,7 @@ from nnapi_shim.toolkit.scheduling.trials import Assignment, Bench, Offer, Place
 _MARGIN = 0.03
 _CLEAR_WIN = 1.015  # In a race, whose runs are longer and less noisy than a node.
 _PROFILE_ROUNDS = 5
-_MOST_TRIALS = 12  # For each device.
+_MAX_TRIALS = 12  # For each device.
 
 # Is told what is being done, and what share of the search is over.
 Progress = Callable[[str, float], None]
@@ -83,7 +83,7 @@ def _tune(
     ratios = dict.fromkeys(groups, 1.0)  # Of the best time to the usual one.
     seconds = [_totals(groups, sections)]
 
-    count = min(max(map(len, untried.values()), default=0), _MOST_TRIALS)
+    count = min(max(map(len, untried.values()), default=0), _MAX_TRIALS)
     for number in range(count):
         tried, changed = dict(best), [group for group in groups if number < len(untried[group])]
         for group in changed:
