@@ -62,7 +62,7 @@ OPERATIONS = {
     "UNIDIRECTIONAL_SEQUENCE_LSTM": "UNIDIRECTIONAL_SEQUENCE_LSTM QUANTIZED_LSTM",
 } | {f"UNSORTED_SEGMENT_{kind}": f"REDUCE_{kind}" for kind in ("MAX", "MIN", "PROD", "SUM")}
 NOT_OPS = {"CUSTOM", "DELEGATE", "PLACEHOLDER_FOR_GREATER_OP_CODES"}
-MOST_TYPES_LISTED = 8
+MAX_TYPES_LISTED = 8
 
 
 def row(name: str) -> str:
@@ -76,7 +76,7 @@ def row(name: str) -> str:
         name,
         str(max_version(name)),
         ", ".join(op.name + "*" * (op.code >= EXTENSION_BASE) for op in ops) or "unpacked once",
-        ", ".join(types) if 0 < len(types) <= MOST_TYPES_LISTED else "any",
+        ", ".join(types) if 0 < len(types) <= MAX_TYPES_LISTED else "any",
         ", ".join(field_types(name)),
         TABLE[name].limits,
     ]

@@ -12,8 +12,8 @@ from nnapi_shim._printable import printable
 from nnapi_shim.cli._console import InputError, out, print_json, print_unwrapped, progress
 from nnapi_shim.cli._models import blaming, open_model
 from nnapi_shim.cli._options import (
-    MODEL_HELP,
     MAX_THREADS,
+    MODEL_HELP,
     DelegateOptions,
     DeviceOption,
     IntegersOption,
