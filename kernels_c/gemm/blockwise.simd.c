@@ -29,11 +29,9 @@ NK_INLINE void quantize_row(const float* x, int64_t length, char* to, const int 
   memcpy(to, &(nk_row_scale){q.scale, (int32_t)q.zero_point}, sizeof(nk_row_scale));
   to += sizeof(nk_row_scale);
   for (const float* end = x + length; x < end; x += step, to += step + sizeof(int32_t)) {
-    vi stored[NK_MAX_BLOCK_STEP / NK_LANES], total = {0};
-    NK_UNROLL for (int v = 0; v < step / NK_LANES; v++) {
-      total += stored[v] = quantize(vf_load(x + v * NK_LANES), q);
-    }
-    NK_WRITE_BYTES((int8_t*)to, 0, step, stored[i / NK_LANES]);
+    vi stored, total = {0};
+    NK_WRITE_BYTES((int8_t*)to, 0, step,
+                   (stored = quantize(vf_read(x + i, n), q), total += stored, stored));
     const int32_t start = nk_short_sum(vi_total_times(total, -NK_NIBBLE_OFFSET));
     memcpy(to + step, &start, sizeof start);
   }
