@@ -17,6 +17,8 @@ enum { BLOCK = NK_ATTENTION_BLOCK };
 #define HIDING -1e8f
 // A row whose largest score is this low sees no key. Its hidden keys count, so none is skipped.
 #define BLIND (HIDING / 4)
+// A mask this high may cancel one that hides.
+#define LIFTING (-HIDING / 8)
 
 typedef nk_attention_offsets offsets;
 typedef float v4 __attribute__((vector_size(16)));
@@ -86,6 +88,19 @@ NK_INLINE bool repeats_mask_row(const block* b, int m, int64_t row) {
   return row > 0 && b->rows[row].masks[m] == b->rows[row - 1].masks[m];
 }
 
+static bool any_mask_lifts(const block* b) {
+  vi is_low = vi_splat(-1);
+  for (int m = 0; m < b->p->mask_count; m++) {
+    for (int64_t row = 0; row < b->row_count; row++) {
+      if (b->p->masks[m].fill != 0 || repeats_mask_row(b, m, row)) continue;
+      float buffer[BLOCK];
+      const float* mask = mask_row(b, m, row, buffer);
+      NK_EACH_VECTOR(0, b->keys, is_low &= vf_first(vf_read(mask + i, n), n, 0.0f) < LIFTING);
+    }
+  }
+  return !vi_all(is_low);
+}
+
 typedef struct {
   bool hidden;                           // No row sees any of the keys.
   bool applies[NK_ATTENTION_MAX_MASKS];  // The mask is not all zeros.
@@ -110,6 +125,7 @@ static survey survey_masks(const block* b) {
     const float fill = b->p->masks[m].fill;  // A mild one may uncover what an earlier mask hid.
     found.hidden = vi_all(hides) || (found.hidden && (fill == 0 || fill <= HIDING));
   }
+  if (found.hidden && b->p->mask_count > 1) found.hidden = !any_mask_lifts(b);
   return found;
 }
 

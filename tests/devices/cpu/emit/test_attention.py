@@ -91,6 +91,14 @@ def test_a_later_mask_can_uncover_what_an_earlier_one_hid(queries):
 
 
 @both_kernels
+@pytest.mark.parametrize("fills", [(-1e9, 1e9), (1e9, -1e9), (LOWEST, -LOWEST)])
+def test_two_masks_can_cancel(queries, fills):
+    g, seen = GraphBuilder(), np.arange(2 * BLOCK) < BLOCK
+    first, second = (hiding(g, seen, fill) for fill in fills)
+    check(g, attend(g, *operands(g, queries, seen.size), lambda scores: second(first(scores))))
+
+
+@both_kernels
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("operand", range(4))
 def test_a_value_that_is_not_finite_spreads_as_it_does_spelled_out(queries, operand, value):
