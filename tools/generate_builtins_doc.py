@@ -22,7 +22,7 @@ TEMPLATE = """\
 - **Version** is the newest that we know. A node of a later one stays with the host.
 - **Operation** is the NNAPI operation that does the work. One marked * belongs to our extension.
 - **Types** are those that the operation takes for its main tensor, where the host has a kernel too.
-  Indices may be int32 or int64. Weights may also be float16, int4 or sparse, and int8 beside
+  Indices may be int32 or int64. Weights may also be float16, int2, int4 or sparse, and int8 beside
   float32 (dynamic range) or int16 activations.
 - **Options** are the fields of the builtin's options that the delegate can read.
 - **Declined** forms stay with the host. So does any node with a tensor of a type not named here,

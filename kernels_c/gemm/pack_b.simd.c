@@ -21,10 +21,12 @@ NK_INLINE int32_t pack_weight(const void* filter, int64_t at, int32_t zero_point
     ((float*)to)[i] = ((const float*)filter)[at];
     return 0;
   }
-  if (l.source_bits == 4) {
-    const int nibble = ((const uint8_t*)filter)[at >> 1] >> 4 * (at & 1) & 0xF;
-    ((uint8_t*)to)[i % 4] ^= (uint8_t)(nibble << i / 4 * 4);  // It holds the offset, the sign bit.
-    return (nibble ^ NK_NIBBLE_OFFSET) - NK_NIBBLE_OFFSET;
+  if (l.source_bits < 8) {
+    const int64_t bit = at * l.bits;
+    const int sign = 1 << (l.bits - 1);
+    const int stored = ((const uint8_t*)filter)[bit >> 3] >> (bit & 7) & (2 * sign - 1);
+    ((uint8_t*)to)[i % 4] ^= (uint8_t)(stored << i / 4 * l.bits);  // It holds the offset, `sign`.
+    return (stored ^ sign) - sign;
   }
   const int32_t stored = (int32_t)nk_read_integer(filter, at, l.source_bits / 8);
   if (l.bits == 8) ((int8_t*)to)[i] = (int8_t)stored;
@@ -88,7 +90,7 @@ NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range ra
   const int64_t padded_outputs = nk_whole_vectors(p->outputs), word = l.depth * l.bits / 8;
   uint32_t input_zero = l.depth > 1 ? nk_operand_zero(p->input_zero_point) : 0;
   if (l.reads_int8) input_zero = p->input_zero_point + NK_BYTE_OFFSET;
-  const int zeros = l.bits == 4 ? NK_NIBBLE_OFFSET * 0x11 : 0;
+  const int zeros = l.bits == 4 ? 0x88 : l.bits == 2 ? 0xAA : 0;
   char* packed = args[2 + l.has_scales];
   char* sums = packed + padded_outputs * p->output_size;
   const bool by_fours = l.source_bits == 32 && l.depth == 1 &&
@@ -130,6 +132,7 @@ PACKING(pack_gemm_f32_f16, 16, 16, 1, NK_NR, .reads_int8 = false)
 PACKING(pack_gemm_f32_i8, 8, 8, 1, NK_NR, .has_scales = true)
 PACKING(pack_gemm_i8, 8, 32 / NK_DOT_DEPTH, NK_DOT_DEPTH, NK_NR, .reads_int8 = false)
 PACKING(pack_gemv_i4, 4, 4, 8, NK_GEMV_NR, .reads_int8 = true)
+PACKING(pack_gemv_i2, 2, 2, 16, NK_GEMV_NR, .reads_int8 = true)
 PACKING(pack_depthwise_f32, 32, 32, 1, NK_LANES, .reads_int8 = false)
 PACKING(pack_depthwise_i8, 8, 32, 1, NK_LANES, .reads_int8 = false)
 #if NK_DOT_DEPTH == 2

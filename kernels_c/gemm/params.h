@@ -91,6 +91,7 @@ typedef struct {
 // A panel holds NR outputs, the last one of a group only as many vectors as it needs. It is a line
 // of biases and then a line for each 32-bit word of each run of inputs. A word of 4-bit weights has
 // four in the low halves of its bytes and the next four in the high halves, plus NK_NIBBLE_OFFSET.
+// Likewise one of 2-bit weights has four fours, plus 2.
 typedef struct {
   int64_t outputs;      // Of a group.
   int64_t output_size;  // The bytes that each output has in its panel, with any zeros at the end.
@@ -106,7 +107,7 @@ typedef struct {
 
 #define NK_NIBBLE_OFFSET 8
 
-// unpack_i4(packed for gemv_i4) -> panels for gemm_i8 or gemm_i8_amx, which are its channels.
+// unpack_i{4,2}(packed for gemv_i*) -> panels for gemm_i8 or gemm_i8_amx, which are its channels.
 // Operands must then keep their zero point, for which the biases allow.
 // unpack_f32_{i8,f16}(packed for gemm_f32_{i8,f16}) -> panels for gemm_f32.
 typedef struct {
@@ -128,7 +129,7 @@ typedef struct {
 // point. Their packer takes a scale for each output last, and puts a line of those after the
 // biases.
 //
-// gemv_i8 and gemv_i4 read one run of INT8, and nothing beyond it. The filter has no zero point
+// gemv_i{8,4,2} read one run of INT8, and nothing beyond it. The filter has no zero point
 // and, where NK_DOT_DEPTH is 2, no -128.
 //
 // gemm_f32_thin is for one group of 1 or 2 outputs. A line of its filter has a vector of inputs for

@@ -7,9 +7,9 @@
 #include "kernels_c/simd/half.h"
 
 // Writes each lane's four weights as the next one or two lines, and returns the line after.
-NK_INLINE int32_t* write_lines(int32_t* line, int64_t width, vi nibbles) {
+NK_INLINE int32_t* write_lines(int32_t* line, int64_t width, vi stored, const int8_t offset) {
   typedef int8_t bytes __attribute__((vector_size(sizeof(vi))));
-  const vi weights = (vi)((bytes)nibbles - NK_NIBBLE_OFFSET);
+  const vi weights = (vi)((bytes)stored - offset);
   if (NK_DOT_DEPTH == 4) {
     vi_store(line, weights);
     return line + width;
@@ -21,7 +21,8 @@ NK_INLINE int32_t* write_lines(int32_t* line, int64_t width, vi nibbles) {
   return line + 2 * width;
 }
 
-NK_KERNEL(unpack_i4, nk_unpack_params) {
+NK_INLINE nk_status unpack_integers(const nk_unpack_params* p, void* const* args, nk_range range,
+                                    const int bits) {
   const int64_t outputs = nk_whole_vectors(p->outputs);
   for (int64_t index = range.channel_begin; index < range.channel_end; index++) {
     const int64_t first = index * p->nr, width = nk_min(outputs - first, p->nr);
@@ -35,13 +36,20 @@ NK_KERNEL(unpack_i4, nk_unpack_params) {
       from += source_width;
       for (int64_t i = 0; i < width; i += NK_LANES) {
         const vi x = vi_load(from + i);
-        write_lines(write_lines(to + i, width, vi_low_nibbles(x)), width, vi_high_nibbles(x));
+        int32_t* line = to + i;
+        NK_UNROLL for (int shift = 0; shift < 8; shift += bits) {
+          const vi stored = x >> shift & ((1 << bits) - 1) * 0x01010101;
+          line = write_lines(line, width, stored, (int8_t)(1 << (bits - 1)));
+        }
       }
-      to += width * (8 / NK_DOT_DEPTH);
+      to += width * (32 / bits / NK_DOT_DEPTH);
     }
   }
   return NK_STATUS_OK;
 }
+
+NK_KERNEL(unpack_i4, nk_unpack_params) { return unpack_integers(p, args, range, 4); }
+NK_KERNEL(unpack_i2, nk_unpack_params) { return unpack_integers(p, args, range, 2); }
 
 // The panels keep their width. Int8 weights are multiplied by their scales.
 NK_INLINE void unpack_floats(const nk_unpack_params* p, const char* from, float* to, int64_t width,

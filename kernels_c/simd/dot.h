@@ -150,8 +150,8 @@ NK_INLINE vi vi_dot_nibbles(vi sums, vi first, vi second, vi weights) {
 #endif
 }
 
-// Short sums have at most 32 products of an int8 input and a weight from 0 to 15. Without a dot
-// product a lane keeps one as two int16, which so few products cannot overflow.
+// Short sums have at most 32 products of an int8 input and a weight from 0 to 15, or 128 with one
+// up to 3. Without a dot product a lane keeps one as two int16, which so few cannot overflow.
 NK_INLINE vi vi_dot_short(vi sums, vi weights, vi inputs) {
 #if NK_DOT_DEPTH == 4
   return vi_dot(sums, weights, inputs);

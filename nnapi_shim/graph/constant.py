@@ -18,10 +18,10 @@ def as_bytes(array: Array) -> Array:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
-def unpack_nibbles(packed: Array, dtype: DTypeLike) -> Array:
-    """Two elements from each byte, the low half first. A signed dtype extends their signs."""
-    pairs = packed.view(dtype)
-    return np.ravel(np.stack([pairs << 4 >> 4, pairs >> 4], -1))
+def unpack_bits(packed: Array, dtype: DTypeLike, bits: int) -> Array:
+    """The elements of each byte, the low bits first. A signed dtype extends their signs."""
+    whole, spare = packed.view(dtype), 8 - bits
+    return np.ravel(np.stack([whole << above >> spare for above in range(spare, -1, -bits)], -1))
 
 
 def digest_of(array: Array) -> bytes:

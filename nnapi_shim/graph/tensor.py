@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from nnapi_shim.graph.constant import Constant, Derived, as_bytes, digest_of, unpack_nibbles
+from nnapi_shim.graph.constant import Constant, Derived, as_bytes, digest_of, unpack_bits
 from nnapi_shim.graph.types import Array, Element, Shape, TensorType
 
 if TYPE_CHECKING:
@@ -70,8 +70,8 @@ class Tensor:
         assert self.data is not None, f"{self.name or self.type} has no value"
         if not isinstance(self.data, Constant):
             return self.data
-        if self.element.bits == 4:
-            return unpack_nibbles(self.data.read(), self.dtype)[: self.size].reshape(self.shape)
+        if (bits := self.element.bits) < 8:
+            return unpack_bits(self.data.read(), self.dtype, bits)[: self.size].reshape(self.shape)
         return self.data.read().view(self.dtype).reshape(self.shape)
 
     @property

@@ -22,6 +22,7 @@ class Element(Enum):
     """Those narrower than a byte are stored packed, low bits first, and computed with as bytes."""
 
     BOOL = "bool", 8
+    INT2 = "int8", 2
     INT4 = "int8", 4
     UINT4 = "uint8", 4
     INT8 = "int8", 8

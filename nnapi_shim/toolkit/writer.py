@@ -46,11 +46,13 @@ _OPTION_ENUMS = {
     "type": schema.LSHProjectionType,
 }
 
+_PACKED_BITS = {"int2": 2, "int4": 4}
+
 
 @dataclass(eq=False)
 class TensorSpec:
     shape: Shape = ()
-    dtype: str = "float32"  # The name of a TensorType. An int4 `value` is int8, and gets packed.
+    dtype: str = "float32"  # The name of a TensorType. A `value` of int2 or int4 is int8 here.
     scale: ArrayLike | None = None  # One, or one for each index of `axis`.
     zero_point: ArrayLike = 0
     axis: int = 0
@@ -67,7 +69,7 @@ def constant(value: ArrayLike, dtype: str | None = None, **quantization: Any) ->
     if dtype is None and not isinstance(value, np.ndarray | np.generic):
         dtype = {"f": "float32", "i": "int32"}.get(array.dtype.kind)
     dtype = dtype or array.dtype.name
-    stored = array.astype("int8" if dtype == "int4" else dtype, copy=False)
+    stored = array.astype("int8" if dtype in _PACKED_BITS else dtype, copy=False)
     return TensorSpec(array.shape, dtype, value=stored, **quantization)
 
 
@@ -195,9 +197,9 @@ def _tensor(spec: TensorSpec, name: str, buffers: list[Any]) -> Any:
         )
     if spec.value is not None:
         data = np.frombuffer(spec.value.tobytes(), np.uint8)
-        if spec.dtype == "int4":
-            halves = np.pad(data & 15, (0, len(data) % 2))
-            data = halves[::2] | halves[1::2] << 4
+        if bits := _PACKED_BITS.get(spec.dtype):
+            low_bits = np.unpackbits(data[:, None], axis=1, count=bits, bitorder="little")
+            data = np.packbits(low_bits, bitorder="little")
         tensor.buffer = len(buffers)
         buffers.append(_record("Buffer", data=data))
     return tensor

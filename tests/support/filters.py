@@ -7,7 +7,8 @@ import numpy as np
 
 from nnapi_shim._enums import OperandCode
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.graph import PerBlock
+from nnapi_shim.graph import Element, PerBlock, Tensor
+from nnapi_shim.graph.constant import Stored
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.steps import kernel_calls
 from tests.support.graphs import GraphBuilder, tensor_type
@@ -95,6 +96,14 @@ def _pair(size):
 
 def _window(padding, stride):
     return *(padding if isinstance(padding, tuple) else (padding,)), *_pair(stride)[::-1]
+
+
+def packed(weights, bits):
+    """An int8 constant whose values fit, as int2 or int4."""
+    column = weights.array.astype(np.uint8).reshape(-1, 1)
+    low_bits = np.unpackbits(column, axis=1, count=bits, bitorder="little")
+    stored = Stored(np.packbits(low_bits, bitorder="little"))
+    return Tensor(replace(weights.type, element=Element[f"INT{bits}"]), stored)
 
 
 def in_blocks(g, weights, size):

@@ -5,20 +5,17 @@ whatever else it vectorises over, and K for a reduced axis. It returns the outpu
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import AttentionSize, MapOpcode
 from nnapi_shim.devices.cpu.gemm.machine import AMX_PIXELS, AMX_STEP
-from nnapi_shim.graph import Element, Tensor
-from nnapi_shim.graph.constant import Stored
 from nnapi_shim.numerics.rounding import round_up
 from nnapi_shim.ops.schema.slots import BOOL8, C64, F16, F32, I32, I64, S8, S8_CHANNEL, S16, U8
 from tests.support import recurrent
 from tests.support.attention import attend
-from tests.support.filters import NONE, RELU, SAME, in_blocks
+from tests.support.filters import NONE, RELU, SAME, in_blocks, packed
 from tests.support.graphs import tensor_type
 
 QUANTIZATIONS = {S8: (0.03, -7), U8: (0.03, 121), S16: (2e-4, 0)}
@@ -102,15 +99,15 @@ def depthwise(g, m, n, k):
 
 def dense(bits=8, code=S8, block=0):
     def build(g, m, n, k):
-        k += MAX_WIDENED_INT4 // n if bits == 4 else 0
+        k += MAX_WIDENED_INT4 // n if bits < 8 else 0
         k = round_up(k, block or 1)
-        values = g.rng.integers(*((-127, 128) if bits == 8 else (-8, 8)), (n, k))
+        values = g.rng.integers(
+            *((-127, 128) if bits == 8 else (-(2**bits) // 2, 2**bits // 2)), (n, k)
+        )
         scales = g.rng.uniform(0.5, 1.5, n) / 2 ** (bits - 1) / k**0.5
         weights = g.constant(S8_CHANNEL, (n, k), channels=(0, scales), value=values)
-        if bits == 4:
-            nibbles = np.append(values, [0] * (values.size % 2)).astype(np.uint8) & 15
-            stored = Stored(nibbles[::2] | nibbles[1::2] << 4)
-            weights = Tensor(replace(weights.type, element=Element.INT4), stored)
+        if bits < 8:
+            weights = packed(weights, bits)
         if block:
             weights = in_blocks(g, weights, block)
         bias = g.constant(F32 if code == F32 else I32, (n,))
@@ -292,6 +289,9 @@ CASES = [
     case("gemm_i8_amx pack_gemv_i4 unpack_i4", for_amx(dense(4))),
     case("gemv_i8", dense()),
     case("gemv_i4 pack_gemv_i4", dense(4)),
+    case("gemv_i2 pack_gemv_i2", dense(2)),
+    case("unpack_i2 pack_gemv_i2 gemm_i8", dense(2)),
+    case("gemm_i8_amx pack_gemv_i2 unpack_i2", for_amx(dense(2))),
     case("gemv_i8 pack_gemv_i8", dense()),
     case("unpack_i4 pack_gemv_i4 gemm_i8", dense(4)),
     case("quantize_rows gemm_i8 pack_gemm_i8", dense(code=F32)),

@@ -12,7 +12,7 @@ from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.compose import binary
 from nnapi_shim.compiler.lowering.movement import crop, stored_as
 from nnapi_shim.graph import Array, Element, PerAxis, PerTensor, Shape, Tensor, TensorType
-from nnapi_shim.graph.constant import unpack_nibbles
+from nnapi_shim.graph.constant import unpack_bits
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.numerics import quantization
 from nnapi_shim.ops import Call
@@ -59,9 +59,9 @@ def _gather_stored(b: Builder, table: Tensor, indices: Tensor, axis: int) -> Ten
     units = replace(table.type, quantization=PerTensor(1.0)) if is_by_row else table.type
     if table.element.bits >= 8:
         rows = _gather_slices(b, b.retype(table, units), indices, axis)
-    elif axis < table.rank - 1 and table.shape[-1] % 2 == 0:
-        pairs = with_size(table.shape, table.rank - 1, table.shape[-1] // 2)
-        packed = _gather_slices(b, b.retype(table, TensorType.of(np.uint8, pairs)), indices, axis)
+    elif axis < table.rank - 1 and table.shape[-1] * table.element.bits % 8 == 0:
+        shape = with_size(table.shape, table.rank - 1, table.shape[-1] * table.element.bits // 8)
+        packed = _gather_slices(b, b.retype(table, TensorType.of(np.uint8, shape)), indices, axis)
         rows = _unpacked(b, packed, units)
     else:
         return None
@@ -72,11 +72,12 @@ def _gather_stored(b: Builder, table: Tensor, indices: Tensor, axis: int) -> Ten
 
 
 def _unpacked(b: Builder, packed: Tensor, of: TensorType) -> Tensor:
-    """Each byte as its two elements of 4 bits, through a table."""
-    table = Tensor.of(unpack_nibbles(every_value(packed.type).array, of.dtype).view(np.uint16))
-    pairs = b.add(Lut(), [packed, table])
-    shape = (*packed.shape[:-1], 2 * packed.shape[-1])
-    return b.retype(pairs, TensorType(Element.of(of.dtype), shape, of.quantization))
+    """Each byte as its elements, through a table."""
+    count = 8 // of.element.bits
+    table = unpack_bits(every_value(packed.type).array, of.dtype, of.element.bits)
+    groups = b.add(Lut(), [packed, Tensor.of(table.view(f"u{count}"))])
+    shape = (*packed.shape[:-1], count * packed.shape[-1])
+    return b.retype(groups, TensorType(Element.of(of.dtype), shape, of.quantization))
 
 
 def _gather_slices(

@@ -25,7 +25,7 @@ from nnapi_shim.client._types import convert
 from nnapi_shim.tflite.library import private
 from nnapi_shim.tflite.library.target import EXTENSION, Target
 from nnapi_shim.tflite.mapping.operands import crosses_unchanged, descriptor, standard_type
-from nnapi_shim.tflite.model.constants import Dequantized, Int4
+from nnapi_shim.tflite.model.constants import Dequantized, Packed
 from nnapi_shim.tflite.model.graph import Array, Body, Shape, Tensor, constant
 from nnapi_shim.tflite.model.refusals import DiffersFromHost, Unsupported
 
@@ -243,11 +243,11 @@ class Builder:
         if 0 in tensor.shape:
             self._require("an empty tensor")
             return self._add_described(tensor, tensor.shape)  # That gives it its value too.
-        if self.has_extension and (isinstance(load, Int4) or not tensor.shape):
+        if self.has_extension and (isinstance(load, Packed) or not tensor.shape):
             operand = self._add_described(tensor, tensor.shape)
         else:
             operand = self._add_operand(tensor, tensor.shape)
-        value = load.packed if isinstance(load, Int4) and self.has_extension else tensor.value
+        value = load.packed if isinstance(load, Packed) and self.has_extension else tensor.value
         self.model._set_value(operand, convert(value, operand.type))
         return operand
 

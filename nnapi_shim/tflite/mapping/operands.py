@@ -5,7 +5,7 @@ import numpy as np
 from nnapi_shim._enums import OperandCode
 from nnapi_shim._ffi import ffi
 from nnapi_shim.client import OperandType
-from nnapi_shim.tflite.model.constants import Int4
+from nnapi_shim.tflite.model.constants import Packed
 from nnapi_shim.tflite.model.graph import Shape, Tensor
 from nnapi_shim.tflite.model.refusals import Unsupported
 
@@ -26,7 +26,7 @@ _NEGLIGIBLE_SCALE = 2.0**-80
 
 
 def standard_type(tensor: Tensor, dims: Shape) -> OperandType | None:
-    """None if NNAPI has no such type. int4 counts as int8."""
+    """None if NNAPI has no such type. int2 and int4 count as int8."""
     if tensor.dtype in _PLAIN:
         return OperandType(_PLAIN[tensor.dtype], dims)
     if tensor.dtype == np.int32:
@@ -45,8 +45,9 @@ def standard_type(tensor: Tensor, dims: Shape) -> OperandType | None:
 def descriptor(tensor: Tensor) -> bytes:
     """The shim_tensor_descriptor of csrc/api/extension.h, and the scales."""
     scales = _scales(tensor) if tensor.dtype in _QUANTIZED else ()
+    element = f"int{tensor.load.bits}" if isinstance(tensor.load, Packed) else tensor.dtype.name
     fields = {
-        "element": b"int4" if isinstance(tensor.load, Int4) else tensor.dtype.name.encode(),
+        "element": element.encode(),
         "zero_point": tensor.zero_point,
         "axis": tensor.axis if len(scales) > 1 else -1,
         "block_size": tensor.block_size,

@@ -19,15 +19,18 @@ class Level(NamedTuple):
 
 
 @dataclass(eq=False)
-class Int4:
-    """A tensor's `load`, for values that are stored two to a byte, the first in its low half."""
+class Packed:
+    """A tensor's `load`, for values that are stored several to a byte, the low bits first."""
 
     packed: Array  # Of int8.
     shape: Shape
+    bits: int
 
     def __call__(self) -> Array:
-        pairs: Array = np.stack([(self.packed << 4) >> 4, self.packed >> 4], axis=-1)
-        return pairs.ravel()[: math.prod(self.shape)].reshape(self.shape)
+        spare = 8 - self.bits
+        parts = [self.packed << above >> spare for above in range(spare, -1, -self.bits)]
+        values: Array = np.stack(parts, axis=-1)
+        return values.ravel()[: math.prod(self.shape)].reshape(self.shape)
 
 
 @dataclass(eq=False)
@@ -52,13 +55,13 @@ def stored_values(tensor: Tensor) -> Array:
     """A constant as the file has it, unless that is sparse."""
     if isinstance(tensor.load, Dequantized):
         return stored_values(tensor.load.source)
-    return tensor.load.packed if isinstance(tensor.load, Int4) else tensor.value
+    return tensor.load.packed if isinstance(tensor.load, Packed) else tensor.value
 
 
 def reshaped(tensor: Tensor, shape: Shape) -> Tensor:
     """A constant with the same elements, which stay packed if they are."""
-    if isinstance(tensor.load, Int4):
-        return replace(tensor, shape=shape, load=Int4(tensor.load.packed, shape))
+    if isinstance(tensor.load, Packed):
+        return replace(tensor, shape=shape, load=replace(tensor.load, shape=shape))
     return tensor.with_value(tensor.value.reshape(shape))
 
 

@@ -38,7 +38,7 @@ class Tensor:
     index: int = -1  # Among the host's tensors, if it is one of them.
     open_axes: tuple[int, ...] = ()  # Where the file has a 1 in place of a size to be given later.
     is_variable: bool = False
-    is_int4: bool = False  # Stored so by the host. Here it is int8.
+    packed_bits: int = 0  # 2 or 4 if the host stores it so. Here it is int8.
     is_sparse: bool = False  # Likewise. Here it is dense.
     defect: str = ""  # Why NNAPI cannot hold it.
     # Of an int4 matrix: float16 [rows, blocks]. It has a defect too, as few builtins take it.

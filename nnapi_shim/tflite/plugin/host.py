@@ -35,11 +35,13 @@ from nnapi_shim.tflite.plugin.params import field_types, read_params
 # By TfLiteType.
 _TYPE_NAMES = (
     "none float32 int32 uint8 int64 string bool int16 complex64 int8 float16 float64 complex128 "
-    "uint64 resource variant uint32 uint16 int4 bfloat16"
+    "uint64 resource variant uint32 uint16 int4 bfloat16 int2"
 )
 _TYPE_NAME = dict(enumerate(_TYPE_NAMES.split()))
 _HELD_TYPES = "bool complex64 float16 float32 int8 int16 int32 int64 uint8 uint16"
-_DTYPES = {name: np.dtype(name) for name in _HELD_TYPES.split()} | {"int4": np.dtype("int8")}
+_PACKED_BITS = {"int2": 2, "int4": 4}
+_DTYPES = {name: np.dtype(name) for name in _HELD_TYPES.split()}
+_DTYPES |= dict.fromkeys(_PACKED_BITS, np.dtype("int8"))
 _LIMITS = {
     "nodes": ffi.integer_const("SHIM_MAX_OPERATIONS"),
     "tensors": ffi.integer_const("SHIM_MAX_OPERANDS"),
@@ -345,7 +347,7 @@ def _read_tensor(raw: Any, index: int) -> Tensor:
     sizes = enumerate(zip(items(raw.dims_signature), tensor.shape, strict=False))
     tensor.open_axes = tuple(axis for axis, pair in sizes if pair == (-1, 1))
     tensor.is_variable, tensor.is_sparse = raw.is_variable, bool(raw.sparsity)
-    tensor.is_int4 = type_name == "int4"
+    bits = tensor.packed_bits = _PACKED_BITS.get(type_name, 0)
     if raw.quantization_type == TfLiteQuantizationType.AFFINE and raw.quantization:
         affine = ffi.cast("TfLiteAffineQuantization*", raw.quantization)
         tensor.scales, tensor.zero_points = items(affine.scales), items(affine.zero_points)
@@ -356,12 +358,13 @@ def _read_tensor(raw: Any, index: int) -> Tensor:
         stored = np.frombuffer(ffi.buffer(raw.data, raw.bytes), np.int8)
         stored.flags.writeable = False
         tensor.load = partial(_decode, stored, raw.sparsity, tensor.dtype, tensor.shape)
-        if tensor.is_int4 and raw.sparsity:
-            tensor.load = partial(_decode_sparse_int4, stored, raw.sparsity, tensor.shape)
-        elif tensor.is_int4:
-            tensor.load = constants.Int4(stored[: (math.prod(tensor.shape) + 1) // 2], tensor.shape)
+        if bits and raw.sparsity:
+            tensor.load = partial(_decode_sparse_packed, stored, raw.sparsity, tensor.shape, bits)
+        elif bits:
+            size = (math.prod(tensor.shape) * bits + 7) // 8
+            tensor.load = constants.Packed(stored[:size], tensor.shape, bits)
 
-    if type_name not in _DTYPES or (tensor.is_int4 and not tensor.is_constant):
+    if type_name not in _DTYPES or (bits and not tensor.is_constant):
         tensor.defect = f"has the type {type_name}"
     elif raw.quantization_type > TfLiteQuantizationType.AFFINE:
         tensor.defect = "is quantised by blocks or along several axes"
@@ -378,7 +381,10 @@ def _block_scales(context: Any, tensor: Tensor) -> Tensor | None:
     if raw.quantization_type != TfLiteQuantizationType.BLOCKWISE or not raw.quantization:
         return None
     blocks = ffi.cast("TfLiteBlockwiseQuantization*", raw.quantization)
-    is_matrix = isinstance(tensor.load, constants.Int4) and tensor.rank == 2
+    is_matrix = isinstance(tensor.load, constants.Packed) and (tensor.load.bits, tensor.rank) == (
+        4,
+        2,
+    )
     if not is_matrix or blocks.zero_points >= 0 or not 0 <= blocks.scales < context.tensor_count:
         return None
     (rows, depth), size = tensor.shape, blocks.block_size
@@ -393,8 +399,8 @@ def _block_scales(context: Any, tensor: Tensor) -> Tensor | None:
     return constants.reshaped(scales, (rows, depth // size)) if is_usable else None
 
 
-def _decode_sparse_int4(stored: Array, sparsity: Any, shape: Shape) -> Array:
-    values = constants.Int4(stored, (2 * stored.size,))()
+def _decode_sparse_packed(stored: Array, sparsity: Any, shape: Shape, bits: int) -> Array:
+    values = constants.Packed(stored, (stored.size * 8 // bits,), bits)()
     return _decode(values, sparsity, values.dtype, shape)
 
 

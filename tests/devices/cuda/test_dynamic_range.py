@@ -2,7 +2,7 @@ import numpy as np
 
 from nnapi_shim._enums import OperandCode
 from tests.support.cuda import check, launches
-from tests.support.filters import F32, RELU
+from tests.support.filters import F32, RELU, in_blocks, packed
 from tests.support.graphs import GraphBuilder
 
 
@@ -17,3 +17,14 @@ def test_dense_and_matmul():
     dense = g.op("FULLY_CONNECTED", x, weights, bias, RELU, extended=True)
     assert launches(g, dense) == ["quantize_rows", "gemm"]
     check(g, dense, g.op("BATCH_MATMUL", x, weights, False, True, extended=True))
+
+
+def test_weights_in_blocks_are_dequantized():
+    g = GraphBuilder()
+    steps = g.constant(
+        OperandCode.TENSOR_QUANT8_SYMM, (70, 64), 1, value=g.rng.integers(-8, 8, (70, 64))
+    )
+    rows = g.rng.integers(0, 256, (3, 64))
+    rows[:, 0] = 255  # So that quantising them would change nothing.
+    operands = g.input(F32, rows.shape, value=rows / 256), in_blocks(g, packed(steps, 4), 32)
+    check(g, g.op("FULLY_CONNECTED", *operands, g.constant(F32, (70,)), RELU, extended=True))

@@ -83,7 +83,7 @@ def test_without_a_host_only_what_we_cannot_run_is_refused():
 
 @pytest.fixture
 def no_unpacking(monkeypatch):
-    for form in (constants.Int4, constants.Dequantized):
+    for form in (constants.Packed, constants.Dequantized):
         monkeypatch.setattr(form, "__call__", None)
 
 

@@ -135,18 +135,25 @@ def table(m: Machine) -> tuple[WeightFormat, ...]:
         )  # fmt: skip
 
     # AVX2's product of bytes cannot saturate on 4 bits, so that GEMV beats its GEMM for any M.
-    int4_gemv_rows = sys.maxsize if m.isa == Isa.AVX2 else _MAX_GEMV_ROWS
-    int4 = WeightFormat(
-        i4, i8, "pack_gemv_i4", bits=4, depth=8, step=AMX_STEP if m.isa == Isa.AMX else 1,
-        unpacker="unpack_i4", gemm="gemm_i8", gemv="gemv_i4", max_gemv_rows=int4_gemv_rows,
-        applies=lambda layer, _: layer.is_dense,
-    )  # fmt: skip
-    return (
-        int4._replace(
+    narrow_gemv_rows = sys.maxsize if m.isa == Isa.AVX2 else _MAX_GEMV_ROWS
+
+    def narrow(stored: Element) -> tuple[WeightFormat, WeightFormat]:
+        bits = stored.bits
+        format = WeightFormat(
+            stored, i8, f"pack_gemv_i{bits}", bits=bits, depth=32 // bits,
+            step=AMX_STEP if m.isa == Isa.AMX else 1, unpacker=f"unpack_i{bits}", gemm="gemm_i8",
+            gemv=f"gemv_i{bits}", max_gemv_rows=narrow_gemv_rows,
+            applies=lambda layer, _: layer.is_dense,
+        )  # fmt: skip
+        for_amx = format._replace(
             gemm=amx.KERNEL,
             applies=lambda layer, rows: layer.is_dense and amx.suits(layer, m, rows),
-        ),
-        int4,
+        )
+        return for_amx, format
+
+    return (
+        *narrow(i4),
+        *narrow(Element.INT2),
         WeightFormat(
             i4, i8, "pack_gemm_i4_blockwise", bits=4, depth=8, gemm="gemm_i4_blockwise",
             gemv="gemm_i4_blockwise", applies=_has_whole_steps, is_blockwise=True,

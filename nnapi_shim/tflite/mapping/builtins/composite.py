@@ -37,7 +37,7 @@ def _type(tensor: Tensor) -> tuple[object, ...]:
     if tensor.is_float:
         return (tensor.dtype,)
     axis = tensor.axis if len(tensor.scales) > 1 else None
-    return tensor.dtype, tensor.is_int4, tensor.scales, tensor.zero_points, axis
+    return tensor.dtype, tensor.packed_bits, tensor.scales, tensor.zero_points, axis
 
 
 def _hint(text: bytes) -> Argument:

@@ -65,7 +65,7 @@ def batch_matmul(builder: Builder, node: Node) -> None:
         matrix, [result] = replace(reshaped(b, b.shape[-2:]), axis=0), node.outputs
         if p.adj_y:
             _dense(builder, a, matrix, result)
-        elif a.is_float and not matrix.is_int4 and builder.has_extension:
+        elif a.is_float and not matrix.packed_bits and builder.has_extension:
             _dense_of_transpose(builder, a, matrix, result)
         else:
             _dense(builder, a, matrix.with_value(matrix.value.T.copy()), result)

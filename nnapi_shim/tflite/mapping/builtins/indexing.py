@@ -44,6 +44,8 @@ def gather_nd(builder: Builder, node: Node) -> None:
 @builtin("EMBEDDING_LOOKUP", limits="a dynamic-range table that is not constant")
 def embedding_lookup(builder: Builder, node: Node) -> None:
     lookups, table, (output,) = node.required(0), node.required(1), node.outputs
+    if table.packed_bits == 2 and np.prod(table.shape[1:]) % 4:
+        builder.host_differs("the host misreads rows that end within a byte")
     if table.block_scales:
         _look_up_blocks(builder, lookups, table, table.block_scales, output)
         return

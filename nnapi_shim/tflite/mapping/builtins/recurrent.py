@@ -29,7 +29,7 @@ _INTERMEDIATES_8X8_TO_16 = 5
 
 def _symmetric(tensor: Tensor, code: OperandCode | None = None) -> Tensor:
     """The host reads 8-bit weights as int8 without a zero point, whatever the file says."""
-    if len(tensor.scales) != 1 or tensor.is_int4 or tensor.dtype.itemsize != 1:
+    if len(tensor.scales) != 1 or tensor.packed_bits or tensor.dtype.itemsize != 1:
         raise Unsupported(f"tensor {tensor.index} must have 8 bits and exactly one scale")
     if tensor.is_sparse:
         raise Unsupported("the host scales the products with sparse 8-bit weights in its own way")

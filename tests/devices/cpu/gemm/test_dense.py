@@ -7,12 +7,11 @@ import pytest
 
 from nnapi_shim._enums import Isa, OperandCode
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.graph import Element, Tensor
 from nnapi_shim.graph.constant import Stored
 from nnapi_shim.numerics.quantization import real
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.steps import kernel_calls
-from tests.support.filters import F32, FAMILIES, I32, NONE, RELU, in_blocks, kernels_used
+from tests.support.filters import F32, FAMILIES, I32, NONE, RELU, in_blocks, kernels_used, packed
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 S8, BY_CHANNEL = FAMILIES["int8"], OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL
@@ -23,14 +22,12 @@ INT4_SIZES = [(4099, 1), (61, 70), (350, 12), (129, 33), (260, 55), (7, 601), (1
 
 
 def weights_of(g, k, n, bits=8):
-    values = g.rng.integers(*((-127, 128) if bits == 8 else (-8, 8)), (n, k))
+    values = g.rng.integers(
+        *((-127, 128) if bits == 8 else (-(2**bits) // 2, 2**bits // 2)), (n, k)
+    )
     channels = 0, g.rng.uniform(0.5, 1.5, n) / 2 ** (bits - 1) / k**0.5
     weights = g.constant(BY_CHANNEL, (n, k), channels=channels, value=values)
-    if bits == 8:
-        return weights
-    nibbles = np.append(values, [0] * (values.size % 2)).astype(np.uint8) & 15
-    stored = Stored(nibbles[::2] | nibbles[1::2] << 4)
-    return Tensor(replace(weights.type, element=Element.INT4), stored)
+    return weights if bits == 8 else packed(weights, bits)
 
 
 def int8_dense(g, rows, weights):
@@ -63,14 +60,15 @@ def test_int8_weights(dense, rows):
 
 @pytest.mark.parametrize("rows", [1, 8, 9, 35])
 @pytest.mark.parametrize("dense", [int8_dense, dynamic_dense])
-def test_int4_weights(dense, rows):
+@pytest.mark.parametrize("bits", [2, 4])
+def test_narrow_weights(bits, dense, rows):
     g = GraphBuilder()
-    results = [dense(g, rows, weights_of(g, *size, bits=4)) for size in INT4_SIZES]
+    results = [dense(g, rows, weights_of(g, *size, bits)) for size in INT4_SIZES]
     g.check(*results)
     for isa in ISAS:
-        gemms = {"unpack_i4", "gemm_i8", *["gemm_i8_amx"] * (isa == Isa.AMX)}
+        gemms = {f"unpack_i{bits}", "gemm_i8", *["gemm_i8_amx"] * (isa == Isa.AMX)}
         is_gemv = rows <= 8 or isa == Isa.AVX2
-        assert products_used(g, *results, isa=isa) == ({"gemv_i4"} if is_gemv else gemms)
+        assert products_used(g, *results, isa=isa) == ({f"gemv_i{bits}"} if is_gemv else gemms)
 
 
 @pytest.mark.parametrize("isa", ISAS, ids=lambda isa: isa.name)
@@ -136,6 +134,16 @@ def test_prelu_after_dynamic_range(rows):
     g = GraphBuilder()
     y = dynamic_dense(g, rows, weights_of(g, 70, 83), clamp=NONE)
     g.check(g.op("PRELU", y, g.constant(F32, (83,))))
+
+
+@pytest.mark.parametrize(("bits", "weight"), [(2, 1), (4, 7)])
+def test_narrow_weights_do_not_overflow_short_sums(bits, weight):
+    g = GraphBuilder()
+    x = g.input(S8, (5, 300), 1.0, value=[[end] * 300 for end in (-128, 127, -128, 127, -128)])
+    weights = packed(g.constant(S8, (64, 300), 1.0, value=np.full((64, 300), weight)), bits)
+    out = tensor_type(S8, None, 320.0 * weight, 0)
+    bias = g.constant(I32, (64,))
+    g.check(g.op("FULLY_CONNECTED", x, weights, bias, NONE, out=out, extended=True))
 
 
 @pytest.mark.parametrize("rows", [1, 3, 9, 70])
