@@ -16,10 +16,11 @@ from nnapi_shim import _litert
 from nnapi_shim._ffi import ffi
 from nnapi_shim.tflite import callbacks
 from nnapi_shim.tflite.report import collect_reports, watch_claims
-from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
+from nnapi_shim.toolkit.writer import TensorSpec, constant
 from tests.support import hosts
 from tests.support.llm import VOCABULARY, WIDTH, language_model
 from tests.support.shared import ROOT
+from tests.support.tflite import COMPOSITE, GraphWriter, write_model
 
 
 def negation():
@@ -184,6 +185,39 @@ def test_an_old_cache_is_read_before_it_is_updated_in_place(kept, left):
         np.testing.assert_allclose(seen, answers(CompiledModel.from_buffer(content))[0], atol=1e-5)
     else:
         assert np.ptp(seen) == 0
+
+
+@pytest.mark.parametrize("way", ["in a composite", "reshaped", "again"])
+def test_an_old_cache_is_read_before_an_indirect_update(way):
+    def update(graph, cache, entry):
+        operands = [cache, entry, constant([1] * len(cache.shape))]
+        return graph.add("DYNAMIC_UPDATE_SLICE", operands, TensorSpec(cache.shape))
+
+    def reshape(x, *shape):
+        return graph.add("RESHAPE", [x, constant(shape)], TensorSpec(shape))
+
+    graph, body = (GraphWriter([TensorSpec((4,)), TensorSpec((1,))]) for _ in range(2))
+    cache, entry = graph.inputs
+    first = update(graph, cache, entry) if way == "again" else cache
+    # A fused TANH keeps the reader with the host, which runs it after our partition.
+    twice = graph.add("ADD", [entry, entry], TensorSpec((1,)))
+    seen = graph.add("ADD", [cache, twice], TensorSpec((4,)), fused_activation_function="TANH")
+    if way == "in a composite":
+        options = {"name": "mine", "decomposition_subgraph_index": 1, "composite_attributes": []}
+        updated = graph.add(COMPOSITE, graph.inputs, TensorSpec((4,)), **options)
+    elif way == "reshaped":
+        updated = reshape(update(graph, reshape(cache, 2, 2), reshape(entry, 1, 1)), 4)
+    else:
+        updated = update(graph, first, twice)
+    graphs = graph.returning(seen, updated), body.returning(update(body, *body.inputs))
+    content = write_model(*graphs, signatures={"main": 0})
+    model = CompiledModel.from_buffer(content, environment=nnapi_shim.litert_environment())
+    inputs, outputs = model.create_input_buffers(0), model.create_output_buffers(0)
+    inputs[0].write(np.zeros(4, np.float32))
+    inputs[1].write(np.float32([0.25]))
+    model.run_by_index(0, inputs, [outputs[0], inputs[0]])
+    assert np.count_nonzero(inputs[0].read(4, np.float32)) == 1
+    assert np.ptp(outputs[0].read(4, np.float32)) == 0
 
 
 SIXTY_CACHES = """

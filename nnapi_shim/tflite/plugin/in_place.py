@@ -6,9 +6,15 @@ partition that updates it before a node that the file has first, and that reads 
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
-from nnapi_shim.tflite.model.graph import Node, Tensor
+from nnapi_shim.tflite.model.graph import Node, Tensor, free_tensors
 from nnapi_shim.tflite.plugin.partition import Partition
+
+
+class _Version(NamedTuple):
+    cache: Tensor  # An input of the subgraph.
+    is_updated: bool
 
 
 def hazards(
@@ -18,19 +24,38 @@ def hazards(
     places = {node: place for place, part in enumerate(partitions) for node in part.nodes}
     producers = {tensor: node for node in nodes for tensor in node.outputs}
     output_shapes = {tensor.shape for tensor in outputs}
+    inputs = {x: _Version(x, False) for x in free_tensors(nodes) if x.shape in output_shapes}
+    versions = _versions(nodes, inputs)
+    caches = {y: versions[y].cache for y in outputs if y in versions and versions[y].is_updated}
     readers: dict[Tensor, list[Node]] = defaultdict(list)
     found: set[Node] = set()
     for node in nodes:
-        if node.name == "DYNAMIC_UPDATE_SLICE" and node.inputs:
-            cache = node.inputs[0]
-            if not (cache in producers or cache.is_constant) and cache.shape in output_shapes:
-                place = places.get(node, -1)
-                late = [r for r in readers[cache] if places.get(r, len(partitions)) > place]
-                if late and (late := [*{*late} - _with_ancestors([node], producers)]):
-                    found |= _with_ancestors([node, *late], producers)
+        for cache in (caches[y] for y in node.outputs if y in caches):
+            place = places.get(node, -1)
+            late = [r for r in readers[cache] if places.get(r, len(partitions)) > place]
+            if late and (late := [*{*late} - _with_ancestors([node], producers)]):
+                found |= _with_ancestors([node, *late], producers)
         for tensor in node.inputs:
             readers[tensor].append(node)
     return found & places.keys()
+
+
+def _versions(nodes: Sequence[Node], given: dict[Tensor, _Version]) -> dict[Tensor, _Version]:
+    """Follows caches through updates and reshapes, in the bodies of composites too."""
+    found = dict(given)
+    for node in nodes:
+        if node.body:
+            arguments = zip(node.body.inputs, node.inputs, strict=False)
+            if bound := {inner: found[x] for inner, x in arguments if inner and x in found}:
+                inside = _versions(node.body.nodes, bound)
+                results = zip(node.body.outputs, node.outputs, strict=False)
+                found |= {y: inside[inner] for inner, y in results if inner in inside}
+        elif node.inputs and (old := found.get(node.inputs[0])):
+            if node.name == "DYNAMIC_UPDATE_SLICE":
+                found |= dict.fromkeys(node.outputs, old._replace(is_updated=True))
+            elif node.name in ("RESHAPE", "SQUEEZE", "EXPAND_DIMS"):
+                found |= dict.fromkeys(node.outputs, old)
+    return found
 
 
 def _with_ancestors(nodes: list[Node], producers: dict[Tensor, Node]) -> set[Node]:
