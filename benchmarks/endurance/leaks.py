@@ -25,7 +25,7 @@ REPORTS = 5
 
 class Holdings(NamedTuple):
     resident_kb: int
-    heap_kb: int
+    heap_bytes: int
     python_blocks: int
     descriptors: int
     mappings: int
@@ -46,14 +46,15 @@ _mallinfo = ctypes.CFUNCTYPE(_Mallinfo)(("mallinfo2", ctypes.CDLL(None)))
 
 
 def holdings() -> Holdings:
-    gc.collect()
+    while gc.collect():  # Freeing one cycle can leave another, such as a ctypes library's class.
+        pass
     # Python keeps the last few thousand names that were looked up. 3.13 renamed the function.
     getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
     process, heap = Path("/proc/self"), _mallinfo()
     return Holdings(
         resident_kb=int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
         >> 10,
-        heap_kb=(heap.in_use + heap.mapped) >> 10,
+        heap_bytes=heap.in_use + heap.mapped,
         python_blocks=sys.getallocatedblocks(),
         descriptors=len(list((process / "fd").iterdir())),
         mappings=len((process / "maps").read_text().splitlines()),

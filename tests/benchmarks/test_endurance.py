@@ -22,9 +22,9 @@ def test_cycles_with_failures_keep_nothing():
         figures = np.loadtxt(table)
         *_, python_blocks, descriptors, mappings, threads = np.ptp(figures, axis=0)
         # A leak shows between every two reports. A table that doubles does so once.
-        heap_kb = figures[:, 2]
-        assert np.median(np.diff(heap_kb)) < 1  # 50 bytes in each cycle.
-        assert np.ptp(heap_kb) < 64
+        cycles, heap_bytes = figures[:, 0], figures[:, 2]
+        assert np.min(np.diff(heap_bytes) / np.diff(cycles)) < 24  # malloc's least block is 32.
+        assert np.ptp(heap_bytes) < 64 << 10
         assert python_blocks < 500  # A model that stayed would be hundreds, in each cycle.
         assert (descriptors, threads) == (0, 0)
         assert mappings < 10
