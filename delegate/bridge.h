@@ -7,13 +7,20 @@
 #include "nnapi_shim/csrc/base/log_level.h"
 #include "nnapi_shim/csrc/bridge/client_calls.h"
 
-// Ties an input or output of the NNAPI model to a tensor of the host.
+// Ties an input or output of the NNAPI model to a tensor of the host. It holds no pointer.
 typedef struct {
   int32_t tensor;    // -1 for the one-element input of a model that needs none.
   bool is_state;     // An output that replaces the tensor's value once the run has succeeded.
   shim_shape shape;  // Unknown for an output whose shape depends on data.
   uint32_t element_size;
-  const ANeuralNetworksOperandType* type;  // For setInput or setOutput. May be NULL.
+  // The rest of its ANeuralNetworksOperandType.
+  int32_t code;
+  float scale;
+  int32_t zero_point;
+  // Hosts compute with sizes while they prepare, to learn later shapes. Such an output gets this
+  // value in prepare, and the program suits only this value of such an input.
+  uint32_t value_bytes;  // 0 for any other tensor.
+  shim_small_value value;
 } delegate_binding;
 
 // The functions that run a compilation, by their names after "ANeuralNetworks". Python finds them
@@ -41,18 +48,19 @@ typedef struct {
   int (*Execution_startCompute)(ANeuralNetworksExecution*, ANeuralNetworksEvent**);
 } nnapi_functions;
 
-// A partition, compiled for the shapes that its inputs have now.
+// A partition, compiled for some shapes of its inputs.
 typedef struct {
   nnapi_functions nnapi;
   const shim_client_calls* ours;            // NULL unless `nnapi` is our library.
   ANeuralNetworksCompilation* compilation;  // NULL if there is nothing to compute.
-  uint32_t input_count, output_count;
-  const delegate_binding* bindings;  // The inputs, then the outputs.
-  uint32_t kept_executions;          // 0 where an execution cannot be used twice.
+  void* owner;                              // The Python object that holds the compilation.
+  uint32_t kept_executions;                 // 0 where an execution cannot be used twice.
   bool use_burst;
-  bool has_empty_input;
   bool host_is_python;
+  bool follows_sizes;                    // It suits whatever sizes its compilation has a plan for.
   uint64_t timeout_ns, loop_timeout_ns;  // 0 for the library's default.
+  uint32_t input_count, output_count;
+  delegate_binding bindings[];  // The inputs, then the outputs.
 } delegate_program;
 
 // What C does for Python.
@@ -78,7 +86,7 @@ typedef struct {
                 TfLiteDelegate* delegate, delegate_failure* failure);
   void* (*adopt)(void* plugin, TfLiteContext* context, const TfLiteIntArray* nodes,
                  delegate_failure* failure);
-  // Frees the program that it returned before, so no execution of that one may be left.
+  // For the shapes that the inputs have now. The program lives until its `owner` is released.
   const delegate_program* (*specialize)(void* partition, TfLiteContext* context,
                                         delegate_failure* failure);
   void (*release)(void* object);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "delegate/failure.h"
+#include "delegate/tensors.h"
 #include "nnapi_shim/csrc/api/extension.h"
 
 static size_t binding_count(const delegate_program* program) {
@@ -32,6 +33,13 @@ void executions_close(executions* self) {
   free(self->kept_buffers);
 }
 
+static bool has_empty_input(const delegate_program* program, const buffer* buffers) {
+  for (uint32_t i = 0; i < program->input_count; i++) {
+    if (buffers[i].length == 0) return true;
+  }
+  return false;
+}
+
 static bool configure(const executions* self, ANeuralNetworksExecution* execution,
                       const buffer* buffers, delegate_failure* failure) {
 #define SET(what, ...) NNAPI_CALL(program, failure, Execution_##what, execution, __VA_ARGS__)
@@ -41,16 +49,20 @@ static bool configure(const executions* self, ANeuralNetworksExecution* executio
   if (program->kept_executions > 0 && !SET(setReusable, true)) return false;
   if (program->timeout_ns > 0 && !SET(setTimeout, program->timeout_ns)) return false;
   if (program->loop_timeout_ns > 0 && !SET(setLoopTimeout, program->loop_timeout_ns)) return false;
-  if (program->has_empty_input &&
+  if (has_empty_input(program, buffers) &&
       !SET(addExtensionAttribute, SHIM_EXTENSION_NAME, SHIM_ATTRIBUTE_EMPTY_INPUTS, NULL, 0)) {
     return false;
   }
   for (uint32_t i = 0; i < binding_count(program); i++) {
-    const ANeuralNetworksOperandType* type = program->bindings[i].type;
-    const bool is_bound =
-        i < program->input_count
-            ? SET(setInput, i, type, buffers[i].data, buffers[i].length)
-            : SET(setOutput, i - program->input_count, type, buffers[i].data, buffers[i].length);
+    const delegate_binding* binding = &program->bindings[i];
+    const shim_shape shape = binding_operand_shape(binding);
+    const ANeuralNetworksOperandType type = {binding->code, shape.rank, shape.sizes, binding->scale,
+                                             binding->zero_point};
+    const bool has_sizes = binding->shape.rank > 0 && !shape_is_empty(&shape);
+    const bool is_bound = i < program->input_count
+                              ? SET(setInput, i, &type, buffers[i].data, buffers[i].length)
+                              : SET(setOutput, i - program->input_count, has_sizes ? &type : NULL,
+                                    buffers[i].data, buffers[i].length);
     if (!is_bound) return false;
   }
   return true;

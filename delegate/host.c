@@ -43,16 +43,37 @@ static bool lies_in(const Dl_info* library, const void* address) {
   return dladdr(address, &found) != 0 && found.dli_fbase == library->dli_fbase;
 }
 
+static void say_nothing(TfLiteContext* context, const char* format, ...) {
+  (void)context;
+  (void)format;
+}
+
+// The only way to tell is to ask for one too many, which the host would report.
+static int32_t count_subgraphs(TfLiteContext* context) {
+  __typeof__(context->ReportError) report = context->ReportError;
+  context->ReportError = say_nothing;
+  int32_t known = 0, missing = INT32_MAX;
+  while (known + 1 < missing) {
+    const int32_t index = known + (missing - known) / 2;
+    TfLiteContext* found;
+    const bool exists = context->AcquireSubgraphContext(context, index, &found) == HOST_OK;
+    if (exists) context->ReleaseSubgraphContext(context, index);
+    *(exists ? &known : &missing) = index;
+  }
+  context->ReportError = report;
+  return missing;
+}
+
 // A host does not state its release, but its context has gained functions over time. The context
 // is a member of the host's Subgraph, so in place of one that it lacks lies the next member of that
 // object, which can be read and never points to code.
-host_identity host_identify(const TfLiteContext* context) {
+host_identity host_identify(TfLiteContext* context) {
   Dl_info host;
   if (dladdr(context->GetExecutionPlan, &host) == 0 || !lies_in(&host, context->GetModelMetadata)) {
-    return (host_identity){HOST_RELEASE_TOO_OLD, ""};
+    return (host_identity){HOST_RELEASE_TOO_OLD, "", 0};
   }
   const bool opens_subgraphs = lies_in(&host, context->AcquireSubgraphContext) &&
                                lies_in(&host, context->ReleaseSubgraphContext);
-  return (host_identity){opens_subgraphs ? HOST_RELEASE_TFLITE_2_14 : HOST_RELEASE_TFLITE_2_7,
-                         host.dli_fname};
+  if (!opens_subgraphs) return (host_identity){HOST_RELEASE_TFLITE_2_7, host.dli_fname, 0};
+  return (host_identity){HOST_RELEASE_TFLITE_2_14, host.dli_fname, count_subgraphs(context)};
 }

@@ -174,9 +174,10 @@ typedef enum {
 
 typedef struct {
   host_release release;
-  const char* library;  // The file that holds the host's code.
+  const char* library;     // The file that holds the host's code.
+  int32_t subgraph_count;  // 0 if the host shows only one at a time.
 } host_identity;
 
-host_identity host_identify(const TfLiteContext* context);
+host_identity host_identify(TfLiteContext* context);
 
 #endif

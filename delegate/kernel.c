@@ -1,14 +1,17 @@
 #include "delegate/kernel.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "delegate/failure.h"
+#include "delegate/programs.h"
 #include "delegate/python.h"
 #include "delegate/runner.h"
 #include "delegate/tensors.h"
 
 typedef struct {
   void* partition;
+  programs programs;
   const delegate_program* program;  // NULL until prepared, and after a failure to.
   delegate_runner* runner;          // NULL also if the program has nothing to compute.
 } kernel;
@@ -36,19 +39,25 @@ static void kernel_free(TfLiteContext* context, void* user_data) {
   kernel* self = user_data;
   if (self == NULL) return;
   runner_free(self->runner);
+  programs_clear(&self->programs);
   python_release(self->partition);
   free(self);
 }
 
-static bool program_fits(const delegate_program* program, const TfLiteContext* context) {
-  if (program == NULL) return false;
-  for (uint32_t i = 0; i < program->input_count; i++) {
-    const delegate_binding* input = &program->bindings[i];
-    if (input->tensor >= 0 && !tensor_has_shape(&context->tensors[input->tensor], &input->shape)) {
-      return false;
-    }
+static delegate_program* compile(kernel* self, TfLiteContext* context, delegate_failure* failure) {
+  shim_python_visit visit;
+  const delegate_callbacks* python = python_enter(&visit, failure);
+  if (python == NULL) return NULL;
+  const delegate_program* made = python->specialize(self->partition, context, failure);
+  delegate_program* program = made ? malloc(program_size(made)) : NULL;
+  if (program != NULL) {
+    memcpy(program, made, program_size(made));
+  } else if (made != NULL) {
+    python->release(made->owner);
+    fail(failure, "out of memory");
   }
-  return true;
+  python_leave(&visit);
+  return program;
 }
 
 static bool specialize(kernel* self, TfLiteContext* context, delegate_failure* failure) {
@@ -56,12 +65,11 @@ static bool specialize(kernel* self, TfLiteContext* context, delegate_failure* f
   self->runner = NULL;
   self->program = NULL;
 
-  shim_python_visit visit;
-  const delegate_callbacks* python = python_enter(&visit, failure);
-  if (python == NULL) return false;
-  const delegate_program* program = python->specialize(self->partition, context, failure);
-  python_leave(&visit);
-  if (program == NULL) return false;
+  delegate_program* program = programs_find(&self->programs, context);
+  if (program == NULL) {
+    if ((program = compile(self, context, failure)) == NULL) return false;
+    programs_add(&self->programs, program);
+  }
   if (program->compilation != NULL) {
     self->runner = runner_create(program, failure);
     if (self->runner == NULL) return false;
@@ -70,29 +78,37 @@ static bool specialize(kernel* self, TfLiteContext* context, delegate_failure* f
   return true;
 }
 
+static bool shape_output(const delegate_binding* output, TfLiteContext* context, bool running) {
+  TfLiteTensor* tensor = &context->tensors[output->tensor];
+  // A tensor with a buffer of the user's own keeps it.
+  if (output->value_bytes > 0 && tensor->allocation <= HOST_ALLOCATION_PREPARED) {
+    return tensor_prepare_as(context, tensor, &output->shape, output->value, output->value_bytes);
+  }
+  const bool is_known = output->shape.rank >= 0;
+  // The arena is laid out by the time that the graph runs.
+  const bool is_too_late = running && !tensor_has_shape(tensor, &output->shape);
+  if (!is_known || is_too_late || tensor->allocation == HOST_ALLOCATION_PREPARED) {
+    tensor_make_dynamic(tensor);
+  }
+  return !is_known || tensor_resize(context, tensor, &output->shape);
+}
+
 static bool shape_outputs(const delegate_program* program, TfLiteContext* context, bool running,
                           delegate_failure* failure) {
   for (uint32_t i = 0; i < program->output_count; i++) {
     const delegate_binding* output = &program->bindings[program->input_count + i];
-    if (output->is_state) continue;
-    TfLiteTensor* tensor = &context->tensors[output->tensor];
-    const bool is_known = output->shape.rank >= 0;
-    // The arena is laid out by the time that the graph runs.
-    const bool is_too_late = running && !tensor_has_shape(tensor, &output->shape);
-    if (!is_known || is_too_late || tensor->allocation == HOST_ALLOCATION_PREPARED) {
-      tensor_make_dynamic(tensor);
-    }
-    if (is_known && !tensor_resize(context, tensor, &output->shape)) {
+    if (!output->is_state && !shape_output(output, context, running)) {
       return fail(failure, "the host would not resize tensor %d", output->tensor);
     }
   }
   return true;
 }
 
-// Enters Python only if an input's shape has changed.
+// Enters Python only for shapes that nothing has been compiled for.
 static bool adapt(kernel* self, TfLiteContext* context, bool running, delegate_failure* failure) {
   if (self == NULL) return fail(failure, "this partition could not be created");
-  return (program_fits(self->program, context) || specialize(self, context, failure)) &&
+  const bool fits = self->program != NULL && program_fits(self->program, context);
+  return (fits || specialize(self, context, failure)) &&
          shape_outputs(self->program, context, running, failure);
 }
 

@@ -10,7 +10,14 @@ from nnapi_shim import _native, compiler, runtime
 from nnapi_shim._enums import Copying, LogLevel
 from nnapi_shim._ffi import ffi
 from nnapi_shim.abi import oem
-from nnapi_shim.abi.conversion import c_port, c_shape, read_input, shaped_input
+from nnapi_shim.abi.conversion import (
+    c_port,
+    c_shape,
+    describe_operand,
+    given_operand,
+    read_input,
+    shaped_input,
+)
 from nnapi_shim.abi.device_list import DeviceList
 from nnapi_shim.abi.model import Model, ModelBuilder
 from nnapi_shim.devices import Device
@@ -126,12 +133,13 @@ class Backend:
         operands, (inference, nodes) = subject.operands, subject.left_to_infer()
         for given in inputs[0:input_count] if input_count else ():
             tensor = operands[given.operand]
-            inference.known[tensor] = shaped_input(tensor, given.shape)
+            inference.known[tensor] = given_operand(tensor, given)
         for node in nodes:
             if fault := inference.visit(node):
                 raise fault
         for asked in wanted[0:wanted_count] if wanted_count else ():
-            asked.shape = c_shape(inference.shape_of(operands[asked.operand]))
+            tensor = operands[asked.operand]
+            describe_operand(inference.known.get(tensor, tensor), asked)
 
     # Compiling and computing
 

@@ -56,6 +56,22 @@ def shaped_input(declared: Tensor, shape: Any) -> Tensor:
     return tensor
 
 
+def given_operand(declared: Tensor, given: Any) -> Tensor:
+    """The tensor for a `shim_operand_shape`."""
+    tensor = shaped_input(declared, given.shape)
+    has_value = given.value_bytes == tensor.type.nbytes > 0
+    return tensor.with_value(view(tensor.type, given.value).copy()) if has_value else tensor
+
+
+def describe_operand(tensor: Tensor, asked: Any) -> None:
+    """Fills in a `shim_operand_shape`."""
+    asked.shape = c_shape(tensor.shape if tensor.type.has_shape else None)
+    is_known = tensor.data is not None and tensor.dtype.kind == "i" and tensor.dtype.itemsize >= 4
+    if is_known and tensor.type.nbytes <= ffi.sizeof(asked.value):
+        asked.value_bytes = tensor.type.nbytes
+        ffi.memmove(asked.value, tensor.array.tobytes(), asked.value_bytes)
+
+
 def read_input(declared: Tensor, value: Any, *, with_value: bool) -> Tensor:
     """The tensor for a `shim_value`."""
     if value.data == ffi.NULL:

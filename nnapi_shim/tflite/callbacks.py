@@ -26,7 +26,7 @@ from nnapi_shim.tflite.plugin import host
 from nnapi_shim.tflite.plugin.claim import Claim
 from nnapi_shim.tflite.plugin.host_checks import check_shapes
 from nnapi_shim.tflite.plugin.partition import Partition, Setup
-from nnapi_shim.tflite.plugin.program import Program
+from nnapi_shim.tflite.plugin.program import make_program
 
 _WRAPPERS = ("litert.interpreter", "tflite_runtime.interpreter", "lite.python.interpreter")
 _XNNPACK = "TfLiteXNNPackDelegate"
@@ -130,34 +130,38 @@ class _CanWaitError(Exception):
 
 
 class Kernel:
-    """A partition in the host's hands, and the program that the C half was last given."""
+    """A partition in the host's hands."""
 
     def __init__(
         self, plugin: Plugin, subgraph: Subgraph, partition: Partition, context: Any
     ) -> None:
         self._plugin = plugin
         self._partition = partition
-        self._program: Program | None = None
+        self._passed_on = subgraph.read_outside(partition.nodes, partition.outputs)
         self._first_shapes = self._shapes(context)
         self._model, self._subgraph_index = subgraph.model, subgraph.index
 
     def specialize(self, context: Any) -> Any:
         try:
-            self._program = Program(self._resized(self._shapes(context)))
+            partition = self._resized(self._shapes(context))
+            prepared = host.prepared_values(context, partition.inputs)
+            program = make_program(partition, prepared, self._passed_on)
         except (Declined, NnapiError) as error:
             # The host prepares a branch or a loop body even for shapes that its condition keeps
             # out. An old host does not tell which subgraphs those are.
             if self._subgraph_index is None or self._model.is_conditional(self._subgraph_index):
                 raise _CanWaitError(_describe(error)) from None
             raise
-        self._program.struct.host_is_python = self._plugin.host_is_python
-        return self._program.struct
+        program.host_is_python = self._plugin.host_is_python
+        program.owner = _hand_over((program, partition.compilation))
+        return program
 
     def _resized(self, shapes: dict[Tensor, Shape]) -> Partition:
         partition = self._partition
         try:
             partition.resize(shapes)
-            check_shapes(partition)
+            check_shapes(partition)  # First, as the C half takes any shapes that have a plan.
+            partition.compile()
         except (Declined, NnapiError) as error:
             if shapes == self._first_shapes and any(tensor.open_axes for tensor in shapes):
                 raise _CanWaitError(f"the inputs have yet to be resized: {error}") from None

@@ -73,7 +73,7 @@ def test_everything_is_released_with_the_interpreter(host, lstm):
     gc.collect()
     before = set(callbacks._held)
     interpreter, _ = open_delegated(lstm, host=HOSTS[host])
-    assert len(callbacks._held - before) == 2  # The delegate and its one partition.
+    assert len(callbacks._held - before) == 3  # The delegate, its partition and its program.
     del interpreter
     assert callbacks._held <= before
 

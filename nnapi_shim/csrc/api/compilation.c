@@ -123,18 +123,24 @@ void shim_observe(ANeuralNetworksCompilation* compilation, shim_observer observe
 
 // Compiling
 
-// `inputs` is NULL for the shapes that the model declares, which need not be complete.
+// For the caller to free. `inputs` is NULL for the shapes that the model declares.
+static shim_value* values_of(const ANeuralNetworksModel* model, const shim_shape* inputs) {
+  shim_value* values = shim_allocate(model->input_count * sizeof *values);
+  for (uint32_t i = 0; values != NULL && i < model->input_count; i++) {
+    values[i] = (shim_value){inputs != NULL ? inputs[i] : model->ports[i].shape, SHIM_NO_BYTES, 0};
+  }
+  return values;
+}
+
+// The shapes that the model declares need not be complete.
 static int plan_ahead(ANeuralNetworksCompilation* compilation, const shim_shape* inputs) {
   const ANeuralNetworksModel* model = compilation->model;
   if (compilation->has_key_inputs) return SHIM_OK;
   for (uint32_t i = 0; inputs == NULL && i < model->input_count; i++) {
     if (!shim_shape_is_complete(&model->ports[i].shape)) return SHIM_OK;
   }
-  shim_value* values = shim_allocate(model->input_count * sizeof *values);
+  shim_value* values = values_of(model, inputs);
   if (values == NULL) return ANEURALNETWORKS_OUT_OF_MEMORY;
-  for (uint32_t i = 0; i < model->input_count; i++) {
-    values[i] = (shim_value){inputs != NULL ? inputs[i] : model->ports[i].shape, SHIM_NO_BYTES, 0};
-  }
   shim_cached_plan* cached = NULL;
   const int result = shim_plan_cache_get(compilation, values, &cached);
   shim_release(cached);
@@ -146,6 +152,25 @@ int shim_plan_ahead(ANeuralNetworksCompilation* compilation, const shim_shape* i
   SHIM_REQUIRE(compilation, inputs);
   SHIM_TRY(shim_compilation_check_finished(compilation));
   return plan_ahead(compilation, inputs);
+}
+
+bool shim_planned_shapes(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,
+                         shim_shape* outputs) {
+  shim_value* values = compilation->has_key_inputs ? NULL : values_of(compilation->model, inputs);
+  shim_cached_plan* cached = values ? shim_plan_cache_find(compilation, values) : NULL;
+  const bool has_plan = cached != NULL && cached->plan != NULL;
+  if (has_plan) {
+    memcpy(outputs, cached->outputs, compilation->model->output_count * sizeof *outputs);
+  }
+  shim_release(cached);
+  free(values);
+  return has_plan;
+}
+
+void shim_swap_workspaces(ANeuralNetworksCompilation* a, ANeuralNetworksCompilation* b) {
+  shim_workspaces* first = a->workspaces;
+  a->workspaces = b->workspaces;
+  b->workspaces = first;
 }
 
 int shim_describe(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,

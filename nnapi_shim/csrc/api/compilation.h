@@ -31,6 +31,9 @@ int shim_compilation_check_one_device(const ANeuralNetworksCompilation* compilat
 
 // See client_calls.h.
 int shim_plan_ahead(ANeuralNetworksCompilation* compilation, const shim_shape* inputs);
+bool shim_planned_shapes(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,
+                         shim_shape* outputs);
+void shim_swap_workspaces(ANeuralNetworksCompilation* a, ANeuralNetworksCompilation* b);
 int shim_describe(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,
                   shim_receiver receive);
 void shim_observe(ANeuralNetworksCompilation* compilation, shim_observer observer);

@@ -6,6 +6,10 @@
 #include "nnapi_shim/csrc/api/shape.h"
 #include "nnapi_shim/csrc/base/thread.h"
 #include "nnapi_shim/csrc/bridge/backend.h"
+#include "nnapi_shim/csrc/runtime/loader.h"
+
+// For all but the newest entry. Each counts for at least 16 KB, which keeps the search short.
+enum { MAX_BYTES = 16 << 20, MIN_ENTRY_BYTES = 16 << 10 };
 
 bool shim_cached_plan_suits(const shim_cached_plan* cached,
                             const ANeuralNetworksCompilation* compilation,
@@ -34,6 +38,7 @@ static shim_cached_plan* create_entry(const ANeuralNetworksCompilation* compilat
   shim_cached_plan* cached = shim_object_create(size, clean_up);
   if (cached == NULL) return NULL;
 
+  cached->bytes = size;
   cached->outputs = (shim_shape*)(cached->inputs + model->input_count);
   char* bytes = (char*)(cached->outputs + model->output_count);
   for (uint32_t i = 0; i < model->input_count; i++) {
@@ -45,43 +50,73 @@ static shim_cached_plan* create_entry(const ANeuralNetworksCompilation* compilat
   return cached;
 }
 
-// Puts `cached` first, in place of the entry at `position`.
-static void move_to_front(shim_plan_cache* cache, int position, shim_cached_plan* cached) {
-  memmove(cache->by_recency + 1, cache->by_recency, position * sizeof cached);
-  cache->by_recency[0] = cached;
-}
-
 // The caller holds the lock.
 static shim_cached_plan* find(ANeuralNetworksCompilation* compilation, const shim_value* inputs) {
-  shim_plan_cache* cache = &compilation->plans;
-  for (int i = 0; i < SHIM_CACHED_PLANS && cache->by_recency[i] != NULL; i++) {
-    shim_cached_plan* cached = cache->by_recency[i];
+  shim_cached_plan** newest = &compilation->plans.newest;
+  for (shim_cached_plan** link = newest; *link != NULL; link = &(*link)->older) {
+    shim_cached_plan* cached = *link;
     if (!shim_cached_plan_suits(cached, compilation, inputs)) continue;
-    move_to_front(cache, i, cached);
-    return shim_retain(cached);
+    *link = cached->older;
+    cached->older = *newest;
+    return shim_retain(*newest = cached);
   }
   return NULL;
+}
+
+// Packed weights are shared by the plans, so a constant counts only if nothing else holds it.
+static size_t weight(const shim_cached_plan* cached) {
+  size_t bytes = cached->bytes;
+  for (size_t i = 0; cached->plan != NULL && i < cached->plan->constant_count; i++) {
+    const shim_blob* constant = cached->plan->constants[i];
+    if (!shim_blob_is_shared(constant)) bytes += shim_blob_size(constant);
+  }
+  return bytes > MIN_ENTRY_BYTES ? bytes : MIN_ENTRY_BYTES;
+}
+
+// Unlinks the oldest entries, for which there is no room, and returns the first.
+static shim_cached_plan* cut_excess(shim_cached_plan* last) {
+  for (size_t bytes = 0; last->older != NULL; last = last->older) {
+    if ((bytes += weight(last->older)) > MAX_BYTES) break;
+  }
+  shim_cached_plan* excess = last->older;
+  last->older = NULL;
+  return excess;
+}
+
+static void release_list(shim_cached_plan* cached) {
+  for (shim_cached_plan* older; cached != NULL; cached = older) {
+    older = cached->older;
+    shim_release(cached);
+  }
 }
 
 // Takes over the reference to `made`, and returns one to the entry that is cached: another thread
 // may have planned for the same inputs meanwhile.
 static shim_cached_plan* insert(ANeuralNetworksCompilation* compilation, shim_cached_plan* made) {
+  if (made->plan != NULL) made->bytes += shim_blob_size(made->plan->image);
   shim_lock();
   shim_cached_plan *cached = find(compilation, made->inputs), *dropped = made;
   if (cached == NULL) {
-    dropped = compilation->plans.by_recency[SHIM_CACHED_PLANS - 1];
-    move_to_front(&compilation->plans, SHIM_CACHED_PLANS - 1, cached = shim_retain(made));
+    made->older = compilation->plans.newest;
+    cached = compilation->plans.newest = shim_retain(made);
+    dropped = cut_excess(made);
   }
   shim_unlock();
-  shim_release(dropped);
+  release_list(dropped);
+  return cached;
+}
+
+shim_cached_plan* shim_plan_cache_find(ANeuralNetworksCompilation* compilation,
+                                       const shim_value* inputs) {
+  shim_lock();
+  shim_cached_plan* cached = find(compilation, inputs);
+  shim_unlock();
   return cached;
 }
 
 int shim_plan_cache_get(ANeuralNetworksCompilation* compilation, const shim_value* inputs,
                         shim_cached_plan** cached) {
-  shim_lock();
-  *cached = find(compilation, inputs);
-  shim_unlock();
+  *cached = shim_plan_cache_find(compilation, inputs);
   if (*cached != NULL) return SHIM_OK;
 
   shim_cached_plan* made = create_entry(compilation, inputs);
@@ -97,6 +132,4 @@ int shim_plan_cache_get(ANeuralNetworksCompilation* compilation, const shim_valu
   return result;
 }
 
-void shim_plan_cache_clear(shim_plan_cache* cache) {
-  for (int i = 0; i < SHIM_CACHED_PLANS; i++) shim_release(cache->by_recency[i]);
-}
+void shim_plan_cache_clear(shim_plan_cache* cache) { release_list(cache->newest); }

@@ -10,23 +10,27 @@
 // The data of a value that is present, but has no bytes to read.
 #define SHIM_NO_BYTES ((void*)"")
 
-enum { SHIM_CACHED_PLANS = 32 };
-
-// Immutable.
-typedef struct {
+// Immutable, but for its link.
+typedef struct shim_cached_plan {
   shim_object object;
+  struct shim_cached_plan* older;
+  size_t bytes;         // Its own and its image's.
   shim_plan* plan;      // NULL if Python has to compute these inputs.
   shim_shape* outputs;  // Known if there is a plan.
   shim_value inputs[];  // Only key inputs have bytes.
 } shim_cached_plan;
 
 typedef struct {
-  shim_cached_plan* by_recency[SHIM_CACHED_PLANS];
+  shim_cached_plan* newest;
 } shim_plan_cache;
 
 bool shim_cached_plan_suits(const shim_cached_plan* cached,
                             const ANeuralNetworksCompilation* compilation,
                             const shim_value* inputs);
+
+// A reference to the entry for these inputs, or NULL.
+shim_cached_plan* shim_plan_cache_find(ANeuralNetworksCompilation* compilation,
+                                       const shim_value* inputs);
 
 // Gives a reference to the entry for these inputs, which Python makes if it is not cached.
 // Returns a ResultCode.

@@ -2,6 +2,7 @@
 #ifndef SHIM_BLOB_H
 #define SHIM_BLOB_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct shim_blob shim_blob;
@@ -12,6 +13,7 @@ shim_blob* shim_blob_create(size_t size);
 shim_blob* shim_blob_borrow(const void* data, size_t size);
 void* shim_blob_data(shim_blob* blob);
 size_t shim_blob_size(const shim_blob* blob);
+bool shim_blob_is_shared(const shim_blob* blob);  // Whether it has a second reference.
 void shim_blob_retain(shim_blob* blob);
 void shim_blob_release(shim_blob* blob);  // Accepts NULL.
 

@@ -13,9 +13,14 @@ typedef struct {
   uint32_t sizes[SHIM_MAX_RANK];
 } shim_shape;
 
+// Room for the bytes of a list of sizes.
+typedef int64_t shim_small_value[SHIM_MAX_RANK];
+
 typedef struct {
   uint32_t operand;
   shim_shape shape;
+  uint32_t value_bytes;  // 0 unless it holds a few integers that are known before a run.
+  shim_small_value value;
 } shim_operand_shape;
 
 // Is handed a text that lasts until it returns.
@@ -54,6 +59,14 @@ typedef struct {
   // Makes a finished compilation's plan for these input shapes now, so that no execution has to.
   // Does nothing if the plan also depends on the values of inputs. Returns a ResultCode.
   int (*plan_ahead)(ANeuralNetworksCompilation* compilation, const shim_shape* inputs);
+
+  // Gives the outputs' shapes, if the compilation has a plan that runs inputs of these shapes. It
+  // never enters Python.
+  bool (*planned_shapes)(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,
+                         shim_shape* outputs);
+
+  // Gives each the memory that the other's runs have used. Neither may be running.
+  void (*swap_workspaces)(ANeuralNetworksCompilation* a, ANeuralNetworksCompilation* b);
 
   // Gives, as JSON, the graphs, devices and algorithms of the plan for these input shapes: see
   // tflite/plugin/description.py. It is null if they decide no single plan. Returns a ResultCode.

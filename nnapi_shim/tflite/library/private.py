@@ -44,6 +44,11 @@ def c_shape(shape: Shape | None) -> tuple[int, Shape]:
     return len(shape), shape
 
 
+def c_small_value(value: bytes) -> tuple[int, list[int]]:
+    """Its length, and what initialises a shim_small_value."""
+    return len(value), memoryview(value + bytes(-len(value) % 8)).cast("q").tolist()
+
+
 def begin_node(model: Model, index: int) -> None:
     """Has the library's messages about the next operations name this node."""
     private_calls().begin_node(model._handle, index)
@@ -54,10 +59,31 @@ def infer_shapes(
 ) -> list[Shape | None]:
     """None for a shape that depends on data. Declines if an operation cannot take its inputs."""
     given = [(operand.index, c_shape(shape)) for operand, shape in inputs]
+    return [_read_shape(each.shape) for each in _infer(model, given, wanted)]
+
+
+def infer_outputs(
+    model: Model, shapes: Sequence[Shape], values: Sequence[bytes]
+) -> list[tuple[Shape | None, bytes]]:
+    """With the values of small integer inputs and outputs, each empty where it is not known."""
+    given = [
+        (operand.index, c_shape(shape), *c_small_value(value))
+        for operand, shape, value in zip(model.inputs, shapes, values, strict=True)
+    ]
+    found = _infer(model, given, model.outputs)
+    return [
+        (_read_shape(each.shape), ffi.buffer(each.value, each.value_bytes)[:]) for each in found
+    ]
+
+
+def _infer(model: Model, given: Sequence[object], wanted: Sequence[Operand]) -> Any:
     found = ffi.new(_OPERAND_SHAPES, [(operand.index,) for operand in wanted])
     check_answer(private_calls().infer_shapes(model._handle, len(given), given, len(found), found))
-    shapes = (each.shape for each in found)
-    return [None if s.rank < 0 else tuple(s.sizes[0 : s.rank]) for s in shapes]
+    return found
+
+
+def _read_shape(shape: Any) -> Shape | None:
+    return None if shape.rank < 0 else tuple(shape.sizes[0 : shape.rank])
 
 
 def is_standard(
@@ -72,3 +98,11 @@ def is_standard(
 def plan_ahead(compilation: Compilation, inputs: Sequence[Shape]) -> None:
     """Does now what the first execution with these shapes would. Declines if that fails."""
     check_answer(private_calls().plan_ahead(compilation._handle, list(map(c_shape, inputs))))
+
+
+def planned_shapes(compilation: Compilation, inputs: Sequence[Shape]) -> list[Shape | None] | None:
+    """Those of the outputs, if the compilation already has a plan for such inputs."""
+    found = ffi.new("shim_shape[]", len(compilation.model.outputs))
+    if private_calls().planned_shapes(compilation._handle, list(map(c_shape, inputs)), found):
+        return list(map(_read_shape, found))
+    return None

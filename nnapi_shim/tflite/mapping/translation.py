@@ -88,6 +88,11 @@ class Translation:
         """As NNAPI sees them."""
         return [tensor.shape or (1,) for tensor in self.inputs]
 
+    @property
+    def serves_other_sizes(self) -> bool:
+        """Whether the model is right for all sizes that the library takes, at the same ranks."""
+        return not self._is_shape_specialized and self._bodies.serve_other_sizes
+
     def shape_of(self, tensor: Tensor) -> Shape | None:
         """None if it depends on data."""
         return self.shapes.get(tensor, tensor.shape)
@@ -145,6 +150,10 @@ class _Bodies:
                 raise declined.for_caller() from None
         self._calls.append((self._translations[key], arguments))
         return self._translations[key].model
+
+    @property
+    def serve_other_sizes(self) -> bool:
+        return all(each.serves_other_sizes for each in self._translations.values())
 
     def resize(self) -> bool:
         """Whether each model serves the shapes that its arguments have now."""

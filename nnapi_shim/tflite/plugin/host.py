@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -217,6 +218,19 @@ class HostSubgraph(Subgraph):
             for i in range(count[0])
         ]
 
+    def read_outside(self, nodes: Iterable[Node], tensors: Iterable[Tensor]) -> list[Tensor]:
+        """Those of the tensors that a node other than these reads."""
+        inside = set(nodes)
+        return [tensor for tensor in tensors if not self._readers[tensor] <= inside]
+
+    @cached_property
+    def _readers(self) -> defaultdict[Tensor, set[Node]]:
+        readers = defaultdict(set)
+        for node in self.nodes:
+            for tensor in node.inputs:
+                readers[tensor].add(node)
+        return readers
+
     def as_body(self, input_count: int, output_count: int) -> tuple[Hashable, Body]:
         """With a key that is the same only for subgraphs which compute the same."""
         if not self.nodes:
@@ -296,6 +310,18 @@ def node_array(nodes: Iterable[Node]) -> Any:
 
 def current_shape(context: Any, tensor: Tensor) -> Shape:
     return items(context.tensors[tensor.index].dims)
+
+
+def prepared_values(context: Any, tensors: Iterable[Tensor]) -> dict[Tensor, bytes]:
+    """Of the lists of sizes among these that the host has computed while preparing."""
+    return {
+        tensor: ffi.buffer(raw.data, raw.bytes)[:]
+        for tensor in tensors
+        if (raw := context.tensors[tensor.index]).allocation == TfLiteAllocationType.PREPARED
+        and tensor.dtype in ("int32", "int64")
+        and raw.data
+        and 0 < raw.bytes <= ffi.sizeof("shim_small_value")
+    }
 
 
 def _plan(context: Any) -> Any:

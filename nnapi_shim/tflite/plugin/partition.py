@@ -51,7 +51,7 @@ class Partition:
         self.translation: Translation | None = None  # None if the nodes have no effect.
         self.compilation: Compilation | None = None
         self._own: Translation | None = None  # Our library's, which knows the shapes.
-        self._shapes: dict[Tensor, Shape] = {}  # Of the inputs, as last compiled for.
+        self._shapes: dict[Tensor, Shape] = {}  # Of the inputs, as last translated for.
         self.inputs = free_tensors(nodes)
         self._has_effect = bool(outputs) or any(tensor.is_variable for tensor in self.inputs)
         if self._has_effect and not is_dormant:
@@ -78,7 +78,7 @@ class Partition:
         self._shapes = {tensor: tensor.shape for tensor in self.inputs}
 
     def resize(self, shapes: dict[Tensor, Shape]) -> None:
-        """Adapts to these input shapes, keeping the compilation and its weights if that can be."""
+        """Adapts to these input shapes, for `compile`. It keeps the compilation if that can be."""
         for tensor, shape in shapes.items():
             tensor.shape = shape
         if not self._has_effect or (self._own and shapes == self._shapes):
@@ -88,7 +88,7 @@ class Partition:
             before and self._own and self.setup.target.leaves_sizes_open and self._own.resize()
         ):
             self._build()
-        self.compile()
+        self._shapes = dict(shapes)
 
     def shape_of(self, tensor: Tensor) -> Shape | None:
         """Of any tensor of its nodes. None if it depends on data."""

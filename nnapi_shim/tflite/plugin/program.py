@@ -1,72 +1,97 @@
 """A partition in the form that the C half runs: the delegate_program of delegate/bridge.h."""
 
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 from nnapi_shim._ffi import ffi
-from nnapi_shim.client import FeatureLevelCode, OperandType
-from nnapi_shim.tflite.library.private import c_shape
+from nnapi_shim.client import FeatureLevelCode, Operand
+from nnapi_shim.tflite.library.private import c_shape, c_small_value, infer_outputs, planned_shapes
+from nnapi_shim.tflite.library.target import Target
+from nnapi_shim.tflite.mapping.translation import Translation
 from nnapi_shim.tflite.model.graph import Shape, Tensor
+from nnapi_shim.tflite.model.refusals import Declined
 from nnapi_shim.tflite.plugin.partition import Partition
 
+_SIZE_QUERIES = ("RANK", "SHAPE")
 
-class Program:
-    """Owns `struct` and all that it points to."""
 
-    def __init__(self, partition: Partition) -> None:
-        self.struct = program = ffi.new("delegate_program*")
-        self._kept: list[object] = [partition.compilation]
-        translation, compilation = partition.translation, partition.compilation
-        if translation is None or compilation is None:
-            return
+def make_program(
+    partition: Partition, prepared: Mapping[Tensor, bytes], passed_on: Collection[Tensor]
+) -> Any:
+    """The caller must keep the partition's compilation for it.
 
-        model = translation.model
-        inputs = [
-            self._binding(tensor, tensor.shape, self._c_type(operand.type, tensor.shape or (1,)))
-            for tensor, operand in zip(translation.inputs, model.inputs, strict=True)
-        ]
-        results = [*translation.outputs, *translation.states]
-        shapes = [
-            *map(partition.shape_of, translation.outputs),
-            *(state.shape for state in translation.states),
-        ]
-        outputs = [
-            self._binding(tensor, shape, self._output_type(operand.type, shape))
-            | {"is_state": tensor in translation.states}
-            for tensor, shape, operand in zip(results, shapes, model.outputs, strict=True)
-        ]
-        program.compilation = ffi.cast("ANeuralNetworksCompilation*", compilation.address)
-        program.input_count, program.output_count = len(inputs), len(outputs)
-        program.bindings = self._new("delegate_binding[]", inputs + outputs)
-        program.has_empty_input = any(0 in tensor.shape for tensor in translation.inputs)
+    `prepared` has the inputs whose values the host knows already. `passed_on` are the outputs that
+    other nodes read.
+    """
+    translation, compilation = partition.translation, partition.compilation
+    if translation is None or compilation is None:
+        return ffi.new("delegate_program*")
+    target, model = partition.setup.target, translation.model
+    shapes = {tensor: partition.shape_of(tensor) for tensor in translation.outputs}
+    values = _foresee(translation, shapes, prepared, passed_on) if target.is_ours else {}
 
-        target = partition.setup.target
-        options = target.options
-        program.nnapi, program.ours = target.functions[0], target.library._private or ffi.NULL
-        if target.has(FeatureLevelCode.LEVEL_3) and program.nnapi.Execution_burstCompute:
-            program.use_burst = options.use_burst_computation
-        if target.has(FeatureLevelCode.LEVEL_4):
-            program.timeout_ns = options.max_execution_timeout_duration_ns
-            program.loop_timeout_ns = options.max_execution_loop_timeout_duration_ns
-        if target.has(FeatureLevelCode.LEVEL_5) and program.nnapi.Execution_setReusable:
-            program.kept_executions = options.max_execution_cache_size
-
-    def _new(self, ctype: str, contents: object) -> Any:
-        self._kept.append(ffi.new(ctype, contents))
-        return self._kept[-1]
-
-    def _binding(self, tensor: Tensor, shape: Shape | None, c_type: Any) -> dict[str, object]:
-        size = tensor.dtype.itemsize
+    def binding(tensor: Tensor, operand: Operand, shape: Shape | None) -> dict[str, object]:
+        value_bytes, value = c_small_value(values.get(tensor, b""))
         return {
             "tensor": tensor.index,
             "shape": c_shape(shape),
-            "element_size": size,
-            "type": c_type,
+            "element_size": tensor.dtype.itemsize,
+            "code": operand.type.code,
+            "scale": operand.type.scale,
+            "zero_point": operand.type.zero_point,
+            "value_bytes": value_bytes,
+            "value": value,
         }
 
-    def _c_type(self, declared: OperandType, shape: Shape) -> Any:
-        sizes = self._new("uint32_t[]", shape)
-        fields = (declared.code, len(shape), sizes, declared.scale, declared.zero_point)
-        return self._new("ANeuralNetworksOperandType*", fields)
+    results = [*translation.outputs, *translation.states]
+    inputs = [binding(t, o, t.shape) for t, o in zip(translation.inputs, model.inputs, strict=True)]
+    outputs = [
+        binding(t, operand, shapes.get(t, t.shape)) | {"is_state": t in translation.states}
+        for t, operand in zip(results, model.outputs, strict=True)
+    ]
+    program = ffi.new("delegate_program*", {"bindings": inputs + outputs})
+    program.input_count, program.output_count = len(inputs), len(outputs)
+    program.compilation = ffi.cast("ANeuralNetworksCompilation*", compilation.address)
+    if target.is_ours and target.leaves_sizes_open and not values:
+        has_plan = planned_shapes(compilation, translation.input_shapes) is not None
+        program.follows_sizes = has_plan and translation.serves_other_sizes
+    _configure(program, target)
+    return program
 
-    def _output_type(self, declared: OperandType, shape: Shape | None) -> Any:
-        return self._c_type(declared, shape) if shape and 0 not in shape else ffi.NULL
+
+def _foresee(
+    translation: Translation,
+    shapes: dict[Tensor, Shape | None],
+    prepared: Mapping[Tensor, bytes],
+    passed_on: Collection[Tensor],
+) -> dict[Tensor, bytes]:
+    """Does the arithmetic on sizes that the host's own kernels would do as they are prepared.
+
+    Completes the outputs' `shapes`, and returns the values of inputs and outputs that took part.
+    """
+    sizes = [t for t in passed_on if t.dtype in ("int32", "int64") and t.rank <= 1]
+    has_source = prepared or any(node.name in _SIZE_QUERIES for node in translation.nodes)
+    if not ((sizes and has_source) or (prepared and None in shapes.values())):
+        return {}
+    values = dict(prepared)
+    with suppress(Declined):  # Then the run fails, and says why.
+        given = [prepared.get(tensor, b"") for tensor in translation.inputs]
+        found = infer_outputs(translation.model, translation.input_shapes, given)
+        for tensor, (shape, value) in zip(translation.outputs, found, strict=False):
+            shapes[tensor] = shape if shapes[tensor] is None else shapes[tensor]
+            if value and tensor in sizes:
+                values[tensor] = value
+    return values
+
+
+def _configure(program: Any, target: Target) -> None:
+    options = target.options
+    program.nnapi, program.ours = target.functions[0], target.library._private or ffi.NULL
+    if target.has(FeatureLevelCode.LEVEL_3) and program.nnapi.Execution_burstCompute:
+        program.use_burst = options.use_burst_computation
+    if target.has(FeatureLevelCode.LEVEL_4):
+        program.timeout_ns = options.max_execution_timeout_duration_ns
+        program.loop_timeout_ns = options.max_execution_loop_timeout_duration_ns
+    if target.has(FeatureLevelCode.LEVEL_5) and program.nnapi.Execution_setReusable:
+        program.kept_executions = options.max_execution_cache_size

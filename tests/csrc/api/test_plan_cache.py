@@ -4,10 +4,19 @@ import numpy as np
 import pytest
 
 from nnapi_shim import runtime
-from nnapi_shim.client import Compilation, Execution, Model, NnapiError, OperationCode, ResultCode
-from tests.support.models import doubler, floats, reshaper
+from nnapi_shim.client import (
+    Compilation,
+    Execution,
+    Model,
+    NnapiError,
+    OperandCode,
+    OperandType,
+    OperationCode,
+    ResultCode,
+)
+from tests.support.models import floats, reshaper
 
-CACHED_PLANS = 32
+CACHED_PLANS = 1025  # Of the smallest kind.
 
 
 @pytest.fixture
@@ -23,12 +32,20 @@ def misses(monkeypatch):
     return shapes
 
 
+@pytest.mark.slow
 def test_the_plan_that_was_used_longest_ago_is_dropped(misses):
-    compilation = Compilation(doubler(0))
-    sizes = [*range(1, CACHED_PLANS + 1), 1, CACHED_PLANS + 1, 1, 3, 2]
-    for size in sizes:
-        assert compilation.run(np.ones(size))[0].tolist() == [2] * size
-    assert misses[CACHED_PLANS:] == [(CACHED_PLANS + 1,), (2,)]
+    model = Model()
+    inputs = [model.add_operand(floats(2)), model.add_operand(OperandType(OperandCode.FLOAT32))]
+    model.finish(inputs, [model.add_operation(OperationCode.SOFTMAX, inputs, floats(2))])
+    compilation = Compilation(model)
+
+    def is_miss(beta):
+        before = len(misses)
+        assert compilation.run([1, 1], beta)[0].tolist() == [0.5, 0.5]
+        return len(misses) > before
+
+    assert all(map(is_miss, range(1, CACHED_PLANS + 1)))
+    assert list(map(is_miss, [1, CACHED_PLANS + 1, 1, 3, 2])) == [False, True, False, False, True]
 
 
 def test_a_reusable_execution_follows_the_value_of_a_key_input(misses):

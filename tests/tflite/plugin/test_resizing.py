@@ -37,7 +37,7 @@ def small_network():
     return graph.returning(graph.add("FULLY_CONNECTED", [x, weights((5, 4)), None], result()))
 
 
-@pytest.mark.parametrize(("allowed", "compilations"), [(None, 1), (False, 4)])
+@pytest.mark.parametrize(("allowed", "compilations"), [(None, 1), (False, 3)])
 def test_resizing_keeps_the_compilation_unless_told_not_to(monkeypatch, allowed, compilations):
     made = []
     real = partition.Compilation
