@@ -4,9 +4,20 @@ import sys as _sys
 from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
 from pathlib import Path as _Path
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-__all__ = ["delegate_path", "include_dir", "library_path", "litert_environment", "load_delegate"]
+if _TYPE_CHECKING:
+    from nnapi_shim.session.session import Session
+
+__all__ = [
+    "Session",
+    "delegate_path",
+    "include_dir",
+    "library_path",
+    "litert_environment",
+    "load_delegate",
+]
 
 _PACKAGE = _Path(__file__).resolve().parent
 _HOSTS = ("ai_edge_litert", "tflite_runtime")
@@ -49,6 +60,13 @@ def litert_environment(**options: object) -> _Any:
 
     load_delegate(**options)  # CompiledModel would refuse a bad option late, and give no cause.
     return create_environment(options)
+
+
+def __getattr__(name: str) -> _Any:
+    """Those who only load the delegate do not wait for a Session's imports."""
+    if name != "Session":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _import_module("nnapi_shim.session.session").Session
 
 
 if not library_path().exists():

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import typer
 
+from nnapi_shim._frontend import ModelError
 from nnapi_shim._printable import printable
 from nnapi_shim.cli._console import InputError, Status, err
 from nnapi_shim.cli._crashes import continue_in_child, suspect, suspected
@@ -24,7 +25,6 @@ from nnapi_shim.cli.inspect import inspect
 from nnapi_shim.cli.profile import profile
 from nnapi_shim.cli.run import run
 from nnapi_shim.cli.schedule import schedule
-from nnapi_shim.toolkit.model_files import FileError
 
 _TAKE_NO_MODEL = ("config", "conformance", "devices", "exec")
 _TakesInputs = greedy(["--input", "-i"], is_input_file)
@@ -65,7 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         )
     except typer.TyperException as error:
         _refuse(" ".join(error.format_message().split()))
-    except (InputError, FileError) as error:
+    except (InputError, ModelError) as error:
         _refuse(str(error))
     except MemoryError as error:
         error.__traceback__ = None  # Its frames hold what filled the memory.

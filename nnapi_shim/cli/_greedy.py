@@ -7,7 +7,7 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from nnapi_shim.toolkit.model_files import HEAD_BYTES, is_model
+from nnapi_shim.session.formats import HEAD_BYTES, format_of
 
 
 def greedy(names: Sequence[str], is_value: Callable[[str], bool]) -> type[TyperCommand]:
@@ -27,7 +27,7 @@ def greedy(names: Sequence[str], is_value: Callable[[str], bool]) -> type[TyperC
 
 
 def is_input_file(word: str) -> bool:
-    is_named_as_model = word.lower().endswith((".tflite", ".zip", ".nnpkg"))
+    is_named_as_model = word.lower().endswith((".tflite", ".circle", ".onnx", ".zip", ".nnpkg"))
     return not (word.startswith("-") or is_named_as_model or _is_model_or_folder(Path(word)))
 
 
@@ -35,6 +35,6 @@ def _is_model_or_folder(path: Path) -> bool:
     with suppress(OSError):
         if path.is_file():  # A pipe can be read only once.
             with path.open("rb") as file:
-                return is_model(file.read(HEAD_BYTES))
+                return format_of(file.read(HEAD_BYTES)) is not None
         return path.is_dir()
     return False

@@ -1,12 +1,12 @@
 """Opening a .tflite file or an nnpackage as one model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nnapi_shim.toolkit.model_files import HEAD_BYTES, FileError, check_model, is_model
-from nnapi_shim.toolkit.nnpackage.files import Files, Folder, Zip
-from nnapi_shim.toolkit.nnpackage.manifest import MANIFEST, ManifestError, parse_manifest
+from nnapi_shim._frontend import ModelError
+from nnapi_shim.session import sources
+from nnapi_shim.session.formats import ModelFile
+from nnapi_shim.session.nnpackage.files import Files
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Source:
             return source
         if key not in found:
             others = f"its signatures are {', '.join(found)}" if found else "it has none"
-            raise FileError(f"{self.name} has no signature {key}; {others}")
+            raise ModelError(f"{self.name} has no signature {key}; {others}")
         content, moved = put_first(self.content, found[key]), found[key].subgraph
         described = b"" if moved else self.content
         return replace(source, content=content, signature=key, moved=moved, described=described)
@@ -53,34 +53,35 @@ class Source:
 
 
 def open_source(path: Path) -> Source:
-    """Raises FileError."""
+    """Raises ModelError."""
     try:
-        if path.is_dir():
-            return _open_package(Folder, path)
-        with path.open("rb") as file:
-            head = file.read(HEAD_BYTES)
-            content = head + file.read() if is_model(head) else head
-        if head.startswith(b"PK") and not is_model(head):
-            return _open_package(Zip, path)
+        found = sources.open_source(path)
     except OSError as error:
-        raise FileError(f"{error.filename or path}: {error.strerror}") from None
-    if path.name == Path(MANIFEST).name:
-        raise FileError(f"{path} is only a manifest; name the package's folder")
-    return Source(str(path), check_model(str(path), content))
+        raise ModelError(f"{error.filename or path}: {error.strerror}") from None
+    contents = list(map(_loadable, found.models))
+    if found.manifest is None or not found.is_wired:
+        return Source(found.name, contents[0], files=found.files)
+
+    from nnapi_shim.session.nnpackage.wiring import Circuit
+    from nnapi_shim.tflite.file.reader import FileModel
+    from nnapi_shim.tflite.file.signatures import read_signatures
+    from nnapi_shim.toolkit.linking import link
+
+    signatures = [read_signatures(FileModel(each.content))[0][0] for each in found.models]
+    with found.blaming_manifest():
+        content, spans = link(Circuit(found.manifest, signatures), contents)
+    parts = tuple(Part(found.manifest.models[number], nodes) for number, nodes in spans.items())
+    return Source(found.name, content, parts, found.files)
 
 
-def _open_package(kind: Callable[[Path], Files], path: Path) -> Source:
-    files = kind(path)
+def _loadable(file: ModelFile) -> bytes:
+    from nnapi_shim.toolkit.interpreters import open_unprepared
+
+    if file.format != "tflite":
+        raise ModelError(f"{file.name} is a circle or ONNX model; this takes only TFLite")
     try:
-        manifest = parse_manifest(files.read(MANIFEST))
-        models = [check_model(files.title(name), files.read(name)) for name in manifest.models]
-        if manifest.wiring is None:
-            return Source(str(path), models[0], files=files)
-
-        from nnapi_shim.toolkit.nnpackage.linking import link  # The schema is slow to import.
-
-        content, spans = link(manifest.models, models, manifest.wiring)
-    except ManifestError as error:
-        raise FileError(f"{files.title(MANIFEST)}: {error}") from None
-    parts = tuple(Part(manifest.models[number], nodes) for number, nodes in spans.items())
-    return Source(str(path), content, parts, files)
+        open_unprepared(content := bytes(file.content))
+    except (RuntimeError, ValueError) as error:
+        cause = " ".join(str(error).split())
+        raise ModelError(f"{file.name} is cut short, damaged or too new: {cause}") from None
+    return content

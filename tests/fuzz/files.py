@@ -11,18 +11,18 @@ import numpy as np
 from ai_edge_litert import interpreter as litert
 
 import nnapi_shim
+from nnapi_shim._frontend import ModelError
 from nnapi_shim.client import Compilation, Library
 from nnapi_shim.conformance.builder import ModelBuilder
 from nnapi_shim.conformance.cases import SUFFIX, CaseFileError, read_cases, write_cases
 from nnapi_shim.conformance.judge import TrialError, judge
 from nnapi_shim.conformance.modes import MODES, trials
 from nnapi_shim.conformance.runner import Verdict, run_trial
+from nnapi_shim.session.nnpackage.manifest import MANIFEST
 from nnapi_shim.tflite.library.devices import CPU, Choice
 from nnapi_shim.tflite.plugin.schedule_file import Place, format_schedule
 from nnapi_shim.tflite.report import watch_claims
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
-from nnapi_shim.toolkit.model_files import FileError
-from nnapi_shim.toolkit.nnpackage.manifest import MANIFEST
 from nnapi_shim.toolkit.sources import open_source
 from nnapi_shim.toolkit.writer import write_model
 from tests.fuzz.damage import damage_bytes, damage_json
@@ -136,7 +136,7 @@ def _package(rng, folder):
             (path / name).write_bytes(content)
     try:
         source = open_source(path)
-    except FileError:
+    except ModelError:
         return False
     return _check_delegated(rng, source.content)
 

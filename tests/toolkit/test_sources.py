@@ -7,9 +7,9 @@ import zipfile
 import numpy as np
 import pytest
 
+from nnapi_shim._frontend import ModelError
+from nnapi_shim.session.nnpackage.manifest import MANIFEST, ManifestError, Port, parse_manifest
 from nnapi_shim.toolkit.interpreters import open_delegated, run
-from nnapi_shim.toolkit.model_files import FileError
-from nnapi_shim.toolkit.nnpackage.manifest import MANIFEST, ManifestError, Port, parse_manifest
 from nnapi_shim.toolkit.sources import open_source
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 from tests.support.packages import (
@@ -31,7 +31,7 @@ def answers(path, *inputs, runs=1):
 
 
 def refusal(path):
-    with pytest.raises(FileError) as caught:
+    with pytest.raises(ModelError) as caught:
         open_source(path)
     assert str(path) in str(caught.value)
     return str(caught.value)
@@ -146,7 +146,7 @@ def test_half_a_character_names_no_file():
         ({"models": ["double.tflite", "gone"]}, "has no file gone"),
         ({"models": ["double.tflite", "../x"]}, "../x leaves the package"),
         ({"models": ["double.tflite", "/x"]}, "/x leaves the package"),
-        ({"model_types": ["tflite", "circle"]}, 'plus one.tflite is a "circle" model'),
+        ({"model_types": ["tflite", "tvn"]}, 'plus one.tflite is a "tvn" model'),
         ({"model_types": ["tflite"]}, '2 entries, but "model-types" 1'),
         ({"pkg_inputs": ["0:0"]}, "not of the form"),
         ({"pkg_inputs": ["0:0:-1"]}, "not of the form"),
@@ -173,7 +173,7 @@ def test_a_wrong_manifest(tmp_path, changes, words):
         (MANIFEST, b"", "not valid JSON"),
         (MANIFEST, b"[]", "not a JSON object"),
         (MANIFEST, b'{"models": ["a"], "models": ["b"]}', '"models" is given twice'),
-        ("double.tflite", b"\x1c\0\0\0CIR0", "double.tflite is a circle model"),
+        ("double.tflite", b"\x1c\0\0\0CIR0", "double.tflite is a circle or ONNX"),
         ("double.tflite", elementwise("ABS", shape=(1, 5)), "float32 [1, 5], but feeds"),
         ("double.tflite", elementwise("NEG", dtype="int32"), "int32 [1, 4], but feeds"),
     ],

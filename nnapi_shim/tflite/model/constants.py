@@ -9,6 +9,12 @@ import numpy as np
 
 from nnapi_shim.tflite.model.graph import Array, Node, Shape, Tensor
 
+_HELD_TYPES = "bool complex64 float16 float32 int8 int16 int32 int64 uint8 uint16"
+PACKED_BITS = {"int2": 2, "int4": 4}
+DTYPES = {name: np.dtype(name) for name in _HELD_TYPES.split()}  # By the schema's names.
+DTYPES |= dict.fromkeys(PACKED_BITS, np.dtype("int8"))
+IN_BLOCKS = "is quantised by blocks or along several axes"  # A tensor's defect.
+
 
 class Level(NamedTuple):
     """One level of a sparse tensor's tree: `size` children each, or those listed in `indices`."""
@@ -63,6 +69,21 @@ def reshaped(tensor: Tensor, shape: Shape) -> Tensor:
     if isinstance(tensor.load, Packed):
         return replace(tensor, shape=shape, load=replace(tensor.load, shape=shape))
     return tensor.with_value(tensor.value.reshape(shape))
+
+
+def block_scales(tensor: Tensor, scales: Tensor, size: int) -> Tensor | None:
+    """None unless it is an int4 matrix in whole blocks, each with a float16 scale."""
+    if not isinstance(tensor.load, Packed) or (tensor.load.bits, tensor.rank) != (4, 2):
+        return None
+    rows, depth = tensor.shape
+    if (
+        min(rows, depth, size) <= 0
+        or depth % size
+        or math.prod(scales.shape) * size != rows * depth
+    ):
+        return None
+    is_usable = scales.is_constant and scales.dtype == np.float16 and not scales.defect
+    return reshaped(scales, (rows, depth // size)) if is_usable else None
 
 
 def densify(

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from nnapi_shim.session.formats import MAX_BYTES
 from nnapi_shim.tflite.model.graph import Array
-from nnapi_shim.toolkit.model_files import MAX_BYTES
 
 _HDF5_SIGNATURE = b"\x89HDF"
 _STORED_AS = {"float32": ">f4", "bool": "u1"}  # In HDF5.

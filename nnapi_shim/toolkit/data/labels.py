@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nnapi_shim.session.formats import describe_other
 from nnapi_shim.tflite.model.graph import Array
-from nnapi_shim.toolkit.model_files import describe_other
 
 _BACKGROUND = ("background", "__background__", "_background_", "dummy", "???")
 _IMAGENET_CLASSES = 1000

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from nnapi_shim.session.formats import describe_other
 from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit.data.ends import OPEN, End
-from nnapi_shim.toolkit.model_files import describe_other
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -12,8 +12,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from nnapi_shim.toolkit.model_files import MAX_BYTES, FileError
-from nnapi_shim.toolkit.nnpackage.manifest import MANIFEST
+from nnapi_shim._frontend import ModelError
+from nnapi_shim.session.formats import MAX_BYTES, ModelFile, map_file
+from nnapi_shim.session.nnpackage.manifest import MANIFEST
 
 _MAX_LINKS = 8
 _NAME_IS_UTF8 = 0x800
@@ -21,7 +22,7 @@ _IS_ENCRYPTED = 0x1
 
 
 class Files(ABC):
-    """Names are relative to the package. Everything raises FileError."""
+    """Names are relative to the package. Everything raises ModelError or OSError."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -32,13 +33,19 @@ class Files(ABC):
     def read(self, name: str) -> bytes:
         content = self.find(name)
         if content is None and name == MANIFEST:
-            raise FileError(f"{self.path} is not an nnpackage: it has no {MANIFEST}")
+            raise ModelError(f"{self.path} is not an nnpackage: it has no {MANIFEST}")
         if content is None:
-            raise FileError(f"{self.path} has no file {name}, which its manifest lists")
+            raise ModelError(f"{self.path} has no file {name}, which its manifest lists")
         return content
 
     def find(self, name: str) -> bytes | None:
-        return self._find(self._inside(name.replace("\\", "/"), f"the path {name}"))
+        return self._find(self._plain(name))
+
+    def model(self, name: str) -> ModelFile:
+        return ModelFile.of(self.title(name), memoryview(self.read(name)))
+
+    def _plain(self, name: str) -> str:
+        return self._inside(name.replace("\\", "/"), f"the path {name}")
 
     def _inside(self, name: str, culprit: str) -> str:
         plain = posixpath.normpath(name)
@@ -46,8 +53,8 @@ class Files(ABC):
             raise self._leaves(culprit)
         return plain
 
-    def _leaves(self, culprit: str) -> FileError:
-        return FileError(f"{self.path}: {culprit} leaves the package")
+    def _leaves(self, culprit: str) -> ModelError:
+        return ModelError(f"{self.path}: {culprit} leaves the package")
 
     @abstractmethod
     def names(self) -> Iterator[str]: ...
@@ -62,7 +69,18 @@ class Folder(Files):
             files = filter(Path.is_file, (Path(folder, name) for name in names))
             yield from (str(file.relative_to(self.path)) for file in files)
 
+    def model(self, name: str) -> ModelFile:
+        """Mapped, and with the folder in which its external data are."""
+        if (path := self._locate(self._plain(name))) is None:
+            return super().model(name)
+        with path.open("rb") as file:
+            return ModelFile.of(self.title(name), map_file(file), path.parent)
+
     def _find(self, name: str) -> bytes | None:
+        path = self._locate(name)
+        return None if path is None else path.read_bytes()
+
+    def _locate(self, name: str) -> Path | None:
         # macOS decomposes the accents in the names of files, but not in a manifest's text.
         spellings = (name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD")))
         try:
@@ -70,11 +88,11 @@ class Folder(Files):
                 if not file.resolve().is_relative_to(self.path.resolve()):
                     raise self._leaves(f"{name}, through a link,")
                 if file.is_file():
-                    return file.read_bytes()
+                    return file
         except OSError as error:
-            raise FileError(f"{self.title(name)}: {error.strerror}") from None
+            raise ModelError(f"{self.title(name)}: {error.strerror}") from None
         except RuntimeError:  # Before Python 3.13.
-            raise FileError(f"{self.title(name)} is a loop of links") from None
+            raise ModelError(f"{self.title(name)} is a loop of links") from None
         return None
 
 
@@ -94,7 +112,7 @@ class Zip(Files):
         ]
         root = min(roots, key=len, default="")
         if not all(other.startswith(root) for other in roots):
-            raise FileError(f"{path} holds several packages: {', '.join(sorted(roots))}")
+            raise ModelError(f"{path} holds several packages: {', '.join(sorted(roots))}")
         self._entries = {n.removeprefix(root): e for n, e in entries.items() if n.startswith(root)}
 
     def names(self) -> Iterator[str]:
@@ -111,13 +129,13 @@ class Zip(Files):
                 return content
             target = posixpath.join(posixpath.dirname(target), content.decode(errors="replace"))
             target = self._inside(target, f"{name}, through a link,")
-        raise FileError(f"{self.title(name)} is a loop of links")
+        raise ModelError(f"{self.title(name)} is a loop of links")
 
     def _unpack(self, name: str, entry: zipfile.ZipInfo) -> bytes:
         if entry.flag_bits & _IS_ENCRYPTED:
-            raise FileError(f"{self.path} has a password; unpack it first")
+            raise ModelError(f"{self.path} has a password; unpack it first")
         if entry.file_size > MAX_BYTES:
-            raise FileError(f"{self.title(name)} is over the limit of {MAX_BYTES} bytes")
+            raise ModelError(f"{self.title(name)} is over the limit of {MAX_BYTES} bytes")
         with self._archive() as archive:
             return archive.read(entry)
 
@@ -127,9 +145,9 @@ class Zip(Files):
             with zipfile.ZipFile(self.path) as archive:
                 yield archive
         except NotImplementedError as error:
-            raise FileError(f"{self.path}: {error}; unpack it first") from None
+            raise ModelError(f"{self.path}: {error}; unpack it first") from None
         except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError):
-            raise FileError(f"{self.path} is a zip archive, cut short or damaged") from None
+            raise ModelError(f"{self.path} is a zip archive, cut short or damaged") from None
 
 
 def _name(entry: zipfile.ZipInfo) -> str:

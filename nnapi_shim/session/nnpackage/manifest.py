@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from nnapi_shim.session.formats import FORMAT_NAMES
+
 MANIFEST = "metadata/MANIFEST"
 _FILE_NAME = re.compile(r"[^\0\ud800-\udfff]+")  # JSON can spell half a character.
 _WIRING_FIELDS = ("pkg-inputs", "pkg-outputs", "model-connect")
@@ -51,8 +53,9 @@ def parse_manifest(content: bytes) -> Manifest:
     if types and len(types) != len(models):
         raise ManifestError(f'"models" has {len(models)} entries, but "model-types" {len(types)}')
     for name, kind in zip(models, types, strict=False):
-        if kind != "tflite":
-            raise ManifestError(f'{name} is a "{kind}" model; only "tflite" models can be run')
+        if kind not in FORMAT_NAMES:
+            known = ", ".join(FORMAT_NAMES)
+            raise ManifestError(f'{name} is a "{kind}" model; those that can be run are {known}')
     # Without wiring the first model is the package's default, and the others are never run.
     if len(models) == 1 or not any(fields.get(field) for field in _WIRING_FIELDS):
         return Manifest(models[:1], None)

@@ -1,0 +1,1 @@
+"""Running a .tflite, circle or ONNX model, or an nnpackage, with no host."""

@@ -1,0 +1,160 @@
+"""The Session: names and arrays on the outside, positions and cells on the inside."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nnapi_shim._frontend import Array, Signature, TensorInfo
+from nnapi_shim.session.cells import Cell
+from nnapi_shim.session.chain import Chain
+from nnapi_shim.session.engine import Engine
+from nnapi_shim.session.sources import open_source
+from nnapi_shim.tflite.library.options import OptionError, Options
+from nnapi_shim.tflite.library.target import Target
+
+_Path = str | os.PathLike[str]
+_Inputs = Mapping[str, ArrayLike] | Sequence[ArrayLike] | Array
+
+
+class Session:
+    """A .tflite, circle or ONNX model, given as a file or as bytes, or an nnpackage.
+
+    `pairs` maps inputs to the outputs that are their next values, such as a KV cache. Those stay in
+    the session. Whatever is wrong with a model, an option or an input raises ValueError.
+    """
+
+    def __init__(
+        self,
+        model: _Path | bytes | bytearray | memoryview,
+        *,
+        device: str | None = None,
+        threads: int | None = None,
+        library: _Path | None = None,
+        cache_dir: _Path | None = None,
+        pairs: Mapping[str, str] | None = None,
+    ) -> None:
+        source = open_source(Path(model) if isinstance(model, str | os.PathLike) else bytes(model))
+        target = _target(device, threads, library, cache_dir)
+        engines = [Engine(file, target) for file in source.models]
+        self._runner = Chain(source, engines) if source.is_wired else engines[0]
+        self.signatures: dict[str, Signature] = {s.name: s for s in self._runner.signatures}
+
+        pairs = {**self._runner.pairs, **(pairs or {})}
+        self._cells = _paired_cells(pairs, self._runner.signatures)
+        self._calls: dict[str | None, _Call] = {
+            name: _Call(signature, pairs, self._cells)
+            for name, signature in self.signatures.items()
+        }
+        self._calls[None] = next(iter(self._calls.values()))
+
+    def run(self, inputs: _Inputs, signature: str | None = None) -> dict[str, Array]:
+        """Takes the inputs in order or by name, and returns new arrays by name, in order.
+
+        A paired input may be left out, and its output is not returned.
+        """
+        if (call := self._calls.get(signature)) is None:
+            names = ", ".join(self.signatures)
+            raise ValueError(f"there is no signature {signature!r}; the signatures are {names}")
+        results = self._runner.run(call.signature, call.arguments(inputs), call.kept)
+        return {name: results[position] for name, position in call.returned}
+
+    def state(self) -> dict[str, Array]:
+        """Copies of the paired inputs' present values. Giving them to `run` restores them."""
+        return {name: cell.read() for name, cell in self._cells.items()}
+
+    def reset(self) -> None:
+        """Gives variables, recurrent state and paired inputs their first values again."""
+        self._runner.reset()
+        for cell in self._cells.values():
+            cell.reset()
+
+
+class _Call:
+    """A signature, and the cells of its paired inputs and outputs."""
+
+    def __init__(
+        self, signature: Signature, pairs: Mapping[str, str], cells: Mapping[str, Cell]
+    ) -> None:
+        self.signature = signature
+        self._inputs = {info.name: info for info in signature.inputs}
+        self._cells = {name: cells[name] for name in self._inputs if name in cells}
+        self._unpaired = [name for name in self._inputs if name not in cells]
+        written = {output: cells[name] for name, output in pairs.items()}
+        outputs = [(info.name, position) for position, info in enumerate(signature.outputs)]
+        self.kept = {position: written[name] for name, position in outputs if name in written}
+        self.returned = [(name, position) for name, position in outputs if name not in written]
+
+    def arguments(self, inputs: _Inputs) -> list[Array | Cell]:
+        if not isinstance(inputs, dict | Mapping):
+            values = [inputs] if isinstance(inputs, np.ndarray) else inputs
+            names = self._unpaired if len(values) < len(self._inputs) else self._inputs
+            if len(values) != len(names):
+                raise ValueError(f"{len(values)} inputs are given for {', '.join(names) or 'none'}")
+            inputs = dict(zip(names, values, strict=True))
+        try:
+            given = {name: _converted(inputs[name], self._inputs[name]) for name in inputs}
+        except KeyError as error:
+            names = self._inputs
+            raise ValueError(f"there is no input {error}; they are {', '.join(names)}") from None
+        try:
+            return [given[n] if n in given else self._cells[n] for n in self._inputs]
+        except KeyError as error:
+            raise ValueError(f"input {error} is not given") from None
+
+
+def _converted(value: Any, info: TensorInfo) -> Array:
+    """Floats may round, and integers must fit."""
+    array = np.asarray(value, order="C")
+    if array.dtype != info.dtype:
+        if array.dtype.kind not in "biuf":
+            raise ValueError(f"input {info.name!r} takes {info.dtype}, not {array.dtype}")
+        with np.errstate(all="ignore"):
+            given, array = array, array.astype(info.dtype)
+        if info.dtype.kind not in "fc" and not np.array_equal(array, given):
+            raise ValueError(
+                f"these {given.dtype} values do not fit {info.name!r}, of {info.dtype}"
+            )
+    if info.shape is not None and array.ndim != len(info.shape):
+        raise ValueError(f"input {info.name!r} has the shape {info.shape}, not {array.shape}")
+    return array
+
+
+def _paired_cells(pairs: Mapping[str, str], signatures: Sequence[Signature]) -> dict[str, Cell]:
+    """Signatures share the cell of a name, so all of its tensors must have one type."""
+    cells = {}
+    if len(set(pairs.values())) < len(pairs):
+        raise ValueError("pairs: an output is paired with several inputs")
+    for name, output in pairs.items():
+        inputs = [info for each in signatures for info in each.inputs if info.name == name]
+        outputs = [info for each in signatures for info in each.outputs if info.name == output]
+        if not inputs or not outputs:
+            missing = f"output {output!r}" if inputs else f"input {name!r}"
+            raise ValueError(f"pairs: there is no {missing}")
+        if len({(t.dtype, t.scales, t.zero_points) for t in inputs + outputs}) > 1:
+            raise ValueError(f"pairs: input {name!r} and output {output!r} differ in type")
+        cells[name] = Cell.of_zeros(inputs[0])
+    return cells
+
+
+def _target(
+    device: str | None, threads: int | None, library: _Path | None, cache_dir: _Path | None
+) -> Target:
+    if threads is not None and not 0 < threads <= 1024:
+        raise ValueError(f"threads must be from 1 to 1024, not {threads}")
+    options = Options(
+        accelerator_name=device or "",
+        num_threads=threads or 0,
+        nnapi_library=os.fspath(library or ""),
+        cache_dir=os.fspath(cache_dir or ""),
+        model_token="session",  # Each compilation makes its own.
+        schedule="",
+    )
+    try:
+        return Target(options)
+    except OptionError as error:
+        cause = str(error).replace("option accelerator_name", "device")
+        raise ValueError(cause.replace("option nnapi_library", "library")) from None
