@@ -61,6 +61,8 @@ OPERATIONS = {
     "TRANSPOSE_CONV": "TRANSPOSE_CONV_2D",
     "UNIDIRECTIONAL_SEQUENCE_LSTM": "UNIDIRECTIONAL_SEQUENCE_LSTM QUANTIZED_LSTM",
 } | {f"UNSORTED_SEGMENT_{kind}": f"REDUCE_{kind}" for kind in ("MAX", "MIN", "PROD", "SUM")}
+OPERATIONS |= dict.fromkeys(["ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE"], "")
+CALLS = ("IF", "STABLEHLO_COMPOSITE", "WHILE")
 NOT_OPS = {"CUSTOM", "DELEGATE", "PLACEHOLDER_FOR_GREATER_OP_CODES"}
 MAX_TYPES_LISTED = 8
 
@@ -69,13 +71,13 @@ def row(name: str) -> str:
     ops = [OPS[OperationCode[operation]] for operation in OPERATIONS.get(name, name).split()]
     types = sorted(
         {declared_type(code).dtype.name for op in ops for code in op.types + op.extended_types}
-        if name != "STABLEHLO_COMPOSITE"
+        if name not in CALLS
         else ()
     )
     cells = [
         name,
         str(max_version(name)),
-        ", ".join(op.name + "*" * (op.code >= EXTENSION_BASE) for op in ops) or "unpacked once",
+        ", ".join(op.name + "*" * (op.code >= EXTENSION_BASE) for op in ops) or "none",
         ", ".join(types) if 0 < len(types) <= MAX_TYPES_LISTED else "any",
         ", ".join(field_types(name)),
         TABLE[name].limits,

@@ -11,7 +11,7 @@ from nnapi_shim.graph import ExecutionError, Graph, ModelError, Node, Tensor
 from nnapi_shim.graph.limits import check_result
 from nnapi_shim.graph.rewrite import remove_dead_nodes
 from nnapi_shim.ops import Call, Operator
-from nnapi_shim.ops.defs.control import loop_state, subgraph
+from nnapi_shim.ops.defs.control import check_condition, loop_state, subgraph
 from nnapi_shim.ops.schema.evaluation import with_output_shapes
 from nnapi_shim.ops.schema.slots import Role
 
@@ -138,6 +138,7 @@ def _with_models(call: Call, models: Mapping[str, Graph[Operator]]) -> Call:
 
 
 def _specialize_if(call: Call, folder: Folder) -> Node[Operator]:
+    check_condition(call, call.node.inputs[0])
     names = ("then_model", "else_model")
     call = _specialize_models(call, names, call.arguments, folder)
     then, otherwise = ([t.shape for t in subgraph(call, name).outputs] for name in names)
@@ -150,6 +151,7 @@ def _specialize_while(call: Call, folder: Folder) -> Node[Operator]:
     state = [tensor.with_shape(tensor.shape) for tensor in loop_state(call)]
     arguments = state + call.arguments[len(state) :]
     call = _specialize_models(call, ("condition_model", "body_model"), arguments, folder)
+    check_condition(call, subgraph(call, "condition_model").outputs[0])
     shapes = [tensor.shape for tensor in state]
     if [tensor.shape for tensor in subgraph(call, "body_model").outputs] != shapes:
         raise DataDependentError(call.node.origin)

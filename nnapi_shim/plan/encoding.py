@@ -135,9 +135,11 @@ class _Encoder:
             return {"kind": StepKind.GPU, "first": first, "count": program}
         if isinstance(step, Repeat):
             return {"kind": StepKind.REPEAT, "count": step.iterations}
-        kind = StepKind.IF if isinstance(step, Branch) else StepKind.WHILE
         self._host_buffers.add(self._buffer(step.condition))
-        return {"kind": kind, "first": self._add_refs([step.condition], assembler)}
+        first = self._add_refs([step.condition], assembler)
+        if isinstance(step, Branch):
+            return {"kind": StepKind.IF, "first": first}
+        return {"kind": StepKind.WHILE, "first": first, "count": step.is_timed}
 
     def _call(self, call: KernelCall, assembler: Assembler) -> Instruction:
         kernel = (call.kernel, len(call.params))

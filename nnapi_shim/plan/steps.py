@@ -95,6 +95,7 @@ class Loop(NamedTuple):
     condition: Ref
     body: Sequence[Step]  # Computes the condition.
     other: Sequence[Step]
+    is_timed: bool = True
 
 
 Step = Tiles | GpuGraph | Repeat | Branch | Loop

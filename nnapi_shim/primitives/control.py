@@ -58,6 +58,7 @@ class While(Primitive):
 
     condition: Graph[Primitive] = field(repr=False)
     body: Graph[Primitive] = field(repr=False)
+    is_timed: bool = True  # Whether the execution's loop timeout applies.
 
     def infer(self, inputs: Inputs, like: Types) -> Types:
         state = [x.type for x in inputs[: len(self.body.outputs)]]

@@ -97,7 +97,8 @@ class Executor:
         fixed = arguments[len(state) :]
         start = time.monotonic_ns()
         while self._models[condition].run(state + fixed, workspaces, limits)[0].array.any():
-            if time.monotonic_ns() - start > limits.loop_timeout_ns:
+            limits.check_deadline(node.origin)
+            if not node.op.extended and time.monotonic_ns() - start > limits.loop_timeout_ns:
                 raise TimeoutError(f"{node.origin}: the loop ran past its timeout")
             state = self._models[body].run(state + fixed, workspaces, limits)
         return state

@@ -14,13 +14,14 @@ from nnapi_shim.primitives.control import Composite, If, While
 @lowers(OperationCode.IF)
 def _if(b: Builder, call: Call) -> Sequence[Tensor]:
     op = If(b.subgraph(subgraph(call, "then_model")), b.subgraph(subgraph(call, "else_model")))
-    return b.add_many(op, [call.condition, *call.arguments], [t.type for t in call.results])
+    condition = b.reshape(call.condition, (1,))
+    return b.add_many(op, [condition, *call.arguments], [t.type for t in call.results])
 
 
 @lowers(OperationCode.WHILE)
 def _while(b: Builder, call: Call) -> Sequence[Tensor]:
     condition, body = subgraph(call, "condition_model"), subgraph(call, "body_model")
-    op = While(b.subgraph(condition), b.subgraph(body))
+    op = While(b.subgraph(condition), b.subgraph(body), is_timed=not call.extended)
     return b.add_many(op, call.arguments, [t.type for t in call.results])
 
 

@@ -207,7 +207,7 @@ static bool run_while(shim_run* run, const shim_step* step) {
   const uint64_t start = nk_now_ns();
   while (run_body(run, step)) {
     if (!condition_holds(run, step)) return true;
-    if (nk_now_ns() - start > run->request->loop_timeout_ns) {
+    if (step->count && nk_now_ns() - start > run->request->loop_timeout_ns) {
       return fail(run, step, SHIM_RUN_TIMED_OUT, "the loop ran past its timeout");
     }
     if (!run_other(run, step)) break;

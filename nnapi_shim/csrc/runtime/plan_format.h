@@ -48,7 +48,9 @@ typedef enum {
   SHIM_STEP_COPY,    // Likewise, unless its last instruction's two arguments are one address.
   SHIM_STEP_REPEAT,  // Runs `body` `count` times.
   SHIM_STEP_IF,      // Runs `body` if the byte at reference `first` is set, else `other`.
-  SHIM_STEP_WHILE,   // Runs `body`; while that leaves the byte set, runs `other` and starts over.
+  // Runs `body`; while that leaves the byte set, runs `other` and starts over. The loop timeout
+  // applies if `count` is 1.
+  SHIM_STEP_WHILE,
   // Runs the image of cuda/program_format.h at offset `count` within the parameters. The host's
   // ends of its transfers are the references from `first`.
   SHIM_STEP_GPU,

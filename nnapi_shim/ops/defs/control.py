@@ -40,8 +40,15 @@ def _compatible(a: TensorType, b: TensorType) -> bool:
     return len(a.dims) == len(b.dims) and all(m == n or UNKNOWN in (m, n) for m, n in sizes)
 
 
-def _is_condition(tensor: Tensor) -> bool:
+def _is_condition(call: Call, tensor: Tensor) -> bool:
+    """The extended forms take any shape of one element, and check that once it is known."""
+    if call.extended:
+        return code_of(tensor) == BOOL8 and (not tensor.type.has_shape or tensor.size == 1)
     return tensor.type.has_shape and _compatible(tensor.type, _CONDITION)
+
+
+def check_condition(call: Call, tensor: Tensor) -> None:
+    call.require(_is_condition(call, tensor), "condition", f"must be {_CONDITION}")
 
 
 def _match(
@@ -60,7 +67,7 @@ def _check_callee(call: Call, name: str) -> None:
 
 
 def _check_if(call: Call) -> None:
-    call.require(_is_condition(call.node.inputs[0]), "condition", f"must be {_CONDITION}")
+    check_condition(call, call.node.inputs[0])
     _check_callee(call, "then_model")
     _check_callee(call, "else_model")
 
@@ -69,7 +76,7 @@ def _check_while(call: Call) -> None:
     """The body's outputs replace its leading inputs, and a prefix of those is WHILE's result."""
     condition, body = subgraph(call, "condition_model"), subgraph(call, "body_model")
     _match(call, "condition_model", "input", condition.inputs, call.arguments)
-    gives_flag = list(map(_is_condition, condition.outputs)) == [True]
+    gives_flag = [_is_condition(call, flag) for flag in condition.outputs] == [True]
     call.require(gives_flag, "condition_model", f"must have one output, {_CONDITION}")
     _match(call, "body_model", "input", body.inputs, call.arguments)
     _match(call, "body_model", "output", body.outputs, body.inputs[: len(body.outputs)])
@@ -91,6 +98,7 @@ Op(
     reference=None,
 )
 
+# The extended form has no time limit, as the loops of TFLite and ONNX have none.
 Op(
     code=OperationCode.WHILE,
     types=(OperandCode.MODEL,),

@@ -16,9 +16,16 @@ from nnapi_shim.tflite.file import schemas
 from nnapi_shim.tflite.file.schemas import numbers, text
 from nnapi_shim.tflite.file.tensors import blockwise_details, read_tensor
 from nnapi_shim.tflite.model import constants
-from nnapi_shim.tflite.model.graph import Array, Body, Model, Node, Subgraph, Tensor, called_indices
-from nnapi_shim.tflite.model.refusals import Declined
-from nnapi_shim.tflite.plugin.bodies import checked_body
+from nnapi_shim.tflite.model.graph import (
+    Array,
+    Body,
+    Model,
+    Node,
+    Subgraph,
+    Tensor,
+    called_indices,
+    checked_body,
+)
 
 _MAX_NODES = ffi.integer_const("SHIM_MAX_OPERATIONS")
 _MAX_DEPTH = 32  # Of subgraphs that call each other.
@@ -58,7 +65,6 @@ class FileModel(Model):
         self.schema = schemas.BY_IDENTIFIER[bytes(content[4:8])]
         self._bytes = np.frombuffer(content, np.int8)
         self._subgraphs: dict[int, FileSubgraph] = {}
-        self._distinct_bodies: dict[Hashable, Body] = {}
         self._callers: list[FileSubgraph] = []  # Those whose nodes are being read.
         with reading("the model"):
             self.root = root = generated.Model.GetRootAs(content)
@@ -85,10 +91,6 @@ class FileModel(Model):
             raise ModelError(f"ends at byte {offset + size} of {self._bytes.size}")
         found = self._bytes[offset : offset + size] if offset > 1 else inline
         return None if isinstance(found, int) or not found.size else found.view(np.int8)
-
-    def body(self, subgraph: "FileSubgraph") -> Body:
-        body = checked_body(subgraph.nodes, subgraph.inputs, subgraph.outputs)
-        return self._distinct_bodies.setdefault(_body_key(body), body)
 
     @contextmanager
     def entering(self, subgraph: "FileSubgraph") -> Iterator[None]:
@@ -142,9 +144,11 @@ class FileSubgraph(Subgraph):
             self._check_order(nodes)
         return nodes
 
-    @cached_property
-    def body(self) -> Body:
-        return self.model.body(self)
+    def as_body(self, input_count: int, output_count: int) -> tuple[Hashable, Body]:
+        if (len(self.inputs), len(self.outputs)) != (input_count, output_count):
+            raise DamageError(f"subgraph {self.index} does not fit a node that calls it")
+        body = checked_body(self.nodes, self.inputs, self.outputs)
+        return _body_key(body), body
 
     def name_of(self, tensor: Tensor) -> str:
         with reading(f"tensor {tensor.index} of subgraph {self.index}"):
@@ -181,11 +185,10 @@ class FileSubgraph(Subgraph):
                 node.custom_options = b"" if options is None else options.tobytes()
                 return node
             node.params = schemas.read_params(name, raw)
-            node.callees = callees = tuple(map(self.model.subgraph, called_indices(node.params)))
+            callees = tuple(map(self.model.subgraph, called_indices(node.params)))
         for callee in callees:
             callee.nodes  # noqa: B018  # Reading them finds any cycle.
-        if name == "STABLEHLO_COMPOSITE":
-            _set_body(node, callees[0])
+        self.model.read_bodies(node)
         return node
 
     def _present(self, indices: Any) -> list[Tensor]:
@@ -217,15 +220,6 @@ class FileSubgraph(Subgraph):
             require(tensor, "its outputs")
 
 
-def _set_body(node: Node, callee: FileSubgraph) -> None:
-    if (len(callee.inputs), len(callee.outputs)) != (len(node.operands), len(node.outputs)):
-        raise DamageError(f"subgraph {callee.index} does not fit node {node.index}, which calls it")
-    try:
-        node.body = callee.body
-    except Declined as declined:
-        node.unreadable = str(declined)
-
-
 def _body_key(body: Body) -> Hashable:
     """The same only for bodies that compute the same."""
     tensors: dict[Tensor | None, int] = {None: -1}
@@ -236,7 +230,7 @@ def _body_key(body: Body) -> Hashable:
     nodes = [
         (
             (node.name, node.defect, node.custom_options),
-            tuple((vars(node.params) | {"decomposition_subgraph_index": node.body}).values()),
+            node.settings,
             wiring(node.operands, node.outputs, node.intermediates),
         )
         for node in body.nodes

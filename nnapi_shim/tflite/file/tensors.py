@@ -38,7 +38,9 @@ def read_tensor(raw: Any, index: int, stored: Array | None, schema: Schema) -> T
     _read_quantization(raw.Quantization(), tensor)
     sparsity = raw.Sparsity()
 
-    if type_name not in _DTYPES or (stored is None and type_name not in np.sctypeDict):
+    if type_name == "resource" and stored is None:
+        tensor.is_handle = True
+    elif type_name not in _DTYPES or (stored is None and type_name not in np.sctypeDict):
         tensor.defect = f"has the type {type_name}"
     elif raw._tab.Offset(_LAST_SLOT) and raw._tab.Bytes[raw._tab.Pos + raw._tab.Offset(_LAST_SLOT)]:
         tensor.defect = schema.last_tensor_slot

@@ -11,8 +11,9 @@ the standard form or nothing.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -26,7 +27,7 @@ from nnapi_shim.tflite.library import private
 from nnapi_shim.tflite.library.target import EXTENSION, Target
 from nnapi_shim.tflite.mapping.operands import crosses_unchanged, descriptor, standard_type
 from nnapi_shim.tflite.model.constants import Dequantized, Packed
-from nnapi_shim.tflite.model.graph import Array, Body, Shape, Tensor, constant
+from nnapi_shim.tflite.model.graph import Array, Body, Shape, Tensor, VariableName, constant
 from nnapi_shim.tflite.model.refusals import DiffersFromHost, Unsupported
 
 # Beside an operand of higher rank, these cannot tell rank 0 from the shape [1].
@@ -48,28 +49,46 @@ class Omitted:
 Argument = Tensor | Operand | Omitted | Array | np.generic | bool | int | float | None
 
 
+class Callee(NamedTuple):
+    """A body as a model."""
+
+    model: Model
+    shapes: list[Shape | None]  # Of its outputs. None where data decides.
+
+
 class Builder:
-    """One model in the making. A tensor that is read before it is written becomes an input."""
+    """One model in the making. A tensor that is read before it is written becomes an input.
+
+    translate_body: takes a body, its arguments, and the positions of those of unknown shape.
+    is_body: only operations call the model, so its inputs may have rank 0 or unknown shapes.
+    variables: for each resource variable, the tensor that stands for its stored value. Mappings
+    add those that are missing.
+    """
 
     def __init__(
         self,
         target: Target,
-        translate_body: Callable[[Body, Sequence[Tensor]], Model],
+        translate_body: Callable[[Body, Sequence[Tensor], Collection[int]], Callee] | None = None,
         *,
         has_host: bool = True,
+        is_body: bool = False,
+        variables: dict[VariableName, Tensor] | None = None,
     ) -> None:
         self.model = Model(target.library)
         self.has_extension = target.is_ours
         self.inputs: dict[Tensor, Operand] = {}
         self.states: dict[Tensor, Tensor] = {}  # For each variable, its value after the run.
+        self.variables = {} if variables is None else variables
+        self.has_host = has_host
+        self.is_body = is_body
         self.operation_count = 0
         self.is_shape_specialized = False  # Whether the model is right only for the present sizes.
         self._target = target
         self._translate_body = translate_body
-        self._has_host = has_host
         self._unknown: set[Tensor] = set()  # Those whose shapes are not known.
         self._new_inputs: list[tuple[Operand, Shape]] = []  # The library has yet to learn these.
         self._operands: dict[Tensor, Operand] = {}
+        self._results: set[Operand] = set()  # What operations write.
         self._arrays: dict[Hashable, Operand] = {}
         self._callees: dict[Model, Operand] = {}
         if self.has_extension:  # Our extension's codes all count from here.
@@ -120,31 +139,49 @@ class Builder:
     def temporary(self, like: Tensor | DTypeLike, shape: Shape | None = None) -> Tensor:
         """A tensor for `emit` to write. Other libraries may need its shape; ours does not."""
         model = like if isinstance(like, Tensor) else Tensor(np.dtype(like), ())
-        tensor = replace(model, shape=shape or (), load=None, index=-1, is_variable=False)
+        tensor = replace(
+            model, shape=shape or (), load=None, index=-1, is_variable=False, variable=None
+        )
         if shape is None:
             self._unknown.add(tensor)
         return tensor
 
-    def callee(self, body: Body, arguments: Sequence[Tensor]) -> Operand:
-        """The body as a model, for an operation that calls it. Its inputs have rank 1 or more."""
-        if not self._target.has_only_our_devices:  # The body's nodes may still reach the others.
-            raise Unsupported("a composite needs this package's NNAPI library and devices")
-        for tensor in arguments:
-            self._require_shape(tensor)
-        model = self._translate_body(body, arguments)
+    def assign(self, result: Tensor, source: Tensor) -> None:
+        """Gives `result` the stored values of `source`, whatever their scales."""
+        if result.storage != source.storage:
+            self._copy(source, result)
+            return
+        self._operands[result], result.shape = self.operand(source), source.shape
+        (self._unknown.discard if self.knows_shape(source) else self._unknown.add)(result)
+
+    def callee(
+        self, body: Body, arguments: Sequence[Tensor], changing: Collection[int] = ()
+    ) -> Callee:
+        """Its model takes any shape for the inputs at the positions in `changing`.
+
+        There is an argument for each input that the body reads.
+        """
+        # The body's nodes may still reach other devices.
+        if not (self._translate_body and self._target.has_only_our_devices):
+            raise Unsupported("calling a subgraph needs this package's NNAPI library and devices")
+        unknown = {i for i, x in enumerate(arguments) if i in changing or not self.knows_shape(x)}
+        return self._translate_body(body, arguments, unknown)
+
+    def model_operand(self, model: Model) -> Operand:
         if model not in self._callees:
             self._callees[model] = self.model.add_constant(model)
         return self._callees[model]
 
     def host_differs(self, reason: str) -> None:
         """Declines the node if there is a host, whose result must not change. Else goes on."""
-        if self._has_host:
+        if self.has_host:
             raise DiffersFromHost(reason)
 
     def abandon(self, outputs: Sequence[Tensor]) -> None:
         """Makes a refused node's results inputs, so that the nodes after it can still be judged."""
         for tensor in outputs:
             self._operands.pop(tensor, None)
+            self._unknown.discard(tensor)
 
     def next_state(self, variable: Tensor) -> Tensor:
         """A tensor for `emit` to write, whose value the host's variable has after each run."""
@@ -159,12 +196,17 @@ class Builder:
         """False if it depends on data. `tensor.shape`, and even its rank, are then guesses."""
         return tensor not in self._unknown
 
+    def forget_shape(self, tensor: Tensor) -> None:
+        """For an input of a body, before it is required."""
+        self._unknown.add(tensor)
+
     def fixed_shape(self, tensor: Tensor) -> Shape:
         """The sizes of an input, to build on. A resize then costs a new model and compilation.
 
         `tensor.shape` is enough for a number that the library checks, such as a depth multiplier.
         """
-        self._require_shape(tensor)
+        if not self.knows_shape(tensor):
+            raise Unsupported(f"the shape of tensor {tensor.index} depends on data")
         self.is_shape_specialized |= not tensor.is_constant
         return tensor.shape
 
@@ -182,21 +224,45 @@ class Builder:
         return vector
 
     def require_input(self, tensor: Tensor) -> Operand:
-        """An execution cannot say rank 0, so such an input has the shape [1]."""
-        if tensor not in self.inputs:
-            shape = tensor.shape or (1,)
+        if tensor in self.inputs:
+            return self.inputs[tensor]
+        if self.knows_shape(tensor):
+            shape = self.input_shape(tensor)
             self.inputs[tensor] = self._add_operand(tensor, self._dims(shape))
             self._new_inputs.append((self.inputs[tensor], shape))
+        else:
+            self.inputs[tensor] = self._add_operand(tensor, ())
         return self.inputs[tensor]
+
+    def input_shape(self, tensor: Tensor) -> Shape:
+        """An execution cannot say rank 0, so such an input has the shape [1]."""
+        return tensor.shape if self.is_body else tensor.shape or (1,)
+
+    def finish(self, outputs: Sequence[Tensor], *, relaxed: bool = False) -> None:
+        """An output of a model must be written by an operation and listed once, or is copied."""
+        listed: dict[Operand, None] = {}
+        for tensor in outputs:
+            operand = self.operand(tensor)
+            if operand in listed or operand not in self._results:
+                copy = self.temporary(tensor, tensor.shape)
+                self._copy(tensor, copy)
+                operand = self.operand(copy)
+            listed[operand] = None
+        self.model.finish(list(self.inputs.values()), list(listed), relaxed=relaxed)
 
     def operand(self, tensor: Tensor) -> Operand:
         if tensor not in self._operands:
             self._operands[tensor] = self._admit(tensor)
         return self._operands[tensor]
 
-    def _require_shape(self, tensor: Tensor) -> None:
-        if not self.knows_shape(tensor):
-            raise Unsupported(f"the shape of tensor {tensor.index} depends on data")
+    def _copy(self, source: Tensor, result: Tensor) -> None:
+        shape: Argument
+        if self.has_extension and not source.is_constant:
+            shape = self.temporary(np.int32)
+            self.emit(Op.SHAPE, [source], [shape])
+        else:
+            shape = np.array(self.fixed_shape(source), np.int32)
+        self.emit(Op.RESHAPE, [source, shape], [result], extended=self.has_extension)
 
     def _is_scalar(self, item: Argument) -> bool:
         return isinstance(item, Tensor) and not item.shape and self.knows_shape(item)
@@ -224,7 +290,7 @@ class Builder:
         if tensor.is_constant:
             return self._add_constant(tensor)
         operand = self.require_input(tensor)
-        if tensor.shape:
+        if tensor.shape or self.is_body:
             return operand
         axes = self.model.add_constant([0])
         return self._add(Op.SQUEEZE, [operand, axes], [self._declare(tensor)], extended=True)[0]
@@ -294,6 +360,7 @@ class Builder:
             code = self._first_code + op % EXTENSION_BASE
             sources = [*sources, *map(self._argument, if_extended)]
         self.model.add_operation(code, sources, results)
+        self._results.update(results)
         self.operation_count += 1
         return results
 

@@ -17,7 +17,7 @@ class NodesDeclined(Declined):
         self.reasons = reasons
 
     def for_caller(self) -> Declined:
-        """The refusal of a composite whose body has these nodes."""
+        """The refusal of a node whose body has these nodes."""
         node, reason = next(iter(self.reasons.items()))
         return Declined(f"in its body, node {node.index} ({printable(node.name)}): {reason}")
 

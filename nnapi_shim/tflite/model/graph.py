@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import SimpleNamespace
@@ -14,12 +14,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nnapi_shim._enums import OperandCode
+from nnapi_shim._ffi import ffi
 from nnapi_shim.tflite.model.codes import max_version
-from nnapi_shim.tflite.model.refusals import Unsupported
+from nnapi_shim.tflite.model.refusals import Declined, Unsupported
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+VariableName = tuple[str, str]  # Of a resource variable: its container and its shared name.
 
+_MAX_NESTING = ffi.integer_const("SHIM_MAX_NESTING")
+_MAX_OPERATIONS = ffi.integer_const("SHIM_MAX_OPERATIONS")
 _BRANCHING_OPS = ("IF", "STABLEHLO_CASE", "WHILE")
 
 
@@ -44,6 +48,10 @@ class Tensor:
     # Of an int4 matrix: float16 [rows, blocks]. It has a defect too, as few builtins take it.
     block_scales: Tensor | None = None
     code: OperandCode | None = None  # Overrides what the dtype and the scales suggest.
+    is_handle: bool = False  # Of the type resource. No operand stands for it.
+    # The resource variable that a handle names, or whose stored value this is. In a body, a handle
+    # may instead name the input that it came from.
+    variable: VariableName | Tensor | None = None
 
     @property
     def rank(self) -> int:
@@ -65,6 +73,14 @@ class Tensor:
     @property
     def is_float(self) -> bool:
         return self.dtype.kind == "f"
+
+    @property
+    def storage(self) -> tuple[object, ...]:
+        """Equal for tensors whose bytes mean the same."""
+        if self.is_float or self.is_handle:
+            return self.dtype, self.is_handle
+        axis = self.axis if len(self.scales) > 1 else None
+        return self.dtype, self.packed_bits, self.scales, self.zero_points, axis
 
     @property
     def is_constant(self) -> bool:
@@ -103,7 +119,7 @@ class Node:
     version: int = 1
     unreadable: str = ""  # Why it has no `params`.
     callees: tuple[Subgraph, ...] = ()  # In the order of the params that name them.
-    body: Body | None = None  # A composite's, unless it is `unreadable`.
+    bodies: tuple[Body, ...] = ()  # What they compute, unless the node is `unreadable`.
 
     @property
     def defect(self) -> str:
@@ -113,6 +129,11 @@ class Node:
         if getattr(self.params, "quant_spec", None):
             return "it has a quant_spec that we do not know"
         return self.unreadable
+
+    @property
+    def settings(self) -> Hashable:
+        """Its params, with its bodies in place of the indices of their subgraphs."""
+        return self.bodies, *(v for name, v in vars(self.params).items() if "subgraph" not in name)
 
     @property
     def inputs(self) -> list[Tensor]:
@@ -132,11 +153,40 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Body:
-    """What a composite computes. Equal subgraphs of a model are one body."""
+    """A subgraph as a function. Equal subgraphs of a model are one body."""
 
     nodes: tuple[Node, ...]
     inputs: tuple[Tensor | None, ...]  # In the order of the caller's. None for one that is unread.
     outputs: tuple[Tensor, ...]
+
+    @cached_property
+    def nesting(self) -> int:
+        """The depth of its calls, with the one that leads to it."""
+        return 1 + max((body.nesting for node in self.nodes for body in node.bodies), default=0)
+
+    @cached_property
+    def size(self) -> int:
+        """Its nodes, and those of the bodies that it calls, once for each call."""
+        return sum(1 + sum(body.size for body in node.bodies) for node in self.nodes)
+
+
+def checked_body(
+    nodes: Sequence[Node], inputs: Sequence[Tensor | None], outputs: Sequence[Tensor | None]
+) -> Body:
+    """Declines unless these are the ends of a function that the nodes compute."""
+    given = [tensor for tensor in inputs if tensor]
+    results = tuple(tensor for tensor in outputs if tensor)
+    written = {tensor for node in nodes for tensor in node.outputs}
+    needed = {*free_tensors(nodes), *(t for t in results if not t.is_constant)} - written
+    if any(tensor.is_variable for tensor in (*needed, *written)):
+        raise Unsupported("its body keeps state")
+    free = {tensor for tensor in given if not tensor.is_constant} - written
+    if len(free) < len(given) or len(results) < len(outputs) or not needed <= free:
+        raise Unsupported("the inputs and outputs of its body do not fit the body's nodes")
+    body = Body(tuple(nodes), tuple(inputs), results)
+    if body.size > _MAX_OPERATIONS:
+        raise Unsupported(f"its body comes to {body.size} nodes; the limit is {_MAX_OPERATIONS}")
+    return body
 
 
 class Subgraph(ABC):
@@ -160,6 +210,17 @@ class Subgraph(ABC):
         Stored schedules hold it, so it takes only what the file says, and must never change.
         """
 
+    @abstractmethod
+    def as_body(self, input_count: int, output_count: int) -> tuple[Hashable, Body]:
+        """With a key that is the same only for subgraphs which compute the same.
+
+        Declines unless it is certain to have so many inputs and outputs.
+        """
+
+
+class _TooDeepError(Exception):
+    """It passes through the inner calls, as those may still be shallow enough by themselves."""
+
 
 class Call(NamedTuple):
     caller: int  # The index of a subgraph.
@@ -171,12 +232,53 @@ class Model(ABC):
 
     def __init__(self) -> None:
         self.calls_to: defaultdict[int, set[Call]] = defaultdict(set)
-        # By caller, the subgraphs that it calls only from composites which we have taken.
+        # By caller, the subgraphs that it calls only from nodes which we have taken.
         self.absorbed: dict[int, set[int]] = {}
+        self._bodies: dict[tuple[int, int, int], Body | str] = {}  # Or why there is none.
+        self._distinct_bodies: dict[Hashable, Body] = {}
+        self._being_read: list[int] = []  # Subgraphs, each called by the one before.
 
     @abstractmethod
     def subgraph(self, index: int) -> Subgraph:
         """Its nodes are read when they are first asked for."""
+
+    def read_bodies(self, node: Node) -> None:
+        """Completes a node that has its params: with what it calls, and what its handles name."""
+        if node.custom_options is not None or node.unreadable:
+            return
+        indices = called_indices(node.params)
+        try:
+            node.callees = tuple(map(self.subgraph, indices))
+            calls = zip(indices, _end_counts(node), strict=False)
+            node.bodies = tuple(self._body(index, *counts) for index, counts in calls)
+        except Declined as declined:
+            node.unreadable = str(declined)
+        except _TooDeepError:
+            if self._being_read:
+                raise
+            node.unreadable = f"its calls nest past the limit of {_MAX_NESTING}"
+        _name_handles(node)
+
+    def _body(self, index: int, input_count: int, output_count: int) -> Body:
+        call = index, input_count, output_count
+        if index in self._being_read:
+            raise Unsupported("it calls itself")
+        if call not in self._bodies:
+            if len(self._being_read) == _MAX_NESTING:
+                raise _TooDeepError
+            self._being_read.append(index)
+            try:
+                key, body = self.subgraph(index).as_body(input_count, output_count)
+                self._bodies[call] = self._distinct_bodies.setdefault(key, body)
+            except Declined as declined:
+                self._bodies[call] = str(declined)
+            finally:
+                self._being_read.pop()
+        if isinstance(found := self._bodies[call], str):
+            raise Unsupported(found)
+        if len(self._being_read) + found.nesting > _MAX_NESTING:
+            raise _TooDeepError
+        return found
 
     def is_conditional(self, index: int) -> bool:
         """Whether this subgraph is a branch or part of a loop, or is called from one."""
@@ -191,7 +293,7 @@ class Model(ABC):
         return False
 
     def is_absorbed(self, index: int) -> bool:
-        """Whether each known way to this subgraph leads through a composite that we have taken."""
+        """Whether each known way to this subgraph leads through a node that we have taken."""
         seen, pending = {index}, [index]
         while pending:
             callee = pending.pop()
@@ -210,8 +312,31 @@ def called_indices(params: SimpleNamespace) -> list[int]:
     return [*single, *getattr(params, "branch_subgraph_indices", ())]
 
 
+def _end_counts(node: Node) -> list[tuple[int, int]]:
+    """How many inputs and outputs each of its bodies has."""
+    given, results = len(node.operands), len(node.outputs)
+    return {
+        "CALL_ONCE": [(0, 0)],
+        "IF": [(given - 1, results)] * 2,
+        "STABLEHLO_COMPOSITE": [(given, results)],
+        "WHILE": [(given, 1), (given, given)],
+    }.get(node.name, [])
+
+
+def _name_handles(node: Node) -> None:
+    if node.name == "VAR_HANDLE":
+        for handle in node.outputs:
+            handle.variable = node.params.container, node.params.shared_name
+    elif node.name == "WHILE" and node.bodies:
+        loop = node.bodies[1]
+        ends = zip(node.operands, loop.inputs, loop.outputs, node.outputs, strict=False)
+        for argument, before, after, result in ends:
+            if argument and argument.is_handle and before in (after, after.variable):
+                result.variable = argument.variable or argument
+
+
 def free_tensors(nodes: Sequence[Node]) -> list[Tensor]:
-    """What these nodes read and neither compute nor hold as a constant."""
+    """The values that these nodes read and neither compute nor hold as a constant."""
     written = {tensor for node in nodes for tensor in node.outputs}
     read = dict.fromkeys(tensor for node in nodes for tensor in node.inputs)
-    return [tensor for tensor in read if tensor not in written and not tensor.is_constant]
+    return [t for t in read if not (t in written or t.is_constant or t.is_handle)]

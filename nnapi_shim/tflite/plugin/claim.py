@@ -77,8 +77,13 @@ class Claim:
             with noting_refusal(node, reasons):
                 find_entry(node)
                 check_stored_sizes(node)
-                if node.body:
-                    self._screen_composite(node, node.body)
+                if node.name == "CALL_ONCE" or any(
+                    t.is_handle for t in (*node.inputs, *node.outputs)
+                ):
+                    raise Declined("resource variables live in the host")
+                if node.name in ("IF", "WHILE"):
+                    raise Declined("it is control flow, whose subgraphs are delegated on their own")
+                self._screen_call(node)
                 for tensor in node.inputs:
                     # The host does not know that such nodes depend on each other.
                     if users[tensor] > 1:
@@ -87,13 +92,14 @@ class Claim:
                         )
         return reasons
 
-    def _screen_composite(self, node: Node, body: Body) -> None:
-        if self._setup.is_scheduled(node.callees[0]):
+    def _screen_call(self, node: Node) -> None:
+        if any(map(self._setup.is_scheduled, node.callees)):
             raise Declined("the schedule places the nodes of its body")
-        if body not in self._screened:
-            self._screened[body] = self._screen(body.nodes)
-        if self._screened[body]:
-            raise NodesDeclined(self._screened[body]).for_caller()
+        for body in node.bodies:
+            if body not in self._screened:
+                self._screened[body] = self._screen(body.nodes)
+            if self._screened[body]:
+                raise NodesDeclined(self._screened[body]).for_caller()
 
     def _leave_shared_constants(self) -> None:
         """The host unpacks a constant once, where we would hand it over at every run."""

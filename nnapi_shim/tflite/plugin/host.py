@@ -28,9 +28,10 @@ from nnapi_shim.tflite.model.graph import (
     Subgraph,
     Tensor,
     called_indices,
+    checked_body,
 )
 from nnapi_shim.tflite.model.refusals import Declined, Unsupported
-from nnapi_shim.tflite.plugin.bodies import checked_body, read_ends
+from nnapi_shim.tflite.plugin.bodies import read_ends
 from nnapi_shim.tflite.plugin.params import field_types, read_params
 
 # By TfLiteType.
@@ -70,22 +71,6 @@ class HostModel(Model):
         self._context = context
         self._indices: dict[Any, int] = {}  # By context, of the subgraphs whose calls are noted.
         self._count = 0  # How many subgraphs are known to exist.
-        self._bodies: dict[tuple[int, int, int], Body | str] = {}  # Or why there is none.
-        self._distinct_bodies: dict[Hashable, Body] = {}
-
-    def body(self, index: int, input_count: int, output_count: int) -> Body:
-        """A subgraph, for a composite with so many operands. Declines unless that is certain."""
-        call = index, input_count, output_count
-        if call not in self._bodies:
-            self._bodies[call] = "it calls itself"
-            try:
-                key, body = self.subgraph(index).as_body(input_count, output_count)
-                self._bodies[call] = self._distinct_bodies.setdefault(key, body)
-            except Declined as declined:
-                self._bodies[call] = str(declined)
-        if isinstance(found := self._bodies[call], str):
-            raise Unsupported(found)
-        return found
 
     def subgraph(self, index: int) -> "HostSubgraph":
         return HostSubgraph(self, index=index)
@@ -232,13 +217,11 @@ class HostSubgraph(Subgraph):
         return readers
 
     def as_body(self, input_count: int, output_count: int) -> tuple[Hashable, Body]:
-        """With a key that is the same only for subgraphs which compute the same."""
-        if not self.nodes:
-            raise Unsupported(f"its body is not read: {self.excess or 'it has no nodes'}")
+        if self.excess:
+            raise Unsupported(f"its body is not read: {self.excess}")
         with self._opened() as context:
-            inputs, outputs = read_ends(
-                context, _raw_node(context, 0)[0], input_count, output_count
-            )
+            first_node = _raw_node(context, 0)[0] if _plan(context).size else None
+            inputs, outputs = read_ends(context, first_node, input_count, output_count)
             ends = ([self._tensor(i) if i >= 0 else None for i in end] for end in (inputs, outputs))
             body = checked_body(self.nodes, *ends)
             tensors = [_tensor_key(t, context.tensors + i) for i, t in self._tensors.items()]
@@ -274,12 +257,9 @@ class HostSubgraph(Subgraph):
         )
         try:
             node.params = read_params(node.name, node.version, raw.builtin_data, self.model.release)
-            if node.name == "STABLEHLO_COMPOSITE":
-                callee = node.params.decomposition_subgraph_index
-                node.body = self.model.body(callee, raw.inputs.size, raw.outputs.size)
         except Declined as declined:
             node.unreadable = str(declined)
-        node.callees = tuple(map(self.model.subgraph, called_indices(node.params)))
+        self.model.read_bodies(node)
         if node.name in ("CUSTOM", "DELEGATE") and registration.custom_name:
             name = ffi.string(registration.custom_name).decode(errors="replace")
             if node.name == "DELEGATE":
@@ -352,8 +332,7 @@ def _check(status: int) -> None:
 def _node_key(node: Node) -> Hashable:
     groups = (node.operands, node.outputs, node.intermediates)
     wiring = (tuple(tensor and tensor.index for tensor in group) for group in groups)
-    params = vars(node.params) | {"decomposition_subgraph_index": node.body}
-    return node.index, node.name, node.defect, node.custom_options, *params.values(), *wiring
+    return node.index, node.name, node.defect, node.custom_options, node.settings, *wiring
 
 
 def _tensor_key(tensor: Tensor, raw: Any) -> Hashable:
@@ -390,7 +369,9 @@ def _read_tensor(raw: Any, index: int) -> Tensor:
             size = (math.prod(tensor.shape) * bits + 7) // 8
             tensor.load = constants.Packed(stored[:size], tensor.shape, bits)
 
-    if type_name not in _DTYPES or (bits and not tensor.is_constant):
+    if type_name == "resource":
+        tensor.is_handle = True
+    elif type_name not in _DTYPES or (bits and not tensor.is_constant):
         tensor.defect = f"has the type {type_name}"
     elif raw.quantization_type > TfLiteQuantizationType.AFFINE:
         tensor.defect = "is quantised by blocks or along several axes"

@@ -44,11 +44,12 @@ def _versions(nodes: Sequence[Node], given: dict[Tensor, _Version]) -> dict[Tens
     """Follows caches through updates and reshapes, in the bodies of composites too."""
     found = dict(given)
     for node in nodes:
-        if node.body:
-            arguments = zip(node.body.inputs, node.inputs, strict=False)
+        if node.name == "STABLEHLO_COMPOSITE" and node.bodies:
+            [body] = node.bodies
+            arguments = zip(body.inputs, node.inputs, strict=False)
             if bound := {inner: found[x] for inner, x in arguments if inner and x in found}:
-                inside = _versions(node.body.nodes, bound)
-                results = zip(node.body.outputs, node.outputs, strict=False)
+                inside = _versions(body.nodes, bound)
+                results = zip(body.outputs, node.outputs, strict=False)
                 found |= {y: inside[inner] for inner, y in results if inner in inside}
         elif node.inputs and (old := found.get(node.inputs[0])):
             if node.name == "DYNAMIC_UPDATE_SLICE":

@@ -67,6 +67,7 @@ _LAYOUTS = {
     ),
     "UNIDIRECTIONAL_SEQUENCE_RNN": f"time_major:bool {_ACTIVATION} {_ASYMMETRIC}",
     "UNPACK": "num axis",
+    "VAR_HANDLE": "container:text shared_name:text",
     "WHILE": "cond_subgraph_index body_subgraph_index",
 }
 _LAYOUT_OF = {name: layout for names, layout in _LAYOUTS.items() for name in names.split()}
@@ -127,7 +128,7 @@ def read_params(builtin: str, version: int, address: Any, release: Release) -> S
 def _take(kind: str, values: Iterator[Any]) -> Any:
     *contents, last = islice(values, len(_MEMBERS[kind]))
     if kind == "text":
-        return ffi.string(ffi.cast("char*", last)).decode(errors="replace") if last else ""
+        return ffi.string(ffi.cast("char*", last)).decode(errors="backslashreplace") if last else ""
     if kind == "bytes":
         return bytes(ffi.buffer(ffi.cast("char*", contents[0]), last))
     return tuple(contents[:last]) if contents else last

@@ -38,4 +38,4 @@ def _while(emit: Emitter, node: Node[While]) -> None:
     with emit.block() as body:
         emit.graph(node.op.body, arguments, next_state)
         set_state(next_state)
-    emit.add(Loop(emit.origin, flag, condition, body))
+    emit.add(Loop(emit.origin, flag, condition, body, node.op.is_timed))

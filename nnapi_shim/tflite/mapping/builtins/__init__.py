@@ -7,17 +7,8 @@ from nnapi_shim.tflite.model.refusals import Unsupported
 
 __all__ = ["TABLE", "emit_node", "find_entry"]
 
-_HOSTS_OWN = (
-    dict.fromkeys(
-        ["CALL_ONCE", "IF", "WHILE"],
-        "it is control flow, whose subgraphs are delegated on their own",
-    )
-    | dict.fromkeys(
-        ["ASSIGN_VARIABLE", "READ_VARIABLE", "VAR_HANDLE"], "resource variables live in the host"
-    )
-    | {"DELEGATE": "another delegate has taken it"}
-)
 _TAKE_BLOCKS = ("FULLY_CONNECTED", "EMBEDDING_LOOKUP")  # As their second input.
+_TAKE_HANDLES = ("ASSIGN_VARIABLE", "IF", "READ_VARIABLE", "VAR_HANDLE", "WHILE")
 
 
 def find_entry(node: Node) -> Entry:
@@ -26,14 +17,18 @@ def find_entry(node: Node) -> Entry:
     is_custom = node.custom_options is not None
     if is_custom and not (entry and entry.is_custom):
         raise Unsupported("this custom op has no NNAPI mapping")
+    if node.name == "DELEGATE":
+        raise Unsupported("another delegate has taken it")
     if entry is None:
-        raise Unsupported(_HOSTS_OWN.get(node.name, "this builtin has no NNAPI mapping"))
+        raise Unsupported("this builtin has no NNAPI mapping")
     if node.defect:
         raise Unsupported(node.defect)
     blockwise = node.optional(1) if node.name in _TAKE_BLOCKS else None
     for tensor in (*node.inputs, *node.outputs):
         if tensor.defect and not (tensor is blockwise and tensor.block_scales):
             raise Unsupported(f"tensor {tensor.index} {tensor.defect}")
+        if tensor.is_handle and node.name not in _TAKE_HANDLES:
+            raise Unsupported(f"tensor {tensor.index} has the type resource")
     return entry
 
 

@@ -9,9 +9,11 @@ from nnapi_shim._enums import OperandCode
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim._interruptions import pass_on_interruption
 from nnapi_shim.tflite.mapping.builder import Argument, Builder, Omitted
+from nnapi_shim.tflite.mapping.builtins.control import check_types
 from nnapi_shim.tflite.mapping.builtins.table import builtin
-from nnapi_shim.tflite.model.graph import Node, Tensor
+from nnapi_shim.tflite.model.graph import Node
 from nnapi_shim.tflite.model.refusals import Unsupported
+from nnapi_shim.tflite.model.variables import body_accesses
 
 _MAX_TEXT_BYTES = 4096  # The name and the attributes are only hints, so longer ones are left out.
 
@@ -21,23 +23,15 @@ _MAX_TEXT_BYTES = 4096  # The name and the attributes are only hints, so longer 
     limits="a body with a declined node or with state; any, for a driver or another library",
 )
 def composite(builder: Builder, node: Node) -> None:
-    body = node.body
-    assert body is not None  # Or else the node has a defect.
-    bound = {inner: node.required(i) for i, inner in enumerate(body.inputs) if inner}
-    for inner, outer in (*bound.items(), *zip(body.outputs, node.outputs, strict=False)):
-        if inner.defect or _type(inner) != _type(outer):
-            raise Unsupported(f"tensor {outer.index} has another type in its body")
-    model = builder.callee(body, list(bound.values()))
+    [body] = node.bodies
+    if body_accesses(body):
+        raise Unsupported("its body keeps state")
+    check_types(body.inputs, node.operands)
+    check_types(body.outputs, node.outputs)
+    arguments = [node.required(i) for i, inner in enumerate(body.inputs) if inner]
+    model = builder.model_operand(builder.callee(body, arguments).model)
     texts = node.params.name.encode(), _as_json(node.params.composite_attributes)
-    arguments = map(builder.as_vector, bound.values())
     builder.emit(Op.COMPOSITE, [model, *map(_hint, texts), *arguments], node.outputs)
-
-
-def _type(tensor: Tensor) -> tuple[object, ...]:
-    if tensor.is_float:
-        return (tensor.dtype,)
-    axis = tensor.axis if len(tensor.scales) > 1 else None
-    return tensor.dtype, tensor.packed_bits, tensor.scales, tensor.zero_points, axis
 
 
 def _hint(text: bytes) -> Argument:

@@ -131,7 +131,7 @@ def test_only_equal_bodies_are_one():
     bodies += [chain(1), chain(2), chain(3)]
     graphs = chain(*range(1, 9)), *bodies
     check_model(*graphs)
-    found = [node.body for node in claims_of(*graphs)[0].nodes]
+    found = [node.bodies for node in claims_of(*graphs)[0].nodes]
     assert [found.index(each) for each in found] == [0, 0, 2, 3, 4, 5, 5, 7]
 
 
