@@ -62,6 +62,8 @@ class Graph:
     updates: Sequence[Variable] = ()
     # The `output_shapes` for other shapes of the inputs, or None if the model does not serve those.
     resize: Callable[[Sequence[Shape]], Sequence[Shape | None] | None] = lambda shapes: None
+    # Whether it serves these shapes, given that the library has a plan for them. That is quicker.
+    serves: Callable[[Sequence[Shape]], bool] = lambda shapes: False
     # For each operation, the number and the name of the node that it was made for.
     nodes: Sequence[tuple[int, str]] = ()
 

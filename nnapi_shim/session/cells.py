@@ -1,5 +1,6 @@
 """Values that last from run to run: variables, and inputs that are paired with outputs."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -31,47 +32,54 @@ class Cell:
         return cls(zeros, in_place=True)
 
     def reset(self) -> None:
-        self._array: Array | None = None
-        self._memory: Memory | None = None  # If it is set, the array is stale.
+        self.storage: Array | Memory | None = None  # Until the value is first needed.
         self._roles: set[tuple[Compilation, int, int]] = set()
 
     @property
     def shape(self) -> Shape:
-        return (self.array() if self._array is None else self._array).shape
+        return self.array().shape if self.storage is None else self._shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return (self.array() if self._array is None else self._array).dtype
+        return self.array().dtype if self.storage is None else self._dtype
 
     def array(self) -> Array:
         """The value itself, which a run may update."""
-        if self._array is None:
-            self._array = self._initial()
-        if self._memory is not None:
-            staging = Memory.shared(self._array.nbytes, library=self._memory.library)
-            self._memory.copy_to(staging)
-            self.write(np.frombuffer(staging.buffer, self._array.dtype).reshape(self.shape))
-        return self._array
+        if isinstance(self.storage, np.ndarray):
+            return self.storage
+        self.write(array := self._initial() if self.storage is None else self.read())
+        return array
 
     def read(self) -> Array:
-        return self.array().copy()
+        """A copy of the value."""
+        if not isinstance(self.storage, Memory):
+            return self.array().copy()
+        size = math.prod(self._shape) * self._dtype.itemsize
+        staging = Memory.shared(size, library=self.storage.library)
+        self.storage.copy_to(staging)
+        return np.frombuffer(staging.buffer, self._dtype).reshape(self._shape).copy()
 
     def write(self, array: Array) -> None:
         """Takes the array over."""
-        self._array, self._memory = array, None
+        self.storage, self._shape, self._dtype = array, array.shape, array.dtype
 
     def on_device(self, compilation: Compilation, input: int, output: int) -> Memory:
         """A memory's roles are fixed, so the value moves to a new one for each new role."""
-        if self._memory is None or (compilation, input, output) not in self._roles:
-            array = self.array()
-            self._roles.add((compilation, input, output))
-            memory = Memory.for_roles(
-                inputs=[(user, index) for user, index, _ in self._roles],
-                outputs=[(user, index) for user, _, index in self._roles],
-                shape=array.shape,
-            )
-            staging = Memory.shared(array.nbytes, library=memory.library)
-            staging.buffer[:] = array.data.cast("B")
-            staging.copy_to(memory)
-            self._memory = memory
-        return self._memory
+        if isinstance(self.storage, Memory) and (compilation, input, output) in self._roles:
+            return self.storage
+        roles = self._roles if isinstance(self.storage, Memory) else set()
+        roles, array = roles | {(compilation, input, output)}, self.array()
+        memory = Memory.for_roles(
+            inputs=[(user, index) for user, index, _ in roles],
+            outputs=[(user, index) for user, _, index in roles],
+            shape=array.shape,
+        )
+        staging = Memory.shared(array.nbytes, library=memory.library)
+        staging.buffer[:] = array.data.cast("B")
+        staging.copy_to(memory)
+        self.storage, self._roles = memory, roles
+        return memory
+
+
+def array_of(value: Array | Cell) -> Array:
+    return value if isinstance(value, np.ndarray) else value.array()

@@ -3,7 +3,8 @@
 import hashlib
 import os
 import threading
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,11 +16,11 @@ from nnapi_shim._ffi import ffi
 from nnapi_shim._frontend import Array, Graph, ModelError, Shape, Signature, Variable
 from nnapi_shim._printable import printable
 from nnapi_shim.client import Compilation, FeatureLevelCode, NnapiError, Operand
-from nnapi_shim.session.cells import Cell
+from nnapi_shim.session.cells import Cell, array_of
 from nnapi_shim.session.formats import ModelFile
-from nnapi_shim.session.program import Program
+from nnapi_shim.session.program import Binding, Program
 from nnapi_shim.tflite.library.devices import GPU
-from nnapi_shim.tflite.library.private import refusals_muted
+from nnapi_shim.tflite.library.private import planned_shapes, refusals_muted
 from nnapi_shim.tflite.library.target import EXTENSION, Target
 from nnapi_shim.tflite.mapping.reasons import explain
 from nnapi_shim.tflite.model.refusals import Declined
@@ -27,6 +28,7 @@ from nnapi_shim.tflite.model.refusals import Declined
 _FLUSH_DENORMALS = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_FLUSH_DENORMALS"))
 _MAX_COMPILATIONS = 32
 _MAX_PROGRAMS = 4096
+_MAX_IDLE = 16
 _SAMPLED_BYTES = 4096
 
 
@@ -54,6 +56,7 @@ class Engine:
         self.compiled: list[Compiled] = []  # The newest last.
         self._ready: dict[Hashable, _Ready] = {}
         self._variables: dict[Variable, Cell] = {}
+        self._idle: deque[Binding] = deque(maxlen=_MAX_IDLE)
         self._lock = threading.RLock()  # For the front end, and for runs that have state.
         _engines.add(self)
         with self._naming_file():
@@ -80,14 +83,17 @@ class Engine:
         self, signature: Signature, inputs: Sequence[Array | Cell], kept: Mapping[int, Cell]
     ) -> list[Array]:
         shapes = [value.shape for value in inputs]
-        settings = {i: _array(inputs[i]) for i in self._settings[signature.name]}
-        key = signature.name, *shapes, *map(np.ndarray.tobytes, settings.values())
+        key: tuple[Hashable, ...] = (signature.name, *shapes)
+        settings = {}
+        for position in self._settings[signature.name]:
+            settings[position] = array_of(inputs[position])
+            key += (settings[position].tobytes(),)
         if (ready := self._ready.get(key)) is None:
             self._prepare(key, signature, shapes, settings)
             return self.run(signature, inputs, kept)  # It may have turned out to have state.
         sources = [inputs[each] if isinstance(each, int) else each for each in ready.sources]
         try:
-            return ready.program.run(sources, {**kept, **ready.updates})
+            return ready.program.run(sources, {**kept, **ready.updates} if kept else ready.updates)
         except NnapiError:
             with self._naming_file():
                 raise
@@ -112,8 +118,9 @@ class Engine:
             dtypes = [info.dtype for info in signature.outputs]
             program = Program(
                 compiled.compilation,
-                [shapes[each] if isinstance(each, int) else each.shape for each in sources],
+                _shapes_of(sources, shapes),
                 [*zip(dtypes, output_shapes, strict=True), *((c.dtype, c.shape) for c in cells)],
+                self._idle,
                 uses_device_memory=self.target.is_ours and self.target.device_name == GPU,
             )
             if len(self._ready) >= _MAX_PROGRAMS:
@@ -129,7 +136,7 @@ class Engine:
         identity = signature.name, [(each.shape, each.tobytes()) for each in settings.values()]
         earlier = [each for each in self.compiled if (each.signature, each.settings) == identity]
         may_resize = earlier and self.target.is_ours and self.target.leaves_sizes_open
-        if may_resize and (output_shapes := earlier[-1].graph.resize(shapes)) is not None:
+        if may_resize and (output_shapes := self._resize(earlier[-1], shapes)) is not None:
             return earlier[-1], output_shapes
         graph = self.frontend.build(signature, shapes, {i: v.copy() for i, v in settings.items()})
         self._check_devices(graph)
@@ -141,6 +148,16 @@ class Engine:
                 k: each for k, each in self._ready.items() if each.compiled is not oldest
             }
         return self.compiled[-1], graph.output_shapes
+
+    def _resize(self, compiled: Compiled, shapes: list[Shape]) -> Sequence[Shape | None] | None:
+        """A plan may serve a range of sizes, and then tells the outputs' with no work in Python."""
+        graph = compiled.graph
+        if graph.serves(shapes):
+            sources = map(self._source, graph.sources, graph.model.inputs)
+            given = [shape or (1,) for shape in _shapes_of(sources, shapes)]
+            if found := planned_shapes(compiled.compilation, given):
+                return found[: len(graph.output_shapes)]
+        return graph.resize(shapes)
 
     def _check_devices(self, graph: Graph) -> None:
         devices = self.target.devices or self.target.library.devices
@@ -163,13 +180,14 @@ class Engine:
         )
 
     def _cache_token(self, graph: Graph, identity: object) -> bytes:
-        """Our library checks an entry against the whole model. Another one trusts the token."""
-        digest, content = hashlib.sha256(repr(identity).encode()), self.file.content
+        """Our library checks a plan against the whole model. Any other trusts the token."""
+        content = self.file.content
         if self.target.is_ours:
-            digest.update(bytes(content[:: len(content) // _SAMPLED_BYTES + 1]))
-        else:  # Weights may have come from other files.
-            for part in (content, *(x for x in graph.model._kept if isinstance(x, np.ndarray))):
-                digest.update(part)
+            return hashlib.sha256(bytes(content[:: len(content) // _SAMPLED_BYTES + 1])).digest()
+        digest = hashlib.sha256(repr(identity).encode())
+        # Weights may have come from other files.
+        for part in (content, *(x for x in graph.model._kept if isinstance(x, np.ndarray))):
+            digest.update(part)
         return digest.digest()
 
     def _source(self, source: int | Variable | None, operand: Operand) -> int | Array | Cell:
@@ -191,8 +209,8 @@ class Engine:
             raise ModelError(printable(f"{self.file.name}: {cause}")) from None
 
 
-def _array(value: Array | Cell) -> Array:
-    return value.array() if isinstance(value, Cell) else value
+def _shapes_of(sources: Iterable[int | Array | Cell], inputs: Sequence[Shape]) -> list[Shape]:
+    return [inputs[each] if isinstance(each, int) else each.shape for each in sources]
 
 
 def _renew_locks() -> None:

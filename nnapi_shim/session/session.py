@@ -81,7 +81,7 @@ class _Call:
     ) -> None:
         self.signature = signature
         self._inputs = {info.name: info for info in signature.inputs}
-        self._cells = {name: cells[name] for name in self._inputs if name in cells}
+        self._defaults: dict[str, Any] = {name: cells.get(name) for name in self._inputs}
         self._unpaired = [name for name in self._inputs if name not in cells]
         written = {output: cells[name] for name, output in pairs.items()}
         outputs = [(info.name, position) for position, info in enumerate(signature.outputs)]
@@ -89,21 +89,25 @@ class _Call:
         self.returned = [(name, position) for name, position in outputs if name not in written]
 
     def arguments(self, inputs: _Inputs) -> list[Array | Cell]:
-        if not isinstance(inputs, dict | Mapping):
-            values = [inputs] if isinstance(inputs, np.ndarray) else inputs
-            names = self._unpaired if len(values) < len(self._inputs) else self._inputs
-            if len(values) != len(names):
-                raise ValueError(f"{len(values)} inputs are given for {', '.join(names) or 'none'}")
-            inputs = dict(zip(names, values, strict=True))
-        try:
-            given = {name: _converted(inputs[name], self._inputs[name]) for name in inputs}
-        except KeyError as error:
-            names = self._inputs
-            raise ValueError(f"there is no input {error}; they are {', '.join(names)}") from None
-        try:
-            return [given[n] if n in given else self._cells[n] for n in self._inputs]
-        except KeyError as error:
-            raise ValueError(f"input {error} is not given") from None
+        infos = self._inputs
+        if isinstance(inputs, np.ndarray):
+            inputs = [inputs]
+        if isinstance(inputs, list) or not isinstance(inputs, Mapping):
+            if len(inputs) == len(infos):
+                return list(map(_converted, inputs, self.signature.inputs))
+            if len(inputs) != len(self._unpaired):
+                names = ", ".join(self._unpaired) or "none"
+                raise ValueError(f"{len(inputs)} inputs are given for {names}")
+            inputs = dict(zip(self._unpaired, inputs, strict=True))
+        values = self._defaults.copy()
+        for name, value in inputs.items():
+            if name not in infos:
+                raise ValueError(f"there is no input {name!r}; they are {', '.join(infos)}")
+            values[name] = _converted(value, infos[name])
+        for name in self._unpaired:
+            if name not in inputs:
+                raise ValueError(f"input {name!r} is not given")
+        return list(values.values())
 
 
 def _converted(value: Any, info: TensorInfo) -> Array:

@@ -1,6 +1,7 @@
 """A file's subgraphs and nodes. Each is checked when it is first asked for."""
 
 import struct
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -122,6 +123,8 @@ class FileSubgraph(Subgraph):
     def __init__(self, model: FileModel, index: int, raw: Any) -> None:
         self.model, self._index, self._raw = model, index, raw
         self._tensors: dict[int, Tensor] = {}
+        # Once the nodes are read: the new value of each input that one of them overwrites.
+        self.overwritten: dict[Tensor, Tensor] = {}
         with reading(f"subgraph {index}"):
             self._tensor_count = raw.TensorsLength()
             self.inputs = list(map(self.tensor, numbers(raw.InputsAsNumpy())))
@@ -142,7 +145,7 @@ class FileSubgraph(Subgraph):
                 raise ModelError(f"has {count} nodes; the limit is {_MAX_NODES}")
             nodes = list(map(self._read_node, range(count)))
             self._check_order(nodes)
-        return nodes
+        return self._spelled_out(nodes) if self.model.schema is schemas.CIRCLE else nodes
 
     def as_body(self, input_count: int, output_count: int) -> tuple[Hashable, Body]:
         if (len(self.inputs), len(self.outputs)) != (input_count, output_count):
@@ -190,6 +193,14 @@ class FileSubgraph(Subgraph):
             callee.nodes  # noqa: B018  # Reading them finds any cycle.
         self.model.read_bodies(node)
         return node
+
+    def _spelled_out(self, nodes: Sequence[Node]) -> list[Node]:
+        from nnapi_shim.tflite.file.circle import Spelling
+
+        uses = Counter([*self.outputs, *(tensor for node in nodes for tensor in node.inputs)])
+        spelling = Spelling(nodes, {t for t in self.inputs if uses[t] == 1 and self.index == 0})
+        self.overwritten = spelling.overwritten
+        return spelling.nodes
 
     def _present(self, indices: Any) -> list[Tensor]:
         return [self.tensor(index) for index in numbers(indices) if index != -1]

@@ -60,6 +60,8 @@ def descriptor(tensor: Tensor) -> bytes:
 
 def crosses_unchanged(tensor: Tensor) -> bool:
     """Whether its operand stands for exactly the same real numbers."""
+    if tensor.block_scales:
+        return False
     if tensor.dtype not in _QUANTIZED or tensor.dtype == np.uint16:
         return tensor.dtype == np.float16
     has_scales = bool(tensor.scales) and min(tensor.scales) > 0

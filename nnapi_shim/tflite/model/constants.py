@@ -50,6 +50,8 @@ class Dequantized:
         real = source.value.astype(np.float32)
         if source.is_float:
             return real
+        if source.block_scales:
+            return real * np.repeat(source.block_scales.value, source.block_size, axis=1)
         per_channel = len(source.scales) > 1
         along_axis = (-1,) + (1,) * (source.rank - 1 - source.axis) if per_channel else ()
         real -= np.array(source.zero_points, np.float32).reshape(along_axis)

@@ -1,0 +1,91 @@
+"""What lasts from run to run: paired inputs, recurrent state and variables."""
+
+import numpy as np
+import pytest
+
+from nnapi_shim import Session
+from nnapi_shim.toolkit import samples
+from nnapi_shim.toolkit.interpreters import open_delegated, run
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, write_model
+from tests.support.packages import chain_files, write_folder
+
+PAIRS = {"cache": "cache"}
+
+
+def writer(rows, width):
+    """Puts so many rows into a cache of 4, and gives that negated too."""
+    graph = GraphWriter()
+    cache = graph.input(TensorSpec((4, width), key="cache"))
+    entry = graph.input(TensorSpec((rows, width), key="entry"))
+    start = graph.input(TensorSpec((2,), "int32", key="start"))
+    updated = TensorSpec((4, width), key="cache")
+    graph.add("DYNAMIC_UPDATE_SLICE", [cache, entry, start], updated)
+    return graph.returning(graph.add("NEG", [updated], TensorSpec((4, width), key="seen")), updated)
+
+
+def two_writers(width=1):
+    return write_model(writer(2, width), writer(1, width), signatures={"two": 0, "one": 1})
+
+
+def check_shared_cache(session, width):
+    def write(values, row, **others):
+        inputs = {"entry": np.outer(values, np.ones(width)), "start": [row, 0], **others}
+        outputs = session.run(inputs, "one" if len(values) == 1 else "two")
+        assert list(outputs) == ["seen"]
+        return (-outputs["seen"][:, -1]).tolist()
+
+    assert write([1, 2], 0) == [1, 2, 0, 0]
+    saved, storage = session.state(), session._cells["cache"].storage
+    assert write([5, 6], 1) == [1, 5, 6, 0]
+    is_in_place = session._cells["cache"].storage is storage
+    assert write([3], 3) == [1, 5, 6, 3]
+    assert write([4], 2, **saved) == [1, 2, 4, 0]
+    assert write([7], 3) == [1, 2, 4, 7]
+    assert saved["cache"][:, 0].tolist() == [1, 2, 0, 0]
+    session.reset()
+    assert write([8], 1) == [0, 8, 0, 0]
+    return is_in_place
+
+
+@pytest.mark.parametrize("width", [1, 1 << 16])
+def test_signatures_share_a_cache_that_stays_in_place(width):
+    assert check_shared_cache(Session(two_writers(width), pairs=PAIRS), width)
+
+
+def test_a_cache_on_the_reference_device():
+    check_shared_cache(Session(two_writers(), pairs=PAIRS, device="nnapi-reference"), 1)
+
+
+def test_a_paired_input_may_grow():
+    graph = GraphWriter()
+    parts = [graph.input(TensorSpec((1,), signature=(-1,), key=key)) for key in ("past", "new")]
+    present = graph.add("CONCATENATION", parts, TensorSpec((2,), key="present"))
+    content = write_model(graph.returning(present), signatures={"main": 0})
+    session = Session(content, pairs={"past": "present"})
+    with pytest.raises(ValueError, match="give its first value"):
+        session.run([[1]])
+    assert [session.run(inputs) for inputs in ([[], [1]], [[2, 3]], [[4]])] == [{}] * 3
+    assert session.state()["past"].tolist() == [1, 2, 3, 4]
+
+
+def test_a_package_has_pairs_too(tmp_path):
+    session = Session(write_folder(tmp_path, chain_files()), pairs={"tensor0": "tensor2"})
+    for _ in range(3):
+        session.run([])
+    assert session.state()["tensor0"].tolist() == [[7] * 4]
+
+
+def test_paired_types_must_agree():
+    with pytest.raises(ValueError, match="differ in type"):
+        Session(two_writers(), pairs={"start": "seen"})
+
+
+def test_recurrent_state_carries_over_until_a_reset():
+    content = samples.lstm(2, 4)
+    session, (interpreter, _) = Session(content), open_delegated(content)
+    x = np.ones(session.signatures["main"].inputs[0].shape, np.float32)
+    expected = [run(interpreter, [x])[0].tolist() for _ in range(3)]
+    assert expected[0] != expected[1]
+    for _ in range(2):
+        assert [next(iter(session.run(x).values())).tolist() for _ in range(3)] == expected
+        session.reset()
