@@ -35,7 +35,7 @@ TEMPLATE = """\
 
 ## Left to the host
 
-StableHLO ops other than composites, and:
+The other StableHLO ops, and:
 
 {unmapped}
 """
@@ -56,6 +56,7 @@ OPERATIONS = {
     "REVERSE_V2": "REVERSE",
     "SELECT_V2": "SELECT",
     "STABLEHLO_COMPOSITE": "COMPOSITE",
+    "STABLEHLO_SCATTER": "SCATTER",
     "SUM": "REDUCE_SUM",
     "TFLite_Detection_PostProcess": "DETECTION_POSTPROCESSING",
     "TRANSPOSE_CONV": "TRANSPOSE_CONV_2D",

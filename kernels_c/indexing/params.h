@@ -21,7 +21,7 @@ typedef enum {
 } nk_scatter_mode;
 
 // scatter(int64 positions [count], updates [count, slice]) -> output [..., slice], in place.
-// Channels are the elements of a slice. The positions must be in range.
+// Channels are the elements of a slice. A position is in range, or negative for no update.
 typedef struct {
   int64_t count, slice;
   int32_t element_size;

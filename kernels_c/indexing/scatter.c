@@ -16,6 +16,7 @@ NK_TILED_KERNEL(scatter, nk_scatter_params, 1, 64) {
   const int64_t* positions = args[0];
   const int64_t size = p->element_size, count = range.channel_end - range.channel_begin;
   for (int64_t update = 0; update < p->count; update++) {
+    if (positions[update] < 0) continue;
     const char* from = (const char*)args[1] + (update * p->slice + range.channel_begin) * size;
     char* to = (char*)args[2] + (positions[update] * p->slice + range.channel_begin) * size;
     switch (p->mode) {

@@ -59,7 +59,7 @@ class Gather(Primitive):
 class Scatter(Primitive):
     """(x [S, I], positions [N], updates [N, I]) -> x, with each update put in its row, in order.
 
-    The positions come from `RavelIndex`.
+    No position is past the last row. An update at a negative one is dropped.
     """
 
     add: bool = False  # Adds to the row instead. Stored integers wrap around; booleans are or-ed.
@@ -74,7 +74,9 @@ class Scatter(Primitive):
     def reference(self, node: Node[Primitive]) -> Array:
         x, positions, updates = (each.array for each in node.inputs)
         result = x.copy()
-        for position, update in zip(positions, updates, strict=True):
+        for position, update in zip(
+            positions[positions >= 0], updates[positions >= 0], strict=True
+        ):
             result[position] = result[position] + update if self.add else update
         return result
 

@@ -42,6 +42,7 @@ _PASSED_ON = {
         ("CONCATENATION MAXIMUM MINIMUM PACK", slice(None)),
         ("SELECT SELECT_V2 SPLIT", slice(1, None)),
         ("DYNAMIC_UPDATE_SLICE", slice(2)),
+        ("STABLEHLO_SCATTER", slice(0, 3, 2)),
     )
     for name in names.split()
 }
@@ -97,6 +98,9 @@ def _operand_bounds(
                 sizes = zip(tensors[0].shape, tensors[1].shape, strict=True)
                 lengths = (int(whole) for whole, part in sizes if part < whole)
                 yield index, Bounds(cache_length=min(lengths, default=math.inf))
+            elif (name, position) == ("STABLEHLO_SCATTER", 1):
+                length = int(min(tensors[0].shape[op.builtinOptions2.scatterDimsToOperandDims]))
+                yield index, Bounds(0, length - 1, cache_length=length)
             elif position in passed_on:
                 yield from ((index, each) for each in of_outputs)
             elif name not in _HARMLESS:

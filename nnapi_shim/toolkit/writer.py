@@ -31,7 +31,8 @@ _SHARED_OPTIONS = {
     "SequenceRNN": "UNIDIRECTIONAL_SEQUENCE_RNN",
 }
 _OPTIONS_TABLES = {
-    table.removesuffix("Options").upper(): table for table in vars(schema.BuiltinOptions)
+    table.removesuffix("Options").upper(): table
+    for table in (*vars(schema.BuiltinOptions), *vars(schema.BuiltinOptions2))
 } | {
     builtin.replace("_", ""): f"{table}Options"
     for table, builtins in _SHARED_OPTIONS.items()
@@ -215,13 +216,14 @@ def _options(op: _Operator) -> dict[str, Any]:
         raise TypeError(f"{op.name} has no options")
     fields = {
         name: getattr(_OPTION_ENUMS.get(name, schema.TensorType), value.upper())
-        if isinstance(value, str) and name not in ("container", "shared_name")
+        if isinstance(value, str) and name not in ("container", "name", "shared_name")
         else value
         for name, value in op.options.items()
     }
+    union = "" if hasattr(schema.BuiltinOptions, table) else "2"  # The first one is full.
     return {
-        "builtin_options_type": getattr(schema.BuiltinOptions, table),
-        "builtin_options": _record(table, **fields),
+        f"builtin_options{union}_type": getattr(getattr(schema, f"BuiltinOptions{union}"), table),
+        f"builtin_options{union}": _record(table, **fields),
     }
 
 

@@ -47,6 +47,19 @@ def test_scattered_updates_add_up(kind, inner):
 
 
 @each_kind
+@each_index_type
+def test_scattered_updates_replace_or_are_dropped(kind, index_type):
+    g, far = GraphBuilder(), np.iinfo("i4" if index_type == I32 else "i8")
+    x, outputs = source(g, kind, (3, 4, 5, 70)), []
+    for axes, box in [([2], (3, 4, 70)), ([3], (3, 4, 5)), ([2, 0], (4, 70)), ([0], (4, 2, 9))]:
+        drawn = g.rng.integers(-1, 6, (2, 6, len(axes)))
+        drawn[0, :2, 0] = far.min, far.max
+        places = g.input(index_type, drawn.shape, value=drawn)
+        outputs.append(g.op("SCATTER", x, places, source(g, kind, (2, 6, *box)), axes))
+    g.check(*outputs, atol=0, rtol=0)
+
+
+@each_kind
 def test_top_k(kind):
     g = GraphBuilder()
     outputs = []

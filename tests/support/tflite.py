@@ -11,20 +11,17 @@ Results need no shapes: the file gets those that the reference kernels find.
 
 import itertools
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from ai_edge_litert import interpreter as litert
-from ai_edge_litert import schema_py_generated as schema
 
 from nnapi_shim.tflite.report import describe
-from nnapi_shim.toolkit import writer
-from nnapi_shim.toolkit.editing import pack
 from nnapi_shim.toolkit.interpreters import Kernels, offer, open_delegated, open_plain, run
-from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 from tests.support.faults import raising_faults
 
-__all__ = ["GraphWriter", "constant"]
+__all__ = ["GraphWriter", "constant", "write_model"]
 
 COMPOSITE = "STABLEHLO_COMPOSITE"
 HOSTS = {"litert": litert}
@@ -92,24 +89,6 @@ def state(shape, dtype="float32", **quantization):
 
 def result(dtype="float32", **quantization):
     return TensorSpec(None, dtype, **quantization)
-
-
-def write_model(*graphs, **arguments):
-    """Like the writer's, but composites may have their options too."""
-    if all(op.name != COMPOSITE for graph in graphs for op in graph.operators):
-        return writer.write_model(*graphs, **arguments)
-    bare = [
-        [replace(op, options={}) if op.name == COMPOSITE else op for op in graph.operators]
-        for graph in graphs
-    ]
-    copies = (replace(graph, operators=ops) for graph, ops in zip(graphs, bare, strict=True))
-    model = schema.ModelT.InitFromPackedBuf(writer.write_model(*copies, **arguments))
-    for graph, written in zip(graphs, model.subgraphs, strict=True):
-        for op, record in zip(graph.operators, written.operators, strict=True):
-            if op.name == COMPOSITE:
-                record.builtinOptions2Type = schema.BuiltinOptions2.StableHLOCompositeOptions
-                record.builtinOptions2 = writer._record("StableHLOCompositeOptions", **op.options)
-    return pack(model)
 
 
 def one_op(name, inputs, outputs, /, **options):

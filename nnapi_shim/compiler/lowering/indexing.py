@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnapi_shim._enums import BinaryFunction, OperationCode
+from nnapi_shim._enums import BinaryFunction, OperationCode, ReduceFunction
 from nnapi_shim.compiler.lowering import compose
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.compose import binary
@@ -18,9 +18,9 @@ from nnapi_shim.numerics import quantization
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs.gathering import gather_axes, sequence_axes
 from nnapi_shim.ops.defs.padding import mirrored_indices
-from nnapi_shim.ops.defs.scattering import sparse_count
+from nnapi_shim.ops.defs.scattering import scatter_box, sparse_count
 from nnapi_shim.ops.defs.slicing import moving_axes, slice_corner
-from nnapi_shim.ops.defs.stored import axis_of, with_size
+from nnapi_shim.ops.defs.stored import axis_of, vector, with_size
 from nnapi_shim.primitives.elementwise import Lut, every_value
 from nnapi_shim.primitives.indexing import (
     Gather,
@@ -211,6 +211,36 @@ def _update_slice(b: Builder, call: Call) -> Tensor:
         b, call.begin, 1, RavelIndex(limits, contiguous_strides(x.shape), saturates=True)
     )
     return b.add(DynamicUpdateSlice(), [x, update, start])
+
+
+@lowers(OperationCode.SCATTER)
+def _scatter(b: Builder, call: Call) -> Tensor:
+    x, updates = (stored_as(b, tensor, call.output) for tensor in (call.input, call.updates))
+    if 0 in (x.size, updates.size):
+        return x
+    axes, box = vector(call, "axes"), scatter_box(call)
+    # An update is some rows, each of which spans the last axes that it covers whole.
+    rank = 1 + max(a for a, size in enumerate(x.shape) if a in axes or box[a] != size)
+    inner, strides = math.prod(x.shape[rank:]), contiguous_strides(x.shape[:rank])
+    rows = np.array(strides, np.int64) @ np.indices(box[:rank]).reshape(rank, -1)
+
+    limits, count = tuple(x.shape[axis] for axis in axes), call.indices.size // len(axes)
+    ravel = RavelIndex(limits, tuple(strides[axis] for axis in axes), saturates=True)
+    corners = b.reshape(_ravel(b, call.indices, count, ravel), (count, 1))
+    is_inside = _is_inside(b, b.reshape(call.indices, (count, len(axes))), limits)
+    positions = binary(b, BinaryFunction.ADD, corners, Tensor.of(rows))
+    positions = compose.select(b, is_inside, positions, Tensor.of(np.array(-1, np.int64)))
+    table, updates = (b.reshape(each, (each.size // inner, inner)) for each in (x, updates))
+    return b.add(Scatter(), [table, b.reshape(positions, (positions.size,)), updates])
+
+
+def _is_inside(b: Builder, coordinates: Tensor, limits: Shape) -> Tensor:
+    """[N, K] -> [N, 1]"""
+    last = Tensor.of(np.array(limits, coordinates.dtype) - 1)
+    nearest = binary(b, BinaryFunction.MAXIMUM, coordinates, 0)
+    nearest = binary(b, BinaryFunction.MINIMUM, nearest, last)
+    each = binary(b, BinaryFunction.EQUAL, coordinates, nearest)
+    return each if len(limits) == 1 else compose.reduce(b, ReduceFunction.MIN, each, [1])
 
 
 @lowers(OperationCode.SCATTER_ND)

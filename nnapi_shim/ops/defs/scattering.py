@@ -42,6 +42,46 @@ mover(
 )
 
 
+def scatter_box(call: Call) -> Shape:
+    """What one update covers: 1 on the indexed axes, and on the others its own sizes, from 0."""
+    rank, (*places, depth) = call.input.rank, call.indices.shape
+    axes = vector(call, "axes", depth)
+    call.require(len({*axes} & {*range(rank)}) == depth > 0, "axes", "must be distinct axes")
+    own, sizes = call.updates.shape[: len(places)], list(call.updates.shape[len(places) :])
+    fits = list(own) == places and len(sizes) == rank - depth
+    call.require(fits, "updates", f"must have the sizes {places}, and then {rank - depth} more")
+    box = tuple(1 if axis in axes else sizes.pop(0) for axis in range(rank))
+    fits = all(box[axis] <= call.input.shape[axis] for axis in range(rank) if axis not in axes)
+    call.require(fits, "updates", f"do not fit in {list(call.input.shape)}")
+    return box
+
+
+def _scatter_shape(call: Call) -> Shape:
+    call.require(call.indices.rank > 0, "indices", "must have an axis for the coordinates")
+    scatter_box(call)
+    return tuple(call.input.shape)
+
+
+def _scatter(call: Call) -> Array:
+    """The last update of an element wins. One that is out of range is dropped."""
+    result, axes, box = np.array(call.input.array), vector(call, "axes"), scatter_box(call)
+    for place in np.ndindex(call.indices.shape[:-1]):
+        corner = dict(zip(axes, call.indices.array[place].tolist(), strict=True))
+        if all(0 <= index < result.shape[axis] for axis, index in corner.items()):
+            at = tuple(corner.get(axis, slice(size)) for axis, size in enumerate(box))
+            result[at] = call.updates.array[place]
+    return result
+
+
+# `indices` are [..., K] coordinates on the K `axes`. `updates` are [..., the other axes].
+mover(
+    code=OperationCode.SCATTER,
+    inputs=(Slot("input"), _INDICES, Slot("updates"), integers("axes", minimum=0)),
+    shape=_scatter_shape,
+    reference=_scatter,
+)
+
+
 def sparse_count(call: Call) -> int:
     """The indices are [count, rank], or of a lower rank for a vector."""
     return int(call.indices.shape[0]) if call.indices.rank else 1

@@ -53,7 +53,8 @@ CIRCLE = Schema(
 )
 BY_IDENTIFIER = {b"TFL3": TFLITE, b"CIR0": CIRCLE}
 
-_ZEROS = {"text": "", "bytes": b"", "dims": (), "branches": (), "bool": False, "float": 0.0}
+_LISTS = ("axes", "branches", "dims")
+_ZEROS = {"text": "", "bytes": b"", "bool": False, "float": 0.0} | dict.fromkeys(_LISTS, ())
 _COUNTED_FROM_1 = ("padding", "mode")  # In the host's structs, and so in the mappings.
 
 
@@ -102,7 +103,7 @@ def text(field: bytes | None) -> str:
 
 
 def _read_field(options: Any, accessor: str, kind: str) -> Any:
-    if kind in ("bytes", "dims", "branches"):
+    if kind in ("bytes", *_LISTS):
         values = numbers(getattr(options, f"{accessor}AsNumpy")())
         return bytes(values) if kind == "bytes" else values
     value = getattr(options, accessor)()

@@ -52,7 +52,7 @@ def _versions(nodes: Sequence[Node], given: dict[Tensor, _Version]) -> dict[Tens
                 results = zip(body.outputs, node.outputs, strict=False)
                 found |= {y: inside[inner] for inner, y in results if inner in inside}
         elif node.inputs and (old := found.get(node.inputs[0])):
-            if node.name == "DYNAMIC_UPDATE_SLICE":
+            if node.name in ("DYNAMIC_UPDATE_SLICE", "STABLEHLO_SCATTER"):
                 found |= dict.fromkeys(node.outputs, old._replace(is_updated=True))
             elif node.name in ("RESHAPE", "SQUEEZE", "EXPAND_DIMS"):
                 found |= dict.fromkeys(node.outputs, old)

@@ -59,6 +59,11 @@ _LAYOUTS = {
     "STABLEHLO_COMPOSITE": (
         "name:text decomposition_subgraph_index version composite_attributes:bytes"
     ),
+    "STABLEHLO_SCATTER": (
+        "indices_are_sorted:bool update_window_dims:axes inserted_window_dims:axes"
+        " scatter_dims_to_operand_dims:axes index_vector_dim:long unique_indices:bool"
+        " update_computation_subgraph_index"
+    ),
     "STRIDED_SLICE": "begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask offset:bool",
     "SVDF": f"rank {_ACTIVATION} {_ASYMMETRIC}",
     "TRANSPOSE_CONV": f"{_WINDOW} {_ACTIVATION}",
@@ -77,9 +82,11 @@ _MEMBERS = {
     "": "i",
     "bool": "?",
     "float": "f",
+    "long": "q",
     "text": "P",
     "bytes": "Pi",
     "dims": "i" * 8 + "i",
+    "axes": "q" * 8 + "i",
     "branches": "i" * 20 + "i",
 }
 

@@ -149,6 +149,13 @@ def test_scattered_updates_add_up(code, inner):
     cuda.check(g, g.op("SCATTER_ND", places, updates, [3, 2, inner], out=out))
 
 
+def test_scattered_updates_replace_or_are_dropped():
+    g = GraphBuilder()
+    places = g.input(I32, (5, 1), value=[2, -1, 0, 4, 2])
+    x, updates = g.input(F32, (3, 4, 6)), g.input(F32, (5, 3, 6))
+    cuda.check(g, g.op("SCATTER", x, places, updates, [1]))
+
+
 def test_hashtable_lookup():
     g, low, high = GraphBuilder(), -(2**31), 2**31 - 1
     lookups, table = g.input(I32, (5,), value=[high, 1, low, 0, -1]), operand(g, U8, (3, 4))

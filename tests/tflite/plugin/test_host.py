@@ -129,10 +129,7 @@ def test_a_host_older_than_2_14_keeps_what_would_read_a_newer_option(monkeypatch
 
 @needs_litert_2_4
 def test_options_have_the_schemas_names():
-    tables = writer._OPTIONS_TABLES | {
-        "STABLEHLOCASE": "StablehloCaseOptions",
-        "STABLEHLOCOMPOSITE": "StableHLOCompositeOptions",
-    }
+    tables = writer._OPTIONS_TABLES
     for name in params._LAYOUT_OF:
         fields = dict.fromkeys(params.field_types(name))
         writer._record(tables[name.replace("_", "")], **fields)  # Raises for any other name.

@@ -11,6 +11,6 @@ KERNEL(THREADS)(const ITEM* x, const int64_t* positions, const ITEM* updates, IT
   }
   for (uint32_t k = 0; k < UPDATES; k++) {
     const uint32_t row = (uint32_t)positions[k], i = row * INNER + column;
-    if (row % OWNERS == owner) y[i] = UPDATED(y[i], updates[k * INNER + column]);
+    if (row < ROWS && row % OWNERS == owner) y[i] = UPDATED(y[i], updates[k * INNER + column]);
   }
 }

@@ -41,6 +41,33 @@ def gather_nd(builder: Builder, node: Node) -> None:
     emit_move(builder, Op.GATHER_ND, [node.required(0), _indices(builder, node.required(1))], node)
 
 
+@builtin(
+    "STABLEHLO_SCATTER",
+    limits="a computation other than replacing; a window along an indexed axis",
+)
+def scatter(builder: Builder, node: Node) -> None:
+    """PyTorch's `index_copy` and `index_put`, by which most caches are written."""
+    (x, indices, updates), p = map(node.required, range(3)), node.params
+    axes, window = p.scatter_dims_to_operand_dims, list(p.update_window_dims)
+    if node.callees[0].nodes:
+        raise Unsupported("it computes with the values that it replaces")
+    if sorted(axes) != list(p.inserted_window_dims) or window != sorted(window):
+        raise Unsupported("its windows are not the axes that it does not index")
+    if not (builder.knows_shape(indices) and builder.knows_shape(updates)):
+        raise Unsupported("the ranks of its indices and updates depend on data")
+
+    def put_last(tensor: Tensor, last: list[int]) -> Tensor:
+        order = [*(axis for axis in range(tensor.rank) if axis not in last), *last]
+        if order == list(range(tensor.rank)):
+            return tensor
+        return builder.compute(Op.TRANSPOSE, [tensor, np.array(order, np.int32)], tensor)
+
+    if p.index_vector_dim == indices.rank:
+        indices = builder.compute(Op.EXPAND_DIMS, [indices, -1], indices)
+    operands = put_last(indices, [p.index_vector_dim]), put_last(updates, window)
+    builder.emit(Op.SCATTER, [x, *operands, np.array(axes, np.int32)], node.outputs)
+
+
 @builtin("EMBEDDING_LOOKUP", limits="a dynamic-range table that is not constant")
 def embedding_lookup(builder: Builder, node: Node) -> None:
     lookups, table, (output,) = node.required(0), node.required(1), node.outputs
