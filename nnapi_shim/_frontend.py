@@ -1,5 +1,6 @@
 """What a Session asks of the reader of a file format."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,10 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nnapi_shim._ffi import ffi
 from nnapi_shim.client import Model
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+
+MAX_TENSOR_BYTES: int = ffi.integer_const("SHIM_MAX_TENSOR_BYTES")
 
 
 class ModelError(ValueError):
@@ -39,12 +43,14 @@ class Signature:
     outputs: tuple[TensorInfo, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Variable:
     """A value that lasts from run to run. Signatures that name the same one share it."""
 
     initial: Callable[[], Array]
     in_place: bool = False  # That spares a copy, but a run that fails may leave it half updated.
+    # Set if a run may change it. The Session then keeps it up to date for `build` and `resize`.
+    shape: Shape | None = None
 
 
 @dataclass
@@ -58,7 +64,7 @@ class Graph:
     model: Model
     # What each input of the model is: one of the signature's, a variable, or zeros that none reads.
     sources: Sequence[int | Variable | None]
-    output_shapes: Sequence[Shape | None]  # The signature's. None where that depends on data.
+    output_shapes: Sequence[Shape | None]  # None where that depends on data.
     updates: Sequence[Variable] = ()
     # The `output_shapes` for other shapes of the inputs, or None if the model does not serve those.
     resize: Callable[[Sequence[Shape]], Sequence[Shape | None] | None] = lambda shapes: None
@@ -81,6 +87,10 @@ class Frontend(ABC):
         """The inputs whose values a graph is built on, so that other values need another."""
         return ()
 
+    def initializers(self, signature: Signature) -> Sequence[Signature]:
+        """Those to run once before it, and again after a reset. They only assign variables."""
+        return ()
+
     @abstractmethod
     def build(
         self, signature: Signature, shapes: Sequence[Shape], settings: Mapping[int, Array]
@@ -96,3 +106,10 @@ def distinct_names(names: Iterable[str]) -> list[str]:
             name += f"_{len(found)}"
         found[name] = None
     return list(found)
+
+
+def filled(shape: Sequence[int], dtype: np.dtype[Any], value: int) -> Array:
+    """For a shape that a file gives. Zeros take no memory until they are written."""
+    if math.prod(shape) * dtype.itemsize > MAX_TENSOR_BYTES:
+        raise ModelError(f"a tensor of the shape {tuple(shape)} is over the limit of 4 GiB")
+    return np.full(shape, np.array(value).astype(dtype)) if value else np.zeros(shape, dtype)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim._frontend import Array, Shape, TensorInfo
+from nnapi_shim._frontend import Array, Shape, TensorInfo, filled
 from nnapi_shim.client import Compilation, Memory
 
 
@@ -24,10 +24,7 @@ class Cell:
             sizes = [size for size in info.shape or () if size is not None]
             if info.shape is None or len(sizes) < len(info.shape):
                 raise ValueError(f"input {info.name!r} has open sizes, so give its first value")
-            array = np.zeros(sizes, info.dtype)
-            if len(info.zero_points) == 1:
-                array[...] = info.zero_points[0]
-            return array
+            return filled(sizes, info.dtype, info.zero_points[0] if len(info.scales) == 1 else 0)
 
         return cls(zeros, in_place=True)
 
@@ -63,22 +60,27 @@ class Cell:
         """Takes the array over."""
         self.storage, self._shape, self._dtype = array, array.shape, array.dtype
 
-    def on_device(self, compilation: Compilation, input: int, output: int) -> Memory:
-        """A memory's roles are fixed, so the value moves to a new one for each new role."""
-        if isinstance(self.storage, Memory) and (compilation, input, output) in self._roles:
-            return self.storage
-        roles = self._roles if isinstance(self.storage, Memory) else set()
-        roles, array = roles | {(compilation, input, output)}, self.array()
-        memory = Memory.for_roles(
-            inputs=[(user, index) for user, index, _ in roles],
-            outputs=[(user, index) for user, _, index in roles],
-            shape=array.shape,
-        )
-        staging = Memory.shared(array.nbytes, library=memory.library)
-        staging.buffer[:] = array.data.cast("B")
-        staging.copy_to(memory)
-        self.storage, self._roles = memory, roles
-        return memory
+    def on_device(self, compilation: Compilation, input: int, output: int) -> tuple[Memory, Memory]:
+        """Where the value is, and where the next goes. Each new role needs new memories."""
+        role = compilation, input, output
+        if not (isinstance(self.storage, Memory) and role in self._roles):
+            roles = {role} | (self._roles if isinstance(self.storage, Memory) else set())
+            array = self.array()
+            inputs, outputs = ([(each[0], each[side]) for each in roles] for side in (1, 2))
+            memory, self._spare = (
+                Memory.for_roles(inputs=inputs, outputs=outputs, shape=array.shape)
+                for _ in range(2)
+            )
+            staging = Memory.shared(array.nbytes, library=memory.library)
+            staging.buffer[:] = array.data.cast("B")
+            staging.copy_to(memory)
+            self.storage, self._roles = memory, roles
+        return self.storage, self._spare
+
+    def swap(self) -> None:
+        """After a run that has written the second memory of `on_device`."""
+        assert isinstance(self.storage, Memory)
+        self.storage, self._spare = self._spare, self.storage
 
 
 def array_of(value: Array | Cell) -> Array:

@@ -18,14 +18,16 @@ from nnapi_shim._printable import printable
 from nnapi_shim.client import Compilation, FeatureLevelCode, NnapiError, Operand
 from nnapi_shim.session.cells import Cell, array_of
 from nnapi_shim.session.formats import ModelFile
-from nnapi_shim.session.program import Binding, Program
-from nnapi_shim.tflite.library.devices import GPU
+from nnapi_shim.session.program import Binding, Program, Value
+from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
 from nnapi_shim.tflite.library.private import planned_shapes, refusals_muted
 from nnapi_shim.tflite.library.target import EXTENSION, Target
 from nnapi_shim.tflite.mapping.reasons import explain
 from nnapi_shim.tflite.model.refusals import Declined
 
 _FLUSH_DENORMALS = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_FLUSH_DENORMALS"))
+_PLACEMENT = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_PLACEMENT"))
+_ALL_ON_GPU = b'{"device": "%s", "is_whole": true, "operations": []}' % GPU.encode()
 _MAX_COMPILATIONS = 32
 _MAX_PROGRAMS = 4096
 _MAX_IDLE = 16
@@ -40,7 +42,7 @@ class Compiled:
     compilation: Compilation
 
 
-class _Ready(NamedTuple):
+class Ready(NamedTuple):
     compiled: Compiled
     program: Program
     # For each input of the NNAPI model, a position among the signature's or the value itself.
@@ -54,8 +56,11 @@ class Engine:
     def __init__(self, file: ModelFile, target: Target) -> None:
         self.file, self.target = file, target
         self.compiled: list[Compiled] = []  # The newest last.
-        self._ready: dict[Hashable, _Ready] = {}
+        self.latest: Ready | None = None  # What ran last.
+        self._ready: dict[Hashable, Ready] = {}
         self._variables: dict[Variable, Cell] = {}
+        self._resizable: list[Cell] = []  # Those of the variables whose shapes may change.
+        self._initialized: set[str] = set()
         self._idle: deque[Binding] = deque(maxlen=_MAX_IDLE)
         self._lock = threading.RLock()  # For the front end, and for runs that have state.
         _engines.add(self)
@@ -63,47 +68,65 @@ class Engine:
             self.frontend = frontend = file.open(target)
         self.signatures, self.pairs = frontend.signatures, frontend.pairs
         self._settings = {each.name: sorted(frontend.settings(each)) for each in self.signatures}
-        self._prepare_if_fixed(self.signatures[0])
+        self._initializers = {each.name: frontend.initializers(each) for each in self.signatures}
+        self._has_state = any(self._initializers.values())
 
-    def run(
-        self, signature: Signature, inputs: Sequence[Array | Cell], kept: Mapping[int, Cell]
-    ) -> list[Array]:
-        """The outputs at the positions in `kept` go to those cells."""
-        if kept or self._variables:
-            with self._lock:
-                return self._run(signature, inputs, kept)
-        return self._run(signature, inputs, kept)
-
-    def reset(self) -> None:
-        with self._lock:
-            for cell in self._variables.values():
-                cell.reset()
-
-    def _run(
-        self, signature: Signature, inputs: Sequence[Array | Cell], kept: Mapping[int, Cell]
-    ) -> list[Array]:
-        shapes = [value.shape for value in inputs]
-        key: tuple[Hashable, ...] = (signature.name, *shapes)
-        settings = {}
-        for position in self._settings[signature.name]:
-            settings[position] = array_of(inputs[position])
-            key += (settings[position].tobytes(),)
-        if (ready := self._ready.get(key)) is None:
-            self._prepare(key, signature, shapes, settings)
-            return self.run(signature, inputs, kept)  # It may have turned out to have state.
-        sources = [inputs[each] if isinstance(each, int) else each for each in ready.sources]
-        try:
-            return ready.program.run(sources, {**kept, **ready.updates} if kept else ready.updates)
-        except NnapiError:
-            with self._naming_file():
-                raise
-
-    def _prepare_if_fixed(self, signature: Signature) -> None:
-        """So that what the mappings or the devices refuse shows when the model is opened."""
+    def prepare(self) -> None:
+        """Compiles the default signature if its shapes are fixed, so that refusals come early."""
+        signature = self.signatures[0]
         declared = [info.shape for info in signature.inputs]
         shapes = [tuple(size or 0 for size in shape or ()) for shape in declared]
         if shapes == declared and not self._settings[signature.name]:
-            self._prepare((signature.name, *shapes), signature, shapes, {})
+            self._initialize(signature)
+            self._prepare(self._key(signature, shapes, {}), signature, shapes, {})
+
+    def run(
+        self, signature: Signature, inputs: Sequence[Value], kept: Mapping[int, Cell]
+    ) -> list[Array]:
+        """The outputs at the positions in `kept` go to those cells."""
+        if not (kept or self._has_state):
+            return self._run(signature, inputs, kept)
+        with self._lock:
+            self._initialize(signature)
+            return self._run(signature, inputs, kept)
+
+    def reset(self) -> None:
+        with self._lock:
+            self._initialized.clear()
+            for cell in self._variables.values():
+                cell.reset()
+
+    def _initialize(self, signature: Signature) -> None:
+        for initializer in self._initializers.get(signature.name, ()):
+            if initializer.name not in self._initialized:
+                self._run(initializer, (), {})
+                self._initialized.add(initializer.name)
+
+    def _run(
+        self, signature: Signature, inputs: Sequence[Value], kept: Mapping[int, Cell]
+    ) -> list[Array]:
+        shapes, settings = [value.shape for value in inputs], {}
+        for position in self._settings.get(signature.name, ()):
+            settings[position] = array_of(inputs[position])
+        key = self._key(signature, shapes, settings)
+        if (ready := self._ready.get(key)) is None:
+            self._prepare(key, signature, shapes, settings)
+            return self.run(signature, inputs, kept)  # It may have turned out to have state.
+        self.latest = ready
+        sources = [inputs[each] if isinstance(each, int) else each for each in ready.sources]
+        try:
+            return ready.program.run(sources, {**kept, **ready.updates} if kept else ready.updates)
+        except (NnapiError, ModelError):
+            with self._naming_file():
+                raise
+
+    def _key(
+        self, signature: Signature, shapes: list[Shape], settings: Mapping[int, Array]
+    ) -> Hashable:
+        if not (settings or self._resizable):
+            return signature.name, *shapes
+        values = (value.tobytes() for value in settings.values())
+        return signature.name, *shapes, *values, *[cell.shape for cell in self._resizable]
 
     def _prepare(
         self, key: Hashable, signature: Signature, shapes: list[Shape], settings: dict[int, Array]
@@ -111,23 +134,27 @@ class Engine:
         with self._lock, self._naming_file():
             if key in self._ready:
                 return
+            for variable, cell in self._variables.items():
+                variable.shape = None if variable.shape is None else cell.shape
             compiled, output_shapes = self._compiled_for(signature, shapes, settings)
             graph = compiled.graph
             sources = list(map(self._source, graph.sources, graph.model.inputs))
-            cells = list(map(self._cell, graph.updates))
-            dtypes = [info.dtype for info in signature.outputs]
+            updates = dict(enumerate(map(self._cell, graph.updates), len(signature.outputs)))
+            dtypes = [each.dtype for each in signature.outputs]
+            dtypes += [cell.dtype for cell in updates.values()]
             program = Program(
                 compiled.compilation,
                 _shapes_of(sources, shapes),
-                [*zip(dtypes, output_shapes, strict=True), *((c.dtype, c.shape) for c in cells)],
+                list(zip(dtypes, output_shapes, strict=True)),
                 self._idle,
-                uses_device_memory=self.target.is_ours and self.target.device_name == GPU,
+                uses_device_memory=self.target.device_name not in ("", CPU, REFERENCE)
+                and self.target.feature_level >= FeatureLevelCode.LEVEL_4,
             )
             if len(self._ready) >= _MAX_PROGRAMS:
                 del self._ready[next(iter(self._ready))]
-            self._ready[key] = _Ready(
-                compiled, program, sources, dict(enumerate(cells, len(dtypes)))
-            )
+            # Building may have brought variables to light, and so changed the key.
+            key = self._key(signature, shapes, settings)
+            self._ready[key] = Ready(compiled, program, sources, updates)
 
     def _compiled_for(
         self, signature: Signature, shapes: list[Shape], settings: dict[int, Array]
@@ -140,13 +167,10 @@ class Engine:
             return earlier[-1], output_shapes
         graph = self.frontend.build(signature, shapes, {i: v.copy() for i, v in settings.items()})
         self._check_devices(graph)
-        compilation = self._compile(graph, (identity, shapes))
-        self.compiled.append(Compiled(*identity, graph, compilation))
+        self.compiled.append(Compiled(*identity, graph, self._compile(graph, identity)))
         if len(self.compiled) > _MAX_COMPILATIONS:
             oldest = self.compiled.pop(0)
-            self._ready = {
-                k: each for k, each in self._ready.items() if each.compiled is not oldest
-            }
+            self._ready = {k: r for k, r in self._ready.items() if r.compiled is not oldest}
         return self.compiled[-1], graph.output_shapes
 
     def _resize(self, compiled: Compiled, shapes: list[Shape]) -> Sequence[Shape | None] | None:
@@ -156,7 +180,7 @@ class Engine:
             sources = map(self._source, graph.sources, graph.model.inputs)
             given = [shape or (1,) for shape in _shapes_of(sources, shapes)]
             if found := planned_shapes(compiled.compilation, given):
-                return found[: len(graph.output_shapes)]
+                return found
         return graph.resize(shapes)
 
     def _check_devices(self, graph: Graph) -> None:
@@ -171,12 +195,15 @@ class Engine:
     def _compile(self, graph: Graph, identity: object) -> Compilation:
         target, options = self.target, self.target.options
         has_cache = options.cache_dir and target.has(FeatureLevelCode.LEVEL_3)
+        attributes = {_FLUSH_DENORMALS: b""} if target.is_ours else {}
+        if target.is_ours and target.device_name == GPU:  # Else the CPU would come first.
+            attributes[_PLACEMENT] = _ALL_ON_GPU
         return Compilation(
             graph.model,
             target.devices,
             cache=(options.cache_dir, self._cache_token(graph, identity)) if has_cache else None,
             threads=options.num_threads or None,
-            attributes={_FLUSH_DENORMALS: b""} if target.is_ours else {},
+            attributes=attributes,
         )
 
     def _cache_token(self, graph: Graph, identity: object) -> bytes:
@@ -184,7 +211,8 @@ class Engine:
         content = self.file.content
         if self.target.is_ours:
             return hashlib.sha256(bytes(content[:: len(content) // _SAMPLED_BYTES + 1])).digest()
-        digest = hashlib.sha256(repr(identity).encode())
+        ends = [operand.type for operand in (*graph.model.inputs, *graph.model.outputs)]
+        digest = hashlib.sha256(repr((identity, ends)).encode())
         # Weights may have come from other files.
         for part in (content, *(x for x in graph.model._kept if isinstance(x, np.ndarray))):
             digest.update(part)
@@ -196,8 +224,11 @@ class Engine:
         return source if isinstance(source, int) else self._cell(source)
 
     def _cell(self, variable: Variable) -> Cell:
-        cell = Cell(variable.initial, in_place=variable.in_place)
-        return self._variables.setdefault(variable, cell)
+        if variable not in self._variables:
+            cell = self._variables[variable] = Cell(variable.initial, in_place=variable.in_place)
+            self._resizable += [] if variable.shape is None else [cell]
+            self._has_state = True
+        return self._variables[variable]
 
     @contextmanager
     def _naming_file(self) -> Iterator[None]:

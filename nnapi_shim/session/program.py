@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnapi_shim._ffi import ffi
-from nnapi_shim._frontend import Array, ModelError, Shape
+from nnapi_shim._frontend import MAX_TENSOR_BYTES, Array, ModelError, Shape
 from nnapi_shim.client import Compilation, NnapiError, OperandType, ResultCode
 from nnapi_shim.client._types import c_type
 from nnapi_shim.session.cells import Cell, array_of
 from nnapi_shim.session.execution import Execution, Storage
 
-_MAX_BYTES = ffi.integer_const("SHIM_MAX_TENSOR_BYTES")
 _FIRST_GUESS_BYTES = 4096
 _COPIED_BYTES_PER_PORT = 64 << 10  # Copying so many takes as long as binding a port.
 
@@ -51,7 +50,7 @@ class Program:
         uses_device_memory: bool = False,
     ) -> None:
         self._compilation, self._idle = compilation, idle
-        self._inputs, self._outputs = inputs, outputs
+        self.input_shapes, self._outputs = inputs, outputs
         self._uses_device_memory = uses_device_memory
         # In elements, for the outputs that have no shape to give: NNAPI wants room for any.
         self._room = {
@@ -62,7 +61,7 @@ class Program:
         self._may_grow = any(shape is None for _, shape in outputs)
         self._sizes = [math.prod(shape or ()) * dtype.itemsize for dtype, shape in outputs]
         for (_, shape), size in zip(outputs, self._sizes, strict=True):
-            if size > _MAX_BYTES:
+            if size > MAX_TENSOR_BYTES:
                 raise ModelError(f"an output of the shape {shape} is over the limit of 4 GiB")
         self._kept: list[Any] = []
         self._input_types = [
@@ -80,8 +79,9 @@ class Program:
         if binding is None:
             ties = self._ties(inputs, kept)
             if not self._is_worth_copying(inputs, ties):
-                in_place = {y: x for y, x in ties.items() if self._in_place(inputs[x])}
-                return self._run_once(inputs, kept, in_place)
+                if not self._uses_device_memory:
+                    ties = {y: x for y, x in ties.items() if self._in_place(inputs[x])}
+                return self._run_once(inputs, kept, ties)
             binding = self._bind(inputs, ties, reusable=True)
         for index, buffer in binding.copied:
             buffer[...] = array_of(inputs[index])
@@ -124,18 +124,24 @@ class Program:
         for index in self._room:
             shape = self._outputs[index][1] or execution.output_shape(index)
             results[index] = results[index][: math.prod(shape)].reshape(shape)
-        for index in kept.keys() - ties:
-            kept[index].write(results[index])
+        for index, cell in kept.items():
+            if index not in ties:
+                cell.write(results[index])
+            elif self._uses_device_memory:
+                cell.swap()
         return results
 
     def _ties(self, inputs: Sequence[Value], kept: Mapping[int, Cell]) -> dict[int, int]:
-        """For each output that is the new value of an input, and has its shape, that input."""
+        """For each output that is the new value of an input, and has its shape, that input.
+
+        A scalar has another rank as an input of the model, so it is left out.
+        """
         places = {each: index for index, each in enumerate(inputs) if isinstance(each, Cell)}
         return {
             index: places[cell]
             for index, cell in kept.items()
             if cell in places and index not in self._room
-            if self._outputs[index][1] == self._inputs[places[cell]]
+            if self._outputs[index][1] == self.input_shapes[places[cell]] != ()
         }
 
     def _in_place(self, cell: Any) -> bool:
@@ -143,26 +149,30 @@ class Program:
         return cell.in_place and self._compilation.library._is_ours and not self._may_grow
 
     def _is_worth_copying(self, inputs: Sequence[Value], ties: Mapping[int, int]) -> bool:
-        if self._room or not self._compilation.library._has("Execution_setReusable"):
+        can_reuse = self._compilation.library._has("Execution_setReusable")
+        if self._room or not can_reuse or (ties and self._uses_device_memory):
             return False
         size = sum(self._sizes) + sum(math.prod(x.shape) * x.dtype.itemsize for x in inputs)
         size -= sum(2 * self._sizes[y] for y, x in ties.items() if self._in_place(inputs[x]))
         return size <= _COPIED_BYTES_PER_PORT * (len(inputs) + len(self._outputs))
 
     def _bind(self, inputs: Sequence[Any], ties: Mapping[int, int], reusable: bool) -> Binding:
-        in_place = {output for output, index in ties.items() if self._in_place(inputs[index])}
         sources: dict[int, Any] = {}
+        placed: dict[int, Storage] = {}  # The outputs that a cell has storage for.
         for output, index in ties.items():
-            if output in in_place and self._uses_device_memory and self._inputs[index]:
-                sources[index] = inputs[index].on_device(self._compilation, index, output)
+            cell = inputs[index]
+            if self._uses_device_memory:
+                sources[index], placed[output] = cell.on_device(self._compilation, index, output)
+            elif self._in_place(cell):
+                sources[index] = placed[output] = cell.array()
             else:
-                sources[index] = inputs[index].array()
+                sources[index] = cell.array()
         pinned = list(sources.items())
         others = [(index, value) for index, value in enumerate(inputs) if index not in sources]
         copied = [(index, np.empty(x.shape, x.dtype)) for index, x in others] if reusable else []
         sources.update(copied or ((index, array_of(value)) for index, value in others))
         results = [
-            sources[ties[i]] if i in in_place else np.empty(self._room.get(i, shape or ()), dtype)
+            placed[i] if i in placed else np.empty(self._room.get(i, shape or ()), dtype)
             for i, (dtype, shape) in enumerate(self._outputs)
         ]
         execution = Execution(
@@ -170,11 +180,9 @@ class Program:
             [(type, sources[index]) for index, type in enumerate(self._input_types)],
             list(zip(self._output_types, results, strict=True)),
             reusable=reusable,
-            has_empty_input=any(0 in shape for shape in self._inputs),
+            has_empty_input=any(0 in shape for shape in self.input_shapes),
         )
-        copied_back = [
-            (sources[ties[output]], results[output]) for output in ties.keys() - in_place
-        ]
+        copied_back = [(sources[ties[output]], results[output]) for output in ties.keys() - placed]
         untied = [index for index in range(len(results)) if index not in ties]
         return Binding(self._kept, execution, results, copied, pinned, copied_back, untied)
 
@@ -183,7 +191,7 @@ class Program:
         has_grown = False
         for index in self._room:
             count = math.prod(execution.output_shape(index))
-            limit = _MAX_BYTES // results[index].itemsize
+            limit = MAX_TENSOR_BYTES // results[index].itemsize
             if results[index].size < count <= limit:
                 self._room[index], has_grown = min(count + count // 2, limit), True
         return has_grown

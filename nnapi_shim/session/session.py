@@ -40,6 +40,8 @@ class Session:
         source = open_source(Path(model) if isinstance(model, str | os.PathLike) else bytes(model))
         target = _target(device, threads, library, cache_dir)
         engines = [Engine(file, target) for file in source.models]
+        for engine in engines:
+            engine.prepare()
         self._runner = Chain(source, engines) if source.is_wired else engines[0]
         self.signatures: dict[str, Signature] = {s.name: s for s in self._runner.signatures}
 

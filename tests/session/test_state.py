@@ -6,7 +6,9 @@ import pytest
 from nnapi_shim import Session
 from nnapi_shim.toolkit import samples
 from nnapi_shim.toolkit.interpreters import open_delegated, run
-from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, write_model
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
+from tests.support import cuda
+from tests.support.libraries import wrapped_library
 from tests.support.packages import chain_files, write_folder
 
 PAIRS = {"cache": "cache"}
@@ -56,6 +58,39 @@ def test_a_cache_on_the_reference_device():
     check_shared_cache(Session(two_writers(), pairs=PAIRS, device="nnapi-reference"), 1)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("first_level", [False, True])
+def test_a_cache_in_another_library(tmp_path, first_level):
+    """DYNAMIC_UPDATE_SLICE is ours alone, so this adds."""
+    graph = GraphWriter()
+    parts = [graph.input(TensorSpec((1, 2), key=key)) for key in ("sum", "x")]
+    total = graph.add("ADD", parts, TensorSpec((1, 2), key="sum"))
+    content = write_model(graph.returning(total), signatures={"main": 0})
+    library = wrapped_library(tmp_path, first_level=first_level)
+    session = Session(content, library=library, pairs={"sum": "sum"}, cache_dir=tmp_path)
+    for x in ([[1, 2]], [[3, 4]], [[1, 1], [2, 2]]):
+        session.run([x])
+    assert session.state()["sum"].tolist() == [[5, 7], [6, 8]]
+    with pytest.raises(ValueError, match=r"DYNAMIC_UPDATE_SLICE .* needs this package's"):
+        Session(two_writers(), library=library)
+
+
+@pytest.mark.slow
+@cuda.in_own_process
+def test_a_cache_stays_on_the_gpu(emulated):
+    graph = GraphWriter()
+    parts = [graph.input(TensorSpec(s, key=k)) for s, k in (((1 << 16,), "sum"), ((1,), "x"))]
+    total = graph.add("ADD", parts, TensorSpec((1 << 16,), key="sum"))
+    content = write_model(graph.returning(total), signatures={"main": 0})
+    session = Session(content, device="shim-cuda", pairs={"sum": "sum"})
+    session.run([[1]])
+    before = emulated and emulated.bytes_over_the_bus
+    session.run([[2]])
+    assert not emulated or emulated.bytes_over_the_bus - before < 1 << 12
+    assert set(session.state()["sum"].tolist()) == {3}
+    assert not emulated or emulated.bytes_over_the_bus - before >= 4 << 16
+
+
 def test_a_paired_input_may_grow():
     graph = GraphWriter()
     parts = [graph.input(TensorSpec((1,), signature=(-1,), key=key)) for key in ("past", "new")]
@@ -88,4 +123,38 @@ def test_recurrent_state_carries_over_until_a_reset():
     assert expected[0] != expected[1]
     for _ in range(2):
         assert [next(iter(session.run(x).values())).tolist() for _ in range(3)] == expected
+        session.reset()
+
+
+def with_variable(update):
+    """`step` joins its input to a variable that starts as [1, 2], and `peek` only reads that."""
+
+    def handle(graph):
+        return graph.add("VAR_HANDLE", [], TensorSpec((), "resource"), shared_name="v")
+
+    def read(graph):
+        graph.add("CALL_ONCE", [], [], init_subgraph_index=2)
+        return graph.add("READ_VARIABLE", [handle(graph)], TensorSpec((2,)))
+
+    step, peek, setup = GraphWriter(), GraphWriter(), GraphWriter()
+    setup.add("ASSIGN_VARIABLE", [handle(setup), constant([1.0, 2.0])], [])
+    before = read(step)
+    after = step.add(update, [before, step.input(TensorSpec((2,)))], TensorSpec((2,)))
+    step.add("ASSIGN_VARIABLE", [handle(step), after], [])
+    graphs = step.returning(before), peek.returning(read(peek)), setup
+    return write_model(*graphs, signatures={"step": 0, "peek": 1})
+
+
+@pytest.mark.parametrize(
+    ("update", "values"),
+    [
+        ("ADD", [[1, 2], [4, 6], [7, 10]]),
+        ("CONCATENATION", [[1, 2], [1, 2, 3, 4], [1, 2, 3, 4, 3, 4]]),
+    ],
+)
+def test_signatures_share_a_variable(update, values):
+    session = Session(with_variable(update))
+    for _ in range(2):
+        seen = [session.run([[3, 4]]), session.run([[3, 4]]), session.run([], "peek")]
+        assert [outputs["output0"].tolist() for outputs in seen] == values
         session.reset()

@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as generated
 
-from nnapi_shim._ffi import ffi
-from nnapi_shim._frontend import ModelError
+from nnapi_shim._frontend import MAX_TENSOR_BYTES, ModelError
 from nnapi_shim.tflite.file.schemas import Schema, numbers, union_member
 from nnapi_shim.tflite.model import constants
 from nnapi_shim.tflite.model.graph import Array, Tensor
 
 _LAST_SLOT = 4 + 2 * 10  # In a tensor's vtable.
-_MAX_BYTES = ffi.integer_const("SHIM_MAX_TENSOR_BYTES")
 _MAX_RANK = 64  # Far past the library's limit, of which that tells.
 _MAX_SPARSITY = 1 << 12  # Elements for each byte that is stored.
 _INDEX_VECTORS = {1: "Int32Vector", 2: "Uint16Vector", 3: "Uint8Vector"}
@@ -138,7 +136,9 @@ def _read_ggml(tensor: Tensor, stored: Array, bits: int) -> None:
 def _read_sparse(tensor: Tensor, stored: Array, sparsity: Any) -> None:
     """At once, since only the walk shows whether the indices are in range."""
     size = math.prod(tensor.shape)
-    if size * tensor.dtype.itemsize > _MAX_BYTES or size > _MAX_SPARSITY * max(stored.size, 256):
+    if size * tensor.dtype.itemsize > MAX_TENSOR_BYTES or size > _MAX_SPARSITY * max(
+        stored.size, 256
+    ):
         raise ModelError(f"is sparse, with {size} elements for {stored.size} bytes")
     if bits := tensor.packed_bits:
         values = constants.Packed(stored, (stored.size * 8 // bits,), bits)()
