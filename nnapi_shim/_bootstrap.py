@@ -1,6 +1,7 @@
 """The first Python that the C library runs: by path, as the package may not be importable yet."""
 
 import atexit
+import gc
 import importlib
 import importlib.util
 import os
@@ -24,7 +25,10 @@ def install(folder: bytes, module: str, table: int, owns_interpreter: bool) -> b
     Raises only what interrupts a Python host: Ctrl-C, or an exit.
     """
     package = Path(os.fsdecode(folder))
+    pauses = gc.isenabled()  # Importing makes many objects, and next to no garbage.
     try:
+        if pauses:
+            gc.disable()
         _extend_path(package.parent, ahead_of_site=owns_interpreter)
         if owns_interpreter and "numpy" not in sys.modules:
             warnings.simplefilter("ignore")
@@ -37,6 +41,9 @@ def install(folder: bytes, module: str, table: int, owns_interpreter: bool) -> b
         advice = "install nnapi-shim with that Python, or set NNAPI_SHIM_PYTHON to the right one"
         cause = f"{sys.executable} cannot import {module}: {error}"
         return (f"{cause}; {advice}" if owns_interpreter else cause).encode(errors="replace")
+    finally:
+        if pauses:
+            gc.enable()
     return b""
 
 

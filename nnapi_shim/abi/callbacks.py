@@ -5,8 +5,7 @@ from functools import partial
 from types import TracebackType
 from typing import Any
 
-import numpy as np
-
+from nnapi_shim._compiling import compiling, quietly
 from nnapi_shim._enums import ResultCode
 from nnapi_shim._ffi import ffi
 from nnapi_shim._interruptions import is_interruption
@@ -14,12 +13,15 @@ from nnapi_shim._native import keep_interruption, with_deep_stack
 from nnapi_shim.devices import DriverError
 from nnapi_shim.graph import ExecutionError, ModelError
 
+_NO_ERROR = int(ResultCode.NO_ERROR)
 # A fault of the model that shows only once its inputs are known is the execution's failure.
 _EXECUTING = ("plan", "run")
 # These compute nothing. For the first two, silencing NumPy would cost more than the call. And a
 # garbage collection can bring `forget` about in the middle of the host's own ContextVar.set, which
 # Python up to 3.11 does not survive entering twice. NumPy 2's errstate is such a variable.
 _STORING = ("add_operand", "set_value", "forget")
+# How a method is called, if not as `compiling`. A run may last too long to pause the collector.
+_CALLERS: dict[str, Any] = dict.fromkeys(_STORING, with_deep_stack) | {"run": quietly}
 
 
 def callbacks_of(server: object, table: Any) -> dict[str, object]:
@@ -27,7 +29,7 @@ def callbacks_of(server: object, table: Any) -> dict[str, object]:
     return {
         name: ffi.callback(
             field.type,
-            partial(_call if name in _STORING else _call_quietly, getattr(server, name)),
+            partial(_call, _CALLERS.get(name, compiling), getattr(server, name)),
             error=ResultCode.OP_FAILED,
             onerror=partial(_refuse, table, name in _EXECUTING),
         )
@@ -36,14 +38,8 @@ def callbacks_of(server: object, table: Any) -> dict[str, object]:
     }
 
 
-def _call(method: Callable[..., int | None], *arguments: Any) -> int:
-    return with_deep_stack(method, *arguments) or ResultCode.NO_ERROR
-
-
-def _call_quietly(method: Callable[..., int | None], *arguments: Any) -> int:
-    # Overflow and NaN are results like any other, and the host's stderr is not ours.
-    with np.errstate(all="ignore"):
-        return _call(method, *arguments)
+def _call(caller: Callable[..., int | None], *method_and_arguments: Any) -> int:
+    return caller(*method_and_arguments) or _NO_ERROR
 
 
 def _refuse(

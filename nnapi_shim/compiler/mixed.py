@@ -1,6 +1,6 @@
 """An accelerator and the CPU as one device, whose plans have steps on both."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -32,8 +32,7 @@ _STAND_IN_SIZES = (1, 32)
 _ONLY_ON_THE_CPU = {OperationCode.DETECTION_POSTPROCESSING, OperationCode.NON_MAX_SUPPRESSION}
 
 
-@dataclass(frozen=True, kw_only=True)
-class MixedDevice(PlanDevice):
+class MixedDevice(PlanDevice, kw_only=True):
     """The CPU runs the plan and its control flow, and other nodes if `cpu_may_compute`."""
 
     accelerator: Accelerator
@@ -86,8 +85,9 @@ class MixedDevice(PlanDevice):
     def _with_divided_bodies(self, node: Node[Any]) -> Node[Any]:
         if not isinstance(node.op, If | While):
             return node
-        bodies = {name: self._divide(g, is_nested=True) for name, g in vars(node.op).items()}
-        return replace(node, op=type(node.op)(**bodies))
+        graphs = {name: g for name, g in vars(node.op).items() if isinstance(g, Graph)}
+        bodies: Any = {name: self._divide(g, is_nested=True) for name, g in graphs.items()}
+        return replace(node, op=replace(node.op, **bodies))
 
     def _offloaded(self, graph: Graph[Primitive], *, is_nested: bool) -> set[Node[Any]]:
         leaves = (node for node in graph.nodes if not isinstance(node.op, If | While))

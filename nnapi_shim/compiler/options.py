@@ -1,11 +1,12 @@
 """What the caller chooses for a compilation."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import NamedTuple
 
 from nnapi_shim import _native
+from nnapi_shim._record import Record
 
 
 class CacheEntry(NamedTuple):
@@ -22,8 +23,7 @@ class Placement(NamedTuple):
     is_whole: bool = True
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Record):
     threads: int = field(default_factory=_native.setting_threads)
     relaxed: bool = False  # Whether float32 may be computed as float16.
     cache: CacheEntry | None = None

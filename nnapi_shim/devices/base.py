@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from nnapi_shim._enums import DeviceTypeCode, FeatureLevelCode, ResultCode
+from nnapi_shim._record import Record
 from nnapi_shim.graph import Array, Graph, Node, Origin
 from nnapi_shim.ops import Operator
 from nnapi_shim.plan.algorithms import Algorithms
@@ -16,8 +17,7 @@ from nnapi_shim.primitives import Primitive
 Program = Callable[[Sequence[Array | None]], list[Array]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Device:
+class Device(Record, kw_only=True):
     name: str
     type: DeviceTypeCode = DeviceTypeCode.CPU
     version: str | None = None  # None for ours, which have the version of the package.
@@ -77,8 +77,7 @@ class Offload(Primitive):
     relaxed: bool
 
 
-@dataclass(frozen=True, kw_only=True)
-class ModelDevice(Device, ABC):
+class ModelDevice(Device, ABC, kw_only=True):
     """Runs operations as the caller wrote them, by means of its own: a vendor's driver."""
 
     # The current model's. Many drivers take float32 only if they may compute it as float16.

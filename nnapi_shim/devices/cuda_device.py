@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,8 +25,7 @@ if TYPE_CHECKING:
 NAME = "shim-cuda"
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class CudaDevice(Accelerator):
+class CudaDevice(Accelerator, kw_only=True):
     name: str = NAME
     type: DeviceTypeCode = DeviceTypeCode.GPU
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,8 +26,7 @@ _FINAL_CODES = (ResultCode.BAD_DATA, ResultCode.UNEXPECTED_NULL)
 _UNUSED = Tensor.of(np.zeros(1, np.float32))
 
 
-@dataclass(frozen=True, kw_only=True)
-class DriverDevice(ModelDevice):
+class DriverDevice(ModelDevice, kw_only=True):
     handle: client.Device
     _answers: WeakKeyDictionary[Node[Operator], dict[bool, str | None]] = field(
         default_factory=WeakKeyDictionary, compare=False, repr=False

@@ -6,27 +6,26 @@ primitives that they are lowered to. The two differ only in what a node's `op` i
 
 from __future__ import annotations
 
-from collections import defaultdict
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from itertools import chain
 from typing import Generic, TypeVar
 
+from nnapi_shim._record import Record
 from nnapi_shim.graph.origin import NO_ORIGIN, Origin
 from nnapi_shim.graph.tensor import Tensor
 
 Op_co = TypeVar("Op_co", covariant=True)
 
 
-@dataclass(frozen=True, eq=False)
-class Node(Generic[Op_co]):
+class Node(Record, Generic[Op_co], eq=False):
     op: Op_co
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     origin: Origin = NO_ORIGIN
 
-    @property
-    def output(self) -> Tensor:
-        (only,) = self.outputs
-        return only
+    def __post_init__(self) -> None:
+        if len(self.outputs) == 1:
+            self.output: Tensor = self.outputs[0]
 
     @property
     def variable_inputs(self) -> tuple[Tensor, ...]:
@@ -34,8 +33,7 @@ class Node(Generic[Op_co]):
         return tuple(dict.fromkeys(x for x in self.inputs if not (x.is_constant or x.omitted)))
 
 
-@dataclass(frozen=True, eq=False)
-class Graph(Generic[Op_co]):
+class Graph(Record, Generic[Op_co], eq=False):
     """Nodes in an order they can run in. Each tensor is written once."""
 
     nodes: tuple[Node[Op_co], ...]
@@ -55,9 +53,5 @@ class Graph(Generic[Op_co]):
 
     def sole_consumers(self) -> dict[Tensor, Node[Op_co]]:
         """The reader of each tensor that is read just once and is no output: what may be fused."""
-        outputs = set(self.outputs)
-        return {
-            tensor: readers[0]
-            for tensor, readers in self.consumers().items()
-            if len(readers) == 1 and tensor not in outputs
-        }
+        reads = Counter(chain(self.outputs, *(node.inputs for node in self.nodes)))
+        return {x: node for node in self.nodes for x in node.inputs if reads[x] == 1}

@@ -15,15 +15,25 @@ MAX_NESTING: int = ffi.integer_const("SHIM_MAX_NESTING")
 MAX_PARAMETER_ELEMENTS: int = ffi.integer_const("SHIM_MAX_PARAMETER_ELEMENTS")
 
 
-def check_limits(type: TensorType, name: str, max_bytes: int = MAX_TENSOR_BYTES) -> None:
+def _excess(type: TensorType, max_bytes: int) -> str | None:
+    """What follows the tensor's name in a refusal."""
     dims = type.dims or ()
     if len(dims) > MAX_RANK:
-        raise ModelError(f"{name} has rank {len(dims)}; the limit is {MAX_RANK}")
-    if type.with_shape(tuple(max(size, 1) for size in dims)).nbytes > max_bytes:
-        raise ModelError(f"{name}, {type}, is over the limit of {max_bytes} bytes")
-    if max(dims, default=0) > MAX_TENSOR_BYTES:  # NNAPI's sizes have 32 bits.
-        raise ModelError(f"{name}, {type}, has a size that is over the limit of {MAX_TENSOR_BYTES}")
+        return f" has rank {len(dims)}; the limit is {MAX_RANK}"
+    is_filled = type.has_shape and type.size > 0
+    filled = type if is_filled else type.with_shape(tuple(max(size, 1) for size in dims))
+    if filled.nbytes > max_bytes:
+        return f", {type}, is over the limit of {max_bytes} bytes"
+    if filled.size > MAX_TENSOR_BYTES and max(dims) > MAX_TENSOR_BYTES:  # Sizes have 32 bits.
+        return f", {type}, has a size that is over the limit of {MAX_TENSOR_BYTES}"
+    return None
+
+
+def check_limits(type: TensorType, name: str, max_bytes: int = MAX_TENSOR_BYTES) -> None:
+    if excess := _excess(type, max_bytes):
+        raise ModelError(name + excess)
 
 
 def check_result(node: Node[object], result: Tensor, max_bytes: int = MAX_TENSOR_BYTES) -> None:
-    check_limits(result.type, f"{node.origin}: {result.name or 'the result'}", max_bytes)
+    if excess := _excess(result.type, max_bytes):
+        raise ModelError(f"{node.origin}: {result.name or 'the result'}{excess}")

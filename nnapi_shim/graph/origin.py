@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 
@@ -28,7 +29,7 @@ class Origin(tuple[Operation, ...]):
 
     @staticmethod
     def union(origins: Iterable[Origin]) -> Origin:
-        return Origin(dict.fromkeys(operation for origin in origins for operation in origin))
+        return Origin(dict.fromkeys(chain.from_iterable(origins)))
 
     @property
     def numbers(self) -> list[int]:

@@ -1,7 +1,9 @@
 """Where the elements of a tensor lie."""
 
-import math
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate
+from operator import mul
 
 import numpy as np
 
@@ -10,7 +12,13 @@ from nnapi_shim.graph.types import Array, Shape
 
 def contiguous_strides(shape: Shape) -> tuple[int, ...]:
     """How many elements apart the neighbours on each axis are."""
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    return tuple(accumulate(shape[:0:-1], mul, initial=1))[::-1] if shape else ()
+
+
+@lru_cache(maxsize=256)
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """NumPy's, which is slow. Raises ValueError."""
+    return np.broadcast_shapes(*shapes)
 
 
 def broadcast_strides(shape: Shape, rank: int) -> tuple[int, ...]:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
+from nnapi_shim._record import Record
 from nnapi_shim.graph.constant import Constant, Derived, as_bytes, digest_of, unpack_bits
 from nnapi_shim.graph.types import Array, Element, Shape, TensorType
 
@@ -23,8 +22,7 @@ SMALL_BYTES = 4096  # A constant of this size is as quick to compute and hash as
 _MAX_DEPTH = 4  # Reading a derived constant reads its sources, once for each use.
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Tensor:
+class Tensor(Record, eq=False):
     """An operand or an intermediate result. Two tensors are equal only if they are one object."""
 
     type: TensorType
@@ -35,34 +33,21 @@ class Tensor:
     omitted: bool = False
     subgraph: Graph[Any] | None = None  # The value of a MODEL operand.
 
+    def __post_init__(self) -> None:
+        """Every pass reads these, so they are attributes. The last three need a known shape."""
+        type = self.type
+        self.is_constant: bool = self.data is not None
+        self.element: Element = type.element
+        self.dtype: np.dtype[Any] = type.dtype
+        if type.has_shape:
+            self.shape: Shape = type.shape
+            self.rank: int = len(type.shape)
+            self.size: int = type.size
+
     @staticmethod
     def of(value: Array) -> Tensor:
         """An unquantised constant."""
         return Tensor(TensorType.of(value.dtype, value.shape), value)
-
-    @property
-    def element(self) -> Element:
-        return self.type.element
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.type.dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self.type.shape
-
-    @property
-    def rank(self) -> int:
-        return len(self.type.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.type.shape)
-
-    @property
-    def is_constant(self) -> bool:
-        return self.data is not None
 
     @property
     def array(self) -> Array:
@@ -109,7 +94,7 @@ class Tensor:
 
     def with_shape(self, shape: Shape) -> Tensor:
         """A new tensor like this one, without a value."""
-        return Tensor(self.type.with_shape(shape), name=self.name)
+        return Tensor(self.type.with_shape(shape), None, self.name)
 
     def with_value(self, value: Array) -> Tensor:
         """A new tensor like this one, with this value and its shape."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import math
-from dataclasses import dataclass
 from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from nnapi_shim._record import Record
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -39,6 +40,9 @@ class Element(Enum):
     def __init__(self, dtype: str, bits: int) -> None:
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.bits = bits
+        self.is_float = self.dtype.kind == "f"
+
+    __hash__ = object.__hash__  # Enum's own runs in Python.
 
     @staticmethod
     def of(dtype: DTypeLike) -> Element:
@@ -53,15 +57,22 @@ class PerTensor(NamedTuple):
     zero_point: int = 0
 
 
-class PerAxis(NamedTuple):
+class PerAxis(Record):
     """A scale for each index of an axis."""
 
     axis: int
     scales: tuple[float, ...]
 
+    def __post_init__(self) -> None:
+        self.array: Array = np.fromiter(self.scales, np.float32, len(self.scales))
+        self.array.flags.writeable = False
 
-@dataclass(frozen=True, slots=True, eq=False)
-class PerBlock:
+    def __hash__(self) -> int:
+        """There may be thousands of scales, and a few tell layers apart."""
+        return hash(self.scales[:4])
+
+
+class PerBlock(Record, eq=False):
     """A scale for each `size` neighbours along the last axis."""
 
     size: int
@@ -76,28 +87,28 @@ class PerBlock:
 Quantization = PerTensor | PerAxis | PerBlock
 
 
-@dataclass(frozen=True, slots=True)
-class TensorType:
+class TensorType(Record):
     element: Element
     dims: Shape | None = None  # None while the rank is unknown.
     quantization: Quantization | None = None
+
+    def __post_init__(self) -> None:
+        """Every pass reads these, so they are attributes. The last three need a known shape."""
+        element, dims = self.element, self.dims
+        self.dtype: np.dtype[Any] = element.dtype
+        self.is_float: bool = element.is_float
+        self.is_quantized: bool = self.quantization is not None
+        self.has_shape: bool = False
+        if dims is not None and UNKNOWN not in dims:
+            self.has_shape = True
+            self.shape: Shape = dims
+            self.size: int = math.prod(dims)
+            self.nbytes: int = (self.size * element.bits + 7) // 8  # As stored.
 
     @staticmethod
     def of(dtype: DTypeLike, shape: Shape) -> TensorType:
         """The unquantised type with this NumPy dtype."""
         return TensorType(Element.of(dtype), shape)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.element.dtype
-
-    @property
-    def is_quantized(self) -> bool:
-        return self.quantization is not None
-
-    @property
-    def is_float(self) -> bool:
-        return self.element.dtype.kind == "f"
 
     @property
     def scale(self) -> float:
@@ -112,27 +123,12 @@ class TensorType:
     def per_axis(self) -> PerAxis | None:
         return self.quantization if isinstance(self.quantization, PerAxis) else None
 
-    @property
-    def has_shape(self) -> bool:
-        return self.dims is not None and UNKNOWN not in self.dims
-
-    @property
-    def shape(self) -> Shape:
-        """The sizes, for code that runs once they are all known."""
-        assert self.dims is not None and UNKNOWN not in self.dims, f"{self} has no shape yet"
-        return self.dims
-
-    @property
-    def nbytes(self) -> int:
-        """As stored."""
-        return (math.prod(self.shape) * self.element.bits + 7) // 8
-
     def with_shape(self, dims: Shape | None) -> TensorType:
-        return TensorType(self.element, dims, self.quantization)
+        return self if dims == self.dims else TensorType(self.element, dims, self.quantization)
 
     def admits(self, shape: Shape) -> bool:
         """Whether `shape` agrees with every size that is known."""
-        if self.dims is None:
+        if self.dims is None or self.dims == shape:
             return True
         return len(shape) == len(self.dims) and all(
             known in (UNKNOWN, size) for known, size in zip(self.dims, shape, strict=True)

@@ -18,6 +18,7 @@ from nnapi_shim.graph import (
     derive,
 )
 from nnapi_shim.graph.constant import Derived
+from nnapi_shim.graph.types import Quantization
 from nnapi_shim.numerics.clamp import Clamp
 
 # Ratios of scales are capped: a larger one saturates all the same, and infinity times 0 is NaN.
@@ -27,8 +28,8 @@ MAX_SCALE_RATIO = 2.0**56
 def scales(of: TensorType) -> Array:
     """The float32 scale, or the scales shaped to broadcast against the tensor."""
     match of.quantization:
-        case PerAxis(axis, each):
-            return np.array(each, np.float32).reshape(-1, *[1] * (len(of.shape) - 1 - axis))
+        case PerAxis(axis) as channels:
+            return channels.array.reshape(-1, *[1] * (len(of.shape) - 1 - axis))
         case PerBlock(size, each):
             return each.astype(np.float32).repeat(size, -1)[..., : of.shape[-1]]
     return np.array(of.scale, np.float32)
@@ -105,12 +106,18 @@ def stored_form(x: Tensor) -> Tensor:
     return x
 
 
-@lru_cache(maxsize=256)  # NumPy is slow on two numbers, and a model repeats a few types.
 def stored_bounds(clamp: Clamp, of: TensorType) -> tuple[int, int]:
     """A clamp's bounds as stored values of a quantised type."""
+    return _stored_bounds(clamp, of.element, of.quantization)
+
+
+@lru_cache(maxsize=1024)  # NumPy is slow on two numbers, and each new shape asks again.
+def _stored_bounds(
+    clamp: Clamp, element: Element, quantization: Quantization | None
+) -> tuple[int, int]:
     with np.errstate(all="ignore"):
-        low, high = store(np.array(clamp, np.float32), of).tolist()
-    return low, high
+        low, high = store(np.array(clamp, np.float32), TensorType(element, (2,), quantization))
+    return int(low), int(high)
 
 
 def accumulator_scales(input: TensorType, filter: TensorType, output: TensorType) -> Array:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nnapi_shim.graph import Graph, Node
@@ -44,13 +44,13 @@ class Policy(ABC):
         return True
 
 
-@dataclass(eq=False)
 class _Group:
     """A region as it grows, from its last node back."""
 
-    nodes: Nodes
-    anchor: Node[Any] | None = None
-    prologue: Nodes = ()
+    def __init__(self, last: Node[Any]) -> None:
+        self.nodes: Nodes = (last,)
+        self.anchor: Node[Any] | None = None
+        self.prologue: Nodes = ()
 
 
 class _Use(NamedTuple):
@@ -87,7 +87,7 @@ def _groups(graph: Graph[Primitive], policy: Policy) -> dict[Node[Any], _Group]:
         if group := _group_to_join(node, own, policy):
             group.nodes = (node, *group.nodes)
         else:
-            group = groups[node] = _Group((node,))
+            group = groups[node] = _Group(node)
             own = {_Use(group)}
         if not policy.inlines(node):
             group.anchor = node

@@ -3,10 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from nnapi_shim.graph import Graph, Node, Shape, Tensor
-from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.graph.strides import broadcast_shapes, contiguous_strides
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import MatMul, is_dense
 from nnapi_shim.primitives.elementwise import Binary
@@ -66,7 +64,7 @@ def _repeats(node: Node[Primitive], known: dict[Tensor, _Repeats]) -> _Repeats |
             return x
         case Binary() if x and min(tensor.size for tensor in node.inputs) == 1:
             inputs = [x.once if tensor in known else tensor for tensor in node.inputs]
-            shape = np.broadcast_shapes(*(tensor.shape for tensor in inputs))
+            shape = broadcast_shapes(*(tensor.shape for tensor in inputs))
             return x._replace(nodes=(*x.nodes, _like(node, node.op, shape, *inputs)))
     return None
 

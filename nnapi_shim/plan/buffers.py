@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from nnapi_shim._enums import Space
 from nnapi_shim._native import Blob
+from nnapi_shim._record import Record
 from nnapi_shim.graph import Tensor
 from nnapi_shim.plan.indices import Index, Int
 
 
-@dataclass(frozen=True, eq=False)
-class Buffer:
+class Buffer(Record, eq=False):
     """Arena and scratch buffers are live from the first step that names them to the last.
 
     One that carries a value around a loop must therefore be named before the loop too.

@@ -3,24 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import MISSING, dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast, final
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, cast, final
 
+from nnapi_shim._record import Record
 from nnapi_shim.graph import Array, Node, Tensor
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives.type_rules import Inputs, TypeRuleError, Types, expect, require_alike
 
-if TYPE_CHECKING:
-    from typing_extensions import dataclass_transform
-else:  # Python 3.10 lacks it, and it only informs type checkers.
 
-    def dataclass_transform(**_):
-        return lambda cls: cls
-
-
-@dataclass_transform(frozen_default=True, field_specifiers=(field,))
-class Primitive:
-    """The `op` of a canonical node. A subclass is an immutable dataclass of its attributes.
+class Primitive(Record):
+    """The `op` of a canonical node. A subclass is a record of its attributes.
 
     Its contract is a type rule, a reference, its work, and traits that passes ask in place of its
     class. A trait's default is the cautious answer.
@@ -29,30 +22,6 @@ class Primitive:
     # Each output element is a function of one element of each input, which may be broadcast, or of
     # a small table.
     is_elementwise: ClassVar[bool] = False
-
-    _defaults: ClassVar[dict[str, object]] = {}  # Of every attribute, in order.
-
-    def __init_subclass__(cls) -> None:
-        # Generating the four methods below for each class would slow every start by 15 ms.
-        made: Any = dataclass(init=False, eq=False, repr=False)(cls)
-        cls._defaults = {each.name: each.default for each in fields(made)}
-
-    def __init__(self, *values: object, **named: object) -> None:
-        given = dict(zip(self._defaults, values, strict=False), **named)
-        vars(self).update(self._defaults | given)
-        is_complete = all(value is not MISSING for value in vars(self).values())
-        if not is_complete or max(len(values), len(vars(self))) > len(self._defaults):
-            raise TypeError(f"{type(self).__name__} takes ({', '.join(self._defaults)})")
-
-    def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and vars(self) == vars(other)
-
-    def __hash__(self) -> int:
-        return hash((type(self), *vars(self).values()))
-
-    def __repr__(self) -> str:
-        shown = (f"{f.name}={getattr(self, f.name)!r}" for f in fields(cast(Any, self)) if f.repr)
-        return f"{type(self).__name__}({', '.join(shown)})"
 
     def infer(self, inputs: Inputs, like: Types) -> Types:
         """The type rule: checks the inputs and gives the outputs' types.

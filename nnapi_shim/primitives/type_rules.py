@@ -3,9 +3,8 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from nnapi_shim.graph import Element, Shape, Tensor, TensorType
+from nnapi_shim.graph.strides import broadcast_shapes
 
 Inputs = Sequence[Tensor]
 Types = Sequence[TensorType]
@@ -44,7 +43,7 @@ def broadcast(inputs: Inputs, like: TensorType) -> TensorType:
     """`like`, with the shape that the inputs broadcast to. It may leave out leading ones."""
     shapes = {x.shape for x in inputs}
     try:
-        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+        shape = shapes.pop() if len(shapes) == 1 else broadcast_shapes(*shapes)
     except ValueError as error:
         raise TypeRuleError(str(error)) from None
     fits = like.dims is not None and (1,) * (len(shape) - len(like.dims)) + like.dims == shape

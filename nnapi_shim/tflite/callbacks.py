@@ -7,12 +7,11 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Any
 
-import numpy as np
-
+from nnapi_shim._compiling import compiling
 from nnapi_shim._enums import LogLevel
 from nnapi_shim._ffi import ffi
 from nnapi_shim._interruptions import pass_on_interruption
-from nnapi_shim._native import keep_interruption, with_deep_stack
+from nnapi_shim._native import keep_interruption
 from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite import report
 from nnapi_shim.tflite.library.devices import CPU, Choice
@@ -219,8 +218,8 @@ def _guarded(function: Callable[..., Any], failed: object) -> Callable[..., Any]
     def callback(*arguments: Any) -> Any:
         failure = arguments[-1]
         try:
-            with refusals_muted(), np.errstate(all="ignore"):
-                return with_deep_stack(function, *arguments[:-1])
+            with refusals_muted():
+                return compiling(function, *arguments[:-1])
         except Exception as error:
             pass_on_interruption(error)
             failure.can_wait = isinstance(error, _CanWaitError)

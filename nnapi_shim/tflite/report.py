@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+from nnapi_shim._record import Record
 from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
 from nnapi_shim.tflite.mapping.reasons import printable
 from nnapi_shim.tflite.model.graph import Node
@@ -14,8 +14,7 @@ from nnapi_shim.tflite.plugin.claim import Claim
 from nnapi_shim.tflite.plugin.partition import Partition
 
 
-@dataclass(frozen=True)
-class NodeReport:
+class NodeReport(Record):
     index: int
     op: str
     partition: int | None = None  # None if the host keeps the node, for `reason`.
@@ -24,8 +23,7 @@ class NodeReport:
     composite: str | None = None  # Its name, if it is one.
 
 
-@dataclass(frozen=True)
-class SubgraphReport:
+class SubgraphReport(Record):
     nodes: tuple[NodeReport, ...]
     is_absorbed: bool = False  # It runs as part of the composites that call it, and lists no nodes.
 

@@ -1,7 +1,7 @@
 """Dividing plans between the CPU and an accelerator, here one that borrows the CPU's kernels."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 import pytest
@@ -24,8 +24,7 @@ SHAPE = (1, 16, 16, 64)
 IMAGE = tensor_type(F32, SHAPE)
 
 
-@dataclass(frozen=True, kw_only=True)
-class StandIn(Accelerator):
+class StandIn(Accelerator, kw_only=True):
     """Declines SOFTMAX, and notes each part that it is given."""
 
     name: str = "stand-in"

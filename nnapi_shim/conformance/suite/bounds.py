@@ -7,6 +7,7 @@ the operation's own reference on the errors of its inputs.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -156,5 +157,5 @@ def _apply(node: Node[Operator], arrays: Sequence[Array]) -> list[Array]:
         else:
             inputs.append(tensor)
     outputs = tuple(Tensor(declared_type(F32, output.shape)) for output in node.outputs)
-    op = node.op._replace(entry=OPS[_STAND_INS.get(node.op.code, node.op.code)])
+    op = replace(node.op, entry=OPS[_STAND_INS.get(node.op.code, node.op.code)])
     return [real(result) for result in ops.evaluate(Node(op, tuple(inputs), outputs))]

@@ -1,6 +1,6 @@
 """The device itself."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from nnapi_shim import _native
 from nnapi_shim._enums import Isa, Space
@@ -14,8 +14,7 @@ from nnapi_shim.plan.steps import StepList
 from nnapi_shim.primitives import Primitive
 
 
-@dataclass(frozen=True, kw_only=True)
-class CpuDevice(PlanDevice):
+class CpuDevice(PlanDevice, kw_only=True):
     name: str = "shim-cpu"
     isa: Isa = field(default_factory=lambda: Isa(_native.setting_isa()))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from nnapi_shim._enums import FuseCode, OperandCode, OperationCode
 from nnapi_shim.graph import Array, Element, ExecutionError, Shape, Tensor
+from nnapi_shim.graph.strides import broadcast_shapes
 from nnapi_shim.numerics import functions
 from nnapi_shim.numerics.clamp import ACTIVATION_CLAMPS
 from nnapi_shim.numerics.quantization import real
@@ -22,7 +23,7 @@ def broadcast_shape(call: Call, *tensors: Tensor) -> Shape:
     shape: Shape = ()
     for tensor in tensors or (call.a, call.b):
         try:
-            shape = np.broadcast_shapes(shape, tensor.shape)
+            shape = broadcast_shapes(shape, tensor.shape)
         except ValueError:
             raise call.error(tensor, f"does not broadcast against {list(shape)}") from None
     return shape

@@ -2,10 +2,9 @@
 
 import math
 
-import numpy as np
-
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.graph import UNKNOWN, Array, Element, Shape
+from nnapi_shim.graph.strides import broadcast_shapes
 from nnapi_shim.numerics import quantization
 from nnapi_shim.numerics.blas import matmul
 from nnapi_shim.numerics.clamp import Clamp
@@ -96,7 +95,7 @@ def _matmul_shape(call: Call) -> Shape:
     fits = all(m == n or 1 in (m, n) for m, n in zip(*map(reversed, batches), strict=False))
     fits = fits if call.extended else batches[0] == batches[1]
     call.require(fits, "b", f"must have the batch sizes {list(batches[0])}")
-    return (*np.broadcast_shapes(*batches), rows, columns)
+    return (*broadcast_shapes(*batches), rows, columns)
 
 
 def _matmul(call: Call) -> Array:

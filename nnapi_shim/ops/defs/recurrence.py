@@ -7,13 +7,13 @@ A layer's operands have the same names in every operation. Those of a bidirectio
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from nnapi_shim._enums import RecurrentActivation
+from nnapi_shim._record import Record
 from nnapi_shim.graph import Array, Shape, Tensor
 from nnapi_shim.numerics import recurrence
 from nnapi_shim.numerics.quantization import real
@@ -48,8 +48,7 @@ def bidirectional_outputs(*states: str) -> Signature:
     return one_of([Slot("output")], [Slot("output"), Slot("bw_output")]), trailing(*next_states)
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(Record):
     """One direction of a call."""
 
     call: Call

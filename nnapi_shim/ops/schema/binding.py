@@ -57,13 +57,13 @@ def _nearest(
 
 def _with_data_slots(call: Call) -> Node[Operator]:
     op = call.node.op
-    if not any(slot.is_data for slot in op.input_slots):
+    if not any(slot.is_data for _, slot in op.parameters):
         return call.node
     slots = tuple(
         slot._replace(role=Role.DATA) if slot.is_data and slot.is_data(call) else slot
         for slot in op.input_slots
     )
-    return replace(call.node, op=op._replace(input_slots=slots))
+    return replace(call.node, op=replace(op, input_slots=slots))
 
 
 def _fitting(forms: Sequence[Form], count: int, extended: bool, kind: str) -> list[Form]:
@@ -82,7 +82,7 @@ def _count_of(form: Form) -> str:
 
 def _type_faults(op: Operator, codes: _Codes) -> list[tuple[int, str]]:
     """The position of each operand of a wrong type, and what it must be."""
-    slots = op.input_slots + op.output_slots
+    slots = op.slots
     leader = next((position for position, slot in enumerate(slots) if slot.types is same), 0)
     leading_types = op.entry.types + op.entry.extended_types if op.extended else op.entry.types
     expected = {leader: leading_types}
@@ -98,10 +98,9 @@ def _type_faults(op: Operator, codes: _Codes) -> list[tuple[int, str]]:
 def check_ranks(call: Call) -> None:
     """Checks the ranks of the inputs, as far as they are known."""
     op = call.node.op
-    for slot, tensor in zip(op.input_slots, call.node.inputs, strict=True):
-        dims = tensor.type.dims
-        has_rule = slot.rank is not None or slot.max_rank is not None
-        if not has_rule or dims is None or tensor.omitted or is_scalar(tensor.type):
+    for position, slot in op.ranked:
+        tensor = call.node.inputs[position]
+        if (dims := tensor.type.dims) is None or tensor.omitted or is_scalar(tensor.type):
             continue
         if slot.rank is not None and len(dims) != slot.rank:
             raise call.error(tensor, f"must have rank {slot.rank}")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nnapi_shim.graph import Node, OperandError, Tensor
 from nnapi_shim.graph.limits import MAX_PARAMETER_ELEMENTS
 from nnapi_shim.ops.schema.slots import Role
 from nnapi_shim.ops.schema.table import Operator
 
+_PARAMETER = Role.PARAMETER
 _SHOWN = 80  # The most characters of a value in a message.
 
 
@@ -21,30 +22,30 @@ class Call:
     """
 
     def __init__(self, node: Node[Operator]) -> None:
-        self.node = node
-        self.extended = node.op.extended
-        values, limit = vars(self), MAX_PARAMETER_ELEMENTS + len(node.outputs)
-        for slot, tensor in self._operands():
+        op = node.op
+        values = self.__dict__ = op.entry.defaults.copy()
+        self.node, self.extended = node, op.extended
+        repeated: list[Tensor] = []
+        for slot, tensor in zip(op.slots, node.inputs + node.outputs, strict=True):
             if slot.repeated is not None:
-                values.setdefault(slot.name, []).append(tensor)
-            elif tensor.omitted and slot.is_optional(self.extended):
+                if not values[slot.name]:
+                    repeated = values[slot.name] = []
+                repeated.append(tensor)
+            elif tensor.omitted and slot.is_optional(op.extended):
                 continue
-            elif slot.role is not Role.PARAMETER:
+            elif slot.role is not _PARAMETER:
                 values[slot.name] = tensor
             elif tensor.is_constant:
-                if tensor.type.dims and tensor.size > limit:
+                if tensor.size > (limit := MAX_PARAMETER_ELEMENTS + len(node.outputs)):
                     raise self.error(tensor, f"is over the limit of {limit} elements")
                 values[slot.name] = tensor.array.tolist()
 
-    def __getattr__(self, name: str) -> Any:
-        slot = self.node.op.entry.slots.get(name)
-        if slot is None:
-            raise AttributeError(f"{self.node.op} has no operand called {name}")
-        return slot.default if slot.repeated is None else []
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def _operands(self) -> zip[tuple[Any, Tensor]]:
-        op, node = self.node.op, self.node
-        return zip(op.input_slots + op.output_slots, node.inputs + node.outputs, strict=True)
+        return zip(self.node.op.slots, self.node.inputs + self.node.outputs, strict=True)
 
     def operand(self, name: str) -> Tensor | None:
         """The tensor in a slot, even a parameter's or an omitted one."""

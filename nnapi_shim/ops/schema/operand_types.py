@@ -5,7 +5,7 @@ The table checks an operation by these codes. Lowering drops them.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from nnapi_shim._dtypes import EXTENSION_TENSORS, PLAIN_TENSORS, QUANTIZED_TENSORS, SCALARS
 from nnapi_shim._enums import OperandCode
@@ -23,17 +23,18 @@ _PLAIN_CODES = {_ELEMENTS[code]: code for code in _PLAIN}
 _QUANTIZED_CODES = {name: code for code, name in reversed(QUANTIZED_TENSORS.items())}
 
 
-@dataclass(frozen=True, slots=True)
 class DeclaredType(TensorType):
     """A type as the caller gave it. A plain one may have a scale too, as an int32 bias does."""
 
     code: OperandCode = field(kw_only=True)
 
-    @property
-    def is_quantized(self) -> bool:
-        return self.code in QUANTIZED_TENSORS
+    def __post_init__(self) -> None:
+        TensorType.__post_init__(self)
+        self.is_quantized = self.code in QUANTIZED_TENSORS
 
     def with_shape(self, dims: Shape | None) -> DeclaredType:
+        if dims == self.dims:
+            return self
         return DeclaredType(self.element, dims, self.quantization, code=self.code)
 
     def __str__(self) -> str:
@@ -73,6 +74,8 @@ def described_type(
 
 def undeclared(type: TensorType) -> TensorType:
     """What the compiler needs to know of it."""
+    if not isinstance(type, DeclaredType):
+        return type
     quantization = (type.quantization or PerTensor(0.0)) if type.is_quantized else None
     return TensorType(type.element, type.dims, quantization)
 

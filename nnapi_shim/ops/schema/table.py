@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from nnapi_shim._enums import OperandCode, OperationCode
 from nnapi_shim._families import Registry
+from nnapi_shim._record import Record
 from nnapi_shim.graph import Array, Shape
-from nnapi_shim.ops.schema.slots import Form, Signature, Slot, expand
+from nnapi_shim.ops.schema.slots import Form, Role, Signature, Slot, expand
 
 if TYPE_CHECKING:
     from nnapi_shim.ops.schema.call import Call
@@ -19,8 +19,7 @@ ShapeRule = Callable[["Call"], Shape | list[Shape]]
 Reference = Callable[["Call"], Array | Sequence[Array]]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Op:
+class Op(Record, eq=False, kw_only=True):
     """An entry of the table. Creating one declares the operation."""
 
     code: OperationCode
@@ -58,6 +57,11 @@ class Op:
     def slots(self) -> dict[str, Slot]:
         return {slot.name: slot for form in self.input_forms + self.output_forms for slot in form}
 
+    @cached_property
+    def defaults(self) -> dict[str, object]:
+        """What a call has for each slot that no operand fills."""
+        return {s.name: s.default if s.repeated is None else [] for s in self.slots.values()}
+
 
 OPS: Registry[OperationCode, Op] = Registry(
     "nnapi_shim.ops.defs",
@@ -79,7 +83,7 @@ OPS: Registry[OperationCode, Op] = Registry(
 )
 
 
-class Operator(NamedTuple):
+class Operator(Record):
     """The `op` of a source node: a table entry, and the slot that each operand fills."""
 
     entry: Op
@@ -88,9 +92,19 @@ class Operator(NamedTuple):
     extended: bool  # The extension's form, which lifts limits and changes no result.
     lenient: bool
 
-    @property
-    def code(self) -> OperationCode:
-        return self.entry.code
+    def __post_init__(self) -> None:
+        """Nodes share their operators, so what each would look for among the slots is kept here."""
+        self.code: OperationCode = self.entry.code
+        self.slots: Form = self.input_slots + self.output_slots
+        inputs = list(enumerate(self.input_slots))
+        # These hold positions among the inputs.
+        self.parameters = [(i, slot) for i, slot in inputs if slot.role is Role.PARAMETER]
+        self.data = [i for i, slot in inputs if slot.role is not Role.PARAMETER]
+        self.read = [i for i, slot in inputs if slot.role is not Role.SHAPE]
+        self.ranked = [(i, s) for i, s in inputs if (s.rank, s.max_rank) != (None, None)]
+
+    def __hash__(self) -> int:
+        return hash(self.entry)
 
     def __str__(self) -> str:
         return self.entry.name

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from numpy.typing import DTypeLike
 
 from nnapi_shim._enums import EXTENSION_BASE, FeatureLevelCode, OperandCode
 from nnapi_shim._enums import OperationCode as Op
+from nnapi_shim._record import Record
 from nnapi_shim.client import Model, Operand, OperandType
 from nnapi_shim.client._levels import first_level, first_level_of_form
 from nnapi_shim.client._types import convert
@@ -38,8 +39,7 @@ _BROADCASTING |= {Op.LOGICAL_AND, Op.LOGICAL_OR}
 _MAX_UNPACKED_ELEMENTS = 1 << 14  # A copy of so few costs less than a further operation.
 
 
-@dataclass(frozen=True)
-class Omitted:
+class Omitted(Record):
     """An optional operand that is left out. NNAPI wants to know its type all the same."""
 
     code: OperandCode = OperandCode.TENSOR_FLOAT32

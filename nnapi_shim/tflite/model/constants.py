@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from nnapi_shim._record import Record
 from nnapi_shim.tflite.model.graph import Array, Node, Shape, Tensor
 
 _HELD_TYPES = "bool complex64 float16 float32 int8 int16 int32 int64 uint8 uint16"
@@ -24,8 +25,7 @@ class Level(NamedTuple):
     indices: Sequence[int] = ()
 
 
-@dataclass(eq=False)
-class Packed:
+class Packed(Record, eq=False):
     """A tensor's `load`, for values that are stored several to a byte, the low bits first."""
 
     packed: Array  # Of int8.
@@ -39,8 +39,7 @@ class Packed:
         return values.ravel()[: math.prod(self.shape)].reshape(self.shape)
 
 
-@dataclass(eq=False)
-class Dequantized:
+class Dequantized(Record, eq=False):
     """A tensor's `load`, for the result of a DEQUANTIZE of a constant."""
 
     source: Tensor
@@ -51,7 +50,8 @@ class Dequantized:
         if source.is_float:
             return real
         if source.block_scales:
-            return real * np.repeat(source.block_scales.value, source.block_size, axis=1)
+            real *= np.repeat(source.block_scales.value, source.block_size, axis=1)
+            return real
         per_channel = len(source.scales) > 1
         along_axis = (-1,) + (1,) * (source.rank - 1 - source.axis) if per_channel else ()
         real -= np.array(source.zero_points, np.float32).reshape(along_axis)

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from nnapi_shim._enums import OperandCode
 from nnapi_shim._ffi import ffi
+from nnapi_shim._record import Record
 from nnapi_shim.tflite.model.codes import max_version
 from nnapi_shim.tflite.model.refusals import Declined, Unsupported
 
@@ -151,8 +152,7 @@ class Node:
         return tensor
 
 
-@dataclass(frozen=True, eq=False)
-class Body:
+class Body(Record, eq=False):
     """A subgraph as a function. Equal subgraphs of a model are one body."""
 
     nodes: tuple[Node, ...]

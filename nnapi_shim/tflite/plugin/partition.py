@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from nnapi_shim._ffi import ffi
+from nnapi_shim._record import Record
 from nnapi_shim.client import Compilation, FeatureLevelCode
 from nnapi_shim.tflite.library.devices import CPU, GPU, ON_CPU, Choice
 from nnapi_shim.tflite.library.private import plan_ahead
@@ -19,8 +20,7 @@ _PLACEMENT = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_PLACEMENT"))
 _FLUSH_DENORMALS = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_FLUSH_DENORMALS"))
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(Record):
     """What the delegate's options and the interpreter's settings come to."""
 
     target: Target

@@ -7,7 +7,6 @@ cuda.check(g, y)
 
 import subprocess
 import sys
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -38,8 +37,7 @@ GPUS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class _EmulatedDevice(cuda_device.CudaDevice):
+class _EmulatedDevice(cuda_device.CudaDevice, kw_only=True):
     capability: int
 
     @property

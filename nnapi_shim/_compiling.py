@@ -1,0 +1,44 @@
+"""The conditions under which our Python builds and compiles a model, in a host's process."""
+
+import gc
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nnapi_shim._native import with_deep_stack
+
+_Result = TypeVar("_Result")
+
+
+class _Thread(threading.local):
+    is_compiling = False
+
+
+_thread = _Thread()
+
+
+def quietly(function: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Overflow and NaN are results like any other, and the host's stderr is not ours."""
+    with np.errstate(all="ignore"):
+        return with_deep_stack(function, *arguments)
+
+
+def compiling(function: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Calls it `quietly`, with the garbage collector paused: a graph is many objects in no cycle.
+
+    A front end calls the library many times for each node, and those calls find all this done.
+    """
+    if _thread.is_compiling:
+        return function(*arguments)
+    pauses = gc.isenabled()  # Else it is the host's, or another thread's, to turn on again.
+    try:
+        _thread.is_compiling = True
+        if pauses:
+            gc.disable()
+        return quietly(function, *arguments)
+    finally:
+        _thread.is_compiling = False
+        if pauses:
+            gc.enable()

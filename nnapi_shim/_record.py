@@ -1,0 +1,72 @@
+"""Immutable dataclasses that are quick to define and to make.
+
+`@dataclass(frozen=True)` compiles six methods at import, and then sets each field through a call.
+"""
+
+from dataclasses import MISSING, dataclass, field, fields
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+else:  # Python 3.10 lacks it, and it only informs type checkers.
+
+    def dataclass_transform(**_):
+        return lambda cls: cls
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Record:
+    """A subclass is a dataclass, which the type checker keeps from being changed.
+
+    With `eq=False` a record equals only itself. `__post_init__` may add attributes.
+    """
+
+    _compared: ClassVar[Any]  # Gives a record's class and fields.
+
+    def __init_subclass__(cls, *, eq: bool = True, kw_only: bool = False) -> None:
+        super().__init_subclass__()
+        made: Any = dataclass(init=False, eq=False, repr=False, kw_only=kw_only)(cls)
+        made._compared = attrgetter("__class__", *(f.name for f in fields(made) if f.compare))
+        if not eq:
+            made.__eq__, made.__hash__ = object.__eq__, object.__hash__
+        made.__init__ = Record.__init__
+
+    def __init__(self, *values: object, **named: object) -> None:
+        """The first record of a class compiles the initialiser of all the others."""
+        cls: Any = type(self)
+        cls.__init__ = _initializer(cls)
+        cls.__init__(self, *values, **named)
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        return self is other or bool(self._compared(self) == self._compared(other))
+
+    def __hash__(self) -> int:
+        return hash(self._compared(self))
+
+    def __repr__(self) -> str:
+        cls: Any = type(self)
+        shown = (f"{f.name}={getattr(self, f.name)!r}" for f in fields(cls) if f.repr)
+        return f"{cls.__name__}({', '.join(shown)})"
+
+
+def _initializer(cls: Any) -> Any:
+    scope: dict[str, Any] = {"_fields": cls.__dataclass_fields__, "_MISSING": MISSING}
+    positional: list[str] = []
+    named: list[str] = []
+    body = []
+    for each in fields(cls):
+        name = parameter = value = each.name
+        if each.default_factory is not MISSING:
+            value = f"_fields[{name!r}].default_factory() if {name} is _MISSING else {name}"
+        if each.default is not MISSING or each.default_factory is not MISSING:
+            parameter += f"=_fields[{name!r}].default"
+        (named if each.kw_only else positional).append(parameter)
+        body.append(f"self.{name} = {value}")
+    body.append("self.__post_init__()" if hasattr(cls, "__post_init__") else "pass")
+    parameters = ["self", *positional, *(["*", *named] if named else [])]
+    exec(f"def __init__({', '.join(parameters)}): {'; '.join(body)}", scope)
+    scope["__init__"].__qualname__ = f"{cls.__name__}.__init__"
+    return scope["__init__"]

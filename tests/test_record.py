@@ -1,0 +1,40 @@
+from dataclasses import asdict, field, replace
+
+import pytest
+
+from nnapi_shim._record import Record
+
+
+class Point(Record):
+    x: int
+    y: int = 2
+    tags: tuple = field(default_factory=tuple, repr=False)
+
+    def __post_init__(self):
+        self.total = self.x + self.y
+
+
+class Named(Point, kw_only=True):
+    name: str
+
+
+class Unique(Record, eq=False):
+    x: int
+
+
+def test_a_record_is_a_dataclass():
+    point = replace(Point(1), y=5)
+    assert (asdict(point), point.total) == ({"x": 1, "y": 5, "tags": ()}, 6)
+    assert repr(point) == "Point(x=1, y=5)"
+
+
+def test_a_subclass_has_its_own_fields_whichever_is_made_first():
+    assert Point(1).y == Named(1, name="a").y == 2
+    for wrong in (lambda: Named(1, 2, (), "a"), lambda: Point(1, name="a"), Point):
+        with pytest.raises(TypeError):
+            wrong()
+
+
+def test_records_are_equal_by_class_and_value():
+    assert len({Point(1), Point(1, 2), Point(2), Named(1, name="a")}) == 3
+    assert len({Unique(1), Unique(1)}) == 2
