@@ -17,7 +17,21 @@ class Blob:
     def borrow(bytes: NDArray[Any], /) -> Blob:
         """These very bytes, which must outlive the plans that read them."""
 
+    @property
+    def digest(self) -> bytes:
+        """Taken only once, so the bytes must be final."""
+
     def __buffer__(self, flags: int, /) -> memoryview: ...
+
+class Store:
+    """A compiled file: see csrc/cache/store.h. Its key and its records' ids are digests."""
+
+    @staticmethod
+    def open(folder: bytes, key: bytes, /) -> Store | None: ...
+    def find(self, id: bytes, /) -> Blob | None:
+        """The latest record that is intact. It is mapped, and must not be written to."""
+
+    def add(self, records: dict[bytes, Blob], /) -> None: ...
 
 class Workspaces:
     """A pool of arenas."""
@@ -55,6 +69,12 @@ class ExitDelay:
         """False if it is too late to make the call."""
 
     def __exit__(self, *_: object) -> None: ...
+
+def digest(contents: bytes | memoryview | NDArray[Any], /) -> bytes:
+    """16 bytes that tell contiguous contents apart. It is not cryptographic."""
+
+def settings_digest() -> bytes:
+    """Of the CPU and the environment's settings."""
 
 def watch_exit() -> None:
     """Extends `ExitDelay` to the static C++ objects that have been made so far."""

@@ -1,106 +1,61 @@
-"""Plans on disk, for Compilation_setCaching.
+"""Plans in a compiled file, for Compilation_setCaching.
 
-An entry is a digest and then sized parts: the outputs' shapes as JSON, the plan's image, and its
-constants. The digest covers the parts and everything that the plan was made from, so an entry that
-is damaged, stale, or for another model or CPU simply does not match. Entries are disposable.
+The caller's token only picks the file. A plan's id there covers everything that it was made from,
+and its record lists its outputs' shapes and the digests of its image and constants.
 """
 
 import hashlib
 import json
-from collections.abc import Iterable
-from dataclasses import replace
-from functools import cache, cached_property
-from pathlib import Path
+import os
+from functools import cached_property
 
 import numpy as np
 
-import nnapi_shim
 from nnapi_shim import _native
-from nnapi_shim._cache_files import replace_file
-from nnapi_shim._enums import LogLevel
 from nnapi_shim.compiler.options import CacheEntry
-from nnapi_shim.graph import Array, Graph, Tensor
-from nnapi_shim.graph.constant import Stored
+from nnapi_shim.graph import Graph, Tensor
 from nnapi_shim.ops import Operator
-from nnapi_shim.plan.constants import aligned_copy
 from nnapi_shim.runtime.plan import Plan
-
-_DIGEST_SIZE = hashlib.sha256().digest_size
-_SIZE_BYTES = 8  # A part begins with its size, these bytes included.
-# A model has at most this many entries, however many kinds of input it meets.
-_SLOTS = 16
 
 
 class PlanCache:
     def __init__(self, entry: CacheEntry, graph: Graph[Operator], target: str) -> None:
         """`target` stands for all else that a plan depends on: the device and the options."""
-        self._entry, self._graph, self._target = entry, graph, target
+        self._graph, self._target = graph, target
+        self._store = _native.Store.open(os.fsencode(entry.directory), _native.digest(entry.token))
 
     def load(self, inputs: str) -> Plan | None:
-        try:
-            file = self._path(inputs).read_bytes()
-            parts = _parts(np.frombuffer(file, np.uint8)[_DIGEST_SIZE:])
-            digest = self._digest(inputs, parts)
-        except (OSError, MemoryError):
+        if self._store is None or (record := self._store.find(self._id(inputs))) is None:
             return None
-        if file[:_DIGEST_SIZE] != digest:
-            _native.log(LogLevel.INFO, f"{self._path(inputs)} does not match and is rebuilt")
+        shapes, digests = json.loads(bytes(record))
+        blobs = [blob for each in digests if (blob := self._store.find(bytes.fromhex(each)))]
+        if len(blobs) < len(digests):
             return None
-        shapes, image, *constants = parts
-        outputs = zip(self._graph.outputs, json.loads(shapes.array.tobytes()), strict=True)
-        types = [tensor.type.with_shape(tuple(shape)) for tensor, shape in outputs]
-        return Plan(image.array.tobytes(), list(map(aligned_copy, constants)), types)
+        outputs = zip(self._graph.outputs, shapes, strict=True)
+        types = [t.type.with_shape(None if shape is None else tuple(shape)) for t, shape in outputs]
+        return Plan(bytes(blobs[0]), blobs[1:], types)
 
     def store(self, inputs: str, plan: Plan) -> None:
-        """Best effort: an unwritable folder, or a lack of descriptors or memory, is no error."""
-        try:
-            replace_file(self._path(inputs), self._pieces(inputs, plan))
-        except (OSError, MemoryError) as error:
-            _native.log(LogLevel.INFO, f"the compilation is not cached: {error}")
+        if self._store is None:
+            return
+        blobs = [_blob(plan.image), *plan.constants]
+        shapes = [output.dims for output in plan.output_types]
+        record = json.dumps([shapes, [blob.digest.hex() for blob in blobs]]).encode()
+        self._store.add({blob.digest: blob for blob in blobs} | {self._id(inputs): _blob(record)})
 
-    def _pieces(self, inputs: str, plan: Plan) -> list[memoryview]:
-        shapes = json.dumps([output.shape for output in plan.output_types]).encode()
-        arrays = [np.frombuffer(text, np.uint8) for text in (shapes, plan.image)]
-        arrays += map(np.asarray, plan.constants)
-        pieces = [memoryview(self._digest(inputs, map(Tensor.of, arrays)))]
-        for array in arrays:
-            size = (_SIZE_BYTES + array.size).to_bytes(_SIZE_BYTES, "little")
-            pieces += memoryview(size), array.data
-        return pieces
-
-    def _path(self, inputs: str) -> Path:
-        slot = hashlib.sha256(f"{self._target} {inputs}".encode()).digest()[0] % _SLOTS
-        return self._entry.directory / f"{self._entry.token.hex()}-{slot}.plan"
-
-    def _digest(self, inputs: str, parts: Iterable[Tensor]) -> bytes:
-        covered = _build(), self._model, self._target, inputs, [part.data_key for part in parts]
-        return hashlib.sha256(repr(covered).encode()).digest()
+    def _id(self, inputs: str) -> bytes:
+        covered = _native.settings_digest(), self._model, self._target, inputs
+        return _native.digest(repr(covered).encode())
 
     @cached_property
     def _model(self) -> bytes:
         return _fingerprint(self._graph)
 
 
-def _parts(body: Array) -> list[Tensor]:
-    """Empty if the sizes do not add up to the body's."""
-    parts: list[Tensor] = []
-    while body.size:
-        end = int.from_bytes(body[:_SIZE_BYTES].tobytes(), "little")
-        if not _SIZE_BYTES <= end <= body.size:
-            return []
-        part = body[_SIZE_BYTES:end]
-        parts.append(replace(Tensor.of(part), data=Stored(part)))
-        body = body[end:]
-    return parts
-
-
-@cache
-def _build() -> bytes:
-    """Changes whenever a file of the installed package does."""
-    package = Path(nnapi_shim.__file__).parent
-    files = sorted([nnapi_shim.library_path(), *package.rglob("*.py"), *package.rglob("*.cu*")])
-    stamps = [(file.name, (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
-    return hashlib.sha256(repr(stamps).encode()).digest()
+def _blob(contents: bytes) -> _native.Blob:
+    blob = _native.Blob(len(contents))
+    np.asarray(blob)[:] = np.frombuffer(contents, np.uint8)
+    return blob
 
 
 def _fingerprint(graph: Graph[Operator]) -> bytes:

@@ -27,7 +27,7 @@ int shim_compilation_check_one_device(const ANeuralNetworksCompilation* compilat
 
 static void clean_up(void* object) {
   ANeuralNetworksCompilation* compilation = object;
-  if (compilation->state != SHIM_OPEN) shim_backend_forget(compilation);
+  if (compilation->is_in_python) shim_backend_forget(compilation);
   shim_plan_cache_clear(&compilation->plans);
   shim_workspaces_free(compilation->workspaces);
   shim_attributes_free(compilation->attributes);
@@ -154,17 +154,40 @@ int shim_plan_ahead(ANeuralNetworksCompilation* compilation, const shim_shape* i
   return plan_ahead(compilation, inputs);
 }
 
-bool shim_planned_shapes(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,
-                         shim_shape* outputs) {
+shim_cached_plan* shim_compilation_find_plan(ANeuralNetworksCompilation* compilation,
+                                             const shim_shape* inputs) {
   shim_value* values = compilation->has_key_inputs ? NULL : values_of(compilation->model, inputs);
   shim_cached_plan* cached = values ? shim_plan_cache_find(compilation, values) : NULL;
-  const bool has_plan = cached != NULL && cached->plan != NULL;
-  if (has_plan) {
-    memcpy(outputs, cached->outputs, compilation->model->output_count * sizeof *outputs);
-  }
-  shim_release(cached);
   free(values);
-  return has_plan;
+  if (cached != NULL && cached->plan != NULL) return cached;
+  shim_release(cached);
+  return NULL;
+}
+
+bool shim_planned_shapes(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,
+                         shim_shape* outputs) {
+  shim_cached_plan* cached = shim_compilation_find_plan(compilation, inputs);
+  if (cached == NULL) return false;
+  memcpy(outputs, cached->outputs, compilation->model->output_count * sizeof *outputs);
+  shim_release(cached);
+  return true;
+}
+
+ANeuralNetworksCompilation* shim_compilation_of_plan(ANeuralNetworksModel* model, shim_plan* plan,
+                                                     const shim_shape* shapes) {
+  ANeuralNetworksCompilation* compilation = NULL;
+  shim_value* values = values_of(model, shapes);
+  if (values != NULL && create(model, 0, &compilation) == SHIM_OK) {
+    compilation->state = SHIM_FINISHED;
+    compilation->options.devices = 1;  // Which one does not matter, but timeouts need exactly one.
+    if ((compilation->workspaces = shim_workspaces_create()) == NULL ||
+        !shim_plan_cache_put(compilation, values, plan, shapes + model->input_count)) {
+      shim_release(compilation);
+      compilation = NULL;
+    }
+  }
+  free(values);
+  return compilation;
 }
 
 void shim_swap_workspaces(ANeuralNetworksCompilation* a, ANeuralNetworksCompilation* b) {
@@ -191,6 +214,7 @@ static int compile(ANeuralNetworksCompilation* compilation) {
   }
   if (compilation->options.devices == 0)
     compilation->options.default_device = shim_setting_device();
+  compilation->is_in_python = true;
   SHIM_TRY(SHIM_BACKEND(compile, compilation, compilation->model, &compilation->options,
                         compilation->is_key_input));
   compilation->has_key_inputs =

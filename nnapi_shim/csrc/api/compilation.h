@@ -9,6 +9,7 @@ struct ANeuralNetworksCompilation {
   shim_object object;
   ANeuralNetworksModel* model;
   shim_build_state state;
+  bool is_in_python;  // Python has been asked to compile it.
 
   shim_compile_options options;  // A thread count of 0 means that none was asked for.
   int32_t preference;
@@ -28,6 +29,15 @@ int shim_compilation_check_finished(const ANeuralNetworksCompilation* compilatio
 
 // Timing, deadlines and attributes are only for a compilation that names exactly one device.
 int shim_compilation_check_one_device(const ANeuralNetworksCompilation* compilation);
+
+// A reference to the cached entry for inputs of these shapes, if they decide it and it has a plan.
+shim_cached_plan* shim_compilation_find_plan(ANeuralNetworksCompilation* compilation,
+                                             const shim_shape* inputs);
+
+// A finished compilation with one plan, made for these shapes of the inputs and then the outputs.
+// NULL when memory runs out.
+ANeuralNetworksCompilation* shim_compilation_of_plan(ANeuralNetworksModel* model, shim_plan* plan,
+                                                     const shim_shape* shapes);
 
 // See client_calls.h.
 int shim_plan_ahead(ANeuralNetworksCompilation* compilation, const shim_shape* inputs);

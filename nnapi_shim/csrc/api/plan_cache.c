@@ -132,4 +132,14 @@ int shim_plan_cache_get(ANeuralNetworksCompilation* compilation, const shim_valu
   return result;
 }
 
+bool shim_plan_cache_put(ANeuralNetworksCompilation* compilation, const shim_value* inputs,
+                         shim_plan* plan, const shim_shape* outputs) {
+  shim_cached_plan* made = create_entry(compilation, inputs);
+  if (made == NULL) return false;
+  shim_plan_retain(made->plan = plan);
+  memcpy(made->outputs, outputs, compilation->model->output_count * sizeof *outputs);
+  shim_release(insert(compilation, made));
+  return true;
+}
+
 void shim_plan_cache_clear(shim_plan_cache* cache) { release_list(cache->newest); }

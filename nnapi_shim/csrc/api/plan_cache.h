@@ -37,6 +37,10 @@ shim_cached_plan* shim_plan_cache_find(ANeuralNetworksCompilation* compilation,
 int shim_plan_cache_get(ANeuralNetworksCompilation* compilation, const shim_value* inputs,
                         shim_cached_plan** cached);
 
+// Adds a plan that was made elsewhere. False when memory runs out.
+bool shim_plan_cache_put(ANeuralNetworksCompilation* compilation, const shim_value* inputs,
+                         shim_plan* plan, const shim_shape* outputs);
+
 void shim_plan_cache_clear(shim_plan_cache* cache);
 
 #endif

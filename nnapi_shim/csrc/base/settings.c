@@ -1,7 +1,12 @@
 #include "nnapi_shim/csrc/base/settings.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
+#include <unistd.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include "kernels_c/cores.h"
 #include "kernels_c/kernel.h"
@@ -59,3 +64,24 @@ const char* shim_setting_drivers(void) { return variable("NNAPI_SHIM_DRIVERS"); 
 const char* shim_setting_device(void) { return variable("NNAPI_SHIM_DEVICE"); }
 
 const char* shim_setting_schedule(void) { return variable("NNAPI_SHIM_SCHEDULE"); }
+
+const char* shim_setting_cache_dir(void) { return variable("NNAPI_SHIM_CACHE_DIR"); }
+
+static unsigned cpu_model(void) {
+  unsigned model = 0;
+#ifdef __x86_64__
+  unsigned unused;
+  __get_cpuid(1, &model, &unused, &unused, &unused);
+#endif
+  return model;
+}
+
+void shim_digest_settings(shim_digest* digest) {
+  const long numbers[] = {shim_setting_isa(), cpu_model(), sysconf(_SC_LEVEL2_CACHE_SIZE),
+                          shim_setting_lenient()};
+  shim_digest_add(digest, numbers, sizeof numbers);
+  const char* texts[] = {shim_setting_drivers(), shim_setting_device(), shim_setting_schedule()};
+  for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {
+    shim_digest_add(digest, texts[i], texts[i] ? strlen(texts[i]) : 0);
+  }
+}

@@ -76,7 +76,12 @@ typedef struct {
   // Refuses with the reason, such as a missing driver, unless a device of this name is listed.
   int (*find_device)(const char* name);
 
-  // NNAPI_SHIM_DEVICE and NNAPI_SHIM_SCHEDULE, or NULL.
+  // Has the interpreters that this thread makes compile for themselves, or no longer, whatever is
+  // cached. Returns the previous setting.
+  bool (*ignore_stores)(bool ignores);
+
+  // NNAPI_SHIM_CACHE_DIR, NNAPI_SHIM_DEVICE and NNAPI_SHIM_SCHEDULE, or NULL.
+  const char* (*setting_cache_dir)(void);
   const char* (*setting_device)(void);
   const char* (*setting_schedule)(void);
 

@@ -39,6 +39,7 @@ struct Owned {
 
 using Blob = Owned<shim_blob>;
 using Plan = Owned<shim_plan>;
+using Store = Owned<shim_store>;
 using Workspaces = Owned<shim_workspaces>;
 using Buffers = std::vector<std::optional<py::buffer>>;
 
@@ -77,9 +78,9 @@ void taking_gil(Work work) {
 
 // Makes a call that may take long, without the GIL.
 template <typename Call>
-shim_run_result unlocked(Call call) {
+auto unlocked(Call call) {
   PyThreadState* paused = PyEval_SaveThread();
-  const shim_run_result result = call();
+  const auto result = call();
   taking_gil([paused] { PyEval_RestoreThread(paused); });
   return result;
 }
@@ -168,6 +169,51 @@ py::object with_deep_stack(const py::object& function, const py::args& arguments
   return py::reinterpret_steal<py::object>(call.result);
 }
 
+py::bytes bytes_of(shim_digest digest) {
+  return {reinterpret_cast<const char*>(&digest), sizeof digest};
+}
+
+shim_digest digest_of(const py::buffer& contents) {
+  const Addresses addresses({contents});
+  const py::buffer_info& view = addresses.views[0];
+  const auto take = [&] {
+    shim_digest digest = {};
+    runtime->shim_digest_add(&digest, view.ptr, view.size * view.itemsize);
+    return digest;
+  };
+  return view.size < 1 << 18 ? take() : unlocked(take);
+}
+
+shim_digest as_digest(const py::bytes& id) {
+  const std::string_view bytes = id;
+  if (bytes.size() != sizeof(shim_digest)) throw py::value_error("this is no digest");
+  shim_digest digest;
+  memcpy(&digest, bytes.data(), sizeof digest);
+  return digest;
+}
+
+std::optional<Store> open_store(const py::bytes& folder, const py::bytes& key) {
+  shim_store* store = runtime->shim_store_open(std::string(folder).c_str(), as_digest(key));
+  if (store == nullptr) return {};
+  return Store(store, runtime->shim_store_close);
+}
+
+std::optional<Blob> find_record(const Store& store, const py::bytes& id) {
+  const void* cursor = nullptr;
+  shim_blob* blob = runtime->shim_store_find(store.get(), as_digest(id), &cursor);
+  if (blob == nullptr) return {};
+  runtime->shim_blob_retain(blob);
+  return Blob(blob, runtime->shim_blob_release);
+}
+
+void add_records(const Store& store, const py::dict& blobs) {
+  std::vector<shim_record> records;
+  for (const auto& [id, blob] : blobs) {
+    records.push_back({as_digest(id.cast<py::bytes>()), {}, blob.cast<Blob&>().get()});
+  }
+  unlocked([&] { return runtime->shim_store_add(store.get(), records.data(), records.size()); });
+}
+
 struct ExitDelay {};
 
 }  // namespace
@@ -188,10 +234,18 @@ PYBIND11_MODULE(_native, module) {
                     return Blob(runtime->shim_blob_borrow(view.ptr, view.size),
                                 runtime->shim_blob_release);
                   })
+      .def_property_readonly(
+          "digest",
+          [](const Blob& blob) { return bytes_of(runtime->shim_blob_digest(blob.get())); })
       .def_buffer([](Blob& blob) {
         return py::buffer_info(static_cast<uint8_t*>(runtime->shim_blob_data(blob.get())),
                                static_cast<py::ssize_t>(runtime->shim_blob_size(blob.get())));
       });
+
+  py::class_<Store>(module, "Store", py::module_local())
+      .def_static("open", &open_store)
+      .def("find", &find_record)
+      .def("add", &add_records);
 
   py::class_<Workspaces>(module, "Workspaces", py::module_local()).def(py::init([] {
     return Workspaces(runtime->shim_workspaces_create(), runtime->shim_workspaces_free);
@@ -215,6 +269,12 @@ PYBIND11_MODULE(_native, module) {
       .def("__enter__", [](ExitDelay&) { return runtime->shim_begin_exit_delay(); })
       .def("__exit__", [](ExitDelay&, const py::args&) { runtime->shim_end_exit_delay(); });
 
+  module.def("digest", [](const py::buffer& contents) { return bytes_of(digest_of(contents)); });
+  module.def("settings_digest", [] {
+    shim_digest digest = {};
+    runtime->shim_digest_settings(&digest);
+    return bytes_of(digest);
+  });
   module.def("watch_exit", runtime->shim_watch_exit);
   module.def("with_deep_stack", &with_deep_stack);
   module.def("keep_interruption", [](const py::object& error) {

@@ -4,8 +4,10 @@
 #define SHIM_PRIVATE_H
 
 #include "kernels_c/kernel.h"
+#include "nnapi_shim/csrc/api/stored_compilation.h"
 #include "nnapi_shim/csrc/base/log.h"
 #include "nnapi_shim/csrc/base/settings.h"
+#include "nnapi_shim/csrc/base/thread.h"
 #include "nnapi_shim/csrc/bridge/client_calls.h"
 #include "nnapi_shim/csrc/cuda/gpu.h"
 #include "nnapi_shim/csrc/python/entry.h"
@@ -24,6 +26,20 @@
   X(shim_blob_borrow)             \
   X(shim_blob_data)               \
   X(shim_blob_size)               \
+  X(shim_blob_copy)               \
+  X(shim_blob_digest)             \
+  X(shim_blob_retain)             \
+  X(shim_digest_add)              \
+  X(shim_digest_settings)         \
+  X(shim_store_open)              \
+  X(shim_store_open_in_memory)    \
+  X(shim_store_close)             \
+  X(shim_store_find)              \
+  X(shim_store_add)               \
+  X(shim_compilation_store)       \
+  X(shim_compilation_restore)     \
+  X(shim_lock)                    \
+  X(shim_unlock)                  \
   X(shim_blob_release)            \
   X(shim_workspaces_create)       \
   X(shim_workspaces_free)         \

@@ -1,0 +1,29 @@
+// A compilation's plan for some shapes, put into a store and made to run again without Python.
+#ifndef SHIM_STORED_COMPILATION_H
+#define SHIM_STORED_COMPILATION_H
+
+#include "nnapi_shim/csrc/bridge/client_calls.h"
+#include "nnapi_shim/csrc/cache/store.h"
+
+typedef struct {
+  const char* data;
+  size_t size;
+} shim_span;
+
+// The model's own constants, in the order of their addresses. A table that lies in one of them is
+// stored as its place there.
+typedef struct {
+  shim_span* spans;
+  size_t count;
+} shim_spans;
+
+// False unless the compilation has a plan for these shapes, all on the CPU, and it was stored.
+bool shim_compilation_store(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,
+                            shim_store* store, const shim_spans* lent, shim_digest* id);
+
+// A compilation with that plan alone. Give it only the shapes for which
+// `planned_shapes` answers. NULL if any part is missing or damaged.
+ANeuralNetworksCompilation* shim_compilation_restore(shim_store* store, const shim_spans* lent,
+                                                     shim_digest id);
+
+#endif
