@@ -53,8 +53,9 @@ typedef struct {
   nnapi_functions nnapi;
   const shim_client_calls* ours;            // NULL unless `nnapi` is our library.
   ANeuralNetworksCompilation* compilation;  // NULL if there is nothing to compute.
-  void* owner;                              // The Python object that holds the compilation.
-  uint32_t kept_executions;                 // 0 where an execution cannot be used twice.
+  void* owner;  // The Python object that holds the compilation, if any does.
+  // From here on it can be stored.
+  uint32_t kept_executions;  // 0 where an execution cannot be used twice.
   bool use_burst;
   bool host_is_python;
   bool follows_sizes;                    // It suits whatever sizes its compilation has a plan for.
@@ -63,8 +64,17 @@ typedef struct {
   delegate_binding bindings[];  // The inputs, then the outputs.
 } delegate_program;
 
+// What Python has decided for a subgraph, in the form that C can repeat without it.
+typedef struct {
+  const TfLiteIntArray* nodes;
+  const char* notes;   // For `recall`.
+  const char* report;  // Lines for the log.
+} delegate_claim;
+
 // What C does for Python.
 typedef struct {
+  // Keeps the claim for other interpreters of this model. Call it before `replace`, or not at all.
+  void (*remember)(const delegate_claim* claim);
   // Has the host replace the nodes, which calls `adopt` once for each partition.
   TfLiteStatus (*replace)(TfLiteContext* context, const TfLiteIntArray* nodes,
                           TfLiteDelegate* delegate);
@@ -78,13 +88,18 @@ typedef struct {
   bool can_wait;  // The shapes may never be run: they are placeholders, or this is a branch.
 } delegate_failure;
 
-// What Python does for C. `plugin` and `partition` are Python objects, which live until `release`.
+// What Python does for C. `plugin`, `claimant` and `partition` are Python objects, which live until
+// `release`.
 typedef struct {
+  // `can_replay` says whether its claims depend only on the options and the model.
   void* (*create)(const char* const* keys, const char* const* values, size_t count,
-                  const delegate_services* services, delegate_failure* failure);
+                  const delegate_services* services, bool* can_replay, delegate_failure* failure);
   bool (*claim)(void* plugin, TfLiteContext* context, const host_identity* host,
                 TfLiteDelegate* delegate, delegate_failure* failure);
-  void* (*adopt)(void* plugin, TfLiteContext* context, const TfLiteIntArray* nodes,
+  // Takes up a claim that C has repeated, given a snapshot's context. The result can `adopt`.
+  void* (*recall)(void* plugin, TfLiteContext* context, const host_identity* host,
+                  const char* notes, delegate_failure* failure);
+  void* (*adopt)(void* claimant, TfLiteContext* context, const TfLiteIntArray* nodes,
                  delegate_failure* failure);
   // For the shapes that the inputs have now. The program lives until its `owner` is released.
   const delegate_program* (*specialize)(void* partition, TfLiteContext* context,

@@ -2,6 +2,10 @@
 #include "delegate/host.h"
 
 #include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define CHECK_SIZE(type, size) _Static_assert(sizeof(type) == size, #type)
 #define CHECK_OFFSET(type, field, offset) _Static_assert(offsetof(type, field) == offset, #field)
@@ -64,6 +68,26 @@ static int32_t count_subgraphs(TfLiteContext* context) {
   return missing;
 }
 
+// Only the Python package beside the library tells.
+static bool is_litert_2_4(const char* library) {
+  static const char folder[] = "/ai_edge_litert";
+  char path[PATH_MAX + sizeof "/__init__.py"], line[128];
+  char* name = realpath(library, path) ? strrchr(path, '/') : path;
+  if (name < path + strlen(folder) || memcmp(name - strlen(folder), folder, strlen(folder)) != 0) {
+    return false;
+  }
+  strcpy(name, "/__init__.py");
+  FILE* file = fopen(path, "re");
+  if (file == NULL) return false;
+  int major = 0, minor = 0;
+  while (fgets(line, sizeof line, file) &&
+         sscanf(line, "__version__ = \"%d.%d", &major, &minor) < 2) {
+  }
+  fclose(file);
+  // A nightly build bears the number of the release to come.
+  return major > 2 || (major == 2 && minor - (strstr(line, "dev") != NULL) >= 4);
+}
+
 // A host does not state its release, but its context has gained functions over time. The context
 // is a member of the host's Subgraph, so in place of one that it lacks lies the next member of that
 // object, which can be read and never points to code.
@@ -75,5 +99,7 @@ host_identity host_identify(TfLiteContext* context) {
   const bool opens_subgraphs = lies_in(&host, context->AcquireSubgraphContext) &&
                                lies_in(&host, context->ReleaseSubgraphContext);
   if (!opens_subgraphs) return (host_identity){HOST_RELEASE_TFLITE_2_7, host.dli_fname, 0};
-  return (host_identity){HOST_RELEASE_TFLITE_2_14, host.dli_fname, count_subgraphs(context)};
+  const host_release release =
+      is_litert_2_4(host.dli_fname) ? HOST_RELEASE_LITERT_2_4 : HOST_RELEASE_TFLITE_2_14;
+  return (host_identity){release, host.dli_fname, count_subgraphs(context)};
 }

@@ -4,35 +4,25 @@
 #include <string.h>
 
 #include "delegate/failure.h"
+#include "delegate/plugin.h"
 #include "delegate/programs.h"
 #include "delegate/python.h"
 #include "delegate/runner.h"
 #include "delegate/tensors.h"
 
 typedef struct {
-  void* partition;
+  delegate_plugin* plugin;
+  void* partition;      // Python's. After a stored claim, NULL until something has to be compiled.
+  stored_model* model;  // NULL if nothing is stored for it.
+  shim_digest id;
+  int32_t subgraph;
+  const char* notes;  // Of a stored claim.
+  const TfLiteIntArray* nodes;
+  bool has_run;
   programs programs;
   const delegate_program* program;  // NULL until prepared, and after a failure to.
   delegate_runner* runner;          // NULL also if the program has nothing to compute.
 } kernel;
-
-// There is no way to fail here, so a kernel that is NULL fails in prepare.
-static void* kernel_init(TfLiteContext* context, const char* buffer, size_t length) {
-  (void)length;
-  const TfLiteDelegateParams* params = (const void*)buffer;
-  delegate_failure failure = {.text = "out of memory"};
-  shim_python_visit visit;
-  kernel* self = calloc(1, sizeof *self);
-  const delegate_callbacks* python = self ? python_enter(&visit, &failure) : NULL;
-  if (python != NULL) {
-    self->partition = python->adopt(params->delegate->data, context, params->nodes, &failure);
-    python_leave(&visit);
-    if (self->partition != NULL) return self;
-  }
-  free(self);
-  report_failure(context, &failure);
-  return NULL;
-}
 
 static void kernel_free(TfLiteContext* context, void* user_data) {
   (void)context;
@@ -41,10 +31,56 @@ static void kernel_free(TfLiteContext* context, void* user_data) {
   runner_free(self->runner);
   programs_clear(&self->programs);
   python_release(self->partition);
+  if (self->model != NULL) plugin_end_claims(self->plugin, self->model, false);
+  stored_model_release(self->model);
+  plugin_release(self->plugin);
   free(self);
 }
 
+static bool adopt(kernel* self, TfLiteContext* context, delegate_failure* failure) {
+  shim_python_visit visit;
+  const delegate_callbacks* python = python_enter(&visit, failure);
+  if (python == NULL) return false;
+  void* claimant = plugin_python(self->plugin, python, failure);
+  if (claimant != NULL && self->notes != NULL) {
+    stored_model* model = self->model;
+    context = &model->graphs->subgraphs[self->subgraph].members.context;
+    void** recalled = &model->recalled[self->subgraph];
+    if (*recalled == NULL) {
+      *recalled = python->recall(claimant, context, &model->host, self->notes, failure);
+    }
+    claimant = *recalled;
+  }
+  if (claimant != NULL) self->partition = python->adopt(claimant, context, self->nodes, failure);
+  python_leave(&visit);
+  return self->partition != NULL;
+}
+
+// There is no way to fail here, so a kernel that is NULL fails in prepare.
+static void* kernel_init(TfLiteContext* context, const char* buffer, size_t length) {
+  (void)length;
+  const TfLiteDelegateParams* params = (const void*)buffer;
+  delegate_failure failure = {.text = "out of memory"};
+  kernel* self = calloc(1, sizeof *self);
+  if (self != NULL) {
+    self->plugin = plugin_retain(params->delegate->data);
+    self->nodes = params->nodes;  // The host keeps them as the node's options.
+    stored_model* model = plugin_claiming();
+    if (model != NULL) {
+      self->model = stored_model_retain(model);
+      self->id = stored_model_partition_id(model, params->nodes);
+      self->subgraph = model->subgraph;
+      self->notes = model->is_warm ? model->claim.notes : NULL;
+    }
+    if (self->notes != NULL || adopt(self, context, &failure)) return self;
+  }
+  kernel_free(context, self);
+  report_failure(context, &failure);
+  return NULL;
+}
+
 static delegate_program* compile(kernel* self, TfLiteContext* context, delegate_failure* failure) {
+  if (self->partition == NULL && !adopt(self, context, failure)) return NULL;
   shim_python_visit visit;
   const delegate_callbacks* python = python_enter(&visit, failure);
   if (python == NULL) return NULL;
@@ -60,6 +96,16 @@ static delegate_program* compile(kernel* self, TfLiteContext* context, delegate_
   return program;
 }
 
+static delegate_program* restore_or_compile(kernel* self, TfLiteContext* context,
+                                            delegate_failure* failure) {
+  if (self->model == NULL) return compile(self, context, failure);
+  delegate_program* program = stored_model_restore_program(self->model, self->id, context);
+  if (program == NULL && (program = compile(self, context, failure)) != NULL) {
+    stored_model_store_program(self->model, self->id, program);
+  }
+  return program;
+}
+
 static bool specialize(kernel* self, TfLiteContext* context, delegate_failure* failure) {
   runner_free(self->runner);
   self->runner = NULL;
@@ -67,7 +113,7 @@ static bool specialize(kernel* self, TfLiteContext* context, delegate_failure* f
 
   delegate_program* program = programs_find(&self->programs, context);
   if (program == NULL) {
-    if ((program = compile(self, context, failure)) == NULL) return false;
+    if ((program = restore_or_compile(self, context, failure)) == NULL) return false;
     programs_add(&self->programs, program);
   }
   if (program->compilation != NULL) {
@@ -124,6 +170,10 @@ static TfLiteStatus kernel_invoke(TfLiteContext* context, TfLiteNode* node) {
   delegate_failure failure;  // Zeroing all of its text would show in a small model's time.
   failure.text[0] = '\0';
   failure.can_wait = false;
+  if (self != NULL && !self->has_run) {
+    self->has_run = true;
+    if (self->model != NULL) plugin_end_claims(self->plugin, self->model, true);
+  }
   const bool done = adapt(self, context, true, &failure) &&
                     (self->runner == NULL || runner_run(self->runner, context, &failure));
   return done ? HOST_OK : report_failure(context, &failure);

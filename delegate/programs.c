@@ -61,7 +61,9 @@ bool program_follow(delegate_program* program, const TfLiteContext* context) {
 }
 
 void program_free(delegate_program* program) {
-  if (program != NULL) python_release(program->owner);
+  if (program == NULL) return;
+  if (program->owner == NULL) runtime->ANeuralNetworksCompilation_free(program->compilation);
+  python_release(program->owner);
   free(program);
 }
 

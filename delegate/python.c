@@ -9,7 +9,8 @@
 
 #include "delegate/failure.h"
 
-static _Atomic(const shim_private*) runtime;
+const shim_private* _Atomic runtime;
+static void* _Atomic runtime_handle;
 static delegate_callbacks callbacks;
 static shim_python_module module = {.name = "nnapi_shim.tflite.callbacks", .table = &callbacks};
 
@@ -36,7 +37,30 @@ const shim_private* open_runtime(delegate_failure* failure) {
          cause ? cause : "that folder cannot be found");
     return NULL;
   }
+  runtime_handle = library;
   return runtime = table();
+}
+
+nnapi_functions runtime_functions(void) {
+#define FIND(name) dlsym(runtime_handle, "ANeuralNetworks" #name)
+  return (nnapi_functions){FIND(Burst_create),
+                           FIND(Burst_free),
+                           FIND(Event_free),
+                           FIND(Event_wait),
+                           FIND(Execution_addExtensionAttribute),
+                           FIND(Execution_burstCompute),
+                           FIND(Execution_compute),
+                           FIND(Execution_create),
+                           FIND(Execution_free),
+                           FIND(Execution_getOutputOperandDimensions),
+                           FIND(Execution_getOutputOperandRank),
+                           FIND(Execution_setInput),
+                           FIND(Execution_setLoopTimeout),
+                           FIND(Execution_setOutput),
+                           FIND(Execution_setReusable),
+                           FIND(Execution_setTimeout),
+                           FIND(Execution_startCompute)};
+#undef FIND
 }
 
 const delegate_callbacks* python_enter(shim_python_visit* visit, delegate_failure* failure) {

@@ -8,7 +8,7 @@ from nnapi_shim.ops import OPS
 from nnapi_shim.ops.schema.operand_types import declared_type
 from nnapi_shim.tflite.mapping.builtins import TABLE
 from nnapi_shim.tflite.model.codes import BUILTIN_NAMES, max_version
-from nnapi_shim.tflite.plugin.params import field_types
+from nnapi_shim.tflite.plugin.layouts import field_types
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "builtins.md"
 

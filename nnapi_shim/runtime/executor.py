@@ -26,8 +26,8 @@ class Executor:
         self._graph = graph
         self._parts = partition(graph, devices)
         self._planners = {
-            part: Planner(part.graph, part.device, _for_part(options, index))
-            for index, part in enumerate(self._parts)
+            part: Planner(part.graph, part.device, options)
+            for part in self._parts
             if isinstance(part.device, PlanDevice)
         }
         self._programs = {
@@ -102,14 +102,6 @@ class Executor:
                 raise TimeoutError(f"{node.origin}: the loop ran past its timeout")
             state = self._models[body].run(state + fixed, workspaces, limits)
         return state
-
-
-def _for_part(options: Options, index: int) -> Options:
-    """Each part has cache entries of its own."""
-    if options.cache is None:
-        return options
-    token = options.cache.token + index.to_bytes(4, "big")
-    return replace(options, cache=options.cache._replace(token=token))
 
 
 def _as(declared: Tensor, given: Tensor) -> Tensor:

@@ -2,10 +2,10 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from types import TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
 from nnapi_shim._compiling import compiling
 from nnapi_shim._enums import LogLevel
@@ -26,6 +26,7 @@ from nnapi_shim.tflite.plugin.claim import Claim
 from nnapi_shim.tflite.plugin.host_checks import check_shapes
 from nnapi_shim.tflite.plugin.partition import Partition, Setup
 from nnapi_shim.tflite.plugin.program import make_program
+from nnapi_shim.tflite.plugin.replay import is_lasting, read_notes, write_notes
 
 _WRAPPERS = ("litert.interpreter", "tflite_runtime.interpreter", "lite.python.interpreter")
 _XNNPACK = "TfLiteXNNPackDelegate"
@@ -49,7 +50,8 @@ class Plugin:
     def claim(self, context: Any, identity: Any, delegate: Any) -> None:
         try:
             subgraph = host.read_subgraph(context, identity)
-            claim = Claim(subgraph, self._setup(context, subgraph))
+            setup = self._setup(context, subgraph)
+            claim = Claim(subgraph, setup)
             # Kernels and later subgraphs will ask who calls them.
             if claim.partitions and (index := subgraph.index) is not None:
                 subgraph.model.absorbed[index] = claim.absorbed
@@ -59,16 +61,21 @@ class Plugin:
             pass_on_interruption(error)
             self.log(LogLevel.ERROR, f"a subgraph stays with the host: {explain(error)}")
             return
-        self._report(claim)
+        lines = self._report(claim)
+        is_mismatched = self._schedules is not None and setup.choices is None
+        if is_lasting(claim) and not is_mismatched:
+            self._remember(claim, lines)
         if claim.partitions or claim.dormant:
             self._replace(context, claim, delegate)
 
     def adopt(self, context: Any, nodes: tuple[int, ...]) -> "Kernel":
         claim = self._offered[context]
-        for partition in claim.partitions or claim.dormant:
-            if {node.index for node in partition.nodes} == set(nodes):
-                return Kernel(self, claim.subgraph, partition, context)
-        raise RuntimeError("the host has partitioned its graph otherwise than it said it would")
+        offer = Offer(self, claim.subgraph, claim.partitions or claim.dormant)
+        return offer.adopt(context, nodes)
+
+    def recall(self, context: Any, identity: Any, notes: str) -> "Offer":
+        subgraph = host.read_snapshot(context, identity)
+        return Offer(self, subgraph, read_notes(notes, subgraph, self._setup(context, subgraph)))
 
     def log(self, level: LogLevel, line: str) -> None:
         self._services.log(level, line.encode(errors="replace"))
@@ -77,6 +84,12 @@ class Plugin:
         if line not in self._warnings:
             self._warnings.add(line)
             self.log(LogLevel.ERROR, line)
+
+    def _remember(self, claim: Claim, lines: list[str]) -> None:
+        nodes = host.node_array(claim.taken if claim.partitions or claim.dormant else ())
+        texts = write_notes(claim), "\n".join(lines)
+        notes, report = (ffi.new("char[]", text.encode(errors="replace")) for text in texts)
+        self._services.remember(ffi.new("delegate_claim*", (nodes, notes, report)))
 
     def _replace(self, context: Any, claim: Claim, delegate: Any) -> None:
         self._offered[context] = claim
@@ -107,7 +120,8 @@ class Plugin:
             self._warn_once(f"{self._schedules.mismatch}, so this one runs unscheduled")
         return choices
 
-    def _report(self, claim: Claim) -> None:
+    def _report(self, claim: Claim) -> list[str]:
+        """Returns the lines that describe the claim, if they are logged."""
         if claim.subgraph.excess:
             self.log(LogLevel.ERROR, f"a subgraph stays with the host: {claim.subgraph.excess}")
         if _XNNPACK in claim.subgraph.other_delegates:
@@ -119,9 +133,25 @@ class Plugin:
             self.log(LogLevel.ERROR, f"the GPU has failed, so {CPU} runs its nodes: {cause}")
         if watcher := report.watcher.get():
             watcher(claim)
-        if self._services.log_level() >= LogLevel.INFO:
-            for line in report.describe(claim).lines():
-                self.log(LogLevel.INFO, line)
+        is_logged = self._services.log_level() >= LogLevel.INFO
+        lines = list(report.describe(claim).lines()) if is_logged else []
+        for line in lines:
+            self.log(LogLevel.INFO, line)
+        return lines
+
+
+class Offer(NamedTuple):
+    """The partitions of a subgraph, which the host asks for one by one."""
+
+    plugin: Plugin
+    subgraph: host.HostSubgraph
+    partitions: Sequence[Partition]
+
+    def adopt(self, context: Any, nodes: tuple[int, ...]) -> "Kernel":
+        for partition in self.partitions:
+            if {node.index for node in partition.nodes} == set(nodes):
+                return Kernel(self.plugin, self.subgraph, partition, context)
+        raise RuntimeError("the host has partitioned its graph otherwise than it said it would")
 
 
 class _CanWaitError(Exception):
@@ -132,7 +162,7 @@ class Kernel:
     """A partition in the host's hands."""
 
     def __init__(
-        self, plugin: Plugin, subgraph: Subgraph, partition: Partition, context: Any
+        self, plugin: Plugin, subgraph: host.HostSubgraph, partition: Partition, context: Any
     ) -> None:
         self._plugin = plugin
         self._partition = partition
@@ -187,11 +217,13 @@ def _hand_over(value: object) -> Any:
     return handle
 
 
-def _create(keys: Any, values: Any, count: int, services: Any) -> Any:
+def _create(keys: Any, values: Any, count: int, services: Any, can_replay: Any) -> Any:
     texts = {
         os.fsdecode(ffi.string(keys[i])): os.fsdecode(ffi.string(values[i])) for i in range(count)
     }
-    return _hand_over(Plugin(Target(parse_options(texts)), services))
+    target = Target(parse_options(texts))
+    can_replay[0] = target.can_replay
+    return _hand_over(Plugin(target, services))
 
 
 def _claim(plugin: Any, context: Any, identity: Any, delegate: Any) -> bool:
@@ -199,8 +231,12 @@ def _claim(plugin: Any, context: Any, identity: Any, delegate: Any) -> bool:
     return True
 
 
-def _adopt(plugin: Any, context: Any, nodes: Any) -> Any:
-    return _hand_over(ffi.from_handle(plugin).adopt(context, host.items(nodes)))
+def _recall(plugin: Any, context: Any, identity: Any, notes: Any) -> Any:
+    return _hand_over(ffi.from_handle(plugin).recall(context, identity, ffi.string(notes).decode()))
+
+
+def _adopt(claimant: Any, context: Any, nodes: Any) -> Any:
+    return _hand_over(ffi.from_handle(claimant).adopt(context, host.items(nodes)))
 
 
 def _specialize(kernel: Any, context: Any) -> Any:
@@ -239,6 +275,7 @@ def _pass_on(_type: object, error: BaseException, trace: TracebackType | None) -
 _FUNCTIONS = {
     "create": _guarded(_create, ffi.NULL),
     "claim": _guarded(_claim, False),
+    "recall": _guarded(_recall, ffi.NULL),
     "adopt": _guarded(_adopt, ffi.NULL),
     "specialize": _guarded(_specialize, ffi.NULL),
     "release": _held.discard,

@@ -8,6 +8,7 @@ from typing import Any
 
 from nnapi_shim._record import Record
 from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
+from nnapi_shim.tflite.library.private import private_calls
 from nnapi_shim.tflite.mapping.reasons import printable
 from nnapi_shim.tflite.model.graph import Node
 from nnapi_shim.tflite.plugin.claim import Claim
@@ -102,9 +103,11 @@ watcher: ContextVar[Callable[[Claim], None] | None] = ContextVar("watcher", defa
 def watch_claims(function: Callable[[Claim], None]) -> Iterator[None]:
     """Calls the function for each subgraph that this thread shows to a delegate, in order."""
     token = watcher.set(function)
+    was_ignoring = private_calls().ignore_stores(True)  # A stored claim never reaches Python.
     try:
         yield
     finally:
+        private_calls().ignore_stores(was_ignoring)
         watcher.reset(token)
 
 

@@ -1,17 +1,23 @@
 """A killed writer, a full disk and a read-only folder cost only a recompile."""
 
+import ctypes
+import fcntl
 import os
 import resource
 import signal
+import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from nnapi_shim.client import Compilation
-from nnapi_shim.runtime import cache
+from nnapi_shim.runtime import planner
+from tests.support.hosts import ROOT, output_of
 from tests.support.models import dense
 
 WEIGHTS = np.arange(64 * 64, dtype=np.float32).reshape(64, 64) % 7
@@ -40,21 +46,65 @@ def status_of_child(prepare, folder):
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("writes", [0, 1, 5])
-def test_a_writer_that_is_killed_leaves_nothing_for_long(tmp_path, writes):
-    left = iter(range(writes))
+def fail_each_write(folder):
+    """In a process that has failing_disk.c."""
+    left, kills = (ctypes.c_int.in_dll(ctypes.CDLL(None), n) for n in ("writes_left", "kills"))
+    check(folder)
+    [file] = folder.iterdir()
+    whole = file.read_bytes()
+    for kills.value, writes in product((0, 1), range(6)):
+        file.unlink()
+        status = status_of_child(partial(setattr, left, "value", writes), folder)
+        assert (status, file.exists()) == ((-signal.SIGKILL, True) if kills else (0, False))
+        check(folder)
+        assert (list(folder.iterdir()), file.read_bytes()) == ([file], whole)
 
-    def die_at_a_write(_frame, event, function):
-        is_write = event == "c_call" and function.__qualname__ == "BufferedWriter.write"
-        if is_write and next(left, None) is None:
-            function.__self__.flush()
-            os.kill(os.getpid(), signal.SIGKILL)
 
-    assert status_of_child(lambda: sys.setprofile(die_at_a_write), tmp_path) == -signal.SIGKILL
-    assert suffixes(tmp_path) == [".tmp"]
+def test_a_full_disk_or_a_killed_writer_leaves_nothing_for_long(tmp_path):
+    source, library = Path(__file__).with_name("failing_disk.c"), tmp_path / "disk.so"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
+    (folder := tmp_path / "cache").mkdir()
+    code = f"from {__name__} import *; fail_each_write(Path({str(folder)!r}))"
+    output_of(sys.executable, "-Wignore", "-c", code, LD_PRELOAD=str(library), PYTHONPATH=str(ROOT))
+
+
+def test_a_writer_that_never_finishes_holds_nobody_up(tmp_path):
     check(tmp_path)
-    assert suffixes(tmp_path) == [".plan"]
+    [file] = tmp_path.iterdir()
+    with file.open("wb", buffering=0) as writer:
+        fcntl.flock(writer, fcntl.LOCK_EX)
+        writer.write(bytes(100))
+        check(tmp_path)
+        assert file.read_bytes() == bytes(100)
+
+
+def test_the_files_that_were_used_longest_ago_make_room(tmp_path):
+    check(tmp_path)
+    [used] = tmp_path.iterdir()
+    files = [tmp_path / name for name in ("notes", *(f"{n:032}.nnapi-shim" for n in (2, 1, 3)))]
+    os.utime(used, (0, 0))
+    for age, file in enumerate(files, 1):
+        with file.open("wb") as sparse:
+            sparse.truncate(3 << 30)
+        os.utime(file, (age, age))
+    check(tmp_path)
+    Compilation(dense(WEIGHTS), cache=(tmp_path, bytes(range(32))))
+    assert [file.exists() for file in (used, *files)] == [True, True, False, True, True]
+
+
+@pytest.mark.parametrize("kind", ["writable by all", "link", "pipe"])
+def test_a_file_that_another_user_could_have_planted_is_not_used(tmp_path, monkeypatch, kind):
+    check(tmp_path)
+    [file] = tmp_path.iterdir()
+    if kind == "writable by all":
+        file.chmod(0o666)
+    else:
+        moved = file.rename(tmp_path / "moved")
+        file.symlink_to(moved) if kind == "link" else os.mkfifo(file)
+    lowered, lower = [], planner.lower
+    monkeypatch.setattr(planner, "lower", lambda *a, **k: lowered.append(1) or lower(*a, **k))
+    check(tmp_path)
+    assert lowered
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -70,29 +120,11 @@ def test_a_limit_on_the_size_of_files_does_not_kill_the_host(tmp_path):
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_no_descriptor_left(tmp_path):
     def use_up_descriptors():
-        cache._build.cache_clear()  # It lists the package's files.
         resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0))
 
     check(tmp_path / "absent")  # Imports all that it needs.
     assert status_of_child(use_up_descriptors, tmp_path) == 0
     assert suffixes(tmp_path) == []
-
-
-def test_a_full_disk(tmp_path, monkeypatch, capfd):
-    real_open, opened = os.open, []
-
-    def open_on_full_disk(path, flags, mode):
-        opened.append(path)
-        os.close(real_open(path, flags, mode))
-        return real_open("/dev/full", os.O_WRONLY)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "open", open_on_full_disk)
-        check(tmp_path)
-    assert opened
-    assert (suffixes(tmp_path), capfd.readouterr().err) == ([], "")
-    check(tmp_path)
-    assert suffixes(tmp_path) == [".plan"]
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim.client import Compilation
+from nnapi_shim.runtime import planner
 from tests.support.models import dense
 
 TOKEN = bytes(range(32))
@@ -27,10 +28,10 @@ def flip(data, position):
 
 def test_a_warm_compilation_leaves_its_entry_alone(tmp_path):
     check(tmp_path)
-    written = {path: path.stat().st_ino for path in entries(tmp_path)}
+    written = {path: (path.stat().st_ino, data) for path, data in entries(tmp_path).items()}
     check(tmp_path)
     assert written
-    assert {path: path.stat().st_ino for path in entries(tmp_path)} == written
+    assert {p: (p.stat().st_ino, data) for p, data in entries(tmp_path).items()} == written
 
 
 @pytest.mark.parametrize(
@@ -47,13 +48,16 @@ def test_a_warm_compilation_leaves_its_entry_alone(tmp_path):
         ],
     ],
 )
-def test_a_damaged_entry_is_rebuilt(tmp_path, capfd, damage):
+def test_a_damaged_entry_is_rebuilt(tmp_path, monkeypatch, capfd, damage):
     check(tmp_path)
     damaged = {path: damage(data) for path, data in entries(tmp_path).items()}
     for path, data in damaged.items():
         path.write_bytes(data)
     check(tmp_path)
-    assert entries(tmp_path) != damaged
+    mended = entries(tmp_path)
+    monkeypatch.delattr(planner, "lower")
+    check(tmp_path)
+    assert entries(tmp_path) == mended
     assert capfd.readouterr().err == ""
 
 

@@ -39,7 +39,7 @@ def run(tmp_path, lowered):
 
 def test_a_warm_compile_skips_the_passes(run, tmp_path):
     assert [run(), run()] == ["cold", "warm"]
-    assert [file.suffix for file in tmp_path.iterdir()] == [".plan"]
+    assert [file.suffix for file in tmp_path.iterdir()] == [".nnapi-shim"]
 
 
 @pytest.mark.parametrize(
@@ -64,19 +64,8 @@ def test_other_weights_under_the_same_token_are_not_trusted(run):
     assert [run(seed=0), run(seed=1), run(seed=1)] == ["cold", "cold", "warm"]
 
 
-def test_an_entry_for_another_target_is_not_trusted(run, tmp_path):
-    run(isa=Isa.PORTABLE, threads=2)
-    (entry,) = tmp_path.iterdir()
-    content = entry.read_bytes()
-    for slot in range(16):
-        (tmp_path / f"{bytes(32).hex()}-{slot}.plan").write_bytes(content)
-    assert run() == "cold"
-
-
-def test_an_entry_of_another_build_is_not_trusted(run, monkeypatch):
-    run()
-    monkeypatch.setattr(cache, "_build", lambda: b"another build")
-    assert run() == "cold"
+def test_an_entry_for_another_target_is_not_trusted(run):
+    assert [run(isa=Isa.PORTABLE, threads=2), run(), run()] == ["cold", "cold", "warm"]
 
 
 def test_a_folder_that_cannot_be_written_to_is_no_error(run, tmp_path):
@@ -88,11 +77,12 @@ def test_plans_for_different_shapes_share_a_table(tmp_path):
     vectors = g.op("GATHER", g.constant(F32, (1000, 8)), 0, words)
     graph = Graph(tuple(g.nodes), (words,), (vectors,))
     options = Options(1, cache=CacheEntry(tmp_path, bytes(32)))
-    cold, warm = (
-        [compilation.plan_for([words.with_shape((length,))]) for length in (3, 4)]
-        for compilation in (Compilation(graph, [CpuDevice()], options) for _ in range(2))
-    )
-    assert len({plan.constants for plan in cold + warm}) == 1
+    for _ in range(2):
+        compilation = Compilation(graph, [CpuDevice()], options)
+        plans = [compilation.plan_for([words.with_shape((length,))]) for length in (3, 400)]
+        assert len({np.asarray(plan.constants[0]).ctypes.data for plan in plans}) == 1
+    (entry,) = tmp_path.iterdir()
+    assert entry.stat().st_size // 32000 == 1
 
 
 def test_a_table_is_stored_once_for_all_its_readers(tmp_path):

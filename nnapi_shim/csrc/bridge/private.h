@@ -3,6 +3,8 @@
 #ifndef SHIM_PRIVATE_H
 #define SHIM_PRIVATE_H
 
+#include <android/NeuralNetworks.h>
+
 #include "kernels_c/kernel.h"
 #include "nnapi_shim/csrc/api/stored_compilation.h"
 #include "nnapi_shim/csrc/base/log.h"
@@ -17,50 +19,51 @@
 #include "nnapi_shim/csrc/runtime/plan.h"
 
 // Each is a member of shim_private under its own name and type.
-#define SHIM_PRIVATE_FUNCTIONS(X) \
-  X(nk_detect_isa)                \
-  X(nk_find_kernel)               \
-  X(nk_kernel_at)                 \
-  X(nk_status_text)               \
-  X(shim_blob_create)             \
-  X(shim_blob_borrow)             \
-  X(shim_blob_data)               \
-  X(shim_blob_size)               \
-  X(shim_blob_copy)               \
-  X(shim_blob_digest)             \
-  X(shim_blob_retain)             \
-  X(shim_digest_add)              \
-  X(shim_digest_settings)         \
-  X(shim_store_open)              \
-  X(shim_store_open_in_memory)    \
-  X(shim_store_close)             \
-  X(shim_store_find)              \
-  X(shim_store_add)               \
-  X(shim_compilation_store)       \
-  X(shim_compilation_restore)     \
-  X(shim_lock)                    \
-  X(shim_unlock)                  \
-  X(shim_blob_release)            \
-  X(shim_workspaces_create)       \
-  X(shim_workspaces_free)         \
-  X(shim_plan_load)               \
-  X(shim_plan_upload)             \
-  X(shim_gpu_open)                \
-  X(shim_plan_release)            \
-  X(shim_plan_run)                \
-  X(shim_setting_threads)         \
-  X(shim_setting_isa)             \
-  X(shim_setting_log)             \
-  X(shim_setting_drivers)         \
-  X(shim_setting_lenient)         \
-  X(shim_python_enter)            \
-  X(shim_python_enter_if_running) \
-  X(shim_keep_interruption)       \
-  X(shim_python_leave)            \
-  X(shim_with_deep_stack)         \
-  X(shim_begin_exit_delay)        \
-  X(shim_end_exit_delay)          \
-  X(shim_watch_exit)              \
+#define SHIM_PRIVATE_FUNCTIONS(X)    \
+  X(nk_detect_isa)                   \
+  X(nk_find_kernel)                  \
+  X(nk_kernel_at)                    \
+  X(nk_status_text)                  \
+  X(shim_blob_create)                \
+  X(shim_blob_borrow)                \
+  X(shim_blob_data)                  \
+  X(shim_blob_size)                  \
+  X(shim_store_put)                  \
+  X(shim_blob_digest)                \
+  X(shim_blob_retain)                \
+  X(shim_digest_add)                 \
+  X(shim_digest_settings)            \
+  X(shim_store_open)                 \
+  X(shim_store_open_in_memory)       \
+  X(shim_store_close)                \
+  X(shim_store_find)                 \
+  X(shim_store_add)                  \
+  X(shim_compilation_store)          \
+  X(shim_compilation_restore)        \
+  X(ANeuralNetworksCompilation_free) \
+  X(shim_lock)                       \
+  X(shim_unlock)                     \
+  X(shim_blob_release)               \
+  X(shim_workspaces_create)          \
+  X(shim_workspaces_free)            \
+  X(shim_plan_load)                  \
+  X(shim_plan_upload)                \
+  X(shim_gpu_open)                   \
+  X(shim_plan_release)               \
+  X(shim_plan_run)                   \
+  X(shim_setting_threads)            \
+  X(shim_setting_isa)                \
+  X(shim_setting_log)                \
+  X(shim_setting_drivers)            \
+  X(shim_setting_lenient)            \
+  X(shim_python_enter)               \
+  X(shim_python_enter_if_running)    \
+  X(shim_keep_interruption)          \
+  X(shim_python_leave)               \
+  X(shim_with_deep_stack)            \
+  X(shim_begin_exit_delay)           \
+  X(shim_end_exit_delay)             \
+  X(shim_watch_exit)                 \
   X(shim_log)
 
 #ifdef __cplusplus

@@ -217,3 +217,9 @@ bool shim_store_add(shim_store* store, shim_record* records, size_t count) {
   atomic_flag_clear(&store->is_adding);
   return is_added;
 }
+
+void shim_store_put(shim_store* store, shim_digest id, const void* data, size_t size) {
+  shim_record record = {.id = id, .bytes = shim_blob_copy(data, size)};
+  if (record.bytes != NULL) shim_store_add(store, &record, 1);
+  shim_blob_release(record.bytes);
+}

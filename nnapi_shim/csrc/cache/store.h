@@ -21,6 +21,9 @@ shim_blob* shim_store_find(shim_store* store, shim_digest id, const void** curso
 // sets their checksums, and leaves the array in any order.
 bool shim_store_add(shim_store* store, shim_record* records, size_t count);
 
+// Adds one record, with a copy of these bytes.
+void shim_store_put(shim_store* store, shim_digest id, const void* data, size_t size);
+
 // See client_calls.h.
 bool shim_ignore_stores(bool ignores);
 

@@ -8,7 +8,7 @@ from ai_edge_litert import schema_py_generated as generated
 from flatbuffers import number_types
 
 from nnapi_shim.tflite.model.codes import BUILTIN_NAMES
-from nnapi_shim.tflite.plugin.params import field_types
+from nnapi_shim.tflite.plugin.layouts import field_types
 
 
 class Schema(NamedTuple):

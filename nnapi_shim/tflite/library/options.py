@@ -52,7 +52,7 @@ class Options:
     accelerator_name: Annotated[str, str] = ""
     allow_dynamic_dimensions: Annotated[bool | None, _FLAG] = None
     allow_fp16: Annotated[bool, _FLAG] = False
-    cache_dir: Annotated[str, str] = ""
+    cache_dir: Annotated[str | None, str] = None  # Unless it is given, NNAPI_SHIM_CACHE_DIR.
     disallow_nnapi_cpu: Annotated[bool, _FLAG] = False
     execution_preference: Annotated[PreferenceCode | None, _PREFERENCE] = None
     execution_priority: Annotated[PriorityCode | None, _code(PriorityCode)] = None

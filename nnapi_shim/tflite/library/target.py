@@ -51,11 +51,20 @@ class Target:
         # Few drivers take a model whose sizes are open.
         allowed = options.allow_dynamic_dimensions
         self.leaves_sizes_open = self.has_only_our_devices if allowed is None else allowed
-        if options.cache_dir and not options.model_token and not self.is_ours:
+        # Whether the delegate's C half may store what is decided, and repeat it.
+        self.can_replay = (
+            self.has_only_our_devices
+            and self.device_name != GPU
+            and not options.max_compilation_timeout_duration_ns
+        )
+        self.cache_dir = options.cache_dir or ""  # Empty for none.
+        if reads_variables and options.cache_dir is None:
+            self.cache_dir = _setting(private_calls().setting_cache_dir())
+        if self.cache_dir and not options.model_token and not self.is_ours:
             raise OptionError("option cache_dir needs model_token with another NNAPI library")
-        if options.cache_dir:
+        if self.cache_dir:
             with suppress(OSError):  # A folder that cannot be written costs only a recompile.
-                Path(options.cache_dir).mkdir(parents=True, exist_ok=True)
+                Path(self.cache_dir).mkdir(parents=True, exist_ok=True)
 
     def has(self, level: FeatureLevelCode) -> bool:
         """Whether the library has the functions of this level."""

@@ -2,13 +2,10 @@
 
 import hashlib
 import math
-import os
-import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -32,7 +29,8 @@ from nnapi_shim.tflite.model.graph import (
 )
 from nnapi_shim.tflite.model.refusals import Declined, Unsupported
 from nnapi_shim.tflite.plugin.bodies import read_ends
-from nnapi_shim.tflite.plugin.params import field_types, read_params
+from nnapi_shim.tflite.plugin.layouts import field_types
+from nnapi_shim.tflite.plugin.params import read_params
 
 # By TfLiteType.
 _TYPE_NAMES = (
@@ -133,16 +131,14 @@ def read_subgraph(context: Any, host: Any) -> "HostSubgraph":
     return model.offered(context)
 
 
+def read_snapshot(context: Any, host: Any) -> "HostSubgraph":
+    """A subgraph of the C half's copy of a model, which can be read at any time."""
+    return HostModel(context, _release(host)).offered(context)
+
+
 def _release(host: Any) -> Release:
     if host.release == Release.TOO_OLD:
         raise Unsupported("the host is older than TFLite 2.7")
-    litert = sys.modules.get("ai_edge_litert")
-    folder = Path(os.fsdecode(ffi.string(host.library))).parent
-    if litert and any(folder.resolve() == Path(each).resolve() for each in litert.__path__):
-        major, minor, *_ = litert.__version__.split(".")
-        # A nightly build bears the number of the release to come.
-        if (int(major), int(minor) - ("dev" in litert.__version__)) >= (2, 4):
-            return Release.LITERT_2_4
     return Release(host.release)
 
 

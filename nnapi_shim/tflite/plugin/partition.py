@@ -119,7 +119,8 @@ class Partition:
 
     def _new_compilation(self, translation: Translation) -> Compilation:
         target, options = self.setup.target, self.setup.target.options
-        has_cache = options.cache_dir and target.has(FeatureLevelCode.LEVEL_3)
+        is_stored_by_c = target.can_replay and not self.may_use_gpu
+        has_cache = target.cache_dir and target.has(FeatureLevelCode.LEVEL_3) and not is_stored_by_c
         has_quality_of_service = target.has(FeatureLevelCode.LEVEL_4)
         timeout_ns = options.max_compilation_timeout_duration_ns if has_quality_of_service else 0
         is_placed = self.may_use_gpu or self.setup.choices is not None
@@ -133,7 +134,7 @@ class Partition:
             preference=options.execution_preference,
             priority=options.execution_priority if has_quality_of_service else None,
             timeout=timeout_ns / 1e9 or None,
-            cache=(options.cache_dir, self._cache_token(translation)) if has_cache else None,
+            cache=(target.cache_dir, self._cache_token(translation)) if has_cache else None,
             threads=self.setup.threads,
             attributes=attributes,
         )

@@ -15,7 +15,7 @@ from nnapi_shim._ffi import ffi
 from nnapi_shim.tflite.mapping.builtins import TABLE
 from nnapi_shim.tflite.model import codes
 from nnapi_shim.tflite.model.graph import Call
-from nnapi_shim.tflite.plugin import host, params
+from nnapi_shim.tflite.plugin import host, layouts, params
 from nnapi_shim.tflite.report import collect_reports, watch_claims
 from nnapi_shim.toolkit import writer
 from nnapi_shim.toolkit.editing import pack
@@ -130,8 +130,8 @@ def test_a_host_older_than_2_14_keeps_what_would_read_a_newer_option(monkeypatch
 @needs_litert_2_4
 def test_options_have_the_schemas_names():
     tables = writer._OPTIONS_TABLES
-    for name in params._LAYOUT_OF:
-        fields = dict.fromkeys(params.field_types(name))
+    for name in layouts._LAYOUT_OF:
+        fields = dict.fromkeys(layouts.field_types(name))
         writer._record(tables[name.replace("_", "")], **fields)  # Raises for any other name.
 
 

@@ -1,0 +1,61 @@
+// One interpreter's model, and what is stored for it: which nodes we claim, and their programs.
+//
+// The file is named by the constants alone, so that other options and shapes share its weights.
+// The ids of its records cover everything else.
+#ifndef DELEGATE_STORED_MODEL_H
+#define DELEGATE_STORED_MODEL_H
+
+#include "delegate/bridge.h"
+#include "delegate/options.h"
+#include "delegate/snapshot.h"
+#include "nnapi_shim/csrc/api/stored_compilation.h"
+
+typedef struct stored_model {
+  _Atomic size_t references;
+  struct stored_model* next;  // For the plugin's use.
+  host_identity host;
+  snapshot* graphs;
+  shim_spans constants;
+  shim_store* store;
+  shim_digest id;
+  bool is_write_only;
+
+  // The claims of all subgraphs are one record, since each builds on those before.
+  bool is_warm;  // They come from the store.
+  shim_digest claims_id;
+  char* claims;
+  size_t claims_size, next_claim;
+  int32_t subgraph;      // That is being offered.
+  bool has_claim;        // For that subgraph.
+  delegate_claim claim;  // It points into `claims`.
+  shim_digest claim_id;
+  void* recalled[];  // By subgraph: Python's view of a stored claim, once that was needed.
+} stored_model;
+
+// While the host offers its first subgraph. It has one reference. NULL if nothing can be stored.
+stored_model* stored_model_open(TfLiteContext* context, const host_identity* host,
+                                const delegate_options* options);
+stored_model* stored_model_retain(stored_model* self);
+void stored_model_release(stored_model* self);  // Accepts NULL.
+
+// Moves on to a later subgraph, and to its claim if the model is warm. False if it has none such.
+bool stored_model_advance(stored_model* self, const TfLiteContext* context);
+
+// Gives that subgraph its claim.
+void stored_model_note(stored_model* self, const delegate_claim* claim);
+
+// Once each subgraph that the host offers has one.
+void stored_model_store_claims(const stored_model* self);
+
+// Of the partition with these nodes, in that subgraph.
+shim_digest stored_model_partition_id(const stored_model* self, const TfLiteIntArray* nodes);
+
+// Does nothing unless the program runs without Python.
+void stored_model_store_program(const stored_model* self, shim_digest partition,
+                                const delegate_program* program);
+
+// One that fits the inputs, for program_free, or NULL.
+delegate_program* stored_model_restore_program(const stored_model* self, shim_digest partition,
+                                               const TfLiteContext* context);
+
+#endif
