@@ -8,7 +8,7 @@
 #include "kernels_c/simd/lanes.h"
 #include "kernels_c/simd/shuffles.h"
 
-enum { Q, K, V, MASKS, OUTPUT = MASKS + NK_ATTENTION_MAX_MASKS, SCRATCH, PARTIALS };
+enum { Q, K, V, MASKS, KEY_COUNT = MASKS + NK_ATTENTION_MAX_MASKS, OUTPUT, SCRATCH, PARTIALS };
 enum { BLOCK = NK_ATTENTION_BLOCK };
 
 // A mask this low hides a key, which then need not be read: to have any weight, its score would
@@ -22,6 +22,14 @@ enum { BLOCK = NK_ATTENTION_BLOCK };
 
 typedef nk_attention_offsets offsets;
 typedef float v4 __attribute__((vector_size(16)));
+
+// The parameters with the number of keys that this run has, in `copy` if that is another.
+NK_INLINE const nk_attention_params* with_key_count(const nk_attention_params* p, void* const* args,
+                                                    nk_attention_params* copy) {
+  if (args[KEY_COUNT] == NULL) return p;
+  *copy = *p, copy->keys = *(const int32_t*)args[KEY_COUNT];
+  return copy;
+}
 
 NK_INLINE void advance(offsets* at, const offsets* step, int64_t times) {
   at->q += step->q * times, at->k += step->k * times, at->v += step->v * times;

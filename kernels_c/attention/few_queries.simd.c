@@ -186,8 +186,11 @@ static void attend(const part* x, const part* next) {
 }
 
 NK_KERNEL(attention_partial_f32, nk_attention_params) {
+  nk_attention_params copy;
+  p = with_key_count(p, args, &copy);
+  const int64_t end = nk_min(range.row_end, nk_ceil_div(p->keys, BLOCK) * p->heads);
   part parts[2], *x = parts, *pending = NULL;  // A part waits until the next is known.
-  for (int64_t number = range.row_begin; number < range.row_end; number++) {
+  for (int64_t number = range.row_begin; number < end; number++) {
     open_part(x, p, args, number);
     if (x->masks.hidden) {
       for (int64_t row = 0; row < p->rows; row++) {
@@ -227,6 +230,8 @@ static bool merge_row(const nk_attention_params* p, void* const* args, int64_t h
 }
 
 NK_KERNEL(attention_merge_f32, nk_attention_params) {
+  nk_attention_params copy;
+  p = with_key_count(p, args, &copy);
   for (int64_t head = range.row_begin; head < range.row_end; head++) {
     offsets rows[MAX_ROWS];
     locate_rows(p, head, 0, p->rows, rows);

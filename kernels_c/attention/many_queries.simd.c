@@ -278,6 +278,8 @@ static void attend_band(const nk_attention_params* p, void* const* args, int64_t
 }
 
 NK_TILED_KERNEL(attention_f32, nk_attention_params, TILE, 1) {
+  nk_attention_params copy;
+  p = with_key_count(p, args, &copy);
   for (int64_t head = range.channel_begin; head < range.channel_end; head++) {
     for (int64_t row = range.row_begin; row < range.row_end; row += BAND) {
       attend_band(p, args, head, row, nk_min(range.row_end - row, BAND));

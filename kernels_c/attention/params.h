@@ -39,8 +39,9 @@ typedef struct {
 // softmax(beta * masks(scores)) v, where a score is `scale * q k`, or `cap` times its tanh if `cap`
 // is not 0. The `rows` of a head are all the queries that share its keys and values.
 //
-// Every kernel takes (q, k, v, mask, mask, output, scratch, partials), without those it has no use
-// for. With D for the two depths together:
+// Every kernel takes (q, k, v, mask, mask, key count, output, scratch, partials), without those it
+// has no use for. The key count is NULL, or an int32 from 1 to `keys` that stands in for that. With
+// D for the two depths together:
 //
 // attention_f32 computes a range of rows, and of heads as its channels. Its scratch holds
 // D * (BLOCK + BAND) floats.

@@ -21,7 +21,7 @@ from nnapi_shim.abi.conversion import (
 from nnapi_shim.abi.device_list import DeviceList
 from nnapi_shim.abi.model import Model, ModelBuilder
 from nnapi_shim.devices import Device
-from nnapi_shim.graph import ModelError, Tensor
+from nnapi_shim.graph import UNKNOWN, ModelError, Shape, Tensor
 from nnapi_shim.graph.limits import MAX_OPERANDS
 
 
@@ -157,6 +157,7 @@ class Backend:
                 may_fall_back=not options.devices,
                 placement=placement,
                 flushes_denormals=finished.relaxed or options.flushes_denormals,
+                usual_shapes=_usual_shapes(options, len(finished.graph.inputs)),
             ),
         )
         self._compilations[compilation] = compiled, finished.graph.inputs
@@ -186,7 +187,7 @@ class Backend:
             read_input(tensor, inputs[i], with_value=i in compiled.key_inputs)
             for i, tensor in enumerate(declared)
         ]
-        if (plan := compiled.plan_for(tensors)) is not None:
+        if (plan := compiled.shared_plan_for(tensors)) is not None:
             for index, type in enumerate(plan.output_types):
                 outputs[index] = c_shape(type.shape)
             self._table.retain_plan(ffi.cast("void*", plan.native.address), native_plan)
@@ -213,6 +214,11 @@ def _indices(pointer: Any, count: int) -> tuple[int, ...]:
 
 def _text(pointer: Any) -> str:
     return str(ffi.string(pointer), errors="replace")
+
+
+def _usual_shapes(options: Any, count: int) -> tuple[Shape, ...]:
+    shapes = () if options.usual_shapes == ffi.NULL else options.usual_shapes[0:count]
+    return tuple(tuple(n or UNKNOWN for n in shape.sizes[0 : shape.rank]) for shape in shapes)
 
 
 def _cache_entry(options: Any) -> compiler.CacheEntry | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from nnapi_shim import _native
 from nnapi_shim._record import Record
+from nnapi_shim.graph import Shape
 
 
 class CacheEntry(NamedTuple):
@@ -30,3 +31,5 @@ class Options(Record):
     may_fall_back: bool = False  # Whether our devices take over from a driver that fails.
     placement: Placement = field(default_factory=Placement)
     flushes_denormals: bool = False  # Whether the CPU takes them for zero, which is faster.
+    # For each input, the sizes that are expected not to change, and UNKNOWN for the others.
+    usual_shapes: tuple[Shape, ...] = ()

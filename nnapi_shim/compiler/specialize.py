@@ -70,13 +70,17 @@ class Propagation:
 
 
 def specialize(
-    graph: Graph[Operator], inputs: Sequence[Tensor], folder: Folder | None = None
+    graph: Graph[Operator],
+    inputs: Sequence[Tensor],
+    folder: Folder | None = None,
+    *,
+    propagation: Propagation | None = None,
 ) -> Graph[Operator]:
     """A graph of new tensors, all with shapes. An input that has a value counts as a constant.
 
     Raises ModelError if the operands do not fit together, and DataDependentError.
     """
-    propagation = Propagation(folder or Folder())
+    propagation = propagation or Propagation(folder or Folder())
     known = propagation.known
     for declared, given in zip(graph.inputs, inputs, strict=True):
         if not (given.omitted or declared.type.admits(given.shape)):

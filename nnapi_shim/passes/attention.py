@@ -18,6 +18,7 @@ import numpy as np
 
 from nnapi_shim._enums import AttentionSize, BinaryFunction, UnaryFunction
 from nnapi_shim.graph import Graph, Node, Origin, Tensor
+from nnapi_shim.graph.extents import Extent
 from nnapi_shim.graph.rewrite import remove_dead_nodes
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.graph.views import View, common_factors
@@ -27,6 +28,7 @@ from nnapi_shim.primitives.attention import Attention, Mask
 from nnapi_shim.primitives.convolution import MatMul, has_weights
 from nnapi_shim.primitives.elementwise import Binary, Select, Unary
 from nnapi_shim.primitives.movement import Concat
+from nnapi_shim.primitives.padding import FillPadding
 from nnapi_shim.primitives.reduction import Softmax
 from nnapi_shim.primitives.storage import Broadcast, Reshape, StridedCopy
 
@@ -51,6 +53,7 @@ class _Scores(NamedTuple):
     masks: tuple[tuple[_Operand, float, bool], ...] = ()  # With the other fields of a Mask.
     cap: float = 0.0
     beta: float = 1.0
+    key_extent: Extent | None = None
 
 
 def _is_moderate(factor: float) -> bool:
@@ -76,13 +79,18 @@ def _broadcast(x: _Operand, node: Node[Any], source: Tensor) -> _Operand | None:
     return view and _Operand(source, view)
 
 
-def _before(x: _Operand, node: Node[Any], scales: bool) -> _Operand | None:
-    """x in the input of the node that made it, if that only moves elements, or may scale them."""
+def _before(x: _Operand, node: Node[Any], scales: bool, skips: Extent | None) -> _Operand | None:
+    """x in the input of the node that made it, if that only moves elements, or may scale them.
+
+    Padding beyond the extent `skips` will not be read, and so need not be filled.
+    """
     if not node.inputs:
         return None
     source, shape, view, factor = node.inputs[0], x.tensor.shape, None, 1.0
     match node.op:
         case Reshape() if source.dtype == x.tensor.dtype:
+            view = x.view
+        case FillPadding() if node.op.extent == skips:
             view = x.view
         case StridedCopy(strides, offset):
             view = x.view.through(shape, strides, offset)
@@ -131,11 +139,17 @@ class _Finder:
         self.producers: dict[Tensor, Node[Any]] = graph.producers()
         self._readers = graph.sole_consumers()
 
-    def _sources(self, x: _Operand | None, scales: bool = False) -> Iterator[_Operand]:
+    def _sources(
+        self, x: _Operand | None, scales: bool, skips: Extent | None = None
+    ) -> Iterator[_Operand]:
         """x, and then each earlier place of it."""
         while x:
             yield x
-            x = _before(x, self.producers[x.tensor], scales) if x.tensor in self.producers else None
+            x = (
+                _before(x, self.producers[x.tensor], scales, skips)
+                if x.tensor in self.producers
+                else None
+            )
 
     def _targets(self, x: _Operand) -> Iterator[_Operand]:
         """x, and then each later place that all of it is moved to."""
@@ -193,8 +207,18 @@ class _Finder:
                     return whole
         return None
 
+    def _unfilled(self, x: _Operand, keys: int) -> tuple[_Operand, Extent | None]:
+        """x before the padding of its rows of keys was filled, and their extent if it was."""
+        place, node = self._maker(x, scales=False)
+        if node is None or not isinstance(op := node.op, FillPadding):
+            return x, None
+        if op.position < len(op.factors) - 1 or op.extent.bound != keys:
+            return x, None
+        return place.at(node, node.inputs[0], place.view), op.extent
+
     def _weights(self, x: _Operand, keys: int) -> _Scores | None:
         """Follows [queries, keys] back, if it is a softmax over the keys."""
+        x, extent = self._unfilled(x, keys)
         x, node = self._maker(x, scales=False)
         if node is None or not isinstance(node.op, Softmax) or node.op.log:
             return None
@@ -202,12 +226,17 @@ class _Finder:
         spans_rows = x.view.axes[1:] == View.of([(node.output.shape[-1], 1)]).axes
         if not spans_rows or any(n % keys for n in starts) or not _is_moderate(node.op.beta):
             return None
-        return self._scores(_Scores(x.at(node, node.inputs[0], x.view, node.op.beta)))
+        x, masked = self._unfilled(x.at(node, node.inputs[0], x.view, node.op.beta), keys)
+        scores = self._scores(_Scores(x)) if masked == extent else None
+        return scores and scores._replace(key_extent=extent)
 
-    def _in_place(self, operands: list[_Operand]) -> list[_Operand] | None:
+    def _in_place(
+        self, operands: list[_Operand], key_extent: Extent | None
+    ) -> list[_Operand] | None:
         """q, k, v, the masks and the output, each past as many moves as a view can stand for."""
         for i, x in enumerate(operands):
-            places = self._targets(x) if i == len(operands) - 1 else self._sources(x, scales=i < 2)
+            sources = self._sources(x, scales=i < 2, skips=key_extent if i == 2 else None)
+            places = self._targets(x) if i == len(operands) - 1 else sources
             others = [other.view for other in operands[:i] + operands[i + 1 :]]
             fitting = [place for place in places if _fits(place.view, others)]
             if not fitting:
@@ -228,7 +257,8 @@ class _Finder:
         if not pair or not _repeats(pair[0], 1):
             return None
         q, k, v = _with_axes(pair[0], 0, 2), pair[1], _with_axes(mixed[1 - side], 0, 2, 1)
-        if not (operands := self._in_place([q, k, v, *(x for x, _, _ in scores.masks), output])):
+        every = [q, k, v, *(x for x, _, _ in scores.masks), output]
+        if not (operands := self._in_place(every, scores.key_extent)):
             return None
 
         *inputs, output = operands
@@ -248,6 +278,7 @@ class _Finder:
             scale=scores.product.factor * inputs[0].factor * inputs[1].factor,
             cap=scores.cap,
             beta=scores.beta,
+            key_extent=scores.key_extent,
         )
         moves = (node for x in inputs for node in x.passed if node.output in self._readers)
         parts = first, *moves, *scores.product.passed, *output.passed

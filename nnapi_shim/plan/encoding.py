@@ -60,7 +60,8 @@ class _Encoder:
         sections = [row for each in self._plan.sections for row in self._sections(each)]
         names = [self._text.string(name) for name, _ in self._kernels]
         gpu_ports = [(each.space, each.index) for each in self._gpu_ports()]
-        tables = {
+        of_extents = self._plan.extents.tables() if self._plan.extents else {}
+        tables = {f"{name}s": table(f"shim_{name}", rows) for name, rows in of_extents.items()} | {
             "gpu_ports": table("shim_ref", gpu_ports),
             "ties": table("shim_tie", self._assignment.ties),
             "kernel_names": table("uint32_t", names),
@@ -82,6 +83,7 @@ class _Encoder:
             section_count=len(sections),
             gpu_port_count=len(gpu_ports),
             tie_count=len(self._assignment.ties),
+            **{f"{name}_count": len(rows) for name, rows in of_extents.items()},
             arena_size=self._assignment.sizes[Space.ARENA],
             scratch_size=self._assignment.sizes[Space.SCRATCH] + aligned(8 * self._slot_count),
             slots_offset=self._assignment.sizes[Space.SCRATCH],

@@ -101,6 +101,17 @@ def unravel(position: Int, sizes: Sequence[int]) -> list[Int]:
     return coordinates
 
 
+class Share(NamedTuple):
+    """The first `parts` of `bound` equal parts."""
+
+    parts: Int
+    bound: int
+
+    def of(self, size: int) -> Int:
+        """How many of so many things in a row it reaches into."""
+        return divide_up(self.parts * size, self.bound)
+
+
 class Span(NamedTuple):
     """A range whose ends may be indices."""
 

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nnapi_shim._enums import Isa
 from nnapi_shim._ffi import ffi
@@ -15,6 +15,9 @@ from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.gpu_steps import GpuGraph
 from nnapi_shim.plan.indices import Index, Int, Span, Variable
 from nnapi_shim.primitives import Work
+
+if TYPE_CHECKING:
+    from nnapi_shim.plan.extents import Extents
 
 
 class KernelCall(NamedTuple):
@@ -116,3 +119,4 @@ class StepList(NamedTuple):
     isa: Isa
     threads: int
     sections: Sequence[Section] = ()  # Of the same steps, in order.
+    extents: Extents | None = None

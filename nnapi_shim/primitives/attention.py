@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnapi_shim.graph import Array, Element, Node, Shape, Tensor
+from nnapi_shim.graph.extents import Extent
 from nnapi_shim.graph.strides import strided_view
 from nnapi_shim.numerics import reductions
 from nnapi_shim.numerics.blas import matmul
@@ -51,6 +52,7 @@ class Attention(Primitive):
     scale: float = 1.0
     cap: float = 0.0
     beta: float = 1.0
+    key_extent: Extent | None = None  # If given, the keys beyond it are padding, and are not read.
 
     def _views(self) -> list[tuple[StridedCopy, Shape]]:
         """Of the inputs."""

@@ -4,18 +4,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from nnapi_shim import _native
 from nnapi_shim._enums import LogLevel
 from nnapi_shim.compiler.options import Options
 from nnapi_shim.compiler.partition import configure_devices, device_for, driver_for, refusal
 from nnapi_shim.compiler.queries import with_shapes_for
-from nnapi_shim.devices import Device, DriverError, ModelDevice
+from nnapi_shim.devices import CpuDevice, Device, DriverError, ModelDevice
 from nnapi_shim.graph import Array, ExecutionError, Graph, ModelError, Tensor, UnsupportedError
 from nnapi_shim.ops import Operator
 from nnapi_shim.runtime.executor import Executor
 from nnapi_shim.runtime.plan import Limits, Plan
 from nnapi_shim.runtime.planner import Planner
+
+if TYPE_CHECKING:
+    from nnapi_shim.runtime.bounded import BoundedPlanner
 
 
 class Compilation:
@@ -41,6 +45,9 @@ class Compilation:
             with self._falling_back():
                 self._split, device = Executor(shaped, for_parts, options), None
         self._planner = None if device is None else Planner(graph, device, options)
+        self._device = device
+        self._bounded: BoundedPlanner | None = None
+        self._usual_shapes = options.usual_shapes or [x.type.dims for x in graph.inputs]
         # The inputs whose values `plan_for` reads.
         self.key_inputs = () if self._planner is None else self._planner.key_inputs
 
@@ -55,6 +62,19 @@ class Compilation:
     def plan_for(self, inputs: Sequence[Tensor]) -> Plan | None:
         """The plan that runs the whole model on such inputs, or None if `run` is needed."""
         return None if self._planner is None else self._planner.plan_for(inputs)
+
+    def shared_plan_for(self, inputs: Sequence[Tensor]) -> Plan | None:
+        """Likewise, but one for a range of shapes where that can be. Only C can run it."""
+        planner, usual = self._planner, self._usual_shapes
+        if planner is None or not isinstance(self._device, CpuDevice):
+            return self.plan_for(inputs)
+        if all(x.omitted or x.shape == shape for x, shape in zip(inputs, usual, strict=True)):
+            return self.plan_for(inputs)
+        if self._bounded is None:
+            from nnapi_shim.runtime.bounded import BoundedPlanner  # Most models start without it.
+
+            self._bounded = BoundedPlanner(self._graph, self._device, self._options)
+        return self._bounded.plan_for(planner.keys_of(inputs)) or self.plan_for(inputs)
 
     def describe(self, inputs: Sequence[Tensor]) -> dict[str, object] | None:
         """What became of the model for these shapes, if they are enough to make a plan."""

@@ -18,6 +18,8 @@ from nnapi_shim.graph.printer import format_graph
 from nnapi_shim.ops import Operator
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.encoding import encode
+from nnapi_shim.plan.steps import StepList
+from nnapi_shim.primitives import Primitive
 from nnapi_shim.runtime.plan import Plan
 
 _PLANS_KEPT = 16
@@ -38,13 +40,15 @@ class Planner:
 
     def plan_for(self, inputs: Sequence[Tensor]) -> Plan | None:
         """The plan for these inputs, or None if a shape in the graph depends on data."""
-        keys = (
+        return self._plan(self.keys_of(inputs))
+
+    def keys_of(self, inputs: Sequence[Tensor]) -> tuple[InputKey, ...]:
+        return tuple(
             InputKey(None, None)
             if tensor.omitted
             else InputKey(tensor.shape, tensor.array.tobytes() if i in self.key_inputs else None)
             for i, tensor in enumerate(inputs)
         )
-        return self._plan(tuple(keys))
 
     def describe(self, inputs: Sequence[Tensor]) -> dict[str, object] | None:
         from nnapi_shim.compiler.description import describe  # Only our tools ask.
@@ -75,20 +79,30 @@ class _PlanMaker:
 
     def _compile(self, keys: tuple[InputKey, ...]) -> Plan | None:
         try:
-            specialized = specialize(self._graph, list(map(_input, self._graph.inputs, keys)))
+            specialized = specialize(self._graph, list(map(input_for, self._graph.inputs, keys)))
         except DataDependentError:
             return None
         canonical = lower(specialized)
-        if _native.setting_log() >= LogLevel.DEBUG:
-            _native.log(LogLevel.DEBUG, format_graph(canonical))
+        log_graph(canonical)
         algorithms = Algorithms(self._options.placement.algorithms)
         divided = self._device.divide(canonical)
         steps = self._device.schedule(divided, self._options.threads, algorithms)
-        image, constants = encode(steps, flushes_denormals=self._options.flushes_denormals)
-        return Plan(image, constants, [t.type for t in specialized.outputs], algorithms.decisions)
+        return make_plan(steps, specialized, algorithms, self._options)
 
 
-def _input(declared: Tensor, key: InputKey) -> Tensor:
+def log_graph(canonical: Graph[Primitive]) -> None:
+    if _native.setting_log() >= LogLevel.DEBUG:
+        _native.log(LogLevel.DEBUG, format_graph(canonical))
+
+
+def make_plan(
+    steps: StepList, specialized: Graph[Operator], algorithms: Algorithms, options: Options
+) -> Plan:
+    image, constants = encode(steps, flushes_denormals=options.flushes_denormals)
+    return Plan(image, constants, [t.type for t in specialized.outputs], algorithms.decisions)
+
+
+def input_for(declared: Tensor, key: InputKey) -> Tensor:
     if key.shape is None:
         return Tensor(declared.type, omitted=True)
     if key.value is None:

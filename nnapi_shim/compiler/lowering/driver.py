@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from nnapi_shim.compiler.lowering.builder import RULES, Builder, working_type
+from nnapi_shim.compiler.lowering.builder import RULES, Builder, Lowering, working_type
 from nnapi_shim.graph import Graph, Node, Origin, Tensor
 from nnapi_shim.ops import Call, Operator
 from nnapi_shim.ops.schema.operand_types import undeclared
@@ -18,8 +18,16 @@ def declines(node: Node[Operator]) -> str | None:
     return f"{node.op} has no kernels" if rule is None else rule.declines(node)
 
 
+def lower_call(builder: Builder, call: Call) -> Tensor | Sequence[Tensor]:
+    return RULES[call.node.op.code].lower(builder, call)
+
+
 def lower(
-    graph: Graph[Operator], *, nested: bool = False, optimized: bool = True
+    graph: Graph[Operator],
+    *,
+    nested: bool = False,
+    optimized: bool = True,
+    rule: Lowering = lower_call,
 ) -> Graph[Primitive]:
     """The canonical form of a specialised graph.
 
@@ -44,9 +52,7 @@ def lower(
         slots = zip(node.op.input_slots, node.inputs, strict=True)
         operands = tuple(t if slot.role is Role.PARAMETER else working(t) for slot, t in slots)
         wanted = tuple(Tensor(working_type(t.type), name=t.name) for t in node.outputs)
-        results = RULES[node.op.code].lower(
-            builder, Call(Node(node.op, operands, wanted, node.origin))
-        )
+        results = rule(builder, Call(Node(node.op, operands, wanted, node.origin)))
         results = results if isinstance(results, Sequence) else [results]
         for output, result, like in zip(node.outputs, results, wanted, strict=False):
             lowered[output] = builder.convert(builder.reshape(result, like.shape), like.type)

@@ -215,6 +215,7 @@ static int compile(ANeuralNetworksCompilation* compilation) {
   if (compilation->options.devices == 0)
     compilation->options.default_device = shim_setting_device();
   compilation->is_in_python = true;
+  compilation->options.usual_shapes = compilation->model->usual_shapes;
   SHIM_TRY(SHIM_BACKEND(compile, compilation, compilation->model, &compilation->options,
                         compilation->is_key_input));
   compilation->has_key_inputs =

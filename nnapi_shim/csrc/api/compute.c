@@ -7,6 +7,7 @@
 #include "nnapi_shim/csrc/api/execution.h"
 #include "nnapi_shim/csrc/api/shape.h"
 #include "nnapi_shim/csrc/bridge/backend.h"
+#include "nnapi_shim/csrc/runtime/extents.h"
 
 // Outputs
 
@@ -148,8 +149,11 @@ static int choose_buffer(ANeuralNetworksExecution* execution, uint32_t position)
 
 static int choose_buffers(ANeuralNetworksExecution* execution, const shim_cached_plan* cached) {
   const ANeuralNetworksModel* model = execution->compilation->model;
+  shim_plan_extents(cached->plan, execution->inputs, execution->extents);
   for (uint32_t i = 0; i < model->output_count; i++) {
-    SHIM_TRY(record_shape(execution, i, &cached->outputs[i]));
+    shim_shape shape = cached->outputs[i];
+    shim_plan_output_shape(cached->plan, execution->extents, i, &shape);
+    SHIM_TRY(record_shape(execution, i, &shape));
   }
   SHIM_TRY(check_outputs_fit(execution));
   choose_safe_outputs(execution, cached->plan);
@@ -186,7 +190,8 @@ static int run_plan(ANeuralNetworksExecution* execution) {
   }
   const shim_run_request request = {(const void* const*)buffers, buffers + inputs,
                                     execution->deadline_ns,      execution->loop_timeout_ns,
-                                    execution->on_gpu,           execution->on_gpu + inputs};
+                                    execution->on_gpu,           execution->on_gpu + inputs,
+                                    execution->extents};
   const shim_plan* plan = execution->bound->plan;
   shim_workspaces* workspaces = execution->compilation->workspaces;
   const shim_observer observer = execution->compilation->observer;

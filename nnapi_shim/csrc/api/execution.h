@@ -40,12 +40,13 @@ struct ANeuralNetworksExecution {
   } at_ns;
 
   uint32_t set_count;
-  shim_value* inputs;         // What the arguments say of the inputs, as the plan cache takes it.
-  shim_cached_plan* bound;    // The plan that `buffers` were chosen for.
-  void** buffers;             // For each argument, its own data or its staging.
-  void** on_gpu;              // For each argument, NULL or its address on the GPU.
-  uintptr_t* input_bounds;    // Room to sort where the inputs start, and then where they end.
-  shim_argument arguments[];  // By the position of the model's ports.
+  shim_value* inputs;       // What the arguments say of the inputs, as the plan cache takes it.
+  shim_cached_plan* bound;  // The plan that `buffers` were chosen for.
+  void** buffers;           // For each argument, its own data or its staging.
+  void** on_gpu;            // For each argument, NULL or its address on the GPU.
+  uintptr_t* input_bounds;  // Room to sort where the inputs start, and then where they end.
+  int32_t extents[SHIM_MAX_EXTENTS];  // Of that plan.
+  shim_argument arguments[];          // By the position of the model's ports.
 };
 
 static inline bool shim_output_fits(const shim_argument* output) {

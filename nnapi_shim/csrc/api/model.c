@@ -42,6 +42,7 @@ static void clean_up(void* object) {
     free(source);
   }
   free(model->ports);
+  free(model->usual_shapes);
 }
 
 int ANeuralNetworksModel_create(ANeuralNetworksModel** model) {
@@ -202,6 +203,17 @@ int shim_infer_shapes(const ANeuralNetworksModel* model, uint32_t input_count,
   SHIM_REQUIRE(model);
   if (model->state != SHIM_OPEN) SHIM_TRY(shim_model_check_finished(model));
   return SHIM_BACKEND(infer_shapes, model, input_count, inputs, wanted_count, wanted);
+}
+
+int shim_expect_shapes(ANeuralNetworksModel* model, const shim_shape* inputs) {
+  SHIM_REQUIRE(model, inputs);
+  SHIM_TRY(shim_model_check_finished(model));
+  const size_t size = model->input_count * sizeof *inputs;
+  shim_shape* copy = shim_allocate(size);
+  if (copy == NULL) return ANEURALNETWORKS_OUT_OF_MEMORY;
+  free(model->usual_shapes);
+  model->usual_shapes = memcpy(copy, inputs, size);
+  return SHIM_OK;
 }
 
 int shim_is_standard(const ANeuralNetworksModel* model, int32_t code, uint32_t input_count,

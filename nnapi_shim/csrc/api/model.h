@@ -18,7 +18,8 @@ struct ANeuralNetworksModel {
   bool borrows_values;
   int32_t source_node;  // Of the next operation, or -1. See `begin_node` in client_calls.h.
   uint32_t input_count, output_count;
-  shim_port* ports;  // Once finished: the inputs, and after them the outputs.
+  shim_port* ports;          // Once finished: the inputs, and after them the outputs.
+  shim_shape* usual_shapes;  // Of the inputs, or NULL.
 };
 
 // All return a ResultCode.
@@ -35,6 +36,7 @@ void shim_begin_node(ANeuralNetworksModel* model, int32_t node);
 int shim_infer_shapes(const ANeuralNetworksModel* model, uint32_t input_count,
                       const shim_operand_shape* inputs, uint32_t wanted_count,
                       shim_operand_shape* wanted);
+int shim_expect_shapes(ANeuralNetworksModel* model, const shim_shape* inputs);
 int shim_is_standard(const ANeuralNetworksModel* model, int32_t code, uint32_t input_count,
                      const uint32_t* inputs, uint32_t output_count, const uint32_t* outputs,
                      bool* answer);

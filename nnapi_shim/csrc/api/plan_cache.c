@@ -6,6 +6,7 @@
 #include "nnapi_shim/csrc/api/shape.h"
 #include "nnapi_shim/csrc/base/thread.h"
 #include "nnapi_shim/csrc/bridge/backend.h"
+#include "nnapi_shim/csrc/runtime/extents.h"
 #include "nnapi_shim/csrc/runtime/loader.h"
 
 // For all but the newest entry. Each counts for at least 16 KB, which keeps the search short.
@@ -14,12 +15,14 @@ enum { MAX_BYTES = 16 << 20, MIN_ENTRY_BYTES = 16 << 10 };
 bool shim_cached_plan_suits(const shim_cached_plan* cached,
                             const ANeuralNetworksCompilation* compilation,
                             const shim_value* inputs) {
-  for (uint32_t i = 0; i < compilation->model->input_count; i++) {
-    const shim_value *key = &cached->inputs[i], *input = &inputs[i];
-    if ((key->data == NULL) != (input->data == NULL)) return false;
-    if (key->data == NULL) continue;
-    if (!shim_shape_equals(&key->shape, &input->shape)) return false;
-    if (key->size > 0 && memcmp(key->data, input->data, key->size) != 0) return false;
+  const uint32_t count = compilation->model->input_count;
+  for (uint32_t i = 0; i < count; i++) {
+    if ((cached->inputs[i].data == NULL) != (inputs[i].data == NULL)) return false;
+  }
+  if (!shim_plan_serves(cached->plan, cached->inputs, inputs, count)) return false;
+  for (uint32_t i = 0; compilation->has_key_inputs && i < count; i++) {
+    const shim_value* key = &cached->inputs[i];
+    if (key->size > 0 && memcmp(key->data, inputs[i].data, key->size) != 0) return false;
   }
   return true;
 }

@@ -10,10 +10,11 @@
 
 const shim_private* nnapi_shim_private(void) {
   static const shim_private table = {
-      {shim_last_refusal, shim_mute_refusals, shim_lend_values, shim_begin_node, shim_infer_shapes,
-       shim_is_standard, shim_plan_ahead, shim_planned_shapes, shim_swap_workspaces, shim_describe,
-       shim_find_device, shim_ignore_stores, shim_setting_cache_dir, shim_setting_device,
-       shim_setting_schedule, shim_observe, shim_peak_rate, shim_is_in_background, shim_keep_gil},
+      {shim_last_refusal,   shim_mute_refusals,     shim_lend_values,      shim_begin_node,
+       shim_infer_shapes,   shim_expect_shapes,     shim_is_standard,      shim_plan_ahead,
+       shim_planned_shapes, shim_swap_workspaces,   shim_describe,         shim_find_device,
+       shim_ignore_stores,  shim_setting_cache_dir, shim_setting_device,   shim_setting_schedule,
+       shim_observe,        shim_peak_rate,         shim_is_in_background, shim_keep_gil},
       SHIM_PRIVATE_FUNCTIONS(ADDRESS_OF)};
   return &table;
 }

@@ -13,6 +13,7 @@ typedef enum {
   SHIM_SPACE_SCRATCH,  // Lives for a tile; each thread has its own.
   SHIM_SPACE_INPUT,
   SHIM_SPACE_OUTPUT,
+  SHIM_SPACE_EXTENTS,  // An int32 for each of a run's.
   SHIM_SPACE_CONSTANT,
   SHIM_SPACE_PINNED,  // Of a GPU step alone: host memory that kernels can reach.
 } shim_space;

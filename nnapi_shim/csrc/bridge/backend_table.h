@@ -39,9 +39,10 @@ typedef struct {
 } shim_value;
 
 typedef struct {
-  uint32_t devices;            // A bit for each index that is named; 0 for any device.
-  const char* default_device;  // To put first if none is named, or NULL. Lasts for the call.
-  char* placement;             // The text of SHIM_ATTRIBUTE_PLACEMENT, or NULL.
+  uint32_t devices;                // A bit for each index that is named; 0 for any device.
+  const char* default_device;      // To put first if none is named, or NULL. Lasts for the call.
+  char* placement;                 // The text of SHIM_ATTRIBUTE_PLACEMENT, or NULL.
+  const shim_shape* usual_shapes;  // See `expect_shapes` in client_calls.h. May be NULL.
   uint32_t threads;
   bool flushes_denormals;
   char* cache_folder;  // NULL for no caching.

@@ -50,6 +50,11 @@ typedef struct {
                       const shim_operand_shape* inputs, uint32_t wanted_count,
                       shim_operand_shape* wanted);
 
+  // Gives a shape for each input of a finished model, before it is compiled. A size other than 0 is
+  // expected to stay, and so has a plan to itself even where the model leaves it open. Returns a
+  // ResultCode.
+  int (*expect_shapes)(ANeuralNetworksModel* model, const shim_shape* inputs);
+
   // Whether an operation, which is yet to be added, is within the limits of its standard form at
   // the shapes that `infer_shapes` has found. Only that form can reach a driver.
   int (*is_standard)(const ANeuralNetworksModel* model, int32_t code, uint32_t input_count,

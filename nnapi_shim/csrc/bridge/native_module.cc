@@ -117,8 +117,13 @@ Plan load_plan(const py::bytes& image, const std::vector<Blob*>& constants) {
 void run_plan(const Plan& plan, const Workspaces& workspaces, const Buffers& inputs,
               const Buffers& outputs, uint64_t deadline_ns, uint64_t loop_timeout_ns) {
   const Addresses in(inputs), out(outputs);
-  const shim_run_request request = {
-      in.pointers.data(), out.pointers.data(), deadline_ns, loop_timeout_ns, nullptr, nullptr};
+  const shim_run_request request = {in.pointers.data(),
+                                    out.pointers.data(),
+                                    deadline_ns,
+                                    loop_timeout_ns,
+                                    nullptr,
+                                    nullptr,
+                                    nullptr};
   const shim_run_result result =
       unlocked([&] { return runtime->shim_plan_run(plan.get(), workspaces.get(), &request); });
   if (result.status == SHIM_RUN_OK) return;

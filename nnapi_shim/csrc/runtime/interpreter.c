@@ -24,6 +24,7 @@ static void open_frame(frame* view, const shim_run* run, int64_t tile, uint32_t 
               [SHIM_SPACE_SCRATCH] = &view->scratch,
               [SHIM_SPACE_INPUT] = (void* const*)run->request->inputs,
               [SHIM_SPACE_OUTPUT] = run->request->outputs,
+              [SHIM_SPACE_EXTENTS] = (void* const*)&run->request->extents,
               [SHIM_SPACE_CONSTANT] = run->plan->constant_data,
           },
       .scratch = (char*)run->workspace + header->arena_size + thread * header->scratch_size,
@@ -81,6 +82,8 @@ static nk_status run_instructions(const shim_plan* plan, const frame* view,
       at += at->body;
     } else if (at->opcode == SHIM_OPCODE_IF) {
       if (a <= 0) at += at->body;
+    } else if (at->opcode == SHIM_OPCODE_EXTENT) {
+      view->slots[at->target] = ((const int32_t*)*view->buffers[SHIM_SPACE_EXTENTS])[a];
     } else {
       view->slots[at->target] = apply(at->opcode, a, b);
     }

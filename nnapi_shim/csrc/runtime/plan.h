@@ -13,7 +13,7 @@
 typedef struct shim_plan shim_plan;
 
 typedef struct {
-  // Each has the size that the plan was made for, and is aligned to its element. An output
+  // Each has the size that the plan serves, and is aligned to its element. An output
   // overlaps no input, unless it is the very buffer of one that it is tied to.
   const void* const* inputs;
   void* const* outputs;
@@ -22,6 +22,7 @@ typedef struct {
   // NULL, or for each operand NULL or the address on the GPU that stands in for its buffer.
   void* const* inputs_on_gpu;
   void* const* outputs_on_gpu;
+  int32_t* extents;  // See extents.h. May be NULL for a plan that has none.
 } shim_run_request;
 
 // Copies the compiler's image and retains the constants. The plan has one reference. NULL when

@@ -23,9 +23,10 @@ typedef struct {
 
 // Below, `a` and `b` are an instruction's first two operands.
 typedef enum {
-  SHIM_OPCODE_CALL,  // Calls kernel `target`. The operands are its nk_range.
-  SHIM_OPCODE_FOR,   // Runs the next `body` instructions with slot `target` going from a up to b.
-  SHIM_OPCODE_IF,    // Skips the next `body` instructions unless a is positive.
+  SHIM_OPCODE_CALL,    // Calls kernel `target`. The operands are its nk_range.
+  SHIM_OPCODE_FOR,     // Runs the next `body` instructions with slot `target` going from a up to b.
+  SHIM_OPCODE_IF,      // Skips the next `body` instructions unless a is positive.
+  SHIM_OPCODE_EXTENT,  // Sets slot `target` to extent number a.
   // These set slot `target` to a function of a and b.
   SHIM_OPCODE_ADD,
   SHIM_OPCODE_MULTIPLY,
@@ -79,14 +80,43 @@ typedef struct {
   uint32_t input, output;
 } shim_tie;
 
+// A plan for bounds is laid out for the largest shapes that it serves. The sizes that vary are its
+// extents, which clip the ranges of its calls.
+#define SHIM_MAX_EXTENTS 64
+
+typedef struct {
+  uint32_t port, axis;  // The port is the number of an input or of an output.
+} shim_axis;
+
+// `(n + offset) / divisor`, where n is the size of an input's axis.
+typedef struct {
+  shim_axis source;
+  int64_t offset, divisor;
+} shim_extent;
+
+// The sizes that an axis may have. They come in the order of their ports and axes.
+typedef struct {
+  shim_axis axis, equals;  // The second is the same axis, or an earlier one.
+  uint32_t low, high, step;
+} shim_open_input;
+
+// An axis has `scale` times an extent as its size. With a scale of 0, it has the size so far times
+// the extent.
+typedef struct {
+  shim_axis axis;
+  uint32_t scale, extent;
+} shim_open_output;
+
 typedef struct {
   uint32_t isa, threads, flushes_denormals;
   uint32_t kernel_count, step_count, section_count, gpu_port_count, tie_count;
+  uint32_t extent_count, open_input_count, open_output_count;
   uint64_t arena_size;
   uint64_t scratch_size, slots_offset;  // Each thread's scratch ends in its slots.
   // Offsets of the tables within the image. A kernel name is a uint32_t offset within the text.
   // A GPU port is the shim_ref of an input or an output that only GPU steps touch.
   uint64_t kernel_names, gpu_ports, ties, sections, steps, instructions, refs, params, text;
+  uint64_t extents, open_inputs, open_outputs;
 } shim_plan_header;
 
 #endif

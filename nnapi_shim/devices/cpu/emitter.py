@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from nnapi_shim import _native
 from nnapi_shim._enums import Isa, Space
@@ -17,10 +17,13 @@ from nnapi_shim.graph.constant import Stored
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.constants import shared_blob
-from nnapi_shim.plan.indices import ITERATION, Int
+from nnapi_shim.plan.indices import ITERATION, Int, Share
 from nnapi_shim.plan.steps import Copy, KernelCall, Repeat, Section, Step, Tiles, params
 from nnapi_shim.primitives import Primitive, Work
 from nnapi_shim.primitives.storage import Reshape
+
+if TYPE_CHECKING:
+    from nnapi_shim.plan.extents import Extents
 
 # It returns its last step for the tiler to cut, after running any earlier ones itself.
 Handler = Callable[["Emitter", Node[Any]], Tileable | None]
@@ -65,12 +68,14 @@ class Emitter(BaseEmitter):
         threads: int,
         fuse: Callable[[Graph[Primitive]], Graph[Primitive]],
         algorithms: Algorithms,
+        extents: Extents | None = None,
     ) -> None:
         super().__init__(algorithms)
         self.isa = isa
         self._max_threads = threads
         self._threads: dict[Origin, int] = {}
         self._fuse = fuse
+        self._extents = extents
         self._steps: list[Step] = []
         self._views: dict[Tensor, tuple[Ref, int]] = {}
         self._tables: dict[Stored, Ref] = {}
@@ -113,6 +118,15 @@ class Emitter(BaseEmitter):
             blob = _native.Blob.borrow(tensor.stored_bytes)
             self._tables[tensor.data] = Ref(Buffer(Space.CONSTANT, tensor.type.nbytes, data=blob))
         return self._tables[tensor.data]
+
+    @property
+    def extents(self) -> Extents:
+        assert self._extents is not None, "the plan is not one for bounds"
+        return self._extents
+
+    def share(self, tensor: Tensor) -> Share | None:
+        """The part of a result that is worth computing, if the rest is known to be padding."""
+        return None if self._extents is None else self._extents.share(tensor)
 
     # Steps
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from nnapi_shim.numerics.rounding import ceil_div, round_up
-from nnapi_shim.plan.indices import TILE, Int, Span, divide_up, maximum, minimum, unravel
+from nnapi_shim.plan.indices import TILE, Int, Share, Span, divide_up, maximum, minimum, unravel
 from nnapi_shim.plan.steps import Calls, for_each, if_positive
 
 # Handing a tile to another thread costs about this many cycles, so none is made smaller.
@@ -85,6 +85,24 @@ class Tileable(NamedTuple):
     # The rows and channels that `calls` finishes, of the result as one [pixels, channels] matrix.
     # None if they are no rectangle, or the handler does not say.
     written: Callable[[Tile], tuple[Span, Span]] | None = None
+    # How many images, rows and channels of the grid a run needs, if extents decide that.
+    needed: tuple[Int, Int, Int] | None = None
+
+    def clipped(self, share: Share | None, row_unit: int = 1) -> Tileable:
+        """Without the padding, if the images and then the rows compute the result in its order."""
+        grid = self.grid
+        if share is None:
+            return self
+        if grid.batch > 1:
+            return self._replace(needed=(share.of(grid.batch), grid.rows, grid.channels))
+        rows = share.of(grid.rows // row_unit) * row_unit
+        return self._replace(needed=(1, rows, grid.channels))
+
+    def clipped_cells(self, share: Share | None) -> Tileable:
+        """Likewise if the channels are in order too."""
+        if share is None or self.grid.rows > 1:
+            return self.clipped(share)
+        return self._replace(needed=(1, 1, share.of(self.grid.channels)))
 
     def then(self, calls: Callable[[Tile], Calls], cycles: float = 0) -> Tileable:
         """With more calls after those of each band. `cycles` is their total."""
@@ -148,9 +166,11 @@ def choose_cut(grid: Grid, cost: Cost, threads: int) -> Cut:
     return min(cuts, key=lambda c: c.cycles * (1 + 0.06 / (c[0] * c[1] * share + 1)))
 
 
-def _part(size: int, unit: int, number: Int, parts: int) -> Span:
-    start, stop = Span(0, ceil_div(size, unit)).part(number, parts).times(unit)
-    return Span(start, minimum(stop, size) if size % unit else stop)
+def _part(size: Int, unit: int, number: Int, parts: int) -> Span:
+    if parts == 1:
+        return Span(0, size)
+    start, stop = Span(0, divide_up(size, unit)).part(number, parts).times(unit)
+    return Span(start, minimum(stop, size) if size % unit != 0 else stop)
 
 
 def split(size: int, unit: int, parts: int) -> list[range]:
@@ -165,14 +185,24 @@ def _tile_calls(work: Tileable, cut: Cut, position: Int) -> Calls:
         image, column, row = unravel(position, (grid.batch, cut.channel_parts, cut.row_parts))
     else:
         image, row, column = unravel(position, (grid.batch, cut.row_parts, cut.channel_parts))
-    rows = _part(grid.rows, grid.row_unit, row, cut.row_parts)
-    channels = _part(grid.channels, grid.channel_unit, column, cut.channel_parts)
+    images, height, width = work.needed or (grid.batch, grid.rows, grid.channels)
+    rows = _part(height, grid.row_unit, row, cut.row_parts)
+    channels = _part(width, grid.channel_unit, column, cut.channel_parts)
     max_rows = min(ceil_div(grid.row_units, cut.row_parts) * grid.row_unit, grid.rows)
     slices = split(grid.channels, grid.channel_unit, cut.channel_parts)
     tile = Tile(image, rows, channels, rows.start, max_rows, slices)
+    if work.needed is None:
+        return _band_calls(work, tile)
+    return if_positive(
+        minimum(images - image, minimum(rows.size, channels.size)), _band_calls(work, tile)
+    )
+
+
+def _band_calls(work: Tileable, tile: Tile) -> Calls:
     if work.bands is None:
         return work.calls(tile)
 
+    grid, rows, max_rows = work.grid, tile.rows, tile.max_rows
     height, unit = work.bands
     starts_aligned = rows.start % unit == 0
     if min(max_rows + (0 if starts_aligned else unit - 1), grid.rows) <= height:

@@ -31,6 +31,9 @@ def read_tensor(raw: Any, index: int, stored: Array | None, schema: Schema) -> T
     tensor = Tensor(_DTYPES.get(type_name, np.dtype("void")), shape, index=index)
     sizes = enumerate(numbers(raw.ShapeSignatureAsNumpy())[: len(shape)])
     tensor.open_axes = tuple(axis for axis, size in sizes if size < 0)
+    tensor.usual_shape = tuple(
+        0 if a in tensor.open_axes else n for a, n in enumerate(tensor.shape)
+    )
     tensor.is_variable = raw.IsVariable()
     tensor.packed_bits = constants.PACKED_BITS.get(type_name, 0)
     _read_quantization(raw.Quantization(), tensor)

@@ -54,6 +54,12 @@ def begin_node(model: Model, index: int) -> None:
     private_calls().begin_node(model._handle, index)
 
 
+def expect_shapes(model: Model, shapes: Sequence[Shape]) -> None:
+    """Of a finished model's inputs, with 0 for each size that is expected to vary."""
+    given = ffi.new("shim_shape[]", list(map(c_shape, shapes)))
+    check_answer(private_calls().expect_shapes(model._handle, given))
+
+
 def infer_shapes(
     model: Model, inputs: Sequence[tuple[Operand, Shape]], wanted: Sequence[Operand]
 ) -> list[Shape | None]:

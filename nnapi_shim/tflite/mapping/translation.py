@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from nnapi_shim.client import Device
-from nnapi_shim.tflite.library.private import begin_node, infer_shapes
+from nnapi_shim.tflite.library.private import begin_node, expect_shapes, infer_shapes
 from nnapi_shim.tflite.library.target import Target
 from nnapi_shim.tflite.mapping.builder import Builder, Callee
 from nnapi_shim.tflite.mapping.builtins import emit_node
@@ -94,6 +94,10 @@ class Translation:
         self._computed = {t: builder.operand(t) for t in (*computed, *states.values())}
         # Of what the nodes compute. None where it depends on data.
         self.shapes = {t: t.shape if builder.knows_shape(t) else None for t in self._computed}
+        if target.is_ours:
+            usual = (t.usual_shape if self.serves_other_sizes else () for t in self.inputs)
+            pairs = zip(usual, self.input_shapes, strict=True)
+            expect_shapes(self.model, [expected or shape for expected, shape in pairs])
 
     @property
     def input_shapes(self) -> list[Shape]:

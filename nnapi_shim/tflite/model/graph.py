@@ -42,6 +42,7 @@ class Tensor:
     load: Callable[[], Array] | None = None  # Set for a constant.
     index: int = -1  # Among the host's tensors, if it is one of them.
     open_axes: tuple[int, ...] = ()  # Where the file has a 1 in place of a size to be given later.
+    usual_shape: Shape = ()  # The file's, with 0 for each size that it leaves open.
     is_variable: bool = False
     packed_bits: int = 0  # 2 or 4 if the host stores it so. Here it is int8.
     is_sparse: bool = False  # Likewise. Here it is dense.

@@ -347,6 +347,7 @@ def _read_tensor(raw: Any, index: int) -> Tensor:
     tensor = Tensor(_DTYPES.get(type_name, np.dtype("void")), items(raw.dims), index=index)
     sizes = enumerate(zip(items(raw.dims_signature), tensor.shape, strict=False))
     tensor.open_axes = tuple(axis for axis, pair in sizes if pair == (-1, 1))
+    tensor.usual_shape = tuple(max(n, 0) for n in items(raw.dims_signature) or tensor.shape)
     tensor.is_variable, tensor.is_sparse = raw.is_variable, bool(raw.sparsity)
     bits = tensor.packed_bits = _PACKED_BITS.get(type_name, 0)
     if raw.quantization_type == TfLiteQuantizationType.AFFINE and raw.quantization:

@@ -10,7 +10,7 @@ from nnapi_shim.devices.cpu.gemm.machine import FAR_BYTES_PER_CYCLE, machine
 from nnapi_shim.devices.cpu.tiling import Cost, Grid, Tile, Tileable
 from nnapi_shim.graph import Node
 from nnapi_shim.numerics.rounding import ceil_div
-from nnapi_shim.plan.indices import Span
+from nnapi_shim.plan.indices import Share, Span
 from nnapi_shim.plan.steps import Calls, KernelCall, params
 from nnapi_shim.primitives.attention import Attention
 from nnapi_shim.primitives.storage import StridedCopy
@@ -30,6 +30,15 @@ def _axes(op: Attention, axes: Sequence[int]) -> dict[str, Any]:
 
 def _matrix(view: StridedCopy, depth: int) -> dict[str, int]:
     return {"depth": depth, "key_stride": view.strides[-2], "depth_stride": view.strides[-1]}
+
+
+def _share(emit: Emitter, node: Node[Attention], axes: Sequence[int]) -> Share | None:
+    """Of the positions on these axes, if the last of them is the output's outermost."""
+    op = node.op
+    is_outermost = axes and op.rows[axes[-1]] * op.output.strides[axes[-1]] == node.output.size
+    if not is_outermost or (share := emit.share(node.output)) is None:
+        return None
+    return Share(share.of(op.rows[axes[-1]]), op.rows[axes[-1]])
 
 
 @emits(Attention)
@@ -60,7 +69,10 @@ def _attention(emit: Emitter, node: Node[Attention]) -> Tileable:
     )
     views = zip(node.inputs, (op.q, op.k, op.v, *(mask.view for mask in op.masks)), strict=True)
     inputs = [emit.ref(x).plus(view.offset * x.dtype.itemsize) for x, view in views]
-    args = *inputs, *[None] * (AttentionSize.MAX_MASKS - len(op.masks)), emit.ref(node.output)
+    keys = op.key_extent and emit.extents.ref(op.key_extent)
+    absent = [None] * (AttentionSize.MAX_MASKS - len(op.masks))
+    args = *inputs, *absent, keys, emit.ref(node.output)
+    head_share, row_share = (_share(emit, node, axes) for axes in (head_axes, row_axes))
 
     depths, lanes = op.depth + op.v_depth, machine(emit.isa).lanes
     key_bytes = depths * _FLOAT_BYTES
@@ -74,7 +86,7 @@ def _attention(emit: Emitter, node: Node[Attention]) -> Tileable:
         emit.run(emit.call("attention_partial_f32", layout, every, blocks * heads, 1, cycles))
         return emit.call(
             "attention_merge_f32", layout, every, heads, 1, blocks * row_floats / lanes
-        )
+        ).clipped(head_share)
 
     def calls(tile: Tile) -> Calls:
         every = *args, emit.scratch((AttentionSize.BLOCK + AttentionSize.BAND) * key_bytes)
@@ -83,4 +95,9 @@ def _attention(emit: Emitter, node: Node[Attention]) -> Tileable:
         ]
 
     grid = Grid(rows, 1, emit.kernel("attention_f32").tile_rows, batch=heads)
-    return Tileable(grid, Cost(op.keys * multiplying, op.keys * reading), calls)
+    needed = (
+        head_share.of(heads) if head_share else heads,
+        row_share.of(rows) if row_share else rows,
+    )
+    work = Tileable(grid, Cost(op.keys * multiplying, op.keys * reading), calls)
+    return work._replace(needed=(*needed, 1)) if head_share or row_share else work

@@ -47,7 +47,8 @@ def _pool(emit: Emitter, node: Node[Pool]) -> Tileable:
     taps = min(op.rows.size, image.shape[1]) * min(op.columns.size, image.shape[2])
     kernel = f"{op.kind.name.lower()}_pool_{suffix(image)}"
     cycles = width * taps * _CYCLES_PER_TAP
-    return emit.call(kernel, layout, [image, output], batch * height, channels, cycles)
+    work = emit.call(kernel, layout, [image, output], batch * height, channels, cycles)
+    return work.clipped(emit.share(output))
 
 
 def _neighbour_table(emit: Emitter, size: int, new_size: int, sampling: Sampling) -> Ref:
@@ -73,4 +74,4 @@ def _resize(emit: Emitter, node: Node[ResizeBilinear]) -> Tileable:
     args: Args = [image, *tables, emit.scratch(2 * 4 * line_size), output]
     return emit.call(
         name, layout, args, batch * height, width, channels * _CYCLES_PER_RESIZED_ELEMENT
-    )
+    ).clipped(emit.share(output))

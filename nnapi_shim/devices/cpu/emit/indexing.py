@@ -37,7 +37,8 @@ def _gather(emit: Emitter, node: Node[Gather]) -> Tileable:
         missing=-1 if node.op.missing is None else node.op.missing,
     )
     args: Args = [emit.table(x), indices, node.output]
-    return emit.call("gather", layout, args, batches * outer * count, size, 2 / size + 1 / 16)
+    work = emit.call("gather", layout, args, batches * outer * count, size, 2 / size + 1 / 16)
+    return work.clipped(emit.share(node.output))
 
 
 @emits(Scatter)

@@ -33,6 +33,7 @@ def _as_image(emit: Emitter, tensor: Tensor, view: Matrices) -> Image:
         image_stride=matrix * size,
         row_stride=row * size,
         pixel_stride=row * size,
+        share=image.share if view.is_contiguous else None,
     )
 
 

@@ -190,4 +190,5 @@ def elementwise_work(emit: Emitter, nodes: Sequence[Node[Any]]) -> Tileable | No
     if len(nodes) == 1 and program.loop[-1].opcode == MapOpcode.COPY:  # It changes no byte.
         emit.alias(nodes[0].output, emit.ref(nodes[0].inputs[0]))
         return None
-    return program.work(emit)
+    share = emit.share(nodes[-1].output) if program.is_in_order else None
+    return program.work(emit).clipped_cells(share)

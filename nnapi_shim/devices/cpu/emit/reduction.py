@@ -28,7 +28,7 @@ def _along_axis(
     packed = params(f"nk_{name}_params", axis={"length": length, "channels": channels}, **fields)
     return emit.call(
         f"{name}_{suffix(x)}", packed, [x, node.output], rows, channels, length * cycles
-    )
+    ).clipped(emit.share(node.output))
 
 
 def _on_rows(emit: Emitter, node: Node[Any], name: str, cycles: float, **fields: Any) -> Tileable:
@@ -37,7 +37,7 @@ def _on_rows(emit: Emitter, node: Node[Any], name: str, cycles: float, **fields:
     packed = params(f"nk_{name}_params", length=length, **fields)
     return emit.call(
         f"{name}_{suffix(x)}", packed, [*node.inputs, node.output], rows, 1, length * cycles
-    )
+    ).clipped(emit.share(node.output))
 
 
 def _cycles(x: TensorType) -> float:
@@ -94,7 +94,8 @@ def _layer_norm(emit: Emitter, node: Node[Norm]) -> Tileable:
     op, length = node.op, node.inputs[1].size
     packed = params("nk_layer_norm_params", length=length, epsilon=op.epsilon, centered=op.centered)
     rows, args = node.output.size // length, [*node.inputs, node.output]
-    return emit.call("layer_norm_f32", packed, args, rows, 1, length * 4 * STREAMING)
+    work = emit.call("layer_norm_f32", packed, args, rows, 1, length * 4 * STREAMING)
+    return work.clipped(emit.share(node.output))
 
 
 @emits(Int16Softmax)

@@ -89,7 +89,7 @@ def _around_rows(emit: Emitter, region: Region, anchor: Node[Any]) -> Tileable |
 
     cost = Cost(sum(work.cost.cycles for work in works()))
     bands = Bands(max(_BAND_BYTES // (x.type.nbytes // rows), 1), 1)
-    chain = Tileable(Grid(rows), cost, calls, bands)
+    chain = Tileable(Grid(rows), cost, calls, bands).clipped(emit.share(anchor.output))
     if after or not epilogue:
         return chain
     emit.run(chain)

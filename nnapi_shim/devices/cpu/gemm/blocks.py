@@ -92,7 +92,8 @@ def work(emit: Emitter, block: Block) -> Tileable:
         return tile.rows.plus(tile.image * pixels), channels
 
     bands = Bands(band * target.width, target.width)
-    return Tileable(grid, cost, partial(_band_calls, emit, block), bands, written)
+    work = Tileable(grid, cost, partial(_band_calls, emit, block), bands, written)
+    return work.clipped(target.share, target.width)
 
 
 def _spaced(channels: int, m: Machine) -> int:

@@ -40,7 +40,7 @@ def work(emit: Emitter, layer: Layer, source: Image, target: Image) -> Tileable:
         quantize, layer, source = _quantize_rows(emit, layer, source, reads)
     product = direct.work(emit, source, [(layer, target)])
     if rows > _MAX_ROWS_IN_TILE or not layer.quantized:
-        emit.run(quantize)
+        emit.run(quantize and quantize.clipped(target.share))
         return product
     product = product._replace(cost=Cost(rows * weights.size / _GEMV_PRODUCTS_PER_CYCLE))
     if quantize is None:

@@ -92,4 +92,6 @@ def work(
         channels = Span(*map(products[0].first_channel, tile.channels))
         return tile.rows.plus(tile.image * grid.rows), channels
 
-    return Tileable(grid, cost, calls, Bands(band * width, width), written)
+    return Tileable(grid, cost, calls, Bands(band * width, width), written).clipped(
+        outputs[0][1].share
+    )

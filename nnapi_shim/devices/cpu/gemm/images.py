@@ -16,7 +16,7 @@ from nnapi_shim.devices.cpu.gemm.machine import (
 )
 from nnapi_shim.graph import Shape, Tensor
 from nnapi_shim.plan.buffers import Ref
-from nnapi_shim.plan.indices import Int, Span
+from nnapi_shim.plan.indices import Int, Share, Span
 from nnapi_shim.plan.steps import KernelCall, params
 
 _FORMATS = {"float32": Format.FLOAT32, "int32": Format.INT32, "int8": Format.INT8}
@@ -41,6 +41,7 @@ class Image(NamedTuple):
     period: int = 0
     # Set where each group of a layer has a plane of its own, with room for whole vectors.
     group_stride: int = 0
+    share: Share | None = None  # Of its pixels in their order, if all after those are padding.
 
     @staticmethod
     def of(emit: Emitter, tensor: Tensor, shape: Shape | None = None) -> Image:
@@ -50,7 +51,8 @@ class Image(NamedTuple):
         ref, gap = emit.pixels(tensor)
         pixel = channels * tensor.dtype.itemsize + gap
         layout = height, width, channels, pixel, pixel * width, batch, pixel * width * height
-        return Image(ref, _FORMATS[tensor.dtype.name], tensor.type.zero_point, *layout)
+        image = Image(ref, _FORMATS[tensor.dtype.name], tensor.type.zero_point, *layout)
+        return image._replace(share=share) if (share := emit.share(tensor)) else image
 
     @property
     def quantized(self) -> bool:
@@ -93,6 +95,7 @@ class Image(NamedTuple):
             width=len(columns),
             row_stride=self.row_stride * rows.step,
             pixel_stride=self.pixel_stride * columns.step,
+            share=self.share if self.batch > 1 else None,
         )
 
 

@@ -23,7 +23,7 @@ from nnapi_shim.devices.cpu.tiling import Bands, Cost, Grid, Tile, Tileable
 from nnapi_shim.graph import Array, Tensor, TensorType, derive
 from nnapi_shim.numerics.blas import matmul
 from nnapi_shim.numerics.rounding import ceil_div
-from nnapi_shim.plan.indices import Int, Span
+from nnapi_shim.plan.indices import Int, Share, Span, divide_up
 from nnapi_shim.plan.steps import Calls, KernelCall, for_each, if_positive, params
 from nnapi_shim.primitives import Window
 
@@ -236,6 +236,17 @@ def _transformed(weights: Tensor, form: _Form, to: TensorType) -> Array:
     return points
 
 
+def _share(form: _Form, layer: Layer, target: Image) -> tuple[Share | None, int]:
+    """Of the tiles, which come in whole images or whole rows; and how many one of those has."""
+    share, tiles = target.share, form.tiles(layer, target)
+    if share is None or target.batch > 1:
+        return share, tiles // target.batch
+    if layer.rows.dilation > 1 or layer.columns.dilation > 1:
+        return None, 1
+    rows = form.tiles_along(target.height)
+    return Share(divide_up(share.of(target.height), form.across), rows), tiles // rows
+
+
 def work(emit: Emitter, layer: Layer, weights: Tensor, source: Image, target: Image) -> Tileable:
     m, form = machine(emit.isa), _form(layer, target)
     grid, cost = _grid_and_cost(m, layer, target)
@@ -279,4 +290,4 @@ def work(emit: Emitter, layer: Layer, weights: Tensor, source: Image, target: Im
             made += if_positive(tile.channels.within(outputs).size, products)
         return made + _in_each_phase(phases, grid.rows, tile.rows, from_points)
 
-    return Tileable(grid, cost, calls, Bands(block, _MR))
+    return Tileable(grid, cost, calls, Bands(block, _MR)).clipped(*_share(form, layer, target))

@@ -1,0 +1,100 @@
+"""Which sizes share a plan.
+
+Each size starts in a coarse bucket, which is narrowed for as long as the graph objects to it. An
+objection depends on the buckets alone, so no two plans serve one shape.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from nnapi_shim.graph import UNKNOWN, Shape, Tensor
+from nnapi_shim.graph.extents import Extent
+
+Buckets = tuple[tuple[range, ...], ...]  # For each axis of each input.
+
+# A fine bucket is an eighth of an octave, which wastes 4% on average if padding is computed.
+_FINE_BITS = 4
+_MAX_STEP = 8  # Each remainder has plans of its own.
+
+
+def only(n: int) -> range:
+    return range(n, n + 1)
+
+
+def _aligned(n: int, width: int) -> range:
+    """The `width` sizes that end in a multiple of it."""
+    return range(n - (n - 1) % width, n + -n % width + 1)
+
+
+def _octave(n: int, usual: int) -> range:
+    if n <= 2 or n == usual:
+        return only(n)
+    sizes = _aligned(n, 1 << (n - 1).bit_length() - 1)
+    if usual not in sizes:
+        return sizes
+    return range(sizes.start, usual) if n < usual else range(usual + 1, sizes.stop)
+
+
+def coarse_buckets(declared: Tensor, shape: Shape, usual: Shape) -> tuple[range, ...]:
+    """A size that is declared, or is the usual one, has a plan to itself."""
+    if not declared.type.admits(shape):
+        return tuple(map(only, shape))
+    unknown = (UNKNOWN,) * len(shape)
+    axes = zip(
+        shape,
+        declared.type.dims or unknown,
+        usual if len(usual) == len(shape) else unknown,
+        strict=True,
+    )
+    return tuple(_octave(n, expected) if size == UNKNOWN else only(n) for n, size, expected in axes)
+
+
+def fine(sizes: range, n: int) -> range:
+    near = _aligned(n, 1 << max((n - 1).bit_length() - _FINE_BITS, 0))
+    return sizes[bisect_left(sizes, near.start) : bisect_left(sizes, near.stop)]
+
+
+def is_fine(sizes: range) -> bool:
+    return fine(sizes, sizes[0]) == sizes
+
+
+class Narrowing(NamedTuple):
+    """How to narrow these buckets, on whichever axes they are."""
+
+    buckets: frozenset[range]
+    rule: Callable[[range, int], range]
+
+    def apply(self, buckets: Buckets, shapes: Iterable[Shape]) -> Buckets:
+        return tuple(
+            tuple(
+                self.rule(sizes, n) if sizes in self.buckets else sizes
+                for sizes, n in zip(axes, shape, strict=True)
+            )
+            for axes, shape in zip(buckets, shapes, strict=True)
+        )
+
+
+class TooWideError(Exception):
+    """One graph cannot be shown to serve all sizes of some extents, or would serve them slowly."""
+
+    def __init__(self, extents: Iterable[Extent], rule: Callable[[range, int], range]) -> None:
+        self.narrowing = Narrowing(frozenset(extent.sizes for extent in extents), rule)
+
+
+def needs_exact(extents: Iterable[Extent]) -> TooWideError:
+    return TooWideError(extents, lambda sizes, n: only(n))
+
+
+def needs_fine(extents: Iterable[Extent]) -> TooWideError:
+    return TooWideError(extents, fine)
+
+
+def needs_step(extent: Extent, step: int) -> TooWideError:
+    """The sizes must all leave the same remainder."""
+    every, rest = divmod(step, extent.sizes.step)
+    if step > _MAX_STEP or rest or every == 1:
+        return needs_exact([extent])
+    return TooWideError([extent], lambda sizes, n: sizes[sizes.index(n) % every :: every])

@@ -1,0 +1,118 @@
+"""Lowers a graph that is laid out for bounds: pads its ports, and fills padding that is read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nnapi_shim._enums import OperationCode
+from nnapi_shim.compiler.extents.analysis import Analysis
+from nnapi_shim.compiler.extents.site import Fill, limit_waste
+from nnapi_shim.compiler.lowering.builder import Builder
+from nnapi_shim.compiler.lowering.driver import lower, lower_call
+from nnapi_shim.graph import Array, Graph, Node, Tensor, TensorType
+from nnapi_shim.graph.extents import Extent, Sizes, factors_of
+from nnapi_shim.numerics.quantization import store
+from nnapi_shim.ops import Call
+from nnapi_shim.passes import optimize
+from nnapi_shim.passes.attention import raise_attention
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.convolution import MatMul
+from nnapi_shim.primitives.padding import AddPadding, DropPadding, FillPadding
+
+_SOFTMAXES = (OperationCode.SOFTMAX, OperationCode.LOG_SOFTMAX)
+
+
+class Bounded(NamedTuple):
+    graph: Graph[Primitive]
+    sizes: dict[Tensor, Sizes]  # Of its ports that extents decide, and of other such tensors.
+
+
+def _stored(value: float, type: TensorType) -> Array:
+    if type.dtype.kind in "iu" and not type.is_quantized:
+        value = min(max(value, np.iinfo(type.dtype).min), np.iinfo(type.dtype).max)
+        return np.array(value, type.dtype)
+    with np.errstate(all="ignore"):
+        return store(np.array(value, np.float32), type)
+
+
+class _Lowering:
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self.sizes: dict[Tensor, Sizes] = {}
+        # Later readers take the filled tensor, so that it can be filled in place.
+        self._filled: dict[Tensor, Tensor] = {}
+
+    def __call__(self, b: Builder, call: Call) -> Tensor | Sequence[Tensor]:
+        source, node = b.source_node, call.node
+        if (site := self._analysis.sites.get(source)) is None:
+            return lower_call(b, call)
+        working = dict(zip(source.inputs, node.inputs, strict=True))
+        self.sizes.update((working[x], sizes) for x, sizes in site.open_sizes.items())
+        latest = {x: self._filled.get(working[x], working[x]) for x in source.inputs}
+        for fill in site.fills:
+            x = latest[fill.operand]
+            real = b.real(x) if source.op.code in _SOFTMAXES else x  # No integer is low enough.
+            latest[fill.operand] = self._fill(b, real, fill)
+            if real is x:
+                self._filled[working[fill.operand]] = latest[fill.operand]
+        call = Call(replace(node, inputs=tuple(map(latest.__getitem__, source.inputs))))
+        first = len(b.nodes)
+        results = (site.lowering or lower_call)(b, call)
+        results = results if isinstance(results, Sequence) else [results]
+        finished = []
+        for y, result, like in zip(source.outputs, results, node.outputs, strict=False):
+            finished.append(b.convert(b.reshape(result, like.shape), like.type))
+            if y in self._analysis.sizes:
+                self.sizes[finished[-1]] = self._analysis.sizes[y]
+        self._note_inner_sizes(Graph(tuple(b.nodes[first:]), (), tuple(finished)))
+        return finished
+
+    def _note_inner_sizes(self, lowered: Graph[Primitive]) -> None:
+        """What one operation computes for the padding of its result is padding too."""
+        inner, readers = lowered.producers(), lowered.sole_consumers()
+        for node in reversed(lowered.nodes):
+            for x in (node.inputs[k] for k in node.op.aligned_inputs(node)):
+                if x in inner and x in readers and node.outputs[0] in self.sizes:
+                    self.sizes[x] = self.sizes[node.outputs[0]]
+
+    def _fill(self, b: Builder, x: Tensor, fill: Fill) -> Tensor:
+        sizes = self._analysis.sizes[fill.operand]
+        value = Tensor(x.type.with_shape(()), _stored(fill.value, x.type))
+        factors = [(axis, n) for axis, size in enumerate(sizes) for n in factors_of(size)]
+        for position, (axis, factor) in enumerate(factors):
+            if axis in fill.axes and isinstance(factor, Extent):
+                x = b.add(FillPadding(tuple(n for _, n in factors), position), [x, value])
+        return x
+
+
+def _with_padded_ports(
+    graph: Graph[Primitive], analysis: Analysis, sizes: dict[Tensor, Sizes]
+) -> Graph[Primitive]:
+    source, before, after = analysis.graph, [], []
+    inputs, outputs = list(graph.inputs), list(graph.outputs)
+    for i, (port, x) in enumerate(zip(source.inputs, graph.inputs, strict=True)):
+        if found := analysis.sizes.get(port):
+            inputs[i] = replace(x)
+            sizes[x] = sizes[inputs[i]] = found
+            before.append(Node[Primitive](AddPadding(factors_of(*found)), (inputs[i],), (x,)))
+    for i, (port, y) in enumerate(zip(source.outputs, graph.outputs, strict=True)):
+        if found := analysis.sizes.get(port):
+            outputs[i] = Tensor(y.type)
+            sizes[y] = sizes[outputs[i]] = found
+            after.append(Node[Primitive](DropPadding(factors_of(*found)), (y,), (outputs[i],)))
+    return Graph((*before, *graph.nodes, *after), tuple(inputs), tuple(outputs))
+
+
+def lower_bounded(analysis: Analysis) -> Bounded:
+    """Raises TooWideError."""
+    lowering = _Lowering(analysis)
+    graph = lower(analysis.graph, optimized=False, rule=lowering)
+    graph = raise_attention(optimize(_with_padded_ports(graph, analysis, lowering.sizes)))
+    for node in graph.nodes:
+        if isinstance(node.op, MatMul) and node.inputs[1].rank > 2:
+            limit_waste(*lowering.sizes.get(node.output, ()))
+    return Bounded(graph, lowering.sizes)

@@ -1,0 +1,240 @@
+"""The rules of operations that move elements, or make a tensor of a given shape."""
+
+from collections.abc import Iterator
+from functools import reduce
+
+from nnapi_shim._enums import OperationCode
+from nnapi_shim.compiler.extents.algebra import (
+    add,
+    broadcast,
+    divide,
+    fixed,
+    minimum,
+    regroup,
+    require,
+    require_equal,
+    same,
+)
+from nnapi_shim.compiler.extents.site import Site, rule
+from nnapi_shim.graph.extents import Size, Sizes, factors_of, low_of, product
+from nnapi_shim.ops.defs.arrangement import permutation, reversed_axes
+from nnapi_shim.ops.defs.gathering import gather_axes
+from nnapi_shim.ops.defs.padding import margins
+from nnapi_shim.ops.defs.slicing import cuts, slice_corner, split_sizes
+from nnapi_shim.ops.defs.stored import axis_of, vector
+
+
+def with_axis(sizes: Sizes, axis: int, *new: Size) -> Sizes:
+    return (*sizes[:axis], *new, *sizes[axis + 1 :])
+
+
+def _common(shapes: list[Sizes]) -> Sizes:
+    return tuple(reduce(same, sizes) for sizes in zip(*shapes, strict=True))
+
+
+@rule("RESHAPE")
+def _reshape(site: Site) -> Sizes:
+    sizes, wanted = site.sizes(site.call.input), site.vector("shape")
+    require(site.call.input.size, *sizes, *wanted)
+    result = regroup(sizes, site.call.output.shape)
+    for size, given in zip(result, wanted, strict=False):
+        if given != -1:
+            require_equal(size, given)
+    return result
+
+
+@rule("SQUEEZE", "EXPAND_DIMS")
+def _squeeze(site: Site) -> Sizes:
+    sizes = site.sizes(site.call.input)
+    if site.node.op.code == OperationCode.SQUEEZE and not vector(site.call, "axes"):
+        require(all(size == 1 or low_of(size) > 1 for size in sizes), *sizes)
+    return regroup(sizes, site.call.output.shape)
+
+
+@rule("TRANSPOSE")
+def _transpose(site: Site) -> Sizes:
+    return tuple(site.sizes(site.call.input)[axis] for axis in permutation(site.call))
+
+
+@rule("REVERSE")
+def _reverse(site: Site) -> Sizes:
+    sizes = site.sizes(site.call.input)
+    fixed(*(sizes[axis] for axis in reversed_axes(site.call)))
+    return sizes
+
+
+@rule("ZEROS_LIKE")
+def _zeros_like(site: Site) -> Sizes:
+    return site.sizes(site.call.input)
+
+
+@rule("RANK")
+def _rank(site: Site) -> Sizes:
+    site.sizes(site.call.input)
+    return ()
+
+
+@rule("FILL")
+def _fill(site: Site) -> Sizes:
+    return site.vector("shape")
+
+
+@rule("BROADCAST_TO")
+def _broadcast_to(site: Site) -> Sizes:
+    return broadcast(site.sizes(site.call.input), site.vector("shape"))
+
+
+@rule("TILE")
+def _tile(site: Site) -> Sizes:
+    return tuple(map(product, site.vector("multiples"), site.sizes(site.call.input)))
+
+
+def _count(start: int, stop: Size, step: int) -> Size:
+    require(start < low_of(stop) and step > 0, stop)
+    return divide(add(stop, step - 1 - start), step)
+
+
+@rule("RANGE")
+def _range(site: Site) -> Sizes:
+    (start, step), (limit,) = (
+        fixed(*site.vector("start"), *site.vector("step")),
+        site.vector("limit"),
+    )
+    return (_counted(_count(start, limit, step)),)
+
+
+def _counted(size: Size) -> Size:
+    """An axis whose indices matter. Those of merged axes would count their padding too."""
+    require(all(isinstance(n, int) for n in factors_of(size)[1:]), size)
+    return size
+
+
+def _sliced(size: Size, start: Size, stop: Size, step: int, at_bounds: int) -> Size:
+    """The length of `[start:stop:step]`, where an end may be negative but not left out."""
+    if all(isinstance(each, int) for each in (size, start, stop)):
+        return at_bounds
+    (first,) = fixed(start)
+    require(step > 0 and first >= 0, size, stop)
+    stop = add(size, stop) if low_of(stop) < 0 else minimum(size, stop)
+    if (first, step) == (0, 1) and stop is size:
+        return size
+    require(first < low_of(stop), size, stop)
+    _counted(size)
+    return _counted(_count(first, stop, step))
+
+
+@rule("SLICE")
+def _slice(site: Site) -> Sizes:
+    call, sizes = site.call, site.sizes(site.call.input)
+    if slice_corner(call) is None:
+        fixed(*sizes)
+        return call.output.shape
+    axes = zip(sizes, fixed(*site.vector("begin")), site.vector("size"), strict=True)
+    result = []
+    for (size, start, length), at_bounds in zip(axes, call.output.shape, strict=True):
+        stop = size if length == -1 else add(length, start)
+        require_equal(minimum(stop, size), stop)
+        result.append(_sliced(size, start, stop, 1, at_bounds))
+    return tuple(result)
+
+
+def _entries(site: Site, count: int) -> Iterator[int | None]:
+    """For each of STRIDED_SLICE's `count` cuts, the entry that makes it, if one does."""
+    entries = len(vector(site.call, "strides"))
+    for entry in range(entries):
+        yield from (
+            [None] * (count - entries + 1) if site.call.ellipsis_mask >> entry & 1 else [entry]
+        )
+    while True:
+        yield None
+
+
+@rule("STRIDED_SLICE")
+def _strided_slice(site: Site) -> Sizes:
+    call, sizes, result = site.call, iter(site.sizes(site.call.input)), list[Size]()
+    begins, ends, steps = site.vector("begin"), site.vector("end"), vector(call, "strides")
+    all_cuts = cuts(call)
+    for cut, entry in zip(all_cuts, _entries(site, len(all_cuts)), strict=False):
+        size = 1 if cut.indices is None else next(sizes)
+        if entry is not None and cut.indices is not None:
+            start = 0 if call.begin_mask >> entry & 1 else begins[entry]
+            stop = size if call.end_mask >> entry & 1 else ends[entry]
+            require(not call.end_is_offset, size, start, stop)
+            if call.shrinks_at_begin and not cut.kept:
+                stop = add(start, 1)
+            size = _sliced(size, start, stop, steps[entry], len(cut.indices))
+        if cut.kept:
+            result.append(size)
+        else:
+            fixed(size)
+    return tuple(result)
+
+
+@rule("SPLIT", "SPLIT_V", "UNPACK")
+def _split(site: Site) -> list[Sizes]:
+    (axis, lengths), sizes = split_sizes(site.call), site.sizes(site.call.input)
+    fixed(sizes[axis])
+    if site.node.op.code == OperationCode.UNPACK:
+        return [with_axis(sizes, axis)] * len(lengths)
+    return [with_axis(sizes, axis, length) for length in lengths]
+
+
+@rule("CONCATENATION")
+def _concatenation(site: Site) -> Sizes:
+    """Only the last part may have padding along the axis."""
+    axis, parts = axis_of(site.call, site.call.output.rank), list(map(site.sizes, site.call.parts))
+    length = add(parts[-1][axis], sum(fixed(*(part[axis] for part in parts[:-1]))))
+    return _common([with_axis(part, axis, length) for part in parts])
+
+
+@rule("PACK")
+def _pack(site: Site) -> Sizes:
+    call = site.call
+    axis, sizes = axis_of(call, call.output.rank), _common(list(map(site.sizes, call.parts)))
+    return (*sizes[:axis], len(call.parts), *sizes[axis:])
+
+
+@rule("PAD", "PAD_V2")
+def _pad(site: Site) -> Sizes:
+    call, sizes = site.call, site.sizes(site.call.input)
+    pairs, value = margins(call, len(sizes)), call.operand("value")
+    at_end = [axis for axis, (_, after) in enumerate(pairs) if after]
+    is_known = value is None or (value.is_constant and call.input.type.is_float)
+    is_alike = call.input.type.quantization == call.output.type.quantization
+    require(is_known and is_alike, *(sizes[axis] for axis in at_end))
+    if is_known:
+        site.fill(call.input, at_end, 0.0 if value is None else value.array.item())
+    return tuple(map(add, sizes, map(sum, pairs)))
+
+
+@rule("GATHER")
+def _gather(site: Site) -> Sizes:
+    call, (shared, axis) = site.call, gather_axes(site.call)
+    sizes, indices = site.sizes(call.input), site.sizes(call.indices)
+    _common([sizes[:shared], indices[:shared]])
+    known = call.indices.value
+    require(known is not None and known.max(initial=0) < low_of(sizes[axis]), _counted(sizes[axis]))
+    site.guard(call.indices, 0)
+    return with_axis(sizes, axis, *indices[shared:])
+
+
+@rule("GATHER_ND")
+def _gather_nd(site: Site) -> Sizes:
+    sizes, (*places, depth) = site.sizes(site.call.input), site.sizes(site.call.indices)
+    (count,) = fixed(depth)
+    fixed(*sizes[:count])
+    site.guard(site.call.indices, 0)
+    return (*places, *sizes[count:])
+
+
+@rule("EMBEDDING_LOOKUP")
+def _embedding_lookup(site: Site) -> Sizes:
+    site.guard(site.call.lookups, 0)
+    return (*site.sizes(site.call.lookups), *site.call.table.shape[1:])
+
+
+@rule("ONE_HOT")
+def _one_hot(site: Site) -> Sizes:
+    sizes, shape = site.sizes(site.call.indices), site.call.output.shape
+    axis = axis_of(site.call, len(shape))
+    return (*sizes[:axis], shape[axis], *sizes[axis:])

@@ -1,0 +1,62 @@
+"""The extents of a plan for bounds, and the tables by which C finds them and the outputs' shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from nnapi_shim._enums import Opcode, Space
+from nnapi_shim._ffi import ffi
+from nnapi_shim.graph import Tensor
+from nnapi_shim.graph.extents import Extent, Sizes, extents_of, factors_of, scale_of
+from nnapi_shim.plan.buffers import Buffer, Ref
+from nnapi_shim.plan.indices import Index, Share, Variable
+
+MAX_EXTENTS: int = ffi.integer_const("SHIM_MAX_EXTENTS")
+_BYTES = ffi.sizeof("int32_t")
+
+
+class Extents:
+    """Numbers the extents as steps come to need them."""
+
+    def __init__(
+        self, sizes: Mapping[Tensor, Sizes], inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> None:
+        """`sizes` has every port that an extent decides, and whichever other tensors are known."""
+        self._sizes, self._inputs, self._outputs = sizes, inputs, outputs
+        self._values: dict[Extent, Index] = {}
+        self._buffer = Buffer(Space.EXTENTS, MAX_EXTENTS * _BYTES)
+
+    def _number(self, extent: Extent) -> int:
+        self.value(extent)
+        return list(self._values).index(extent)
+
+    def value(self, extent: Extent) -> Index:
+        loaded = Index(Variable(Opcode.EXTENT, len(self._values), 0))
+        return self._values.setdefault(extent, loaded)
+
+    def ref(self, extent: Extent) -> Ref:
+        """Of an int32."""
+        return Ref(self._buffer, self._number(extent) * _BYTES)
+
+    def share(self, tensor: Tensor) -> Share | None:
+        """The part of a tensor after which there is only padding."""
+        first, *_ = factors_of(*self._sizes.get(tensor, ())) or (1,)
+        return Share(self.value(first), first.bound) if isinstance(first, Extent) else None
+
+    def tables(self) -> dict[str, list[tuple[Any, ...]]]:
+        """The rows of each kind, by the name of their struct."""
+        inputs = [
+            ((port, axis), (n.input, n.axis), n.sizes[0], n.sizes[-1], n.sizes.step)
+            for port, x in enumerate(self._inputs)
+            for axis, size in enumerate(self._sizes.get(x, ()))
+            for n in extents_of(size)
+        ]
+        outputs = [
+            ((port, axis), 0 if k else scale_of(size), self._number(n))
+            for port, y in enumerate(self._outputs)
+            for axis, size in enumerate(self._sizes.get(y, ()))
+            for k, n in enumerate(extents_of(size))
+        ]
+        extents = [((n.input, n.axis), n.offset, n.divisor) for n in self._values]
+        return {"extent": extents, "open_input": inputs, "open_output": outputs}
