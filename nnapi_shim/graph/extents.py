@@ -46,8 +46,8 @@ Factor = int | Extent
 class Product:
     """A size with an extent among its factors.
 
-    As an axis, it is the axes of these sizes merged into one, the outermost first. Each has room for
-    its bound, so the padding of all but the first lies between the elements that count.
+    As an axis, it is the axes of these sizes merged into one, the outermost first. Each has room
+    for its bound, so the padding of all but the first lies between the elements that count.
     """
 
     factors: tuple[Factor, ...]

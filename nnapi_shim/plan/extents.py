@@ -1,4 +1,4 @@
-"""The extents of a plan for bounds, and the tables by which C finds them and the outputs' shapes."""
+"""The extents of a plan for bounds, and the tables from which C computes them."""
 
 from __future__ import annotations
 

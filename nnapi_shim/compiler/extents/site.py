@@ -27,9 +27,9 @@ class Fill(NamedTuple):
 class Site:
     """A node that is specialised to the bounds, and what extents decide of its operands.
 
-    A rule gives the outputs' sizes, and vouches that no element of them depends on padding or on the
-    bounds, and that the operation is valid for all extents. An operand that it never asks about
-    must have no extent.
+    A rule gives the outputs' sizes, and vouches that no element of them depends on padding or on
+    the bounds, and that the operation is valid for all extents. An operand that it never asks
+    about must have no extent.
     """
 
     def __init__(

@@ -1,6 +1,7 @@
 #include "nnapi_shim/csrc/api/model.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "nnapi_shim/csrc/api/device.h"
 #include "nnapi_shim/csrc/api/memory.h"
