@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from nnapi_shim._record import Record
 
 
-@dataclass(frozen=True)
-class Extent:
+class Extent(Record):
     """`(n + offset) // divisor`, where n is the size of an axis of an input: one of `sizes`."""
 
     input: int
@@ -42,8 +43,7 @@ class Extent:
 Factor = int | Extent
 
 
-@dataclass(frozen=True)
-class Product:
+class Product(Record):
     """A size with an extent among its factors.
 
     As an axis, it is the axes of these sizes merged into one, the outermost first. Each has room

@@ -42,8 +42,8 @@ class _Walk(Propagation):
         sizes = {self.known[x]: self.sizes[x] for x in source.inputs if x in self.sizes}
         values = {self.known[x]: self.values[x] for x in source.inputs if x in self.values}
         if sizes or values:
-            operands = {"inputs": self.found(source.inputs), "outputs": self.found(source.outputs)}
-            site = Site(node or replace(source, **operands), sizes, values)
+            inputs, outputs = self.found(source.inputs), self.found(source.outputs)
+            site = Site(node or replace(source, inputs=inputs, outputs=outputs), sizes, values)
             self._follow(source, site, is_folded=node is None)
             self.sites[site.node] = site
         return node

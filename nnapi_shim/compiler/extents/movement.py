@@ -128,7 +128,7 @@ def _slice(site: Site) -> Sizes:
     call, sizes = site.call, site.sizes(site.call.input)
     if slice_corner(call) is None:
         fixed(*sizes)
-        return call.output.shape
+        return site.node.output.shape
     axes = zip(sizes, fixed(*site.vector("begin")), site.vector("size"), strict=True)
     result = []
     for (size, start, length), at_bounds in zip(axes, call.output.shape, strict=True):

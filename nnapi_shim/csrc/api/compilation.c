@@ -8,6 +8,7 @@
 #include "nnapi_shim/csrc/api/shape.h"
 #include "nnapi_shim/csrc/base/settings.h"
 #include "nnapi_shim/csrc/bridge/backend.h"
+#include "nnapi_shim/csrc/runtime/extents.h"
 
 int shim_compilation_check_open(const ANeuralNetworksCompilation* compilation) {
   if (compilation->state == SHIM_OPEN) return SHIM_OK;
@@ -167,10 +168,15 @@ shim_cached_plan* shim_compilation_find_plan(ANeuralNetworksCompilation* compila
 bool shim_planned_shapes(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,
                          shim_shape* outputs) {
   shim_cached_plan* cached = shim_compilation_find_plan(compilation, inputs);
-  if (cached == NULL) return false;
-  memcpy(outputs, cached->outputs, compilation->model->output_count * sizeof *outputs);
+  shim_value* values = cached ? values_of(compilation->model, inputs) : NULL;
+  const bool is_known = values != NULL;
+  if (is_known) {
+    memcpy(outputs, cached->outputs, compilation->model->output_count * sizeof *outputs);
+    shim_plan_output_shapes(cached->plan, values, outputs);
+  }
   shim_release(cached);
-  return true;
+  free(values);
+  return is_known;
 }
 
 ANeuralNetworksCompilation* shim_compilation_of_plan(ANeuralNetworksModel* model, shim_plan* plan,

@@ -69,7 +69,7 @@ def _attention(emit: Emitter, node: Node[Attention]) -> Tileable:
     )
     views = zip(node.inputs, (op.q, op.k, op.v, *(mask.view for mask in op.masks)), strict=True)
     inputs = [emit.ref(x).plus(view.offset * x.dtype.itemsize) for x, view in views]
-    keys = op.key_extent and emit.extents.ref(op.key_extent)
+    keys = emit.extents.ref(op.key_extent) if op.key_extent else None
     absent = [None] * (AttentionSize.MAX_MASKS - len(op.masks))
     args = *inputs, *absent, keys, emit.ref(node.output)
     head_share, row_share = (_share(emit, node, axes) for axes in (head_axes, row_axes))

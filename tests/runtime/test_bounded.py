@@ -1,0 +1,160 @@
+"""Which shapes share a plan. tests/fuzz/extents.py judges the results of many more graphs."""
+
+import numpy as np
+import pytest
+
+from nnapi_shim import client, runtime
+from nnapi_shim.compiler import Options
+from nnapi_shim.compiler.extents.analysis import analyze
+from nnapi_shim.compiler.extents.buckets import coarse_buckets, fine
+from nnapi_shim.compiler.extents.lowering import lower_bounded
+from nnapi_shim.devices import REFERENCE
+from nnapi_shim.graph import Tensor
+from nnapi_shim.ops.schema.slots import F32, I32
+from nnapi_shim.primitives.attention import Attention
+from nnapi_shim.primitives.padding import FillPadding
+from nnapi_shim.tflite.library.private import expect_shapes
+from tests.support.chains import SAME
+from tests.support.graphs import tensor_type
+from tests.support.guard import guarded
+from tests.support.sequences import OPEN, Sequences, to_model
+
+
+@pytest.fixture
+def plannings(monkeypatch):
+    """The shape of the first input, each time that C has asked Python for a plan."""
+    shapes, plan_for = [], runtime.Compilation.shared_plan_for
+
+    def noting(self, inputs):
+        shapes.append(inputs[0].shape)
+        return plan_for(self, inputs)
+
+    monkeypatch.setattr(runtime.Compilation, "shared_plan_for", noting)
+    return shapes
+
+
+def check(graph, feeds, model=None):
+    """One compilation gives the reference's results for each list of inputs in turn."""
+    compilation = client.Compilation(model or to_model(graph))
+    reference = runtime.Compilation(graph, [REFERENCE], Options(1))
+    for arrays in feeds:
+        expected = reference.run(list(map(Tensor.of, arrays)), runtime.Limits())
+        for got, want in zip(compilation.run(*map(guarded, arrays)), expected, strict=True):
+            assert got.shape == want.shape
+            np.testing.assert_allclose(got, want, atol=2e-5)
+
+
+def noise(*shapes):
+    rng = np.random.default_rng(0)
+    return [[rng.uniform(-1, 1, shape).astype(np.float32)] for shape in shapes]
+
+
+def encoder():
+    g = Sequences()
+    tokens, mask = g.open_input(I32, (OPEN, OPEN)), g.open_input(I32, (OPEN, OPEN))
+    x = g.link_positions(g.op("GATHER", g.constant(F32, (50, g.width)), 0, tokens))
+    kept = g.op("CAST", mask, out=F32)
+    hidden = g.op("MUL", g.op("SUB", kept, np.ones(1, np.float32), 0), np.float32([1e9]), 0)
+    x = g.attention(x, g.op("RESHAPE", hidden, g.shape(g.size(tokens, 0), 1, 1, -1)))
+    return g.graph(x, g.op("MEAN", x, [1], 0))
+
+
+def sentences(*shapes):
+    rng = np.random.default_rng(0)
+    for shape in shapes:
+        mask = np.broadcast_to(np.arange(shape[1]) < shape[1] - 2, shape)
+        yield [rng.integers(0, 50, shape, np.int32), mask.astype(np.int32)]
+
+
+def test_an_encoder_has_a_plan_for_each_octave_of_lengths(plannings):
+    check(encoder(), sentences(*((1, n) for n in (5, 8, 7, 33, 64, 47, 6, 9, 16))))
+    assert plannings == [(1, 5), (1, 33), (1, 9)]
+
+
+def test_padding_between_rows_is_kept_small(plannings):
+    check(encoder(), sentences((3, 33), (4, 36), (3, 37), (5, 36), (8, 34)))
+    assert plannings == [(3, 33), (3, 37), (5, 36)]
+
+
+def test_attention_reads_no_padding_and_so_fills_none():
+    graph = encoder()
+    inputs = [x.with_shape((1, 64)) for x in graph.inputs]
+    buckets = ((range(1, 2), range(33, 65)),) * 2
+    nodes = lower_bounded(analyze(graph, inputs, buckets)).graph.nodes
+    [attention] = (node.op for node in nodes if isinstance(node.op, Attention))
+    assert attention.key_extent.bound == 64
+    filled = [node.output.shape for node in nodes if isinstance(node.op, FillPadding)]
+    assert [shape for shape in filled if len(shape) == 4] == []
+
+
+@pytest.mark.parametrize(("shapes", "blamed"), [([(1, 20), (1, 21)], "ADD"), ([(1, 120)], "")])
+def test_shapes_that_do_not_fit_are_refused_though_a_plan_is_near(shapes, blamed):
+    g = Sequences()
+    a, b = g.open_input(F32, (1, OPEN)), g.open_input(F32, (1, OPEN))
+    table = g.op("SLICE", g.constant(F32, (100,)), [0], g.size(a, 1))
+    compilation = client.Compilation(to_model(g.graph(g.op("ADD", g.op("ADD", a, b, 0), table, 0))))
+    for length in (20, 100):
+        assert compilation.run(*[np.ones((1, length))] * 2)[0].shape == (1, length)
+    with pytest.raises(client.NnapiError, match=blamed or "SLICE"):
+        compilation.run(np.ones(shapes[0]), np.ones(shapes[-1]))
+
+
+def test_an_index_in_range_of_the_bound_is_still_out_of_range():
+    g = Sequences()
+    graph = g.graph(g.op("GATHER", g.open_input(F32, (OPEN,)), 0, [25]))
+    compilation = client.Compilation(to_model(graph))
+    assert compilation.run(np.arange(30))[0].tolist() == [25]
+    with pytest.raises(client.NnapiError, match="out of range"):
+        compilation.run(np.arange(20))
+
+
+def test_padding_is_never_a_divisor():
+    g = Sequences()
+    graph = g.graph(g.op("FLOOR_DIV", np.int32([60]), g.open_input(I32, (2, OPEN))))
+    check(graph, ([np.arange(1, 2 * n + 1, dtype=np.int32).reshape(2, n)] for n in (17, 30)))
+
+
+def convolution(shape, stride):
+    g = Sequences()
+    x = g.open_input(F32, shape)
+    return g.graph(g.op("CONV_2D", x, g.weights(8, 3, 3, 4), g.weights(8), SAME, stride, stride, 0))
+
+
+def test_a_stride_has_a_plan_for_each_remainder_that_pads_differently(plannings):
+    check(convolution((1, OPEN, 5, 4), 2), noise(*((1, n, 5, 4) for n in (40, 41, 50, 63, 34))))
+    assert plannings == [(1, 40, 5, 4), (1, 41, 5, 4)]
+
+
+def test_pictures_share_a_plan_only_with_their_own_size(plannings):
+    shapes = (5, 20, 9, 4), (7, 20, 9, 4), (7, 21, 9, 4)
+    check(convolution((OPEN, OPEN, OPEN, 4), 1), noise(*shapes))
+    assert plannings == [shapes[0], shapes[2]]
+
+
+def test_the_usual_size_has_a_plan_to_itself(plannings):
+    graph = convolution((OPEN, 6, 6, 4), 1)
+    model = to_model(graph)
+    expect_shapes(model, [(12, 6, 6, 4)])
+    check(graph, noise(*((n, 6, 6, 4) for n in (11, 12, 13, 9, 16))), model)
+    assert [shape[0] for shape in plannings] == [11, 12, 13]
+
+
+def test_a_size_that_is_computed_on_is_planned_for_each_value(plannings):
+    g = Sequences()
+    x = g.open_input(F32, (1, OPEN, 2))
+    graph = g.graph(g.op("MUL", x, g.op("CAST", g.size(x, 1), out=F32), 0), g.size(x, 1))
+    check(graph, noise((1, 20, 2), (1, 21, 2)))
+    assert len(plannings) == 2
+
+
+@pytest.mark.parametrize("usual", [OPEN, 1, 24, 32, 33])
+def test_buckets_do_not_overlap(usual):
+    declared = Tensor(tensor_type(F32, (OPEN,)))
+
+    def coarse(n):
+        return coarse_buckets(declared, (n,), (usual,))[0]
+
+    for bucket_of in (coarse, lambda n: fine(coarse(n), n)):
+        for n in range(140):
+            assert n in bucket_of(n)
+            assert {bucket_of(other) for other in bucket_of(n)} == {bucket_of(n)}
