@@ -23,6 +23,7 @@ typedef enum {
   NK_UNARY_HARD_SWISH,
   NK_UNARY_GELU,
   NK_UNARY_GELU_TANH,
+  NK_UNARY_ERF,
 } nk_unary_function;
 
 // Integers wrap around, and fail with NK_STATUS_DIVISION_BY_ZERO.

@@ -22,6 +22,13 @@ NK_INLINE vf gelu_tanh(vf x) {
   return x * vf_logistic(x * NK_POLYNOMIAL(x * x, linear * 0.044715f, linear));
 }
 
+// Near 0 the difference would cancel, so there it is the Taylor series.
+NK_INLINE vf error_function(vf x) {
+  const vf series = x * NK_POLYNOMIAL(x * x, -8.5483270e-4f, 5.2239776e-3f, -2.6866171e-2f,
+                                      0.11283792f, -0.37612639f, 1.1283792f);
+  return vf_select(vf_abs(x) < 0.5f, series, 2.0f * vf_normal_cdf(x * 1.41421356f) - 1.0f);
+}
+
 #ifdef NK_X86
 // Within an ulp or so. With an estimate y and e = 1 - x y^2, the result is y / sqrt(1 - e), or
 // y (1 + e / 2 + 3 e^2 / 8 + ...). If y is 0, infinite or NaN, then e is not finite.
@@ -94,6 +101,7 @@ NK_MAP_LOOP(unary, nk_unary_params) {
       CASE(HARD_SWISH, vf_hard_swish(x));
       CASE(GELU, x * vf_normal_cdf(x));
       CASE(GELU_TANH, gelu_tanh(x));
+      CASE(ERF, error_function(x));
   }
   return NK_STATUS_OK;
 }

@@ -6,6 +6,18 @@ NK_INLINE vf store_power(float* to, vf exponent, int n) {
   return power;
 }
 
+// The logarithm of a row's sum of powers, of which the largest is 1. A sum near 1 has lost the
+// others' digits, so those are added up again for the series of log(1 + rest).
+NK_INLINE vf log_of_sum(vf sum, const float* powers, int64_t length) {
+  if (!(sum[0] < NK_EXP_SCALE * (1 + 0x1p-6f))) return vf_log(sum / NK_EXP_SCALE, false);
+  vf rest;
+#define POWER vf_read(powers + i, n)
+  NK_SUM_ROW(rest, length, vf_select(POWER < NK_EXP_SCALE / 2, POWER, (vf){0}));
+#undef POWER
+  rest /= NK_EXP_SCALE;
+  return rest * NK_POLYNOMIAL(rest, -1.0f / 4, 1.0f / 3, -1.0f / 2, 1);
+}
+
 NK_INLINE void softmax_rows(nk_softmax_params p, const float* input, float* output, int64_t rows) {
   const int64_t length = p.length;
   vf largest[NK_MAX_ROWS], sums[NK_MAX_ROWS];
@@ -18,7 +30,7 @@ NK_INLINE void softmax_rows(nk_softmax_params p, const float* input, float* outp
   }
   for (int64_t row = 0; row < rows; row++, output += length) {
     if (p.log) {
-      const vf log_sum = vf_log(sums[row] / NK_EXP_SCALE, false);
+      const vf log_sum = log_of_sum(sums[row], output, length);
       NK_EACH_VECTOR(0, length, vf_write(output + i, EXPONENT - log_sum, n));
     } else {
       const vf share = 1.0f / sums[row];

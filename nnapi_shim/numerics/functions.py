@@ -28,6 +28,10 @@ def hard_swish(x: Array) -> Array:
     return np.asarray(x * np.clip(x + 3, 0, 6) / 6)
 
 
+def erf(x: Array) -> Array:
+    return precisely(np.vectorize(math.erf, otypes=[np.float64]), x)
+
+
 def gelu(x: Array) -> Array:
     erfc = np.vectorize(math.erfc, otypes=[np.float64])
     return np.asarray(0.5 * x * precisely(erfc, x * -math.sqrt(0.5)))

@@ -10,10 +10,12 @@ from nnapi_shim.passes.padding import fold_padding
 from nnapi_shim.passes.reshapes import merge_reshapes
 from nnapi_shim.passes.shared_matrices import share_matrices
 from nnapi_shim.passes.strided_copies import make_strided_copies
+from nnapi_shim.passes.transposes import sink_transposes
 from nnapi_shim.primitives import Primitive
 
 PASSES = (
     expand_composites,
+    sink_transposes,
     transpose_left_operands,
     share_matrices,
     make_strided_copies,  # After every pass that reads the axes of a Move.

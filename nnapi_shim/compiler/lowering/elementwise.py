@@ -14,7 +14,7 @@ from nnapi_shim.graph import Element, Tensor, TensorType
 from nnapi_shim.numerics.clamp import ACTIVATION_CLAMPS, Clamp
 from nnapi_shim.numerics.quantized_functions import comparison_keys
 from nnapi_shim.ops import Call, evaluate
-from nnapi_shim.ops.defs.conversion import saturates
+from nnapi_shim.ops.defs.conversion import in_units, saturates
 from nnapi_shim.ops.defs.unary import CLAMPS, fails_below_zero
 from nnapi_shim.ops.schema.operand_types import undeclared
 from nnapi_shim.primitives.elementwise import COMPARISONS, QUANTIZED_FUNCTIONS, Lut, every_value
@@ -195,7 +195,11 @@ def _magnitude(b: Builder, call: Call) -> Tensor:
 def _convert(b: Builder, call: Call) -> Tensor:
     if call.input.type.is_quantized and not call.output.type.is_float:
         return _tabulate(b, call)
-    return b.convert(call.input, call.output.type)
+    x, to = call.input, call.output.type
+    if to.is_quantized and call.ties_to_even:
+        units = unary(b, UnaryFunction.ROUND, binary(b, BinaryFunction.DIV, x, to.scale))
+        return b.retype(b.convert(units, in_units(to)), to)
+    return b.convert(x, to)
 
 
 @lowers(OperationCode.CAST)

@@ -68,11 +68,9 @@ def _bilinear(b: Builder, call: Call) -> Tensor:
 
 @lowers(OperationCode.RESIZE_NEAREST_NEIGHBOR)
 def _nearest(b: Builder, call: Call) -> Tensor:
-    image = stored_as(b, call.input, call.output)
-    rows, columns = (2, 3) if call.nchw else (1, 2)
+    image = b.to_nhwc(stored_as(b, call.input, call.output), call.nchw)
+    shape = _result_shape(call)
     # Whole rows are cheap to copy, so columns are picked while there are the fewest rows.
-    grows = call.output.shape[rows] > image.shape[rows]
-    for axis in (columns, rows) if grows else (rows, columns):
-        indices = nearest(image.shape[axis], call.output.shape[axis], sampling_of(call))
-        image = take(b, image, indices, axis)
-    return image
+    for axis in (2, 1) if shape[1] > image.shape[1] else (1, 2):
+        image = take(b, image, nearest(image.shape[axis], shape[axis], sampling_of(call)), axis)
+    return b.from_nhwc(image, call.nchw)

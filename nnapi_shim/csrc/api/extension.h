@@ -67,6 +67,7 @@ typedef enum {
   SHIM_WHERE,
   SHIM_ZEROS_LIKE,
   SHIM_COMPOSITE,
+  SHIM_ERF,
 } shim_operation_code;
 
 // Attribute of a compilation: its thread count, as one uint32_t.

@@ -1,12 +1,14 @@
 """Changes of element type."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nnapi_shim._enums import OperandCode, OperationCode
-from nnapi_shim.graph import UNKNOWN, Array, Element, TensorType
+from nnapi_shim.graph import UNKNOWN, Array, Element, PerTensor, TensorType
 from nnapi_shim.numerics import functions
 from nnapi_shim.numerics.functions import truth
-from nnapi_shim.numerics.quantization import converted
+from nnapi_shim.numerics.quantization import converted, store
 from nnapi_shim.numerics.quantized_functions import requantize
 from nnapi_shim.ops.defs.unary import input_shape
 from nnapi_shim.ops.schema.call import Call
@@ -39,15 +41,25 @@ def _check_quantize(call: Call) -> None:
 
 
 def _quantize(call: Call) -> Array:
-    x = call.input
-    return requantize(x, call.output.type) if x.type.is_quantized else np.asarray(x.array)
+    x, to = call.input, call.output.type
+    if x.type.is_quantized:
+        return requantize(x, to)
+    if not call.ties_to_even:
+        return np.asarray(x.array)
+    units = np.rint(x.array.astype(np.float32) / np.float32(to.scale))
+    return store(units, in_units(to))
+
+
+def in_units(of: TensorType) -> TensorType:
+    """The same stored values, with a scale of 1."""
+    return replace(of, quantization=PerTensor(1.0, of.zero_point))
 
 
 Op(
     code=OperationCode.QUANTIZE,
     types=FLOATS,
     extended_types=(*QUANT8, S16),
-    inputs=(Slot("input"),),
+    inputs=(Slot("input"), dialect("ties_to_even")),  # Of floats. Android's go away from zero.
     outputs=(Slot("output", QUANT8, _extended_quantized_types),),
     check=_check_quantize,
     shape=input_shape,

@@ -131,6 +131,7 @@ _declare(OperationCode.EXP, _of(partial(functions.precisely, np.exp)), (), _QUAN
 _declare(OperationCode.LOG, _log, (), _QUANTIZED)
 _declare(OperationCode.SIN, _of(np.sin))
 _declare(OperationCode.COS, _of(np.cos))
+_declare(OperationCode.ERF, _of(functions.erf))
 _declare(OperationCode.ELU, _elu, (), QUANT8, _ALPHA)
 _declare(OperationCode.LEAKY_RELU, _leaky_relu, _QUANTIZED, (), _ALPHA)
 _declare(OperationCode.GELU, _either_gelu, _QUANTIZED, (), flag("approximate"))

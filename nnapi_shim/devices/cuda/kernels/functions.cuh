@@ -65,6 +65,7 @@ UNARY(cos, cosf(x))
 UNARY(logistic, (x < 0.0f ? expf(-fabsf(x)) : 1.0f) * __fdividef(1.0f, 1.0f + expf(-fabsf(x))))
 UNARY(tanh, tanhf(x))
 UNARY(hard_swish, x*(clamp_float(x + 3.0f, 0.0f, 6.0f) * (1.0f / 6)))
+UNARY(erf, erff(x))
 UNARY(gelu, x* fmaf(erff(x * 0.70710678f), 0.5f, 0.5f))
 // (1 + tanh u) / 2 is the logistic function of 2u, where u = sqrt(2 / pi) (x + 0.044715 x^3).
 UNARY(gelu_tanh, x* float_logistic(x* fmaf(x* x, 1.5957691f * 0.044715f, 1.5957691f)))

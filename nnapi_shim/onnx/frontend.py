@@ -1,0 +1,126 @@
+"""An ONNX model for a Session."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from nnapi_shim._frontend import Array, Frontend, Graph, ModelError, Shape, Signature
+from nnapi_shim.client import Model, NnapiError, Operand
+from nnapi_shim.onnx import survey
+from nnapi_shim.onnx.model import Node, read_model
+from nnapi_shim.onnx.translation import Translation
+from nnapi_shim.onnx.values import Value, Writer, const
+from nnapi_shim.tflite.library.private import infer_shapes
+from nnapi_shim.tflite.library.target import Target
+from nnapi_shim.tflite.mapping.builder import Builder
+from nnapi_shim.tflite.model.graph import Tensor
+from nnapi_shim.tflite.model.refusals import Declined
+
+
+class OnnxFrontend(Frontend):
+    def __init__(self, content: memoryview, folder: Path | None, target: Target) -> None:
+        self._model, self._target = read_model(content, folder), target
+        self._operators = survey.count_operators(self._model)
+        self._settings = survey.settings(self._model)
+        self.signatures = [Signature("main", self._model.inputs, self._model.outputs)]
+
+    def operators(self) -> Counter[str]:
+        return self._operators.copy()
+
+    def settings(self, signature: Signature) -> Collection[int]:
+        return self._settings
+
+    def build(
+        self, signature: Signature, shapes: Sequence[Shape], settings: Mapping[int, Array]
+    ) -> Graph:
+        is_open = [
+            port.shape != shape for port, shape in zip(signature.inputs, shapes, strict=True)
+        ]
+        inputs = [
+            const(np.array(settings[i]))
+            if i in settings
+            else Value(Tensor(port.dtype, shapes[i]), is_open[i])
+            for i, port in enumerate(signature.inputs)
+        ]
+        writer, translation = Writer(self._target), Translation(self._model.functions)
+        with writer.writing():
+            results = translation.run(self._model.graph, inputs)
+            named = dict(zip(self._model.graph.outputs, results, strict=True))
+            for port in signature.outputs:
+                if (found := named[port.name].dtype) != port.dtype:
+                    raise ModelError(f"output {port.name!r} is {found}, not {port.dtype}")
+            outputs = list(map(writer.admit, named.values()))
+
+        builder, nodes = writer.builder, translation.nodes
+        if writer.is_standard:
+            builder, nodes = _rewritten(writer, translation.origins, outputs)
+        positions = {x.tensor: i for i, x in enumerate(inputs)}
+        for x in outputs:
+            builder.operand(x.tensor)
+        if not builder.inputs:  # NNAPI wants at least one.
+            builder.require_input(Tensor(np.dtype(np.float32), (1,)))
+        builder.finish([x.tensor for x in outputs])
+        sources = list(map(positions.get, builder.inputs))
+        known = [x.tensor.shape if builder.knows_shape(x.tensor) else None for x in outputs]
+        graph = Graph(builder.model, sources, known, nodes=nodes)
+        if not (writer.is_specialized or builder.is_shape_specialized):
+            written = [y.tensor for _, results in writer.calls for y in results]
+            ranks = {builder.operand(y): y.rank for y in written if builder.knows_shape(y)}
+            graph.serves = partial(_serves, shapes, is_open)
+            graph.resize = partial(_resize, graph.model, sources, graph.serves, ranks)
+        return graph
+
+
+def _rewritten(
+    writer: Writer, origins: Sequence[Node], outputs: Sequence[Value]
+) -> tuple[Builder, list[tuple[int, str]]]:
+    """For a library or a driver of another maker: only the operations that the outputs need."""
+    needed, live = set(outputs), []
+    for (call, results), node in reversed(list(zip(writer.calls, origins, strict=True))):
+        if not needed.isdisjoint(results):
+            needed.update(call.sources)
+            live.append((call, results, node))
+    builder, nodes = Builder(writer.target, has_host=False), []
+    refusals: dict[str, Node] = {}
+    for call, results, node in reversed(live):
+        try:
+            if not all(y.has_shape for y in results) and not writer.target.is_ours:
+                raise Declined("a shape that depends on data needs this package's NNAPI library")
+            call.add_to(builder, results)
+        except (Declined, NnapiError) as error:
+            refusals.setdefault(str(error), node)
+        nodes += [(node.index, node.name)] * (builder.operation_count - len(nodes))
+    if refusals:
+        raise ModelError("; ".join(f"{node}: {cause}" for cause, node in refusals.items()))
+    return builder, nodes
+
+
+def _serves(built_for: Sequence[Shape], is_open: Sequence[bool], shapes: Sequence[Shape]) -> bool:
+    return all(
+        len(old) == len(new) and 0 not in (*old, *new) and (old == new or may_change)
+        for old, new, may_change in zip(built_for, shapes, is_open, strict=True)
+    )
+
+
+def _resize(
+    model: Model,
+    sources: Sequence[int | None],
+    serves: Callable[[Sequence[Shape]], bool],
+    ranks: Mapping[Operand, int],
+    shapes: Sequence[Shape],
+) -> list[Shape | None] | None:
+    """The model is right for other sizes while each tensor keeps its rank, and has elements."""
+    if not serves(shapes):
+        return None
+    sizes = ((1,) if i is None else shapes[i] or (1,) for i in sources)
+    inputs = list(zip(model.inputs, sizes, strict=True))
+    try:
+        found = infer_shapes(model, inputs, [*ranks, *model.outputs])
+    except Declined:
+        return None
+    pairs = zip(found, ranks.values(), strict=False)
+    fits = all(shape is not None and len(shape) == rank and all(shape) for shape, rank in pairs)
+    return found[len(ranks) :] if fits else None

@@ -1,0 +1,1 @@
+"""How each ONNX operator becomes NNAPI operations: a module for each family."""

@@ -1,0 +1,183 @@
+"""Operators that address elements by data."""
+
+import numpy as np
+
+from nnapi_shim._enums import OperationCode as Op
+from nnapi_shim.onnx.arrays import (
+    along,
+    arange,
+    axis_of,
+    broadcast,
+    clip,
+    concat,
+    cut,
+    dim,
+    dims,
+    equal,
+    flip,
+    ints,
+    move_axis,
+    product,
+    require,
+    reshape,
+    squeeze,
+    take,
+    transpose,
+    unsqueeze,
+    vector,
+    where,
+)
+from nnapi_shim.onnx.operators.table import operator
+from nnapi_shim.onnx.values import (
+    Call,
+    Value,
+    binary,
+    blank,
+    cast,
+    const,
+    emit,
+    shape_of,
+    widened,
+    writer,
+)
+
+_REDUCTIONS = "a reduction other than add"
+
+
+def _from_zero(indices: Value, x: Value, start: int, end: int | None = None) -> Value:
+    """Indices into one axis of x, or tuples of them into several, which may count from the end."""
+    if indices.is_constant and (indices.value >= 0).all():
+        return indices
+    sizes = cast(dim(x, start) if end is None else dims(x, start, end), indices.dtype)
+    return where(indices < 0, indices + sizes, indices)
+
+
+@operator("Gather")
+def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
+    return take(x, _from_zero(indices, x, axis_of(axis, x.rank)), axis)
+
+
+@operator("GatherElements")
+def gather_elements(x: Value, indices: Value, *, axis: int = 0) -> Value:
+    axis = axis_of(axis, x.rank)
+    others = {a: (0, dim(indices, a), 1) for a in range(x.rank) if a != axis}
+    rows, places = (move_axis(each, axis, -1) for each in (cut(x, others), indices))
+    last = x.rank - 1
+    picked = emit(Op.GATHER, rows, last, _from_zero(places, x, axis), last, extended=True)
+    return move_axis(picked, -1, axis)
+
+
+def _grid(like: Value, axis: int) -> Value:
+    """Each element's index along the axis."""
+    return broadcast(along(arange(dim(like, axis)), axis, like.rank), shape_of(like))
+
+
+@operator("GatherND")
+def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    depth = batch_dims + _tuple_length(indices)
+    indices = cast(_from_zero(indices, x, batch_dims, depth), np.int64)
+    batches = [_grid(cut(indices, {-1: (0, 1, 1)}), axis) for axis in range(batch_dims)]
+    rank = indices.rank - 1 + x.rank - depth
+    return emit(Op.GATHER_ND, x, concat([*batches, indices], -1), rank=rank)
+
+
+def _tuple_length(indices: Value) -> int:
+    """NonZero's count depends on data, but not the length of its tuples."""
+    sources = indices.made_by(Op.TRANSPOSE)
+    if not indices.has_shape and sources and (found := sources[0].made_by(Op.TRANSPOSE)):
+        indices = found[0].made_by(Op.SLICE)[0] if found[0].made_by(Op.SLICE) else indices
+    return indices.present_shape[-1]
+
+
+def _scatter(x: Value, tuples: Value, updates: Value, depth: int, reduction: str) -> Value:
+    """`tuples` index the first `depth` axes. Of several updates of one place, the last stays."""
+    require(reduction in ("none", "add"), f"it has the reduction {reduction!r}")
+    count = product(dims(tuples, 0, -1))
+    tuples = reshape(tuples, vector(count, depth))
+    updates = reshape(updates, vector(count, dims(x, depth)))
+    if reduction == "add":
+        addends = widened(cast(updates, np.float32) if x.is_float else updates)
+        sums = emit(Op.SCATTER_ND, tuples, addends, shape_of(x), like=addends.dtype, rank=x.rank)
+        return x + cast(sums, x.dtype)
+    if updates.has_shape and 0 in updates.present_shape:
+        return x
+    operands = tuples, dims(x, 0, depth), arange(count), const(-1, np.int64)
+    chosen = emit(Op.SPARSE_TO_DENSE, *operands, like=np.int64, rank=depth)
+    is_kept = unsqueeze(chosen < 0, *range(depth, x.rank))
+    padded = concat([updates, broadcast(const(0, x.dtype), vector(1, dims(x, depth)))], 0)
+    return where(is_kept, x, take(padded, clip(chosen, 0), 0))
+
+
+@operator("ScatterND", limits=_REDUCTIONS)
+def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
+    depth = _tuple_length(indices)
+    return _scatter(x, _from_zero(indices, x, 0, depth), updates, depth, reduction)
+
+
+@operator("Scatter", "ScatterElements", limits=_REDUCTIONS)
+def scatter_elements(
+    x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none"
+) -> Value:
+    axis = axis_of(axis, x.rank)
+    places = cast(_from_zero(indices, x, axis), np.int64)
+    columns = [unsqueeze(places if a == axis else _grid(places, a), -1) for a in range(x.rank)]
+    return _scatter(x, concat(columns, -1), updates, x.rank, reduction)
+
+
+@operator("OneHot", settings=[1], since=11)
+def one_hot(indices: Value, depth: Value, values: Value, *, axis: int = -1) -> Value:
+    count, places = cast(reshape(depth, ()), np.int64), unsqueeze(cast(indices, np.int64), axis)
+    is_hot = equal(
+        where(places < 0, places + count, places), along(arange(count), axis, places.rank)
+    )
+    return where(is_hot, take(values, const(1), 0), take(values, const(0), 0))
+
+
+@operator("NonZero")
+def non_zero(x: Value) -> Value:
+    require(x.rank, "its input is a scalar")
+    results = blank(np.int64, 2), blank(np.int32, 1)
+    padded, extent = writer().write(Call(Op.WHERE, [cast(x, np.bool_)]), results)
+    return transpose(emit(Op.SLICE, padded, np.zeros(2, np.int32), extent, extended=True), (1, 0))
+
+
+@operator("Compress")
+def compress(x: Value, condition: Value, *, axis: int | None = None) -> Value:
+    return take(reshape(x, [-1]) if axis is None else x, squeeze(non_zero(condition), 0), axis or 0)
+
+
+@operator("TopK", settings=[1])
+def top_k(
+    x: Value, k: Value | int, *, axis: int = -1, largest: int = 1, sorted: int = 1
+) -> list[Value]:
+    def ranked(each: Value) -> Value:
+        """Its own inverse. Unlike the negation of an integer, it cannot overflow."""
+        return each if largest else -each if x.is_float else -1 - each
+
+    rows = ranked(widened(move_axis(x, axis, -1)))
+    count = k if isinstance(k, Value) and not k.is_constant else ints(k)[0]
+    results = blank(rows.dtype, x.rank), blank(np.int32, x.rank)
+    values, indices = writer().write(Call(Op.TOPK_V2, [rows, count], dialect=True), results)
+    pair = cast(ranked(values), x.dtype), cast(indices, np.int64)
+    return [move_axis(each, -1, axis) for each in pair]
+
+
+def _index_operator(name: str, op: Op) -> None:
+    @operator(name, limits="int64")
+    def index(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Value:
+        axis = axis_of(axis, x.rank)
+        rows = widened(flip(x, axis) if select_last_index else x)
+        found = cast(emit(op, rows, axis, like=np.int32, rank=x.rank - 1), np.int64)
+        found = dim(x, axis) - 1 - found if select_last_index else found
+        return unsqueeze(found, axis) if keepdims else found
+
+
+_index_operator("ArgMax", Op.ARGMAX)
+_index_operator("ArgMin", Op.ARGMIN)
+
+
+@operator("Hardmax", since=13)
+def hardmax(x: Value, *, axis: int = -1) -> Value:
+    axis = axis_of(axis, x.rank)
+    first = unsqueeze(emit(Op.ARGMAX, x, axis, like=np.int64, rank=x.rank - 1), axis)
+    return cast(binary(Op.EQUAL, first, along(arange(dim(x, axis)), axis, x.rank)), x.dtype)

@@ -1,0 +1,276 @@
+"""Quantised tensors. An operator on them is its float form between two conversions."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim._enums import OperationCode as Op
+from nnapi_shim.onnx import quantized
+from nnapi_shim.onnx.arrays import (
+    along,
+    arange,
+    axis_of,
+    clip,
+    concat,
+    dim,
+    dims,
+    move_axis,
+    reduce,
+    require,
+    reshape,
+    take,
+    transpose,
+    vector,
+)
+from nnapi_shim.onnx.model import dtype_of
+from nnapi_shim.onnx.operators.products import dense, gemm, matmul
+from nnapi_shim.onnx.operators.table import MICROSOFT, TABLE, inlined, operator
+from nnapi_shim.onnx.operators.windows import convolution
+from nnapi_shim.onnx.values import Value, cast, const, unary, writer
+from nnapi_shim.tflite.model.constants import Packed
+from nnapi_shim.tflite.model.graph import Array, Tensor, constant
+
+_BYTES = (np.int8, np.uint8)
+_NARROW = "elements of under 8 bits, but in constants; 8-bit floats"
+_BLOCK_MULTIPLE = 16  # Other sizes have no fast kernel.
+_INT8_ACCURACY = (0, 4)  # MatMulNBits' levels: none given, and int8.
+
+inlined("DynamicQuantizeLinear")
+
+
+def _int8_form(dtype: np.dtype[Any], scale: Value, zero: Value | None) -> Tensor | None:
+    """The type of the int8 tensor that has the same numbers, if NNAPI has one."""
+    if dtype not in _BYTES or not scale.is_constant or (zero and not zero.is_constant):
+        return None
+    scales = scale.value.ravel().astype(np.float32)
+    zeros = np.broadcast_to(zero.value.ravel() if zero else 0, scales.shape).astype(np.int32)
+    zeros -= 128 * (dtype == np.uint8)
+    is_valid = scales.size and (scales >= np.finfo(np.float32).tiny).all() and scales.max() < np.inf
+    if not is_valid or (scales.size > 1 and (zeros.any() or scale.rank > 1)):
+        return None
+    return Tensor(np.dtype(np.int8), (), tuple(scales.tolist()), tuple(zeros.tolist()))
+
+
+def _spread(parameter: Value, x: Value, axis: int, block_size: int) -> Value:
+    """A scale or a zero point, as float32 that broadcasts against x."""
+    parameter = cast(parameter, np.float32)
+    if block_size:
+        return take(parameter, arange(dim(x, axis)) / block_size, axis)
+    if all(size == 1 for size in parameter.shape):
+        return reshape(parameter, ())
+    return along(parameter, axis, x.rank) if parameter.rank == 1 else parameter
+
+
+@operator("DequantizeLinear", MICROSOFT + "DequantizeLinear", limits=_NARROW)
+def dequantize(
+    x: Value,
+    scale: Value,
+    zero: Value | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Value:
+    dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
+    form = None if block_size else _int8_form(x.dtype, scale, zero)
+    if form and (len(form.scales) == 1 or x.is_constant):
+        axis = axis_of(axis, x.rank) if len(form.scales) > 1 else 0
+        fits = len(form.scales) == 1 or x.shape[axis] == len(form.scales)
+        require(fits, f"it has {len(form.scales)} scales for axis {axis}")
+        return quantized.dequantize(
+            quantized.as_int8(x, form.scales, form.zero_points, axis), dtype
+        )
+    steps = cast(x, np.float32)
+    steps = steps - _spread(zero, x, axis, block_size) if zero else steps
+    return cast(steps * _spread(scale, x, axis, block_size), dtype)
+
+
+@operator("QuantizeLinear", MICROSOFT + "QuantizeLinear", limits=_NARROW)
+def quantize(
+    x: Value,
+    scale: Value,
+    zero: Value | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Value:
+    dtype = zero.dtype if zero else dtype_of(output_dtype) if output_dtype else np.dtype(np.uint8)
+    require(dtype.kind in "iu" and dtype.itemsize <= 2, f"it quantises to {dtype}")
+    form = _int8_form(dtype, scale, zero) if x.dtype == np.float32 and not x.is_constant else None
+    if form and len(form.scales) == 1:
+        return quantized.as_integers(quantized.quantize(x, form), dtype)
+    ratios = cast(x, np.float32) / _spread(scale, x, axis, block_size)
+    steps = unary(
+        Op.ROUND, cast(cast(ratios, dtype_of(precision) if precision else scale.dtype), np.float32)
+    )
+    steps = steps + _spread(zero, x, axis, block_size) if zero else steps
+    return cast(clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+
+
+def _real(x: Value, scale: Value, zero: Value | None, axis: int = 0) -> Value:
+    return dequantize(x, cast(scale, np.float32), zero, axis=axis)
+
+
+def _stored(y: Value, scale: Value, zero: Value | None, like: Value) -> Value:
+    return quantize(y, cast(scale, np.float32), zero or const(0, like.dtype))
+
+
+def _real_bias(bias: Value | None, scale: Value, other: Value) -> Value | None:
+    return bias and cast(bias, np.float32) * reshape(cast(scale * other, np.float32), [-1])
+
+
+@operator("QLinearConv")
+def quantized_convolution(*inputs: Value, **attributes: Any) -> Value:
+    image, weights, (scale, zero, bias, *_) = inputs[:3], inputs[3:6], (*inputs[6:], None)
+    operands = _real(*image), _real(*weights), _real_bias(bias, image[1], weights[1])  # type: ignore[arg-type]
+    return _stored(convolution(*operands, **attributes), scale, zero, image[0])  # type: ignore[arg-type]
+
+
+@operator("QLinearMatMul")
+def quantized_matmul(*inputs: Any) -> Value:
+    result = matmul(_real(*inputs[:3], -2), _real(*inputs[3:6], -1))
+    return _stored(result, *inputs[6:], inputs[0])
+
+
+@operator(MICROSOFT + "QGemm")
+def quantized_gemm(*inputs: Any, alpha: float = 1.0, transa: int = 0, transb: int = 0) -> Value:
+    a, b, (bias, scale, zero, *_) = inputs[:3], inputs[3:6], (*inputs[6:], None, None, None)
+    operands = _real(*a), _real(*b, 1 - transb), _real_bias(bias, a[1], b[1])
+    result = gemm(*operands, alpha=alpha, beta=alpha, transa=transa, transb=transb)
+    return _stored(result, scale, zero, a[0]) if scale else result
+
+
+def _quantized_form(name: str, count: int, *inputs: Any, **attributes: Any) -> Value:
+    """Each of `count` inputs comes with its scale and zero point, and then come the result's."""
+    mapping = TABLE[name].mapping
+    assert mapping is not None
+    operands = [_real(*inputs[3 * i : 3 * i + 3]) for i in range(count)]
+    channels_last = attributes.pop("channels_last", 0)
+    result: Any = mapping(
+        *(move_axis(x, -1, 1) if channels_last else x for x in operands), **attributes
+    )
+    scale, zero, *_ = *inputs[3 * count :], None
+    return _stored(move_axis(result, 1, -1) if channels_last else result, scale, zero, inputs[0])
+
+
+for _name in ["Add", "Mul", "AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax"]:
+    _count = 2 if _name in ("Add", "Mul") else 1
+    operator(f"{MICROSOFT}QLinear{_name}")(partial(_quantized_form, _name, _count))
+
+
+@operator(MICROSOFT + "QLinearConcat")
+def quantized_concat(scale: Value, zero: Value, *inputs: Any, axis: int) -> Value:
+    parts = [_real(*inputs[i : i + 3]) for i in range(0, len(inputs), 3)]
+    return _stored(concat(parts, axis), scale, zero, inputs[0])
+
+
+def _steps(x: Value, zero: Value | None, axis: int) -> Value:
+    """As int32, less the zero point."""
+    x = cast(x, np.int32)
+    if zero is None:
+        return x
+    return x - cast(_spread(zero, x, axis, 0), np.int32)
+
+
+@operator("MatMulInteger")
+def integer_matmul(
+    a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
+) -> Value:
+    return matmul(_steps(a, a_zero, -2), _steps(b, b_zero, -1))
+
+
+@operator("ConvInteger")
+def integer_convolution(
+    x: Value,
+    weights: Value,
+    zero: Value | None = None,
+    weights_zero: Value | None = None,
+    **attributes: Any,
+) -> Value:
+    """Sums in float32, which is exact up to 2^24."""
+    operands = _steps(x, zero, 1), _steps(weights, weights_zero, 0)
+    image, taps = (cast(each, np.float32) for each in operands)
+    return cast(unary(Op.ROUND, convolution(image, taps, **attributes)), np.int32)
+
+
+@operator(MICROSOFT + "DynamicQuantizeMatMul")
+def dynamic_matmul(
+    x: Value, weights: Value, scale: Value, zero: Value | None = None, bias: Value | None = None
+) -> Value:
+    """Our kernels give each row of x a scale of its own, which is finer than one for all."""
+    if weights.is_constant and weights.rank == 2 and x.rank and not writer().is_standard:
+        scales = (
+            np.broadcast_to(scale.value.ravel(), weights.shape[1]) if scale.is_constant else None
+        )
+        zeros = (zero.value.ravel().astype(np.float32) if zero else 0) - 128 * (
+            weights.dtype == np.uint8
+        )
+        if scales is not None and _int8_form(np.dtype(np.int8), const(scales), None):
+            steps = quantized.as_int8(
+                transpose(weights, (1, 0)), scales.tolist(), [0] * len(scales), 0
+            )
+            y = dense(x, steps, bias)
+            return (
+                y - reduce(Op.REDUCE_SUM, x, [x.rank - 1], True) * (zeros * scales)
+                if np.any(zeros)
+                else y
+            )
+    y = matmul(x, _real(weights, scale, zero, -1))
+    return y + bias if bias else y
+
+
+def _unpacked(packed: Value, bits: int, rows: int, columns: int) -> Array:
+    """The low bits of a byte come first."""
+    parts = packed.value.reshape(rows, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8)
+    return (parts & (1 << bits) - 1).reshape(rows, -1)[:, :columns]
+
+
+@operator(MICROSOFT + "MatMulNBits", limits="group indices; weights that are computed")
+def blockwise_matmul(
+    x: Value,
+    weights: Value,
+    scales: Value,
+    zeros: Value | None = None,
+    groups: Value | None = None,
+    bias: Value | None = None,
+    *,
+    k: int,
+    n: int,
+    block_size: int,
+    bits: int = 4,
+    accuracy_level: int = 0,
+) -> Value:
+    require(bits in (2, 4, 8) and not groups, f"it has {bits} bits, or group indices")
+    count, middle = -(-k // block_size), 1 << bits - 1
+    require(
+        weights.value.size * 8 == n * count * block_size * bits, "its weights have another size"
+    )
+    units = scales.value.reshape(n, count).astype(np.float32)
+    offsets = np.full((n, count), middle, np.float32)
+    if zeros:
+        offsets[:] = (
+            zeros.value.reshape(n, count) if zeros.is_float else _unpacked(zeros, bits, n, count)
+        )
+    rows, shift = cast(x, np.float32), bias and cast(bias, np.float32)
+    with np.errstate(over="ignore"):
+        halves = units.astype(np.float16)
+    has_kernel = bits == 4 and k % block_size == block_size % _BLOCK_MULTIPLE == 0
+    is_close = (abs(halves - units) <= 2**-10 * abs(units).max(1, keepdims=True)).all()
+    if not (has_kernel and is_close and accuracy_level in _INT8_ACCURACY) or writer().is_standard:
+        steps = _unpacked(weights, bits, n, count * block_size).reshape(n, count, -1)
+        real = ((steps - offsets[..., None]) * units[..., None]).reshape(n, -1)[:, :k]
+        return cast(dense(rows, const(real), shift), x.dtype)
+
+    nibbles = Packed((weights.value.ravel() ^ np.uint8(0x88)).view(np.int8), (n, k), bits)
+    blocks = Tensor(np.dtype(np.int8), (n, k), load=nibbles, block_scales=constant(halves))
+    y = dense(rows, Value(blocks), shift)
+    if (offsets != middle).any():  # The kernel takes no zero points, so their part is added.
+        sums = reduce(
+            Op.REDUCE_SUM, reshape(rows, vector(dims(x, 0, -1), count, block_size)), [x.rank]
+        )
+        y += dense(sums, const((middle - offsets) * halves))
+    return cast(y, x.dtype)
