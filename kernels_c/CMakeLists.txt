@@ -44,6 +44,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set(avx2 -mavx2 -mfma -mf16c)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
   add_isa(AVX2 "${simd_sources}" "vpaddd %ymm0, %ymm0, %ymm0" ${avx2})
+  add_isa(AVXVNNI "${simd_sources}" "{vex} vpdpbusd %ymm0, %ymm0, %ymm0"
+    -DNK_BUILD_AVX2 ${avx2} -mavxvnni)
   add_isa(AVX512 "${simd_sources}" "vpdpbusd %zmm0, %zmm0, %zmm0" ${avx512})
   add_isa(AMX "${amx_sources}" "tilerelease" -DNK_BUILD_AVX512 ${avx512} -mamx-tile -mamx-int8)
 else()

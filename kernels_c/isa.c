@@ -9,9 +9,9 @@
 enum { EAX, EBX, ECX, EDX };
 
 // For the features that older compilers' builtin does not know.
-static bool has_cpuid_bit(unsigned leaf, int word, int bit) {
+static bool has_cpuid_bit(unsigned leaf, unsigned subleaf, int word, int bit) {
   unsigned words[4];
-  return __get_cpuid_count(leaf, 0, &words[EAX], &words[EBX], &words[ECX], &words[EDX]) &&
+  return __get_cpuid_count(leaf, subleaf, &words[EAX], &words[EBX], &words[ECX], &words[EDX]) &&
          (words[word] >> bit & 1);
 }
 
@@ -28,14 +28,15 @@ __attribute__((unused)) static bool may_use_tiles(void) {
 // A probe for each compile flag in CMakeLists.txt, and for what that flag implies.
 #define HAS_mavx2 (SUPPORTS("avx2") && SUPPORTS("popcnt"))
 #define HAS_mfma SUPPORTS("fma")
-#define HAS_mf16c has_cpuid_bit(1, ECX, 29)
+#define HAS_mf16c has_cpuid_bit(1, 0, ECX, 29)
+#define HAS_mavxvnni has_cpuid_bit(7, 1, EAX, 4)
 #define HAS_mavx512f SUPPORTS("avx512f")
 #define HAS_mavx512bw SUPPORTS("avx512bw")
 #define HAS_mavx512dq SUPPORTS("avx512dq")
 #define HAS_mavx512vl SUPPORTS("avx512vl")
 #define HAS_mavx512vnni SUPPORTS("avx512vnni")
-#define HAS_mamx_tile (has_cpuid_bit(7, EDX, 24) && may_use_tiles())
-#define HAS_mamx_int8 has_cpuid_bit(7, EDX, 25)
+#define HAS_mamx_tile (has_cpuid_bit(7, 0, EDX, 24) && may_use_tiles())
+#define HAS_mamx_int8 has_cpuid_bit(7, 0, EDX, 25)
 
 #else
 #include <sys/auxv.h>

@@ -39,6 +39,8 @@ const char* nk_status_text(nk_status status);
 #define NK_THIS_ISA NK_ISA_AMX
 #elif defined(NK_BUILD_AVX512)
 #define NK_THIS_ISA NK_ISA_AVX512
+#elif defined(NK_BUILD_AVXVNNI)
+#define NK_THIS_ISA NK_ISA_AVXVNNI
 #elif defined(NK_BUILD_AVX2)
 #define NK_THIS_ISA NK_ISA_AVX2
 #elif defined(NK_BUILD_NEON_DOT)

@@ -10,6 +10,7 @@
 typedef enum {
   NK_ISA_PORTABLE,
   NK_ISA_AVX2,
+  NK_ISA_AVXVNNI,  // AVX2 with VNNI's products of bytes.
   NK_ISA_AVX512,
   NK_ISA_AMX,
   NK_ISA_NEON,

@@ -41,13 +41,14 @@ NK_INLINE void store(char* to, const vf* x, int vectors, int n, int32_t zero_poi
   if (packs && vectors == 2) {
     const __m256i mixed = _mm256_packs_epi32((__m256i)vi_round(x[0]), (__m256i)vi_round(x[1]));
     __m256i words = _mm256_permute4x64_epi64(mixed, _MM_SHUFFLE(3, 1, 2, 0));
-    if (format == NK_FORMAT_OPERAND) {
+    if (format == NK_FORMAT_OPERAND && NK_DOT_DEPTH == 2) {
       _mm256_storeu_si256((__m256i*)to, words);
       return;
     }
     words = _mm256_add_epi16(words, _mm256_set1_epi16((int16_t)zero_point));
     const __m128i high = _mm256_extracti128_si256(words, 1);
-    _mm_storeu_si128((__m128i*)to, _mm_packs_epi16(_mm256_castsi256_si128(words), high));
+    const __m128i offset = _mm_set1_epi8((char)(format == NK_FORMAT_OPERAND ? NK_BYTE_OFFSET : 0));
+    _mm_storeu_si128((__m128i*)to, _mm_packs_epi16(_mm256_castsi256_si128(words), high) ^ offset);
     return;
   }
 #endif

@@ -33,6 +33,9 @@ NK_INLINE vi vi_load_pairs(const int8_t* from) {
 NK_INLINE vi vi_dot_pairs(vi sums, vi a, vi b) {
 #if defined(NK_BUILD_AVX512)
   return (vi)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+#elif defined(NK_BUILD_AVXVNNI)
+  __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+  return sums;
 #elif defined(NK_BUILD_AVX2)
   vi products;
   __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
@@ -52,19 +55,27 @@ NK_INLINE vi vi_dot_pairs(vi sums, vi a, vi b) {
 //   nk_operand_zero(zero_point)      the operand that stands for zero
 //   vi_dot(sums, operands, weights)
 //   vi_store_operands_n(to, x, n)    for values that an operand can hold
-#if defined(NK_BUILD_AVX512)
+#if defined(NK_BUILD_AVX512) || defined(NK_BUILD_AVXVNNI)
 #define NK_DOT_DEPTH 4
 typedef uint8_t nk_operand;
 
 NK_INLINE int32_t nk_operand_zero(int32_t zero_point) { return zero_point + 128; }
 
 NK_INLINE vi vi_dot(vi sums, vi operands, vi weights) {
+#if defined(NK_BUILD_AVX512)
   __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(operands), "v"(weights));
+#else
+  __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(operands), "x"(weights));
+#endif
   return sums;
 }
 
 NK_INLINE void vi_store_operands_n(nk_operand* to, vi x, int n) {
+#if defined(NK_BUILD_AVX512)
   _mm_mask_storeu_epi8(to, nk_first_lanes(n), _mm512_cvtepi32_epi8((__m512i)x));
+#else
+  vi_store_i8_n((int8_t*)to, (x ^ 128) - 128, n);  // The int8 with the same bits.
+#endif
 }
 
 #elif defined(NK_BUILD_NEON_DOT)
@@ -115,7 +126,7 @@ NK_INLINE vi vi_even_bytes(vi x) { return vi_odd_bytes((vi)((nk_wrapping)x << 8)
 // Adds the products of each lane's four int8 inputs and weights. Where NK_DOT_DEPTH is 2, no weight
 // may be -128, so that two products fit in an int16.
 NK_INLINE vi vi_dot_bytes(vi sums, vi inputs, vi weights) {
-#if defined(NK_BUILD_AVX512)
+#if defined(NK_BUILD_AVX512) || defined(NK_BUILD_AVXVNNI)
   return vi_dot(sums, inputs ^ (int32_t)0x80808080, weights);
 #elif defined(NK_BUILD_NEON_DOT)
   return vi_dot(sums, inputs, weights);
@@ -141,7 +152,7 @@ NK_INLINE vi vi_high_nibbles(vi x) { return vi_low_nibbles(x >> 4); }
 // `second`.
 NK_INLINE vi vi_dot_nibbles(vi sums, vi first, vi second, vi weights) {
   const vi low = vi_low_nibbles(weights), high = vi_high_nibbles(weights);
-#if defined(NK_BUILD_AVX2)
+#if defined(NK_BUILD_AVX2) && NK_DOT_DEPTH == 2
   const __m256i pairs = _mm256_add_epi16(_mm256_maddubs_epi16((__m256i)low, (__m256i)first),
                                          _mm256_maddubs_epi16((__m256i)high, (__m256i)second));
   return vi_dot_pairs(sums, (vi)pairs, vi_splat(0x00010001));

@@ -14,6 +14,10 @@
 #define NK_LANES 16
 #define NK_FOR_THIS_ISA(name) name##_avx512
 #define NK_REGISTERS 32
+#elif defined(NK_BUILD_AVXVNNI)
+#define NK_LANES 8
+#define NK_FOR_THIS_ISA(name) name##_avxvnni
+#define NK_REGISTERS 16
 #elif defined(NK_BUILD_AVX2)
 #define NK_LANES 8
 #define NK_FOR_THIS_ISA(name) name##_avx2

@@ -39,7 +39,8 @@ uint32_t shim_setting_threads(void) {
 
 nk_isa shim_setting_isa(void) {
   const char* text = variable("NNAPI_SHIM_ISA");
-  const int asked = text == NULL ? -1 : INDEX_AMONG(text, "portable", "avx2", "avx512", "amx");
+  const int asked =
+      text == NULL ? -1 : INDEX_AMONG(text, "portable", "avx2", "avxvnni", "avx512", "amx");
   // "neon" sets no limit: it has the dot product wherever the CPU does.
   return nk_detect_isa(asked < 0 ? NK_ISA_NEON_DOT : (nk_isa)asked);
 }
