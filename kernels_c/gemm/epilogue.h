@@ -68,7 +68,8 @@ NK_INLINE void nk_sink_open(nk_sink* sink, const nk_epilogue* e, void* const* ar
   if (!finished || sink->residual != NULL || span.channels % NK_LANES != 0) nk_sink_buffer(sink);
   sink->waiting = 0;
   if (e->dequantizes) {
-    sink->row_scales = (const nk_row_scale*)args[NK_ARG_ROW_SCALES] + span.y + span.x;
+    sink->row_scales = args[NK_ARG_ROW_SCALES];
+    if (!e->shares_scale) sink->row_scales += span.y + span.x;
     sink->weight_sums = (const int32_t*)args[NK_ARG_WEIGHT_SUMS] + span.first_channel;
     sink->bias = args[NK_ARG_BIAS] ? (const float*)args[NK_ARG_BIAS] + span.first_channel : NULL;
     nk_sink_buffer(sink);

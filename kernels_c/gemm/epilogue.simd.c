@@ -130,18 +130,20 @@ static void dequantize(nk_sink* sink, char* to, int64_t stride) {
   const vf low = vf_splat(sink->epilogue->low), high = vf_splat(sink->epilogue->high);
   const nk_row_scale* rows = sink->row_scales;
   const int64_t count = sink->waiting, sums_stride = sink->stride;
+  const int64_t step = !sink->epilogue->shares_scale;
   NK_EACH_VECTOR(0, sink->channels, {
     const nk_wrapping weight_sums = (nk_wrapping)vi_read(sink->weight_sums + i, n);
     const vf scales = vf_read(sink->scales + i, n);
     const vf bias = sink->bias ? vf_read(sink->bias + i, n) : vf_splat(0);
     for (int64_t row = 0; row < count; row++) {
       const vi sums = vi_load((const int32_t*)(sink->sums + row * sums_stride) + i);
-      const vi exact = vi_sub(sums, (vi)(weight_sums * (uint32_t)rows[row].zero_point));
-      const vf real = vf_from_vi(exact) * (rows[row].scale * scales) + bias;
+      const nk_row_scale own = rows[row * step];
+      const vi exact = vi_sub(sums, (vi)(weight_sums * (uint32_t)own.zero_point));
+      const vf real = vf_from_vi(exact) * (own.scale * scales) + bias;
       vf_write((float*)(to + row * stride) + i, vf_clamp(real, low, high), n);
     }
   });
-  sink->row_scales += count;
+  sink->row_scales += count * step;
 }
 
 static void finish_floats(nk_sink* sink) {

@@ -50,7 +50,8 @@ typedef struct {
 //
 // An epilogue that dequantises makes float32 sums of the int32 ones of a matrix, first of all:
 // (sum - row's zero point * weight sum) * (row's scale * scale) + bias. It reads three more
-// arguments, which epilogue.h lists, and cannot apply PRELU.
+// arguments, which epilogue.h lists, and cannot apply PRELU. If `shares_scale` is set, one
+// nk_row_scale serves every pixel of an image.
 typedef struct {
   nk_format format;
   nk_strides strides;
@@ -58,7 +59,7 @@ typedef struct {
   int32_t zero_point;
   nk_residual residual;
   nk_activation activation;
-  int32_t dequantizes;
+  int32_t dequantizes, shares_scale;
 } nk_epilogue;
 
 typedef struct {
@@ -76,6 +77,9 @@ typedef struct {
 
 // pack_a_f32(input) -> band copies, and pack_a_i8 converts to OPERAND or CENTERED. Rows are pixels
 // of the band, which is the input with zeros around it.
+//
+// pack_a_dynamic(float32 input, extremes) -> band, nk_row_scale quantises to OPERAND, over the
+// range of the whole image.
 typedef struct {
   nk_format format;
   int32_t zero_point;
@@ -83,7 +87,15 @@ typedef struct {
   int64_t copies;  // Of each channel, side by side.
   nk_strides input_strides;
   int64_t top, left, band_width, band_pixel_stride;
+  int64_t extreme_count;
 } nk_pack_a_params;
+
+// find_extremes(float32 images) -> the least and the greatest value of each of their parts, which
+// are the rows. Both are zero at the nearest.
+typedef struct {
+  int64_t parts, pixels;  // Of an image.
+  int64_t channels, pixel_stride;
+} nk_extremes_params;
 
 // Pack B. pack_{gemm_*,gemv_*,depthwise_*}: (filter, bias?) -> packed.
 // pack_gemm_i16 is for gemm_i8, where a weight is that wide. Rows are groups, channels are panels.

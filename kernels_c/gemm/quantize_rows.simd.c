@@ -20,3 +20,19 @@ NK_KERNEL(quantize_rows, nk_quantize_rows_params) {
   }
   return NK_STATUS_OK;
 }
+
+NK_KERNEL(find_extremes, nk_extremes_params) {
+  const bool has_gaps = p->pixel_stride != p->channels * (int64_t)sizeof(float);
+  for (int64_t part = range.row_begin; part < range.row_end; part++) {
+    const int64_t first = part * p->pixels / p->parts, end = (part + 1) * p->pixels / p->parts;
+    const int64_t run = has_gaps ? 1 : end - first;
+    extremes found = {0};
+    for (int64_t pixel = first; pixel < end; pixel += run) {
+      const char* values = (const char*)args[0] + pixel * p->pixel_stride;
+      found = widen_extremes(found, (const float*)values, run * p->channels);
+    }
+    ((float*)args[1])[2 * part] = lowest_of(found);
+    ((float*)args[1])[2 * part + 1] = highest_of(found);
+  }
+  return NK_STATUS_OK;
+}

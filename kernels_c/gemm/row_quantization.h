@@ -8,15 +8,43 @@ typedef struct {
   float scale, inverse, zero_point;
 } row_quantization;
 
-NK_INLINE row_quantization choose_quantization(const float* row, int64_t length, bool asymmetric) {
-  const nk_fold least = {.function = NK_REDUCE_MIN}, most = {.function = NK_REDUCE_MAX};
-  vf lows = {0}, highs = {0};  // The range includes zero, as do the lanes beyond the row.
-  NK_EACH_VECTOR(0, length, {
-    const vf x = vf_read(row + i, n);
-    lows = nk_fold_combine(least, lows, x);
-    highs = nk_fold_combine(most, highs, x);
+// By lane. They start at zero, which every range includes.
+typedef struct {
+  vf lows, highs;
+} extremes;
+
+NK_INLINE extremes widen_extremes(extremes e, const float* values, int64_t count) {
+  int64_t done = 0;
+  if (count >= NK_FOLD_WIDTH * NK_LANES) {
+    extremes each[NK_FOLD_WIDTH] = {0};
+    for (; done + NK_FOLD_WIDTH * NK_LANES <= count; done += NK_FOLD_WIDTH * NK_LANES) {
+      NK_UNROLL for (int k = 0; k < NK_FOLD_WIDTH; k++) {
+        const vf x = vf_load(values + done + k * NK_LANES);
+        each[k] = (extremes){vf_min(x, each[k].lows), vf_max(x, each[k].highs)};
+      }
+    }
+    NK_UNROLL for (int k = 0; k < NK_FOLD_WIDTH; k++) {
+      e = (extremes){vf_min(each[k].lows, e.lows), vf_max(each[k].highs, e.highs)};
+    }
+  }
+  NK_EACH_VECTOR(done, count, {
+    const vf x = vf_read(values + i, n);
+    e = (extremes){vf_min(x, e.lows), vf_max(x, e.highs)};
   });
-  const float low = nk_fold_lanes(least, lows)[0], high = nk_fold_lanes(most, highs)[0];
+  return e;
+}
+
+NK_INLINE float lowest_of(extremes e) {
+  return nk_fold_lanes((nk_fold){.function = NK_REDUCE_MIN}, e.lows)[0];
+}
+
+NK_INLINE float highest_of(extremes e) {
+  return nk_fold_lanes((nk_fold){.function = NK_REDUCE_MAX}, e.highs)[0];
+}
+
+NK_INLINE row_quantization choose_quantization(const float* row, int64_t length, bool asymmetric) {
+  const extremes found = widen_extremes((extremes){0}, row, length);
+  const float low = lowest_of(found), high = highest_of(found);
   const float steps = asymmetric ? 255 : 127;
   const float span = low == high ? steps : asymmetric ? high - low : high > -low ? high : -low;
   const float inverse = steps / span;

@@ -92,6 +92,9 @@ class Conv(Convolution):
     """The filter is [O, KH, KW, C / groups]."""
 
     groups: int = 1
+    # The float32 filter is `converted` from a quantised one that stood beside a float32 input. A
+    # device may then multiply in 8 bits, with a scale for each image.
+    is_dynamic_range: bool = False
 
     def _filter_shape(self, channels: int, outputs: int) -> Shape:
         require(channels % self.groups == outputs % self.groups == 0, "the groups are uneven")

@@ -17,7 +17,7 @@ from nnapi_shim.devices import CpuDevice
 from nnapi_shim.devices.cpu import tiling
 from nnapi_shim.devices.cpu.emit import program
 from nnapi_shim.devices.cpu.emitter import Emitter
-from nnapi_shim.devices.cpu.gemm import formats
+from nnapi_shim.devices.cpu.gemm import dynamic_range, formats
 from nnapi_shim.devices.cpu.gemm.machine import machine
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.encoding import encode
@@ -150,7 +150,7 @@ def check(case, isa, size):
     [pytest.param(c, isa, id=f"{c.name}-{isa.name}") for c, isa in WALKS if isa in ISAS],
 )
 def test_kernel_at_the_edges_of_its_tile(case, isa):
-    with forced_format(case.kernels, isa):
+    with forced_format(case.kernels, isa), mock.patch.object(dynamic_range, "pays"):
         for size in sizes(case, isa):
             check(case, isa, size)
 

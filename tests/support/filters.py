@@ -66,6 +66,21 @@ class Network(GraphBuilder):
         options = *_window(padding, stride), clamp, False, *_pair(dilation)[::-1]
         return self.op("CONV_2D", x, *operands, *options, out=self.result())
 
+    def image_on_steps(self, batch, *shape):
+        """Float32 images, each with a range of its own, that lose nothing by being quantised."""
+        steps = self.rng.integers(0, 256, (batch, math.prod(shape)))
+        steps[:, :2] = 0, 255
+        values = (steps - self.rng.integers(0, 256, (batch, 1))) / 2.0 ** (8 + np.c_[:batch] % 3)
+        return self.input(F32, (batch, *shape), value=self.rng.permuted(values, axis=1))
+
+    def dynamic_conv(self, x, inputs, outputs, size=1, stride=1, dilation=1, padding=SAME):
+        shape = outputs, *_pair(size), inputs
+        scales = self.rng.uniform(0.5, 1.5, outputs) / 128 / math.prod(shape[1:]) ** 0.5
+        code = OperandCode.TENSOR_QUANT8_SYMM_PER_CHANNEL
+        operands = self.constant(code, shape, channels=(0, scales)), self.constant(F32, (outputs,))
+        options = *_window(padding, stride), NONE, False, *_pair(dilation)[::-1]
+        return self.op("CONV_2D", x, *operands, *options, extended=True)
+
     def grouped(self, x, inputs, outputs, groups, size=1, stride=1):
         operands = self.filter(x, (outputs, *_pair(size), inputs // groups))
         options = *_window(SAME, stride), groups, NONE, False

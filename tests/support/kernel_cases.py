@@ -83,6 +83,10 @@ def padded(g, m, n, k):
     return g.conv(g.image(1, m, 3, n), n, 5, 3)
 
 
+def dynamic_range(g, m, n, k):
+    return g.dynamic_conv(g.image_on_steps(2, m, 3, n), n, MAX_WIDENED_INT4 // 32 // n + 1, 3)
+
+
 def thin(g, m, n, k):
     return [pointwise(g, m, outputs, n) for outputs in (1, 2)]
 
@@ -304,6 +308,7 @@ CASES = [
     ),
     case("pack_a_f32", padded),
     case("pack_a_i8", padded, "int8"),
+    case("find_extremes pack_a_dynamic", dynamic_range),
     case("winograd_input winograd_output", winograd),
     case("pack_gemm_i16 winograd_input winograd_output", winograd, "int8"),
     case("depthwise pack_depthwise_f32", depthwise),

@@ -34,6 +34,12 @@ def _clamp(call: Call) -> Clamp:
     return ACTIVATION_CLAMPS[call.activation]
 
 
+def _may_quantize(x: Tensor, weights: Tensor, depth: int) -> bool:
+    """Whether a device may make int8 of float32 inputs, for sums of so many products."""
+    is_dynamic = is_dynamic_range(x, weights) and weights.is_constant
+    return is_dynamic and not may_wrap(TensorType(Element.INT8), weights.type, depth)
+
+
 def _multiply(
     b: Builder, call: Call, op: Convolution | MatMul, image: Tensor, weights: Tensor, shape: Shape
 ) -> Tensor:
@@ -143,7 +149,8 @@ def _convolve(b: Builder, call: Call, op: Convolution) -> Tensor:
 @lowers(OperationCode.CONV_2D, OperationCode.GROUPED_CONV_2D, declines=_needs_constant_bias)
 def _conv(b: Builder, call: Call) -> Tensor:
     rows, columns = filter_windows(call)
-    return _convolve(b, call, Conv(rows, columns, _clamp(call), group_count(call)))
+    is_dynamic = _may_quantize(call.input, call.filter, math.prod(call.filter.shape[1:]))
+    return _convolve(b, call, Conv(rows, columns, _clamp(call), group_count(call), is_dynamic))
 
 
 @lowers(OperationCode.DEPTHWISE_CONV_2D, declines=_needs_constant_bias)
@@ -167,8 +174,7 @@ def _dense(b: Builder, call: Call) -> Tensor:
     )
     depth = weights.shape[1]
     x = b.truncate(call.input, (*shape[:-1], depth))  # Without any partial row.
-    is_dynamic = is_dynamic_range(x, weights) and weights.is_constant
-    if is_dynamic and not may_wrap(TensorType(Element.INT8), weights.type, depth):
+    if _may_quantize(x, weights, depth):
         return b.add(op, [x, weights, call.bias or ABSENT], call.output.type)
     return _multiply(b, call, op, x, weights, shape)
 

@@ -8,15 +8,16 @@ from typing import Any
 
 from nnapi_shim.devices.cpu import tiling
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
-from nnapi_shim.devices.cpu.gemm import blocks, dense, direct, winograd
+from nnapi_shim.devices.cpu.gemm import blocks, dense, direct, dynamic_range, gemm, winograd
 from nnapi_shim.devices.cpu.gemm.blocks import Block
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import Layer, Residual, bounds
+from nnapi_shim.devices.cpu.gemm.machine import machine
 from nnapi_shim.devices.cpu.passes.convolutions import Join, suits_depthwise_kernel
 from nnapi_shim.devices.cpu.passes.stages import Stage, stages_of
 from nnapi_shim.devices.cpu.passes.views import View
 from nnapi_shim.devices.cpu.tiling import Tileable
-from nnapi_shim.graph import Node, Tensor
+from nnapi_shim.graph import Node
 from nnapi_shim.numerics.scales import capped_ratio
 from nnapi_shim.primitives import Window
 from nnapi_shim.primitives.convolution import Conv, DepthwiseConv, TransposedConv
@@ -38,7 +39,7 @@ def _layer(emit: Emitter, stage: Stage) -> Layer:
 
 def _conv_work(emit: Emitter, layer: Layer, source: Image, target: Image) -> Tileable:
     """Threads and bands share out rows, so a long image is made a tall one where it can be."""
-    if layer.rows == layer.columns == Window():
+    if layer.is_pointwise:
         layer = layer.viewing_residual(Image.as_matrix)
         return dense.work(emit, layer, source.as_matrix(), target.as_matrix())
     if source.height == target.height == 1:
@@ -53,22 +54,27 @@ def _as_groups(depthwise: Layer, groups: int) -> Layer:
     return depthwise._replace(groups=groups, outputs=outputs, strides=strides)
 
 
-def _takes_winograd(emit: Emitter, layer: Layer, weights: Tensor, target: Image) -> bool:
-    if not winograd.applies(emit, layer, weights):
-        return False
-    usual = "winograd" if winograd.pays(emit, layer, target) else "direct"
-    return emit.choose("convolution", ("direct", "winograd"), usual) == "winograd"
-
-
 def _alone_work(
     emit: Emitter, node: Node[Any], layer: Layer, source: Image, target: Image
 ) -> Tileable:
     weights = node.inputs[1]
     if isinstance(node.op, DepthwiseConv):
         return _conv_work(emit, _as_groups(layer, source.channels), source, target)
-    if weights.is_constant and _takes_winograd(emit, layer, weights, target):
+    costs = {"direct": target.pixel_count * gemm.pixel_cycles(layer, machine(emit.isa))}
+    if weights.is_constant and winograd.applies(emit, layer, weights):
+        costs["winograd"] = winograd.cycles(emit, layer, target)
+    method = min(costs, key=costs.__getitem__)
+    is_dynamic = isinstance(node.op, Conv) and node.op.is_dynamic_range
+    narrow = dynamic_range.in_bytes(emit, layer) if is_dynamic else None
+    if narrow and dynamic_range.pays(emit, narrow, source, target, costs[method]):
+        method = "direct"
+    else:
+        narrow = None
+    if len(costs) > 1 and emit.choose("convolution", list(costs), method) == "winograd":
         return winograd.work(emit, layer, weights, source, target)
-    return _conv_work(emit, layer, source, target)
+    if narrow and not narrow.is_pointwise:  # Each pixel of a pointwise one has its own scale.
+        narrow = dynamic_range.quantizing(emit, narrow, source)
+    return _conv_work(emit, narrow or layer, source, target)
 
 
 def _cycles(emit: Emitter, block: Block) -> float:

@@ -2,17 +2,15 @@
 
 import math
 
-import numpy as np
-
 from nnapi_shim._enums import Format
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm import direct, formats
 from nnapi_shim.devices.cpu.gemm.images import Image, overread
-from nnapi_shim.devices.cpu.gemm.layers import Dequantization, Layer
+from nnapi_shim.devices.cpu.gemm.layers import ROW_SCALE_BYTES, Layer
 from nnapi_shim.devices.cpu.gemm.machine import CACHE_LINE, machine
 from nnapi_shim.devices.cpu.tiling import Cost, Tileable
 from nnapi_shim.graph import Element, TensorType
-from nnapi_shim.numerics.quantization import converted, scales
+from nnapi_shim.numerics.quantization import converted
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.indices import Span
 from nnapi_shim.plan.steps import params
@@ -20,7 +18,6 @@ from nnapi_shim.plan.steps import params
 # For so few rows, it is quicker that every tile quantises them than that the threads meet.
 _MAX_ROWS_IN_TILE = 8
 _GEMV_PRODUCTS_PER_CYCLE = 24
-_ROW_SCALE_BYTES = len(params("nk_row_scale"))
 
 
 def work(emit: Emitter, layer: Layer, source: Image, target: Image) -> Tileable:
@@ -58,7 +55,7 @@ def _quantize_rows(
     space = emit.scratch if rows <= _MAX_ROWS_IN_TILE else emit.temporary
     stride = length * m.element_size(format)
     if layer.blocks:  # A row holds its own scale, and a word for each step.
-        stride += _ROW_SCALE_BYTES + 4 * length // math.gcd(layer.block_size, formats.BLOCK_STEP)
+        stride += ROW_SCALE_BYTES + 4 * length // math.gcd(layer.block_size, formats.BLOCK_STEP)
     if stride > 2 * CACHE_LINE:  # An odd number of lines spreads the rows over the cache's sets.
         stride = (ceil_div(stride, CACHE_LINE) | 1) * CACHE_LINE
     stored = space(rows * stride + overread(m, format, stride))
@@ -68,11 +65,6 @@ def _quantize_rows(
     if layer.blocks:
         args = [source.ref, stored]
         return emit.call("quantize_rows_blockwise", layout, args, rows, 1, length), layer, image
-    row_scales = space(rows * _ROW_SCALE_BYTES)
+    row_scales = space(rows * ROW_SCALE_BYTES)
     quantize = emit.call("quantize_rows", layout, [source.ref, stored, row_scales], rows, 1, length)
-    layer = layer._replace(
-        bias=None,
-        scales=np.ravel(scales(layer.weights.type)),
-        dequantization=Dequantization(row_scales, layer.bias),
-    )
-    return quantize, layer, image
+    return quantize, layer.dequantizing(row_scales), image

@@ -145,7 +145,7 @@ class Gemm:
         taps = layer.strides.from_tap(row, column)
         layer = self._layer = layer._replace(rows=rows, columns=columns, strides=taps)
         self._source, self._target = source.every(ys, xs), target
-        count = target.batch * target.height * target.width
+        count = target.pixel_count
         format = packed.format if packed else formats.choose(layer, m, count)
         kernel = self._kernel = format.kernel(layer, count)
         unpacks = format.unpacker is not None and kernel != format.gemv
@@ -185,7 +185,7 @@ class Gemm:
             im2col = None if in_place else emit.scratch(strip * (output_size + 2 * AMX_STEP))
             self._more_args = (im2col,)
         if layer.dequantization is not None:
-            row_scales, bias = layer.dequantization
+            row_scales, bias, _ = layer.dequantization
             weight_sums = packed.ref.plus(m.padded(layer.outputs) * packed.output_size)
             self._more_args = (*(self._more_args or [None]), row_scales, weight_sums, bias)
 
@@ -217,12 +217,14 @@ class Gemm:
         source, rows, columns = self._source, self._layer.rows, self._layer.columns
         height, width = reach(rows, self._target.height), reach(columns, self._target.width)
         padded = rows.before or columns.before or height > source.height or width > source.width
-        if not padded and (source.format != Format.INT8 or reads_int8):
+        scale, _, extremes = self._layer.dequantization or (None, None, None)
+        quantizing = (extremes, scale) if extremes and scale else None
+        if not (padded or quantizing or (source.format == Format.INT8 and not reads_int8)):
             return None
-        format = Format.OPERAND if source.quantized else Format.FLOAT32
+        format = Format.OPERAND if self._layer.quantized else Format.FLOAT32
         shape = height, width, source.channels
         self._source = in_scratch(emit, format, source.zero_point, shape, reach(rows, band))
-        return PackA(source, self._source, rows.before, columns.before)
+        return PackA(source, self._source, rows.before, columns.before, quantizing=quantizing)
 
     def calls(self, image: Int, pixels: Span, panels: Span | None = None) -> Calls:
         """For these pixels of the target, and these panels or all."""

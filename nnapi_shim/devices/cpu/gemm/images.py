@@ -59,6 +59,11 @@ class Image(NamedTuple):
         return self.format > Format.INT32
 
     @property
+    def pixel_count(self) -> int:
+        """Of the whole batch."""
+        return self.batch * self.height * self.width
+
+    @property
     def strides(self) -> tuple[int, int]:
         """As an `nk_strides`."""
         return self.row_stride, self.pixel_stride
@@ -76,8 +81,9 @@ class Image(NamedTuple):
 
     def as_matrix(self) -> Image:
         """Evenly spaced pixels as one column."""
-        height = self.batch * self.height * self.width
-        return self._replace(batch=1, height=height, width=1, row_stride=self.pixel_stride)
+        return self._replace(
+            batch=1, height=self.pixel_count, width=1, row_stride=self.pixel_stride
+        )
 
     def transposed(self) -> Image:
         """Turns a single row into a single column, or back."""
@@ -125,18 +131,33 @@ def in_scratch(
     )
 
 
+class Extremes(NamedTuple):
+    """For each image, some float32 values whose range is that of the image."""
+
+    ref: Ref
+    per_image: int
+
+
 class PackA:
-    """Pack A: converts a source into a band in scratch, at `top` and `left`, amid zeros."""
+    """Pack A: converts a source into a band in scratch, at `top` and `left`, amid zeros.
+
+    With `quantizing` it quantises over the range of those extremes, and notes the scale there.
+    """
 
     def __init__(
-        self, source: Image, band: Image, top: int = 0, left: int = 0, copies: int = 1
+        self,
+        source: Image,
+        band: Image,
+        top: int = 0,
+        left: int = 0,
+        copies: int = 1,
+        quantizing: tuple[Extremes, Ref] | None = None,
     ) -> None:
-        self._source, self._band = source, band
+        self._source, self._band, self._quantizing = source, band, quantizing
         height, width, band_width = source.height, source.width, band.width
         if source.rows_adjoin and (left, width) == (0, band_width):  # One long row.
             top, left = 0, top * width
             height, width, band_width = 1, height * width, band.height * width
-        self._kernel = "pack_a_i8" if source.quantized else "pack_a_f32"
         self._params = params(
             "nk_pack_a_params",
             format=band.format,
@@ -150,9 +171,16 @@ class PackA:
             left=left,
             band_width=band_width,
             band_pixel_stride=band.pixel_stride,
+            extreme_count=quantizing[0].per_image if quantizing else 0,
         )
 
     def call(self, image: Int, rows: Span) -> KernelCall:
         """Fills these rows of the band."""
-        args = self._source.origin(image), self._band.origin(image, rows.start)
-        return KernelCall(self._kernel, self._params, args, rows.times(self._band.width))
+        source, band = self._source.origin(image), self._band.origin(image, rows.start)
+        pixels = rows.times(self._band.width)
+        if self._quantizing is None:
+            kernel = "pack_a_i8" if self._source.quantized else "pack_a_f32"
+            return KernelCall(kernel, self._params, (source, band), pixels)
+        (extremes, count), scale = self._quantizing
+        args = source, extremes.plus(image * count * _WORD), band, scale
+        return KernelCall("pack_a_dynamic", self._params, args, pixels)

@@ -10,11 +10,11 @@ import numpy as np
 
 from nnapi_shim._enums import Activation
 from nnapi_shim.devices.cpu.emitter import Emitter
-from nnapi_shim.devices.cpu.gemm.images import Image
+from nnapi_shim.devices.cpu.gemm.images import Extremes, Image
 from nnapi_shim.devices.cpu.gemm.machine import Machine, machine
 from nnapi_shim.graph import Array, Node, PerBlock, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
-from nnapi_shim.numerics.quantization import accumulator_scales, stored_bounds
+from nnapi_shim.numerics.quantization import accumulator_scales, scales, stored_bounds
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.indices import Int
@@ -23,6 +23,7 @@ from nnapi_shim.primitives import Window
 from nnapi_shim.primitives.convolution import DepthwiseConv, MatMul
 
 _POINT = Window()
+ROW_SCALE_BYTES = len(params("nk_row_scale"))
 
 
 class FilterStrides(NamedTuple):
@@ -49,10 +50,11 @@ class Residual(NamedTuple):
 
 
 class Dequantization(NamedTuple):
-    """What makes floats of the sums of rows that were quantised at run time."""
+    """What makes floats of the sums of inputs that were quantised at run time."""
 
     row_scales: Ref
     bias: Ref | None
+    extremes: Extremes | None = None  # Set if each image is quantised as a whole, band by band.
 
 
 def bounds(clamp: Clamp, of: TensorType) -> tuple[float, float]:
@@ -96,9 +98,9 @@ class Layer(NamedTuple):
             _, height, width, inputs = weights.shape
             size = height * width * inputs
             strides = FilterStrides(outputs * size, size, width * inputs, inputs, 1)
-        scales = None
+        ratios = None
         if output.is_quantized:
-            scales = accumulator_scales(image.type, weights.type, output)
+            ratios = accumulator_scales(image.type, weights.type, output)
         return Layer(
             weights=weights,
             bias=None if bias.omitted else emit.ref(bias),
@@ -109,7 +111,7 @@ class Layer(NamedTuple):
             rows=rows,
             columns=columns,
             input_zero_point=image.type.zero_point,
-            scales=scales,
+            scales=ratios,
             bounds=bounds(op.clamp, output),
         )
 
@@ -125,6 +127,10 @@ class Layer(NamedTuple):
     @property
     def block_size(self) -> int:
         return self.blocks.size if self.blocks else 0
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.rows == self.columns == _POINT
 
     @property
     def taps(self) -> int:
@@ -203,6 +209,15 @@ class Layer(NamedTuple):
             residual,
             self.activation,
             self.dequantization is not None,
+            self.dequantization is not None and self.dequantization.extremes is not None,
+        )
+
+    def dequantizing(self, row_scales: Ref, extremes: Extremes | None = None) -> Layer:
+        """For int8 weights and float32 inputs. The bias is then added to real sums."""
+        return self._replace(
+            bias=None,
+            scales=np.ravel(scales(self.weights.type)),
+            dequantization=Dequantization(row_scales, self.bias, extremes),
         )
 
     def residual_origin(self, image: Int) -> Ref | None:

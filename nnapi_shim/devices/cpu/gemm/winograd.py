@@ -116,13 +116,11 @@ def _is_finite(weights: Array) -> bool:
     return bool(np.isfinite(weights).all())
 
 
-def pays(emit: Emitter, layer: Layer, target: Image) -> bool:
-    m = machine(emit.isa)
-    _, cost = _grid_and_cost(m, layer, target)
-    direct = target.batch * target.height * target.width * gemm.pixel_cycles(layer, m)
+def cycles(emit: Emitter, layer: Layer, target: Image) -> float:
+    """To compare with a direct convolution's, which comes nearer to its estimate."""
+    _, cost = _grid_and_cost(machine(emit.isa), layer, target)
     # The larger filter costs memory too, so its fetching counts double.
-    cycles = cost.cycles + cost.per_channel_cut + 2 * cost.per_row_cut
-    return cycles < 0.85 * direct
+    return (cost.cycles + cost.per_channel_cut + 2 * cost.per_row_cut) / 0.85
 
 
 def _points_in_scratch(

@@ -33,7 +33,8 @@ def fold_uniform_channels(graph: Graph[Primitive]) -> Graph[Primitive]:
 
 
 def _is_pointwise(node: Node[Any]) -> bool:
-    if not isinstance(node.op, Conv) or node.op != Conv(Window(), Window(), node.op.clamp):
+    op = node.op
+    if not isinstance(op, Conv) or (op.rows, op.columns, op.groups) != (Window(), Window(), 1):
         return False
     image, weights, _ = node.inputs
     batch, height, width, _ = image.shape
