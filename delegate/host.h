@@ -22,6 +22,14 @@ typedef enum {
   HOST_QUANTIZATION_BLOCKWISE,
 } TfLiteQuantizationType;
 
+// The builtin codes that the C half looks for.
+enum {
+  HOST_BUILTIN_EMBEDDING_LOOKUP = 7,
+  HOST_BUILTIN_CUSTOM = 32,
+  HOST_BUILTIN_GATHER = 36,
+  HOST_BUILTIN_DELEGATE = 51,
+};
+
 typedef struct {
   int32_t size;
   int32_t data[];

@@ -8,16 +8,14 @@
 #include "delegate/programs.h"
 #include "delegate/python.h"
 #include "delegate/runner.h"
+#include "delegate/stored_partition.h"
 #include "delegate/tensors.h"
 
 typedef struct {
   delegate_plugin* plugin;
-  void* partition;      // Python's. After a stored claim, NULL until something has to be compiled.
-  stored_model* model;  // NULL if nothing is stored for it.
-  shim_digest id;
-  int32_t subgraph;
-  const char* notes;  // Of a stored claim.
+  void* partition;  // Python's. After a stored claim, NULL until something has to be compiled.
   const TfLiteIntArray* nodes;
+  stored_partition stored;  // It has no model if nothing is stored.
   bool has_run;
   programs programs;
   const delegate_program* program;  // NULL until prepared, and after a failure to.
@@ -31,8 +29,8 @@ static void kernel_free(TfLiteContext* context, void* user_data) {
   runner_free(self->runner);
   programs_clear(&self->programs);
   python_release(self->partition);
-  if (self->model != NULL) plugin_end_claims(self->plugin, self->model, false);
-  stored_model_release(self->model);
+  if (self->stored.model != NULL) plugin_end_claims(self->plugin, self->stored.model, false);
+  stored_model_release(self->stored.model);
   plugin_release(self->plugin);
   free(self);
 }
@@ -42,12 +40,12 @@ static bool adopt(kernel* self, TfLiteContext* context, delegate_failure* failur
   const delegate_callbacks* python = python_enter(&visit, failure);
   if (python == NULL) return false;
   void* claimant = plugin_python(self->plugin, python, failure);
-  if (claimant != NULL && self->notes != NULL) {
-    stored_model* model = self->model;
-    context = &model->graphs->subgraphs[self->subgraph].members.context;
-    void** recalled = &model->recalled[self->subgraph];
+  if (claimant != NULL && self->stored.notes != NULL) {
+    stored_model* model = self->stored.model;
+    context = &model->graphs->subgraphs[self->stored.subgraph].members.context;
+    void** recalled = &model->recalled[self->stored.subgraph];
     if (*recalled == NULL) {
-      *recalled = python->recall(claimant, context, &model->host, self->notes, failure);
+      *recalled = python->recall(claimant, context, &model->host, self->stored.notes, failure);
     }
     claimant = *recalled;
   }
@@ -66,13 +64,8 @@ static void* kernel_init(TfLiteContext* context, const char* buffer, size_t leng
     self->plugin = plugin_retain(params->delegate->data);
     self->nodes = params->nodes;  // The host keeps them as the node's options.
     stored_model* model = plugin_claiming();
-    if (model != NULL) {
-      self->model = stored_model_retain(model);
-      self->id = stored_model_partition_id(model, params->nodes);
-      self->subgraph = model->subgraph;
-      self->notes = model->is_warm ? model->claim.notes : NULL;
-    }
-    if (self->notes != NULL || adopt(self, context, &failure)) return self;
+    if (model != NULL) self->stored = stored_partition_of(model, self->nodes);
+    if (self->stored.notes != NULL || adopt(self, context, &failure)) return self;
   }
   kernel_free(context, self);
   report_failure(context, &failure);
@@ -98,11 +91,12 @@ static delegate_program* compile(kernel* self, TfLiteContext* context, delegate_
 
 static delegate_program* restore_or_compile(kernel* self, TfLiteContext* context,
                                             delegate_failure* failure) {
-  if (self->model == NULL) return compile(self, context, failure);
-  delegate_program* program = stored_model_restore_program(self->model, self->id, context);
-  if (program == NULL && (program = compile(self, context, failure)) != NULL) {
-    stored_model_store_program(self->model, self->id, program);
-  }
+  if (self->stored.model == NULL) return compile(self, context, failure);
+  delegate_program* program = stored_partition_find(&self->stored, context);
+  if (program != NULL || (program = compile(self, context, failure)) == NULL) return program;
+  // Memory is shared only for a quick start, and should not grow with each later shape.
+  if (!(self->stored.model->is_in_memory && self->has_run))
+    stored_partition_add(&self->stored, program);
   return program;
 }
 
@@ -170,12 +164,12 @@ static TfLiteStatus kernel_invoke(TfLiteContext* context, TfLiteNode* node) {
   delegate_failure failure;  // Zeroing all of its text would show in a small model's time.
   failure.text[0] = '\0';
   failure.can_wait = false;
-  if (self != NULL && !self->has_run) {
-    self->has_run = true;
-    if (self->model != NULL) plugin_end_claims(self->plugin, self->model, true);
-  }
   const bool done = adapt(self, context, true, &failure) &&
                     (self->runner == NULL || runner_run(self->runner, context, &failure));
+  if (done && !self->has_run) {
+    self->has_run = true;
+    if (self->stored.model != NULL) plugin_end_claims(self->plugin, self->stored.model, true);
+  }
   return done ? HOST_OK : report_failure(context, &failure);
 }
 

@@ -1,7 +1,6 @@
 #include "delegate/model_key.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -14,50 +13,8 @@
 #define ADD_ARRAY(digest, array) \
   runtime->shim_digest_add(digest, array, (array) != NULL ? 4 + 4 * (size_t)(array)->size : 0)
 
-enum { BUILTIN_CUSTOM = 32 };
-
 void digest_text(shim_digest* digest, const char* text) {
   runtime->shim_digest_add(digest, text, text != NULL ? strlen(text) : 0);
-}
-
-// Constants
-
-static bool has_contents(const TfLiteTensor* tensor) {
-  return tensor->allocation == HOST_ALLOCATION_CONSTANT && tensor->data != NULL;
-}
-
-static int by_place(const void* a, const void* b) {
-  const shim_span *left = a, *right = b;
-  if (left->data != right->data) return (uintptr_t)left->data > (uintptr_t)right->data ? 1 : -1;
-  return (left->size > right->size) - (left->size < right->size);
-}
-
-shim_spans find_constants(const snapshot* model) {
-  size_t tensors = 0, count = 0, distinct = 0;
-  for (int32_t i = 0; i < model->count; i++) {
-    tensors += model->subgraphs[i].members.context.tensor_count;
-  }
-  shim_span* spans = malloc((tensors + 1) * sizeof *spans);
-  if (spans == NULL) return (shim_spans){0};
-  for (int32_t i = 0; i < model->count; i++) {
-    const TfLiteContext* context = &model->subgraphs[i].members.context;
-    for (size_t j = 0; j < context->tensor_count; j++) {
-      const TfLiteTensor* tensor = &context->tensors[j];
-      if (has_contents(tensor)) spans[count++] = (shim_span){tensor->data, tensor->bytes};
-    }
-  }
-  qsort(spans, count, sizeof *spans, by_place);
-  for (size_t i = 0; i < count; i++) {
-    if (distinct == 0 || by_place(&spans[distinct - 1], &spans[i])) spans[distinct++] = spans[i];
-  }
-  return (shim_spans){spans, distinct};
-}
-
-static int64_t number_of(const TfLiteTensor* tensor, const shim_spans* constants) {
-  if (!has_contents(tensor)) return -1;
-  const shim_span span = {tensor->data, tensor->bytes};
-  return (shim_span*)bsearch(&span, constants->spans, constants->count, sizeof span, by_place) -
-         constants->spans;
 }
 
 // Tensors
@@ -86,10 +43,10 @@ static void add_sparsity(shim_digest* digest, const TfLiteSparsity* sparsity) {
 }
 
 static void add_tensor(shim_digest* digest, const TfLiteTensor* tensor,
-                       const shim_spans* constants) {
+                       const model_constants* constants) {
   ADD_NUMBERS(digest, tensor->type, tensor->allocation, tensor->is_variable,
               tensor->quantization_type, tensor->quantization != NULL, tensor->sparsity != NULL,
-              number_of(tensor, constants));
+              constants_number(constants, tensor));
   ADD_ARRAY(digest, tensor->dims);
   ADD_ARRAY(digest, tensor->dims_signature);
   if (tensor->quantization != NULL) add_quantization(digest, tensor);
@@ -132,7 +89,7 @@ static void add_node(shim_digest* digest, const TfLiteNode* node,
   ADD_ARRAY(digest, node->inputs);
   ADD_ARRAY(digest, node->outputs);
   ADD_ARRAY(digest, node->intermediates);
-  if (code == BUILTIN_CUSTOM) {
+  if (code == HOST_BUILTIN_CUSTOM) {
     digest_text(digest, registration->custom_name);
     const size_t size = node->custom_data != NULL ? node->custom_data_size : 0;
     runtime->shim_digest_add(digest, node->custom_data, size);
@@ -150,7 +107,7 @@ static void add_node(shim_digest* digest, const TfLiteNode* node,
 // The whole
 
 static void add_subgraph(shim_digest* digest, const subgraph_copy* subgraph,
-                         const shim_spans* constants, host_release release) {
+                         const model_constants* constants, host_release release) {
   const host_subgraph* members = &subgraph->members;
   const TfLiteContext* context = &members->context;
   const int32_t threads = context->recommended_num_threads;
@@ -175,7 +132,7 @@ __attribute__((constructor)) static void look_for_python(void) {
   host_has_python = dlsym(RTLD_DEFAULT, "Py_IsInitialized") != NULL;
 }
 
-void digest_graphs(shim_digest* digest, const snapshot* model, const shim_spans* constants,
+void digest_graphs(shim_digest* digest, const snapshot* model, const model_constants* constants,
                    const host_identity* host) {
   // Another host may cut the same nodes into other partitions. Its own name may be relative.
   struct stat library = {0};

@@ -74,7 +74,7 @@ static shim_store* open_notes(const delegate_options* self) {
 
 bool options_are_noted(const delegate_options* self) {
   shim_store* store = open_notes(self);
-  const bool is_noted = store && runtime->shim_store_find(store, self->digest, &(const void*){0});
+  const bool is_noted = store && runtime->shim_store_find(store, self->digest, NULL);
   runtime->shim_store_close(store);
   return is_noted;
 }

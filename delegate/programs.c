@@ -25,9 +25,8 @@ bool program_fits(const delegate_program* program, const TfLiteContext* context)
   return true;
 }
 
-// As NNAPI sees them. False if a rank is not the program's.
-static bool read_input_shapes(const delegate_program* program, const TfLiteContext* context,
-                              shim_shape* shapes) {
+bool program_read_shapes(const delegate_program* program, const TfLiteContext* context,
+                         shim_shape* shapes) {
   for (uint32_t i = 0; i < program->input_count; i++) {
     const delegate_binding* input = &program->bindings[i];
     shapes[i] = binding_operand_shape(input);
@@ -48,7 +47,7 @@ static bool keeps_form(const delegate_binding* output, const shim_shape* shape,
 bool program_follow(delegate_program* program, const TfLiteContext* context) {
   const uint32_t inputs = program->input_count, count = inputs + program->output_count;
   shim_shape* shapes = program->follows_sizes ? malloc(count * sizeof *shapes) : NULL;
-  bool follows = shapes != NULL && read_input_shapes(program, context, shapes) &&
+  bool follows = shapes != NULL && program_read_shapes(program, context, shapes) &&
                  program->ours->planned_shapes(program->compilation, shapes, shapes + inputs);
   for (uint32_t i = inputs; follows && i < count; i++) {
     follows = keeps_form(&program->bindings[i], &shapes[i], context);

@@ -16,6 +16,10 @@ size_t program_size(const delegate_program* program);
 // Whether it is for the inputs as they are now.
 bool program_fits(const delegate_program* program, const TfLiteContext* context);
 
+// The shapes that its inputs have now, as NNAPI sees them. False if a rank is not the program's.
+bool program_read_shapes(const delegate_program* program, const TfLiteContext* context,
+                         shim_shape* shapes);
+
 // Makes it fit, if its compilation has a plan for the inputs' sizes. It must have no runner.
 bool program_follow(delegate_program* program, const TfLiteContext* context);
 

@@ -5,8 +5,6 @@
 
 #include "nnapi_shim/csrc/base/model_limits.h"
 
-enum { BUILTIN_DELEGATE = 51 };
-
 static TfLiteStatus get_plan(TfLiteContext* context, TfLiteIntArray** plan) {
   *plan = ((subgraph_copy*)context)->plan;
   return HOST_OK;
@@ -51,7 +49,7 @@ static bool copy_nodes(subgraph_copy* copy, TfLiteContext* context) {
     TfLiteRegistration* registration;
     if (plan->data[i] != i ||
         context->GetNodeAndRegistration(context, i, &node, &registration) != HOST_OK ||
-        registration->builtin_code == BUILTIN_DELEGATE) {
+        registration->builtin_code == HOST_BUILTIN_DELEGATE) {
       return false;
     }
     copy->nodes[i] = *node;

@@ -6,17 +6,17 @@
 #define DELEGATE_STORED_MODEL_H
 
 #include "delegate/bridge.h"
+#include "delegate/constants.h"
 #include "delegate/options.h"
-#include "delegate/snapshot.h"
-#include "nnapi_shim/csrc/api/stored_compilation.h"
 
 typedef struct stored_model {
   _Atomic size_t references;
   struct stored_model* next;  // For the plugin's use.
   host_identity host;
   snapshot* graphs;
-  shim_spans constants;
+  model_constants constants;
   shim_store* store;
+  bool is_in_memory;
   shim_digest id;
   bool is_write_only;
 
@@ -46,16 +46,5 @@ void stored_model_note(stored_model* self, const delegate_claim* claim);
 
 // Once each subgraph that the host offers has one.
 void stored_model_store_claims(const stored_model* self);
-
-// Of the partition with these nodes, in that subgraph.
-shim_digest stored_model_partition_id(const stored_model* self, const TfLiteIntArray* nodes);
-
-// Does nothing unless the program runs without Python.
-void stored_model_store_program(const stored_model* self, shim_digest partition,
-                                const delegate_program* program);
-
-// One that fits the inputs, for program_free, or NULL.
-delegate_program* stored_model_restore_program(const stored_model* self, shim_digest partition,
-                                               const TfLiteContext* context);
 
 #endif

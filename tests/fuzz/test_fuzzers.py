@@ -5,7 +5,7 @@ import pytest
 from tests.fuzz import campaign
 from tests.fuzz.campaign import run_campaign
 
-CASES = {"calls": 30, "extremes": 100, "indices": 25, "extents": 12, "files": 30}
+CASES = {"calls": 30, "extremes": 100, "indices": 25, "extents": 12, "files": 30, "compiled": 3}
 
 
 @pytest.mark.parametrize("fuzzer", campaign.FUZZERS)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "nnapi_shim/csrc/api/compilation.h"
+#include "nnapi_shim/csrc/runtime/extents.h"
 #include "nnapi_shim/csrc/runtime/loader.h"
 
 // The record is a header, a stored_blob for each constant and then for the image, and a stored_port
@@ -114,9 +115,25 @@ static shim_blob* fetch_blob(const stored_blob* place, shim_store* store, const 
   if (place->span >= 0) {
     return shim_blob_borrow(lent->spans[place->span].data + place->offset, place->size);
   }
-  shim_blob* blob = shim_store_find(store, place->id, &(const void*){NULL});
+  shim_blob* blob = shim_store_find(store, place->id, NULL);
   if (blob != NULL) shim_blob_retain(blob);
   return blob;
+}
+
+// It reads only the image.
+static bool serves(const header* record, shim_store* store, const shim_shape* inputs) {
+  const uint32_t count = record->input_count;
+  shim_blob* image = shim_store_find(store, blobs_of(record)[record->blob_count - 1].id, NULL);
+  shim_value* planned = image ? malloc(2 * count * sizeof *planned) : NULL;
+  if (planned == NULL) return false;
+  for (uint32_t i = 0; i < count; i++) {
+    planned[i] = (shim_value){ports_of(record)[i].planned, SHIM_NO_BYTES, 0};
+    planned[count + i] = (shim_value){inputs[i], SHIM_NO_BYTES, 0};
+  }
+  const shim_plan unloaded = {.header = shim_blob_data(image)};
+  const bool answer = shim_plan_serves(&unloaded, planned, planned + count, count);
+  free(planned);
+  return answer;
 }
 
 static shim_plan* load_plan(const header* record, shim_store* store, const shim_spans* lent) {
@@ -153,9 +170,9 @@ static ANeuralNetworksModel* restore_model(const header* record) {
 }
 
 ANeuralNetworksCompilation* shim_compilation_restore(shim_store* store, const shim_spans* lent,
-                                                     shim_digest id) {
-  shim_blob* bytes = shim_store_find(store, id, &(const void*){NULL});
-  if (bytes == NULL) return NULL;
+                                                     shim_digest id, const shim_shape* inputs) {
+  shim_blob* bytes = shim_store_find(store, id, NULL);
+  if (bytes == NULL || !serves(shim_blob_data(bytes), store, inputs)) return NULL;
   const header* record = shim_blob_data(bytes);
   const uint32_t count = record->input_count + record->output_count;
   shim_plan* plan = load_plan(record, store, lent);

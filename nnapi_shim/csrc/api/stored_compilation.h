@@ -21,9 +21,9 @@ typedef struct {
 bool shim_compilation_store(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,
                             shim_store* store, const shim_spans* lent, shim_digest* id);
 
-// A compilation with that plan alone. Give it only the shapes for which
-// `planned_shapes` answers. NULL if any part is missing or damaged.
+// A compilation with that plan alone, so give it only shapes for which `planned_shapes` answers.
+// NULL unless it serves these, or if any part is missing or damaged.
 ANeuralNetworksCompilation* shim_compilation_restore(shim_store* store, const shim_spans* lent,
-                                                     shim_digest id);
+                                                     shim_digest id, const shim_shape* inputs);
 
 #endif

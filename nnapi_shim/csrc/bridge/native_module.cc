@@ -204,8 +204,7 @@ std::optional<Store> open_store(const py::bytes& folder, const py::bytes& key) {
 }
 
 std::optional<Blob> find_record(const Store& store, const py::bytes& id) {
-  const void* cursor = nullptr;
-  shim_blob* blob = runtime->shim_store_find(store.get(), as_digest(id), &cursor);
+  shim_blob* blob = runtime->shim_store_find(store.get(), as_digest(id), nullptr);
   if (blob == nullptr) return {};
   runtime->shim_blob_retain(blob);
   return Blob(blob, runtime->shim_blob_release);

@@ -73,10 +73,10 @@ static const entry* find_intact(const entry* candidate, shim_digest id) {
 }
 
 shim_blob* shim_store_find(shim_store* store, shim_digest id, const void** cursor) {
-  const entry* last = *cursor;
+  const entry* last = cursor != NULL ? *cursor : NULL;
   const entry* found = find_intact(last != NULL ? last->next : *bucket(store, id), id);
   if (found == NULL) return NULL;
-  *cursor = found;
+  if (cursor != NULL) *cursor = found;
   return found->record.bytes;
 }
 

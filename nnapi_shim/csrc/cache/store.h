@@ -13,8 +13,8 @@ shim_store* shim_store_open(const char* folder, shim_digest key);
 shim_store* shim_store_open_in_memory(shim_digest key, uint64_t budget);
 void shim_store_close(shim_store* store);  // Accepts NULL.
 
-// The bytes of the next record with this id, or NULL. `*cursor` starts as NULL. The store has the
-// reference.
+// The bytes of the latest record with this id, or NULL. The store has the reference. To go through
+// all such records, give a cursor that starts as NULL.
 shim_blob* shim_store_find(shim_store* store, shim_digest id, const void** cursor);
 
 // Adds those of the records that it lacks, and retains their bytes or copies them to the file. It

@@ -1,0 +1,273 @@
+"""Claims and programs that C repeats, from the compiled file or from another interpreter."""
+
+import gc
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from nnapi_shim.toolkit import samples
+from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
+from nnapi_shim.toolkit.writer import TensorSpec
+from tests.support import subgraphs
+from tests.support.caching import open_cached, python_calls, stored_bytes
+from tests.support.hosts import BLAS_SETTINGS
+from tests.support.llm import language_model
+from tests.support.tflite import (
+    HOSTS,
+    GraphWriter,
+    constant,
+    draw,
+    keep_on_host,
+    one_op,
+    tensor,
+    weights,
+    write_model,
+)
+
+WIDTH = 128
+
+
+def rows(width=WIDTH):
+    return tensor((1, width), signature=(-1, width))
+
+
+def two_partitions(matrix=None):
+    graph = GraphWriter([rows()])
+    matrix = matrix or weights((WIDTH, WIDTH))
+    x = graph.add("FULLY_CONNECTED", [*graph.inputs, matrix, None], rows())
+    y = graph.add("FULLY_CONNECTED", [keep_on_host(graph, x, rows()), matrix, None], rows())
+    return write_model(graph.returning(y))
+
+
+def answer(interpreter, batch=-1):
+    rng, details = np.random.default_rng(0), interpreter.get_input_details()
+    shapes = [(batch, *each["shape"][1:]) if batch >= 0 else each["shape"] for each in details]
+    feed = [draw(rng, s, each["dtype"], 0, 3) for s, each in zip(shapes, details, strict=True)]
+    return [(y.shape, y.tobytes()) for y in run(interpreter, feed)]
+
+
+def fresh_answer(content, batch=-1, **arguments):
+    return answer(open_delegated(content, cache_dir="", **arguments)[0], batch)
+
+
+def delegated_count(interpreter):
+    return sum(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details())
+
+
+def tanh_loop():
+    def turn(graph, x):
+        return graph.add("TANH", [keep_on_host(graph, x, subgraphs.row())], subgraphs.row())
+
+    return write_model(*subgraphs.counted_loop(3, turn))
+
+
+@pytest.mark.parametrize(
+    ("host", "make"),
+    [
+        *((host, make) for host in HOSTS for make in (two_partitions, tanh_loop)),
+        ("litert", lambda: samples.lstm(steps=3, units=8)),
+    ],
+)
+def test_a_warm_start_needs_no_python(tmp_path, host, make):
+    content = make()
+    cold = open_cached(content, tmp_path, HOSTS[host])
+    expected, size = answer(cold), stored_bytes(tmp_path)
+    with python_calls() as calls:
+        warm = open_cached(content, tmp_path, HOSTS[host])
+        assert answer(warm) == expected
+    assert (calls, stored_bytes(tmp_path)) == (set(), size)
+    assert delegated_count(warm) == delegated_count(cold)
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_shape_that_the_file_lacks_is_added_without_its_weights(tmp_path, host):
+    content = two_partitions()
+    answer(open_cached(content, tmp_path, HOSTS[host]))
+    expected = {batch: fresh_answer(content, batch) for batch in (50, 0, 7)}
+    for needed in ({"__init__", "specialize"}, set()):
+        with python_calls() as calls:
+            interpreter = open_cached(content, tmp_path, HOSTS[host])
+            assert {batch: answer(interpreter, batch) for batch in expected} == expected
+        assert calls == needed
+    assert stored_bytes(tmp_path) < 2 * len(content)
+
+
+def test_a_stored_plan_serves_the_other_sizes_within_its_bounds(tmp_path):
+    content = two_partitions()
+    answer(open_cached(content, tmp_path), 50)
+    with python_calls() as calls:
+        found = answer(open_cached(content, tmp_path), 51)
+    assert (calls, found) == (set(), fresh_answer(content, 51))
+
+
+def test_python_finds_the_bodies_of_composites_after_a_warm_claim(tmp_path):
+    content = language_model(layers=1)
+    open_cached(content, tmp_path)
+
+    def logits(interpreter):
+        runner = interpreter.get_signature_runner("decode")
+        feed = {k: np.zeros(d["shape"], d["dtype"]) for k, d in runner.get_input_details().items()}
+        return {name: y.tobytes() for name, y in runner(**feed).items()}
+
+    expected = logits(open_delegated(content, cache_dir="")[0])
+    for needed in ({"__init__", "specialize"}, set()):
+        with python_calls() as calls:
+            assert logits(open_cached(content, tmp_path)) == expected
+        assert calls == needed
+
+
+def quantized_add(scale=0.5, zero_point=0, activation="NONE", addend=1):
+    x = tensor([4], "int8", scale=scale, zero_point=zero_point)
+    y = constant([addend, -20, 3, 4], "int8", scale=0.5)
+    total = TensorSpec((4,), "int8", scale=0.25)
+    return write_model(one_op("ADD", [x, y], total, fused_activation_function=activation))
+
+
+def squeeze(axes):
+    return write_model(one_op("SQUEEZE", [tensor((1, 2, 1))], TensorSpec(), squeeze_dims=axes))
+
+
+def wired(op, order):
+    graph = GraphWriter([tensor([3]), tensor([3])])
+    return write_model(graph.returning(graph.add(op, graph.inputs[::order], TensorSpec((3,)))))
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_models_that_differ_in_anything_get_their_own_answers(tmp_path, in_memory):
+    changes = [{}, {"scale": 2.0}, {"zero_point": 9}, {"activation": "RELU"}, {"addend": 2}]
+    contents = [quantized_add(**change) for change in changes]
+    contents += [squeeze([0]), squeeze([2]), wired("SUB", 1), wired("SUB", -1), wired("MUL", 1)]
+    interpreters = [open_cached(each, "" if in_memory else tmp_path) for each in contents]
+    assert all(map(delegated_count, interpreters))
+    found = list(map(answer, interpreters))
+    assert found == [answer(open_plain(each, Kernels.REFERENCE)) for each in contents]
+    assert len(set(map(repr, found))) == len(contents)
+
+
+def test_other_options_and_settings_miss_but_share_the_weights(tmp_path, monkeypatch):
+    content = two_partitions()
+    open_cached(content, tmp_path)
+
+    def misses(**arguments):
+        with python_calls() as calls:
+            open_cached(content, tmp_path, **arguments)
+        return "claim" in calls
+
+    assert not misses(model_token="any")
+    assert misses(threads=2) and misses(max_number_delegated_partitions=1)
+    monkeypatch.setenv("NNAPI_SHIM_LENIENT", "1")
+    assert misses() and not misses()
+    assert stored_bytes(tmp_path) < 1.5 * len(content)
+    with pytest.raises(ValueError, match="allow_fp16"):
+        misses(allow_fp16="perhaps")
+
+
+def test_a_constant_that_the_user_overwrites_does_not_reach_the_file(tmp_path):
+    content = two_partitions()
+    open_cached(content, tmp_path)
+    changed = open_cached(bytes(bytearray(content)), tmp_path)
+    [index] = (t["index"] for t in changed.get_tensor_details() if t["shape"].prod() > WIDTH)
+    changed.set_tensor(index, np.zeros((WIDTH, WIDTH), np.float32))
+    answer(changed, 9)
+    assert answer(open_cached(content, tmp_path), 9) == fresh_answer(content, 9)
+
+
+def look_up():
+    inputs = [weights((4096, 16)), tensor([3], "int32")]
+    return write_model(one_op("GATHER", inputs, TensorSpec((3, 16))))
+
+
+def test_a_table_stays_in_the_model(tmp_path):
+    expected = answer(open_cached(look_up(), tmp_path))
+    with python_calls() as calls:
+        assert answer(open_cached(look_up(), tmp_path)) == expected
+    assert not calls and stored_bytes(tmp_path) < len(look_up()) / 20
+
+
+@pytest.mark.parametrize("make", [two_partitions, look_up])
+def test_a_second_interpreter_reuses_the_first_and_outlives_it(make):
+    content = make()
+    first = open_cached(content, "")
+    expected = answer(first)
+    with python_calls() as calls:
+        second = open_cached(make(), "")
+    assert calls == {"__init__"}
+    del first, content
+
+    assert answer(second) == expected
+    assert answer(second, 5) == fresh_answer(make(), 5)
+    del second
+    gc.collect()
+    with python_calls() as calls:
+        open_cached(make(), "")
+    assert "claim" in calls
+
+
+def test_racing_writers_store_the_weights_once(tmp_path):
+    content = two_partitions()
+    with ThreadPoolExecutor(4) as pool:
+        answers = pool.map(lambda _: repr(answer(open_cached(content, tmp_path))), range(4))
+        assert set(answers) == {repr(fresh_answer(content))}
+    assert stored_bytes(tmp_path) < 1.5 * len(content)
+
+
+def test_the_variable_names_the_folder_unless_the_option_does(tmp_path, monkeypatch):
+    monkeypatch.setenv("NNAPI_SHIM_CACHE_DIR", str(tmp_path / "new"))
+    open_cached(two_partitions(), "")
+    assert not (tmp_path / "new").exists()
+    open_cached(two_partitions(), None)
+    assert stored_bytes(tmp_path / "new") > WIDTH * WIDTH * 4
+
+
+def test_the_log_has_the_same_report(tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("NNAPI_SHIM_LOG", "info")
+    logs = []
+    for _ in range(2):
+        open_cached(two_partitions(), tmp_path)
+        logs.append(capfd.readouterr().err)
+    assert "2 of 3 nodes delegated" in logs[0]
+    assert logs[1] == "nnapi-shim: this model was compiled before\n" + logs[0]
+
+
+WORKER = """
+import sys
+import nnapi_shim
+from ai_edge_litert.interpreter import Interpreter
+
+interpreter = Interpreter(sys.argv[1], experimental_delegates=[nnapi_shim.load_delegate()])
+interpreter.allocate_tensors()
+interpreter.invoke()
+print(*(name for name in sys.modules if name.startswith("nnapi_shim")), flush=True)
+sys.stdin.read()
+"""
+
+
+def kilobytes_of_cache(process):
+    """Resident, and the process's share of that."""
+    sizes, is_ours = {"Rss:": 0, "Pss:": 0}, False
+    with open(f"/proc/{process.pid}/smaps") as lines:  # noqa: PTH123
+        for first, *rest in map(str.split, lines):
+            is_ours = is_ours if first.endswith(":") else rest[-1].endswith(".nnapi-shim")
+            if is_ours and first in sizes:
+                sizes[first] += int(rest[0])
+    return sizes.values()
+
+
+@pytest.mark.slow
+def test_workers_import_no_compiler_and_share_the_weights(tmp_path):
+    graph = one_op("FULLY_CONNECTED", [rows(1024), weights((1024, 1024)), None], rows(1024))
+    (model := tmp_path / "model.tflite").write_bytes(write_model(graph))
+    command = [sys.executable, "-c", WORKER, model]
+    environment = BLAS_SETTINGS | {"NNAPI_SHIM_CACHE_DIR": str(tmp_path / "cache")}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": environment, "text": True}
+    assert "nnapi_shim.compiler" in subprocess.Popen(command, **pipes).communicate()[0]
+    workers = [subprocess.Popen(command, **pipes) for _ in range(3)]
+    modules = {worker.stdout.readline() for worker in workers}
+    resident, shares = zip(*map(kilobytes_of_cache, workers), strict=True)
+    for worker in workers:
+        worker.communicate()
+    assert modules == {"nnapi_shim\n"}
+    assert min(resident) >= 4096 and sum(shares) < 4096 + 256
