@@ -7,9 +7,17 @@
 #include "nnapi_shim/csrc/base/log_level.h"
 #include "nnapi_shim/csrc/bridge/client_calls.h"
 
+// A resource variable as it begins (variables.h).
+typedef struct {
+  int64_t number;
+  uint64_t size;
+  uint64_t value_size;  // Zeros make up the rest.
+} delegate_variable;
+
 // Ties an input or output of the NNAPI model to a tensor of the host. It holds no pointer.
 typedef struct {
-  int32_t tensor;    // -1 for the one-element input of a model that needs none.
+  int32_t tensor;    // -1 for a variable, and the one-element input of a model that needs none.
+  int32_t variable;  // The number of a resource variable (variables.h), or -1.
   bool is_state;     // An output that replaces the tensor's value once the run has succeeded.
   shim_shape shape;  // Unknown for an output whose shape depends on data.
   uint32_t element_size;
@@ -69,6 +77,9 @@ typedef struct {
   const TfLiteIntArray* nodes;
   const char* notes;   // For `recall`.
   const char* report;  // Lines for the log.
+  // The resource variables that its nodes need: each a delegate_variable, and then its value.
+  const char* variables;
+  uint64_t variables_size;
 } delegate_claim;
 
 // What C does for Python.
@@ -76,8 +87,9 @@ typedef struct {
   // Keeps the claim for other interpreters of this model. Call it before `replace`, or not at all.
   void (*remember)(const delegate_claim* claim);
   // Has the host replace the nodes, which calls `adopt` once for each partition.
-  TfLiteStatus (*replace)(TfLiteContext* context, const TfLiteIntArray* nodes,
+  TfLiteStatus (*replace)(TfLiteContext* context, const delegate_claim* claim,
                           TfLiteDelegate* delegate);
+  bool (*variable_exists)(TfLiteContext* context, int32_t number);
   void (*log)(shim_log_level level, const char* text);
   shim_log_level (*log_level)(void);
 } delegate_services;

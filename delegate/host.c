@@ -26,6 +26,7 @@ CHECK_SIZE(TfLiteDelegateParams, 32);
 CHECK_SIZE(TfLiteNode, 80);
 CHECK_OFFSET(TfLiteNode, user_data, 32);
 CHECK_OFFSET(TfLiteNode, custom_data, 48);
+CHECK_OFFSET(TfLiteNode, has_side_effect, 72);
 
 CHECK_OFFSET(TfLiteDelegate, flags, 40);
 
@@ -91,14 +92,21 @@ static bool is_litert_2_4(const char* library) {
 // A host does not state its release, but its context has gained functions over time. The context
 // is a member of the host's Subgraph, so in place of one that it lacks lies the next member of that
 // object, which can be read and never points to code.
+bool host_opens_subgraphs(const TfLiteContext* context) {
+  Dl_info host;
+  return dladdr(context->GetExecutionPlan, &host) != 0 &&
+         lies_in(&host, context->AcquireSubgraphContext) &&
+         lies_in(&host, context->ReleaseSubgraphContext);
+}
+
 host_identity host_identify(TfLiteContext* context) {
   Dl_info host;
   if (dladdr(context->GetExecutionPlan, &host) == 0 || !lies_in(&host, context->GetModelMetadata)) {
     return (host_identity){HOST_RELEASE_TOO_OLD, "", 0};
   }
-  const bool opens_subgraphs = lies_in(&host, context->AcquireSubgraphContext) &&
-                               lies_in(&host, context->ReleaseSubgraphContext);
-  if (!opens_subgraphs) return (host_identity){HOST_RELEASE_TFLITE_2_7, host.dli_fname, 0};
+  if (!host_opens_subgraphs(context)) {
+    return (host_identity){HOST_RELEASE_TFLITE_2_7, host.dli_fname, 0};
+  }
   const host_release release =
       is_litert_2_4(host.dli_fname) ? HOST_RELEASE_LITERT_2_4 : HOST_RELEASE_TFLITE_2_14;
   return (host_identity){release, host.dli_fname, count_subgraphs(context)};

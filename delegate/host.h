@@ -135,7 +135,7 @@ struct TfLiteContext {
   // Takes `dims` over and later gives it to free.
   TfLiteStatus (*ResizeTensor)(TfLiteContext* context, TfLiteTensor* tensor, TfLiteIntArray* dims);
   void (*ReportError)(TfLiteContext* context, const char* format, ...);
-  void* AddTensors;
+  TfLiteStatus (*AddTensors)(TfLiteContext* context, int count, int* first_index);
   TfLiteStatus (*GetNodeAndRegistration)(TfLiteContext* context, int index, TfLiteNode** node,
                                          TfLiteRegistration** registration);
   TfLiteStatus (*ReplaceNodeSubsetsWithDelegateKernels)(TfLiteContext* context,
@@ -186,6 +186,7 @@ typedef struct {
   int32_t subgraph_count;  // 0 if the host shows only one at a time.
 } host_identity;
 
+bool host_opens_subgraphs(const TfLiteContext* context);
 host_identity host_identify(TfLiteContext* context);
 
 #endif

@@ -10,6 +10,7 @@
 #include "delegate/runner.h"
 #include "delegate/stored_partition.h"
 #include "delegate/tensors.h"
+#include "delegate/variables.h"
 
 typedef struct {
   delegate_plugin* plugin;
@@ -17,6 +18,7 @@ typedef struct {
   const TfLiteIntArray* nodes;
   stored_partition stored;  // It has no model if nothing is stored.
   bool has_run;
+  const TfLiteContext* variables_home;
   programs programs;
   const delegate_program* program;  // NULL until prepared, and after a failure to.
   delegate_runner* runner;          // NULL also if the program has nothing to compute.
@@ -63,6 +65,7 @@ static void* kernel_init(TfLiteContext* context, const char* buffer, size_t leng
   if (self != NULL) {
     self->plugin = plugin_retain(params->delegate->data);
     self->nodes = params->nodes;  // The host keeps them as the node's options.
+    self->variables_home = variables_home(context);
     stored_model* model = plugin_claiming();
     if (model != NULL) self->stored = stored_partition_of(model, self->nodes);
     if (self->stored.notes != NULL || adopt(self, context, &failure)) return self;
@@ -111,7 +114,7 @@ static bool specialize(kernel* self, TfLiteContext* context, delegate_failure* f
     programs_add(&self->programs, program);
   }
   if (program->compilation != NULL) {
-    self->runner = runner_create(program, failure);
+    self->runner = runner_create(program, self->variables_home, failure);
     if (self->runner == NULL) return false;
   }
   self->program = program;
@@ -137,7 +140,7 @@ static bool shape_outputs(const delegate_program* program, TfLiteContext* contex
                           delegate_failure* failure) {
   for (uint32_t i = 0; i < program->output_count; i++) {
     const delegate_binding* output = &program->bindings[program->input_count + i];
-    if (!output->is_state && !shape_output(output, context, running)) {
+    if (output->tensor >= 0 && !output->is_state && !shape_output(output, context, running)) {
       return fail(failure, "the host would not resize tensor %d", output->tensor);
     }
   }

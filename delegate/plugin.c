@@ -8,6 +8,7 @@
 #include "delegate/failure.h"
 #include "delegate/kernel.h"
 #include "delegate/python.h"
+#include "delegate/variables.h"
 
 // The host then leaves output shapes to us. With its own propagation they go stale in a graph
 // that has dynamic tensors, and without this flag such a graph is refused.
@@ -30,15 +31,18 @@ static void remember(const delegate_claim* claim) {
   if (claiming != NULL) stored_model_note(claiming, claim);
 }
 
-static TfLiteStatus replace(TfLiteContext* context, const TfLiteIntArray* nodes,
+static TfLiteStatus replace(TfLiteContext* context, const delegate_claim* claim,
                             TfLiteDelegate* delegate) {
-  return context->ReplaceNodeSubsetsWithDelegateKernels(context, kernel_registration, nodes,
-                                                        delegate);
+  if (!variables_create(context, claim)) return HOST_ERROR;
+  const TfLiteStatus status = context->ReplaceNodeSubsetsWithDelegateKernels(
+      context, kernel_registration, claim->nodes, delegate);
+  variables_keep_order(context, delegate);
+  return status;
 }
 
 static void* create_python(delegate_plugin* self, const delegate_callbacks* python,
                            bool* can_replay, delegate_failure* failure) {
-  const delegate_services services = {remember, replace, runtime->shim_log,
+  const delegate_services services = {remember, replace, variable_exists, runtime->shim_log,
                                       runtime->shim_setting_log};
   const delegate_options* options = &self->options;
   void* made = python->create(options->keys, options->values, options->count, &services, can_replay,
@@ -121,8 +125,8 @@ static bool claim_again(delegate_plugin* self, TfLiteContext* context, const sto
   if (!model->has_claim) return true;
   if (model->subgraph == 0) runtime->shim_log(SHIM_LOG_INFO, "this model was compiled before");
   log_report(model->claim.report);
-  const TfLiteIntArray* nodes = model->claim.nodes;
-  return nodes->size == 0 || replace(context, nodes, &self->delegate) == HOST_OK ||
+  return model->claim.nodes->size == 0 ||
+         replace(context, &model->claim, &self->delegate) == HOST_OK ||
          fail(failure, "the host would not hand over the nodes");
 }
 

@@ -40,6 +40,7 @@ bool program_read_shapes(const delegate_program* program, const TfLiteContext* c
 
 static bool keeps_form(const delegate_binding* output, const shim_shape* shape,
                        const TfLiteContext* context) {
+  if (output->variable >= 0) return true;  // The model reshapes its value to a constant.
   if (output->is_state) return tensor_has_shape(&context->tensors[output->tensor], shape);
   return output->shape.rank <= 0 || output->shape.rank == shape->rank;
 }

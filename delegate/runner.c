@@ -6,6 +6,7 @@
 #include "delegate/executions.h"
 #include "delegate/failure.h"
 #include "delegate/tensors.h"
+#include "delegate/variables.h"
 
 #define STAGING_ALIGNMENT 64
 #define FIRST_GUESS_BYTES 4096
@@ -43,7 +44,8 @@ static bool allocate(buffer* staging, size_t length, delegate_failure* failure) 
   return true;
 }
 
-delegate_runner* runner_create(const delegate_program* program, delegate_failure* failure) {
+delegate_runner* runner_create(const delegate_program* program, const TfLiteContext* variables_home,
+                               delegate_failure* failure) {
   const uint32_t count = program->input_count + program->output_count;
   delegate_runner* self = calloc(1, sizeof *self + count * sizeof(buffer));
   if (self == NULL) {
@@ -61,6 +63,10 @@ delegate_runner* runner_create(const delegate_program* program, delegate_failure
     self->buffers[i].length = length;
     self->may_grow |= binding->shape.rank < 0;
     if (is_staged(binding)) is_ready = allocate(&self->buffers[i], length, failure);
+    if (binding->variable >= 0) {  // The library sees to an output that lies on its input.
+      self->buffers[i].data = variable_data(variables_home, binding->variable, length);
+      is_ready = self->buffers[i].data != NULL || fail(failure, "a variable has no storage");
+    }
   }
   if (is_ready) return self;
   runner_free(self);
@@ -81,7 +87,7 @@ static bool find_buffers(delegate_runner* self, const TfLiteContext* context,
   for (uint32_t i = 0; i < self->binding_count; i++) {
     const delegate_binding* binding = &self->program->bindings[i];
     buffer* found = &self->buffers[i];
-    if (is_staged(binding)) continue;
+    if (is_staged(binding) || binding->variable >= 0) continue;
     if (binding->tensor < 0 || byte_size(binding, &binding->shape) == 0) {
       found->data = &nothing;
       continue;
@@ -129,6 +135,7 @@ static bool deliver(const delegate_runner* self, ANeuralNetworksExecution* execu
                     TfLiteContext* context, delegate_failure* failure) {
   for (uint32_t i = self->program->input_count; i < self->binding_count; i++) {
     const delegate_binding* output = &self->program->bindings[i];
+    if (output->tensor < 0) continue;
     TfLiteTensor* tensor = &context->tensors[output->tensor];
     if (is_staged(output)) {
       const shim_shape shape =

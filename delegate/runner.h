@@ -7,10 +7,12 @@
 typedef struct delegate_runner delegate_runner;
 
 // The program must outlive the runner.
-delegate_runner* runner_create(const delegate_program* program, delegate_failure* failure);
+delegate_runner* runner_create(const delegate_program* program, const TfLiteContext* variables_home,
+                               delegate_failure* failure);
 void runner_free(delegate_runner* runner);
 
-// The tensors must have the program's shapes. A failure leaves state tensors as they were.
+// The tensors must have the program's shapes. A failure leaves state tensors as they were,
+// and resource variables unless they are updated in place.
 bool runner_run(delegate_runner* runner, TfLiteContext* context, delegate_failure* failure);
 
 #endif

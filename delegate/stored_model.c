@@ -68,11 +68,12 @@ void stored_model_release(stored_model* self) {
   free(self);
 }
 
-// Claims. Each is a header, the array of its nodes, and its two texts.
+// Claims. Each is a header, the array of its nodes, its variables, and its two texts.
 
 typedef struct {
   int32_t subgraph;
   uint32_t size;  // In all.
+  uint32_t variables_size;
 } claim_header;
 
 static size_t array_bytes(const TfLiteIntArray* nodes) {
@@ -86,7 +87,9 @@ static void read_claim(stored_model* self) {
   self->next_claim += header->size;
   delegate_claim* claim = &self->claim;
   claim->nodes = (const TfLiteIntArray*)(header + 1);
-  claim->notes = (const char*)claim->nodes + array_bytes(claim->nodes);
+  claim->variables = (const char*)claim->nodes + array_bytes(claim->nodes);
+  claim->variables_size = header->variables_size;
+  claim->notes = claim->variables + claim->variables_size;
   claim->report = strchr(claim->notes, '\0') + 1;
   self->claim_id = self->id;
   runtime->shim_digest_add(&self->claim_id, &self->subgraph, sizeof self->subgraph);
@@ -104,14 +107,16 @@ bool stored_model_advance(stored_model* self, const TfLiteContext* context) {
 }
 
 void stored_model_note(stored_model* self, const delegate_claim* claim) {
-  size_t size = sizeof(claim_header) + array_bytes(claim->nodes) + strlen(claim->notes) +
-                strlen(claim->report) + 2;
+  size_t size = sizeof(claim_header) + array_bytes(claim->nodes) + claim->variables_size +
+                strlen(claim->notes) + strlen(claim->report) + 2;
   size += -size % sizeof(int32_t);
-  char* claims = realloc(self->claims, self->claims_size + size);
+  char* claims = size <= UINT32_MAX ? realloc(self->claims, self->claims_size + size) : NULL;
   if (claims == NULL) return;
   char* next = memset(claims + self->claims_size, 0, size);
-  next = mempcpy(next, &(claim_header){self->subgraph, size}, sizeof(claim_header));
+  const claim_header header = {self->subgraph, size, claim->variables_size};
+  next = mempcpy(next, &header, sizeof header);
   next = mempcpy(next, claim->nodes, array_bytes(claim->nodes));
+  next = mempcpy(next, claim->variables, claim->variables_size);
   strcpy(stpcpy(next, claim->notes) + 1, claim->report);
   self->claims = claims;
   self->claims_size += size;

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from types import TracebackType
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ from nnapi_shim.tflite.plugin.host_checks import check_shapes
 from nnapi_shim.tflite.plugin.partition import Partition, Setup
 from nnapi_shim.tflite.plugin.program import make_program
 from nnapi_shim.tflite.plugin.replay import is_lasting, read_notes, write_notes
+from nnapi_shim.tflite.plugin.variables import stored_tensors
 
 _WRAPPERS = ("litert.interpreter", "tflite_runtime.interpreter", "lite.python.interpreter")
 _XNNPACK = "TfLiteXNNPackDelegate"
@@ -51,7 +53,7 @@ class Plugin:
         try:
             subgraph = host.read_subgraph(context, identity)
             setup = self._setup(context, subgraph)
-            claim = Claim(subgraph, setup)
+            claim = Claim(subgraph, setup, partial(self._services.variable_exists, context))
             # Kernels and later subgraphs will ask who calls them.
             if claim.partitions and (index := subgraph.index) is not None:
                 subgraph.model.absorbed[index] = claim.absorbed
@@ -61,12 +63,12 @@ class Plugin:
             pass_on_interruption(error)
             self.log(LogLevel.ERROR, f"a subgraph stays with the host: {explain(error)}")
             return
-        lines = self._report(claim)
+        plain, _kept = _c_claim(claim, self._report(claim))
         is_mismatched = self._schedules is not None and setup.choices is None
         if is_lasting(claim) and not is_mismatched:
-            self._remember(claim, lines)
+            self._services.remember(plain)
         if claim.partitions or claim.dormant:
-            self._replace(context, claim, delegate)
+            self._replace(context, claim, plain, delegate)
 
     def adopt(self, context: Any, nodes: tuple[int, ...]) -> "Kernel":
         claim = self._offered[context]
@@ -85,28 +87,28 @@ class Plugin:
             self._warnings.add(line)
             self.log(LogLevel.ERROR, line)
 
-    def _remember(self, claim: Claim, lines: list[str]) -> None:
-        nodes = host.node_array(claim.taken if claim.partitions or claim.dormant else ())
-        texts = write_notes(claim), "\n".join(lines)
-        notes, report = (ffi.new("char[]", text.encode(errors="replace")) for text in texts)
-        self._services.remember(ffi.new("delegate_claim*", (nodes, notes, report)))
-
-    def _replace(self, context: Any, claim: Claim, delegate: Any) -> None:
+    def _replace(self, context: Any, claim: Claim, plain: Any, delegate: Any) -> None:
         self._offered[context] = claim
         try:
-            if self._services.replace(context, host.node_array(claim.taken), delegate):
+            if self._services.replace(context, plain, delegate):
                 raise RuntimeError("the host would not hand over the nodes")
         finally:
             del self._offered[context]
 
-    def _setup(self, context: Any, subgraph: Subgraph) -> Setup:
+    def _setup(self, context: Any, subgraph: host.HostSubgraph) -> Setup:
         options = self._target.options
         counts = (options.num_threads, context.recommended_num_threads)
         threads = next((count for count in counts if count > 0), None)
         relaxed = options.allow_fp16 or context.allow_fp32_relax_to_fp16
         choices = self._choices(subgraph)
         return Setup(
-            self._target, threads, relaxed, len(subgraph.nodes), choices, self._is_scheduled
+            self._target,
+            threads,
+            relaxed,
+            len(subgraph.nodes),
+            choices,
+            self._is_scheduled,
+            stored_tensors(subgraph),
         )
 
     def _is_scheduled(self, subgraph: Subgraph) -> bool:
@@ -124,7 +126,7 @@ class Plugin:
         """Returns the lines that describe the claim, if they are logged."""
         if claim.subgraph.excess:
             self.log(LogLevel.ERROR, f"a subgraph stays with the host: {claim.subgraph.excess}")
-        if _XNNPACK in claim.subgraph.other_delegates:
+        if _XNNPACK in claim.subgraph.delegates:
             self._warn_once(
                 "XNNPACK was applied first, as experimental_default_delegate_latest_features has "
                 "it, so this delegate gets only the nodes that XNNPACK left"
@@ -138,6 +140,14 @@ class Plugin:
         for line in lines:
             self.log(LogLevel.INFO, line)
         return lines
+
+
+def _c_claim(claim: Claim, lines: list[str]) -> tuple[Any, object]:
+    """The delegate_claim, and what it points to."""
+    nodes = host.node_array(claim.taken if claim.partitions or claim.dormant else ())
+    texts = (text.encode(errors="replace") for text in (write_notes(claim), "\n".join(lines)))
+    parts = [nodes, *(ffi.new("char[]", part) for part in (*texts, claim.variables))]
+    return ffi.new("delegate_claim*", (*parts, len(claim.variables))), parts
 
 
 class Offer(NamedTuple):

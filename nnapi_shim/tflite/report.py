@@ -26,7 +26,7 @@ class NodeReport(Record):
 
 class SubgraphReport(Record):
     nodes: tuple[NodeReport, ...]
-    is_absorbed: bool = False  # It runs as part of the composites that call it, and lists no nodes.
+    is_absorbed: bool = False  # It runs as part of the nodes that call it, and lists no nodes.
 
     @property
     def declined(self) -> list[NodeReport]:
@@ -40,7 +40,7 @@ class SubgraphReport(Record):
 
     def lines(self) -> Iterator[str]:
         if self.is_absorbed:
-            yield "delegated with the composites that call it"
+            yield "delegated with the nodes that call it"
             return
         total, partitions = len(self.nodes), self.partitions
         yield f"{total - len(self.declined)} of {_count(total, 'node')} delegated"

@@ -11,11 +11,14 @@ Results need no shapes: the file gets those that the reference kernels find.
 
 import itertools
 import zlib
+from contextlib import nullcontext
 from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 from ai_edge_litert import interpreter as litert
 
+from nnapi_shim.tflite.plugin.claim import Claim
 from nnapi_shim.tflite.report import describe
 from nnapi_shim.toolkit.interpreters import Kernels, offer, open_delegated, open_plain, run
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
@@ -104,6 +107,11 @@ def keep_on_host(graph, x, output=None):
     return graph.add("ADD", inputs, output or result(), fused_activation_function="TANH")
 
 
+def at_any_speed():
+    """Has the delegate take even the nodes that it would slow down, which tests their mappings."""
+    return mock.patch.object(Claim, "_minds_speed", False)
+
+
 def check_op(name, inputs, outputs, /, *, check=None, **options):
     """`options` are the operator's, by the schema's names. `check` holds those of check_model."""
     return check_model(one_op(name, inputs, outputs, **options), **(check or {}))
@@ -122,6 +130,7 @@ def check_model(
     *subgraphs,
     declined=(),
     on_reference=False,
+    minds_speed=False,
     runs=2,
     shapes=(),
     steps=1,
@@ -135,6 +144,7 @@ def check_model(
 
     declined: the names of the nodes that must stay with the host, in order. All others must not.
     on_reference: lets nodes run on nnapi-reference. Otherwise they must run on shim-cpu.
+    minds_speed: lets the delegate leave what it would slow down, as it does for users.
     shapes: for each further run, a list of the shapes to which the inputs are resized.
     steps: how far a quantised value may be off. Other integers must be exact.
     tolerance: for floats, relative to each value and to the output's largest magnitude.
@@ -158,7 +168,8 @@ def check_model(
     for name, host in hosts.items():
         if host is not litert and not can_load(host, content):
             continue
-        interpreter, reports[name] = open_delegated(content, host=host, **options)
+        with nullcontext() if minds_speed else at_any_speed():
+            interpreter, reports[name] = open_delegated(content, host=host, **options)
         _assert_delegated(interpreter, reports[name], declined, on_reference)
         for number, seen in enumerate(_observe(interpreter, graph, feeds)):
             for spec, actual, desired in zip(_watched(graph), seen, wanted[number], strict=True):

@@ -15,7 +15,6 @@ from tests.support.tflite import HOSTS, can_load, draw
 MANIFEST = TESTDATA / "models" / "manifest.json"
 ENTRIES = json.loads(MANIFEST.read_text("utf-8")) if MANIFEST.exists() else []
 MODELS = {entry["file"].removesuffix(".tflite"): entry for entry in ENTRIES}
-CONTROL_FLOW = {"IF", "WHILE", "CALL_ONCE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"}
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -74,7 +73,7 @@ def test_model_is_wholly_delegated_and_accurate(name):
     baseline = Baseline(content, feeds_for(name, runs))
     for host in filter(lambda host: can_load(host, content), HOSTS.values()):
         interpreter, reports = open_delegated(content, 2, host, disallow_nnapi_cpu=True)
-        assert not [n for r in reports for n in r.declined if n.op not in CONTROL_FLOW]
+        assert not [n for r in reports for n in r.declined]
         assert not [verdict for verdict in baseline.judge(interpreter) if not verdict.holds]
 
 

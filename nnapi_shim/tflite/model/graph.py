@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import SimpleNamespace
@@ -58,6 +58,10 @@ class Tensor:
     @property
     def rank(self) -> int:
         return len(self.shape)
+
+    @property
+    def has_open_size(self) -> bool:
+        return 0 in self.usual_shape
 
     @property
     def scale(self) -> float:
@@ -283,10 +287,13 @@ class Model(ABC):
 
     def is_conditional(self, index: int) -> bool:
         """Whether this subgraph is a branch or part of a loop, or is called from one."""
+        return self.is_reached_through(index, _BRANCHING_OPS)
+
+    def is_reached_through(self, index: int, ops: Collection[str]) -> bool:
         seen, pending = {index}, [index]
         while pending:
             for caller, op in self.calls_to.get(pending.pop(), ()):
-                if op in _BRANCHING_OPS:
+                if op in ops:
                     return True
                 if caller not in seen:
                     seen.add(caller)

@@ -1,11 +1,13 @@
 """Deciding which nodes of a subgraph to take. A node is taken only once it has been compiled."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 
 from nnapi_shim.client import NnapiError
+from nnapi_shim.tflite.library.devices import CPU, REFERENCE
+from nnapi_shim.tflite.library.private import planned_shapes
 from nnapi_shim.tflite.mapping.builtins import find_entry
 from nnapi_shim.tflite.mapping.builtins.convolution import check_stored_sizes
 from nnapi_shim.tflite.mapping.reasons import NodesDeclined, as_refusal, explain, noting_refusal
@@ -13,27 +15,37 @@ from nnapi_shim.tflite.model.graph import Body, Node, Shape, Tensor, called_indi
 from nnapi_shim.tflite.model.refusals import Declined, DiffersFromHost
 from nnapi_shim.tflite.plugin.host import HostSubgraph, Subset
 from nnapi_shim.tflite.plugin.in_place import hazards
+from nnapi_shim.tflite.plugin.loops import is_too_light, uncounted_loops
 from nnapi_shim.tflite.plugin.partition import Partition, Setup
+from nnapi_shim.tflite.plugin.variables import Ownership
+from nnapi_shim.tflite.plugin.varying import may_vary, varying_inputs, varying_nodes
 
 _STAND_IN_SIZES = (256, 32)  # A network is often too deep for an image of 1x1.
+_UNCOUNTED = "data decides how many turns a loop takes, so the host runs it and can cancel it"
 _Sizes = dict[tuple[Tensor, int], int]  # By tensor and axis.
 
 
 class Claim:
     """`partitions` in the order in which they run, and `reasons` for all the other nodes.
 
-    A subgraph that `is_absorbed` is the body of composites that we have taken, and shows no nodes.
+    A subgraph that `is_absorbed` is the body of nodes that we have taken, and shows no nodes.
     We take it all the same, so that no other delegate compiles it, and since a signature may name
     it. Its partitions are `dormant`: they are built only if the host prepares them.
+
+    `variables` are the resource variables that need storage, as a delegate_claim lists them.
+    `has_variable` tells by its number whether one has that already.
     """
 
-    def __init__(self, subgraph: HostSubgraph, setup: Setup) -> None:
+    def __init__(
+        self, subgraph: HostSubgraph, setup: Setup, has_variable: Callable[[int], bool]
+    ) -> None:
         self.is_absorbed = subgraph.is_absorbed
         self.nodes = [] if self.is_absorbed else subgraph.nodes
         self.dormant: list[Partition] = []
         self.partitions: list[Partition] = []
         self.reasons: dict[Node, str] = {}
         self.gpu_failures: list[str] = []  # Why partitions that were to use the GPU do not.
+        self.variables = b""
         self.subgraph = subgraph  # Of use only while the host's Prepare call lasts.
         if self.is_absorbed:
             subsets = subgraph.subsets(subgraph.nodes)
@@ -43,21 +55,29 @@ class Claim:
         self._built: dict[Subset, Partition] = {}
         self._graph_outputs = {t for subset in subgraph.subsets(self.nodes) for t in subset.outputs}
 
+        self._ownership = Ownership(subgraph, setup.variables, has_variable, _unshareable(setup))
         self._screened: dict[Body, dict[Node, str]] = {}
-        self.reasons |= self._screen(self.nodes)
+        self._decline(dict.fromkeys(uncounted_loops(self.nodes), _UNCOUNTED))
+        self._decline(self._screen(self.nodes))
         # Each node that a step declines changes the partitions, so the steps start over.
+        self._has_surveyed = False
         steps = (
+            self._leave_variables,
             self._leave_shared_constants,
             self._build,
+            self._leave_varying_shapes,
+            self._leave_light_turns,
             self._limit_partitions,
             self._keep_updates_in_order,
             self._compile,
+            self._leave_numpy,
         )
         position = 0
         while position < len(steps):
             declined = len(self.reasons)
             steps[position]()
             position = position + 1 if len(self.reasons) == declined else 0
+        self.variables = self._ownership.initial_values(self.taken)
 
     @property
     def taken(self) -> list[Node]:
@@ -69,6 +89,9 @@ class Claim:
         taken = {index for node in self.taken for index in called_indices(node.params)}
         return taken - {index for node in self.reasons for index in called_indices(node.params)}
 
+    def _decline(self, reasons: dict[Node, str]) -> None:
+        self.reasons |= {n: r for n, r in reasons.items() if n not in self._ownership.required}
+
     def _screen(self, nodes: Sequence[Node]) -> dict[Node, str]:
         """The reasons that need no library."""
         reasons: dict[Node, str] = {}
@@ -77,12 +100,6 @@ class Claim:
             with noting_refusal(node, reasons):
                 find_entry(node)
                 check_stored_sizes(node)
-                if node.name == "CALL_ONCE" or any(
-                    t.is_handle for t in (*node.inputs, *node.outputs)
-                ):
-                    raise Declined("resource variables live in the host")
-                if node.name in ("IF", "WHILE"):
-                    raise Declined("it is control flow, whose subgraphs are delegated on their own")
                 self._screen_call(node)
                 for tensor in node.inputs:
                     # The host does not know that such nodes depend on each other.
@@ -100,6 +117,52 @@ class Claim:
                 self._screened[body] = self._screen(body.nodes)
             if self._screened[body]:
                 raise NodesDeclined(self._screened[body]).for_caller()
+
+    def _leave_variables(self) -> None:
+        self._decline(self._ownership.reasons(self.taken, self.reasons))
+
+    def _leave_varying_shapes(self) -> None:
+        """The survey costs as much as building, so it is made only if something hints at a need."""
+        if self._has_surveyed or not (self.partitions and self._minds_speed):
+            return
+        self._has_surveyed = True
+        results = ((part, y) for part in self.partitions for n in part.nodes for y in n.outputs)
+        if (
+            any(part.translation and part.shape_of(y) is None for part, y in results)
+            or any(map(may_vary, self.reasons))
+            or self._ownership.changing
+            or varying_inputs(self.subgraph)
+        ):
+            found = varying_nodes(self.subgraph, self._ownership.changing)
+            self._decline({node: found[node] for node in self.taken if node in found})
+
+    def _leave_light_turns(self) -> None:
+        if not (self.partitions and self._minds_speed):
+            return
+        if self.subgraph.model.is_reached_through(self.subgraph.index or 0, ["WHILE"]):
+            reason = "in the host's loop, a partition this small costs more than it saves"
+            light = (part.nodes for part in self.partitions if is_too_light(part.nodes))
+            self._decline({node: reason for nodes in light for node in nodes})
+
+    def _leave_numpy(self) -> None:
+        """A node that only the reference has would put its whole partition in Python's hands."""
+        target = self._setup.target
+        for partition in self.partitions if target.runs_everything and self._minds_speed else ():
+            translation, compilation = partition.translation, partition.compilation
+            if (
+                translation
+                and compilation
+                and target.has_only_our_devices
+                and planned_shapes(compilation, translation.input_shapes) is None
+            ):
+                slow = set(partition.nodes) - translation.supported_nodes(
+                    [target.library.device(CPU)]
+                )
+                self._decline(dict.fromkeys(slow, f"only {REFERENCE} has it, which is slower"))
+
+    @property
+    def _minds_speed(self) -> bool:
+        return self._setup.target.device_name != REFERENCE
 
     def _leave_shared_constants(self) -> None:
         """The host unpacks a constant once, where we would hand it over at every run."""
@@ -157,7 +220,7 @@ class Claim:
     def _keep_updates_in_order(self) -> None:
         reason = "taking it could let an input be updated in place before its old value is read"
         nodes = hazards(self.nodes, self.partitions, self._graph_outputs)
-        self.reasons |= dict.fromkeys(nodes, reason)
+        self._decline(dict.fromkeys(nodes, reason))
 
     def _compile(self) -> None:
         for partition in self.partitions:
@@ -179,11 +242,15 @@ class Claim:
         """Turns a failure of these nodes into reasons, for as few of them as can be blamed."""
         try:
             yield
-        except NodesDeclined as declined:
-            self.reasons |= declined.reasons
         except Exception as error:
-            reason = as_refusal(error)
-            self.reasons |= self._find_culprits(nodes) or dict.fromkeys(nodes, reason)
+            if isinstance(error, NodesDeclined):
+                reasons = error.reasons
+            else:
+                reason = as_refusal(error)
+                reasons = self._find_culprits(nodes) or dict.fromkeys(nodes, reason)
+            if reasons.keys() <= self._ownership.required:
+                raise
+            self._decline(reasons)
 
     def _find_culprits(self, nodes: tuple[Node, ...]) -> dict[Node, str]:
         """For a compilation that fails though each node has passed: NNAPI does not say where."""
@@ -193,6 +260,15 @@ class Claim:
                 with noting_refusal(node, reasons):
                     Partition((node,), node.outputs, self._setup).compile()
         return reasons
+
+
+def _unshareable(setup: Setup) -> str:
+    """Why we could not promise to take a variable's nodes in every subgraph."""
+    if not setup.target.has_only_our_devices:
+        return "a resource variable needs this package's NNAPI library and devices"
+    if setup.target.options.max_number_delegated_partitions > 0:
+        return "max_number_delegated_partitions could leave some nodes of its variable to the host"
+    return ""
 
 
 def _set_shapes(shapes: dict[Tensor, Shape]) -> None:

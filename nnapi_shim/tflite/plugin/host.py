@@ -3,9 +3,10 @@
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -46,6 +47,7 @@ _LIMITS = {
     "nodes": ffi.integer_const("SHIM_MAX_OPERATIONS"),
     "tensors": ffi.integer_const("SHIM_MAX_OPERANDS"),
 }
+_OUR_NAME = "NnapiShimDelegate"  # As delegate/kernel.c has it.
 _MAX_COMPARED_BYTES = 4096  # Larger constants count as equal only if they lie in one place.
 
 
@@ -63,9 +65,9 @@ class HostModel(Model):
     memory, which outlives its nodes and so our compilations.
     """
 
-    def __init__(self, context: Any, release: Release) -> None:
+    def __init__(self, context: Any, release: Release, subgraph_count: int) -> None:
         super().__init__()
-        self.release = release
+        self.release, self.subgraph_count = release, subgraph_count
         self._context = context
         self._indices: dict[Any, int] = {}  # By context, of the subgraphs whose calls are noted.
         self._count = 0  # How many subgraphs are known to exist.
@@ -105,8 +107,12 @@ class HostModel(Model):
         finally:
             self._context.ReleaseSubgraphContext(self._context, index)
 
+    def has_data(self, subgraph: int, tensor: int) -> bool:
+        with self.opened(subgraph) as context:
+            return bool(context.tensors[tensor].data)
+
     def _note_calls(self, caller: int, context: Any) -> None:
-        for index in items(_plan(context)):
+        for index in _own_nodes(context):
             raw, registration = _raw_node(context, index)
             op = BUILTIN_NAMES.get(registration.builtin_code, "")
             if any("subgraph" in name for name in field_types(op)):
@@ -121,7 +127,7 @@ _models: WeakValueDictionary[Any, HostModel] = WeakValueDictionary()  # By the f
 
 def read_subgraph(context: Any, host: Any) -> "HostSubgraph":
     """The subgraph that the host offers in Prepare. `host` is a host_identity."""
-    model = HostModel(context, _release(host))
+    model = HostModel(context, _release(host), host.subgraph_count)
     if model.release >= Release.TFLITE_2_14:
         with model.opened(0) as first:
             # An interpreter begins with that one, whose address may have been an earlier one's.
@@ -133,7 +139,7 @@ def read_subgraph(context: Any, host: Any) -> "HostSubgraph":
 
 def read_snapshot(context: Any, host: Any) -> "HostSubgraph":
     """A subgraph of the C half's copy of a model, which can be read at any time."""
-    return HostModel(context, _release(host)).offered(context)
+    return HostModel(context, _release(host), host.subgraph_count).offered(context)
 
 
 def _release(host: Any) -> Release:
@@ -143,14 +149,16 @@ def _release(host: Any) -> Release:
 
 
 class HostSubgraph(Subgraph):
-    """One with an `excess` would take minutes to read and refuse, so it shows no nodes."""
+    """One with an `excess` would take minutes to read and refuse, so it shows no nodes.
+
+    The one that is offered shows the nodes that run now. Any other shows those of the file.
+    """
 
     model: HostModel
 
     def __init__(self, model: HostModel, context: Any = None, index: int | None = None) -> None:
         self.model, self._context, self._index = model, context, index
         self._tensors: dict[int, Tensor] = {}
-        self.other_delegates: set[str] = set()  # Those that have taken some of its nodes already.
 
     @cached_property
     def index(self) -> int | None:
@@ -160,6 +168,13 @@ class HostSubgraph(Subgraph):
     def is_absorbed(self) -> bool:
         model = self.model
         return any(model.absorbed.values()) and model.is_absorbed(self.index or 0)
+
+    @cached_property
+    def delegates(self) -> set[str]:
+        """The names of those that have taken some of its nodes already."""
+        with self._opened() as context:
+            found = (_raw_node(context, index)[1] for index in _added_nodes(context))
+            return {_custom_name(each) for each in found}
 
     @cached_property
     def excess(self) -> str | None:
@@ -173,7 +188,9 @@ class HostSubgraph(Subgraph):
     @cached_property
     def _nodes(self) -> dict[int, Node]:
         with self._opened() as context:
-            indices = () if self.excess else items(_plan(context))
+            if self.excess:
+                return {}
+            indices = items(_plan(context)) if self._index is None else _own_nodes(context)
             return {index: self._read_node(index) for index in indices}
 
     @contextmanager
@@ -215,6 +232,8 @@ class HostSubgraph(Subgraph):
     def as_body(self, input_count: int, output_count: int) -> tuple[Hashable, Body]:
         if self.excess:
             raise Unsupported(f"its body is not read: {self.excess}")
+        if self.delegates - {_OUR_NAME}:
+            raise Unsupported("another delegate has taken nodes of its body")
         with self._opened() as context:
             first_node = _raw_node(context, 0)[0] if _plan(context).size else None
             inputs, outputs = read_ends(context, first_node, input_count, output_count)
@@ -256,13 +275,10 @@ class HostSubgraph(Subgraph):
         except Declined as declined:
             node.unreadable = str(declined)
         self.model.read_bodies(node)
-        if node.name in ("CUSTOM", "DELEGATE") and registration.custom_name:
-            name = ffi.string(registration.custom_name).decode(errors="replace")
-            if node.name == "DELEGATE":
-                self.other_delegates.add(name)
-            else:
-                size = raw.custom_data_size if raw.custom_data else 0
-                node.name, node.custom_options = name, bytes(ffi.buffer(raw.custom_data, size))
+        if node.name == "CUSTOM" and registration.custom_name:
+            size = raw.custom_data_size if raw.custom_data else 0
+            node.name = _custom_name(registration)
+            node.custom_options = bytes(ffi.buffer(raw.custom_data, size))
         if not node.defect:
             constants.fold(node)
         return node
@@ -307,6 +323,28 @@ def _plan(context: Any) -> Any:
     return plan[0]
 
 
+def _added_nodes(context: Any) -> list[int]:
+    """Those of delegates, which follow the file's own in number."""
+    latest_first = sorted(items(_plan(context)), reverse=True)
+    return list(takewhile(partial(_is_delegate, context), latest_first))
+
+
+def _own_nodes(context: Any) -> Sequence[int]:
+    """The file's nodes. The host keeps those that a delegate has replaced."""
+    if not _added_nodes(context):
+        return items(_plan(context))
+    return list(takewhile(lambda index: not _is_delegate(context, index), range(1 << 31)))
+
+
+def _is_delegate(context: Any, index: int) -> bool:
+    return BUILTIN_NAMES.get(_raw_node(context, index)[1].builtin_code) == "DELEGATE"
+
+
+def _custom_name(registration: Any) -> str:
+    name = registration.custom_name
+    return ffi.string(name).decode(errors="replace") if name else ""
+
+
 def _raw_node(context: Any, index: int) -> tuple[Any, Any]:
     found, registration = ffi.new("TfLiteNode**"), ffi.new("TfLiteRegistration**")
     _check(context.GetNodeAndRegistration(context, index, found, registration))
@@ -345,9 +383,10 @@ def _tensor_key(tensor: Tensor, raw: Any) -> Hashable:
 def _read_tensor(raw: Any, index: int) -> Tensor:
     type_name = _TYPE_NAME.get(raw.type, f"number {raw.type}")
     tensor = Tensor(_DTYPES.get(type_name, np.dtype("void")), items(raw.dims), index=index)
-    sizes = enumerate(zip(items(raw.dims_signature), tensor.shape, strict=False))
+    signature = items(raw.dims_signature)
+    sizes = enumerate(zip(signature, tensor.shape, strict=False))
     tensor.open_axes = tuple(axis for axis, pair in sizes if pair == (-1, 1))
-    tensor.usual_shape = tuple(max(n, 0) for n in items(raw.dims_signature) or tensor.shape)
+    tensor.usual_shape = tuple(max(n, 0) for n in signature or tensor.shape)
     tensor.is_variable, tensor.is_sparse = raw.is_variable, bool(raw.sparsity)
     bits = tensor.packed_bits = _PACKED_BITS.get(type_name, 0)
     if raw.quantization_type == TfLiteQuantizationType.AFFINE and raw.quantization:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from nnapi_shim.tflite.model.graph import Node, Tensor, free_tensors
+from nnapi_shim.tflite.model.variables import arguments_of
 from nnapi_shim.tflite.plugin.partition import Partition
 
 
@@ -41,17 +42,17 @@ def hazards(
 
 
 def _versions(nodes: Sequence[Node], given: dict[Tensor, _Version]) -> dict[Tensor, _Version]:
-    """Follows caches through updates and reshapes, in the bodies of composites too."""
+    """Follows caches through updates and reshapes, in the bodies that nodes call too."""
     found = dict(given)
     for node in nodes:
-        if node.name == "STABLEHLO_COMPOSITE" and node.bodies:
-            [body] = node.bodies
-            arguments = zip(body.inputs, node.inputs, strict=False)
+        for body in node.bodies[1:] if node.name == "WHILE" else node.bodies:
+            arguments = zip(body.inputs, arguments_of(node), strict=False)
             if bound := {inner: found[x] for inner, x in arguments if inner and x in found}:
                 inside = _versions(body.nodes, bound)
                 results = zip(body.outputs, node.outputs, strict=False)
-                found |= {y: inside[inner] for inner, y in results if inner in inside}
-        elif node.inputs and (old := found.get(node.inputs[0])):
+                for y, version in ((y, inside[inner]) for inner, y in results if inner in inside):
+                    found[y] = version if version.is_updated else found.get(y, version)
+        if node.inputs and (old := found.get(node.inputs[0])):
             if node.name in ("DYNAMIC_UPDATE_SLICE", "STABLEHLO_SCATTER"):
                 found |= dict.fromkeys(node.outputs, old._replace(is_updated=True))
             elif node.name in ("RESHAPE", "SQUEEZE", "EXPAND_DIMS"):

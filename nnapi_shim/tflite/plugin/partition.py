@@ -14,7 +14,8 @@ from nnapi_shim.tflite.library.target import EXTENSION, Target, own_target
 from nnapi_shim.tflite.mapping.reasons import NodesDeclined
 from nnapi_shim.tflite.mapping.translation import Translation
 from nnapi_shim.tflite.model.constants import stored_values
-from nnapi_shim.tflite.model.graph import Node, Shape, Subgraph, Tensor, free_tensors
+from nnapi_shim.tflite.model.graph import Node, Shape, Subgraph, Tensor, VariableName, free_tensors
+from nnapi_shim.tflite.model.variables import accesses
 
 _PLACEMENT = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_PLACEMENT"))
 _FLUSH_DENORMALS = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_FLUSH_DENORMALS"))
@@ -29,6 +30,7 @@ class Setup(Record):
     node_count: int  # Of the subgraph.
     choices: Mapping[int, Choice] | None  # A schedule's, by node index.
     is_scheduled: Callable[[Subgraph], bool]  # Whether a schedule has choices for its nodes.
+    variables: dict[VariableName, Tensor]  # Each has its number as its index.
 
 
 class Partition:
@@ -46,14 +48,18 @@ class Partition:
         is_dormant: bool = False,
     ) -> None:
         self.nodes = nodes
-        self.outputs = outputs
+        self.outputs = [tensor for tensor in outputs if not tensor.is_handle]
         self.setup = setup
         self.translation: Translation | None = None  # None if the nodes have no effect.
         self.compilation: Compilation | None = None
         self._own: Translation | None = None  # Our library's, which knows the shapes.
         self._shapes: dict[Tensor, Shape] = {}  # Of the inputs, as last translated for.
         self.inputs = free_tensors(nodes)
-        self._has_effect = bool(outputs) or any(tensor.is_variable for tensor in self.inputs)
+        self._has_effect = (
+            bool(self.outputs)
+            or any(tensor.is_variable for tensor in self.inputs)
+            or any(a.assigns for node in nodes if node.name != "CALL_ONCE" for a in accesses(node))
+        )
         if self._has_effect and not is_dormant:
             self._build()
 
@@ -95,8 +101,10 @@ class Partition:
         return self._own.shape_of(tensor) if self._own else None
 
     def _build(self) -> None:
-        target = self.setup.target
-        translate = partial(Translation, self.nodes, self.outputs, relaxed=self.setup.relaxed)
+        target, relaxed, variables = self.setup.target, self.setup.relaxed, self.setup.variables
+        translate = partial(
+            Translation, self.nodes, self.outputs, relaxed=relaxed, variables=variables
+        )
         translation = own = translate(target if target.is_ours else own_target())
         if not target.is_ours:
             for node in self.nodes:

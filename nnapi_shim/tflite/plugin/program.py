@@ -34,7 +34,8 @@ def make_program(
     def binding(tensor: Tensor, operand: Operand, shape: Shape | None) -> dict[str, object]:
         value_bytes, value = c_small_value(values.get(tensor, b""))
         return {
-            "tensor": tensor.index,
+            "tensor": -1 if tensor.variable else tensor.index,
+            "variable": tensor.index if tensor.variable else -1,
             "shape": c_shape(shape),
             "element_size": tensor.dtype.itemsize,
             "code": operand.type.code,
@@ -47,7 +48,8 @@ def make_program(
     results = [*translation.outputs, *translation.states]
     inputs = [binding(t, o, t.shape) for t, o in zip(translation.inputs, model.inputs, strict=True)]
     outputs = [
-        binding(t, operand, shapes.get(t, t.shape)) | {"is_state": t in translation.states}
+        binding(t, operand, shapes.get(t, t.shape))
+        | {"is_state": t in translation.states and not t.variable}
         for t, operand in zip(results, model.outputs, strict=True)
     ]
     program = ffi.new("delegate_program*", {"bindings": inputs + outputs})

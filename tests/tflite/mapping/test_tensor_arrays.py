@@ -6,7 +6,15 @@ import pytest
 from nnapi_shim.tflite.mapping.tensor_arrays import RowWrite
 from nnapi_shim.toolkit.interpreters import open_delegated, run
 from nnapi_shim.toolkit.writer import write_model
-from tests.support.tflite import GraphWriter, assert_close, check_model, constant, result, tensor
+from tests.support.tflite import (
+    GraphWriter,
+    assert_close,
+    at_any_speed,
+    check_model,
+    constant,
+    result,
+    tensor,
+)
 
 
 def row_write(skipped=1, rows=1, returns_head=False):
@@ -44,6 +52,7 @@ def test_only_the_idiom_itself_is_rewritten(emitted, changes, is_recognised):
     assert bool(emitted) == is_recognised
 
 
+@at_any_speed()
 def test_an_array_whose_sizes_are_placeholders(emitted):
     graph = row_write()
     check_model(graph)

@@ -15,14 +15,12 @@ from tests.support.tflite import (
     assert_close,
     check_declined,
     check_model,
-    constant,
     draw,
     keep_on_host,
     one_op,
     preview,
     result,
     tensor,
-    weights,
 )
 
 
@@ -103,73 +101,6 @@ def test_only_the_node_that_will_not_compile_is_left(monkeypatch):
 
 def unary_graph(op):
     return one_op(op, [tensor((2, 3))], TensorSpec((2, 3)))
-
-
-def test_branches_of_an_if():
-    inputs = [tensor([1], "bool"), tensor((2, 3))]
-    graph = one_op("IF", inputs, result(), then_subgraph_index=1, else_subgraph_index=2)
-    reports = check_model(graph, unary_graph("TANH"), unary_graph("RELU"), declined=["IF"], runs=8)
-    assert [len(report.partitions) for report in reports] == [0, 1, 1]
-
-
-@pytest.mark.parametrize("host", HOSTS)
-def test_a_branch_that_cannot_take_its_shapes_fails_only_if_it_runs(host):
-    row = TensorSpec((3,))
-    flat = one_op("RESHAPE", [tensor((4, 3)), constant([12])], TensorSpec((12,)))
-    total = one_op("SUM", [tensor((4, 3)), constant([0])], row)
-    inputs = [tensor([1], "bool"), tensor((4, 3))]
-    graph = one_op("IF", inputs, row, then_subgraph_index=1, else_subgraph_index=2)
-    interpreter, reports = open_delegated(write_model(graph, flat, total), host=HOSTS[host])
-    assert [len(report.partitions) for report in reports] == [0, 1, 1]
-
-    x = np.arange(12, dtype=np.float32).reshape(4, 3)
-    assert run(interpreter, [np.array([False]), x[:2]])[0].tolist() == [3, 5, 7]
-    with pytest.raises(RuntimeError, match=r"node 0 \(RESHAPE\)"):
-        run(interpreter, [np.array([True]), x[:2]])
-    assert run(interpreter, [np.array([True]), x])[0].tolist() == list(range(12))
-
-
-@pytest.mark.parametrize("grows", [False, True])
-@pytest.mark.parametrize("kept_executions", [0, 1, 4])
-def test_condition_and_body_of_a_while(grows, kept_executions):
-    def carried():
-        return [tensor((), "int32", low=0, high=2), tensor((2, 3))]
-
-    condition = GraphWriter(carried())
-    condition.returning(
-        condition.add("LESS", [condition.inputs[0], constant(5)], TensorSpec((), "bool"))
-    )
-    body = GraphWriter(carried())
-    count, x = body.inputs
-    y = body.add("TANH", [x], TensorSpec((2, 3)))
-    y = body.add("CONCATENATION", [x, y], TensorSpec((4, 3))) if grows else y
-    body.returning(body.add("ADD", [count, constant(1)], TensorSpec((), "int32")), y)
-    outputs = [result("int32"), result()]
-    graph = one_op("WHILE", carried(), outputs, cond_subgraph_index=1, body_subgraph_index=2)
-    options = {"max_execution_cache_size": kept_executions}
-    check_model(graph, condition, body, declined=["WHILE"], runs=3, **options)
-
-
-def test_state_in_a_resource_variable():
-    def handle(graph):
-        return graph.add(
-            "VAR_HANDLE", [], TensorSpec((), "resource"), container="", shared_name="h"
-        )
-
-    start = GraphWriter()
-    start.add("ASSIGN_VARIABLE", [handle(start), weights((1, 4))], [])
-    graph = GraphWriter()
-    x = graph.input(tensor((1, 4)))
-    graph.add("CALL_ONCE", [], [], init_subgraph_index=1)
-    variable = handle(graph)
-    old = graph.add("READ_VARIABLE", [variable], TensorSpec((1, 4)))
-    new = graph.add("TANH", [graph.add("ADD", [old, x], result())], result())
-    graph.add("ASSIGN_VARIABLE", [variable, new], [])
-    again = graph.add("READ_VARIABLE", [variable], TensorSpec((1, 4)))
-    y = graph.add("SUB", [again, old], result())
-    declined = "CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE READ_VARIABLE"
-    declined += " VAR_HANDLE ASSIGN_VARIABLE"
-    check_model(graph.returning(y), start, declined=declined.split(), runs=4)
 
 
 @pytest.mark.parametrize("host", HOSTS)

@@ -12,6 +12,7 @@ from tests.support.tflite import (
     HOSTS,
     GraphWriter,
     assert_close,
+    at_any_speed,
     check_declined,
     check_model,
     check_op,
@@ -99,6 +100,7 @@ def test_an_open_size_that_only_one_number_fits(name, shape, others, options):
     assert_close(run(interpreter, feed)[0], run(stock, feed)[0])
 
 
+@at_any_speed()
 def test_an_open_size_of_a_vector_of_sizes():
     size = tensor([1], "int32", signature=[-1])
     graph = one_op("RESIZE_NEAREST_NEIGHBOR", [tensor((1, 1, 1, 1)), size], TensorSpec())
@@ -191,6 +193,7 @@ def test_a_shape_computed_in_the_graph():
 
 
 @pytest.mark.parametrize("host", HOSTS)
+@at_any_speed()
 def test_a_shape_that_changes_from_run_to_run(host):
     graph = GraphWriter()
     x, target = graph.input(tensor([6000])), graph.input(given([6000, 1]))
@@ -223,6 +226,7 @@ def test_a_result_that_grows_and_shrinks(allow_dynamic_dimensions):
 
 
 @pytest.mark.parametrize("host", HOSTS)
+@at_any_speed()
 def test_a_dynamic_result_can_be_read_when_it_is_empty(host):
     inputs = [tensor([4]), constant([0]), given([1])]
     interpreter, _ = open_delegated(
@@ -245,6 +249,7 @@ def test_a_dense_layer_ignores_a_partial_row_as_the_host_does(matrix):
     check_model(graph, shapes=[[(2, 5)], [(3, 4)]])
 
 
+@at_any_speed()
 def test_a_result_that_outgrows_its_buffer_is_computed_again_in_silence(capfd):
     graph = GraphWriter()
     found = graph.add("WHERE", [graph.input(TensorSpec((5000,)))], TensorSpec((1, 1), "int64"))

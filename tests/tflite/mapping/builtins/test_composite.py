@@ -167,7 +167,7 @@ def test_a_body_that_the_host_calls_too_is_still_delegated():
     x, flag = graph.inputs
     branches = {"then_subgraph_index": 1, "else_subgraph_index": 2}
     graph.returning(graph.add("IF", [flag, call(graph, 1, [x])], row(), **branches))
-    reports = check_model(graph, body(), body("MUL"), declined=["IF"], runs=4)
+    reports = check_model(graph, body(), declined_body(), declined=["IF", "ADD"], runs=4)
     assert [len(report.partitions) for report in reports] == [1, 1, 1]
 
 

@@ -1,0 +1,1 @@
+"""Small models with branches, loops, variables, or shapes that data decides."""
