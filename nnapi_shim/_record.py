@@ -39,9 +39,9 @@ class Record:
         cls.__init__(self, *values, **named)
 
     def __eq__(self, other: object) -> bool:
-        if type(other) is not type(self):
-            return NotImplemented
-        return self is other or bool(self._compared(self) == self._compared(other))
+        if self is other or type(other) is not type(self):
+            return self is other
+        return bool(self._compared(self) == self._compared(other))
 
     def __hash__(self) -> int:
         return hash(self._compared(self))

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from nnapi_shim._dtypes import SCALARS
 from nnapi_shim._enums import OperandCode
 from nnapi_shim._ffi import ffi
 from nnapi_shim.graph import UNKNOWN, Array, Shape, Tensor, TensorType
 from nnapi_shim.graph.limits import MAX_RANK, check_limits
-from nnapi_shim.ops.schema.operand_types import code_of, declared_type, is_scalar
+from nnapi_shim.ops.schema.operand_types import code_of, declared_type
 
 
 def read_shape(shape: Any) -> Shape:
@@ -17,9 +18,10 @@ def read_shape(shape: Any) -> Shape:
 
 def read_operand_type(code: OperandCode, type: Any) -> TensorType:
     """The type for an `ANeuralNetworksOperandType`, with `code` in place of its own."""
-    sizes = ffi.unpack(type.dimensions, type.dimensionCount) if type.dimensionCount else ()
-    read = declared_type(code, tuple(size or UNKNOWN for size in sizes), type.scale, type.zeroPoint)
-    return read if sizes or is_scalar(read) else read.with_shape(None)
+    dims: Shape | None = () if code in SCALARS or code == OperandCode.MODEL else None
+    if rank := type.dimensionCount:
+        dims = tuple([size or UNKNOWN for size in ffi.unpack(type.dimensions, rank)])
+    return declared_type(code, dims, type.scale, type.zeroPoint)
 
 
 def c_shape(dims: Shape | None) -> tuple[int, list[int]]:

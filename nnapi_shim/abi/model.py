@@ -24,6 +24,7 @@ from nnapi_shim.ops.schema.operand_types import code_of
 
 _Node = Node[Operator | None]  # An OEM operation has no `op`.
 
+_OPERAND_CODES = {int(code): code for code in OperandCode} | oem.STAND_INS
 _CODES = {int(code): code for code in OperationCode}
 _EXTENDED_CODES = {EXTENSION_BASE + code: code for code in OperationCode if code < EXTENSION_BASE}
 
@@ -72,8 +73,8 @@ class ModelBuilder:
         index, code = len(self.operands), c_type.type
         if index == MAX_OPERANDS:
             raise ModelError(f"the model has reached the limit of {MAX_OPERANDS} operands")
-        type = read_operand_type(OperandCode(oem.STAND_INS.get(code, code)), c_type)
-        operand = Tensor(type, name=f"operand {index}")
+        type = read_operand_type(_OPERAND_CODES[code], c_type)
+        operand = Tensor(type, None, f"operand {index}")
         # One without a shape meets the limits in an execution, as on Android.
         if type.dims and type.has_shape:
             check_limits(type, operand.name)
@@ -124,7 +125,7 @@ class ModelBuilder:
         if axis >= len(dims) or dims[axis] != count:
             raise _fault(operand, f"does not have {count} channels along axis {axis}")
         channels = PerAxis(axis, tuple(ffi.unpack(scales, count)) if count else ())
-        if min(channels.scales, default=1) <= 0 or not math.isfinite(sum(channels.scales)):
+        if not 0 < channels.array.min(initial=1) <= channels.array.max(initial=1) < math.inf:
             raise _fault(operand, "has a channel scale that is not a positive number")
         self.operands[index] = replace(operand, type=replace(operand.type, quantization=channels))
 
@@ -203,8 +204,8 @@ class ModelBuilder:
         raise ModelError(f"{user}: {cause}" if user else cause)
 
     def _tensors(self, indices: Sequence[int], user: Origin | None = None) -> tuple[Tensor, ...]:
-        if indices:
-            self._operand(max(indices), user)  # They are unsigned.
+        if indices and max(indices) >= len(self.operands):  # They are unsigned.
+            self._operand(max(indices), user)
         return tuple(map(self.operands.__getitem__, indices))
 
     def _node(

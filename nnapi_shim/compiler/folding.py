@@ -10,7 +10,6 @@ from nnapi_shim.graph.tensor import SMALL_BYTES, defer
 from nnapi_shim.numerics.quantization import converted
 from nnapi_shim.ops import Operator
 from nnapi_shim.ops.schema.operand_types import undeclared
-from nnapi_shim.ops.schema.slots import Role
 
 # Results may take this many times the bytes of the constants that they come from.
 _MAX_GROWTH = 8
@@ -36,10 +35,12 @@ class Folder:
             return None
         if entry.shape is not None and not any(tensor.size for tensor in node.outputs):
             return ops.evaluate(node)
-        slots = zip(node.op.input_slots, node.inputs, strict=True)
-        read = [t for slot, t in slots if slot.role is not Role.SHAPE and not t.omitted]
-        if any(not tensor.is_constant for tensor in read):
-            return None
+        read = []
+        for position in node.op.read:
+            if (tensor := node.inputs[position]).is_constant:
+                read.append(tensor)
+            elif not tensor.omitted:
+                return None
         if entry.shape is None:
             results = ops.evaluate(node)
         elif self._affords(node, read):

@@ -61,7 +61,7 @@ def refusal(node: Node[Operator], devices: Sequence[Device]) -> str | None:
 def device_for(nodes: Sequence[Node[Operator]], devices: Sequence[Device]) -> PlanDevice | None:
     """The first device that can run all the nodes as a plan."""
     for device in devices:
-        if isinstance(device, PlanDevice) and not any(refusal(node, [device]) for node in nodes):
+        if isinstance(device, PlanDevice) and not any(_declines(device, n) for n in _leaves(nodes)):
             return device
     return None
 

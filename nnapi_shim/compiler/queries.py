@@ -34,9 +34,11 @@ class ShapeInference(Propagation):
 
     def visit(self, node: Node[Operator]) -> ModelError | ExecutionError | None:
         """The node's fault, if it has one. Its results then stay unknown."""
+        for tensor in self.found(node.inputs):
+            if not (tensor.type.has_shape or tensor.omitted):
+                return None
         try:
-            if all(t.omitted or t.type.has_shape for t in self.found(node.inputs)):
-                self.add(node)
+            self.add(node)
         except DataDependentError:
             pass
         except (ModelError, ExecutionError) as fault:

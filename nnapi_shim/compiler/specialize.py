@@ -13,7 +13,6 @@ from nnapi_shim.graph.rewrite import remove_dead_nodes
 from nnapi_shim.ops import Call, Operator
 from nnapi_shim.ops.defs.control import check_condition, loop_state, subgraph
 from nnapi_shim.ops.schema.evaluation import with_output_shapes
-from nnapi_shim.ops.schema.slots import Role
 
 # A computed parameter is a few sizes or flags. Anything larger is data, and makes a poor key.
 _KEY_ELEMENTS = 32
@@ -31,12 +30,9 @@ def key_inputs(graph: Graph[Operator]) -> tuple[int, ...]:
     parameters: set[Tensor] = set()
     needed: set[Tensor] = set()
     for node in reversed(graph.nodes):
-        feeds_parameter = not needed.isdisjoint(node.outputs)
-        for slot, tensor in zip(node.op.input_slots, node.inputs, strict=True):
-            if slot.role is Role.PARAMETER:
-                parameters.add(tensor)
-            if slot.role is Role.PARAMETER or (feeds_parameter and slot.role is Role.DATA):
-                needed.add(tensor)
+        parameters.update([node.inputs[position] for position, _ in node.op.parameters])
+        if not (needed.isdisjoint(node.outputs) and parameters.isdisjoint(node.outputs)):
+            needed.update(node.inputs[position] for position in node.op.read)
 
     def is_small_integer(tensor: Tensor) -> bool:
         plain = not (tensor.type.is_float or tensor.type.is_quantized)
@@ -57,7 +53,7 @@ class Propagation:
         self._folder = folder
 
     def found(self, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        return tuple(self.known.get(tensor, tensor) for tensor in tensors)
+        return tuple(map(self.known.get, tensors, tensors))
 
     def add(self, source: Node[Operator]) -> Node[Operator] | None:
         """The node on tensors with shapes, or None if it is folded. Raises as `specialize` does."""
@@ -115,8 +111,8 @@ def fold_weights(graph: Graph[Operator]) -> Graph[Operator]:
 def specialize_node(
     node: Node[Operator], inputs: Sequence[Tensor], folder: Folder
 ) -> Node[Operator]:
-    for slot, tensor in zip(node.op.input_slots, inputs, strict=True):
-        if slot.role is Role.PARAMETER and not tensor.is_constant and not tensor.omitted:
+    for position, _ in node.op.parameters:
+        if not (inputs[position].is_constant or inputs[position].omitted):
             raise DataDependentError(node.origin)
     node = ops.infer(node, inputs)
     with_models = _CALLERS.get(node.op.code)

@@ -26,10 +26,8 @@ class BaseEmitter:
 
     def refs(self, args: Args) -> tuple[Ref | None, ...]:
         """Kernel arguments. An omitted tensor is NULL."""
-        return tuple(
-            (None if arg.omitted else self.ref(arg)) if isinstance(arg, Tensor) else arg
-            for arg in args
-        )
+        refs = [(None if x.omitted else self.ref(x)) if isinstance(x, Tensor) else x for x in args]
+        return tuple(refs)
 
     def temporary(self, size: int) -> Ref:
         """Uninitialised bytes in the arena, live from their first use by a kernel to their last."""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from nnapi_shim import _native
 from nnapi_shim.graph.types import Array
 
 _MAX_COMPUTATIONS = 8  # Of one derived constant. Planning a layer reads its weights less often.
@@ -25,7 +25,7 @@ def unpack_bits(packed: Array, dtype: DTypeLike, bits: int) -> Array:
 
 
 def digest_of(array: Array) -> bytes:
-    return hashlib.sha256(as_bytes(array).data).digest()
+    return _native.digest(np.ascontiguousarray(array))
 
 
 class Stored:

@@ -42,11 +42,11 @@ def fuse_pairs(graph: Graph[Op], fusion: Fusion[Op]) -> Graph[Op]:
 
     The fused node takes the consumer's place, gets both origins, and may be fused again.
     """
-    fusable = graph.sole_consumers()
+    reads = graph.reads()
     producers: dict[Tensor, Node[Op]] = {}
     nodes: dict[Node[Op], None] = {}  # An ordered set.
     for node in graph.nodes:
-        pending = list(node.inputs)
+        pending = list(filter(producers.__contains__, node.inputs))
         while pending:
             producer = producers.get(pending.pop())
             if producer is None or len(producer.origin) + len(node.origin) > MAX_FUSED_OPERATIONS:
@@ -57,7 +57,7 @@ def fuse_pairs(graph: Graph[Op], fusion: Fusion[Op]) -> Graph[Op]:
                 node = Node(fused.op, fused.inputs, fused.outputs, origin)
                 pending = list(node.inputs)
         nodes[node] = None
-        if len(node.outputs) == 1 and node.output in fusable:
+        if len(node.outputs) == 1 and reads[node.output] == 1:
             producers[node.output] = node
     return Graph(tuple(nodes), graph.inputs, graph.outputs)
 

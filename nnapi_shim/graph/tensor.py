@@ -52,8 +52,8 @@ class Tensor(Record, eq=False):
     @property
     def array(self) -> Array:
         """The value, for code that runs once it is known. Reading it may compute it."""
-        assert self.data is not None, f"{self.name or self.type} has no value"
         if not isinstance(self.data, Constant):
+            assert self.data is not None, f"{self.name or self.type} has no value"
             return self.data
         if (bits := self.element.bits) < 8:
             return unpack_bits(self.data.read(), self.dtype, bits)[: self.size].reshape(self.shape)

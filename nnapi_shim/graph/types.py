@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 from enum import Enum
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from nnapi_shim import _native
 from nnapi_shim._record import Record
 
 Array = NDArray[Any]
@@ -80,7 +81,7 @@ class PerBlock(Record, eq=False):
 
     def __repr__(self) -> str:
         """Fingerprints are made from it, and NumPy's own would leave out most of the scales."""
-        return f"PerBlock({self.size}, {hashlib.sha256(self.scales.tobytes()).hexdigest()})"
+        return f"PerBlock({self.size}, {_native.digest(self.scales.tobytes()).hex()})"
 
 
 # A stored integer q stands for `(q - zero_point) * scale`. Only PerTensor has a zero point.
@@ -108,7 +109,7 @@ class TensorType(Record):
     @staticmethod
     def of(dtype: DTypeLike, shape: Shape) -> TensorType:
         """The unquantised type with this NumPy dtype."""
-        return TensorType(Element.of(dtype), shape)
+        return plain_type(Element.of(dtype), shape)
 
     @property
     def scale(self) -> float:
@@ -124,7 +125,11 @@ class TensorType(Record):
         return self.quantization if isinstance(self.quantization, PerAxis) else None
 
     def with_shape(self, dims: Shape | None) -> TensorType:
-        return self if dims == self.dims else TensorType(self.element, dims, self.quantization)
+        if dims == self.dims:
+            return self
+        if self.quantization is None:
+            return plain_type(self.element, dims)
+        return TensorType(self.element, dims, self.quantization)
 
     def admits(self, shape: Shape) -> bool:
         """Whether `shape` agrees with every size that is known."""
@@ -141,3 +146,9 @@ class TensorType(Record):
 
     def __str__(self) -> str:
         return self.described_as(self.element.name.lower())
+
+
+@lru_cache(maxsize=1024)
+def plain_type(element: Element, dims: Shape | None) -> TensorType:
+    """A model repeats a few, which are quicker to look up than to make and to compare."""
+    return TensorType(element, dims)

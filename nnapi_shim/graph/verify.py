@@ -9,9 +9,19 @@ from nnapi_shim.graph.graph import Graph, Node, Op_co
 from nnapi_shim.graph.tensor import Tensor
 
 
+def _is_sorted(nodes: Sequence[Node[object]], unwritten: set[Tensor]) -> bool:
+    for node in nodes:
+        if not unwritten.isdisjoint(node.inputs):
+            return False
+        unwritten.difference_update(node.outputs)
+    return True
+
+
 def sort_nodes(nodes: Sequence[Node[Op_co]]) -> tuple[Node[Op_co], ...]:
     """The nodes in an order they can run in, as close to the given one as that allows."""
     computed = {tensor for node in nodes for tensor in node.outputs}
+    if _is_sorted(nodes, computed.copy()):
+        return tuple(nodes)
     awaited = [computed.intersection(node.inputs) for node in nodes]
     waiting: defaultdict[Tensor, list[int]] = defaultdict(list)
     for index, tensors in enumerate(awaited):
@@ -38,8 +48,7 @@ def verify(graph: Graph[object]) -> None:
     written = set(graph.inputs)
 
     def is_defined(tensor: Tensor) -> bool:
-        given = tensor.is_constant or tensor.omitted or tensor.subgraph is not None
-        return given or tensor in written
+        return tensor.is_constant or tensor in written or tensor.omitted or bool(tensor.subgraph)
 
     for node in graph.nodes:
         for tensor in node.inputs:

@@ -15,4 +15,4 @@ def fuse_clips(graph: Graph[Primitive]) -> Graph[Primitive]:
         op = producer.op.then_clamp(consumer.op.clamp)
         return None if op is None else Node(op, producer.inputs, consumer.outputs)
 
-    return fuse_pairs(graph, fuse)
+    return fuse_pairs(graph, fuse) if graph.has(Clip) else graph

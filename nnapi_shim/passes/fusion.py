@@ -93,6 +93,8 @@ def _groups(graph: Graph[Primitive], policy: Policy) -> dict[Node[Any], _Group]:
             group.anchor = node
         aligned = node.op.aligned_inputs(node)
         for position, x in enumerate(node.inputs):
+            if x.is_constant:
+                continue
             inherited = own if position in aligned else {_Use(group, (node, position))}
             uses.setdefault(x, set()).update({_Use(None)} if group.anchor is node else inherited)
     return groups
@@ -102,12 +104,12 @@ def _absorb_prologues(
     graph: Graph[Primitive], groups: dict[Node[Any], _Group], policy: Policy
 ) -> None:
     """Moves a group without an anchor in front of the anchor that alone reads it."""
-    producers, sole_readers = graph.producers(), graph.sole_consumers()
+    producers, reads = graph.producers(), graph.reads()
     for group in list(groups.values()):
         if group.anchor is None or not policy.anchors(group.anchor):
             continue
         for x in (group.anchor.inputs[k] for k in policy.prologue_inputs(group.anchor)):
-            chain = groups.get(producers[x]) if x in producers and x in sole_readers else None
+            chain = groups.get(producers[x]) if x in producers and reads[x] == 1 else None
             if chain is None or chain.anchor or any(n.op.may_fail(n) for n in chain.nodes):
                 continue
             if policy.admits(chain.nodes + group.prologue + group.nodes):

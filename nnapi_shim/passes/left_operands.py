@@ -10,6 +10,8 @@ from nnapi_shim.primitives.storage import Transpose
 
 def transpose_left_operands(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Makes a MatMul's `transpose_a` a Transpose, which may merge with the moves before it."""
+    if not graph.has(MatMul):
+        return graph
     nodes: list[Node[Primitive]] = []
     for node in graph.nodes:
         if isinstance(node.op, MatMul) and node.op.transpose_a:

@@ -14,6 +14,8 @@ from nnapi_shim.primitives.movement import Pad
 
 def fold_padding(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Folds a Pad of rows and columns with zeros into the convolution or max pool that reads it."""
+    if not graph.has(Pad):
+        return graph
     producers = graph.producers()
 
     def is_never_negative(tensor: Tensor) -> bool:

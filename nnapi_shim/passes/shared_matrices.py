@@ -83,6 +83,8 @@ def _stacked(node: Node[Primitive], b: _Repeats) -> list[Node[Primitive]]:
 
 def share_matrices(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Leaves the copies for `remove_dead_nodes`."""
+    if not (graph.has(Broadcast) and graph.has(MatMul)):
+        return graph
     known: dict[Tensor, _Repeats] = {}
     nodes: dict[Node[Primitive], None] = {}  # An ordered set, as products may share an operand.
     for node in graph.nodes:

@@ -29,6 +29,8 @@ def _compose(first: Node[StridedCopy], second: Node[StridedCopy]) -> StridedCopy
 
 def make_strided_copies(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Each reads what the one before it read, if it can. It leaves dead nodes."""
+    if not graph.has(Move | StridedCopy):
+        return graph
     made_by: dict[Tensor, Node[StridedCopy]] = {}  # Also for the reshapes of a result.
     nodes = []
     for node in graph.nodes:
@@ -39,7 +41,7 @@ def make_strided_copies(graph: Graph[Primitive]) -> Graph[Primitive]:
         elif isinstance(op, StridedCopy):
             copy = Node(op, node.inputs, node.outputs, node.origin)
             if first and (both := _compose(first, copy)):
-                copy = replace(copy, op=both, inputs=first.inputs)
+                copy = Node(both, first.inputs, node.outputs, node.origin)
             made_by[node.output] = node = copy
             if copy.op.is_reshape(copy.inputs[0].size, copy.output.shape):
                 node = Node(Reshape(), copy.inputs, copy.outputs, copy.origin)

@@ -30,7 +30,7 @@ class Assignment(NamedTuple):
     ties: list[tuple[int, int]]  # Each is an input and an output that may be the same memory.
 
     def locate(self, ref: Ref) -> Ref:
-        return _locate(self.merged, ref)
+        return _locate(self.merged, ref) if ref.buffer in self.merged else ref
 
     def elides(self, step: Step) -> bool:
         copy = step.copy if isinstance(step, Tiles) else None

@@ -30,7 +30,7 @@ class Ref(NamedTuple):
     offset: Int = 0
 
     def plus(self, offset: Int) -> Ref:
-        return Ref(self.buffer, self.offset + offset)
+        return self if offset == 0 else Ref(self.buffer, self.offset + offset)
 
     @property
     def fixed_offset(self) -> int:

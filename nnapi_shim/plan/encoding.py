@@ -47,7 +47,7 @@ class _Encoder:
         self._plan = plan
         self._assignment = assign_buffers(plan.steps)
         self._kernels: dict[tuple[str, int], int] = {}
-        self._host_buffers: set[Buffer] = set()
+        self._host_refs: list[Ref | None] = []
         self._gpu_refs: list[Ref] = []
         self._params = Pool(alignment=16)
         self._text = Pool(alignment=1)
@@ -90,9 +90,12 @@ class _Encoder:
         )
 
     def _gpu_ports(self) -> list[Buffer]:
+        if not self._gpu_refs:
+            return []
+        on_host = set(map(self._buffer, filter(None, self._host_refs)))
         on_gpu = dict.fromkeys(map(self._buffer, self._gpu_refs))
         ports = (each for each in on_gpu if each.space in (Space.INPUT, Space.OUTPUT))
-        return [each for each in ports if each not in self._host_buffers]
+        return [each for each in ports if each not in on_host]
 
     def _sections(self, section: Section) -> list[tuple[Any, ...]]:
         steps = list(filterfalse(self._assignment.elides, _with_nested(section.steps)))
@@ -137,7 +140,7 @@ class _Encoder:
             return {"kind": StepKind.GPU, "first": first, "count": program}
         if isinstance(step, Repeat):
             return {"kind": StepKind.REPEAT, "count": step.iterations}
-        self._host_buffers.add(self._buffer(step.condition))
+        self._host_refs.append(step.condition)
         first = self._add_refs([step.condition], assembler)
         if isinstance(step, Branch):
             return {"kind": StepKind.IF, "first": first}
@@ -150,7 +153,7 @@ class _Encoder:
             assert len(call.params) == expected, f"{call.kernel} got another kernel's parameters"
             self._kernels[kernel] = len(self._kernels)
         assert len(call.args) <= _MAX_ARGS
-        self._host_buffers.update(self._buffer(ref) for ref in call.args if ref)
+        self._host_refs += call.args
         return {
             "opcode": Opcode.CALL,
             "target": self._kernels[kernel],
@@ -161,7 +164,7 @@ class _Encoder:
 
     def _add_refs(self, refs: Sequence[Ref | None], assembler: Assembler) -> int:
         """Returns the index of the first."""
-        self._refs += (self._ref(ref, assembler) for ref in refs)
+        self._refs += [self._ref(ref, assembler) for ref in refs]
         return len(self._refs) - len(refs)
 
     def _buffer(self, ref: Ref) -> Buffer:
@@ -173,12 +176,10 @@ class _Encoder:
     def _ref(self, ref: Ref | None, assembler: Assembler) -> tuple[int, ...]:
         if ref is None:
             return (Space.NONE,)
-        ref = self._assignment.locate(ref)
-        buffer, index = ref.buffer, ref.buffer.index
-        if buffer.space == Space.CONSTANT:
-            index = self._constant_index(buffer)
-        offset = ref.offset + self._assignment.offsets.get(buffer, 0)
-        return (buffer.space, index, *assembler.operand(offset))
+        buffer, offset = self._assignment.locate(ref)
+        index = buffer.index if buffer.data is None else self._constant_index(buffer)
+        offset, stride, slot = assembler.operand(offset)
+        return buffer.space, index, offset + self._assignment.offsets.get(buffer, 0), stride, slot
 
 
 def _nested(step: Step) -> tuple[Sequence[Step], Sequence[Step]]:

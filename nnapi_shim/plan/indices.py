@@ -31,7 +31,7 @@ class Index:
 
     def __add__(self, other: Int) -> Int:
         if not isinstance(other, Index):
-            return Index(self.variable, self.stride, self.offset + other)
+            return Index(self.variable, self.stride, self.offset + other) if other else self
         if other.variable is self.variable:
             return _affine(self.variable, self.stride + other.stride, self.offset + other.offset)
         return Index(Variable(Opcode.ADD, self, other))
@@ -39,7 +39,7 @@ class Index:
     def __mul__(self, other: Int) -> Int:
         if isinstance(other, Index):
             return Index(Variable(Opcode.MULTIPLY, self, other))
-        return _affine(self.variable, self.stride * other, self.offset * other)
+        return Index(self.variable, self.stride * other, self.offset * other) if other else 0
 
     def __floordiv__(self, other: Int) -> Int:
         """The divisor must be positive."""

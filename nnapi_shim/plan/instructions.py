@@ -37,7 +37,7 @@ class Assembler:
         instructions = self._scopes[-1].instructions
         for each in calls:
             if isinstance(each, KernelCall):
-                operands = [self.operand(end) for end in (*each.rows, *each.channels)]
+                operands = list(map(self.operand, each.rows + each.channels))
                 instructions.append(self._encode_call(each, self) | {"operands": operands})
                 continue
             scope = _Scope(is_loop=isinstance(each, For))
@@ -63,7 +63,10 @@ class Assembler:
         return len(self._depths) - 1
 
     def _find(self, key: object) -> int | None:
-        return next((scope.slots[key] for scope in self._scopes if key in scope.slots), None)
+        for scope in self._scopes:
+            if key in scope.slots:
+                return scope.slots[key]
+        return None
 
     def _slot(self, variable: Variable) -> int:
         if (slot := self._find(variable)) is not None:
@@ -72,7 +75,7 @@ class Assembler:
         operands = tuple(map(self.operand, variable.operands))
         key = variable.opcode, operands
         if (slot := self._find(key)) is None:
-            depth, needed = len(self._scopes) - 1, max(self._depths[s] for _, _, s in operands)
+            depth, needed = len(self._scopes) - 1, max([self._depths[s] for _, _, s in operands])
             while depth > needed and self._scopes[depth].is_loop:
                 depth -= 1
             slot = self._scopes[depth].slots[key] = self._new_slot(depth)

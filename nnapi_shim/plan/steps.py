@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nnapi_shim._enums import Isa
@@ -55,9 +55,11 @@ def if_positive(amount: Int, body: Calls) -> Calls:
     return body if amount > 0 else []
 
 
-def kernel_calls(calls: Calls) -> Iterator[KernelCall]:
+def kernel_calls(calls: Calls) -> list[KernelCall]:
+    found = []
     for each in calls:
-        yield from [each] if isinstance(each, KernelCall) else kernel_calls(each.body)
+        found += [each] if isinstance(each, KernelCall) else kernel_calls(each.body)
+    return found
 
 
 def params(struct: str, **fields: Any) -> bytes:

@@ -43,8 +43,9 @@ class Primitive(Record):
         try:
             types = self.infer(inputs, given or [inputs[0].type.with_shape(None)])
             for wanted, found in zip(given, types, strict=bool(given)):
-                require_alike(wanted, found)
-                expect(found, shape=wanted.dims)
+                if wanted is not found:
+                    require_alike(wanted, found)
+                    expect(found, shape=wanted.dims)
         except (TypeRuleError, ValueError) as error:  # Too many or too few of something.
             operands = ", ".join(str(x.type) for x in inputs)
             raise TypeRuleError(f"{self} of ({operands}): {error}") from None
@@ -79,13 +80,13 @@ class Primitive(Record):
 
     def work(self, node: Node[Any]) -> Work:
         """By default, the inner nodes' products and one pass over each operand."""
-        inner = [each.op.work(each) for each in self.inner_nodes()]
-        operands = (*dict.fromkeys(node.inputs), *node.outputs)
-        return Work(
-            float_macs=sum(work.float_macs for work in inner),
-            integer_macs=sum(work.integer_macs for work in inner),
-            bytes=sum(x.type.nbytes for x in operands if not x.omitted),
-        )
+        float_macs = integer_macs = 0
+        for each in self.inner_nodes():
+            inner = each.op.work(each)
+            float_macs += inner.float_macs
+            integer_macs += inner.integer_macs
+        sizes = [x.type.nbytes for x in {*node.inputs, *node.outputs} if not x.omitted]
+        return Work(float_macs, integer_macs, sum(sizes))
 
 
 class Work(NamedTuple):
@@ -98,8 +99,8 @@ class Work(NamedTuple):
     def with_macs(self, weights: Tensor, count: int) -> Work:
         """With `count` more multiply-accumulates, of the kind that these weights take."""
         if weights.type.is_float:
-            return self._replace(float_macs=self.float_macs + count)
-        return self._replace(integer_macs=self.integer_macs + count)
+            return Work(self.float_macs + count, self.integer_macs, self.bytes)
+        return Work(self.float_macs, self.integer_macs + count, self.bytes)
 
     def with_product(self, rows: Tensor, weights: Tensor) -> Work:
         """With every weight used once for each vector along the last axis of `rows`."""

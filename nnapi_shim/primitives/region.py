@@ -43,5 +43,5 @@ class Region(Primitive):
     def as_node(self) -> Node[Any]:
         nodes = self.inner_nodes()
         inner = {y for node in nodes for y in node.outputs}
-        inputs = tuple(x for node in nodes for x in node.inputs if x not in inner)
+        inputs = tuple([x for node in nodes for x in node.inputs if x not in inner])
         return Node(self, inputs, nodes[-1].outputs, Origin.union(node.origin for node in nodes))

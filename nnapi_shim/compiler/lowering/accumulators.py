@@ -39,10 +39,12 @@ def fitting_bias(
     saturates whatever the input, the bias can give way to the products. `axis` is the outputs' in
     `weights`.
     """
-    size = _MAX_SUM + 1 if not bias.is_constant else np.abs(bias.array.astype(np.int64))
-    terms = weights.size // weights.shape[axis]
-    reach: Array = np.full(bias.shape, terms * _farthest(weights.type) * _farthest(image.type))
-    if weights.is_constant and (size + reach > _MAX_SUM).any():
+    most = weights.size // weights.shape[axis] * _farthest(weights.type) * _farthest(image.type)
+    size = np.array(_MAX_SUM + 1) if not bias.is_constant else np.abs(bias.array, dtype=np.int64)
+    if size.max(initial=0) + most <= _MAX_SUM:
+        return bias
+    reach: Array = np.full(bias.shape, most)
+    if weights.is_constant:
         reach = weights.summary(_magnitudes, weights.type.zero_point, axis) * _farthest(image.type)
 
     room = _MAX_SUM - reach

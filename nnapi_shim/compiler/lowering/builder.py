@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from nnapi_shim._enums import OperationCode
 from nnapi_shim._families import Registry
 from nnapi_shim.graph import Array, Element, Graph, Node, Origin, Shape, Tensor, TensorType, derive
 from nnapi_shim.graph.strides import strided_view
+from nnapi_shim.graph.types import plain_type
 from nnapi_shim.numerics import quantization
 from nnapi_shim.ops import Call, Operator
 from nnapi_shim.ops.defs.windows import TO_NCHW, TO_NHWC
@@ -54,8 +54,8 @@ def working_type(stored: TensorType) -> TensorType:
     """The type that stands for `stored` inside a canonical graph."""
     type = undeclared(stored)
     if type.element is Element.FLOAT16:
-        return replace(type, element=Element.FLOAT32)
-    return quantization.as_int8(type) or type
+        return plain_type(Element.FLOAT32, type.dims)
+    return type if type.element is Element.INT8 else quantization.as_int8(type) or type
 
 
 def _strided(x: Tensor, shape: Shape, strides: Shape, offset: int) -> Array:
@@ -63,7 +63,7 @@ def _strided(x: Tensor, shape: Shape, strides: Shape, offset: int) -> Array:
 
 
 def _are_empty(types: Sequence[TensorType]) -> bool:
-    return bool(types) and all(0 in (each.dims or ()) for each in types)
+    return bool(types) and 0 in (types[0].dims or ()) and all(0 in (t.dims or ()) for t in types)
 
 
 class Builder:
@@ -105,7 +105,7 @@ class Builder:
         return self.add(Reshape(), [x], to)
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
-        return self.retype(x, x.type.with_shape(tuple(shape)))
+        return x if x.shape == shape else self.retype(x, x.type.with_shape(tuple(shape)))
 
     def _move(self, op: Move, x: Tensor) -> Tensor:
         shape, copy = op.result_shape(x.shape), op.strided(x.shape)
@@ -138,6 +138,8 @@ class Builder:
 
     def convert(self, x: Tensor, like: TensorType) -> Tensor:
         """The same real numbers, stored as `like` stores them. The shape stays that of `x`."""
+        if x.type is like:
+            return x
         to = like.with_shape(x.shape)
         same_scale = not to.is_quantized or x.type.quantization == to.quantization
         if x.element is to.element and same_scale:

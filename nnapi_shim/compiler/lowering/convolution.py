@@ -113,7 +113,9 @@ def _without_gaps(
 def _slide(b: Builder, call: Call, op: Convolution, image: Tensor, shape: Shape) -> Tensor:
     image, rows = _without_gaps(b, image, 1, op.rows, shape[1])
     image, columns = _without_gaps(b, image, 2, op.columns, shape[2])
-    return _multiply(b, call, replace(op, rows=rows, columns=columns), image, call.filter, shape)
+    if (rows, columns) != (op.rows, op.columns):
+        op = replace(op, rows=rows, columns=columns)
+    return _multiply(b, call, op, image, call.filter, shape)
 
 
 def _closed_up(window: Window, inputs: int, outputs: int) -> tuple[Window, Array]:

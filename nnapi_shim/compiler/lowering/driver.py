@@ -7,7 +7,6 @@ from nnapi_shim.compiler.lowering.builder import RULES, Builder, Lowering, worki
 from nnapi_shim.graph import Graph, Node, Origin, Tensor
 from nnapi_shim.ops import Call, Operator
 from nnapi_shim.ops.schema.operand_types import undeclared
-from nnapi_shim.ops.schema.slots import Role
 from nnapi_shim.passes import optimize
 from nnapi_shim.primitives import Primitive
 
@@ -40,20 +39,21 @@ def lower(
     lowered: dict[Tensor, Tensor] = {}
 
     def working(tensor: Tensor) -> Tensor:
-        if tensor.omitted or tensor.subgraph is not None:
-            return tensor
         if tensor not in lowered:
+            if tensor.omitted or tensor.subgraph is not None:
+                return tensor
             stored = given.get(tensor) or Tensor(undeclared(tensor.type), tensor.data, tensor.name)
-            lowered[tensor] = builder.convert(stored, working_type(tensor.type))
+            lowered[tensor] = builder.convert(stored, working_type(stored.type))
         return lowered[tensor]
 
     for node in graph.nodes:
         builder.origin, builder.source_node = node.origin, node
-        slots = zip(node.op.input_slots, node.inputs, strict=True)
-        operands = tuple(t if slot.role is Role.PARAMETER else working(t) for slot, t in slots)
-        wanted = tuple(Tensor(working_type(t.type), name=t.name) for t in node.outputs)
-        results = rule(builder, Call(Node(node.op, operands, wanted, node.origin)))
-        results = results if isinstance(results, Sequence) else [results]
+        operands = list(node.inputs)
+        for position in node.op.data:
+            operands[position] = working(operands[position])
+        wanted = tuple([Tensor(working_type(t.type), None, t.name) for t in node.outputs])
+        results = rule(builder, Call(Node(node.op, tuple(operands), wanted, node.origin)))
+        results = [results] if isinstance(results, Tensor) else results
         for output, result, like in zip(node.outputs, results, wanted, strict=False):
             lowered[output] = builder.convert(builder.reshape(result, like.shape), like.type)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from nnapi_shim import _native
@@ -40,6 +41,9 @@ HANDLERS: Registry[type[Primitive], Handler] = Registry(
     "conversion",
     "indexing",
 )
+
+
+_find_kernel = cache(_native.find_kernel)
 
 
 def emits(*primitives: type[Primitive]) -> Callable[[_H], _H]:
@@ -141,7 +145,7 @@ class Emitter(BaseEmitter):
         return self._threads[self.origin]
 
     def kernel(self, name: str) -> _native.Kernel:
-        return _native.find_kernel(name, self.isa)
+        return _find_kernel(name, self.isa)
 
     def add(self, step: Step) -> None:
         self._steps.append(step)

@@ -154,7 +154,7 @@ def choose_cut(grid: Grid, cost: Cost, threads: int) -> Cut:
     if cost.weight_stationary:
         count = min(count, threads)
         return estimate(count // min(count, width), count)
-    if not (cost.per_row_cut or cost.per_channel_cut):
+    if count == 1 or not (cost.per_row_cut or cost.per_channel_cut):
         return estimate(count, count // min(count, height))
     cuts = (
         estimate(rows, slices)

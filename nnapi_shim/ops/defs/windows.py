@@ -48,7 +48,7 @@ def padded(window: Window, input_size: int, scheme: int) -> Window:
         return window
     strides = -(-input_size // window.stride) - 1
     total = max(strides * window.stride + window.span - input_size, 0)
-    return window._replace(before=total // 2, after=total - total // 2)
+    return Window(window.size, window.stride, window.dilation, total // 2, total - total // 2)
 
 
 def windows(call: Call, size: Sequence[int], dilation: Sequence[int] = (1, 1)) -> list[Window]:

@@ -1,6 +1,5 @@
 """Applies an entry's shape rule and its reference to a node."""
 
-import math
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
@@ -12,12 +11,10 @@ from nnapi_shim.numerics.quantization import store
 from nnapi_shim.ops.schema.binding import check_ranks
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.operand_types import is_scalar
-from nnapi_shim.ops.schema.slots import Role
 from nnapi_shim.ops.schema.table import Operator
 
-_Key = list[tuple[int, Shape | None]] | None
 # A front end asks for the shapes, and the compiler then needs the same ones.
-_latest: WeakKeyDictionary[Node[Operator], tuple[_Key, list[Shape]]] = WeakKeyDictionary()
+_latest: WeakKeyDictionary[Node[Operator], Node[Operator]] = WeakKeyDictionary()
 
 
 def infer(node: Node[Operator], inputs: Sequence[Tensor]) -> Node[Operator]:
@@ -25,27 +22,30 @@ def infer(node: Node[Operator], inputs: Sequence[Tensor]) -> Node[Operator]:
 
     The outputs have their shapes, unless those depend on data. Raises OperandError.
     """
-    key = _key(node, inputs)
-    known_key, known = _latest.get(node, (None, []))
-    if key is not None and key == known_key:
-        outputs = tuple(map(Tensor.with_shape, node.outputs, known))
-        return Node(node.op, tuple(inputs), outputs, node.origin)
-    call = Call(Node(node.op, tuple(inputs), node.outputs, node.origin))
+    inputs = tuple(inputs)
+    latest = _latest.get(node)
+    if latest is not None and _are_alike(inputs, latest.inputs):
+        outputs = tuple([Tensor(y.type, None, y.name) for y in latest.outputs])
+        return Node(node.op, inputs, outputs, node.origin)
+    call = Call(node.reading(inputs))
     _check_inputs(call)
     if node.op.entry.shape is None:
         return call.node
     shapes = node.op.entry.shape(call)
     result = with_output_shapes(call, shapes if isinstance(shapes, list) else [shapes])
-    _latest[node] = key, [tensor.shape for tensor in result.outputs]
+    if not any(x.is_constant for x in set(inputs).difference(node.inputs)):  # They may be large.
+        _latest[node] = result
     return result
 
 
-def _key(node: Node[Operator], inputs: Sequence[Tensor]) -> _Key:
-    """The shapes of the inputs that are not the node's own. None if one is constant or omitted."""
-    new = [(i, t) for i, t in enumerate(inputs) if t is not node.inputs[i]]
-    if any(tensor.is_constant or tensor.omitted for _, tensor in new):
-        return None
-    return [(position, tensor.type.dims) for position, tensor in new]
+def _are_alike(inputs: Sequence[Tensor], others: Sequence[Tensor]) -> bool:
+    """Whether they have the same shapes, and the very same constants."""
+    for x, y in zip(inputs, others, strict=True):
+        if x is not y and (
+            x.is_constant or y.is_constant or x.omitted or y.omitted or x.type.dims != y.type.dims
+        ):
+            return False
+    return True
 
 
 def with_output_shapes(call: Call, shapes: Sequence[Shape]) -> Node[Operator]:
@@ -64,17 +64,18 @@ def with_output_shapes(call: Call, shapes: Sequence[Shape]) -> Node[Operator]:
 
 def _check_inputs(call: Call) -> None:
     check_ranks(call)
-    for slot, tensor in zip(call.node.op.input_slots, call.node.inputs, strict=True):
+    op, inputs = call.node.op, call.node.inputs
+    for slot, tensor in zip(op.input_slots, inputs, strict=True):
         if tensor.omitted:
-            call.require(slot.is_optional(call.extended), tensor, "may not be omitted")
-        elif slot.role is Role.PARAMETER:
-            if slot.choices is not None and tensor.array.item() not in slot.choices:
-                raise call.error(tensor, f"must be one of {[int(c) for c in slot.choices]}")
-            if (
-                slot.minimum is not None
-                and min(tensor.array.ravel().tolist(), default=math.inf) < slot.minimum
-            ):
-                raise call.error(tensor, f"must be at least {slot.minimum}")
+            call.require(slot.is_optional(op.extended), tensor, "may not be omitted")
+    for position, slot in op.parameters:
+        if (tensor := inputs[position]).omitted:
+            continue
+        if slot.choices is not None and tensor.array.item() not in slot.choices:
+            raise call.error(tensor, f"must be one of {[int(c) for c in slot.choices]}")
+        lowest = slot.minimum
+        if lowest is not None and min(tensor.array.ravel().tolist(), default=lowest) < lowest:
+            raise call.error(tensor, f"must be at least {lowest}")
 
 
 def evaluate(node: Node[Operator]) -> tuple[Tensor, ...]:

@@ -6,11 +6,12 @@ The table checks an operation by these codes. Lowering drops them.
 from __future__ import annotations
 
 from dataclasses import field
+from functools import lru_cache
 
 from nnapi_shim._dtypes import EXTENSION_TENSORS, PLAIN_TENSORS, QUANTIZED_TENSORS, SCALARS
 from nnapi_shim._enums import OperandCode
 from nnapi_shim.graph import Element, PerAxis, PerBlock, PerTensor, Shape, Tensor, TensorType
-from nnapi_shim.graph.types import Quantization
+from nnapi_shim.graph.types import Quantization, plain_type
 
 _SCALARS = SCALARS | {OperandCode.MODEL: "uint8"}
 _PLAIN = PLAIN_TENSORS | EXTENSION_TENSORS
@@ -35,10 +36,17 @@ class DeclaredType(TensorType):
     def with_shape(self, dims: Shape | None) -> DeclaredType:
         if dims == self.dims:
             return self
+        if self.quantization is None:
+            return _plain_declared_type(self.code, self.element, dims)
         return DeclaredType(self.element, dims, self.quantization, code=self.code)
 
     def __str__(self) -> str:
         return self.code.name if self.code in _SCALARS else self.described_as(self.code.name)
+
+
+@lru_cache(maxsize=1024)  # As `plain_type` is.
+def _plain_declared_type(code: OperandCode, element: Element, dims: Shape | None) -> DeclaredType:
+    return DeclaredType(element, dims, code=code)
 
 
 def declared_type(
@@ -48,8 +56,9 @@ def declared_type(
     zero_point: int = 0,
     per_axis: PerAxis | None = None,
 ) -> DeclaredType:
-    per_tensor = PerTensor(scale, zero_point) if scale or zero_point else None
-    return DeclaredType(_ELEMENTS[code], dims, per_axis or per_tensor, code=code)
+    if not (scale or zero_point or per_axis):
+        return _plain_declared_type(code, _ELEMENTS[code], dims)
+    return DeclaredType(_ELEMENTS[code], dims, per_axis or PerTensor(scale, zero_point), code=code)
 
 
 def described_type(
@@ -74,10 +83,11 @@ def described_type(
 
 def undeclared(type: TensorType) -> TensorType:
     """What the compiler needs to know of it."""
+    if not type.is_quantized:
+        return plain_type(type.element, type.dims)
     if not isinstance(type, DeclaredType):
         return type
-    quantization = (type.quantization or PerTensor(0.0)) if type.is_quantized else None
-    return TensorType(type.element, type.dims, quantization)
+    return TensorType(type.element, type.dims, type.quantization or PerTensor(0.0))
 
 
 def code_of(operand: Tensor | TensorType) -> OperandCode:

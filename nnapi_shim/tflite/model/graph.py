@@ -144,7 +144,7 @@ class Node:
     @property
     def inputs(self) -> list[Tensor]:
         """The inputs that are present."""
-        return [tensor for tensor in self.operands if tensor is not None]
+        return list(filter(None, self.operands))
 
     def optional(self, position: int) -> Tensor | None:
         """The input at this position, unless it is left out or the list ends before it."""
@@ -346,5 +346,5 @@ def _name_handles(node: Node) -> None:
 def free_tensors(nodes: Sequence[Node]) -> list[Tensor]:
     """The values that these nodes read and neither compute nor hold as a constant."""
     written = {tensor for node in nodes for tensor in node.outputs}
-    read = dict.fromkeys(tensor for node in nodes for tensor in node.inputs)
+    read = dict.fromkeys([tensor for node in nodes for tensor in node.inputs])
     return [t for t in read if not (t in written or t.is_constant or t.is_handle)]

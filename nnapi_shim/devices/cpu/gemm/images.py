@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from nnapi_shim._enums import Format, Isa
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm.machine import (
@@ -19,7 +21,7 @@ from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.indices import Int, Share, Span
 from nnapi_shim.plan.steps import KernelCall, params
 
-_FORMATS = {"float32": Format.FLOAT32, "int32": Format.INT32, "int8": Format.INT8}
+_FORMATS = {np.dtype(name): Format[name.upper()] for name in ("float32", "int32", "int8")}
 _WORD = 4
 
 
@@ -51,7 +53,7 @@ class Image(NamedTuple):
         ref, gap = emit.pixels(tensor)
         pixel = channels * tensor.dtype.itemsize + gap
         layout = height, width, channels, pixel, pixel * width, batch, pixel * width * height
-        image = Image(ref, _FORMATS[tensor.dtype.name], tensor.type.zero_point, *layout)
+        image = Image(ref, _FORMATS[tensor.dtype], tensor.type.zero_point, *layout)
         return image._replace(share=share) if (share := emit.share(tensor)) else image
 
     @property

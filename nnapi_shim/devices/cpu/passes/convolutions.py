@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nnapi_shim._ffi import ffi
-from nnapi_shim.devices.cpu.passes.stages import nodes_of, stages_of
+from nnapi_shim.devices.cpu.passes.stages import Stage, nodes_of, stages_of
 from nnapi_shim.graph import Graph, Node
 from nnapi_shim.graph.rewrite import fuse_pairs
 from nnapi_shim.primitives import Primitive, Window
@@ -29,10 +29,13 @@ def _convolutions(node: Node[Any]) -> list[Node[Any]]:
     return [each for each in nodes_of(node) if isinstance(each.op, Convolution)]
 
 
-def _is_all_in_kernels(node: Node[Any]) -> bool:
-    """Whether it is convolutions, and its result is the image that the last one's kernel writes."""
+def _last_stage(node: Node[Any]) -> Stage | None:
+    """None unless it is convolutions, and its result is the image that the last kernel writes."""
+    if isinstance(node.op, Convolution):
+        return Stage(node, node.output)
     stages, rest = stages_of(node)
-    return bool(stages) and not rest and node.output.shape == stages[-1].node.output.shape
+    is_all = stages and not rest and node.output.shape == stages[-1].node.output.shape
+    return stages[-1] if is_all else None
 
 
 def suits_depthwise_kernel(node: Node[Any]) -> bool:
@@ -55,15 +58,15 @@ def _fuse_blocks(
         first, second = _convolutions(producer), _convolutions(consumer)
         if not first or len(second) != 1 or second[0].inputs[0] is not producer.output:
             return None
-        if not may_follow(first[-1], second[0]) or not _is_all_in_kernels(producer):
-            return None
-        if stages_of(producer)[0][-1].addition:
+        stage = _last_stage(producer) if may_follow(first[-1], second[0]) else None
+        if stage is None or stage.addition:
             return None
         nodes = nodes_of(producer) + nodes_of(consumer)
         at = next(i for i, node in enumerate(nodes) if isinstance(node.op, DepthwiseConv))
         return Region(nodes[:at], nodes[at], nodes[at + 1 :]).as_node()
 
-    return fuse_pairs(graph, fuse)
+    has_depthwise = any(isinstance(n.op, DepthwiseConv) for x in graph.nodes for n in nodes_of(x))
+    return fuse_pairs(graph, fuse) if has_depthwise else graph
 
 
 def fuse_expansions(graph: Graph[Primitive]) -> Graph[Primitive]:
@@ -91,12 +94,12 @@ def fuse_concatenations(graph: Graph[Primitive]) -> Graph[Primitive]:
 
     def fuse(producer: Node[Any], consumer: Node[Any]) -> Node[Any] | None:
         join = consumer.op
-        if join == Concat(axis=3) and consumer.output.rank == 4:
+        if isinstance(join, Concat) and join.axis == 3 and consumer.output.rank == 4:
             join = Join((), consumer, ())
         if not isinstance(join, Join) or join.anchor is None:
             return None
-        if producer.output not in join.anchor.inputs or not _is_all_in_kernels(producer):
+        if producer.output not in join.anchor.inputs or not _last_stage(producer):
             return None
         return Join((*join.prologue, producer), join.anchor, ()).as_node()
 
-    return fuse_pairs(graph, fuse)
+    return fuse_pairs(graph, fuse) if graph.has(Concat) else graph

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction
-from nnapi_shim.graph import Graph, Node, Shape
+from nnapi_shim.graph import Element, Graph, Node, Shape
 from nnapi_shim.graph.rewrite import fuse_pairs
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.numerics.clamp import Clamp
@@ -50,6 +50,9 @@ class StridedMatMul(Primitive):
         return super().work(node).with_macs(node.inputs[1], node.output.size * self.a.shape[-1])
 
 
+_PRODUCTS = MatMul | StridedMatMul
+
+
 def strided(node: Node[Any]) -> StridedMatMul:
     """Of either kind of product."""
     if isinstance(node.op, StridedMatMul):
@@ -85,8 +88,8 @@ def _after(view: Matrices, move: Node[Any]) -> Matrices | None:
 
 
 def _moves_floats(node: Node[Any]) -> bool:
-    ends = (*node.inputs, *node.outputs)
-    return isinstance(node.op, StridedCopy | Reshape) and all(x.dtype == np.float32 for x in ends)
+    is_move = isinstance(node.op, StridedCopy | Reshape)
+    return is_move and node.inputs[0].element is node.output.element is Element.FLOAT32
 
 
 def fuse_product_moves(graph: Graph[Primitive]) -> Graph[Primitive]:
@@ -105,7 +108,7 @@ def fuse_product_moves(graph: Graph[Primitive]) -> Graph[Primitive]:
                 return Node(replace(op, a=view), (source, b, bias), consumer.outputs)
         return None
 
-    return fuse_pairs(graph, fuse)
+    return fuse_pairs(graph, fuse) if any(map(_is_product, graph.nodes)) else graph
 
 
 def fuse_softmax_scales(graph: Graph[Primitive]) -> Graph[Primitive]:
@@ -126,9 +129,9 @@ def fuse_softmax_scales(graph: Graph[Primitive]) -> Graph[Primitive]:
             return None
         return Node(replace(softmax.op, beta=beta), (x,), softmax.outputs)
 
-    return fuse_pairs(graph, fuse)
+    return fuse_pairs(graph, fuse) if graph.has(Softmax) else graph
 
 
 def _is_product(node: Node[Any]) -> bool:
-    is_batched = isinstance(node.op, MatMul | StridedMatMul) and not is_dense(node)
+    is_batched = isinstance(node.op, _PRODUCTS) and not is_dense(node)
     return is_batched and node.output.dtype == np.float32

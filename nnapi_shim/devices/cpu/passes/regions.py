@@ -71,8 +71,9 @@ class _Policy(Policy):
         return fits and all(x.shape[-1] == width and x not in self._convolved for x in parts)
 
     def inlines(self, node: Node[Any]) -> bool:
-        tests = computes, _is_view, self._joins_equal_parts, _adds_zero_channels
-        return any(test(node) for test in tests)
+        if computes(node) or _is_view(node):
+            return True
+        return self._joins_equal_parts(node) or _adds_zero_channels(node)
 
     def inlines_through(self, node: Node[Any], readers: Sequence[Node[Any]]) -> bool:
         """A view costs nothing. Anything else must still be computed just once for an element."""

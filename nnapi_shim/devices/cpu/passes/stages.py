@@ -119,5 +119,9 @@ def stages_of(node: Node[Any]) -> tuple[list[Stage], list[Node[Any]]]:
 
     Only a depthwise block has several: an expansion, the DepthwiseConv, a projection.
     """
-    matcher = _Matcher(nodes := nodes_of(node))
-    return [matcher.stage(n) for n in nodes if _is_layer(n)], matcher.rest
+    nodes = nodes_of(node)
+    layers = list(filter(_is_layer, nodes))
+    if len(layers) == len(nodes):
+        return [Stage(layer, layer.output) for layer in layers], []
+    matcher = _Matcher(nodes)
+    return list(map(matcher.stage, layers)), matcher.rest

@@ -1,13 +1,14 @@
 """Element-wise steps that all depend on one int8 tensor, such as a swish, become one look-up."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nnapi_shim.graph import Element, Graph, Node, Origin, Tensor
 from nnapi_shim.graph.rewrite import MAX_FUSED_OPERATIONS, remove_dead_nodes
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.elementwise import Binary, Clip, Lut, every_value
 
+_TABULATED = Binary | Clip | Lut
 _ENTRIES = 256
 # A smaller tensor does not repay filling a table.
 _MIN_SIZE = 4 * _ENTRIES
@@ -21,11 +22,11 @@ class _Function(NamedTuple):
     origin: Origin
 
 
-def _varying_inputs(node: Node[Primitive]) -> list[Tensor]:
+def _varying_inputs(node: Node[Any]) -> list[Tensor]:
     """Empty unless the node is a function of these int8 tensors, element by element."""
-    if node.op.may_fail(node):  # Filling a table tries every value.
+    if not isinstance(node.op, _TABULATED) or node.output.element is not Element.INT8:
         return []
-    if not isinstance(node.op, Binary | Clip | Lut) or node.output.size < _MIN_SIZE:
+    if node.output.size < _MIN_SIZE or node.op.may_fail(node):  # A table tries every value.
         return []
     operands = node.inputs[:1] if isinstance(node.op, Lut) else node.inputs
     varying = [x for x in operands if not x.is_constant or x.size > 1]
@@ -37,6 +38,8 @@ def _varying_inputs(node: Node[Primitive]) -> list[Tensor]:
 
 def merge_tables(graph: Graph[Primitive]) -> Graph[Primitive]:
     """The steps fill the table by running on every possible value, so no result changes."""
+    if not any(map(_varying_inputs, graph.nodes)):
+        return graph
     functions: dict[Tensor, _Function] = {}
     nodes = []
     for node in graph.nodes:
@@ -51,7 +54,7 @@ def merge_tables(graph: Graph[Primitive]) -> Graph[Primitive]:
         (source,) = sources
         table = node.output.with_shape((_ENTRIES,))
         inputs = tuple(known[x].table if x in known else x for x in node.inputs)
-        nodes.append(replace(node, inputs=inputs, outputs=(table,)))
+        nodes.append(Node(node.op, inputs, (table,), node.origin))
         origin = Origin.union([*(function.origin for function in known.values()), node.origin])
         merges = any(x in functions for x in known)
         nodes.append(Node(Lut(), (source, table), node.outputs, origin) if merges else node)

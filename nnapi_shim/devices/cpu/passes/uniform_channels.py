@@ -18,6 +18,8 @@ _MIN_PIXELS = 128
 
 def fold_uniform_channels(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Moves what a float32 1x1 convolution makes of one upsampled pixel into its bias."""
+    if not graph.has(ResizeBilinear):
+        return graph
     producers = graph.producers()
 
     def fold(node: Node[Primitive]) -> list[Node[Primitive]]:

@@ -44,7 +44,7 @@ def _slices_channels(node: Node[Any]) -> bool:
 
 def view_slices(graph: Graph[Primitive]) -> Graph[Primitive]:
     """Has a split or a slice of channels read where it is."""
-    slices: list[Node[Any]] = [node for node in graph.nodes if _slices_channels(node)]
+    slices: list[Node[Any]] = list(filter(_slices_channels, graph.nodes))
     if not slices:
         return graph
     readers, outputs = graph.consumers(), set(graph.outputs)
