@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from nnapi_shim._frontend import Array, Frontend, Graph, ModelError, Shape, Signature
+from nnapi_shim._frontend import Array, Frontend, Graph, ModelError, Shape, Signature, TensorInfo
 from nnapi_shim.client import Model, NnapiError, Operand
 from nnapi_shim.onnx import survey
 from nnapi_shim.onnx.model import Node, read_model
 from nnapi_shim.onnx.translation import Translation
 from nnapi_shim.onnx.values import Value, Writer, const
-from nnapi_shim.tflite.library.private import infer_shapes
+from nnapi_shim.tflite.library.private import expect_shapes, infer_shapes
 from nnapi_shim.tflite.library.target import Target
 from nnapi_shim.tflite.mapping.builder import Builder
 from nnapi_shim.tflite.model.graph import Tensor
@@ -66,7 +66,14 @@ class OnnxFrontend(Frontend):
         sources = list(map(positions.get, builder.inputs))
         known = [x.tensor.shape if builder.knows_shape(x.tensor) else None for x in outputs]
         graph = Graph(builder.model, sources, known, nodes=nodes)
-        if not (writer.is_specialized or builder.is_shape_specialized):
+        is_resizable = not (writer.is_specialized or builder.is_shape_specialized)
+        if self._target.is_ours:
+            usual = [
+                _usual_shape(p, shape) if is_resizable else shape
+                for p, shape in zip(signature.inputs, shapes, strict=True)
+            ]
+            expect_shapes(graph.model, _model_shapes(sources, usual))
+        if is_resizable:
             written = [y.tensor for _, results in writer.calls for y in results]
             ranks = {builder.operand(y): y.rank for y in written if builder.knows_shape(y)}
             graph.serves = partial(_serves, shapes, is_open)
@@ -98,6 +105,16 @@ def _rewritten(
     return builder, nodes
 
 
+def _usual_shape(port: TensorInfo, shape: Shape) -> Shape:
+    """With 0 for each size that the file leaves open."""
+    declared = port.shape or (None,) * len(shape)
+    return tuple(size if size == given else 0 for size, given in zip(shape, declared, strict=True))
+
+
+def _model_shapes(sources: Sequence[int | None], shapes: Sequence[Shape]) -> list[Shape]:
+    return [(1,) if source is None else shapes[source] or (1,) for source in sources]
+
+
 def _serves(built_for: Sequence[Shape], is_open: Sequence[bool], shapes: Sequence[Shape]) -> bool:
     return all(
         len(old) == len(new) and 0 not in (*old, *new) and (old == new or may_change)
@@ -115,8 +132,7 @@ def _resize(
     """The model is right for other sizes while each tensor keeps its rank, and has elements."""
     if not serves(shapes):
         return None
-    sizes = ((1,) if i is None else shapes[i] or (1,) for i in sources)
-    inputs = list(zip(model.inputs, sizes, strict=True))
+    inputs = list(zip(model.inputs, _model_shapes(sources, shapes), strict=True))
     try:
         found = infer_shapes(model, inputs, [*ranks, *model.outputs])
     except Declined:

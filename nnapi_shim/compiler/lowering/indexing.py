@@ -119,6 +119,14 @@ def _mirror_pad(b: Builder, call: Call) -> Tensor:
 @lowers(OperationCode.GATHER)
 def _gather(b: Builder, call: Call) -> Tensor:
     shared, axis = gather_axes(call)
+    x, indices = call.input, call.indices
+    if (
+        indices.is_constant
+        and indices.size == 1
+        and 0 <= (index := indices.array.item()) < x.shape[axis]
+    ):
+        box = with_size(x.shape, axis, 1)  # A slice can join the moves around it.
+        return stored_as(b, crop(b, x, [0] * axis + [index], box), call.output)
     return stored_as(b, gather(b, call.input, call.indices, axis, shared), call.output)
 
 

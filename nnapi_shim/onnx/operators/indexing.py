@@ -1,5 +1,7 @@
 """Operators that address elements by data."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from nnapi_shim._enums import OperationCode as Op
@@ -8,23 +10,22 @@ from nnapi_shim.onnx.arrays import (
     arange,
     axis_of,
     broadcast,
-    clip,
     concat,
     cut,
     dim,
     dims,
     equal,
     flip,
+    full,
     ints,
     move_axis,
-    product,
+    narrowed,
     require,
     reshape,
     squeeze,
     take,
     transpose,
     unsqueeze,
-    vector,
     where,
 )
 from nnapi_shim.onnx.operators.table import operator
@@ -82,36 +83,33 @@ def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
 
 
 def _tuple_length(indices: Value) -> int:
-    """NonZero's count depends on data, but not the length of its tuples."""
-    sources = indices.made_by(Op.TRANSPOSE)
-    if not indices.has_shape and sources and (found := sources[0].made_by(Op.TRANSPOSE)):
-        indices = found[0].made_by(Op.SLICE)[0] if found[0].made_by(Op.SLICE) else indices
+    """The last size. It is known for NonZero's tuples, though their number depends on data."""
+    x, axis = indices, indices.rank - 1
+    while not x.has_shape and (operands := x.made_by(Op.TRANSPOSE)):
+        x, axis = operands[0], operands[1][axis]
+    for padded in x.made_by(Op.SLICE)[:1] if axis == 1 else ():
+        return int(padded.made_by(Op.WHERE)[0].rank)
     return indices.present_shape[-1]
 
 
-def _scatter(x: Value, tuples: Value, updates: Value, depth: int, reduction: str) -> Value:
-    """`tuples` index the first `depth` axes. Of several updates of one place, the last stays."""
+def _scatter(x: Value, places: Sequence[Value], updates: Value, reduction: str = "none") -> Value:
+    """`places` index the leading axes. Of several updates of one place, the last stays."""
     require(reduction in ("none", "add"), f"it has the reduction {reduction!r}")
-    count = product(dims(tuples, 0, -1))
-    tuples = reshape(tuples, vector(count, depth))
-    updates = reshape(updates, vector(count, dims(x, depth)))
-    if reduction == "add":
-        addends = widened(cast(updates, np.float32) if x.is_float else updates)
-        sums = emit(Op.SCATTER_ND, tuples, addends, shape_of(x), like=addends.dtype, rank=x.rank)
-        return x + cast(sums, x.dtype)
-    if updates.has_shape and 0 in updates.present_shape:
-        return x
-    operands = tuples, dims(x, 0, depth), arange(count), const(-1, np.int64)
-    chosen = emit(Op.SPARSE_TO_DENSE, *operands, like=np.int64, rank=depth)
-    is_kept = unsqueeze(chosen < 0, *range(depth, x.rank))
-    padded = concat([updates, broadcast(const(0, x.dtype), vector(1, dims(x, depth)))], 0)
-    return where(is_kept, x, take(padded, clip(chosen, 0), 0))
+    # SCATTER drops an index that is out of range, where looking it up fails the run.
+    checked = (take(arange(dim(x, axis)), each, 0) for axis, each in enumerate(places))
+    tuples = concat([unsqueeze(each, -1) for each in checked], -1)
+    if reduction == "none":
+        return emit(Op.SCATTER, x, tuples, updates, narrowed(range(len(places))), rank=x.rank)
+    addends = cast(updates, np.float32) if x.is_float else widened(updates)
+    sums = emit(Op.SCATTER_ND, tuples, addends, shape_of(x), like=addends.dtype, rank=x.rank)
+    return x + cast(sums, x.dtype)
 
 
 @operator("ScatterND", limits=_REDUCTIONS)
 def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
-    depth = _tuple_length(indices)
-    return _scatter(x, _from_zero(indices, x, 0, depth), updates, depth, reduction)
+    axes = range(_tuple_length(indices))
+    places = [_from_zero(take(indices, const(axis), -1), x, axis) for axis in axes]
+    return _scatter(x, places, updates, reduction)
 
 
 @operator("Scatter", "ScatterElements", limits=_REDUCTIONS)
@@ -119,9 +117,29 @@ def scatter_elements(
     x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none"
 ) -> Value:
     axis = axis_of(axis, x.rank)
-    places = cast(_from_zero(indices, x, axis), np.int64)
-    columns = [unsqueeze(places if a == axis else _grid(places, a), -1) for a in range(x.rank)]
-    return _scatter(x, concat(columns, -1), updates, x.rank, reduction)
+    places = [_from_zero(indices, x, a) if a == axis else _grid(indices, a) for a in range(x.rank)]
+    return _scatter(x, places, updates, reduction)
+
+
+@operator("TensorScatter")
+def tensor_scatter(
+    cache: Value,
+    update: Value,
+    starts: Value | None = None,
+    *,
+    axis: int = -2,
+    mode: str = "linear",
+) -> Value:
+    axis = axis_of(axis, cache.rank)
+    firsts = starts or full(dims(update, 0, 1), 0, np.int64)
+    places = unsqueeze(firsts, 1) + arange(dim(update, axis))
+    size = dim(cache, axis)
+    places = (
+        emit(Op.FLOOR_MOD, places, size) if mode == "circular" else take(arange(size), places, 0)
+    )
+    tuples = concat([unsqueeze(_grid(places, 0), 2), unsqueeze(places, 2)], 2)
+    rows = move_axis(update, axis, 1)
+    return emit(Op.SCATTER, cache, tuples, rows, narrowed([0, axis]), rank=cache.rank)
 
 
 @operator("OneHot", settings=[1], since=11)

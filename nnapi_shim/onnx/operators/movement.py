@@ -46,7 +46,6 @@ operator("Shape")(dims)
 operator("Size")(lambda x: product(shape_of(x)))
 operator("Concat")(lambda *parts, axis: concat(parts, axis))
 operator("Unsqueeze", settings=[1])(lambda x, axes: unsqueeze(x, *ints(axes)))
-inlined("DepthToSpace SpaceToDepth")
 inlined("CenterCropPad AffineGrid", settings=[1])
 inlined("BlackmanWindow HammingWindow HannWindow", settings=[0])
 
@@ -223,6 +222,23 @@ def _repeat_margins(x: Value, pairs: Array, mode: Any) -> Value:
                 places = size - 1 - abs(emit(Op.FLOOR_MOD, places, period) - (size - 1))
             x = take(x, places, axis)
     return x
+
+
+@operator("DepthToSpace")
+def depth_to_space(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    batch, _, rows, columns = _each(shape_of(x))
+    parts = [blocksize, blocksize, -1] if mode == "DCR" else [-1, blocksize, blocksize]
+    order = (0, 3, 4, 1, 5, 2) if mode == "DCR" else (0, 1, 4, 2, 5, 3)
+    blocks = transpose(reshape(x, vector(batch, parts, rows, columns)), order)
+    return reshape(blocks, vector(batch, -1, rows * blocksize, columns * blocksize))
+
+
+@operator("SpaceToDepth")
+def space_to_depth(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    rows, columns = (dim(x, axis) / blocksize for axis in (2, 3))
+    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    blocks = reshape(x, vector(dims(x, 0, 2), rows, blocksize, columns, blocksize))
+    return reshape(transpose(blocks, order), vector(dim(x, 0), -1, rows, columns))
 
 
 @operator("ReverseSequence")

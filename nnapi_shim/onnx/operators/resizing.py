@@ -1,4 +1,4 @@
-"""Resize. What NNAPI's two operations cannot do is a weighted sum of gathered elements."""
+"""Resampling. What NNAPI's two operations cannot do is a weighted sum of gathered elements."""
 
 import math
 from typing import NamedTuple
@@ -6,10 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from nnapi_shim._enums import OperationCode as Op
-from nnapi_shim.onnx.arrays import axes_of, ints, reduce, require, take, where
+from nnapi_shim.onnx.arrays import (
+    axes_of,
+    clip,
+    dim,
+    dims,
+    ints,
+    move_axis,
+    reduce,
+    require,
+    reshape,
+    take,
+    unsqueeze,
+    vector,
+    where,
+)
 from nnapi_shim.onnx.operators.table import operator
 from nnapi_shim.onnx.quantized import move
-from nnapi_shim.onnx.values import Value, const, emit
+from nnapi_shim.onnx.values import Value, binary, cast, const, emit, unary
 from nnapi_shim.tflite.model.graph import Array
 
 _MAX_SIZE = 1 << 22  # Of an axis. Each place has its entries in a table.
@@ -145,6 +159,58 @@ def resize(
         shaped = is_outside.reshape(-1, *[1] * (x.rank - 1 - number))
         x = where(const(shaped), extrapolation_value, x)
     return x
+
+
+def _inside(place: Value, size: Value, padding_mode: str, align_corners: int) -> Value:
+    """Moves a place outside an axis into it, unless the padding is zeros."""
+    if padding_mode == "reflection":
+        low, span = (0, clip(size - 1, 1)) if align_corners else (-0.5, size)
+        place = span - abs(binary(Op.FLOOR_MOD, place - low, 2 * span) - span) + low
+    return place if padding_mode == "zeros" else clip(place, 0, size - 1)
+
+
+@operator("GridSample", limits="cubic interpolation")
+def grid_sample(
+    x: Value,
+    grid: Value,
+    *,
+    align_corners: int = 0,
+    mode: str = "linear",
+    padding_mode: str = "zeros",
+) -> Value:
+    require(mode in ("nearest", "linear", "bilinear") and x.rank <= 5, f"it is {mode!r}")
+    # For each corner of a cell: the index of its pixel, and its weight.
+    corners = [(const(0, np.int32), const(1, np.float32))]
+    for axis in range(2, x.rank):
+        count = cast(dim(x, axis), np.int32)
+        size, unit = (
+            cast(count, np.float32),
+            cast(take(grid, const(x.rank - 1 - axis), -1), np.float32) + 1,
+        )
+        place = unit * 0.5 * (size - 1) if align_corners else (unit * size - 1) * 0.5
+        place = _inside(place, size, padding_mode, align_corners)
+        first = unary(Op.ROUND if mode == "nearest" else Op.FLOOR, place)
+        taps = (
+            [(first, const(1, np.float32))]
+            if mode == "nearest"
+            else [(first, first + 1 - place), (first + 1, place - first)]
+        )
+        seen = [
+            (clip(cast(tap, np.int32), 0, count - 1), where((tap >= 0) & (tap < size), share, 0))
+            for tap, share in taps
+        ]
+        corners = [
+            (pixel * count + index, weight * share)
+            for pixel, weight in corners
+            for index, share in seen
+        ]
+    pixels = reshape(move_axis(x, 1, -1), vector(dims(x, 0, 1), -1, dims(x, 1, 2)))
+    terms = [
+        cast(emit(Op.GATHER, pixels, 1, pixel, 1, rank=x.rank, extended=True), np.float32)
+        * unsqueeze(weight, -1)
+        for pixel, weight in corners
+    ]
+    return move_axis(cast(sum(terms[1:], terms[0]), x.dtype), -1, 1)
 
 
 @operator("Upsample", settings=[1])
