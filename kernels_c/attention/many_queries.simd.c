@@ -243,11 +243,22 @@ static void attend(const nk_attention_params* p, void* const* args, tile* tiles,
   }
 }
 
+// A head's rows lie a model's width apart, which the hardware does not foresee. `offset` is a field
+// of the first row.
+NK_INLINE void prefetch_rows(const float* all, const int64_t* offset, int64_t count,
+                             int64_t length) {
+  for (; count > 0; count--, offset += sizeof(offsets) / sizeof *offset) {
+    for (int64_t i = 0; i < length; i += LINE_FLOATS) __builtin_prefetch(all + *offset + i, 0, 2);
+  }
+}
+
 static void attend_band(const nk_attention_params* p, void* const* args, int64_t head,
                         int64_t first, int64_t count) {
   offsets rows[BAND];
   locate_rows(p, head, first, count, rows);
   for (int64_t row = count; row % NK_LANES; row++) rows[row] = rows[row - 1];
+
+  prefetch_rows(args[Q], &rows->q, count, p->q_stride == 1 ? p->k.depth : 0);
 
   tile tiles[BAND / TILE], *end = tiles;
   const int64_t depths = p->k.depth + p->v.depth;
@@ -262,6 +273,7 @@ static void attend_band(const nk_attention_params* p, void* const* args, int64_t
       rows_to_lanes(from, p->q_stride, p->k.depth, p->scale, end->queries + lane);
     }
   }
+  prefetch_rows(args[OUTPUT], &rows->output, count, p->output_stride == 1 ? p->v.depth : 0);
   attend(p, args, tiles, end - tiles, true);
 
   for (tile* t = tiles; t < end; t++) {

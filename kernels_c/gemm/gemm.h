@@ -23,9 +23,9 @@ enum {
   HAS_ZERO_POINT = INTEGER && WEIGHT_BITS == 8,
   HAS_SCALES = !INTEGER && WEIGHT_BITS == 8,
   LONE_VECTORS = 8,  // A lone pixel needs this many sums to hide the latency of adding to them.
-  // With 16 registers the loop has no instruction to spare, nor the speed to need it.
-  PREFETCHES = NK_REGISTERS == 32,
   UNROLLED = NK_LANES == 8 ? 4 : 1,  // Lines in a turn of the loop. Measured on AVX2 alone.
+  // With 16 registers a needless prefetch costs 3%, so it has a microkernel of its own.
+  ALWAYS_PREFETCHES = NK_REGISTERS == 32,
 };
 
 // The arguments of a microkernel: some rows of A, and a panel of B.
@@ -38,7 +38,7 @@ typedef struct {
   int64_t panel_size, runs, run_size;
   // From the end of a run to the next, and how much further it is after a row's last.
   int64_t column_gap, row_gap;
-  // The strip's microkernels share the prefetching of the next panel, a step for each line.
+  // The strip's microkernels share the prefetching of the next panel, a step for each turn.
   const char* ahead;
   int64_t ahead_step;
 } product;
@@ -59,8 +59,7 @@ NK_INLINE vsum load_line(const char* line, int vector, int size, int64_t panel_s
 
 NK_INLINE void multiply_line(const product* t, vsum (*sums)[LONE_VECTORS],
                              const char* const* inputs, int64_t offset, const char** line,
-                             const char** ahead, const int pixels, const int vectors) {
-  if (PREFETCHES && pixels > 1) __builtin_prefetch(*ahead += t->ahead_step, 0, 2);
+                             const int pixels, const int vectors) {
   vsum weights[LONE_VECTORS];
   NK_UNROLL for (int i = 0; i < pixels; i++) {
     const vsum input = splat_word(inputs[i] + offset);
@@ -73,7 +72,7 @@ NK_INLINE void multiply_line(const product* t, vsum (*sums)[LONE_VECTORS],
 }
 
 NK_INLINE void microkernel(const product* t, char* output, int64_t stride, const int pixels,
-                           const int vectors) {
+                           const int vectors, const bool prefetches) {
   const nk_gemm_params* p = t->params;
   const int64_t panel_vectors = nk_min(vectors, NK_NR_VECTORS);
   const char* scales = t->panel + panel_vectors * sizeof(vsum);
@@ -95,14 +94,16 @@ NK_INLINE void microkernel(const product* t, char* output, int64_t stride, const
     if (unrolled > 1) {
       for (; offset <= end - 4 * unrolled; offset += 4 * unrolled) {
         NK_OPAQUE(offset);
+        if (prefetches) __builtin_prefetch(ahead += t->ahead_step, 0, 2);
         NK_UNROLL for (int k = 0; k < unrolled; k++) {
-          multiply_line(t, sums, inputs, offset + 4 * k, &line, &ahead, pixels, vectors);
+          multiply_line(t, sums, inputs, offset + 4 * k, &line, pixels, vectors);
         }
       }
     }
     for (; offset != end; offset += 4) {
       NK_OPAQUE(offset);
-      multiply_line(t, sums, inputs, offset, &line, &ahead, pixels, vectors);
+      if (prefetches && UNROLLED == 1) __builtin_prefetch(ahead += t->ahead_step, 0, 2);
+      multiply_line(t, sums, inputs, offset, &line, pixels, vectors);
     }
     offset += t->column_gap;
     if (--column == 0) column = p->run_columns, offset += t->row_gap;
@@ -141,13 +142,17 @@ typedef void microkernel_function(const product*, char* output, int64_t stride);
 
 #define DEFINE_TILE(pixels, vectors)                                                      \
   static void tile_##pixels##x##vectors(const product* t, char* output, int64_t stride) { \
-    microkernel(t, output, stride, pixels, vectors);                                      \
+    microkernel(t, output, stride, pixels, vectors, ALWAYS_PREFETCHES&& pixels > 1);      \
   }
 #define LIST_TILE(pixels, vectors) [vectors][pixels] = tile_##pixels##x##vectors,
 
 TILES(DEFINE_TILE)
 static microkernel_function* const microkernels[LONE_VECTORS + 1][NK_MAX_MR + 1] = {
     TILES(LIST_TILE)};
+
+static void prefetching_tile(const product* t, char* output, int64_t stride) {
+  microkernel(t, output, stride, NK_MR, NK_NR_VECTORS, true);
+}
 
 static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_strip* s) {
   product t = {.params = p,
@@ -174,16 +179,19 @@ static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_
     const int64_t mr = vectors == NK_NR_VECTORS ? NK_MR : NK_MAX_MR;
     t.panel = nk_open_panel(&sink, p, args, s, first, channels);
     t.ahead = t.panel;
-    if (PREFETCHES && p->prefetches) {
+    if (p->prefetches) {
       t.ahead += vectors * NK_LANES * p->output_size;
-      t.ahead_step = NK_NR_VECTORS * WEIGHTS_SIZE * mr / s->count;
+      t.ahead_step = UNROLLED * NK_NR_VECTORS * WEIGHTS_SIZE * mr / s->count;
     }
     for (int64_t i = 0, pixels; i < s->count; i += pixels) {
       pixels = nk_next_part(s->count - i, mr);
       t.inputs = s->inputs + i;
       t.pixel_biases = biased ? biases + i : NULL;
-      microkernels[vectors][pixels](&t, nk_sink_take(&sink, pixels), sink.stride);
-      if (PREFETCHES) t.ahead += t.ahead_step * p->output_size / (WEIGHTS_SIZE / NK_LANES);
+      const bool is_whole = pixels == NK_MR && vectors == NK_NR_VECTORS;
+      const bool prefetches = !ALWAYS_PREFETCHES && UNROLLED > 1 && p->prefetches && is_whole;
+      microkernel_function* tile = prefetches ? prefetching_tile : microkernels[vectors][pixels];
+      tile(&t, nk_sink_take(&sink, pixels), sink.stride);
+      t.ahead += t.ahead_step * p->output_size / (UNROLLED * WEIGHTS_SIZE / NK_LANES);
     }
     nk_sink_close(&sink);
   }

@@ -42,9 +42,15 @@ static void form_blocks(blocking* all, const char* const* inputs, int64_t count,
   }
 }
 
+// A strip's blocks share the prefetching of the next panel.
+typedef struct {
+  const char* next;
+  int64_t lines_per_step;
+} ahead;
+
 // The right tiles are left out of a block that is not `wide`.
 NK_INLINE void multiply_block(const nk_gemm_params* p, block b, int64_t group_offset,
-                              const char* panel, bool wide) {
+                              const char* panel, ahead* fetch, bool wide) {
   const bool tall = b.lower != NULL;
   const int64_t stride = p->input_strides.pixel_stride, line_size = wide ? 2 * STEP : STEP;
   const char* line = panel;
@@ -65,6 +71,9 @@ NK_INLINE void multiply_block(const nk_gemm_params* p, block b, int64_t group_of
         if (tall) _tile_loadd(5, b.lower + at, stride);
         if (tall) _tile_dpbusd(2, 5, 6);
         if (tall && wide) _tile_dpbusd(3, 5, 7);
+        for (int64_t i = 0; i < fetch->lines_per_step; i++, fetch->next += STEP) {
+          __builtin_prefetch(fetch->next, 0, 2);
+        }
       }
     }
   }
@@ -105,8 +114,9 @@ static void multiply(const nk_gemm_params* p, void* const* args, const nk_strip*
     const int64_t channels = nk_min(s->end - first, NK_NR);
     const char* panel = nk_open_panel(&sink, p, args, s, first, channels);
     nk_sink_buffer(&sink);
+    ahead fetch = {panel + NK_NR * p->output_size, p->prefetches * nk_ceil_div(BLOCK, all.count)};
     for (const block* b = all.blocks; b < all.blocks + all.count; b++) {
-      multiply_block(p, *b, group_offset, panel, channels > SIDE);
+      multiply_block(p, *b, group_offset, panel, &fetch, channels > SIDE);
       // The sink finishes the block before while the tiles work, and then has room for a whole one.
       nk_sink_close(&sink);
       char* sums = nk_sink_take(&sink, b->end - b->first);

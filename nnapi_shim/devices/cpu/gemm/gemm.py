@@ -205,7 +205,7 @@ class Gemm:
             output_group_stride=target.group_stride
             or layer.outputs * m.element_size(target.format),
             filter_zero_point=layer.weights.type.zero_point,
-            prefetches=not is_small,
+            prefetches=filter_size(layer, m) > (m.cache // 2 if m.lanes == 8 else _SMALL_FILTER),
             strip=strip,
             input_format=source.format,
             epilogue=layer.epilogue(target),
