@@ -14,9 +14,8 @@ from nnapi_shim.toolkit.data.arrays import holds_arrays, in_order, read_arrays
 from nnapi_shim.toolkit.data.ends import End, type_text
 from nnapi_shim.toolkit.data.metadata import stated_scaling
 from nnapi_shim.toolkit.data.photos import Scaling, parse_scaling, read_photo
-from nnapi_shim.toolkit.interpreters import fill_open_sizes, open_unprepared, with_input_shapes
-from nnapi_shim.toolkit.random_inputs import RandomInputs, Spans
-from nnapi_shim.toolkit.sources import Source
+from nnapi_shim.toolkit.random_inputs import Spans
+from nnapi_shim.toolkit.runners.base import Source
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Fed:
 
 @dataclass(frozen=True)
 class Feeds:
-    content: bytes  # The model, with the first run's shapes where its sizes are open.
+    source: Source  # With the first run's shapes where its sizes are open.
     runs: list[list[Fed]]
 
     @property
@@ -78,19 +77,19 @@ def single_feed(
     """For one run: from the files, if there are any."""
     if files:
         return read_feeds(source, files, scale, is_one_run=True)
-    content, runs = random_runs(source, seed, spans, open_size)
+    sized, runs = random_runs(source, seed, spans, open_size)
     with blaming(source.name):
-        return Feeds(content, [next(runs)])
+        return Feeds(sized, [next(runs)])
 
 
 def random_runs(
     source: Source, seed: int, spans: Spans, open_size: int = OPEN_SIZE
-) -> tuple[bytes, Iterator[list[Fed]]]:
+) -> tuple[Source, Iterator[list[Fed]]]:
     """The model with its open sizes filled, and runs without end."""
     with blaming(source.name):
-        content, is_filled = fill_open_sizes(source.content, open_size)
-        inputs = RandomInputs(content, spans)
-    filled = [f"{open_size} for open sizes"] if is_filled else []
+        sized = source.filled(open_size)
+        inputs = sized.random_inputs(spans)
+    filled = [] if sized is source else [f"{open_size} for open sizes"]
     changes = [[*filled, text] if text else filled for text in inputs.descriptions]
 
     def runs() -> Iterator[list[Fed]]:
@@ -99,7 +98,7 @@ def random_runs(
             drawn = zip(inputs.ends, inputs.draw(rng), changes, strict=True)
             yield [Fed(end, value, f"random (seed {seed})", said) for end, value, said in drawn]
 
-    return content, runs()
+    return sized, runs()
 
 
 def read_feeds(
@@ -127,14 +126,8 @@ class FeedReader:
         self._source, self._scaling = source, scaling
         self._fed: list[Fed] = []
         with blaming(source.name):
-            interpreter = open_unprepared(source.content)
-            details = interpreter.get_input_details()
-            self._ends = list(map(End.of, details))
-            self._spellings = [[end.name for end in self._ends]]
-            for signature in interpreter._get_full_signature_list().values():
-                keys = {index: key for key, index in signature["inputs"].items()}
-                self._spellings.append([keys.get(detail["index"], "") for detail in details])
-        if not details:
+            self._ends, self._spellings = source.inputs(), source.spellings()
+        if not self._ends:
             raise InputError(f"{source.name} has no inputs")
 
     def read(self, name: str, content: bytes) -> None:
@@ -153,7 +146,7 @@ class FeedReader:
             raise InputError(f"{self._source.name} has {wanted}, but got {given} from {files}")
         runs = [self._fed[start : start + width] for start in range(0, given, width)]
         shapes = [fed.value.shape for fed in runs[0]]
-        return Feeds(with_input_shapes(self._source.content, shapes), runs)
+        return Feeds(self._source.with_shapes(shapes), runs)
 
     @property
     def _position(self) -> int:

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nnapi_shim._frontend import ModelError
 from nnapi_shim.cli import _crashes
 from nnapi_shim.cli._console import InputError, counted, print_line, print_row
 
 if TYPE_CHECKING:
     from nnapi_shim.tflite.report import SubgraphReport
-    from nnapi_shim.toolkit.sources import Source
+    from nnapi_shim.toolkit.runners.base import Source
+    from nnapi_shim.toolkit.runners.delegated import DelegatedSource
 
 OPEN_SIZE = 256  # Of random inputs, where the file leaves a size open.
 
@@ -44,11 +46,22 @@ class Delegation:
 
 
 def open_model(path: Path, signature: str | None = None) -> "Source":
-    """A package's models come joined into one."""
+    from nnapi_shim.toolkit.sources import open_any
+
+    with blaming(path):
+        return open_any(path).running(signature)
+
+
+def open_tflite(path: Path, signature: str | None = None) -> "DelegatedSource":
     from nnapi_shim.toolkit.sources import open_source
 
     with blaming(path):
         return open_source(path).running(signature)
+
+
+def for_timing(source: "Source") -> "Source":
+    """A .tflite file is timed at the sizes that it gives. The others give none for an open axis."""
+    return source if source.is_delegated else source.filled(OPEN_SIZE)
 
 
 def identity(source: "Source") -> dict[str, str | None]:
@@ -77,6 +90,8 @@ def blaming(file: object) -> Iterator[None]:
     _crashes.suspect(str(file))
     try:
         yield
+    except ModelError:  # It has the name already.
+        raise
     except (RuntimeError, ValueError) as error:
         cause = " ".join(_WRAPPING.sub("", str(error)).split())
         # LiteRT gives no words when it cannot allocate its tensors.

@@ -9,7 +9,7 @@ import typer
 from nnapi_shim.cli._console import InputError
 
 MAX_THREADS = 256
-MODEL_HELP = "A .tflite file, or an nnpackage as a folder or a zip."
+MODEL_HELP = "A .tflite, circle or ONNX file, or an nnpackage as a folder or a zip."
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
 SignatureOption = Annotated[

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nnapi_shim.cli._console import InputError
 from nnapi_shim.cli._files import check_writable, write_files
-from nnapi_shim.toolkit.sources import Source
+from nnapi_shim.toolkit.runners.base import Source
 
 
 def saver(source: Source, name: str, output: Path, read: Iterable[Path]) -> Callable[[bytes], None]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from nnapi_shim.cli._console import InputError
 
 if TYPE_CHECKING:
-    from nnapi_shim.toolkit.sources import Source
+    from nnapi_shim.toolkit.runners.base import Source
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Settings:
         """With the package's own schedule, if it has one and nothing stands against it."""
         from nnapi_shim.tflite.plugin.schedule_file import IN_PACKAGE, ScheduleError, parse_schedule
 
-        files = source.files if self.takes_schedule else None
+        files = source.files if self.takes_schedule and source.is_delegated else None
         if files is None or (content := files.find(IN_PACKAGE)) is None:
             return self
         path, unpacked = files.title(IN_PACKAGE), None

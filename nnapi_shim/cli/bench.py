@@ -1,4 +1,4 @@
-"""`nnapi-shim bench`: the delegate beside LiteRT's default path."""
+"""`nnapi-shim bench`: our speed beside that of the model's usual runtime."""
 
 import statistics
 from dataclasses import asdict
@@ -10,7 +10,7 @@ from rich.table import Column, Table
 
 from nnapi_shim._printable import printable
 from nnapi_shim.cli._console import InputError, out, print_json, print_unwrapped, progress
-from nnapi_shim.cli._models import blaming, open_model
+from nnapi_shim.cli._models import blaming, for_timing, open_model
 from nnapi_shim.cli._options import (
     MAX_THREADS,
     MODEL_HELP,
@@ -25,7 +25,7 @@ from nnapi_shim.cli._settings import settle
 
 if TYPE_CHECKING:
     from nnapi_shim.toolkit.benchmark import Result
-    from nnapi_shim.toolkit.sources import Source
+    from nnapi_shim.toolkit.runners.base import Source
 
 _LONGEST_BLOCK = 60  # Seconds.
 
@@ -51,7 +51,7 @@ def bench(
         int, typer.Option(min=0, help="Fresh processes for each side, to time the first result.")
     ] = 3,
 ) -> None:
-    """Race the delegate against XNNPACK: speed, time to the first result and peak memory."""
+    """Race XNNPACK or ONNX Runtime: speed, time to the first result and peak memory."""
     from importlib.metadata import version
 
     from nnapi_shim.toolkit.benchmark import Effort, measure
@@ -74,7 +74,9 @@ def bench(
         rows = [asdict(result) for result in results]
         print_json({"cpu": cpu_name(), "peer": peer, "results": rows})
         return
-    out.print(f"{cpu_name()}. Each pair is ours / that of {peer} with XNNPACK.", soft_wrap=True)
+    peers = " or ".join(dict.fromkeys(result.peer for result in results if result.peer))
+    pairs = f"Each pair is ours / that of {peers}." if peers else "There is no peer to race."
+    out.print(f"{cpu_name()}. {pairs}", soft_wrap=True)
     print_unwrapped(_table(results))
 
 
@@ -82,7 +84,7 @@ def _open(model: Path, keys: list[str]) -> "list[Source]":
     source = open_model(model)
     chosen = source.signatures if "*" in keys else dict.fromkeys(keys)
     with blaming(model):
-        return list(map(source.running, chosen)) or [source]
+        return [for_timing(each) for each in list(map(source.running, chosen)) or [source]]
 
 
 def _table(results: "list[Result]") -> Table:
@@ -92,23 +94,23 @@ def _table(results: "list[Result]") -> Table:
     table = Table("Model", *columns, box=None, pad_edge=False)
     for result in results:
         left = f" (nodes left: {result.nodes_left})" if result.nodes_left else ""
-        pairs = zip(asdict(result.ours).values(), asdict(result.theirs).values(), strict=True)
+        sides = [asdict(side).values() for side in (result.ours, result.theirs) if side]
         formats = ((1e3, ".4g"), (1, ".2f"), (1e-6, ".0f"))
         table.add_row(
             Path(result.model).stem
             + (f":{printable(result.signature)}" if result.signature else "")
             + left,
             str(result.threads),
-            f"{result.speedup:.2f}x",
-            "{:.2f} to {:.2f}".format(*result.quartiles),
+            f"{result.speedup:.2f}x" if result.speedup else "",
+            "{:.2f} to {:.2f}".format(*result.quartiles) if result.quartiles else "",
             *(
-                f"{ours * unit:{spec}} / {theirs * unit:{spec}}"
-                for (ours, theirs), (unit, spec) in zip(pairs, formats, strict=True)
-                if ours is not None
+                " / ".join(f"{figure * unit:{spec}}" for figure in figures)
+                for (unit, spec), *figures in zip(formats, *sides, strict=True)
+                if figures[0] is not None
             ),
         )
     for threads in dict.fromkeys(result.threads for result in results):
-        speedups = [result.speedup for result in results if result.threads == threads]
+        speedups = [each.speedup for each in results if each.threads == threads and each.speedup]
         if len(speedups) > 1:
             mean = f"{statistics.geometric_mean(speedups):.2f}x"
             lowest = f"lowest {min(speedups):.2f}"

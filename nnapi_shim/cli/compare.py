@@ -1,4 +1,4 @@
-"""`nnapi-shim compare`: are the delegate's answers right, and if not, where do they go wrong?"""
+"""`nnapi-shim compare`: are our answers right, and if not, where do they go wrong?"""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -51,8 +51,8 @@ from nnapi_shim.cli.golden import EXPECTED_FILE, INPUT_FILE
 if TYPE_CHECKING:
     from nnapi_shim.cli._feeds import Fed, Feeds
     from nnapi_shim.tflite.model.graph import Array
-    from nnapi_shim.toolkit.accuracy import Baseline, Runs, Verdict
-    from nnapi_shim.toolkit.sources import Source
+    from nnapi_shim.toolkit.accuracy import Oracle, Runs, Verdict
+    from nnapi_shim.toolkit.runners.base import Source
 
 _GOLDENS = "metadata/tc"
 _MANY_RUNS, _FEW_RUNS = 32, 4
@@ -68,6 +68,7 @@ _STALE = (
     "They differ, but the delegate agrees with TFLite's own kernels on these inputs. "
     "The golden files may be another model's."
 )
+_STALE_BY_REFERENCE = "They differ, but so does nnapi-reference. Are the files another model's?"
 _SCHEDULED = "They differ, but only with the schedule."
 _FEW = f"The rule is meant for {_MANY_RUNS} runs; over fewer, one rounding can break it."
 
@@ -94,7 +95,7 @@ def compare(
     option: DelegateOptions = None,
     as_json: JsonOption = False,
 ) -> Status:
-    """Check the answers against TFLite's own, or a package's golden files."""
+    """Check the answers against reference kernels, or a package's golden files."""
     from nnapi_shim.cli._feeds import random_runs, read_feeds
     from nnapi_shim.toolkit.accuracy import worst
 
@@ -105,13 +106,12 @@ def compare(
     settings = settle(device, library, threads, option).for_package(source)
     goldens = None if inputs or runs or spans else _goldens(source)
     given = goldens[0] if goldens else read_feeds(source, inputs, scale) if inputs else None
-    content, offered = (given.content, given.runs) if given else random_runs(source, seed, spans)
+    sized, offered = (given.source, given.runs) if given else random_runs(source, seed, spans)
     count = len(given.runs) if given else runs or _MANY_RUNS
     deadline = None if given or runs else start + _MAX_SECONDS
 
     with blaming(model), progress_bar(may_log=not as_json) as show:
-        # Golden files come from the reference kernels, so their limits must too.
-        trial = _try(content, offered, count, deadline, settings, show, by_kernels=bool(goldens))
+        trial = _try(sized, offered, count, deadline, settings, show, has_goldens=bool(goldens))
         feeds, baseline = trial.feeds, trial.baseline
         verdicts = baseline.verdicts(trial.actual, golden=[goldens[1]] if goldens else None)
     agrees = all(verdict.holds for verdict in verdicts)
@@ -120,13 +120,15 @@ def compare(
         print_heading(source)
         feeds.print()
         print_row("delegated", str(trial.delegation))
-        owner = "the package's" if goldens else "its" if baseline.is_by_float_model else "TFLite's"
+        owner = "the package's" if goldens else baseline.owner
         print_row("against", f"{owner} {against}, over {counted(len(feeds.runs), 'run')}")
         _print_verdicts(verdicts)
 
     first, conclusion = None, _EMPTY if baseline.is_empty else "They agree."
     if not agrees and goldens and worst(baseline.verdicts(trial.actual)).holds:
-        conclusion = _STALE
+        conclusion = _STALE if source.is_delegated else _STALE_BY_REFERENCE
+    elif not (agrees or source.is_delegated):
+        conclusion = "They differ."
     elif not agrees:
         with blaming(model):
             first = _first_difference(source, trial, settings)
@@ -156,38 +158,34 @@ def compare(
 class _Trial(NamedTuple):
     feeds: "Feeds"
     delegation: Delegation
-    baseline: "Baseline"
+    baseline: "Oracle"
     actual: "Runs"
     seconds: float  # Of one run on all sides.
 
 
 def _try(
-    content: bytes,
+    source: "Source",
     offered: "Iterable[list[Fed]]",
     count: int,
     deadline: float | None,
     settings: Settings,
     show: ShowProgress,
-    by_kernels: bool,
+    has_goldens: bool,
 ) -> _Trial:
-    """Runs TFLite and the delegate in turns, `count` times or until the deadline."""
+    """Runs the oracle and us in turns, `count` times or until the deadline."""
     from nnapi_shim.cli._feeds import Feeds
-    from nnapi_shim.toolkit.accuracy import Baseline
-    from nnapi_shim.toolkit.interpreters import open_delegated, run
 
-    feeds, actual, kept_bytes = Feeds(content, []), [], 0
-    show("Opening the model in TFLite", 0)
-    baseline = Baseline(content, by_kernels=by_kernels)
+    feeds, actual, kept_bytes = Feeds(source, []), [], 0
+    show(f"Opening the model {'in TFLite' if source.is_delegated else 'on the reference'}", 0)
+    baseline = source.oracle(has_goldens)
     show("Compiling", 0)
-    ours, reports = open_delegated(
-        content, settings.threads, rest=baseline.rest, **settings.options
-    )
+    ours = source.start(settings.threads, settings.options, baseline.rest)
     show("Comparing", 0)
     start = time.thread_time()
     for done, fed in enumerate(offered, 1):
         values = [each.value for each in fed]
         baseline.add(values)
-        actual.append(run(ours, values))
+        actual.append(ours.run(values))
         feeds.runs.append(fed)
         kept_bytes += sum(value.nbytes for value in (*values, *actual[-1]))
         seconds = (time.thread_time() - start) / done
@@ -200,14 +198,12 @@ def _try(
         if done >= count:
             break
         show("Comparing", done / count)
-    return _Trial(feeds, Delegation.of(reports), baseline, actual, seconds)
+    return _Trial(feeds, Delegation.of(ours.reports()), baseline, actual, seconds)
 
 
 def _goldens(source: "Source") -> "tuple[Feeds, list[Array]] | None":
     from nnapi_shim.cli._feeds import FeedReader
     from nnapi_shim.toolkit.data.arrays import in_order, read_arrays
-    from nnapi_shim.toolkit.data.ends import End
-    from nnapi_shim.toolkit.interpreters import open_unprepared
 
     if source.files is None:
         return None
@@ -222,7 +218,7 @@ def _goldens(source: "Source") -> "tuple[Feeds, list[Array]] | None":
     reader.read(source.files.title(names[0]), given)
     feeds = reader.finish(is_one_run=True)
     with blaming(source.files.title(names[1])):
-        ends = list(map(End.of, open_unprepared(source.content).get_output_details()))
+        ends = source.outputs()
         values = in_order(read_arrays(wanted)) or []
         if len(values) != len(ends):
             raise ValueError(f"/value must hold the model's {counted(len(ends), 'output')}, from 0")
@@ -237,8 +233,10 @@ def _first_difference(source: "Source", trial: _Trial, settings: Settings) -> di
     from nnapi_shim.toolkit.accuracy import Baseline, worst
     from nnapi_shim.toolkit.bisection import first_difference
     from nnapi_shim.toolkit.interpreters import open_delegated, run
+    from nnapi_shim.toolkit.runners.delegated import DelegatedSource
 
-    baseline, content, values = trial.baseline, trial.feeds.content, trial.feeds.values
+    assert isinstance(trial.feeds.source, DelegatedSource)
+    baseline, content, values = trial.baseline, trial.feeds.source.content, trial.feeds.values
     options: dict[str, Any] = settings.options | {"schedule": "", "rest": baseline.rest}
     interpreter, reports = open_delegated(content, settings.threads, **options)
     # Every step repeats the runs, so it takes as few as show the difference.

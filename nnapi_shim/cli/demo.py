@@ -21,7 +21,7 @@ from nnapi_shim.cli._models import (
     Delegation,
     blaming,
     identity,
-    open_model,
+    open_tflite,
     print_heading,
 )
 from nnapi_shim.cli._options import (
@@ -39,6 +39,7 @@ from nnapi_shim.cli._settings import Settings, settle, usable_threads
 
 if TYPE_CHECKING:
     from nnapi_shim.toolkit.random_inputs import Spans
+    from nnapi_shim.toolkit.runners.delegated import DelegatedSource
 
 _INPUT_COUNT = 3  # The reference kernels take about a second for an image.
 _MAX_THREADS = 4
@@ -58,26 +59,27 @@ def demo(
 ) -> Status:
     """Run a model with and without the delegate, and compare answers and speed."""
     from nnapi_shim.toolkit import samples, timing
-    from nnapi_shim.toolkit.sources import Source
+    from nnapi_shim.toolkit.runners.delegated import DelegatedSource
 
     settings = settle(device, library, threads, option, min(usable_threads(), _MAX_THREADS))
     if model is not None:
-        sources = [open_model(model, signature)]
+        sources = [open_tflite(model, signature)]
         settings = settings.for_package(sources[0])
     elif signature is not None:
         raise InputError("--signature needs a model")
     else:
-        sources = [
-            Source("MobileNetV2, float32, with seeded random weights", samples.mobilenet_v2()),
-            Source("LSTM, 2 layers of 256, 100 steps, with seeded random weights", samples.lstm()),
-        ]
+        made = {
+            "MobileNetV2, float32, with seeded random weights": samples.mobilenet_v2(),
+            "LSTM, 2 layers of 256, 100 steps, with seeded random weights": samples.lstm(),
+        }
+        sources = [DelegatedSource(name=name, content=content) for name, content in made.items()]
 
     cpu, spans, results = timing.cpu_name(), parse_integers(integers), []
     if not as_json:
         print_line(f"{cpu}, {counted(settings.threads, 'thread')}, random inputs")
     for source in sources:
         with blaming(source.name):
-            result, rows = _examine(source.content, settings, spans)
+            result, rows = _examine(source, settings, spans)
         results.append(identity(source) | result)
         if not as_json:
             out.print()
@@ -90,19 +92,19 @@ def demo(
 
 
 def _examine(
-    content: bytes, settings: Settings, spans: "Spans"
+    source: "DelegatedSource", settings: Settings, spans: "Spans"
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """The findings as data, and in words."""
     import numpy as np
 
     from nnapi_shim.toolkit.accuracy import Baseline, worst
-    from nnapi_shim.toolkit.interpreters import fill_open_sizes, open_delegated
+    from nnapi_shim.toolkit.interpreters import open_delegated
     from nnapi_shim.toolkit.random_inputs import RandomInputs
     from nnapi_shim.toolkit.timing import race_model
 
     rows = {}
-    content, is_filled = fill_open_sizes(content, OPEN_SIZE)
-    if is_filled:
+    content = source.with_shapes(source.filled(OPEN_SIZE).shapes()).content
+    if content != source.content:
         rows["inputs"] = f"{OPEN_SIZE} for each size that the file leaves open, the batch aside"
     baseline = Baseline(content)
     interpreter, reports = open_delegated(

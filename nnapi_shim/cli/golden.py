@@ -1,4 +1,4 @@
-"""`nnapi-shim golden`: inputs, and TFLite's answers to them, as Samsung's ONE stores them."""
+"""`nnapi-shim golden`: inputs, and reference answers to them, as Samsung's ONE stores them."""
 
 from pathlib import Path
 from typing import Annotated
@@ -43,12 +43,11 @@ def golden(
     option: DelegateOptions = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write input.h5 and expected.h5 from TFLite's own kernels, as Samsung's ONE reads them.
+    """Write input.h5 and expected.h5 from reference kernels, as Samsung's ONE reads them.
 
-    The delegate takes no part, so its options are checked and change nothing.
+    The fast kernels take no part, so the device and its options are checked and change nothing.
     """
     from nnapi_shim.cli._feeds import single_feed
-    from nnapi_shim.toolkit.accuracy import own_answer
     from nnapi_shim.toolkit.data.arrays import as_hdf5
     from nnapi_shim.toolkit.data.ends import type_text
 
@@ -57,8 +56,8 @@ def golden(
     # ONE runs a model at the sizes in its file.
     feeds = single_feed(source, inputs, scale, seed, parse_integers(integers, inputs), open_size=1)
     with blaming(model):
-        kernels, interpreter, expected = own_answer(feeds.content, feeds.values[0])
-        names = [detail["name"] for detail in interpreter.get_output_details()]
+        kernels, expected = feeds.source.own_answer(feeds.values[0])
+        names = [end.name for end in source.outputs()]
         contents = {
             folder / INPUT_FILE: as_hdf5([fed.end.name for fed in feeds.runs[0]], feeds.values[0]),
             folder / EXPECTED_FILE: as_hdf5(names, expected),
@@ -74,7 +73,7 @@ def golden(
         print_json(
             {
                 **identity(source),
-                "kernels": kernels.name.lower(),
+                "kernels": kernels,
                 "files": list(map(str, contents)),
                 "inputs": [fed.as_json() for fed in feeds.runs[0]],
                 "outputs": [
@@ -87,5 +86,5 @@ def golden(
     feeds.print()
     for name, value in outputs:
         print_row("output", f"{name}  {type_text(value.dtype, value.shape)}")
-    print_row("kernels", f"TFLite's {kernels.name.lower()} ones")
+    print_row("kernels", f"TFLite's {kernels} ones" if source.is_delegated else kernels)
     print_row("saved", ", ".join(map(str, contents)))

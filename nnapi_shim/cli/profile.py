@@ -11,7 +11,14 @@ from rich.table import Column, Table
 from nnapi_shim._enums import Resource
 from nnapi_shim.cli._console import out, print_json, print_line, print_unwrapped
 from nnapi_shim.cli._files import check_writable, write_files
-from nnapi_shim.cli._models import blaming, identity, open_model, signature_text
+from nnapi_shim.cli._models import (
+    Delegation,
+    blaming,
+    for_timing,
+    identity,
+    open_model,
+    signature_text,
+)
 from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
@@ -47,16 +54,22 @@ def profile(
     ] = None,
 ) -> None:
     """Time each step of a model, and compare it with this core's measured limits."""
-    from nnapi_shim.toolkit.profiling import profile_model
+    import numpy as np
+
+    from nnapi_shim.toolkit.interpreters import Kernels
+    from nnapi_shim.toolkit.profiling import profile_units
     from nnapi_shim.toolkit.signatures import traded
 
     source = open_model(model, signature)
     settings = settle(device, library, threads, option, default_threads=1).for_package(source)
     check_writable(trace, [model])
     with blaming(model):
-        measured = profile_model(
-            source.content, settings.threads, _SECONDS, parse_integers(integers), **settings.options
-        )
+        runner = source.start(settings.threads, settings.options, Kernels.BUILTIN)
+        inputs = for_timing(source).random_inputs(parse_integers(integers))
+        invoke = runner.bind(inputs.draw(np.random.default_rng(0)))
+        invoke()
+        left = Delegation.of(runner.reports()).nodes_left
+        measured = profile_units(invoke, runner.units(), settings.threads, _SECONDS, left)
     for key, step in measured.steps.items():
         measured.steps[key] = replace(step, subgraph=traded(step.subgraph, source.moved))
     if trace is not None:

@@ -66,8 +66,7 @@ def run(
     """Run a model once, on your arrays or pictures, and show or save its outputs."""
     from nnapi_shim.cli._feeds import single_feed
     from nnapi_shim.toolkit.data.arrays import WRITERS
-    from nnapi_shim.toolkit.data.ends import End
-    from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, set_inputs
+    from nnapi_shim.toolkit.interpreters import Kernels
 
     source = open_model(model, signature)
     settings = settle(device, library, threads, option).for_package(source)
@@ -76,25 +75,21 @@ def run(
         raise InputError(f"cannot write {output}: its name must end in {', '.join(WRITERS)}")
     feeds = single_feed(source, inputs, scale, seed, parse_integers(integers, inputs))
     with blaming(model):
-        interpreter, reports = open_delegated(
-            feeds.content, settings.threads, rest=Kernels.DEFAULT, **settings.options
-        )
-        set_inputs(interpreter, feeds.values[0])
+        runner = feeds.source.start(settings.threads, settings.options, Kernels.DEFAULT)
+        invoke = runner.bind(feeds.values[0])
         start = time.perf_counter()
-        interpreter.invoke()
+        invoke()
         seconds = time.perf_counter() - start
-        details = interpreter.get_output_details()
-        ends = list(map(End.of, details))
-        values = [interpreter.get_tensor(detail["index"]) for detail in details]
+        ends, values, detectors = source.outputs(), runner.results(), source.detectors()
+        delegation = Delegation.of(runner.reports())
     reals = [end.real(value) for end, value in zip(ends, values, strict=True)]
-    classes = _classes(interpreter, reals, labels, source.described if inputs else b"", top)
+    classes = _classes(detectors, reals, labels, source.described if inputs else b"", top)
 
     if output is not None:
         if output.suffix.lower() == ".npy" and len(values) != 1:
             raise InputError(f"cannot write {output}: {len(values)} outputs need .npz or .h5")
         with blaming(output):
             write_files({output: WRITERS[output.suffix.lower()]([e.name for e in ends], values)})
-    delegation = Delegation.of(reports)
     outputs = list(map(_summary, ends, reals))
     if as_json:
         print_json(
@@ -122,14 +117,17 @@ def run(
 
 
 def _classes(
-    interpreter: Any, outputs: "Sequence[Array]", file: Path | None, model: bytes, count: int
+    detectors: list[list[int]],
+    outputs: "Sequence[Array]",
+    file: Path | None,
+    model: bytes,
+    count: int,
 ) -> "list[Class]":
     """By the user's labels, or else by the first in `model` that fit their output."""
-    from nnapi_shim.toolkit.accuracy import detector_outputs
     from nnapi_shim.toolkit.data import labels
     from nnapi_shim.toolkit.data.metadata import packed_labels
 
-    detector = next(detector_outputs(interpreter), [])
+    detector = next(iter(detectors), [])
     parts = [outputs[position] for position in detector]
     if file is not None:
         with blaming(file):

@@ -13,7 +13,7 @@ from nnapi_shim.cli._console import (
     print_row,
     progress_bar,
 )
-from nnapi_shim.cli._models import blaming, identity, open_model, print_heading
+from nnapi_shim.cli._models import blaming, identity, open_tflite, print_heading
 from nnapi_shim.cli._options import (
     DelegateOptions,
     DeviceOption,
@@ -67,12 +67,13 @@ def schedule(
 
     settings = settle(device, library, threads, option, default_threads=1)
     devices, absence = _devices(settings)
-    source = open_model(model, signature)
+    source = open_tflite(model, signature)
     with blaming(model):
         save = saver(source, IN_PACKAGE, output, inputs or ())
     feeds = single_feed(source, inputs, scale, seed, parse_integers(integers, inputs))
     with blaming(model):
-        bench = Bench(feeds.content, feeds.values[0], settings.threads, settings.options)
+        content = source.with_shapes(feeds.source.shapes()).content
+        bench = Bench(content, feeds.values[0], settings.threads, settings.options)
         with progress_bar() as show:
             outcome = find_schedule(bench, devices, show)
 

@@ -12,6 +12,7 @@ from weakref import WeakSet
 
 import numpy as np
 
+from nnapi_shim._compiling import compiling
 from nnapi_shim._ffi import ffi
 from nnapi_shim._frontend import Array, Graph, ModelError, Shape, Signature, Variable
 from nnapi_shim._printable import printable
@@ -65,7 +66,7 @@ class Engine:
         self._lock = threading.RLock()  # For the front end, and for runs that have state.
         _engines.add(self)
         with self._naming_file():
-            self.frontend = frontend = file.open(target)
+            self.frontend = frontend = compiling(file.open, target)
         self.signatures, self.pairs = frontend.signatures, frontend.pairs
         self._settings = {each.name: sorted(frontend.settings(each)) for each in self.signatures}
         self._initializers = {each.name: frontend.initializers(each) for each in self.signatures}
@@ -165,7 +166,9 @@ class Engine:
         may_resize = earlier and self.target.is_ours and self.target.leaves_sizes_open
         if may_resize and (output_shapes := self._resize(earlier[-1], shapes)) is not None:
             return earlier[-1], output_shapes
-        graph = self.frontend.build(signature, shapes, {i: v.copy() for i, v in settings.items()})
+        graph = compiling(
+            self.frontend.build, signature, shapes, {i: v.copy() for i, v in settings.items()}
+        )
         self._check_devices(graph)
         self.compiled.append(Compiled(*identity, graph, self._compile(graph, identity)))
         if len(self.compiled) > _MAX_COMPILATIONS:
@@ -194,14 +197,14 @@ class Engine:
 
     def _compile(self, graph: Graph, identity: object) -> Compilation:
         target, options = self.target, self.target.options
-        has_cache = options.cache_dir and target.has(FeatureLevelCode.LEVEL_3)
+        has_cache = target.cache_dir and target.has(FeatureLevelCode.LEVEL_3)
         attributes = {_FLUSH_DENORMALS: b""} if target.is_ours else {}
         if target.is_ours and target.device_name == GPU:  # Else the CPU would come first.
             attributes[_PLACEMENT] = _ALL_ON_GPU
         return Compilation(
             graph.model,
             target.devices,
-            cache=(options.cache_dir, self._cache_token(graph, identity)) if has_cache else None,
+            cache=(target.cache_dir, self._cache_token(graph, identity)) if has_cache else None,
             threads=options.num_threads or None,
             attributes=attributes,
         )

@@ -12,9 +12,9 @@ from nnapi_shim._frontend import Array, Signature, TensorInfo
 from nnapi_shim.session.cells import Cell
 from nnapi_shim.session.chain import Chain
 from nnapi_shim.session.engine import Engine
-from nnapi_shim.session.sources import open_source
+from nnapi_shim.session.sources import Source, open_source
 from nnapi_shim.tflite.library.options import OptionError, Options
-from nnapi_shim.tflite.library.target import Target
+from nnapi_shim.tflite.library.target import Target, own_target
 
 _Path = str | os.PathLike[str]
 _Inputs = Mapping[str, ArrayLike] | Sequence[ArrayLike] | Array
@@ -29,7 +29,7 @@ class Session:
 
     def __init__(
         self,
-        model: _Path | bytes | bytearray | memoryview,
+        model: _Path | bytes | bytearray | memoryview | Source,
         *,
         device: str | None = None,
         threads: int | None = None,
@@ -37,15 +37,27 @@ class Session:
         cache_dir: _Path | None = None,
         pairs: Mapping[str, str] | None = None,
     ) -> None:
-        source = open_source(Path(model) if isinstance(model, str | os.PathLike) else bytes(model))
-        target = _target(device, threads, library, cache_dir)
-        engines = [Engine(file, target) for file in source.models]
-        for engine in engines:
+        if not isinstance(model, Source):
+            model = open_source(
+                Path(model) if isinstance(model, str | os.PathLike) else bytes(model)
+            )
+        self._open(model, _target(device, threads, library, cache_dir), pairs or {})
+        for engine in self._engines:
             engine.prepare()
+
+    @classmethod
+    def _unprepared(cls, source: Source) -> "Session":
+        """One to ask about the model's signatures, which compiles nothing for that."""
+        session = cls.__new__(cls)
+        session._open(source, own_target(), {})
+        return session
+
+    def _open(self, source: Source, target: Target, pairs: Mapping[str, str]) -> None:
+        self._engines = engines = [Engine(file, target) for file in source.models]
         self._runner = Chain(source, engines) if source.is_wired else engines[0]
         self.signatures: dict[str, Signature] = {s.name: s for s in self._runner.signatures}
 
-        pairs = {**self._runner.pairs, **(pairs or {})}
+        pairs = {**self._runner.pairs, **pairs}
         self._cells = _paired_cells(pairs, self._runner.signatures)
         self._calls: dict[str | None, _Call] = {
             name: _Call(signature, pairs, self._cells)
@@ -155,7 +167,7 @@ def _target(
         accelerator_name=device or "",
         num_threads=threads or 0,
         nnapi_library=os.fspath(library or ""),
-        cache_dir=os.fspath(cache_dir or ""),
+        cache_dir=None if cache_dir is None else os.fspath(cache_dir),
         model_token="session",  # Each compilation makes its own.
         schedule="",
     )

@@ -10,15 +10,18 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from nnapi_shim.tflite.model.graph import Array
+from nnapi_shim.toolkit.data.ends import End
 from nnapi_shim.toolkit.float_model import float_model
 from nnapi_shim.toolkit.interpreters import Interpreter, Kernels, open_plain, run
 
 Runs = Sequence[Sequence[Array]]  # For each run, its inputs or its outputs.
+_Run = Callable[[Sequence[Array]], list[Array]]
 _Item = TypeVar("_Item")
 
 _FACTOR = 2
@@ -28,6 +31,7 @@ _STANDARD_ERRORS = 3
 # about 10% in RMS, as those of this many independent values would.
 _MAX_SAMPLES_PER_RUN = 100
 _FLOAT_FLOOR = 1e-4  # Of the output's own RMS or largest magnitude.
+_ROUNDED_FLOOR = 0.05
 _RMS_STEPS, _LARGEST_STEPS = 1, 3
 
 _GOLDEN_TOLERANCE = 1e-3  # What Samsung's ONE allows an element.
@@ -56,58 +60,51 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 @dataclass
 class _Path:
-    """One of TFLite's own ways to run the model."""
+    """A way to run the model that is not the one on trial."""
 
-    kernels: Kernels
-    interpreter: Interpreter
+    run: _Run
     answers: list[Sequence[Array]] = field(default_factory=list)
 
 
-def own_answer(content: bytes, inputs: Sequence[Array]) -> tuple[Kernels, Interpreter, list[Array]]:
+class _HostPath(_Path):
+    """One of TFLite's own."""
+
+    def __init__(self, content: bytes, kernels: Kernels) -> None:
+        self.kernels, self.interpreter = kernels, open_plain(content, kernels)
+        super().__init__(partial(run, self.interpreter))
+
+
+def own_answer(content: bytes, inputs: Sequence[Array]) -> tuple[Kernels, list[Array]]:
     """Of the first of TFLite's sets of kernels that can run the model. Raises if none can."""
     *others, last = Kernels
     for kernels in others:
         with suppress(RuntimeError, ValueError):
-            return kernels, (interpreter := open_plain(content, kernels)), run(interpreter, inputs)
-    return last, (interpreter := open_plain(content, last)), run(interpreter, inputs)
+            return kernels, run(open_plain(content, kernels), inputs)
+    return last, run(open_plain(content, last), inputs)
 
 
-class Baseline:
-    """What TFLite makes of these inputs, and of any added later. Raises if it cannot run them.
+class Oracle:
+    """The answers of one device, which with no peers to set limits get only the floors.
 
-    With `by_kernels`, even a dynamic-range model is held to the reference kernels.
+    `is_rounded`: the model is quantised somewhere, so that one flipped rounding may be carried far.
     """
 
-    def __init__(self, content: bytes, feeds: Runs = (), by_kernels: bool = False) -> None:
+    owner = "the device"
+    rest = Kernels.BUILTIN  # What should run the nodes that the delegate leaves.
+    is_by_float_model = False
+
+    def __init__(self, name: str, answer: _Run, outputs: Sequence[End], is_rounded: bool) -> None:
+        self.name = name
         self.feeds: list[Sequence[Array]] = []
-        self._paths = [] if by_kernels else _float_and_default(content)
-        self.is_by_float_model = bool(self._paths)
-        self._paths = self._paths or _those_that_work(
-            Kernels, lambda kernels: _Path(kernels, open_plain(content, kernels))
-        )
-        for inputs in feeds:
-            self.add(inputs)
+        self._paths: Sequence[_Path] = [_Path(answer)]
+        self._outputs = outputs
+        self._detectors: Sequence[list[int]] = ()
+        self._float_floor = _ROUNDED_FLOOR if is_rounded else _FLOAT_FLOOR
 
     def add(self, inputs: Sequence[Array]) -> None:
-        def answer(path: _Path) -> _Path:
-            path.answers.append(run(path.interpreter, inputs))
-            return path
-
-        if self.is_by_float_model:
-            self._paths = list(map(answer, self._paths))
-        else:
-            self._paths = _those_that_work(self._paths, answer)
+        for path in self._paths:
+            path.answers.append(path.run(inputs))
         self.feeds.append(inputs)
-
-    @property
-    def name(self) -> str:
-        kernels = self._paths[0].kernels.name.lower()
-        return "float model" if self.is_by_float_model else f"{kernels} kernels"
-
-    @property
-    def rest(self) -> Kernels:
-        """What should run the nodes that we leave, so that their errors are within the limits."""
-        return self._paths[-1].kernels if self.is_by_float_model else Kernels.BUILTIN
 
     @property
     def expected(self) -> Runs:
@@ -117,29 +114,68 @@ class Baseline:
     def is_empty(self) -> bool:
         return not any(output.size for outputs in self.expected for output in outputs)
 
-    def judge(self, interpreter: Interpreter) -> list[Verdict]:
-        """Runs an interpreter of the same model, which must not have run before."""
-        return self.verdicts([run(interpreter, inputs) for inputs in self.feeds])
-
     def verdicts(self, actual: Runs, golden: Runs | None = None) -> list[Verdict]:
         """Of all runs, or the first few. Golden outputs are expected, but set no limits."""
         answers = [path.answers[: len(actual)] for path in self._paths]
         wanted, least = (golden, _GOLDEN_TOLERANCE) if golden else (answers[0], 0)
-        interpreter = self._paths[0].interpreter
-        found = _verdicts(interpreter, answers, wanted, actual, self.is_by_float_model)
+        found = _verdicts(self, answers, wanted, actual)
         return [replace(verdict, limit=max(verdict.limit, least)) for verdict in found]
 
 
-def _float_and_default(content: bytes) -> list[_Path]:
+class Baseline(Oracle):
+    """What TFLite makes of these inputs, and of any added later. Raises if it cannot run them.
+
+    With `by_kernels`, even a dynamic-range model is held to the reference kernels.
+    """
+
+    _paths: Sequence[_HostPath]
+
+    def __init__(self, content: bytes, feeds: Runs = (), by_kernels: bool = False) -> None:
+        floats = [] if by_kernels else _float_and_default(content)
+        paths = floats or _those_that_work(Kernels, partial(_HostPath, content))
+        outputs = list(map(End.of, paths[0].interpreter.get_output_details()))
+        super().__init__("float model", paths[0].run, outputs, is_rounded=False)
+        self._detectors = list(detector_outputs(paths[0].interpreter))
+        if floats:  # The host's errors on the nodes that it keeps are then within the limits.
+            self.is_by_float_model, self.owner, self.rest = True, "its", floats[-1].kernels
+            self._paths = floats
+        else:
+            self._keep(paths)
+        for inputs in feeds:
+            self.add(inputs)
+
+    def add(self, inputs: Sequence[Array]) -> None:
+        def answer(path: _HostPath) -> _HostPath:
+            path.answers.append(path.run(inputs))
+            return path
+
+        if self.is_by_float_model:
+            super().add(inputs)
+        else:
+            self._keep(_those_that_work(self._paths, answer))
+            self.feeds.append(inputs)
+
+    def judge(self, interpreter: Interpreter) -> list[Verdict]:
+        """Runs an interpreter of the same model, which must not have run before."""
+        return self.verdicts([run(interpreter, inputs) for inputs in self.feeds])
+
+    def _keep(self, paths: list[_HostPath]) -> None:
+        self._paths, self.owner = paths, "TFLite's"
+        self.name = f"{paths[0].kernels.name.lower()} kernels"
+
+
+def _float_and_default(content: bytes) -> list[_HostPath]:
     """Nothing unless it is a dynamic-range model. Float kernels differ too little to matter."""
     if floats := float_model(content):
         for kernels in (Kernels.DEFAULT, Kernels.BUILTIN):
             with suppress(RuntimeError, ValueError):
-                return [_Path(kernels, open_plain(each, kernels)) for each in (floats, content)]
+                return [_HostPath(each, kernels) for each in (floats, content)]
     return []
 
 
-def _those_that_work(items: Iterable[_Item], attempt: Callable[[_Item], _Path]) -> list[_Path]:
+def _those_that_work(
+    items: Iterable[_Item], attempt: Callable[[_Item], _HostPath]
+) -> list[_HostPath]:
     """Some ops have no reference kernel, and a few have none but XNNPACK's."""
     paths, refusals = [], []
     for item in items:
@@ -161,21 +197,17 @@ def detector_outputs(interpreter: Interpreter) -> Iterator[list[int]]:
 
 
 def _verdicts(
-    interpreter: Interpreter,
-    answers: Sequence[Runs],
-    wanted: Runs,
-    actual: Runs,
-    is_by_float_model: bool,
+    oracle: Oracle, answers: Sequence[Runs], wanted: Runs, actual: Runs
 ) -> Iterator[Verdict]:
-    """Limits come from `answers`, which are TFLite's own, the expected ones first."""
-    expected, judged = answers[0], set()
-    for parts in detector_outputs(interpreter):
+    """Limits come from `answers`, which are the oracle's own, the expected ones first."""
+    expected, judged, is_by_float_model = answers[0], set(), oracle.is_by_float_model
+    for parts in oracle._detectors:
         judged.update(parts)
         own = max(_unmatched_share(parts, expected, peer) for peer in answers)
         distance = _unmatched_share(parts, wanted, actual)
         yield Verdict("detections", "unmatched share", distance, _FACTOR * own + _UNMATCHED_FLOOR)
 
-    for position, detail in enumerate(interpreter.get_output_details()):
+    for position, end in enumerate(oracle._outputs):
         if position in judged:
             continue
         values = np.concatenate([outputs[position].ravel() for outputs in expected])
@@ -196,13 +228,13 @@ def _verdicts(
             factors = max(_DYNAMIC_RANGE_FACTOR, chance), _FACTOR * chance
         for (measure, norm, steps), factor in zip(_MEASURES, factors, strict=True):
             if magnitudes is None:
-                floor = steps if detail["quantization"][0] else 0.0
+                floor = steps if end.scale else 0.0
             else:
-                floor = _FLOAT_FLOOR * norm(magnitudes)
+                floor = oracle._float_floor * norm(magnitudes)
             own = max(map(norm, peers), default=0)
             # Added, the floor would be a good part of the 15% that dynamic range is allowed.
             limit = max(factor * own, floor) if is_by_float_model else factor * own + floor
-            yield Verdict(detail["name"], f"{measure} error", norm(ours), limit)
+            yield Verdict(end.name, f"{measure} error", norm(ours), limit)
 
 
 def _chance_ratio(errors: Array, runs: int) -> float:

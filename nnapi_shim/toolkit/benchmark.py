@@ -1,18 +1,20 @@
-"""Everything that is measured of one model, for us and for LiteRT as it comes."""
+"""Everything that is measured of one model, for us and for its usual runtime."""
 
 import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from tempfile import NamedTemporaryFile
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from nnapi_shim.toolkit.interpreters import open_delegated
-from nnapi_shim.toolkit.random_inputs import RandomInputs, Spans
-from nnapi_shim.toolkit.sources import Source
-from nnapi_shim.toolkit.timing import race_model
+from nnapi_shim.toolkit import timing
+from nnapi_shim.toolkit.interpreters import Kernels
+from nnapi_shim.toolkit.random_inputs import Spans
+from nnapi_shim.toolkit.runners.base import Source
 
 _FIRST_RUN = "from nnapi_shim.toolkit.first_run import main; main(*sys.argv[1:])"
 
@@ -27,7 +29,7 @@ class Effort:
 @dataclass(frozen=True)
 class Side:
     seconds: float  # Of one warm run.
-    # The least of all starts, if there were any. The time includes importing NumPy and LiteRT.
+    # The least of all starts, if there were any. The time includes the imports.
     first_result_seconds: float | None = None
     peak_bytes: int | None = None
 
@@ -38,38 +40,34 @@ class Result:
     signature: str | None
     threads: int
     nodes_left: int
-    speedup: float
-    quartiles: tuple[float, float]
     ours: Side
-    theirs: Side
+    # Without a peer there is no race.
+    peer: str | None = None
+    speedup: float | None = None
+    quartiles: tuple[float, float] | None = None
+    theirs: Side | None = None
 
 
 def measure(
-    source: Source,
-    threads: int,
-    effort: Effort,
-    options: Mapping[str, Any],
-    spans: Spans,
+    source: Source, threads: int, effort: Effort, options: Mapping[str, Any], spans: Spans
 ) -> Result:
     """Raises RuntimeError or ValueError, as the host does, for a model that it cannot run."""
-    content = source.content
-    reports = open_delegated(content, threads, **options)[1]
-    inputs = RandomInputs(content, spans).draw(np.random.default_rng(0))
-    race = race_model(content, inputs, threads, effort.rounds, effort.block_seconds, **options)
-    settings = [f"{key}={value}" for key, value in options.items()]
-    with NamedTemporaryFile(suffix=".tflite") as file:  # A package's joined model has no other.
-        file.write(content)
-        file.flush()
-        starts = [
-            (_start(file.name, threads, "ours", *settings), _start(file.name, threads, "theirs"))
-            for _ in range(effort.starts)
-        ]
+    runner = source.start(threads, options, Kernels.DEFAULT)
+    inputs = source.random_inputs(spans).draw(np.random.default_rng(0))
+    invoke, rival = runner.bind(inputs), source.rival(threads, inputs)
+    invoke()
+    left = sum(len(report.declined) for report in runner.reports())
+    result = partial(Result, source.name, source.signature, threads, left)
+    with TemporaryDirectory() as folder:
+        sides = source.starts(Path(folder), inputs, options)[: 2 if rival else 1]
+        starts = [[_start(threads, *side) for side in sides] for _ in range(effort.starts)]
+    if rival is None:
+        seconds = timing.time_alone(invoke, effort.rounds, effort.block_seconds)
+        return result(_side(seconds, [ours for (ours,) in starts]))
+    race = timing.race(invoke, rival.invoke, effort.rounds, effort.block_seconds)
     ours = _side(race.our_seconds, [start for start, _ in starts])
     theirs = _side(race.their_seconds, [start for _, start in starts])
-    left = sum(len(report.declined) for report in reports)
-    return Result(
-        source.name, source.signature, threads, left, race.speedup, race.spread, ours, theirs
-    )
+    return result(ours, rival.name, race.speedup, race.spread, theirs)
 
 
 def _side(seconds: float, starts: list[tuple[float, int]]) -> Side:

@@ -1,10 +1,11 @@
 """A model in Graphviz's DOT language, coloured by device: as in its file, lowered and optimised."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import cycle
 from typing import Any
 
+from nnapi_shim._frontend import Signature
 from nnapi_shim.tflite import report
 from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
 from nnapi_shim.tflite.library.private import refusals_muted
@@ -23,6 +24,8 @@ _STAGES = {"file": "In the file", "lowered": "Before the passes", "optimized": "
 _MAX_CHARACTERS = 48  # In a line of a label.
 _MAX_NODES_NAMED = 4
 
+_Ends = Sequence[tuple[Hashable, str]]  # Each tensor with its name.
+
 
 def draw(content: bytes, claims: Sequence[Claim]) -> str:
     """The claims' interpreter must still be alive."""
@@ -34,10 +37,40 @@ def draw(content: bytes, claims: Sequence[Claim]) -> str:
         described = {partition: _describe(partition) for partition in claim.partitions}
         stages = _STAGES if any(described.values()) else ["file"]
         for stage in stages:
-            picture = _Picture(f"{stage}{number}", graph, palette)
+            ends = (
+                [(i, _name(graph.tensors[i])) for i in each]
+                for each in (graph.inputs, graph.outputs)
+            )
+            picture = _Picture(f"{stage}{number}", palette, *ends)
             _fill(picture, claim, {p: getattr(d, stage, None) for p, d in described.items()})
             title = _STAGES[stage] + (f": subgraph {number}" if len(claims) > 1 else "")
             lines += _cluster(picture.name, title, picture.lines())
+    return _document(lines, palette)
+
+
+def draw_plans(plans: Mapping[str, tuple[Signature, Description]]) -> str:
+    """A Session's, by their titles. Only the compiler's stages are drawn."""
+    palette = _Palette()
+    lines: list[str] = []
+    for number, (title, (signature, described)) in enumerate(plans.items()):
+        inputs, outputs = (
+            [((side, end.name), end.name) for end in getattr(signature, side)]
+            for side in ("inputs", "outputs")
+        )
+        for stage in ("lowered", "optimized"):
+            picture = _Picture(f"{stage}{number}", palette, inputs, outputs)
+            ends = [key for key, _ in inputs], [key for key, _ in outputs]
+            _add_primitives(picture, number, *ends, getattr(described, stage), described.devices)
+            heading = _STAGES[stage] + (f": {title}" if len(plans) > 1 else "")
+            lines += _cluster(picture.name, heading, picture.lines())
+    return _document(lines, palette)
+
+
+def _name(tensor: Any) -> str:
+    return bytes(tensor.name or b"").decode(errors="backslashreplace")
+
+
+def _document(lines: Sequence[str], palette: "_Palette") -> str:
     return "\n".join(
         [
             "digraph model {",
@@ -75,17 +108,17 @@ class _Palette:
 class _Picture:
     """One stage of one subgraph. A tensor of the file goes by its index, any other by a tuple."""
 
-    def __init__(self, name: str, graph: Any, palette: _Palette) -> None:
+    def __init__(self, name: str, palette: _Palette, inputs: _Ends, outputs: _Ends) -> None:
         self.name, self._palette = name, palette
         self.types: dict[Hashable, str] = {}
         self.aliases: dict[Hashable, Hashable] = {}
         self._boxes: list[str] = []
         self._writers: dict[Hashable, int] = {}
         self._reads: list[tuple[Hashable, int]] = []
-        for index in graph.inputs:
-            self._add_end(graph.tensors[index], (), [index])
-        for index in graph.outputs:
-            self._add_end(graph.tensors[index], [index], ())
+        for tensor, label in inputs:
+            self.add([label], None, (), [tensor], ", shape=ellipse")
+        for tensor, label in outputs:
+            self.add([label], None, [tensor], (), ", shape=ellipse")
 
     def add(
         self,
@@ -111,10 +144,6 @@ class _Picture:
                 ends = f"{self.name}_{self._writers[tensor]} -> {self.name}_{reader}"
                 yield f"{ends} [label={_label(' ' + self.types.get(read, ''))}];"
 
-    def _add_end(self, tensor: Any, inputs: Iterable[int], outputs: Iterable[int]) -> None:
-        name = (tensor.name or b"").decode(errors="backslashreplace")
-        self.add([name], None, inputs, outputs, ", shape=ellipse")
-
 
 def _fill(picture: _Picture, claim: Claim, graphs: dict[Partition, CanonicalGraph | None]) -> None:
     reports = dict(zip(claim.nodes, report.describe(claim).nodes, strict=True))
@@ -123,7 +152,12 @@ def _fill(picture: _Picture, claim: Claim, graphs: dict[Partition, CanonicalGrap
     for partition, graph in graphs.items():
         if graph is not None:
             replaced.update(partition.nodes)
-            _add_primitives(picture, partition, graph, devices)
+            translation = partition.translation
+            assert translation is not None
+            inputs, outputs = (
+                [t.index for t in e] for e in (translation.inputs, translation.outputs)
+            )
+            _add_primitives(picture, partition, inputs, outputs, graph, devices)
     for node in claim.nodes:
         for tensor in (*node.inputs, *node.outputs):
             picture.types[tensor.index] = f"{tensor.dtype}{list(tensor.shape)}"
@@ -133,27 +167,27 @@ def _fill(picture: _Picture, claim: Claim, graphs: dict[Partition, CanonicalGrap
 
 
 def _add_primitives(
-    picture: _Picture, partition: Partition, graph: CanonicalGraph, devices: dict[Node, str | None]
+    picture: _Picture,
+    owner: Hashable,
+    inputs: Sequence[Hashable],
+    outputs: Sequence[Hashable],
+    graph: CanonicalGraph,
+    devices: Mapping[Node, str | None],
 ) -> None:
     def keys(numbers: Iterable[int]) -> list[Hashable]:
-        return [(partition, number) for number in numbers]
+        return [(owner, number) for number in numbers]
 
-    assert partition.translation is not None
     # The graph may have more: an input that stands in for none, and the new values of state.
-    for key, tensor in zip(keys(graph.inputs), partition.translation.inputs, strict=False):
-        picture.aliases[key] = tensor.index
-    for key, tensor in zip(keys(graph.outputs), partition.translation.outputs, strict=False):
-        picture.aliases[tensor.index] = key
+    picture.aliases.update(zip(keys(graph.inputs), inputs, strict=False))
+    picture.aliases.update(zip(outputs, keys(graph.outputs), strict=False))
     for number, edge in enumerate(graph.tensors):
-        picture.types[partition, number] = (
-            edge.type.removeprefix("TENSOR_").partition("(")[0].lower()
-        )
+        picture.types[owner, number] = edge.type.removeprefix("TENSOR_").partition("(")[0].lower()
     for primitive in graph.nodes:
         numbers = [str(node.index) for node in primitive.nodes]
         if len(numbers) > _MAX_NODES_NAMED:
             numbers[1:-1] = ["..."]
         text = [primitive.op, f"from {', '.join(numbers)}"] if numbers else [primitive.op]
-        device = primitive.device or next((devices[node] for node in primitive.nodes), None)
+        device = primitive.device or next((devices.get(node) for node in primitive.nodes), None)
         picture.add(text, device, keys(primitive.inputs), keys(primitive.outputs))
 
 

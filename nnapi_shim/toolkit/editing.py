@@ -22,7 +22,7 @@ _TYPE_NAMES = {
 }
 
 
-def unpack(content: bytes) -> Model:
+def unpack(content: bytes | memoryview) -> Model:
     """Of a model that LiteRT has loaded. A list of tensors or operators is never None."""
     model = schema.ModelT.InitFromPackedBuf(content, 0)
     _fill(model, "buffers", "operatorCodes")
@@ -71,7 +71,8 @@ def _flatbuffer(model: Model, buffers: list[Any]) -> bytes:
 
 def op_name(model: Model, op: Any) -> str:
     code = model.operatorCodes[op.opcodeIndex]
-    return str(_OP_NAMES.get(max(code.builtinCode, code.deprecatedBuiltinCode), "UNKNOWN"))
+    codes = code.builtinCode, code.deprecatedBuiltinCode  # Circle's own are negative.
+    return str(_OP_NAMES.get(min(codes) if min(codes) < 0 else max(codes), "UNKNOWN"))
 
 
 def text(field: bytes | None) -> str:

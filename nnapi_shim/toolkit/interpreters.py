@@ -27,23 +27,6 @@ class Kernels(Enum):
     DEFAULT = "AUTO"  # XNNPACK, and the builtin kernels for what it leaves.
 
 
-def fill_open_sizes(content: bytes, size: int) -> tuple[bytes, bool]:
-    """The model with `size` for its inputs' placeholders of 1, and whether it had any.
-
-    The first axis of an input that has others is taken for the batch, and stays 1.
-    """
-    shapes = []
-    for detail in open_unprepared(content).get_input_details():
-        shape, signature = detail["shape"].tolist(), detail["shape_signature"]
-        rank = min(len(shape), len(signature))
-        for axis in range(rank > 1, rank):
-            if (signature[axis], shape[axis]) == (-1, 1):
-                shape[axis] = size
-        shapes.append(tuple(shape))
-    changed = with_input_shapes(content, shapes)
-    return changed, changed != content
-
-
 def with_input_shapes(content: bytes, shapes: Sequence[Shape]) -> bytes:
     """The model as if its file gave these shapes, which must have the ranks that it does give."""
     from ai_edge_litert.schema_py_generated import Model
@@ -105,7 +88,7 @@ def open_claimed(
 
 
 def offer(
-    content: bytes, threads: int, options: Mapping[str, object]
+    content: bytes, threads: int, options: Mapping[str, object], rest: Kernels = Kernels.BUILTIN
 ) -> tuple[Interpreter, list[Claim]]:
     """Shows the delegate a model, which the host need not be able to run.
 
@@ -119,7 +102,7 @@ def offer(
 
     with watch_claims(keep):
         delegates = [nnapi_shim.load_delegate(**options)]
-        return _construct(content, Kernels.BUILTIN, threads, litert, delegates), claims
+        return _construct(content, rest, threads, litert, delegates), claims
 
 
 def subgraph_digests(content: bytes) -> list[str]:
@@ -150,4 +133,8 @@ def set_inputs(interpreter: Interpreter, inputs: Sequence[Array]) -> None:
 def run(interpreter: Interpreter, inputs: Sequence[Array]) -> list[Array]:
     set_inputs(interpreter, inputs)
     interpreter.invoke()
+    return get_outputs(interpreter)
+
+
+def get_outputs(interpreter: Interpreter) -> list[Array]:
     return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]

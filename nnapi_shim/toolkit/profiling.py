@@ -13,10 +13,9 @@ import numpy as np
 from nnapi_shim._enums import Resource
 from nnapi_shim._ffi import ffi
 from nnapi_shim._kernel_names import GPU_PREFIX
+from nnapi_shim.client import Compilation
 from nnapi_shim.tflite.library.private import private_calls
-from nnapi_shim.tflite.model.graph import Node
 from nnapi_shim.tflite.plugin.claim import Claim
-from nnapi_shim.tflite.plugin.partition import Partition
 from nnapi_shim.toolkit.interpreters import Interpreter, open_claimed, run
 from nnapi_shim.toolkit.random_inputs import RandomInputs, Spans
 
@@ -24,13 +23,21 @@ _MIN_RUNS, _MAX_RUNS = 3, 200
 # Any larger working set is read at the speed of main memory.
 _LARGEST_WORKING_SET = 1 << 28
 
-_Key = tuple[int, int]  # Of a step: its partition's number, and its own.
+_Key = tuple[int, int]  # Of a step: its unit's number, and its own.
 
 
 @dataclass(frozen=True, order=True)
 class SourceNode:
     index: int
     op: str
+
+
+class Unit(NamedTuple):
+    """A compilation that a run uses."""
+
+    subgraph: int
+    compilation: Compilation
+    nodes: Sequence[SourceNode]  # The one that each of its operations was made for.
 
 
 @dataclass(frozen=True)
@@ -134,23 +141,36 @@ def profile_claims(
     interpreter: Interpreter, claims: Sequence[Claim], threads: int, seconds: float
 ) -> Profile:
     """Of an interpreter from `open_claimed`, on the inputs that it has."""
+    left = sum(len(claim.reasons) for claim in claims)
+    return profile_units(interpreter.invoke, units_of(claims), threads, seconds, left)
+
+
+def units_of(claims: Sequence[Claim]) -> list[Unit]:
+    units = []
+    for subgraph, claim in enumerate(claims):
+        for partition in claim.partitions:
+            if partition.compilation and partition.translation:
+                nodes = partition.translation.nodes_by_operation
+                origins = [SourceNode(node.index, node.name) for node in nodes]
+                units.append(Unit(subgraph, partition.compilation, origins))
+    return units
+
+
+def profile_units(
+    invoke: Callable[[], object], units: Sequence[Unit], threads: int, seconds: float, left: int
+) -> Profile:
+    """Only our own library tells of its steps."""
     recorder = _Recorder()
-    partitions = [(i, partition) for i, c in enumerate(claims) for partition in c.partitions]
     with ExitStack() as stack:
-        for number, (subgraph, partition) in enumerate(partitions):
-            stack.enter_context(
-                _observed(partition, recorder.observer(number, subgraph, partition))
-            )
-        runs = recorder.record(interpreter, seconds)
-    return Profile(threads, runs, recorder.steps, sum(len(claim.reasons) for claim in claims))
+        for number, unit in enumerate(units):
+            if unit.compilation.library._is_ours:
+                stack.enter_context(_observed(unit.compilation, recorder.observer(number, unit)))
+        runs = recorder.record(invoke, seconds)
+    return Profile(threads, runs, recorder.steps, left)
 
 
 @contextmanager
-def _observed(partition: Partition, observer: Callable[[Any, int], None]) -> Iterator[None]:
-    compilation = partition.compilation
-    if compilation is None:
-        yield
-        return
+def _observed(compilation: Compilation, observer: Callable[[Any, int], None]) -> Iterator[None]:
     handle = ffi.cast("ANeuralNetworksCompilation*", compilation.address)
     callback = ffi.callback("shim_observer", observer)
     private_calls().observe(handle, callback)
@@ -165,27 +185,25 @@ class _Recorder:
         self.steps: dict[_Key, Step] = {}
         self._reports: list[tuple[int, bytes]] = []
 
-    def observer(
-        self, number: int, subgraph: int, partition: Partition
-    ) -> Callable[[Any, int], None]:
+    def observer(self, number: int, unit: Unit) -> Callable[[Any, int], None]:
         """It runs inside the timed call, so it leaves what it can for later."""
 
         def observe(sections: Any, count: int) -> None:
             if count and (number, count - 1) not in self.steps:
-                steps = _describe(subgraph, partition, sections[0:count])
+                steps = _describe(unit, sections[0:count])
                 self.steps |= {(number, i): step for i, step in enumerate(steps)}
             self._reports.append((number, bytes(ffi.buffer(sections[0:count]))))
 
         return observe
 
-    def record(self, interpreter: Interpreter, seconds: float) -> list[Run]:
+    def record(self, invoke: Callable[[], object], seconds: float) -> list[Run]:
         timed: list[tuple[Span, list[tuple[int, bytes]]]] = []
-        interpreter.invoke()  # Describes the steps.
+        invoke()  # Describes the steps.
         end = time.monotonic() + seconds
         while len(timed) < _MIN_RUNS or (len(timed) < _MAX_RUNS and time.monotonic() < end):
             self._reports = []
             start_ns = time.monotonic_ns()
-            interpreter.invoke()
+            invoke()
             timed.append((Span(start_ns, time.monotonic_ns()), self._reports))
         runs = [Run(span, list(_spans(reports))) for span, reports in timed]
         seen = {key for each in runs for key, _ in each.steps}
@@ -199,17 +217,16 @@ def _spans(reports: list[tuple[int, bytes]]) -> Iterator[tuple[_Key, Span]]:
             yield (number, i), Span(section.start_ns, section.end_ns)
 
 
-def _describe(subgraph: int, partition: Partition, sections: Sequence[Any]) -> Iterator[Step]:
-    translation = partition.translation
-    assert translation is not None
+def _describe(unit: Unit, sections: Sequence[Any]) -> Iterator[Step]:
     for section in sections:
-        nodes: Sequence[Node] = translation.nodes_by_operation
+        nodes = unit.nodes
         if section.operations != ffi.NULL:
-            nodes = translation.nodes_of(section.operations[0 : section.operation_count])
+            operations = section.operations[0 : section.operation_count]
+            nodes = [nodes[number] for number in operations if number < len(nodes)]
         work = section.work
         yield Step(
-            subgraph,
-            tuple(sorted({SourceNode(node.index, node.name) for node in nodes})),
+            unit.subgraph,
+            tuple(sorted(set(nodes))),
             tuple(ffi.string(section.kernels).decode().split()),
             work.float_macs,
             work.integer_macs,

@@ -14,6 +14,7 @@ from nnapi_shim.toolkit.interpreters import open_unprepared
 
 Span = tuple[int, int]  # Both ends are included.
 Spans = Mapping[str, Span]  # The user's, by an input's name. That of "" is for all the others.
+_Input = tuple[End, Shape, Bounds]
 
 
 class _Recipe(NamedTuple):
@@ -51,14 +52,13 @@ class _Recipe(NamedTuple):
 class RandomInputs:
     """Indices span their table, floats -1 to 1, narrow integers their type, and others 0 to 1."""
 
-    def __init__(self, content: bytes, spans: Spans | None = None) -> None:
-        details = open_unprepared(content).get_input_details()
-        self.ends, spans = list(map(End.of, details)), spans or {}
+    def __init__(self, model: bytes | Sequence[_Input], spans: Spans | None = None) -> None:
+        """Of a .tflite file, or of the inputs that are listed."""
+        inputs, spans = _inputs_of(model) if isinstance(model, bytes) else model, spans or {}
+        self.ends = [end for end, _, _ in inputs]
         names = [end.name for end in self.ends]
         for name in spans.keys() - {"", *names}:
             raise ValueError(f"it has no input {name}; its inputs are {', '.join(names)}")
-        shapes = [tuple(detail["shape"].tolist()) for detail in details]
-        inputs = list(zip(self.ends, shapes, input_bounds(unpack(content)), strict=True))
         token_shapes = {shape for _, shape, bounds in inputs if bounds.is_index and len(shape) > 1}
         recipes = [_recipe(*each, token_shapes, spans) for each in inputs]
         self._recipes = [r if r.end.name in spans else _as_causal(r, recipes) for r in recipes]
@@ -70,6 +70,12 @@ class RandomInputs:
 
     def draw(self, rng: np.random.Generator) -> list[Array]:
         return [recipe.draw(rng) for recipe in self._recipes]
+
+
+def _inputs_of(content: bytes) -> list[_Input]:
+    details = open_unprepared(content).get_input_details()
+    shapes = [tuple(detail["shape"].tolist()) for detail in details]
+    return list(zip(map(End.of, details), shapes, input_bounds(unpack(content)), strict=True))
 
 
 def _recipe(

@@ -60,6 +60,11 @@ def race(
     return Race(tuple(medians[0]), tuple(medians[1]))
 
 
+def time_alone(function: Callable[[], object], rounds: int, block_seconds: float) -> float:
+    """The seconds of a run, taken as in a race."""
+    return statistics.median(_time_block(function, block_seconds) for _ in range(rounds))
+
+
 def race_model(
     content: bytes,
     inputs: Sequence[Array],

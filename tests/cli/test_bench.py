@@ -59,7 +59,7 @@ def test_the_table_has_a_line_for_each_model_and_their_mean(capfd, model):
         (("--rounds", 1), "--rounds"),
         (("--seconds", "nan"), "--seconds"),
         (("/no/such.tflite",), "/no/such.tflite"),
-        ((__file__,), "not a TFLite model"),
+        ((__file__,), "not a TFLite, circle or ONNX model"),
     ],
 )
 def test_bad_input_is_refused_before_any_race(capfd, model, words, named):

@@ -124,8 +124,6 @@ def test_a_package_on_a_named_device(subcommand, tmp_path):
         ("absent.tflite", None, "No such file"),
         ("empty.tflite", b"", "is empty"),
         ("photo.jpg", b"\xff\xd8\xff" * 9, "not a TFLite, circle or ONNX model"),
-        ("model.onnx", b"\x08\x07\x12\x07pytorch", "ONNX"),
-        ("renamed.tflite", b"\x08\x07\x12\x07pytorch", "ONNX"),
         ("page.tflite", b"\n\n<!DOCTYPE html>", "a web page"),
         ("lfs.tflite", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         ("cut.tflite", samples.lstm(2, 4)[:2000], "cut short"),

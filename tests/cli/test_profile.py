@@ -51,4 +51,4 @@ def test_a_wrong_option_is_refused(capfd, model, words, named):
 
 
 def test_a_file_that_is_no_model_is_refused(capfd):
-    assert_refused(run_command(capfd, "profile", __file__), "not a TFLite model")
+    assert_refused(run_command(capfd, "profile", __file__), "not a TFLite, circle or ONNX model")

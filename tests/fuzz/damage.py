@@ -22,6 +22,15 @@ def damage_bytes(rng, data):
     return data[:start] + middle + data[end:] * (rng.random() < 0.8)
 
 
+def damage_number(rng, data):
+    """Changes one byte or word, which in a model is often a size, an index or an offset."""
+    size = pick(rng, (1, 4))
+    start = int(rng.integers(len(data))) // size * size
+    old = int.from_bytes(data[start : start + size], "little")
+    new = pick(rng, (0, 1, 2, -1, -2, old + 1, old - 1, old + 4, 2 * old, 100, 1 << 14, 2**31 - 1))
+    return data[:start] + (new % 256**size).to_bytes(size, "little") + data[start + size :]
+
+
 def damage_json(rng, text):
     """Mostly it stays JSON, with one value removed, repeated, odd, or taken from elsewhere."""
     if rng.random() < 0.2:

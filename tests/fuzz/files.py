@@ -1,7 +1,8 @@
-"""Damaged cache entries, schedules, case files and manifests."""
+"""Damaged cache entries, schedules, case files, manifests, and models that no host checks."""
 
 import json
 import lzma
+import math
 import tempfile
 import zipfile
 from functools import cache
@@ -25,7 +26,8 @@ from nnapi_shim.tflite.report import watch_claims
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 from nnapi_shim.toolkit.sources import open_source
 from nnapi_shim.toolkit.writer import write_model
-from tests.fuzz.damage import damage_bytes, damage_json
+from tests.fuzz.damage import damage_bytes, damage_json, damage_number
+from tests.fuzz.models import seeds
 from tests.fuzz.operations import draw_case, pick
 from tests.support.memory import capped
 from tests.support.tflite import GraphWriter, assert_close, raising_faults, result, tensor, weights
@@ -141,7 +143,31 @@ def _package(rng, folder):
     return _check_delegated(rng, source.content)
 
 
+def _model(rng, folder):
+    """A damaged model may still be a model. If not, one line names it."""
+    content = pick(rng, seeds())
+    for _ in range(pick(rng, (1, 1, 2, 5))):
+        content = (damage_bytes if rng.random() < 0.2 else damage_number)(rng, content or b"0")
+    (path := folder / "model").write_bytes(content)
+    try:
+        session = nnapi_shim.Session(path, threads=1)
+        for signature in list(session.signatures.values()) * 2:
+            shapes = [[2 if n is None else n for n in x.shape or ()] for x in signature.inputs]
+            if all(math.prod(max(size, 1) for size in shape) < 1 << 16 for shape in shapes):
+                inputs = [
+                    np.ones(s, x.dtype) for s, x in zip(shapes, signature.inputs, strict=True)
+                ]
+                session.run(inputs, signature.name)
+    except ModelError as error:
+        message = str(error)
+        if not message.startswith(str(path)) or "\n" in message or "internal error" in message:
+            raise
+        return False
+    return True
+
+
 @capped()
 def run_case(rng):
     with tempfile.TemporaryDirectory() as folder:
-        return pick(rng, (_cache, _case_file, _case_file, _schedule, _package))(rng, Path(folder))
+        kinds = _cache, _case_file, _case_file, _schedule, _package, *[_model] * 3
+        return pick(rng, kinds)(rng, Path(folder))

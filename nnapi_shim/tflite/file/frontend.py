@@ -29,8 +29,10 @@ from nnapi_shim.tflite.model.variables import body_accesses, initializers
 
 class FileFrontend(Frontend):
     def __init__(self, content: memoryview, target: Target) -> None:
-        found = read_signatures(FileModel(content))
-        _screen([subgraph for _, subgraph in found])
+        model = FileModel(content)
+        found, self._origins = read_signatures(model), model.origins
+        if reasons := _screen([subgraph for _, subgraph in found]):
+            raise self._refusal(reasons)
         self._target = target
         self._bodies: dict[str, Body] = {}  # By signature, the initializers' too.
         self._initializers: dict[Body, Signature] = {}
@@ -59,9 +61,7 @@ class FileFrontend(Frontend):
             own = translate(target if target.is_ours else own_target(), variables=self._resources)
             translation = own if target.is_ours else translate(target, variables=self._resources)
         except NodesDeclined as declined:
-            # Of the nodes that spell out one of circle's, the later only follow the first.
-            by_index = {node.index: node for node in reversed(declined.reasons)}
-            raise _refusal({n: declined.reasons[n] for n in reversed(by_index.values())}) from None
+            raise self._refusal(declined.reasons) from None
 
         def output_shapes() -> list[Shape | None]:
             return [*map(own.shape_of, body.outputs), *own.state_shapes]
@@ -79,8 +79,16 @@ class FileFrontend(Frontend):
             list(map(self._variable, translation.states)),
             resize,
             lambda shapes: own.serves_other_sizes,
-            [(node.index, node.name) for node in translation.nodes_by_operation],
+            [(n.index, self._origins.get(n, n).name) for n in translation.nodes_by_operation],
         )
+
+    def _refusal(self, reasons: Mapping[Node, str]) -> ModelError:
+        """Names each operator once, with the reason for its first node."""
+        first: dict[str, str] = {}
+        for node, reason in reasons.items():
+            name = self._origins.get(node, node).name
+            first.setdefault(name, f"{name} (node {node.index}): {reason}")
+        return ModelError(f"cannot run {'; '.join(first.values())}")
 
     def _enter(self, signature: Signature, subgraph: FileSubgraph) -> Signature:
         """An input that a node overwrites becomes an output too, and the two are paired."""
@@ -111,8 +119,8 @@ class FileFrontend(Frontend):
         return self._variables[tensor]
 
 
-def _screen(signatures: list[FileSubgraph]) -> None:
-    """Refuses for all the reasons that need no shapes, in these and in what they call."""
+def _screen(signatures: list[FileSubgraph]) -> dict[Node, str]:
+    """The refusals that need no shapes, in these and in what they call."""
     reasons: dict[Node, str] = {}
     subgraphs, seen = signatures.copy(), set(signatures)
     for subgraph in subgraphs:
@@ -134,13 +142,4 @@ def _screen(signatures: list[FileSubgraph]) -> None:
             callees = [c for c in node.callees if c not in seen and isinstance(c, FileSubgraph)]
             seen.update(callees)
             subgraphs += callees
-    if reasons:
-        raise _refusal(reasons)
-
-
-def _refusal(reasons: Mapping[Node, str]) -> ModelError:
-    """Names each operator once, with the reason for its first node."""
-    first: dict[str, str] = {}
-    for node, reason in reasons.items():
-        first.setdefault(node.name, f"{node.name} (node {node.index}): {reason}")
-    return ModelError(f"cannot run {'; '.join(first.values())}")
+    return reasons

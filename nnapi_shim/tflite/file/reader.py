@@ -66,6 +66,7 @@ class FileModel(Model):
         self.schema = schemas.BY_IDENTIFIER[bytes(content[4:8])]
         self._bytes = np.frombuffer(content, np.int8)
         self._subgraphs: dict[int, FileSubgraph] = {}
+        self.origins: dict[Node, Node] = {}  # The file's node, for each that spells one out.
         self._callers: list[FileSubgraph] = []  # Those whose nodes are being read.
         with reading("the model"):
             self.root = root = generated.Model.GetRootAs(content)
@@ -200,6 +201,7 @@ class FileSubgraph(Subgraph):
         uses = Counter([*self.outputs, *(tensor for node in nodes for tensor in node.inputs)])
         spelling = Spelling(nodes, {t for t in self.inputs if uses[t] == 1 and self.index == 0})
         self.overwritten = spelling.overwritten
+        self.model.origins |= {node: nodes[node.index] for node in spelling.nodes}
         return spelling.nodes
 
     def _present(self, indices: Any) -> list[Tensor]:
@@ -219,6 +221,9 @@ class FileSubgraph(Subgraph):
             tensor.load = lambda: np.zeros(tensor.shape, tensor.dtype)
 
         for node in nodes:
+            shape = node.optional(1) if node.name == "RESHAPE" else None
+            if shape and not (shape in ready or shape.is_constant):
+                del node.operands[1:]  # Old converters leave it unwritten, and fill the options.
             for tensor in node.inputs:
                 require(tensor, f"node {node.index}")
             for tensor in node.outputs:

@@ -1,13 +1,16 @@
 """What our library's compiler made of a partition: its graphs, devices and algorithms."""
 
 import json
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from nnapi_shim._ffi import ffi
+from nnapi_shim.client import Compilation
 from nnapi_shim.tflite.library.private import c_shape, check_answer, private_calls
-from nnapi_shim.tflite.mapping.translation import Translation
-from nnapi_shim.tflite.model.graph import Node
+from nnapi_shim.tflite.model.graph import Node, Shape
 from nnapi_shim.tflite.plugin.partition import Partition
+
+_NodesOf = Callable[[Iterable[int]], tuple[Node, ...]]  # Those behind the operations so numbered.
 
 
 class Edge(NamedTuple):
@@ -52,17 +55,22 @@ def describe(partition: Partition) -> Description | None:
     translation, compilation = partition.translation, partition.compilation
     if translation is None or compilation is None or not partition.setup.target.is_ours:
         return None
+    return describe_plan(compilation, translation.input_shapes, translation.nodes_of)
+
+
+def describe_plan(
+    compilation: Compilation, inputs: Sequence[Shape], nodes_of: _NodesOf
+) -> Description | None:
     texts: list[bytes] = []
     receive = ffi.callback("shim_receiver", lambda text: texts.append(ffi.string(text)))
     handle = ffi.cast("ANeuralNetworksCompilation*", compilation.address)
-    shapes = [c_shape(shape) for shape in translation.input_shapes]
+    shapes = [c_shape(shape) for shape in inputs]
     check_answer(private_calls().describe(handle, shapes, receive))
     if (answer := json.loads(texts[0])) is None:
         return None
-    nodes_of = translation.nodes_of
     return Description(
-        _graph(answer["lowered"], translation),
-        _graph(answer["optimized"], translation),
+        _graph(answer["lowered"], nodes_of),
+        _graph(answer["optimized"], nodes_of),
         {node: device for n, device in answer["devices"] for node in nodes_of([n])},
         tuple(
             Decision(nodes_of(operations), name, tuple(options), chosen)
@@ -71,12 +79,12 @@ def describe(partition: Partition) -> Description | None:
     )
 
 
-def _graph(graph: dict[str, Any], translation: Translation) -> CanonicalGraph:
+def _graph(graph: dict[str, Any], nodes_of: _NodesOf) -> CanonicalGraph:
     def ends(holder: dict[str, Any]) -> tuple[tuple[int, ...], tuple[int, ...]]:
         return tuple(holder["inputs"]), tuple(holder["outputs"])
 
     nodes = tuple(
-        Primitive(node["op"], translation.nodes_of(node["origin"]), node["device"], *ends(node))
+        Primitive(node["op"], nodes_of(node["origin"]), node["device"], *ends(node))
         for node in graph["nodes"]
     )
     return CanonicalGraph(nodes, tuple(map(Edge._make, graph["tensors"])), *ends(graph))

@@ -1,0 +1,190 @@
+"""A circle or ONNX file, or a package with one, which a Session runs."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim._frontend import Array, Shape, Signature, TensorInfo
+from nnapi_shim.session import sources
+from nnapi_shim.session.engine import Engine
+from nnapi_shim.session.session import Session
+from nnapi_shim.tflite.library.devices import GPU, REFERENCE
+from nnapi_shim.tflite.model.graph import Node
+from nnapi_shim.tflite.plugin.description import Description, describe_plan
+from nnapi_shim.tflite.report import NodeReport, SubgraphReport
+from nnapi_shim.toolkit.accuracy import Oracle
+from nnapi_shim.toolkit.data.ends import OPEN, End
+from nnapi_shim.toolkit.first_run import open_onnx_runtime
+from nnapi_shim.toolkit.interpreters import Kernels
+from nnapi_shim.toolkit.profiling import SourceNode, Unit
+from nnapi_shim.toolkit.random_inputs import RandomInputs, Spans
+from nnapi_shim.toolkit.runners.base import Rival, Runner, Source, Starts
+from nnapi_shim.toolkit.surveys import Survey, survey
+
+# Those of the delegate's options that a Session has, by its names for them.
+_KEYWORDS = {"accelerator_name": "device", "nnapi_library": "library", "cache_dir": "cache_dir"}
+
+
+class SessionRunner(Runner):
+    def __init__(self, session: Session, signature: str | None) -> None:
+        self._session, self._signature = session, signature
+        self._outputs: dict[str, Array] = {}
+
+    def bind(self, inputs: Sequence[Array]) -> Callable[[], object]:
+        def invoke() -> None:
+            self._outputs = self._session.run(inputs, self._signature)
+
+        return invoke
+
+    def results(self) -> list[Array]:
+        return list(self._outputs.values())
+
+    def reports(self) -> list[SubgraphReport]:
+        return list(map(_report, self._session._engines))
+
+    def units(self) -> list[Unit]:
+        used = [engine.latest.compiled for engine in self._session._engines if engine.latest]
+        return [
+            Unit(number, each.compilation, [SourceNode(*node) for node in each.graph.nodes])
+            for number, each in enumerate(used)
+        ]
+
+    def descriptions(self) -> list[tuple[Signature, Description]]:
+        """Of each model whose last run had one plan."""
+        return [
+            (
+                next(s for s in engine.signatures if s.name == engine.latest.compiled.signature),
+                found,
+            )
+            for engine in self._session._engines
+            if engine.latest and (found := _describe(engine))
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionSource(Source):
+    is_delegated = False
+
+    found: sources.Source
+    listing: Session  # It has compiled nothing.
+    surveyed: Survey
+    given_shapes: Sequence[Shape] | None = None
+
+    @classmethod
+    def of(cls, found: sources.Source) -> "SessionSource":
+        listing = Session._unprepared(found)
+        names = tuple(listing.signatures)
+        return cls(
+            name=found.name,
+            files=found.files,
+            signatures=names if len(names) > 1 else (),
+            signature=names[0] if len(names) > 1 else None,
+            found=found,
+            listing=listing,
+            surveyed=survey(found),
+        )
+
+    def running(self, key: str | None) -> "SessionSource":
+        if key is None:
+            return self
+        replace(self, signatures=(*self.listing.signatures,))._check_signature(key)
+        is_default = self.listing._calls[key] is self.listing._calls[None]
+        surveyed = self.surveyed if is_default else self.surveyed._replace(bounds={})
+        return replace(self, signature=key, surveyed=surveyed)
+
+    def inputs(self) -> list[End]:
+        return list(map(end_of, self.listing._calls[self.signature].signature.inputs))
+
+    def outputs(self) -> list[End]:
+        call = self.listing._calls[self.signature]
+        return [end_of(call.signature.outputs[position]) for _, position in call.returned]
+
+    def shapes(self) -> list[Shape]:
+        return list(self.given_shapes or (tuple(map(abs, end.sizes)) for end in self.inputs()))
+
+    def with_shapes(self, shapes: Sequence[Shape]) -> "SessionSource":
+        return replace(self, given_shapes=shapes)
+
+    def random_inputs(self, spans: Spans) -> RandomInputs:
+        ends, shapes = self.inputs(), self.shapes()
+        bounds = map(self.surveyed.bounds_of, range(len(ends)))
+        return RandomInputs(list(zip(ends, shapes, bounds, strict=True)), spans)
+
+    def start(self, threads: int, options: Mapping[str, Any], rest: Kernels) -> SessionRunner:
+        session = Session(self.found, threads=threads, **_keywords(options))
+        return SessionRunner(session, self.signature)
+
+    def oracle(self, has_goldens: bool) -> Oracle:
+        run = self._on_reference().run
+        return Oracle(REFERENCE, run, self.outputs(), is_rounded=self.surveyed.is_quantized)
+
+    def own_answer(self, inputs: Sequence[Array]) -> tuple[str, list[Array]]:
+        return REFERENCE, self._on_reference().run(inputs)
+
+    def rival(self, threads: int, inputs: Sequence[Array]) -> Rival | None:
+        """None unless it is an ONNX file that ONNX Runtime is there to run, and does."""
+        if self.files or self.found.models[0].format != "onnx":
+            return None
+        feed = {end.name: value for end, value in zip(self.inputs(), inputs, strict=True)}
+        try:
+            version, session = open_onnx_runtime(self.name, threads)
+            session.run(None, feed)
+        except Exception:  # Its errors have no base of their own.
+            return None
+        return Rival(f"ONNX Runtime {version}", partial(session.run, None, feed))
+
+    def starts(self, folder: Path, inputs: Sequence[Array], options: Mapping[str, Any]) -> Starts:
+        np.savez(file := folder / "inputs.npz", *inputs)
+        chosen = {"signature": self.signature, **_keywords(options)}
+        settings = (f"{key}={value}" for key, value in chosen.items() if value is not None)
+        given = self.name, f"inputs={file}"
+        return Starts(("session", *given, *settings), ("onnxruntime", *given))
+
+    def _on_reference(self) -> SessionRunner:
+        return SessionRunner(Session(self.found, device=REFERENCE), self.signature)
+
+
+def end_of(info: TensorInfo) -> End:
+    sizes = tuple(OPEN if size is None else size for size in info.shape or ())
+    scale, zero_point = (*info.scales, *info.zero_points) if len(info.scales) == 1 else (0.0, 0)
+    return End(info.name, info.dtype, sizes, scale, int(zero_point))
+
+
+def _keywords(options: Mapping[str, Any]) -> dict[str, Any]:
+    for key in options.keys() - _KEYWORDS.keys():
+        raise ValueError(f"option {key} is the delegate's, and a Session runs this model")
+    return {_KEYWORDS[key]: value for key, value in options.items()}
+
+
+def _describe(engine: Engine) -> Description | None:
+    if engine.latest is None or not engine.target.is_ours:
+        return None
+    compiled, shapes = engine.latest.compiled, engine.latest.program.input_shapes
+    nodes = {each: Node(*each, [], []) for each in compiled.graph.nodes}
+
+    def nodes_of(operations: Iterable[int]) -> tuple[Node, ...]:
+        origins = compiled.graph.nodes
+        return tuple({nodes[origins[n]]: None for n in operations if n < len(origins)})
+
+    return describe_plan(compiled.compilation, [shape or (1,) for shape in shapes], nodes_of)
+
+
+def _report(engine: Engine) -> SubgraphReport:
+    """NNAPI does not tell where a node runs. Our library picks the first device that can."""
+    if engine.latest is None:
+        return SubgraphReport(())
+    target, graph = engine.target, engine.latest.compiled.graph
+    devices: dict[tuple[int, str], str | None] = dict.fromkeys(graph.nodes)
+    for device in reversed(target.devices or target.library.devices):
+        if device.name != GPU:
+            supported = zip(graph.nodes, graph.model.supported_operations([device]), strict=False)
+            devices |= dict.fromkeys(
+                devices.keys() - {n for n, can in supported if not can}, device.name
+            )
+    if target.device_name == GPU and (described := _describe(engine)):
+        devices |= {(node.index, node.name): name for node, name in described.devices.items()}
+    return SubgraphReport(tuple(NodeReport(*node, 0, name) for node, name in devices.items()))

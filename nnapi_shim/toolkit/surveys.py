@@ -1,0 +1,67 @@
+"""What the commands need to know of a model that a Session runs, beyond its signatures."""
+
+import re
+import struct
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from nnapi_shim.session.formats import ModelFile
+from nnapi_shim.session.sources import Source
+from nnapi_shim.toolkit.editing import unpack
+from nnapi_shim.toolkit.indices import Bounds, input_bounds
+
+_QUANTIZING = re.compile("Quantize|QLinear|QGemm|Integer|NBits")
+_PASSING_ON = ("Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze")
+
+
+class Survey(NamedTuple):
+    bounds: Mapping[int, Bounds]  # By position among the default signature's inputs.
+    is_quantized: bool
+
+    def bounds_of(self, position: int) -> Bounds:
+        return self.bounds.get(position, Bounds())
+
+
+def survey(source: Source) -> Survey:
+    """Of models that a Session has read."""
+    each = [(_onnx if file.format == "onnx" else _flatbuffer)(file) for file in source.models]
+    if source.manifest is None or source.manifest.wiring is None:
+        return each[0]
+    ports = enumerate(source.manifest.wiring.inputs)
+    bounds = {position: each[port.model].bounds_of(port.position) for position, port in ports}
+    return Survey(bounds, any(found.is_quantized for found in each))
+
+
+def _flatbuffer(file: ModelFile) -> Survey:
+    """TFLite's classes read what circle shares with it. Circle's own types are negative."""
+    with suppress(struct.error, LookupError, TypeError, ValueError):  # In a part that never runs.
+        model = unpack(file.content)
+        tensors = [tensor for graph in model.subgraphs for tensor in graph.tensors]
+        is_quantized = any(
+            t.type < 0
+            or (t.quantization and (t.quantization.details or t.quantization.scale is not None))
+            for t in tensors
+        )
+        return Survey(dict(enumerate(input_bounds(model))), is_quantized)
+    return Survey({}, False)
+
+
+def _onnx(file: ModelFile) -> Survey:
+    """Finds the inputs that reach a Gather from a constant table unchanged."""
+    from nnapi_shim.onnx.model import read_model
+
+    model = read_model(file.content, file.folder)
+    bounds: dict[str, Bounds] = {}
+    for node in reversed(model.graph.nodes):
+        table = model.graph.constants.get(node.inputs[0]) if node.inputs else None
+        if node.name == "Gather" and table and len(node.inputs) == 2 and table.shape:
+            length = table.shape[node.attributes.get("axis", 0) % table.rank]
+            name, found = node.inputs[1], Bounds(0, length - 1)
+        elif node.name in _PASSING_ON and node.inputs and bounds.keys() & node.outputs[:1]:
+            name, found = node.inputs[0], bounds[node.outputs[0]]
+        else:
+            continue
+        bounds[name] = bounds.get(name, found) & found
+    by_position = {i: bounds[x.name] for i, x in enumerate(model.inputs) if x.name in bounds}
+    return Survey(by_position, any(_QUANTIZING.search(node.name) for node in model.graph.walk()))
