@@ -51,12 +51,11 @@ def chosen_models(
 ) -> Iterator[list[Path]]:
     try:
         if arguments.modern is not None:
-            files = (path for f in (MODERN, *arguments.modern) for path in sorted(f.iterdir()))
-            paths = [path for path in files if path.suffix == ".tflite"]
+            paths = modern_models(arguments.modern)
         elif arguments.generated:
             paths = list(map(Path, NETWORKS))
         else:
-            paths = [MODELS / entry["file"] for entry in benchmark_set()]
+            paths = benchmark_models()
     except OSError as error:
         parser.error(f"{error}; is NNAPI_SHIM_TESTDATA set?")
     paths = [path for path in paths if any(part in path.name for part in arguments.only)]
@@ -64,6 +63,15 @@ def chosen_models(
         parser.error("no model of the set has such a name")
     with tempfile.TemporaryDirectory() as folder:
         yield [write_network(p.name, Path(folder)) for p in paths] if arguments.generated else paths
+
+
+def benchmark_models() -> list[Path]:
+    return [MODELS / entry["file"] for entry in benchmark_set()]
+
+
+def modern_models(more_folders: list[Path]) -> list[Path]:
+    files = (path for folder in (MODERN, *more_folders) for path in sorted(folder.iterdir()))
+    return [path for path in files if path.suffix == ".tflite"]
 
 
 def benchmark_set() -> list[dict[str, Any]]:

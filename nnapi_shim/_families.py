@@ -3,17 +3,23 @@
 import importlib
 import sys
 from collections.abc import Iterator, MutableMapping
+from itertools import chain
 from typing import TypeVar
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
 
 
-def import_all(package: str) -> None:
+def _modules(package: str) -> Iterator[str]:
     import pkgutil  # Most processes never come here.
 
     for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
-        importlib.import_module(f"{package}.{module.name}")
+        yield module.name
+
+
+def import_all(package: str) -> None:
+    for module in _modules(package):
+        importlib.import_module(f"{package}.{module}")
 
 
 class Registry(MutableMapping[_K, _V]):
@@ -31,9 +37,11 @@ class Registry(MutableMapping[_K, _V]):
         self._declared[key] = value
 
     def _find(self, key: _K) -> dict[_K, _V]:
-        for module in self._common:
-            if key not in self._declared:
-                importlib.import_module(f"{self._package}.{module}")
+        if self._ready is self._declared:
+            return self._ready
+        modules = chain(self._common, _modules(self._package))
+        while key not in self._declared and (module := next(modules, None)):
+            importlib.import_module(f"{self._package}.{module}")
         declared = dict(self._declared)
         if key not in declared:
             return self._all()

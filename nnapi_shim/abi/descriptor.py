@@ -46,7 +46,7 @@ def _quantization(fields: Any, scales: Array, of: TensorType) -> Quantization:
     if (axis := fields.axis) >= 0:
         if not is_symmetric or (of.dims or ())[axis : axis + 1] != (scales.size,):
             raise ModelError(f"is not symmetric with {scales.size} channels along axis {axis}")
-        return PerAxis(axis, tuple(scales.tolist()))
+        return PerAxis(axis, scales)
     limits = np.iinfo(of.dtype)
     if scales.size > 1 or not limits.min <= fields.zero_point <= limits.max:
         raise ModelError("needs one scale, and a zero point in its elements' range")

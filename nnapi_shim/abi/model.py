@@ -1,7 +1,7 @@
 """Builds a source graph from the Model calls. A call that raises has changed nothing."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -20,6 +20,7 @@ from nnapi_shim.graph.limits import MAX_NESTING, MAX_OPERANDS, MAX_OPERATIONS, c
 from nnapi_shim.graph.tensor import SMALL_BYTES
 from nnapi_shim.graph.verify import sort_nodes, verify
 from nnapi_shim.ops import Operator
+from nnapi_shim.ops.schema.binding import signature
 from nnapi_shim.ops.schema.operand_types import code_of
 
 _Node = Node[Operator | None]  # An OEM operation has no `op`.
@@ -66,6 +67,7 @@ class ModelBuilder:
         self._oem_codes: dict[int, int] = {}  # By operand.
         self._called: dict[object, Model] = {}  # By graph.
         self._uncopied: list[tuple[int, object, Any]] = []  # An operand, its data and the source.
+        self._operators: dict[Hashable, Operator] = {}  # By code and signature.
         self._inference = ShapeInference()
         self._inferred = 0  # How many of the operations it has seen.
 
@@ -124,10 +126,11 @@ class ModelBuilder:
         dims = operand.type.dims or ()
         if axis >= len(dims) or dims[axis] != count:
             raise _fault(operand, f"does not have {count} channels along axis {axis}")
-        channels = PerAxis(axis, tuple(ffi.unpack(scales, count)) if count else ())
-        if not 0 < channels.array.min(initial=1) <= channels.array.max(initial=1) < math.inf:
+        channels = PerAxis(axis, np.frombuffer(ffi.buffer(scales, 4 * count), np.float32))
+        if not 0 < channels.scales.min(initial=1) <= channels.scales.max(initial=1) < math.inf:
             raise _fault(operand, "has a channel scale that is not a positive number")
-        self.operands[index] = replace(operand, type=replace(operand.type, quantization=channels))
+        type = replace(operand.type, quantization=channels)
+        self.operands[index] = Tensor(type, operand.data, operand.name, operand.omitted)
 
     def describe(self, index: int, descriptor: Any) -> None:
         operand = self._operand(index)
@@ -225,8 +228,13 @@ class ModelBuilder:
             return Node(None, *operands, origin)
         for index in self._oem_codes.keys() & {*inputs, *outputs}:
             raise ModelError(f"{origin}: operand {index} has an OEM type")
+        key = code, signature(*operands)
+        if known := self._operators.get(key):
+            return Node(known, *operands, origin)
         extended, lenient = code >= EXTENSION_BASE, _native.setting_lenient()
-        return ops.bind(operation, *operands, extended=extended, lenient=lenient, origin=origin)
+        node = ops.bind(operation, *operands, extended=extended, lenient=lenient, origin=origin)
+        self._operators[key] = node.op
+        return node
 
     def _final_node(self, operation: _Operation) -> _Node:
         """An operand may get its value or its scales after an operation has named it."""

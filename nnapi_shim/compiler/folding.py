@@ -1,14 +1,16 @@
 """Constant folding by the reference, within a budget of memory."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 
 from nnapi_shim import ops
 from nnapi_shim._enums import OperationCode
-from nnapi_shim.graph import Array, Element, Node, Tensor
+from nnapi_shim.graph import Array, Element, Graph, Node, Tensor
 from nnapi_shim.graph.tensor import SMALL_BYTES, defer
 from nnapi_shim.numerics.quantization import converted
 from nnapi_shim.ops import Operator
+from nnapi_shim.ops.schema.evaluation import Inferred
 from nnapi_shim.ops.schema.operand_types import undeclared
 
 # Results may take this many times the bytes of the constants that they come from.
@@ -24,6 +26,9 @@ class Folder:
     """Keeps one budget for a model and those that it calls, so that a chain cannot grow forever."""
 
     def __init__(self) -> None:
+        # What one compilation has worked out, for the layers that repeat it.
+        self.inferred: Inferred = {}
+        self.bodies: dict[Hashable, Graph[Operator]] = {}
         self._bytes_left = _MIN_MODEL_BUDGET
         # By the id of their data. Holding the tensors keeps those ids from being reused.
         self._counted: dict[int, Tensor] = {}

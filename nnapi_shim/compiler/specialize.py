@@ -1,24 +1,21 @@
 """Specialises a source graph to its inputs: infers every shape and folds what is constant."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 from nnapi_shim import ops
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.folding import Folder
-from nnapi_shim.graph import ExecutionError, Graph, ModelError, Node, Tensor
+from nnapi_shim.graph import Element, ExecutionError, Graph, ModelError, Node, Tensor
 from nnapi_shim.graph.limits import check_result
 from nnapi_shim.graph.rewrite import remove_dead_nodes
 from nnapi_shim.ops import Call, Operator
 from nnapi_shim.ops.defs.control import check_condition, loop_state, subgraph
+from nnapi_shim.ops.schema.binding import signature
 from nnapi_shim.ops.schema.evaluation import with_output_shapes
 
 # A computed parameter is a few sizes or flags. Anything larger is data, and makes a poor key.
 _KEY_ELEMENTS = 32
-
-# Every layer of a network calls the same body with the same shapes. A folder is one compilation's.
-_bodies: WeakKeyDictionary[Folder, dict[Hashable, Graph[Operator]]] = WeakKeyDictionary()
 
 
 class DataDependentError(Exception):
@@ -114,7 +111,7 @@ def specialize_node(
     for position, _ in node.op.parameters:
         if not (inputs[position].is_constant or inputs[position].omitted):
             raise DataDependentError(node.origin)
-    node = ops.infer(node, inputs)
+    node = ops.infer(node, inputs, folder.inferred)
     with_models = _CALLERS.get(node.op.code)
     return node if with_models is None else with_models(Call(node), folder)
 
@@ -158,11 +155,39 @@ def _specialize_while(call: Call, folder: Folder) -> Node[Operator]:
     return with_output_shapes(call, shapes)
 
 
+def _body(source: Graph[Operator], arguments: Sequence[Tensor], folder: Folder) -> Graph[Operator]:
+    key = source, signature(arguments, ())
+    if key not in folder.bodies:
+        folder.bodies[key] = specialize(source, arguments, folder)
+    return folder.bodies[key]
+
+
+def _is_vector(x: Tensor) -> bool:
+    return x.element is Element.FLOAT32 and x.rank == 1 and x.size > 1
+
+
+def _only_applies(body: Graph[Operator], constants: Iterable[Tensor]) -> bool:
+    """Whether these inputs are just added to or multiplied by what varies, so that none folds."""
+    fixed = set(constants)
+    for node in body.nodes:
+        if fixed.isdisjoint(node.inputs):
+            continue
+        if node.op.code == OperationCode.RESHAPE:
+            fixed.add(node.output)
+        elif node.op.code not in (OperationCode.ADD, OperationCode.MUL) or all(
+            x.is_constant or x in fixed for x in node.inputs
+        ):
+            return False
+    return fixed.isdisjoint(body.outputs)
+
+
 def _specialize_composite(call: Call, folder: Folder) -> Node[Operator]:
+    """Layers that differ only in vectors, such as a norm's gain, share one body that takes any."""
     source, arguments = subgraph(call, "body"), call.arguments
-    key = source, *(t if t.is_constant else (t.type, t.omitted) for t in arguments)
-    known = _bodies.setdefault(folder, {})
-    body = known[key] = known.get(key) or specialize(source, arguments, folder)
+    constants = {k: x for k, x in zip(source.inputs, arguments, strict=True) if x.is_constant}
+    if constants and all(map(_is_vector, constants.values())) and _only_applies(source, constants):
+        arguments = [Tensor(x.type) if x.is_constant else x for x in arguments]
+    body = _body(source, arguments, folder)
     shapes = [tensor.shape for tensor in body.outputs]
     return with_output_shapes(_with_models(call, {"body": body}), shapes)
 

@@ -109,7 +109,8 @@ def _operand_type(type: TensorType) -> client.OperandType:
     plain = client.OperandType(code_of(type), sizes, type.scale, type.zero_point)
     if type.per_axis is None:
         return plain
-    return replace(plain, channel_scales=type.per_axis.scales, channel_axis=type.per_axis.axis)
+    scales = tuple(type.per_axis.scales.tolist())
+    return replace(plain, channel_scales=scales, channel_axis=type.per_axis.axis)
 
 
 def load(paths: Sequence[str], own: Sequence[Device]) -> list[Device]:

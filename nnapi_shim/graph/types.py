@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from nnapi_shim import _native
 from nnapi_shim._record import Record
@@ -58,19 +58,21 @@ class PerTensor(NamedTuple):
     zero_point: int = 0
 
 
-class PerAxis(Record):
-    """A scale for each index of an axis."""
+class PerAxis:
+    """A scale for each index of an axis. A model may have a million, so they stay an array."""
 
-    axis: int
-    scales: tuple[float, ...]
+    def __init__(self, axis: int, scales: ArrayLike) -> None:
+        self.axis, self._bytes = axis, np.asarray(scales, np.float32).tobytes()
+        self.scales: Array = np.frombuffer(self._bytes, np.float32)
 
-    def __post_init__(self) -> None:
-        self.array: Array = np.fromiter(self.scales, np.float32, len(self.scales))
-        self.array.flags.writeable = False
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PerAxis) and (self.axis, self._bytes) == (other.axis, other._bytes)
 
     def __hash__(self) -> int:
-        """There may be thousands of scales, and a few tell layers apart."""
-        return hash(self.scales[:4])
+        return hash(self._bytes)
+
+    def __repr__(self) -> str:
+        return f"PerAxis({self.axis}, {_native.digest(self._bytes).hex()})"
 
 
 class PerBlock(Record, eq=False):
@@ -123,6 +125,9 @@ class TensorType(Record):
     @property
     def per_axis(self) -> PerAxis | None:
         return self.quantization if isinstance(self.quantization, PerAxis) else None
+
+    def __hash__(self) -> int:
+        return hash((self.element, self.dims, self.quantization))
 
     def with_shape(self, dims: Shape | None) -> TensorType:
         if dims == self.dims:

@@ -28,8 +28,8 @@ MAX_SCALE_RATIO = 2.0**56
 def scales(of: TensorType) -> Array:
     """The float32 scale, or the scales shaped to broadcast against the tensor."""
     match of.quantization:
-        case PerAxis(axis) as channels:
-            return channels.array.reshape(-1, *[1] * (len(of.shape) - 1 - axis))
+        case PerAxis(axis=axis, scales=each):
+            return each.reshape(-1, *[1] * (len(of.shape) - 1 - axis))
         case PerBlock(size, each):
             return each.astype(np.float32).repeat(size, -1)[..., : of.shape[-1]]
     return np.array(of.scale, np.float32)

@@ -27,6 +27,7 @@ from nnapi_shim.primitives.storage import Reshape
 
 # No spelling comes near these, and they keep the search short.
 _MAX_NODES, _MAX_TERMS = 64, 4
+_TOTALS = Reduce(ReduceFunction.MEAN), Reduce(ReduceFunction.SUM)
 _ROOTS = {UnaryFunction.RSQRT: -0.5, UnaryFunction.SQRT: 0.5}
 
 
@@ -53,16 +54,20 @@ def _sum(*polynomials: _Polynomial) -> _Polynomial:
     for polynomial in polynomials:
         for powers, coefficient in polynomial.items():
             total[powers] = total.get(powers, 0) + coefficient
-    return {powers: coefficient for powers, coefficient in total.items() if coefficient.any()}
+    return {
+        powers: coefficient
+        for powers, coefficient in total.items()
+        if np.count_nonzero(coefficient)
+    }
 
 
 def _product(a: _Polynomial, b: _Polynomial) -> _Polynomial:
     pairs = itertools.product(a.items(), b.items())
-    return _sum(*({_Powers(*map(int.__add__, p, q)): c * d} for (p, c), (q, d) in pairs))
+    return _sum(*[{_Powers(*map(int.__add__, p, q)): c * d} for (p, c), (q, d) in pairs])
 
 
 def _difference(a: _Polynomial, b: _Polynomial) -> _Polynomial:
-    return _sum(a, _product(b, {_CONSTANT: _MINUS_ONE}))
+    return _sum(a, {powers: -coefficient for powers, coefficient in b.items()})
 
 
 def _equal(a: _Polynomial, b: _Polynomial) -> bool:
@@ -71,8 +76,7 @@ def _equal(a: _Polynomial, b: _Polynomial) -> bool:
 
 def _is_row_total(node: Node[Primitive]) -> bool:
     """Whether it gives the float sum or mean of each row."""
-    totals = Reduce(ReduceFunction.MEAN), Reduce(ReduceFunction.SUM)
-    if not isinstance(node.op, Reduce) or node.op not in totals or not node.output.type.is_float:
+    if not isinstance(node.op, Reduce) or node.op not in _TOTALS or not node.output.type.is_float:
         return False
     _, length, inner = node.inputs[0].shape
     return length > 1 and inner == 1

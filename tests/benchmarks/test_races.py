@@ -4,7 +4,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from benchmarks import decoding, openvino, race
+from benchmarks import decoding, openvino, race, start
 from benchmarks.report import publish
 from nnapi_shim.toolkit import samples
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
@@ -41,6 +41,15 @@ def test_decoding_is_raced_with_the_cache_half_full(folder, capsys, monkeypatch)
     monkeypatch.setattr(decoding, "BEYOND_CACHES", 1 << 20)
     decoding.main([str(folder / "llm.tflite"), "--threads", "1", "2", *QUICK])
     assert [row[:4] for row in rows(capsys)] == [["`llm`", "16", n, "0"] for n in "12"]
+
+
+@pytest.mark.slow
+def test_starts_and_resizes_are_timed(folder, capsys, monkeypatch):
+    monkeypatch.setattr(race, "benchmark_models", list)
+    monkeypatch.setattr(start, "RESIZABLE", ["cnn"])
+    start.main(["--only", "cnn", "--starts", "1"])
+    [name, *figures], [_, resize] = rows(capsys)
+    assert (name, len(figures)) == ("`cnn`", 5) and min(map(float, [*figures, resize])) > 0
 
 
 def test_a_token_reads_each_weight_once_and_no_table():

@@ -1,8 +1,7 @@
-import hashlib
-
 import numpy as np
 import pytest
 
+from nnapi_shim import _native
 from nnapi_shim.graph import Element, PerTensor, Tensor, TensorType, derive
 from nnapi_shim.graph.constant import Stored
 
@@ -22,8 +21,8 @@ def _count_calls():
 
 
 def test_a_constant_is_hashed_once_whatever_shape_it_is_given(monkeypatch):
-    hashed, sha256 = [], hashlib.sha256
-    monkeypatch.setattr(hashlib, "sha256", lambda data: hashed.append(len(data)) or sha256(data))
+    hashed, digest = [], _native.digest
+    monkeypatch.setattr(_native, "digest", lambda data: hashed.append(len(data)) or digest(data))
     x = stored(np.arange(4096, dtype=np.float32))
     matrix = x.with_type(x.type.with_shape((64, 64)))
     assert x.data_key == matrix.data_key

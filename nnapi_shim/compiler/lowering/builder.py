@@ -75,6 +75,7 @@ class Builder:
         self.nodes: list[Node[Primitive]] = []
         self.origin = Origin()
         self.subgraph = subgraph  # Lowers a model that an operation calls.
+        self.bodies: dict[Graph[Operator], Graph[Primitive]] = {}  # Of composites, as lowered.
 
     @property
     def source(self) -> Call:

@@ -38,7 +38,10 @@ def _attributes(text: bytes) -> dict[str, object]:
 @lowers(OperationCode.COMPOSITE)
 def _composite(b: Builder, call: Call) -> Sequence[Tensor]:
     name, attributes = bytes(call.name).decode(errors="replace"), bytes(call.attributes)
+    source = subgraph(call, "body")
     # The body is optimised where it is inlined, together with what surrounds it.
-    body = b.subgraph(subgraph(call, "body"), optimized=False)
+    body = b.bodies.get(source) or b.subgraph(source, optimized=False)
+    if not body.has(If | While | Composite):  # Inlining renews tensors, but not a nested graph's.
+        b.bodies[source] = body
     op = Composite(name, _attributes(attributes), body)
     return b.add_many(op, call.arguments, [t.type for t in call.results])

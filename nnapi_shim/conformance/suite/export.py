@@ -39,7 +39,7 @@ def to_case(name: str, steps: Sequence[Step], shown: Collection[Tensor] = ()) ->
 
 
 def operand_type(of: TensorType) -> OperandType:
-    channels = (of.per_axis.scales, of.per_axis.axis) if of.per_axis else (None, 0)
+    channels = (tuple(of.per_axis.scales.tolist()), of.per_axis.axis) if of.per_axis else (None, 0)
     return OperandType(code_of(of), of.dims or (), of.scale, of.zero_point, *channels)
 
 

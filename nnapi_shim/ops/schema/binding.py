@@ -1,6 +1,6 @@
 """Matches a caller's operands to an entry of the table: the checks of Model_addOperation."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -41,7 +41,16 @@ def bind(
     return _with_data_slots(call)
 
 
-@lru_cache(maxsize=256)  # A model repeats a few signatures.
+def signature(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Hashable:
+    """All that a check or a shape rule can learn of operands, so that layers are worked out once.
+
+    Constants and models count by their identity, which a front end gives to equal parameters.
+    """
+    seen = [x if x.is_constant or x.omitted or x.subgraph else x.type for x in (*inputs, *outputs)]
+    return len(inputs), *seen
+
+
+@lru_cache(maxsize=256)  # A model repeats a few combinations.
 def _nearest(
     entry: Op, inputs: _Codes, outputs: _Codes, extended: bool, lenient: bool
 ) -> tuple[Operator, list[tuple[int, str]]]:

@@ -1,6 +1,6 @@
 """Applies an entry's shape rule and its reference to a node."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -8,34 +8,50 @@ import numpy as np
 from nnapi_shim.graph import Node, Shape, Tensor
 from nnapi_shim.graph.limits import MAX_TEMPORARY_BYTES, check_result
 from nnapi_shim.numerics.quantization import store
-from nnapi_shim.ops.schema.binding import check_ranks
+from nnapi_shim.ops.schema.binding import check_ranks, signature
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.operand_types import is_scalar
 from nnapi_shim.ops.schema.table import Operator
+
+Inferred = dict[Hashable, Node[Operator]]  # By operator and signature.
 
 # A front end asks for the shapes, and the compiler then needs the same ones.
 _latest: WeakKeyDictionary[Node[Operator], Node[Operator]] = WeakKeyDictionary()
 
 
-def infer(node: Node[Operator], inputs: Sequence[Tensor]) -> Node[Operator]:
+def infer(
+    node: Node[Operator], inputs: Sequence[Tensor], known: Inferred | None = None
+) -> Node[Operator]:
     """The node on new inputs, whose shapes and parameter values are known, with new outputs.
 
     The outputs have their shapes, unless those depend on data. Raises OperandError.
+    `known` spares the shape rule a node that is like an earlier one.
     """
     inputs = tuple(inputs)
     latest = _latest.get(node)
     if latest is not None and _are_alike(inputs, latest.inputs):
-        outputs = tuple([Tensor(y.type, None, y.name) for y in latest.outputs])
-        return Node(node.op, inputs, outputs, node.origin)
-    call = Call(node.reading(inputs))
-    _check_inputs(call)
+        return _like(latest, node, inputs)
     if node.op.entry.shape is None:
-        return call.node
-    shapes = node.op.entry.shape(call)
-    result = with_output_shapes(call, shapes if isinstance(shapes, list) else [shapes])
+        return _checked(node, inputs).node
+    known, key = {} if known is None else known, (node.op, signature(inputs, node.outputs))
+    if earlier := known.get(key):
+        result = _like(earlier, node, inputs)
+    else:
+        call = _checked(node, inputs)
+        shapes = node.op.entry.shape(call)
+        result = with_output_shapes(call, shapes if isinstance(shapes, list) else [shapes])
+        known[key] = result
     if not any(x.is_constant for x in set(inputs).difference(node.inputs)):  # They may be large.
         _latest[node] = result
     return result
+
+
+def _like(
+    earlier: Node[Operator], node: Node[Operator], inputs: tuple[Tensor, ...]
+) -> Node[Operator]:
+    pairs = zip(earlier.outputs, node.outputs, strict=True)
+    outputs = tuple([Tensor(found.type, None, own.name) for found, own in pairs])
+    return Node(node.op, inputs, outputs, node.origin)
 
 
 def _are_alike(inputs: Sequence[Tensor], others: Sequence[Tensor]) -> bool:
@@ -62,9 +78,9 @@ def with_output_shapes(call: Call, shapes: Sequence[Shape]) -> Node[Operator]:
     return Node(node.op, node.inputs, tuple(outputs), node.origin)
 
 
-def _check_inputs(call: Call) -> None:
+def _checked(node: Node[Operator], inputs: tuple[Tensor, ...]) -> Call:
+    call, op = Call(node.reading(inputs)), node.op
     check_ranks(call)
-    op, inputs = call.node.op, call.node.inputs
     for slot, tensor in zip(op.input_slots, inputs, strict=True):
         if tensor.omitted:
             call.require(slot.is_optional(op.extended), tensor, "may not be omitted")
@@ -76,6 +92,7 @@ def _check_inputs(call: Call) -> None:
         lowest = slot.minimum
         if lowest is not None and min(tensor.array.ravel().tolist(), default=lowest) < lowest:
             raise call.error(tensor, f"must be at least {lowest}")
+    return call
 
 
 def evaluate(node: Node[Operator]) -> tuple[Tensor, ...]:

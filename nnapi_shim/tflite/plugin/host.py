@@ -43,6 +43,7 @@ _HELD_TYPES = "bool complex64 float16 float32 int8 int16 int32 int64 uint8 uint1
 _PACKED_BITS = {"int2": 2, "int4": 4}
 _DTYPES = {name: np.dtype(name) for name in _HELD_TYPES.split()}
 _DTYPES |= dict.fromkeys(_PACKED_BITS, np.dtype("int8"))
+_VOID = np.dtype("void")
 _LIMITS = {
     "nodes": ffi.integer_const("SHIM_MAX_OPERATIONS"),
     "tensors": ffi.integer_const("SHIM_MAX_OPERANDS"),
@@ -381,12 +382,13 @@ def _tensor_key(tensor: Tensor, raw: Any) -> Hashable:
 
 
 def _read_tensor(raw: Any, index: int) -> Tensor:
-    type_name = _TYPE_NAME.get(raw.type, f"number {raw.type}")
-    tensor = Tensor(_DTYPES.get(type_name, np.dtype("void")), items(raw.dims), index=index)
-    signature = items(raw.dims_signature)
-    sizes = enumerate(zip(signature, tensor.shape, strict=False))
-    tensor.open_axes = tuple(axis for axis, pair in sizes if pair == (-1, 1))
-    tensor.usual_shape = tuple(max(n, 0) for n in signature or tensor.shape)
+    type_name = _TYPE_NAME.get(raw.type) or f"number {raw.type}"
+    tensor = Tensor(_DTYPES.get(type_name, _VOID), items(raw.dims), index=index)
+    tensor.usual_shape = signature = items(raw.dims_signature) or tensor.shape
+    if min(signature, default=0) < 0:
+        sizes = enumerate(zip(signature, tensor.shape, strict=False))
+        tensor.open_axes = tuple(axis for axis, pair in sizes if pair == (-1, 1))
+        tensor.usual_shape = tuple(max(n, 0) for n in signature)
     tensor.is_variable, tensor.is_sparse = raw.is_variable, bool(raw.sparsity)
     bits = tensor.packed_bits = _PACKED_BITS.get(type_name, 0)
     if raw.quantization_type == TfLiteQuantizationType.AFFINE and raw.quantization:
@@ -413,7 +415,7 @@ def _read_tensor(raw: Any, index: int) -> Tensor:
         tensor.defect = "is quantised by blocks or along several axes"
     elif raw.sparsity and not tensor.is_constant:
         tensor.defect = "is sparse but not constant"
-    elif any(size < 0 for size in tensor.shape):
+    elif min(tensor.shape, default=0) < 0:
         tensor.defect = "has a negative size"
     return tensor
 
