@@ -4,5 +4,7 @@ project(dense LANGUAGES C)
 
 find_package(nnapi_shim 0.1 REQUIRED)
 
-add_executable(dense dense.c)
-target_link_libraries(dense PRIVATE nnapi_shim::neuralnetworks)
+foreach(example dense frames)
+  add_executable(${example} ${example}.c)
+  target_link_libraries(${example} PRIVATE nnapi_shim::neuralnetworks)
+endforeach()

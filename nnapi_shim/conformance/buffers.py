@@ -1,12 +1,15 @@
-"""The inputs and outputs of one execution: in the caller's memory, or in the device's."""
+"""The inputs and outputs of one execution: in the caller's memory, the device's, or shared."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy as np
 
 from nnapi_shim.client import Execution, Memory
 from nnapi_shim.conformance.builder import share
 from nnapi_shim.conformance.cases import Case, Operand
+from nnapi_shim.conformance.hardware_buffer import HardwareBuffer
 from nnapi_shim.conformance.judge import TrialError
 
 _GUARD = b"\xa5" * 64
@@ -64,3 +67,30 @@ class DeviceBuffers:
         host = share(decoy.library, bytes(decoy.buffer))
         self._outputs[index].copy_to(host)
         return host.buffer
+
+
+class HardwareBuffers:
+    def __init__(self, execution: Execution, case: Case) -> None:
+        library = execution.library
+        for index, operand in enumerate(case.inputs):
+            memory = HardwareBuffer(library, operand.data).memory if operand.data else None
+            execution.set_input(index, memory)
+        self._decoys = [_decoy(output) for output in case.outputs]
+        self._outputs = [HardwareBuffer(library, decoy) for decoy in self._decoys]
+        for index, output in enumerate(self._outputs):
+            execution.set_output(index, output.memory)
+
+    def reset(self) -> None:
+        for output, decoy in zip(self._outputs, self._decoys, strict=True):
+            output.write(decoy)
+
+    def read(self, index: int) -> memoryview:
+        return memoryview(self._outputs[index].read())
+
+
+# By the name that a mode gives.
+BUFFERS: dict[str, Callable[[Execution, Case], HostBuffers | DeviceBuffers | HardwareBuffers]] = {
+    "host": HostBuffers,
+    "device": DeviceBuffers,
+    "hardware": HardwareBuffers,
+}

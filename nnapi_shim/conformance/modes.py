@@ -69,7 +69,7 @@ def _signed(operand: Operand) -> Operand:
 class Mode:
     suits: Callable[[Case], bool]
     call: Literal["compute", "start", "burst", "fenced"] = "compute"
-    device_memory: bool = False
+    memory: Literal["host", "device", "hardware"] = "host"
     hide_output_shapes: bool = False
     signed: bool = False
     threads: int = 1
@@ -82,7 +82,8 @@ MODES = {
     "async": Mode(_is_valid, call="start"),
     "burst": Mode(_is_valid, call="burst"),
     "fenced": Mode(_has_no_empty_output, call="fenced"),
-    "device-memory": Mode(_has_no_empty_output, device_memory=True),
+    "device-memory": Mode(_has_no_empty_output, memory="device"),
+    "hardware-buffer": Mode(_has_no_empty_output, memory="hardware"),
     "dynamic-shape": Mode(
         _may_hide_output_shapes, hide_output_shapes=True, feature_level=FeatureLevelCode.LEVEL_3
     ),

@@ -22,7 +22,7 @@ from nnapi_shim.client import (
     NnapiError,
     ResultCode,
 )
-from nnapi_shim.conformance.buffers import DeviceBuffers, HostBuffers
+from nnapi_shim.conformance.buffers import BUFFERS, HostBuffers
 from nnapi_shim.conformance.builder import ModelBuilder
 from nnapi_shim.conformance.cases import Array, Case, Operand
 from nnapi_shim.conformance.judge import TrialError, judge
@@ -168,7 +168,7 @@ class _Run:
                     )
 
     def _execute(self, execution: Execution, times: int) -> None:
-        buffers = (DeviceBuffers if self.mode.device_memory else HostBuffers)(execution, self.case)
+        buffers = BUFFERS[self.mode.memory](execution, self.case)
         for _ in range(times):
             buffers.reset()
             self._compute(execution)

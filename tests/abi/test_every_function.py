@@ -95,12 +95,3 @@ def test_timing_is_refused_with_two_devices(api, name):
 def test_a_role_in_an_unfinished_compilation_is_bad_data(api, side):
     arguments = (api.open_description, api.open_compilation, 0, 1.0)
     api.refuses(ResultCode.BAD_DATA, f"MemoryDesc_add{side}Role", *arguments)
-
-
-def test_a_hardware_buffer_is_refused_with_the_reason(api):
-    memory = ffi.new("ANeuralNetworksMemory**")
-    buffer = ffi.cast("AHardwareBuffer*", memory)
-    code, [line] = api.call("Memory_createFromAHardwareBuffer", buffer, memory)
-    assert code != ResultCode.NO_ERROR
-    assert "Linux" in line
-    assert memory[0] == ffi.NULL

@@ -23,7 +23,7 @@ def test_each_mode_takes_the_cases_that_cts_gives_it(cases):
     assert {case.subject for case in cases} == {code for code in OperationCode if code < 1000}
     assert Counter(trial.mode for trial in trials(cases, MODES)) == {
         **dict.fromkeys(["sync", "async", "burst", "threads"], 9313),
-        **dict.fromkeys(["fenced", "device-memory"], 9068),
+        **dict.fromkeys(["fenced", "device-memory", "hardware-buffer"], 9068),
         "dynamic-shape": 8542,
         "coupling": 870,
         "validation": 56 + 5,

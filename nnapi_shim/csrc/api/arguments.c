@@ -81,6 +81,7 @@ static int bind(binding* bound, const void* data, size_t length,
   argument->memory = shim_retain(memory);
   execution->arguments[bound->position] = *argument;
   execution->set_count++;
+  execution->has_dma_buf |= memory != NULL && memory->is_dma_buf;
   if (!bound->is_output) {
     execution->inputs[bound->index] = (shim_value){argument->declared, data, argument->size};
   }

@@ -291,14 +291,36 @@ int shim_execution_check_memories(const ANeuralNetworksExecution* execution) {
   return SHIM_OK;
 }
 
-int shim_execution_run(ANeuralNetworksExecution* execution) {
-  execution->at_ns.dependencies_met = time_if_measured(execution);
-  SHIM_TRY(shim_execution_check_memories(execution));
+static int run(ANeuralNetworksExecution* execution) {
   SHIM_TRY(fetch_key_inputs(execution));
   SHIM_TRY(bind_plan(execution));
   SHIM_TRY(place_tensors(execution));
   execution->at_ns.on_device = time_if_measured(execution);
   return execution->bound->plan != NULL ? run_plan(execution) : run_in_python(execution);
+}
+
+static int run_with_dma_bufs(ANeuralNetworksExecution* execution) {
+  const ANeuralNetworksModel* model = execution->compilation->model;
+  uint32_t begun = 0;
+  int result = SHIM_OK;
+  while (result == SHIM_OK && begun < model->input_count + model->output_count) {
+    const ANeuralNetworksMemory* memory = execution->arguments[begun].memory;
+    if (memory != NULL) result = shim_memory_begin_access(memory, begun >= model->input_count);
+    if (result == SHIM_OK) begun++;
+  }
+  if (result == SHIM_OK) result = run(execution);
+  for (uint32_t i = 0; i < begun; i++) {
+    const ANeuralNetworksMemory* memory = execution->arguments[i].memory;
+    const int ended = memory ? shim_memory_end_access(memory, i >= model->input_count) : SHIM_OK;
+    if (result == SHIM_OK) result = ended;
+  }
+  return result;
+}
+
+int shim_execution_run(ANeuralNetworksExecution* execution) {
+  execution->at_ns.dependencies_met = time_if_measured(execution);
+  SHIM_TRY(shim_execution_check_memories(execution));
+  return execution->has_dma_buf ? run_with_dma_bufs(execution) : run(execution);
 }
 
 int shim_execution_end(ANeuralNetworksExecution* execution, int result) {

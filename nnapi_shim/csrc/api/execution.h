@@ -43,6 +43,7 @@ struct ANeuralNetworksExecution {
   shim_value* inputs;       // What the arguments say of the inputs, as the plan cache takes it.
   shim_cached_plan* bound;  // The plan that `buffers` were chosen for.
   void** buffers;           // For each argument, its own data or its staging.
+  bool has_dma_buf;
   void** on_gpu;            // For each argument, NULL or its address on the GPU.
   uintptr_t* input_bounds;  // Room to sort where the inputs start, and then where they end.
   int32_t extents[SHIM_MAX_EXTENTS];  // Of that plan.

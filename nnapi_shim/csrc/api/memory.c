@@ -1,9 +1,14 @@
 #include "nnapi_shim/csrc/api/memory.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/dma-buf.h>
+#include <linux/magic.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "nnapi_shim/csrc/api/memory_desc.h"
@@ -32,6 +37,24 @@ int shim_memory_use_on_gpu(const ANeuralNetworksMemory* memory, bool for_writing
   return SHIM_OK;
 }
 
+static int synchronize(const ANeuralNetworksMemory* memory, uint64_t phase, bool for_writing) {
+  if (!memory->is_dma_buf) return SHIM_OK;
+  struct dma_buf_sync request = {phase | (for_writing ? DMA_BUF_SYNC_RW : DMA_BUF_SYNC_READ)};
+  while (ioctl(memory->dma_buf, DMA_BUF_IOCTL_SYNC, &request) != 0) {
+    if (errno == EINTR || errno == EAGAIN) continue;
+    return SHIM_REFUSE(OP_FAILED, "cannot synchronise a dma-buf: %s", strerror(errno));
+  }
+  return SHIM_OK;
+}
+
+int shim_memory_begin_access(const ANeuralNetworksMemory* memory, bool for_writing) {
+  return synchronize(memory, DMA_BUF_SYNC_START, for_writing);
+}
+
+int shim_memory_end_access(const ANeuralNetworksMemory* memory, bool for_writing) {
+  return synchronize(memory, DMA_BUF_SYNC_END, for_writing);
+}
+
 static size_t past_page_start(uintptr_t position) { return position % sysconf(_SC_PAGESIZE); }
 
 static void clean_up(void* object) {
@@ -40,6 +63,7 @@ static void clean_up(void* object) {
     const size_t lead = past_page_start((uintptr_t)memory->data);
     munmap(memory->data - lead, lead + memory->size);
   }
+  if (memory->is_dma_buf) close(memory->dma_buf);
   shim_mirror_clear(&memory->mirror);
   shim_blob_release(memory->tensor);
   shim_release(memory->descriptor);
@@ -60,11 +84,18 @@ static int check_file(int fd, size_t size, size_t offset) {
                      size, offset, (size_t)file.st_size);
 }
 
-// The mapping outlives the caller's descriptor, so we keep none.
-int ANeuralNetworksMemory_createFromFd(size_t size, int protect, int fd, size_t offset,
-                                       ANeuralNetworksMemory** memory) {
-  SHIM_REQUIRE(memory);
-  *memory = NULL;
+// The mapping outlives the caller's descriptor, so only a dma-buf needs one of ours.
+static int keep_dma_buf(ANeuralNetworksMemory* memory, int fd) {
+  struct statfs system;
+  if (fstatfs(fd, &system) != 0 || system.f_type != DMA_BUF_MAGIC) return SHIM_OK;
+  memory->dma_buf = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+  memory->is_dma_buf = memory->dma_buf >= 0;
+  if (memory->is_dma_buf) return SHIM_OK;
+  return SHIM_REFUSE(OP_FAILED, "cannot duplicate descriptor %d: %s", fd, strerror(errno));
+}
+
+int shim_memory_map(size_t size, int protect, int fd, size_t offset,
+                    ANeuralNetworksMemory** memory) {
   SHIM_TRY(check_file(fd, size, offset));
   ANeuralNetworksMemory* created = shim_object_create(sizeof *created, clean_up);
   if (created == NULL) return ANEURALNETWORKS_OUT_OF_MEMORY;
@@ -83,8 +114,17 @@ int ANeuralNetworksMemory_createFromFd(size_t size, int protect, int fd, size_t 
   created->size = size;
   created->writable = protect & PROT_WRITE;
   created->initialized = true;
-  *memory = created;
-  return SHIM_OK;
+  const int result = keep_dma_buf(created, fd);
+  if (result == SHIM_OK) *memory = created;
+  if (result != SHIM_OK) shim_release(created);
+  return result;
+}
+
+int ANeuralNetworksMemory_createFromFd(size_t size, int protect, int fd, size_t offset,
+                                       ANeuralNetworksMemory** memory) {
+  SHIM_REQUIRE(memory);
+  *memory = NULL;
+  return shim_memory_map(size, protect, fd, offset, memory);
 }
 
 int ANeuralNetworksMemory_createFromDesc(const ANeuralNetworksMemoryDesc* desc,
@@ -112,15 +152,6 @@ int ANeuralNetworksMemory_createFromDesc(const ANeuralNetworksMemoryDesc* desc,
   return SHIM_OK;
 }
 
-int ANeuralNetworksMemory_createFromAHardwareBuffer(const AHardwareBuffer* ahwb,
-                                                    ANeuralNetworksMemory** memory) {
-  if (memory != NULL) *memory = NULL;
-  SHIM_REQUIRE(ahwb, memory);
-  return SHIM_REFUSE(OP_FAILED,
-                     "Linux has no AHardwareBuffer; give a memfd or a dma-buf to "
-                     "ANeuralNetworksMemory_createFromFd");
-}
-
 // Copying
 
 static int check_copy(const ANeuralNetworksMemory* src, const ANeuralNetworksMemory* dst) {
@@ -140,8 +171,14 @@ static int copy(const ANeuralNetworksMemory* src, const ANeuralNetworksMemory* d
   SHIM_TRY(check_copy(src, dst));
   SHIM_TRY(shim_memory_use(src, false));
   SHIM_TRY(shim_memory_use(dst, true));
-  memmove(dst->data, src->data, src->size);
-  return SHIM_OK;
+  SHIM_TRY(shim_memory_begin_access(src, false));
+  int result = shim_memory_begin_access(dst, true);
+  if (result == SHIM_OK) {
+    memmove(dst->data, src->data, src->size);
+    result = shim_memory_end_access(dst, true);
+  }
+  const int ended = shim_memory_end_access(src, false);
+  return result != SHIM_OK ? result : ended;
 }
 
 int ANeuralNetworksMemory_copy(const ANeuralNetworksMemory* src, const ANeuralNetworksMemory* dst) {

@@ -13,12 +13,23 @@ struct ANeuralNetworksMemory {
   char* data;
   size_t size;
   bool writable;
+  bool is_dma_buf;
+  int dma_buf;  // Our descriptor of it.
   // False from the creation of a tensor, or a failed write to it, until a write succeeds.
   _Atomic bool initialized;
   ANeuralNetworksMemoryDesc* descriptor;  // NULL for a file.
   shim_blob* tensor;
   shim_mirror mirror;  // Of a tensor.
 };
+
+// What ANeuralNetworksMemory_createFromFd does. Returns a ResultCode.
+int shim_memory_map(size_t size, int protect, int fd, size_t offset,
+                    ANeuralNetworksMemory** memory);
+
+// These bracket the CPU's use of a memory, so that it and a dma-buf's device see each other's
+// writes. They return a ResultCode.
+int shim_memory_begin_access(const ANeuralNetworksMemory* memory, bool for_writing);
+int shim_memory_end_access(const ANeuralNetworksMemory* memory, bool for_writing);
 
 // For a mapped file. Returns a ResultCode.
 int shim_memory_check_region(const ANeuralNetworksMemory* memory, size_t offset, size_t length);

@@ -107,6 +107,9 @@ int ANeuralNetworksModel_setOperandValueFromMemory(ANeuralNetworksModel* model, 
     return SHIM_REFUSE(BAD_DATA, "a memory made from a descriptor cannot hold operand %d", index);
   }
   SHIM_TRY(shim_memory_check_region(memory, offset, length));
+  // A constant does not change, so what the CPU sees of it now stays right.
+  SHIM_TRY(shim_memory_begin_access(memory, false));
+  SHIM_TRY(shim_memory_end_access(memory, false));
   shim_value_source* source = shim_allocate(sizeof *source);
   if (source == NULL) return ANEURALNETWORKS_OUT_OF_MEMORY;
   const int result =

@@ -11,9 +11,10 @@
 enum { SHIM_REFUSAL_SIZE = 1024 };
 
 // Opens a public function: names it in refusals, and refuses if any of these pointers is NULL.
-#define SHIM_REQUIRE(...)                                                        \
-  SHIM_TRY(shim_begin_call(__func__, #__VA_ARGS__, (const void*[]){__VA_ARGS__}, \
-                           sizeof((const void*[]){__VA_ARGS__}) / sizeof(void*)))
+#define SHIM_REQUIRE(...) SHIM_TRY(SHIM_BEGIN_CALL(__VA_ARGS__))
+#define SHIM_BEGIN_CALL(...)                                            \
+  shim_begin_call(__func__, #__VA_ARGS__, (const void*[]){__VA_ARGS__}, \
+                  sizeof((const void*[]){__VA_ARGS__}) / sizeof(void*))
 
 #define SHIM_REQUIRE_IF(condition, pointer) \
   do {                                      \

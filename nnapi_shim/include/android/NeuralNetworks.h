@@ -62,8 +62,7 @@ int ANeuralNetworksDevice_wait(const ANeuralNetworksDevice* device);
 int ANeuralNetworksMemory_createFromFd(size_t size, int protect, int fd, size_t offset,
                                        ANeuralNetworksMemory** memory);
 
-// Always fails: Linux has no AHardwareBuffer. Pass a dma-buf to ANeuralNetworksMemory_createFromFd.
-// Level 3.
+// The bytes of a buffer from AHardwareBuffer_allocate, which the caller may then release. Level 3.
 int ANeuralNetworksMemory_createFromAHardwareBuffer(const AHardwareBuffer* ahwb,
                                                     ANeuralNetworksMemory** memory);
 

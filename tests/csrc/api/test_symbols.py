@@ -17,17 +17,22 @@ def exported():
     return dict(re.findall(r"(\w+)@@(\w+)", read_elf("--dyn-syms")))
 
 
+def declared(prefix):
+    headers = (nnapi_shim.include_dir() / "android").glob("*.h")
+    declaration = re.compile(rf"^\w+ ({prefix}\w+)\(", re.MULTILINE)
+    return {name for header in headers for name in declaration.findall(header.read_text())}
+
+
 def test_it_exports_the_headers_functions_and_one_private_symbol():
-    headers = (nnapi_shim.include_dir() / "android").glob("NeuralNetworks*.h")
-    declaration = re.compile(r"^\w+ (ANeuralNetworks\w+)\(", re.MULTILINE)
-    declared = {name for header in headers for name in declaration.findall(header.read_text())}
-    assert len(declared) == 75
-    assert exported().keys() == declared | {"nnapi_shim_private"}
+    nnapi = declared("ANeuralNetworks")
+    assert len(nnapi) == 75
+    assert exported().keys() == nnapi | declared("AHardwareBuffer") | {"nnapi_shim_private"}
 
 
 def test_symbols_have_androids_versions():
     functions = json.loads(shared("nnapi/abi.json").read_text())["functions"]
     versions = {function["name"]: function["symbol_version"] for function in functions}
+    versions |= dict.fromkeys(declared("AHardwareBuffer"), "LIBNATIVEWINDOW")
     assert exported() == versions | {"nnapi_shim_private": "NNAPI_SHIM_PRIVATE"}
 
 
