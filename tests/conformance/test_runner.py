@@ -87,6 +87,12 @@ def test_a_case_without_a_level_has_that_of_its_file(tmp_path, version, level):
     assert (outcome.verdict, outcome.reason) == (UNSUPPORTED, f"it needs feature level {level}")
 
 
+def test_a_library_without_hardware_buffers_is_unsupported(cases, tmp_path):
+    library = Library(wrapped_library(tmp_path))
+    (outcome,) = {run_trial(trial, library) for trial in trials(cases, ["hardware-buffer"])}
+    assert outcome.verdict is UNSUPPORTED and "has no hardware buffers" in outcome.reason
+
+
 def test_what_a_device_declines_is_unsupported(cases, tmp_path):
     declining = {"Model_getSupportedOperationsForDevices": "*supportedOps = false; return 0;"}
     outcome = outcomes(cases, wrapped_library(tmp_path, **declining), "shim-cpu")["floor"]
