@@ -12,13 +12,22 @@ enum { Q, K, V, MASKS, KEY_COUNT = MASKS + NK_ATTENTION_MAX_MASKS, OUTPUT, SCRAT
 enum { BLOCK = NK_ATTENTION_BLOCK };
 
 // A mask this low hides a key, which then need not be read: to have any weight, its score would
-// have to pass 5e7, where a float32 cannot tell e^4 from 1. A mask of -1e4 proves nothing, so its
+// have to pass 5e7, where a float32 cannot tell e^4 from 1. Adding -1e4 proves nothing, so such
 // keys are scored.
 #define HIDING -1e8f
-// A row whose largest score is this low sees no key. Its hidden keys count, so none is skipped.
-#define BLIND (HIDING / 4)
 // A mask this high may cancel one that hides.
 #define LIFTING (-HIDING / 8)
+
+// The last mask hides with a milder fill too, since that is then the score, whatever the key.
+NK_INLINE float hiding_level(const nk_attention_params* p, int64_t m) {
+  const float fill = m >= 0 && m == p->mask_count - 1 ? p->masks[m].fill : 0;
+  return fill > HIDING && fill * p->beta <= -256 ? fill : HIDING;
+}
+
+// A row whose largest score is this low sees no key. Its hidden keys count, so none is skipped.
+NK_INLINE float blind_level(const nk_attention_params* p) {
+  return hiding_level(p, p->mask_count - 1) / 4;
+}
 
 typedef nk_attention_offsets offsets;
 typedef float v4 __attribute__((vector_size(16)));
@@ -117,6 +126,7 @@ typedef struct {
 static survey survey_masks(const block* b) {
   survey found = {0};
   for (int m = 0; m < b->p->mask_count; m++) {
+    const float level = hiding_level(b->p, m);
     vi bits = {0}, hides = vi_splat(-1);
     for (int64_t row = 0; row < b->row_count; row++) {
       if (repeats_mask_row(b, m, row)) continue;
@@ -125,13 +135,13 @@ static survey survey_masks(const block* b) {
       NK_EACH_VECTOR(0, b->keys, {
         __builtin_prefetch(mask + BLOCK + i, 0, 2);  // There are too many rows for the hardware.
         const vf x = vf_read(mask + i, n);
-        bits |= (vi)x, hides &= vf_first(x, n, HIDING) <= HIDING;
+        bits |= (vi)x, hides &= vf_first(x, n, level) <= level;
       });
       if (row == 0 && !vi_all(hides) && !vi_all((vf)bits == 0.0f)) break;
     }
     found.applies[m] = !vi_all((vf)bits == 0.0f);
     const float fill = b->p->masks[m].fill;  // A mild one may uncover what an earlier mask hid.
-    found.hidden = vi_all(hides) || (found.hidden && (fill == 0 || fill <= HIDING));
+    found.hidden = vi_all(hides) || (found.hidden && (fill == 0 || fill <= level));
   }
   if (found.hidden && b->p->mask_count > 1) found.hidden = !any_mask_lifts(b);
   return found;

@@ -226,7 +226,7 @@ static bool merge_row(const nk_attention_params* p, void* const* args, int64_t h
   }
   const float share = 1 / total;
   for (int64_t i = 0; i < depth; i++) output[i * p->output_stride] = sums[i] * share;
-  return largest > BLIND;
+  return largest > blind_level(p);
 }
 
 NK_KERNEL(attention_merge_f32, nk_attention_params) {

@@ -278,7 +278,7 @@ static void attend_band(const nk_attention_params* p, void* const* args, int64_t
 
   for (tile* t = tiles; t < end; t++) {
     vi sees = vi_splat(-1);
-    for (int v = 0; v < t->vectors; v++) sees &= t->largest[v] > BLIND;
+    for (int v = 0; v < t->vectors; v++) sees &= t->largest[v] > blind_level(p);
     if (!vi_all(sees)) attend(p, args, t, 1, false);
     for (int lane = 0; lane < t->vectors * NK_LANES; lane += 4) {
       float* to[4];

@@ -26,7 +26,7 @@ from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.attention import Attention, Mask
 from nnapi_shim.primitives.convolution import MatMul, has_weights
-from nnapi_shim.primitives.elementwise import Binary, Select, Unary
+from nnapi_shim.primitives.elementwise import Binary, Cast, Select, Unary
 from nnapi_shim.primitives.movement import Concat
 from nnapi_shim.primitives.padding import FillPadding
 from nnapi_shim.primitives.reduction import Softmax
@@ -145,11 +145,19 @@ class _Finder:
         """x, and then each earlier place of it."""
         while x:
             yield x
-            x = (
-                _before(x, self.producers[x.tensor], scales, skips)
-                if x.tensor in self.producers
-                else None
-            )
+            node = self.producers.get(x.tensor)
+            x = node and (_before(x, node, scales, skips) or self._before_cast(x, node))
+
+    def _before_cast(self, x: _Operand, node: Node[Any]) -> _Operand | None:
+        """Converters cast booleans to floats to move them, and compare the result with 0."""
+        if node.op != Binary(BinaryFunction.NOT_EQUAL) or _number(node.inputs[1]) != 0:
+            return None
+        *_, floats = self._sources(x.at(node, node.inputs[0], x.view), scales=False)
+        cast = self.producers.get(floats.tensor)
+        if cast is None or not isinstance(cast.op, Cast) or cast.output.dtype != np.float32:
+            return None
+        (source,) = cast.inputs
+        return floats.at(cast, source, floats.view) if source.dtype == np.bool_ else None
 
     def _targets(self, x: _Operand) -> Iterator[_Operand]:
         """x, and then each later place that all of it is moved to."""

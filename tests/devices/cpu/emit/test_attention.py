@@ -1,5 +1,7 @@
 """The kernels for few queries and for many. tests/kernels_c/test_registry.py walks their sizes."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -61,8 +63,10 @@ def test_a_window_of_keys_and_a_row_that_sees_none(queries, fill, is_boolean):
 
 
 @both_kernels
-@pytest.mark.parametrize("is_boolean", [False, True])
-@pytest.mark.parametrize("fill", [-np.inf, LOWEST, -1e9])
+@pytest.mark.parametrize(
+    ("fill", "is_boolean"),
+    [*itertools.product([-np.inf, LOWEST, -1e9], [False, True]), (-1e4, True)],
+)
 def test_hidden_blocks_are_not_read(queries, fill, is_boolean):
     g, blocks = GraphBuilder(), np.arange(5 * BLOCK) // BLOCK
     q, k, v = operands(g, queries, blocks.size)
@@ -81,6 +85,15 @@ def test_a_score_can_outweigh_a_mild_mask(queries):
     g.feeds[q].array[..., 0], g.feeds[k].array[:, -1, 0] = 1, 2e4
     (y,) = check(g, attend(g, q, k, v, hiding(g, np.arange(2 * BLOCK) < 9, -1e4)))
     np.testing.assert_array_equal(y[:, 0], g.feeds[v].array[:, -1])
+
+
+@both_kernels
+@pytest.mark.parametrize("score", [-60, -298, -400])
+def test_a_mild_fill_counts_beside_scores_as_low(queries, score):
+    g, seen = GraphBuilder(), np.arange(2 * BLOCK) < 9
+    q, k, v = operands(g, queries, seen.size)
+    g.feeds[q].array[..., 0], g.feeds[k].array[..., 0] = 1, score
+    check(g, attend(g, q, k, v, hiding(g, seen, -300.0, is_boolean=True)), atol=5e-5)
 
 
 @both_kernels
