@@ -15,12 +15,11 @@ class Signature:
     """`prefill_N` or `decode`. One buffer is a cache's input and output, so it is not copied."""
 
     def __init__(self, model: CompiledModel, key: str, caches: dict) -> None:
-        self.model, self.key = model, key
-        self.shapes = {name: d["shape"] for name, d in model.get_input_tensor_details(key).items()}
-        self.width = self.shapes["tokens"][-1]
+        self.model, self.key, self.details = model, key, model.get_input_tensor_details(key)
+        self.width = self.details["tokens"]["shape"][-1]
         self.inputs = {
             name: caches.get(name) or model.create_input_buffer_by_name(key, name)
-            for name in self.shapes
+            for name in self.details
         }
         self.outputs = {
             name: caches.get(name) or model.create_output_buffer_by_name(key, name)
@@ -32,41 +31,51 @@ class Signature:
         positions = np.arange(start, start + self.width, dtype=np.int32)
         self.inputs["tokens"].write(np.int32([*tokens, *[0] * (self.width - len(tokens))]))
         self.inputs["input_pos"].write(positions)
-        if "mask" in self.inputs:
-            is_visible = np.arange(self.shapes["mask"][-1]) <= positions[:, None]
-            self.inputs["mask"].write(np.float32(np.where(is_visible, 0, -np.inf)))
+        if mask := self.details.get("mask"):
+            is_visible = np.arange(mask["shape"][-1]) <= positions[:, None]
+            added = np.float32(np.where(is_visible, 0, -np.inf))
+            self.inputs["mask"].write(is_visible if mask["dtype"] == "bool" else added)
         self.model.run_by_name(self.key, self.inputs, self.outputs)
 
 
-def generate(model: CompiledModel, prompt: list[int]) -> Iterator[int]:
-    """The likeliest token each time, until the cache is full."""
-    caches = {}
-    for name, detail in model.get_input_tensor_details("decode").items():
-        if name.startswith("kv_cache"):
+class LanguageModel:
+    """The signatures of a model, over one cache of `length` positions."""
+
+    def __init__(self, model: CompiledModel) -> None:
+        details, caches = model.get_input_tensor_details("decode"), {}
+        for name in filter(lambda name: name.startswith("kv_cache"), details):
             caches[name] = model.create_input_buffer_by_name("decode", name)
-            caches[name].write(np.zeros(detail["shape"], detail["dtype"]))
-    decode = Signature(model, "decode", caches)
-    shapes = decode.shapes
-    length = shapes["mask"][-1] if "mask" in shapes else shapes["kv_cache_k_0"][1]
-    if not 0 < len(prompt) <= length:
-        raise SystemExit(f"the prompt has {len(prompt)} tokens; the model takes 1 to {length}")
+            caches[name].write(np.zeros(details[name]["shape"], details[name]["dtype"]))
+        # Every layout that transposes the cache has a mask input.
+        name, axis = ("mask", -1) if "mask" in details else ("kv_cache_k_0", 1)
+        self.length = details[name]["shape"][axis]
+        self.vocabulary = model.get_output_tensor_details("decode")["logits"]["shape"][-1]
+        keys = [key for key in model.get_signature_list() if key.startswith("prefill")]
+        self._decode, *others = (Signature(model, key, caches) for key in ("decode", *keys))
+        self._steps = sorted([self._decode, *others], key=lambda step: step.width)
 
-    # Prefill gives no logits, so the prompt's last token is left to decode.
-    *known, token = prompt
-    keys = [key for key in model.get_signature_list() if key.startswith("prefill")]
-    steps = sorted([decode, *(Signature(model, k, caches) for k in keys)], key=lambda s: s.width)
-    done = 0
-    while done < len(known):
-        fitting = [step for step in steps if done + step.width <= length]
-        step = next((s for s in fitting if done + s.width >= len(known)), fitting[-1])
-        step.run(known[done : done + step.width], done)
-        done += step.width
+    def prefill(self, tokens: Sequence[int]) -> None:
+        """Fills the cache from its start, in as few runs as will fit."""
+        done = 0
+        while done < len(tokens):
+            fitting = [step for step in self._steps if done + step.width <= self.length]
+            step = next((s for s in fitting if done + s.width >= len(tokens)), fitting[-1])
+            step.run(tokens[done : done + step.width], done)
+            done += step.width
 
-    vocabulary = model.get_output_tensor_details("decode")["logits"]["shape"][-1]
-    for position in range(len(known), length):
-        decode.run([token], position)
-        token = int(decode.outputs["logits"].read(vocabulary, np.float32).argmax())
-        yield token
+    def decode(self, token: int, position: int) -> np.ndarray:
+        """The logits of the next token."""
+        self._decode.run([token], position)
+        return self._decode.outputs["logits"].read(self.vocabulary, np.float32)
+
+    def generate(self, prompt: Sequence[int]) -> Iterator[int]:
+        """The likeliest token each time, until the cache is full."""
+        if not 0 < len(prompt) <= self.length:
+            raise SystemExit(f"the prompt has {len(prompt)} tokens, not 1 to {self.length}")
+        *known, token = prompt  # Prefill gives no logits, so the last token is left to decode.
+        self.prefill(known)
+        for position in range(len(known), self.length):
+            yield (token := int(self.decode(token, position).argmax()))
 
 
 def main() -> None:
@@ -84,9 +93,9 @@ def main() -> None:
     ends = {token for token, added in tokenizer.added_tokens.items() if added.special}
 
     environment = nnapi_shim.litert_environment(num_threads=arguments.threads)
-    model = CompiledModel.from_file(arguments.model, environment=environment)
+    model = LanguageModel(CompiledModel.from_file(arguments.model, environment=environment))
     stream = tokenizer.decode_stream()  # A character may take several tokens.
-    for token in islice(generate(model, tokenizer.encode(text).ids), arguments.tokens):
+    for token in islice(model.generate(tokenizer.encode(text).ids), arguments.tokens):
         if token in ends:
             break
         print(stream.step(token) or "", end="", flush=True)

@@ -79,13 +79,18 @@ def test_an_lstm_carries_its_state_along_a_stream(tmp_path):
     assert float(differences["with a reset before each frame"]) > 1e-2
 
 
-def greedy_tokens(content, prompt):
+def greedy_tokens(content, prompt, length):
     """One token at a time in stock LiteRT, until the cache is full."""
     decode = Interpreter(model_content=content).get_signature_runner("decode")
     details = decode.get_input_details()
     state = {name: np.zeros(d["shape"], "f") for name, d in details.items() if "cache" in name}
     tokens = list(prompt)
-    for position in range(state["kv_cache_k_0"].shape[1]):
+    for position in range(length):
+        if mask := details.get("mask"):
+            seen = np.reshape(np.arange(length) <= position, mask["shape"])
+            state["mask"] = (
+                seen if mask["dtype"] is np.bool_ else np.float32(np.where(seen, 0, -1e9))
+            )
         state = decode(
             tokens=np.int32([[tokens[position]]]), input_pos=np.int32([position]), **state
         )
@@ -94,20 +99,19 @@ def greedy_tokens(content, prompt):
     return tokens[len(prompt) :]
 
 
-@pytest.mark.parametrize(("count", "has_mask_input"), [(1, False), (12, True), (28, False)])
-def test_chat_generates_what_litert_would(count, has_mask_input, tmp_path):
-    tokenizers = pytest.importorskip("tokenizers")
-    words = {f"w{number}": number for number in range(llm.VOCABULARY)}
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(words, "w0"))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+@pytest.mark.parametrize(
+    ("count", "layout"),
+    [(28, "default"), (1, "transposed"), (12, "export_hf"), (9, "export_hf_composites")],
+)
+def test_chat_generates_what_litert_would(count, layout, tmp_path):
     files = tmp_path / "llm.tflite", tmp_path / "tokenizer.json"
-    files[0].write_bytes(llm.language_model(length=30, has_mask_input=has_mask_input))
-    tokenizer.save(str(files[1]))
+    files[0].write_bytes(content := llm.language_model(length=30, layout=layout))
+    llm.save_tokenizer(files[1])
 
     prompt = range(5, 5 + count)
     command = sys.executable, ROOT / "examples/chat.py", *files, " ".join(f"w{n}" for n in prompt)
     environment = os.environ | {"NNAPI_SHIM_LOG": "info"}
     result = subprocess.run(command, env=environment, text=True, capture_output=True)
     assert "nodes delegated" in result.stderr and "stays with the host" not in result.stderr
-    expected = greedy_tokens(llm.language_model(length=30), prompt)
+    expected = greedy_tokens(content, prompt, 30)
     assert result.stdout.split() == [f"w{n}" for n in expected], result.stderr
