@@ -3,7 +3,8 @@
 python -m benchmarks.decoding MODEL... --threads 1 2
 
 A token must read each weight, and the filled part of the cache, once. The last column is the share
-of this machine's measured bandwidth at which each side does that.
+of this machine's measured bandwidth at which each side does that. With --session, our side is
+nnapi_shim.Session instead.
 """
 
 import argparse
@@ -27,7 +28,7 @@ from nnapi_shim.toolkit.random_inputs import RandomInputs
 from nnapi_shim.toolkit.sources import open_source
 from nnapi_shim.toolkit.timing import cpu_name, race
 
-DECODE = "decode"
+DECODE, CACHE = "decode", "kv_cache"
 LOOK_UPS = ("EMBEDDING_LOOKUP", "GATHER", "GATHER_ND")
 BEYOND_CACHES = 1 << 29  # Bytes.
 
@@ -73,6 +74,13 @@ def decoder(
     return partial(model.run_by_index, number, list(buffers.values()), outputs)
 
 
+def session_decoder(path: Path, inputs: Mapping[str, Array], threads: int) -> Callable[[], object]:
+    pairs = {name: name for name in inputs if name.startswith(CACHE)}
+    session = nnapi_shim.Session(path, threads=threads, pairs=pairs)
+    session.run(inputs, DECODE)  # The caches keep these values.
+    return partial(session.run, {name: inputs[name] for name in inputs.keys() - pairs}, DECODE)
+
+
 def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -81,6 +89,7 @@ def main(words: list[str] | None = None) -> None:
     parser.add_argument("--threads", nargs="+", type=int, default=[1])
     parser.add_argument("--rounds", type=int, default=10)
     parser.add_argument("--seconds", type=float, default=0.3, help="the length of a block")
+    parser.add_argument("--session", action="store_true", help="run our side with no host")
     arguments = parser.parse_args(words)
 
     limits = {threads: bandwidth(threads) for threads in arguments.threads}
@@ -92,11 +101,17 @@ def main(words: list[str] | None = None) -> None:
         made_up = RandomInputs(content)
         names = [end.name for end in made_up.ends]
         inputs = dict(zip(names, made_up.draw(np.random.default_rng(0)), strict=True))
-        caches = sum(value.nbytes for name, value in inputs.items() if name.startswith("kv_cache"))
-        size = weight_bytes(content) + caches // 2
+        caches = sum(value.nbytes for name, value in inputs.items() if name.startswith(CACHE))
+        others = (
+            sum(value.nbytes for value in inputs.values()) - caches
+        )  # Such as cross-attention's.
+        size = weight_bytes(content) + caches // 2 + others
         for threads, limit in limits.items():
             with collect_reports() as reports:
-                ours = decoder(path, inputs, threads, nnapi_shim.litert_environment())
+                if arguments.session:
+                    ours = session_decoder(path, inputs, threads)
+                else:
+                    ours = decoder(path, inputs, threads, nnapi_shim.litert_environment())
             timed = race(ours, decoder(path, inputs, threads), arguments.rounds, arguments.seconds)
             sides = timed.our_seconds, timed.their_seconds
             cells = [

@@ -37,9 +37,10 @@ def test_the_modern_set_is_raced_and_published_by_signature(folder, capsys):
     assert all(f"| `{name}` |" in page for name in ("cnn", "llm:prefill_8", "llm:decode"))
 
 
-def test_decoding_is_raced_with_the_cache_half_full(folder, capsys, monkeypatch):
+@pytest.mark.parametrize("host", [[], ["--session"]])
+def test_decoding_is_raced_with_the_cache_half_full(host, folder, capsys, monkeypatch):
     monkeypatch.setattr(decoding, "BEYOND_CACHES", 1 << 20)
-    decoding.main([str(folder / "llm.tflite"), "--threads", "1", "2", *QUICK])
+    decoding.main([str(folder / "llm.tflite"), "--threads", "1", "2", *host, *QUICK])
     assert [row[:4] for row in rows(capsys)] == [["`llm`", "16", n, "0"] for n in "12"]
 
 
