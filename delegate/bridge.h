@@ -114,7 +114,8 @@ typedef struct {
   void* (*adopt)(void* claimant, TfLiteContext* context, const TfLiteIntArray* nodes,
                  delegate_failure* failure);
   // For the shapes that the inputs have now. The program lives until its `owner` is released.
-  const delegate_program* (*specialize)(void* partition, TfLiteContext* context,
+  // While the host has yet to prepare anything, it `is_early`, and gives only what is compiled.
+  const delegate_program* (*specialize)(void* partition, TfLiteContext* context, bool is_early,
                                         delegate_failure* failure);
   void (*release)(void* object);
 } delegate_callbacks;

@@ -3,7 +3,7 @@
 #define DELEGATE_CONSTANTS_H
 
 #include "delegate/snapshot.h"
-#include "nnapi_shim/csrc/api/stored_compilation.h"
+#include "nnapi_shim/csrc/bridge/stored_compilation.h"
 
 typedef struct {
   shim_spans places;

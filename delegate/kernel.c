@@ -56,31 +56,13 @@ static bool adopt(kernel* self, TfLiteContext* context, delegate_failure* failur
   return self->partition != NULL;
 }
 
-// There is no way to fail here, so a kernel that is NULL fails in prepare.
-static void* kernel_init(TfLiteContext* context, const char* buffer, size_t length) {
-  (void)length;
-  const TfLiteDelegateParams* params = (const void*)buffer;
-  delegate_failure failure = {.text = "out of memory"};
-  kernel* self = calloc(1, sizeof *self);
-  if (self != NULL) {
-    self->plugin = plugin_retain(params->delegate->data);
-    self->nodes = params->nodes;  // The host keeps them as the node's options.
-    self->variables_home = variables_home(context);
-    stored_model* model = plugin_claiming();
-    if (model != NULL) self->stored = stored_partition_of(model, self->nodes);
-    if (self->stored.notes != NULL || adopt(self, context, &failure)) return self;
-  }
-  kernel_free(context, self);
-  report_failure(context, &failure);
-  return NULL;
-}
-
-static delegate_program* compile(kernel* self, TfLiteContext* context, delegate_failure* failure) {
+static delegate_program* compile(kernel* self, TfLiteContext* context, bool is_early,
+                                 delegate_failure* failure) {
   if (self->partition == NULL && !adopt(self, context, failure)) return NULL;
   shim_python_visit visit;
   const delegate_callbacks* python = python_enter(&visit, failure);
   if (python == NULL) return NULL;
-  const delegate_program* made = python->specialize(self->partition, context, failure);
+  const delegate_program* made = python->specialize(self->partition, context, is_early, failure);
   delegate_program* program = made ? malloc(program_size(made)) : NULL;
   if (program != NULL) {
     memcpy(program, made, program_size(made));
@@ -92,25 +74,62 @@ static delegate_program* compile(kernel* self, TfLiteContext* context, delegate_
   return program;
 }
 
-static delegate_program* restore_or_compile(kernel* self, TfLiteContext* context,
+// A later process may run a signature that this one never prepares.
+static void store_early(kernel* self, TfLiteContext* context, delegate_failure* failure) {
+  if (self->stored.model == NULL || self->stored.model->is_in_memory) return;
+  delegate_program* program = compile(self, context, true, failure);
+  if (program == NULL) return;
+  stored_partition_add(&self->stored, program);
+  programs_add(&self->programs, program);
+}
+
+// There is no way to fail here, so a kernel that is NULL fails in prepare.
+static void* kernel_init(TfLiteContext* context, const char* buffer, size_t length) {
+  (void)length;
+  const TfLiteDelegateParams* params = (const void*)buffer;
+  delegate_failure failure = {.text = "out of memory"};
+  kernel* self = calloc(1, sizeof *self);
+  if (self != NULL) {
+    self->plugin = plugin_retain(params->delegate->data);
+    self->nodes = params->nodes;  // The host keeps them as the node's options.
+    self->variables_home = variables_home(context);
+    stored_model* model = plugin_claiming();
+    if (model != NULL) self->stored = stored_partition_of(model, params);
+    if (self->stored.notes != NULL) return self;
+    if (adopt(self, context, &failure)) {
+      store_early(self, context, &failure);
+      return self;
+    }
+  }
+  kernel_free(context, self);
+  report_failure(context, &failure);
+  return NULL;
+}
+
+static delegate_program* restore_or_compile(kernel* self, TfLiteContext* context, bool running,
                                             delegate_failure* failure) {
-  if (self->stored.model == NULL) return compile(self, context, failure);
-  delegate_program* program = stored_partition_find(&self->stored, context);
-  if (program != NULL || (program = compile(self, context, failure)) == NULL) return program;
+  const stored_partition* stored = &self->stored;
+  if (stored->model == NULL) return compile(self, context, false, failure);
+  delegate_program* program = stored_partition_find(stored, context);
+  if (program != NULL) return program;
+  if ((failure->can_wait = !running && stored_partition_can_wait(stored, context))) return NULL;
+  program = compile(self, context, false, failure);
   // Memory is shared only for a quick start, and should not grow with each later shape.
-  if (!(self->stored.model->is_in_memory && self->has_run))
-    stored_partition_add(&self->stored, program);
+  if (stored->model->is_in_memory && self->has_run) return program;
+  if (program != NULL) stored_partition_add(stored, program);
+  if (failure->can_wait) stored_partition_note_waiting(stored, context);
   return program;
 }
 
-static bool specialize(kernel* self, TfLiteContext* context, delegate_failure* failure) {
+static bool specialize(kernel* self, TfLiteContext* context, bool running,
+                       delegate_failure* failure) {
   runner_free(self->runner);
   self->runner = NULL;
   self->program = NULL;
 
   delegate_program* program = programs_find(&self->programs, context);
   if (program == NULL) {
-    if ((program = restore_or_compile(self, context, failure)) == NULL) return false;
+    if ((program = restore_or_compile(self, context, running, failure)) == NULL) return false;
     programs_add(&self->programs, program);
   }
   if (program->compilation != NULL) {
@@ -151,7 +170,7 @@ static bool shape_outputs(const delegate_program* program, TfLiteContext* contex
 static bool adapt(kernel* self, TfLiteContext* context, bool running, delegate_failure* failure) {
   if (self == NULL) return fail(failure, "this partition could not be created");
   const bool fits = self->program != NULL && program_fits(self->program, context);
-  return (fits || specialize(self, context, failure)) &&
+  return (fits || specialize(self, context, running, failure)) &&
          shape_outputs(self->program, context, running, failure);
 }
 

@@ -19,6 +19,7 @@ void digest_text(shim_digest* digest, const char* text) {
 
 // Tensors
 
+// The pointer is garbage if there is no quantisation.
 static void add_quantization(shim_digest* digest, const TfLiteTensor* tensor) {
   if (tensor->quantization_type == HOST_QUANTIZATION_AFFINE) {
     const TfLiteAffineQuantization* affine = tensor->quantization;
@@ -45,7 +46,7 @@ static void add_sparsity(shim_digest* digest, const TfLiteSparsity* sparsity) {
 static void add_tensor(shim_digest* digest, const TfLiteTensor* tensor,
                        const model_constants* constants) {
   ADD_NUMBERS(digest, tensor->type, tensor->allocation, tensor->is_variable,
-              tensor->quantization_type, tensor->quantization != NULL, tensor->sparsity != NULL,
+              tensor->quantization_type, tensor->sparsity != NULL,
               constants_number(constants, tensor));
   ADD_ARRAY(digest, tensor->dims);
   ADD_ARRAY(digest, tensor->dims_signature);

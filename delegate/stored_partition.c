@@ -12,10 +12,10 @@ typedef struct {
   // The delegate_program follows, without its pointers.
 } program_header;
 
-stored_partition stored_partition_of(stored_model* model, const TfLiteIntArray* nodes) {
-  stored_partition self = {stored_model_retain(model), model->subgraph, nodes, model->claim_id,
+stored_partition stored_partition_of(stored_model* model, const TfLiteDelegateParams* params) {
+  stored_partition self = {stored_model_retain(model), model->subgraph, params, model->claim_id,
                            model->is_warm ? model->claim.notes : NULL};
-  runtime->shim_digest_add(&self.id, nodes->data, nodes->size * sizeof(int32_t));
+  runtime->shim_digest_add(&self.id, params->nodes->data, params->nodes->size * sizeof(int32_t));
   return self;
 }
 
@@ -29,7 +29,7 @@ static bool store_compilation(const stored_partition* self, const delegate_progr
   const bool is_stored =
       inputs != NULL && program->ours != NULL &&
       constants_are_unchanged(&model->constants, &model->graphs->subgraphs[self->subgraph],
-                              self->nodes) &&
+                              self->params->nodes) &&
       runtime->shim_compilation_store(program->compilation, inputs, model->store,
                                       &model->constants.places, id);
   free(inputs);
@@ -93,4 +93,25 @@ delegate_program* stored_partition_find(const stored_partition* self,
     program = restore(model, runtime->shim_blob_data(found), context);
   }
   return program;
+}
+
+static shim_digest waiting_id(const stored_partition* self, const TfLiteContext* context) {
+  shim_digest id = self->id;
+  const TfLiteIntArray* inputs = self->params->inputs;
+  for (int32_t i = 0; i < inputs->size; i++) {
+    const TfLiteIntArray* dims =
+        inputs->data[i] < 0 ? NULL : context->tensors[inputs->data[i]].dims;
+    if (dims != NULL) runtime->shim_digest_add(&id, dims->data, dims->size * sizeof(int32_t));
+  }
+  runtime->shim_digest_add(&id, NULL, 0);  // Without inputs it would still be the programs' id.
+  return id;
+}
+
+void stored_partition_note_waiting(const stored_partition* self, const TfLiteContext* context) {
+  runtime->shim_store_put(self->model->store, waiting_id(self, context), NULL, 0);
+}
+
+bool stored_partition_can_wait(const stored_partition* self, const TfLiteContext* context) {
+  return !self->model->is_write_only &&
+         runtime->shim_store_find(self->model->store, waiting_id(self, context), NULL) != NULL;
 }

@@ -26,7 +26,7 @@ from nnapi_shim.tflite.plugin import host
 from nnapi_shim.tflite.plugin.claim import Claim
 from nnapi_shim.tflite.plugin.host_checks import check_shapes
 from nnapi_shim.tflite.plugin.partition import Partition, Setup
-from nnapi_shim.tflite.plugin.program import make_program
+from nnapi_shim.tflite.plugin.program import make_program, may_be_sizes
 from nnapi_shim.tflite.plugin.replay import is_lasting, read_notes, write_notes
 from nnapi_shim.tflite.plugin.variables import stored_tensors
 
@@ -180,7 +180,9 @@ class Kernel:
         self._first_shapes = self._shapes(context)
         self._model, self._subgraph_index = subgraph.model, subgraph.index
 
-    def specialize(self, context: Any) -> Any:
+    def specialize(self, context: Any, is_early: bool) -> Any:
+        if is_early and not self._is_ready:
+            raise _CanWaitError("the host has yet to prepare it")
         try:
             partition = self._resized(self._shapes(context))
             prepared = host.prepared_values(context, partition.inputs)
@@ -194,6 +196,15 @@ class Kernel:
         program.host_is_python = self._plugin.host_is_python
         program.owner = _hand_over((program, partition.compilation))
         return program
+
+    @property
+    def _is_ready(self) -> bool:
+        """Whether it is compiled for the file's shapes, and no prepared input could tell more."""
+        partition = self._partition
+        takes_sizes = any(map(may_be_sizes, partition.inputs)) and any(
+            map(may_be_sizes, self._passed_on)
+        )
+        return partition.is_compiled_for(self._first_shapes) and not takes_sizes
 
     def _resized(self, shapes: dict[Tensor, Shape]) -> Partition:
         partition = self._partition
@@ -249,8 +260,8 @@ def _adopt(claimant: Any, context: Any, nodes: Any) -> Any:
     return _hand_over(ffi.from_handle(claimant).adopt(context, host.items(nodes)))
 
 
-def _specialize(kernel: Any, context: Any) -> Any:
-    return ffi.from_handle(kernel).specialize(context)
+def _specialize(kernel: Any, context: Any, is_early: bool) -> Any:
+    return ffi.from_handle(kernel).specialize(context, is_early)
 
 
 def _describe(error: Exception) -> str:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.shared import ROOT
 
-LAYERS = ["kernels_c", "base", "cuda", "runtime", "python", "bridge", "api"]
+LAYERS = ["kernels_c", "base", "cuda", "runtime", "python", "cache", "bridge", "api"]
 CSRC = ROOT / "nnapi_shim/csrc"
 
 

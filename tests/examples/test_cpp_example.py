@@ -30,3 +30,10 @@ def test_it_delegates_whole_models_and_agrees_with_the_host(tmp_path):
         assert "nodes delegated" in result.stderr and "stays with the host" not in result.stderr
         figures = dict(line.split(": ") for line in result.stdout.splitlines())
         assert float(figures["difference"]) < 1e-4 * float(figures["largest"])
+
+    settings = {"NNAPI_SHIM_CACHE_DIR": str(tmp_path / "cache")}
+    for python in ("", "/nowhere"):  # Once the cache is warm, none is needed.
+        again = run(
+            tmp_path / "run_model", tmp_path / "model.tflite", NNAPI_SHIM_PYTHON=python, **settings
+        )
+        assert (again.returncode, again.stdout) == (0, result.stdout), again.stderr

@@ -1,4 +1,4 @@
-#include "nnapi_shim/csrc/api/stored_compilation.h"
+#include "nnapi_shim/csrc/bridge/stored_compilation.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -6,11 +6,11 @@
 #include <android/NeuralNetworks.h>
 
 #include "kernels_c/kernel.h"
-#include "nnapi_shim/csrc/api/stored_compilation.h"
 #include "nnapi_shim/csrc/base/log.h"
 #include "nnapi_shim/csrc/base/settings.h"
 #include "nnapi_shim/csrc/base/thread.h"
 #include "nnapi_shim/csrc/bridge/client_calls.h"
+#include "nnapi_shim/csrc/bridge/stored_compilation.h"
 #include "nnapi_shim/csrc/cuda/gpu.h"
 #include "nnapi_shim/csrc/python/entry.h"
 #include "nnapi_shim/csrc/python/exit.h"

@@ -70,6 +70,9 @@ class Partition:
             return target.is_ours and target.device_name == GPU
         return any(choices.get(node.index, ON_CPU).device == GPU for node in self.nodes)
 
+    def is_compiled_for(self, shapes: dict[Tensor, Shape]) -> bool:
+        return self.compilation is not None and shapes == self._shapes
+
     def leave_gpu(self) -> None:
         self.setup, self.compilation = replace(self.setup, choices={}), None
 

@@ -62,6 +62,10 @@ def make_program(
     return program
 
 
+def may_be_sizes(tensor: Tensor) -> bool:
+    return tensor.dtype in ("int32", "int64") and tensor.rank <= 1
+
+
 def _foresee(
     translation: Translation,
     shapes: dict[Tensor, Shape | None],
@@ -72,7 +76,7 @@ def _foresee(
 
     Completes the outputs' `shapes`, and returns the values of inputs and outputs that took part.
     """
-    sizes = [t for t in passed_on if t.dtype in ("int32", "int64") and t.rank <= 1]
+    sizes = list(filter(may_be_sizes, passed_on))
     has_source = prepared or any(node.name in _SIZE_QUERIES for node in translation.nodes)
     if not ((sizes and has_source) or (prepared and None in shapes.values())):
         return {}

@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from ai_edge_litert.compiled_model import CompiledModel
 
+import nnapi_shim
 from nnapi_shim.toolkit import samples
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 from nnapi_shim.toolkit.writer import TensorSpec
@@ -16,6 +18,7 @@ from tests.support.caching import open_cached, python_calls, stored_bytes
 from tests.support.hosts import BLAS_SETTINGS
 from tests.support.llm import language_model
 from tests.support.tflite import (
+    COMPOSITE,
     HOSTS,
     GraphWriter,
     constant,
@@ -39,7 +42,7 @@ def two_partitions(matrix=None):
     matrix = matrix or weights((WIDTH, WIDTH))
     x = graph.add("FULLY_CONNECTED", [*graph.inputs, matrix, None], rows())
     y = graph.add("FULLY_CONNECTED", [keep_on_host(graph, x, rows()), matrix, None], rows())
-    return write_model(graph.returning(y))
+    return write_model(graph.returning(y), signatures={"main": 0})
 
 
 def answer(interpreter, batch=-1):
@@ -103,7 +106,7 @@ def test_a_stored_plan_serves_the_other_sizes_within_its_bounds(tmp_path):
     assert (calls, found) == (set(), fresh_answer(content, 51))
 
 
-def test_python_finds_the_bodies_of_composites_after_a_warm_claim(tmp_path):
+def test_a_signature_is_stored_before_it_is_used(tmp_path):
     content = language_model(layers=1)
     open_cached(content, tmp_path)
 
@@ -113,10 +116,54 @@ def test_python_finds_the_bodies_of_composites_after_a_warm_claim(tmp_path):
         return {name: y.tobytes() for name, y in runner(**feed).items()}
 
     expected = logits(open_delegated(content, cache_dir="")[0])
-    for needed in ({"__init__", "specialize"}, set()):
+    with python_calls() as calls:
+        assert logits(open_cached(content, tmp_path)) == expected
+    assert not calls
+
+
+def test_python_finds_the_body_of_a_composite_after_a_warm_claim(tmp_path):
+    body = subgraphs.function([rows(), rows()], lambda g, a, b: [g.add("SUB", [b, a], rows())])
+    main = GraphWriter([rows(), rows()])
+    options = {
+        "name": "test.sub",
+        "decomposition_subgraph_index": 1,
+        "composite_attributes": [0, 0, 1],
+    }
+    y = main.add(COMPOSITE, main.inputs, rows(), **options)
+    for order in (1, -1):
+        body.inputs = body.inputs[::order]
+        content = write_model(main.returning(y), body)
+        open_cached(content, tmp_path)
         with python_calls() as calls:
-            assert logits(open_cached(content, tmp_path)) == expected
-        assert calls == needed
+            found = answer(open_cached(content, tmp_path), 300)
+        assert calls == {"__init__", "specialize"}
+        assert found == answer(open_plain(content, Kernels.REFERENCE), 300)
+
+
+def test_placeholder_sizes_that_cannot_run_need_no_python_until_they_are_run(tmp_path):
+    image, deep = (tensor((1, 1, 1, n), signature=(1, -1, -1, n)) for n in (1, 4))
+    content = write_model(one_op("SPACE_TO_DEPTH", [image], deep, block_size=2))
+    open_cached(content, tmp_path)
+    with python_calls() as calls:
+        interpreter = open_cached(content, tmp_path)
+    assert not calls
+    with pytest.raises(RuntimeError, match="yet to be resized"):
+        interpreter.invoke()
+    assert run(interpreter, [np.ones((1, 2, 2, 1), np.float32)])[0].tolist() == [[[[1] * 4]]]
+
+
+def test_a_compiled_model_starts_warm(tmp_path):
+    content, results = two_partitions(), []
+    for _ in range(2):
+        with python_calls() as calls:
+            environment = nnapi_shim.litert_environment(cache_dir=tmp_path)
+            model = CompiledModel.from_buffer(content, environment=environment)
+            [x], [y] = model.create_input_buffers(0), model.create_output_buffers(0)
+            x.write(np.ones(WIDTH, np.float32))
+            model.run_by_index(0, [x], [y])
+        results.append((bool(calls), y.read(WIDTH, np.float32).tobytes()))
+    expected = run(open_cached(content, ""), [np.ones((1, WIDTH), np.float32)])[0].tobytes()
+    assert results == [(True, expected), (False, expected)]
 
 
 def quantized_add(scale=0.5, zero_point=0, activation="NONE", addend=1):

@@ -1,4 +1,5 @@
 // A compilation's plan for some shapes, put into a store and made to run again without Python.
+// The API layer implements it.
 #ifndef SHIM_STORED_COMPILATION_H
 #define SHIM_STORED_COMPILATION_H
 
