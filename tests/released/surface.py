@@ -30,7 +30,7 @@ def symbols():
 
 
 def variables():
-    names = re.findall(rb"\0(NNAPI_SHIM_[A-Z]+)(?=\0)", nnapi_shim.library_path().read_bytes())
+    names = re.findall(rb"\0(NNAPI_SHIM_[A-Z_]+)(?=\0)", nnapi_shim.library_path().read_bytes())
     return (f"variable {name.decode()}" for name in names if name != b"NNAPI_SHIM_PRIVATE")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Annotated, get_args
+from typing import Annotated, Any, get_args
 
 from nnapi_shim._enums import PreferenceCode, PriorityCode
 
@@ -52,7 +52,7 @@ class Options:
     accelerator_name: Annotated[str, str] = ""
     allow_dynamic_dimensions: Annotated[bool | None, _FLAG] = None
     allow_fp16: Annotated[bool, _FLAG] = False
-    cache_dir: Annotated[str | None, str] = None  # Unless it is given, NNAPI_SHIM_CACHE_DIR.
+    cache_dir: Annotated[str | None, str] = ""  # None leaves it to NNAPI_SHIM_CACHE_DIR.
     disallow_nnapi_cpu: Annotated[bool, _FLAG] = False
     execution_preference: Annotated[PreferenceCode | None, _PREFERENCE] = None
     execution_priority: Annotated[PriorityCode | None, _code(PriorityCode)] = None
@@ -70,7 +70,7 @@ class Options:
 
 def parse_options(texts: Mapping[str, str]) -> Options:
     parsers = {name: get_args(hint)[1] for name, hint in Options.__annotations__.items()}
-    values = {}
+    values: dict[str, Any] = {"cache_dir": None}
     for name, text in texts.items():
         if name not in parsers:
             raise OptionError(f"unknown option {name!r}; the options are {', '.join(parsers)}")
