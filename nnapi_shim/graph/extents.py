@@ -7,6 +7,8 @@ from dataclasses import replace
 
 from nnapi_shim._record import Record
 
+COUNTED = -1  # In place of an input, for what an operation counts as it runs. `axis` numbers those.
+
 
 class Extent(Record):
     """`(n + offset) // divisor`, where n is the size of an axis of an input: one of `sizes`."""
@@ -17,20 +19,20 @@ class Extent(Record):
     offset: int = 0
     divisor: int = 1
 
+    def __post_init__(self) -> None:
+        self.low, self.bound = self.at(self.sizes[0]), self.at(self.sizes[-1])
+
     def __repr__(self) -> str:
-        n = f"n{self.input}.{self.axis}{f'{self.offset:+}' if self.offset else ''}"
+        n = f"count{self.axis}" if self.is_counted else f"n{self.input}.{self.axis}"
+        n += f"{self.offset:+}" if self.offset else ""
         return n if self.divisor == 1 else f"({n})/{self.divisor}"
+
+    @property
+    def is_counted(self) -> bool:
+        return self.input == COUNTED
 
     def at(self, n: int) -> int:
         return (n + self.offset) // self.divisor
-
-    @property
-    def low(self) -> int:
-        return self.at(self.sizes[0])
-
-    @property
-    def bound(self) -> int:
-        return self.at(self.sizes[-1])
 
     def plus(self, amount: int) -> Extent:
         return replace(self, offset=self.offset + amount * self.divisor)
@@ -71,7 +73,8 @@ def factors_of(*sizes: Size | Extent) -> tuple[Factor, ...]:
 
 
 def extents_of(*sizes: Size) -> list[Extent]:
-    return [factor for factor in factors_of(*sizes) if isinstance(factor, Extent)]
+    factors = (n for size in sizes if isinstance(size, Product) for n in size.factors)
+    return [factor for factor in factors if isinstance(factor, Extent)]
 
 
 def product(*sizes: Size | Extent) -> Size:
@@ -81,7 +84,10 @@ def product(*sizes: Size | Extent) -> Size:
 
 
 def bound_of(*sizes: Size | Extent) -> int:
-    return math.prod(n if isinstance(n, int) else n.bound for n in factors_of(*sizes))
+    return math.prod(
+        n if isinstance(n, int) else n.bound if isinstance(n, Extent) else bound_of(*n.factors)
+        for n in sizes
+    )
 
 
 def low_of(size: Size) -> int:

@@ -16,6 +16,8 @@ from nnapi_shim.plan.images import Pool, image, table
 from nnapi_shim.plan.instructions import Assembler, Instruction
 from nnapi_shim.plan.steps import (
     Branch,
+    Calls,
+    Guard,
     KernelCall,
     Repeat,
     Section,
@@ -126,11 +128,8 @@ class _Encoder:
     def _step(self, step: Step) -> dict[str, int]:
         assembler = Assembler(self._call)
         if isinstance(step, Tiles):
-            first, own = len(self._instructions), assembler.assemble(step.calls)
-            self._instructions += own
-            self._slot_count = max(self._slot_count, assembler.slot_count)
             kind = StepKind.COPY if step.copy else StepKind.TILES
-            return {"kind": kind, "first": first, "length": len(own), "count": step.tiles}
+            return {"kind": kind, "count": step.tiles} | self._assemble(step.calls, assembler)
         if isinstance(step, GpuGraph):
             from nnapi_shim.plan import gpu_encoding
 
@@ -139,12 +138,20 @@ class _Encoder:
             self._gpu_refs += step.refs
             return {"kind": StepKind.GPU, "first": first, "count": program}
         if isinstance(step, Repeat):
-            return {"kind": StepKind.REPEAT, "count": step.iterations}
+            if isinstance(count := step.iterations, int):
+                return {"kind": StepKind.REPEAT, "count": count}
+            return {"kind": StepKind.REPEAT} | self._assemble([Guard(count, [])], assembler)
         self._host_refs.append(step.condition)
         first = self._add_refs([step.condition], assembler)
         if isinstance(step, Branch):
             return {"kind": StepKind.IF, "first": first}
         return {"kind": StepKind.WHILE, "first": first, "count": step.is_timed}
+
+    def _assemble(self, calls: Calls, assembler: Assembler) -> dict[str, int]:
+        first, own = len(self._instructions), assembler.assemble(calls)
+        self._instructions += own
+        self._slot_count = max(self._slot_count, assembler.slot_count)
+        return {"first": first, "length": len(own)}
 
     def _call(self, call: KernelCall, assembler: Assembler) -> Instruction:
         kernel = (call.kernel, len(call.params))

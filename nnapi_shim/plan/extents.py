@@ -23,7 +23,7 @@ class Extents:
         self, sizes: Mapping[Tensor, Sizes], inputs: Sequence[Tensor], outputs: Sequence[Tensor]
     ) -> None:
         """`sizes` has every port that an extent decides, and whichever other tensors are known."""
-        self._sizes, self._inputs, self._outputs = sizes, inputs, outputs
+        self._sizes, self._inputs, self.outputs = sizes, inputs, outputs
         self._values: dict[Extent, Index] = {}
         self._buffer = Buffer(Space.EXTENTS, MAX_EXTENTS * _BYTES)
 
@@ -54,9 +54,12 @@ class Extents:
         ]
         outputs = [
             ((port, axis), 0 if k else scale_of(size), self._number(n))
-            for port, y in enumerate(self._outputs)
+            for port, y in enumerate(self.outputs)
             for axis, size in enumerate(self._sizes.get(y, ()))
             for k, n in enumerate(extents_of(size))
         ]
-        extents = [((n.input, n.axis), n.offset, n.divisor) for n in self._values]
+        extents = [
+            ((0, 0), n.bound, 0) if n.is_counted else ((n.input, n.axis), n.offset, n.divisor)
+            for n in self._values
+        ]
         return {"extent": extents, "open_input": inputs, "open_output": outputs}

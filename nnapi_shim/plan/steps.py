@@ -84,7 +84,7 @@ class Tiles(NamedTuple):
 
 class Repeat(NamedTuple):
     origin: Origin
-    iterations: int
+    iterations: Int
     body: Sequence[Step]  # Its references, but no range, may depend on ITERATION.
 
 

@@ -65,3 +65,16 @@ class ExtentValue(Primitive):
 
     def reference(self, node: Node[Primitive]) -> Array:
         return np.array(self.extent.bound)
+
+
+class SetExtent(Primitive):
+    """(int32 x) -> nothing of use. The first element of x is the extent for all later nodes."""
+
+    extent: Extent
+
+    def infer(self, inputs: Inputs, like: Types) -> Types:
+        expect(inputs[0], Element.INT32)
+        return [inputs[0].type]
+
+    def reference(self, node: Node[Primitive]) -> Array:
+        return node.inputs[0].array

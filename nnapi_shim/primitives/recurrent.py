@@ -12,6 +12,7 @@ import numpy as np
 
 from nnapi_shim._enums import RecurrentActivation
 from nnapi_shim.graph import Array, Element, Node, Tensor, TensorType
+from nnapi_shim.graph.extents import Extent
 from nnapi_shim.numerics import recurrence
 from nnapi_shim.numerics.integer_gates import Rescale
 from nnapi_shim.numerics.recurrence import (
@@ -91,6 +92,7 @@ class Rnn(Recurrence):
     """(sums, weights, output state [B, U]) -> (outputs, output state)."""
 
     activation: RecurrentActivation
+    steps: Extent | None = None  # If given, later steps are padding, and the walk leaves them out.
 
     def infer(self, inputs: Inputs, like: Types) -> Types:
         sums, weights, state = inputs
@@ -114,6 +116,7 @@ class Lstm(Recurrence):
 
     cell: FloatCell | FixedPointCell
     projection: Arithmetic
+    steps: Extent | None = None  # As in Rnn.
 
     def infer(self, inputs: Inputs, like: Types) -> Types:
         sums, weights, output, cell, peepholes, norms, norm_biases, projection, bias = inputs

@@ -10,11 +10,12 @@ from nnapi_shim.compiler.extents.buckets import (
     Narrowing,
     TooWideError,
     coarse_buckets,
+    only,
 )
 from nnapi_shim.compiler.extents.lowering import lower_bounded
 from nnapi_shim.compiler.options import Options
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.graph import Graph, Shape, Tensor
+from nnapi_shim.graph import Graph, Tensor
 from nnapi_shim.graph.extents import extents_of
 from nnapi_shim.ops import Operator
 from nnapi_shim.plan.algorithms import Algorithms
@@ -39,24 +40,30 @@ class BoundedPlanner:
 
     def plan_for(self, keys: Sequence[InputKey]) -> Plan | None:
         """None if these inputs need a plan of their own."""
-        shapes: list[Shape] = [key.shape or () for key in keys]
-        usual = (
-            own if key.value else usual
-            for key, own, usual in zip(keys, shapes, self._usual, strict=True)
-        )
+        shapes = [key.shape or () for key in keys]
+        usual = [
+            key.shape or () if key.value else each
+            for key, each in zip(keys, self._usual, strict=True)
+        ]
         buckets = tuple(map(coarse_buckets, self._graph.inputs, shapes, usual))
         while any(len(sizes) > 1 for axes in buckets for sizes in axes):
-            bounds = (tuple(sizes[-1] for sizes in axes) for axes in buckets)
-            at_bounds = (
-                k if k.shape is None else k._replace(shape=s)
-                for k, s in zip(keys, bounds, strict=True)
-            )
-            found = self._attempt(tuple(at_bounds), buckets)
+            found = self._attempt(tuple(map(_at_bounds, keys, buckets)), buckets)
             if isinstance(found, _Made):
                 fits = all(shapes[i][m] == shapes[j][n] for (i, m), (j, n) in found.equal_axes)
                 return found.plan if fits else None
-            buckets = found.apply(buckets, shapes)
+            wider, buckets = buckets, found.apply(buckets, shapes)
+            if buckets == wider:  # The objection is to a count.
+                break
         return None
+
+    def plan_for_counts(self, keys: tuple[InputKey, ...]) -> Plan | None:
+        """One for these very inputs, whose only extents are what its operations count."""
+        found = self._attempt(keys, tuple(tuple(map(only, key.shape or ())) for key in keys))
+        return found.plan if isinstance(found, _Made) else None
+
+
+def _at_bounds(key: InputKey, buckets: tuple[range, ...]) -> InputKey:
+    return key if key.shape is None else key._replace(shape=tuple(sizes[-1] for sizes in buckets))
 
 
 def _attempt(
@@ -74,7 +81,7 @@ def _attempt(
         return error.narrowing
     log_graph(canonical)
     algorithms = Algorithms(options.placement.algorithms)
-    extents = Extents(sizes, canonical.inputs, canonical.outputs)
+    extents = Extents(sizes, canonical.inputs, canonical.outputs[: len(graph.outputs)])
     steps = device.schedule(canonical, options.threads, algorithms, extents)
     equal_axes = [
         ((port, axis), (extent.input, extent.axis))

@@ -46,7 +46,6 @@ class Compilation:
                 self._split, device = Executor(shaped, for_parts, options), None
         self._planner = None if device is None else Planner(graph, device, options)
         self._device = device
-        self._bounded: BoundedPlanner | None = None
         self._usual_shapes = options.usual_shapes or [x.type.dims for x in graph.inputs]
         # The inputs whose values `plan_for` reads.
         self.key_inputs = () if self._planner is None else self._planner.key_inputs
@@ -65,16 +64,12 @@ class Compilation:
 
     def shared_plan_for(self, inputs: Sequence[Tensor]) -> Plan | None:
         """Likewise, but one for a range of shapes where that can be. Only C can run it."""
-        planner, usual = self._planner, self._usual_shapes
-        if planner is None or not isinstance(self._device, CpuDevice):
+        if self._planner is None or not isinstance(self._device, CpuDevice):
             return self.plan_for(inputs)
-        if all(x.omitted or x.shape == shape for x, shape in zip(inputs, usual, strict=True)):
-            return self.plan_for(inputs)
-        if self._bounded is None:
-            from nnapi_shim.runtime.bounded import BoundedPlanner  # Most models start without it.
-
-            self._bounded = BoundedPlanner(self._graph, self._device, self._options)
-        return self._bounded.plan_for(planner.keys_of(inputs)) or self.plan_for(inputs)
+        keys = self._planner.keys_of(inputs)
+        is_usual = all(k.shape in (None, s) for k, s in zip(keys, self._usual_shapes, strict=True))
+        plan = (None if is_usual else self._bounded.plan_for(keys)) or self.plan_for(inputs)
+        return plan or self._bounded.plan_for_counts(keys)
 
     def describe(self, inputs: Sequence[Tensor]) -> dict[str, object] | None:
         """What became of the model for these shapes, if they are enough to make a plan."""
@@ -101,6 +96,13 @@ class Compilation:
             if error.is_final or not self._options.may_fall_back:
                 raise
             _native.log(LogLevel.INFO, f"{error}; falling back to the CPU")
+
+    @cached_property
+    def _bounded(self) -> "BoundedPlanner":
+        from nnapi_shim.runtime.bounded import BoundedPlanner  # Most models start without it.
+
+        assert isinstance(self._device, CpuDevice)
+        return BoundedPlanner(self._graph, self._device, self._options)
 
     @cached_property
     def _executor(self) -> Executor:

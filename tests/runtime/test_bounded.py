@@ -1,5 +1,7 @@
 """Which shapes share a plan. tests/fuzz/extents.py judges the results of many more graphs."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
@@ -10,7 +12,7 @@ from nnapi_shim.compiler.extents.buckets import coarse_buckets, fine
 from nnapi_shim.compiler.extents.lowering import lower_bounded
 from nnapi_shim.devices import REFERENCE
 from nnapi_shim.graph import Tensor
-from nnapi_shim.ops.schema.slots import F32, I32
+from nnapi_shim.ops.schema.slots import BOOL8, F32, I32
 from nnapi_shim.primitives.attention import Attention
 from nnapi_shim.primitives.padding import FillPadding
 from nnapi_shim.tflite.library.private import expect_shapes
@@ -66,9 +68,9 @@ def sentences(*shapes):
         yield [rng.integers(0, 50, shape, np.int32), mask.astype(np.int32)]
 
 
-def test_an_encoder_has_a_plan_for_each_octave_of_lengths(plannings):
-    check(encoder(), sentences(*((1, n) for n in (5, 8, 7, 33, 64, 47, 6, 9, 16))))
-    assert plannings == [(1, 5), (1, 33), (1, 9)]
+def test_an_encoder_has_a_plan_for_each_bucket_of_lengths(plannings):
+    check(encoder(), sentences(*((1, n) for n in (5, 16, 7, 33, 64, 17, 65, 128, 97))))
+    assert plannings == [(1, 5), (1, 33), (1, 65)]
 
 
 def test_padding_between_rows_is_kept_small(plannings):
@@ -121,7 +123,7 @@ def convolution(shape, stride):
 
 
 def test_a_stride_has_a_plan_for_each_remainder_that_pads_differently(plannings):
-    check(convolution((1, OPEN, 5, 4), 2), noise(*((1, n, 5, 4) for n in (40, 41, 50, 63, 34))))
+    check(convolution((1, OPEN, 5, 4), 2), noise(*((1, n, 5, 4) for n in (40, 41, 50, 63, 18))))
     assert plannings == [(1, 40, 5, 4), (1, 41, 5, 4)]
 
 
@@ -139,20 +141,87 @@ def test_the_usual_size_has_a_plan_to_itself(plannings):
     assert [shape[0] for shape in plannings] == [11, 12, 13]
 
 
-def test_a_size_that_is_computed_on_is_planned_for_each_value(plannings):
+def test_a_size_may_be_data_and_an_output(plannings):
     g = Sequences()
     x = g.open_input(F32, (1, OPEN, 2))
     graph = g.graph(g.op("MUL", x, g.op("CAST", g.size(x, 1), out=F32), 0), g.size(x, 1))
     check(graph, noise((1, 20, 2), (1, 21, 2)))
+    assert len(plannings) == 1
+
+
+def test_a_size_that_cannot_be_followed_is_planned_for_each_value(plannings):
+    g = Sequences()
+    check(g.graph(g.op("REVERSE", g.open_input(F32, (1, OPEN)), [1])), noise((1, 20), (1, 21)))
     assert len(plannings) == 2
 
 
+def test_a_walk_through_time_ends_with_the_sequence(plannings):
+    g = Sequences()
+    graph = g.graph(g.recurrence(g.open_input(F32, (1, OPEN, g.width)), time_major=False))
+    check(graph, noise(*((1, n, g.width) for n in (5, 6, 16, 11))))
+    assert len(plannings) == 1
+
+
+@pytest.fixture
+def never_steered(monkeypatch):
+    """Fails an execution that C hands to Python."""
+    run = runtime.Compilation.run
+
+    def only_reference(self, *arguments):
+        assert self._planner is None
+        return run(self, *arguments)
+
+    monkeypatch.setattr(runtime.Compilation, "run", only_reference)
+
+
+def test_layers_behind_a_mask_run_from_c(never_steered):
+    g = Sequences()
+    x, scores = g.open_input(F32, (40, g.width)), g.open_input(F32, (40,))
+    places = g.where(g.op("GREATER", scores, np.zeros(1, np.float32), out=BOOL8))
+    y = g.link_dense(g.op("GATHER_ND", x, places))
+    [[rows]] = noise((40, g.width))
+    feeds = ([rows, np.float32(np.arange(40)[::-1] < count)] for count in (7, 0, 40, 1))
+    check(g.graph(y, g.op("CAST", places, out=I32), g.op("REDUCE_SUM", y, [0], False)), feeds)
+
+
+def test_a_detector_that_filters_and_suppresses_runs_from_c(never_steered):
+    g = Sequences()
+    boxes, scores = g.open_input(F32, (30, 4)), g.open_input(F32, (30,))
+    places = g.where(g.op("GREATER", scores, np.float32([0.5]), out=BOOL8))
+    likely = g.op("GATHER_ND", boxes, places)
+    indices, count = g.suppress(likely, g.op("GATHER_ND", scores, places))
+    [[corners], [chances]] = noise((30, 4), (30,))
+    feeds = ([corners, chances * factor] for factor in (1, 0, 9, 0.6))
+    check(g.graph(g.op("GATHER", likely, 0, indices), count), feeds)
+
+
+def test_an_output_that_a_count_sizes_needs_room_for_that_count_only():
+    g = Sequences()
+    places = g.where(g.open_input(BOOL8, (100,)))
+    compilation, room = (
+        client.Compilation(to_model(g.graph(places))),
+        guarded(np.zeros(3, np.int64)),
+    )
+
+    def run(count):
+        execution = client.Execution(compilation)
+        execution.set_input(0, np.arange(100) >= 100 - count)
+        execution.set_output(0, room.data)
+        with suppress(client.NnapiError):
+            execution.compute()
+        return execution.output_shape(0), room.tolist()
+
+    assert run(3) == ((3, 1), [97, 98, 99])
+    assert run(4) == ((4, 1), [97, 98, 99])
+
+
 @pytest.mark.parametrize("usual", [OPEN, 1, 24, 32, 33])
-def test_buckets_do_not_overlap(usual):
-    declared = Tensor(tensor_type(F32, (OPEN,)))
+@pytest.mark.parametrize("axis", [0, 1])
+def test_buckets_do_not_overlap(usual, axis):
+    declared = Tensor(tensor_type(F32, (OPEN, OPEN)))
 
     def coarse(n):
-        return coarse_buckets(declared, (n,), (usual,))[0]
+        return coarse_buckets(declared, (n, n), (usual, usual))[axis]
 
     for bucket_of in (coarse, lambda n: fine(coarse(n), n)):
         for n in range(140):

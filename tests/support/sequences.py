@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from nnapi_shim._enums import EXTENSION_BASE
+from nnapi_shim._enums import EXTENSION_BASE, RecurrentActivation
 from nnapi_shim._ffi import ffi
 from nnapi_shim.client import Model
 from nnapi_shim.conformance.suite.export import operand_type
 from nnapi_shim.graph import UNKNOWN, Tensor
-from nnapi_shim.ops.schema.slots import BOOL8, F32, I32
+from nnapi_shim.ops.schema.slots import BOOL8, F32, I32, I64
 from tests.support.chains import SAME, VALID
 from tests.support.descriptors import add_operand
-from tests.support.graphs import GraphBuilder, tensor_type
+from tests.support.graphs import GraphBuilder, omitted, tensor_type
 
 OPEN = UNKNOWN
 
@@ -154,6 +154,58 @@ class Sequences(GraphBuilder):
     def link_gate(self, x):
         halves = self.op("SPLIT", x, 2, 2, out=[tensor_type(F32)] * 2)
         return self.op("CONCATENATION", self.op("MUL", *halves, 0), self.op("NEG", halves[0]), 2)
+
+    def link_last(self, x):
+        index = self.op("SUB", self.size(x, 1), [self.pick(1, 4)], 0)
+        return self.op("SUB", x, self.op("GATHER", x, 1, index), 0)
+
+    def link_size_as_data(self, x):
+        sizes = self.op("CAST", self.op("SHAPE", x, out=I32), out=F32)
+        return self.op("MUL", x, self.op("COS", self.op("REDUCE_SUM", sizes, [0], True)), 0)
+
+    def link_recurrence(self, x):
+        return self.recurrence(x, time_major=self.pick(False, True))
+
+    def recurrence(self, x, time_major):
+        square = self.width, self.width
+        state = self.op("FILL", self.shape(self.size(x, int(time_major)), self.width), 0.5, out=F32)
+
+        def layer():
+            return self.weights(*square), self.weights(*square), self.weights(self.width), state
+
+        both, nothing = [tensor_type(F32)] * 4, [omitted(F32)] * 3
+        operands = x, *layer(), *layer(), *nothing, RecurrentActivation.TANH, time_major, False
+        ahead, back, *states = self.op("BIDIRECTIONAL_SEQUENCE_RNN", *operands, out=both)
+        ends = self.op("EXPAND_DIMS", self.op("MUL", *states, 0), 1 - time_major)
+        return self.op("ADD", self.op("MUL", ahead, back, 0), ends, 0)
+
+    def where(self, condition):
+        types = [tensor_type(I64), tensor_type(I32)]
+        padded, extent = self.op("WHERE", condition, out=types)
+        return self.op("SLICE", padded, [0, 0], extent)
+
+    def link_mask(self, x):
+        """Keeps some rows, or all, or none, as one sequence."""
+        scores = self.op("STRIDED_SLICE", x, [0] * 3, [0, 0, 1], [1] * 3, 3, 3, 4)
+        kept = self.op("GREATER", scores, _f(self.pick(-9, 0.3, 0.3, 9)), out=BOOL8)
+        return self.op("EXPAND_DIMS", self.op("GATHER_ND", x, self.where(kept)), 0)
+
+    def suppress(self, boxes, scores):
+        """The indices of those that are kept, and their count."""
+        types = [tensor_type(code) for code in (I32, F32, I32)]
+        thresholds = _f(0.2), _f(0.1), _f(0)
+        indices, _, count = self.op(
+            "NON_MAX_SUPPRESSION", boxes, scores, [9], *thresholds, out=types
+        )
+        return self.op(
+            "STRIDED_SLICE", indices, [0], self.op("RESHAPE", count, [1]), [1], 0, 0, 0
+        ), count
+
+    def link_suppression(self, x):
+        rows = self.op("RESHAPE", x, [-1, self.width])
+        scores = self.op("SQUEEZE", self.op("GATHER", rows, 1, [4]), [1])
+        indices, _ = self.suppress(self.op("SLICE", rows, [0, 0], [-1, 4]), scores)
+        return self.op("EXPAND_DIMS", self.op("GATHER", rows, 0, indices), 0)
 
     def link_swap(self, x):
         return self.op("TRANSPOSE", x, [1, 0, 2])

@@ -42,11 +42,20 @@ def lone_extent(size: Product) -> Extent:
     extent = size.factors[0]
     require(size.factors == (extent,), size)
     assert isinstance(extent, Extent)
+    require(not extent.is_counted, size)  # C derives extents before the run.
     return extent
 
 
+def unmerged(size: Size) -> Size:
+    """An axis whose indices matter. Those of merged axes would count their padding too."""
+    require(all(isinstance(n, int) for n in factors_of(size)[1:]), size)
+    return size
+
+
 def _are_equal(a: Size, b: Size) -> bool:
-    return scale_of(a) == scale_of(b) and Counter(extents_of(a)) == Counter(extents_of(b))
+    return a == b or (
+        scale_of(a) == scale_of(b) and Counter(extents_of(a)) == Counter(extents_of(b))
+    )
 
 
 def require_equal(a: Size, b: Size) -> None:
@@ -56,7 +65,7 @@ def require_equal(a: Size, b: Size) -> None:
     ours, theirs = Counter(extents_of(a)), Counter(extents_of(b))
     for x in ours - theirs:
         for y in theirs - ours:
-            if (x.sizes, x.offset, x.divisor) == (y.sizes, y.offset, y.divisor):
+            if (x.sizes, x.offset, x.divisor) == (y.sizes, y.offset, y.divisor) and x.low:
                 raise SameAxesError(x, y)
     require(False, a, b)
 

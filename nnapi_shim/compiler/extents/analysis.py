@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.extents import computation, movement  # noqa: F401  They register rules.
 from nnapi_shim.compiler.extents.algebra import SameAxesError, fixed, require
 from nnapi_shim.compiler.extents.buckets import Buckets, is_fine, needs_exact, needs_fine
@@ -16,17 +17,22 @@ from nnapi_shim.compiler.extents.values import output_values
 from nnapi_shim.compiler.folding import Folder
 from nnapi_shim.compiler.specialize import DataDependentError, Propagation, specialize
 from nnapi_shim.graph import UNKNOWN, Array, ExecutionError, Graph, ModelError, Node, Tensor
-from nnapi_shim.graph.extents import Extent, Sizes, bound_of, extents_of, product
+from nnapi_shim.graph.extents import Extent, Sizes, bound_of, extents_of, factors_of, product
 from nnapi_shim.ops import Operator
+from nnapi_shim.ops.schema.slots import Role
 from nnapi_shim.plan.extents import MAX_EXTENTS
 
+COUNTING = (OperationCode.WHERE, OperationCode.NON_MAX_SUPPRESSION)
 _MAX_BOUND = 2**31 - 1
+_MAX_SKIPPED_BYTES, _MAX_WASTED_BYTES = 16 << 20, 1 << 20  # Of a tensor that a count sizes.
+_MAX_COMPUTED_SIZES = 16
 
 
 class Analysis(NamedTuple):
     graph: Graph[Operator]  # Specialised to the bounds.
     sizes: dict[Tensor, Sizes]  # Of its tensors that have padding.
-    sites: dict[Node[Operator], Site]  # Of its nodes that read or write those.
+    values: dict[Tensor, Array]  # Of its constants that extents decide.
+    sites: dict[Node[Operator], Site]  # Of its nodes that read or write either.
 
 
 class _Walk(Propagation):
@@ -39,33 +45,67 @@ class _Walk(Propagation):
 
     def add(self, source: Node[Operator]) -> Node[Operator] | None:
         node = super().add(source)
-        sizes = {self.known[x]: self.sizes[x] for x in source.inputs if x in self.sizes}
-        values = {self.known[x]: self.values[x] for x in source.inputs if x in self.values}
-        if sizes or values:
-            inputs, outputs = self.found(source.inputs), self.found(source.outputs)
-            site = Site(node or replace(source, inputs=inputs, outputs=outputs), sizes, values)
-            self._follow(source, site, is_folded=node is None)
-            self.sites[site.node] = site
-        return node
-
-    def _follow(self, source: Node[Operator], site: Site, *, is_folded: bool) -> None:
-        if is_folded and all(y.size for y in site.node.outputs) and (found := output_values(site)):
+        slots = list(zip(source.op.input_slots, source.inputs, strict=True))
+        valued = {
+            x: slot.role for slot, x in slots if x in self.values and slot.role is not Role.SHAPE
+        }
+        counts = node is not None and source.op.code in COUNTING
+        if not (counts or valued or any(x in self.sizes for x in source.inputs)):
+            return node
+        site = self._site(source, node, valued)
+        if (
+            node is None
+            and all(y.size for y in site.node.outputs)
+            and (found := output_values(site))
+        ):
             for declared, y, value in zip(source.outputs, site.node.outputs, found, strict=True):
                 self._note_value(declared, y, np.reshape(value, y.shape))
-        elif rule := RULES.get(source.op.code):
-            shapes = rule(site)
-            every = shapes if isinstance(shapes, list) else [shapes]
-            for declared, y, sizes in zip(source.outputs, site.node.outputs, every, strict=False):
-                self._note_sizes(declared, y, sizes)
-        for x in site.unasked_sizes:
-            fixed(*site.open_sizes[x])
-        for x in site.unasked_values:
-            fixed(*site.open_values[x].flat)
-        for x, axes, _, is_guard in site.fills:
-            if is_folded and not is_guard:  # The padding is in the result already.
-                fixed(*(site.open_sizes[x][axis] for axis in axes))
-        if not all(y.size for y in site.node.outputs):
-            fixed(*(size for sizes in site.open_sizes.values() for size in sizes))
+        else:
+            if data := [x for slot, x in slots if x in valued and slot.role is Role.DATA]:
+                node, site = self._add_again(source, data, valued)
+            self._apply_rule(source, site)
+        _check_complete(site, is_folded=node is None)
+        self.sites[site.node] = site
+        return node
+
+    def _site(
+        self, source: Node[Operator], node: Node[Operator] | None, valued: Iterable[Tensor]
+    ) -> Site:
+        inputs, outputs = self.found(source.inputs), self.found(source.outputs)
+        sizes = {self.known[x]: self.sizes[x] for x in source.inputs if x in self.sizes}
+        values = {self.known[x]: self.values[x] for x in valued}
+        node = node or replace(source, inputs=inputs, outputs=outputs)
+        return Site(node, sizes, values, len(self.sites))
+
+    def _add_again(
+        self, source: Node[Operator], data: list[Tensor], valued: Iterable[Tensor]
+    ) -> tuple[Node[Operator] | None, Site]:
+        """With sizes that it reads as data no longer constant."""
+        constants = {x: self.known[x] for x in data}
+        self.known.update((x, old.with_shape(old.shape)) for x, old in constants.items())
+        node = super().add(source)
+        site = self._site(source, node, (x for x in valued if x not in constants))
+        site.computed = {self.known[x]: _few(self.values[x]) for x in constants}
+        self.known.update(constants)
+        return node, site
+
+    def _apply_rule(self, source: Node[Operator], site: Site) -> None:
+        if not (site.open_sizes or site.open_values or source.op.code in COUNTING):
+            return
+        shapes = RULES[source.op.code](site) if source.op.code in RULES else []
+        every = shapes if isinstance(shapes, list) else [shapes]
+        for declared, y, sizes in zip(source.outputs, site.node.outputs, every, strict=False):
+            self._note_sizes(declared, y, sizes)
+        if site.count is not None:
+            y, extent = site.count
+            declared = source.outputs[site.node.outputs.index(y)]
+            sizes = (product(extent), site.node.inputs[0].rank)[: y.size]
+            self.known[declared] = y.with_value(
+                np.array(list(map(bound_of, sizes)), y.dtype).reshape(y.shape)
+            )
+            self._note_value(
+                declared, self.known[declared], np.array(sizes, object).reshape(y.shape)
+            )
 
     def _note_value(self, declared: Tensor, folded: Tensor, value: Array) -> None:
         if extents_of(*value.flat):
@@ -79,6 +119,32 @@ class _Walk(Propagation):
             given = zip(sizes, declared.type.dims or (), strict=False)
             fixed(*(size for size, known in given if known != UNKNOWN))
             self.sizes[declared] = sizes
+            # A count is often far below its bound, and only padding at the end is skipped.
+            counts = [product(extent) for extent in extents_of(*sizes) if extent.is_counted]
+            is_outermost = counts and factors_of(*counts) == factors_of(*sizes)[:1]
+            limit = _MAX_SKIPPED_BYTES if is_outermost else _MAX_WASTED_BYTES
+            require(specialized.type.nbytes <= limit, *counts)
+
+
+def _few(sizes: Array) -> Array:
+    """Each takes a step to compute."""
+    require(sizes.size <= _MAX_COMPUTED_SIZES, *sizes.flat)
+    return sizes
+
+
+def _check_complete(site: Site, *, is_folded: bool) -> None:
+    """Whatever extent no rule has vouched for needs a plan for each value."""
+    for x in site.unasked_sizes:
+        fixed(*site.open_sizes[x])
+    for x in site.unasked_values:
+        fixed(*site.open_values[x].flat)
+    if is_folded:  # It is too late to mend its operands.
+        for x, axes, _, is_guard in site.fills:
+            require(is_guard, *(site.open_sizes[x][axis] for axis in axes))
+        fixed(*(size for limits in site.limits.values() for size in limits))
+    is_plain = site.steps is None and site.lowering is None
+    if not all(y.size for y in site.node.outputs) or (is_folded and not is_plain):
+        fixed(*(size for sizes in site.open_sizes.values() for size in sizes))
 
 
 def analyze(graph: Graph[Operator], inputs: Sequence[Tensor], buckets: Buckets) -> Analysis:
@@ -109,10 +175,14 @@ def _analyze(
     )
     walk = _Walk({x: s for x, s in zip(graph.inputs, shapes, strict=True) if extents_of(*s)})
     specialized = specialize(graph, inputs, propagation=walk)
-    for y in graph.outputs:
-        if y in walk.values:
-            fixed(*walk.values[y].flat)
-    every = {extent for sizes in walk.sizes.values() for extent in extents_of(*sizes)}
+    sizes = {walk.known[x]: each for x, each in walk.sizes.items()}
+    values = {walk.known[y]: _few(walk.values[y]) for y in graph.outputs if y in walk.values}
+    every = set(extents_of(*(n for each in sizes.values() for n in each)))
+    every.update(n for value in walk.values.values() for n in extents_of(*value.flat))
     if len(every) > MAX_EXTENTS or any(extent.bound > _MAX_BOUND for extent in every):
         raise needs_exact(every)
-    return Analysis(specialized, {walk.known[x]: s for x, s in walk.sizes.items()}, walk.sites)
+    # Where only its count is used, an operation has been dropped as dead.
+    counting = {node: site.count[1] for node, site in walk.sites.items() if site.count}
+    if dropped := counting.keys() - specialized.nodes:
+        raise needs_exact(map(counting.__getitem__, dropped))
+    return Analysis(specialized, sizes, values, walk.sites)

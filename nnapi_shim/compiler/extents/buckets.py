@@ -17,6 +17,8 @@ Buckets = tuple[tuple[range, ...], ...]  # For each axis of each input.
 
 # A fine bucket is an eighth of an octave, which wastes 4% on average if padding is computed.
 _FINE_BITS = 4
+# Two octaves each: a plan takes as long to make as many short sequences take to run.
+_SHORT_LENGTHS = range(5, 17), range(17, 65)
 _MAX_STEP = 8  # Each remainder has plans of its own.
 
 
@@ -29,10 +31,11 @@ def _aligned(n: int, width: int) -> range:
     return range(n - (n - 1) % width, n + -n % width + 1)
 
 
-def _octave(n: int, usual: int) -> range:
+def _coarse(n: int, usual: int, is_batch: bool) -> range:
     if n <= 2 or n == usual:
         return only(n)
-    sizes = _aligned(n, 1 << (n - 1).bit_length() - 1)
+    octave = _aligned(n, 1 << (n - 1).bit_length() - 1)
+    sizes = octave if is_batch else next((each for each in _SHORT_LENGTHS if n in each), octave)
     if usual not in sizes:
         return sizes
     return range(sizes.start, usual) if n < usual else range(usual + 1, sizes.stop)
@@ -43,13 +46,11 @@ def coarse_buckets(declared: Tensor, shape: Shape, usual: Shape) -> tuple[range,
     if not declared.type.admits(shape):
         return tuple(map(only, shape))
     unknown = (UNKNOWN,) * len(shape)
-    axes = zip(
-        shape,
-        declared.type.dims or unknown,
-        usual if len(usual) == len(shape) else unknown,
-        strict=True,
+    fixed, usual = declared.type.dims or unknown, usual if len(usual) == len(shape) else unknown
+    return tuple(
+        _coarse(n, usual[axis], is_batch=axis == 0) if fixed[axis] == UNKNOWN else only(n)
+        for axis, n in enumerate(shape)
     )
-    return tuple(_octave(n, expected) if size == UNKNOWN else only(n) for n, size, expected in axes)
 
 
 def fine(sizes: range, n: int) -> range:

@@ -3,8 +3,6 @@
 import math
 from functools import partial
 
-import numpy as np
-
 from nnapi_shim._enums import BinaryFunction, OperationCode, PaddingCode, ReduceFunction
 from nnapi_shim.compiler.extents.algebra import (
     add,
@@ -16,30 +14,32 @@ from nnapi_shim.compiler.extents.algebra import (
     require,
     require_equal,
     same,
+    unmerged,
 )
 from nnapi_shim.compiler.extents.buckets import needs_step
 from nnapi_shim.compiler.extents.movement import with_axis
 from nnapi_shim.compiler.extents.site import Site, limit_waste, require_fine, rule
+from nnapi_shim.compiler.extents.values import compute_size
 from nnapi_shim.compiler.lowering.builder import Builder
-from nnapi_shim.compiler.lowering.compose import binary, cast, reduce
-from nnapi_shim.graph import Element, Tensor, TensorType
-from nnapi_shim.graph.extents import Product, Size, Sizes, extents_of, low_of, scale_of
+from nnapi_shim.compiler.lowering.compose import binary, reduce
+from nnapi_shim.graph import Element, Tensor
+from nnapi_shim.graph.extents import Product, Size, Sizes, extents_of, low_of, product
 from nnapi_shim.numerics.windows import Window
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs.convolution import filter_windows
 from nnapi_shim.ops.defs.pooling import overhang, pool_windows
 from nnapi_shim.ops.defs.products import is_dynamic_range
+from nnapi_shim.ops.defs.recurrence import layers
 from nnapi_shim.ops.defs.reduction import reduced_axes, single_axis
 from nnapi_shim.ops.defs.windows import padded, spatial_axes
 from nnapi_shim.ops.schema.slots import Role
-from nnapi_shim.primitives.padding import ExtentValue
 
 
 @rule("ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE", "ATAN2", "PRELU", "ADD_N")
 @rule("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", "SELECT")
 @rule("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT", "CAST", "QUANTIZE", "DEQUANTIZE")
 @rule("ABS", "NEG", "SIGN", "SQUARE", "FLOOR", "CEIL", "ROUND", "EXP", "SIN", "COS")
-@rule("RELU", "RELU1", "RELU6", "RELU_0_TO_1", "LEAKY_RELU", "ELU", "GELU")
+@rule("RELU", "RELU1", "RELU6", "RELU_0_TO_1", "LEAKY_RELU", "ELU", "GELU", "ERF")
 @rule("LOGISTIC", "TANH", "HARD_SWISH", "REAL", "IMAG", "COMPLEX_ABS")
 def _elementwise(site: Site) -> Sizes:
     slots = zip(site.node.op.input_slots, site.node.inputs, strict=True)
@@ -71,23 +71,20 @@ def _reduce(site: Site) -> Sizes:
     call, code = site.call, site.node.op.code
     sizes, axes = site.sizes(call.input), reduced_axes(call)
     reduced = [sizes[axis] for axis in axes]
-    require(all(map(low_of, reduced)), *reduced)
+    is_sum = code == OperationCode.REDUCE_SUM and not call.input.type.is_quantized
+    require(is_sum or all(map(low_of, reduced)), *reduced)
     site.fill(call.input, axes, _IDENTITIES[code])
     if code == OperationCode.MEAN and extents_of(*reduced):
         require(call.input.type.is_float, *reduced)
-        site.lowering = partial(_mean, reduced)
+        site.lowering = partial(_mean, product(*reduced))
     if call.keep_dims > 0:
         return tuple(1 if axis in axes else size for axis, size in enumerate(sizes))
     return tuple(size for axis, size in enumerate(sizes) if axis not in axes)
 
 
-def _mean(reduced: list[Size], b: Builder, call: Call) -> Tensor:
-    count = Tensor.of(np.array(math.prod(map(scale_of, reduced)), np.float32))
-    for extent in extents_of(*reduced):
-        factor = b.add(ExtentValue(extent), [], TensorType(Element.INT32))
-        count = binary(b, BinaryFunction.MUL, cast(b, factor, count.type), count)
+def _mean(count: Size, b: Builder, call: Call) -> Tensor:
     total = reduce(b, ReduceFunction.SUM, call.input, reduced_axes(call))
-    return binary(b, BinaryFunction.DIV, total, count)
+    return binary(b, BinaryFunction.DIV, total, compute_size(b, count, total.type))
 
 
 @rule("ARGMAX", "ARGMIN")
@@ -144,7 +141,7 @@ def _matmul(site: Site) -> Sizes:
         (size - 2, size - 1)[:: -1 if transposes else 1]
         for size, transposes in ((len(a), call.transpose_a), (len(b), call.transpose_b))
     )
-    same(a[k], b[j])
+    require(low_of(same(a[k], b[j])), a[k])
     site.fill(call.a, [k], 0)
     site.fill(call.b, [j], 0)
     sizes = (*broadcast(a[:-2], b[:-2]), a[m], b[n])
@@ -217,3 +214,47 @@ def _each_image(site: Site) -> Sizes:
         require_equal(wanted[0], batch)
         fixed(*wanted[1:])
     return (batch, *site.call.output.shape[1:])
+
+
+@rule("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM")
+@rule("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN")
+def _recurrent(site: Site) -> list[Sizes]:
+    """A walk takes as many steps as there are, but computes every row of the batch."""
+    first, *_ = both = layers(site.call)
+    *rows, _ = site.sizes(site.call.input)
+    for layer in both:
+        for x in layer.feeds.values():
+            *own, depth = site.sizes(x)
+            rows = list(map(same, rows, own))
+            fixed(depth)
+    steps, batch = (rows if first.is_sequence else [1, *rows])[:: 1 if first.time_major else -1]
+    for state in (state for layer in both for state in layer.states.values()):
+        own_batch, *others = site.sizes(state)
+        same(batch, own_batch)
+        fixed(*others)
+    if isinstance(steps, Product):
+        site.steps = lone_extent(steps)
+    require_fine(batch)
+    limit_waste(*rows)
+    slots = zip(site.node.op.output_slots, site.node.outputs, strict=True)
+    return [
+        (*(rows if slot.name.endswith("output") else [batch]), y.shape[-1]) for slot, y in slots
+    ]
+
+
+@rule("WHERE")
+def _where(site: Site) -> list[Sizes]:
+    """Its second output is the shape of the coordinates that it has found."""
+    site.count_in(site.call.extent, site.call.input.size)
+    return []
+
+
+@rule("NON_MAX_SUPPRESSION")
+def _suppress(site: Site) -> list[Sizes]:
+    call = site.call
+    (boxes, corners), (scores,) = site.sizes(call.boxes), site.sizes(call.scores)
+    unmerged(same(boxes, scores))
+    fixed(corners)
+    site.fill(call.scores, [0], -math.inf)
+    site.count_in(call.count, call.indices.size)
+    return []

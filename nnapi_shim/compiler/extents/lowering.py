@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnapi_shim._enums import OperationCode
+from nnapi_shim._enums import BinaryFunction, OperationCode
 from nnapi_shim.compiler.extents.analysis import Analysis
-from nnapi_shim.compiler.extents.site import Fill, limit_waste
+from nnapi_shim.compiler.extents.site import Fill, Site, limit_waste
+from nnapi_shim.compiler.extents.values import compute_sizes
 from nnapi_shim.compiler.lowering.builder import Builder
+from nnapi_shim.compiler.lowering.compose import binary, select
 from nnapi_shim.compiler.lowering.driver import lower, lower_call
 from nnapi_shim.graph import Array, Graph, Node, Tensor, TensorType
 from nnapi_shim.graph.extents import Extent, Sizes, factors_of
@@ -21,13 +23,14 @@ from nnapi_shim.passes import optimize
 from nnapi_shim.passes.attention import raise_attention
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import MatMul
-from nnapi_shim.primitives.padding import AddPadding, DropPadding, FillPadding
+from nnapi_shim.primitives.padding import AddPadding, DropPadding, FillPadding, SetExtent
+from nnapi_shim.primitives.recurrent import Lstm, Rnn
 
 _SOFTMAXES = (OperationCode.SOFTMAX, OperationCode.LOG_SOFTMAX)
 
 
 class Bounded(NamedTuple):
-    graph: Graph[Primitive]
+    graph: Graph[Primitive]  # Any outputs after the model's own have no place.
     sizes: dict[Tensor, Sizes]  # Of its ports that extents decide, and of other such tensors.
 
 
@@ -39,10 +42,21 @@ def _stored(value: float, type: TensorType) -> Array:
         return store(np.array(value, np.float32), type)
 
 
+def _within(b: Builder, indices: Tensor, limits: Sizes) -> Tensor:
+    """An index beyond an extent becomes one that every kernel refuses."""
+    ends = compute_sizes(b, np.array(limits, object), indices.type.with_shape((len(limits),)))
+    is_inside = binary(b, BinaryFunction.LESS, indices, ends)
+    checked = select(
+        b, is_inside, indices, Tensor(indices.type.with_shape(()), _stored(-1, indices.type))
+    )
+    return b.reshape(checked, indices.shape)
+
+
 class _Lowering:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
         self.sizes: dict[Tensor, Sizes] = {}
+        self.counts: list[Tensor] = []  # Become further outputs, so that their nodes are kept.
         # Later readers take the filled tensor, so that it can be filled in place.
         self._filled: dict[Tensor, Tensor] = {}
 
@@ -53,11 +67,15 @@ class _Lowering:
         working = dict(zip(source.inputs, node.inputs, strict=True))
         self.sizes.update((working[x], sizes) for x, sizes in site.open_sizes.items())
         latest = {x: self._filled.get(working[x], working[x]) for x in source.inputs}
+        for x, sizes in site.computed.items():
+            latest[x] = compute_sizes(b, sizes, working[x].type)
+        for x, limits in site.limits.items():
+            latest[x] = _within(b, latest[x], limits)
         for fill in site.fills:
             x = latest[fill.operand]
             real = b.real(x) if source.op.code in _SOFTMAXES else x  # No integer is low enough.
             latest[fill.operand] = self._fill(b, real, fill)
-            if real is x:
+            if real is x and fill.operand not in site.limits:
                 self._filled[working[fill.operand]] = latest[fill.operand]
         call = Call(replace(node, inputs=tuple(map(latest.__getitem__, source.inputs))))
         first = len(b.nodes)
@@ -68,8 +86,19 @@ class _Lowering:
             finished.append(b.convert(b.reshape(result, like.shape), like.type))
             if y in self._analysis.sizes:
                 self.sizes[finished[-1]] = self._analysis.sizes[y]
+        if site.steps is not None:
+            self._limit_steps(b, first, site)
+        if site.count is not None:
+            y, extent = site.count
+            self.counts.append(b.add(SetExtent(extent), [finished[source.outputs.index(y)]]))
         self._note_inner_sizes(Graph(tuple(b.nodes[first:]), (), tuple(finished)))
         return finished
+
+    def _limit_steps(self, b: Builder, first: int, site: Site) -> None:
+        for i, node in enumerate(b.nodes[first:], first):
+            if isinstance(node.op, Rnn | Lstm):
+                b.nodes[i] = replace(node, op=replace(node.op, steps=site.steps))
+                self.sizes[node.inputs[0]] = site.open_sizes[site.call.input]
 
     def _note_inner_sizes(self, lowered: Graph[Primitive]) -> None:
         """What one operation computes for the padding of its result is padding too."""
@@ -92,7 +121,7 @@ class _Lowering:
 def _with_padded_ports(
     graph: Graph[Primitive], analysis: Analysis, sizes: dict[Tensor, Sizes]
 ) -> Graph[Primitive]:
-    source, before, after = analysis.graph, [], []
+    source, before, after = analysis.graph, [], Builder(lower)
     inputs, outputs = list(graph.inputs), list(graph.outputs)
     for i, (port, x) in enumerate(zip(source.inputs, graph.inputs, strict=True)):
         if found := analysis.sizes.get(port):
@@ -100,18 +129,20 @@ def _with_padded_ports(
             sizes[x] = sizes[inputs[i]] = found
             before.append(Node[Primitive](AddPadding(factors_of(*found)), (inputs[i],), (x,)))
     for i, (port, y) in enumerate(zip(source.outputs, graph.outputs, strict=True)):
-        if found := analysis.sizes.get(port):
-            outputs[i] = Tensor(y.type)
+        if port in analysis.values:
+            outputs[i] = compute_sizes(after, analysis.values[port], y.type)
+        elif found := analysis.sizes.get(port):
+            outputs[i] = after.add(DropPadding(factors_of(*found)), [y])
             sizes[y] = sizes[outputs[i]] = found
-            after.append(Node[Primitive](DropPadding(factors_of(*found)), (y,), (outputs[i],)))
-    return Graph((*before, *graph.nodes, *after), tuple(inputs), tuple(outputs))
+    return Graph((*before, *graph.nodes, *after.nodes), tuple(inputs), tuple(outputs))
 
 
 def lower_bounded(analysis: Analysis) -> Bounded:
     """Raises TooWideError."""
     lowering = _Lowering(analysis)
     graph = lower(analysis.graph, optimized=False, rule=lowering)
-    graph = raise_attention(optimize(_with_padded_ports(graph, analysis, lowering.sizes)))
+    graph = _with_padded_ports(graph, analysis, lowering.sizes)
+    graph = raise_attention(optimize(replace(graph, outputs=(*graph.outputs, *lowering.counts))))
     for node in graph.nodes:
         if isinstance(node.op, MatMul) and node.inputs[1].rank > 2:
             limit_waste(*lowering.sizes.get(node.output, ()))

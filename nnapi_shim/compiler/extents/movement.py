@@ -1,6 +1,7 @@
 """The rules of operations that move elements, or make a tensor of a given shape."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Sequence
 from functools import reduce
 
 from nnapi_shim._enums import OperationCode
@@ -14,9 +15,11 @@ from nnapi_shim.compiler.extents.algebra import (
     require,
     require_equal,
     same,
+    unmerged,
 )
 from nnapi_shim.compiler.extents.site import Site, rule
-from nnapi_shim.graph.extents import Size, Sizes, factors_of, low_of, product
+from nnapi_shim.graph import Tensor
+from nnapi_shim.graph.extents import Size, Sizes, extents_of, low_of, product
 from nnapi_shim.ops.defs.arrangement import permutation, reversed_axes
 from nnapi_shim.ops.defs.gathering import gather_axes
 from nnapi_shim.ops.defs.padding import margins
@@ -40,6 +43,9 @@ def _reshape(site: Site) -> Sizes:
     for size, given in zip(result, wanted, strict=False):
         if given != -1:
             require_equal(size, given)
+    if -1 in wanted and not all(map(low_of, wanted)):  # Only the axes with elements then count.
+        emptied = ([size for size in each if not low_of(size)] for each in (sizes, wanted))
+        require(operator.eq(*emptied), *sizes)
     return result
 
 
@@ -61,6 +67,20 @@ def _reverse(site: Site) -> Sizes:
     sizes = site.sizes(site.call.input)
     fixed(*(sizes[axis] for axis in reversed_axes(site.call)))
     return sizes
+
+
+@rule("CHANNEL_SHUFFLE")
+def _shuffle(site: Site) -> Sizes:
+    sizes = site.sizes(site.call.input)
+    fixed(sizes[axis_of(site.call, len(sizes))])
+    return sizes
+
+
+@rule("MIRROR_PAD")
+def _mirror_pad(site: Site) -> Sizes:
+    sizes = site.sizes(site.call.input)
+    axes = list(zip(sizes, map(sum, margins(site.call, len(sizes))), strict=True))
+    return tuple(fixed(size)[0] + margin if margin else size for size, margin in axes)
 
 
 @rule("ZEROS_LIKE")
@@ -90,6 +110,8 @@ def _tile(site: Site) -> Sizes:
 
 
 def _count(start: int, stop: Size, step: int) -> Size:
+    if (start, step) == (0, 1):
+        return stop
     require(start < low_of(stop) and step > 0, stop)
     return divide(add(stop, step - 1 - start), step)
 
@@ -100,13 +122,7 @@ def _range(site: Site) -> Sizes:
         fixed(*site.vector("start"), *site.vector("step")),
         site.vector("limit"),
     )
-    return (_counted(_count(start, limit, step)),)
-
-
-def _counted(size: Size) -> Size:
-    """An axis whose indices matter. Those of merged axes would count their padding too."""
-    require(all(isinstance(n, int) for n in factors_of(size)[1:]), size)
-    return size
+    return (unmerged(_count(start, limit, step)),)
 
 
 def _sliced(size: Size, start: Size, stop: Size, step: int, at_bounds: int) -> Size:
@@ -118,9 +134,9 @@ def _sliced(size: Size, start: Size, stop: Size, step: int, at_bounds: int) -> S
     stop = add(size, stop) if low_of(stop) < 0 else minimum(size, stop)
     if (first, step) == (0, 1) and stop is size:
         return size
-    require(first < low_of(stop), size, stop)
-    _counted(size)
-    return _counted(_count(first, stop, step))
+    require(first == 0 or first < low_of(stop), size, stop)
+    unmerged(size)
+    return unmerged(_count(first, stop, step))
 
 
 @rule("SLICE")
@@ -166,7 +182,7 @@ def _strided_slice(site: Site) -> Sizes:
         if cut.kept:
             result.append(size)
         else:
-            fixed(size)
+            require(size == 1, size)
     return tuple(result)
 
 
@@ -207,14 +223,20 @@ def _pad(site: Site) -> Sizes:
     return tuple(map(add, sizes, map(sum, pairs)))
 
 
+def _check_indices(site: Site, indices: Tensor, limits: Sequence[Size]) -> None:
+    """Kernels check indices against the bounds only, and those in the padding too."""
+    lowest = [low_of(unmerged(size)) for size in limits]
+    if extents_of(*limits) and not (indices.is_constant and (indices.array < lowest).all()):
+        site.limits[indices] = tuple(limits)
+    site.guard(indices, 0)
+
+
 @rule("GATHER")
 def _gather(site: Site) -> Sizes:
     call, (shared, axis) = site.call, gather_axes(site.call)
     sizes, indices = site.sizes(call.input), site.sizes(call.indices)
     _common([sizes[:shared], indices[:shared]])
-    known = call.indices.value
-    require(known is not None and known.max(initial=0) < low_of(sizes[axis]), _counted(sizes[axis]))
-    site.guard(call.indices, 0)
+    _check_indices(site, call.indices, [sizes[axis]])
     return with_axis(sizes, axis, *indices[shared:])
 
 
@@ -222,15 +244,15 @@ def _gather(site: Site) -> Sizes:
 def _gather_nd(site: Site) -> Sizes:
     sizes, (*places, depth) = site.sizes(site.call.input), site.sizes(site.call.indices)
     (count,) = fixed(depth)
-    fixed(*sizes[:count])
-    site.guard(site.call.indices, 0)
+    _check_indices(site, site.call.indices, sizes[:count])
     return (*places, *sizes[count:])
 
 
 @rule("EMBEDDING_LOOKUP")
 def _embedding_lookup(site: Site) -> Sizes:
-    site.guard(site.call.lookups, 0)
-    return (*site.sizes(site.call.lookups), *site.call.table.shape[1:])
+    rows, *others = site.sizes(site.call.table)
+    _check_indices(site, site.call.lookups, [rows])
+    return (*site.sizes(site.call.lookups), *others)
 
 
 @rule("ONE_HOT")

@@ -11,7 +11,7 @@ from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.extents.buckets import is_fine, needs_fine
 from nnapi_shim.compiler.lowering.builder import Lowering
 from nnapi_shim.graph import Array, Node, Tensor
-from nnapi_shim.graph.extents import Size, Sizes, extents_of, factors_of, product
+from nnapi_shim.graph.extents import COUNTED, Extent, Size, Sizes, extents_of, factors_of, product
 from nnapi_shim.ops import Call, Operator
 
 
@@ -33,12 +33,21 @@ class Site:
     """
 
     def __init__(
-        self, node: Node[Operator], sizes: dict[Tensor, Sizes], values: dict[Tensor, Array]
+        self,
+        node: Node[Operator],
+        sizes: dict[Tensor, Sizes],
+        values: dict[Tensor, Array],
+        number: int,
     ) -> None:
+        self._number = number
         self.node, self.call = node, Call(node)
         self.open_sizes, self.open_values = sizes, values
         self.unasked_sizes, self.unasked_values = set(sizes), set(values)
         self.fills: list[Fill] = []
+        self.limits: dict[Tensor, Sizes] = {}  # What indices, or each of a tuple, must be below.
+        self.computed: dict[Tensor, Array] = {}  # Operands that must be computed from extents.
+        self.steps: Extent | None = None  # Of a walk through time.
+        self.count: tuple[Tensor, Extent] | None = None  # An output that begins with an extent.
         self.lowering: Lowering | None = None  # In place of the operation's own.
 
     def sizes(self, tensor: Tensor) -> Sizes:
@@ -63,12 +72,16 @@ class Site:
         if padded := [axis for axis in axes if extents_of(sizes[axis])]:
             self.fills.append(Fill(operand, padded, value, is_guard))
 
+    def count_in(self, output: Tensor, bound: int) -> None:
+        """The output's first element is a count that data decides, and may size other tensors."""
+        self.count = output, Extent(COUNTED, self._number, range(bound + 1))
+
     def guard(self, operand: Tensor, value: float) -> None:
         self.fill(operand, range(operand.rank), value, is_guard=True)
 
 
 def require_fine(*sizes: Size) -> None:
-    if coarse := [extent for extent in extents_of(*sizes) if not is_fine(extent.sizes)]:
+    if coarse := [n for n in extents_of(*sizes) if n.is_counted or not is_fine(n.sizes)]:
         raise needs_fine(coarse)
 
 

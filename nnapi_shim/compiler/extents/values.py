@@ -1,4 +1,7 @@
-"""Follows the arithmetic that a graph does on shapes, which is folded at the bounds."""
+"""Follows the arithmetic that a graph does on shapes, which is folded at the bounds.
+
+A size that is used as data is computed again when the plan runs.
+"""
 
 import operator
 from collections.abc import Callable
@@ -8,13 +11,18 @@ from functools import partial
 import numpy as np
 
 from nnapi_shim import ops
+from nnapi_shim._enums import BinaryFunction
 from nnapi_shim._enums import OperationCode as Code
 from nnapi_shim.compiler.extents import algebra
 from nnapi_shim.compiler.extents.site import Site
-from nnapi_shim.graph import Array, Element
-from nnapi_shim.graph.extents import Size, Sizes, product
+from nnapi_shim.compiler.lowering.builder import Builder
+from nnapi_shim.compiler.lowering.compose import binary, cast
+from nnapi_shim.compiler.lowering.movement import concatenate
+from nnapi_shim.graph import Array, Element, Tensor, TensorType
+from nnapi_shim.graph.extents import Size, Sizes, extents_of, product, scale_of
 from nnapi_shim.ops.defs.reduction import reduced_axes
 from nnapi_shim.ops.schema.slots import Role, same
+from nnapi_shim.primitives.padding import ExtentValue
 
 _INTEGERS = (Element.INT32, Element.INT64)
 _MOVES = {
@@ -81,3 +89,17 @@ def output_values(site: Site) -> list[Array] | None:
     if code in _MOVES and are_moved and site.node.outputs[0].element in _INTEGERS:
         return _moved(site)
     return None
+
+
+def compute_size(b: Builder, size: Size, like: TensorType) -> Tensor:
+    """As a vector of one element."""
+    result = Tensor.of(np.array([scale_of(size)], like.dtype))
+    for extent in extents_of(size):
+        factor = b.add(ExtentValue(extent), [], TensorType(Element.INT32))
+        result = binary(b, BinaryFunction.MUL, cast(b, factor, result.type), result)
+    return result
+
+
+def compute_sizes(b: Builder, sizes: Array, like: TensorType) -> Tensor:
+    parts = [compute_size(b, size, like) for size in sizes.flat]
+    return b.retype(concatenate(b, parts, 0), like)

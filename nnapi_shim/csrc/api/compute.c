@@ -114,13 +114,14 @@ static void choose_safe_outputs(ANeuralNetworksExecution* execution, const shim_
   void** buffers = execution->buffers + model->input_count;
   sort_input_bounds(execution);
   for (uint32_t i = 0; i < model->output_count; i++) {
-    buffers[i] = inputs_under(execution, &outputs[i]) == 0 ? outputs[i].data : NULL;
+    const bool has_room = !outputs[i].is_counted && shim_output_fits(&outputs[i]);
+    buffers[i] = has_room && inputs_under(execution, &outputs[i]) == 0 ? outputs[i].data : NULL;
   }
   uint32_t tie_count;
   const shim_tie* ties = shim_plan_ties(plan, &tie_count);
   for (uint32_t i = 0; i < tie_count; i++) {
     const shim_argument* output = &outputs[ties[i].output];
-    if (output->data == execution->arguments[ties[i].input].data &&
+    if (output->data == execution->arguments[ties[i].input].data && shim_output_fits(output) &&
         inputs_under(execution, output) == 1) {
       buffers[ties[i].output] = output->data;
     }
@@ -150,12 +151,21 @@ static int choose_buffer(ANeuralNetworksExecution* execution, uint32_t position)
 static int choose_buffers(ANeuralNetworksExecution* execution, const shim_cached_plan* cached) {
   const ANeuralNetworksModel* model = execution->compilation->model;
   shim_plan_extents(cached->plan, execution->inputs, execution->extents);
+  execution->has_counted_output = false;
   for (uint32_t i = 0; i < model->output_count; i++) {
+    shim_argument* output = &outputs_of(execution)[i];
     shim_shape shape = cached->outputs[i];
-    shim_plan_output_shape(cached->plan, execution->extents, i, &shape);
-    SHIM_TRY(record_shape(execution, i, &shape));
+    output->is_counted = !shim_plan_output_shape(cached->plan, execution->extents, i, &shape);
+    execution->has_counted_output |= output->is_counted;
+    if (output->is_counted) {
+      output->actual_size =
+          shim_shape_bytes(&shape, model->ports[model->input_count + i].element_size);
+    } else {
+      SHIM_TRY(record_shape(execution, i, &shape));
+    }
   }
-  SHIM_TRY(check_outputs_fit(execution));
+  // A refusal must come with every output's shape, so with a count it waits for the run.
+  if (!execution->has_counted_output) SHIM_TRY(check_outputs_fit(execution));
   choose_safe_outputs(execution, cached->plan);
   for (uint32_t i = 0; i < model->input_count + model->output_count; i++) {
     SHIM_TRY(choose_buffer(execution, i));
@@ -180,6 +190,16 @@ static int bind_plan(ANeuralNetworksExecution* execution) {
   return result;
 }
 
+static int record_counted_shapes(ANeuralNetworksExecution* execution) {
+  const shim_cached_plan* cached = execution->bound;
+  for (uint32_t i = 0; i < execution->compilation->model->output_count; i++) {
+    shim_shape shape = cached->outputs[i];
+    shim_plan_output_shape(cached->plan, execution->extents, i, &shape);
+    SHIM_TRY(record_shape(execution, i, &shape));
+  }
+  return check_outputs_fit(execution);
+}
+
 static int run_plan(ANeuralNetworksExecution* execution) {
   const uint32_t inputs = execution->compilation->model->input_count;
   const uint32_t ports = inputs + execution->compilation->model->output_count;
@@ -198,6 +218,7 @@ static int run_plan(ANeuralNetworksExecution* execution) {
   SHIM_TRY(shim_check_run(observer == NULL
                               ? shim_plan_run(plan, workspaces, &request)
                               : shim_plan_profile(plan, workspaces, &request, observer)));
+  if (execution->has_counted_output) SHIM_TRY(record_counted_shapes(execution));
   for (uint32_t i = inputs; i < ports; i++) {
     const shim_argument* output = &execution->arguments[i];
     if (buffers[i] != output->data && output->data != NULL) {

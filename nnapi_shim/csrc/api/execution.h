@@ -21,6 +21,7 @@ typedef struct {
   // Of an output, once computed.
   shim_shape actual;
   size_t actual_size;
+  bool is_counted;  // Only the run decides its shape. Until then it is staged, at its bound.
 } shim_argument;
 
 struct ANeuralNetworksExecution {
@@ -46,6 +47,7 @@ struct ANeuralNetworksExecution {
   bool has_dma_buf;
   void** on_gpu;            // For each argument, NULL or its address on the GPU.
   uintptr_t* input_bounds;  // Room to sort where the inputs start, and then where they end.
+  bool has_counted_output;
   int32_t extents[SHIM_MAX_EXTENTS];  // Of that plan.
   shim_argument arguments[];          // By the position of the model's ports.
 };

@@ -39,21 +39,23 @@ bool shim_plan_serves(const shim_plan* plan, const shim_value* planned, const sh
 void shim_plan_extents(const shim_plan* plan, const shim_value* inputs, int32_t* extents) {
   const shim_extent* extent = table_at(plan, plan->header->extents);
   for (uint32_t i = 0; i < plan->header->extent_count; i++, extent++) {
-    extents[i] = (int32_t)((size_of(inputs, extent->source) + extent->offset) / extent->divisor);
+    const int64_t n = extent->divisor ? size_of(inputs, extent->source) : 0;
+    extents[i] = (int32_t)((n + extent->offset) / nk_max(extent->divisor, 1));
   }
 }
 
-static void apply(const shim_open_output* open, const int32_t* extents, shim_shape* shape) {
-  uint32_t* size = &shape->sizes[open->axis.axis];
-  *size = (open->scale > 0 ? open->scale : *size) * extents[open->extent];
-}
-
-void shim_plan_output_shape(const shim_plan* plan, const int32_t* extents, uint32_t output,
+bool shim_plan_output_shape(const shim_plan* plan, const int32_t* extents, uint32_t output,
                             shim_shape* shape) {
+  const shim_extent* formulas = table_at(plan, plan->header->extents);
   const shim_open_output* open = table_at(plan, plan->header->open_outputs);
-  for (uint32_t i = 0; i < plan->header->open_output_count; i++) {
-    if (open[i].axis.port == output) apply(&open[i], extents, shape);
+  bool is_known = true;
+  for (uint32_t i = 0; i < plan->header->open_output_count; i++, open++) {
+    if (open->axis.port != output) continue;
+    uint32_t* size = &shape->sizes[open->axis.axis];
+    *size = (open->scale > 0 ? open->scale : *size) * extents[open->extent];
+    is_known &= formulas[open->extent].divisor != 0;
   }
+  return is_known;
 }
 
 void shim_plan_output_shapes(const shim_plan* plan, const shim_value* inputs, shim_shape* outputs) {
@@ -61,6 +63,7 @@ void shim_plan_output_shapes(const shim_plan* plan, const shim_value* inputs, sh
   shim_plan_extents(plan, inputs, extents);
   const shim_open_output* open = table_at(plan, plan->header->open_outputs);
   for (uint32_t i = 0; i < plan->header->open_output_count; i++) {
-    apply(&open[i], extents, &outputs[open[i].axis.port]);
+    shim_shape* shape = &outputs[open[i].axis.port];
+    if (!shim_plan_output_shape(plan, extents, open[i].axis.port, shape)) shape->rank = -1;
   }
 }

@@ -12,13 +12,16 @@ bool shim_plan_serves(const shim_plan* plan, const shim_value* planned, const sh
 
 // The rest take inputs that the plan serves.
 
-// Turns the shapes of the outputs for any such inputs into those for these.
+// Turns the shapes of the outputs for any such inputs into those for these. One that a count
+// decides gets the rank -1.
 void shim_plan_output_shapes(const shim_plan* plan, const shim_value* inputs, shim_shape* outputs);
-// Likewise for one output.
-void shim_plan_output_shape(const shim_plan* plan, const int32_t* extents, uint32_t output,
-                            shim_shape* shape);
 
-// Writes what a run needs: at most SHIM_MAX_EXTENTS values.
+// Writes what a run needs: at most SHIM_MAX_EXTENTS values. Each count starts as its bound.
 void shim_plan_extents(const shim_plan* plan, const shim_value* inputs, int32_t* extents);
+
+// Turns any shape of an output into that for these extents. False if a count decides it, which
+// only a run can tell.
+bool shim_plan_output_shape(const shim_plan* plan, const int32_t* extents, uint32_t output,
+                            shim_shape* shape);
 
 #endif

@@ -197,9 +197,18 @@ static bool is_in_place(const shim_run* run, const shim_step* copy) {
   return resolve(&view, &ends[0]) == resolve(&view, &ends[1]);
 }
 
+static int64_t iterations_of(const shim_run* run, const shim_step* step) {
+  if (step->length == 0) return step->count;
+  const shim_instruction* first = run->plan->instructions + step->first;
+  frame view;
+  open_frame(&view, run, 0, 0);
+  run_instructions(run->plan, &view, first, step->length);
+  return evaluate(&view, &first[step->length - 1].operands[0]);
+}
+
 static bool run_repeat(shim_run* run, const shim_step* step) {
-  const int64_t outer_iteration = run->iteration;
-  for (run->iteration = 0; run->iteration < step->count; run->iteration++) {
+  const int64_t outer_iteration = run->iteration, count = iterations_of(run, step);
+  for (run->iteration = 0; run->iteration < count; run->iteration++) {
     if (!run_body(run, step)) return false;
   }
   run->iteration = outer_iteration;

@@ -47,7 +47,8 @@ typedef struct {
 typedef enum {
   SHIM_STEP_TILES,   // Runs `count` independent tiles, of `length` instructions from `first`.
   SHIM_STEP_COPY,    // Likewise, unless its last instruction's two arguments are one address.
-  SHIM_STEP_REPEAT,  // Runs `body` `count` times.
+  SHIM_STEP_REPEAT,  // Runs `body` `count` times; or, if it has instructions, as many as the
+                     // last of those has as its a.
   SHIM_STEP_IF,      // Runs `body` if the byte at reference `first` is set, else `other`.
   // Runs `body`; while that leaves the byte set, runs `other` and starts over. The loop timeout
   // applies if `count` is 1.
@@ -88,7 +89,8 @@ typedef struct {
   uint32_t port, axis;  // The port is the number of an input or of an output.
 } shim_axis;
 
-// `(n + offset) / divisor`, where n is the size of an input's axis.
+// `(n + offset) / divisor`, where n is the size of an input's axis. With a divisor of 0 it is a
+// count that a step writes, and `offset` is its bound.
 typedef struct {
   shim_axis source;
   int64_t offset, divisor;

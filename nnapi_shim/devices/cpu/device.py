@@ -38,6 +38,8 @@ class CpuDevice(PlanDevice, kw_only=True):
             ]
             for space, tensors in ((Space.INPUT, graph.inputs), (Space.OUTPUT, graph.outputs))
         )
+        if extents is not None:
+            outputs[len(extents.outputs) :] = [None] * (len(outputs) - len(extents.outputs))
         emitter = Emitter(self.isa, threads, fuse, algorithms, extents)
         with emitter.block() as steps:
             sections = emitter.graph(graph, inputs, outputs)

@@ -218,7 +218,7 @@ class Emitter(BaseEmitter):
         self._steps, self.origin = outer, origin
 
     @contextmanager
-    def repeat(self, count: int) -> Iterator[Int]:
+    def repeat(self, count: Int) -> Iterator[Int]:
         """Runs the steps emitted inside it `count` times. It yields their counter."""
         with self.block() as body:
             yield ITERATION

@@ -102,4 +102,5 @@ def _gates(emit: Emitter, node: Node[Gates]) -> Tileable:
     x, weights, bias, addend = node.inputs
     product = GateProduct(emit, weights, bias, node.op.arithmetic)
     operands = rows_of(emit, x), None if addend.omitted else rows_of(emit, addend)
-    return product.work(x.size // x.shape[-1], *operands, rows_of(emit, node.output))
+    work = product.work(x.size // x.shape[-1], *operands, rows_of(emit, node.output))
+    return work.clipped(emit.share(node.output))

@@ -11,6 +11,7 @@ from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Shape, Tensor
 from nnapi_shim.graph.strides import contiguous_strides, merge_axes
 from nnapi_shim.plan.buffers import Ref
+from nnapi_shim.plan.indices import Share
 from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives.movement import Concat, DynamicSlice, DynamicUpdateSlice, Pad
 from nnapi_shim.primitives.storage import StridedCopy
@@ -43,7 +44,7 @@ class _Axis(NamedTuple):
     target: int
 
 
-def _work(emit: Emitter, box: Box) -> Tileable:
+def _work(emit: Emitter, box: Box, share: Share | None) -> Tileable:
     size = box.element_size
     axes = [_Axis(*axis) for axis in merge_axes(box.shape, box.source.strides, box.target.strides)]
     channels = axes.pop() if axes and axes[-1].target == 1 else _Axis(1, 1, 1)
@@ -53,6 +54,7 @@ def _work(emit: Emitter, box: Box) -> Tileable:
         cycles = _CYCLES_PER_ROW + channels.size * size * _CYCLES_PER_BYTE
     elif contiguous:
         kernel, cycles = "transpose_strided", channels.size * _CYCLES_PER_TRANSPOSED_ELEMENT
+        share = None if contiguous[0] is axes[0] else share  # Rows must begin as the target does.
         axes.remove(contiguous[0])
         axes.append(contiguous[0])
     else:
@@ -70,12 +72,15 @@ def _work(emit: Emitter, box: Box) -> Tileable:
         axes=in_bytes,
     )
     args = (box.source.ref, box.source.start, box.target.start, box.target.ref)
-    return emit.call(kernel, layout, args, rows, channels.size, cycles / channels.size)
+    work = emit.call(kernel, layout, args, rows, channels.size, cycles / channels.size)
+    if share is not None and kernel == "transpose_strided":  # Only the first axis is in order.
+        return work.clipped(share, rows // axes[0].size)
+    return work.clipped_cells(share)
 
 
-def move(emit: Emitter, boxes: Iterable[Box]) -> None:
-    """One step that copies boxes whose targets do not overlap."""
-    emit.run(*(_work(emit, box) for box in boxes if math.prod(box.shape)))
+def move(emit: Emitter, boxes: Iterable[Box], share: Share | None = None) -> None:
+    """One step that copies boxes whose targets do not overlap, or that share of each."""
+    emit.run(*(_work(emit, box, share) for box in boxes if math.prod(box.shape)))
 
 
 def _whole(emit: Emitter, tensor: Tensor, corner: Sequence[int] = ()) -> Strided:
@@ -92,7 +97,8 @@ def _strided_copy(emit: Emitter, node: Node[StridedCopy]) -> None:
     if merge_axes(output.shape, source.strides) in ([], [(output.size, 1)]):
         emit.alias(output, source.ref)  # One contiguous run needs no copy.
     else:
-        move(emit, [Box(x.dtype.itemsize, output.shape, source, _whole(emit, output))])
+        box = Box(x.dtype.itemsize, output.shape, source, _whole(emit, output))
+        move(emit, [box], emit.share(output))
 
 
 @emits(DynamicSlice)
@@ -117,7 +123,8 @@ def _concat(emit: Emitter, node: Node[Concat]) -> None:
         source, target = _whole(emit, part), _whole(emit, node.output, corner)
         boxes.append(Box(part.dtype.itemsize, part.shape, source, target))
         corner[node.op.axis] += part.shape[node.op.axis]
-    move(emit, boxes)
+    has_rows = math.prod(node.output.shape[: node.op.axis]) > 1  # Of which each part has some.
+    move(emit, boxes, emit.share(node.output) if has_rows else None)
 
 
 @emits(Pad)

@@ -10,7 +10,13 @@ from nnapi_shim.graph.extents import Extent, Factor, bound_of
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.indices import Int, Span
 from nnapi_shim.plan.steps import Calls, KernelCall, for_each, if_positive, params
-from nnapi_shim.primitives.padding import AddPadding, DropPadding, ExtentValue, FillPadding
+from nnapi_shim.primitives.padding import (
+    AddPadding,
+    DropPadding,
+    ExtentValue,
+    FillPadding,
+    SetExtent,
+)
 
 _CYCLES_PER_BYTE = 1 / 32
 
@@ -95,3 +101,9 @@ def _fill_padding(emit: Emitter, node: Node[FillPadding]) -> Tileable:
 @emits(ExtentValue)
 def _extent_value(emit: Emitter, node: Node[ExtentValue]) -> None:
     emit.alias(node.output, emit.extents.ref(node.op.extent))
+
+
+@emits(SetExtent)
+def _set_extent(emit: Emitter, node: Node[SetExtent]) -> Tileable:
+    (x,) = node.inputs
+    return emit.copy_rows(emit.ref(x), emit.extents.ref(node.op.extent), 1, x.dtype.itemsize)

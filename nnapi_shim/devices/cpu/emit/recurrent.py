@@ -13,7 +13,7 @@ from nnapi_shim.numerics.recurrence import FloatCell
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.indices import Int
 from nnapi_shim.plan.steps import params
-from nnapi_shim.primitives.recurrent import Lstm, Recurrence, Rnn, Svdf
+from nnapi_shim.primitives.recurrent import Lstm, Rnn, Svdf
 
 _CELL_CYCLES = 12  # For one unit.
 
@@ -29,16 +29,19 @@ class Instant(NamedTuple):
     descending: bool
 
 
-def _walk(emit: Emitter, node: Node[Recurrence], emit_instant: Callable[[Instant], None]) -> None:
+def _walk(
+    emit: Emitter, node: Node[Rnn] | Node[Lstm], emit_instant: Callable[[Instant], None]
+) -> None:
     op, (sums, _, state, *_), (outputs, next_state, *_) = node.op, node.inputs, node.outputs
-    batch, steps = state.shape[0], sums.shape[not op.time_major]
+    batch, bound = state.shape[0], sums.shape[not op.time_major]
+    steps = bound if op.steps is None else emit.extents.value(op.steps)
 
     def rows_at(tensor: Tensor, step: Int) -> Rows:
         width = tensor.shape[-1]
         distance = tensor.dtype.itemsize * width * (batch if op.time_major else 1)
         time = steps - 1 - step if op.reverse else step
         ref = emit.ref(tensor).plus(time * distance)
-        return Rows(ref, width if op.time_major else width * steps)
+        return Rows(ref, width if op.time_major else width * bound)
 
     def emit_step(step: Int) -> None:
         is_first = step == 0
@@ -47,12 +50,15 @@ def _walk(emit: Emitter, node: Node[Recurrence], emit_instant: Callable[[Instant
         emit_instant(Instant(addend, previous, output, is_first, step % 2 == 1))
 
     emit_step(0)
-    if steps > 2:
+    if bound > 2:
         with emit.repeat((steps - 1) // 2) as pair:
             emit_step(2 * pair + 1)
             emit_step(2 * pair + 2)
-    if steps % 2 == 0:
-        emit_step(steps - 1)
+    if op.steps is not None:
+        with emit.repeat((steps - 1) % 2):
+            emit_step(steps - 1)
+    elif bound % 2 == 0:
+        emit_step(bound - 1)
 
     last, row_bytes = rows_at(outputs, steps - 1), state.type.nbytes // batch
     strides = last.stride * state.dtype.itemsize, row_bytes
