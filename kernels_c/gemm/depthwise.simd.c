@@ -6,6 +6,8 @@
 // interleaved rows that are not.
 #include "kernels_c/gemm/epilogue.h"
 
+enum { LONE_VECTORS = 8 };
+
 // The rows of the window that lie inside the image, and some channels of them.
 typedef struct {
   const nk_depthwise_params* params;
@@ -89,11 +91,52 @@ NK_INLINE void filter_tile(const window_rows* w, int64_t x, char* output, int64_
   }
 }
 
+// A lone pixel, as a streaming model has, needs several vectors to hide the latency of its sums.
+NK_INLINE void filter_vectors(const window_rows* w, int64_t x, int64_t first, char* output,
+                              const int vectors) {
+  const nk_depthwise_params* p = w->params;
+  const char* panel = w->panel + first * w->panel_size;
+  vf sums[LONE_VECTORS];
+  NK_UNROLL for (int v = 0; v < vectors; v++) {
+    sums[v] = w->quantized ? vf_splat(0) : vf_load((const float*)(panel + v * w->panel_size));
+  }
+  const char* line = panel + w->first_line;
+  const int64_t columns = p->columns.size, pixel_stride = p->input_strides.pixel_stride;
+  for (int64_t rows = w->rows, row = w->first_row; rows > 0; rows--) {
+    for (int64_t k = 0, at = x; k < columns; k++, at += w->dilation, line += sizeof(vf)) {
+      if ((uint64_t)at >= (uint64_t)p->width) continue;
+      const float* from = (const float*)(w->input + row + at * pixel_stride) + first * NK_LANES;
+      NK_UNROLL for (int v = 0; v < vectors; v++) {
+        const vf weight = vf_load((const float*)(line + v * w->panel_size));
+        sums[v] = vf_fma(vf_load(from + v * NK_LANES), weight, sums[v]);
+      }
+    }
+    if ((row += w->row_step) >= w->ring_size) row -= w->ring_size;
+  }
+  const vf low = vf_splat(p->epilogue.low), high = vf_splat(p->epilogue.high);
+  NK_UNROLL for (int v = 0; v < vectors; v++) {
+    const vi bias = (vi)vf_load((const float*)(panel + v * w->panel_size));
+    const vf result =
+        w->quantized ? (vf)vi_add(vi_round(sums[v]), bias) : vf_clamp(sums[v], low, high);
+    vf_store((float*)output + (first + v) * NK_LANES, result);
+  }
+}
+
+static void filter_pixel(const window_rows* w, int64_t x, char* output) {
+  int64_t v = 0;
+  for (; v + LONE_VECTORS <= w->vectors; v += LONE_VECTORS) {
+    filter_vectors(w, x, v, output, LONE_VECTORS);
+  }
+  for (; v + LONE_VECTORS / 2 <= w->vectors; v += LONE_VECTORS / 2) {
+    filter_vectors(w, x, v, output, LONE_VECTORS / 2);
+  }
+  for (; v < w->vectors; v++) filter_vectors(w, x, v, output, 1);
+}
+
 typedef void tile_function(const window_rows*, int64_t x, char* output, int64_t output_stride);
 
 #define SHAPES(X) X(0, 0) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
 #define TILES(X, ...) \
-  X(1, __VA_ARGS__)   \
   X(2, __VA_ARGS__)   \
   X(3, __VA_ARGS__)   \
   X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
@@ -163,7 +206,12 @@ NK_TILED_KERNEL(depthwise, nk_depthwise_params, 1, NK_LANES) {
         int64_t x = phase * p->columns.stride - p->columns.before;
         for (int64_t left = nk_ceil_div(p->output_width - phase, phases); left > 0;) {
           const int64_t pixels = nk_next_part(left, NK_MAX_MR);
-          chosen->tiles[pixels](&w, x, nk_sink_take(&sink, pixels), sink.stride);
+          char* output = nk_sink_take(&sink, pixels);
+          if (pixels == 1) {
+            filter_pixel(&w, x, output);
+          } else {
+            chosen->tiles[pixels](&w, x, output, sink.stride);
+          }
           x += pixels * advance;
           left -= pixels;
         }

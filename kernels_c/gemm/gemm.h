@@ -155,11 +155,13 @@ static void prefetching_tile(const product* t, char* output, int64_t stride) {
 }
 
 static void multiply_strip(const nk_gemm_params* p, void* const* args, const nk_strip* s) {
-  product t = {.params = p,
-               .group_offset = s->group * p->input_group_stride,
-               .panel_size = NK_NR * p->output_size,
-               .runs = p->run_rows * p->run_columns,
-               .run_size = nk_ceil_div(p->run_length, DEPTH) * 4};
+  product t;  // An initialiser would clear it first, which shows in a small layer's time.
+  t.params = p;
+  t.group_offset = s->group * p->input_group_stride;
+  t.panel_size = NK_NR * p->output_size;
+  t.runs = p->run_rows * p->run_columns;
+  t.run_size = nk_ceil_div(p->run_length, DEPTH) * 4;
+  t.ahead_step = 0;
   t.column_gap = p->run_strides.pixel_stride - t.run_size;
   t.row_gap = nk_offset(p->run_strides, 1, -p->run_columns);
   int32_t biases[NK_MAX_STRIP];

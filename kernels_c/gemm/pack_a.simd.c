@@ -46,10 +46,10 @@ NK_INLINE void convert(const char* restrict from, char* restrict to, int64_t cou
   if (rest > 0) convert_n(from + i * from_size, to + i * to_size, rest, c);
 }
 
-NK_INLINE void convert_pixels(const nk_pack_a_params* p, const char* from, char* to, int64_t pixels,
-                              conversion c) {
+NK_INLINE void convert_pixels(const nk_pack_a_params* p, const char* from, int64_t from_stride,
+                              char* to, int64_t pixels, conversion c) {
   const int64_t from_size = source_size(c), to_size = nk_format_size(c.format);
-  const int64_t from_stride = p->input_strides.pixel_stride, to_stride = p->band_pixel_stride;
+  const int64_t to_stride = p->band_pixel_stride;
   int64_t channels = p->channels;
   if (from_stride == channels * from_size && to_stride == channels * to_size) {
     channels *= pixels;
@@ -68,6 +68,14 @@ NK_INLINE nk_status pack(const nk_pack_a_params* p, const char* input, char* ban
                          conversion c) {
   const int zero = c.format == NK_FORMAT_OPERAND ? nk_operand_zero(c.zero_point) : 0;
   const int64_t stride = p->band_pixel_stride;
+  const bool is_unpadded = p->top == 0 && p->left == 0 && p->band_width == p->width &&
+                           range.row_end <= p->height * p->width;
+  const int64_t step = p->width == 1 ? p->input_strides.row_stride : p->input_strides.pixel_stride;
+  if (is_unpadded && p->input_strides.row_stride == p->width * step) {  // It is one long row.
+    const int64_t first = range.row_begin;
+    convert_pixels(p, input + first * step, step, band + first * stride, range.row_end - first, c);
+    return NK_STATUS_OK;
+  }
   for (int64_t row = range.row_begin / p->band_width; row * p->band_width < range.row_end; row++) {
     const int64_t start = row * p->band_width, y = row - p->top;
     const int64_t begin = nk_max(range.row_begin - start, 0);
@@ -79,7 +87,7 @@ NK_INLINE nk_status pack(const nk_pack_a_params* p, const char* input, char* ban
     if (end > last) memset(to + last * stride, zero, (size_t)((end - last) * stride));
     if (last == first) continue;
     const char* from = input + nk_offset(p->input_strides, y, first - p->left);
-    convert_pixels(p, from, to + first * stride, last - first, c);
+    convert_pixels(p, from, p->input_strides.pixel_stride, to + first * stride, last - first, c);
   }
   return NK_STATUS_OK;
 }

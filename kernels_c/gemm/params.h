@@ -145,7 +145,7 @@ typedef struct {
 // and, where NK_DOT_DEPTH is 2, no -128.
 //
 // gemm_f32_thin is for one group of 1 or 2 outputs. A line of its filter has a vector of inputs for
-// each.
+// each. gemv_i8_thin is the same, with the limits of gemv_i8.
 //
 // gemm_i8_amx has one more argument, scratch for im2col, and then also reads INT8. Its lines of
 // weights are a multiple of 16. Without scratch those of each run are, and it reads up to 15 pixels

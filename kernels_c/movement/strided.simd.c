@@ -9,7 +9,8 @@ NK_INLINE void copy_strip(strip s, int64_t bytes) {
 
 NK_TILED_KERNEL(copy_strided, nk_strided_params, 1, 64) {
   const int64_t bytes = (range.channel_end - range.channel_begin) * p->element_size;
-  walk w = begin_walk(p, args, range);
+  walk w;
+  begin_walk(&w, p, args, range);
   for (strip s; next_strip(&w, &s);) NK_WITH_RUN_SIZE(bytes, copy_strip, s);
   return NK_STATUS_OK;
 }
@@ -25,7 +26,8 @@ NK_INLINE void fill_strip(strip s, int64_t channels, int size) {
 
 NK_TILED_KERNEL(fill_strided, nk_strided_params, 1, 64) {
   const int64_t channels = range.channel_end - range.channel_begin;
-  walk w = begin_walk(p, args, range);
+  walk w;
+  begin_walk(&w, p, args, range);
   for (strip s; next_strip(&w, &s);) NK_WITH_ELEMENT_SIZE(p->element_size, fill_strip, s, channels);
   return NK_STATUS_OK;
 }

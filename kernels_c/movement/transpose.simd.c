@@ -89,7 +89,8 @@ NK_INLINE void transpose_strip(strip s, nk_axis channels, int size) {
 NK_TILED_KERNEL(transpose_strided, nk_strided_params, 16, 64) {
   const int size = p->element_size;
   const nk_axis channels = {range.channel_end - range.channel_begin, p->channel_stride, size};
-  walk w = begin_walk(p, args, range);
+  walk w;
+  begin_walk(&w, p, args, range);
   for (strip s; next_strip(&w, &s);) NK_WITH_ELEMENT_SIZE(size, transpose_strip, s, channels);
   return NK_STATUS_OK;
 }

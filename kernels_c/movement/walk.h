@@ -29,19 +29,19 @@ NK_INLINE void advance(walk* w, int axis, int64_t count) {
 
 NK_INLINE int64_t start_of(const int64_t* start) { return start == NULL ? 0 : *start; }
 
-static inline walk begin_walk(const nk_strided_params* p, void* const* args, nk_range range) {
+// Clearing all of `index` would take longer than a short copy.
+NK_INLINE void begin_walk(walk* w, const nk_strided_params* p, void* const* args, nk_range range) {
   const int64_t size = p->element_size;
-  walk w = {
-      .p = p,
-      .input = (char*)args[0] + start_of(args[1]) * size + range.channel_begin * p->channel_stride,
-      .output = (char*)args[3] + (start_of(args[2]) + range.channel_begin) * size,
-      .rows_left = range.row_end - range.row_begin,
-  };
-  for (int64_t axis = p->rank - 1, row = range.row_begin; row > 0; axis--) {
-    advance(&w, (int)axis, row % p->axes[axis].size);
+  w->p = p;
+  w->input = (char*)args[0] + start_of(args[1]) * size + range.channel_begin * p->channel_stride;
+  w->output = (char*)args[3] + (start_of(args[2]) + range.channel_begin) * size;
+  w->rows_left = range.row_end - range.row_begin;
+  for (int64_t axis = p->rank - 1, row = range.row_begin; axis >= 0; axis--) {
+    w->index[axis] = 0;
+    if (row == 0) continue;
+    advance(w, (int)axis, row % p->axes[axis].size);
     row /= p->axes[axis].size;
   }
-  return w;
 }
 
 NK_INLINE bool next_strip(walk* w, strip* s) {

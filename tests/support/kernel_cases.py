@@ -91,6 +91,11 @@ def thin(g, m, n, k):
     return [pointwise(g, m, outputs, n) for outputs in (1, 2)]
 
 
+def thin_dense(g, m, n, k):
+    """N adds to the inputs, along which the lanes go."""
+    return [dense(code=code)(g, m, outputs, 64 + 7 * n) for code, outputs in ((S8, 1), (F32, 2))]
+
+
 def winograd(g, m, n, k):
     """A float image of few tiles takes F(2x2), and a larger one F(4x4)."""
     return [g.conv(g.image(1, m, width, k), k, n, 3) for width in (3, 45 + m)]
@@ -292,6 +297,7 @@ CASES = [
     case("gemm_i8_amx pack_gemm_i8_amx", for_amx(pointwise), "uint8"),
     case("gemm_i8_amx pack_gemv_i4 unpack_i4", for_amx(dense(4))),
     case("gemv_i8", dense()),
+    case("gemv_i8_thin pack_gemv_i8_thin", thin_dense),
     case("gemv_i4 pack_gemv_i4", dense(4)),
     case("gemv_i2 pack_gemv_i2", dense(2)),
     case("unpack_i2 pack_gemv_i2 gemm_i8", dense(2)),

@@ -16,6 +16,7 @@ from nnapi_shim.tflite.model.variables import arguments_of
 
 _SIZED_BY_DATA = ("EMBEDDING_LOOKUP_SPARSE", "SEGMENT_SUM", "SKIP_GRAM", "UNIQUE", "WHERE")
 _GIVE_SCALARS = ("MEAN", "RANK", "REDUCE_ALL", "REDUCE_ANY", "REDUCE_MAX", "REDUCE_MIN", "SUM")
+_MAX_CALLERS = 16  # So many are followed outwards.
 
 # By callee, the indices of its inputs whose shapes vary. One that is missing has fixed shapes
 # throughout, whatever its arguments look like from the inside.
@@ -37,25 +38,25 @@ def varying_nodes(subgraph: Subgraph, changing: Collection[Tensor]) -> dict[Node
     return _Survey(subgraph.nodes, causes, {}).reasons
 
 
-def varying_inputs(subgraph: Subgraph) -> list[Tensor] | None:
+def varying_inputs(subgraph: Subgraph, depth: int = 0) -> list[Tensor] | None:
     """None if its callers find that no shape in it varies."""
     index = subgraph.index
     callers = {caller for caller, _ in subgraph.model.calls_to.get(index or 0, ())}
-    if not (index and callers):
+    if not (index and callers) or depth == _MAX_CALLERS:
         return []
-    entries = [_entries_of(subgraph.model, caller) for caller in callers]
+    entries = [_entries_of(subgraph.model, caller, depth + 1) for caller in callers]
     if not (found := [each[index] for each in entries if index in each]):
         return None
     indices = set().union(*found)
     return [x for node in subgraph.nodes for x in node.inputs if x.index in indices]
 
 
-def _entries_of(model: Model, caller: int) -> _Entries:
+def _entries_of(model: Model, caller: int, depth: int) -> _Entries:
     known = _entries.setdefault(model, {})
     if caller not in known:
         known[caller] = {}  # It may call itself.
         subgraph = model.subgraph(caller)
-        if (inputs := varying_inputs(subgraph)) is not None:
+        if (inputs := varying_inputs(subgraph, depth)) is not None:
             known[caller] = _Survey(subgraph.nodes, dict.fromkeys(inputs, ""), {}).entries
     return known[caller]
 

@@ -123,6 +123,10 @@ def table(m: Machine) -> tuple[WeightFormat, ...]:
         gains = rows in (2, 3) if is_large(layer) else rows <= _MAX_GEMV_ROWS
         return widens and layer.is_dense and gains and layer.weights.summary(_lowest) > -128
 
+    def suits_thin_gemv(layer: Layer, rows: int) -> bool:
+        fits = layer.is_dense and layer.outputs <= 2 and layer.inputs >= 64
+        return fits and not (widens and layer.weights.summary(_lowest) == -128)
+
     def suits_weight_only(layer: Layer, rows: int) -> bool:
         """Portable code takes longer to widen a weight than to fetch a float."""
         return m.isa != Isa.PORTABLE and is_large(layer) and _is_scaled_by_output(layer)
@@ -157,6 +161,10 @@ def table(m: Machine) -> tuple[WeightFormat, ...]:
         WeightFormat(
             i4, i8, "pack_gemm_i4_blockwise", bits=4, depth=8, gemm="gemm_i4_blockwise",
             gemv="gemm_i4_blockwise", applies=_has_whole_steps, is_blockwise=True,
+        ),
+        WeightFormat(
+            i8, i8, "pack_gemv_i8_thin", bits=8, depth=4 * m.lanes, gemm="gemv_i8_thin",
+            gemv="gemv_i8_thin", applies=suits_thin_gemv,
         ),
         WeightFormat(
             i8, i8, "pack_gemm_i8_amx", bits=8, depth=4, step=AMX_STEP, gemm=amx.KERNEL,
