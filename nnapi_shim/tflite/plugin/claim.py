@@ -18,7 +18,12 @@ from nnapi_shim.tflite.plugin.in_place import hazards
 from nnapi_shim.tflite.plugin.loops import is_too_light, uncounted_loops
 from nnapi_shim.tflite.plugin.partition import Partition, Setup
 from nnapi_shim.tflite.plugin.variables import Ownership
-from nnapi_shim.tflite.plugin.varying import may_vary, varying_inputs, varying_nodes
+from nnapi_shim.tflite.plugin.varying import (
+    may_hide_growth,
+    may_vary,
+    varying_inputs,
+    varying_nodes,
+)
 
 _STAND_IN_SIZES = (256, 32)  # A network is often too deep for an image of 1x1.
 _UNCOUNTED = "data decides how many turns a loop takes, so the host runs it and can cancel it"
@@ -60,7 +65,7 @@ class Claim:
         self._decline(dict.fromkeys(uncounted_loops(self.nodes), _UNCOUNTED))
         self._decline(self._screen(self.nodes))
         # Each node that a step declines changes the partitions, so the steps start over.
-        self._has_surveyed = False
+        self._varying: dict[Node, str] | None = None
         steps = (
             self._leave_variables,
             self._leave_shared_constants,
@@ -123,17 +128,18 @@ class Claim:
 
     def _leave_varying_shapes(self) -> None:
         """The survey costs as much as building, so it is made only if something hints at a need."""
-        if self._has_surveyed or not (self.partitions and self._minds_speed):
+        if self._varying is not None or not (self.partitions and self._minds_speed):
             return
-        self._has_surveyed = True
+        self._varying = {}
         results = ((part, y) for part in self.partitions for n in part.nodes for y in n.outputs)
         if (
             any(part.translation and part.shape_of(y) is None for part, y in results)
             or any(map(may_vary, self.reasons))
+            or any(map(may_hide_growth, self.taken))
             or self._ownership.changing
             or varying_inputs(self.subgraph)
         ):
-            found = varying_nodes(self.subgraph, self._ownership.changing)
+            found = self._varying = varying_nodes(self.subgraph, self._ownership.changing)
             self._decline({node: found[node] for node in self.taken if node in found})
 
     def _leave_light_turns(self) -> None:
@@ -141,8 +147,9 @@ class Claim:
             return
         if self.subgraph.model.is_reached_through(self.subgraph.index or 0, ["WHILE"]):
             reason = "in the host's loop, a partition this small costs more than it saves"
-            light = (part.nodes for part in self.partitions if is_too_light(part.nodes))
-            self._decline({node: reason for nodes in light for node in nodes})
+            for partition in self.partitions:
+                if is_too_light(partition.nodes, buffers_move=bool(self._varying)):
+                    self._decline(dict.fromkeys(partition.nodes, reason))
 
     def _leave_numpy(self) -> None:
         """A node that only the reference has would put its whole partition in Python's hands."""

@@ -18,15 +18,18 @@ _UNFORESEEABLE = ("MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM", "RE
 # A partition costs the host about 0.15 us more than one of its own nodes. We win that back on so
 # many elements, and each node that the host need not call counts as some.
 _MIN_ELEMENTS, _ELEMENTS_PER_NODE = 4096, 512
+# Where shapes grow, the host moves its buffers at every turn, and each move costs an execution.
+_MIN_ELEMENTS_IF_MOVED = 65536
 
 
-def is_too_light(nodes: Sequence[Node]) -> bool:
+def is_too_light(nodes: Sequence[Node], *, buffers_move: bool) -> bool:
     """Whether the host would be quicker with these nodes than with a partition, turn for turn."""
     tensors = [tensor for node in nodes for tensor in (*node.inputs, *node.outputs)]
     if any(node.bodies for node in nodes) or any(tensor.open_axes for tensor in tensors):
         return False
     elements = sum(math.prod(tensor.shape) for tensor in tensors)
-    return elements + _ELEMENTS_PER_NODE * len(nodes) < _MIN_ELEMENTS
+    limit = _MIN_ELEMENTS_IF_MOVED if buffers_move else _MIN_ELEMENTS
+    return elements + _ELEMENTS_PER_NODE * len(nodes) < limit
 
 
 class _Outcome(NamedTuple):

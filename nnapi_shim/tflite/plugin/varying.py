@@ -11,7 +11,15 @@ from nnapi_shim.tflite.library.target import own_target
 from nnapi_shim.tflite.mapping.builder import Builder
 from nnapi_shim.tflite.mapping.reasons import noting_refusal, printable
 from nnapi_shim.tflite.mapping.translation import Bodies, steps
-from nnapi_shim.tflite.model.graph import Body, Model, Node, Subgraph, Tensor, called_indices
+from nnapi_shim.tflite.model.graph import (
+    Body,
+    Model,
+    Node,
+    Subgraph,
+    Tensor,
+    called_indices,
+    free_tensors,
+)
 from nnapi_shim.tflite.model.variables import arguments_of
 
 _SIZED_BY_DATA = ("EMBEDDING_LOOKUP_SPARSE", "SEGMENT_SUM", "SKIP_GRAM", "UNIQUE", "WHERE")
@@ -29,13 +37,25 @@ def may_vary(node: Node) -> bool:
     return (bool(node.callees) and node.name != "CALL_ONCE") or _opens_a_size(node)
 
 
+def may_hide_growth(node: Node) -> bool:
+    return node.name in ("IF", "WHILE") and any(x.open_axes for x in node.inputs)
+
+
 def varying_nodes(subgraph: Subgraph, changing: Collection[Tensor]) -> dict[Node, str]:
     """Each with its reason. `changing` are further tensors whose shapes vary."""
     inputs = varying_inputs(subgraph)
     if inputs is None:
         return {}
     causes = dict.fromkeys(changing, "a variable") | dict.fromkeys(inputs, "the subgraph's caller")
-    return _Survey(subgraph.nodes, causes, {}).reasons
+    # A placeholder of 1 can hide that branches differ in shape, or that a loop's values grow.
+    has_calls = any(map(may_hide_growth, subgraph.nodes))
+    before = {x: x.shape for x in free_tensors(subgraph.nodes) if has_calls}
+    for x, shape in before.items():
+        x.shape = tuple(2 if n == 1 and i in x.open_axes else n for i, n in enumerate(shape))
+    stretched = _Survey(subgraph.nodes, causes, {}).reasons if before else {}
+    for x, shape in before.items():
+        x.shape = shape
+    return stretched | _Survey(subgraph.nodes, causes, {}).reasons
 
 
 def varying_inputs(subgraph: Subgraph, depth: int = 0) -> list[Tensor] | None:

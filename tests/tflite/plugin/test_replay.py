@@ -21,6 +21,7 @@ from tests.support.tflite import (
     COMPOSITE,
     HOSTS,
     GraphWriter,
+    at_any_speed,
     constant,
     draw,
     keep_on_host,
@@ -74,6 +75,7 @@ def tanh_loop():
         ("litert", lambda: samples.lstm(steps=3, units=8)),
     ],
 )
+@at_any_speed()
 def test_a_warm_start_needs_no_python(tmp_path, host, make):
     content = make()
     cold = open_cached(content, tmp_path, HOSTS[host])

@@ -13,6 +13,7 @@ from nnapi_shim.tflite.mapping.builtins.table import TABLE, Entry
 from nnapi_shim.tflite.model.refusals import Unsupported
 from nnapi_shim.tflite.report import collect_reports
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
+from tests.support.caching import open_cached, python_calls
 from tests.support.subgraphs import (
     ROW,
     accumulate,
@@ -230,6 +231,21 @@ def test_a_value_survives_resizing_and_being_delegated_again(host):
     assert totals == [11, 14, 16, 18]
     assert len(reports) == (2 if host == "litert" else 4)
     assert {node.op for report in reports for node in report.declined} == {"ABS"}
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_warm_start_has_variables_of_its_own_and_can_be_resized(tmp_path, host):
+    graph = started([tensor(ROW)])
+    total = graph.add("SUM", [*graph.inputs, constant([0])], row(), keep_dims=True)
+    content = write_model(graph.returning(accumulate(graph, handle(graph), total)), from_ten())
+    cold = open_cached(content, tmp_path, HOSTS[host])
+    assert [run(cold, [ONES])[0][0, 0] for _ in range(2)] == [11, 12]
+    with python_calls() as calls:
+        warm = open_cached(content, tmp_path, HOSTS[host])
+        assert run(warm, [ONES])[0][0, 0] == 11
+    assert not calls
+    assert run(warm, [np.ones((3, 4), np.float32)])[0][0, 0] == 14
+    assert run(cold, [ONES])[0][0, 0] == 13
 
 
 def test_a_larger_value_is_read_as_the_host_reads_it():

@@ -86,20 +86,34 @@ def test_branches_of_different_shapes_are_delegated_on_their_own():
     assert [len(report.partitions) for report in reports] == [1, 1, 1]
 
 
+@pytest.mark.parametrize("differs", [False, True])
+def test_branches_are_compared_at_more_than_a_placeholder(differs):
+    def other(g, x):
+        if differs:
+            return [g.add("SUM", [x, constant([0])], spec(1, 4), keep_dims=True)]
+        return [g.add("NEG", [x], spec(-1, 4))]
+
+    g = GraphWriter([tensor((), "bool"), tensor((1, 4), signature=(-1, 4))])
+    g.returning(branch(g, g.inputs[0], g.inputs[1:], spec(-1, 4)))
+    tanh = function([spec(-1, 4)], lambda g, x: [g.add("TANH", [x], spec(-1, 4))])
+    graphs = g, tanh, function([spec(-1, 4)], other)
+    check(*graphs, declined=["IF"] * differs, shapes=[[(), (3, 4)]] * 4)
+
+
 def test_of_a_growing_loop_we_take_the_layers_whose_sizes_are_fixed():
     def state():
-        return [counter(), spec(1, 64), spec(-1, 64)]
+        return [counter(), spec(1, 256), spec(-1, 256)]
 
     def turn(g, i, x, past):
-        past = g.add("CONCATENATION", [past, x], spec(-1, 64))
-        mean = g.add("MEAN", [past, constant([0])], spec(1, 64), keep_dims=True)
+        past = g.add("CONCATENATION", [past, x], spec(-1, 256))
+        mean = g.add("MEAN", [past, constant([0])], spec(1, 256), keep_dims=True)
         y = g.add(
-            "FULLY_CONNECTED", [mean, weights((64, 64), low=-0.2, high=0.2), None], spec(1, 64)
+            "FULLY_CONNECTED", [mean, weights((256, 256), low=-0.1, high=0.1), None], spec(1, 256)
         )
-        return next_turn(g, i), g.add("TANH", [y], spec(1, 64)), past
+        return next_turn(g, i), g.add("TANH", [y], spec(1, 256)), past
 
-    g = GraphWriter([tensor((1, 64))])
+    g = GraphWriter([tensor((1, 256))])
     past = loop(g, [constant(0), *g.inputs * 2], state())[2]
-    g.returning(g.add("NEG", [past], spec(-1, 64)))
+    g.returning(g.add("NEG", [past], spec(-1, 256)))
     declined = ["WHILE", "NEG", "LESS", "CONCATENATION", "MEAN"]
     check(g, below(4, state()), function(state(), turn), declined=declined)

@@ -101,7 +101,7 @@ class _Copies(dict[Tensor, Tensor]):
         return copy
 
 
-@builtin("IF", limits=_LIMITS)
+@builtin("IF", limits=f"{_LIMITS}; branches whose shapes differ")
 def if_(builder: Builder, node: Node) -> None:
     if any(result.is_handle for result in node.outputs):
         raise Unsupported("it returns a handle")
@@ -133,7 +133,7 @@ def _branch(builder: Builder, body: Body, arguments: Sequence[Tensor]) -> Callee
         return builder.callee(body, arguments, changing=range(len(arguments)))
 
 
-@builtin("WHILE", limits=f"{_LIMITS}; a number of turns that depends on data")
+@builtin("WHILE", limits=f"{_LIMITS}; a number of turns or a shape that depends on data")
 def while_(builder: Builder, node: Node) -> None:
     condition, body = node.bodies
     call = _Call(builder, node)

@@ -1,8 +1,8 @@
 import pytest
 
 from nnapi_shim.ops.schema.slots import F32
-from tests.support.graphs import GraphBuilder
-from tests.support.plans import kernels_used
+from tests.support.filters import kernels_used
+from tests.support.graphs import ISAS, GraphBuilder, omitted
 
 
 @pytest.mark.parametrize("rows", [1, 2])
@@ -10,9 +10,7 @@ from tests.support.plans import kernels_used
 def test_a_matrix_that_comes_at_run_time_is_not_packed_for_one_row(rows, has_bias):
     g = GraphBuilder()
     x, matrix = g.input(F32, (rows, 77)), g.input(F32, (67, 77))
-    if has_bias:
-        y = g.op("FULLY_CONNECTED", x, matrix, g.input(F32, (67,)), 1)
-    else:
-        y = g.op("BATCH_MATMUL", x, matrix, False, True)
+    bias = g.input(F32, (67,)) if has_bias else omitted(F32)
+    y = g.op("FULLY_CONNECTED", x, matrix, bias, 1, extended=True)
     g.check(y, atol=1e-4)
-    assert ("gemm_f32_thin" in kernels_used(g, y)) == (rows == 1)
+    assert ("gemm_f32_thin" in kernels_used(g, y, isa=ISAS[0])) == (rows == 1)

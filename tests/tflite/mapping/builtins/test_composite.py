@@ -120,6 +120,12 @@ def test_nested_composites():
     assert [report.is_absorbed for report in reports] == [False, True, True, True]
 
 
+def test_of_calls_that_nest_too_deep_the_host_makes_the_outer_ones():
+    graphs = [*(chain(depth + 1) for depth in range(18)), body()]
+    reports = check_model(*graphs, declined=[COMPOSITE] * 2, runs=1)
+    assert reports[0].declined[0].reason == "its calls nest past the limit of 16"
+
+
 def test_only_equal_bodies_are_one():
     bodies = [
         body(),
