@@ -21,6 +21,7 @@ from nnapi_shim.cli._settings import Settings, settle
 
 if TYPE_CHECKING:
     from nnapi_shim.cli._outline import Outline
+    from nnapi_shim.tflite.report import SubgraphReport
 
 # What to print, a function that draws it, and further rows for the summary.
 _Findings = tuple["Outline", Callable[[], str], list[tuple[str, str]]]
@@ -92,7 +93,9 @@ def _try_signatures(source: Any, settings: Settings) -> _Findings:
     from nnapi_shim.toolkit.drawing import draw_plans
     from nnapi_shim.toolkit.interpreters import Kernels
 
-    entries, reports, plans, notes = [], [], {}, []
+    reports: list[SubgraphReport] = []
+    plans: dict[str, Any] = {}
+    entries, notes = [], []
     for name in source.listing.signatures:
         each = source.running(name).filled(OPEN_SIZE)
         sides = (

@@ -66,7 +66,8 @@ class Cell:
         if not (isinstance(self.storage, Memory) and role in self._roles):
             roles = {role} | (self._roles if isinstance(self.storage, Memory) else set())
             array = self.array()
-            inputs, outputs = ([(each[0], each[side]) for each in roles] for side in (1, 2))
+            inputs = [(user, index) for user, index, _ in roles]
+            outputs = [(user, index) for user, _, index in roles]
             memory, self._spare = (
                 Memory.for_roles(inputs=inputs, outputs=outputs, shape=array.shape)
                 for _ in range(2)

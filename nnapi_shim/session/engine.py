@@ -38,7 +38,7 @@ _SAMPLED_BYTES = 4096
 @dataclass(eq=False)
 class Compiled:
     signature: str
-    settings: Hashable
+    settings: tuple[tuple[Shape, bytes], ...]
     graph: Graph
     compilation: Compilation
 
@@ -161,7 +161,7 @@ class Engine:
         self, signature: Signature, shapes: list[Shape], settings: dict[int, Array]
     ) -> tuple[Compiled, Sequence[Shape | None]]:
         """The signature's latest compilation if its open sizes serve, or else a new one."""
-        identity = signature.name, [(each.shape, each.tobytes()) for each in settings.values()]
+        identity = signature.name, tuple((each.shape, each.tobytes()) for each in settings.values())
         earlier = [each for each in self.compiled if (each.signature, each.settings) == identity]
         may_resize = earlier and self.target.is_ours and self.target.leaves_sizes_open
         if may_resize and (output_shapes := self._resize(earlier[-1], shapes)) is not None:
@@ -217,7 +217,7 @@ class Engine:
         ends = [operand.type for operand in (*graph.model.inputs, *graph.model.outputs)]
         digest = hashlib.sha256(repr((identity, ends)).encode())
         # Weights may have come from other files.
-        for part in (content, *(x for x in graph.model._kept if isinstance(x, np.ndarray))):
+        for part in (content, *(x.data for x in graph.model._kept if isinstance(x, np.ndarray))):
             digest.update(part)
         return digest.digest()
 

@@ -171,7 +171,7 @@ class Program:
         others = [(index, value) for index, value in enumerate(inputs) if index not in sources]
         copied = [(index, np.empty(x.shape, x.dtype)) for index, x in others] if reusable else []
         sources.update(copied or ((index, array_of(value)) for index, value in others))
-        results = [
+        results: list[Any] = [
             placed[i] if i in placed else np.empty(self._room.get(i, shape or ()), dtype)
             for i, (dtype, shape) in enumerate(self._outputs)
         ]

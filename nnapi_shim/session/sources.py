@@ -41,7 +41,7 @@ def open_source(given: Path | bytes) -> Source:
         return _open_package(given)
     with given.open("rb") as file:
         content = map_file(file)
-    if content[:2] == b"PK" and not format_of(content):
+    if bytes(content[:2]) == b"PK" and not format_of(content):
         return _open_package(given)
     if given.name == Path(MANIFEST).name:
         raise ModelError(f"{given} is only a manifest; name the package's folder")

@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,7 @@ def main(threads: str, side: str, model: str, *options: str) -> None:
 def open_onnx_runtime(model: str, threads: int) -> tuple[str, Any]:
     """Its version, and its session."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
+    onnxruntime = import_module("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

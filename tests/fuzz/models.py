@@ -31,7 +31,7 @@ _ONNX_NETWORK = """
     }"""
 
 
-def _quantized():
+def quantized():
     graph, form = GraphWriter(), {"dtype": "int8", "scale": 0.5, "zero_point": 3}
     x = graph.input(TensorSpec((1, 4, 4, 2), **form))
     taps = weights((2, 1, 1, 2), "int8", scale=[0.1, 0.2])
@@ -45,7 +45,7 @@ def _quantized():
     return write_model(graph.returning(x), signatures={"main": 0})
 
 
-def _stateful():
+def stateful():
     graph = subgraphs.started([TensorSpec((), "bool"), subgraphs.row()], init=3)
     [x] = subgraphs.branch(graph, graph.inputs[0], graph.inputs[1:], [subgraphs.row()])
     graph.returning(subgraphs.accumulate(graph, subgraphs.handle(graph), x))
@@ -74,4 +74,4 @@ def _onnx_network():
 @cache
 def seeds():
     onnx = [onnx_model(), _onnx_network()] if find_spec("onnx") else []
-    return [_quantized(), _stateful(), samples.lstm(2, 2), circle_model(), _decoder(), *onnx]
+    return [quantized(), stateful(), samples.lstm(2, 2), circle_model(), _decoder(), *onnx]

@@ -48,7 +48,7 @@ class Spelling:
     def write(
         self, name: str, operands: Sequence[_Operand], outputs: list[Tensor], **params: Any
     ) -> None:
-        inputs = [constant(np.int32(x)) if isinstance(x, list | int) else x for x in operands]
+        inputs = [_integers(x) if isinstance(x, list | int) else x for x in operands]
         self._spell(Node(self._index, name, inputs, outputs, default_params(name, **params)))
 
     def overwrite(self, cache: Tensor, value: Tensor) -> None:
@@ -83,6 +83,10 @@ class Spelling:
         for result, output in zip(results, node.outputs, strict=True):
             if result is not output:
                 self.write("QUANTIZE", [result], [output])
+
+
+def _integers(values: list[int] | int) -> Tensor:
+    return constant(np.array(values, np.int32))
 
 
 def _is_quantized(tensor: Tensor) -> bool:
@@ -179,7 +183,7 @@ def _attention(s: Spelling, node: Node) -> None:
         return s.add("TRANSPOSE", y, [0, 2, 1, 3])
 
     step = s.add("CAST", s.add("RESHAPE", position, [1]), dtype=np.int32)
-    start = s.add("CONCATENATION", constant(np.int32([0])), step, [0, 0])
+    start = s.add("CONCATENATION", _integers([0]), step, [0, 0])
     for cache, entry in ((keys, rotate(project(wk))), (values, project(wv))):
         s.overwrite(cache, s.add("DYNAMIC_UPDATE_SLICE", cache, entry, start))
     k, v = by_head(s.overwritten[keys]), by_head(s.overwritten[values])
