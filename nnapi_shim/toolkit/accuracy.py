@@ -31,7 +31,7 @@ _STANDARD_ERRORS = 3
 # about 10% in RMS, as those of this many independent values would.
 _MAX_SAMPLES_PER_RUN = 100
 _FLOAT_FLOOR = 1e-4  # Of the output's own RMS or largest magnitude.
-_ROUNDED_FLOOR = 0.05
+_ROUNDED_FLOOR = 0.1  # Two right roundings of an 8-bit MiniLM differ by 0.04.
 _RMS_STEPS, _LARGEST_STEPS = 1, 3
 
 _GOLDEN_TOLERANCE = 1e-3  # What Samsung's ONE allows an element.

@@ -15,6 +15,7 @@ from nnapi_shim.tflite.model.graph import Node, Tensor, constant
 from nnapi_shim.tflite.model.refusals import Unsupported
 
 _PRODUCTS = ("BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+_INDEX_OPERANDS = {"GATHER": 1, "TRANSPOSE_CONV": 0}  # Integers, even if a file gives them a scale.
 # What ONE's runtime takes an epsilon of 0 for.
 _INSTANCE_EPSILON, _RMS_EPSILON = 1e-5, 1e-6
 _GPT_NEOX = 0
@@ -79,7 +80,9 @@ class Spelling:
         results = [
             Tensor(np.dtype(np.float32), y.shape) if _is_quantized(y) else y for y in node.outputs
         ]
-        self._spell(replace(node, operands=list(map(real, node.operands)), outputs=results))
+        indices = _INDEX_OPERANDS.get(node.name)
+        operands = [x if i == indices else real(x) for i, x in enumerate(node.operands)]
+        self._spell(replace(node, operands=operands, outputs=results))
         for result, output in zip(results, node.outputs, strict=True):
             if result is not output:
                 self.write("QUANTIZE", [result], [output])
@@ -91,7 +94,7 @@ def _integers(values: list[int] | int) -> Tensor:
 
 def _is_quantized(tensor: Tensor) -> bool:
     is_readable = not tensor.defect or tensor.block_scales is not None
-    return is_readable and not tensor.is_float and bool(tensor.scales or tensor.block_scales)
+    return is_readable and not tensor.is_float and bool(any(tensor.scales) or tensor.block_scales)
 
 
 def _needs_floats(node: Node) -> bool:

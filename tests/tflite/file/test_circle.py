@@ -143,6 +143,19 @@ def test_unsigned_weights_with_a_zero_point_for_each_channel(bits, is_float):
     assert answer(content, [[2, 8, 4, 4]]).tolist() == [[12, 15]]
 
 
+@pytest.mark.parametrize("name", ["CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"])
+def test_int16_weights_with_an_int64_bias(name):
+    graph, is_depthwise = GraphWriter(), name == "DEPTHWISE_CONV_2D"
+    x = graph.input(TensorSpec((1, 1, 1, 2), "int16", 0.5))
+    taps = np.int16([[[[1000, 400]]]] if is_depthwise else [[[[1000, 0]]], [[[0, 400]]]])
+    weights = constant(taps, scale=[0.125, 0.25], axis=3 * is_depthwise)
+    bias = constant(np.int64([16, -16]), scale=[0.0625, 0.125])
+    shape = constant([1, 1, 1, 2], scale=1.0)
+    operands = [shape, weights, x, bias] if name == "TRANSPOSE_CONV" else [x, weights, bias]
+    y = graph.add(name, operands, TensorSpec((1, 1, 1, 2), "int16", 1.0), stride_w=1, stride_h=1)
+    assert answer(write_circle(graph.returning(y)), [[[[4, -6]]]]).ravel().tolist() == [251, -302]
+
+
 def test_what_nobody_can_confirm_is_refused_by_name():
     graph, names = GraphWriter(), ["BCQ_FULLY_CONNECTED", "BCQ_GATHER", "GRU", "RUN_MODEL", "ROPE"]
     x = graph.input(TensorSpec((1, 32)))
