@@ -12,7 +12,15 @@ from nnapi_shim.compiler.options import Options
 from nnapi_shim.compiler.partition import configure_devices, device_for, driver_for, refusal
 from nnapi_shim.compiler.queries import with_shapes_for
 from nnapi_shim.devices import CpuDevice, Device, DriverError, ModelDevice
-from nnapi_shim.graph import Array, ExecutionError, Graph, ModelError, Tensor, UnsupportedError
+from nnapi_shim.graph import (
+    Array,
+    ExecutionError,
+    Graph,
+    ModelError,
+    Shape,
+    Tensor,
+    UnsupportedError,
+)
 from nnapi_shim.ops import Operator
 from nnapi_shim.runtime.executor import Executor
 from nnapi_shim.runtime.plan import Limits, Plan
@@ -20,6 +28,13 @@ from nnapi_shim.runtime.planner import Planner
 
 if TYPE_CHECKING:
     from nnapi_shim.runtime.bounded import BoundedPlanner
+
+
+def _has_own_plan(x: Tensor, usual: Shape | None) -> bool:
+    """No range of sizes holds a usual one or 1, which is what a file has for an open batch."""
+    if x.omitted or usual is None or x.rank != len(usual):
+        return x.omitted
+    return all(size in (expected, 1) for size, expected in zip(x.shape, usual, strict=True))
 
 
 class Compilation:
@@ -67,7 +82,7 @@ class Compilation:
         if self._planner is None or not isinstance(self._device, CpuDevice):
             return self.plan_for(inputs)
         keys = self._planner.keys_of(inputs)
-        is_usual = all(k.shape in (None, s) for k, s in zip(keys, self._usual_shapes, strict=True))
+        is_usual = all(map(_has_own_plan, inputs, self._usual_shapes))
         plan = (None if is_usual else self._bounded.plan_for(keys)) or self.plan_for(inputs)
         return plan or self._bounded.plan_for_counts(keys)
 

@@ -1,11 +1,11 @@
 """The delegate's options, which a host passes as text. Most have the names of Google's."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Annotated, Any, get_args
 
 from nnapi_shim._enums import PreferenceCode, PriorityCode
+from nnapi_shim._record import Record
 
 
 class OptionError(Exception):
@@ -45,8 +45,7 @@ _NANOSECONDS = _integer(0, 2**64 - 1)
 _PREFERENCE = _code(PreferenceCode, undefined=None)
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Record):
     """docs/delegate.md says what each does. An empty text or a limit of 0 means none."""
 
     accelerator_name: Annotated[str, str] = ""
