@@ -59,7 +59,9 @@ class Kernel:
     params_size: int
     tile_rows: int
     tile_channels: int
-    def __call__(self, params: bytes, args: _Buffers, bounds: tuple[int, int, int, int], /) -> None:
+    def __call__(
+        self, params: bytes, args: _Buffers, bounds: tuple[int, int, int, int], /, threads: int = 1
+    ) -> None:
         """Computes the rows `bounds[0]:bounds[1]` and the channels `bounds[2]:bounds[3]`."""
 
 class ExitDelay:

@@ -138,6 +138,7 @@ def check(case, isa, size):
     for y, got, want in zip(outputs, whole, g.run(*outputs), strict=True):
         assert_close(got, want, y.type, case.atol, 5 * 2**-23, case.units, label)
 
+    del steps  # With them go the packed weights, so that the packers are cut too.
     for parts, backwards, side in [(2, False, "start"), (MANY, True, "end")]:
         with cut_into(parts, backwards=backwards):
             _, results = run(side)

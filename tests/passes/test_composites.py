@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from nnapi_shim.client import Compilation, Model, OperandType, OperationCode
+from nnapi_shim.compiler.specialize import specialize
 from nnapi_shim.devices import CpuDevice
 from nnapi_shim.graph import OperandError
 from nnapi_shim.ops.schema.slots import F16, F32, I32, U8
-from tests.support.control import composite, function
+from tests.support.control import composite, function, text
 from tests.support.graphs import GraphBuilder, omitted, tensor_type
 from tests.support.models import doubler, floats
 
@@ -95,6 +96,33 @@ def test_a_body_may_give_a_constant_and_its_arguments(type):
     g = GraphBuilder()
     x = g.input(*type)
     g.check(*composite(g, "mine", {}, body, x, g.constant(*type), out=[x.type] * 3))
+
+
+def call_twice(g, name, body):
+    """Two layers call one model, each with a constant row of its own."""
+    y, model = g.input(F32, SHAPE), function(body, tensor_type(F32, SHAPE), tensor_type(F32, ROW))
+    hints = text(g, name), text(g, f'{{"epsilon": {EPSILON}}}')
+    for _ in range(2):
+        y = g.op("COMPOSITE", model, *hints, y, g.constant(F32, ROW), out=y.type, extended=True)
+    return y
+
+
+@pytest.mark.parametrize(
+    ("body", "bodies"),
+    [
+        (rms_norm, 1),
+        (lambda *operands: rms_norm(*operands, factor=0.25), 1),
+        (lambda g, x, gain: rms_norm(g, x, g.op("ADD", gain, np.float32([1]), NONE)), 2),
+    ],
+    ids=["known", "inlined", "folded"],
+)
+def test_layers_share_a_body_unless_their_constants_fold_into_it(body, bodies):
+    g = GraphBuilder()
+    y = call_twice(g, "odml.rms_norm", body)
+    source = g.graph(y)
+    assert len({n.inputs[0].subgraph for n in specialize(source, source.inputs).nodes}) == bodies
+    assert kinds(g, y) == ["Norm", "Norm"]
+    g.check(y)
 
 
 def test_a_body_whose_shapes_depend_on_data_is_run_part_by_part():

@@ -61,4 +61,4 @@ def forced_cuts(row_parts=7, channel_parts=5):
             channel_parts=min(max(cut.channel_parts, channel_parts), grid.channel_units),
         )
 
-    return mock.patch.object(tiling, "choose_cut", force)
+    return mock.patch.multiple(tiling, choose_cut=force, packing_threads=lambda *_: 3)

@@ -4,6 +4,8 @@
 #include <pybind11/stl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -146,16 +148,48 @@ std::vector<const nk_kernel*> all_kernels() {
   return kernels;
 }
 
+// One call of a kernel, whose channels the pool's threads may share out.
+struct KernelCall {
+  static void run_part(void* context, uint32_t part, uint32_t) {
+    KernelCall& call = *static_cast<KernelCall*>(context);
+    nk_range own = call.range;
+    own.channel_begin += part * call.part_channels;
+    own.channel_end = std::min(own.channel_end, own.channel_begin + call.part_channels);
+    const nk_status status = call.kernel.function(call.params, call.args, &own);
+    if (status != NK_STATUS_OK) call.status = status;
+  }
+
+  nk_status run(uint32_t threads) {
+    const int64_t channels = range.channel_end - range.channel_begin;
+    if (threads < 2 || channels <= kernel.tile_channels || !runtime->nk_pool_acquire(threads)) {
+      return kernel.function(params, args, &range);
+    }
+    part_channels = std::max<int64_t>(channels / (4 * threads * kernel.tile_channels), 1);
+    part_channels *= kernel.tile_channels;
+    runtime->nk_pool_run(run_part, this, uint32_t((channels + part_channels - 1) / part_channels));
+    runtime->nk_pool_release();
+    return status;
+  }
+
+  const nk_kernel& kernel;
+  const void* params;
+  void* const* args;
+  nk_range range;
+  int64_t part_channels = 0;
+  std::atomic<nk_status> status = NK_STATUS_OK;
+};
+
 void call_kernel(const nk_kernel& kernel, const py::bytes& params, const Buffers& args,
-                 const std::array<int64_t, 4>& bounds) {
+                 const std::array<int64_t, 4>& bounds, uint32_t threads) {
   if (kernel.isa != runtime->nk_detect_isa(kernel.isa))
     throw py::value_error("this CPU lacks the ISA");
   const std::string_view bytes = params;
   if (bytes.size() != kernel.params_size) throw py::value_error("parameters of another kernel");
   const Addresses addresses(args);
   const nk_range range = {bounds[0], bounds[1], bounds[2], bounds[3]};
+  KernelCall call = {kernel, bytes.data(), addresses.pointers.data(), range};
   const nk_float_mode host_mode = nk_enter_kernel_float_mode(false);
-  const nk_status status = kernel.function(bytes.data(), addresses.pointers.data(), &range);
+  const nk_status status = call.run(threads);
   nk_set_float_mode(host_mode);
   if (status != NK_STATUS_OK) throw KernelError(runtime->nk_status_text(status));
 }
@@ -266,7 +300,7 @@ PYBIND11_MODULE(_native, module) {
       .def_readonly("params_size", &nk_kernel::params_size)
       .def_readonly("tile_rows", &nk_kernel::tile_rows)
       .def_readonly("tile_channels", &nk_kernel::tile_channels)
-      .def("__call__", &call_kernel);
+      .def("__call__", &call_kernel, py::arg(), py::arg(), py::arg(), py::arg("threads") = 1);
 
   py::class_<ExitDelay>(module, "ExitDelay", py::module_local())
       .def(py::init())

@@ -6,6 +6,7 @@
 #include <android/NeuralNetworks.h>
 
 #include "kernels_c/kernel.h"
+#include "kernels_c/pool.h"
 #include "nnapi_shim/csrc/base/log.h"
 #include "nnapi_shim/csrc/base/settings.h"
 #include "nnapi_shim/csrc/base/thread.h"
@@ -23,6 +24,9 @@
   X(nk_detect_isa)                   \
   X(nk_find_kernel)                  \
   X(nk_kernel_at)                    \
+  X(nk_pool_acquire)                 \
+  X(nk_pool_run)                     \
+  X(nk_pool_release)                 \
   X(nk_status_text)                  \
   X(shim_blob_create)                \
   X(shim_blob_borrow)                \

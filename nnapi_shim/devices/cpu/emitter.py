@@ -203,7 +203,8 @@ class Emitter(BaseEmitter):
 
         def pack(blob: _native.Blob) -> None:
             arrays = [source and source[0].stored_bytes[source[1] :] for source in sources]
-            self.kernel(kernel)(params, [*arrays, blob], (0, rows, 0, channels))
+            threads = tiling.packing_threads(size, self._max_threads)
+            self.kernel(kernel)(params, [*arrays, blob], (0, rows, 0, channels), threads)
 
         keys = (source and (source[0].data_key, source[1]) for source in sources)
         blob = shared_blob((kernel, self.isa, params, rows, channels, size, *keys), size, pack)

@@ -19,6 +19,8 @@ from nnapi_shim.plan.steps import Calls, for_each, if_positive
 MIN_TILE_CYCLES = 6000
 # More tiles than threads lets the others make up for one that falls behind.
 TILES_PER_THREAD = 4
+# Fewer bytes of weights are packed before a sleeping thread has woken.
+_MIN_PACKED_BYTES = 128 << 10
 
 
 class Grid(NamedTuple):
@@ -137,6 +139,10 @@ def _tiles_worth(cycles: float, threads: int) -> int:
     limit = 1 if threads == 1 else threads * TILES_PER_THREAD
     worth = max(min(int(cycles / MIN_TILE_CYCLES), limit), 1)
     return worth if worth < threads else worth - worth % threads
+
+
+def packing_threads(size: int, threads: int) -> int:
+    return min(size // _MIN_PACKED_BYTES, threads)
 
 
 def choose_cut(grid: Grid, cost: Cost, threads: int) -> Cut:

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from nnapi_shim.graph import OperandError
+from nnapi_shim.graph import OperandError, Tensor
 from nnapi_shim.ops import Call
+from nnapi_shim.ops.schema.binding import signature
 from nnapi_shim.ops.schema.slots import F32, I32
 from tests.support.graphs import GraphBuilder, omitted, tensor_type
 
@@ -68,3 +69,12 @@ def test_a_required_operand_that_is_omitted_fails_the_execution(name, others):
     y = g.op(name, omitted(F32), *others)
     with pytest.raises(OperandError, match=rf"{name} \(operation 0\): .* may not be omitted"):
         g.run(y)
+
+
+def test_operations_are_alike_only_with_the_same_types_and_the_very_same_constants():
+    g = GraphBuilder()
+    x, twin, wider = (Tensor(tensor_type(F32, shape)) for shape in ((2,), (2,), (3,)))
+    axis, equal_axis = (g.constant(I32, (1,), value=[0]) for _ in range(2))
+    assert signature([x, axis], [twin]) == signature([twin, axis], [x])
+    others = ([wider, axis], [x]), ([x, equal_axis], [x]), ([x, axis], [wider]), ([x], [axis, x])
+    assert signature([x, axis], [x]) not in [signature(*each) for each in others]

@@ -193,18 +193,12 @@ def table(m: Machine) -> tuple[WeightFormat, ...]:
     )  # fmt: skip
 
 
-@cache
-def _taking(m: Machine, element: Element, stored: Element) -> list[WeightFormat]:
-    """The formats that are worth trying for weights with these elements."""
-    of_kind = (each for each in table(m) if each.activations.is_float == element.is_float)
-    return [each for each in of_kind if each.stored in (element, stored)]
-
-
 def find(layer: Layer, m: Machine, rows: int) -> WeightFormat | None:
     """The format for a product with about this many rows."""
     weights = layer.weights
-    for each in _taking(m, weights.element, stored_form(weights).element):
-        if each.source(weights) and each.applies(layer, rows):
+    elements = weights.element, stored_form(weights).element
+    for each in table(m):
+        if each.stored in elements and each.source(weights) and each.applies(layer, rows):
             return each
     return None
 
