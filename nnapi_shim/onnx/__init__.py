@@ -1,4 +1,4 @@
 """Reads ONNX models, and writes them as NNAPI operations with the builder that TFLite's use.
 
-frontend > translation > operators > quantized > arrays > values > folding, model
+`values.py` explains what the mappings in `operators/` compute with.
 """

@@ -47,9 +47,9 @@ def axes_of(axes: Integers, rank: int) -> list[int]:
     return [axis_of(axis, rank) for axis in ints(axes)]
 
 
-def vector(*parts: Size | Iterable[int]) -> Value:
+def vector(*parts: Size | Sequence[int]) -> Value:
     """Sizes, and vectors of them, joined."""
-    values = [x if isinstance(x, Value) else const(np.ravel(x), np.int64) for x in parts]  # type: ignore[arg-type]
+    values = [x if isinstance(x, Value) else const(np.ravel(x), np.int64) for x in parts]
     return concat([cast(x if x.rank else unsqueeze(x, 0), np.int64) for x in values], 0)
 
 
@@ -121,8 +121,9 @@ def cut(x: Value, slices: Mapping[int, tuple[Size, Size, Size]]) -> Value:
     triples = [by_axis.get(axis, (0, END, 1)) for axis in range(x.rank)]
     bounds = [narrowed(vector(*each)) for each in zip(*triples, strict=True)]
     result = move(Op.STRIDED_SLICE, x, *bounds, 0, 0, 0, rank=x.rank)
-    if not result.has_shape and x.has_shape and not any(isinstance(b, Value) for b in bounds):
-        pairs = zip(x.tensor.shape, map(slice, *bounds), strict=True)
+    fixed = [each for each in bounds if not isinstance(each, Value)]
+    if x.has_shape and len(fixed) == len(bounds):
+        pairs = zip(x.tensor.shape, map(slice, *fixed), strict=True)
         _with_shape(result, (len(range(size)[part]) for size, part in pairs))
     return result
 

@@ -1,6 +1,8 @@
 """Branches and loops. A Python function of Values becomes a referenced model."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +27,7 @@ class _Body:
     def __init__(self) -> None:
         self.writer = writer().for_body()
         self.parameters: list[Value] = []
+        self.results: list[Value] = []
 
     def parameter(self, like: Value, has_shape: bool = True) -> Value:
         """One without a shape takes any, of the same rank."""
@@ -61,9 +64,8 @@ def _is_alike(a: Value, b: Value) -> bool:
 
 
 def _call(op: Op, operands: Sequence[object], likes: Values) -> Values:
-    results = writer().write(
-        Call(op, operands, extended=True), [blank(x.dtype, x.rank) for x in likes]
-    )
+    results = [blank(x.dtype, x.rank) for x in likes]
+    writer().write(Call(op, operands, extended=True), results)
     for result, like in zip(results, likes, strict=True):
         if like.has_shape:
             result.tensor.shape, result.has_shape = like.tensor.shape, True
@@ -102,50 +104,45 @@ def _flag(given: Value | None) -> Value:
     return reshape(given, ()) if given else const(True)
 
 
+def _empty_stack(row: Value, turns: int | None) -> Values:
+    """One that cannot be laid out beforehand grows flat, and has its shape beside it."""
+    if turns is None:
+        return full([0], 0, row.dtype), full([row.rank + 1], 0, np.int64)
+    return [full([turns, *row.shape], 0, row.dtype)]
+
+
+def _stacked(body: _Body, empty: Values, row: Value) -> Values:
+    """Makes the stack a parameter of the body, and gives it with this turn's row."""
+    index = body.parameters[0]
+    if len(empty) == 1:
+        stack, corner = body.parameter(empty[0]), vector(index, [0] * row.rank)
+        return [emit(Op.DYNAMIC_UPDATE_SLICE, stack, unsqueeze(row, 0), corner)]
+    flat, _ = body.parameter(empty[0], has_shape=False), body.parameter(empty[1])
+    return concat([flat, reshape(row, [-1])], 0), vector(index + 1, shape_of(row))
+
+
 def repeat(
     step: Callable[[Value, Values], Turn], state: Values, count: Value, begins: Value | None = None
 ) -> Turn:
     """Calls `step(index, state)` up to `count` times. Gives the last state, and the stacks."""
     body, turn = _trace(step, state)
-    index, *_ = body.parameters
-    is_counted = count.is_known and all(
-        not x or (x.is_known and x.value.all()) for x in (begins, turn.goes_on)
-    )
-    is_fixed = is_counted and all(row.has_shape for row in turn.rows)
-    turns = max(count.value.item(), 0) if is_fixed else 0
-    stacks: list[Value] = []
-    for row in turn.rows:  # Those that cannot be laid out beforehand grow flat, beside their shape.
-        stacks += (
-            [full([turns, *row.shape], 0, row.dtype)]
-            if is_fixed
-            else [full([0], 0, row.dtype), full([row.rank + 1], 0, np.int64)]
-        )
-    if is_fixed and not turns:
-        return Turn(state, stacks)
-
+    never_breaks = all(x.is_known and x.value.all() for x in (begins, turn.goes_on) if x)
+    is_fixed = count.is_known and never_breaks and all(row.has_shape for row in turn.rows)
+    turns = max(count.value.item(), 0) if is_fixed else None
+    stacks = [_empty_stack(row, turns) for row in turn.rows]
+    if turns == 0:
+        return Turn(state, [*chain(*stacks)])
     with body.writer.writing():
-        results = [index + 1, _flag(turn.goes_on), *turn.state]
-        for position, row in enumerate(turn.rows):
-            if is_fixed:
-                operands = (
-                    body.parameter(stacks[position]),
-                    unsqueeze(row, 0),
-                    vector(index, [0] * row.rank),
-                )
-                results.append(emit(Op.DYNAMIC_UPDATE_SLICE, *operands))
-            else:
-                flat = body.parameter(stacks[2 * position], False)
-                body.parameter(stacks[2 * position + 1])
-                results += [concat([flat, reshape(row, [-1])], 0), vector(index + 1, shape_of(row))]
-    body.returns(results)
+        filled = chain(*map(partial(_stacked, body), stacks, turn.rows))
+        body.returns([body.parameters[0] + 1, _flag(turn.goes_on), *turn.state, *filled])
 
     test = _Body()
-    place, goes_on, *_ = map(test.parameter, body.parameters)
+    index, goes_on, *_ = map(test.parameter, body.parameters)
     with test.writer.writing():
-        test.returns([(place < count) & goes_on])
+        test.returns([(index < count) & goes_on])
     captures = list(dict.fromkeys(body.captures + test.captures))
-    arguments = const(0, np.int64), _flag(begins), *state, *stacks, *captures
-    operands = [test.finish(captures), body.finish(captures), *arguments]
-    ends = _call(Op.WHILE, operands, body.parameters)[2:]
+    models = test.finish(captures), body.finish(captures)
+    arguments = const(0, np.int64), _flag(begins), *state, *chain(*stacks), *captures
+    ends = _call(Op.WHILE, [*models, *arguments], body.parameters)[2:]
     last, rest = ends[: len(state)], ends[len(state) :]
     return Turn(last, rest if is_fixed else list(map(reshape, rest[::2], rest[1::2])))

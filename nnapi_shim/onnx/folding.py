@@ -51,7 +51,8 @@ _BROADCASTING: dict[Op, Callable[..., Any]] = {
     Op.NEG: np.negative,
     Op.CAST: lambda x: x,
 }
-_FUNCTIONS = _BROADCASTING | {
+_FUNCTIONS: dict[Op, Callable[..., Any]] = {
+    **_BROADCASTING,
     Op.RESHAPE: _reshape,
     Op.EXPAND_DIMS: np.expand_dims,
     Op.SQUEEZE: lambda x, axes: x.squeeze(tuple(axes.tolist())),

@@ -10,7 +10,8 @@ import numpy as np
 from nnapi_shim._frontend import Array, Frontend, Graph, ModelError, Shape, Signature, TensorInfo
 from nnapi_shim.client import Model, NnapiError, Operand
 from nnapi_shim.onnx import survey
-from nnapi_shim.onnx.model import Node, read_model
+from nnapi_shim.onnx.model import Node
+from nnapi_shim.onnx.reader import read_model
 from nnapi_shim.onnx.translation import Translation
 from nnapi_shim.onnx.values import Value, Writer, const
 from nnapi_shim.tflite.library.private import expect_shapes, infer_shapes
@@ -54,9 +55,9 @@ class OnnxFrontend(Frontend):
                     raise ModelError(f"output {port.name!r} is {found}, not {port.dtype}")
             outputs = list(map(writer.admit, named.values()))
 
-        builder, nodes = writer.builder, translation.nodes
+        builder, origins = writer.builder, translation.operation_origins
         if writer.is_standard:
-            builder, nodes = _rewritten(writer, translation.origins, outputs)
+            builder, origins = _rewritten(writer, translation.origins, outputs)
         positions = {x.tensor: i for i, x in enumerate(inputs)}
         for x in outputs:
             builder.operand(x.tensor)
@@ -65,7 +66,7 @@ class OnnxFrontend(Frontend):
         builder.finish([x.tensor for x in outputs])
         sources = list(map(positions.get, builder.inputs))
         known = [x.tensor.shape if builder.knows_shape(x.tensor) else None for x in outputs]
-        graph = Graph(builder.model, sources, known, nodes=nodes)
+        graph = Graph(builder.model, sources, known, nodes=[(n.index, n.name) for n in origins])
         is_resizable = not (writer.is_specialized or builder.is_shape_specialized)
         if self._target.is_ours:
             usual = [
@@ -83,14 +84,15 @@ class OnnxFrontend(Frontend):
 
 def _rewritten(
     writer: Writer, origins: Sequence[Node], outputs: Sequence[Value]
-) -> tuple[Builder, list[tuple[int, str]]]:
-    """For a library or a driver of another maker: only the operations that the outputs need."""
+) -> tuple[Builder, list[Node]]:
+    """For another library or a driver: the operations that the outputs need, and their nodes."""
     needed, live = set(outputs), []
     for (call, results), node in reversed(list(zip(writer.calls, origins, strict=True))):
         if not needed.isdisjoint(results):
             needed.update(call.sources)
             live.append((call, results, node))
-    builder, nodes = Builder(writer.target, has_host=False), []
+    builder = Builder(writer.target, has_host=False)
+    nodes: list[Node] = []
     refusals: dict[str, Node] = {}
     for call, results, node in reversed(live):
         try:
@@ -99,7 +101,7 @@ def _rewritten(
             call.add_to(builder, results)
         except (Declined, NnapiError) as error:
             refusals.setdefault(str(error), node)
-        nodes += [(node.index, node.name)] * (builder.operation_count - len(nodes))
+        nodes += [node] * (builder.operation_count - len(nodes))
     if refusals:
         raise ModelError("; ".join(f"{node}: {cause}" for cause, node in refusals.items()))
     return builder, nodes

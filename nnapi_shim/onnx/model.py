@@ -1,21 +1,19 @@
-"""An ONNX file as nodes in an order that they can run in, with constants as arrays."""
+"""An ONNX model: nodes in an order that they can run in, with constants as arrays."""
 
 from __future__ import annotations
 
-import graphlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
-from google.protobuf.message import DecodeError
-from onnx import AttributeProto, helper, numpy_helper
+from onnx import helper
 
 from nnapi_shim._frontend import ModelError, TensorInfo
-from nnapi_shim.tflite.model.graph import Array, Tensor, constant
+from nnapi_shim.tflite.model.graph import Tensor
+
+MICROSOFT = "com.microsoft."  # The domain of ONNX Runtime's operators.
 
 
 class Reference(NamedTuple):
@@ -78,126 +76,7 @@ class Model(NamedTuple):
     functions: Mapping[str, Graph]  # By the name that a node calls.
 
 
-def read_model(content: memoryview, folder: Path | None) -> Model:
-    """Raises ModelError. Nothing that it returns keeps the parsed file alive."""
-    try:
-        proto = onnx.ModelProto.FromString(content)  # type: ignore[arg-type]
-    except DecodeError:
-        raise ModelError("it is cut short or damaged, or is no ONNX model") from None
-    if not proto.graph.output:
-        raise ModelError("it has no graph with an output")
-    graph = _Reader(proto.opset_import, folder).graph(proto.graph)
-    functions = {_call_name(f): read_function(f, folder) for f in proto.functions}
-    for each in (graph, *functions.values()):
-        if each.captures:
-            raise ModelError(f"nothing defines the tensor {each.captures[0]!r}")
-    inputs = tuple(_port(each) for each in proto.graph.input if each.name not in graph.constants)
-    outputs = {each.name: _port(each) for each in proto.graph.output}
-    return Model(graph, inputs, tuple(outputs.values()), functions)
-
-
-def read_function(proto: onnx.FunctionProto, folder: Path | None = None) -> Graph:
-    reader = _Reader(proto.opset_import, folder)
-    nodes = _sorted(reader.nodes(proto.node), proto.input)
-    defaults = reader.attributes(proto.attribute_proto)
-    return Graph(nodes, tuple(proto.input), tuple(proto.output), {}, defaults)
-
-
 def dtype_of(code: int) -> np.dtype[Any]:
     if code not in helper.get_all_tensor_dtypes():
         raise ModelError(f"there is no element type {code}")
     return np.dtype(helper.tensor_dtype_to_np_dtype(code))
-
-
-def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
-
-
-def _call_name(proto: onnx.NodeProto | onnx.FunctionProto) -> str:
-    name = proto.op_type if isinstance(proto, onnx.NodeProto) else proto.name
-    return ".".join(map(str, filter(None, (_domain(proto.domain), name, proto.overload))))
-
-
-def _port(proto: onnx.ValueInfoProto) -> TensorInfo:
-    if (kind := proto.type.WhichOneof("value")) != "tensor_type":
-        raise ModelError(f"{proto.name!r} is no tensor, but has {kind or 'no type'}")
-    type = proto.type.tensor_type
-    is_given = (dim.HasField("dim_value") and dim.dim_value >= 0 for dim in type.shape.dim)
-    shape = tuple(d.dim_value if g else None for d, g in zip(type.shape.dim, is_given, strict=True))
-    return TensorInfo(
-        proto.name, shape if type.HasField("shape") else None, dtype_of(type.elem_type)
-    )
-
-
-class _Reader:
-    def __init__(self, opsets: Iterable[onnx.OperatorSetIdProto], folder: Path | None) -> None:
-        self._opsets = {_domain(each.domain): each.version for each in opsets}
-        self._folder = folder
-
-    def graph(self, proto: onnx.GraphProto) -> Graph:
-        if proto.sparse_initializer:
-            raise ModelError("it has a sparse initializer")
-        constants = {each.name: constant(self._array(each)) for each in proto.initializer}
-        inputs = [each.name for each in proto.input if each.name not in constants]
-        nodes = _sorted(self.nodes(proto.node), [*inputs, *constants])
-        return Graph(nodes, inputs, [each.name for each in proto.output], constants, {})
-
-    def nodes(self, protos: Iterable[onnx.NodeProto]) -> list[Node]:
-        return [
-            Node(
-                _call_name(proto),
-                self._opsets.get(_domain(proto.domain), 0),
-                tuple(proto.input),
-                tuple(proto.output),
-                self.attributes(proto.attribute),
-                index,
-            )
-            for index, proto in enumerate(protos)
-        ]
-
-    def attributes(self, protos: Iterable[AttributeProto]) -> dict[str, Any]:
-        return {proto.name: self._attribute(proto) for proto in protos}
-
-    def _attribute(self, proto: AttributeProto) -> Any:
-        if proto.ref_attr_name:
-            return Reference(proto.ref_attr_name)
-        match proto.type:
-            case AttributeProto.GRAPH:
-                return self.graph(proto.g)
-            case AttributeProto.TENSOR:
-                return self._array(proto.t)
-            case AttributeProto.STRING:
-                return proto.s.decode(errors="replace")
-            case AttributeProto.STRINGS:
-                return [text.decode(errors="replace") for text in proto.strings]
-        return helper.get_attribute_value(proto)
-
-    def _array(self, proto: onnx.TensorProto) -> Array:
-        """The onnx package reads external data only from a plain file within the folder."""
-        if proto.data_location == onnx.TensorProto.EXTERNAL:
-            if self._folder is None:
-                raise ModelError(f"tensor {proto.name!r} is in another file, so a path is needed")
-            proto = onnx.TensorProto.FromString(proto.SerializeToString())  # Freed with its data.
-        if min(proto.dims, default=0) < 0:
-            raise ModelError(f"tensor {proto.name!r} has a negative size")
-        dtype_of(proto.data_type)
-        try:
-            return numpy_helper.to_array(proto, str(self._folder))
-        except (OSError, TypeError, ValueError, onnx.checker.ValidationError) as error:
-            raise ModelError(f"tensor {proto.name!r} cannot be read: {error}") from None
-
-
-def _sorted(nodes: list[Node], given: Iterable[str]) -> list[Node]:
-    """The format asks for this order, but not every exporter keeps it."""
-    writers: dict[str, Node | None] = {}
-    for name, node in [*((n, None) for n in given), *((o, n) for n in nodes for o in n.outputs)]:
-        if name and name in writers:
-            raise ModelError(f"the tensor {name!r} is defined twice")
-        writers[name] = node
-    needs = {node: [*filter(None, map(writers.get, node.reads))] for node in nodes}
-    if all(writer.index < node.index for node in nodes for writer in needs[node]):
-        return nodes
-    try:
-        return list(graphlib.TopologicalSorter(needs).static_order())
-    except graphlib.CycleError as error:
-        raise ModelError(f"{error.args[1][0]} is part of a cycle") from None

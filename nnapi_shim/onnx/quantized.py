@@ -15,6 +15,7 @@ from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.onnx.values import MOVES, Value, emit, writer
 from nnapi_shim.tflite.model.constants import Dequantized
 from nnapi_shim.tflite.model.graph import Tensor, constant
+from nnapi_shim.tflite.model.refusals import Unsupported
 
 # With the axis of the filter along which the output channels run.
 _PRODUCTS = dict.fromkeys((Op.CONV_2D, Op.GROUPED_CONV_2D, Op.TRANSPOSE_CONV_2D), 0)
@@ -50,11 +51,13 @@ def is_alike(a: Tensor, b: Tensor) -> bool:
 
 
 def move(op: Op, x: Value, *others: Any, **options: Any) -> Value:
-    """Emits one of MOVES. What has been dequantised is moved as it was stored."""
-    stored = x.stored if x.is_float else None
-    if stored and len(stored.tensor.scales) == 1:
-        return dequantize(emit(op, stored, *others, **options), x.dtype)
-    if stored and op in (Op.TRANSPOSE, Op.RESHAPE):
+    """Emits one of MOVES, on the quantised tensor that x stands for if there is one."""
+    stored = x.stored
+    if stored and len(stored.tensor.scales) == 1 and (x.is_float or op != Op.PAD):
+        return (dequantize if x.is_float else as_integers)(
+            emit(op, stored, *others, **options), x.dtype
+        )
+    if stored and op in (Op.TRANSPOSE, Op.RESHAPE) and isinstance(others[0], np.ndarray):
         moved = emit(op, stored, *others, **options)
         axis = _moved_axis(op, stored.tensor, moved.tensor, others[0])
         if moved.is_constant and axis is not None:
@@ -85,7 +88,7 @@ def _requantized(x: Value, like: Tensor, depth: int = 0) -> Value | None:
         operands = _product_operands(_PRODUCTS[op], *given)
     elif op in _COMMUTING and depth < _MAX_COMMUTED:
         inner = _requantized(given[0], like, depth + 1)
-        operands = inner and (inner, *given[1:])
+        operands = (inner, *given[1:]) if inner else None
     elif all(_has_one_scale(each) for each in given if isinstance(each, Value)):
         needs_extension = op in _RESCALING_IF_EXTENDED
         keeps_scale = op == Op.AVERAGE_POOL_2D and is_alike(given[0].stored.tensor, like)
@@ -111,9 +114,10 @@ def _product_operands(
     return image.stored, weights.stored, bias, *others
 
 
-def as_int8(x: Value, scales: Sequence[float], zero_points: Sequence[int], axis: int) -> Value:
-    """The stored numbers of an int8 or uint8 tensor. `zero_points` are those of the result."""
-    like = Tensor(np.dtype(np.int8), (), tuple(scales), tuple(zero_points), axis)
+def as_int8(x: Value, like: Tensor) -> Value:
+    """An int8 or uint8 tensor as stored numbers of an int8 type. Those of uint8 go down by 128."""
+    if (count := len(like.scales)) > 1 and x.shape[like.axis] != count:
+        raise Unsupported(f"it has {count} scales for axis {like.axis} of {list(x.shape)}")
     if x.stored and is_alike(x.stored.tensor, like):
         return x.stored
     if x.is_constant:

@@ -96,7 +96,9 @@ def _wanted(graph: Graph, by_function: Mapping[str, Collection[int]]) -> set[str
             wanted.update(node.reads)
         for inner in node.graphs:
             wanted |= _wanted(inner, by_function).intersection(inner.captures)
-    return wanted
+    # A flag that is an input has two values, and each branch may suit only its own shapes.
+    flags = {name for node in graph.nodes if node.name == "If" for name in node.inputs}
+    return wanted | flags.intersection(graph.inputs)
 
 
 def settings(model: Model) -> list[int]:

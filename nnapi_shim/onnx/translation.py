@@ -11,9 +11,9 @@ from onnx import helper
 from nnapi_shim._frontend import ModelError
 from nnapi_shim.client import NnapiError
 from nnapi_shim.onnx.arrays import require
-from nnapi_shim.onnx.model import Graph, Node, Reference, read_function
+from nnapi_shim.onnx.model import Graph, Node, Reference
 from nnapi_shim.onnx.operators.table import TABLE
-from nnapi_shim.onnx.patterns import simplified
+from nnapi_shim.onnx.reader import read_function
 from nnapi_shim.onnx.survey import schema_of
 from nnapi_shim.onnx.values import Value, writer
 from nnapi_shim.tflite.library.private import begin_node
@@ -22,54 +22,49 @@ from nnapi_shim.tflite.model.refusals import Declined, Unsupported
 # No host has checked the file, so a mapping may be given anything for an input or an attribute.
 _MISUSE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
-Scope = Mapping[str, Value | None]
+Scope = ChainMap[str, Value]
 Attributes = Mapping[str, Any]
 
 
 class Translation:
     def __init__(self, functions: Mapping[str, Graph]) -> None:
         self._functions = functions
-        self.nodes: list[tuple[int, str]] = []  # The one that each operation was made for.
-        self.origins: list[Node] = []  # Likewise for each of the writer's calls.
+        self.origins: list[Node] = []  # The model's node that each of the writer's calls is for.
+        self.operation_origins: list[Node] = []  # Likewise each operation of its builder.
 
     def run(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
         """Of the model's own graph. Raises ModelError."""
-        return self._graph(graph, {}, {}, *inputs, is_main=True)
+        scope, output = _scope(graph, inputs, ChainMap()), writer()
+        for node in graph.nodes:
+            begin_node(output.builder.model, node.index)
+            self._apply(node, scope, {})
+            for origins, count in (
+                (self.origins, len(output.calls)),
+                (self.operation_origins, output.builder.operation_count),
+            ):
+                origins += [node] * (count - len(origins))
+        return [scope[name] for name in graph.outputs]
 
     def _graph(
-        self,
-        graph: Graph,
-        outer: Scope,
-        given: Attributes,
-        *inputs: Value | None,
-        is_main: bool = False,
+        self, graph: Graph, outer: Scope, given: Attributes, *inputs: Value | None
     ) -> list[Value]:
         """`given` are the attributes of the function that the graph belongs to."""
-        own: dict[str, Value | None] = {name: Value(x) for name, x in graph.constants.items()}
-        own.update(zip(graph.inputs, inputs, strict=True))
-        scope, output = ChainMap(own, outer), writer()  # type: ignore[arg-type]
-        for node in simplified(graph):
-            if is_main:
-                begin_node(output.builder.model, node.index)
-            try:
-                results = self._node(node, scope, given)
-                require(
-                    not any(node.outputs[len(results) :]),
-                    f"it has only {len(results)} of its outputs here",
-                )
-            except (Declined, NnapiError, *_MISUSE) as error:
-                raise ModelError(f"{node}: {getattr(error, 'reason', None) or error}") from error
-            own.update(zip(node.outputs, results, strict=False))
-            if is_main:
-                self.nodes += [(node.index, node.name)] * (
-                    output.builder.operation_count - len(self.nodes)
-                )
-                self.origins += [node] * (len(output.calls) - len(self.origins))
-        return [scope[name] for name in graph.outputs]  # type: ignore[misc]
+        scope = _scope(graph, inputs, outer)
+        for node in graph.nodes:
+            self._apply(node, scope, given)
+        return [scope[name] for name in graph.outputs]
 
-    def _node(self, node: Node, scope: Scope, given: Attributes) -> Sequence[Value]:
-        inputs = [scope[name] if name else None for name in node.inputs]
-        attributes = {}
+    def _apply(self, node: Node, scope: Scope, given: Attributes) -> None:
+        try:
+            results = self._results(node, scope, given)
+            require(not any(node.outputs[len(results) :]), "it has an output that we cannot give")
+        except (Declined, NnapiError, *_MISUSE) as error:
+            raise ModelError(f"{node}: {getattr(error, 'reason', None) or error}") from error
+        scope.update((name, y) for name, y in zip(node.outputs, results, strict=False) if name)
+
+    def _results(self, node: Node, scope: Scope, given: Attributes) -> Sequence[Value]:
+        inputs = [scope.get(name) for name in node.inputs]
+        attributes: dict[str, Any] = {}
         for name, value in node.attributes.items():
             if isinstance(value, Graph):
                 attributes[name] = partial(self._graph, value, scope, given)
@@ -96,23 +91,26 @@ class Translation:
         self, function: Graph, inputs: list[Value | None], given: Attributes
     ) -> list[Value]:
         left_out = [None] * (len(function.inputs) - len(inputs))
-        return self._graph(function, {}, given, *inputs, *left_out)
+        return self._graph(function, ChainMap(), given, *inputs, *left_out)
 
     def _inline_standard(
         self, node: Node, inputs: list[Value | None], given: Attributes
     ) -> list[Value]:
-        schema = schema_of(node.name, node.opset)
-        assert schema is not None
-        call = helper.make_node(
-            node.name, ["x" if x else "" for x in inputs], ["y" if y else "" for y in node.outputs]
-        )
-        declared = schema.attributes
-        call.attribute.extend(
-            helper.make_attribute(k, v, attr_type=int(declared[k].type)) for k, v in given.items()
-        )  # type: ignore[arg-type]
+        schema: Any = schema_of(node.name, node.opset)
+        sources = ["x" if x else "" for x in inputs]
+        call = helper.make_node(node.name, sources, [y and "y" for y in node.outputs])
+        for name, value in given.items():
+            kind: Any = int(schema.attributes[name].type)
+            call.attribute.append(helper.make_attribute(name, value, attr_type=kind))
         types = tuple(_type_of(x).SerializeToString() for x in inputs)
         function = _standard_function(node.name, node.opset, call.SerializeToString(), types)
         return self._inline(function, inputs, {**function.defaults, **given})
+
+
+def _scope(graph: Graph, inputs: Sequence[Value | None], outer: Scope) -> Scope:
+    """An input that is left out has no entry."""
+    given = {name: x for name, x in zip(graph.inputs, inputs, strict=True) if x}
+    return outer.new_child({name: Value(x) for name, x in graph.constants.items()} | given)
 
 
 def _type_of(x: Value | None) -> onnx.TypeProto:
@@ -135,7 +133,7 @@ def _standard_function(name: str, opset: int, call: bytes, types: tuple[bytes, .
     require(proto.node, "the onnx package has no function for this form")
     defaults = (each.default_value for each in schema.attributes.values())
     proto.attribute_proto.extend(each for each in defaults if each.name)
-    used = onnx.NodeProto.FromString(call).output  # It leaves out those that the call does.
-    defined = {*proto.input, *(y for node in proto.node for y in node.output)}
-    proto.output[:] = [y if y in defined else proto.input[0] for y in proto.output[: len(used)]]
+    # It does not compute an output that the call leaves out, so an input stands in for that.
+    outputs = zip(proto.output, onnx.NodeProto.FromString(call).output, strict=False)
+    proto.output[:] = [name if is_used else proto.input[0] for name, is_used in outputs]
     return read_function(proto)

@@ -29,6 +29,7 @@ DTYPES = frozenset(map(np.dtype, (np.bool_, np.float16, np.float32, *_INTEGERS))
 # These give the elements of their first operand, whatever its quantisation.
 MOVES = {Op.RESHAPE, Op.EXPAND_DIMS, Op.SQUEEZE, Op.TRANSPOSE, Op.STRIDED_SLICE, Op.GATHER}
 MOVES |= {Op.PAD, Op.MIRROR_PAD, Op.MAX_POOL_2D, Op.RESIZE_NEAREST_NEIGHBOR}
+_MAX_DEPTH = 8  # A body may be written twice for each loop around it.
 _FUSED = {Op.ADD, Op.SUB, Op.MUL, Op.DIV}  # These take an activation.
 _COMPARISONS = {Op.EQUAL, Op.NOT_EQUAL, Op.LESS, Op.LESS_EQUAL}
 
@@ -54,8 +55,8 @@ class Call(NamedTuple):
 class Writer:
     """Writes one model for our library, and keeps its calls so that another can be given them."""
 
-    def __init__(self, target: Target, *, is_body: bool = False) -> None:
-        self.target = target
+    def __init__(self, target: Target, depth: int = 0) -> None:
+        self.target, self._depth, is_body = target, depth, depth > 0
         own = target if target.is_ours else own_target()
         self.builder = Builder(own, has_host=False, is_body=is_body)
         self.is_standard = not target.has_only_our_devices  # So it keeps to NNAPI where it can.
@@ -68,8 +69,10 @@ class Writer:
     def for_body(self) -> Writer:
         if self.is_standard:
             raise Unsupported("a branch or a loop needs this package's NNAPI library and devices")
+        if self._depth == _MAX_DEPTH:
+            raise Unsupported(f"its branches and loops are nested over {_MAX_DEPTH} deep")
         self.is_specialized = True
-        return Writer(self.target, is_body=True)
+        return Writer(self.target, self._depth + 1)
 
     def admit(self, x: Value) -> Value:
         """x, as this model reads it."""

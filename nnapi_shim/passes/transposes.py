@@ -105,7 +105,7 @@ class _Layouts:
         ].type.with_shape(None):
             return None
         batch, channels, pixels = _sizes(image.shape)
-        forms = {
+        forms: dict[Shape, Shape] = {
             (batch * channels, pixels, 1): (batch, pixels, channels),
             (batch, channels, pixels): (batch * pixels, channels, 1),
         }

@@ -49,7 +49,7 @@ def _flatbuffer(file: ModelFile) -> Survey:
 
 def _onnx(file: ModelFile) -> Survey:
     """Finds the inputs that reach a Gather from a constant table unchanged."""
-    from nnapi_shim.onnx.model import read_model
+    from nnapi_shim.onnx.reader import read_model
 
     model = read_model(file.content, file.folder)
     bounds: dict[str, Bounds] = {}

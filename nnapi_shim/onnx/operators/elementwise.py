@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
 from nnapi_shim._enums import OperationCode as Op
-from nnapi_shim.onnx.arrays import clip, equal, is_nan, require, where
-from nnapi_shim.onnx.model import dtype_of
-from nnapi_shim.onnx.operators.table import MICROSOFT, inlined, operator
+from nnapi_shim.onnx.arrays import clip, equal, is_nan, require, reshape, where
+from nnapi_shim.onnx.model import MICROSOFT, dtype_of
+from nnapi_shim.onnx.operators.table import inlined, operator
 from nnapi_shim.onnx.values import Value, binary, cast, const, emit, unary
 from nnapi_shim.tflite.mapping.builtins.elementwise import float_like
 
@@ -82,7 +83,6 @@ for _op in (
 ):
     operator(_op.name.title().replace("_", ""))(partial(unary, _op))
 for _name, _op in {
-    "Add": Op.ADD,
     "And": Op.LOGICAL_AND,
     "Div": Op.DIV,
     "Equal": Op.EQUAL,
@@ -101,6 +101,19 @@ operator("Where")(where)
 operator("Sum")(lambda *terms: reduce(Value.__add__, terms))
 operator("Mean")(lambda *terms: reduce(Value.__add__, terms) / len(terms))
 inlined("Celu GeGLU Mish Selu Shrink Softsign SwiGLU Swish ThresholdedRelu")
+
+
+@operator("Add")
+def add(a: Value, b: Value) -> Value:
+    """A constant row after a dense layer becomes its bias."""
+    for y, row in ((a, b), (b, a)):
+        match y.made_by(Op.FULLY_CONNECTED):
+            case [x, weights, bias, *others] if bias.is_constant and not bias.value.any():
+                is_row = row.is_constant and row.shape in (bias.shape, (1, *bias.shape))
+                if is_row and row.rank <= y.rank and row.dtype == y.dtype:
+                    operands = x, weights, reshape(row, bias.shape), *others
+                    return emit(Op.FULLY_CONNECTED, *operands, rank=y.rank)
+    return a + b
 
 
 @operator("Sub")
@@ -223,15 +236,12 @@ def elu(x: Value, *, alpha: float = 1.0) -> Value:
     return emit(Op.ELU, x, float_like(x.tensor, alpha))
 
 
-@operator("Cast")
-def cast_to(x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
-    """The last two attributes are for 8-bit floats."""
-    dtype = dtype_of(to)
+def _converted(x: Value, dtype: np.dtype[Any]) -> Value:
+    """NumPy's own types may be folded, even if the library lacks them."""
     require(dtype.kind in "biuf" and dtype.isbuiltin == 1, f"it casts to {dtype}")
     return cast(x, dtype)
 
 
-@operator("CastLike")
-def cast_like(x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
-    require(like.dtype.kind in "biuf" and like.dtype.isbuiltin == 1, f"it casts to {like.dtype}")
-    return cast(x, like.dtype)
+# `saturate` and `round_mode` are for 8-bit floats.
+operator("Cast")(lambda x, *, to, saturate=1, round_mode="": _converted(x, dtype_of(to)))
+operator("CastLike")(lambda x, like, *, saturate=1, round_mode="": _converted(x, like.dtype))

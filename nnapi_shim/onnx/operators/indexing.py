@@ -32,7 +32,6 @@ from nnapi_shim.onnx.operators.table import operator
 from nnapi_shim.onnx.values import (
     Call,
     Value,
-    binary,
     blank,
     cast,
     const,
@@ -192,10 +191,3 @@ def _index_operator(name: str, op: Op) -> None:
 
 _index_operator("ArgMax", Op.ARGMAX)
 _index_operator("ArgMin", Op.ARGMIN)
-
-
-@operator("Hardmax", since=13)
-def hardmax(x: Value, *, axis: int = -1) -> Value:
-    axis = axis_of(axis, x.rank)
-    first = unsqueeze(emit(Op.ARGMAX, x, axis, like=np.int64, rank=x.rank - 1), axis)
-    return cast(binary(Op.EQUAL, first, along(arange(dim(x, axis)), axis, x.rank)), x.dtype)

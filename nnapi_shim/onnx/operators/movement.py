@@ -59,12 +59,9 @@ def constant(
     value_int: int | None = None,
     value_ints: list[int] | None = None,
 ) -> Value:
-    forms = {
-        None: [value],
-        np.float32: [value_float, value_floats],
-        np.int64: [value_int, value_ints],
-    }
-    given = [const(x, dtype) for dtype, each in forms.items() for x in each if x is not None]
+    given = [const(x, np.float32) for x in (value_float, value_floats) if x is not None]
+    given += [const(x, np.int64) for x in (value_int, value_ints) if x is not None]
+    given += [] if value is None else [const(value)]
     require(len(given) == 1, "it must have one value")
     return given[0]
 
@@ -176,7 +173,7 @@ def split_(
     axis = axis_of(axis, x.rank)
     sizes = [(dim(x, axis) + (outputs - 1)) / outputs] * outputs if split is None else _each(split)
     require(len(sizes) == outputs, f"it has {len(sizes)} sizes for {outputs} outputs")
-    starts: list[Size] = list(accumulate(sizes, initial=0))  # type: ignore[arg-type]
+    starts: list[Size] = list(accumulate(sizes, initial=0))
     return [cut(x, {axis: (starts[i], starts[i + 1], 1)}) for i in range(outputs)]
 
 

@@ -1,10 +1,13 @@
 """Matrix products, and the attention that is made of them."""
 
+import numpy as np
+
 from nnapi_shim._enums import FuseCode
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.onnx.arrays import (
     dims,
     full,
+    is_nan,
     product,
     reduce,
     require,
@@ -15,8 +18,9 @@ from nnapi_shim.onnx.arrays import (
     vector,
     where,
 )
+from nnapi_shim.onnx.operators.elementwise import add
 from nnapi_shim.onnx.operators.table import inlined, operator
-from nnapi_shim.onnx.values import Value, emit, writer
+from nnapi_shim.onnx.values import Call, Value, blank, emit, writer
 
 inlined("Attention GroupedMatMul LinearAttention RotaryEmbedding")
 
@@ -38,21 +42,42 @@ def _is_weights(x: Value) -> bool:
     return x.is_constant and x.rank == 2 and 0 not in x.shape and x.is_float
 
 
-def _masked_rows(x: Value) -> tuple[Value, Value] | None:
-    """The rows and the softmax, if x is one with whole rows made zero. Attention's function is."""
-    is_hidden, fill, weights = x.made_by(Op.SELECT) or (None, None, None)
-    if not (is_hidden and fill and weights and weights.made_by(Op.SOFTMAX) and fill.number == 0):
-        return None
-    is_by_row = is_hidden.has_shape and is_hidden.present_shape[-1:] == (1,)
-    is_by_row = is_by_row and (is_hidden.is_constant or _keeps_one_column(is_hidden))
-    return (is_hidden, weights) if is_by_row and x.rank == weights.rank else None
+def _by_output(weights: Value) -> Value:
+    """[inputs, outputs] transposed. Our library does that while it packs, and so keeps no copy."""
+    if weights.stored or writer().is_standard:
+        return transpose(weights, (1, 0))
+    call = Call(Op.TRANSPOSE, [weights, np.array([1, 0], np.int32)])
+    return writer().write(call, [blank(weights.dtype, 2)])[0]
 
 
-def _keeps_one_column(x: Value) -> bool:
-    """Whether its last size is 1 whatever the inputs' are, as it comes from a reduction."""
-    while operands := x.made_by(Op.EQUAL, Op.SELECT):
-        x = operands[0]
-    return not x.varies or bool(x.made_by(Op.REDUCE_ANY))
+def _has_one_column(x: Value) -> bool:
+    """Whatever the open sizes are."""
+    if x.has_shape and not x.varies:
+        return x.shape[-1:] in ((), (1,))
+    match x.made_by(Op.REDUCE_ANY, Op.REDUCE_MAX):
+        case [_, axes, True]:
+            return x.rank - 1 in axes
+    operands = x.made_by(Op.EQUAL, Op.SELECT)
+    return bool(operands) and all(map(_has_one_column, operands))
+
+
+def _guarded_attention(guarded: Value, values: Value) -> Value | None:
+    """Exporters put zeros in place of a softmax's rows that are masked whole, and so are NaN.
+
+    The compiler finds attention only if nothing is in between, so here that follows the product.
+    """
+    match guarded.made_by(Op.SELECT):
+        case [is_hidden, fill, weights] if fill.number == 0 and weights.rank == guarded.rank:
+            if guarded.rank - 1 not in weights.made_by(Op.SOFTMAX)[2:]:
+                return None
+            if list(is_hidden.made_by(Op.NOT_EQUAL)) == [weights, weights]:
+                result = matmul(weights, values)
+                of_zeros = reduce(Op.REDUCE_SUM, values * 0, [values.rank - 2], True)
+                return where(is_nan(result), of_zeros, result)
+            return (
+                where(is_hidden, 0, matmul(weights, values)) if _has_one_column(is_hidden) else None
+            )
+    return None
 
 
 @operator("MatMul")
@@ -61,11 +86,9 @@ def matmul(a: Value, b: Value) -> Value:
         return squeeze(matmul(a, unsqueeze(b, 1)), -1)
     if a.rank == 1:
         return squeeze(matmul(unsqueeze(a, 0), b), -2)
-    if _is_weights(b) and (b.stored or writer().is_standard):
-        return dense(a, transpose(b, (1, 0)))
-    if masked := _masked_rows(a):  # The compiler finds attention only with nothing in between.
-        return where(masked[0], 0, matmul(masked[1], b))
-    return emit(Op.BATCH_MATMUL, a, b, False, False)
+    if _is_weights(b):
+        return dense(a, _by_output(b))
+    return _guarded_attention(a, b) or emit(Op.BATCH_MATMUL, a, b, False, False)
 
 
 def _swapped(x: Value) -> Value:
@@ -85,16 +108,10 @@ def gemm(
 ) -> Value:
     a = _swapped(a) if transa else a
     c = None if beta == 0 else c * beta if c and beta != 1 else c
-    if _is_weights(b):
-        weights = b if transb else _swapped(b)
-        is_bias = c and c.is_constant and c.shape in (weights.shape[:1], (1, weights.shape[0]))
-        if c and is_bias and alpha == 1 and c.rank <= a.rank:
-            return dense(a, weights, reshape(c, [-1]))
-        result = dense(a, weights)
-    else:
-        result = matmul(a, _swapped(b) if transb else b)
+    is_dense = transb and _is_weights(b)
+    result = dense(a, b) if is_dense else matmul(a, _swapped(b) if transb else b)
     result = result if alpha == 1 else result * alpha
-    return result + c if c else result
+    return add(result, c) if c else result
 
 
 def _labels(term: str, rank: int) -> list[str]:

@@ -1,5 +1,6 @@
 """Quantised tensors. An operator on them is its float form between two conversions."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -23,9 +24,9 @@ from nnapi_shim.onnx.arrays import (
     transpose,
     vector,
 )
-from nnapi_shim.onnx.model import dtype_of
+from nnapi_shim.onnx.model import MICROSOFT, dtype_of
 from nnapi_shim.onnx.operators.products import dense, gemm, matmul
-from nnapi_shim.onnx.operators.table import MICROSOFT, TABLE, inlined, operator
+from nnapi_shim.onnx.operators.table import TABLE, inlined, operator
 from nnapi_shim.onnx.operators.windows import convolution
 from nnapi_shim.onnx.values import Value, cast, const, unary, writer
 from nnapi_shim.tflite.model.constants import Packed
@@ -75,12 +76,9 @@ def dequantize(
     dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
     form = None if block_size else _int8_form(x.dtype, scale, zero)
     if form and (len(form.scales) == 1 or x.is_constant):
-        axis = axis_of(axis, x.rank) if len(form.scales) > 1 else 0
-        fits = len(form.scales) == 1 or x.shape[axis] == len(form.scales)
-        require(fits, f"it has {len(form.scales)} scales for axis {axis}")
-        return quantized.dequantize(
-            quantized.as_int8(x, form.scales, form.zero_points, axis), dtype
-        )
+        if len(form.scales) > 1:
+            form.axis = axis_of(axis, x.rank)
+        return quantized.dequantize(quantized.as_int8(x, form), dtype)
     steps = cast(x, np.float32)
     steps = steps - _spread(zero, x, axis, block_size) if zero else steps
     return cast(steps * _spread(scale, x, axis, block_size), dtype)
@@ -111,50 +109,51 @@ def quantize(
     return cast(clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
 
 
-def _real(x: Value, scale: Value, zero: Value | None, axis: int = 0) -> Value:
+def _real(triple: Sequence[Any], axis: int = 0) -> Value:
+    """Of a tensor, its scale and its zero point."""
+    x, scale, zero = (*triple, None)[:3]
     return dequantize(x, cast(scale, np.float32), zero, axis=axis)
 
 
-def _stored(y: Value, scale: Value, zero: Value | None, like: Value) -> Value:
+def _stored(y: Value, pair: Sequence[Any], like: Value) -> Value:
+    """With this scale and zero point."""
+    scale, zero = (*pair, None)[:2]
     return quantize(y, cast(scale, np.float32), zero or const(0, like.dtype))
 
 
-def _real_bias(bias: Value | None, scale: Value, other: Value) -> Value | None:
-    return bias and cast(bias, np.float32) * reshape(cast(scale * other, np.float32), [-1])
+def _real_bias(bias: Sequence[Any], inputs: Sequence[Any]) -> Value | None:
+    """It counts in the product of the two factors' scales."""
+    unit = reshape(cast(inputs[1] * inputs[4], np.float32), [-1])
+    return cast(bias[0], np.float32) * unit if any(bias) else None
 
 
 @operator("QLinearConv")
-def quantized_convolution(*inputs: Value, **attributes: Any) -> Value:
-    image, weights, (scale, zero, bias, *_) = inputs[:3], inputs[3:6], (*inputs[6:], None)
-    operands = _real(*image), _real(*weights), _real_bias(bias, image[1], weights[1])  # type: ignore[arg-type]
-    return _stored(convolution(*operands, **attributes), scale, zero, image[0])  # type: ignore[arg-type]
+def quantized_convolution(*inputs: Any, **attributes: Any) -> Value:
+    operands = _real(inputs[:3]), _real(inputs[3:6]), _real_bias(inputs[8:], inputs)
+    return _stored(convolution(*operands, **attributes), inputs[6:8], inputs[0])
 
 
 @operator("QLinearMatMul")
 def quantized_matmul(*inputs: Any) -> Value:
-    result = matmul(_real(*inputs[:3], -2), _real(*inputs[3:6], -1))
-    return _stored(result, *inputs[6:], inputs[0])
+    return _stored(matmul(_real(inputs[:3], -2), _real(inputs[3:6], -1)), inputs[6:], inputs[0])
 
 
 @operator(MICROSOFT + "QGemm")
 def quantized_gemm(*inputs: Any, alpha: float = 1.0, transa: int = 0, transb: int = 0) -> Value:
-    a, b, (bias, scale, zero, *_) = inputs[:3], inputs[3:6], (*inputs[6:], None, None, None)
-    operands = _real(*a), _real(*b, 1 - transb), _real_bias(bias, a[1], b[1])
+    operands = _real(inputs[:3]), _real(inputs[3:6], 1 - transb), _real_bias(inputs[6:7], inputs)
     result = gemm(*operands, alpha=alpha, beta=alpha, transa=transa, transb=transb)
-    return _stored(result, scale, zero, a[0]) if scale else result
+    return _stored(result, inputs[7:], inputs[0]) if inputs[7:] else result
 
 
 def _quantized_form(name: str, count: int, *inputs: Any, **attributes: Any) -> Value:
     """Each of `count` inputs comes with its scale and zero point, and then come the result's."""
-    mapping = TABLE[name].mapping
-    assert mapping is not None
-    operands = [_real(*inputs[3 * i : 3 * i + 3]) for i in range(count)]
-    channels_last = attributes.pop("channels_last", 0)
-    result: Any = mapping(
-        *(move_axis(x, -1, 1) if channels_last else x for x in operands), **attributes
-    )
-    scale, zero, *_ = *inputs[3 * count :], None
-    return _stored(move_axis(result, 1, -1) if channels_last else result, scale, zero, inputs[0])
+    mapping: Any = TABLE[name].mapping
+    operands = [_real(inputs[3 * i : 3 * i + 3]) for i in range(count)]
+    if attributes.pop("channels_last", 0):
+        result = move_axis(mapping(move_axis(operands[0], -1, 1), **attributes), 1, -1)
+    else:
+        result = mapping(*operands, **attributes)
+    return _stored(result, inputs[3 * count :], inputs[0])
 
 
 for _name in ["Add", "Mul", "AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax"]:
@@ -164,16 +163,14 @@ for _name in ["Add", "Mul", "AveragePool", "GlobalAveragePool", "LeakyRelu", "Si
 
 @operator(MICROSOFT + "QLinearConcat")
 def quantized_concat(scale: Value, zero: Value, *inputs: Any, axis: int) -> Value:
-    parts = [_real(*inputs[i : i + 3]) for i in range(0, len(inputs), 3)]
-    return _stored(concat(parts, axis), scale, zero, inputs[0])
+    parts = [_real(inputs[i : i + 3]) for i in range(0, len(inputs), 3)]
+    return _stored(concat(parts, axis), (scale, zero), inputs[0])
 
 
 def _steps(x: Value, zero: Value | None, axis: int) -> Value:
     """As int32, less the zero point."""
-    x = cast(x, np.int32)
-    if zero is None:
-        return x
-    return x - cast(_spread(zero, x, axis, 0), np.int32)
+    steps = cast(x, np.int32)
+    return steps - cast(_spread(zero, x, axis, 0), np.int32) if zero else steps
 
 
 @operator("MatMulInteger")
@@ -183,50 +180,29 @@ def integer_matmul(
     return matmul(_steps(a, a_zero, -2), _steps(b, b_zero, -1))
 
 
-@operator("ConvInteger")
-def integer_convolution(
-    x: Value,
-    weights: Value,
-    zero: Value | None = None,
-    weights_zero: Value | None = None,
-    **attributes: Any,
-) -> Value:
-    """Sums in float32, which is exact up to 2^24."""
-    operands = _steps(x, zero, 1), _steps(weights, weights_zero, 0)
-    image, taps = (cast(each, np.float32) for each in operands)
-    return cast(unary(Op.ROUND, convolution(image, taps, **attributes)), np.int32)
-
-
 @operator(MICROSOFT + "DynamicQuantizeMatMul")
 def dynamic_matmul(
     x: Value, weights: Value, scale: Value, zero: Value | None = None, bias: Value | None = None
 ) -> Value:
     """Our kernels give each row of x a scale of its own, which is finer than one for all."""
-    if weights.is_constant and weights.rank == 2 and x.rank and not writer().is_standard:
-        scales = (
-            np.broadcast_to(scale.value.ravel(), weights.shape[1]) if scale.is_constant else None
-        )
-        zeros = (zero.value.ravel().astype(np.float32) if zero else 0) - 128 * (
-            weights.dtype == np.uint8
-        )
-        if scales is not None and _int8_form(np.dtype(np.int8), const(scales), None):
-            steps = quantized.as_int8(
-                transpose(weights, (1, 0)), scales.tolist(), [0] * len(scales), 0
-            )
-            y = dense(x, steps, bias)
-            return (
-                y - reduce(Op.REDUCE_SUM, x, [x.rank - 1], True) * (zeros * scales)
-                if np.any(zeros)
-                else y
-            )
-    y = matmul(x, _real(weights, scale, zero, -1))
-    return y + bias if bias else y
+    is_plain = weights.rank == 2 and scale.rank <= 1 and not writer().is_standard
+    form = _int8_form(np.dtype(np.int8), scale, None)
+    if not (is_plain and form and weights.is_constant and (not zero or zero.is_constant)):
+        y = matmul(x, _real((weights, scale, zero), -1))
+        return y + bias if bias else y
+    steps = quantized.as_int8(transpose(weights, (1, 0)), form)
+    y = dense(x, steps, bias)
+    # The kernels take no zero points, so their part is added.
+    offsets = np.float32(128 * (weights.dtype == np.uint8)) - (zero.value.ravel() if zero else 0)
+    if np.any(offsets):
+        y += reduce(Op.REDUCE_SUM, x, [x.rank - 1], True) * (offsets * np.array(form.scales))
+    return y
 
 
 def _unpacked(packed: Value, bits: int, rows: int, columns: int) -> Array:
     """The low bits of a byte come first."""
     parts = packed.value.reshape(rows, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8)
-    return (parts & (1 << bits) - 1).reshape(rows, -1)[:, :columns]
+    return np.asarray(parts & (1 << bits) - 1).reshape(rows, -1)[:, :columns]
 
 
 @operator(MICROSOFT + "MatMulNBits", limits="group indices; weights that are computed")
@@ -246,15 +222,13 @@ def blockwise_matmul(
 ) -> Value:
     require(bits in (2, 4, 8) and not groups, f"it has {bits} bits, or group indices")
     count, middle = -(-k // block_size), 1 << bits - 1
-    require(
-        weights.value.size * 8 == n * count * block_size * bits, "its weights have another size"
-    )
+    require(weights.value.size * 8 == n * count * block_size * bits, "its sizes do not agree")
     units = scales.value.reshape(n, count).astype(np.float32)
     offsets = np.full((n, count), middle, np.float32)
-    if zeros:
-        offsets[:] = (
-            zeros.value.reshape(n, count) if zeros.is_float else _unpacked(zeros, bits, n, count)
-        )
+    if zeros and zeros.is_float:
+        offsets[:] = zeros.value.reshape(n, count)
+    elif zeros:
+        offsets[:] = _unpacked(zeros, bits, n, count)
     rows, shift = cast(x, np.float32), bias and cast(bias, np.float32)
     with np.errstate(over="ignore"):
         halves = units.astype(np.float16)
@@ -269,8 +243,7 @@ def blockwise_matmul(
     blocks = Tensor(np.dtype(np.int8), (n, k), load=nibbles, block_scales=constant(halves))
     y = dense(rows, Value(blocks), shift)
     if (offsets != middle).any():  # The kernel takes no zero points, so their part is added.
-        sums = reduce(
-            Op.REDUCE_SUM, reshape(rows, vector(dims(x, 0, -1), count, block_size)), [x.rank]
-        )
+        parts = reshape(rows, vector(dims(x, 0, -1), count, block_size))
+        sums = reduce(Op.REDUCE_SUM, parts, [x.rank])
         y += dense(sums, const((middle - offsets) * halves))
     return cast(y, x.dtype)

@@ -27,7 +27,7 @@ from nnapi_shim.onnx.operators.products import gemm
 from nnapi_shim.onnx.operators.table import operator
 from nnapi_shim.onnx.values import Call, Value, blank, cast, const, emit, writer
 
-_ACTIVATIONS = {"relu": relu, "sigmoid": sigmoid, "tanh": tanh}
+_ACTIVATIONS: dict[str, Callable[[Value], Value]] = {"relu": relu, "sigmoid": sigmoid, "tanh": tanh}
 _LIMITS = "activations other than Relu, Sigmoid and Tanh"
 _LSTM_ACTIVATIONS = ["sigmoid", "tanh", "tanh"]
 
@@ -37,8 +37,7 @@ class _Layer(NamedTuple):
 
     weights: Value
     recurrent: Value
-    input_bias: Value
-    recurrent_bias: Value
+    biases: Value  # The input's, and then the recurrent ones.
     peepholes: Value | None
     activations: list[str]
     clip: float | None
@@ -47,10 +46,12 @@ class _Layer(NamedTuple):
         units = self.recurrent.shape[1]
         return cut(x, {axis: (first * units, (first + count) * units, 1)})
 
+    def bias(self, is_recurrent: bool) -> Value:
+        count = self.recurrent.shape[0] // self.recurrent.shape[1]
+        return self.gates(self.biases, count * is_recurrent, count)
+
     def recur(self, h: Value, first: int, count: int) -> Value:
-        weights, bias = (
-            self.gates(x, first, count, 0) for x in (self.recurrent, self.recurrent_bias)
-        )
+        weights, bias = (self.gates(x, first, count, 0) for x in (self.recurrent, self.bias(True)))
         return gemm(h, weights, bias, transb=1)
 
     def activate(self, position: int, x: Value) -> Value:
@@ -67,32 +68,18 @@ def _fused_lstm(layer: _Layer, x: Value, state: Values) -> Turn:
         return [x and layer.gates(x, gate, axis=0) for gate in order]
 
     order = 0, 2, 3, 1  # ONNX has input, output, forget and cell.
-    bias = layer.input_bias + layer.recurrent_bias
-    learned = (
-        *each(layer.weights, *order),
-        *each(layer.recurrent, *order),
-        *each(layer.peepholes, 0, 2, 1),
-        *each(bias, *order),
-    )
-    operands = (
-        x,
-        *learned,
-        None,
-        None,
-        *state,
-        RecurrentActivation.TANH,
-        0.0,
-        0.0,
-        True,
-        *[None] * 4,
-    )
+    matrices = *each(layer.weights, *order), *each(layer.recurrent, *order)
+    rows = *each(layer.peepholes, 0, 2, 1), *each(layer.bias(False) + layer.bias(True), *order)
+    projection, clips, time_major, norms = [None] * 2, [0.0] * 2, True, [None] * 4
+    settings = RecurrentActivation.TANH, *clips, time_major, *norms
+    operands = x, *matrices, *rows, *projection, *state, *settings
     results = [blank(x.dtype, rank) for rank in (3, 2, 2)]
-    rows, *last = writer().write(Call(Op.UNIDIRECTIONAL_SEQUENCE_LSTM, operands), results)
-    return Turn(last, [rows])
+    writer().write(Call(Op.UNIDIRECTIONAL_SEQUENCE_LSTM, operands), results)
+    return Turn(results[1:], results[:1])
 
 
 def _walk(cell: Cell, layer: _Layer, x: Value, state: Values, lengths: Value | None) -> Turn:
-    sums = gemm(x, layer.weights, layer.input_bias, transb=1)
+    sums = gemm(x, layer.weights, layer.bias(False), transb=1)
 
     def step(index: Value, old: Values) -> Turn:
         new = cell(layer, take(sums, index, 0), *old)
@@ -120,9 +107,8 @@ def _run(
     hidden_size: int = 0,
     layout: int = 0,
 ) -> list[Value]:
-    x, weights, recurrent, biases, lengths, *initial, peepholes = (*inputs, *[None] * 5)[
-        : 6 + state_count
-    ]
+    given: list[Any] = [*inputs, *[None] * (6 + state_count - len(inputs))]
+    x, weights, recurrent, biases, lengths, *initial, peepholes = given
     directions = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
     names = [name.lower() for name in activations] or defaults * 2
     require(set(names) <= _ACTIVATIONS.keys(), f"it has the activations {names}")
@@ -135,11 +121,8 @@ def _run(
 
     results = []
     for index, is_backward in enumerate(directions):
-        w, r, b, p = (
-            each and take(each, const(index), 0) for each in (weights, recurrent, biases, peepholes)
-        )
-        halves = (cut(b, {0: (start, start + size, 1)}) for start in (0, size))
-        layer = _Layer(w, r, *halves, p, names[index * len(defaults) :][: len(defaults)], clip)  # type: ignore[call-arg]
+        own: Any = [p and take(p, const(index), 0) for p in (weights, recurrent, biases, peepholes)]
+        layer = _Layer._make([*own, names[index * len(defaults) :][: len(defaults)], clip])
         state = [take(each, const(index), layout) if each else zeros for each in initial]
         steps = reverse(x) if is_backward else x
         is_usual = layer.activations == _LSTM_ACTIVATIONS and not (lengths or clip)

@@ -10,8 +10,10 @@ from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.onnx.arrays import (
     Integers,
     along,
+    arange,
     axes_of,
     axis_of,
+    dim,
     dims,
     equal,
     ints,
@@ -20,6 +22,7 @@ from nnapi_shim.onnx.arrays import (
     require,
     reshape,
     squeeze,
+    unsqueeze,
     vector,
     where,
 )
@@ -99,19 +102,24 @@ def cumulative_sum(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 
     return emit(Op.CUMSUM, x, *ints(axis), bool(exclusive), bool(reverse))
 
 
-def _softmax_by(op: Op) -> Callable[..., Value]:
+def _along_axis(name: str, function: Callable[[Value, int], Value]) -> None:
+    @operator(name)
     def mapping(x: Value, *, axis: int | None = None, opset: int) -> Value:
         """Before opset 13, the axes from `axis` on count as one."""
         axis = axis_of((1 if opset < 13 else -1) if axis is None else axis, x.rank)
         if opset < 13 and axis < x.rank - 1:
-            return reshape(mapping(flatten(x, axis=axis), opset=13), shape_of(x))
-        return emit(op, x, float_like(x.tensor, 1.0), axis)
-
-    return mapping
+            return reshape(function(flatten(x, axis=axis), 1), shape_of(x))
+        return function(x, axis)
 
 
-softmax = operator("Softmax")(_softmax_by(Op.SOFTMAX))
-operator("LogSoftmax")(_softmax_by(Op.LOG_SOFTMAX))
+def _hardmax(x: Value, axis: int) -> Value:
+    first = unsqueeze(emit(Op.ARGMAX, x, axis, like=np.int64, rank=x.rank - 1), axis)
+    return cast(equal(first, along(arange(dim(x, axis)), axis, x.rank)), x.dtype)
+
+
+_along_axis("Softmax", lambda x, axis: emit(Op.SOFTMAX, x, float_like(x.tensor, 1.0), axis))
+_along_axis("LogSoftmax", lambda x, axis: emit(Op.LOG_SOFTMAX, x, float_like(x.tensor, 1.0), axis))
+_along_axis("Hardmax", _hardmax)
 
 
 def _standardized(x: Value, axes: Sequence[int], epsilon: float) -> list[Value]:

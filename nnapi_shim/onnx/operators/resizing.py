@@ -1,6 +1,7 @@
 """Resampling. What NNAPI's two operations cannot do is a weighted sum of gathered elements."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ from nnapi_shim.onnx.values import Value, binary, cast, const, emit, unary
 from nnapi_shim.tflite.model.graph import Array
 
 _MAX_SIZE = 1 << 22  # Of an axis. Each place has its entries in a table.
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "ceil": np.ceil,
     "floor": np.floor,
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),

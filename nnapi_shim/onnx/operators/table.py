@@ -15,7 +15,6 @@ from nnapi_shim._families import Registry
 from nnapi_shim.onnx.values import Value
 
 NEWEST_OPSET = 29
-MICROSOFT = "com.microsoft."
 
 Mapping = Callable[..., Value | Sequence[Value]]
 _M = TypeVar("_M", bound=Mapping)
