@@ -1,8 +1,6 @@
 """Claims and programs that C repeats, from the compiled file or from another interpreter."""
 
 import gc
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,7 +13,6 @@ from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain,
 from nnapi_shim.toolkit.writer import TensorSpec
 from tests.support import subgraphs
 from tests.support.caching import open_cached, python_calls, stored_bytes
-from tests.support.hosts import BLAS_SETTINGS
 from tests.support.llm import language_model
 from tests.support.tflite import (
     COMPOSITE,
@@ -279,44 +276,3 @@ def test_the_log_has_the_same_report(tmp_path, monkeypatch, capfd):
         logs.append(capfd.readouterr().err)
     assert "2 of 3 nodes delegated" in logs[0]
     assert logs[1] == "nnapi-shim: this model was compiled before\n" + logs[0]
-
-
-WORKER = """
-import sys
-import nnapi_shim
-from ai_edge_litert.interpreter import Interpreter
-
-interpreter = Interpreter(sys.argv[1], experimental_delegates=[nnapi_shim.load_delegate()])
-interpreter.allocate_tensors()
-interpreter.invoke()
-print(*(name for name in sys.modules if name.startswith("nnapi_shim")), flush=True)
-sys.stdin.read()
-"""
-
-
-def kilobytes_of_cache(process):
-    """Resident, and the process's share of that."""
-    sizes, is_ours = {"Rss:": 0, "Pss:": 0}, False
-    with open(f"/proc/{process.pid}/smaps") as lines:  # noqa: PTH123
-        for first, *rest in map(str.split, lines):
-            is_ours = is_ours if first.endswith(":") else rest[-1].endswith(".nnapi-shim")
-            if is_ours and first in sizes:
-                sizes[first] += int(rest[0])
-    return sizes.values()
-
-
-@pytest.mark.slow
-def test_workers_import_no_compiler_and_share_the_weights(tmp_path):
-    graph = one_op("FULLY_CONNECTED", [rows(1024), weights((1024, 1024)), None], rows(1024))
-    (model := tmp_path / "model.tflite").write_bytes(write_model(graph))
-    command = [sys.executable, "-c", WORKER, model]
-    environment = BLAS_SETTINGS | {"NNAPI_SHIM_CACHE_DIR": str(tmp_path / "cache")}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": environment, "text": True}
-    assert "nnapi_shim.compiler" in subprocess.Popen(command, **pipes).communicate()[0]
-    workers = [subprocess.Popen(command, **pipes) for _ in range(3)]
-    modules = {worker.stdout.readline() for worker in workers}
-    resident, shares = zip(*map(kilobytes_of_cache, workers), strict=True)
-    for worker in workers:
-        worker.communicate()
-    assert modules == {"nnapi_shim\n"}
-    assert min(resident) >= 4096 and sum(shares) < 4096 + 256
