@@ -4,6 +4,7 @@ import importlib
 import sys
 from collections.abc import Iterator, MutableMapping
 from itertools import chain
+from operator import methodcaller
 from typing import TypeVar
 
 _K = TypeVar("_K")
@@ -45,9 +46,8 @@ class Registry(MutableMapping[_K, _V]):
         declared = dict(self._declared)
         if key not in declared:
             return self._all()
-        for name in list(sys.modules):
-            if name.startswith(f"{self._package}."):
-                importlib.import_module(name)  # Waits for any thread that is still running it.
+        for name in filter(methodcaller("startswith", f"{self._package}."), list(sys.modules)):
+            importlib.import_module(name)  # Waits for any thread that is still running it.
         self._ready = declared
         return declared
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import NamedTuple
 
+from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.compiler.extents.analysis import analyze
 from nnapi_shim.compiler.extents.buckets import (
     Buckets,

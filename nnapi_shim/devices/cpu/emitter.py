@@ -34,12 +34,15 @@ HANDLERS: Registry[type[Primitive], Handler] = Registry(
     "nnapi_shim.devices.cpu.emit",
     "regions",
     "convolution",
-    "elementwise",
-    "movement",
-    "image",
     "reduction",
+    "image",
+    "elementwise",
+    "products",
     "conversion",
+    "movement",
     "indexing",
+    "attention",
+    "recurrent",
 )
 
 

@@ -80,6 +80,8 @@ OPS: Registry[OperationCode, Op] = Registry(
     "resizing",
     "gathering",
     "logic",
+    "lstm",
+    "quantized_lstm",
 )
 
 

@@ -17,7 +17,8 @@ def read_params(builtin: str, version: int, address: Any, release: Release) -> S
 
     Declines if the host may or may not have a field.
     """
-    types = field_types(builtin)
+    if not (types := field_types(builtin)):
+        return SimpleNamespace()
     members = [MEMBERS[kind] for kind in types.values()]
     reader = struct.Struct("".join(members))
     size = reader.size
