@@ -67,8 +67,8 @@ def test_an_index_out_of_range_fails_the_run():
 )
 def test_gelu_is_found_in_any_order(product, monkeypatch):
     nodes = watch_nodes(monkeypatch)
-    text = f"""g (float[9] x) => (float[9] y) {{ u = Div(x, root) e = Erf(
-        ) gate = Add(e, one) {product} }}"""
+    text = f"""g (float[9] x) => (float[9] y) {{ u = Div(x, root) e = Erf(u)
+        gate = Add(e, one) {product} }}"""
     numbers = {"root": math.sqrt(2), "one": 1, "half": 0.5}
     check(parse(text, **{k: np.float32(v) for k, v in numbers.items()}), [normal(9) * 2])
     assert kinds(nodes) == {"GELU": 1}

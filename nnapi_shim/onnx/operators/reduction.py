@@ -71,9 +71,9 @@ def _reduce_by(reduction: Reduction) -> Callable[..., Value]:
         x: Value, axes: Integers | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
     ) -> Value:
         given = axes_of(axes or (), x.rank)
-        return reduction(
-            x, given or (() if noop_with_empty_axes else range(x.rank)), bool(keepdims)
-        )
+        chosen = given or (() if noop_with_empty_axes else range(x.rank))
+        wide = cast(x, np.float32) if x.is_float else x
+        return cast(reduction(wide, chosen, bool(keepdims)), x.dtype)
 
     return mapping
 
