@@ -158,3 +158,18 @@ def test_signatures_share_a_variable(update, values):
         seen = [session.run([[3, 4]]), session.run([[3, 4]]), session.run([], "peek")]
         assert [outputs["output0"].tolist() for outputs in seen] == values
         session.reset()
+
+
+@pytest.mark.parametrize("device", ["shim-cpu", "nnapi-reference"])
+@pytest.mark.parametrize("size", [2, 1 << 17])
+def test_pairs_that_trade_places_read_the_old_values(device, size):
+    graph = GraphWriter()
+    a, b = (graph.input(TensorSpec((size,), key=key)) for key in "ab")
+    moves = zip((b, a, a), ("a", "b", "old"), strict=True)
+    outputs = [
+        graph.add("RESHAPE", [x, constant([-1])], TensorSpec((size,), key=k)) for x, k in moves
+    ]
+    content = write_model(graph.returning(*outputs), signatures={"main": 0})
+    session = Session(content, device=device, pairs={"a": "a", "b": "b"})
+    first = [np.full(size, 1), np.full(size, 2)]
+    assert [session.run(inputs)["old"].mean() for inputs in (first, [], [], [])] == [1, 2, 1, 2]
