@@ -8,6 +8,7 @@ import pytest
 from nnapi_shim.tflite.plugin import description
 from nnapi_shim.toolkit.interpreters import open_claimed, open_delegated, run, subgraph_digests
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
+from tests.support.caching import open_cached
 from tests.support.shared import ROOT
 from tests.support.tflite import HOSTS
 
@@ -129,11 +130,12 @@ def test_naming_the_cpu_keeps_a_schedule_off_the_gpu(saved):
 def test_a_cached_plan_is_not_taken_for_a_scheduled_one(saved, tmp_path):
     x = [np.random.default_rng(0).uniform(-1, 1, (1, 4, 4, 1)).astype(np.float32)]
 
-    def result(**options):
-        return run(open_delegated(convolution(), **options)[0], x)[0].tobytes()
+    def result(folder="", **options):
+        return run(open_cached(convolution(), folder, **options), x)[0].tobytes()
 
     usual, scheduled = result(), result(schedule=saved())
     assert usual != scheduled
     for _ in range(2):
-        assert result(cache_dir=tmp_path) == usual
-        assert result(cache_dir=tmp_path, schedule=saved()) == scheduled
+        assert result(tmp_path) == usual
+        assert result(tmp_path, schedule=saved()) == scheduled
+        assert result(tmp_path, schedule=saved(STORED.replace("winograd", "direct"))) == usual
