@@ -26,6 +26,7 @@ class Record:
 
     def __init_subclass__(cls, *, eq: bool = True, kw_only: bool = False) -> None:
         super().__init_subclass__()
+        cls.__doc__ = cls.__doc__ or cls.__name__  # Or `dataclass` would take long to write one.
         made: Any = dataclass(init=False, eq=False, repr=False, kw_only=kw_only)(cls)
         made._compared = attrgetter("__class__", *(f.name for f in fields(made) if f.compare))
         if not eq:

@@ -44,7 +44,9 @@ def _template(count: int) -> Any:
 
 def _define(name: str, namespace: dict[str, Any]) -> Any:
     cls: Any = type(name, (_Tuple,), namespace | {"__slots__": ()})
-    cls._fields = cls.__match_args__ = fields = tuple(cls.__annotations__)
+    fields = tuple(cls.__annotations__)
+    for attribute in ("_fields", "__match_args__"):
+        setattr(cls, attribute, fields)
     template = _template(len(fields))
     for field, accessor in zip(fields, template._fields, strict=True):
         setattr(cls, field, getattr(template, accessor))

@@ -1,5 +1,6 @@
 """Between C's shapes and buffers and the graph's tensors."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,14 +25,14 @@ def read_operand_type(code: OperandCode, type: Any) -> TensorType:
     return declared_type(code, dims, type.scale, type.zeroPoint)
 
 
-def c_shape(dims: Shape | None) -> tuple[int, list[int]]:
+def c_shape(dims: Shape | None) -> tuple[int, Sequence[int]]:
     """What initialises a `shim_shape`. No shape that fits one will match a rank over the limit."""
     if dims is None or len(dims) > MAX_RANK:
         return -1, []
-    return len(dims), [max(size, 0) for size in dims]
+    return len(dims), [max(size, 0) for size in dims] if UNKNOWN in dims else dims
 
 
-def c_port(type: TensorType) -> tuple[int, int, int, tuple[int, list[int]]]:
+def c_port(type: TensorType) -> tuple[int, int, int, tuple[int, Sequence[int]]]:
     """What initialises a `shim_port`."""
     code = min(code_of(type), OperandCode.TENSOR_DESCRIBED)
     # As text, since numbers collide: hash(-1) == hash(-2).

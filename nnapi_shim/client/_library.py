@@ -56,6 +56,7 @@ class Library:
         self.path = Path(library_path() if path is None else path).resolve()
         self._symbols = ffi.dlopen(str(self.path), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
         self._table: dict[str, Any] = {}
+        self._found: dict[str, Any] = {}
         if not self._has("Model_create"):
             self._table = table_functions(self._symbols, self.path)
         if not self._has("Model_create"):
@@ -114,7 +115,9 @@ class Library:
             raise NotImplementedError(f"{self.path} has no {_PREFIX}{name}") from None
 
     def _call(self, name: str, *arguments: Any, allow: int = ResultCode.NO_ERROR) -> None:
-        code = self._function(name)(*arguments)
+        if name not in self._found:
+            self._found[name] = self._function(name)
+        code = self._found[name](*arguments)
         if code and code != allow:
             raise NnapiError(_PREFIX + name, code, self._last_reason())
 

@@ -176,7 +176,7 @@ class Model(Owner):
         )
 
     def _list(self, operands: Sequence[Operand]) -> tuple[int, list[int]]:
-        return len(operands), [self._index(operand) for operand in operands]
+        return len(operands), list(map(self._index, operands))
 
     def _index(self, operand: Operand) -> int:
         if operand._owner is not self._identity:

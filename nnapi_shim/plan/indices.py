@@ -54,13 +54,13 @@ class Index:
         return self - self // other * other
 
     def __neg__(self) -> Int:
-        return self * -1
+        return Index(self.variable, -self.stride, -self.offset)
 
     def __sub__(self, other: Int) -> Int:
         return self + -other
 
     def __rsub__(self, other: int) -> Int:
-        return -self + other
+        return Index(self.variable, -self.stride, other - self.offset)
 
     def __bool__(self) -> bool:
         raise TypeError("an index is not known until the plan runs")

@@ -89,7 +89,7 @@ def _infer(model: Model, given: Sequence[object], wanted: Sequence[Operand]) -> 
 
 
 def _read_shape(shape: Any) -> Shape | None:
-    return None if shape.rank < 0 else tuple(shape.sizes[0 : shape.rank])
+    return None if shape.rank < 0 else tuple(ffi.unpack(shape.sizes, shape.rank))
 
 
 def is_standard(

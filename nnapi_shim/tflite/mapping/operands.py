@@ -1,5 +1,7 @@
 """What a TFLite tensor is called in NNAPI, or else in our extension's descriptor."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from nnapi_shim._enums import OperandCode
@@ -25,10 +27,13 @@ _QUANTIZED = {
 _NEGLIGIBLE_SCALE = 2.0**-80
 
 
+_plain_type = lru_cache(maxsize=256)(OperandType)  # Most operands have one of a few.
+
+
 def standard_type(tensor: Tensor, dims: Shape) -> OperandType | None:
     """None if NNAPI has no such type. int2 and int4 count as int8."""
     if tensor.dtype in _PLAIN:
-        return OperandType(_PLAIN[tensor.dtype], dims)
+        return _plain_type(_PLAIN[tensor.dtype], dims)
     if tensor.dtype == np.int32:
         return OperandType(OperandCode.TENSOR_INT32, dims, tensor.scale, tensor.zero_point)
     if tensor.dtype not in _QUANTIZED or (tensor.dtype == np.int16 and tensor.zero_point):

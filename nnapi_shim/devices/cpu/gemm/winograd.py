@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -50,6 +50,8 @@ class _Form(NamedTuple):
         return (self.across + 2) ** 2
 
     def tiles_along(self, size: int, dilation: int = 1) -> int:
+        if dilation == 1:
+            return ceil_div(size, self.across)
         phases = (range(phase, size, dilation) for phase in range(min(dilation, size)))
         return sum(ceil_div(len(phase), self.across) for phase in phases)
 
@@ -59,13 +61,17 @@ class _Form(NamedTuple):
 
     def transform(self, weights: Array) -> Array:
         """[O, 3, 3, C] becomes [O, points, C], with the points column by column."""
-        line = [
-            np.power(p, range(3)) / math.prod(p - q for q in self.finite_points if q != p)
-            for p in self.finite_points
-        ]
-        along = np.array([*line, [0, 0, 1]]) * self.filter_scale
-        both = np.einsum("ir,jc->jirc", along, along).reshape(-1, 9).astype(weights.dtype)
+        both = _filter_transform(self).astype(weights.dtype)
         return matmul(both, weights.reshape(len(weights), 9, -1))
+
+
+@cache
+def _filter_transform(form: _Form) -> Array:
+    """From a filter's nine taps to the form's points."""
+    points = form.finite_points
+    line = [np.power(p, range(3)) / math.prod(p - q for q in points if q != p) for p in points]
+    along = np.array([*line, [0, 0, 1]]) * form.filter_scale
+    return np.asarray(np.einsum("ir,jc->jirc", along, along).reshape(-1, 9))
 
 
 _LARGE, _SMALL = _Form((0, 0.625, -0.625, 1.5, -1.5), 1, 130), _Form((0, 1, -1), 1, 30)
