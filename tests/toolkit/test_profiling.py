@@ -1,6 +1,6 @@
 from nnapi_shim.toolkit import samples
 from nnapi_shim.toolkit.profiling import profile_model
-from tests.support.tflite import TensorSpec, constant, write_model
+from tests.support.tflite import TensorSpec, at_any_speed, constant, write_model
 
 
 def steps_of(content):
@@ -33,6 +33,7 @@ def test_a_slice_reads_only_what_it_keeps():
     assert step.bytes == 2 * 4 * 12
 
 
+@at_any_speed()
 def test_a_partition_that_python_steers_is_one_step_without_a_limit():
     net = samples.Network()
     x = net.graph.input(TensorSpec((6,)))

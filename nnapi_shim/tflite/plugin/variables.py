@@ -96,7 +96,7 @@ class Ownership:
     def initial_values(self, taken: Iterable[Node]) -> bytes:
         """For each variable of these nodes, a delegate_variable and its value."""
         names = {name for node in taken for name in self._names.get(node, ())}
-        parts = []
+        parts: list[bytes] = []
         for name, tensor in self._stored.items():
             if name in names:
                 initial = self._variables[name].initial

@@ -24,7 +24,7 @@ def _suits(node: Node[Any]) -> bool:
     return not matrix.is_constant and row.size == matrix.shape[1] and min(matrix.shape) >= 64
 
 
-def _swapped(node: Node[MatMul]) -> list[Node[Primitive]]:
+def _swapped(node: Node[Any]) -> list[Node[Primitive]]:
     (x, matrix, bias), output, origin = node.inputs, node.output, node.origin
     row, column = x.with_shape((1, x.size)), output.with_shape((output.size, 1))
     sums = output if bias.omitted else output.with_shape(output.shape)
