@@ -72,12 +72,13 @@ class Ownership:
 
     @property
     def changing(self) -> set[Tensor]:
-        """What is read from variables that change their shapes. Only rank 0 in the file follows."""
+        """What is read from variables that change their shapes, where the file lets it follow."""
         return {
-            node.outputs[0]
+            value
             for node, names in self._names.items()
-            if node.name == "READ_VARIABLE" and node.outputs and not node.outputs[0].rank
-            if _CHANGES_SHAPE in map(self._lost.get, names)
+            if node.name == "READ_VARIABLE" and _CHANGES_SHAPE in map(self._lost.get, names)
+            for value in node.outputs
+            if value.has_open_size or not value.rank
         }
 
     def reasons(self, nodes: Iterable[Node], declined: Collection[Node]) -> dict[Node, str]:
@@ -208,7 +209,8 @@ def _misfit(variable: _Variable) -> str:
         return "its variable has a type that we do not hold"
     if read and any(t.dtype != read.dtype for t in values):
         return "its variable changes its type"
-    if read and any(t.shape != read.shape or 0 in t.shape for t in values):
+    is_open = any(each.value.has_open_size for each in variable.accesses if not each.assigns)
+    if is_open or (read and any(t.shape != read.shape or 0 in t.shape for t in values)):
         return _CHANGES_SHAPE
     return ""
 

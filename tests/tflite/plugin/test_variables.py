@@ -180,6 +180,14 @@ def test_a_variable_that_grows_stays_with_the_host():
     assert reports[0].declined[1].reason == "its variable may change its shape"
 
 
+def test_a_variable_that_is_read_with_an_open_size_stays_with_the_host():
+    graph = started([tensor(ROW)])
+    v = handle(graph)
+    old = read(graph, v, row(signature=(-1, 4)))
+    assign(graph, v, graph.inputs[0])
+    check(graph.returning(old), initializer(), declined=ALL, shapes=[[(3, 4)]] * 2)
+
+
 def test_a_limit_on_partitions_leaves_variables_to_the_host():
     check(counting(), initializer(), declined=ALL, max_number_delegated_partitions=3)
 
