@@ -36,8 +36,8 @@ def test_a_slice_reads_only_what_it_keeps():
 @at_any_speed()
 def test_a_partition_that_python_steers_is_one_step_without_a_limit():
     net = samples.Network()
-    x = net.graph.input(TensorSpec((6,)))
-    found = net.graph.add("WHERE", [x], TensorSpec((6, 1), "int64"))
+    x, seeds = net.graph.input(TensorSpec((6, 1))), constant([[1.0, 2.0]] * 3)
+    found = net.graph.add("LSH_PROJECTION", [seeds, x], TensorSpec((3,), "int32"), type="SPARSE")
     [time] = profile_model(write_model(net.graph.returning(found)), 1, seconds=0).step_times()
-    assert ([node.op for node in time.step.nodes], time.limit) == (["WHERE"], None)
+    assert ([node.op for node in time.step.nodes], time.limit) == (["LSH_PROJECTION"], None)
     assert time.seconds > 0

@@ -12,6 +12,7 @@ from tests.support.dynamic_range import check_dynamic_range
 from tests.support.tflite import (
     GraphWriter,
     assert_close,
+    at_any_speed,
     check_declined,
     check_model,
     check_op,
@@ -140,6 +141,7 @@ def test_transpose_conv_follows_a_resized_image_as_with_xnnpack(form, padding, s
     ("form", "span", "source"),
     [("int16", 3, constant), ("float32", 1, constant), ("float32", 3, given)],
 )
+@at_any_speed()
 def test_transpose_conv_that_xnnpack_leaves_refuses_a_resize_as_the_builtin_does(
     form, span, source
 ):
