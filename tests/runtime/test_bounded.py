@@ -10,9 +10,13 @@ from nnapi_shim.compiler import Options
 from nnapi_shim.compiler.extents.analysis import analyze
 from nnapi_shim.compiler.extents.buckets import coarse_buckets, fine
 from nnapi_shim.compiler.extents.lowering import lower_bounded
+from nnapi_shim.compiler.extents.site import RULES
 from nnapi_shim.devices import REFERENCE
 from nnapi_shim.graph import Tensor
+from nnapi_shim.ops.defs.arithmetic import broadcast_shape
+from nnapi_shim.ops.defs.unary import input_shape
 from nnapi_shim.ops.schema.slots import BOOL8, F32, I32
+from nnapi_shim.ops.schema.table import OPS
 from nnapi_shim.primitives.attention import Attention
 from nnapi_shim.primitives.padding import FillPadding
 from nnapi_shim.tflite.library.private import expect_shapes
@@ -151,8 +155,26 @@ def test_a_size_may_be_data_and_an_output(plannings):
 
 def test_a_size_that_cannot_be_followed_is_planned_for_each_value(plannings):
     g = Sequences()
-    check(g.graph(g.op("REVERSE", g.open_input(F32, (1, OPEN)), [1])), noise((1, 20), (1, 21)))
+    mirrored = g.op("MIRROR_PAD", g.open_input(F32, (1, OPEN)), [[0, 0], [0, 2]], 0)
+    check(g.graph(mirrored), noise((1, 20), (1, 21)))
     assert len(plannings) == 2
+
+
+@pytest.mark.parametrize(
+    "ends", [(-1, -99, -1), (-2, -99, -3), (-3, 99, 2), (-4, -1, 1), (1, -2, 2)]
+)
+def test_a_slice_may_count_from_the_end(ends, plannings):
+    g = Sequences()
+    x = g.open_input(F32, (1, OPEN, 3))
+    operands = ([other, end] for other, end in zip((0, 1, 1), ends, strict=True))
+    check(g.graph(g.op("STRIDED_SLICE", x, *operands, 0, 0, 0)), noise((1, 17, 3), (1, 42, 3)))
+    assert len(plannings) == 1
+
+
+def test_every_elementwise_operation_has_a_rule():
+    elementwise = {code for code, op in OPS.items() if op.shape in (input_shape, broadcast_shape)}
+    assert len(elementwise) > 30
+    assert elementwise <= RULES.keys()
 
 
 def test_a_walk_through_time_ends_with_the_sequence(plannings):

@@ -133,8 +133,12 @@ class Sequences(GraphBuilder):
         return self.op("CONCATENATION", *self.pick((tokens, x), (tokens, x), (x, tokens)), 1)
 
     def link_slice(self, x):
-        start, stop, step = self.pick(0, 0, 1, -3), self.pick(-1, 1 << 30, 20), self.pick(1, 1, 2)
-        return self.op("STRIDED_SLICE", x, [0, start], [0, stop], [1, step], 1, 1, 0)
+        start, stop = self.pick(0, 0, 1, -1, -3), self.pick(-1, 1 << 30, -1 << 30, 20)
+        step, masks = self.pick(1, 1, 2, -1, -2), (self.pick(1, 1, 3), self.pick(1, 3))
+        return self.op("STRIDED_SLICE", x, [0, start], [0, stop], [1, step], *masks, 0)
+
+    def link_reverse(self, x):
+        return self.op("ADD", x, self.op("REVERSE", x, self.pick([0], [1], [0, 1])), 0)
 
     def link_pad(self, x):
         return self.op("PAD", x, [[0, 0], [self.pick(0, 2), self.pick(0, 3)], [0, 0]])

@@ -142,7 +142,7 @@ def _check_complete(site: Site, *, is_folded: bool) -> None:
         for x, axes, _, is_guard in site.fills:
             require(is_guard, *(site.open_sizes[x][axis] for axis in axes))
         fixed(*(size for limits in site.limits.values() for size in limits))
-    is_plain = site.steps is None and site.lowering is None
+    is_plain = not (site.steps or site.lowering or site.alignments)
     if not all(y.size for y in site.node.outputs) or (is_folded and not is_plain):
         fixed(*(size for sizes in site.open_sizes.values() for size in sizes))
 

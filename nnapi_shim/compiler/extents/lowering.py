@@ -11,12 +11,13 @@ from nnapi_shim._enums import BinaryFunction, OperationCode
 from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.compiler.extents.analysis import Analysis
 from nnapi_shim.compiler.extents.site import Fill, Site, limit_waste
-from nnapi_shim.compiler.extents.values import compute_sizes
+from nnapi_shim.compiler.extents.values import compute_size, compute_sizes
 from nnapi_shim.compiler.lowering.builder import Builder
 from nnapi_shim.compiler.lowering.compose import binary, select
 from nnapi_shim.compiler.lowering.driver import lower, lower_call
+from nnapi_shim.compiler.lowering.indexing import gather
 from nnapi_shim.graph import Array, Graph, Node, Tensor, TensorType
-from nnapi_shim.graph.extents import Extent, Sizes, factors_of
+from nnapi_shim.graph.extents import Extent, Size, Sizes, factors_of
 from nnapi_shim.numerics.quantization import store
 from nnapi_shim.ops import Call
 from nnapi_shim.passes import optimize
@@ -52,6 +53,12 @@ def _within(b: Builder, indices: Tensor, limits: Sizes) -> Tensor:
     return b.reshape(checked, indices.shape)
 
 
+def _aligned_to_end(b: Builder, x: Tensor, axis: int, size: Size) -> Tensor:
+    from_end = Tensor.of(np.arange(-x.shape[axis], 0, dtype=np.int32))
+    indices = binary(b, BinaryFunction.ADD, from_end, compute_size(b, size, from_end.type))
+    return gather(b, x, binary(b, BinaryFunction.MAXIMUM, indices, 0), axis)
+
+
 class _Lowering:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
@@ -71,6 +78,8 @@ class _Lowering:
             latest[x] = compute_sizes(b, sizes, working[x].type)
         for x, limits in site.limits.items():
             latest[x] = _within(b, latest[x], limits)
+        for x, axis, size in site.alignments:
+            latest[x] = _aligned_to_end(b, latest[x], axis, size)
         for fill in site.fills:
             x = latest[fill.operand]
             real = b.real(x) if source.op.code in _SOFTMAXES else x  # No integer is low enough.

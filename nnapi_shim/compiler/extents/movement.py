@@ -19,7 +19,7 @@ from nnapi_shim.compiler.extents.algebra import (
 )
 from nnapi_shim.compiler.extents.site import Site, rule
 from nnapi_shim.graph import Tensor
-from nnapi_shim.graph.extents import Size, Sizes, extents_of, low_of, product
+from nnapi_shim.graph.extents import Product, Size, Sizes, bound_of, extents_of, low_of, product
 from nnapi_shim.ops.defs.arrangement import permutation, reversed_axes
 from nnapi_shim.ops.defs.gathering import gather_axes
 from nnapi_shim.ops.defs.padding import margins
@@ -65,7 +65,8 @@ def _transpose(site: Site) -> Sizes:
 @rule("REVERSE")
 def _reverse(site: Site) -> Sizes:
     sizes = site.sizes(site.call.input)
-    fixed(*(sizes[axis] for axis in reversed_axes(site.call)))
+    for axis in reversed_axes(site.call):
+        site.align_end(site.call.input, axis)
     return sizes
 
 
@@ -139,6 +140,16 @@ def _sliced(size: Size, start: Size, stop: Size, step: int, at_bounds: int) -> S
     return unmerged(_count(first, stop, step))
 
 
+def _sliced_from_end(size: Product, start: int, stop: Size, step: int, at_bounds: int) -> Size:
+    """Likewise for a negative start, once the axis ends where its bound does."""
+    require(-start <= low_of(size), size)
+    if step < 0:
+        require(fixed(stop)[0] < -bound_of(size), size)
+        return _count(0, add(size, start + 1), -step)
+    require(stop == size or fixed(stop)[0] not in range(bound_of(size)), size)
+    return at_bounds
+
+
 @rule("SLICE")
 def _slice(site: Site) -> Sizes:
     call, sizes = site.call, site.sizes(site.call.input)
@@ -167,18 +178,24 @@ def _entries(site: Site, count: int) -> Iterator[int | None]:
 
 @rule("STRIDED_SLICE")
 def _strided_slice(site: Site) -> Sizes:
-    call, sizes, result = site.call, iter(site.sizes(site.call.input)), list[Size]()
+    call, axes, result = site.call, enumerate(site.sizes(site.call.input)), list[Size]()
     begins, ends, steps = site.vector("begin"), site.vector("end"), vector(call, "strides")
     all_cuts = cuts(call)
     for cut, entry in zip(all_cuts, _entries(site, len(all_cuts)), strict=False):
-        size = 1 if cut.indices is None else next(sizes)
+        axis, size = (-1, 1) if cut.indices is None else next(axes)
         if entry is not None and cut.indices is not None:
-            start = 0 if call.begin_mask >> entry & 1 else begins[entry]
-            stop = size if call.end_mask >> entry & 1 else ends[entry]
+            step, at_bounds = steps[entry], len(cut.indices)
+            first, last = (0, size) if step > 0 else (-1, -1 - bound_of(size))
+            start = first if call.begin_mask >> entry & 1 else begins[entry]
+            stop = last if call.end_mask >> entry & 1 else ends[entry]
             require(not call.end_is_offset, size, start, stop)
             if call.shrinks_at_begin and not cut.kept:
-                stop = add(start, 1)
-            size = _sliced(size, start, stop, steps[entry], len(cut.indices))
+                stop = size if start == -1 else add(start, 1)
+            if isinstance(size, Product) and isinstance(start, int) and start < 0:
+                site.align_end(call.input, axis)
+                size = _sliced_from_end(size, start, stop, step, at_bounds)
+            else:
+                size = _sliced(size, start, stop, step, at_bounds)
         if cut.kept:
             result.append(size)
         else:

@@ -9,10 +9,20 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim._tuples import NamedTuple
+from nnapi_shim.compiler.extents.algebra import unmerged
 from nnapi_shim.compiler.extents.buckets import is_fine, needs_fine
 from nnapi_shim.compiler.lowering.builder import Lowering
 from nnapi_shim.graph import Array, Node, Tensor
-from nnapi_shim.graph.extents import COUNTED, Extent, Size, Sizes, extents_of, factors_of, product
+from nnapi_shim.graph.extents import (
+    COUNTED,
+    Extent,
+    Product,
+    Size,
+    Sizes,
+    extents_of,
+    factors_of,
+    product,
+)
 from nnapi_shim.ops import Call, Operator
 
 
@@ -45,6 +55,7 @@ class Site:
         self.open_sizes, self.open_values = sizes, values
         self.unasked_sizes, self.unasked_values = set(sizes), set(values)
         self.fills: list[Fill] = []
+        self.alignments: list[tuple[Tensor, int, Size]] = []
         self.limits: dict[Tensor, Sizes] = {}  # What indices, or each of a tuple, must be below.
         self.computed: dict[Tensor, Array] = {}  # Operands that must be computed from extents.
         self.steps: Extent | None = None  # Of a walk through time.
@@ -76,6 +87,11 @@ class Site:
     def count_in(self, output: Tensor, bound: int) -> None:
         """The output's first element is a count that data decides, and may size other tensors."""
         self.count = output, Extent(COUNTED, self._number, range(bound + 1))
+
+    def align_end(self, operand: Tensor, axis: int) -> None:
+        """Moves the padding to the front of an axis, for an operation that counts from its end."""
+        if isinstance(size := self.sizes(operand)[axis], Product):
+            self.alignments.append((operand, axis, unmerged(size)))
 
     def guard(self, operand: Tensor, value: float) -> None:
         self.fill(operand, range(operand.rank), value, is_guard=True)
