@@ -7,7 +7,7 @@ from typing import Any
 
 from nnapi_shim._enums import Opcode, Space
 from nnapi_shim._ffi import ffi
-from nnapi_shim.graph import Tensor
+from nnapi_shim.graph import Shape, Tensor
 from nnapi_shim.graph.extents import Extent, Sizes, extents_of, factors_of, scale_of
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.indices import Index, Share, Variable
@@ -63,3 +63,14 @@ class Extents:
             for n in self._values
         ]
         return {"extent": extents, "open_input": inputs, "open_output": outputs}
+
+
+def has_equal_axes(image: bytes, inputs: Sequence[Shape]) -> bool:
+    """Whether the axes that a plan takes to have one size do."""
+    start = ffi.from_buffer(image)
+    header = ffi.cast("shim_plan_header*", start)
+    axes = ffi.cast("shim_open_input*", start + header.open_inputs)[0 : header.open_input_count]
+    return all(
+        inputs[each.axis.port][each.axis.axis] == inputs[each.equals.port][each.equals.axis]
+        for each in axes
+    )

@@ -1,10 +1,11 @@
 """Makes and remembers the plans that each serve a range of shapes."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 
-from nnapi_shim._tuples import NamedTuple
-from nnapi_shim.compiler.extents.analysis import analyze
+from nnapi_shim import _native
+from nnapi_shim._enums import LogLevel
+from nnapi_shim.compiler.extents.analysis import COUNTING, analyze
 from nnapi_shim.compiler.extents.buckets import (
     Buckets,
     Narrowing,
@@ -15,28 +16,21 @@ from nnapi_shim.compiler.extents.buckets import (
 from nnapi_shim.compiler.extents.lowering import lower_bounded
 from nnapi_shim.compiler.options import Options
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.graph import Graph, Tensor
-from nnapi_shim.graph.extents import extents_of
+from nnapi_shim.graph import Graph
 from nnapi_shim.ops import Operator
 from nnapi_shim.plan.algorithms import Algorithms
-from nnapi_shim.plan.extents import Extents
+from nnapi_shim.plan.extents import Extents, has_equal_axes
 from nnapi_shim.runtime.plan import Plan
-from nnapi_shim.runtime.planner import InputKey, input_for, log_graph, make_plan
+from nnapi_shim.runtime.planner import InputKey, input_for, log_graph, make_plan, open_cache
 
 _ATTEMPTS_KEPT = 64
-
-
-class _Made(NamedTuple):
-    plan: Plan
-    # Axes, each as an input and an axis of it, that the plan takes to have one size.
-    equal_axes: list[tuple[tuple[int, int], tuple[int, int]]]
 
 
 class BoundedPlanner:
     def __init__(self, graph: Graph[Operator], device: CpuDevice, options: Options) -> None:
         self._graph = graph
         self._usual = options.usual_shapes or [()] * len(graph.inputs)
-        self._attempt = lru_cache(_ATTEMPTS_KEPT)(partial(_attempt, graph, device, options))
+        self._attempt = lru_cache(_ATTEMPTS_KEPT)(_Attempts(graph, device, options))
 
     def plan_for(self, keys: Sequence[InputKey]) -> Plan | None:
         """None if these inputs need a plan of their own."""
@@ -48,9 +42,8 @@ class BoundedPlanner:
         buckets = tuple(map(coarse_buckets, self._graph.inputs, shapes, usual))
         while any(len(sizes) > 1 for axes in buckets for sizes in axes):
             found = self._attempt(tuple(map(_at_bounds, keys, buckets)), buckets)
-            if isinstance(found, _Made):
-                fits = all(shapes[i][m] == shapes[j][n] for (i, m), (j, n) in found.equal_axes)
-                return found.plan if fits else None
+            if isinstance(found, Plan):
+                return found if has_equal_axes(found.image, shapes) else None
             wider, buckets = buckets, found.apply(buckets, shapes)
             if buckets == wider:  # The objection is to a count.
                 break
@@ -58,35 +51,40 @@ class BoundedPlanner:
 
     def plan_for_counts(self, keys: tuple[InputKey, ...]) -> Plan | None:
         """One for these very inputs, whose only extents are what its operations count."""
+        if not any(node.op.code in COUNTING for node in self._graph.nodes):
+            return None
         found = self._attempt(keys, tuple(tuple(map(only, key.shape or ())) for key in keys))
-        return found.plan if isinstance(found, _Made) else None
+        return found if isinstance(found, Plan) else None
 
 
 def _at_bounds(key: InputKey, buckets: tuple[range, ...]) -> InputKey:
     return key if key.shape is None else key._replace(shape=tuple(sizes[-1] for sizes in buckets))
 
 
-def _attempt(
-    graph: Graph[Operator],
-    device: CpuDevice,
-    options: Options,
-    keys: tuple[InputKey, ...],
-    buckets: Buckets,
-) -> _Made | Narrowing:
-    inputs: list[Tensor] = list(map(input_for, graph.inputs, keys))
-    try:
-        analysis = analyze(graph, inputs, buckets)
+class _Attempts:
+    def __init__(self, graph: Graph[Operator], device: CpuDevice, options: Options) -> None:
+        self._graph, self._device, self._options = graph, device, options
+        self._cache = open_cache(graph, device, options)
+
+    def __call__(self, keys: tuple[InputKey, ...], buckets: Buckets) -> Plan | Narrowing:
+        if self._cache and (plan := self._cache.load(repr((keys, buckets)))):
+            return plan
+        try:
+            plan = self._compile(keys, buckets)
+        except TooWideError as error:
+            wide = sorted(map(str, error.narrowing.buckets))
+            _native.log(LogLevel.DEBUG, f"{error.origin or 'the model'}: no plan for all of {wide}")
+            return error.narrowing
+        if self._cache:
+            self._cache.store(repr((keys, buckets)), plan)
+        return plan
+
+    def _compile(self, keys: tuple[InputKey, ...], buckets: Buckets) -> Plan:
+        graph, options = self._graph, self._options
+        analysis = analyze(graph, list(map(input_for, graph.inputs, keys)), buckets)
         canonical, sizes = lower_bounded(analysis)
-    except TooWideError as error:
-        return error.narrowing
-    log_graph(canonical)
-    algorithms = Algorithms(options.placement.algorithms)
-    extents = Extents(sizes, canonical.inputs, canonical.outputs[: len(graph.outputs)])
-    steps = device.schedule(canonical, options.threads, algorithms, extents)
-    equal_axes = [
-        ((port, axis), (extent.input, extent.axis))
-        for port, x in enumerate(canonical.inputs)
-        for axis, size in enumerate(sizes.get(x, ()))
-        for extent in extents_of(size)
-    ]
-    return _Made(make_plan(steps, analysis.graph, algorithms, options), equal_axes)
+        log_graph(canonical)
+        algorithms = Algorithms(options.placement.algorithms)
+        extents = Extents(sizes, canonical.inputs, canonical.outputs[: len(graph.outputs)])
+        steps = self._device.schedule(canonical, options.threads, algorithms, extents)
+        return make_plan(steps, analysis.graph, algorithms, options)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from nnapi_shim.plan.encoding import encode
 from nnapi_shim.plan.steps import StepList
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.runtime.plan import Plan
+
+if TYPE_CHECKING:
+    from nnapi_shim.runtime.cache import PlanCache
 
 _PLANS_KEPT = 16
 
@@ -62,12 +66,7 @@ class Planner:
 class _PlanMaker:
     def __init__(self, graph: Graph[Operator], device: PlanDevice, options: Options) -> None:
         self._graph, self._device, self._options = graph, device, options
-        self._cache = None
-        if options.cache is not None:
-            from nnapi_shim.runtime.cache import PlanCache  # Its imports are slow.
-
-            target = repr((device, replace(options, cache=None)))
-            self._cache = PlanCache(options.cache, graph, target)
+        self._cache = open_cache(graph, device, options)
 
     def __call__(self, keys: tuple[InputKey, ...]) -> Plan | None:
         if self._cache is None:
@@ -88,6 +87,14 @@ class _PlanMaker:
         divided = self._device.divide(canonical)
         steps = self._device.schedule(divided, self._options.threads, algorithms)
         return make_plan(steps, specialized, algorithms, self._options)
+
+
+def open_cache(graph: Graph[Operator], device: PlanDevice, options: Options) -> "PlanCache | None":
+    if options.cache is None:
+        return None
+    from nnapi_shim.runtime.cache import PlanCache  # Its imports are slow.
+
+    return PlanCache(options.cache, graph, repr((device, replace(options, cache=None))))
 
 
 def log_graph(canonical: Graph[Primitive]) -> None:

@@ -19,6 +19,7 @@ from nnapi_shim.ops.schema.slots import BOOL8, F32, I32
 from nnapi_shim.ops.schema.table import OPS
 from nnapi_shim.primitives.attention import Attention
 from nnapi_shim.primitives.padding import FillPadding
+from nnapi_shim.runtime import bounded
 from nnapi_shim.tflite.library.private import expect_shapes
 from tests.support.chains import SAME
 from tests.support.graphs import tensor_type
@@ -75,6 +76,15 @@ def sentences(*shapes):
 def test_an_encoder_has_a_plan_for_each_bucket_of_lengths(plannings):
     check(encoder(), sentences(*((1, n) for n in (5, 16, 7, 33, 64, 17, 65, 128, 97))))
     assert plannings == [(1, 5), (1, 33), (1, 65)]
+
+
+def test_a_cache_keeps_a_plan_for_all_its_lengths(tmp_path, monkeypatch):
+    model, cache = to_model(encoder()), (tmp_path, bytes(32))
+    first, second = sentences((1, 20), (1, 50))
+    [expected, _] = client.Compilation(model).run(*second)
+    client.Compilation(model, cache=cache).run(*first)
+    monkeypatch.setattr(bounded, "analyze", None)
+    assert client.Compilation(model, cache=cache).run(*second)[0].tobytes() == expected.tobytes()
 
 
 def test_padding_between_rows_is_kept_small(plannings):

@@ -11,7 +11,13 @@ from nnapi_shim._enums import OperationCode
 from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.compiler.extents import computation, movement  # noqa: F401  They register rules.
 from nnapi_shim.compiler.extents.algebra import SameAxesError, fixed, require
-from nnapi_shim.compiler.extents.buckets import Buckets, is_fine, needs_exact, needs_fine
+from nnapi_shim.compiler.extents.buckets import (
+    Buckets,
+    TooWideError,
+    is_fine,
+    needs_exact,
+    needs_fine,
+)
 from nnapi_shim.compiler.extents.site import RULES, Site
 from nnapi_shim.compiler.extents.values import output_values
 from nnapi_shim.compiler.folding import Folder
@@ -25,6 +31,7 @@ from nnapi_shim.plan.extents import MAX_EXTENTS
 COUNTING = (OperationCode.WHERE, OperationCode.NON_MAX_SUPPRESSION)
 _MAX_BOUND = 2**31 - 1
 _MAX_SKIPPED_BYTES, _MAX_WASTED_BYTES = 16 << 20, 1 << 20  # Of a tensor that a count sizes.
+_MAX_PADDED_BYTES = 256 << 20  # Beside work on so much, a plan costs less than padding's memory.
 _MAX_COMPUTED_SIZES = 16
 
 
@@ -45,28 +52,32 @@ class _Walk(Propagation):
 
     def add(self, source: Node[Operator]) -> Node[Operator] | None:
         node = super().add(source)
-        slots = list(zip(source.op.input_slots, source.inputs, strict=True))
-        valued = {
-            x: slot.role for slot, x in slots if x in self.values and slot.role is not Role.SHAPE
-        }
-        counts = node is not None and source.op.code in COUNTING
-        if not (counts or valued or any(x in self.sizes for x in source.inputs)):
+        slots = zip(source.op.input_slots, source.inputs, strict=True)
+        read = [(slot.role, x) for slot, x in slots if x in self.values]
+        valued = [x for role, x in read if role is not Role.SHAPE]
+        is_padded = any(x in self.sizes for x in source.inputs)
+        if not (valued or is_padded or (node and source.op.code in COUNTING)):
             return node
         site = self._site(source, node, valued)
-        if (
-            node is None
-            and all(y.size for y in site.node.outputs)
-            and (found := output_values(site))
-        ):
-            for declared, y, value in zip(source.outputs, site.node.outputs, found, strict=True):
-                self._note_value(declared, y, np.reshape(value, y.shape))
-        else:
-            if data := [x for slot, x in slots if x in valued and slot.role is Role.DATA]:
-                node, site = self._add_again(source, data, valued)
-            self._apply_rule(source, site)
-        _check_complete(site, is_folded=node is None)
+        try:
+            if node or not self._follow_arithmetic(source, site):
+                if data := [x for role, x in read if role is Role.DATA]:
+                    node, site = self._add_again(source, data, valued)
+                self._apply_rule(source, site)
+            _check_complete(site, is_folded=node is None)
+        except TooWideError as error:
+            error.origin = source.origin
+            raise
         self.sites[site.node] = site
         return node
+
+    def _follow_arithmetic(self, source: Node[Operator], site: Site) -> bool:
+        """False if the folded node is none on sizes."""
+        outputs = site.node.outputs
+        found = output_values(site) if all(y.size for y in outputs) else None
+        for declared, y, value in zip(source.outputs, outputs, found or (), strict=bool(found)):
+            self._note_value(declared, np.reshape(value, y.shape))
+        return bool(found)
 
     def _site(
         self, source: Node[Operator], node: Node[Operator] | None, valued: Iterable[Tensor]
@@ -97,20 +108,17 @@ class _Walk(Propagation):
         for declared, y, sizes in zip(source.outputs, site.node.outputs, every, strict=False):
             self._note_sizes(declared, y, sizes)
         if site.count is not None:
-            y, extent = site.count
+            y, extent, rest = site.count
             declared = source.outputs[site.node.outputs.index(y)]
-            sizes = (product(extent), site.node.inputs[0].rank)[: y.size]
-            self.known[declared] = y.with_value(
-                np.array(list(map(bound_of, sizes)), y.dtype).reshape(y.shape)
-            )
-            self._note_value(
-                declared, self.known[declared], np.array(sizes, object).reshape(y.shape)
-            )
+            sizes = np.array([product(extent), *rest], object)
+            bounds = np.array(list(map(bound_of, sizes)), y.dtype)
+            self.known[declared] = y.with_value(bounds.reshape(y.shape))
+            self._note_value(declared, sizes.reshape(y.shape))
 
-    def _note_value(self, declared: Tensor, folded: Tensor, value: Array) -> None:
+    def _note_value(self, declared: Tensor, value: Array) -> None:
         if extents_of(*value.flat):
-            # They differ where an integer has wrapped around.
-            require(list(map(bound_of, value.flat)) == folded.array.ravel().tolist(), *value.flat)
+            folded = self.known[declared].array.ravel().tolist()  # It may have wrapped around.
+            require(list(map(bound_of, value.flat)) == folded, *value.flat)
             self.values[declared] = value
 
     def _note_sizes(self, declared: Tensor, specialized: Tensor, sizes: Sizes) -> None:
@@ -118,6 +126,7 @@ class _Walk(Propagation):
             require(tuple(map(bound_of, sizes)) == specialized.shape, *sizes)
             given = zip(sizes, declared.type.dims or (), strict=False)
             fixed(*(size for size, known in given if known != UNKNOWN))
+            require(specialized.type.nbytes <= _MAX_PADDED_BYTES, *sizes)
             self.sizes[declared] = sizes
             # A count is often far below its bound, and only padding at the end is skipped.
             counts = [product(extent) for extent in extents_of(*sizes) if extent.is_counted]
@@ -182,7 +191,7 @@ def _analyze(
     if len(every) > MAX_EXTENTS or any(extent.bound > _MAX_BOUND for extent in every):
         raise needs_exact(every)
     # Where only its count is used, an operation has been dropped as dead.
-    counting = {node: site.count[1] for node, site in walk.sites.items() if site.count}
+    counting = {node: site.count.extent for node, site in walk.sites.items() if site.count}
     if dropped := counting.keys() - specialized.nodes:
         raise needs_exact(map(counting.__getitem__, dropped))
     return Analysis(specialized, sizes, values, walk.sites)

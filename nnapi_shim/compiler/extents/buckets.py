@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 
 from nnapi_shim._tuples import NamedTuple
-from nnapi_shim.graph import UNKNOWN, Shape, Tensor
+from nnapi_shim.graph import UNKNOWN, Origin, Shape, Tensor
 from nnapi_shim.graph.extents import Extent
 
 Buckets = tuple[tuple[range, ...], ...]  # For each axis of each input.
@@ -83,6 +83,7 @@ class TooWideError(Exception):
 
     def __init__(self, extents: Iterable[Extent], rule: Callable[[range, int], range]) -> None:
         self.narrowing = Narrowing(frozenset(extent.sizes for extent in extents), rule)
+        self.origin = Origin()  # Of the operation that objects, if one does.
 
 
 def needs_exact(extents: Iterable[Extent]) -> TooWideError:

@@ -245,7 +245,7 @@ def _recurrent(site: Site) -> list[Sizes]:
 @rule("WHERE")
 def _where(site: Site) -> list[Sizes]:
     """Its second output is the shape of the coordinates that it has found."""
-    site.count_in(site.call.extent, site.call.input.size)
+    site.count_in(site.call.extent, site.call.input.size, site.call.input.rank)
     return []
 
 

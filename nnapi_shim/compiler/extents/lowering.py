@@ -16,7 +16,7 @@ from nnapi_shim.compiler.lowering.builder import Builder
 from nnapi_shim.compiler.lowering.compose import binary, select
 from nnapi_shim.compiler.lowering.driver import lower, lower_call
 from nnapi_shim.compiler.lowering.indexing import gather
-from nnapi_shim.graph import Array, Graph, Node, Tensor, TensorType
+from nnapi_shim.graph import Graph, Node, Tensor, TensorType
 from nnapi_shim.graph.extents import Extent, Size, Sizes, factors_of
 from nnapi_shim.numerics.quantization import store
 from nnapi_shim.ops import Call
@@ -35,22 +35,22 @@ class Bounded(NamedTuple):
     sizes: dict[Tensor, Sizes]  # Of its ports that extents decide, and of other such tensors.
 
 
-def _stored(value: float, type: TensorType) -> Array:
-    if type.dtype.kind in "iu" and not type.is_quantized:
-        value = min(max(value, np.iinfo(type.dtype).min), np.iinfo(type.dtype).max)
-        return np.array(value, type.dtype)
-    with np.errstate(all="ignore"):
-        return store(np.array(value, np.float32), type)
+def _scalar(value: float, like: TensorType) -> Tensor:
+    """The nearest that the type can hold."""
+    if like.dtype.kind in "iu" and not like.is_quantized:
+        limits = np.iinfo(like.dtype)
+        stored = np.array(min(max(value, limits.min), limits.max), like.dtype)
+    else:
+        with np.errstate(all="ignore"):
+            stored = store(np.array(value, np.float32), like)
+    return Tensor(like.with_shape(()), stored)
 
 
 def _within(b: Builder, indices: Tensor, limits: Sizes) -> Tensor:
     """An index beyond an extent becomes one that every kernel refuses."""
     ends = compute_sizes(b, np.array(limits, object), indices.type.with_shape((len(limits),)))
     is_inside = binary(b, BinaryFunction.LESS, indices, ends)
-    checked = select(
-        b, is_inside, indices, Tensor(indices.type.with_shape(()), _stored(-1, indices.type))
-    )
-    return b.reshape(checked, indices.shape)
+    return b.reshape(select(b, is_inside, indices, _scalar(-1, indices.type)), indices.shape)
 
 
 def _aligned_to_end(b: Builder, x: Tensor, axis: int, size: Size) -> Tensor:
@@ -98,7 +98,7 @@ class _Lowering:
         if site.steps is not None:
             self._limit_steps(b, first, site)
         if site.count is not None:
-            y, extent = site.count
+            y, extent, _ = site.count
             self.counts.append(b.add(SetExtent(extent), [finished[source.outputs.index(y)]]))
         self._note_inner_sizes(Graph(tuple(b.nodes[first:]), (), tuple(finished)))
         return finished
@@ -119,7 +119,7 @@ class _Lowering:
 
     def _fill(self, b: Builder, x: Tensor, fill: Fill) -> Tensor:
         sizes = self._analysis.sizes[fill.operand]
-        value = Tensor(x.type.with_shape(()), _stored(fill.value, x.type))
+        value = _scalar(fill.value, x.type)
         factors = [(axis, n) for axis, size in enumerate(sizes) for n in factors_of(size)]
         for position, (axis, factor) in enumerate(factors):
             if axis in fill.axes and isinstance(factor, Extent):

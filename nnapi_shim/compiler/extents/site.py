@@ -35,6 +35,14 @@ class Fill(NamedTuple):
     is_guard: bool = False  # It changes no result, and only keeps the padding from failing the run.
 
 
+class Count(NamedTuple):
+    """An output that holds an extent, which data decides, and then some constants."""
+
+    output: Tensor
+    extent: Extent
+    rest: tuple[int, ...]
+
+
 class Site:
     """A node that is specialised to the bounds, and what extents decide of its operands.
 
@@ -59,7 +67,7 @@ class Site:
         self.limits: dict[Tensor, Sizes] = {}  # What indices, or each of a tuple, must be below.
         self.computed: dict[Tensor, Array] = {}  # Operands that must be computed from extents.
         self.steps: Extent | None = None  # Of a walk through time.
-        self.count: tuple[Tensor, Extent] | None = None  # An output that begins with an extent.
+        self.count: Count | None = None
         self.lowering: Lowering | None = None  # In place of the operation's own.
 
     def sizes(self, tensor: Tensor) -> Sizes:
@@ -84,9 +92,8 @@ class Site:
         if padded := [axis for axis in axes if extents_of(sizes[axis])]:
             self.fills.append(Fill(operand, padded, value, is_guard))
 
-    def count_in(self, output: Tensor, bound: int) -> None:
-        """The output's first element is a count that data decides, and may size other tensors."""
-        self.count = output, Extent(COUNTED, self._number, range(bound + 1))
+    def count_in(self, output: Tensor, bound: int, *rest: int) -> None:
+        self.count = Count(output, Extent(COUNTED, self._number, range(bound + 1)), rest)
 
     def align_end(self, operand: Tensor, axis: int) -> None:
         """Moves the padding to the front of an axis, for an operation that counts from its end."""

@@ -5,10 +5,10 @@
 
 #include "kernels_c/clock.h"
 #include "nnapi_shim/csrc/api/device.h"
+#include "nnapi_shim/csrc/api/extents.h"
 #include "nnapi_shim/csrc/api/shape.h"
 #include "nnapi_shim/csrc/base/settings.h"
 #include "nnapi_shim/csrc/bridge/backend.h"
-#include "nnapi_shim/csrc/runtime/extents.h"
 
 int shim_compilation_check_open(const ANeuralNetworksCompilation* compilation) {
   if (compilation->state == SHIM_OPEN) return SHIM_OK;

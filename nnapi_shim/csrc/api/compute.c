@@ -5,9 +5,9 @@
 
 #include "kernels_c/clock.h"
 #include "nnapi_shim/csrc/api/execution.h"
+#include "nnapi_shim/csrc/api/extents.h"
 #include "nnapi_shim/csrc/api/shape.h"
 #include "nnapi_shim/csrc/bridge/backend.h"
-#include "nnapi_shim/csrc/runtime/extents.h"
 
 // Outputs
 

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "nnapi_shim/csrc/api/compilation.h"
+#include "nnapi_shim/csrc/api/extents.h"
 #include "nnapi_shim/csrc/api/shape.h"
 #include "nnapi_shim/csrc/base/thread.h"
 #include "nnapi_shim/csrc/bridge/backend.h"
-#include "nnapi_shim/csrc/runtime/extents.h"
 #include "nnapi_shim/csrc/runtime/loader.h"
 
 // For all but the newest entry. Each counts for at least 16 KB, which keeps the search short.

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "nnapi_shim/csrc/api/compilation.h"
-#include "nnapi_shim/csrc/runtime/extents.h"
+#include "nnapi_shim/csrc/api/extents.h"
 #include "nnapi_shim/csrc/runtime/loader.h"
 
 // The record is a header, a stored_blob for each constant and then for the image, and a stored_port

@@ -22,7 +22,7 @@ typedef struct {
   // NULL, or for each operand NULL or the address on the GPU that stands in for its buffer.
   void* const* inputs_on_gpu;
   void* const* outputs_on_gpu;
-  int32_t* extents;  // See extents.h. May be NULL for a plan that has none.
+  int32_t* extents;  // See api/extents.h. May be NULL for a plan that has none.
 } shim_run_request;
 
 // Copies the compiler's image and retains the constants. The plan has one reference. NULL when

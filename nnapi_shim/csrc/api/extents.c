@@ -1,4 +1,4 @@
-#include "nnapi_shim/csrc/runtime/extents.h"
+#include "nnapi_shim/csrc/api/extents.h"
 
 #include "nnapi_shim/csrc/runtime/loader.h"
 
