@@ -43,8 +43,10 @@ def within_memory():
 class Subject:
     """An operation whose outputs' shapes are left open, compiled for one device."""
 
-    def __init__(self, step, device=None, threads=1):
+    def __init__(self, step, device=None, threads=1, is_open=lambda size: False):
+        """`is_open` picks the sizes of the inputs that the model leaves unknown."""
         self.node = node = step.node
+        self._is_open = is_open
         self.fed = [t for t in dict.fromkeys(node.inputs) if _is_fed(t, step.lifetimes)]
         model = Model()
         operands = {t: self._operand(model, t) for t in dict.fromkeys(node.inputs)}
@@ -56,6 +58,8 @@ class Subject:
 
     def _operand(self, model, tensor):
         type = operand_type(tensor.type)
+        if tensor in self.fed and not tensor.type.per_axis:
+            type = replace(type, shape=tuple(0 if self._is_open(n) else n for n in type.shape))
         operand = add_operand(model, type)
         if tensor.omitted:
             model._set("Value", operand, ffi.NULL, 0)

@@ -1,4 +1,4 @@
-"""Random graphs with open sizes, each of which meets a random sequence of shapes.
+"""Single operations with open sizes, and random graphs that meet random sequences of shapes.
 
 A result must be near that of a plan for its very shape, and be the bytes that a fresh compilation
 gives on another number of threads.
@@ -6,23 +6,24 @@ gives on another number of threads.
 
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from nnapi_shim import client, runtime
 from nnapi_shim.compiler import Options
+from nnapi_shim.compiler.extents.analysis import RULES
 from nnapi_shim.devices import CpuDevice
 from nnapi_shim.graph import ExecutionError, Graph, ModelError, Tensor
 from nnapi_shim.ops.schema.slots import F32, S8, U8
-from tests.fuzz.comparison import attempt
-from tests.fuzz.operations import pick
+from tests.fuzz.comparison import Subject, attempt, judge, opened, output_sizes
+from tests.fuzz.operations import ENTRIES, draw_step, pick
 from tests.support.chains import Chain
 from tests.support.guard import guarded
 from tests.support.plans import forced_cuts
 from tests.support.sequences import OPEN, Sequences, to_model
 
-_SHAPES = 5
+_SHAPES, _OPERATIONS = 5, 20
 
 
 def _images(rng):
@@ -68,7 +69,24 @@ def _assert_near(got, want):
 
 
 def run_case(rng):
-    g, graph, declared = pick(rng, (_images, _sequences, _sequences))(rng)
+    if draw := pick(rng, (None, _images, _sequences, _sequences)):
+        return _run_graph(rng, *draw(rng))
+    return sum(_run_operation(rng) for _ in range(_OPERATIONS)) > 0
+
+
+def _run_operation(rng):
+    """Any that has a rule, with any types. Most of its sizes are below their bounds."""
+    step = opened(draw_step(rng, [op for op in ENTRIES if op.code in RULES]))
+    share = pick(rng, (0.3, 0.6, 1))
+    is_open = cache(lambda size: rng.random() < share)
+    subjects = [attempt(partial(Subject, step, is_open=is_open)), attempt(partial(Subject, step))]
+    if any(isinstance(subject, client.NnapiError) for subject in subjects):
+        return False
+    sizes = output_sizes(step.node)
+    return judge(step.node, *(attempt(partial(subject.run, sizes)) for subject in subjects))
+
+
+def _run_graph(rng, g, graph, declared):
     graph = _with_open_input(graph, declared)
     model, exact = to_model(graph), runtime.Compilation(graph, [CpuDevice()], Options(1))
     others = [g.feeds[x].array for x in graph.inputs[1:]]
