@@ -50,15 +50,29 @@ NK_KERNEL(reversed_prefixes, nk_sequence_params) {
   return NK_STATUS_OK;
 }
 
+// The first true element from `i` on, or `length`. Most masks are sparse, so it skips words.
+NK_INLINE int64_t next_true(const uint8_t* row, int64_t i, int64_t length) {
+  for (uint64_t word; i + 8 <= length; i += 8) {
+    memcpy(&word, row + i, sizeof word);
+    if (word != 0) return i + __builtin_ctzll(word) / 8;
+  }
+  while (i < length && !row[i]) i++;
+  return i;
+}
+
 NK_KERNEL(non_zero, nk_non_zero_params) {
   const uint8_t* input = args[0];
   int64_t* coordinates = args[1];
   int32_t* extent = args[2];
   int64_t count = 0, here[sizeof p->shape / sizeof *p->shape] = {0};
-  for (int64_t i = 0; i < p->size; i++) {
-    if (input[i]) memcpy(coordinates + count++ * p->rank, here, p->rank * sizeof *here);
-    for (int axis = p->rank - 1; axis >= 0 && ++here[axis] == p->shape[axis]; axis--)
-      here[axis] = 0;
+  const int last = p->rank - 1;
+  const int64_t length = last < 0 ? 1 : p->shape[last];
+  for (const uint8_t* row = input; row < input + p->size; row += length) {
+    for (int64_t i = next_true(row, 0, length); i < length; i = next_true(row, i + 1, length)) {
+      int64_t* found = coordinates + count++ * p->rank;
+      for (int axis = 0; axis <= last; axis++) found[axis] = axis < last ? here[axis] : i;
+    }
+    for (int axis = last - 1; axis >= 0 && ++here[axis] == p->shape[axis]; axis--) here[axis] = 0;
   }
   for (int64_t i = count * p->rank; i < p->size * p->rank; i++) coordinates[i] = 0;
   extent[0] = (int32_t)count;

@@ -133,6 +133,8 @@ def _gather(b: Builder, call: Call) -> Tensor:
 @lowers(OperationCode.GATHER_ND)
 def _gather_nd(b: Builder, call: Call) -> Tensor:
     *places, depth = call.indices.shape
+    if depth == 1 and call.input.size:
+        return stored_as(b, gather(b, call.input, call.indices, 0), call.output)
     indexed, rest = call.input.shape[:depth], call.input.shape[depth:]
     slices = b.reshape(call.input, (math.prod(indexed), math.prod(rest)))
     positions = _positions(b, call.indices, math.prod(places), indexed)
