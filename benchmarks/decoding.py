@@ -102,10 +102,8 @@ def main(words: list[str] | None = None) -> None:
         names = [end.name for end in made_up.ends]
         inputs = dict(zip(names, made_up.draw(np.random.default_rng(0)), strict=True))
         caches = sum(value.nbytes for name, value in inputs.items() if name.startswith(CACHE))
-        others = (
-            sum(value.nbytes for value in inputs.values()) - caches
-        )  # Such as cross-attention's.
-        size = weight_bytes(content) + caches // 2 + others
+        # Other inputs, such as the keys of cross-attention, are read whole.
+        size = weight_bytes(content) + sum(each.nbytes for each in inputs.values()) - caches // 2
         for threads, limit in limits.items():
             with collect_reports() as reports:
                 if arguments.session:

@@ -46,13 +46,16 @@ class LanguageModel:
         for name in filter(lambda name: name.startswith("kv_cache"), details):
             caches[name] = model.create_input_buffer_by_name("decode", name)
             caches[name].write(np.zeros(details[name]["shape"], details[name]["dtype"]))
+        # `param_tensor` is for other runtimes' kernels. The composites' bodies do not read it.
+        if others := details.keys() - {"tokens", "input_pos", "mask", "param_tensor", *caches}:
+            raise SystemExit(f"this program cannot fill {', '.join(sorted(others))}")
         # Every layout that transposes the cache has a mask input.
         name, axis = ("mask", -1) if "mask" in details else ("kv_cache_k_0", 1)
         self.length = details[name]["shape"][axis]
         self.vocabulary = model.get_output_tensor_details("decode")["logits"]["shape"][-1]
         keys = [key for key in model.get_signature_list() if key.startswith("prefill")]
-        self._decode, *others = (Signature(model, key, caches) for key in ("decode", *keys))
-        self._steps = sorted([self._decode, *others], key=lambda step: step.width)
+        self._decode, *prefills = (Signature(model, key, caches) for key in ("decode", *keys))
+        self._steps = sorted([self._decode, *prefills], key=lambda step: step.width)
 
     def prefill(self, tokens: Sequence[int]) -> None:
         """Fills the cache from its start, in as few runs as will fit."""
