@@ -10,6 +10,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,7 +46,17 @@ class _Mallinfo(ctypes.Structure):
 _mallinfo = ctypes.CFUNCTYPE(_Mallinfo)(("mallinfo2", ctypes.CDLL(None)))
 
 
+def _empty_bounded_caches() -> None:
+    """The compiler's would grow for thousands of cycles before they were full."""
+    kind = type(lru_cache(len))
+    for each in gc.get_objects():
+        is_ours = type(each) is kind and getattr(each, "__module__", "").startswith("nnapi_shim.")
+        if is_ours and each.cache_info().maxsize is not None:
+            each.cache_clear()
+
+
 def holdings() -> Holdings:
+    _empty_bounded_caches()
     while gc.collect():  # Freeing one cycle can leave another, such as a ctypes library's class.
         pass
     # Python keeps the last few thousand names that were looked up. 3.13 renamed the function.
