@@ -52,6 +52,8 @@ def _call_name(proto: onnx.NodeProto | onnx.FunctionProto) -> str:
 
 
 def _port(proto: onnx.ValueInfoProto) -> TensorInfo:
+    if not isinstance(proto.name, str):  # Protobuf gives bytes for what is not UTF-8.
+        raise ModelError(f"the name {proto.name!r} is damaged")
     if (kind := proto.type.WhichOneof("value")) != "tensor_type":
         raise ModelError(f"{proto.name!r} is no tensor, but has {kind or 'no type'}")
     type = proto.type.tensor_type

@@ -49,6 +49,14 @@ def test_nan_and_infinity_come_through(node):
     check(model, [np.float32([np.nan, 1, -np.inf]), np.full(3, -np.inf, np.float32)])
 
 
+def test_a_slice_backwards_from_before_the_start_takes_the_first_element():
+    model = parse(
+        "g (float[n] x) => (float[] y) { y = Slice(x, i, j, a, k) }", i=[-3], j=[-9], a=[0], k=[-1]
+    )
+    session = session_of(model)
+    assert [session.run([x])["y"].tolist() for x in ([1, 2], [1, 2, 3, 4])] == [[1], [2, 1]]
+
+
 def test_an_index_out_of_range_fails_the_run():
     text = "g (float[3] x, int64[1, 1] i, float[1] u) => (float[3] y) { y = ScatterND(x, i, u) }"
     session = session_of(parse(text))

@@ -161,9 +161,15 @@ def slice_(
     axes: Integers | None = None,
     steps: Value | None = None,
 ) -> Value:
-    count = length(starts)
-    bounds = zip(_each(starts), _each(ends), _each(steps or [1] * count), strict=True)
-    return cut(x, dict(zip(range(count) if axes is None else ints(axes), bounds, strict=True)))
+    count, slices = length(starts), {}
+    bounds = _each(starts), _each(ends), _each(steps or [1] * count)
+    for axis, start, end, step in zip(
+        range(count) if axes is None else ints(axes), *bounds, strict=True
+    ):
+        if not (isinstance(step, int) and step > 0):  # Going back, it begins at 0 or later.
+            start = clip(cast(const(start), np.int64), 0 - dim(x, axis))
+        slices[axis] = start, end, step
+    return cut(x, slices)
 
 
 @operator("Split", settings=[1])
