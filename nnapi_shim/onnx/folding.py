@@ -51,6 +51,8 @@ _BROADCASTING: dict[Op, Callable[..., Any]] = {
     Op.NEG: np.negative,
     Op.CAST: lambda x: x,
 }
+# The shapes of their operands decide that of the result.
+TAKE_ONLY_DATA = {*_BROADCASTING, Op.BROADCAST_ARGS, Op.CONCATENATION, Op.GATHER}
 _FUNCTIONS: dict[Op, Callable[..., Any]] = {
     **_BROADCASTING,
     Op.RESHAPE: _reshape,

@@ -43,7 +43,7 @@ class OnnxFrontend(Frontend):
         inputs = [
             const(np.array(settings[i]))
             if i in settings
-            else Value(Tensor(port.dtype, shapes[i]), is_open[i])
+            else Value(Tensor(port.dtype, shapes[i]), is_open[i], is_open[i])
             for i, port in enumerate(signature.inputs)
         ]
         writer, translation = Writer(self._target), Translation(self._model.functions)
@@ -76,9 +76,9 @@ class OnnxFrontend(Frontend):
             expect_shapes(graph.model, _model_shapes(sources, usual))
         if is_resizable:
             written = [y.tensor for _, results in writer.calls for y in results]
-            ranks = {builder.operand(y): y.rank for y in written if builder.knows_shape(y)}
+            built = {builder.operand(y): y.shape for y in written if builder.knows_shape(y)}
             graph.serves = partial(_serves, shapes, is_open)
-            graph.resize = partial(_resize, graph.model, sources, graph.serves, ranks)
+            graph.resize = partial(_resize, graph.model, sources, graph.serves, built)
         return graph
 
 
@@ -128,17 +128,17 @@ def _resize(
     model: Model,
     sources: Sequence[int | None],
     serves: Callable[[Sequence[Shape]], bool],
-    ranks: Mapping[Operand, int],
+    built: Mapping[Operand, Shape],
     shapes: Sequence[Shape],
 ) -> list[Shape | None] | None:
-    """The model is right for other sizes while each tensor keeps its rank, and has elements."""
+    """The model is right for other sizes while each tensor keeps its rank and its empty axes."""
     if not serves(shapes):
         return None
     inputs = list(zip(model.inputs, _model_shapes(sources, shapes), strict=True))
     try:
-        found = infer_shapes(model, inputs, [*ranks, *model.outputs])
+        found = infer_shapes(model, inputs, [*built, *model.outputs])
     except Declined:
         return None
-    pairs = zip(found, ranks.values(), strict=False)
-    fits = all(shape is not None and len(shape) == rank and all(shape) for shape, rank in pairs)
-    return found[len(ranks) :] if fits else None
+    pairs = zip(found, built.values(), strict=False)
+    fits = all(new is not None and [*map(bool, new)] == [*map(bool, old)] for new, old in pairs)
+    return found[len(built) :] if fits else None

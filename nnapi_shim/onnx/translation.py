@@ -116,7 +116,7 @@ def _scope(graph: Graph, inputs: Sequence[Value | None], outer: Scope) -> Scope:
 def _type_of(x: Value | None) -> onnx.TypeProto:
     if x is None:
         return onnx.TypeProto()
-    sizes = x.shape if x.has_shape and not x.varies else [None] * x.rank
+    sizes = x.shape if x.has_shape and not x.is_open else [None] * x.rank
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), sizes)
 
 

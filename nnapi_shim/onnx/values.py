@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 
 from nnapi_shim._enums import FuseCode
 from nnapi_shim._enums import OperationCode as Op
-from nnapi_shim.onnx.folding import can_fold, fold
+from nnapi_shim.onnx.folding import TAKE_ONLY_DATA, can_fold, fold
 from nnapi_shim.tflite.library.target import Target, own_target
 from nnapi_shim.tflite.mapping.builder import Argument, Builder
 from nnapi_shim.tflite.model.graph import Array, Shape, Tensor, constant
@@ -45,6 +45,13 @@ class Call(NamedTuple):
     @property
     def sources(self) -> list[Value]:
         return [x for x in self.operands if isinstance(x, Value)]
+
+    @property
+    def has_open_results(self) -> bool:
+        """An operand that is not known to be data is taken for a setting, which decides a shape."""
+        settings = () if self.op in TAKE_ONLY_DATA else self.operands[self.op != Op.RANGE :]
+        is_set_by_sizes = any(isinstance(x, Value) and x.varies for x in settings)
+        return self.op != Op.SHAPE and (is_set_by_sizes or any(x.is_open for x in self.sources))
 
     def add_to(self, builder: Builder, results: Sequence[Value]) -> None:
         operands: list[Argument] = [x.tensor if isinstance(x, Value) else x for x in self.operands]
@@ -94,6 +101,7 @@ class Writer:
         self.calls.append((call, results))
         for result in results:
             result.call, result.varies = call, any(x.varies for x in call.sources)
+            result.is_open = call.has_open_results
             result.has_shape = self.builder.knows_shape(result.tensor)
         return results
 
@@ -115,7 +123,8 @@ class Value:
     """A tensor of the model. A Python number beside one takes its dtype."""
 
     tensor: Tensor
-    varies: bool = False  # Its shape, or its `_present` value, may follow an open size.
+    is_open: bool = False  # Its shape may follow an open size.
+    varies: bool = False  # Its shape or its value may.
     has_shape: bool = True  # False if data decides the sizes. The rank is always known.
     call: Call | None = None  # What computed it.
     stored: Value | None = None  # The quantised tensor that holds the same numbers.
@@ -153,7 +162,7 @@ class Value:
 
     @property
     def shape(self) -> Shape:
-        writer().is_specialized |= self.varies
+        writer().is_specialized |= self.is_open
         return self.present_shape
 
     @property
@@ -274,7 +283,7 @@ def _can_fold_into(x: Value, result: Value, op: Op) -> bool:
 
 
 def shape_of(x: Value) -> Value:
-    if x.has_shape and (writer().is_specialized or not x.varies or not x.rank):
+    if x.has_shape and (writer().is_specialized or not x.is_open or not x.rank):
         return const(x.tensor.shape, np.int64)
     result = emit(Op.SHAPE, x, like=np.int64, rank=1)
     result.tensor.shape, result.has_shape = (x.rank,), True

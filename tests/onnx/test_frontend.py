@@ -17,6 +17,7 @@ SIZES = (2, 5), (1, 1), (3, 7), (2, 6)
            r = Range(i, n, one) f = Cast<to=1>(r) t = ReduceSum(f) y = Mul(x, t)""",
         """n = Shape<start=1, end=2>(x) zero = Constant<value_ints=[0]>()
            p = Slice(table, zero, n) y = Add(x, p)""",
+        "s = Shape<start=1, end=2>(x) n = Squeeze(s) f = Cast<to=1>(n) y = Mul(x, f)",
         "s = Shape(x) e = Expand(row, s) y = Sub(e, x)",
         "a, b = Split<axis=2, num_outputs=2>(x) y = Concat<axis=1>(b, a)",
         "m = Einsum<equation='bqd,bkd->bqk'>(x, x) y = Trilu<upper=0>(m)",
@@ -34,6 +35,7 @@ def test_arithmetic_on_open_sizes_follows_them(nodes):
     "nodes",
     [
         "y = Squeeze(x)",
+        "s = Shape(x) c = ConstantOfShape(s) y = Squeeze(c)",
         "y = MaxPool<kernel_shape=[2], strides=[2], ceil_mode=1>(x)",
         """n = Shape<start=0, end=1>(x) one = Constant<value_ints=[1]>() c = Equal(n, one)
            y = If(c) <then_branch = a () => (float[] p) { p = Neg(x) },

@@ -155,3 +155,10 @@ def test_each_sequence_of_a_batch_ends_at_its_own_length(name, gates):
         np.testing.assert_allclose(y[:length, :, i], steps[:, :, 0], atol=1e-5)
         np.testing.assert_allclose(h[:, i], last[:, 0], atol=1e-5)
         assert not y[length:, :, i].any()
+
+
+def test_suppression_of_many_classes_with_equal_scores():
+    text = """g (float[2, n, 4] boxes, float[2, 3, n] scores) => (int64[] y) {
+        y = NonMaxSuppression(boxes, scores, limit, overlap, least) }"""
+    model = parse(text, limit=[2**62], overlap=np.float32([0.2]), least=np.float32([-0.5]))
+    check(model, *([normal(2, n, 4), normal(2, 3, n).round()] for n in (12, 5)))

@@ -52,7 +52,7 @@ def _by_output(weights: Value) -> Value:
 
 def _has_one_column(x: Value) -> bool:
     """Whatever the open sizes are."""
-    if x.has_shape and not x.varies:
+    if x.has_shape and not x.is_open:
         return x.shape[-1:] in ((), (1,))
     match x.made_by(Op.REDUCE_ANY, Op.REDUCE_MAX):
         case [_, axes, True]:
