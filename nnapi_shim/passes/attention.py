@@ -146,8 +146,9 @@ class _Finder:
         """x, and then each earlier place of it."""
         while x:
             yield x
-            node = self.producers.get(x.tensor)
-            x = node and (_before(x, node, scales, skips) or self._before_cast(x, node))
+            if (node := self.producers.get(x.tensor)) is None:
+                return
+            x = _before(x, node, scales, skips) or self._before_cast(x, node)
 
     def _before_cast(self, x: _Operand, node: Node[Any]) -> _Operand | None:
         """Converters cast booleans to floats to move them, and compare the result with 0."""
