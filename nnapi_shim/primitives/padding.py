@@ -33,6 +33,10 @@ class DropPadding(_Padding):
     """(x) -> x without padding, in the first bytes of the result. No other is written."""
 
 
+class Truncate(_Padding):
+    """(x) -> x, but what lies beyond the extents is now padding. No pass sees through it."""
+
+
 class FillPadding(_Padding):
     """(x, value) -> x, with the value wherever the factor at `position` is beyond its extent."""
 

@@ -124,6 +124,17 @@ def test_an_index_in_range_of_the_bound_is_still_out_of_range():
         compilation.run(np.arange(20))
 
 
+@pytest.mark.parametrize("reshapes", [False, True])
+def test_a_slice_that_is_whole_at_the_bound_leaves_its_source_whole(reshapes):
+    g = Sequences()
+    x, fixed = g.open_input(F32, (OPEN,)), g.op("TANH", g.open_input(F32, (32, 1)))
+    source = g.op("RESHAPE", fixed, [1, 32]) if reshapes else fixed
+    sizes = (1, g.size(x, 0)) if reshapes else (g.size(x, 0), 1)
+    largest = g.op("REDUCE_MAX", g.op("SLICE", source, [0, 0], g.shape(*sizes)), [0, 1], False)
+    [[short], [whole]] = noise((20,), (32, 1))
+    check(g.graph(largest, g.op("NEG", fixed)), [[short, whole]])
+
+
 def test_padding_is_never_a_divisor():
     g = Sequences()
     graph = g.graph(g.op("FLOOR_DIV", np.int32([60]), g.open_input(I32, (2, OPEN))))
@@ -225,6 +236,12 @@ def test_a_detector_that_filters_and_suppresses_runs_from_c(never_steered):
     [[corners], [chances]] = noise((30, 4), (30,))
     feeds = ([corners, chances * factor] for factor in (1, 0, 9, 0.6))
     check(g.graph(g.op("GATHER", likely, 0, indices), count), feeds)
+
+
+def test_a_mask_of_one_element_may_keep_none():
+    g = Sequences()
+    places = g.op("RESHAPE", g.where(g.open_input(BOOL8, (1,))), [-1])
+    check(g.graph(g.op("CAST", places, out=I32)), [[np.array([kept])] for kept in (True, False)])
 
 
 def test_an_output_that_a_count_sizes_needs_room_for_that_count_only():

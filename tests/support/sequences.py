@@ -127,6 +127,15 @@ class Sequences(GraphBuilder):
             "ADD", x, self.op("SLICE", table, [0, 0], self.shape(self.size(x, 1), -1)), 0
         )
 
+    def link_shared_table(self, x):
+        """One that is computed, and is read both whole and as far as the length."""
+        table = self.op(
+            "ADD", self.constant(F32, (64, self.width)), self.op("MEAN", x, [0, 1], 0), 0
+        )
+        part = self.op("SLICE", table, [0, 0], self.shape(self.size(x, 1), -1))
+        y = self.op("ADD", x, self.op("SOFTMAX", part, 1.0, 0), 0)
+        return self.op("SUB", y, self.op("MEAN", table, [0], 0), 0)
+
     def link_class_token(self, x):
         token = self.constant(F32, (1, 1, self.width))
         tokens = self.op("TILE", token, self.shape(self.size(x, 0), 1, 1))

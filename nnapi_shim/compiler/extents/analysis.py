@@ -110,10 +110,10 @@ class _Walk(Propagation):
         if site.count is not None:
             y, extent, rest = site.count
             declared = source.outputs[site.node.outputs.index(y)]
-            sizes = np.array([product(extent), *rest], object)
-            bounds = np.array(list(map(bound_of, sizes)), y.dtype)
+            value = np.array([product(extent), *rest], object)
+            bounds = np.array(list(map(bound_of, value)), y.dtype)
             self.known[declared] = y.with_value(bounds.reshape(y.shape))
-            self._note_value(declared, sizes.reshape(y.shape))
+            self._note_value(declared, value.reshape(y.shape))
 
     def _note_value(self, declared: Tensor, value: Array) -> None:
         if extents_of(*value.flat):

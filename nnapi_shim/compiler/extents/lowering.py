@@ -20,12 +20,14 @@ from nnapi_shim.graph import Graph, Node, Tensor, TensorType
 from nnapi_shim.graph.extents import Extent, Size, Sizes, factors_of
 from nnapi_shim.numerics.quantization import store
 from nnapi_shim.ops import Call
+from nnapi_shim.ops.defs.windows import TO_NHWC
 from nnapi_shim.passes import optimize
 from nnapi_shim.passes.attention import raise_attention
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import MatMul
-from nnapi_shim.primitives.padding import AddPadding, DropPadding, FillPadding, SetExtent
+from nnapi_shim.primitives.padding import AddPadding, DropPadding, FillPadding, SetExtent, Truncate
 from nnapi_shim.primitives.recurrent import Lstm, Rnn
+from nnapi_shim.primitives.storage import Reshape
 
 _SOFTMAXES = (OperationCode.SOFTMAX, OperationCode.LOG_SOFTMAX)
 
@@ -59,6 +61,12 @@ def _aligned_to_end(b: Builder, x: Tensor, axis: int, size: Size) -> Tensor:
     return gather(b, x, binary(b, BinaryFunction.MAXIMUM, indices, 0), axis)
 
 
+def _may_be_operand(nodes: Sequence[Node[Primitive]], result: Sizes, site: Site) -> bool:
+    """A slice may be all of its input at the bounds, and yet must not pass its padding on to it."""
+    is_new = all(factors_of(*sizes) != factors_of(*result) for sizes in site.open_sizes.values())
+    return is_new and all(isinstance(node.op, Reshape) for node in nodes)
+
+
 class _Lowering:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
@@ -66,6 +74,7 @@ class _Lowering:
         self.counts: list[Tensor] = []  # Become further outputs, so that their nodes are kept.
         # Later readers take the filled tensor, so that it can be filled in place.
         self._filled: dict[Tensor, Tensor] = {}
+        self._reshaped: dict[Tensor, Tensor] = {}  # The inputs of Reshapes, by their outputs.
 
     def __call__(self, b: Builder, call: Call) -> Tensor | Sequence[Tensor]:
         source, node = b.source_node, call.node
@@ -73,19 +82,15 @@ class _Lowering:
             return lower_call(b, call)
         working = dict(zip(source.inputs, node.inputs, strict=True))
         self.sizes.update((working[x], sizes) for x, sizes in site.open_sizes.items())
-        latest = {x: self._filled.get(working[x], working[x]) for x in source.inputs}
-        for x, sizes in site.computed.items():
-            latest[x] = compute_sizes(b, sizes, working[x].type)
+        latest = {x: self._latest(working[x]) for x in source.inputs}
+        for x, values in site.computed.items():
+            latest[x] = compute_sizes(b, values, working[x].type)
         for x, limits in site.limits.items():
             latest[x] = _within(b, latest[x], limits)
         for x, axis, size in site.alignments:
             latest[x] = _aligned_to_end(b, latest[x], axis, size)
         for fill in site.fills:
-            x = latest[fill.operand]
-            real = b.real(x) if source.op.code in _SOFTMAXES else x  # No integer is low enough.
-            latest[fill.operand] = self._fill(b, real, fill)
-            if real is x and fill.operand not in site.limits:
-                self._filled[working[fill.operand]] = latest[fill.operand]
+            latest[fill.operand] = self._fill(b, latest[fill.operand], fill, site)
         call = Call(replace(node, inputs=tuple(map(latest.__getitem__, source.inputs))))
         first = len(b.nodes)
         results = (site.lowering or lower_call)(b, call)
@@ -93,8 +98,10 @@ class _Lowering:
         finished = []
         for y, result, like in zip(source.outputs, results, node.outputs, strict=False):
             finished.append(b.convert(b.reshape(result, like.shape), like.type))
-            if y in self._analysis.sizes:
-                self.sizes[finished[-1]] = self._analysis.sizes[y]
+            if sizes := self._analysis.sizes.get(y, ()):
+                if _may_be_operand(b.nodes[first:], sizes, site):
+                    finished[-1] = b.add(Truncate(factors_of(*sizes)), [finished[-1]])
+                self.sizes[finished[-1]] = sizes
         if site.steps is not None:
             self._limit_steps(b, first, site)
         if site.count is not None:
@@ -113,18 +120,34 @@ class _Lowering:
         """What one operation computes for the padding of its result is padding too."""
         inner, readers = lowered.producers(), lowered.sole_consumers()
         for node in reversed(lowered.nodes):
+            if isinstance(node.op, Reshape):
+                self._reshaped[node.output] = node.inputs[0]
             for x in (node.inputs[k] for k in node.op.aligned_inputs(node)):
                 if x in inner and x in readers and node.outputs[0] in self.sizes:
                     self.sizes[x] = self.sizes[node.outputs[0]]
 
-    def _fill(self, b: Builder, x: Tensor, fill: Fill) -> Tensor:
-        sizes = self._analysis.sizes[fill.operand]
-        value = _scalar(fill.value, x.type)
-        factors = [(axis, n) for axis, size in enumerate(sizes) for n in factors_of(size)]
+    def _latest(self, x: Tensor) -> Tensor:
+        while x in self._filled:
+            x = self._filled[x]
+        return x
+
+    def _fill(self, b: Builder, x: Tensor, fill: Fill, site: Site) -> Tensor:
+        """An image is filled with its channels last, so that its transpositions still cancel."""
+        sizes, nchw = self._analysis.sizes[fill.operand], bool(vars(site.call).get("nchw"))
+        y = b.to_nhwc(x, nchw)
+        if site.node.op.code in _SOFTMAXES:  # No integer is low enough.
+            y = b.real(y)
+        axes = TO_NHWC if nchw else range(x.rank)
+        factors = [(axis, n) for axis in axes for n in factors_of(sizes[axis])]
         for position, (axis, factor) in enumerate(factors):
             if axis in fill.axes and isinstance(factor, Extent):
-                x = b.add(FillPadding(tuple(n for _, n in factors), position), [x, value])
-        return x
+                op = FillPadding(tuple(n for _, n in factors), position)
+                y = b.add(op, [y, _scalar(fill.value, y.type)])
+        y = b.from_nhwc(y, nchw)
+        same: Tensor | None = x if y.type == x.type and not x.is_constant else None
+        while same is not None:
+            self._filled[same], same = b.retype(y, same.type), self._reshaped.get(same)
+        return y
 
 
 def _with_padded_ports(

@@ -93,7 +93,8 @@ class Site:
             self.fills.append(Fill(operand, padded, value, is_guard))
 
     def count_in(self, output: Tensor, bound: int, *rest: int) -> None:
-        self.count = Count(output, Extent(COUNTED, self._number, range(bound + 1)), rest)
+        if bound > 1:  # Shapes at the bounds must show where each extent is.
+            self.count = Count(output, Extent(COUNTED, self._number, range(bound + 1)), rest)
 
     def align_end(self, operand: Tensor, axis: int) -> None:
         """Moves the padding to the front of an axis, for an operation that counts from its end."""

@@ -16,6 +16,7 @@ from nnapi_shim.primitives.padding import (
     ExtentValue,
     FillPadding,
     SetExtent,
+    Truncate,
 )
 
 _CYCLES_PER_BYTE = 1 / 32
@@ -91,6 +92,11 @@ def _add_padding(emit: Emitter, node: Node[AddPadding]) -> Tileable:
 @emits(DropPadding)
 def _drop_padding(emit: Emitter, node: Node[DropPadding]) -> Tileable:
     return _copy(emit, node)
+
+
+@emits(Truncate)
+def _truncate(emit: Emitter, node: Node[Truncate]) -> None:
+    emit.alias(node.output, emit.ref(node.inputs[0]))
 
 
 @emits(FillPadding)
