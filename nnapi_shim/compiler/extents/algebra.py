@@ -126,7 +126,7 @@ def subtract(a: Size, b: Size) -> Size:
 def divide(a: Size, b: Size) -> Size:
     """Rounded down."""
     ours, theirs = Counter(extents_of(a)), Counter(extents_of(b))
-    require(scale_of(a) >= 0 and scale_of(b) > 0 and theirs <= ours, a, b)
+    require(scale_of(a) >= 0 and low_of(b) > 0 and theirs <= ours, a, b)
     scale, rest = divmod(scale_of(a), scale_of(b))
     if not rest or ours == theirs:
         return product(scale, *(ours - theirs).elements())
