@@ -31,7 +31,7 @@ _STANDARD_ERRORS = 3
 # about 10% in RMS, as those of this many independent values would.
 _MAX_SAMPLES_PER_RUN = 100
 _FLOAT_FLOOR = 1e-4  # Of the output's own RMS or largest magnitude.
-_ROUNDED_FLOOR = 0.1  # Two right roundings of an 8-bit MiniLM differ by 0.04.
+_ROUNDED_LIMIT = 0.1  # Two right roundings of an 8-bit MiniLM differ by 0.04.
 _RMS_STEPS, _LARGEST_STEPS = 1, 3
 
 _GOLDEN_TOLERANCE = 1e-3  # What Samsung's ONE allows an element.
@@ -84,22 +84,18 @@ def own_answer(content: bytes, inputs: Sequence[Array]) -> tuple[Kernels, list[A
 
 
 class Oracle:
-    """The answers of one device, which with no peers to set limits get only the floors.
-
-    `is_rounded`: the model is quantised somewhere, so that one flipped rounding may be carried far.
-    """
+    """The answers of one device, which with no peers to set limits get only the floors."""
 
     owner = "the device"
     rest = Kernels.BUILTIN  # What should run the nodes that the delegate leaves.
     is_by_float_model = False
 
-    def __init__(self, name: str, answer: _Run, outputs: Sequence[End], is_rounded: bool) -> None:
+    def __init__(self, name: str, answer: _Run, outputs: Sequence[End]) -> None:
         self.name = name
         self.feeds: list[Sequence[Array]] = []
         self._paths: Sequence[_Path] = [_Path(answer)]
         self._outputs = outputs
         self._detectors: Sequence[list[int]] = ()
-        self._float_floor = _ROUNDED_FLOOR if is_rounded else _FLOAT_FLOOR
 
     def add(self, inputs: Sequence[Array]) -> None:
         for path in self._paths:
@@ -121,6 +117,39 @@ class Oracle:
         found = _verdicts(self, answers, wanted, actual)
         return [replace(verdict, limit=max(verdict.limit, least)) for verdict in found]
 
+    def _limit(self, by_peers: float | None, size: float | None, steps: float) -> float:
+        """`size` is that of a float output. Any other has a floor of `steps`."""
+        floor = steps if size is None else _FLOAT_FLOOR * size
+        # Added, the floor would be a good part of the 15% that dynamic range is allowed.
+        return max(by_peers or 0, floor) if self.is_by_float_model else (by_peers or 0) + floor
+
+
+class RoundingOracle(Oracle):
+    """For a model that is quantised somewhere, so that one flipped rounding may be carried far.
+
+    `dithered` shows how far: it is the same model, on inputs that make its roundings fall anew.
+    """
+
+    def __init__(self, name: str, answer: _Run, outputs: Sequence[End], dithered: _Run | None):
+        super().__init__(name, answer, outputs)
+        self._paths = [_Path(each) for each in (answer, dithered) if each]
+
+    def _limit(self, by_peers: float | None, size: float | None, steps: float) -> float:
+        if size is None:
+            return steps
+        measured = math.inf if by_peers is None else super()._limit(by_peers, size, steps)
+        return min(measured, _ROUNDED_LIMIT * size)
+
+
+def dither(x: Array, rng: np.random.Generator) -> Array:
+    """Moves each value by up to a step: its own if it is quantised, and else that of 8 bits."""
+    if x.dtype.kind == "f":
+        finite = x[np.isfinite(x)].astype(np.float64)
+        step = (finite.max(initial=0) - finite.min(initial=0)) / 255
+        return np.asarray(x + rng.uniform(-step, step, x.shape), x.dtype)
+    limits = np.iinfo(x.dtype)
+    return np.asarray((x + rng.integers(-1, 2, x.shape)).clip(limits.min, limits.max), x.dtype)
+
 
 class Baseline(Oracle):
     """What TFLite makes of these inputs, and of any added later. Raises if it cannot run them.
@@ -134,7 +163,7 @@ class Baseline(Oracle):
         floats = [] if by_kernels else _float_and_default(content)
         paths = floats or _those_that_work(Kernels, partial(_HostPath, content))
         outputs = list(map(End.of, paths[0].interpreter.get_output_details()))
-        super().__init__("float model", paths[0].run, outputs, is_rounded=False)
+        super().__init__("float model", paths[0].run, outputs)
         self._detectors = list(detector_outputs(paths[0].interpreter))
         if floats:  # The host's errors on the nodes that it keeps are then within the limits.
             self.is_by_float_model, self.owner, self.rest = True, "its", floats[-1].kernels
@@ -227,13 +256,9 @@ def _verdicts(
             chance = _chance_ratio(peers[0], len(expected))
             factors = max(_DYNAMIC_RANGE_FACTOR, chance), _FACTOR * chance
         for (measure, norm, steps), factor in zip(_MEASURES, factors, strict=True):
-            if magnitudes is None:
-                floor = steps if end.scale else 0.0
-            else:
-                floor = oracle._float_floor * norm(magnitudes)
-            own = max(map(norm, peers), default=0)
-            # Added, the floor would be a good part of the 15% that dynamic range is allowed.
-            limit = max(factor * own, floor) if is_by_float_model else factor * own + floor
+            by_peers = factor * max(map(norm, peers)) if peers else None
+            size = None if magnitudes is None else norm(magnitudes)
+            limit = oracle._limit(by_peers, size, steps if end.scale else 0.0)
             yield Verdict(end.name, f"{measure} error", norm(ours), limit)
 
 

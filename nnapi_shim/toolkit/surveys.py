@@ -12,12 +12,14 @@ from nnapi_shim.toolkit.editing import unpack
 from nnapi_shim.toolkit.indices import Bounds, input_bounds
 
 _QUANTIZING = re.compile("Quantize|QLinear|QGemm|Integer|NBits")
+_GGML_Q4_0 = -2  # Q8_0 is widened, and rounds nothing.
 _PASSING_ON = ("Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze")
 
 
 class Survey(NamedTuple):
     bounds: Mapping[int, Bounds]  # By position among the default signature's inputs.
-    is_quantized: bool
+    is_quantized: bool = False
+    has_blocks: bool = False  # Of 4-bit weights.
 
     def bounds_of(self, position: int) -> Bounds:
         return self.bounds.get(position, Bounds())
@@ -30,21 +32,19 @@ def survey(source: Source) -> Survey:
         return each[0]
     ports = enumerate(source.manifest.wiring.inputs)
     bounds = {position: each[port.model].bounds_of(port.position) for position, port in ports}
-    return Survey(bounds, any(found.is_quantized for found in each))
+    return Survey(bounds, any(x.is_quantized for x in each), any(x.has_blocks for x in each))
 
 
 def _flatbuffer(file: ModelFile) -> Survey:
-    """TFLite's classes read what circle shares with it. Circle's own types are negative."""
+    """TFLite's classes read what circle shares with it."""
     with suppress(struct.error, LookupError, TypeError, ValueError):  # In a part that never runs.
         model = unpack(file.content)
         tensors = [tensor for graph in model.subgraphs for tensor in graph.tensors]
-        is_quantized = any(
-            t.type < 0
-            or (t.quantization and (t.quantization.details or t.quantization.scale is not None))
-            for t in tensors
-        )
-        return Survey(dict(enumerate(input_bounds(model))), is_quantized)
-    return Survey({}, False)
+        forms = [tensor.quantization for tensor in tensors if tensor.quantization]
+        has_blocks = any(t.type == _GGML_Q4_0 for t in tensors) or any(q.detailsType for q in forms)
+        is_quantized = has_blocks or any(form.scale is not None for form in forms)
+        return Survey(dict(enumerate(input_bounds(model))), is_quantized, has_blocks)
+    return Survey({})
 
 
 def _onnx(file: ModelFile) -> Survey:
@@ -64,4 +64,6 @@ def _onnx(file: ModelFile) -> Survey:
             continue
         bounds[name] = bounds.get(name, found) & found
     by_position = {i: bounds[x.name] for i, x in enumerate(model.inputs) if x.name in bounds}
-    return Survey(by_position, any(_QUANTIZING.search(node.name) for node in model.graph.walk()))
+    graphs = model.graph, *model.functions.values()
+    names = " ".join({node.name for graph in graphs for node in graph.walk()})
+    return Survey(by_position, bool(_QUANTIZING.search(names)), "NBits" in names)

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from nnapi_shim.cli import profile
+from nnapi_shim.toolkit.runners.hostless import SessionSource
 from tests.support.commands import assert_refused
 from tests.support.libraries import wrapped_library
-from tests.support.model_files import MAKERS, expected
+from tests.support.model_files import MAKERS, expected, from_onnx_text
 from tests.support.packages import chain_files, identity, write_folder
 from tests.support.shared import shared
 
@@ -71,6 +72,30 @@ def test_compare_finds_a_librarys_wrong_answer(report, tmp_path):
     library = wrapped_library(tmp_path, Execution_compute="return 0;")
     model = shared("circle/tico_mlp.circle")
     assert report("compare", model, "--library", library, status=1)["conclusion"] == "They differ."
+
+
+@pytest.mark.parametrize(("error", "status"), [(0, 0), (0.004, 0), (0.05, 1)])
+def test_a_quantised_models_limit_is_what_its_roundings_do(
+    report, save, monkeypatch, error, status
+):
+    text = """
+        <ir_version: 8, opset_import: ["" : 13]>
+        main (float[1, 64] x) => (float[1, 64] y) {
+            steps = QuantizeLinear(x, scale, zero)
+            y = DequantizeLinear(steps, scale, zero)
+        }"""
+    content = from_onnx_text(text, scale=np.array(1 / 128, np.float32), zero=np.array(0, np.int8))
+    start = SessionSource.start
+
+    def start_wrong(*arguments):
+        runner = start(*arguments)
+        results = runner.results
+        runner.results = lambda: [y * (1 + error) for y in results()]
+        return runner
+
+    monkeypatch.setattr(SessionSource, "start", start_wrong)
+    document = report("compare", save("model.onnx", content), "--runs", 2, status=status)
+    assert document["agrees"] == (status == 0)
 
 
 def test_inspect(report, format, model, tmp_path):

@@ -16,7 +16,7 @@ from nnapi_shim.tflite.library.devices import GPU, REFERENCE
 from nnapi_shim.tflite.model.graph import Node
 from nnapi_shim.tflite.plugin.description import Description, describe_plan
 from nnapi_shim.tflite.report import NodeReport, SubgraphReport
-from nnapi_shim.toolkit.accuracy import Oracle
+from nnapi_shim.toolkit.accuracy import Oracle, RoundingOracle, dither
 from nnapi_shim.toolkit.data.ends import OPEN, End
 from nnapi_shim.toolkit.first_run import open_onnx_runtime
 from nnapi_shim.toolkit.interpreters import Kernels
@@ -120,7 +120,16 @@ class SessionSource(Source):
 
     def oracle(self, has_goldens: bool) -> Oracle:
         run = self._on_reference().run
-        return Oracle(REFERENCE, run, self.outputs(), is_rounded=self.surveyed.is_quantized)
+        if not self.surveyed.is_quantized:
+            return Oracle(REFERENCE, run, self.outputs())
+        # Tokens and settings cannot be dithered. Only the fast kernels round for 4-bit blocks.
+        is_data = (len(x.sizes) > 1 and (x.scale or x.dtype.kind == "f") for x in self.inputs())
+        if self.surveyed.has_blocks or not all(is_data):
+            return RoundingOracle(REFERENCE, run, self.outputs(), None)
+        peer, rng = self._on_reference(), np.random.default_rng(0)
+        return RoundingOracle(
+            REFERENCE, run, self.outputs(), lambda xs: peer.run([dither(x, rng) for x in xs])
+        )
 
     def own_answer(self, inputs: Sequence[Array]) -> tuple[str, list[Array]]:
         return REFERENCE, self._on_reference().run(inputs)
