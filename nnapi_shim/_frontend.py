@@ -91,6 +91,9 @@ class Frontend(ABC):
         """Those to run once before it, and again after a reset. They only assign variables."""
         return ()
 
+    def check_shapes(self, signature: Signature, shapes: Sequence[Shape]) -> None:  # noqa: B027
+        """Raises ModelError if the format forbids them, whatever the nodes could take."""
+
     @abstractmethod
     def build(
         self, signature: Signature, shapes: Sequence[Shape], settings: Mapping[int, Array]

@@ -34,6 +34,12 @@ class OnnxFrontend(Frontend):
     def settings(self, signature: Signature) -> Collection[int]:
         return self._settings
 
+    def check_shapes(self, signature: Signature, shapes: Sequence[Shape]) -> None:
+        """An exporter builds on the sizes that it declares."""
+        for port, shape in zip(signature.inputs, shapes, strict=True):
+            if any(a not in (None, b) for a, b in zip(port.shape or (), shape, strict=False)):
+                raise ModelError(f"input {port.name!r} has the shape {port.shape}, not {shape}")
+
     def build(
         self, signature: Signature, shapes: Sequence[Shape], settings: Mapping[int, Array]
     ) -> Graph:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,24 +14,26 @@ from nnapi_shim.client import Compilation, Memory
 class Cell:
     """Its value is in an array, or in a device's memory once `on_device` has moved it there."""
 
-    def __init__(self, initial: Callable[[], Array], *, in_place: bool) -> None:
+    def __init__(self, initial: Callable[[], Array] | None, *, in_place: bool) -> None:
+        """With no `initial`, it has no value until one is written."""
         self.in_place = in_place
         self._initial = initial
         self.reset()
 
     @classmethod
     def of_zeros(cls, info: TensorInfo) -> "Cell":
-        def zeros() -> Array:
-            sizes = [size for size in info.shape or () if size is not None]
-            if info.shape is None or len(sizes) < len(info.shape):
-                raise ValueError(f"input {info.name!r} has open sizes, so give its first value")
-            return filled(sizes, info.dtype, info.zero_points[0] if len(info.scales) == 1 else 0)
-
-        return cls(zeros, in_place=True)
+        sizes = [size for size in info.shape or () if size is not None]
+        zero = info.zero_points[0] if len(info.scales) == 1 else 0
+        is_fixed = tuple(sizes) == info.shape
+        return cls(partial(filled, sizes, info.dtype, zero) if is_fixed else None, in_place=True)
 
     def reset(self) -> None:
         self.storage: Array | Memory | None = None  # Until the value is first needed.
         self._roles: set[tuple[Compilation, int, int]] = set()
+
+    @property
+    def has_value(self) -> bool:
+        return self.storage is not None or self._initial is not None
 
     @property
     def shape(self) -> Shape:
@@ -44,7 +47,9 @@ class Cell:
         """The value itself, which a run may update."""
         if isinstance(self.storage, np.ndarray):
             return self.storage
-        self.write(array := self._initial() if self.storage is None else self.read())
+        initial = self._initial if self.storage is None else self.read
+        assert initial is not None
+        self.write(array := initial())
         return array
 
     def read(self) -> Array:

@@ -36,12 +36,8 @@ class Chain:
             results |= {Port(number, i): output for i, output in enumerate(outputs)}
         outputs = [results[port] for port in circuit.wiring.outputs]
         for position, cell in kept.items():
-            cell.write(outputs[position])
+            cell.write(outputs[position].copy())  # The wiring may return it too.
         return outputs
-
-    def reset(self) -> None:
-        for engine in self._engines:
-            engine.reset()
 
 
 def _named(ends: Sequence[TensorInfo]) -> tuple[TensorInfo, ...]:

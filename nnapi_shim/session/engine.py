@@ -55,7 +55,8 @@ class Engine:
     """Everything raises ModelError, which names the file."""
 
     def __init__(self, file: ModelFile, target: Target) -> None:
-        self.file, self.target = file, target
+        self._name, self._mapped, self.target = file.name, file.lasting_mapping, target
+        self._digest = _digest(file.content, target) if target.cache_dir else b""
         self.compiled: list[Compiled] = []  # The newest last.
         self.latest: Ready | None = None  # What ran last.
         self._ready: dict[Hashable, Ready] = {}
@@ -63,7 +64,7 @@ class Engine:
         self._resizable: list[Cell] = []  # Those of the variables whose shapes may change.
         self._initialized: set[str] = set()
         self._idle: deque[Binding] = deque(maxlen=_MAX_IDLE)
-        self._lock = threading.RLock()  # For the front end, and for runs that have state.
+        self.lock = threading.RLock()  # For the front end, and for runs that have state.
         _engines.add(self)
         with self._naming_file():
             self.frontend = frontend = compiling(file.open, target)
@@ -79,40 +80,44 @@ class Engine:
         shapes = [tuple(size or 0 for size in shape or ()) for shape in declared]
         if shapes == declared and not self._settings[signature.name]:
             self._initialize(signature)
-            self._prepare(self._key(signature, shapes, {}), signature, shapes, {})
+            self._prepare(signature, shapes, {})
 
     def run(
         self, signature: Signature, inputs: Sequence[Value], kept: Mapping[int, Cell]
     ) -> list[Array]:
-        """The outputs at the positions in `kept` go to those cells."""
-        if not (kept or self._has_state):
-            return self._run(signature, inputs, kept)
-        with self._lock:
+        """The outputs at the positions in `kept` go to those cells, which the caller guards."""
+        if self._mapped is not None and self._mapped.has_changed():
+            raise ModelError(printable(f"{self._name} has been written to since it was opened"))
+        if not self._has_state:
+            ready = self._ready_for(signature, inputs)
+            if not self._has_state:  # Building may have brought variables to light.
+                return self._execute(ready, inputs, kept)
+        with self.lock:
             self._initialize(signature)
-            return self._run(signature, inputs, kept)
+            return self._execute(self._ready_for(signature, inputs), inputs, kept)
 
     def reset(self) -> None:
-        with self._lock:
+        with self.lock:
             self._initialized.clear()
             for cell in self._variables.values():
                 cell.reset()
 
     def _initialize(self, signature: Signature) -> None:
-        for initializer in self._initializers.get(signature.name, ()):
+        for initializer in self._initializers[signature.name]:
             if initializer.name not in self._initialized:
-                self._run(initializer, (), {})
+                self._execute(self._ready_for(initializer, ()), (), {})
                 self._initialized.add(initializer.name)
 
-    def _run(
-        self, signature: Signature, inputs: Sequence[Value], kept: Mapping[int, Cell]
-    ) -> list[Array]:
+    def _ready_for(self, signature: Signature, inputs: Sequence[Value]) -> Ready:
         shapes, settings = [value.shape for value in inputs], {}
         for position in self._settings.get(signature.name, ()):
             settings[position] = array_of(inputs[position])
-        key = self._key(signature, shapes, settings)
-        if (ready := self._ready.get(key)) is None:
-            self._prepare(key, signature, shapes, settings)
-            return self.run(signature, inputs, kept)  # It may have turned out to have state.
+        ready = self._ready.get(self._key(signature, shapes, settings))
+        return ready or self._prepare(signature, shapes, settings)
+
+    def _execute(
+        self, ready: Ready, inputs: Sequence[Value], kept: Mapping[int, Cell]
+    ) -> list[Array]:
         self.latest = ready
         sources = [inputs[each] if isinstance(each, int) else each for each in ready.sources]
         try:
@@ -130,11 +135,12 @@ class Engine:
         return signature.name, *shapes, *values, *[cell.shape for cell in self._resizable]
 
     def _prepare(
-        self, key: Hashable, signature: Signature, shapes: list[Shape], settings: dict[int, Array]
-    ) -> None:
-        with self._lock, self._naming_file():
-            if key in self._ready:
-                return
+        self, signature: Signature, shapes: list[Shape], settings: dict[int, Array]
+    ) -> Ready:
+        with self.lock, self._naming_file():
+            if ready := self._ready.get(self._key(signature, shapes, settings)):
+                return ready
+            self.frontend.check_shapes(signature, shapes)
             for variable, cell in self._variables.items():
                 variable.shape = None if variable.shape is None else cell.shape
             compiled, output_shapes = self._compiled_for(signature, shapes, settings)
@@ -153,9 +159,9 @@ class Engine:
             )
             if len(self._ready) >= _MAX_PROGRAMS:
                 del self._ready[next(iter(self._ready))]
-            # Building may have brought variables to light, and so changed the key.
-            key = self._key(signature, shapes, settings)
-            self._ready[key] = Ready(compiled, program, sources, updates)
+            ready = Ready(compiled, program, sources, updates)
+            self._ready[self._key(signature, shapes, settings)] = ready  # With any new variables.
+            return ready
 
     def _compiled_for(
         self, signature: Signature, shapes: list[Shape], settings: dict[int, Array]
@@ -210,15 +216,13 @@ class Engine:
         )
 
     def _cache_token(self, graph: Graph, identity: object) -> bytes:
-        """Our library checks a plan against the whole model. Any other trusts the token."""
-        content = self.file.content
         if self.target.is_ours:
-            return hashlib.sha256(bytes(content[:: len(content) // _SAMPLED_BYTES + 1])).digest()
+            return self._digest
         ends = [operand.type for operand in (*graph.model.inputs, *graph.model.outputs)]
-        digest = hashlib.sha256(repr((identity, ends)).encode())
-        # Weights may have come from other files.
-        for part in (content, *(x.data for x in graph.model._kept if isinstance(x, np.ndarray))):
-            digest.update(part)
+        digest = hashlib.sha256(repr((self._digest, identity, ends)).encode())
+        for weights in graph.model._kept:  # They may have come from other files.
+            if isinstance(weights, np.ndarray):
+                digest.update(weights.data)
         return digest.digest()
 
     def _source(self, source: int | Variable | None, operand: Operand) -> int | Array | Cell:
@@ -240,7 +244,18 @@ class Engine:
                 yield
         except (ModelError, Declined, NnapiError) as error:
             cause = str(error) if isinstance(error, ModelError) else explain(error)
-            raise ModelError(printable(f"{self.file.name}: {cause}")) from None
+            raise ModelError(printable(f"{self._name}: {cause}")) from None
+
+
+def _digest(content: memoryview, target: Target) -> bytes:
+    """Our library checks a plan against the whole model. Any other trusts the token."""
+    if target.is_ours:
+        return hashlib.sha256(bytes(content[:: len(content) // _SAMPLED_BYTES + 1])).digest()
+    from importlib.metadata import version  # Slow to import.
+
+    digest = hashlib.sha256(version("nnapi-shim").encode())  # Another may map the file otherwise.
+    digest.update(content)
+    return digest.digest()
 
 
 def _shapes_of(sources: Iterable[int | Array | Cell], inputs: Sequence[Shape]) -> list[Shape]:
@@ -250,7 +265,7 @@ def _shapes_of(sources: Iterable[int | Array | Cell], inputs: Sequence[Shape]) -
 def _renew_locks() -> None:
     """Whichever thread held one is not in the child."""
     for engine in _engines:
-        engine._lock = threading.RLock()
+        engine.lock = threading.RLock()
 
 
 _engines: WeakSet[Engine] = WeakSet()

@@ -1,7 +1,9 @@
 """Telling a model's format by its content, and a model from the files that get mistaken for one."""
 
 import mmap
+import os
 import re
+import weakref
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 2**31  # Of a flatbuffer, and so of anything that is unpacked from an archive.
 HEAD_BYTES = 64  # Enough to tell what a file is.
+_MIN_MAPPED_BYTES = 8 << 20  # A smaller file is copied, which spares each run a look at it.
 
 _FORMATS = {
     rb"....TFL3": "tflite",  # After the offset of the root table.
@@ -28,6 +31,22 @@ _LOOKALIKES = {
     rb"(?i)\s*<(!doctype|html)": "a web page, not the model that it offers for download",
 }
 FORMAT_NAMES = tuple(_FORMATS.values())
+
+
+class MappedFile(mmap.mmap):
+    """Writing over the file changes its pages, and reading past a new end kills the process."""
+
+    def __init__(self, descriptor: int, length: int, *, access: int) -> None:
+        self._descriptor = os.dup(descriptor)
+        weakref.finalize(self, os.close, self._descriptor).atexit = False
+        self._first_stamp = self._stamp()
+
+    def has_changed(self) -> bool:
+        return self._stamp() != self._first_stamp
+
+    def _stamp(self) -> tuple[int, int]:
+        status = os.fstat(self._descriptor)
+        return status.st_size, status.st_mtime_ns
 
 
 @dataclass(frozen=True)
@@ -47,6 +66,12 @@ class ModelFile:
         if name.lower().endswith(".onnx"):  # Protobuf lets a writer put the fields in any order.
             return cls(name, content, "onnx", folder)
         raise ModelError(f"{name} is not a TFLite, circle or ONNX model")
+
+    @property
+    def lasting_mapping(self) -> MappedFile | None:
+        """Where the weights are read from while the model runs. The onnx package copies them."""
+        owner = self.content.obj
+        return owner if isinstance(owner, MappedFile) and self.format != "onnx" else None
 
     def open(self, target: "Target") -> Frontend:
         """Only the reader that is needed is imported."""
@@ -75,9 +100,12 @@ def _match(signs: dict[bytes, str], content: bytes | memoryview) -> str | None:
 
 
 def map_file(file: BinaryIO) -> memoryview:
-    """A pipe cannot be mapped, nor can an empty file. Of those, only a model is read to its end."""
+    """What cannot be mapped, such as a pipe, is read to its end only if it is a model."""
+    size = os.fstat(file.fileno()).st_size
+    if 0 < size < _MIN_MAPPED_BYTES:
+        return memoryview(file.read())
     try:
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        return memoryview(MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ))
     except (OSError, ValueError):
         head = file.read(HEAD_BYTES)
         return memoryview(head + file.read() if format_of(head) else head)

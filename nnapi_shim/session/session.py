@@ -37,10 +37,10 @@ class Session:
         cache_dir: _Path | None = None,
         pairs: Mapping[str, str] | None = None,
     ) -> None:
-        if not isinstance(model, Source):
-            model = open_source(
-                Path(model) if isinstance(model, str | os.PathLike) else bytes(model)
-            )
+        if isinstance(model, str | os.PathLike):
+            model = open_source(Path(model))
+        elif not isinstance(model, Source):  # A buffer is copied, since it may change.
+            model = open_source(model if isinstance(model, bytes) else bytes(memoryview(model)))
         self._open(model, _target(device, threads, library, cache_dir), pairs or {})
         for engine in self._engines:
             engine.prepare()
@@ -73,18 +73,36 @@ class Session:
         if (call := self._calls.get(signature)) is None:
             names = ", ".join(self.signatures)
             raise ValueError(f"there is no signature {signature!r}; the signatures are {names}")
-        results = self._runner.run(call.signature, call.arguments(inputs), call.kept)
+        arguments = call.arguments(inputs)
+        if not self._cells:
+            results = self._runner.run(call.signature, arguments, call.kept)
+        else:
+            results = self._run_paired(call, arguments)
         return {name: results[position] for name, position in call.returned}
+
+    def _run_paired(self, call: "_Call", arguments: Sequence[Array | Cell]) -> list[Array]:
+        with self._engines[0].lock:
+            for info, value in zip(call.signature.inputs, arguments, strict=True):
+                if isinstance(value, Cell) and not value.has_value:
+                    raise ValueError(f"input {info.name!r} has open sizes, so give its first value")
+            results = self._runner.run(call.signature, arguments, call.kept)
+            for position, cell in call.only_read:
+                if isinstance(given := arguments[position], np.ndarray):
+                    cell.write(given.copy())
+            return results
 
     def state(self) -> dict[str, Array]:
         """Copies of the paired inputs' present values. Giving them to `run` restores them."""
-        return {name: cell.read() for name, cell in self._cells.items()}
+        with self._engines[0].lock:
+            return {name: cell.read() for name, cell in self._cells.items() if cell.has_value}
 
     def reset(self) -> None:
         """Gives variables, recurrent state and paired inputs their first values again."""
-        self._runner.reset()
-        for cell in self._cells.values():
-            cell.reset()
+        with self._engines[0].lock:
+            for engine in self._engines:
+                engine.reset()
+            for cell in self._cells.values():
+                cell.reset()
 
 
 class _Call:
@@ -100,6 +118,8 @@ class _Call:
         written = {output: cells[name] for name, output in pairs.items()}
         outputs = [(info.name, position) for position, info in enumerate(signature.outputs)]
         self.kept = {position: written[name] for name, position in outputs if name in written}
+        paired = [(place, cells[name]) for place, name in enumerate(self._inputs) if name in cells]
+        self.only_read = [(place, cell) for place, cell in paired if cell not in self.kept.values()]
         self.returned = [(name, position) for name, position in outputs if name not in written]
 
     def arguments(self, inputs: _Inputs) -> list[Array | Cell]:
@@ -130,6 +150,8 @@ def _converted(value: Any, info: TensorInfo) -> Array:
     if array.dtype != info.dtype:
         if array.dtype.kind not in "biuf":
             raise ValueError(f"input {info.name!r} takes {info.dtype}, not {array.dtype}")
+        if info.scales and array.dtype.kind == "f" and array.size:
+            raise ValueError(f"input {info.name!r} takes its stored {info.dtype}, not floats")
         with np.errstate(all="ignore"):
             given, array = array, array.astype(info.dtype)
         if info.dtype.kind not in "fc" and not np.array_equal(array, given):

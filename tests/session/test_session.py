@@ -1,14 +1,18 @@
 """A Session as its user sees it."""
 
+import gc
 import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from nnapi_shim import Session
+from nnapi_shim.session import formats
 from nnapi_shim.toolkit import editing
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
+from tests.support.model_files import from_onnx_text
 from tests.support.packages import (
     chain_files,
     difference_and_product,
@@ -60,7 +64,7 @@ def test_signatures_are_listed():
         ({"input0": X, "b": X}, "no input 'b'; they are input0, input1"),
         ([X, X[0]], r"'input1' has the shape \(1, 4\), not \(4,\)"),
         ([X, [["a"]]], "takes float32"),
-        ([X, X[:, :3]], "the model: cannot run SUB"),
+        ([X, X[:, :3]], r"the model: cannot run SUB \(node 0\): (?!SUB)"),
     ],
 )
 def test_bad_inputs_change_nothing(inputs, words, capfd):
@@ -72,8 +76,63 @@ def test_bad_inputs_change_nothing(inputs, words, capfd):
 
 
 def test_integers_must_fit():
+    session = Session(identity((1,), "int8", scale=0.5))
     with pytest.raises(ValueError, match="do not fit"):
-        Session(identity((1,), "int8", scale=0.5)).run([[0.5]])
+        session.run([[128]])
+    with pytest.raises(ValueError, match="takes its stored int8, not floats"):
+        session.run([[1.0]])
+
+
+def test_a_number_is_no_model():
+    with pytest.raises(TypeError):
+        Session(2**50)
+
+
+def test_an_onnx_input_keeps_the_sizes_that_it_declares():
+    header = '<ir_version: 8, opset_import: ["" : 13]>'
+    session = Session(from_onnx_text(header + "f (float[n, 4] x) => (float[n, 4] y) {y = Neg(x)}"))
+    assert only(session.run(X)) == [[-1, -2, -3, -4]]
+    with pytest.raises(ValueError, match=r"'x' has the shape \(None, 4\), not \(4, 1\)"):
+        session.run(X.T)
+
+
+@pytest.fixture
+def table_file(tmp_path):
+    graph = GraphWriter()
+    operands = [
+        constant(np.arange(1 << 14, dtype=np.float32)),
+        graph.input(TensorSpec((), "int32")),
+    ]
+    file = tmp_path / "table.tflite"
+    file.write_bytes(write_model(graph.returning(graph.add("GATHER", operands, TensorSpec(())))))
+    return file
+
+
+def test_a_small_file_may_be_written_over(table_file):
+    session = Session(table_file)
+    table_file.write_bytes(b"")
+    assert only(session.run([9000])) == 9000
+
+
+@pytest.mark.parametrize("share", [0, 1])
+def test_a_mapped_file_that_is_written_over_stops_the_session(table_file, monkeypatch, share):
+    monkeypatch.setattr(formats, "_MIN_MAPPED_BYTES", 0)
+    os.utime(table_file, (0, 0))
+    session = Session(table_file)
+    table_file.write_bytes(bytes(share * table_file.stat().st_size))
+    with pytest.raises(ValueError, match=r"table\.tflite has been written to"):
+        session.run([9000])
+
+
+def test_a_mapped_file_may_be_replaced_and_is_closed(table_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "_MIN_MAPPED_BYTES", 0)
+    session = Session(table_file)
+    (tmp_path / "other").touch()
+    (tmp_path / "other").replace(table_file)
+    assert only(session.run([9000])) == 9000
+    del session
+    gc.collect()
+    assert not [fd for fd in Path("/proc/self/fd").iterdir() if tmp_path in fd.resolve().parents]
 
 
 @pytest.mark.parametrize(
@@ -118,7 +177,7 @@ def test_threads_share_a_session_and_its_compilation():
 def test_a_forked_child_can_use_it():
     session = Session(elementwise("NEG"))
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(session._runner._lock.acquire).result()
+        pool.submit(session._runner.lock.acquire).result()
     if (child := os.fork()) == 0:
         os._exit(only(session.run(X[:, :2])) != [[-1, -2]])
     assert os.waitpid(child, 0)[1] == 0

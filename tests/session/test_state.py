@@ -1,5 +1,7 @@
 """What lasts from run to run: paired inputs, recurrent state and variables."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -99,15 +101,28 @@ def test_a_paired_input_may_grow():
     session = Session(content, pairs={"past": "present"})
     with pytest.raises(ValueError, match="give its first value"):
         session.run([[1]])
+    assert session.state() == {}
     assert [session.run(inputs) for inputs in ([[], [1]], [[2, 3]], [[4]])] == [{}] * 3
     assert session.state()["past"].tolist() == [1, 2, 3, 4]
 
 
-def test_a_package_has_pairs_too(tmp_path):
+def test_threads_take_turns_at_the_pairs_of_a_package(tmp_path):
     session = Session(write_folder(tmp_path, chain_files()), pairs={"tensor0": "tensor2"})
-    for _ in range(3):
-        session.run([])
-    assert session.state()["tensor0"].tolist() == [[7] * 4]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(session.run, [[]] * 20))
+    assert session.state()["tensor0"].tolist() == [[2**20 - 1] * 4]
+
+
+def test_a_signature_that_only_reads_a_pair_may_be_given_its_value():
+    reader = GraphWriter()
+    reader.returning(
+        reader.add("NEG", [reader.input(TensorSpec((4, 1), key="cache"))], TensorSpec(()))
+    )
+    content = write_model(writer(1, 1), reader, signatures={"write": 0, "read": 1})
+    session, given = Session(content, pairs=PAIRS), np.ones((4, 1), np.float32)
+    session.run([given], "read")
+    assert session.run([[[5]], [0, 0]])["seen"].ravel().tolist() == [-5, -1, -1, -1]
+    assert given.tolist() == [[1]] * 4
 
 
 def test_paired_types_must_agree():

@@ -87,7 +87,8 @@ class FileFrontend(Frontend):
         first: dict[str, str] = {}
         for node, reason in reasons.items():
             name = self._origins.get(node, node).name
-            first.setdefault(name, f"{name} (node {node.index}): {reason}")
+            cause = reason.removeprefix(f"{name} (node {node.index}): ")  # The library says so too.
+            first.setdefault(name, f"{name} (node {node.index}): {cause}")
         return ModelError(f"cannot run {'; '.join(first.values())}")
 
     def _enter(self, signature: Signature, subgraph: FileSubgraph) -> Signature:
