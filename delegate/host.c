@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "nnapi_shim/csrc/base/model_limits.h"
+
 #define CHECK_SIZE(type, size) _Static_assert(sizeof(type) == size, #type)
 #define CHECK_OFFSET(type, field, offset) _Static_assert(offsetof(type, field) == offset, #field)
 
@@ -42,6 +44,27 @@ CHECK_OFFSET(TfLiteContext, AcquireSubgraphContext, 184);
 
 CHECK_OFFSET(host_subgraph, nodes, 224);
 CHECK_OFFSET(host_subgraph, inputs, 256);
+
+size_t host_array_bytes(const TfLiteIntArray* array) {
+  return array != NULL ? sizeof *array + array->size * sizeof *array->data : 0;
+}
+
+static bool is_list(const host_vector* vector) {
+  const uintptr_t begin = (uintptr_t)vector->begin, end = (uintptr_t)vector->end;
+  return begin <= end && end <= (uintptr_t)vector->limit && (begin > 0 || end == 0) &&
+         (begin | end) % sizeof(int32_t) == 0 && end - begin <= SHIM_MAX_OPERANDS * sizeof(int32_t);
+}
+
+bool host_shows_ends(TfLiteContext* context) {
+  const host_subgraph* members = (const host_subgraph*)context;
+  TfLiteIntArray* plan;
+  if (context->GetExecutionPlan(context, &plan) != HOST_OK) return false;
+  TfLiteNode* first = (TfLiteNode*)members->nodes.end;
+  TfLiteRegistration* registration;
+  if (plan->size > 0) context->GetNodeAndRegistration(context, 0, &first, &registration);
+  return members->nodes.begin == (const char*)first && members->is_consistent == 1 &&
+         is_list(&members->inputs) && is_list(&members->outputs);
+}
 
 static bool lies_in(const Dl_info* library, const void* address) {
   Dl_info found;
@@ -102,12 +125,12 @@ bool host_opens_subgraphs(const TfLiteContext* context) {
 host_identity host_identify(TfLiteContext* context) {
   Dl_info host;
   if (dladdr(context->GetExecutionPlan, &host) == 0 || !lies_in(&host, context->GetModelMetadata)) {
-    return (host_identity){HOST_RELEASE_TOO_OLD, "", 0};
+    return (host_identity){.release = HOST_RELEASE_TOO_OLD, .library = ""};
   }
   if (!host_opens_subgraphs(context)) {
-    return (host_identity){HOST_RELEASE_TFLITE_2_7, host.dli_fname, 0};
+    return (host_identity){.release = HOST_RELEASE_TFLITE_2_7, .library = host.dli_fname};
   }
   const host_release release =
       is_litert_2_4(host.dli_fname) ? HOST_RELEASE_LITERT_2_4 : HOST_RELEASE_TFLITE_2_14;
-  return (host_identity){release, host.dli_fname, count_subgraphs(context)};
+  return (host_identity){release, host.dli_fname, count_subgraphs(context), host_shows_ends};
 }

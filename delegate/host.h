@@ -162,7 +162,7 @@ typedef struct {
 } host_vector;
 
 // The members of the host's Subgraph from its context on. No function of the context tells the
-// order of a subgraph's inputs and outputs. These are private, so a reader must check all it finds.
+// order of a subgraph's inputs and outputs. These are private: see host_shows_ends.
 typedef struct {
   TfLiteContext context;
   void* external_contexts;
@@ -184,7 +184,14 @@ typedef struct {
   host_release release;
   const char* library;     // The file that holds the host's code.
   int32_t subgraph_count;  // 0 if the host shows only one at a time.
+  bool (*shows_ends)(TfLiteContext* context);
 } host_identity;
+
+size_t host_array_bytes(const TfLiteIntArray* array);  // 0 for NULL.
+
+// Whether the `inputs` and `outputs` of this host_subgraph can be read. A wrong order would be a
+// wrong answer, so all that surrounds them must be as expected.
+bool host_shows_ends(TfLiteContext* context);
 
 bool host_opens_subgraphs(const TfLiteContext* context);
 host_identity host_identify(TfLiteContext* context);

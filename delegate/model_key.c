@@ -46,7 +46,7 @@ static void add_sparsity(shim_digest* digest, const TfLiteSparsity* sparsity) {
 static void add_tensor(shim_digest* digest, const TfLiteTensor* tensor,
                        const model_constants* constants) {
   ADD_NUMBERS(digest, tensor->type, tensor->allocation, tensor->is_variable,
-              tensor->quantization_type, tensor->sparsity != NULL,
+              tensor->quantization_type, tensor->sparsity != NULL, tensor->data != NULL,
               constants_number(constants, tensor));
   ADD_ARRAY(digest, tensor->dims);
   ADD_ARRAY(digest, tensor->dims_signature);
@@ -107,6 +107,20 @@ static void add_node(shim_digest* digest, const TfLiteNode* node,
 
 // The whole
 
+void digest_partitions(shim_digest* digest, const snapshot* model, int32_t subgraph,
+                       const TfLiteIntArray* nodes) {
+  TfLiteContext *offered = model->offered, *context;
+  if (offered->AcquireSubgraphContext(offered, subgraph, &context) != HOST_OK) return;
+  TfLiteDelegateParams* partitions;
+  int count = 0;
+  if (nodes->size > 0) context->PreviewDelegatePartitioning(context, nodes, &partitions, &count);
+  for (int i = 0; i < count; i++) {
+    ADD_ARRAY(digest, partitions[i].nodes);
+    ADD_ARRAY(digest, partitions[i].outputs);
+  }
+  offered->ReleaseSubgraphContext(offered, subgraph);
+}
+
 static void add_subgraph(shim_digest* digest, const subgraph_copy* subgraph,
                          const model_constants* constants, host_release release) {
   const host_subgraph* members = &subgraph->members;
@@ -141,5 +155,6 @@ void digest_graphs(shim_digest* digest, const snapshot* model, const model_const
   ADD_NUMBERS(digest, host->release, library.st_size, host_has_python, model->count);
   for (int32_t i = 0; i < model->count; i++) {
     add_subgraph(digest, &model->subgraphs[i], constants, host->release);
+    digest_partitions(digest, model, i, model->subgraphs[i].plan);
   }
 }

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "nnapi_shim/csrc/base/model_limits.h"
-
 static TfLiteStatus get_plan(TfLiteContext* context, TfLiteIntArray** plan) {
   *plan = ((subgraph_copy*)context)->plan;
   return HOST_OK;
@@ -32,18 +30,14 @@ static TfLiteStatus release(TfLiteContext* context, int index) {
   return HOST_OK;
 }
 
-static size_t array_bytes(const TfLiteIntArray* array) {
-  return array != NULL ? sizeof *array + array->size * sizeof(int32_t) : 0;
-}
-
 static bool copy_nodes(subgraph_copy* copy, TfLiteContext* context) {
   TfLiteIntArray* plan;
   if (context->GetExecutionPlan(context, &plan) != HOST_OK) return false;
-  copy->plan = malloc(array_bytes(plan));
+  copy->plan = malloc(host_array_bytes(plan));
   copy->nodes = calloc(plan->size + 1, sizeof *copy->nodes);
   copy->registrations = calloc(plan->size + 1, sizeof *copy->registrations);
   if (copy->plan == NULL || copy->nodes == NULL || copy->registrations == NULL) return false;
-  memcpy(copy->plan, plan, array_bytes(plan));
+  memcpy(copy->plan, plan, host_array_bytes(plan));
   for (int32_t i = 0; i < plan->size; i++) {
     TfLiteNode* node;
     TfLiteRegistration* registration;
@@ -56,22 +50,6 @@ static bool copy_nodes(subgraph_copy* copy, TfLiteContext* context) {
     memcpy(&copy->registrations[i], registration, offsetof(TfLiteRegistration, spare));
   }
   return true;
-}
-
-static bool is_list(const host_vector* vector) {
-  const uintptr_t begin = (uintptr_t)vector->begin, end = (uintptr_t)vector->end;
-  return begin <= end && end <= (uintptr_t)vector->limit && (begin > 0 || end == 0) &&
-         (begin | end) % sizeof(int32_t) == 0 && end - begin <= SHIM_MAX_OPERANDS * sizeof(int32_t);
-}
-
-// The checks of tflite/plugin/bodies.py.
-static bool shows_ends(TfLiteContext* context, int32_t node_count) {
-  const host_subgraph* members = (const host_subgraph*)context;
-  TfLiteNode* first = (TfLiteNode*)members->nodes.end;
-  TfLiteRegistration* registration;
-  if (node_count > 0) context->GetNodeAndRegistration(context, 0, &first, &registration);
-  return members->nodes.begin == (const char*)first && members->is_consistent == 1 &&
-         is_list(&members->inputs) && is_list(&members->outputs);
 }
 
 static void* take(char** next, const void* data, size_t size) {
@@ -93,13 +71,13 @@ static bool copy_tensors(subgraph_copy* copy, TfLiteContext* context, bool with_
   const host_vector outputs = with_ends ? members->outputs : none;
   const size_t count = context->tensor_count, table_bytes = count * sizeof(TfLiteTensor);
   size_t bytes = table_bytes + (inputs.end - inputs.begin) + (outputs.end - outputs.begin);
-  for (size_t i = 0; i < count; i++) bytes += array_bytes(context->tensors[i].dims);
+  for (size_t i = 0; i < count; i++) bytes += host_array_bytes(context->tensors[i].dims);
   char* next = copy->storage = malloc(bytes + 1);
   if (next == NULL) return false;
 
   TfLiteTensor* tensors = take(&next, context->tensors, table_bytes);
   for (size_t i = 0; i < count; i++) {
-    tensors[i].dims = take(&next, tensors[i].dims, array_bytes(tensors[i].dims));
+    tensors[i].dims = take(&next, tensors[i].dims, host_array_bytes(tensors[i].dims));
   }
   copy->members.context.tensors = tensors;
   copy->members.inputs = copy_list(&next, inputs);
@@ -125,12 +103,13 @@ static bool copy_subgraph(snapshot* self, int32_t index, TfLiteContext* context)
   };
   // Only a model with several subgraphs has any use for their ends.
   return copy_nodes(copy, context) &&
-         copy_tensors(copy, context, self->count > 1 && shows_ends(context, copy->plan->size));
+         copy_tensors(copy, context, self->count > 1 && host_shows_ends(context));
 }
 
 snapshot* snapshot_take(TfLiteContext* context, int32_t subgraph_count) {
   snapshot* self = calloc(1, sizeof *self + subgraph_count * sizeof(subgraph_copy));
   if (self == NULL) return NULL;
+  self->offered = context;
   self->count = subgraph_count;
   bool is_whole = true;
   for (int32_t i = 0; is_whole && i < subgraph_count; i++) {

@@ -17,6 +17,7 @@ typedef struct {
 } subgraph_copy;
 
 typedef struct {
+  TfLiteContext* offered;  // The host's latest, through which alone the others can be opened.
   int32_t count;
   subgraph_copy subgraphs[];
 } snapshot;

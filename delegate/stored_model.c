@@ -17,17 +17,45 @@ static shim_store* open_store(const model_constants* constants, const char* fold
   return runtime->shim_store_open_in_memory(*key, budget);
 }
 
+// A claim is a header, the array of its nodes, its variables, and its two texts.
+typedef struct {
+  int32_t subgraph;
+  uint32_t size;  // In all.
+  uint32_t variables_size;
+  shim_digest partitions;
+} claim_header;
+
+static shim_digest partitions_of(const stored_model* self, const claim_header* claim) {
+  shim_digest digest = {0};
+  digest_partitions(&digest, self->graphs, claim->subgraph, (const TfLiteIntArray*)(claim + 1));
+  return digest;
+}
+
+static bool host_agrees(const stored_model* self, const char* claims, size_t size) {
+  for (const char* next = claims; next < claims + size;) {
+    const claim_header* claim = (const void*)next;
+    if (!shim_digest_equals(claim->partitions, partitions_of(self, claim))) return false;
+    next += claim->size;
+  }
+  return true;
+}
+
 static void find_claims(stored_model* self) {
   // Python words its report only when that is to be logged.
   const bool has_reports = runtime->shim_setting_log() >= SHIM_LOG_INFO;
   self->claims_id = self->id;
   runtime->shim_digest_add(&self->claims_id, &has_reports, sizeof has_reports);
   if (self->is_write_only) return;
-  shim_blob* found = runtime->shim_store_find(self->store, self->claims_id, NULL);
-  if (found == NULL) return;
-  self->is_warm = true;
-  self->claims = runtime->shim_blob_data(found);
-  self->claims_size = runtime->shim_blob_size(found);
+  const void* cursor = NULL;
+  for (shim_blob* found;
+       (found = runtime->shim_store_find(self->store, self->claims_id, &cursor));) {
+    if (!host_agrees(self, runtime->shim_blob_data(found), runtime->shim_blob_size(found)))
+      continue;
+    self->is_warm = true;
+    self->claims = runtime->shim_blob_data(found);
+    self->claims_size = runtime->shim_blob_size(found);
+    return;
+  }
 }
 
 stored_model* stored_model_open(TfLiteContext* context, const host_identity* host,
@@ -68,26 +96,16 @@ void stored_model_release(stored_model* self) {
   free(self);
 }
 
-// Claims. Each is a header, the array of its nodes, its variables, and its two texts.
-
-typedef struct {
-  int32_t subgraph;
-  uint32_t size;  // In all.
-  uint32_t variables_size;
-} claim_header;
-
-static size_t array_bytes(const TfLiteIntArray* nodes) {
-  return sizeof *nodes + nodes->size * sizeof(int32_t);
-}
+// Claims
 
 static void read_claim(stored_model* self) {
+  if (self->next_claim == self->claims_size) return;
   const claim_header* header = (const void*)(self->claims + self->next_claim);
-  self->has_claim = self->next_claim < self->claims_size && header->subgraph == self->subgraph;
-  if (!self->has_claim) return;
+  if (!(self->has_claim = header->subgraph == self->subgraph)) return;
   self->next_claim += header->size;
   delegate_claim* claim = &self->claim;
   claim->nodes = (const TfLiteIntArray*)(header + 1);
-  claim->variables = (const char*)claim->nodes + array_bytes(claim->nodes);
+  claim->variables = (const char*)claim->nodes + host_array_bytes(claim->nodes);
   claim->variables_size = header->variables_size;
   claim->notes = claim->variables + claim->variables_size;
   claim->report = strchr(claim->notes, '\0') + 1;
@@ -96,10 +114,11 @@ static void read_claim(stored_model* self) {
   digest_text(&self->claim_id, claim->notes);
 }
 
-bool stored_model_advance(stored_model* self, const TfLiteContext* context) {
+bool stored_model_advance(stored_model* self, TfLiteContext* context) {
   int32_t index = self->subgraph + 1;
   while (index < self->graphs->count && self->graphs->subgraphs[index].original != context) index++;
   if (index == self->graphs->count) return false;
+  self->graphs->offered = context;
   self->subgraph = index;
   self->has_claim = false;
   if (self->is_warm) read_claim(self);
@@ -107,17 +126,19 @@ bool stored_model_advance(stored_model* self, const TfLiteContext* context) {
 }
 
 void stored_model_note(stored_model* self, const delegate_claim* claim) {
-  size_t size = sizeof(claim_header) + array_bytes(claim->nodes) + claim->variables_size +
+  size_t size = sizeof(claim_header) + host_array_bytes(claim->nodes) + claim->variables_size +
                 strlen(claim->notes) + strlen(claim->report) + 2;
-  size += -size % sizeof(int32_t);
+  size += -size % _Alignof(claim_header);
   char* claims = size <= UINT32_MAX ? realloc(self->claims, self->claims_size + size) : NULL;
   if (claims == NULL) return;
-  char* next = memset(claims + self->claims_size, 0, size);
-  const claim_header header = {self->subgraph, size, claim->variables_size};
-  next = mempcpy(next, &header, sizeof header);
-  next = mempcpy(next, claim->nodes, array_bytes(claim->nodes));
+  claim_header* header = memset(claims + self->claims_size, 0, size);
+  char* next = mempcpy(header + 1, claim->nodes, host_array_bytes(claim->nodes));
   next = mempcpy(next, claim->variables, claim->variables_size);
   strcpy(stpcpy(next, claim->notes) + 1, claim->report);
+  header->subgraph = self->subgraph;
+  header->size = size;
+  header->variables_size = claim->variables_size;
+  header->partitions = partitions_of(self, header);
   self->claims = claims;
   self->claims_size += size;
   read_claim(self);

@@ -39,7 +39,7 @@ stored_model* stored_model_retain(stored_model* self);
 void stored_model_release(stored_model* self);  // Accepts NULL.
 
 // Moves on to a later subgraph, and to its claim if the model is warm. False if it has none such.
-bool stored_model_advance(stored_model* self, const TfLiteContext* context);
+bool stored_model_advance(stored_model* self, TfLiteContext* context);
 
 // Gives that subgraph its claim.
 void stored_model_note(stored_model* self, const delegate_claim* claim);

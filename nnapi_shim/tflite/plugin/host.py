@@ -30,7 +30,6 @@ from nnapi_shim.tflite.model.graph import (
     checked_body,
 )
 from nnapi_shim.tflite.model.refusals import Declined, Unsupported
-from nnapi_shim.tflite.plugin.bodies import read_ends
 from nnapi_shim.tflite.plugin.layouts import field_types
 from nnapi_shim.tflite.plugin.params import read_params
 
@@ -40,10 +39,6 @@ _TYPE_NAMES = (
     "uint64 resource variant uint32 uint16 int4 bfloat16 int2"
 )
 _TYPE_NAME = dict(enumerate(_TYPE_NAMES.split()))
-_HELD_TYPES = "bool complex64 float16 float32 int8 int16 int32 int64 uint8 uint16"
-_PACKED_BITS = {"int2": 2, "int4": 4}
-_DTYPES = {name: np.dtype(name) for name in _HELD_TYPES.split()}
-_DTYPES |= dict.fromkeys(_PACKED_BITS, np.dtype("int8"))
 _VOID = np.dtype("void")
 _LIMITS = {
     "nodes": ffi.integer_const("SHIM_MAX_OPERATIONS"),
@@ -67,9 +62,11 @@ class HostModel(Model):
     memory, which outlives its nodes and so our compilations.
     """
 
-    def __init__(self, context: Any, release: Release, subgraph_count: int) -> None:
+    def __init__(self, context: Any, host: Any) -> None:
+        """`host` is a host_identity."""
         super().__init__()
-        self.release, self.subgraph_count = release, subgraph_count
+        self.release, self.subgraph_count = _release(host), host.subgraph_count
+        self._shows_ends = host.shows_ends
         self._context = context
         self._indices: dict[Any, int] = {}  # By context, of the subgraphs whose calls are noted.
         self._count = 0  # How many subgraphs are known to exist.
@@ -109,6 +106,16 @@ class HostModel(Model):
         finally:
             self._context.ReleaseSubgraphContext(self._context, index)
 
+    def read_ends(self, context: Any, *counts: int) -> tuple[tuple[int, ...], ...]:
+        """The indices of so many inputs and outputs of a subgraph. -1 is an unread input."""
+        if self._shows_ends(context):
+            members = ffi.cast("host_subgraph*", context)
+            ends = _indices(members.inputs), _indices(members.outputs)
+            are_tensors = all(-1 <= index < context.tensor_count for end in ends for index in end)
+            if are_tensors and tuple(map(len, ends)) == counts:
+                return ends
+        raise Unsupported("the host does not show a body with so many inputs and outputs")
+
     def has_data(self, subgraph: int, tensor: int) -> bool:
         with self.opened(subgraph) as context:
             return bool(context.tensors[tensor].data)
@@ -128,8 +135,8 @@ _models: WeakValueDictionary[Any, HostModel] = WeakValueDictionary()  # By the f
 
 
 def read_subgraph(context: Any, host: Any) -> "HostSubgraph":
-    """The subgraph that the host offers in Prepare. `host` is a host_identity."""
-    model = HostModel(context, _release(host), host.subgraph_count)
+    """The subgraph that the host offers in Prepare."""
+    model = HostModel(context, host)
     if model.release >= Release.TFLITE_2_14:
         with model.opened(0) as first:
             # An interpreter begins with that one, whose address may have been an earlier one's.
@@ -141,7 +148,7 @@ def read_subgraph(context: Any, host: Any) -> "HostSubgraph":
 
 def read_snapshot(context: Any, host: Any) -> "HostSubgraph":
     """A subgraph of the C half's copy of a model, which can be read at any time."""
-    return HostModel(context, _release(host), host.subgraph_count).offered(context)
+    return HostModel(context, host).offered(context)
 
 
 def _release(host: Any) -> Release:
@@ -237,8 +244,7 @@ class HostSubgraph(Subgraph):
         if self.delegates - {_OUR_NAME}:
             raise Unsupported("another delegate has taken nodes of its body")
         with self._opened() as context:
-            first_node = _raw_node(context, 0)[0] if _plan(context).size else None
-            inputs, outputs = read_ends(context, first_node, input_count, output_count)
+            inputs, outputs = self.model.read_ends(context, input_count, output_count)
             ends = ([self._tensor(i) if i >= 0 else None for i in end] for end in (inputs, outputs))
             body = checked_body(self.nodes, *ends)
             tensors = [_tensor_key(t, context.tensors + i) for i, t in self._tensors.items()]
@@ -318,6 +324,11 @@ def prepared_values(context: Any, tensors: Iterable[Tensor]) -> dict[Tensor, byt
     }
 
 
+def _indices(vector: Any) -> tuple[int, ...]:
+    begin, end = (ffi.cast("int32_t*", each) for each in (vector.begin, vector.end))
+    return tuple(begin[i] for i in range(end - begin))
+
+
 def _plan(context: Any) -> Any:
     """The indices of the nodes, in an array that the next call frees."""
     plan = ffi.new("TfLiteIntArray**")
@@ -384,14 +395,14 @@ def _tensor_key(tensor: Tensor, raw: Any) -> Hashable:
 
 def _read_tensor(raw: Any, index: int) -> Tensor:
     type_name = _TYPE_NAME.get(raw.type) or f"number {raw.type}"
-    tensor = Tensor(_DTYPES.get(type_name, _VOID), items(raw.dims), index=index)
+    tensor = Tensor(constants.DTYPES.get(type_name, _VOID), items(raw.dims), index=index)
     tensor.usual_shape = signature = items(raw.dims_signature) or tensor.shape
     if min(signature, default=0) < 0:
         sizes = enumerate(zip(signature, tensor.shape, strict=False))
         tensor.open_axes = tuple(axis for axis, pair in sizes if pair == (-1, 1))
         tensor.usual_shape = tuple(max(n, 0) for n in signature)
     tensor.is_variable, tensor.is_sparse = raw.is_variable, bool(raw.sparsity)
-    bits = tensor.packed_bits = _PACKED_BITS.get(type_name, 0)
+    bits = tensor.packed_bits = constants.PACKED_BITS.get(type_name, 0)
     if raw.quantization_type == TfLiteQuantizationType.AFFINE and raw.quantization:
         affine = ffi.cast("TfLiteAffineQuantization*", raw.quantization)
         tensor.scales, tensor.zero_points = items(affine.scales), items(affine.zero_points)
@@ -410,10 +421,10 @@ def _read_tensor(raw: Any, index: int) -> Tensor:
 
     if type_name == "resource":
         tensor.is_handle = True
-    elif type_name not in _DTYPES or (bits and not tensor.is_constant):
+    elif type_name not in constants.DTYPES or (bits and not tensor.is_constant):
         tensor.defect = f"has the type {type_name}"
     elif raw.quantization_type > TfLiteQuantizationType.AFFINE:
-        tensor.defect = "is quantised by blocks or along several axes"
+        tensor.defect = constants.IN_BLOCKS
     elif raw.sparsity and not tensor.is_constant:
         tensor.defect = "is sparse but not constant"
     elif min(tensor.shape, default=0) < 0:
@@ -427,22 +438,10 @@ def _block_scales(context: Any, tensor: Tensor) -> Tensor | None:
     if raw.quantization_type != TfLiteQuantizationType.BLOCKWISE or not raw.quantization:
         return None
     blocks = ffi.cast("TfLiteBlockwiseQuantization*", raw.quantization)
-    is_matrix = isinstance(tensor.load, constants.Packed) and (tensor.load.bits, tensor.rank) == (
-        4,
-        2,
-    )
-    if not is_matrix or blocks.zero_points >= 0 or not 0 <= blocks.scales < context.tensor_count:
+    if blocks.zero_points >= 0 or not 0 <= blocks.scales < context.tensor_count:
         return None
-    (rows, depth), size = tensor.shape, blocks.block_size
     scales = _read_tensor(context.tensors + blocks.scales, blocks.scales)
-    if (
-        min(rows, depth, size) <= 0
-        or depth % size
-        or math.prod(scales.shape) * size != rows * depth
-    ):
-        return None
-    is_usable = scales.is_constant and scales.dtype == np.float16 and not scales.defect
-    return constants.reshaped(scales, (rows, depth // size)) if is_usable else None
+    return constants.block_scales(tensor, scales, blocks.block_size)
 
 
 def _decode_sparse_packed(stored: Array, sparsity: Any, shape: Shape, bits: int) -> Array:

@@ -22,6 +22,7 @@ from tests.support.tflite import (
     constant,
     draw,
     keep_on_host,
+    litert,
     one_op,
     tensor,
     weights,
@@ -191,6 +192,45 @@ def test_models_that_differ_in_anything_get_their_own_answers(tmp_path, in_memor
     found = list(map(answer, interpreters))
     assert found == [answer(open_plain(each, Kernels.REFERENCE)) for each in contents]
     assert len(set(map(repr, found))) == len(contents)
+
+
+def forked(*outputs):
+    """The host's node may run between our two, or after them."""
+    graph = GraphWriter([rows()])
+    negated = graph.add("NEG", graph.inputs, rows())
+    results = (
+        negated,
+        keep_on_host(graph, *graph.inputs, rows()),
+        graph.add("ABS", [negated], rows()),
+    )
+    return write_model(graph.returning(*(results[i] for i in outputs)))
+
+
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_a_model_with_one_more_output_gets_it(tmp_path, host, in_memory):
+    contents = [forked(1, 2), forked(0, 1, 2)]
+    interpreters = [open_cached(c, "" if in_memory else tmp_path, HOSTS[host]) for c in contents]
+    assert all(map(delegated_count, interpreters))
+    assert list(map(answer, interpreters)) == [fresh_answer(each) for each in contents]
+
+
+@pytest.mark.parametrize("option", ["preserve_all_tensors", "disable_delegate_clustering"])
+def test_an_interpreter_that_partitions_otherwise_has_claims_of_its_own(tmp_path, option):
+    content, seen = forked(1, 2), []
+    builtin = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    for is_set in (False, True, False, True):
+        with python_calls() as calls:
+            interpreter = litert.Interpreter(
+                model_content=content,
+                experimental_op_resolver_type=builtin,
+                experimental_delegates=[nnapi_shim.load_delegate(cache_dir=tmp_path)],
+                **{f"experimental_{option}": is_set},
+            )
+            interpreter.allocate_tensors()
+        seen.append((delegated_count(interpreter), bool(calls)))
+        assert answer(interpreter) == fresh_answer(content)
+    assert seen == [(1, True), (2, True), (1, False), (2, False)]
 
 
 def test_other_options_and_settings_miss_but_share_the_weights(tmp_path, monkeypatch):
