@@ -31,8 +31,8 @@ def image(seed: int) -> np.ndarray:
 
 
 def _quantize(source: Path, path: Path) -> None:
-    """With ONNX Runtime's default types, and a scale for each channel."""
-    from onnxruntime.quantization import CalibrationDataReader, quantize_static
+    """In the form that suits ONNX Runtime best: with 8-bit weights its AVX2 products saturate."""
+    from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
     class Images(CalibrationDataReader):
         feeds = ({"image": image(seed)} for seed in range(4))
@@ -40,7 +40,8 @@ def _quantize(source: Path, path: Path) -> None:
         def get_next(self):
             return next(self.feeds, None)
 
-    quantize_static(source, path, Images(), per_channel=True)
+    options = {"activation_type": QuantType.QUInt8, "per_channel": True, "reduce_range": True}
+    quantize_static(source, path, Images(), **options)
 
 
 def _export(network: str, path: Path) -> None:

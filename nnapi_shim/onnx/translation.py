@@ -123,7 +123,7 @@ def _type_of(x: Value | None) -> onnx.TypeProto:
 @lru_cache(maxsize=64)  # Every layer has the same.
 def _standard_function(name: str, opset: int, call: bytes, types: tuple[bytes, ...]) -> Graph:
     schema: Any = schema_of(name, opset)
-    versions = schema.all_function_opset_versions
+    versions = schema.function_opset_versions + schema.context_dependent_function_opset_versions
     version = max((v for v in versions if v <= opset), default=min(versions))
     if version in schema.context_dependent_function_opset_versions:
         content = schema.get_context_dependent_function_with_opset_version(version, call, types)

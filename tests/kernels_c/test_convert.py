@@ -41,6 +41,9 @@ def test_quantize_rounds_halves_away_and_saturates(code):
     (stored,) = check_exactly(g, g.op("QUANTIZE", x, out=to, extended=True))
     assert (stored[:7].astype(int) - to.zero_point).tolist() == [0, 1, -1, 2, 3, -3, 0]
     assert stored[7:].tolist() == [np.iinfo(to.dtype).max, np.iinfo(to.dtype).min]
+    (even,) = check_exactly(g, g.op("QUANTIZE", x, True, out=to, extended=True))
+    assert (even[:7].astype(int) - to.zero_point).tolist() == [0, 0, 0, 2, 2, -2, 0]
+    assert even[7:].tolist() == stored[7:].tolist()
 
 
 @pytest.mark.parametrize("code", [S8, U8])

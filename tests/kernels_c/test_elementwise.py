@@ -190,6 +190,7 @@ def test_select(code):
 
 # Each function's parameters, and the error it may have in units of float32's epsilon.
 FUNCTIONS = {
+    "ERF": ((), 8),
     **dict.fromkeys(("ABS", "NEG", "SIGN", "FLOOR", "CEIL", "ROUND", "RELU", "RELU6"), ((), 0)),
     **dict.fromkeys(("SQRT", "RSQRT", "SQUARE"), ((), 1)),
     **dict.fromkeys(("EXP", "LOG", "LOGISTIC", "TANH", "HARD_SWISH", "SIN", "COS"), ((), 3)),

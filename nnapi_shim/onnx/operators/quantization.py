@@ -111,14 +111,14 @@ def quantize(
 
 def _real(triple: Sequence[Any], axis: int = 0) -> Value:
     """Of a tensor, its scale and its zero point."""
-    x, scale, zero = (*triple, None)[:3]
-    return dequantize(x, cast(scale, np.float32), zero, axis=axis)
+    return dequantize(triple[0], cast(triple[1], np.float32), *triple[2:], axis=axis)
 
 
 def _stored(y: Value, pair: Sequence[Any], like: Value) -> Value:
     """With this scale and zero point."""
-    scale, zero = (*pair, None)[:2]
-    return quantize(y, cast(scale, np.float32), zero or const(0, like.dtype))
+    return quantize(
+        y, cast(pair[0], np.float32), pair[1] if any(pair[1:]) else const(0, like.dtype)
+    )
 
 
 def _real_bias(bias: Sequence[Any], inputs: Sequence[Any]) -> Value | None:

@@ -66,23 +66,27 @@ def _norm(p: float, x: Value, axes: Sequence[int], keeps: bool) -> Value:
     return lp_norm(p, x, lambda powers: total(powers, axes, keeps))
 
 
+def _in_float32(reduction: Reduction) -> Reduction:
+    """For one of several steps, between which float16 may overflow."""
+    return lambda x, *how: cast(reduction(cast(x, np.float32) if x.is_float else x, *how), x.dtype)
+
+
 def _reduce_by(reduction: Reduction) -> Callable[..., Value]:
     def mapping(
         x: Value, axes: Integers | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
     ) -> Value:
         given = axes_of(axes or (), x.rank)
         chosen = given or (() if noop_with_empty_axes else range(x.rank))
-        wide = cast(x, np.float32) if x.is_float else x
-        return cast(reduction(wide, chosen, bool(keepdims)), x.dtype)
+        return reduction(x, chosen, bool(keepdims))
 
     return mapping
 
 
 _REDUCTIONS: dict[str, Reduction] = {
     "L1": partial(_norm, 1),
-    "L2": partial(_norm, 2),
-    "LogSum": lambda x, axes, keeps: log(total(x, axes, keeps)),
-    "LogSumExp": _log_sum_exp,
+    "L2": _in_float32(partial(_norm, 2)),
+    "LogSum": _in_float32(lambda x, axes, keeps: log(total(x, axes, keeps))),
+    "LogSumExp": _in_float32(_log_sum_exp),
     "Max": partial(_extreme, True),
     "Mean": mean,
     "Min": partial(_extreme, False),

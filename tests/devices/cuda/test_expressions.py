@@ -38,7 +38,7 @@ def test_functions_of_one_float():
         "ABS NEG SIGN FLOOR CEIL ROUND SQRT RSQRT EXP LOG SIN COS LOGISTIC TANH HARD_SWISH RELU6"
     )
     results = [g.op(name, x) for name in names.split()]
-    results += [g.op("ELU", x, 0.7), g.op("GELU", x, False), g.op("GELU", x, True)]
+    results += [g.op("ERF", x), g.op("ELU", x, 0.7), g.op("GELU", x, False), g.op("GELU", x, True)]
     cuda.check(g, joined(g, results), atol=1e-6)
 
 
