@@ -33,12 +33,9 @@ def pays(emit: Emitter, narrow: Layer, source: Image, target: Image, float_cycle
     if emit.isa == Isa.PORTABLE:  # Its integer products are no quicker.
         return False
     m = machine(emit.isa)
-    cycles = (
-        source.batch * source.height * m.vectors(source.width * source.channels) * _INPUT_CYCLES
-    )
-    finishing = 2 * m.vectors(narrow.outputs)
-    cycles += target.pixel_count * (gemm.pixel_cycles(narrow, m) + finishing)
-    return cycles < _MAX_COST_RATIO * float_cycles
+    inputs = source.batch * source.height * m.vectors(source.width * source.channels)
+    pixel = gemm.pixel_cycles(narrow, m) + 2 * m.vectors(narrow.outputs)
+    return inputs * _INPUT_CYCLES + target.pixel_count * pixel < _MAX_COST_RATIO * float_cycles
 
 
 def quantizing(emit: Emitter, layer: Layer, source: Image) -> Layer:
