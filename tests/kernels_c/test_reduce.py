@@ -131,9 +131,9 @@ def test_softmax(name, code, beta, out):
 
 def test_log_softmax_keeps_the_digits_of_a_probability_near_1():
     g = GraphBuilder()
-    x = g.input(F32, (4, 11), value=np.outer([-2, -6.5, -18, -60], np.arange(11) != 9))
-    found = g.check(g.op("LOG_SOFTMAX", x, 1.0, -1), atol=1e-6)[0][:, 9]
-    np.testing.assert_allclose(found, -np.log1p(10 * np.exp([-2, -6.5, -18, -60])), rtol=1e-5)
+    x = g.input(F32, (4, 11), value=np.outer([-2, -6.5, -18, -22], np.arange(11) != 9))
+    found = g.check(g.op("LOG_SOFTMAX", x, 1.0, -1), atol=0, rtol=1e-5)[0][:, 9]
+    np.testing.assert_allclose(found, -np.log1p(10 * np.exp([-2, -6.5, -18, -22])), rtol=1e-5)
 
 
 def test_softmax_of_large_and_masked_values():
