@@ -122,7 +122,6 @@ static void log_report(const char* report) {
 
 static bool claim_again(delegate_plugin* self, TfLiteContext* context, const stored_model* model,
                         delegate_failure* failure) {
-  if (!model->has_claim) return true;
   if (model->subgraph == 0) runtime->shim_log(SHIM_LOG_INFO, "this model was compiled before");
   log_report(model->claim.report);
   return model->claim.nodes->size == 0 ||
@@ -151,7 +150,7 @@ static TfLiteStatus claim(TfLiteContext* context, TfLiteDelegate* delegate) {
   const bool claimed = is_warm ? claim_again(self, context, model, &failure)
                                : claim_in_python(self, context, &host, &failure);
   claiming = outer;
-  if (model != NULL && claimed && (is_warm || model->has_claim)) {
+  if (model != NULL && claimed && model->has_claim) {
     put_aside(self, model);
   } else {
     stored_model_release(model);

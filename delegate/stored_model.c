@@ -122,7 +122,7 @@ bool stored_model_advance(stored_model* self, TfLiteContext* context) {
   self->subgraph = index;
   self->has_claim = false;
   if (self->is_warm) read_claim(self);
-  return true;
+  return self->has_claim || !self->is_warm;
 }
 
 void stored_model_note(stored_model* self, const delegate_claim* claim) {

@@ -38,7 +38,8 @@ stored_model* stored_model_open(TfLiteContext* context, const host_identity* hos
 stored_model* stored_model_retain(stored_model* self);
 void stored_model_release(stored_model* self);  // Accepts NULL.
 
-// Moves on to a later subgraph, and to its claim if the model is warm. False if it has none such.
+// Moves on to a later subgraph, and to its claim if the model is warm. False if it has none such,
+// as when the host that stored the claims skipped other subgraphs than this one does.
 bool stored_model_advance(stored_model* self, TfLiteContext* context);
 
 // Gives that subgraph its claim.

@@ -26,6 +26,7 @@ from nnapi_shim.tflite.plugin.varying import (
 )
 
 _STAND_IN_SIZES = (256, 32)  # A network is often too deep for an image of 1x1.
+_FEW_PARTITIONS = 16  # Entering them all takes a few microseconds.
 _UNCOUNTED = "data decides how many turns a loop takes, so the host runs it and can cancel it"
 _Sizes = dict[tuple[Tensor, int], int]  # By tensor and axis.
 
@@ -71,7 +72,7 @@ class Claim:
             self._leave_shared_constants,
             self._build,
             self._leave_varying_shapes,
-            self._leave_light_turns,
+            self._leave_light_partitions,
             self._limit_partitions,
             self._keep_updates_in_order,
             self._compile,
@@ -142,13 +143,16 @@ class Claim:
             found = self._varying = varying_nodes(self.subgraph, self._ownership.changing)
             self._decline({node: found[node] for node in self.taken if node in found})
 
-    def _leave_light_turns(self) -> None:
+    def _leave_light_partitions(self) -> None:
+        """Entering them adds up in a loop, and between many nodes of the host's."""
         if not (self.partitions and self._minds_speed):
             return
-        if self.subgraph.model.is_reached_through(self.subgraph.index or 0, ["WHILE"]):
-            reason = "in the host's loop, a partition this small costs more than it saves"
+        in_loop = self.subgraph.model.is_reached_through(self.subgraph.index or 0, ["WHILE"])
+        if in_loop or min(len(self.partitions), len(self.reasons)) > _FEW_PARTITIONS:
+            where = "in the host's loop" if in_loop else "among so many"
+            reason = f"{where}, a partition this small costs more than it saves"
             for partition in self.partitions:
-                if is_too_light(partition.nodes, buffers_move=bool(self._varying)):
+                if is_too_light(partition.nodes, buffers_move=in_loop and bool(self._varying)):
                     self._decline(dict.fromkeys(partition.nodes, reason))
 
     def _leave_numpy(self) -> None:

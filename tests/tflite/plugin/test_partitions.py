@@ -45,6 +45,13 @@ def test_a_limit_keeps_the_largest_partitions(limit, sizes):
     assert [len(nodes) for nodes in report.partitions] == sizes
 
 
+def test_of_many_partitions_only_those_that_pay_are_taken():
+    check_model(chain(1, 1, 1), declined=["ADD"] * 2, minds_speed=True)
+    graph = chain(*[1] * 20, 8)
+    [report] = check_model(graph, declined=["TANH", "ADD"] * 20, minds_speed=True)
+    assert "costs more than it saves" in report.declined[0].reason
+
+
 def test_outputs_that_also_feed_other_nodes_and_nodes_that_feed_none():
     graph = GraphWriter()
     x = graph.input(tensor((2, 5)))

@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.compiled_model import CompiledModel
 
 import nnapi_shim
 from nnapi_shim.toolkit import samples
+from nnapi_shim.toolkit.editing import pack
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 from nnapi_shim.toolkit.writer import TensorSpec
 from tests.support import subgraphs
@@ -231,6 +233,21 @@ def test_an_interpreter_that_partitions_otherwise_has_claims_of_its_own(tmp_path
         seen.append((delegated_count(interpreter), bool(calls)))
         assert answer(interpreter) == fresh_answer(content)
     assert seen == [(1, True), (2, True), (1, False), (2, False)]
+
+
+def test_a_subgraph_that_the_host_skipped_before_is_claimed(tmp_path):
+    """The host offers none whose name says that it is for validation."""
+    graphs, signatures = map(subgraphs.unary, ("NEG", "ABS")), {"first": 0, "second": 1}
+    model = schema.ModelT.InitFromPackedBuf(write_model(*graphs, signatures=signatures))
+    ones, reached = np.ones(subgraphs.ROW, np.float32), []
+    for name in ("VALIDATION:second", "second"):
+        model.subgraphs[1].name = name
+        answer(open_cached(pack(model), tmp_path))
+        with python_calls() as calls:
+            runner = open_cached(pack(model), tmp_path).get_signature_runner("second")
+            assert (runner(input0=-ones)["output0"] == ones).all()
+        reached.append("claim" in calls)
+    assert reached == [False, True]
 
 
 def test_other_options_and_settings_miss_but_share_the_weights(tmp_path, monkeypatch):
