@@ -19,8 +19,20 @@ class Chain:
         self._engines = engines
         with source.blaming_manifest():
             self._circuit = circuit = Circuit(source.manifest, [e.signatures[0] for e in engines])
-        self.signatures = [Signature("main", _named(circuit.inputs), _named(circuit.outputs))]
-        self.pairs: Mapping[str, str] = {}
+        inputs = _named(circuit.inputs)
+        # What an operator overwrites is paired here too, so its new value is one more output.
+        self._outputs = list(circuit.wiring.outputs)
+        caches: list[TensorInfo] = []
+        for (number, position), info in zip(circuit.wiring.inputs, inputs, strict=True):
+            signature = engines[number].signatures[0]
+            if output := engines[number].pairs.get(signature.inputs[position].name):
+                names = [each.name for each in signature.outputs]
+                self._outputs.append(Port(number, names.index(output)))
+                caches.append(info)
+        outputs = _named([*circuit.outputs, *caches])
+        self.signatures = [Signature("main", inputs, outputs)]
+        added = zip(caches, outputs[len(circuit.outputs) :], strict=True)
+        self.pairs: Mapping[str, str] = {cache.name: output.name for cache, output in added}
 
     def run(
         self, signature: Signature, inputs: Sequence[Array | Cell], kept: Mapping[int, Cell]
@@ -34,9 +46,10 @@ class Chain:
             values = [given[p] if p in given else results[circuit.feeds[p]] for p in ports]
             outputs = engine.run(engine.signatures[0], values, {})
             results |= {Port(number, i): output for i, output in enumerate(outputs)}
-        outputs = [results[port] for port in circuit.wiring.outputs]
+        outputs = [results[port] for port in self._outputs]
         for position, cell in kept.items():
-            cell.write(outputs[position].copy())  # The wiring may return it too.
+            is_shared = self._outputs.count(self._outputs[position]) > 1
+            cell.write(outputs[position].copy() if is_shared else outputs[position])
         return outputs
 
 

@@ -125,7 +125,7 @@ class Oracle:
 
 
 class RoundingOracle(Oracle):
-    """For a model that is quantised somewhere, so that one flipped rounding may be carried far.
+    """For a model that is quantised or in float16, where one flipped rounding may be carried far.
 
     `dithered` shows how far: it is the same model, on inputs that make its roundings fall anew.
     """

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from ai_edge_litert.schema_py_generated import TensorType
+
 from nnapi_shim.session.formats import ModelFile
 from nnapi_shim.session.sources import Source
 from nnapi_shim.toolkit.editing import unpack
@@ -18,7 +20,7 @@ _PASSING_ON = ("Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squ
 
 class Survey(NamedTuple):
     bounds: Mapping[int, Bounds]  # By position among the default signature's inputs.
-    is_quantized: bool = False
+    is_rounded: bool = False  # It is quantised somewhere, or has float16.
     has_blocks: bool = False  # Of 4-bit weights.
 
     def bounds_of(self, position: int) -> Bounds:
@@ -32,7 +34,7 @@ def survey(source: Source) -> Survey:
         return each[0]
     ports = enumerate(source.manifest.wiring.inputs)
     bounds = {position: each[port.model].bounds_of(port.position) for position, port in ports}
-    return Survey(bounds, any(x.is_quantized for x in each), any(x.has_blocks for x in each))
+    return Survey(bounds, any(x.is_rounded for x in each), any(x.has_blocks for x in each))
 
 
 def _flatbuffer(file: ModelFile) -> Survey:
@@ -42,13 +44,16 @@ def _flatbuffer(file: ModelFile) -> Survey:
         tensors = [tensor for graph in model.subgraphs for tensor in graph.tensors]
         forms = [tensor.quantization for tensor in tensors if tensor.quantization]
         has_blocks = any(t.type == _GGML_Q4_0 for t in tensors) or any(q.detailsType for q in forms)
-        is_quantized = has_blocks or any(form.scale is not None for form in forms)
-        return Survey(dict(enumerate(input_bounds(model))), is_quantized, has_blocks)
+        has_halves = any(tensor.type == TensorType.FLOAT16 for tensor in tensors)
+        is_rounded = has_blocks or has_halves or any(form.scale is not None for form in forms)
+        return Survey(dict(enumerate(input_bounds(model))), is_rounded, has_blocks)
     return Survey({})
 
 
 def _onnx(file: ModelFile) -> Survey:
     """Finds the inputs that reach a Gather from a constant table unchanged."""
+    from onnx import TensorProto
+
     from nnapi_shim.onnx.reader import read_model
 
     model = read_model(file.content, file.folder)
@@ -65,5 +70,9 @@ def _onnx(file: ModelFile) -> Survey:
         bounds[name] = bounds.get(name, found) & found
     by_position = {i: bounds[x.name] for i, x in enumerate(model.inputs) if x.name in bounds}
     graphs = model.graph, *model.functions.values()
-    names = " ".join({node.name for graph in graphs for node in graph.walk()})
-    return Survey(by_position, bool(_QUANTIZING.search(names)), "NBits" in names)
+    nodes = [node for graph in graphs for node in graph.walk()]
+    names = " ".join({node.name for node in nodes})
+    is_half = [x.dtype == "float16" for x in model.inputs]
+    is_half += [x.dtype == "float16" for x in model.graph.constants.values()]
+    is_half += [node.attributes.get("to") == TensorProto.FLOAT16 for node in nodes]
+    return Survey(by_position, any(is_half) or bool(_QUANTIZING.search(names)), "NBits" in names)

@@ -98,6 +98,21 @@ def test_a_quantised_models_limit_is_what_its_roundings_do(
     assert document["agrees"] == (status == 0)
 
 
+def test_float16_may_round_otherwise_than_on_the_reference(report, save):
+    text = """
+        <ir_version: 8, opset_import: ["" : 13]>
+        main (float[4, 64] x) => (float[4, 64] y) {
+            half = Cast<to = 10>(x)
+            product = MatMul(half, weights)
+            bent = Tanh(product)
+            again = MatMul(bent, weights)
+            shares = Softmax(again)
+            y = Cast<to = 1>(shares)
+        }"""
+    weights = np.random.default_rng(0).normal(0, 0.125, (64, 64)).astype(np.float16)
+    assert report("compare", save("model.onnx", from_onnx_text(text, weights=weights)))["agrees"]
+
+
 def test_inspect(report, format, model, tmp_path):
     document = report("inspect", model, "--dot", tmp_path / "graph.dot")
     [signature], [subgraph] = document["signatures"], document["subgraphs"]

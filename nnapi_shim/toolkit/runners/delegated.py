@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from nnapi_shim._frontend import Array, ModelError, Shape
+from nnapi_shim._frontend import Array, ModelError, Shape, Signature
 from nnapi_shim.session import sources
 from nnapi_shim.session.formats import ModelFile
 from nnapi_shim.tflite.report import SubgraphReport, describe
@@ -53,11 +53,9 @@ class DelegatedSource(Source):
             return cls(name=found.name, content=contents[0], files=found.files)
 
         from nnapi_shim.session.nnpackage.wiring import Circuit
-        from nnapi_shim.tflite.file import reader, signatures
         from nnapi_shim.toolkit.linking import link
 
-        models = (reader.FileModel(each.content) for each in found.models)
-        first = [signatures.read_signatures(model)[0][0] for model in models]
+        first = list(map(_first_signature, found.models))
         with found.blaming_manifest():
             content, spans = link(Circuit(found.manifest, first), contents)
         parts = tuple(Part(found.manifest.models[number], nodes) for number, nodes in spans.items())
@@ -124,6 +122,15 @@ class DelegatedSource(Source):
         (file := folder / "model.tflite").write_bytes(self.content)  # A joined model has no other.
         settings = (f"{key}={value}" for key, value in options.items())
         return Starts(("delegate", str(file), *settings), ("litert", str(file)))
+
+
+def _first_signature(file: ModelFile) -> Signature:
+    from nnapi_shim.tflite.file import reader, signatures
+
+    try:
+        return signatures.read_signatures(reader.FileModel(file.content))[0][0]
+    except ModelError as error:
+        raise ModelError(f"{file.name}: {error}") from None
 
 
 def _loadable(file: ModelFile) -> bytes:

@@ -120,7 +120,7 @@ class SessionSource(Source):
 
     def oracle(self, has_goldens: bool) -> Oracle:
         run = self._on_reference().run
-        if not self.surveyed.is_quantized:
+        if not self.surveyed.is_rounded:
             return Oracle(REFERENCE, run, self.outputs())
         # Tokens and settings cannot be dithered. Only the fast kernels round for 4-bit blocks.
         is_data = (len(x.sizes) > 1 and (x.scale or x.dtype.kind == "f") for x in self.inputs())

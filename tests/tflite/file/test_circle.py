@@ -7,7 +7,7 @@ from nnapi_shim import Session
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant
 from tests.support import circle
 from tests.support.circle import write_circle
-from tests.support.packages import chain_files, write_folder
+from tests.support.packages import chain_files, identity, write_folder
 from tests.support.shared import shared
 
 SAMPLES = """built_fc_q4_0 built_fc_q8_0 built_gather_q4_0 built_rope one_tflite2circle_cnn
@@ -78,14 +78,20 @@ def test_rope_takes_a_row_of_its_tables_for_each_position():
     np.testing.assert_allclose(actual, rotated(x, sin, cos), atol=1e-6)
 
 
-def test_attention_keeps_its_caches():
+@pytest.mark.parametrize("is_in_package", [False, True])
+def test_attention_keeps_its_caches(tmp_path, is_in_package):
     wq, wk, wv, wo = weights = floats(4, 8, 8) / 3
     graph, cache = GraphWriter(), (1, 3, 2, 4)
     shapes = (1, 1, 8), (1, 1, 4), (1, 1, 4), (1, 1, 1, 3), cache, cache
     x, *others = (graph.input(TensorSpec(shape)) for shape in shapes)
     operands = [x, *map(constant, weights), *others, graph.input(TensorSpec((1,), "int64"))]
     y = circle.add(graph, "ATTENTION", operands, TensorSpec((1, 1, 8)))
-    session = Session(write_circle(graph.returning(y)))
+    model = write_circle(graph.returning(y))
+    if is_in_package:
+        ports = [f"0:0:{position}" for position in range(7)]
+        files = chain_files(models=["a", "b"], model_types=["circle", "tflite"], pkg_inputs=ports)
+        model = write_folder(tmp_path, files | {"a": model, "b": identity((1, 1, 8))})
+    session = Session(model)
     rows, sin, cos = floats(3, 8, seed=1), floats(3, 1, 4, seed=2), floats(3, 1, 4, seed=3)
     q, k, v = ((rows @ w.T).reshape(3, 2, 4) for w in (wq, wk, wv))
     mask = np.triu(np.full((3, 3), -np.inf), 1)
