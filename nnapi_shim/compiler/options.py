@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import field
 from pathlib import Path
+from typing import NamedTuple
 
 from nnapi_shim import _native
 from nnapi_shim._record import Record
-from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.graph import Shape
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import chain
-
-from nnapi_shim._tuples import NamedTuple
+from typing import NamedTuple
 
 
 class Operation(NamedTuple):

@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from enum import Enum
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from nnapi_shim import _native
 from nnapi_shim._record import Record
-from nnapi_shim._tuples import NamedTuple
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]

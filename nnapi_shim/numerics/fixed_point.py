@@ -1,11 +1,10 @@
 """The fixed-point arithmetic of TFLite's quantised kernels, on arrays of int64."""
 
 import math
-from typing import SupportsFloat
+from typing import NamedTuple, SupportsFloat
 
 import numpy as np
 
-from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.graph import Array
 
 

@@ -6,11 +6,10 @@ format with m integer and n fractional bits.
 
 import math
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.graph import Array
 from nnapi_shim.numerics.fixed_point import Multiplier, high_product, shift_right
 

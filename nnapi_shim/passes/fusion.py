@@ -9,9 +9,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.graph import Graph, Node
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.region import Nodes, Region

@@ -7,9 +7,9 @@ to the CPU's memory.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from nnapi_shim._kernel_names import GPU_PREFIX
-from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.graph import Origin
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.primitives import Work

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from nnapi_shim import _native
 from nnapi_shim._enums import LogLevel
-from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.compiler.lowering import lower
 from nnapi_shim.compiler.options import Options
 from nnapi_shim.compiler.specialize import DataDependentError, key_inputs, specialize

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
-from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.graph import UNKNOWN, Origin, Shape, Tensor
 from nnapi_shim.graph.extents import Extent
 

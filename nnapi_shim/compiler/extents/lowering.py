@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, OperationCode
-from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.compiler.extents.analysis import Analysis
 from nnapi_shim.compiler.extents.site import Fill, Site, limit_waste
 from nnapi_shim.compiler.extents.values import compute_size, compute_sizes

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
-from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.compiler.extents.algebra import unmerged
 from nnapi_shim.compiler.extents.buckets import is_fine, needs_fine
 from nnapi_shim.compiler.lowering.builder import Lowering

@@ -5,10 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nnapi_shim._enums import FuseCode, OperandCode
-from nnapi_shim._tuples import NamedTuple
 
 if TYPE_CHECKING:
     from nnapi_shim.ops.schema.call import Call

@@ -1,8 +1,7 @@
 """The devices of our library, and what a schedule says of a node."""
 
 from collections.abc import Mapping
-
-from nnapi_shim._tuples import NamedTuple
+from typing import NamedTuple
 
 CPU = "shim-cpu"
 GPU = "shim-cuda"

@@ -1,8 +1,7 @@
 """MatMul. The GEMM takes a matrix as a column of pixels, and packs the right operand."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.devices.cpu.emit.convolution import convolve
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.gemm import direct, formats, gemm

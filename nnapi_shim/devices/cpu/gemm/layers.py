@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import Activation
-from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm.images import Extremes, Image
 from nnapi_shim.devices.cpu.gemm.machine import Machine, machine

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction
-from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.graph import Element, Graph, Node, Shape
 from nnapi_shim.graph.rewrite import fuse_pairs
 from nnapi_shim.graph.strides import contiguous_strides

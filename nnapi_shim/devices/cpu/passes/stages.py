@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from nnapi_shim._enums import Activation, BinaryFunction, UnaryFunction
-from nnapi_shim._tuples import NamedTuple
 from nnapi_shim.graph import Node, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives.convolution import (
