@@ -7,7 +7,7 @@
 enum { HUGE_TABLE_BYTES = 64 << 20 };
 
 static bool has_contents(const TfLiteTensor* tensor) {
-  return tensor->allocation == HOST_ALLOCATION_CONSTANT && tensor->data != NULL;
+  return tensor != NULL && tensor->allocation == HOST_ALLOCATION_CONSTANT && tensor->data != NULL;
 }
 
 static int by_place(const void* a, const void* b) {
@@ -43,10 +43,16 @@ int64_t constants_number(const model_constants* self, const TfLiteTensor* tensor
   return (shim_span*)bsearch(&sought, spans, self->places.count, sizeof sought, by_place) - spans;
 }
 
-static int64_t number_of_input(const model_constants* self, const subgraph_copy* subgraph,
-                               int32_t node, int32_t position) {
-  const int32_t index = subgraph->nodes[node].inputs->data[position];
-  return index < 0 ? -1 : constants_number(self, &subgraph->members.context.tensors[index]);
+// NULL if it has none of this index.
+static const TfLiteTensor* tensor_of(const subgraph_copy* subgraph, int32_t index) {
+  const TfLiteContext* context = &subgraph->members.context;
+  return (size_t)index < context->tensor_count ? &context->tensors[index] : NULL;
+}
+
+static const TfLiteTensor* block_scales(const subgraph_copy* subgraph, const TfLiteTensor* tensor) {
+  const bool has_blocks = tensor && tensor->quantization_type == HOST_QUANTIZATION_BLOCKWISE;
+  const TfLiteBlockwiseQuantization* blocks = has_blocks ? tensor->quantization : NULL;
+  return blocks != NULL ? tensor_of(subgraph, blocks->scales) : NULL;
 }
 
 static bool is_table(int32_t builtin_code, int32_t position) {
@@ -56,8 +62,9 @@ static bool is_table(int32_t builtin_code, int32_t position) {
 
 static void keep_only_tables(model_constants* self, const subgraph_copy* subgraph) {
   for (int32_t node = 0; node < subgraph->plan->size; node++) {
-    for (int32_t i = 0; i < subgraph->nodes[node].inputs->size; i++) {
-      const int64_t number = number_of_input(self, subgraph, node, i);
+    const TfLiteIntArray* inputs = subgraph->nodes[node].inputs;
+    for (int32_t i = 0; i < inputs->size; i++) {
+      const int64_t number = constants_number(self, tensor_of(subgraph, inputs->data[i]));
       if (number >= 0)
         self->is_by_place[number] &= is_table(subgraph->registrations[node].builtin_code, i);
     }
@@ -96,16 +103,24 @@ void constants_free(model_constants* self) {
   free(self->is_by_place);
 }
 
+static bool is_unchanged(const model_constants* self, const TfLiteTensor* tensor,
+                         bool* is_checked) {
+  const int64_t number = constants_number(self, tensor);
+  if (number < 0 || is_checked[number]) return true;
+  is_checked[number] = true;
+  return shim_digest_equals(digest_of(self, number), self->digests[number]);
+}
+
 bool constants_are_unchanged(const model_constants* self, const subgraph_copy* subgraph,
                              const TfLiteIntArray* nodes) {
   bool* is_checked = calloc(self->places.count + 1, sizeof *is_checked);
   bool are_unchanged = is_checked != NULL;
   for (const int32_t* node = nodes->data; node < nodes->data + nodes->size; node++) {
-    for (int32_t i = 0; are_unchanged && i < subgraph->nodes[*node].inputs->size; i++) {
-      const int64_t number = number_of_input(self, subgraph, *node, i);
-      if (number < 0 || is_checked[number]) continue;
-      is_checked[number] = true;
-      are_unchanged = shim_digest_equals(digest_of(self, number), self->digests[number]);
+    const TfLiteIntArray* inputs = subgraph->nodes[*node].inputs;
+    for (int32_t i = 0; are_unchanged && i < inputs->size; i++) {
+      const TfLiteTensor* input = tensor_of(subgraph, inputs->data[i]);
+      are_unchanged = is_unchanged(self, input, is_checked) &&
+                      is_unchanged(self, block_scales(subgraph, input), is_checked);
     }
   }
   free(is_checked);

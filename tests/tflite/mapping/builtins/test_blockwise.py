@@ -8,6 +8,7 @@ from nnapi_shim.numerics.dynamic_range import round_rows
 from nnapi_shim.toolkit.editing import pack, unpack
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
+from tests.support.caching import open_cached
 
 N, K = 70, 192
 
@@ -47,6 +48,18 @@ def test_a_look_up(rows, size):
     indices = np.random.default_rng(1).integers(0, N, rows, np.int32)
     for each in (interpreter, open_plain(content, Kernels.BUILTIN)):
         np.testing.assert_array_equal(run(each, [indices])[0], weights[indices])
+
+
+def test_scales_that_the_user_overwrites_do_not_reach_the_compiled_file(tmp_path):
+    content, weights = blockwise("FULLY_CONNECTED", TensorSpec((1, K)), 1, 32)
+    x = np.random.default_rng(1).normal(size=(9, K)).astype(np.float32)
+    open_cached(content, tmp_path)
+    changed = open_cached(bytes(bytearray(content)), tmp_path)
+    [scales] = (t for t in changed.get_tensor_details() if t["dtype"] == np.float16)
+    changed.set_tensor(scales["index"], np.ones(scales["shape"], np.float16))
+    run(changed, [x])
+    [y] = run(open_cached(content, tmp_path), [x])
+    np.testing.assert_allclose(y, round_rows(x) @ weights.T, atol=1e-4)
 
 
 def test_blocks_without_a_fast_kernel_stay_with_the_host():
