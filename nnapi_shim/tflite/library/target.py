@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nnapi_shim._ffi import ffi
-from nnapi_shim.client import Device, FeatureLevelCode, Library
+from nnapi_shim.client import Device, FeatureLevelCode, Library, NnapiError
 from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
 from nnapi_shim.tflite.library.options import OptionError, Options
 from nnapi_shim.tflite.library.private import (
@@ -29,7 +29,9 @@ class Target:
         self.options = options
         try:
             self.library = Library(options.nnapi_library or None)
-        except OSError as error:
+            if options.nnapi_library:
+                _ = self.library.devices
+        except (OSError, NnapiError) as error:
             raise OptionError(f"option nnapi_library: {error}") from None
         self.is_ours = self.library.path == own_library().path
         self.functions = _functions(self.library)

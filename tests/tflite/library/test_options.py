@@ -10,6 +10,7 @@ from nnapi_shim.tflite.mapping import translation
 from nnapi_shim.tflite.plugin import partition
 from nnapi_shim.toolkit import samples
 from nnapi_shim.toolkit.interpreters import open_delegated, run
+from tests.support.libraries import wrapped_library
 from tests.support.tflite import HOSTS, check_declined, check_model, one_op, result, tensor, weights
 
 
@@ -115,3 +116,9 @@ def test_another_model_under_the_same_token_gets_its_own_answers(tmp_path):
         check_model(
             one_op("FULLY_CONNECTED", inputs, result()), cache_dir=tmp_path, model_token="a"
         )
+
+
+def test_a_library_that_cannot_list_its_devices_is_a_bad_option(tmp_path):
+    library = wrapped_library(tmp_path, _getDeviceCount="return 5;")
+    with pytest.raises(ValueError, match=r"option nnapi_library: .*getDeviceCount"):
+        nnapi_shim.load_delegate(nnapi_library=library)
