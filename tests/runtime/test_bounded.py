@@ -22,7 +22,7 @@ from nnapi_shim.primitives.padding import FillPadding
 from nnapi_shim.runtime import bounded
 from nnapi_shim.tflite.library.private import expect_shapes
 from tests.support.chains import SAME
-from tests.support.graphs import tensor_type
+from tests.support.graphs import omitted, tensor_type
 from tests.support.guard import guarded
 from tests.support.sequences import OPEN, Sequences, to_model
 
@@ -133,6 +133,21 @@ def test_a_slice_that_is_whole_at_the_bound_leaves_its_source_whole(reshapes):
     largest = g.op("REDUCE_MAX", g.op("SLICE", source, [0, 0], g.shape(*sizes)), [0, 1], False)
     [[short], [whole]] = noise((20,), (32, 1))
     check(g.graph(largest, g.op("NEG", fixed)), [[short, whole]])
+
+
+@pytest.mark.parametrize(
+    ("name", "item", "options"),
+    [
+        ("FULLY_CONNECTED", (16,), (0, True)),
+        ("CONV_2D", (3, 3, 4), (SAME, 1, 1, 0)),
+        ("TRANSPOSE_CONV_2D", (3, 3, 4), (0, 0, 0, 0, 1, 1, 0, False)),
+    ],
+)
+def test_an_input_may_be_its_own_weights(name, item, options):
+    g = Sequences()
+    x = g.open_input(F32, (OPEN, *item))
+    y = g.op(name, x, x, omitted(F32), *options)
+    check(g.graph(y), noise((6, *item), (8, *item)))
 
 
 def test_padding_is_never_a_divisor():

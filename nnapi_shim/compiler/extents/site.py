@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
-from nnapi_shim.compiler.extents.algebra import unmerged
+from nnapi_shim.compiler.extents.algebra import fixed, unmerged
 from nnapi_shim.compiler.extents.buckets import is_fine, needs_fine
 from nnapi_shim.compiler.lowering.builder import Lowering
 from nnapi_shim.graph import Array, Node, Tensor
@@ -72,6 +72,10 @@ class Site:
     def sizes(self, tensor: Tensor) -> Sizes:
         self.unasked_sizes.discard(tensor)
         return self.open_sizes.get(tensor) or tensor.shape
+
+    def fix_weights(self) -> None:
+        """All operands but the first have no extent, even where they are that very tensor."""
+        fixed(*(size for x in self.node.inputs[1:] for size in self.open_sizes.get(x, ())))
 
     def value(self, tensor: Tensor) -> Array:
         """Of a constant, as an array of sizes."""
