@@ -1,6 +1,7 @@
 """The conditions under which our Python builds and compiles a model, in a host's process."""
 
 import gc
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+_pausing: set[int] = set()  # The threads that are to turn the garbage collector on again.
 
 
 def quietly(function: Callable[..., _Result], *arguments: Any) -> _Result:
@@ -36,9 +38,21 @@ def compiling(function: Callable[..., _Result], *arguments: Any) -> _Result:
     try:
         _thread.is_compiling = True
         if pauses:
+            _pausing.add(threading.get_ident())
             gc.disable()
         return quietly(function, *arguments)
     finally:
         _thread.is_compiling = False
         if pauses:
             gc.enable()
+            _pausing.discard(threading.get_ident())
+
+
+def _resume_collector() -> None:
+    """In a forked child, which lacks any other thread that has paused it."""
+    if others := _pausing - {threading.get_ident()}:
+        _pausing.difference_update(others)
+        gc.enable()
+
+
+os.register_at_fork(after_in_child=_resume_collector)
