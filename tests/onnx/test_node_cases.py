@@ -38,6 +38,7 @@ def outcome(model, data_sets, rtol, atol):
 
 @pytest.mark.slow
 def test_most_pass_and_none_is_wrong():
+    pytest.importorskip("onnx", "1.24", "older ones expect another result of two Resize cases")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Their generators overflow on purpose.
         cases = load_model_tests(kind="node")
