@@ -43,49 +43,50 @@ class OnnxFrontend(Frontend):
     def build(
         self, signature: Signature, shapes: Sequence[Shape], settings: Mapping[int, Array]
     ) -> Graph:
-        is_open = [
-            port.shape != shape for port, shape in zip(signature.inputs, shapes, strict=True)
-        ]
-        inputs = [
-            const(np.array(settings[i]))
-            if i in settings
-            else Value(Tensor(port.dtype, shapes[i]), is_open[i], is_open[i])
-            for i, port in enumerate(signature.inputs)
-        ]
+        inputs = list(map(_input, signature.inputs, shapes, map(settings.get, range(len(shapes)))))
         writer, translation = Writer(self._target), Translation(self._model.functions)
         with writer.writing():
             results = translation.run(self._model.graph, inputs)
             named = dict(zip(self._model.graph.outputs, results, strict=True))
-            for port in signature.outputs:
-                if (found := named[port.name].dtype) != port.dtype:
-                    raise ModelError(f"output {port.name!r} is {found}, not {port.dtype}")
             outputs = list(map(writer.admit, named.values()))
+        for port, y in zip(signature.outputs, outputs, strict=True):
+            if y.dtype != port.dtype:
+                raise ModelError(f"output {port.name!r} is {y.dtype}, not {port.dtype}")
 
         builder, origins = writer.builder, translation.operation_origins
         if writer.is_standard:
             builder, origins = _rewritten(writer, translation.origins, outputs)
-        positions = {x.tensor: i for i, x in enumerate(inputs)}
-        for x in outputs:
-            builder.operand(x.tensor)
-        if not builder.inputs:  # NNAPI wants at least one.
-            builder.require_input(Tensor(np.dtype(np.float32), (1,)))
-        builder.finish([x.tensor for x in outputs])
-        sources = list(map(positions.get, builder.inputs))
-        known = [x.tensor.shape if builder.knows_shape(x.tensor) else None for x in outputs]
-        graph = Graph(builder.model, sources, known, nodes=[(n.index, n.name) for n in origins])
+        graph = _finished(builder, inputs, outputs)
+        graph.nodes = [(node.index, node.name) for node in origins]
         is_resizable = not (writer.is_specialized or builder.is_shape_specialized)
         if self._target.is_ours:
-            usual = [
-                _usual_shape(p, shape) if is_resizable else shape
-                for p, shape in zip(signature.inputs, shapes, strict=True)
-            ]
-            expect_shapes(graph.model, _model_shapes(sources, usual))
+            usual = list(map(_usual_shape, signature.inputs, shapes)) if is_resizable else shapes
+            expect_shapes(graph.model, _model_shapes(graph.sources, usual))
         if is_resizable:
             written = [y.tensor for _, results in writer.calls for y in results]
             built = {builder.operand(y): y.shape for y in written if builder.knows_shape(y)}
-            graph.serves = partial(_serves, shapes, is_open)
-            graph.resize = partial(_resize, graph.model, sources, graph.serves, built)
+            graph.serves = partial(_serves, shapes)
+            graph.resize = partial(_resize, graph.model, graph.sources, graph.serves, built)
         return graph
+
+
+def _input(port: TensorInfo, shape: Shape, setting: Array | None) -> Value:
+    if setting is not None:
+        return const(setting)
+    is_open = port.shape != shape
+    return Value(Tensor(port.dtype, shape), is_open=is_open, varies=is_open)
+
+
+def _finished(builder: Builder, inputs: Sequence[Value], outputs: Sequence[Value]) -> Graph:
+    results = [y.tensor for y in outputs]
+    for tensor in results:  # One may be an input that nothing has read.
+        builder.operand(tensor)
+    if not builder.inputs:  # NNAPI wants at least one.
+        builder.require_input(Tensor(np.dtype(np.float32), (1,)))
+    builder.finish(results)
+    positions = {x.tensor: index for index, x in enumerate(inputs)}
+    shapes = [y.shape if builder.knows_shape(y) else None for y in results]
+    return Graph(builder.model, list(map(positions.get, builder.inputs)), shapes)
 
 
 def _rewritten(
@@ -119,20 +120,19 @@ def _usual_shape(port: TensorInfo, shape: Shape) -> Shape:
     return tuple(size if size == given else 0 for size, given in zip(shape, declared, strict=True))
 
 
-def _model_shapes(sources: Sequence[int | None], shapes: Sequence[Shape]) -> list[Shape]:
-    return [(1,) if source is None else shapes[source] or (1,) for source in sources]
+def _model_shapes(sources: Sequence[object], shapes: Sequence[Shape]) -> list[Shape]:
+    return [shapes[source] or (1,) if isinstance(source, int) else (1,) for source in sources]
 
 
-def _serves(built_for: Sequence[Shape], is_open: Sequence[bool], shapes: Sequence[Shape]) -> bool:
-    return all(
-        len(old) == len(new) and 0 not in (*old, *new) and (old == new or may_change)
-        for old, new, may_change in zip(built_for, shapes, is_open, strict=True)
-    )
+def _serves(built_for: Sequence[Shape], shapes: Sequence[Shape]) -> bool:
+    """Of shapes that `check_shapes` has passed."""
+    pairs = zip(built_for, shapes, strict=True)
+    return all(len(old) == len(new) and 0 not in (*old, *new) for old, new in pairs)
 
 
 def _resize(
     model: Model,
-    sources: Sequence[int | None],
+    sources: Sequence[object],
     serves: Callable[[Sequence[Shape]], bool],
     built: Mapping[Operand, Shape],
     shapes: Sequence[Shape],

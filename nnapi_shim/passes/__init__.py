@@ -1,4 +1,7 @@
-"""Rewrites of the canonical graph that suit every device. Only making a Norm changes a bit."""
+"""Rewrites of the canonical graph that suit every device.
+
+Only making a Norm, and reducing an image in its other layout, change a bit.
+"""
 
 from nnapi_shim.graph import Graph
 from nnapi_shim.graph.rewrite import remove_dead_nodes, run_passes

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -47,13 +48,10 @@ def _differs(shape: Shape) -> bool:
     return len(shape) > 2 and min(_sizes(shape)[1:]) > 1
 
 
-def _is(node: Node[Any] | None, kind: Any) -> bool:
-    return bool(
-        node
-        and isinstance(node.op, Transpose)
-        and node.output.rank > 2
-        and node.op == kind(node.output.rank)
-    )
+def _is(node: Node[Any] | None, kind: Callable[[int], Transpose]) -> bool:
+    if node is None or not isinstance(node.op, Transpose):
+        return False
+    return node.output.rank > 2 and node.op == kind(node.output.rank)
 
 
 def _images(node: Node[Any]) -> tuple[Tensor, ...]:
@@ -61,11 +59,7 @@ def _images(node: Node[Any]) -> tuple[Tensor, ...]:
     if len(node.outputs) != 1 or not _differs(node.output.shape):
         return ()
     if isinstance(node.op, Reshape):
-        return (
-            node.inputs
-            if _sizes(node.inputs[0].shape) == _sizes(node.output.shape) and node.inputs[0].rank > 2
-            else ()
-        )
+        return node.inputs if _sizes(node.inputs[0].shape) == _sizes(node.output.shape) else ()
     if isinstance(node.op, Binary | Cast | Clip | Concat | Convert | Select | Unary):
         return () if any(x.type.per_axis for x in node.inputs) else node.inputs
     return node.inputs[:1] if isinstance(node.op, Lut | Pad | Slice) else ()
@@ -97,19 +91,18 @@ class _Layouts:
         """If it reduces pixels or channels: the image, and the input's shape with channels last."""
         if not isinstance(node.op, Reduce):
             return None
-        image, maker = node.inputs[0], self._producers.get(node.inputs[0])
+        image = rows = node.inputs[0]
+        maker = self._producers.get(rows)
         if maker and isinstance(maker.op, Reshape) and not _images(maker):
             image = maker.inputs[0]
-        if not _differs(image.shape) or image.type.with_shape(None) != node.inputs[
-            0
-        ].type.with_shape(None):
+        if not _differs(image.shape) or image.type.with_shape(rows.shape) != rows.type:
             return None
         batch, channels, pixels = _sizes(image.shape)
         forms: dict[Shape, Shape] = {
             (batch * channels, pixels, 1): (batch, pixels, channels),
             (batch, channels, pixels): (batch * pixels, channels, 1),
         }
-        shape = forms.get(node.inputs[0].shape)
+        shape = forms.get(rows.shape)
         return (image, shape) if shape else None
 
     def _saving(self, x: Tensor, group: set[Node[Any]]) -> int:
@@ -124,9 +117,8 @@ class _Layouts:
         while reshapes := [reader for reader in ends if isinstance(reader.op, Reshape)]:
             if any(each.output in self._outputs for each in reshapes):
                 return saved - 1
-            ends = [r for r in ends if r not in reshapes] + [
-                r for each in reshapes for r in self._readers[each.output]
-            ]
+            ends = [reader for reader in ends if not isinstance(reader.op, Reshape)]
+            ends += [reader for each in reshapes for reader in self._readers[each.output]]
         is_needed = any(not (isinstance(r.op, Move) or self._reduction(r)) for r in ends)
         return saved - (is_needed or x in self._outputs)
 
@@ -164,10 +156,31 @@ class _Layouts:
             return self._twins[x]
         if not _differs(shape):
             return self._add(Reshape(), x, _last(shape), origin)
-        twin = self._add(
-            _to_last(rank), self._add(Reshape(), x, shape, origin), _last(shape), origin
-        )
+        full_rank = self._add(Reshape(), x, shape, origin)
+        twin = self._add(_to_last(rank), full_rank, _last(shape), origin)
         return self._twins.setdefault(x, twin) if x.rank == rank else twin
+
+    def _turned(self, node: Node[Any]) -> Node[Primitive]:
+        """Adds the node with channels last, and gives the one that puts them first again."""
+        y, images, origin = node.output, _images(node), node.origin
+        rank = images[0].rank if isinstance(node.op, Reshape) else y.rank
+        inputs = *(self._twin(x, rank, origin) for x in images), *node.inputs[len(images) :]
+        twin = y.with_shape(_last(y.shape))
+        self._nodes.append(Node(_with_channels_last(node.op, y.rank), inputs, (twin,), origin))
+        return Node(_to_first(y.rank), (twin,), (y,), origin)
+
+    def _from_twin(self, node: Node[Any]) -> Node[Primitive]:
+        """A transposition or a reduction reads its image with channels last, if that exists."""
+        if _is(node, _to_last) and node.inputs[0] in self._twins:
+            result = self._twins[node.inputs[0]]
+        elif (reduction := self._reduction(node)) and reduction[0] in self._twins:
+            image, shape = reduction
+            rows = self._add(Reshape(), self._twins[image], shape, node.origin)
+            result = node.output.with_shape(shape[::2])
+            self._nodes.append(Node(node.op, (rows,), (result,), node.origin))
+        else:
+            return node
+        return Node(Reshape(), (result,), node.outputs, node.origin)
 
     def rewritten(self) -> Graph[Primitive]:
         """Each result is still written in its first layout too, for whatever may read that."""
@@ -177,29 +190,7 @@ class _Layouts:
             if sum(x.type.nbytes * self._saving(x, group) for x in tensors) > 0:
                 chosen |= group
         for node in self._graph.nodes:
-            origin, reduction = node.origin, self._reduction(node)
-            if node in chosen:
-                y, count = node.output, len(_images(node))
-                rank = node.inputs[0].rank if isinstance(node.op, Reshape) else y.rank
-                inputs = (
-                    *(self._twin(x, rank, origin) for x in node.inputs[:count]),
-                    *node.inputs[count:],
-                )
-                twin = y.with_shape(_last(y.shape))
-                self._nodes.append(
-                    Node(_with_channels_last(node.op, y.rank), inputs, (twin,), origin)
-                )
-                node = Node(_to_first(y.rank), (twin,), (y,), origin)
-            elif _is(node, _to_last) and node.inputs[0] in self._twins:
-                node = Node(Reshape(), (self._twins[node.inputs[0]],), node.outputs, origin)
-            elif reduction and reduction[0] in self._twins:
-                image, shape = reduction
-                rows, result = (
-                    self._add(Reshape(), self._twins[image], shape, origin),
-                    node.output.with_shape(shape[::2]),
-                )
-                self._nodes.append(Node(node.op, (rows,), (result,), origin))
-                node = Node(Reshape(), (result,), node.outputs, origin)
+            node = self._turned(node) if node in chosen else self._from_twin(node)
             if _is(node, _to_first):
                 self._twins[node.output] = node.inputs[0]
             self._nodes.append(node)
@@ -208,12 +199,8 @@ class _Layouts:
 
 def _operands(node: Node[Any]) -> list[Tensor]:
     """Those that would have to be copied to change their layout."""
-    tensors = (*_images(node), node.output)
-    return [
-        x
-        for x in tensors
-        if not x.is_constant and x.rank >= node.output.rank - 1 and _differs(x.shape)
-    ]
+    tensors = (x for x in (*_images(node), node.output) if not x.is_constant)
+    return [x for x in tensors if x.rank >= node.output.rank - 1 and _differs(x.shape)]
 
 
 def sink_transposes(graph: Graph[Primitive]) -> Graph[Primitive]:
