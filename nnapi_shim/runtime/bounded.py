@@ -11,12 +11,14 @@ from nnapi_shim.compiler.extents.buckets import (
     Narrowing,
     TooWideError,
     coarse_buckets,
+    narrow_all,
     only,
 )
 from nnapi_shim.compiler.extents.lowering import lower_bounded
 from nnapi_shim.compiler.options import Options
+from nnapi_shim.compiler.specialize import DataDependentError
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.graph import Graph
+from nnapi_shim.graph import ExecutionError, Graph, ModelError
 from nnapi_shim.ops import Operator
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.extents import Extents, has_equal_axes
@@ -75,6 +77,10 @@ class _Attempts:
             wide = sorted(map(str, error.narrowing.buckets))
             _native.log(LogLevel.DEBUG, f"{error.origin or 'the model'}: no plan for all of {wide}")
             return error.narrowing
+        except (ModelError, ExecutionError, DataDependentError) as error:
+            # Maybe only at the bounds. Any stage can find it, as large constants are folded lazily.
+            _native.log(LogLevel.DEBUG, f"no plan for the bounds of {buckets}: {error}")
+            return narrow_all(buckets)
         if self._cache:
             self._cache.store(repr((keys, buckets)), plan)
         return plan

@@ -150,6 +150,14 @@ def test_an_input_may_be_its_own_weights(name, item, options):
     check(g.graph(y), noise((6, *item), (8, *item)))
 
 
+@pytest.mark.parametrize("rows", [77, 100])
+def test_a_table_may_end_before_the_bound_though_its_rows_are_folded_lazily(rows):
+    g = Sequences(width=64)
+    x = g.open_input(F32, (1, OPEN, g.width))
+    y = g.op("ADD", x, g.op("GATHER", g.constant(F32, (rows, g.width)), 0, g.positions(x)), 0)
+    check(g.graph(y), noise(*((1, n, g.width) for n in (65, rows - 1, rows))))
+
+
 def test_padding_is_never_a_divisor():
     g = Sequences()
     graph = g.graph(g.op("FLOOR_DIV", np.int32([60]), g.open_input(I32, (2, OPEN))))

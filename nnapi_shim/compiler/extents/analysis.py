@@ -11,18 +11,12 @@ import numpy as np
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.extents import computation, movement  # noqa: F401  They register rules.
 from nnapi_shim.compiler.extents.algebra import SameAxesError, fixed, require
-from nnapi_shim.compiler.extents.buckets import (
-    Buckets,
-    TooWideError,
-    is_fine,
-    needs_exact,
-    needs_fine,
-)
+from nnapi_shim.compiler.extents.buckets import Buckets, TooWideError, needs_exact
 from nnapi_shim.compiler.extents.site import RULES, Site
 from nnapi_shim.compiler.extents.values import output_values
 from nnapi_shim.compiler.folding import Folder
-from nnapi_shim.compiler.specialize import DataDependentError, Propagation, specialize
-from nnapi_shim.graph import UNKNOWN, Array, ExecutionError, Graph, ModelError, Node, Tensor
+from nnapi_shim.compiler.specialize import Propagation, specialize
+from nnapi_shim.graph import UNKNOWN, Array, Graph, Node, Tensor
 from nnapi_shim.graph.extents import Extent, Sizes, bound_of, extents_of, factors_of, product
 from nnapi_shim.ops import Operator
 from nnapi_shim.ops.schema.slots import Role
@@ -157,7 +151,10 @@ def _check_complete(site: Site, *, is_folded: bool) -> None:
 
 
 def analyze(graph: Graph[Operator], inputs: Sequence[Tensor], buckets: Buckets) -> Analysis:
-    """The inputs have the largest shapes of their buckets. Raises TooWideError."""
+    """The inputs have the largest shapes of their buckets. Raises TooWideError.
+
+    Also raises as `specialize` does, maybe for a fault that smaller shapes would not have.
+    """
     extents = {
         (i, axis): Extent(i, axis, sizes)
         for i, axes in enumerate(buckets)
@@ -169,10 +166,6 @@ def analyze(graph: Graph[Operator], inputs: Sequence[Tensor], buckets: Buckets) 
         except SameAxesError as error:
             kept, dropped = (extents[axis] for axis in error.axes)
             extents = {axis: kept if e == dropped else e for axis, e in extents.items()}
-        except (ModelError, ExecutionError, DataDependentError):  # Maybe only at the bounds.
-            varying = [extent for extent in extents.values() if len(extent.sizes) > 1]
-            coarse = [extent for extent in varying if not is_fine(extent.sizes)]
-            raise (needs_fine(coarse) if coarse else needs_exact(varying)) from None
 
 
 def _analyze(

@@ -78,6 +78,13 @@ class Narrowing(NamedTuple):
         )
 
 
+def narrow_all(buckets: Buckets) -> Narrowing:
+    """For a fault at the bounds, which names no extent."""
+    varying = frozenset(sizes for axes in buckets for sizes in axes if len(sizes) > 1)
+    coarse = frozenset(sizes for sizes in varying if not is_fine(sizes))
+    return Narrowing(coarse, fine) if coarse else Narrowing(varying, lambda sizes, n: only(n))
+
+
 class TooWideError(Exception):
     """One graph cannot be shown to serve all sizes of some extents, or would serve them slowly."""
 
