@@ -3,18 +3,24 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from nnapi_shim.onnx.model import MICROSOFT, Node
 
 
 def _in_floats(product: Node, x: str, scale: str, result: Node) -> list[Node]:
-    """The product of x itself and the weights, which have this scale."""
-    weights = product.inputs[1], scale, *product.inputs[3:]
+    """The product of x itself and the weights, times a scale that broadcasts against it."""
+    _, weights, _, *zero = product.inputs
     if product.name == "MatMulInteger":
-        return [replace(result, name=MICROSOFT + "DynamicQuantizeMatMul", inputs=(x, *weights))]
-    real = product.outputs[0] + "\0weights"
+        inputs = x, weights, scale, *zero
+        return [replace(result, name=MICROSOFT + "DynamicQuantizeMatMul", inputs=inputs)]
+    one, steps, sums = (f"{result.outputs[0]}\0{name}" for name in ("one", "steps", "sums"))
+    unit = {"value": np.ones((), np.float32)}
     return [
-        Node("DequantizeLinear", product.opset, weights, (real,), {}, product.index),
-        replace(product, name="Conv", inputs=(x, real), outputs=result.outputs),
+        replace(result, name="Constant", inputs=(), outputs=(one,), attributes=unit),
+        replace(result, name="DequantizeLinear", inputs=(weights, one, *zero), outputs=(steps,)),
+        replace(product, name="Conv", inputs=(x, steps), outputs=(sums,)),
+        replace(result, inputs=(sums, scale)),
     ]
 
 

@@ -102,7 +102,7 @@ class Writer:
         for result in results:
             result.call, result.varies = call, any(x.varies for x in call.sources)
             result.is_open = call.has_open_results
-            result.has_shape = self.builder.knows_shape(result.tensor)
+            result.has_shape = not result.rank or self.builder.knows_shape(result.tensor)
         return results
 
     @contextmanager

@@ -162,3 +162,36 @@ def test_suppression_of_many_classes_with_equal_scores():
         y = NonMaxSuppression(boxes, scores, limit, overlap, least) }"""
     model = parse(text, limit=[2**62], overlap=np.float32([0.2]), least=np.float32([-0.5]))
     check(model, *([normal(2, n, 4), normal(2, 3, n).round()] for n in (12, 5)))
+
+
+@pytest.mark.parametrize(
+    "node", ["ArgMax<axis=1>", "ArgMin<keepdims=0>", "ArgMax<axis=-1, select_last_index=1>", "Sign"]
+)
+def test_int64_keeps_all_its_bits(node):
+    x = np.array([[2**40, 2**40 + 1, 0, 2**40 + 1], [-(2**32), 2**32, -1, -7]])
+    check(parse(f"g (int64[2, 4] x) => (int64[] y) {{ y = {node}(x) }}"), [x])
+
+
+def test_sizes_may_be_computed_with_in_float64():
+    text = """g (float[n] x) => (float[n] y) { size = Shape(x) wide = Cast<to=11>(size)
+        root = Sqrt(wide) unit = Cast<to=1>(root) y = Div(x, unit) }"""
+    check(parse(text), [normal(3)], [normal(4)])
+
+
+@pytest.mark.parametrize(
+    ("mode", "scale", "expected"),
+    [("asymmetric", 1.2, [0, 0, 1, 2, 3, 4, 5]), ("half_pixel", 0.6, [0, 2, 3])],
+)
+def test_the_nearest_element_does_not_slip_by_the_rounding_of_a_scale(mode, scale, expected):
+    node = f'Resize<coordinate_transformation_mode="{mode}", nearest_mode="floor">(x, "", s)'
+    model = parse(f"g (float[6] x) => (float[] y) {{ y = {node} }}", s=np.float32([scale]))
+    assert session_of(model).run([[0, 1, 2, 3, 4, 5]])["y"].tolist() == expected
+
+
+@pytest.mark.parametrize("node", ["Flatten(rows)", 'Einsum<equation="abc,dbc->ad">(rows, rows)'])
+def test_sizes_that_data_decides_may_be_multiplied(node):
+    text = f"""g (float[3, 2, 2] x, bool[3] kept) => (float[] y) {{
+        rows = Compress<axis=0>(x, kept) y = {node} }}"""
+    check(
+        parse(text), *([normal(3, 2, 2), np.array(kept, bool)] for kept in ([1, 0, 1], [0, 1, 0]))
+    )

@@ -109,3 +109,13 @@ def test_blocks_of_4_bits(depth, level, error, has_zeros, monkeypatch):
     expected = x @ ((nibbles(packed) - middles) * scales[..., None]).reshape(5, -1)[:, :depth].T
     assert np.linalg.norm(found - expected) <= error * np.linalg.norm(expected)
     assert (error > 1e-6) == any(name != "FLOAT32" for name in weight_elements(nodes))
+
+
+@pytest.mark.parametrize("scale_shape", [(3,), (3, 1), (3, 1, 1), (1, 3, 1, 1)])
+@pytest.mark.parametrize(("product", "kernel"), [("ConvInteger", (1, 1)), ("MatMulInteger", ())])
+def test_the_scale_of_a_dynamic_product_broadcasts_against_its_result(product, kernel, scale_shape):
+    text = f"""g (float[] x) => (float[] y) {{ q, s, z = DynamicQuantizeLinear(x) unit = Mul(s, ws)
+        sums = {product}(q, w, z) f = Cast<to=1>(sums) y = Mul(f, unit) }}"""
+    scale = np.float32([0.001, 0.002, 0.004]).reshape(scale_shape)
+    model = parse(text, w=steps(3, 3, *kernel, dtype=np.uint8), ws=scale)
+    check(model, [normal(1, 3, 3, 3)], atol=0.03)

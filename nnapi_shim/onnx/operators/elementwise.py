@@ -11,7 +11,7 @@ from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.onnx.arrays import clip, equal, is_nan, require, reshape, where
 from nnapi_shim.onnx.model import MICROSOFT, dtype_of
 from nnapi_shim.onnx.operators.table import inlined, operator
-from nnapi_shim.onnx.values import Value, binary, cast, const, emit, unary
+from nnapi_shim.onnx.values import DTYPES, Value, binary, cast, const, emit, unary, widened
 from nnapi_shim.tflite.mapping.builtins.elementwise import float_like
 
 _MAX_MULTIPLIED_POWER = 8
@@ -76,7 +76,6 @@ for _op in (
     Op.LOG,
     Op.NEG,
     Op.ROUND,
-    Op.SIGN,
     Op.SIN,
     Op.SQRT,
     Op.TANH,
@@ -96,6 +95,9 @@ operator("Greater")(Value.__gt__)
 operator("GreaterOrEqual")(Value.__ge__)
 operator("Not")(Value.__invert__)
 operator("IsNaN")(is_nan)
+operator("Sign")(
+    lambda x: unary(Op.SIGN, x) if x.is_float else cast(clip(widened(x), -1, 1), x.dtype)
+)
 operator("Sigmoid")(sigmoid)
 operator("Where")(where)
 operator("Sum")(lambda *terms: reduce(Value.__add__, terms))
@@ -239,7 +241,7 @@ def elu(x: Value, *, alpha: float = 1.0) -> Value:
 def _converted(x: Value, dtype: np.dtype[Any]) -> Value:
     """NumPy's own types may be folded, even if the library lacks them."""
     require(dtype.kind in "biuf" and dtype.isbuiltin == 1, f"it casts to {dtype}")
-    return cast(x, dtype)
+    return cast(const(x.value) if dtype not in DTYPES and x.is_known else x, dtype)
 
 
 # `saturate` and `round_mode` are for 8-bit floats.

@@ -20,6 +20,7 @@ from nnapi_shim.onnx.arrays import (
     ints,
     move_axis,
     narrowed,
+    reduce,
     require,
     reshape,
     squeeze,
@@ -179,15 +180,19 @@ def top_k(
     return [move_axis(each, -1, axis) for each in pair]
 
 
-def _index_operator(name: str, op: Op) -> None:
-    @operator(name, limits="int64")
+def _index_operator(name: str, op: Op, extreme: Op) -> None:
+    @operator(name)
     def index(x: Value, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Value:
         axis = axis_of(axis, x.rank)
         rows = widened(flip(x, axis) if select_last_index else x)
-        found = cast(emit(op, rows, axis, like=np.int32, rank=x.rank - 1), np.int64)
+        search = op
+        if x.dtype == np.int64:  # The operations take none, but can find the first match.
+            matches = equal(rows, reduce(extreme, rows, [axis], True))
+            search, rows = Op.ARGMAX, cast(matches, np.int32)
+        found = cast(emit(search, rows, axis, like=np.int32, rank=x.rank - 1), np.int64)
         found = dim(x, axis) - 1 - found if select_last_index else found
         return unsqueeze(found, axis) if keepdims else found
 
 
-_index_operator("ArgMax", Op.ARGMAX)
-_index_operator("ArgMin", Op.ARGMIN)
+_index_operator("ArgMax", Op.ARGMAX, Op.REDUCE_MAX)
+_index_operator("ArgMin", Op.ARGMIN, Op.REDUCE_MIN)

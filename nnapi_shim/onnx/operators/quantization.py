@@ -188,7 +188,7 @@ def dynamic_matmul(
     is_plain = weights.rank == 2 and scale.rank <= 1 and not writer().is_standard
     form = _int8_form(np.dtype(np.int8), scale, None)
     if not (is_plain and form and weights.is_constant and (not zero or zero.is_constant)):
-        y = matmul(x, _real((weights, scale, zero), -1))
+        y = matmul(x, cast(_steps(weights, zero, -1), x.dtype)) * scale
         return y + bias if bias else y
     steps = quantized.as_int8(transpose(weights, (1, 0)), form)
     y = dense(x, steps, bias)

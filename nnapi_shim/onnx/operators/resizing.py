@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.onnx.arrays import (
@@ -28,11 +29,12 @@ from nnapi_shim.onnx.values import Value, binary, cast, const, emit, unary
 from nnapi_shim.tflite.model.graph import Array
 
 _MAX_SIZE = 1 << 22  # Of an axis. Each place has its entries in a table.
+_TIE = 1e-6  # A place this near to a half is one, as in ONNX Runtime.
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "ceil": np.ceil,
     "floor": np.floor,
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5 + _TIE),
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5 - _TIE),
 }
 
 
@@ -42,10 +44,11 @@ class _Axis(NamedTuple):
     scale: float
     region: tuple[float, float]
 
-    def positions(self, transformation: str) -> Array:
-        """Where each new element lies among the old."""
+    def positions(self, transformation: str, precision: DTypeLike = np.float64) -> Array:
+        """Where each new element lies among the old, with quotients rounded to `precision`."""
         places, exact = np.arange(self.new_size, dtype=np.float64), self.size * self.scale
-        centres, (start, end) = (places + 0.5) / self.scale - 0.5, self.region
+        corners, middles = (np.array([places, places + 0.5]) / self.scale).astype(precision)
+        centres, (start, end) = middles.astype(np.float64) - 0.5, self.region
         steps = places * (self.size - 1) / max(self.new_size - 1, 1)
         match transformation:
             case "half_pixel":
@@ -57,7 +60,7 @@ class _Axis(NamedTuple):
             case "tf_half_pixel_for_nn":
                 return centres + 0.5
             case "asymmetric":
-                return places / self.scale
+                return np.asarray(corners, np.float64)
             case "align_corners":
                 return steps
         require(transformation == "tf_crop_and_resize", f"it has the mode {transformation!r}")
@@ -130,7 +133,9 @@ def resize(
     regions = roi.value.reshape(2, -1).T.tolist() if roi and crops else [(0, 1)] * len(old)
     given = zip(numbers, map(_Axis, old, new, factors, regions), strict=True)
     changed = {a: each for a, each in given if each.scale != 1 or tuple(each.region) != (0, 1)}
-    exact = {a: each.positions(coordinate_transformation_mode) for a, each in changed.items()}
+    # A scale is a float32, so 6 / 1.2 is 5 only in float32, and just below it in float64.
+    how = coordinate_transformation_mode, np.float32 if mode == "nearest" else np.float64
+    exact = {a: each.positions(*how) for a, each in changed.items()}
     places = exact
     if mode == "nearest":
         rounding = _ROUNDINGS[nearest_mode]
