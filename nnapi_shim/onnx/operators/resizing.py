@@ -47,8 +47,11 @@ class _Axis(NamedTuple):
     def positions(self, transformation: str, precision: DTypeLike = np.float64) -> Array:
         """Where each new element lies among the old, with quotients rounded to `precision`."""
         places, exact = np.arange(self.new_size, dtype=np.float64), self.size * self.scale
-        corners, middles = (np.array([places, places + 0.5]) / self.scale).astype(precision)
-        centres, (start, end) = middles.astype(np.float64) - 0.5, self.region
+
+        def unscaled(new: Array) -> Array:
+            return (new / self.scale).astype(precision).astype(np.float64)
+
+        centres, (start, end) = unscaled(places + 0.5) - 0.5, self.region
         steps = places * (self.size - 1) / max(self.new_size - 1, 1)
         match transformation:
             case "half_pixel":
@@ -60,7 +63,7 @@ class _Axis(NamedTuple):
             case "tf_half_pixel_for_nn":
                 return centres + 0.5
             case "asymmetric":
-                return np.asarray(corners, np.float64)
+                return unscaled(places)
             case "align_corners":
                 return steps
         require(transformation == "tf_crop_and_resize", f"it has the mode {transformation!r}")
