@@ -32,7 +32,8 @@ def identity(handle):
 
 def test_frames_pass_through_a_ring_with_few_descriptors(tmp_path):
     program = hosts.build(ROOT / "examples/c/frames.c", tmp_path)
-    said = hosts.output_of("/bin/sh", "-c", 'ulimit -n 32; exec "$0"', program)
+    sanitizer = {name: os.environ.get(name, "") for name in ("LD_PRELOAD", "ASAN_OPTIONS")}
+    said = hosts.output_of("/bin/sh", "-c", 'ulimit -n 32; exec "$0"', program, **sanitizer)
     assert said == "1000 of 1000 frames are right\n"
 
 

@@ -247,14 +247,13 @@ def test_a_node_reaches_the_subgraphs_that_it_calls():
 
 @pytest.mark.parametrize("name", HOSTS)
 def test_a_model_goes_with_its_interpreter(name):
-    gc.collect()
-    before, delegate = len(host._models), nnapi_shim.load_delegate()
+    others, delegate = list(host._models.values()), nnapi_shim.load_delegate()
     content = write_model(branching(1, 2), add(), tanh())
     interpreter = HOSTS[name].Interpreter(model_content=content, experimental_delegates=[delegate])
-    assert len(host._models) == before + 1
+    assert len(host._models) == len(others) + 1
     del interpreter
     gc.collect()
-    assert len(host._models) == before
+    assert len(host._models) == len(others)
 
 
 def test_it_says_once_that_xnnpack_went_first(capfd):

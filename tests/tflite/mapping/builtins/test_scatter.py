@@ -36,7 +36,7 @@ def replacing(dtype="float32"):
         ((6, 1), (2, 3, 4, 6), [3], [0, 1, 2], 1),  # Several, of a transposed cache.
         ((2, 3, 2), (2, 3, 3, 5), [2, 0], [2, 3], 2),
         ((2, 7), (3, 7, 5), [0, 2], [0, 2], 0),
-        ((4,), (4, 2, 2, 3), [1], [1, 2, 3], 1),  # No axis of coordinates, and partial windows.
+        ((4, 1), (4, 2, 2, 3), [1], [1, 2, 3], 1),  # Partial windows.
         ((9, 4), (9,), [0, 1, 2, 3], [], 1),
     ],
 )
@@ -57,6 +57,15 @@ def test_the_last_update_wins_and_one_out_of_range_is_dropped(tmp_path):
     feed = {f"tensor{number}": each.data for number, each in enumerate(graph.inputs)}
     [found] = nnapi_shim.Session(path).run(feed).values()
     np.testing.assert_array_equal(found, wanted)
+
+
+def test_indices_with_no_axis_of_coordinates():
+    """The host's kernel reads past their shape and may crash, so it cannot be the judge."""
+    x, places, updates = given(np.zeros((3, 2), "f")), given([2, 0]), given([[1.0, 2], [3, 4]])
+    graph = scatter(x, places, updates, [0], [1], 1)
+    session = nnapi_shim.Session(write_model(graph, replacing()))
+    [found] = session.run([each.data for each in graph.inputs]).values()
+    np.testing.assert_array_equal(found, [[3, 4], [0, 0], [1, 2]])
 
 
 def test_a_scatter_that_adds_stays_with_the_host():
