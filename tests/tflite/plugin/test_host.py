@@ -1,6 +1,7 @@
 """What we read of the host: op versions, options, and the subgraphs of a model."""
 
 import gc
+import weakref
 from importlib import metadata
 
 import numpy as np
@@ -247,13 +248,14 @@ def test_a_node_reaches_the_subgraphs_that_it_calls():
 
 @pytest.mark.parametrize("name", HOSTS)
 def test_a_model_goes_with_its_interpreter(name):
+    gc.collect()
     others, delegate = list(host._models.values()), nnapi_shim.load_delegate()
     content = write_model(branching(1, 2), add(), tanh())
     interpreter = HOSTS[name].Interpreter(model_content=content, experimental_delegates=[delegate])
-    assert len(host._models) == len(others) + 1
+    (own,) = [weakref.ref(model) for model in host._models.values() if model not in others]
     del interpreter
     gc.collect()
-    assert len(host._models) == len(others)
+    assert own() is None
 
 
 def test_it_says_once_that_xnnpack_went_first(capfd):
