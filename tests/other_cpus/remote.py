@@ -55,7 +55,7 @@ class Kernel(NamedTuple):
     tile_rows: int
     tile_channels: int
 
-    def __call__(self, params, args, bounds):
+    def __call__(self, params, args, bounds, _threads=1):
         self.server.send(CALL, self.number, *bounds)
         self.server.send_buffers([params, *args])
         cause = self.server.bytes()
