@@ -32,8 +32,10 @@ def identity(handle):
 
 def test_frames_pass_through_a_ring_with_few_descriptors(tmp_path):
     program = hosts.build(ROOT / "examples/c/frames.c", tmp_path)
-    sanitizer = {name: os.environ.get(name, "") for name in ("LD_PRELOAD", "ASAN_OPTIONS")}
-    said = hosts.output_of("/bin/sh", "-c", 'ulimit -n 32; exec "$0"', program, **sanitizer)
+    # A sanitized copy needs its runtime, and has no Python of its own.
+    settings = {name: os.environ.get(name, "") for name in ("LD_PRELOAD", "ASAN_OPTIONS")}
+    settings["NNAPI_SHIM_PYTHON"] = sys.executable
+    said = hosts.output_of("/bin/sh", "-c", 'ulimit -n 32; exec "$0"', program, **settings)
     assert said == "1000 of 1000 frames are right\n"
 
 
