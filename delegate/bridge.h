@@ -7,6 +7,22 @@
 #include "nnapi_shim/csrc/base/log_level.h"
 #include "nnapi_shim/csrc/bridge/client_calls.h"
 
+typedef struct delegate_file {
+  struct delegate_file* next;
+  char *path, *contents;
+  size_t size;
+} delegate_file;
+
+// All that a delegate is told, as it was when the delegate was made. After a warm start Python may
+// come to it much later, in another directory and with other files and variables.
+typedef struct {
+  const char **keys, **values;
+  size_t count;
+  char* cache_folder;        // Absolute, from the option or else the variable. NULL for none.
+  char *device, *schedule;   // The variables, or NULL.
+  delegate_file* schedules;  // Those that are regular files.
+} delegate_request;
+
 // A resource variable as it begins (variables.h).
 typedef struct {
   int64_t number;
@@ -104,8 +120,8 @@ typedef struct {
 // `release`.
 typedef struct {
   // `can_replay` says whether its claims depend only on the options and the model.
-  void* (*create)(const char* const* keys, const char* const* values, size_t count,
-                  const delegate_services* services, bool* can_replay, delegate_failure* failure);
+  void* (*create)(const delegate_request* request, const delegate_services* services,
+                  bool* can_replay, delegate_failure* failure);
   bool (*claim)(void* plugin, TfLiteContext* context, const host_identity* host,
                 TfLiteDelegate* delegate, delegate_failure* failure);
   // Takes up a claim that C has repeated, given a snapshot's context. The result can `adopt`.

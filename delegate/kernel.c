@@ -18,6 +18,7 @@ typedef struct {
   const TfLiteIntArray* nodes;
   stored_partition stored;  // It has no model if nothing is stored.
   bool has_run;
+  bool has_restored;  // Some program reads its weights from the store.
   const TfLiteContext* variables_home;
   programs programs;
   const delegate_program* program;  // NULL until prepared, and after a failure to.
@@ -111,6 +112,7 @@ static delegate_program* restore_or_compile(kernel* self, TfLiteContext* context
   const stored_partition* stored = &self->stored;
   if (stored->model == NULL) return compile(self, context, false, failure);
   delegate_program* program = stored_partition_find(stored, context);
+  self->has_restored |= program != NULL;
   if (program != NULL) return program;
   if ((failure->can_wait = !running && stored_partition_can_wait(stored, context))) return NULL;
   program = compile(self, context, false, failure);
@@ -121,12 +123,23 @@ static delegate_program* restore_or_compile(kernel* self, TfLiteContext* context
   return program;
 }
 
-static bool specialize(kernel* self, TfLiteContext* context, bool running,
-                       delegate_failure* failure) {
+static void leave_program(kernel* self) {
   runner_free(self->runner);
   self->runner = NULL;
   self->program = NULL;
+}
 
+static void forget_if_spoilt(kernel* self) {
+  if (!self->has_restored || !runtime->shim_store_is_spoilt(self->stored.model->store)) return;
+  runtime->shim_log(SHIM_LOG_INFO, "the compiled file was overwritten while in use");
+  leave_program(self);
+  programs_clear(&self->programs);
+  self->has_restored = false;
+}
+
+static bool specialize(kernel* self, TfLiteContext* context, bool running,
+                       delegate_failure* failure) {
+  leave_program(self);
   delegate_program* program = programs_find(&self->programs, context);
   if (program == NULL) {
     if ((program = restore_or_compile(self, context, running, failure)) == NULL) return false;
@@ -169,6 +182,7 @@ static bool shape_outputs(const delegate_program* program, TfLiteContext* contex
 // Enters Python only for shapes that nothing has been compiled for.
 static bool adapt(kernel* self, TfLiteContext* context, bool running, delegate_failure* failure) {
   if (self == NULL) return fail(failure, "this partition could not be created");
+  forget_if_spoilt(self);
   const bool fits = self->program != NULL && program_fits(self->program, context);
   return (fits || specialize(self, context, running, failure)) &&
          shape_outputs(self->program, context, running, failure);

@@ -2,13 +2,12 @@
 #ifndef DELEGATE_OPTIONS_H
 #define DELEGATE_OPTIONS_H
 
+#include "delegate/bridge.h"
 #include "nnapi_shim/csrc/base/digest.h"
 
 typedef struct {
-  const char **keys, **values;
-  size_t count;
-  char* cache_folder;  // NULL for none.
-  shim_digest digest;  // Of all but that folder, with the environment's settings and any schedule.
+  delegate_request request;
+  shim_digest digest;  // Of all but the cache's folder, with the environment's other settings.
   bool has_digest;     // False if a schedule is a stream, which can be read only once.
 } delegate_options;
 

@@ -44,9 +44,7 @@ static void* create_python(delegate_plugin* self, const delegate_callbacks* pyth
                            bool* can_replay, delegate_failure* failure) {
   const delegate_services services = {remember, replace, variable_exists, runtime->shim_log,
                                       runtime->shim_setting_log};
-  const delegate_options* options = &self->options;
-  void* made = python->create(options->keys, options->values, options->count, &services, can_replay,
-                              failure);
+  void* made = python->create(&self->options.request, &services, can_replay, failure);
   void* earlier = NULL;  // Another thread's.
   if (made != NULL && !atomic_compare_exchange_strong(&self->python, &earlier, made)) {
     python->release(made);

@@ -105,4 +105,5 @@ void programs_add(programs* self, delegate_program* program) {
 
 void programs_clear(programs* self) {
   for (int i = 0; i < KEPT_PROGRAMS; i++) program_free(self->by_recency[i]);
+  *self = (programs){0};
 }

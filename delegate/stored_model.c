@@ -51,9 +51,10 @@ static void find_claims(stored_model* self) {
        (found = runtime->shim_store_find(self->store, self->claims_id, &cursor));) {
     if (!host_agrees(self, runtime->shim_blob_data(found), runtime->shim_blob_size(found)))
       continue;
+    const size_t size = runtime->shim_blob_size(found);
+    if ((self->claims = malloc(size)) == NULL) return;  // A copy, as the store may be spoilt.
+    memcpy(self->claims, runtime->shim_blob_data(found), self->claims_size = size);
     self->is_warm = true;
-    self->claims = runtime->shim_blob_data(found);
-    self->claims_size = runtime->shim_blob_size(found);
     return;
   }
 }
@@ -65,12 +66,13 @@ stored_model* stored_model_open(TfLiteContext* context, const host_identity* hos
   self->references = 1;
   self->host = *host;
   self->subgraph = -1;
-  self->is_in_memory = options->cache_folder == NULL;
+  self->is_in_memory = options->request.cache_folder == NULL;
   self->is_write_only = runtime->client.ignore_stores(false);
   runtime->client.ignore_stores(self->is_write_only);
   if ((self->graphs = snapshot_take(context, host->subgraph_count)) == NULL ||
       !constants_read(&self->constants, self->graphs, self->is_in_memory) ||
-      (self->store = open_store(&self->constants, options->cache_folder, &self->id)) == NULL) {
+      (self->store = open_store(&self->constants, options->request.cache_folder, &self->id)) ==
+          NULL) {
     stored_model_release(self);
     return NULL;
   }
@@ -89,7 +91,7 @@ stored_model* stored_model_retain(stored_model* self) {
 void stored_model_release(stored_model* self) {
   if (self == NULL || --self->references > 0) return;
   for (int32_t i = 0; i < self->host.subgraph_count; i++) python_release(self->recalled[i]);
-  if (!self->is_warm) free(self->claims);
+  free(self->claims);
   runtime->shim_store_close(self->store);
   constants_free(&self->constants);
   snapshot_free(self->graphs);

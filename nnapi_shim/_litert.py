@@ -15,6 +15,9 @@ _PLUGIN = Path(__file__).resolve().parent / "lib" / "litert" / "libLiteRtGpuAcce
 
 
 def create_environment(options: Mapping[str, object]) -> Any:
+    # The plug-in reads them whenever a model is compiled, maybe in another directory.
+    paths = (name for name in ("cache_dir", "nnapi_library", "schedule") if options.get(name))
+    options = {**options, **{name: Path(str(options[name])).absolute() for name in paths}}
     lines = [f"{name}={value}" for name, value in options.items() if value is not None]
     for line in lines:
         if "\n" in line:

@@ -1,6 +1,7 @@
 """The calls of csrc/bridge/backend_table.h. An argument typed Any is a C pointer."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -225,4 +226,6 @@ def _cache_entry(options: Any) -> compiler.CacheEntry | None:
     if options.cache_folder == ffi.NULL:
         return None
     folder = Path(os.fsdecode(ffi.string(options.cache_folder)))
+    with suppress(OSError):  # The working directory may be gone.
+        folder = folder.absolute()
     return compiler.CacheEntry(folder, bytes(options.cache_token))

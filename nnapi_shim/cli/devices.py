@@ -20,10 +20,10 @@ _LEVELS = {code.value: code.name.removeprefix("LEVEL_") for code in FeatureLevel
 def devices(library: LibraryOption = None, as_json: JsonOption = False) -> None:
     """List the devices that can run a model here, and say why any of ours is absent."""
     from nnapi_shim.tflite.library.options import Options
-    from nnapi_shim.tflite.library.target import Target
+    from nnapi_shim.tflite.library.target import Target, Variables
 
     with refusing_options({"nnapi_library": "--library"}):
-        target = Target(Options(nnapi_library=str(library or "")), reads_variables=False)
+        target = Target(Options(nnapi_library=str(library or "")), Variables())
     rows = [_row(device, target.is_ours) for device in target.library.devices]
     absent = _absent(target)
     if as_json:

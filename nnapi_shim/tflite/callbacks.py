@@ -18,7 +18,7 @@ from nnapi_shim.tflite import report
 from nnapi_shim.tflite.library.devices import CPU, Choice
 from nnapi_shim.tflite.library.options import OptionError, parse_options
 from nnapi_shim.tflite.library.private import refusals_muted
-from nnapi_shim.tflite.library.target import Target, own_target
+from nnapi_shim.tflite.library.target import Target, Variables, own_target
 from nnapi_shim.tflite.mapping.reasons import NodesDeclined, explain
 from nnapi_shim.tflite.model.graph import Shape, Subgraph, Tensor
 from nnapi_shim.tflite.model.refusals import Declined
@@ -37,7 +37,7 @@ _XNNPACK = "TfLiteXNNPackDelegate"
 class Plugin:
     """One delegate, which may serve many interpreters on many threads."""
 
-    def __init__(self, target: Target, services: Any) -> None:
+    def __init__(self, target: Target, files: Mapping[str, bytes], services: Any) -> None:
         self._target = target
         self.host_is_python = any(name.endswith(_WRAPPERS) for name in list(sys.modules))
         self._services = ffi.new("delegate_services*", services[0])
@@ -47,7 +47,7 @@ class Plugin:
         if target.schedule_paths:
             from nnapi_shim.tflite.plugin.schedules import Schedules  # Its imports are slow.
 
-            self._schedules = Schedules(target)
+            self._schedules = Schedules(target, files)
 
     def claim(self, context: Any, identity: Any, delegate: Any) -> None:
         try:
@@ -238,13 +238,21 @@ def _hand_over(value: object) -> Any:
     return handle
 
 
-def _create(keys: Any, values: Any, count: int, services: Any, can_replay: Any) -> Any:
-    texts = {
-        os.fsdecode(ffi.string(keys[i])): os.fsdecode(ffi.string(values[i])) for i in range(count)
-    }
-    target = Target(parse_options(texts))
+def _text(pointer: Any) -> str:
+    return os.fsdecode(ffi.string(pointer))
+
+
+def _create(request: Any, services: Any, can_replay: Any) -> Any:
+    texts = {_text(request.keys[i]): _text(request.values[i]) for i in range(request.count)}
+    variables = Variables.read(request.cache_folder, request.device, request.schedule)
+    if "cache_dir" in texts:
+        texts["cache_dir"] = variables.cache_dir
+    files, file = {}, request.schedules
+    while file:
+        files[_text(file.path)], file = ffi.buffer(file.contents, file.size)[:], file.next
+    target = Target(parse_options(texts), variables)
     can_replay[0] = target.can_replay
-    return _hand_over(Plugin(target, services))
+    return _hand_over(Plugin(target, files, services))
 
 
 def _claim(plugin: Any, context: Any, identity: Any, delegate: Any) -> bool:

@@ -41,6 +41,7 @@
   X(shim_store_open_in_memory)       \
   X(shim_store_close)                \
   X(shim_store_find)                 \
+  X(shim_store_is_spoilt)            \
   X(shim_store_add)                  \
   X(shim_compilation_store)          \
   X(shim_compilation_restore)        \

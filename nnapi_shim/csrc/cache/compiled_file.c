@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -19,6 +20,9 @@ typedef struct {
 _Static_assert(sizeof(record_header) % SHIM_ALIGNMENT == 0, "it keeps the bytes aligned");
 
 enum { LOCK_PATIENCE_MS = 250 };
+
+// So few bytes are not worth sharing, and a copy is safe from whoever overwrites the file.
+enum { MAX_COPIED_BYTES = 2 << 20 };
 
 static uint64_t aligned(uint64_t offset) { return offset + -offset % SHIM_ALIGNMENT; }
 
@@ -57,9 +61,12 @@ bool shim_file_open(shim_file* file, bool for_writing) {
     shim_file_close(file);
     return false;
   }
-  if (status.st_ino != file->inode || (uint64_t)status.st_size < file->end) file->end = 0;
+  if (status.st_ino != file->inode || (uint64_t)status.st_size < file->end) {
+    file->end = file->mapped_end = 0;
+  }
   file->inode = status.st_ino;
-  futimens(file->descriptor, NULL);  // The folder loses the files that were used longest ago.
+  // The folder loses the files that were used longest ago.
+  futimens(file->descriptor, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}});
   return true;
 }
 
@@ -70,9 +77,37 @@ void shim_file_close(shim_file* file) {
   errno = error;
 }
 
-static uint64_t size_of(const shim_file* file) {
+shim_file_change shim_file_look(shim_file* file) {
   struct stat status;
-  return fstat(file->descriptor, &status) == 0 ? status.st_size : 0;
+  if (file->mapped_end == 0 || lstat(file->path, &status) != 0 || status.st_ino != file->inode) {
+    return SHIM_FILE_SAME;
+  }
+  if ((uint64_t)status.st_size < file->mapped_end) return SHIM_FILE_CUT;
+  const bool is_same = memcmp(&status.st_mtim, &file->written, sizeof file->written) == 0;
+  file->written = status.st_mtim;
+  return is_same ? SHIM_FILE_SAME : SHIM_FILE_WRITTEN;
+}
+
+// Also notes when it was last written.
+static uint64_t size_of(shim_file* file) {
+  struct stat status;
+  if (fstat(file->descriptor, &status) != 0) return 0;
+  file->written = status.st_mtim;
+  return status.st_size;
+}
+
+static shim_blob* fetch(shim_file* file, uint64_t start, uint64_t end) {
+  if (end - start > MAX_COPIED_BYTES) {
+    file->mapped_end = end;
+    return shim_blob_map(file->descriptor, start, end - start);
+  }
+  shim_blob* copy = shim_blob_create(end - start);
+  if (copy == NULL ||
+      pread(file->descriptor, shim_blob_data(copy), end - start, start) == (ssize_t)(end - start)) {
+    return copy;
+  }
+  shim_blob_release(copy);
+  return NULL;
 }
 
 // Not through a mapping, since a writer that fails cuts off what it has begun.
@@ -104,7 +139,7 @@ bool shim_file_read(shim_file* file, bool (*take)(void* taker, shim_record recor
   }
   if (end == file->end) return true;
   const uint64_t start = file->end - file->end % sysconf(_SC_PAGESIZE);
-  shim_blob* mapping = shim_blob_map(file->descriptor, start, end - start);
+  shim_blob* mapping = fetch(file, start, end);
   while (mapping != NULL && file->end < end) {
     const uint64_t offset = aligned(file->end) - start;
     const record_header* header = (const void*)((const char*)shim_blob_data(mapping) + offset);

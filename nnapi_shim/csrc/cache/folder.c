@@ -94,7 +94,7 @@ static void trim(int folder, const char* spared) {
     struct stat status;
     if (!files || fstatat(folder, entries[i]->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
     memcpy(files[i].name, entries[i]->d_name, sizeof files[i].name);
-    files[i].used_ns = status.st_mtim.tv_sec * UINT64_C(1000000000) + status.st_mtim.tv_nsec;
+    files[i].used_ns = status.st_atim.tv_sec * UINT64_C(1000000000) + status.st_atim.tv_nsec;
     total += files[i].bytes = status.st_size;
   }
   free(entries);

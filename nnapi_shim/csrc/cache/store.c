@@ -12,7 +12,7 @@
 
 enum { BUCKETS = 1024 };
 
-// A store grows by a mapping with each addition, and a process may have only some 65,000.
+// A store grows by a copy or a mapping with each addition, and a process may have some 65,000 maps.
 enum { MAX_ADDITIONS = 2048 };
 
 typedef struct entry {
@@ -25,7 +25,9 @@ typedef struct entry {
 struct shim_store {
   shim_file file;       // It has no path if the store is in memory.
   uint32_t generation;  // Counts the files that have had this path.
-  atomic_flag is_adding;
+  atomic_flag
+      is_busy;  // With the file. No thread waits for another: after a fork that one might be gone.
+  atomic_bool is_spoilt;
   int additions_left;
   int64_t bytes_left;  // In memory.
   // The shared stores, under the lock.
@@ -72,7 +74,34 @@ static const entry* find_intact(const entry* candidate, shim_digest id) {
   return candidate;
 }
 
+// Unlike a blob's own digest, these are taken anew.
+static bool match_checksums(const shim_store* store) {
+  for (int i = 0; i < BUCKETS; i++) {
+    for (const entry* each = store->buckets[i]; each != NULL; each = each->next) {
+      if (each->generation != store->generation) continue;
+      shim_digest digest = {0};
+      shim_blob* bytes = each->record.bytes;
+      shim_digest_add(&digest, shim_blob_data(bytes), shim_blob_size(bytes));
+      if (!shim_digest_equals(digest, each->record.checksum)) return false;
+    }
+  }
+  return true;
+}
+
+bool shim_store_is_spoilt(shim_store* store) {
+  if (store->is_spoilt || store->file.path == NULL || atomic_flag_test_and_set(&store->is_busy)) {
+    return store->is_spoilt;
+  }
+  const shim_file_change change = shim_file_look(&store->file);
+  if (change == SHIM_FILE_CUT || (change == SHIM_FILE_WRITTEN && !match_checksums(store))) {
+    store->is_spoilt = true;
+  }
+  atomic_flag_clear(&store->is_busy);
+  return store->is_spoilt;
+}
+
 shim_blob* shim_store_find(shim_store* store, shim_digest id, const void** cursor) {
+  if (shim_store_is_spoilt(store)) return NULL;
   const entry* last = cursor != NULL ? *cursor : NULL;
   const entry* found = find_intact(last != NULL ? last->next : *bucket(store, id), id);
   if (found == NULL) return NULL;
@@ -209,12 +238,11 @@ static bool add_to_file(shim_store* store, shim_record* records, size_t count) {
 
 bool shim_store_add(shim_store* store, shim_record* records, size_t count) {
   for (size_t i = 0; i < count; i++) records[i].checksum = shim_blob_digest(records[i].bytes);
-  // No thread waits for another: after a fork that one might be gone.
-  if (atomic_flag_test_and_set(&store->is_adding)) return false;
+  if (shim_store_is_spoilt(store) || atomic_flag_test_and_set(&store->is_busy)) return false;
   const bool is_added = store->additions_left > 0 &&
                         (store->file.path ? add_to_file : add_to_memory)(store, records, count);
   store->additions_left = is_added ? store->additions_left - 1 : 0;
-  atomic_flag_clear(&store->is_adding);
+  atomic_flag_clear(&store->is_busy);
   return is_added;
 }
 

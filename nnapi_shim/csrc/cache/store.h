@@ -17,6 +17,10 @@ void shim_store_close(shim_store* store);  // Accepts NULL.
 // all such records, give a cursor that starts as NULL.
 shim_blob* shim_store_find(shim_store* store, shim_digest id, const void** cursor);
 
+// Whether something has cut or overwritten the mapped file. What was found in it must then not be
+// read again, and nothing more is found or added. It costs a system call if the file is mapped.
+bool shim_store_is_spoilt(shim_store* store);
+
 // Adds those of the records that it lacks, and retains their bytes or copies them to the file. It
 // sets their checksums, and leaves the array in any order.
 bool shim_store_add(shim_store* store, shim_record* records, size_t count);

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nnapi_shim._ffi import ffi
 from nnapi_shim.client import Device, FeatureLevelCode, Library, NnapiError
@@ -22,10 +22,24 @@ from nnapi_shim.tflite.model.refusals import Declined
 EXTENSION = "org.nnapi_shim.tflite"
 
 
+class Variables(NamedTuple):
+    """What the environment says where the options say nothing. Each is empty if it is unset."""
+
+    cache_dir: str = ""
+    device: str = ""
+    schedule: str = ""
+
+    @staticmethod
+    def read(*texts: Any) -> "Variables":
+        """From C strings, which may be NULL."""
+        return Variables(*(os.fsdecode(ffi.string(text)) if text else "" for text in texts))
+
+
 class Target:
     """Raises OptionError if the options name a library or a device that is not there."""
 
-    def __init__(self, options: Options, *, reads_variables: bool = True) -> None:
+    def __init__(self, options: Options, variables: Variables | None = None) -> None:
+        """The variables are the present ones unless they are given."""
         self.options = options
         try:
             self.library = Library(options.nnapi_library or None)
@@ -35,13 +49,11 @@ class Target:
             raise OptionError(f"option nnapi_library: {error}") from None
         self.is_ours = self.library.path == own_library().path
         self.functions = _functions(self.library)
-        reads_variables = reads_variables and self.is_ours
-        self.device_name = options.accelerator_name  # Empty if none is asked for.
-        if reads_variables and not self.device_name:
-            self.device_name = _setting(private_calls().setting_device())
+        variables = (variables or _present_variables()) if self.is_ours else Variables()
+        self.device_name = options.accelerator_name or variables.device  # Empty for any.
         self.devices = self._choose_devices()  # None leaves the choice to the library.
         self.takes_schedules = self.is_ours and self.device_name in ("", CPU, GPU)
-        self.schedule_paths = self._choose_schedules(reads_variables)
+        self.schedule_paths = self._choose_schedules(variables)
         self.runs_everything = self.is_ours and self.devices is None
         self.feature_level = self.library.feature_level
         if self.devices:
@@ -59,13 +71,13 @@ class Target:
             and self.device_name != GPU
             and not options.max_compilation_timeout_duration_ns
         )
-        self.cache_dir = options.cache_dir or ""  # Empty for none.
-        if reads_variables and options.cache_dir is None:
-            self.cache_dir = _setting(private_calls().setting_cache_dir())
+        # Empty for none.
+        self.cache_dir = variables.cache_dir if options.cache_dir is None else options.cache_dir
         if self.cache_dir and not options.model_token and not self.is_ours:
             raise OptionError("option cache_dir needs model_token with another NNAPI library")
         if self.cache_dir:
             with suppress(OSError):  # A folder that cannot be written costs only a recompile.
+                self.cache_dir = str(Path(self.cache_dir).absolute())
                 Path(self.cache_dir).mkdir(parents=True, exist_ok=True)
 
     def has(self, level: FeatureLevelCode) -> bool:
@@ -104,10 +116,9 @@ class Target:
         # NNAPI keeps time only for work on a single device.
         return (devices or library.devices)[:1] if is_timed else devices
 
-    def _choose_schedules(self, reads_variables: bool) -> str:
+    def _choose_schedules(self, variables: Variables) -> str:
         if self.options.schedule is None:
-            applies = reads_variables and self.takes_schedules
-            return _setting(private_calls().setting_schedule()) if applies else ""
+            return variables.schedule if self.takes_schedules else ""
         if self.options.schedule and not self.takes_schedules:
             other = self.device_name if self.is_ours else self.library.path
             raise OptionError(f"option schedule is for {CPU} and {GPU}, not for {other}")
@@ -120,11 +131,12 @@ def _functions(library: Library) -> Any:
     return ffi.new("nnapi_functions*", {name: library._function(name) for name in names})
 
 
-def _setting(text: Any) -> str:
-    return os.fsdecode(ffi.string(text)) if text else ""
+def _present_variables() -> Variables:
+    ours = private_calls()
+    return Variables.read(ours.setting_cache_dir(), ours.setting_device(), ours.setting_schedule())
 
 
 @cache
 def own_target() -> Target:
     """Our library, which works out shapes whichever library runs the model."""
-    return Target(Options(), reads_variables=False)
+    return Target(Options(), Variables())

@@ -7,7 +7,7 @@ from nnapi_shim.tflite.library.devices import CPU, GPU, Choice
 from nnapi_shim.tflite.library.options import OptionError
 from nnapi_shim.tflite.library.target import Target
 from nnapi_shim.tflite.model.graph import Subgraph
-from nnapi_shim.tflite.plugin.schedule_file import ScheduleError, read_schedule
+from nnapi_shim.tflite.plugin.schedule_file import ScheduleError, parse_schedule, read_schedule
 
 
 class Schedules:
@@ -16,15 +16,19 @@ class Schedules:
     Everything raises OptionError.
     """
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, files: Mapping[str, bytes]) -> None:
+        """`files` are those that have been read already, by their paths."""
         self._target, given = target, target.schedule_paths
         self._is_option = bool(target.options.schedule)
         self._source = "option schedule" if self._is_option else "NNAPI_SHIM_SCHEDULE"
         # Unlike Path's, this test does not raise for a text that is too long for a path.
-        is_one_file = self._is_option or os.path.exists(given)  # noqa: PTH110
+        is_one_file = self._is_option or given in files or os.path.exists(given)  # noqa: PTH110
         paths = [given] if is_one_file else given.split(":")
         try:
-            self._files = {path: read_schedule(path) for path in paths if path}
+            self._files = {
+                path: parse_schedule(files[path], path) if path in files else read_schedule(path)
+                for path in filter(None, paths)
+            }
         except ScheduleError as error:
             raise OptionError(f"{self._source}: {error}") from None
 

@@ -325,6 +325,47 @@ def test_the_variable_names_the_folder_unless_the_option_does(tmp_path, monkeypa
     assert stored_bytes(tmp_path / "new") > WIDTH * WIDTH * 4
 
 
+def test_a_relative_folder_stays_where_it_was_named(tmp_path, monkeypatch):
+    content = two_partitions()
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    for batch in (5, 50):  # The second delegate is warm, and starts Python only for the resize.
+        monkeypatch.chdir(tmp_path)
+        delegate = nnapi_shim.load_delegate(cache_dir="cache")
+        environment = nnapi_shim.litert_environment(cache_dir="cache")
+        monkeypatch.chdir(elsewhere)
+        answer(litert.Interpreter(model_content=content, experimental_delegates=[delegate]), batch)
+        CompiledModel.from_buffer(content, environment=environment)
+    assert not list(elsewhere.iterdir())
+    assert stored_bytes(tmp_path / "cache") > WIDTH * WIDTH * 4
+
+
+def test_a_variable_that_is_set_after_a_warm_start_does_not_reach_it(tmp_path, monkeypatch):
+    content = two_partitions()
+    expected = answer(open_cached(content, ""), 5)
+    open_cached(content, tmp_path)
+    warm = open_cached(content, tmp_path)
+    monkeypatch.setenv("NNAPI_SHIM_SCHEDULE", str(tmp_path / "absent.json"))
+    assert answer(warm, 5) == expected
+
+
+@pytest.mark.parametrize("width", [WIDTH, 1024], ids=["copied", "mapped"])
+@pytest.mark.parametrize("change", ["cut", "overwritten", "extended"])
+def test_a_file_may_change_between_runs(tmp_path, width, change):
+    operands = [rows(width), weights((width, width)), None]
+    content = write_model(one_op("FULLY_CONNECTED", operands, rows(width)))
+    expected = answer(open_cached(content, tmp_path))
+    warm = open_cached(content, tmp_path)
+    file = max(tmp_path.iterdir(), key=lambda each: each.stat().st_size)
+    if change == "extended":
+        answer(open_cached(content, tmp_path), 7)
+    else:
+        file.write_bytes(b"" if change == "cut" else b"\x7f" * file.stat().st_size)
+    with python_calls() as calls:
+        assert answer(warm) == expected
+    assert bool(calls) == (width > WIDTH and change != "extended")
+    assert answer(warm, 9) == fresh_answer(content, 9)
+
+
 def test_the_log_has_the_same_report(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("NNAPI_SHIM_LOG", "info")
     logs = []

@@ -139,3 +139,17 @@ def test_a_cached_plan_is_not_taken_for_a_scheduled_one(saved, tmp_path):
         assert result(tmp_path) == usual
         assert result(tmp_path, schedule=saved()) == scheduled
         assert result(tmp_path, schedule=saved(STORED.replace("winograd", "direct"))) == usual
+
+
+@pytest.mark.parametrize("is_variable", [False, True])
+def test_a_warm_start_keeps_the_schedule_that_it_found(saved, tmp_path, monkeypatch, is_variable):
+    x = [np.random.default_rng(0).uniform(-1, 1, (1, 6, 6, 1)).astype(np.float32)]
+    monkeypatch.chdir(tmp_path)
+    file = saved()
+    expected = run(open_cached(convolution(), "", schedule=file), x)[0].tobytes()
+    monkeypatch.setenv("NNAPI_SHIM_SCHEDULE", file.name if is_variable else "")
+    options = {} if is_variable else {"schedule": file.name}
+    _, warm = (open_cached(convolution(), "cache", **options) for _ in range(2))
+    file.unlink()
+    monkeypatch.chdir("/")
+    assert run(warm, x)[0].tobytes() == expected
