@@ -1,6 +1,7 @@
 """The first Python that the C library runs: by path, as the package may not be importable yet."""
 
 import atexit
+import ctypes
 import gc
 import importlib
 import importlib.util
@@ -12,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _Hook = Callable[[], object]
+_OPENSSL_INIT_NO_ATEXIT = 0x80000
 
 
 def watch(before_fork: _Hook, after_fork: _Hook, before_exit: _Hook) -> None:
@@ -32,6 +34,7 @@ def install(folder: bytes, module: str, table: int, owns_interpreter: bool) -> b
         _extend_path(package.parent, ahead_of_site=owns_interpreter)
         if owns_interpreter and "numpy" not in sys.modules:
             warnings.simplefilter("ignore")
+            _keep_openssl_at_exit()
             _import_numpy_without_threads()
         _import_package(package)
         importlib.import_module(module).install(table)
@@ -52,6 +55,18 @@ def _extend_path(folder: Path, *, ahead_of_site: bool) -> None:
     if str(folder) not in sys.path:
         sites = [i for i, entry in enumerate(sys.path) if str(entry).endswith("-packages")]
         sys.path.insert(sites[0] if ahead_of_site and sites else len(sys.path), str(folder))
+
+
+def _keep_openssl_at_exit() -> None:
+    """Otherwise the host's `exit` frees its tables under a thread of ours that is in hashlib."""
+    module = importlib.util.find_spec("_hashlib")
+    if module is not None and module.has_location:
+        openssl = ctypes.CDLL(module.origin)
+        if hasattr(openssl, "OPENSSL_init_crypto"):
+            openssl.OPENSSL_init_crypto(ctypes.c_uint64(_OPENSSL_INIT_NO_ATEXIT), None)
+            return
+    # A private copy of OpenSSL cannot be told. Python has the same digests without it.
+    sys.modules["_hashlib"] = None  # type: ignore[assignment]
 
 
 def _import_numpy_without_threads() -> None:

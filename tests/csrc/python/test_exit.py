@@ -52,11 +52,20 @@ def work():
     except GpuError as error:
         assert "exiting" in str(error)
 """
+# OpenSSL looks its own name for a digest up on every use, as it does all while hashlib is imported.
+DIGEST = """
+import hashlib
+
+def work():
+    name = "SHA2-256" if sys.modules["_hashlib"] else "sha256"
+    assert hashlib.new(name, b"abc").hexdigest().startswith("ba7816bf")
+"""
+WORK = {"product": PRODUCT, "keypoint": KEYPOINT, "kernel": KERNEL, "digest": DIGEST}
 
 
-@pytest.mark.parametrize("work", [PRODUCT, KEYPOINT, KERNEL], ids=["product", "keypoint", "kernel"])
+@pytest.mark.parametrize("work", WORK)
 def test_a_c_host_that_exits_slowly(work, tmp_path):
-    script = PRELUDE + work + "while True: work(), os.write(0, b'.')"
+    script = PRELUDE + WORK[work] + "while True: work(), os.write(0, b'.')"
     result = run(build_host("slow_exit", tmp_path), script)
     assert (result.returncode, result.stdout, result.stderr) == (7, "flushed", "")
 
