@@ -2,6 +2,10 @@
 
 python -m benchmarks.gpu webgpu     # the benchmark set, with its accuracy, against LiteRT
 python -m benchmarks.gpu pytorch    # three networks at batch 1 and 32
+python -m benchmarks.gpu decoding   # a token of the LLM from a Session, against PyTorch
+python -m benchmarks.gpu encoders   # Whisper and MiniLM with allow_fp16, against PyTorch
+python -m benchmarks.gpu accuracy   # the modern set by the delegate's rule
+python -m benchmarks.gpu start      # the LLM's first token in a fresh process
 
 Both sides start with their inputs in ordinary host memory, and end with their outputs there.
 """
@@ -9,47 +13,19 @@ Both sides start with their inputs in ordinary host memory, and end with their o
 import argparse
 import statistics
 import sys
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+from benchmarks.gpu import modern, racing
+from benchmarks.gpu.racing import Settings, Table
 from benchmarks.race import MODELS, benchmark_set
 from benchmarks.report import markdown_table, ratio_text
-from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit.accuracy import Baseline
-from nnapi_shim.toolkit.interpreters import Interpreter, open_delegated, run
 from nnapi_shim.toolkit.random_inputs import RandomInputs
-from nnapi_shim.toolkit.timing import Race, race
 
-DEVICE = "shim-cuda"
-ROUNDS, BLOCK_SECONDS = 4, 0.04
 HALF = (False, True)  # Whether float16 is allowed, column by column.
-
-
-def _open(content: bytes, half: bool, threads: int) -> tuple[Interpreter, list[str]]:
-    """A runner of the model, and the ops that are not on the GPU."""
-    interpreter, reports = open_delegated(
-        content, threads, accelerator_name=DEVICE, allow_fp16=half
-    )
-    elsewhere = {
-        node.op
-        for report in reports
-        for node in report.nodes
-        if node.partition is None or node.device not in (DEVICE, None)
-    }
-    return interpreter, sorted(elsewhere)
-
-
-def _race(ours: Interpreter, inputs: list[Array], theirs: Callable[[], object]) -> Race:
-    run(ours, inputs)
-    return race(ours.invoke, theirs, ROUNDS, BLOCK_SECONDS)
-
-
-def _cells(result: Race) -> list[str]:
-    times = f"{result.our_seconds * 1e3:.3f} / {result.their_seconds * 1e3:.3f}"
-    return [times, ratio_text(result.speedup)]
 
 
 def _baseline(entry: dict[str, Any]) -> Baseline:
@@ -62,7 +38,7 @@ def _baseline(entry: dict[str, Any]) -> Baseline:
     return Baseline(content, feeds)
 
 
-def against_webgpu(parts: list[str], threads: int) -> Iterator[list[str]]:
+def against_webgpu(settings: Settings) -> Table:
     from benchmarks.gpu import webgpu
 
     yield [
@@ -74,7 +50,7 @@ def against_webgpu(parts: list[str], threads: int) -> Iterator[list[str]]:
         "Accuracy",
         "Not on the GPU",
     ]
-    entries = [each for each in benchmark_set() if any(part in each["file"] for part in parts)]
+    entries = [each for each in benchmark_set() if settings.wants(each["file"])]
     with ThreadPoolExecutor() as pool:  # TFLite's reference kernels are slow.
         baselines = list(pool.map(_baseline, entries))
     speedups = {half: list[float]() for half in HALF}
@@ -82,57 +58,65 @@ def against_webgpu(parts: list[str], threads: int) -> Iterator[list[str]]:
         path, cells = MODELS / entry["file"], []
         content, inputs = path.read_bytes(), list(baseline.feeds[0])
         for half in HALF:
-            ours, elsewhere = _open(content, half, threads)
+            ours = racing.delegated(content, half, settings.threads)
             if not half:
-                holds = all(verdict.holds for verdict in baseline.judge(ours))
+                verdicts = baseline.verdicts(list(map(ours.run, baseline.feeds)))
+                accuracy = "holds" if all(verdict.holds for verdict in verdicts) else "FAILS"
+            invoke = ours.bind(inputs)
             try:
                 theirs = webgpu.runner(content, inputs, half)
             except RuntimeError:
-                alone = _race(ours, inputs, ours.invoke)
+                alone = racing.timed(invoke, invoke)
                 cells += [f"{alone.our_seconds * 1e3:.3f} / does not load", ""]
             else:
-                result = _race(ours, inputs, theirs)
-                cells += _cells(result)
+                result = racing.timed(invoke, theirs)
+                cells += racing.cells(result)
                 speedups[half].append(result.speedup)
-        yield [f"`{path.stem}`", *cells, "holds" if holds else "FAILS", ", ".join(elsewhere)]
+        yield [f"`{path.stem}`", *cells, accuracy, racing.elsewhere(ours)]
     means = (
         ratio_text(statistics.geometric_mean(each)) if each else "" for each in speedups.values()
     )
     yield ["Geometric mean", *(cell for mean in means for cell in ("", mean)), "", ""]
 
 
-def against_pytorch(parts: list[str], threads: int) -> Iterator[list[str]]:
+def against_pytorch(settings: Settings) -> Table:
     from benchmarks.gpu import pytorch
 
-    pytorch.torch.set_num_threads(threads)
+    pytorch.torch.set_num_threads(settings.threads)
     yield ["Network", "Batch", "float32, ms", "Speed-up", "float16, ms", "Speed-up"]
     rng = np.random.default_rng(0)
-    for name in (each for each in pytorch.NETWORKS if any(part in each for part in parts)):
+    for name in filter(settings.wants, pytorch.NETWORKS):
         for batch in (1, 32):
             content, cells = pytorch.NETWORKS[name][0](batch=batch), []
             for half in HALF:
-                ours, elsewhere = _open(content, half, threads)
-                if elsewhere:
-                    raise RuntimeError(f"{', '.join(elsewhere)} of {name} did not run on the GPU")
+                ours = racing.delegated(content, half, settings.threads)
+                if elsewhere := racing.elsewhere(ours):
+                    raise RuntimeError(f"{elsewhere} of {name} did not run on the GPU")
                 inputs = RandomInputs(content).draw(rng)
-                cells += _cells(_race(ours, inputs, pytorch.runner(name, inputs[0], half)))
+                theirs = pytorch.runner(name, inputs[0], half)
+                cells += racing.cells(racing.timed(ours.bind(inputs), theirs))
             yield [name, str(batch), *cells]
 
 
 def main() -> None:
-    peers = {"webgpu": against_webgpu, "pytorch": against_pytorch}
+    tables = {"webgpu": against_webgpu, "pytorch": against_pytorch} | {
+        each.__name__: each
+        for each in (modern.decoding, modern.encoders, modern.accuracy, modern.start)
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("peer", choices=peers)
+    parser.add_argument("tables", nargs="+", choices=tables)
     parser.add_argument("--only", nargs="+", default=[""], metavar="PART", help="of names")
     parser.add_argument("--threads", type=int, default=8, help="of the host, for each side")
+    parser.add_argument("--profile", action="store_true", help="the transformers, by kernel")
     arguments = parser.parse_args()
-    rows = []
-    for row in peers[arguments.peer](arguments.only, arguments.threads):
-        print(*row, sep="  ", file=sys.stderr)
-        rows.append(row)
-    print(markdown_table(rows[0], rows[1:]))
+    for name in arguments.tables:
+        rows = []
+        for row in tables[name](Settings(arguments.only, arguments.threads, arguments.profile)):
+            print(*row, sep="  ", file=sys.stderr)
+            rows.append(row)
+        print(markdown_table(rows[0], rows[1:]), flush=True)
 
 
 if __name__ == "__main__":
