@@ -206,7 +206,10 @@ class Owner(Handle):
     """Creates a C object and frees it when collected, before anything in `_kept`."""
 
     def __init__(self, library: Library, kind: str, constructor: str, *arguments: Any) -> None:
-        super().__init__(library, library._get(f"{_PREFIX}{kind}*", constructor, *arguments))
+        self._own(library, kind, library._get(f"{_PREFIX}{kind}*", constructor, *arguments))
+
+    def _own(self, library: Library, kind: str, handle: Any) -> None:
+        Handle.__init__(self, library, handle)
         self._kept: list[object] = []
         # Unlike __del__, this keeps the order even when the objects are part of a cycle.
         weakref.finalize(self, self._finalizer(kind)).atexit = False

@@ -82,6 +82,13 @@ class Memory(Owner):
         memory._kept += roles
         return memory
 
+    @classmethod
+    def _adopt(cls, library: Library, handle: object, size: int) -> Memory:
+        memory = cls.__new__(cls)
+        memory._own(library, "Memory", handle)
+        memory.size = size
+        return memory
+
     def copy_to(self, destination: Memory) -> None:
         self.library._call("Memory_copy", self._handle, destination._handle_in(self.library))
 

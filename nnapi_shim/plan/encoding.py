@@ -50,7 +50,7 @@ class _Encoder:
         self._assignment = assign_buffers(plan.steps)
         self._kernels: dict[tuple[str, int], int] = {}
         self._host_refs: list[Ref | None] = []
-        self._gpu_refs: list[Ref] = []
+        self._gpu_steps: list[GpuGraph] = []
         self._params = Pool(alignment=16)
         self._text = Pool(alignment=1)
         self._instructions: list[Instruction] = []
@@ -61,10 +61,10 @@ class _Encoder:
         steps = self._steps(self._plan.steps)
         sections = [row for each in self._plan.sections for row in self._sections(each)]
         names = [self._text.string(name) for name, _ in self._kernels]
-        gpu_ports = [(each.space, each.index) for each in self._gpu_ports()]
+        gpu_ports = self._gpu_ports()
         of_extents = self._plan.extents.tables() if self._plan.extents else {}
         tables = {f"{name}s": table(f"shim_{name}", rows) for name, rows in of_extents.items()} | {
-            "gpu_ports": table("shim_ref", gpu_ports),
+            "gpu_ports": table("int32_t", gpu_ports),
             "ties": table("shim_tie", self._assignment.ties),
             "kernel_names": table("uint32_t", names),
             "sections": table("shim_section", sections),
@@ -91,13 +91,13 @@ class _Encoder:
             slots_offset=self._assignment.sizes[Space.SCRATCH],
         )
 
-    def _gpu_ports(self) -> list[Buffer]:
-        if not self._gpu_refs:
+    def _gpu_ports(self) -> list[int]:
+        if not self._gpu_steps:
             return []
+        from nnapi_shim.plan import gpu_encoding
+
         on_host = set(map(self._buffer, filter(None, self._host_refs)))
-        on_gpu = dict.fromkeys(map(self._buffer, self._gpu_refs))
-        ports = (each for each in on_gpu if each.space in (Space.INPUT, Space.OUTPUT))
-        return [each for each in ports if each not in on_host]
+        return gpu_encoding.ports(self._gpu_steps, self._plan.steps, on_host, self._buffer)
 
     def _sections(self, section: Section) -> list[tuple[Any, ...]]:
         steps = list(filterfalse(self._assignment.elides, _with_nested(section.steps)))
@@ -135,7 +135,7 @@ class _Encoder:
 
             program = self._params.offset(gpu_encoding.encode(step, self._constant_index))
             first = self._add_refs(step.refs, assembler)
-            self._gpu_refs += step.refs
+            self._gpu_steps.append(step)
             return {"kind": StepKind.GPU, "first": first, "count": program}
         if isinstance(step, Repeat):
             if isinstance(count := step.iterations, int):

@@ -1,19 +1,24 @@
 """Writes a GPU step as the image that `csrc/cuda/program_format.h` describes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from nnapi_shim._enums import Space
+from nnapi_shim._ffi import ffi
 from nnapi_shim._kernel_names import GPU_PREFIX
 from nnapi_shim.graph import Origin, Tensor
 from nnapi_shim.plan.buffer_assignment import aligned
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.gpu_steps import GpuGraph, Launch, Program, Transfer
 from nnapi_shim.plan.images import Pool, image, table
+from nnapi_shim.plan.steps import Step
 from nnapi_shim.primitives import Work
+
+_PINNED_BLOCKS = ffi.integer_const("SHIM_GPU_PINNED_BLOCKS")
 
 
 def encode(step: GpuGraph, constant_index: Callable[[Buffer], int]) -> bytes:
@@ -27,6 +32,33 @@ def sections(program: Program) -> Iterator[tuple[Origin, str, Work]]:
     for origin, launches, work in program.body:
         yield origin, " ".join({launch.kernel.entry_point: None for launch in launches}), work
     yield Origin(), f"{GPU_PREFIX}download", Work(bytes=down)
+
+
+def ports(
+    on_gpu: Sequence[GpuGraph],
+    outermost: Sequence[Step],
+    on_host: Collection[Buffer],
+    buffer_of: Callable[[Ref], Buffer],
+) -> list[int]:
+    """A plan's `gpu_ports`. `on_gpu` has all such steps, the nested ones too."""
+    found: dict[int, int] = {}
+    once = set(map(id, outermost))
+    for number, step in enumerate(on_gpu, 1):
+        for buffer in set(map(buffer_of, step.refs)).difference(on_host):
+            if buffer.space in (Space.INPUT, Space.OUTPUT):
+                position = 2 * buffer.index + (buffer.space == Space.OUTPUT)
+                found[position] = number if id(step) in once and position not in found else -1
+    return [found.get(position, 0) for position in range(max(found, default=-1) + 1)]
+
+
+def _twins(program: Program) -> dict[int, int]:
+    """For each transfer that has one, by their numbers."""
+    uploads = {(each.place, each.size): i for i, each in enumerate(program.uploads)}
+    twins = {}
+    for i, download in enumerate(program.downloads, len(uploads)):
+        if (upload := uploads.pop((download.place, download.size), None)) is not None:
+            twins[upload], twins[i] = i, upload
+    return twins
 
 
 def allocate(moments: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], list[int]]:
@@ -71,20 +103,25 @@ class _Encoder:
             for kernel, code in step.cubins.items()
         }
         self._allocations, self._sizes = allocate(_moments(step.program))
-        self._pinned: dict[Buffer, int] = {}
-        self._pinned_size = 0
+        self._offsets: dict[Buffer, int] = {}  # Within the scratch or a pinned block.
+        self._block_sizes: Counter[tuple[Space, int]] = Counter()
         self._text = Pool(alignment=1)
         self._refs: list[Any] = []
 
     def image(self) -> bytes:
         program = self._program
-        transfers = [*program.uploads, *program.downloads]
-        statuses = [(self._in_pinned(r), self._text.string(str(s))) for s, r in program.statuses]
-        lengths = [len(program.before), *(len(node.launches) for node in program.body)]
+        launches, twins = program.launches, _twins(program)
+        numbers = {id(launch): i for i, launch in enumerate(launches)}
+        transfers = [
+            self._transfer(each, numbers.get(id(each.launch), -1), twins.get(i, -1))
+            for i, each in enumerate((*program.uploads, *program.downloads))
+        ]
+        statuses = [(self._offset(r), self._text.string(str(s))) for s, r in program.statuses]
+        lengths = [0, *(len(node.launches) for node in program.body)]
         tables = {
             "allocations": table("uint64_t", self._sizes),
-            "transfers": table("shim_gpu_transfer", list(map(self._transfer, transfers))),
-            "launches": table("shim_gpu_launch", list(map(self._launch, program.launches))),
+            "transfers": table("shim_gpu_transfer", transfers),
+            "launches": table("shim_gpu_launch", list(map(self._launch, launches))),
             "statuses": table("shim_gpu_status", statuses),
             "bounds": table("uint32_t", list(accumulate(lengths))),
             "refs": table("shim_ref", self._refs),
@@ -96,15 +133,15 @@ class _Encoder:
             allocation_count=len(self._sizes),
             upload_count=len(program.uploads),
             download_count=len(program.downloads),
-            launch_count=sum(lengths) + len(program.after),
+            launch_count=len(launches),
             status_count=len(statuses),
             section_count=len(program.body),
-            pinned_size=max(self._pinned_size, 1),
+            pinned_sizes=[self._block_sizes[Space.PINNED, i] for i in range(_PINNED_BLOCKS)],
+            scratch_size=self._block_sizes[Space.SCRATCH, 0],
         )
 
-    def _transfer(self, transfer: Transfer) -> tuple[Any, ...]:
-        pinned = self._in_pinned(transfer.pinned)
-        return self._ref(transfer.place), pinned, transfer.size, transfer.has_launch
+    def _transfer(self, transfer: Transfer, launch: int, twin: int) -> tuple[Any, ...]:
+        return self._ref(transfer.place), self._ref(transfer.pinned), transfer.size, launch, twin
 
     def _launch(self, launch: Launch) -> dict[str, Any]:
         self._refs += map(self._ref, launch.args)
@@ -122,14 +159,15 @@ class _Encoder:
     def _ref(self, ref: Ref | None) -> tuple[int, ...]:
         if ref is None:
             return (Space.NONE,)
-        if ref.buffer.space == Space.PINNED:
-            return Space.PINNED, 0, self._in_pinned(ref)
+        if ref.buffer.space in (Space.PINNED, Space.SCRATCH):
+            return ref.buffer.space, ref.buffer.index, self._offset(ref)
         if ref.buffer.space == Space.CONSTANT:
             return Space.CONSTANT, self._constant_index(ref.buffer), ref.fixed_offset
         return Space.ARENA, self._allocations[ref.buffer], ref.fixed_offset
 
-    def _in_pinned(self, ref: Ref) -> int:
-        if ref.buffer not in self._pinned:
-            self._pinned[ref.buffer] = self._pinned_size
-            self._pinned_size += aligned(ref.buffer.size)
-        return self._pinned[ref.buffer] + ref.fixed_offset
+    def _offset(self, ref: Ref) -> int:
+        buffer, block = ref.buffer, (ref.buffer.space, ref.buffer.index)
+        if buffer not in self._offsets:
+            self._offsets[buffer] = self._block_sizes[block]
+            self._block_sizes[block] += aligned(buffer.size)
+        return self._offsets[buffer] + ref.fixed_offset

@@ -1,7 +1,7 @@
 """What a GPU step holds. `csrc/cuda/program_format.h` says how it runs.
 
-A reference here is to the GPU's arena or constants, or to pinned memory. Only `Transfer.host` is
-to the CPU's memory.
+A reference here is to the GPU's arena, scratch or constants, or to pinned memory. Only
+`Transfer.host` is to the CPU's memory.
 """
 
 from __future__ import annotations
@@ -31,6 +31,7 @@ class Launch(NamedTuple):
     threads: int
     shared_bytes: int
     cluster_blocks: int
+    copies_whole: bool = False  # All of its first argument's buffer, to all of its second's.
 
 
 class NodeLaunches(NamedTuple):
@@ -46,22 +47,22 @@ class Transfer(NamedTuple):
     pinned: Ref
     place: Ref
     size: int
-    has_launch: bool  # Whether one of `before` or `after` moves it between `pinned` and `place`.
+    launch: Launch | None = None  # Moves it, and its neighbours, between `pinned` and `place`.
 
 
 class Program(NamedTuple):
     """Its parts run in this order."""
 
     uploads: Sequence[Transfer]
-    before: Sequence[Launch]
     body: Sequence[NodeLaunches]
-    after: Sequence[Launch]
     downloads: Sequence[Transfer]
     statuses: Sequence[tuple[Origin, Ref]]  # Each word with which a node can fail the run.
 
     @property
     def launches(self) -> list[Launch]:
-        return [*self.before, *(each for node in self.body for each in node.launches), *self.after]
+        """Those of the body, and then those of the transfers."""
+        moves = dict.fromkeys(each.launch for each in (*self.uploads, *self.downloads))
+        return [*(each for node in self.body for each in node.launches), *filter(None, moves)]
 
 
 class GpuGraph(NamedTuple):

@@ -19,9 +19,9 @@ from nnapi_shim._printable import printable
 from nnapi_shim.client import Compilation, FeatureLevelCode, NnapiError, Operand
 from nnapi_shim.session.cells import Cell, array_of
 from nnapi_shim.session.formats import ModelFile
-from nnapi_shim.session.program import Binding, Program, Value
+from nnapi_shim.session.program import Binding, Program, Residence, Value
 from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
-from nnapi_shim.tflite.library.private import planned_shapes, refusals_muted
+from nnapi_shim.tflite.library.private import planned_shapes, refusals_muted, start_gpu
 from nnapi_shim.tflite.library.target import EXTENSION, Target
 from nnapi_shim.tflite.mapping.reasons import explain
 from nnapi_shim.tflite.model.refusals import Declined
@@ -154,8 +154,7 @@ class Engine:
                 _shapes_of(sources, shapes),
                 list(zip(dtypes, output_shapes, strict=True)),
                 self._idle,
-                uses_device_memory=self.target.device_name not in ("", CPU, REFERENCE)
-                and self.target.feature_level >= FeatureLevelCode.LEVEL_4,
+                _residence(self.target),
             )
             if len(self._ready) >= _MAX_PROGRAMS:
                 del self._ready[next(iter(self._ready))]
@@ -172,6 +171,8 @@ class Engine:
         may_resize = earlier and self.target.is_ours and self.target.leaves_sizes_open
         if may_resize and (output_shapes := self._resize(earlier[-1], shapes)) is not None:
             return earlier[-1], output_shapes
+        if _residence(self.target) == Residence.GPU and not self.compiled:
+            start_gpu()
         graph = compiling(
             self.frontend.build, signature, shapes, {i: v.copy() for i, v in settings.items()}
         )
@@ -256,6 +257,14 @@ def _digest(content: memoryview, target: Target) -> bytes:
     digest = hashlib.sha256(version("nnapi-shim").encode())  # Another may map the file otherwise.
     digest.update(content)
     return digest.digest()
+
+
+def _residence(target: Target) -> Residence:
+    if target.is_ours and target.device_name == GPU:
+        return Residence.GPU
+    has_memory = target.feature_level >= FeatureLevelCode.LEVEL_4
+    is_cpu = target.device_name in ("", CPU, REFERENCE)
+    return Residence.DEVICE if has_memory and not is_cpu else Residence.HOST
 
 
 def _shapes_of(sources: Iterable[int | Array | Cell], inputs: Sequence[Shape]) -> list[Shape]:

@@ -47,7 +47,9 @@ class Execution:
                 if isinstance(storage, np.ndarray):
                     self._call(f"set{side}", index, type, ffi.from_buffer(storage), storage.nbytes)
                 else:
-                    self._call(f"set{side}FromMemory", index, type, storage._handle, 0, 0)
+                    self._call(
+                        f"set{side}FromMemory", index, type, storage._handle, 0, storage.size
+                    )
         is_old = not library._has("Execution_compute")
         self._compute = None if is_old else library._function("Execution_compute")
         self._mute = library._private.mute_refusals if library._private else bool

@@ -7,6 +7,7 @@ to copy than to bind, so they go through the buffers of an execution that is kep
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,14 @@ _FIRST_GUESS_BYTES = 4096
 _COPIED_BYTES_PER_PORT = 64 << 10  # Copying so many takes as long as binding a port.
 
 Value = Array | Cell
+
+
+class Residence(Enum):
+    """Where state lies between runs."""
+
+    HOST = auto()
+    GPU = auto()  # Ours, which updates it in place.
+    DEVICE = auto()  # Any other, in two memories that take turns.
 
 
 class Binding(NamedTuple):
@@ -46,12 +55,12 @@ class Program:
         inputs: Sequence[Shape],
         outputs: Sequence[tuple[np.dtype[Any], Shape | None]],
         idle: deque[Binding],
-        *,
-        uses_device_memory: bool = False,
+        residence: Residence = Residence.HOST,
     ) -> None:
         self._compilation, self._idle = compilation, idle
         self.input_shapes, self._outputs = inputs, outputs
-        self._uses_device_memory = uses_device_memory
+        self._uses_device_memory = residence == Residence.DEVICE
+        self._is_on_gpu = residence == Residence.GPU
         # In elements, for the outputs that have no shape to give: NNAPI wants room for any.
         self._room = {
             index: 1 if shape is not None else _FIRST_GUESS_BYTES // dtype.itemsize
@@ -78,11 +87,11 @@ class Program:
         binding = self._reused(inputs)
         if binding is None:
             ties = self._ties(inputs, kept)
-            if not self._is_worth_copying(inputs, ties):
+            if not self._is_worth_copying(inputs, kept, ties):
                 if not self._uses_device_memory:
                     ties = {y: x for y, x in ties.items() if self._in_place(inputs[x])}
                 return self._run_once(inputs, kept, ties)
-            binding = self._bind(inputs, ties, reusable=True)
+            binding = self._bind(inputs, kept, ties, reusable=True)
         for index, buffer in binding.copied:
             buffer[...] = array_of(inputs[index])
         binding.execution.compute()
@@ -113,7 +122,7 @@ class Program:
         self, inputs: Sequence[Value], kept: Mapping[int, Cell], ties: Mapping[int, int]
     ) -> list[Array]:
         while True:
-            _, execution, results, *_ = self._bind(inputs, ties, reusable=False)
+            _, execution, results, *_ = self._bind(inputs, kept, ties, reusable=False)
             try:
                 execution.compute()
                 break
@@ -148,23 +157,43 @@ class Program:
         """Only our library allows it. A run that may have to be repeated must change nothing."""
         return cell.in_place and self._compilation.library._is_ours and not self._may_grow
 
-    def _is_worth_copying(self, inputs: Sequence[Value], ties: Mapping[int, int]) -> bool:
+    def _read_on_gpu(self, inputs: Sequence[Value], kept: Mapping[int, Cell]) -> dict[int, Cell]:
+        """The state that a run only reads, such as the keys of cross-attention."""
+        if not self._is_on_gpu:
+            return {}
+        written = set(kept.values())
+        cells = ((index, each) for index, each in enumerate(inputs) if isinstance(each, Cell))
+        return {i: x for i, x in cells if x.in_place and x not in written and 0 not in x.shape}
+
+    def _is_worth_copying(
+        self, inputs: Sequence[Value], kept: Mapping[int, Cell], ties: Mapping[int, int]
+    ) -> bool:
         can_reuse = self._compilation.library._has("Execution_setReusable")
         if self._room or not can_reuse or (ties and self._uses_device_memory):
             return False
-        size = sum(self._sizes) + sum(math.prod(x.shape) * x.dtype.itemsize for x in inputs)
+        resident = self._read_on_gpu(inputs, kept)
+        moved = (x for index, x in enumerate(inputs) if index not in resident)
+        size = sum(self._sizes) + sum(math.prod(x.shape) * x.dtype.itemsize for x in moved)
         size -= sum(2 * self._sizes[y] for y, x in ties.items() if self._in_place(inputs[x]))
         return size <= _COPIED_BYTES_PER_PORT * (len(inputs) + len(self._outputs))
 
-    def _bind(self, inputs: Sequence[Any], ties: Mapping[int, int], reusable: bool) -> Binding:
-        sources: dict[int, Any] = {}
+    def _bind(
+        self,
+        inputs: Sequence[Any],
+        kept: Mapping[int, Cell],
+        ties: Mapping[int, int],
+        reusable: bool,
+    ) -> Binding:
+        sources: dict[int, Any] = {
+            i: x.on_gpu() for i, x in self._read_on_gpu(inputs, kept).items()
+        }
         placed: dict[int, Storage] = {}  # The outputs that a cell has storage for.
         for output, index in ties.items():
             cell = inputs[index]
             if self._uses_device_memory:
                 sources[index], placed[output] = cell.on_device(self._compilation, index, output)
             elif self._in_place(cell):
-                sources[index] = placed[output] = cell.array()
+                sources[index] = placed[output] = cell.on_gpu() if self._is_on_gpu else cell.array()
             else:
                 sources[index] = cell.array()
         pinned = list(sources.items())

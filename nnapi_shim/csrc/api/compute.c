@@ -107,6 +107,18 @@ static uint32_t inputs_under(const ANeuralNetworksExecution* execution,
          count_below(starts + count, count, start + 1);
 }
 
+// Whether the output is the tensor of an input, and the GPU can update it there.
+static bool is_tied_on_gpu(ANeuralNetworksExecution* execution, const shim_plan* plan,
+                           uint32_t index) {
+  const shim_argument* output = &outputs_of(execution)[index];
+  if (output->memory == NULL || output->memory->tensor == NULL) return false;
+  for (uint32_t i = 0; i < execution->compilation->model->input_count; i++) {
+    if (execution->arguments[i].memory != output->memory) continue;
+    return shim_plan_ties_on_gpu(plan, i, index) && inputs_under(execution, output) == 1;
+  }
+  return false;
+}
+
 // Leaves NULL for each output that could spoil an input which is still needed.
 static void choose_safe_outputs(ANeuralNetworksExecution* execution, const shim_plan* plan) {
   const ANeuralNetworksModel* model = execution->compilation->model;
@@ -115,7 +127,9 @@ static void choose_safe_outputs(ANeuralNetworksExecution* execution, const shim_
   sort_input_bounds(execution);
   for (uint32_t i = 0; i < model->output_count; i++) {
     const bool has_room = !outputs[i].is_counted && shim_output_fits(&outputs[i]);
-    buffers[i] = has_room && inputs_under(execution, &outputs[i]) == 0 ? outputs[i].data : NULL;
+    const bool is_safe = has_room && (inputs_under(execution, &outputs[i]) == 0 ||
+                                      is_tied_on_gpu(execution, plan, i));
+    buffers[i] = is_safe ? outputs[i].data : NULL;
   }
   uint32_t tie_count;
   const shim_tie* ties = shim_plan_ties(plan, &tie_count);
@@ -235,7 +249,8 @@ static int fetch_key_inputs(const ANeuralNetworksExecution* execution) {
   const ANeuralNetworksCompilation* compilation = execution->compilation;
   for (uint32_t i = 0; compilation->has_key_inputs && i < compilation->model->input_count; i++) {
     const ANeuralNetworksMemory* memory = execution->arguments[i].memory;
-    if (memory != NULL && compilation->is_key_input[i]) SHIM_TRY(shim_memory_use(memory, false));
+    if (memory != NULL && compilation->is_key_input[i])
+      SHIM_TRY(shim_memory_use(memory, false, NULL));
   }
   return SHIM_OK;
 }
@@ -247,16 +262,16 @@ static int place_tensors(ANeuralNetworksExecution* execution) {
   const shim_plan* plan = execution->bound->plan;
   for (uint32_t i = 0; i < model->input_count + model->output_count; i++) {
     const ANeuralNetworksMemory* memory = execution->arguments[i].memory;
-    if (memory == NULL || memory->descriptor == NULL) continue;
+    if (memory == NULL || memory->tensor == NULL) continue;
     const bool is_output = i >= model->input_count;
     const shim_space space = is_output ? SHIM_SPACE_OUTPUT : SHIM_SPACE_INPUT;
     execution->on_gpu[i] = NULL;
-    if (plan != NULL && execution->buffers[i] == memory->data &&
-        shim_plan_keeps_on_gpu(plan, space, is_output ? i - model->input_count : i)) {
-      SHIM_TRY(shim_memory_use_on_gpu(memory, is_output, &execution->on_gpu[i]));
-    } else {
-      SHIM_TRY(shim_memory_use(memory, is_output));
-    }
+    const bool stays = plan != NULL && execution->buffers[i] == memory->data &&
+                       shim_plan_keeps_on_gpu(plan, space, is_output ? i - model->input_count : i);
+    void** on_gpu = stays ? &execution->on_gpu[i] : NULL;
+    // State outlasts a run that fails, so the side that is to be written must not be stale.
+    if (!is_output || memory->descriptor == NULL) SHIM_TRY(shim_memory_use(memory, false, on_gpu));
+    if (is_output) SHIM_TRY(shim_memory_use(memory, true, on_gpu));
   }
   return SHIM_OK;
 }

@@ -27,13 +27,11 @@ void shim_memory_note_write(const ANeuralNetworksMemory* memory, bool succeeded)
   if (memory->descriptor != NULL) ((ANeuralNetworksMemory*)memory)->initialized = succeeded;
 }
 
-int shim_memory_use(const ANeuralNetworksMemory* memory, bool for_writing) {
-  return shim_check_run(shim_mirror_use_on_host((shim_mirror*)&memory->mirror, for_writing));
-}
-
-int shim_memory_use_on_gpu(const ANeuralNetworksMemory* memory, bool for_writing, void** address) {
-  SHIM_TRY(shim_check_run(shim_mirror_use_on_gpu((shim_mirror*)&memory->mirror, for_writing)));
-  *address = memory->mirror.on_gpu;
+int shim_memory_use(const ANeuralNetworksMemory* memory, bool for_writing, void** on_gpu) {
+  shim_mirror* mirror = (shim_mirror*)&memory->mirror;
+  if (on_gpu == NULL) return shim_check_run(shim_mirror_use_on_host(mirror, for_writing));
+  SHIM_TRY(shim_check_run(shim_mirror_use_on_gpu(mirror, for_writing)));
+  *on_gpu = mirror->on_gpu;
   return SHIM_OK;
 }
 
@@ -59,12 +57,12 @@ static size_t past_page_start(uintptr_t position) { return position % sysconf(_S
 
 static void clean_up(void* object) {
   ANeuralNetworksMemory* memory = object;
-  if (memory->descriptor == NULL && memory->data != NULL) {
+  if (memory->tensor == NULL && memory->data != NULL) {
     const size_t lead = past_page_start((uintptr_t)memory->data);
     munmap(memory->data - lead, lead + memory->size);
   }
   if (memory->is_dma_buf) close(memory->dma_buf);
-  shim_mirror_clear(&memory->mirror);
+  shim_mirror_free(&memory->mirror);
   shim_blob_release(memory->tensor);
   shim_release(memory->descriptor);
 }
@@ -127,6 +125,20 @@ int ANeuralNetworksMemory_createFromFd(size_t size, int protect, int fd, size_t 
   return shim_memory_map(size, protect, fd, offset, memory);
 }
 
+static int create_tensor(size_t size, ANeuralNetworksMemory** memory) {
+  ANeuralNetworksMemory* created = shim_object_create(sizeof *created, clean_up);
+  if (created == NULL) return ANEURALNETWORKS_OUT_OF_MEMORY;
+  if ((created->tensor = shim_blob_create(size)) == NULL) {
+    shim_release(created);
+    return SHIM_REFUSE(OUT_OF_MEMORY, "no memory for %zu bytes", size);
+  }
+  created->mirror.on_host = created->data = shim_blob_data(created->tensor);
+  created->mirror.size = created->size = size;
+  created->writable = true;
+  *memory = created;
+  return SHIM_OK;
+}
+
 int ANeuralNetworksMemory_createFromDesc(const ANeuralNetworksMemoryDesc* desc,
                                          ANeuralNetworksMemory** memory) {
   if (memory != NULL) *memory = NULL;
@@ -138,18 +150,20 @@ int ANeuralNetworksMemory_createFromDesc(const ANeuralNetworksMemoryDesc* desc,
     return SHIM_REFUSE(OP_FAILED, "the shape is %s, but a memory needs a known size under 4 GiB",
                        shim_shape_text(shape).text);
   }
-  ANeuralNetworksMemory* created = shim_object_create(sizeof *created, clean_up);
-  if (created == NULL) return ANEURALNETWORKS_OUT_OF_MEMORY;
-  if ((created->tensor = shim_blob_create(size)) == NULL) {
-    shim_release(created);
-    return SHIM_REFUSE(OUT_OF_MEMORY, "no memory for %zu bytes", (size_t)size);
-  }
-  created->descriptor = shim_retain(desc);
-  created->mirror.on_host = created->data = shim_blob_data(created->tensor);
-  created->mirror.size = created->size = size;
-  created->writable = true;
-  *memory = created;
+  SHIM_TRY(create_tensor(size, memory));
+  (*memory)->descriptor = shim_retain(desc);
   return SHIM_OK;
+}
+
+int shim_create_state(size_t size, ANeuralNetworksMemory** memory) {
+  SHIM_TRY(create_tensor(size, memory));
+  (*memory)->initialized = true;
+  shim_clear_state(*memory);
+  return SHIM_OK;
+}
+
+void shim_clear_state(ANeuralNetworksMemory* memory) {
+  memory->mirror.freshness = SHIM_FRESH_NOWHERE;
 }
 
 // Copying
@@ -169,8 +183,8 @@ static int check_copy(const ANeuralNetworksMemory* src, const ANeuralNetworksMem
 
 static int copy(const ANeuralNetworksMemory* src, const ANeuralNetworksMemory* dst) {
   SHIM_TRY(check_copy(src, dst));
-  SHIM_TRY(shim_memory_use(src, false));
-  SHIM_TRY(shim_memory_use(dst, true));
+  SHIM_TRY(shim_memory_use(src, false, NULL));
+  SHIM_TRY(shim_memory_use(dst, true, NULL));
   SHIM_TRY(shim_memory_begin_access(src, false));
   int result = shim_memory_begin_access(dst, true);
   if (result == SHIM_OK) {

@@ -1,4 +1,4 @@
-// A memory is either a mapped file or, if made from a descriptor, one tensor of our own.
+// A memory is either a mapped file or one tensor of our own: made from a descriptor, or state.
 #ifndef SHIM_MEMORY_H
 #define SHIM_MEMORY_H
 
@@ -17,7 +17,7 @@ struct ANeuralNetworksMemory {
   int dma_buf;  // Our descriptor of it.
   // False from the creation of a tensor, or a failed write to it, until a write succeeds.
   _Atomic bool initialized;
-  ANeuralNetworksMemoryDesc* descriptor;  // NULL for a file.
+  ANeuralNetworksMemoryDesc* descriptor;  // NULL for a file and for state.
   shim_blob* tensor;
   shim_mirror mirror;  // Of a tensor.
 };
@@ -34,11 +34,13 @@ int shim_memory_end_access(const ANeuralNetworksMemory* memory, bool for_writing
 // For a mapped file. Returns a ResultCode.
 int shim_memory_check_region(const ANeuralNetworksMemory* memory, size_t offset, size_t length);
 
-// Readies the memory to be read or written at `data`. Returns a ResultCode.
-int shim_memory_use(const ANeuralNetworksMemory* memory, bool for_writing);
+// Readies the memory to be read or written at `data`. With `on_gpu`, readies a tensor for a GPU
+// step instead, and gives its address there. Returns a ResultCode.
+int shim_memory_use(const ANeuralNetworksMemory* memory, bool for_writing, void** on_gpu);
 
-// The same for a tensor that a GPU step is to use, which gets its address there.
-int shim_memory_use_on_gpu(const ANeuralNetworksMemory* memory, bool for_writing, void** address);
+// See client_calls.h.
+int shim_create_state(size_t size, ANeuralNetworksMemory** memory);
+void shim_clear_state(ANeuralNetworksMemory* memory);
 
 // Records whether a write succeeded.
 void shim_memory_note_write(const ANeuralNetworksMemory* memory, bool succeeded);

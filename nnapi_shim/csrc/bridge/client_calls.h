@@ -103,6 +103,15 @@ typedef struct {
 
   // A caller that holds the GIL keeps it while this execution computes synchronously on a plan.
   void (*keep_gil)(ANeuralNetworksExecution* execution);
+
+  // A tensor of zeros that follows its users between the host and the GPU. It has no roles, and a
+  // failed run leaves it readable. It is bound whole, as a file is, and by one execution at a time.
+  // Returns a ResultCode.
+  int (*create_state)(size_t size, ANeuralNetworksMemory** memory);
+  void (*clear_state)(ANeuralNetworksMemory* memory);  // To zeros again.
+
+  // Starts CUDA, and leaves any failure for the first compilation to report.
+  void (*start_gpu)(void);
 } shim_client_calls;
 
 // The table of private.h. It begins with a shim_client_calls, which is all that Python sees of it.

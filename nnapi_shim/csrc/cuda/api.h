@@ -67,6 +67,7 @@ typedef struct {
   X(cuMemAllocHost_v2, void** memory, size_t size)                                                 \
   X(cuMemFreeHost, void* memory)                                                                   \
   X(cuMemcpyAsync, void* target, const void* source, size_t size, cu_stream* stream)               \
+  X(cuMemsetD8Async, void* target, unsigned char value, size_t size, cu_stream* stream)            \
   X(cuModuleLoadData, cu_module** module, const void* image)                                       \
   X(cuModuleUnload, cu_module* module)                                                             \
   X(cuModuleGetFunction, cu_function** function, cu_module* module, const char* name)              \

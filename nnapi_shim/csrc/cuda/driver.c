@@ -107,15 +107,28 @@ cu_result shim_gpu_allocate(void** memory, size_t size) {
   return cu.cuMemAlloc_v2(memory, vectors * SHIM_GPU_VECTOR_BYTES);
 }
 
-cu_result shim_gpu_copy(void* target, const void* source, size_t size) {
-  // The default streams are the host's: it may be capturing one, or have long work queued there.
+// The default streams are the host's: it may be capturing one, or have long work queued there.
+static cu_result shared_stream(cu_stream** found) {
   static cu_stream* stream;
   if (stream == NULL) {
-    cu_stream* created;
-    CU_TRY(cu.cuStreamCreate(&created, CU_STREAM_NON_BLOCKING));
-    stream = created;
+    CU_TRY(cu.cuStreamCreate(found, CU_STREAM_NON_BLOCKING));
+    stream = *found;
   }
+  *found = stream;
+  return CU_SUCCESS;
+}
+
+cu_result shim_gpu_copy(void* target, const void* source, size_t size) {
+  cu_stream* stream;
+  CU_TRY(shared_stream(&stream));
   CU_TRY(cu.cuMemcpyAsync(target, source, size, stream));
+  return cu.cuStreamSynchronize(stream);
+}
+
+cu_result shim_gpu_clear(void* target, size_t size) {
+  cu_stream* stream;
+  CU_TRY(shared_stream(&stream));
+  CU_TRY(cu.cuMemsetD8Async(target, 0, size, stream));
   return cu.cuStreamSynchronize(stream);
 }
 

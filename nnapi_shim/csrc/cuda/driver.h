@@ -39,8 +39,9 @@ void shim_gpu_unlock(void);
 // Memory on the GPU, which kernels may read up to the end of its last vector.
 cu_result shim_gpu_allocate(void** memory, size_t size);
 
-// A copy in any direction that is complete when it returns. It needs the lock.
+// These are complete when they return, and need the lock. A copy may go in any direction.
 cu_result shim_gpu_copy(void* target, const void* source, size_t size);
+cu_result shim_gpu_clear(void* target, size_t size);
 
 shim_run_result shim_gpu_result(cu_result result);
 

@@ -8,6 +8,7 @@
 // A graph in which each node follows the one before.
 typedef struct {
   shim_gpu_workspace* workspace;
+  void* const* stand_ins;
   cu_graph* graph;
   cu_node* last;
   bool last_is_kernel;
@@ -28,8 +29,8 @@ static cu_result append_launch(chain* to, const shim_gpu_launch* launch) {
   const shim_gpu_tables* tables = to->workspace->tables;
   void *values[SHIM_GPU_MAX_ARGS], *arguments[SHIM_GPU_MAX_ARGS + 1] = {NULL};
   for (uint32_t i = 0; i < launch->ref_count; i++) {
-    CU_TRY(shim_gpu_workspace_resolve(to->workspace, &tables->refs[launch->first_ref + i],
-                                      &values[i]));
+    CU_TRY(shim_gpu_workspace_resolve(to->workspace, to->stand_ins,
+                                      &tables->refs[launch->first_ref + i], &values[i]));
     arguments[i] = &values[i];
   }
   cu_kernel_node kernel = {.grid = {launch->blocks, 1, 1},
@@ -66,26 +67,42 @@ static cu_result append_event(chain* to, uint32_t bound) {
   return append(to, node, false);
 }
 
-static cu_result fill(chain* to, shim_graph_kind kind) {
-  const shim_gpu_header* header = to->workspace->tables->header;
-  const uint32_t *bounds = to->workspace->tables->bounds, sections = header->section_count;
-  if (kind == SHIM_GRAPH_WHOLE) return append_launches(to, 0, header->launch_count);
-  if (kind == SHIM_GRAPH_BODY) return append_launches(to, bounds[0], bounds[sections]);
+// The launches that make the transfers from `begin` to `end`.
+static cu_result append_moves(chain* to, const shim_gpu_route* routes, uint32_t begin,
+                              uint32_t end) {
+  const shim_gpu_tables* tables = to->workspace->tables;
+  int32_t last = -1;
+  for (uint32_t i = begin; i < end; i++) {
+    if (routes[i].way != SHIM_WAY_BY_LAUNCH || tables->transfers[i].launch == last) continue;
+    CU_TRY(append_launch(to, &tables->launches[last = tables->transfers[i].launch]));
+  }
+  return CU_SUCCESS;
+}
+
+static cu_result fill(chain* to, const shim_gpu_graph* graph) {
+  const shim_gpu_tables* tables = to->workspace->tables;
+  const uint32_t *bounds = tables->bounds, sections = tables->header->section_count;
+  if (graph->kind == SHIM_GRAPH_RUN) {
+    const uint32_t uploads = tables->header->upload_count;
+    CU_TRY(append_moves(to, graph->routes, 0, uploads));
+    CU_TRY(append_launches(to, bounds[0], bounds[sections]));
+    return append_moves(to, graph->routes, uploads, shim_gpu_transfer_count(tables));
+  }
   for (uint32_t i = 0; i < sections; i++) {
-    if (i == 0 || kind == SHIM_GRAPH_SECTIONS) CU_TRY(append_event(to, i));
+    if (i == 0 || graph->kind == SHIM_GRAPH_SECTIONS) CU_TRY(append_event(to, i));
     CU_TRY(append_launches(to, bounds[i], bounds[i + 1]));
   }
   return append_event(to, sections);
 }
 
-cu_result shim_gpu_workspace_instantiate(shim_gpu_workspace* workspace, shim_graph_kind kind) {
-  if (workspace->graphs[kind] != NULL) return CU_SUCCESS;
-  chain nodes = {.workspace = workspace};
+cu_result shim_gpu_workspace_instantiate(shim_gpu_workspace* workspace, void* const* stand_ins,
+                                         shim_gpu_graph* graph) {
+  chain nodes = {.workspace = workspace, .stand_ins = stand_ins};
   CU_TRY(cu.cuGraphCreate(&nodes.graph, 0));
-  cu_executable* executable;
-  cu_result result = fill(&nodes, kind);
-  if (result == CU_SUCCESS) result = cu.cuGraphInstantiateWithFlags(&executable, nodes.graph, 0);
-  if (result == CU_SUCCESS) workspace->graphs[kind] = executable;
+  cu_result result = fill(&nodes, graph);
+  if (result == CU_SUCCESS) {
+    result = cu.cuGraphInstantiateWithFlags(&graph->executable, nodes.graph, 0);
+  }
   cu.cuGraphDestroy(nodes.graph);
   return result;
 }

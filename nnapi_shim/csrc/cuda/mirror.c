@@ -1,5 +1,7 @@
 #include "nnapi_shim/csrc/cuda/mirror.h"
 
+#include <string.h>
+
 #include "nnapi_shim/csrc/cuda/driver.h"
 
 // Each of these runs with the GPU entered and locked.
@@ -14,6 +16,11 @@ static cu_result allocate(shim_mirror* mirror) {
 
 static cu_result synchronize(shim_mirror* mirror) {
   CU_TRY(allocate(mirror));
+  if (mirror->freshness == SHIM_FRESH_NOWHERE) {
+    CU_TRY(shim_gpu_clear(mirror->on_gpu, mirror->size));
+    mirror->freshness = SHIM_FRESH_ON_GPU;
+    return CU_SUCCESS;
+  }
   if (mirror->freshness == SHIM_FRESH_ON_HOST) {
     CU_TRY(shim_gpu_copy(mirror->on_gpu, mirror->on_host, mirror->size));
   } else if (mirror->freshness == SHIM_FRESH_ON_GPU) {
@@ -36,18 +43,22 @@ static cu_result apply(change function, shim_mirror* mirror) {
 
 shim_run_result shim_mirror_use_on_gpu(shim_mirror* mirror, bool for_writing) {
   cu_result result = CU_SUCCESS;
-  if (!for_writing && mirror->freshness == SHIM_FRESH_ON_HOST) result = apply(synchronize, mirror);
+  const bool is_stale =
+      mirror->freshness == SHIM_FRESH_ON_HOST || mirror->freshness == SHIM_FRESH_NOWHERE;
+  if (!for_writing && is_stale) result = apply(synchronize, mirror);
   if (for_writing && mirror->on_gpu == NULL) result = apply(allocate, mirror);
   if (for_writing && result == CU_SUCCESS) mirror->freshness = SHIM_FRESH_ON_GPU;
   return shim_gpu_result(result);
 }
 
 shim_run_result shim_mirror_use_on_host(shim_mirror* mirror, bool for_writing) {
-  if (for_writing) mirror->freshness = SHIM_FRESH_ON_HOST;
+  const bool is_zero = mirror->freshness == SHIM_FRESH_NOWHERE;
+  if (is_zero && !for_writing) memset(mirror->on_host, 0, mirror->size);
+  if (is_zero || for_writing) mirror->freshness = SHIM_FRESH_ON_HOST;
   const bool is_stale = mirror->freshness == SHIM_FRESH_ON_GPU;
   return shim_gpu_result(is_stale ? apply(synchronize, mirror) : CU_SUCCESS);
 }
 
-void shim_mirror_clear(shim_mirror* mirror) {
+void shim_mirror_free(shim_mirror* mirror) {
   if (mirror->on_gpu != NULL) apply(deallocate, mirror);
 }

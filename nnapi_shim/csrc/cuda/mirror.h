@@ -8,7 +8,12 @@
 
 #include "nnapi_shim/csrc/base/run_result.h"
 
-typedef enum { SHIM_FRESH_ON_HOST, SHIM_FRESH_ON_BOTH, SHIM_FRESH_ON_GPU } shim_freshness;
+typedef enum {
+  SHIM_FRESH_ON_HOST,
+  SHIM_FRESH_ON_BOTH,
+  SHIM_FRESH_ON_GPU,
+  SHIM_FRESH_NOWHERE,  // It holds zeros, which are written to the side that is next read.
+} shim_freshness;
 
 // Starts as zeros, but for the first two.
 typedef struct {
@@ -22,6 +27,6 @@ typedef struct {
 shim_run_result shim_mirror_use_on_gpu(shim_mirror* mirror, bool for_writing);
 shim_run_result shim_mirror_use_on_host(shim_mirror* mirror, bool for_writing);
 
-void shim_mirror_clear(shim_mirror* mirror);
+void shim_mirror_free(shim_mirror* mirror);
 
 #endif

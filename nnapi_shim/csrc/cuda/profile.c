@@ -36,16 +36,17 @@ static cu_result time_sections(shim_gpu_workspace* workspace, const shim_gpu_req
 // The launch and the wait cost about as much as moving this many bytes, half in each direction.
 enum { LATENCY_BYTES = 64 << 10 };
 
-static double uploads_share(const shim_gpu_tables* tables) {
-  const shim_gpu_header* header = tables->header;
+static double uploads_share(const shim_gpu_workspace* workspace) {
+  const shim_gpu_tables* tables = workspace->tables;
   double up = LATENCY_BYTES, down = LATENCY_BYTES;
-  for (uint32_t i = 0; i < header->upload_count + header->download_count; i++) {
-    *(i < header->upload_count ? &up : &down) += tables->transfers[i].size;
+  for (uint32_t i = 0; i < shim_gpu_transfer_count(tables); i++) {
+    if (workspace->operands[i].is_on_gpu) continue;
+    *(i < tables->header->upload_count ? &up : &down) += tables->transfers[i].size;
   }
   return up / (up + down);
 }
 
-cu_result shim_gpu_workspace_profile(shim_gpu_workspace* workspace, shim_graph_kind kind,
+cu_result shim_gpu_workspace_profile(shim_gpu_workspace* workspace,
                                      const shim_gpu_request* request) {
   const uint32_t count = workspace->tables->header->section_count;
   shim_section_time* times = request->times;
@@ -56,10 +57,10 @@ cu_result shim_gpu_workspace_profile(shim_gpu_workspace* workspace, shim_graph_k
 
   // The timeline is that of a run like any other. What the body leaves of it is the transfers'.
   uint64_t now = nk_now_ns();
-  CU_TRY(shim_gpu_workspace_run(workspace, kind, request));
+  CU_TRY(shim_gpu_workspace_run(workspace, SHIM_GRAPH_RUN, request));
   const double whole = nk_now_ns() - now, moving = fmax(whole - span, 0);
   for (uint32_t i = 1; span > whole && i <= count; i++) times[i].end_ns *= whole / span;
-  times[0].end_ns = moving * uploads_share(workspace->tables);
+  times[0].end_ns = moving * uploads_share(workspace);
   times[count + 1].end_ns = moving - times[0].end_ns;
   for (uint32_t i = 0; i < count + 2; i++) {
     times[i].start_ns = now;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "kernels_c/kernel.h"
+#include "nnapi_shim/csrc/cuda/constants.h"
 #include "nnapi_shim/csrc/cuda/workspace.h"
 
 // Runs beyond this many at once make and free their own workspaces.
@@ -11,7 +12,6 @@ enum { KEPT_WORKSPACES = 32 };
 
 struct shim_gpu_program {
   shim_gpu_tables tables;
-  bool wants_pool;
   shim_gpu_workspace* _Atomic idle[KEPT_WORKSPACES];
 };
 
@@ -30,8 +30,27 @@ static void return_workspace(shim_gpu_program* program, shim_gpu_workspace* work
   shim_gpu_workspace_free(workspace);
 }
 
-static uint32_t transfer_count(const shim_gpu_program* program) {
-  return program->tables.header->upload_count + program->tables.header->download_count;
+static cu_result load_constants(const shim_gpu_tables* tables) {
+  for (uint32_t i = 0; i < tables->header->launch_count; i++) {
+    const shim_gpu_launch* launch = &tables->launches[i];
+    cu_function* function;
+    CU_TRY(shim_gpu_kernel(tables->constants[launch->cubin], tables->text + launch->entry, launch,
+                           &function));
+    for (uint32_t k = 0; k < launch->ref_count; k++) {
+      const shim_ref* ref = &tables->refs[launch->first_ref + k];
+      void* memory;
+      if (ref->space != SHIM_SPACE_CONSTANT) continue;
+      CU_TRY(shim_gpu_weights(tables->constants[ref->index], &memory));
+    }
+  }
+  return CU_SUCCESS;
+}
+
+// Makes the graph for tensors on the host, unless some are likely to stay on the GPU.
+static cu_result prepare(shim_gpu_workspace* workspace) {
+  const shim_gpu_graph* graph;
+  if (workspace->tables->header->pinned_sizes[1] > 0) return load_constants(workspace->tables);
+  return shim_gpu_workspace_graph(workspace, SHIM_GRAPH_RUN, &graph);
 }
 
 static cu_result load(shim_gpu_program* program, const shim_gpu_header* header,
@@ -46,13 +65,13 @@ static cu_result load(shim_gpu_program* program, const shim_gpu_header* header,
                                       (const shim_ref*)(base + header->refs),
                                       base + header->text,
                                       constants};
-  for (uint32_t i = 0; i < transfer_count(program); i++) {
-    program->wants_pool |= program->tables.transfers[i].size >= 4 * SHIM_GPU_PIECE_BYTES;
-  }
   CU_TRY(shim_gpu_enter());
   shim_gpu_workspace* workspace;
-  const cu_result result = borrow_workspace(program, &workspace);
-  if (result == CU_SUCCESS) return_workspace(program, workspace);
+  cu_result result = borrow_workspace(program, &workspace);
+  if (result == CU_SUCCESS) {
+    result = prepare(workspace);
+    return_workspace(program, workspace);
+  }
   shim_gpu_leave();
   return result;
 }
@@ -74,14 +93,12 @@ void shim_gpu_program_free(shim_gpu_program* program) {
   free(program);
 }
 
-bool shim_gpu_program_wants_pool(const shim_gpu_program* program) { return program->wants_pool; }
-
 // The earliest fault that a kernel has reported. It clears them all for the next run.
 static shim_run_result take_fault(const shim_gpu_workspace* workspace) {
   const shim_gpu_tables* tables = workspace->tables;
   shim_run_result result = {.status = SHIM_RUN_OK};
   for (uint32_t i = tables->header->status_count; i-- > 0;) {
-    int32_t* word = (int32_t*)(workspace->pinned + tables->statuses[i].pinned);
+    int32_t* word = (int32_t*)((char*)workspace->pinned[0] + tables->statuses[i].pinned);
     if (*word == NK_STATUS_OK) continue;
     result = (shim_run_result){SHIM_RUN_FAILED, tables->text + tables->statuses[i].label,
                                nk_status_text(*word)};
@@ -90,20 +107,15 @@ static shim_run_result take_fault(const shim_gpu_workspace* workspace) {
   return result;
 }
 
-static shim_graph_kind graph_for(const shim_gpu_program* program, const shim_gpu_request* request) {
-  for (uint32_t i = 0; i < transfer_count(program); i++) {
-    if (request->operand(request->context, i).is_on_gpu) return SHIM_GRAPH_BODY;
-  }
-  return SHIM_GRAPH_WHOLE;
-}
-
 static shim_run_result run(shim_gpu_program* program, const shim_gpu_request* request) {
   shim_gpu_workspace* workspace;
   cu_result result = borrow_workspace(program, &workspace);
   if (result != CU_SUCCESS) return shim_gpu_result(result);
-  const shim_graph_kind kind = graph_for(program, request);
-  result = (request->times != NULL ? shim_gpu_workspace_profile : shim_gpu_workspace_run)(
-      workspace, kind, request);
+  for (uint32_t i = 0; i < shim_gpu_transfer_count(&program->tables); i++) {
+    workspace->operands[i] = request->operand(request->context, i);
+  }
+  result = request->times != NULL ? shim_gpu_workspace_profile(workspace, request)
+                                  : shim_gpu_workspace_run(workspace, SHIM_GRAPH_RUN, request);
   const shim_run_result fault = take_fault(workspace);
   return_workspace(program, workspace);
   return result != CU_SUCCESS ? shim_gpu_result(result) : fault;

@@ -19,8 +19,8 @@ typedef struct {
 
 typedef struct {
   shim_gpu_operand (*operand)(const void* context, uint32_t transfer);
+  bool (*holds_pool)(const void* context);  // Tries to take it, so that it shares a large copy.
   const void* context;
-  bool has_pool;  // Whether the caller holds the pool, whose threads then share large copies.
   // NULL, or where to note the times of the uploads, of each section and of the downloads.
   shim_section_time* times;
 } shim_gpu_request;
@@ -30,9 +30,6 @@ typedef struct {
 shim_run_result shim_gpu_program_load(const shim_gpu_header* image, shim_blob* const* constants,
                                       shim_gpu_program** program);
 void shim_gpu_program_free(shim_gpu_program* program);  // Accepts NULL.
-
-// Whether it copies enough to be worth the pool's threads.
-bool shim_gpu_program_wants_pool(const shim_gpu_program* program);
 
 // Any number of threads may run one program at once.
 shim_run_result shim_gpu_program_run(shim_gpu_program* program, const shim_gpu_request* request);

@@ -9,7 +9,8 @@
 #include "kernels_c/pool.h"
 #include "nnapi_shim/csrc/cuda/workspace.h"
 
-enum { WAVE_BYTES = 2 << 20 };
+// The pool shares a copy of several pieces.
+enum { WAVE_BYTES = 2 << 20, PIECE_BYTES = 64 << 10, SHARED_BYTES = 4 * PIECE_BYTES };
 
 typedef struct {
   char* target;
@@ -42,13 +43,13 @@ static void copy_range(const host_copy* copy, size_t start, size_t end) {
 
 static void copy_piece(void* context, uint32_t piece, __attribute__((unused)) uint32_t thread) {
   const host_copy* copy = context;
-  const size_t start = (size_t)piece * SHIM_GPU_PIECE_BYTES;
-  copy_range(copy, start, nk_min(start + SHIM_GPU_PIECE_BYTES, copy->size));
+  const size_t start = (size_t)piece * PIECE_BYTES;
+  copy_range(copy, start, nk_min(start + PIECE_BYTES, copy->size));
 }
 
 static void copy_on_host(const shim_gpu_request* request, host_copy copy) {
-  if (request->has_pool && copy.size > SHIM_GPU_PIECE_BYTES) {
-    nk_pool_run(copy_piece, &copy, nk_ceil_div(copy.size, SHIM_GPU_PIECE_BYTES));
+  if (copy.size >= SHARED_BYTES && request->holds_pool(request->context)) {
+    nk_pool_run(copy_piece, &copy, nk_ceil_div(copy.size, PIECE_BYTES));
   } else {
     copy_range(&copy, 0, copy.size);
   }
@@ -58,18 +59,16 @@ static void copy_on_host(const shim_gpu_request* request, host_copy copy) {
 typedef struct {
   shim_gpu_operand operand;
   char *pinned, *place;
-  size_t size;
+  size_t size;  // 0 if nothing moves.
   bool by_launch;
 } route;
 
-static cu_result find_route(const shim_gpu_workspace* workspace, shim_graph_kind kind,
-                            const shim_gpu_request* request, uint32_t index, route* found) {
-  const shim_gpu_transfer* transfer = &workspace->tables->transfers[index];
-  void* place;
-  CU_TRY(shim_gpu_workspace_resolve(workspace, &transfer->place, &place));
-  *found = (route){request->operand(request->context, index), workspace->pinned + transfer->pinned,
-                   place, transfer->size, transfer->has_launch && kind == SHIM_GRAPH_WHOLE};
-  return CU_SUCCESS;
+static route route_of(const shim_gpu_workspace* workspace, const shim_gpu_graph* graph,
+                      uint32_t i) {
+  const shim_gpu_route* chosen = &graph->routes[i];
+  const size_t size = chosen->way == SHIM_WAY_IN_PLACE ? 0 : workspace->tables->transfers[i].size;
+  return (route){workspace->operands[i], chosen->pinned, chosen->place, size,
+                 chosen->way == SHIM_WAY_BY_LAUNCH};
 }
 
 static size_t wave_at(const route* way, size_t start) {
@@ -112,21 +111,22 @@ static cu_result end_download(cu_stream* stream, const shim_gpu_request* request
 static cu_result run(shim_gpu_workspace* workspace, shim_graph_kind kind,
                      const shim_gpu_request* request) {
   const uint32_t uploads = workspace->tables->header->upload_count;
-  const uint32_t transfers = uploads + workspace->tables->header->download_count;
-  route way;
-  CU_TRY(shim_gpu_workspace_instantiate(workspace, kind));
+  const uint32_t end =
+      kind == SHIM_GRAPH_RUN ? shim_gpu_transfer_count(workspace->tables) : uploads;
+  const shim_gpu_graph* graph;
+  CU_TRY(shim_gpu_workspace_graph(workspace, kind, &graph));
   for (uint32_t i = 0; i < uploads; i++) {
-    CU_TRY(find_route(workspace, kind, request, i, &way));
-    CU_TRY(upload(workspace->stream, request, &way));
+    const route way = route_of(workspace, graph, i);
+    if (way.size > 0) CU_TRY(upload(workspace->stream, request, &way));
   }
-  CU_TRY(cu.cuGraphLaunch(workspace->graphs[kind], workspace->stream));
-  for (uint32_t i = uploads; i < transfers; i++) {
-    CU_TRY(find_route(workspace, kind, request, i, &way));
-    CU_TRY(begin_download(workspace->stream, &way));
+  CU_TRY(cu.cuGraphLaunch(graph->executable, workspace->stream));
+  for (uint32_t i = uploads; i < end; i++) {
+    const route way = route_of(workspace, graph, i);
+    if (way.size > 0) CU_TRY(begin_download(workspace->stream, &way));
   }
   CU_TRY(cu.cuStreamSynchronize(workspace->stream));
-  for (uint32_t i = uploads; i < transfers; i++) {
-    CU_TRY(find_route(workspace, kind, request, i, &way));
+  for (uint32_t i = uploads; i < end; i++) {
+    const route way = route_of(workspace, graph, i);
     CU_TRY(end_download(workspace->stream, request, &way));
   }
   return CU_SUCCESS;

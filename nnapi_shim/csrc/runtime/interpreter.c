@@ -149,14 +149,15 @@ NK_INLINE bool run_tiles(shim_run* run, const shim_step* step) {
 typedef struct {
   frame view;
   const shim_ref* refs;
-  const shim_run_request* request;
+  shim_run* run;
 } gpu_operands;
 
 static shim_gpu_operand find_operand(const void* context, uint32_t transfer) {
   const gpu_operands* operands = context;
   const shim_ref* ref = &operands->refs[transfer];
-  void* const* on_gpu = ref->space == SHIM_SPACE_INPUT    ? operands->request->inputs_on_gpu
-                        : ref->space == SHIM_SPACE_OUTPUT ? operands->request->outputs_on_gpu
+  const shim_run_request* request = operands->run->request;
+  void* const* on_gpu = ref->space == SHIM_SPACE_INPUT    ? request->inputs_on_gpu
+                        : ref->space == SHIM_SPACE_OUTPUT ? request->outputs_on_gpu
                                                           : NULL;
   if (on_gpu != NULL && on_gpu[ref->index] != NULL) {
     return (shim_gpu_operand){(char*)on_gpu[ref->index] + ref->offset, true};
@@ -164,13 +165,16 @@ static shim_gpu_operand find_operand(const void* context, uint32_t transfer) {
   return (shim_gpu_operand){resolve(&operands->view, ref), false};
 }
 
+static bool lends_pool(const void* context) {
+  return holds_pool(((const gpu_operands*)context)->run);
+}
+
 // A graph cannot be stopped, so a deadline that passes meanwhile is noticed at its end.
 bool shim_run_on_gpu(shim_run* run, const shim_step* step, shim_section_time* times) {
   shim_gpu_program* program = run->plan->programs[step - run->plan->steps];
-  gpu_operands operands = {.refs = run->plan->refs + step->first, .request = run->request};
+  gpu_operands operands = {.refs = run->plan->refs + step->first, .run = run};
   open_frame(&operands.view, run, 0, 0);
-  const bool has_pool = shim_gpu_program_wants_pool(program) && holds_pool(run);
-  const shim_gpu_request request = {find_operand, &operands, has_pool, times};
+  const shim_gpu_request request = {find_operand, lends_pool, &operands, times};
   run->result = shim_gpu_program_run(program, &request);
   return run->result.status == SHIM_RUN_OK && is_in_time(run, step);
 }

@@ -83,12 +83,19 @@ void shim_plan_release(shim_plan* plan) {
   free(plan);
 }
 
+static int32_t gpu_port(const shim_plan* plan, shim_space space, uint32_t index) {
+  const int32_t* ports = (const int32_t*)((const char*)plan->header + plan->header->gpu_ports);
+  const uint32_t position = 2 * index + (space == SHIM_SPACE_OUTPUT);
+  return position < plan->header->gpu_port_count ? ports[position] : 0;
+}
+
 bool shim_plan_keeps_on_gpu(const shim_plan* plan, shim_space space, uint32_t index) {
-  const shim_ref* ports = (const shim_ref*)((const char*)plan->header + plan->header->gpu_ports);
-  for (uint32_t i = 0; i < plan->header->gpu_port_count; i++) {
-    if (ports[i].space == space && ports[i].index == index) return true;
-  }
-  return false;
+  return gpu_port(plan, space, index) != 0;
+}
+
+bool shim_plan_ties_on_gpu(const shim_plan* plan, uint32_t input, uint32_t output) {
+  const int32_t step = gpu_port(plan, SHIM_SPACE_INPUT, input);
+  return step > 0 && step == gpu_port(plan, SHIM_SPACE_OUTPUT, output);
 }
 
 const shim_tie* shim_plan_ties(const shim_plan* plan, uint32_t* count) {

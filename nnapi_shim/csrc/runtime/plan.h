@@ -37,6 +37,9 @@ void shim_plan_release(shim_plan* plan);  // Accepts NULL.
 // Whether only steps on the GPU touch an input or an output, so that it may lie there.
 bool shim_plan_keeps_on_gpu(const shim_plan* plan, shim_space space, uint32_t index);
 
+// Whether the two may be one tensor there: a step reads its inputs before it writes its outputs.
+bool shim_plan_ties_on_gpu(const shim_plan* plan, uint32_t input, uint32_t output);
+
 // The inputs and outputs that may be one buffer. A run that fails may leave it half updated.
 const shim_tie* shim_plan_ties(const shim_plan* plan, uint32_t* count);
 

@@ -116,7 +116,8 @@ typedef struct {
   uint64_t arena_size;
   uint64_t scratch_size, slots_offset;  // Each thread's scratch ends in its slots.
   // Offsets of the tables within the image. A kernel name is a uint32_t offset within the text.
-  // A GPU port is the shim_ref of an input or an output that only GPU steps touch.
+  // The GPU ports are an int32_t for input 0, output 0, input 1 and so on. It is 0 unless GPU steps
+  // alone touch the port, and positive if that is one step, which runs once: its number, from 1.
   uint64_t kernel_names, gpu_ports, ties, sections, steps, instructions, refs, params, text;
   uint64_t extents, open_inputs, open_outputs;
 } shim_plan_header;

@@ -79,6 +79,10 @@ class Emitter(BaseEmitter):
         self.statuses.append((self.origin, Ref(Buffer(Space.PINNED, 4))))
         return self.statuses[-1][1]
 
+    def counters(self, count: int) -> Ref:
+        """So many uint32, which are 0 when a run begins. The kernel must leave them so."""
+        return Ref(Buffer(Space.SCRATCH, 4 * count))
+
     # Launches
 
     def launch(
@@ -111,6 +115,8 @@ class Emitter(BaseEmitter):
         unit = math.gcd(VECTOR_BYTES, size, *(ref.fixed_offset for ref in refs))
         item = "uint4" if unit == VECTOR_BYTES else f"uint{8 * unit}_t"
         self.each("copy", {"ITEM": item}, refs, size // unit)
+        if size and all(ref.offset == 0 and ref.buffer.size == size for ref in refs):
+            self._launches[-1] = self._launches[-1]._replace(copies_whole=True)
 
     def node(self, op: Primitive, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         """Emits a primitive, as a node of its own or as a part of the one being emitted."""

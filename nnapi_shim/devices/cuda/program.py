@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from nnapi_shim._enums import Space
 from nnapi_shim.devices.cuda.emitter import MAX_ARGS, THREADS, VECTOR_BYTES, Emitter
 from nnapi_shim.devices.cuda.halves import permitted
+from nnapi_shim.devices.cuda.in_place import Coalescing
 from nnapi_shim.devices.cuda.passes import rewritten
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Graph, Tensor
 from nnapi_shim.numerics.rounding import ceil_div, round_up
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Buffer, Ref
-from nnapi_shim.plan.gpu_steps import Launch, NodeLaunches, Program, Transfer
+from nnapi_shim.plan.gpu_steps import NodeLaunches, Program, Transfer
 from nnapi_shim.primitives import Primitive
 
 # Up to this size, a kernel of the graph moves a tensor over the bus sooner than the copy engine.
@@ -35,32 +36,54 @@ def program_of(
             body.append(NodeLaunches(node.origin, launches, node.op.work(node)))
 
     downloads = list(_transfers(emit, graph.outputs, outputs))
+    coalescing = Coalescing(body, (each.place for each in downloads))
+    downloads = [each._replace(place=coalescing.ref(each.place)) for each in downloads]
     read = {ref.buffer for node in body for each in node.launches for ref in each.args if ref}
     read.update(download.place.buffer for download in downloads)
-    given = _transfers(emit, graph.inputs, inputs)
-    uploads = [upload for upload in given if upload.place.buffer in read]
-    before = _moves(emit, [(t.pinned, t.place, t.size) for t in uploads if t.has_launch])
-    after = _moves(emit, [(t.place, t.pinned, t.size) for t in downloads if t.has_launch])
-    return Program(uploads, before, body, after, downloads, emit.statuses)
+    uploads = [each for each in _transfers(emit, graph.inputs, inputs) if each.place.buffer in read]
+    updated = {(x.place, x.size) for x in uploads} & {(y.place, y.size) for y in downloads}
+    return Program(
+        _routed(emit, uploads, updated, is_up=True),
+        coalescing.body(body),
+        _routed(emit, downloads, updated, is_up=False),
+        emit.statuses,
+    )
 
 
 def _transfers(emit: Emitter, tensors: Sequence[Tensor], ends: Ends) -> Iterator[Transfer]:
     for tensor, host in zip(tensors, ends, strict=True):
         if host is not None and (size := tensor.type.nbytes):
-            pinned = Ref(Buffer(Space.PINNED, size))
-            yield Transfer(host, pinned, emit.ref(tensor), size, size <= BY_LAUNCH_BYTES)
+            yield Transfer(host, Ref(Buffer(Space.PINNED, size)), emit.ref(tensor), size)
 
 
-def _moves(emit: Emitter, moves: Sequence[tuple[Ref, Ref, int]]) -> list[Launch]:
-    """Few launches that copy from each source to its target, in whole vectors."""
-    for first in range(0, len(moves), MAX_ARGS // 2):
-        batch = moves[first : first + MAX_ARGS // 2]
+def _routed(
+    emit: Emitter, transfers: Sequence[Transfer], updated: set[tuple[Ref, int]], *, is_up: bool
+) -> list[Transfer]:
+    """What is updated in place may stay on the GPU, so it has its own launches and pinned block."""
+    others = [each for each in transfers if (each.place, each.size) not in updated]
+    state = [
+        each._replace(pinned=Ref(Buffer(Space.PINNED, each.size, index=1)))
+        for each in transfers
+        if (each.place, each.size) in updated
+    ]
+    if sum(each.size for each in state) <= BY_LAUNCH_BYTES:
+        state = list(_with_launches(emit, state, is_up))
+    small = _with_launches(emit, [each for each in others if each.size <= BY_LAUNCH_BYTES], is_up)
+    return [*small, *(each for each in others if each.size > BY_LAUNCH_BYTES), *state]
+
+
+def _with_launches(emit: Emitter, transfers: Sequence[Transfer], is_up: bool) -> Iterator[Transfer]:
+    """Few launches move them all, in whole vectors."""
+    for first in range(0, len(transfers), MAX_ARGS // 2):
+        batch = transfers[first : first + MAX_ARGS // 2]
         parameters, statements, start = [], [], 0
-        for i, (_, _, size) in enumerate(batch):
-            count = ceil_div(size, VECTOR_BYTES)
+        for i, transfer in enumerate(batch):
+            count = ceil_div(transfer.size, VECTOR_BYTES)
             parameters.append(f"const uint4* source{i}, uint4* target{i}")
             statements.append(f"MOVE(source{i}, target{i}, {start}, {count})")
             start += round_up(count, THREADS)
         defines = {"PARAMETERS": parameters, "MOVES": " ".join(statements)}
-        emit.launch("transfer", defines, [r for move in batch for r in move[:2]], start // THREADS)
-    return emit.take_launches()
+        ends = ((x.pinned, x.place) if is_up else (x.place, x.pinned) for x in batch)
+        emit.launch("transfer", defines, [ref for pair in ends for ref in pair], start // THREADS)
+        [launch] = emit.take_launches()
+        yield from (each._replace(launch=launch) for each in batch)

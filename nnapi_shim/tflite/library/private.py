@@ -1,12 +1,13 @@
 """What we ask of our own library beyond NNAPI: the calls of csrc/bridge/client_calls.h."""
 
+import threading
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from typing import Any
 
 from nnapi_shim._ffi import ffi
-from nnapi_shim.client import Compilation, Library, Model, Operand
+from nnapi_shim.client import Compilation, Library, Memory, Model, Operand
 from nnapi_shim.tflite.model.graph import Shape
 from nnapi_shim.tflite.model.refusals import Unsupported
 
@@ -104,6 +105,21 @@ def is_standard(
 def plan_ahead(compilation: Compilation, inputs: Sequence[Shape]) -> None:
     """Does now what the first execution with these shapes would. Declines if that fails."""
     check_answer(private_calls().plan_ahead(compilation._handle, list(map(c_shape, inputs))))
+
+
+@cache
+def start_gpu() -> None:
+    """Starts CUDA beside the caller's work, since that takes longer than building most models."""
+    with suppress(RuntimeError):  # No thread is to be had.
+        threading.Thread(target=private_calls().start_gpu).start()
+
+
+def create_state(size: int) -> Memory:
+    """Zeros, which follow their users between the host and the GPU."""
+    handle = ffi.new("ANeuralNetworksMemory**")
+    if private_calls().create_state(size, handle):
+        raise MemoryError
+    return Memory._adopt(own_library(), handle[0], size)
 
 
 def planned_shapes(compilation: Compilation, inputs: Sequence[Shape]) -> list[Shape | None] | None:

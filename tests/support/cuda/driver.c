@@ -158,9 +158,16 @@ cu_result cuMemcpyAsync(void* target, const void* source, size_t size, cu_stream
   NEED_CONTEXT();
   if (is_the_hosts(stream)) return UNSAFE_IN_CAPTURE;
   if (is_on_gpu(target) != is_on_gpu(source)) emulator_state.bytes_over_the_bus += size;
-  // Of what kernels are given, only constants come from pageable memory.
+  // What comes from pageable memory is a constant, or a tensor of the caller's: it is not checked.
   if (allocation_at(source) == NULL && is_on_gpu(target)) allocation_at(target)->is_constant = true;
   memcpy(target, source, size);
+  return CU_SUCCESS;
+}
+
+cu_result cuMemsetD8Async(void* target, unsigned char value, size_t size, cu_stream* stream) {
+  NEED_CONTEXT();
+  if (is_the_hosts(stream)) return UNSAFE_IN_CAPTURE;
+  memset(target, value, size);
   return CU_SUCCESS;
 }
 
