@@ -159,7 +159,7 @@ class FeedReader:
     def _next_scaling(self) -> Scaling | None:
         """The metadata give real values, which plain integers cannot hold."""
         if self._scaling is None and (self._next.dtype.kind == "f" or self._next.scale):
-            return stated_scaling(self._source.described, self._position)
+            return stated_scaling(self._source.described, self._source.moved, self._position)
         return self._scaling
 
     def _add(self, origin: str, value: Array, changes: list[str]) -> None:

@@ -1,11 +1,11 @@
-"""Writing the user's files whole, or not at all."""
+"""The files that a command writes, and its refusals of them."""
 
 import os
-import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from nnapi_shim.cli._console import InputError
+from nnapi_shim.toolkit.files import replace_files
 
 
 def check_writable(path: Path | None, read: Iterable[Path] = ()) -> None:
@@ -24,20 +24,7 @@ def check_writable(path: Path | None, read: Iterable[Path] = ()) -> None:
 
 def write_files(contents: Mapping[Path, bytes]) -> None:
     """No file is replaced until all have been written."""
-    drafts: dict[Path, Path] = {}
     try:
-        for path, content in contents.items():
-            if path.exists() and not path.is_file():  # A pipe or a device.
-                path.write_bytes(content)
-                continue
-            drafts[path] = path.resolve().with_name(f".nnapi-shim-{os.urandom(8).hex()}")
-            drafts[path].write_bytes(content)
-            if path.exists():
-                shutil.copymode(path, drafts[path])
-        for path, draft in drafts.items():
-            draft.replace(path.resolve())
+        replace_files(contents)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        for draft in filter(Path.exists, drafts.values()):
-            draft.unlink()
+        raise InputError(f"cannot write {error.filename}: {error.strerror}") from None

@@ -1,7 +1,7 @@
 """`nnapi-shim run`: one inference, on the user's inputs."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from nnapi_shim.tflite.model.graph import Array
     from nnapi_shim.toolkit.data.ends import End
     from nnapi_shim.toolkit.data.labels import Class
+    from nnapi_shim.toolkit.data.metadata import PackedLabels
 
 _MAX_VALUES_SHOWN = 10
 
@@ -66,6 +67,7 @@ def run(
     """Run a model once, on your arrays or pictures, and show or save its outputs."""
     from nnapi_shim.cli._feeds import single_feed
     from nnapi_shim.toolkit.data.arrays import WRITERS
+    from nnapi_shim.toolkit.data.metadata import packed_labels
     from nnapi_shim.toolkit.interpreters import Kernels
 
     source = open_model(model, signature)
@@ -83,7 +85,8 @@ def run(
         ends, values, detectors = source.outputs(), runner.results(), source.detectors()
         delegation = Delegation.of(runner.reports())
     reals = [end.real(value) for end, value in zip(ends, values, strict=True)]
-    classes = _classes(detectors, reals, labels, source.described if inputs else b"", top)
+    packed = packed_labels(source.described, source.moved) if inputs else ()
+    classes = _classes(detectors, reals, labels, packed, top)
 
     if output is not None:
         if output.suffix.lower() == ".npy" and len(values) != 1:
@@ -120,12 +123,11 @@ def _classes(
     detectors: list[list[int]],
     outputs: "Sequence[Array]",
     file: Path | None,
-    model: bytes,
+    packed: "Iterable[PackedLabels]",
     count: int,
 ) -> "list[Class]":
-    """By the user's labels, or else by the first in `model` that fit their output."""
+    """By the user's labels, or else by the first of the model's that fit their output."""
     from nnapi_shim.toolkit.data import labels
-    from nnapi_shim.toolkit.data.metadata import packed_labels
 
     detector = next(iter(detectors), [])
     parts = [outputs[position] for position in detector]
@@ -136,7 +138,7 @@ def _classes(
             # The detector does not count the background among its classes.
             names = labels.without_background(labels.read_labels(file.read_bytes()))
             return labels.top_detections(parts, names, count)
-    for position, name_values, content in packed_labels(model):
+    for position, name_values, content in packed:
         with suppress(ValueError, IndexError, TypeError):
             if position in detector:
                 return labels.top_detections(parts, labels.read_labels(content), count)
@@ -145,7 +147,7 @@ def _classes(
                 return labels.top_values(value, labels.read_labels(content), count)
             # The metadata do not say which axis it is.
             views = [value.swapaxes(axis, -1) for axis in reversed(range(value.ndim))]
-            return labels.top_classes(views, content, count)
+            return labels.top_classes(views, content, count, is_packed=True)
     return []
 
 

@@ -15,7 +15,7 @@ Model = Any  # A schema.ModelT.
 
 _BUFFER_ALIGNMENT = 16
 _MAX_INLINE_BYTES = 1 << 28  # The builder copies its data often, and ends at 2 GiB.
-_PACKED_BITS = {"int4": 4, "uint4": 4, "int2": 2}
+PACKED_BITS = {"int4": 4, "uint4": 4, "int2": 2}
 _OP_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TYPE_NAMES = {
     code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()
@@ -41,31 +41,30 @@ def unpack(content: bytes | memoryview) -> Model:
     return model
 
 
-def pack(model: Model) -> bytes:
-    data = [buffer.data for buffer in model.buffers]
-    if sum(len(each) for each in data if each is not None) <= _MAX_INLINE_BYTES:
-        return _flatbuffer(model, list(map(_AlignedBuffer, data)))
-    # The data follow the flatbuffer, whose length does not depend on their offsets.
-    buffers = [
-        schema.BufferT(offset=1, size=len(each))
-        if each is not None and len(each)
-        else schema.BufferT()
-        for each in data
-    ]
-    end, tail = len(_flatbuffer(model, buffers)), []
-    for buffer, each in zip(buffers, data, strict=True):
-        if buffer.size:
-            padding = -end % _BUFFER_ALIGNMENT
-            buffer.offset = end + padding
-            end = buffer.offset + buffer.size
-            tail += [bytes(padding), each]
-    return b"".join([_flatbuffer(model, buffers), *tail])
+def pack(model: Model, identifier: bytes = b"TFL3", data_follow: bool = False) -> bytes:
+    """Tensors' data follow the flatbuffer if they are large, or with `data_follow`."""
+    buffers = [_AlignedBuffer(buffer.data) for buffer in model.buffers]
+    data = {i: b.data for i, b in enumerate(buffers) if b.data is not None and len(b.data)}
+    if not data_follow and sum(map(len, data.values())) <= _MAX_INLINE_BYTES:
+        return _flatbuffer(model, buffers, identifier)
+    for entry in model.metadata or ():
+        data.pop(entry.buffer, None)  # Its readers look only inside.
+    for index, each in data.items():
+        buffers[index] = schema.BufferT(offset=1, size=len(each))
+    # The flatbuffer's length does not depend on the offsets.
+    end, tail = len(_flatbuffer(model, buffers, identifier)), []
+    for index, each in data.items():
+        padding = -end % _BUFFER_ALIGNMENT
+        buffers[index].offset = end + padding
+        end += padding + len(each)
+        tail += [bytes(padding), each]
+    return b"".join([_flatbuffer(model, buffers, identifier), *tail])
 
 
-def _flatbuffer(model: Model, buffers: list[Any]) -> bytes:
+def _flatbuffer(model: Model, buffers: list[Any], identifier: bytes) -> bytes:
     model, builder = copy.copy(model), flatbuffers.Builder()
     model.buffers = buffers
-    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    builder.Finish(model.Pack(builder), file_identifier=identifier)
     return bytes(builder.Output())
 
 
@@ -95,7 +94,7 @@ def stored_values(model: Model, tensor: Any) -> Array:
     if data is None or tensor.sparsity is not None:
         raise ValueError("not a dense constant")
     shape = [] if tensor.shape is None else [*tensor.shape]
-    if bits := _PACKED_BITS.get(name):
+    if bits := PACKED_BITS.get(name):
         # The low bits come first. Each value goes to the top of a byte, and down with its sign.
         tops = data[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
         values = tops.view(np.uint8 if name == "uint4" else np.int8) >> (8 - bits)
@@ -105,6 +104,15 @@ def stored_values(model: Model, tensor: Any) -> Array:
     if name not in np.sctypeDict:
         raise ValueError(f"NumPy has no {name}")
     return np.reshape(data.view(name), shape)
+
+
+def stored_bytes(values: Array, type: str) -> Array:
+    """A buffer's data, from values as `stored_values` gives them."""
+    data = np.frombuffer(values.tobytes(), np.uint8)
+    if bits := PACKED_BITS.get(type):
+        low_bits = np.unpackbits(data[:, None], axis=1, count=bits, bitorder="little")
+        return np.packbits(low_bits, bitorder="little")
+    return data
 
 
 def type_name(tensor: Any) -> str:

@@ -17,7 +17,7 @@ from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import ArrayLike
 
 from nnapi_shim.tflite.model.graph import Array, Shape
-from nnapi_shim.toolkit.editing import pack
+from nnapi_shim.toolkit.editing import PACKED_BITS, pack, stored_bytes
 
 _SCHEMA_VERSION = 3
 _FIRST_VERSIONS = {"BROADCAST_TO": 2}
@@ -47,8 +47,6 @@ _OPTION_ENUMS = {
     "type": schema.LSHProjectionType,
 }
 
-_PACKED_BITS = {"int2": 2, "int4": 4}
-
 
 @dataclass(eq=False)
 class TensorSpec:
@@ -70,7 +68,7 @@ def constant(value: ArrayLike, dtype: str | None = None, **quantization: Any) ->
     if dtype is None and not isinstance(value, np.ndarray | np.generic):
         dtype = {"f": "float32", "i": "int32"}.get(array.dtype.kind)
     dtype = dtype or array.dtype.name
-    stored = array.astype("int8" if dtype in _PACKED_BITS else dtype, copy=False)
+    stored = array.astype("int8" if dtype in PACKED_BITS else dtype, copy=False)
     return TensorSpec(array.shape, dtype, value=stored, **quantization)
 
 
@@ -197,12 +195,8 @@ def _tensor(spec: TensorSpec, name: str, buffers: list[Any]) -> Any:
             quantized_dimension=spec.axis,
         )
     if spec.value is not None:
-        data = np.frombuffer(spec.value.tobytes(), np.uint8)
-        if bits := _PACKED_BITS.get(spec.dtype):
-            low_bits = np.unpackbits(data[:, None], axis=1, count=bits, bitorder="little")
-            data = np.packbits(low_bits, bitorder="little")
         tensor.buffer = len(buffers)
-        buffers.append(_record("Buffer", data=data))
+        buffers.append(_record("Buffer", data=stored_bytes(spec.value, spec.dtype)))
     return tensor
 
 

@@ -37,7 +37,7 @@ _CIRCLE_OPERATORS = {
     -9: "ATTENTION",
 }
 _CIRCLE_TYPES = "uint4 ggml_q4_0 ggml_q4_1 ggml_q8_0 ggml_q8_1 mxfp4 mxint8"
-_CIRCLE_OPTIONS = {  # The tag, and the fields in the order of their slots.
+CIRCLE_OPTIONS = {  # The tag, and the fields in the order of their slots.
     "INSTANCE_NORM": (254, {"epsilon": "Float32", "fused_activation_function": "Int8"}),
     "RMS_NORM": (250, {"epsilon": "Float32"}),
     "ROPE": (249, {"mode": "Int32"}),
@@ -66,8 +66,8 @@ def default_params(builtin: str, **given: Any) -> SimpleNamespace:
 
 def read_params(builtin: str, operator: Any) -> SimpleNamespace:
     """The same fields as the delegate reads from its host."""
-    if builtin in _CIRCLE_OPTIONS:
-        return _read_circle_params(operator, *_CIRCLE_OPTIONS[builtin])
+    if builtin in CIRCLE_OPTIONS:
+        return _read_circle_params(operator, *CIRCLE_OPTIONS[builtin])
     params, fields = default_params(builtin), field_types(builtin)
     if not fields:
         return params

@@ -3,24 +3,26 @@
 import io
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from nnapi_shim.session.formats import MAX_BYTES
 from nnapi_shim.tflite.model.graph import Array
 
-_HDF5_SIGNATURE = b"\x89HDF"
+_Array = TypeVar("_Array")
+
+HDF5_SIGNATURE = b"\x89HDF"
 _STORED_AS = {"float32": ">f4", "bool": "u1"}  # In HDF5.
 
 
 def holds_arrays(content: bytes) -> bool:
-    return content.startswith((np.lib.format.MAGIC_PREFIX, b"PK", _HDF5_SIGNATURE))
+    return content.startswith((np.lib.format.MAGIC_PREFIX, b"PK", HDF5_SIGNATURE))
 
 
 def read_arrays(content: bytes) -> dict[str, Array]:
     """By name, or by a position's digits. The one array of a .npy file has the name ""."""
-    is_hdf5 = content.startswith(_HDF5_SIGNATURE)
+    is_hdf5 = content.startswith(HDF5_SIGNATURE)
     try:
         arrays = _read_hdf5(content) if is_hdf5 else _read_numpy(content)
     except MemoryError:
@@ -43,23 +45,32 @@ def _read_numpy(content: bytes) -> dict[str, Array]:
 def _read_hdf5(content: bytes) -> dict[str, Array]:
     import h5py
 
-    arrays = {}
+    with h5py.File(io.BytesIO(content)) as file:
+        datasets = hdf5_datasets(file)
+        for item in datasets.values():
+            if item.nbytes > MAX_BYTES:
+                raise ValueError(f"{item.name} is over the limit of {MAX_BYTES} bytes")
+        return {name: np.asarray(item[()]) for name, item in datasets.items()}
+
+
+def hdf5_datasets(file: Any) -> dict[str, Any]:
+    """Those under /value, if it has that group."""
+    import h5py
+
+    datasets = {}
 
     def visit(name: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset):
             if item.external or item.is_virtual:
                 raise ValueError(f"the data of {item.name} are in another file")
-            if item.nbytes > MAX_BYTES:
-                raise ValueError(f"{item.name} is over the limit of {MAX_BYTES} bytes")
-            arrays[name] = np.asarray(item[()])
+            datasets[name] = item
 
-    with h5py.File(io.BytesIO(content)) as file:
-        values = file.get("value")
-        (values if isinstance(values, h5py.Group) else file).visititems(visit)
-    return arrays
+    values = file.get("value")
+    (values if isinstance(values, h5py.Group) else file).visititems(visit)
+    return datasets
 
 
-def in_order(arrays: Mapping[str, Array]) -> list[Array] | None:
+def in_order(arrays: Mapping[str, _Array]) -> list[_Array] | None:
     """The arrays, if their keys are positions or there is only one."""
     numbers = range(len(arrays))
     for names in ([str(n) for n in numbers], [f"arr_{n}" for n in numbers]):

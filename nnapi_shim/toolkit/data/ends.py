@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nnapi_shim._frontend import TensorInfo
 from nnapi_shim.tflite.model.graph import Array, Shape
 
 OPEN = -1
@@ -28,6 +29,12 @@ class End:
         dtype = np.dtype(detail["dtype"])
         scale, zero_point = detail["quantization"] if dtype.kind in "iu" else (0.0, 0)
         return End(detail["name"], dtype, tuple(sizes), scale, zero_point)
+
+    @staticmethod
+    def of_info(info: TensorInfo) -> End:
+        sizes = tuple(OPEN if size is None else size for size in info.shape or ())
+        scale, zero_point = (*info.scales, *info.zero_points) if len(info.scales) == 1 else (0.0, 0)
+        return End(info.name, info.dtype, sizes, scale, int(zero_point))
 
     def __str__(self) -> str:
         return f"{self.name} ({type_text(self.dtype, self.sizes)})"

@@ -27,15 +27,7 @@ class Class:
 
 def read_labels(content: bytes, max_classes: float = math.inf) -> dict[int, str]:
     """One to a line. If every line begins with a number that can be a class, that is its class."""
-    if other := describe_other(content):
-        raise ValueError(f"it is {other}")
-    try:
-        text = content.decode(json.detect_encoding(content))  # It goes by the byte order mark.
-    except UnicodeDecodeError:
-        raise ValueError("it is not UTF-8 text") from None
-    lines = [line.strip() for line in re.split(r"\r*\n|\r", text.rstrip("\x1a").rstrip())]
-    if not any(lines):
-        raise ValueError("it holds no labels")
+    lines = _lines(content)
     matches = {n: _NUMBERED.fullmatch(line) for n, line in enumerate(lines, 1) if line.strip(",;")}
     numbered = [(int(found[1]), found) for found in matches.values() if found]
     numbers = Counter(number for number, _ in numbered)
@@ -57,13 +49,33 @@ def read_labels(content: bytes, max_classes: float = math.inf) -> dict[int, str]
     return {0: _BACKGROUND[0]} | {number: found[0] for number, found in numbered}
 
 
-def top_classes(outputs: Sequence[Array], content: bytes, count: int) -> list[Class]:
+def _lines(content: bytes) -> list[str]:
+    if other := describe_other(content):
+        raise ValueError(f"it is {other}")
+    try:
+        text = content.decode(json.detect_encoding(content))  # It goes by the byte order mark.
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8 text") from None
+    lines = [line.strip() for line in re.split(r"\r*\n|\r", text.rstrip("\x1a").rstrip())]
+    if not any(lines):
+        raise ValueError("it holds no labels")
+    return lines
+
+
+def top_classes(
+    outputs: Sequence[Array], content: bytes, count: int, is_packed: bool = False
+) -> list[Class]:
     """Of the first output whose last axis has a score for each label in the file.
 
     Where it has many rows (pixels, say), a class's score is the share of them in which it is best.
+    A packed file with a line for each class goes by their order, as in TFLite's own tools.
     """
     scored = [value for value in outputs if value.ndim and value.size and value.dtype.kind in "fiu"]
-    labels = read_labels(content, max((value.shape[-1] for value in scored), default=0))
+    counts = [value.shape[-1] for value in scored]
+    if is_packed and len(lines := _lines(content)) in counts:
+        labels = dict(enumerate(lines))
+    else:
+        labels = read_labels(content, max(counts, default=0))
     for is_exact in (True, False):
         for value in scored:
             names = _aligned(labels, value.shape[-1], is_exact)
@@ -73,7 +85,7 @@ def top_classes(outputs: Sequence[Array], content: bytes, count: int) -> list[Cl
             if len(rows) == 1:
                 return _best(rows[0], np.arange(rows.size), names, count)
             return top_values(rows.argmax(1), names, count)
-    sizes = " or ".join(dict.fromkeys(str(value.shape[-1]) for value in scored)) or "no"
+    sizes = " or ".join(dict.fromkeys(map(str, counts))) or "no"
     raise ValueError(f"it has {max(labels) + 1} labels, but the model scores {sizes} classes")
 
 

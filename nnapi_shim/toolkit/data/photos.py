@@ -4,11 +4,13 @@ import io
 import math
 import re
 import warnings
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nnapi_shim.session.formats import describe_other
+from nnapi_shim.session.formats import HEAD_BYTES, describe_other
 from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit.data.ends import OPEN, End
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM")
+_FORMAT_NAMES = ", ".join(_FORMATS)
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _WHITE = 255
 _ORIENTATION_TAG = 0x0112
@@ -51,6 +54,9 @@ def _spanning(low: float, high: float, remark: str = "") -> Scaling:
     return Scaling((-low * deviation,), (deviation,), f"scaled to {low:g}..{high:g}{remark}")
 
 
+GUESSED = _spanning(-1, 1, " (a guess; see --scale)")  # For floats, where nothing says.
+
+
 def read_photo(content: bytes, end: End, scaling: Scaling | None) -> tuple[Array, list[str]]:
     """The input's value, and what was done to the picture."""
     from PIL.Image import Resampling
@@ -77,21 +83,38 @@ def read_photo(content: bytes, end: End, scaling: Scaling | None) -> tuple[Array
     return value.reshape([lengths[axis] for axis in axes]), [*changes, description]
 
 
-def _decode(content: bytes) -> "tuple[Image, list[str]]":
-    from PIL import Image, ImageOps, UnidentifiedImageError
+def open_photo(stream: IO[bytes], known: str = "a picture") -> "Image":
+    """Reads only its header. `known` is what the file may be, for the message if it is not."""
+    from PIL import Image, UnidentifiedImageError
+
+    with _reading():
+        try:
+            return Image.open(stream, formats=_FORMATS)
+        except UnidentifiedImageError:
+            stream.seek(0)
+            other = describe_other(stream.read(HEAD_BYTES))
+    raise ValueError(f"it is {other or f'not {known} ({_FORMAT_NAMES})'}")
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    from PIL.Image import DecompressionBombError
 
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Of odd EXIF data, mostly.
-            stored = Image.open(io.BytesIO(content), formats=_FORMATS)
-            is_turned = stored.getexif().get(_ORIENTATION_TAG) in range(2, 9)
-            image = ImageOps.exif_transpose(stored)
-    except UnidentifiedImageError:
-        other = describe_other(content)
-        known = f".npy, .npz, HDF5 or a picture ({', '.join(_FORMATS)})"
-        raise ValueError(f"it is {other or f'not {known}'}") from None
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+            yield
+    except (OSError, SyntaxError, DecompressionBombError) as error:
         raise ValueError(f"the picture cannot be read: {error}") from None
+
+
+def _decode(content: bytes) -> "tuple[Image, list[str]]":
+    from PIL import Image, ImageOps
+
+    stored = open_photo(io.BytesIO(content), ".npy, .npz, HDF5 or a picture")
+    with _reading():
+        is_turned = stored.getexif().get(_ORIENTATION_TAG) in range(2, 9)
+        image = ImageOps.exif_transpose(stored)
     changes = ["turned upright by its EXIF tag"] if is_turned else []
     if image.mode == "F":
         raise ValueError("its pixels are floats, of no known range; save them as .npy")
@@ -118,7 +141,7 @@ def _axes(end: End) -> str:
 def _scale(pixels: Array, end: End, scaling: Scaling | None) -> tuple[Array, str]:
     step, zero = (end.scale or 1), end.zero_point
     if scaling is None and end.dtype.kind == "f":
-        scaling = _spanning(-1, 1, " (a guess; see --scale)")
+        scaling = GUESSED
     elif scaling is None:
         limits = np.iinfo(end.dtype)
         is_full = end.dtype.itemsize == 1 or end.scale

@@ -76,7 +76,7 @@ class Source(ABC):
     signatures: tuple[str, ...] = ()
     parts: tuple[Part, ...] = ()  # Empty unless several models were joined.
     moved: int = 0  # Where the first subgraph is in the file.
-    described: bytes = b""  # The file, whose metadata are of its first subgraph, if that is ours.
+    described: bytes | memoryview = b""  # The file, for its metadata.
 
     @abstractmethod
     def running(self, key: str | None) -> "Source":

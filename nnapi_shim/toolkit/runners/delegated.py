@@ -74,8 +74,7 @@ class DelegatedSource(Source):
             return source
         source._check_signature(key)
         content, moved = put_first(self.content, found[key]), found[key].subgraph
-        described = b"" if moved else self.content
-        return replace(source, content=content, signature=key, moved=moved, described=described)
+        return replace(source, content=content, signature=key, moved=moved)
 
     def inputs(self) -> list[End]:
         return list(map(End.of, self._unprepared.get_input_details()))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim._frontend import Array, Shape, Signature, TensorInfo
+from nnapi_shim._frontend import Array, Shape, Signature
 from nnapi_shim.session import sources
 from nnapi_shim.session.engine import Engine
 from nnapi_shim.session.session import Session
@@ -17,7 +17,7 @@ from nnapi_shim.tflite.model.graph import Node
 from nnapi_shim.tflite.plugin.description import Description, describe_plan
 from nnapi_shim.tflite.report import NodeReport, SubgraphReport
 from nnapi_shim.toolkit.accuracy import Oracle, RoundingOracle, dither
-from nnapi_shim.toolkit.data.ends import OPEN, End
+from nnapi_shim.toolkit.data.ends import End
 from nnapi_shim.toolkit.first_run import open_onnx_runtime
 from nnapi_shim.toolkit.interpreters import Kernels
 from nnapi_shim.toolkit.profiling import SourceNode, Unit
@@ -77,12 +77,13 @@ class SessionSource(Source):
     @classmethod
     def of(cls, found: sources.Source) -> "SessionSource":
         listing = Session._unprepared(found)
-        names = tuple(listing.signatures)
+        names, first = tuple(listing.signatures), found.models[0]
         return cls(
             name=found.name,
             files=found.files,
             signatures=names if len(names) > 1 else (),
             signature=names[0] if len(names) > 1 else None,
+            described=first.content if first.format != "onnx" and not found.is_wired else b"",
             found=found,
             listing=listing,
             surveyed=survey(found),
@@ -92,16 +93,17 @@ class SessionSource(Source):
         if key is None:
             return self
         replace(self, signatures=(*self.listing.signatures,))._check_signature(key)
-        is_default = self.listing._calls[key] is self.listing._calls[None]
-        surveyed = self.surveyed if is_default else self.surveyed._replace(bounds={})
-        return replace(self, signature=key, surveyed=surveyed)
+        if self.listing._calls[key] is self.listing._calls[None]:
+            return replace(self, signature=key)
+        surveyed = self.surveyed._replace(bounds={})
+        return replace(self, signature=key, surveyed=surveyed, described=b"")
 
     def inputs(self) -> list[End]:
-        return list(map(end_of, self.listing._calls[self.signature].signature.inputs))
+        return list(map(End.of_info, self.listing._calls[self.signature].signature.inputs))
 
     def outputs(self) -> list[End]:
         call = self.listing._calls[self.signature]
-        return [end_of(call.signature.outputs[position]) for _, position in call.returned]
+        return [End.of_info(call.signature.outputs[position]) for _, position in call.returned]
 
     def shapes(self) -> list[Shape]:
         return list(self.given_shapes or (tuple(map(abs, end.sizes)) for end in self.inputs()))
@@ -155,12 +157,6 @@ class SessionSource(Source):
 
     def _on_reference(self) -> SessionRunner:
         return SessionRunner(Session(self.found, device=REFERENCE), self.signature)
-
-
-def end_of(info: TensorInfo) -> End:
-    sizes = tuple(OPEN if size is None else size for size in info.shape or ())
-    scale, zero_point = (*info.scales, *info.zero_points) if len(info.scales) == 1 else (0.0, 0)
-    return End(info.name, info.dtype, sizes, scale, int(zero_point))
 
 
 def _keywords(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Fine-tuning a model where it runs."""

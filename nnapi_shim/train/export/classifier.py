@@ -1,0 +1,187 @@
+"""Finding a model's last layer, and giving it and all that follows another number of classes."""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from nnapi_shim._frontend import Array, ModelError
+from nnapi_shim.toolkit.editing import stored_values, text, type_name
+from nnapi_shim.train.export.document import Document, Operator
+from nnapi_shim.train.export.quantization import plain_constant, store_weights
+
+_LAYERS = ("BATCH_MATMUL", "CONV_2D", "FULLY_CONNECTED")
+_WEIGHTS, _BIAS = 1, 2
+# What may follow the layer.
+_NEUTRAL_OPERANDS = {"ADD": 0, "SUB": 0, "DIV": 1, "MUL": 1}
+_REDUCING = ("ARG_MAX", "ARG_MIN", "MEAN", "REDUCE_MAX", "SUM")
+_RESHAPING = ("EXPAND_DIMS", "RESHAPE", "SQUEEZE")
+_BY_CHANNEL = """AVERAGE_POOL_2D CAST DEQUANTIZE EXP LOG LOGISTIC LOG_SOFTMAX MAX_POOL_2D QUANTIZE
+    RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SOFTMAX""".split()  # noqa: SIM905
+_UNTRAINED_LOGITS = (-16.0, 16.0)
+
+
+class Classifier(NamedTuple):
+    node: int
+    weights: int  # The index of the node's operand, as is the bias.
+    bias: int | None
+    outputs: tuple[int, ...]  # The positions of those with a score for each class.
+    depth_axis: int  # Of the weights: -1, or -2 in a BATCH_MATMUL.
+
+    @property
+    def output(self) -> int:
+        return self.outputs[0]
+
+
+def replace_classifier(document: Document, classes: int, output: int | None) -> Classifier:
+    """That of the first output which has one, unless `output` says which."""
+    found = [each for each in _candidates(document) if output in (None, *each[0])]
+    if not found:
+        raise ModelError(
+            "it has no classifier to replace: no dense layer or convolution gives its scores"
+        )
+    outputs, node, axes = min(found, key=lambda each: each[0])
+    outputs = tuple(sorted(outputs, key=lambda position: position != output))
+    layer, values = document.operators[node], {}
+
+    def renew(op: Operator, position: int, axis: int, value: float) -> None:
+        stored = _resize_constant(document, op, position, axis, classes)
+        values[stored] = np.full(document.shape(stored), value, np.float32)
+
+    for op in document.operators[node + 1 :]:
+        name, axis = document.name_of(op), axes.get(op.outputs[0] if len(op.outputs) else -1)
+        if axis is not None and name == "RESHAPE":
+            _set_target(document, op, axis, classes)
+        elif axis is not None and name in _NEUTRAL_OPERANDS:
+            for position, index in enumerate(op.inputs):
+                if index not in axes and _size_along(document, index, axis) > 1:
+                    renew(op, position, axis, _NEUTRAL_OPERANDS[name])
+    for index, axis in axes.items():
+        _resize(document, index, axis, classes)
+
+    options, is_product = layer.builtinOptions, document.name_of(layer) == "BATCH_MATMUL"
+    depth_axis = -2 if is_product and not (options and options.adjY) else -1
+    renew(layer, _WEIGHTS, -3 - depth_axis if is_product else 0, 0)
+    if not is_product:
+        if options:
+            options.fusedActivationFunction = schema.ActivationFunctionType.NONE
+        if len(layer.inputs) <= _BIAS or layer.inputs[_BIAS] < 0:
+            _add_bias(document, layer)
+        renew(layer, _BIAS, 0, 0)
+    store_weights(document, values, dict.fromkeys(axes, _UNTRAINED_LOGITS))
+    bias = None if is_product else int(layer.inputs[_BIAS])
+    return Classifier(node, int(layer.inputs[_WEIGHTS]), bias, outputs, depth_axis)
+
+
+def _candidates(document: Document) -> Iterator[tuple[tuple[int, ...], int, dict[int, int]]]:
+    """The outputs that a layer scores, its index, and the tensors' class axes."""
+    for node, op in enumerate(document.operators):
+        if document.name_of(op) in _LAYERS and all(map(document.is_fixed, op.inputs[_WEIGHTS:])):
+            axes = _class_axes(document, node)
+            if outputs := tuple(n for n, i in enumerate(document.graph.outputs) if i in axes):
+                yield outputs, node, axes
+
+
+def _class_axes(document: Document, node: int) -> dict[int, int]:
+    """Of each tensor that has a size to change, from its end. Empty if any cannot be changed."""
+    axes = {int(document.operators[node].outputs[0]): -1}
+    for op in document.operators[node + 1 :]:
+        scores = next((index for index in op.inputs if index in axes), None)
+        if scores is None or (name := document.name_of(op)) == "SHAPE":
+            continue
+        axis, result = axes[scores], int(op.outputs[0]) if len(op.outputs) else scores
+        before, after = document.shape(scores), document.shape(result)
+        if name in _BY_CHANNEL:
+            axes[result] = axis
+        elif name in _NEUTRAL_OPERANDS:
+            others = [i for i in op.inputs if i not in axes and not document.is_fixed(i)]
+            if any(_size_along(document, index, axis) > 1 for index in others):
+                return {}
+            axes[result] = axis
+        elif name in _RESHAPING:
+            inner = [math.prod(before[axis:]), before[axis]]
+            fitting = [
+                a for a in range(-len(after), 0) if [math.prod(after[a:]), after[a]] == inner
+            ]
+            if not fitting:
+                return {}
+            axes[result] = fitting[-1]
+        elif name in (*_REDUCING, "TRANSPOSE") and document.is_constant(op.inputs[1]):
+            named = [a % len(before) - len(before) for a in _values(document, op.inputs[1]).flat]
+            if name == "TRANSPOSE":
+                axes[result] = named.index(axis) - len(before)
+            elif axis not in named:
+                axes[result] = axis + sum(a > axis for a in {*named}) * (len(after) < len(before))
+        else:
+            return {}
+    return axes
+
+
+def _size_along(document: Document, index: int, axis: int) -> int:
+    shape = document.shape(index)
+    return shape[axis] if -axis <= len(shape) else 1
+
+
+def _values(document: Document, index: int) -> Array:
+    return stored_values(document.model, document.tensors[index])
+
+
+def _resize(document: Document, index: int, axis: int, classes: int) -> None:
+    tensor = document.tensors[index]
+    for field in ("shape", "shapeSignature"):
+        if (sizes := getattr(tensor, field)) is not None and len(sizes):
+            setattr(tensor, field, sizes := list(sizes))
+            sizes[axis] = classes
+
+
+def _resize_constant(
+    document: Document, op: Operator, position: int, axis: int, classes: int
+) -> int:
+    """Gives the operand a constant of its own in the old one's form, and returns that."""
+    plain_constant(document, op.inputs[position])
+    old_size = document.shape(op.inputs[position])[axis]
+    operand = document.own_operand(op, position)  # A copy of a DEQUANTIZE's result is a constant.
+    stored = plain_constant(document, operand)
+    for index in {operand, stored}:
+        _resize(document, index, axis, classes)
+    quantization = document.tensors[stored].quantization
+    if quantization and quantization.scale is not None and len(quantization.scale) == old_size > 1:
+        quantization.scale = np.resize(quantization.scale, classes)
+        if quantization.zeroPoint is not None:
+            quantization.zeroPoint = np.resize(quantization.zeroPoint, classes)
+    return stored
+
+
+def _set_target(document: Document, op: Operator, axis: int, classes: int) -> None:
+    """Of a RESHAPE. One that was computed becomes a constant, with -1 for the open size."""
+    result, options = document.tensors[op.outputs[0]], op.builtinOptions
+    if len(op.inputs) > 1 and document.is_constant(op.inputs[1]):
+        target = _values(document, op.inputs[1]).ravel().tolist()
+    elif len(op.inputs) == 1 and options and options.newShape is not None:
+        target = list(options.newShape)
+    else:
+        signature = result.shapeSignature
+        target = list(result.shape if signature is None or not len(signature) else signature)
+    target[axis] = -1 if target[axis] == -1 and target.count(-1) == 1 else classes
+    if target.count(-1) > 1:
+        raise ModelError(f"its classifier's result {text(result.name)} has several open sizes")
+    shape = schema.TensorT(shape=[len(target)], type=schema.TensorType.INT32, hasRank=True)
+    shape.name = (result.name or b"") + b"/shape"
+    document.store(shape, np.array(target, np.int32))
+    document.set_operand(op, 1, document.add_tensor(shape))
+    if options and options.newShape is not None:
+        options.newShape = target
+
+
+def _add_bias(document: Document, layer: Operator) -> None:
+    data, weights = (document.tensors[index] for index in layer.inputs[:_BIAS])
+    types = {"float32": data.type, "float16": data.type, "int16": schema.TensorType.INT64}
+    bias = schema.TensorT(shape=[1], type=types.get(type_name(data), schema.TensorType.INT32))
+    bias.name = (weights.name or b"") + b"/bias"
+    if bias.type != data.type:
+        bias.quantization = copy.copy(data.quantization)  # Storing it gives it its own.
+    document.store(bias, np.zeros(1, type_name(bias)))
+    document.set_operand(layer, _BIAS, document.add_tensor(bias))
