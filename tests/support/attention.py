@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnapi_shim.ops.schema.slots import F32
+from nnapi_shim.ops.schema.slots import BOOL8, F32
 from nnapi_shim.passes.attention import raise_attention
 from nnapi_shim.primitives.attention import Attention
 from nnapi_shim.primitives.interpreter import interpret
@@ -29,6 +29,19 @@ def softmax(g, x, beta=1.0):
 def attend(g, q, k, v, adjust=lambda scores: scores, transposed=False):
     """k and v are [..., keys, depth], or else transposed."""
     return product(g, softmax(g, adjust(product(g, q, k, not transposed))), v, transposed)
+
+
+def operands(g, queries, keys, depth=5, heads=(2,)):
+    shapes = (queries, depth), (keys, depth), (keys, depth + 2)
+    return [g.input(F32, (*heads, *shape)) for shape in shapes]
+
+
+def hiding(g, visible, fill, is_boolean=False):
+    if is_boolean:
+        mask = g.input(BOOL8, visible.shape, value=visible)
+        return lambda scores: floats(g, "SELECT", mask, scores, fill)
+    mask = g.input(F32, visible.shape, value=np.where(visible, 0, fill))
+    return lambda scores: floats(g, "ADD", scores, mask)
 
 
 def raised(g, *outputs):

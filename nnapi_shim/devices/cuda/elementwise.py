@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, Status
-from nnapi_shim.devices.cuda.fusion import MAX_INPUTS, expression_of
+from nnapi_shim.devices.cuda.fusion import expression_of
+from nnapi_shim.devices.cuda.maps import MAX_INPUTS
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values, value_type
 from nnapi_shim.devices.cuda.source import literal
 from nnapi_shim.graph import Node, Tensor, TensorType

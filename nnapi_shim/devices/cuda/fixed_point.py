@@ -6,7 +6,8 @@ import numpy as np
 
 from nnapi_shim._enums import BinaryFunction
 from nnapi_shim.devices.cuda.emitter import Emitter, emits
-from nnapi_shim.devices.cuda.fusion import MAX_INPUTS, expression_of, run_width
+from nnapi_shim.devices.cuda.fusion import expression_of
+from nnapi_shim.devices.cuda.maps import MAX_INPUTS, run_width
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values
 from nnapi_shim.devices.cuda.source import literal
 from nnapi_shim.graph import Element, Node, Tensor, TensorType

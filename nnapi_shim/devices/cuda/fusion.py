@@ -5,13 +5,13 @@ A small model's time goes into launches, and a large one's into memory: fusion s
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from nnapi_shim._families import Registry
 from nnapi_shim.devices.cuda.access import Access
-from nnapi_shim.devices.cuda.emitter import VECTOR_BYTES, Emitter, Objection, emits
+from nnapi_shim.devices.cuda.emitter import Emitter, Objection, emits
+from nnapi_shim.devices.cuda.maps import copies_nothing, fits_one_launch, run_maps
 from nnapi_shim.devices.cuda.routine import (
     EXPRESSIONS,
     Expression,
@@ -21,17 +21,11 @@ from nnapi_shim.devices.cuda.routine import (
     value_type,
 )
 from nnapi_shim.graph import Graph, Node, Tensor
-from nnapi_shim.graph.strides import merge_axes
 from nnapi_shim.passes.fusion import Policy, fuse_regions
 from nnapi_shim.primitives import Primitive
-from nnapi_shim.primitives.fixed_point import RescaleSums
+from nnapi_shim.primitives.movement import DynamicUpdateSlice
 from nnapi_shim.primitives.region import Nodes, Region
-from nnapi_shim.primitives.storage import Convert, Reshape, StridedCopy
-
-# The inlined nodes of a launch read no more than this, which leaves parameters for the kernel.
-MAX_INPUTS = 48
-_MANY_ELEMENTS = 2**20
-_TABULATED = Convert | RescaleSums  # Their expressions read a table beside their inputs.
+from nnapi_shim.primitives.storage import Reshape, StridedCopy
 
 Handler = Callable[[Emitter, Node[Any], Access], None]
 _Reads = Collection[int] | Callable[[Node[Any]], Collection[int]]
@@ -70,7 +64,7 @@ def expression_of(primitive: type[Primitive]) -> Callable[[_F], _F]:
 
     def register(function: _F) -> _F:
         EXPRESSIONS.declare(primitive, function)
-        emits(primitive)(lambda emit, node: _run_inlined(emit, [node]))
+        emits(primitive)(lambda emit, node: run_maps(emit, [[node]]))
         return function
 
     return register
@@ -83,12 +77,6 @@ def goes_through_access(node: Node[Any], tensor: Tensor) -> bool:
     return type(node.op) in EXPRESSIONS and not isinstance(node.op, Reshape)
 
 
-def run_width(tensor: Tensor, adjoining: int) -> int:
-    """How many of these elements a thread should take: a whole vector, if enough threads remain."""
-    fills_gpu = tensor.size >= _MANY_ELEMENTS
-    return math.gcd(adjoining, max(VECTOR_BYTES // tensor.dtype.itemsize, 4) if fills_gpu else 4)
-
-
 def _reshape(code: Routine, node: Node[Reshape], run: Run) -> Values:
     return code.values(node.inputs[0], run)
 
@@ -98,42 +86,35 @@ EXPRESSIONS.declare(
 )  # Alone it is no launch, but only another name for the bytes.
 
 
-def _run_inlined(emit: Emitter, nodes: Iterable[Node[Any]]) -> None:
-    *_, y = (node.output for node in nodes)
-    access, width = Access(emit, nodes), run_width(y, y.size)
-    access.reader("x", y, width)
-    access.writer("y", y, width)
-    emit.each("map", {"WIDTH": width, **access.defines}, access.arguments, y.size // width)
-
-
-def _copies_nothing(node: Node[Any]) -> bool:
-    """Whether the result lies in the input as it is, and as aligned as a tensor must be."""
-    if not isinstance(node.op, Reshape | StridedCopy) or node.inputs[0].dtype != node.output.dtype:
-        return False
-    if isinstance(node.op, Reshape):
-        return True
-    is_aligned = node.op.offset * node.output.dtype.itemsize % VECTOR_BYTES == 0
-    return is_aligned and merge_axes(node.output.shape, node.op.strides) == [(node.output.size, 1)]
-
-
 @emits(Region)
 def _region(emit: Emitter, node: Node[Region]) -> None:
     anchor, inlined = node.op.anchor, node.op.prologue + node.op.epilogue
     if anchor is not None:
         access = Access(emit, inlined, {anchor.output: node.output})
         _ANCHORS[type(anchor.op)].emit(emit, anchor, access)
-    elif all(map(_copies_nothing, inlined)):
+    elif all(map(copies_nothing, inlined)):
         offset = sum(each.op.offset for each in inlined if isinstance(each.op, StridedCopy))
         emit.alias(node.output, emit.ref(node.inputs[0]).plus(offset * node.output.dtype.itemsize))
     else:
-        _run_inlined(emit, inlined)
+        run_maps(emit, [inlined])
 
 
 class _Policy(Policy):
+    def __init__(self) -> None:
+        self._reread: set[Tensor] = set()  # The inputs of moves that are computed more than once.
+
     def inlines(self, node: Node[Any]) -> bool:
         if isinstance(node.op, Reshape):
             return value_type(node.inputs[0]) == value_type(node.output)
-        return type(node.op) in EXPRESSIONS
+        return type(node.op) in EXPRESSIONS or isinstance(node.op, DynamicUpdateSlice)
+
+    def inlines_through(self, node: Node[Any], readers: Sequence[Node[Any]]) -> bool:
+        """Only a move is worth repeating, as a rotary embedding does with each half of a head."""
+        if len(readers) == 1 and node.output not in self._reread:
+            return True
+        if is_move := isinstance(node.op, Reshape | StridedCopy):
+            self._reread.add(node.inputs[0])
+        return is_move
 
     def anchors(self, node: Node[Any]) -> bool:
         return type(node.op) in _ANCHORS
@@ -142,7 +123,13 @@ class _Policy(Policy):
         return _ANCHORS[type(anchor.op)].reads(anchor)
 
     def admits(self, nodes: Nodes) -> bool:
-        return sum(len(n.inputs) + isinstance(n.op, _TABULATED) for n in nodes) <= MAX_INPUTS
+        """An update works in place, so both what it changes and its result are stored."""
+        *before, last = nodes
+        is_update = isinstance(last.op, DynamicUpdateSlice)
+        return fits_one_launch(nodes) and not any(
+            isinstance(node.op, DynamicUpdateSlice) or (is_update and node.output is last.inputs[0])
+            for node in before
+        )
 
 
 def fuse_elementwise(graph: Graph[Primitive]) -> Graph[Primitive]:

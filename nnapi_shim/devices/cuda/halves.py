@@ -13,6 +13,7 @@ from nnapi_shim.devices.cuda import fusion
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Element, Graph, Node, Tensor
 from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.attention import Attention
 from nnapi_shim.primitives.convolution import Convolution, MatMul
 from nnapi_shim.primitives.image import Pool
 from nnapi_shim.primitives.storage import Convert, Reshape
@@ -34,6 +35,8 @@ def _widens(node: Node[Any]) -> bool:
 
 
 def _gains(reader: Node[Any], x: Tensor) -> bool:
+    if isinstance(reader.op, Attention):
+        return x not in reader.inputs[3:]
     return isinstance(reader.op, Convolution | MatMul | Pool) and x not in reader.inputs[2:]
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from nnapi_shim.devices.cuda.access import Access
 from nnapi_shim.devices.cuda.emitter import Emitter
-from nnapi_shim.devices.cuda.fusion import fuses, run_width
+from nnapi_shim.devices.cuda.fusion import fuses
+from nnapi_shim.devices.cuda.maps import run_width
 from nnapi_shim.devices.cuda.source import Value
 from nnapi_shim.devices.cuda.thread_groups import MAX_COLUMNS, launch_groups
 from nnapi_shim.graph import Node, Shape

@@ -72,7 +72,7 @@ def _reversed_prefixes(code: Routine, node: Node[ReversedPrefixes], run: Run) ->
 
 @emits(Scatter)
 def _scatter(emit: Emitter, node: Node[Scatter]) -> None:
-    (x, positions, _), kind = node.inputs, node.output.dtype.kind
+    (x, positions, updates), kind = node.inputs, node.output.dtype.kind
     rows, inner = x.shape
     owners = min(rows, max(_SCATTERING_THREADS // inner, 1))
     addition = "old || update" if kind == "b" else "old + update"
@@ -84,7 +84,8 @@ def _scatter(emit: Emitter, node: Node[Scatter]) -> None:
         "UPDATES": positions.size,
         "OWNERS": owners,
     }
-    emit.each("scatter", defines, [*node.inputs, node.output], owners * inner)
+    emit.copy(x, node.output, x.type.nbytes)
+    emit.each("scatter", defines, [positions, updates, node.output], owners * inner)
 
 
 @emits(Search)

@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim.devices.cuda.fusion import MAX_INPUTS, expression_of
+from nnapi_shim.devices.cuda.fusion import expression_of
+from nnapi_shim.devices.cuda.maps import MAX_INPUTS
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values, element
 from nnapi_shim.graph import Graph, Node
 from nnapi_shim.graph.rewrite import replace_nodes
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.ops.defs.stored import with_size
 from nnapi_shim.primitives import Primitive
-from nnapi_shim.primitives.movement import Concat, DynamicSlice, DynamicUpdateSlice, Pad
+from nnapi_shim.primitives.movement import Concat, DynamicSlice, Pad
 from nnapi_shim.primitives.storage import StridedCopy
 
 
@@ -32,19 +33,6 @@ def _dynamic_slice(code: Routine, node: Node[DynamicSlice], run: Run) -> Values:
         return code.one_by_one(y, run)
     position = code.position(code.coordinates(run.first, y.shape), node.op.strides)
     return [code.value(x, f"{position} + {code.value(start, '0')}")]
-
-
-@expression_of(DynamicUpdateSlice)
-def _update_slice(code: Routine, node: Node[DynamicUpdateSlice], run: Run) -> Values:
-    (x, update, start), y = node.inputs, node.output
-    if run.width > 1:
-        return code.one_by_one(y, run)
-    # An index before the start wraps around to coordinates far outside the box.
-    place = code.coordinates(code.index(f"{run.first} - {code.value(start, '0')}"), y.shape)
-    inside = " && ".join(f"{c} < {size}u" for c, size in zip(place, update.shape, strict=True))
-    new = Run(code.position(place, contiguous_strides(update.shape)))
-    cases = [(inside, partial(code.values, update, new)), (None, partial(code.values, x, run))]
-    return code.choose(y, 1, cases)
 
 
 @expression_of(Concat)

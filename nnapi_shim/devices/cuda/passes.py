@@ -2,25 +2,31 @@
 
 from functools import partial
 
+from nnapi_shim.devices.cuda.attention import raise_attention
 from nnapi_shim.devices.cuda.convolution import pad_thin_images
 from nnapi_shim.devices.cuda.dynamic_range import quantize_activations
 from nnapi_shim.devices.cuda.fusion import fuse_elementwise
 from nnapi_shim.devices.cuda.halves import narrow_operands
+from nnapi_shim.devices.cuda.maps import batch_maps
 from nnapi_shim.devices.cuda.movement import split_concatenations
 from nnapi_shim.devices.cuda.reduction import split_long_reductions
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Graph
 from nnapi_shim.graph.rewrite import Pass, run_passes
+from nnapi_shim.passes.duplicates import merge_duplicates
 from nnapi_shim.primitives import Primitive
 
 
 def rewritten(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
     passes: list[Pass[Primitive]] = [
+        merge_duplicates,
         quantize_activations,
+        partial(raise_attention, target=target),
         split_long_reductions,
         pad_thin_images,
         partial(narrow_operands, target=target),
         split_concatenations,
-        fuse_elementwise,  # Last, since it hides the patterns that the others look for.
+        fuse_elementwise,  # Late, since it hides the patterns that the others look for.
+        batch_maps,
     ]
     return run_passes(graph, passes)

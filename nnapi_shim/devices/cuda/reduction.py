@@ -1,5 +1,6 @@
 """Reductions, running sums, softmax and layer normalisation as launches."""
 
+import math
 from typing import Any
 
 from nnapi_shim._enums import ReduceFunction
@@ -106,10 +107,19 @@ def _softmax(emit: Emitter, node: Node[Softmax], access: Access) -> None:
 @fuses(Norm, reads=[0, 1, 2])
 def _layer_norm(emit: Emitter, node: Node[Norm], access: Access) -> None:
     op, (x, gain, shift) = node.op, node.inputs
-    access.reader("gain", gain)
-    access.reader("shift", shift)
-    shape = (x.size // gain.size, gain.size, 1)
-    _along_axis(emit, node, access, "layer_norm", shape, EPSILON=op.epsilon, CENTERED=op.centered)
+    width = math.gcd(gain.size, 4)
+    for name, tensor in zip(("x", "gain", "shift"), node.inputs, strict=True):
+        access.reader(name, tensor, width)
+    access.writer("y", node.output, width)
+    defines = {
+        "WIDTH": width,
+        "EPSILON": op.epsilon,
+        "CENTERED": op.centered,
+        "HAS_CONSTANT_SCALING": gain.is_constant and shift.is_constant,
+        **access.defines,
+    }
+    rows = x.size // gain.size
+    launch_groups(emit, "layer_norm", defines, access.arguments, rows, gain.size // width)
 
 
 @emits(Int16Softmax)

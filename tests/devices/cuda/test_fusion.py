@@ -1,8 +1,9 @@
 """Which producers share a launch, and that sharing changes no result."""
 
+import numpy as np
 import pytest
 
-from nnapi_shim.ops.schema.slots import F32, S8, U8
+from nnapi_shim.ops.schema.slots import F32, I32, S8, U8
 from tests.support import cuda
 from tests.support.graphs import GraphBuilder, tensor_type
 
@@ -91,3 +92,37 @@ def test_random_graph(seed):
     canonical = g.canonical(tensors[-1])
     assert len(cuda.launches(g, tensors[-1])) < len(canonical.nodes)
     cuda.check(g, tensors[-1])
+
+
+def rotated(g, x, cosines, sines):
+    first, second = (g.op("SLICE", x, [0, 0, start], [1, 2, 4]) for start in (0, 4))
+    halves = (
+        g.op(name, g.op("MUL", a, cosines, 0), g.op("MUL", b, sines, 0), 0)
+        for name, a, b in (("SUB", first, second), ("ADD", second, first))
+    )
+    return g.op("CONCATENATION", *halves, 2)
+
+
+@pytest.mark.parametrize("position", [3, 99])
+def test_a_rotary_embedding_and_the_updates_of_two_caches_are_one_launch(position):
+    g = GraphBuilder()
+    x, start = g.input(F32, (2, 2, 8)), g.input(I32, (3,), value=[0, position, 0])
+    k, v = (g.op("SLICE", x, [part, 0, 0], [1, 2, 8]) for part in range(2))
+    new = rotated(g, k, g.input(F32, (2, 4)), g.input(F32, (2, 4))), v
+    caches = [g.op("DYNAMIC_UPDATE_SLICE", g.input(F32, (1, 7, 8)), each, start) for each in new]
+    check(g, *caches, launches=["map", "map"])  # The first finds the corner.
+
+
+def test_what_an_update_changes_can_still_be_read():
+    g = GraphBuilder()
+    old = g.op("EXP", g.input(F32, (5, 6)))
+    box = g.op("SLICE", old, [0, 0], [2, 3])
+    new = g.op("DYNAMIC_UPDATE_SLICE", old, box, g.input(I32, (2,), value=[1, 2]))
+    cuda.check(g, g.op("SUB", new, old, 0))
+
+
+def test_what_is_computed_twice_is_merged():
+    g = GraphBuilder()
+    x = g.input(F32, (1, 4, 4, 3))
+    a, b, c = (pooled(g, g.op("ADD", x, np.float32([shift]), 0)) for shift in (1, 1, 2))
+    check(g, g.op("ADD", g.op("MUL", a, b, 0), c, 0), launches=["pool", "pool"])

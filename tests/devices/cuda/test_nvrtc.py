@@ -14,6 +14,7 @@ from nnapi_shim.devices.cuda.source import FOLDER
 from nnapi_shim.graph import Tensor
 from nnapi_shim.ops.schema.slots import BOOL8, C64, F32, I32, I64, S16
 from tests.support import cuda, recurrent
+from tests.support.attention import attend, hiding, operands
 from tests.support.cuda import copying
 from tests.support.filters import Network
 from tests.support.graphs import GraphBuilder, tensor_type
@@ -66,6 +67,11 @@ def images_and_indices():
     )
 
 
+def attention():
+    g = GraphBuilder()
+    return g, attend(g, *operands(g, 3, 300), hiding(g, np.arange(300) < 9, -np.inf))
+
+
 def lstm(arithmetic, features, units):
     g, sizes = GraphBuilder(), {"steps": 2, "batch": 1, "depth": 7, "units": units}
     operands = recurrent.one_direction(features, arithmetic=arithmetic, **sizes)
@@ -87,6 +93,8 @@ SAMPLES = {
     "quantised layers": lambda **on: cuda.program(*layers("uint8"), **on),
     "rows": lambda **on: cuda.program(*rows(), **on),
     "images and indices": lambda **on: cuda.program(*images_and_indices(), **on),
+    "attention": lambda **on: cuda.program(*attention(), **on),
+    "relaxed attention": lambda **on: cuda.program(*attention(), relaxed=True, **on),
     "a large LSTM": lambda **on: cuda.program(*lstm("float", "", 256), **on),
     "a small LSTM": lambda **on: cuda.program(*lstm("integer", "cifg", 20), **on),
     "a full LSTM": lambda **on: cuda.program(*lstm("integer", "projection norm", 20), **on),

@@ -7,8 +7,6 @@
 
 #include "access.cuh"
 
-#define UNROLLED(i, count) UNROLL for (int i = 0; i < (int)(count); i++)
-
 #if FLOATS
 typedef float sum_type;
 #else

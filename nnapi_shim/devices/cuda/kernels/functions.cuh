@@ -5,6 +5,7 @@
 #include "common.cuh"
 
 #define UNROLL _Pragma("unroll")
+#define UNROLLED(i, count) UNROLL for (int i = 0; i < (int)(count); i++)
 #define LARGEST_FLOAT 0x1.fffffep127f
 
 // Passes NaN through.
@@ -28,6 +29,15 @@ INLINE int32_t nearest_unit(float x, float scale, float low, float high) {
 
 INLINE int64_t truncate_within(float x, int64_t low, int64_t high) {
   return x <= (float)low ? low : x < (float)high ? (int64_t)x : high;
+}
+
+// Leaves the nearest TF32 number, and gives the rest. The largest floats are cut, lest they
+// overflow.
+INLINE uint32_t split_tf32(uint32_t* bits) {
+  const float whole = __uint_as_float(*bits);
+  if (fabsf(whole) < 0x1.ffep127f) *bits += 0x1000;
+  *bits &= 0xffffe000;
+  return __float_as_uint(whole - __uint_as_float(*bits));
 }
 
 INLINE double double_of_bits(int64_t bits) { return __longlong_as_double(bits); }

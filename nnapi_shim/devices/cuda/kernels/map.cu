@@ -1,11 +1,16 @@
-// Computes a chain of element-wise producers, in COUNT runs of WIDTH elements.
+// Computes independent chains of element-wise producers. PARTS has a PART for each, which gives it
+// `count` threads from `first`. Each takes one `run` of elements, and stores it at `place`.
 #include "access.cuh"
 
+#define PART(x, y, first, count, width, place)     \
+  if (run = thread_index() - first; run < count) { \
+    x##_type values[width];                        \
+    READ(x, run* width, values);                   \
+    WRITE(y, place, values);                       \
+  }
+
 KERNEL(THREADS)(OPERANDS) {
-  const uint32_t run = thread_index();
+  uint32_t run;
   await_inputs();
-  if (run >= COUNT) return;
-  x_type values[WIDTH];
-  READ(x, run * WIDTH, values);
-  WRITE(y, run * WIDTH, values);
+  PARTS
 }

@@ -14,10 +14,29 @@ INLINE void await_inputs(void) {
 #endif
 }
 
-// The launch's `shared_bytes`, aligned to 128.
+// The launch's `shared_bytes`, aligned for the widest swizzle of the tensor cores.
 INLINE char* shared_memory(void) {
-  extern __shared__ __align__(128) char dynamic_shared[];
+  extern __shared__ __align__(1024) char dynamic_shared[];
   return dynamic_shared;
+}
+
+// The first is in the low half of the word.
+INLINE uint32_t floats_to_halves(float first, float second) {
+  uint32_t word;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(first), "f"(second));
+#else
+  asm("{ .reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b}; }"
+      : "=r"(word)
+      : "f"(first), "f"(second));
+#endif
+  return word;
+}
+
+// To two units in the last place. Denormal results are 0.
+INLINE float quick_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
 }
 
 INLINE float half_to_float(half_bits x) {
@@ -37,6 +56,21 @@ INLINE half_bits float_to_half(float x) {
 // A barrier for all threads of the cluster, which also orders their memory accesses.
 INLINE void cluster_sync(void) {
   asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+}
+
+// One that orders only their accesses to shared memory, and so need not wait for global stores.
+INLINE void cluster_sync_shared(void) {
+  asm volatile(
+      "fence.release.sync_restrict::shared::cta.cluster;"
+      "barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::
+          : "memory");
+}
+
+// The same place in the shared memory of block `rank` of the cluster, which must still be running.
+INLINE void* cluster_peer(const void* shared, uint32_t rank) {
+  void* peer;
+  asm("mapa.u64 %0, %1, %2;" : "=l"(peer) : "l"(shared), "r"(rank));
+  return peer;
 }
 
 #endif

@@ -54,6 +54,15 @@ INLINE void load_fragments(uint32_t words[4], const void* shared) {
                : "memory");
 }
 
+// Likewise, but each 8 x 8 halves are transposed: words[i] has half g at lanes 8i + 2t and the
+// next.
+INLINE void load_transposed_fragments(uint32_t words[4], const void* shared) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(shared_address(shared))
+               : "memory");
+}
+
 #if __CUDA_ARCH__ >= 800
 
 #define MULTIPLY(form, constraint)                                                                \

@@ -7,27 +7,14 @@ import pytest
 
 from nnapi_shim._enums import AttentionSize, Space
 from nnapi_shim.devices import CpuDevice
-from nnapi_shim.ops.schema.slots import BOOL8, F32
+from nnapi_shim.ops.schema.slots import F32
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffer_assignment import assign_buffers
-from tests.support.attention import attend, check, floats
+from tests.support.attention import attend, check, floats, hiding, operands
 from tests.support.graphs import ISAS, GraphBuilder
 
 BLOCK, LOWEST = AttentionSize.BLOCK, float(np.finfo(np.float32).min)
 both_kernels = pytest.mark.parametrize("queries", [3, 37])
-
-
-def operands(g, queries, keys, depth=5, heads=(2,)):
-    shapes = (queries, depth), (keys, depth), (keys, depth + 2)
-    return [g.input(F32, (*heads, *shape)) for shape in shapes]
-
-
-def hiding(g, visible, fill, is_boolean=False):
-    if is_boolean:
-        mask = g.input(BOOL8, visible.shape, value=visible)
-        return lambda scores: floats(g, "SELECT", mask, scores, fill)
-    mask = g.input(F32, visible.shape, value=np.where(visible, 0, fill))
-    return lambda scores: floats(g, "ADD", scores, mask)
 
 
 @pytest.mark.parametrize(

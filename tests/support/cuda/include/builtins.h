@@ -70,6 +70,18 @@ static inline int __float2int_rn(float x) {
 static inline void __syncthreads(void) { emulator_sync_block(); }
 static inline void __syncwarp(unsigned mask = ~0u) { emulator_sync_lanes(mask); }
 
+static inline unsigned atomicOr(unsigned* word, unsigned bits) {
+  return __atomic_fetch_or(word, bits, __ATOMIC_RELAXED);
+}
+
+static inline unsigned __ballot_sync(unsigned mask, bool vote) {
+  const bool* const* votes = (const bool* const*)emulator_gather_lanes(mask, &vote);
+  unsigned bits = 0;
+  for (int lane = 0; lane < 32; lane++) bits |= (unsigned)(votes[lane] && *votes[lane]) << lane;
+  __syncwarp(mask);
+  return bits & mask;
+}
+
 template <class T>
 static inline T __shfl_xor_sync(unsigned mask, T value, unsigned apart) {
   const T* theirs = (const T*)emulator_gather_lanes(mask, &value)[threadIdx.x % 32 ^ apart];

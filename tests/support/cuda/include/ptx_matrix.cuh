@@ -54,6 +54,15 @@ static void load_fragments(uint32_t words[4], const void* shared) {
   __syncwarp();
 }
 
+static void load_transposed_fragments(uint32_t words[4], const void* shared) {
+  if ((uint64_t)shared % 16) emulator_fail("a fragment is misaligned");
+  const int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
+  const half_bits* const* lines = (const half_bits* const*)emulator_gather(shared);
+  for (int i = 0; i < 4; i++)
+    words[i] = lines[8 * i + 2 * t][g] | (uint32_t)lines[8 * i + 2 * t + 1][g] << 16;
+  __syncwarp();
+}
+
 // `dot` multiplies the elements of two words.
 template <typename Sum, typename Dot>
 static void multiply_words(Sum sums[4], const uint32_t a[4], const uint32_t b[2], Dot dot) {

@@ -1,0 +1,283 @@
+"""Attention on tensor cores. `kernels/attention.cu` says how the work is divided."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnapi_shim.devices.cuda.access import Access
+from nnapi_shim.devices.cuda.emitter import VECTOR_BYTES, Emitter
+from nnapi_shim.devices.cuda.fusion import fuses
+from nnapi_shim.devices.cuda.source import Defines, Value, literal
+from nnapi_shim.devices.cuda.target import CLUSTER_BLOCKS, Gpu, Target
+from nnapi_shim.devices.cuda.thread_groups import WARP
+from nnapi_shim.graph import Graph, Node, Tensor
+from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.numerics.rounding import ceil_div, round_up
+from nnapi_shim.passes import attention
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.attention import Attention
+from nnapi_shim.primitives.storage import StridedCopy
+
+_SIDE = 16  # Of the squares that a warp multiplies.
+_MAX_DEPTH = 256  # A warp keeps its results in registers.
+_MAX_WARPS_DOWN = 8
+_FETCHING = 1.5  # What a block's keys take to fetch, in the time of one warp's products.
+_MIN_SPLIT_KEYS = 128  # Fewer do not repay the exchange within a cluster.
+# Fewer keys are read sooner than their masks are surveyed, and more have no room for the result.
+_SURVEYED_KEYS = range(129, 2**17 + 1)
+# As on the CPU: see `kernels_c/attention/attention.h`.
+_HIDING, _HIDING_EXPONENT = -1e8, -256
+
+
+def raise_attention(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
+    """Attention stays spelled out where the kernel cannot serve."""
+    if target.gpu.capability < 80 and not target.relaxed:  # There is no TF32.
+        return graph
+    raised = attention.raise_attention(graph)
+    found = (node for node in raised.nodes if isinstance(node.op, Attention))
+    return raised if all(_suits(node, target) for node in found) else graph
+
+
+def _suits(node: Node[Any], target: Target) -> bool:
+    op: Attention = node.op
+    if max(op.depth, op.v_depth) > _MAX_DEPTH or op.key_extent:
+        return False
+    return _Problem.of(node, target.relaxed).shared_bytes(_Tile()) <= target.gpu.shared_bytes
+
+
+class _Tile(NamedTuple):
+    warps_down: int = 1
+    layers: int = 1
+    stretch: int = _SIDE
+    splits: int = 1
+
+    @property
+    def rows(self) -> int:
+        return self.warps_down * _SIDE
+
+
+class _Cache(NamedTuple):
+    """Keys or values."""
+
+    tensor: Tensor
+    view: StridedCopy
+    keys: int
+    depth: int
+    sums_over_keys: bool
+
+    @property
+    def is_transposed(self) -> bool:
+        return self.view.strides[-1] != 1
+
+    def pitch(self, stretch: int) -> int:
+        """Of its lines in shared memory. The margin spreads a warp's loads over the banks."""
+        is_loaded_singly = self.tensor.dtype == np.float32 and (
+            self.is_transposed != self.sums_over_keys
+        )
+        length = stretch if self.is_transposed else round_up(self.depth, _SIDE)
+        return length + (4 if is_loaded_singly else 8)
+
+    def elements(self, stretch: int) -> int:
+        lines = round_up(self.depth, _SIDE) if self.is_transposed else stretch
+        return lines * self.pitch(stretch)
+
+    def layout(self, stretch: int) -> str:
+        """A `cache_layout`."""
+        *outer, by_key, by_depth = self.view.strides
+        stride, length = (by_depth, self.keys) if self.is_transposed else (by_key, self.depth)
+        size = self.tensor.dtype.itemsize
+        run = math.gcd(VECTOR_BYTES // size, length, stride, self.view.offset, *outer)
+        fields = size, self.depth, run, stride, self.pitch(stretch), self.is_transposed
+        return f"cache_layout{{{literal(fields)}}}"
+
+
+class _Problem(NamedTuple):
+    op: Attention
+    head_axes: list[int]
+    row_axes: list[int]
+    k: _Cache
+    v: _Cache
+    is_half: bool
+
+    @staticmethod
+    def of(node: Node[Attention], relaxed: bool) -> _Problem:
+        op, (_, k, v, *_) = node.op, node.inputs
+        axes = range(len(op.rows))
+        heads = [axis for axis in axes if op.k.strides[axis] or op.v.strides[axis]]
+        # Rows that share a mask become neighbours, so that a tile of them sees the fewest keys.
+        rows = sorted(set(axes) - set(heads), key=lambda axis: (not _moves_mask(op, axis), axis))
+        caches = (
+            _Cache(k, op.k, op.keys, op.depth, False),
+            _Cache(v, op.v, op.keys, op.v_depth, True),
+        )
+        return _Problem(op, heads, rows, *caches, relaxed)
+
+    def count(self, axes: Sequence[int]) -> int:
+        return math.prod(self.op.rows[axis] for axis in axes)
+
+    @property
+    def heads(self) -> int:
+        return self.count(self.head_axes)
+
+    @property
+    def rows(self) -> int:
+        return self.count(self.row_axes)
+
+    @property
+    def skips(self) -> bool:
+        return bool(self.op.masks) and self.op.keys in _SURVEYED_KEYS
+
+    @property
+    def q_type(self) -> np.dtype[Any]:
+        return np.dtype(np.float16 if self.is_half else np.float32)
+
+    @property
+    def q_pitch(self) -> int:
+        return round_up(self.op.depth, _SIDE) + 8
+
+    def blocks(self, tile: _Tile) -> int:
+        return self.heads * ceil_div(self.rows, tile.rows) * tile.splits
+
+    def turns(self, tile: _Tile) -> int:
+        return ceil_div(self.op.keys, tile.splits * tile.layers * tile.stretch)
+
+    def shared_bytes(self, tile: _Tile) -> int:
+        """At least the size of the kernel's `storage`."""
+        turns, live = self.turns(tile), min(self.rows, tile.rows)
+        stretch = sum(x.elements(tile.stretch) * x.tensor.dtype.itemsize for x in (self.k, self.v))
+        queries = tile.rows * self.q_pitch * self.q_type.itemsize
+        operands = queries + min(turns, 2) * tile.layers * stretch
+        row = 4 * round_up(self.op.v_depth, _SIDE) + 48
+        from_blocks = tile.splits * (ceil_div(live, tile.splits) * row + 8 * live)
+        seen = round_up(4 * (turns if self.skips else 1), VECTOR_BYTES)
+        return max(operands, tile.layers * live * row) + from_blocks * (tile.splits > 1) + seen
+
+    def position(self, view: StridedCopy) -> str:
+        """C for where the view has `head` and `row`."""
+        terms = [f"{view.offset}u"]
+        for name, axes in (("head", self.head_axes), ("row", self.row_axes)):
+            units = contiguous_strides(tuple(self.op.rows[axis] for axis in axes))
+            for axis, unit in zip(axes, units, strict=True):
+                wrap = f" % {self.op.rows[axis]}u" * (axis != axes[0])
+                if stride := view.strides[axis]:
+                    terms.append(f"({name}) / {unit}u{wrap} * {stride}u")
+        return f"({' + '.join(terms)})"
+
+
+def _moves_mask(op: Attention, axis: int) -> bool:
+    return any(mask.view.strides[axis] for mask in op.masks)
+
+
+def _tiles(problem: _Problem, gpu: Gpu) -> Iterator[_Tile]:
+    """The best, and then ones that need less and less shared memory."""
+    op = problem.op
+
+    def time(warps_down: int) -> float:
+        waves = ceil_div(problem.blocks(_Tile(warps_down)), gpu.multiprocessors)
+        return waves * (warps_down + _FETCHING)
+
+    depth = max(op.depth, op.v_depth)
+    warps = 16 if depth <= 64 else 8  # Of a block, as far as the registers go.
+    longest = 64 if problem.is_half and not op.masks and depth <= 128 else 32
+    for down in range(min(range(1, _MAX_WARPS_DOWN + 1), key=time), 0, -1):
+        idle = gpu.multiprocessors // problem.blocks(_Tile(down))
+        most = min(idle, op.keys // _MIN_SPLIT_KEYS, CLUSTER_BLOCKS if gpu.has_clusters else 1)
+        splits = 1 << max(most, 1).bit_length() - 1
+        keys = ceil_div(op.keys, splits)
+        # Where blocks outnumber multiprocessors, those of other rows keep them busy.
+        most_layers = warps // down if idle else max(4 // down, 1)
+        stretch = next(
+            n for n in (64, 32, _SIDE) if n <= max(min(longest, keys / most_layers), _SIDE)
+        )
+        for layers in range(min(most_layers, ceil_div(keys, stretch)), 0, -1):
+            yield _Tile(down, layers, stretch, splits)
+            yield _Tile(down, layers, max(stretch // 2, _SIDE), splits)
+    yield _Tile()
+
+
+def _scoring(op: Attention) -> Defines:
+    """How a product becomes a weight, and which masks hide a key."""
+    is_plain = not op.masks and not op.cap and op.scale > 0  # The scale can join the exponent's.
+    score = "(x)" if is_plain else f"(x) * {literal(float(op.scale))}"
+    masked, replaced, level = "(x)", "false", _HIDING
+    for mask, name in zip(op.masks, "ab", strict=False):
+        fills = f"({name} != 0) == {literal(mask.fills_where)}"
+        masked = (
+            f"({fills} ? {literal(mask.fill)} : {masked})" if mask.fill else f"({masked} + {name})"
+        )
+        # The last mask hides with a milder fill too, since that is then the score.
+        is_hiding = mask.fill * op.beta <= _HIDING_EXPONENT
+        replaced, level = (fills, max(mask.fill, _HIDING)) if is_hiding else ("false", _HIDING)
+    return {
+        "SCORE(x)": f"tanhf({score}) * {literal(float(op.cap))}" if op.cap else score,
+        "MASKED(x, a, b)": masked,
+        "HIDES(a, b)": f"(MASKED(0.0f, a, b) <= {literal(_HIDING)} || {replaced})",
+        "BLIND_LEVEL": level / 4,
+        "RATE": op.beta * (op.scale if is_plain else 1) / math.log(2),
+    }
+
+
+def _surveying(problem: _Problem, tile: _Tile) -> Defines:
+    repeats = problem.count([a for a in problem.row_axes if not _moves_mask(problem.op, a)])
+    distinct = min(ceil_div(tile.rows - 1, repeats) + 1, problem.rows // repeats)
+    return {"SKIPS": problem.skips, "MASK_REPEATS": repeats, "SURVEYED_ROWS": distinct}
+
+
+def _run(view: StridedCopy, length: int, most: int) -> int:
+    """How many elements along the view's last axis can be moved together."""
+    *outer, step = view.strides
+    return math.gcd(most, length, view.offset, *outer) if step == 1 else 1
+
+
+@fuses(Attention, reads=lambda node: (0, *range(3, len(node.inputs))))
+def _attention(emit: Emitter, node: Node[Attention], access: Access) -> None:
+    op, (q, k, v, *masks), problem = node.op, node.inputs, _Problem.of(node, emit.relaxed)
+    fitting = (
+        t for t in _tiles(problem, emit.gpu) if problem.shared_bytes(t) <= emit.gpu.shared_bytes
+    )
+    tile = next(fitting)
+    shared_bytes = problem.shared_bytes(tile)
+    defines: dict[str, Value] = {
+        "ROWS": problem.rows,
+        "KEYS": op.keys,
+        "DEPTH": op.depth,
+        "V_DEPTH": op.v_depth,
+        "MASKS": len(masks),
+        "HALF": problem.is_half,
+        "TILE_ROWS": tile.rows,
+        "LAYERS": tile.layers,
+        "STRETCH": tile.stretch,
+        "SPLITS": tile.splits,
+        "SHARED_BYTES": shared_bytes,
+        "Q_TYPE": problem.q_type,
+        "Q_PITCH": problem.q_pitch,
+        "KEEPS_QUERIES": problem.is_half and op.depth <= 128 and problem.turns(tile) > 1,
+        **_scoring(op),
+        **_surveying(problem, tile),
+    }
+    for name, cache in (("K", problem.k), ("V", problem.v)):
+        defines |= {
+            f"{name}_TYPE": cache.tensor.dtype,
+            f"{name}_AT(head)": problem.position(cache.view),
+            f"{name}_LAYOUT": cache.layout(tile.stretch),
+            f"{name}_ELEMENTS": cache.elements(tile.stretch),
+        }
+    accessed = [(access.reader, "q", q, op.q, _run(op.q, op.depth, 4))]
+    for number, (x, mask) in enumerate(zip(masks, op.masks, strict=True)):
+        accessed.append((access.reader, f"mask{number}", x, mask.view, _run(mask.view, op.keys, 2)))
+    accessed.append((access.writer, "y", node.output, op.output, _run(op.output, op.v_depth, 4)))
+    for declare, name, x, view, run in accessed:
+        declare(name, x, run)
+        defines |= {
+            f"{name.upper()}_AT(head, row)": problem.position(view),
+            f"{name.upper()}_STRIDE": f"{view.strides[-1]}u",
+            f"{name.upper()}_RUN": run,
+        }
+    threads, arguments = tile.warps_down * tile.layers * WARP, [k, v, *access.arguments]
+    defines |= access.defines
+    blocks = problem.blocks(tile)
+    emit.launch("attention", defines, arguments, blocks, threads, shared_bytes, tile.splits)

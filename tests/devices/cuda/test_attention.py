@@ -1,0 +1,127 @@
+"""Attention as one launch. Sizes and settings are few, since each costs a compilation."""
+
+import numpy as np
+import pytest
+
+from nnapi_shim.ops.schema.slots import F16, F32
+from tests.passes.test_random_attention import RandomAttention
+from tests.support import cuda
+from tests.support.attention import attend, floats, hiding, operands
+from tests.support.graphs import GraphBuilder, tensor_type
+
+LOWEST, KEYS = float(np.finfo(np.float32).min), 320
+slow, longest = pytest.mark.slow, pytest.mark.longest
+# The first has a cluster share its keys, and the second only the warps of a block.
+both_ways = pytest.mark.parametrize(
+    ("queries", "capability"), [(3, 90), pytest.param(19, 80, marks=slow)]
+)
+
+
+def check(g, y, atol=1e-5, launches=("attention",), **settings):
+    assert cuda.launches(g, y, **settings) == list(launches)
+    return cuda.check(g, y, atol=3e-3 if settings.get("relaxed") else atol, **settings)[0]
+
+
+def masked(g, queries, visible, fill, is_boolean=False):
+    inputs = operands(g, queries, KEYS)
+    visible = np.broadcast_to(visible, (queries, KEYS)).copy()
+    return *inputs, attend(g, *inputs, hiding(g, visible, fill, is_boolean))
+
+
+@pytest.mark.parametrize(
+    ("heads", "queries", "keys", "depth", "settings"),
+    [
+        (1, 1, 1, 1, {}),
+        (2, 17, 49, 30, {"relaxed": True}),
+        pytest.param(1, 5, 70, 18, {"relaxed": True, "capability": 75}, marks=slow),
+        pytest.param(1, 2, 1025, 7, {}, marks=slow),
+        pytest.param(1, 3, 300, 254, {"capability": 120}, marks=longest),
+        pytest.param(70, 33, 130, 14, {"relaxed": True}, marks=longest),
+    ],
+)
+def test_sizes(heads, queries, keys, depth, settings):
+    g = GraphBuilder()
+    y = attend(g, *operands(g, queries, keys, depth, (heads,)), lambda x: floats(g, "MUL", x, 0.2))
+    check(g, y, **settings)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("transposed", "depth", "keys", "relaxed"),
+    [(False, 16, 40, True), (True, 8, 33, True), (True, 3, 24, False)],
+)
+def test_keys_and_values_in_float16_are_read_as_they_are(transposed, depth, keys, relaxed):
+    g, shape = GraphBuilder(), (2, depth, keys) if transposed else (2, keys, depth)
+    k, v = (g.op("CAST", g.input(F16, shape), out=tensor_type(F32)) for _ in range(2))
+    y = attend(g, g.input(F32, (2, 18, depth)), k, v, transposed=transposed)
+    check(g, y, relaxed=relaxed)
+
+
+@pytest.mark.parametrize(
+    "seed", [pytest.param(n, marks=longest if n > 2 else slow) for n in range(24)]
+)
+def test_any_layout_and_masks(seed):
+    g = RandomAttention(seed)
+    cuda.check(g, g.attend(), **({"relaxed": True, "atol": 1e-2} if seed % 2 else {}))
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("fill", "is_boolean"),
+    [(-np.inf, False), (LOWEST, False), (-1e9, False), pytest.param(-1e4, True, marks=slow)],
+)
+def test_hidden_keys_are_not_read_unless_a_row_sees_none(queries, capability, fill, is_boolean):
+    g, keys = GraphBuilder(), np.arange(KEYS)
+    visible = (keys >= 67) & (keys <= 126 + np.arange(queries)[:, None])
+    _, k, v, y = masked(g, queries, visible, fill, is_boolean)
+    want = check(g, y, capability=capability)
+    for cache in (k, v):
+        g.feeds[cache].array[:, (keys < 64) | (keys >= 192)] = np.nan
+    np.testing.assert_array_equal(cuda.run(g, y, capability=capability)[0], want)
+
+    g, visible[1] = GraphBuilder(), False
+    got = check(g, masked(g, queries, visible, fill, is_boolean)[-1], capability=capability)
+    assert np.isnan(got[:, 1]).all() == (fill == -np.inf)
+
+
+@both_ways
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("operand", range(4))
+def test_what_is_not_finite_spreads_as_it_does_spelled_out(queries, capability, operand, value):
+    g = GraphBuilder()
+    *_, y = masked(g, queries, True, 0.0)
+    list(g.feeds.values())[operand].array.flat[-7] = value
+    check(g, y, capability=capability)
+
+
+def test_a_score_can_outweigh_a_mild_mask():
+    g = GraphBuilder()
+    q, k, v, y = masked(g, 3, np.arange(KEYS) < 9, -1e4)
+    g.feeds[q].array[..., 0], g.feeds[k].array[:, -1, 0] = 1, 2e4
+    np.testing.assert_allclose(check(g, y)[:, 0], g.feeds[v].array[:, -1], rtol=1e-6)
+
+
+@slow
+@pytest.mark.parametrize("score", [-60, -298, -400])
+def test_a_mild_fill_counts_beside_scores_as_low(score):
+    g = GraphBuilder()
+    q, k, _, y = masked(g, 3, np.arange(KEYS) < 9, -300.0, is_boolean=True)
+    g.feeds[q].array[..., 0], g.feeds[k].array[..., 0] = 1, score
+    check(g, y, atol=5e-5)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("first", "second"), [((-1e9,), (1e9,)), ((LOWEST,), (-LOWEST,)), ((-np.inf,), (-1.0, True))]
+)
+def test_a_later_mask_can_uncover_what_an_earlier_one_hid(first, second):
+    g, seen = GraphBuilder(), np.arange(KEYS) < 64
+    first, second = hiding(g, seen, *first), hiding(g, seen, *second)
+    check(g, attend(g, *operands(g, 3, KEYS), lambda scores: second(first(scores))))
+
+
+@pytest.mark.parametrize(("depth", "capability"), [(255, 90), (5, 75)])
+def test_what_the_kernel_cannot_serve_stays_spelled_out(depth, capability):
+    g = GraphBuilder()
+    y = attend(g, *operands(g, 3, 20, depth))
+    assert cuda.launches(g, y, capability=capability) == ["gemm", "softmax", "gemm"]
