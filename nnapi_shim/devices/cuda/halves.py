@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim.devices.cuda import fusion
+from nnapi_shim.devices.cuda.dense.product import Dense
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Element, Graph, Node, Tensor
 from nnapi_shim.primitives import Primitive
@@ -37,6 +38,8 @@ def _widens(node: Node[Any]) -> bool:
 def _gains(reader: Node[Any], x: Tensor) -> bool:
     if isinstance(reader.op, Attention):
         return x not in reader.inputs[3:]
+    if isinstance(reader.op, Dense):
+        return reader.op.gains_from_halves(reader)
     return isinstance(reader.op, Convolution | MatMul | Pool) and x not in reader.inputs[2:]
 
 

@@ -4,7 +4,8 @@ from functools import partial
 
 from nnapi_shim.devices.cuda.attention import raise_attention
 from nnapi_shim.devices.cuda.convolution import pad_thin_images
-from nnapi_shim.devices.cuda.dynamic_range import quantize_activations
+from nnapi_shim.devices.cuda.dense.passes import gather_dense_layers
+from nnapi_shim.devices.cuda.dense.widening import widen_weights
 from nnapi_shim.devices.cuda.fusion import fuse_elementwise
 from nnapi_shim.devices.cuda.halves import narrow_operands
 from nnapi_shim.devices.cuda.maps import batch_maps
@@ -20,7 +21,8 @@ from nnapi_shim.primitives import Primitive
 def rewritten(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
     passes: list[Pass[Primitive]] = [
         merge_duplicates,
-        quantize_activations,
+        partial(gather_dense_layers, target=target),
+        widen_weights,
         partial(raise_attention, target=target),
         split_long_reductions,
         pad_thin_images,

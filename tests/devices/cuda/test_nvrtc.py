@@ -16,6 +16,7 @@ from nnapi_shim.ops.schema.slots import BOOL8, C64, F32, I32, I64, S16
 from tests.support import cuda, recurrent
 from tests.support.attention import attend, hiding, operands
 from tests.support.cuda import copying
+from tests.support.cuda.weights import Layers
 from tests.support.filters import Network
 from tests.support.graphs import GraphBuilder, tensor_type
 from tests.support.hosts import output_of
@@ -49,6 +50,18 @@ def rows():
         g.op("CUMSUM", x, 1, False, False),
         *g.op("TOPK_V2", x, 3, out=[ANY_F32, ANY_I32]),
         g.op("RFFT2D", x, [4, 64], out=tensor_type(C64)),
+    )
+
+
+def stored_weights():
+    g = Layers()
+    row, rows = g.input(F32, (1, 96)), g.input(F32, (20, 96))
+    normed = g.norm(rows, g.constant(F32, (96,)), g.constant(F32, (96,)))
+    return (
+        g,
+        g.dense(row, g.weights("int4 32", 24, 96), dynamic=True),
+        g.dense(row, g.weights("int4 32", 24, 96)),
+        g.dense(normed, g.weights("int2 channel", 24, 96)),
     )
 
 
@@ -92,6 +105,7 @@ SAMPLES = {
     "relaxed layers": lambda **on: cuda.program(*layers("float32"), relaxed=True, **on),
     "quantised layers": lambda **on: cuda.program(*layers("uint8"), **on),
     "rows": lambda **on: cuda.program(*rows(), **on),
+    "stored weights": lambda **on: cuda.program(*stored_weights(), **on),
     "images and indices": lambda **on: cuda.program(*images_and_indices(), **on),
     "attention": lambda **on: cuda.program(*attention(), **on),
     "relaxed attention": lambda **on: cuda.program(*attention(), relaxed=True, **on),

@@ -1,0 +1,155 @@
+"""Makes `Dense` nodes of dense layers, with their siblings and the norm before them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnapi_shim.devices.cuda.dense.formats import Format, Method
+from nnapi_shim.devices.cuda.dense.product import MAX_MATRICES, Dense
+from nnapi_shim.devices.cuda.dense.tiles import FEW_ROWS, cycles, quickest
+from nnapi_shim.devices.cuda.target import Gpu, Target
+from nnapi_shim.graph import (
+    ABSENT,
+    Array,
+    Element,
+    Graph,
+    Node,
+    Origin,
+    PerAxis,
+    PerBlock,
+    Tensor,
+    TensorType,
+    derive,
+)
+from nnapi_shim.graph.rewrite import remove_dead_nodes, replace_nodes
+from nnapi_shim.numerics.quantization import converted, stored_form
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.primitives.convolution import MatMul, has_weights, is_dynamic_range
+from nnapi_shim.primitives.reduction import Norm
+from nnapi_shim.primitives.storage import Reshape, StridedCopy
+
+# With more rows a launch costs little beside its work, and a layer's own epilogue is worth more.
+_MAX_SHARED_ROWS = 256
+_NORM_CYCLES = 2500  # As a launch of its own.
+
+
+class _Layer(NamedTuple):
+    node: Node[Any]
+    op: Dense
+    weights: Tensor
+
+    @property
+    def rows(self) -> int:
+        return self.node.output.size // self.weights.shape[0]
+
+
+def gather_dense_layers(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
+    if not graph.has(MatMul):
+        return graph
+    producers = graph.producers()
+    sources: dict[Tensor, Tensor] = {}  # What each result of reshapes is the bytes of.
+    reads: dict[Tensor, int] = defaultdict(int)  # Of a source, in whatever shape.
+    siblings: dict[tuple[Tensor, Hashable], list[_Layer]] = defaultdict(list)
+    for node in graph.nodes:
+        x = sources.get(node.inputs[0], node.inputs[0]) if node.inputs else ABSENT
+        if isinstance(node.op, Reshape) and x.element is node.output.element:
+            sources[node.output] = x
+            continue
+        for each in node.inputs:
+            reads[sources.get(each, each)] += 1
+        if layer := _layer_of(node, target):
+            kind = (layer.op, layer.rows) if layer.rows <= _MAX_SHARED_ROWS else node
+            siblings[x, kind].append(layer)
+    for y in graph.outputs:
+        reads[sources.get(y, y)] += 1
+
+    replacements: dict[Node[Any], list[Node[Any]]] = {}
+    for (x, _), layers in siblings.items():
+        for first in range(0, len(layers), MAX_MATRICES):
+            group = layers[first : first + MAX_MATRICES]
+            dense = _joined(x, group)
+            if reads[x] == len(group) and x in producers:
+                dense = _with_norm(dense, producers[x], target.gpu)
+            replacements |= {layer.node: [] for layer in group}
+            replacements[group[0].node] = [dense, *_slices(dense.output, group)]
+    if not replacements:
+        return graph
+    return remove_dead_nodes(replace_nodes(graph, lambda node: replacements.get(node, [node])))
+
+
+def _layer_of(node: Node[Any], target: Target) -> _Layer | None:
+    if not has_weights(node) or not node.output.type.is_float or not node.inputs[0].size:
+        return None
+    if not (node.inputs[2].omitted or node.inputs[2].is_constant):
+        return None
+    weights, rows = stored_form(node.inputs[1]), node.op.sizes(node).m
+    if weights.element is Element.FLOAT32 and target.relaxed:
+        weights = converted(weights, TensorType(Element.FLOAT16, weights.shape))
+    if not node.op.transpose_b:
+        if weights.element.bits < 8 or isinstance(weights.type.quantization, PerBlock):
+            return None
+        weights = _transposed(weights)
+    if (format := Format.of(weights)) is None:
+        return None
+    method = format.method(is_relaxed=target.relaxed, is_dynamic_range=is_dynamic_range(node))
+    if rows > _most_rows(format, method):
+        return None
+    return _Layer(node, Dense(format, method, node.op.clamp), weights)
+
+
+def _most_rows(format: Format, method: Method) -> float:
+    """For more, `gemm.cu` is quicker."""
+    if method is Method.FMA:
+        return FEW_ROWS
+    return _MAX_SHARED_ROWS if format.element.is_float and method is Method.HALF else np.inf
+
+
+def _transposed(weights: Tensor) -> Tensor:
+    scales = weights.type.quantization
+    if isinstance(scales, PerAxis):
+        scales = PerAxis(1 - scales.axis, scales.scales)
+    return derive(TensorType(weights.element, weights.shape[::-1], scales), _swap_axes, weights)
+
+
+def _swap_axes(weights: Tensor) -> Array:
+    return np.ascontiguousarray(weights.array.T)
+
+
+def _joined(x: Tensor, layers: Sequence[_Layer]) -> Node[Any]:
+    first, columns = layers[0], sum(layer.weights.shape[0] for layer in layers)
+    y = first.node.output
+    operands = (each for layer in layers for each in (layer.weights, layer.node.inputs[2]))
+    return Node(
+        first.op,
+        (x, ABSENT, ABSENT, *operands),
+        (y.with_shape((first.rows, columns)) if layers[1:] else y,),
+        Origin.union(layer.node.origin for layer in layers),
+    )
+
+
+def _slices(whole: Tensor, layers: Sequence[_Layer]) -> Iterator[Node[Any]]:
+    start = 0
+    for node, _, weights in layers if layers[1:] else ():
+        part = whole.with_shape((whole.shape[0], weights.shape[0]))
+        yield Node(StridedCopy((whole.shape[1], 1), start), (whole,), (part,), node.origin)
+        yield Node(Reshape(), (part,), node.outputs, node.origin)
+        start += weights.shape[0]
+
+
+def _with_norm(dense: Node[Any], norm: Node[Any], gpu: Gpu) -> Node[Any]:
+    """`dense` with the node that gives its rows, if that is a norm and the two are quicker so."""
+    if not isinstance(norm.op, Norm) or not all(each.is_constant for each in norm.inputs[1:]):
+        return dense
+    product = dense.op.product(dense)
+    if norm.inputs[1].size != product.depth or product.rows > _MAX_SHARED_ROWS:
+        return dense
+    plain, normed = quickest(product, gpu), quickest(product._replace(is_normed=True), gpu)
+    if not (plain and normed) or cycles(normed, gpu) > cycles(plain, gpu) + _NORM_CYCLES:
+        return dense
+    op, origin = replace(dense.op, norm=norm.op), Origin.union([norm.origin, dense.origin])
+    return Node(op, (*norm.inputs, *dense.inputs[3:]), dense.outputs, origin)
