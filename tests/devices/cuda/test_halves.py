@@ -30,7 +30,7 @@ def test_float16_operands_are_multiplied_where_they_lie():
     g = GraphBuilder()
     tensors = g.input(F16, (3, 24)), g.constant(F16, (10, 24)), g.constant(F16, (10,))
     y = g.op("FULLY_CONNECTED", *tensors, NONE)
-    assert launches(g, y) == ["gemm"]
+    assert launches(g, y) == ["dense"]
     check(g, y)
 
 

@@ -1,4 +1,4 @@
-"""Integer weights that `dense.cu` does not take are widened on the GPU, for one product at a time."""
+"""Integer weights that `dense.cu` does not take are widened on the GPU, a product at a time."""
 
 from collections.abc import Iterator
 from typing import Any

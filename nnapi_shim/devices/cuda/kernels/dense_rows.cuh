@@ -12,7 +12,9 @@
 #define LINES (PARTS * TILE_ROWS)
 #define REST_FACTOR 0x1p11f  // Gives the second part the range of the first.
 
-#define EACH_VALUE(p, e) UNROLLED (p, PIECES) UNROLLED (e, PIECE)
+#define EACH_VALUE(p, e) \
+  UNROLLED (p, PIECES)   \
+    UNROLLED (e, PIECE)
 
 typedef struct {
   float at[PIECES][PIECE];

@@ -11,7 +11,9 @@
 #define OWN_COLUMNS (WARP_COLUMNS / 8)
 #define OWN_LINES (TENSOR_CORES ? (LINES + 7) / 8 * 2 : LINES)
 
-#define EACH_SUM(c, l) UNROLLED (c, OWN_COLUMNS) UNROLLED (l, OWN_LINES)
+#define EACH_SUM(c, l)      \
+  UNROLLED (c, OWN_COLUMNS) \
+    UNROLLED (l, OWN_LINES)
 
 typedef struct {
   float at[OWN_COLUMNS][OWN_LINES];

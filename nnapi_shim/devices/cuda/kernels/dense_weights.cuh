@@ -42,8 +42,8 @@ INLINE float unscaled_weight(const weight_run* run, int k) {
   const uint32_t word = run->words.at[k / PER_WORD], bit = k % PER_WORD * BITS;
   if (!INTEGERS) return BITS == 16 ? half_to_float(word >> bit) : __uint_as_float(word);
   const uint32_t place = bit % 16, power = (127 + 23 - place) << 23;
-  const uint32_t laid = masked_and_flipped(word >> (bit - place), FIELD << place,
-                                           power | SIGN_BIT << place);
+  const uint32_t laid =
+      masked_and_flipped(word >> (bit - place), FIELD << place, power | SIGN_BIT << place);
   return __uint_as_float(laid) - ((1 << (23 - place)) + OFFSET);
 }
 
