@@ -22,7 +22,8 @@
   f(FLIP_SIGN_BITS, flip_sign_bits, void)                     \
   f(WIDEN_F16, widen_f16, void)                               \
   f(NARROW_F16, narrow_f16, void)                             \
-  f(CAST, cast, nk_cast_params)
+  f(CAST, cast, nk_cast_params)                               \
+  f(CLAMP_GRADIENT, clamp_gradient, nk_clamp_gradient_params)
 // clang-format on
 
 #define DECLARE(opcode, name, params_type) NK_MAP_LOOP(name, params_type);

@@ -66,6 +66,7 @@ typedef enum {
   NK_MAP_WIDEN_F16,       // (x)
   NK_MAP_NARROW_F16,      // (x)
   NK_MAP_CAST,            // (x), nk_cast_params
+  NK_MAP_CLAMP_GRADIENT,  // (dy, y), nk_clamp_gradient_params
 } nk_map_opcode;
 
 typedef struct {
@@ -92,6 +93,11 @@ typedef struct {
 typedef struct {
   nk_binary_function first, second;
 } nk_ternary_params;
+
+// dy where y is strictly between them, and 0 elsewhere.
+typedef struct {
+  float low, high;
+} nk_clamp_gradient_params;
 
 // A table from int8 to int8 that equals, saturated and with `a @ b` for `(a * b + 2^14) >> 15`,
 //   (x - input_zero_point) * factor @ multipliers[0] @ multipliers[1] + output_zero_point

@@ -1,0 +1,65 @@
+"""The walk from the loss back to the weights."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from nnapi_shim.compiler.lowering.builder import Builder
+from nnapi_shim.graph import Element, Node, Tensor
+from nnapi_shim.primitives.elementwise import Cast
+from nnapi_shim.train.gradients.table import DISCRETE, QUANTIZED, RULES, Site, why_no_rule
+from nnapi_shim.train.gradients.terms import Term
+
+
+class NoGradientError(ValueError):
+    """An operation between a trainable weight and the loss has no gradient."""
+
+
+def _is_discrete(node: Node[Any]) -> bool:
+    y = node.outputs[0]
+    truncates = isinstance(node.op, Cast) and not y.type.is_float and node.inputs[0].type.is_float
+    return truncates or y.element is Element.BOOL or isinstance(node.op, DISCRETE)
+
+
+def _varying(nodes: Sequence[Node[Any]], weights: Sequence[Tensor]) -> set[Tensor]:
+    """The tensors that change with a small change of the weights."""
+    varying = set(weights)
+    for node in nodes:
+        if not varying.isdisjoint(node.inputs) and not _is_discrete(node):
+            varying.update(y for y in node.outputs if y.size)
+    return varying
+
+
+def _check(node: Node[Any], inputs: Sequence[Tensor]) -> None:
+    why = why_no_rule(type(node.op))
+    if why is None and not all(x.type.is_float for x in inputs):
+        why = QUANTIZED
+    if why is not None:
+        raise NoGradientError(f"{node.origin} has no gradient: {why}")
+
+
+def backpropagate(
+    b: Builder, seeds: Mapping[Tensor, Tensor], weights: Sequence[Tensor]
+) -> dict[Tensor, Tensor]:
+    """Appends the backward pass of the builder's nodes, and returns the weights' gradients.
+
+    `seeds` are the gradients of the loss with respect to some float tensors. Every gradient is
+    float32. A weight whose gradient is zero whatever the inputs is left out.
+    """
+    forward, origin = list(b.nodes), b.origin
+    varying = _varying(forward, weights)
+    gradients = {y: Term(b, dy) for y, dy in seeds.items()}
+    for node in reversed(forward):
+        wanted = [k for k, x in enumerate(node.inputs) if x in varying and x.size]
+        if not wanted or not any(y in varying and y in gradients for y in node.outputs):
+            continue
+        _check(node, [node.inputs[k] for k in wanted])
+        b.origin, dy = node.origin, gradients[node.output]
+        if clamp := node.op.final_clamp():
+            dy = dy.where_within(Term(b, node.output), clamp)
+        for position in wanted:
+            x = node.inputs[position]
+            if dx := RULES[type(node.op)](Site(b, node, dy), position):
+                dx = dx.reshape(x.shape)
+                gradients[x] = gradients[x] + dx if x in gradients else dx
+    b.origin = origin
+    return {weight: gradients[weight].tensor for weight in weights if weight in gradients}
