@@ -12,7 +12,8 @@ NK_MAP_LOOP(clamp_gradient, nk_clamp_gradient_params) {
   NK_EACH_ROW(row, block, 2) {
     nk_reader dy = nk_start_reading(row.x[0], sizeof(float), &copies[0]);
     nk_reader y = nk_start_reading(row.x[1], sizeof(float), &copies[1]);
-    NK_WRITE_FLOATS((float*)row.y.at, 0, row.count, ((void)i, next_gradient(&dy, &y, low, high, n)));
+    NK_WRITE_FLOATS((float*)row.y.at, 0, row.count,
+                    ((void)i, next_gradient(&dy, &y, low, high, n)));
   }
   return NK_STATUS_OK;
 }

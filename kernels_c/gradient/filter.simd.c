@@ -7,7 +7,7 @@
 #include "kernels_c/simd/lanes.h"
 
 enum {
-  CHUNK = 96,           // Pixels. Each chunk's sums start from zero, which keeps long sums accurate.
+  CHUNK = 96,          // Pixels. Each chunk's sums start from zero, which keeps long sums accurate.
   BLOCK = 64 * NK_MR,  // Outputs, whose dy stays in the second-level cache for all panels.
 };
 
@@ -110,9 +110,9 @@ NK_INLINE void microkernel(const product* t, const float* dy, float* result, con
 #else
 #define TILES(X) SIX_TILES(X, 1) SIX_TILES(X, 2)
 #endif
-#define DEFINE_TILE(outputs, vectors)                                                       \
+#define DEFINE_TILE(outputs, vectors)                                                        \
   static void tile_##outputs##x##vectors(const product* t, const float* dy, float* result) { \
-    microkernel(t, dy, result, outputs, vectors);                                           \
+    microkernel(t, dy, result, outputs, vectors);                                            \
   }
 #define LIST_TILE(outputs, vectors) [vectors][outputs] = tile_##outputs##x##vectors,
 

@@ -35,7 +35,8 @@ NK_INLINE void add_products(const float* x, int64_t x_step, const float* dy, int
   for (; pixels > 0; pixels--, x += x_step, dy += dy_step) {
     NK_UNROLL for (int v = 0; v < vectors; v++) {
       const int lanes = v + 1 < vectors ? NK_LANES : n;
-      sums[v] = vf_fma(vf_read(x + v * NK_LANES, lanes), vf_read(dy + v * NK_LANES, lanes), sums[v]);
+      sums[v] =
+          vf_fma(vf_read(x + v * NK_LANES, lanes), vf_read(dy + v * NK_LANES, lanes), sums[v]);
     }
   }
   NK_UNROLL for (int v = 0; v < vectors; v++, totals += NK_LANES) {
@@ -107,7 +108,8 @@ NK_INLINE void route(const nk_windows* w, const float* x, float* dx, int64_t cor
 NK_TILED_KERNEL(max_pool_gradient, nk_windows, 1, VECTORS* NK_LANES) {
   const nk_windows w = *p;
   const nk_sliding rows = w.rows, columns = w.columns;
-  const int64_t pixels = rows.inputs * columns.inputs, width = range.channel_end - range.channel_begin;
+  const int64_t pixels = rows.inputs * columns.inputs,
+                width = range.channel_end - range.channel_begin;
   const float *x = args[0], *y = args[1], *dy = args[2];
   float* dx = args[3];
   for (int64_t image = range.row_begin; image < range.row_end; image++) {

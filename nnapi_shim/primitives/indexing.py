@@ -36,7 +36,7 @@ class Gather(Primitive):
         is_inside = (indices >= 0) & (indices < x.shape[2])
         if self.missing is None:
             _check_range(node, is_inside)
-        result = np.full(node.output.type.nbytes, self.missing or 0, np.uint8).view(x.dtype)
+        result = np.full(node.output.size * x.itemsize, self.missing or 0, np.uint8).view(x.dtype)
         result = result.reshape(node.output.shape)
         batch, place = np.nonzero(is_inside)
         result[batch, :, place] = x[batch, :, indices[batch, place]]

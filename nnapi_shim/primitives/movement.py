@@ -34,7 +34,7 @@ class Pad(Primitive):
     def reference(self, node: Node[Primitive]) -> Array:
         x, fill = node.inputs
         value = x.type.zero_point if fill.omitted else fill.array.flat[0]
-        result = np.full(node.output.shape, value, x.dtype)
+        result = np.full(node.output.shape, value, x.array.dtype)
         result[tuple(map(slice, self.before, np.add(self.before, x.shape)))] = x.array
         return result
 

@@ -19,11 +19,15 @@ from nnapi_shim.devices.cpu.emit import program
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm import dynamic_range, formats
 from nnapi_shim.devices.cpu.gemm.machine import machine
+from nnapi_shim.graph import Tensor
+from nnapi_shim.passes import optimize
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.encoding import encode
 from nnapi_shim.plan.steps import Repeat, params
+from nnapi_shim.primitives.interpreter import interpret
 from nnapi_shim.runtime.plan import Plan
 from tests.support.filters import Network
+from tests.support.gradients import Tape
 from tests.support.graphs import ISAS, assert_close, run_between_guards
 from tests.support.guard import guarded
 from tests.support.kernel_cases import CASES
@@ -119,11 +123,22 @@ def kernels_run(steps):
             yield from (c.kernel for tile in expand(step) for c in tile if c.rows and c.channels)
 
 
+def problem(case, g, size):
+    """The canonical graph, its feeds, and each output's type with its value on the reference."""
+    outputs = case.build(g, *size)
+    if case.backward:
+        tape, y = Tape.of(g, outputs)
+        graph, feeds = optimize(tape.backward(y)), list(tape.feeds.values())
+        results = interpret(graph, list(map(Tensor.of, feeds)))
+        return graph, feeds, [(each.type, each.array) for each in results]
+    outputs = outputs if isinstance(outputs, list) else [outputs]
+    expected = list(zip((y.type for y in outputs), g.run(*outputs), strict=True))
+    return g.canonical(*outputs), [fed.array for fed in g.feeds.values()], expected
+
+
 def check(case, isa, size):
     g, label = Network(case.family), f"(M, N, K) = {size}"
-    outputs = case.build(g, *size)
-    outputs = outputs if isinstance(outputs, list) else [outputs]
-    graph, feeds = g.canonical(*outputs), [fed.array for fed in g.feeds.values()]
+    graph, feeds, expected = problem(case, g, size)
     algorithm = "winograd" if "winograd_input" in case.kernels else "direct"
     wishes = {number: {"convolution": algorithm} for number in range(len(g.nodes))}
 
@@ -135,8 +150,8 @@ def check(case, isa, size):
     with noting_packers_and_opcodes() as noted:
         steps, whole = run("end")
     assert {*noted, *kernels_run(steps)} >= {*case.kernels, *case.opcodes}, label
-    for y, got, want in zip(outputs, whole, g.run(*outputs), strict=True):
-        assert_close(got, want, y.type, case.atol, 5 * 2**-23, case.units, label)
+    for got, (of, want) in zip(whole, expected, strict=True):
+        assert_close(got, want, of, case.atol, 5 * 2**-23, case.units, label)
 
     del steps  # With them go the packed weights, so that the packers are cut too.
     for parts, backwards, side in [(2, False, "start"), (MANY, True, "end")]:

@@ -31,15 +31,15 @@ class Case(NamedTuple):
     family: str
     atol: float
     units: int  # The error that a quantised result may have.
+    backward: bool  # The kernels compute the gradients of the one output's inputs.
 
 
-def case(names, build, family="float32", *, atol=1e-5, units=0):
+def case(names, build, family="float32", *, atol=1e-5, units=0, backward=False):
     """`names` are kernels, and in capitals, opcodes."""
     words = names.split()
     kernels, opcodes = filter(str.islower, words), filter(str.isupper, words)
-    return Case(
-        "+".join(words), [*kernels], [MapOpcode[o] for o in opcodes], build, family, atol, units
-    )
+    codes = [MapOpcode[name] for name in opcodes]
+    return Case("+".join(words), [*kernels], codes, build, family, atol, units, backward)
 
 
 def of(code, *quantization):
@@ -104,6 +104,17 @@ def winograd(g, m, n, k):
 def depthwise(g, m, n, k):
     n = max(n, 2)  # One channel is an ordinary convolution.
     return g.depthwise(g.image(1, m, k % 13 + 1, n), n)
+
+
+def trained_conv(g, m, n, k):
+    """M is the outputs, N the length of a window, and K decides the pixels."""
+    g.parameter = g.input
+    return g.conv(g.image(2, k, 5, n), n, m, (1 + k % 2, 1))
+
+
+def trained_depthwise(g, m, n, k):
+    g.parameter = g.input
+    return g.depthwise(g.image(2, 2 * m, k, n), n)
 
 
 def dense(bits=8, code=S8, block=0):
@@ -366,6 +377,9 @@ CASES = [
     case("attention_partial_f32 attention_merge_f32", attention(few=True, transposed=False)),
     case("attention_partial_f32 attention_merge_f32", attention(few=True, transposed=True)),
     case("layer_norm_f32", layer_norm),
+    case("filter_gradient", trained_conv, atol=5e-5, backward=True),
+    case("depthwise_filter_gradient", trained_depthwise, atol=1e-4, backward=True),
+    case("max_pool_gradient map CLAMP_GRADIENT", pool("MAX_POOL_2D", F32), backward=True),
     case("map UNARY", op("TANH", F32, "mn")),
     case("map BINARY_F32", op("SUB", F32, "mn n", NONE)),
     case("map BINARY_I8", op("ADD", S8, "mn n", NONE), units=1),

@@ -27,20 +27,21 @@ def _offsets(shape: Shape, strides: Shape) -> Array:
     return np.asarray(np.tensordot(np.array(strides, np.int64), np.indices(shape), 1))
 
 
-def _overlap(axes: Sequence[tuple[int, ...]]) -> bool:
-    """Whether an axis steps into the span of those inside it. The innermost comes first."""
-    spans = accumulate(((count - 1) * stride for count, stride in axes), initial=1)
+def _overlap(axes: Sequence[tuple[int, ...]], block: int) -> bool:
+    """Whether an axis steps into the span of those inside it, which come before it."""
+    spans = accumulate(((count - 1) * stride for count, stride in axes), initial=block)
     return any(stride < span for (_, stride), span in zip(axes, spans, strict=False))
 
 
 def _spread(dy: Term, strides: Shape, offset: int, size: int) -> Term:
     """The transpose of a copy from `size` elements, with positive strides in falling order."""
-    axes, blocks = merge_axes(dy.shape, strides)[::-1], dy.reshape((dy.tensor.size, 1))
-    if _overlap(axes):
+    axes = [*merge_axes(dy.shape, strides)[::-1], (1, size)]
+    blocks = dy.reshape((dy.tensor.size, 1))
+    if _overlap(axes, 1):
         return _scatter_sum(blocks, dy.of(_offsets(dy.shape, strides) + offset, _INT64), size)
     span = 1  # Of a block, less its last zeros.
-    for count, stride in [*axes, (1, size)]:  # Each block is padded to the next stride.
-        before = offset % stride if offset % stride + span <= stride else 0
+    for k, (count, stride) in enumerate(axes):  # Each block is padded to the next stride.
+        before = 0 if _overlap(axes[k:], span + offset % stride) else offset % stride
         blocks = blocks.pad([(0, 0), (before, stride - before - blocks.shape[1])])
         blocks = blocks.reshape((blocks.shape[0] // count, count * stride))
         offset, span = offset - before, span + before + (count - 1) * stride

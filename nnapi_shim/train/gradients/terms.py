@@ -34,7 +34,8 @@ class Term:
         return Term(self.b, value)
 
     def apply(self, op: Primitive, *others: Operand) -> Term:
-        return self.of(self.b.add(op, [self.tensor, *(self.of(x).tensor for x in others)]))
+        rest = (x if isinstance(x, Tensor) else self.of(x).tensor for x in others)
+        return self.of(self.b.add(op, [self.tensor, *rest]))
 
     def unary(self, function: UnaryFunction) -> Term:
         return self.apply(Unary(function))

@@ -37,7 +37,8 @@ def _windows(node: Node[Any]) -> dict[str, Any]:
     """The fields of an `nk_windows`."""
     x, dy = node.inputs[0].shape, node.inputs[-1].shape
     rows, columns = (
-        (x[axis], dy[axis], *window[:4]) for axis, window in ((1, node.op.rows), (2, node.op.columns))
+        (x[axis], dy[axis], *window[:4])
+        for axis, window in ((1, node.op.rows), (2, node.op.columns))
     )
     return {"rows": rows, "columns": columns, "images": x[0], "channels": x[3]}
 
