@@ -1,0 +1,103 @@
+"""Checkpoints: an .npz file without pickles, which holds a JSON header and float32 arrays.
+
+header       UTF-8: format, version, what it is tied to, steps, history and labels
+state_K      the weights, in the header's order, each followed by its moments
+mean, gain   the scaling of a new classifier's features, once there is one
+"""
+
+import io
+import json
+import zipfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnapi_shim._frontend import Array
+from nnapi_shim._printable import printable
+from nnapi_shim.train.history import Epoch
+from nnapi_shim.train.scaling import Scaling
+
+_FORMAT, _VERSION = "nnapi-shim checkpoint", 1
+
+
+class Identity(NamedTuple):
+    """What must be the same for a checkpoint to resume."""
+
+    model: str  # The SHA-256 of the file.
+    weights: list[list[Any]]  # Each one's key, and then its sizes.
+    optimizer: str
+
+
+class Checkpoint(NamedTuple):
+    state: list[Array]
+    scaling: Scaling | None
+    steps: int
+    history: list[Epoch]
+    labels: list[str] | None
+
+
+_MISMATCHES = {
+    "model": "was made for another model",
+    "weights": "was made for training other weights, or another number of classes",
+    "optimizer": "was made with another optimiser",
+}
+
+
+def encode(checkpoint: Checkpoint, identity: Identity) -> bytes:
+    header = {"format": _FORMAT, "version": _VERSION, **identity._asdict()}
+    header |= {
+        "steps": checkpoint.steps,
+        "history": checkpoint.history,
+        "labels": checkpoint.labels,
+    }
+    arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    arrays |= {f"state_{k}": array for k, array in enumerate(checkpoint.state)}
+    arrays |= checkpoint.scaling._asdict() if checkpoint.scaling else {}
+    np.savez(file := io.BytesIO(), **arrays)
+    return file.getvalue()
+
+
+class _UnsuitableError(Exception):
+    pass
+
+
+def read(path: Path, identity: Identity, state: list[Array], depth: int) -> Checkpoint:
+    """`state` shows the shapes to expect, and `depth` that of a scaling."""
+    with path.open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+                return _decode(arrays, identity, state, depth)
+        except _UnsuitableError as error:
+            cause = str(error)
+        except (
+            *(ValueError, LookupError, TypeError, EOFError, OSError, RuntimeError, MemoryError),
+            zipfile.BadZipFile,
+        ):
+            cause = "is damaged, or is no checkpoint"
+    raise ValueError(printable(f"{path} {cause}"))
+
+
+def _decode(arrays: Any, identity: Identity, state: list[Array], depth: int) -> Checkpoint:
+    def array(name: str, shape: tuple[int, ...]) -> Array:
+        found: Array = arrays[name]
+        if (found.dtype, found.shape) != (np.float32, shape):
+            raise ValueError(name)
+        return found
+
+    header = json.loads(arrays["header"].tobytes())
+    if header["format"] != _FORMAT or header["steps"] < 0:
+        raise ValueError(header)
+    if header["version"] > _VERSION:
+        raise _UnsuitableError("was written by a later release")
+    for name, value in identity._asdict().items():
+        if header[name] != value:
+            raise _UnsuitableError(_MISMATCHES[name])
+    labels = header["labels"]
+    return Checkpoint(
+        [array(f"state_{k}", each.shape) for k, each in enumerate(state)],
+        Scaling(array("mean", (depth,)), array("gain", (depth,))) if "gain" in arrays else None,
+        int(header["steps"]),
+        [Epoch(*row) for row in header["history"]],
+        labels and list(map(str, labels)),
+    )

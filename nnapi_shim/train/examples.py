@@ -1,0 +1,70 @@
+"""The user's examples: arrays, their order, and the split for validation."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nnapi_shim._frontend import Array, TensorInfo
+from nnapi_shim.train.data import Dataset
+
+
+class InMemory(Dataset):
+    """Arrays, which may be mapped from a file. Only the batches are converted."""
+
+    def __init__(self, x: Any, y: Any, infos: Sequence[TensorInfo], copies: bool = False) -> None:
+        names = [info.name for info in infos]
+        if y is None:
+            raise ValueError("no targets are given for these inputs")
+        if isinstance(x, Mapping):
+            if set(x) != set(names):
+                raise ValueError(f"the inputs are {', '.join(names)}, not {', '.join(map(str, x))}")
+            x = [x[name] for name in names]
+        elif not isinstance(x, list | tuple):
+            x = [x]
+        elif len(infos) == 1 and (len(x) != 1 or np.ndim(x[0]) < len(infos[0].shape or ())):
+            x = [x]  # It is a list of examples.
+        if len(x) != len(infos):
+            raise ValueError(f"{len(x)} inputs are given for {', '.join(names)}")
+        *self._inputs, self._targets = map(np.array if copies else np.asarray, (*x, y))
+        counts = [len(each) if each.ndim else 0 for each in (*self._inputs, self._targets)]
+        if len(set(counts)) > 1:
+            raise ValueError(
+                f"the inputs and targets differ in their numbers of examples: {counts}"
+            )
+        self._count = counts[0]
+
+    def __len__(self) -> int:
+        return self._count
+
+    def inputs(self, indices: Array) -> list[Array]:
+        return [x[indices] for x in self._inputs]
+
+    def targets(self, indices: Array) -> Array:
+        return np.asarray(self._targets[indices])
+
+
+def split(data: Dataset, fraction: float, seed: int, *, by_label: bool) -> tuple[Array, Array]:
+    """The indices to train on and to validate with. Each class gives up the same part."""
+    if not 0 <= fraction < 1:
+        raise ValueError(f"the validation split must be at least 0 and less than 1, not {fraction}")
+    count = len(data)
+    is_held = np.zeros(count, bool)
+    if fraction:
+        if count < 2:
+            raise ValueError("a validation split needs at least 2 examples")
+        order = shuffled(np.arange(count), seed, 0)
+        if by_label:
+            order = order[np.argsort(data.targets(np.arange(count)).ravel()[order], kind="stable")]
+        held = min(max(round(count * fraction), 1), count - 1)
+        is_held[order[(2 * np.arange(held) + 1) * count // (2 * held)]] = True
+    return np.flatnonzero(~is_held), np.flatnonzero(is_held)
+
+
+def shuffled(indices: Array, seed: int, epoch: int) -> Array:
+    """RandomState's streams, unlike Generator's, are the same in every release of NumPy."""
+    return np.random.RandomState([seed % 2**32, epoch]).permutation(indices)
+
+
+def batches(indices: Array, size: int) -> Iterator[Array]:
+    return (indices[start : start + size] for start in range(0, len(indices), size))

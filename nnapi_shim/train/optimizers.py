@@ -1,0 +1,90 @@
+"""Update rules, as nodes of the training step."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nnapi_shim._enums import UnaryFunction
+from nnapi_shim.train.gradients.terms import Term
+
+
+def _check(name: str, value: float | None, below: float = math.inf) -> None:
+    if value is not None and not 0 <= value < below:
+        limits = "0 or more" if below == math.inf else f"at least 0 and less than {below:g}"
+        raise ValueError(f"{name} must be {limits}, not {value}")
+
+
+@dataclass(frozen=True)
+class SGD:
+    """`v = momentum * v + g + weight_decay * w`, and then `w -= learning_rate * v`."""
+
+    learning_rate: float | None = None  # None leaves it to the trainer.
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+
+    _usual_rate = 0.01
+
+    def __post_init__(self) -> None:
+        _check("the learning rate", self.learning_rate)
+        _check("momentum", self.momentum, 1)
+        _check("weight decay", self.weight_decay)
+
+    @property
+    def _moments(self) -> int:
+        """How many values it keeps beside each weight."""
+        return 1 if self.momentum else 0
+
+    def _classifier_rate(self, depth: int) -> float:
+        """For so many standardised features, whose sum of squares bounds the loss's curvature."""
+        return min(16 / depth, 0.5) * (1 - self.momentum)
+
+    def _correction(self, step: int) -> float:
+        return 1.0
+
+    def _update(self, state: Sequence[Term], g: Term, rate: Term, correction: Term) -> list[Term]:
+        """`state` is a weight and its moments. Gives their new values."""
+        w, *moments = state
+        g = g + w * self.weight_decay if self.weight_decay else g
+        moments = [v * self.momentum + g for v in moments]
+        return [w - (moments[0] if moments else g) * rate, *moments]
+
+
+@dataclass(frozen=True)
+class Adam:
+    """Keras's, which adds `epsilon` before correcting the bias. The decay is AdamW's."""
+
+    learning_rate: float | None = None  # None leaves it to the trainer.
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-7
+    weight_decay: float = 0.0
+
+    _usual_rate = 0.001
+    _moments = 2
+
+    def __post_init__(self) -> None:
+        _check("the learning rate", self.learning_rate)
+        _check("beta1", self.beta1, 1)
+        _check("beta2", self.beta2, 1)
+        _check("weight decay", self.weight_decay)
+        if not 1e-37 < self.epsilon < math.inf:  # Else a gradient of 0 would give 0 / 0.
+            raise ValueError(f"epsilon must be positive in float32, not {self.epsilon}")
+
+    def _classifier_rate(self, depth: int) -> float:
+        """For so many standardised features. Each weight moves by about the rate in a step."""
+        return min(2 / depth, 0.05)
+
+    def _correction(self, step: int) -> float:
+        """For the moments' having begun at 0. Steps count from 1."""
+        return math.sqrt(1 - self.beta2**step) / (1 - self.beta1**step)
+
+    def _update(self, state: Sequence[Term], g: Term, rate: Term, correction: Term) -> list[Term]:
+        w, m, v = state
+        m = m * self.beta1 + g * (1 - self.beta1)
+        v = v * self.beta2 + g * g * (1 - self.beta2)
+        direction = m * correction / (v.unary(UnaryFunction.SQRT) + self.epsilon)
+        direction = direction + w * self.weight_decay if self.weight_decay else direction
+        return [w - direction * rate, m, v]
+
+
+Optimizer = SGD | Adam

@@ -1,0 +1,133 @@
+"""The graphs of a training step and of an evaluation, compiled into plans."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from nnapi_shim import _native
+from nnapi_shim._enums import UnaryFunction
+from nnapi_shim._frontend import ModelError
+from nnapi_shim.compiler.lowering import lower
+from nnapi_shim.compiler.lowering.builder import Builder
+from nnapi_shim.devices import CpuDevice
+from nnapi_shim.graph import Array, Graph, Origin, Tensor, TensorType
+from nnapi_shim.passes import optimize
+from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.plan.encoding import encode
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.runtime.plan import Plan
+from nnapi_shim.runtime.planner import log_graph
+from nnapi_shim.train.batching import add_batched
+from nnapi_shim.train.gradients import backpropagate, order_for_memory
+from nnapi_shim.train.gradients.terms import Term
+from nnapi_shim.train.losses import Prediction, Score, score
+from nnapi_shim.train.optimizers import Optimizer
+from nnapi_shim.train.trained_part import Lowered
+
+_NO_LIMIT_NS = 2**63
+
+
+class Objective(NamedTuple):
+    """What is asked of a forward graph, whose outputs are the model's and then its logits."""
+
+    loss: str
+    has_labels: bool  # Else the targets are dense.
+    classes: int
+    has_softmax: bool
+    beta: float  # What the model's softmax multiplies the logits by.
+
+
+def compile_graph(graph: Graph[Primitive], threads: int) -> Plan:
+    graph = order_for_memory(optimize(graph))
+    log_graph(graph)
+    steps = CpuDevice().schedule(graph, threads, Algorithms())
+    return Plan(*encode(steps, flushes_denormals=True), [y.type for y in graph.outputs])
+
+
+class Program:
+    """A plan whose first inputs may be state, of which its first outputs are the new values."""
+
+    def __init__(self, graph: Graph[Primitive], forward: Lowered, threads: int) -> None:
+        self._plan, self._kept = compile_graph(graph, threads), forward.model
+        self._sizes = [x.type.nbytes for x in graph.inputs]
+
+    def run(
+        self, workspaces: _native.Workspaces, inputs: list[Array], state: Sequence[Array] = ()
+    ) -> list[Array]:
+        """Writes the new values to `state`, and returns the other outputs."""
+        assert [x.nbytes for x in inputs] == self._sizes  # The plan trusts its caller.
+        results = [np.empty(y.shape, y.dtype) for y in self._plan.output_types[len(state) :]]
+        try:
+            self._plan.native.run(workspaces, inputs, [*state, *results], 0, _NO_LIMIT_NS)
+        except _native.KernelError as error:
+            raise ModelError(str(error)) from None
+        return results
+
+
+class _Scored:
+    """The forward pass and the loss of a batch."""
+
+    def __init__(
+        self, forward: Lowered, weights: int, objective: Objective, calls: int, examples: int
+    ) -> None:
+        self.b = b = Builder(partial(lower, nested=True))
+        self.weights = forward.graph.inputs[:weights]
+        inputs, outputs = add_batched(b, forward.graph, calls, set(self.weights))
+        b.origin = Origin()
+        shape = rows, _ = outputs[0].size // objective.classes, objective.classes
+        output, logits = (Term(b, y).reshape(shape) for y in outputs)
+        prediction = Prediction(output, logits * objective.beta, objective.has_softmax)
+        targets = _input(np.int32, rows) if objective.has_labels else _input(np.float32, *shape)
+        shares = _input(np.float32, examples, 1)
+        self.score: Score = score(objective.loss, prediction, Term(b, targets), Term(b, shares))
+        self.data = *inputs[weights:], targets, shares
+        reported = self.score.total, self.score.losses, self.score.hits
+        self.results = [term.tensor for term in reported if term]
+
+
+def _input(dtype: type, *shape: int) -> Tensor:
+    return Tensor(TensorType.of(dtype, shape))
+
+
+def evaluation_graph(
+    forward: Lowered, weights: int, objective: Objective, calls: int, examples: int
+) -> Graph[Primitive]:
+    """(*weights, *features, targets, shares) -> (total loss, losses, hits if there are any)."""
+    scored = _Scored(forward, weights, objective, calls, examples)
+    return Graph(tuple(scored.b.nodes), (*scored.weights, *scored.data), tuple(scored.results))
+
+
+def step_graph(
+    forward: Lowered,
+    boosts: Sequence[float],
+    objective: Objective,
+    calls: int,
+    examples: int,
+    optimizer: Optimizer,
+) -> Graph[Primitive]:
+    """(*state, *features, targets, shares, rate, correction) -> (*state, as an evaluation).
+
+    The state is each weight followed by its moments. It stays as it is if the loss is not finite.
+    `boosts` multiply the rate, one for each weight.
+    """
+    scored = _Scored(forward, len(boosts), objective, calls, examples)
+    b = scored.b
+    gradients = backpropagate(b, scored.score.seeds, scored.weights)
+    if not gradients:
+        raise ModelError("no gradient reaches the weights that are to be trained")
+    is_finite = scored.score.total.unary(UnaryFunction.ABS) < np.inf
+    rate, correction = (Term(b, _input(np.float32)) for _ in range(2))
+    rates = {boost: rate * boost for boost in dict.fromkeys(boosts)}
+    before, after = [], []
+    for weight, boost in zip(scored.weights, boosts, strict=True):
+        moments = (Tensor(weight.type) for _ in range(optimizer._moments))
+        new = old = [Term(b, x) for x in (weight, *moments)]
+        if weight in gradients:
+            updated = optimizer._update(old, Term(b, gradients[weight]), rates[boost], correction)
+            new = list(map(is_finite.select, updated, old))
+        before += [term.tensor for term in old]
+        after += [term.tensor for term in new]
+    inputs = *before, *scored.data, rate.tensor, correction.tensor
+    return Graph(tuple(b.nodes), inputs, (*after, *scored.results))

@@ -1,0 +1,130 @@
+"""The trained part of a model, in float32 and with its weights as inputs, as a canonical graph.
+
+It is built through the mappings and the C API, as any model is.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nnapi_shim import abi, graph
+from nnapi_shim._frontend import ModelError
+from nnapi_shim.compiler.lowering import declines, lower
+from nnapi_shim.compiler.specialize import DataDependentError, specialize
+from nnapi_shim.primitives import Primitive
+from nnapi_shim.tflite.file.schemas import default_params
+from nnapi_shim.tflite.library.target import own_target
+from nnapi_shim.tflite.mapping.builtins.table import Activation
+from nnapi_shim.tflite.mapping.reasons import NodesDeclined
+from nnapi_shim.tflite.mapping.translation import Translation
+from nnapi_shim.tflite.model.constants import Dequantized
+from nnapi_shim.tflite.model.graph import Node, Shape, Tensor, constant
+from nnapi_shim.train.network import Parts, needed_for
+from nnapi_shim.train.scaling import Scaling
+from nnapi_shim.train.weights import is_quantized, real_constants
+
+_FLOAT = np.dtype(np.float32)
+
+
+class Lowered(NamedTuple):
+    graph: graph.Graph[Primitive]  # Its inputs are the weights and then the features.
+    model: object  # Holds the constants.
+
+
+def _implied_activation(node: Node) -> Activation:
+    """Converters drop a RELU or a RELU6 where the result's quantisation does the same."""
+    y = node.outputs[0]
+    if y.dtype.itemsize > 1 or not y.scale or y.zero_point != np.iinfo(y.dtype).min:
+        return Activation.NONE
+    return Activation.RELU6 if abs(255 * y.scale - 6) < y.scale else Activation.RELU
+
+
+class TrainedPart:
+    """For the shapes that the file's tensors have now."""
+
+    def __init__(self, parts: Parts, weights: Sequence[Tensor], classifier: Node | None) -> None:
+        """`classifier` is the node of a new one."""
+        self._nodes: list[Node] = []
+        self._weights = {weight.index: Tensor(_FLOAT, weight.shape) for weight in weights}
+        self._features = list(map(copy, parts.features))
+        self._twins = dict(zip(parts.features, self._features, strict=True))
+        self._classifier: Node | None = None  # The twin of that node.
+        for feature in parts.features:
+            if is_quantized(feature) or feature.dtype == np.float16:
+                name = "CAST" if feature.is_float else "DEQUANTIZE"
+                stored, self._twins[feature] = self._twins[feature], Tensor(_FLOAT, feature.shape)
+                self._nodes.append(_node(-1, name, [stored], self._twins[feature]))
+        for node in parts.trained:
+            self._add(node, is_new=node is classifier)
+
+    def lowered(self, outputs: Sequence[Tensor], scaling: Scaling | None) -> Lowered:
+        """`outputs` are tensors of the file."""
+        results = [self._twins[y] for y in outputs]
+        nodes = [each for node in self._nodes for each in self._scaled(node, scaling)]
+        inputs = [*self._weights.values(), *self._features]
+        try:
+            translation = Translation(
+                needed_for(nodes, results), results, own_target(), inputs=inputs, has_host=False
+            )
+        except NodesDeclined as declined:
+            node, reason = next(iter(declined.reasons.items()))
+            label = f"{node.name} (node {node.index}): "
+            raise ModelError(f"cannot train {label}{reason.removeprefix(label)}") from None
+        source = abi.graph_of(translation.model._handle)
+        shaped = list(map(graph.Tensor.with_shape, source.inputs, translation.input_shapes))
+        try:
+            specialized = specialize(source, shaped)
+        except DataDependentError as error:
+            raise ModelError(f"cannot train {error}: its shape depends on data") from None
+        for operation in specialized.nodes:
+            if reason := declines(operation):
+                raise ModelError(f"cannot train {operation.origin}: {reason}")
+        return Lowered(lower(specialized), translation.model)
+
+    def _add(self, node: Node, *, is_new: bool) -> None:
+        if node.name == "SHAPE":
+            (x,), (y,) = node.inputs, node.outputs
+            self._twins[y] = constant(np.array(x.shape, y.dtype))
+            return
+        reals = real_constants(node)
+        operands = [x and self._operand(x, is_real=x in reals) for x in node.operands]
+        if node.name in ("DEQUANTIZE", "QUANTIZE") and operands[0] and operands[0].is_float:
+            self._twins[node.outputs[0]] = operands[0]
+            return
+        for y in node.outputs:
+            self._twins[y] = Tensor(_FLOAT, y.shape) if y.is_float or is_quantized(y) else copy(y)
+        params = copy(node.params)
+        is_linear = getattr(params, "fused_activation_function", None) == Activation.NONE
+        if is_linear and not is_new and node.name != "CONCATENATION":
+            params.fused_activation_function = _implied_activation(node)
+        outputs = [self._twins[y] for y in node.outputs]
+        self._nodes.append(replace(node, operands=operands, outputs=outputs, params=params))
+        self._classifier = self._nodes[-1] if is_new else self._classifier
+
+    def _operand(self, x: Tensor, *, is_real: bool) -> Tensor:
+        if x.is_constant and x.index in self._weights:
+            return self._weights[x.index]
+        if x.is_constant and is_real and x.dtype != _FLOAT:
+            return self._twins.setdefault(x, Tensor(_FLOAT, x.shape, load=Dequantized(x)))
+        return x if x.is_constant else self._twins[x]
+
+    def _scaled(self, node: Node, scaling: Scaling | None) -> list[Node]:
+        if scaling is None or node is not self._classifier:
+            return [node]
+        x, *others = node.operands
+        assert x is not None
+        shape: Shape = x.shape if x.shape[-1] == len(scaling.gain) else (-1, len(scaling.gain))
+        rows, centered, scaled = (Tensor(_FLOAT, ()) for _ in range(3))
+        return [
+            _node(node.index, "RESHAPE", [x, constant(np.array(shape, np.int32))], rows),
+            _node(node.index, "SUB", [rows, constant(scaling.mean)], centered),
+            _node(node.index, "MUL", [centered, constant(scaling.gain)], scaled),
+            replace(node, operands=[scaled, *others]),
+        ]
+
+
+def _node(index: int, name: str, operands: list[Tensor | None], result: Tensor) -> Node:
+    return Node(index, name, operands, [result], default_params(name))

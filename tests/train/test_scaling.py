@@ -1,0 +1,64 @@
+"""A new classifier, with the default settings."""
+
+import numpy as np
+import pytest
+
+from nnapi_shim.train import SGD, Trainer
+from tests.support import classifiers
+from tests.support.training import Layers, blobs, mlp, predictions
+
+
+def linear(depth, op="FULLY_CONNECTED"):
+    m = Layers()
+    x = m.input(1, depth)
+    x = (
+        m.dense(x, depth, 2)
+        if op == "FULLY_CONNECTED"
+        else m.op(op, x, m.weight(depth, 2), shape=(1, 2))
+    )
+    return m.content(m.softmax(x))
+
+
+@pytest.mark.parametrize("optimizer", [None, SGD(momentum=0.9)], ids=["Adam", "SGD"])
+@pytest.mark.parametrize(
+    ("depth", "scale", "offset"), [(4, 1e-4, 0), (4, 1e4, 0), (600, 1, 300), (600, 1e-3, 0.1)]
+)
+def test_whatever_the_scale_of_the_features(depth, scale, offset, optimizer):
+    (x, y), (others, labels) = (blobs(48, depth, 4, seed) for seed in (0, 1))
+    trainer = Trainer(linear(depth), classes=4, optimizer=optimizer)
+    assert trainer.fit(x * scale + offset, y)[-1].loss < 0.1
+    found = predictions(trainer.to_bytes(), others * scale + offset)
+    assert (found.argmax(1) == labels).mean() > 0.95
+
+
+def test_a_layer_without_a_bias():
+    x, y = blobs(48, 6, 4)
+    trainer = Trainer(linear(6, "BATCH_MATMUL"), classes=4)
+    trainer.fit(x * 100, y, epochs=30)
+    found = predictions(trainer.to_bytes(), x * 100)
+    assert trainer.evaluate(x * 100, y) == (pytest.approx(-np.log(found.max(1)).mean(), 1e-4), 1)
+
+
+def test_with_earlier_layers_and_one_example_at_a_time():
+    x, y = blobs(24, classes=4)
+    trainer = Trainer(mlp(), classes=4, trainable="all")
+    before = trainer.weights
+    for k in list(range(24)) * 4:
+        trainer.step(x[k : k + 1], y[k : k + 1])
+    assert [(before[name] != w).any() for name, w in trainer.weights.items()] == [True] * 4
+    assert (predictions(trainer.to_bytes(), x).argmax(1) == y).all()
+
+
+@pytest.mark.parametrize("form", ["float", "uint8"])
+def test_from_a_folder(form, tmp_path):
+    colours = {"blue": (20, 20, 230), "green": (20, 230, 20), "red": (230, 20, 20)}
+    folder, content = classifiers.colour_folder(tmp_path, colours), classifiers.classifier(form)
+    with pytest.raises(ValueError, match="the data have 3 classes and the model 5"):
+        Trainer(content).fit(folder)
+    trainer = Trainer(content, classes=3)
+    trainer.fit(folder, epochs=20)
+    saved = trainer.to_bytes()
+    assert Trainer(saved).evaluate(folder).accuracy == 1
+    assert [text.split() for text in classifiers.packed_files(saved).values()] == [
+        [b"blue", b"green", b"red"]
+    ]
