@@ -277,7 +277,8 @@ def _attention(emit: Emitter, node: Node[Attention], access: Access) -> None:
             f"{name.upper()}_STRIDE": f"{view.strides[-1]}u",
             f"{name.upper()}_RUN": run,
         }
-    threads, arguments = tile.warps_down * tile.layers * WARP, [k, v, *access.arguments]
+    threads = tile.warps_down * tile.layers * WARP
+    arguments = [emit.ref(k), emit.ref(v), *access.arguments]
     defines |= access.defines
     blocks = problem.blocks(tile)
     emit.launch("attention", defines, arguments, blocks, threads, shared_bytes, tile.splits)
