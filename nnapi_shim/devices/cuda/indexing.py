@@ -1,6 +1,7 @@
 """Addressing elements by data. After a fault the run goes on, and touches only its own memory."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from nnapi_shim.devices.cuda.fusion import expression_of
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values, element
 from nnapi_shim.devices.cuda.source import Defines
 from nnapi_shim.devices.cuda.thread_groups import launch_groups
-from nnapi_shim.graph import Node
+from nnapi_shim.graph import Graph, Node, Tensor
+from nnapi_shim.graph.rewrite import replace_nodes
 from nnapi_shim.graph.strides import contiguous_strides
+from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.indexing import (
     Gather,
     NonZero,
@@ -20,6 +23,7 @@ from nnapi_shim.primitives.indexing import (
     Scatter,
     Search,
 )
+from nnapi_shim.primitives.storage import Reshape
 
 # Each of a scatter's threads reads every position, so more than fill the GPU would only cost.
 _SCATTERING_THREADS = 2**15
@@ -58,6 +62,26 @@ def _ravel_index(code: Routine, node: Node[RavelIndex], run: Run) -> Values:
             code.fail_if(f"{given} < 0 || {given} >= {limit}", Status.INDEX_OUT_OF_RANGE)
         terms.append(f"clamp_integer({given}, 0, {max(limit - 1, 0)}) * {stride}")
     return [" + ".join(terms)]
+
+
+def fold_positions(graph: Graph[Primitive]) -> Graph[Primitive]:
+    """Ravels constant coordinates now. A gather that cannot fail can be fused with its readers."""
+    known: dict[Tensor, Tensor] = {}
+
+    def folded(given: Node[Any]) -> list[Node[Any]]:
+        node = given.reading(tuple(known.get(x, x) for x in given.inputs))
+        if not isinstance(node.op, RavelIndex | Reshape) or not node.inputs[0].is_constant:
+            return [node]
+        x = node.inputs[0]
+        if node.output in graph.outputs:
+            return [node]
+        if isinstance(node.op, Reshape):
+            known[node.output] = x.with_type(node.output.type)
+        elif np.all((x.array >= 0) & (x.array < node.op.limits)):
+            known[node.output] = Tensor.of(x.array @ np.array(node.op.strides, np.int64))
+        return [] if node.output in known else [node]
+
+    return replace_nodes(graph, folded) if graph.has(RavelIndex) else graph
 
 
 @expression_of(ReversedPrefixes)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim.ops.schema.slots import F16, F32
+from tests.passes.test_norms import Rows
 from tests.passes.test_random_attention import RandomAttention
 from tests.support import cuda
 from tests.support.attention import attend, floats, hiding, operands
@@ -125,3 +126,17 @@ def test_what_the_kernel_cannot_serve_stays_spelled_out(depth, capability):
     g = GraphBuilder()
     y = attend(g, *operands(g, 3, 20, depth))
     assert cuda.launches(g, y, capability=capability) == ["gemm", "softmax", "gemm"]
+
+
+def test_a_layer_normalises_once_and_projects_once():
+    g = Rows((20, 8))
+    plain = g.mul(g.x, g.scale(g.mean(g.square(g.x))))
+    scaled = g.add(g.mul(plain, g.gain), g.shift)
+
+    def heads(x):
+        y = g.op("FULLY_CONNECTED", x, g.constant(F32, (8, 8)), g.constant(F32, (8,)), 0)
+        return g.op("TRANSPOSE", g.op("RESHAPE", y, [20, 2, 4]), [1, 0, 2])
+
+    seen = g.op("TRANSPOSE", attend(g, heads(plain), heads(scaled), heads(plain)), [1, 0, 2])
+    y = g.add(g.op("RESHAPE", seen, [20, 8]), scaled)
+    check(g, y, atol=1e-4, launches=["layer_norm", "gemm", "attention"])

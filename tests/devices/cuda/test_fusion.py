@@ -126,3 +126,9 @@ def test_what_is_computed_twice_is_merged():
     x = g.input(F32, (1, 4, 4, 3))
     a, b, c = (pooled(g, g.op("ADD", x, np.float32([shift]), 0)) for shift in (1, 1, 2))
     check(g, g.op("ADD", g.op("MUL", a, b, 0), c, 0), launches=["pool", "pool"])
+
+
+def test_a_gather_at_constant_coordinates_is_fused():
+    g = GraphBuilder()
+    x = g.op("GATHER_ND", g.input(F32, (3, 4)), [[2, 1], [0, 3]], out=tensor_type(F32))
+    check(g, g.op("ADD", x, g.input(F32, (5, 2)), 0), launches=["map"])
