@@ -4,6 +4,7 @@ from functools import partial
 
 from nnapi_shim.devices.cuda.attention import raise_attention
 from nnapi_shim.devices.cuda.convolution import pad_thin_images
+from nnapi_shim.devices.cuda.dense.norms import join_stored_norms
 from nnapi_shim.devices.cuda.dense.passes import gather_dense_layers
 from nnapi_shim.devices.cuda.dense.widening import widen_weights
 from nnapi_shim.devices.cuda.fusion import fuse_elementwise
@@ -35,6 +36,7 @@ def rewritten(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
         partial(narrow_operands, target=target),
         split_concatenations,
         fuse_elementwise,  # Late, since it hides the patterns that the others look for.
+        join_stored_norms,
         batch_maps,
     ]
     return run_passes(graph, passes)

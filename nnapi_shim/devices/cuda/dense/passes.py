@@ -53,27 +53,21 @@ def gather_dense_layers(graph: Graph[Primitive], target: Target) -> Graph[Primit
         return graph
     producers = graph.producers()
     sources: dict[Tensor, Tensor] = {}  # What each result of reshapes is the bytes of.
-    reads: dict[Tensor, int] = defaultdict(int)  # Of a source, in whatever shape.
     siblings: dict[tuple[Tensor, Hashable], list[_Layer]] = defaultdict(list)
     for node in graph.nodes:
         x = sources.get(node.inputs[0], node.inputs[0]) if node.inputs else ABSENT
         if isinstance(node.op, Reshape) and x.element is node.output.element:
             sources[node.output] = x
-            continue
-        for each in node.inputs:
-            reads[sources.get(each, each)] += 1
-        if layer := _layer_of(node, target):
+        elif layer := _layer_of(node, target):
             kind = (layer.op, layer.rows) if layer.rows <= _MAX_SHARED_ROWS else node
             siblings[x, kind].append(layer)
-    for y in graph.outputs:
-        reads[sources.get(y, y)] += 1
 
     replacements: dict[Node[Any], list[Node[Any]]] = {}
     for (x, _), layers in siblings.items():
         for first in range(0, len(layers), MAX_MATRICES):
             group = layers[first : first + MAX_MATRICES]
             dense = _joined(x, group)
-            if reads[x] == len(group) and x in producers:
+            if x in producers:
                 dense = _with_norm(dense, producers[x], target.gpu)
             replacements |= {layer.node: [] for layer in group}
             replacements[group[0].node] = [dense, *_slices(dense.output, group)]

@@ -17,6 +17,7 @@ from nnapi_shim.devices.cuda.fusion import fuses
 from nnapi_shim.devices.cuda.source import Defines
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.numerics.clamp import Clamp
+from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.primitives import Primitive, Work
 from nnapi_shim.primitives.reduction import Norm
@@ -62,13 +63,18 @@ def _prologue_inputs(node: Node[Dense]) -> tuple[int, ...]:
 
 
 @fuses(Dense, reads=_prologue_inputs)
-def _dense(emit: Emitter, node: Node[Dense], access: Access) -> None:
+def launch(
+    emit: Emitter, node: Node[Dense], access: Access, stored_norm: Node[Any] | None = None
+) -> None:
+    """A stored norm is computed by a further block for each tile of rows."""
     op, (x, gain, shift, *_), product = node.op, node.inputs, node.op.product(node)
     tile = tiles.quickest(product, emit.gpu)
     assert tile is not None
     y_run = math.gcd(4, *product.columns)
     access.reader("x", x, op.format.piece)
     access.writer("y", node.output, y_run)
+    if stored_norm:
+        access.writer("norm", stored_norm.output, op.format.piece)
     columns = (*product.columns, 0, 0)[:MAX_MATRICES]
     defines: Defines = {
         **op.format.defines,
@@ -87,6 +93,7 @@ def _dense(emit: Emitter, node: Node[Dense], access: Access) -> None:
         "LINE_BYTES": tile.line_bytes,
         "NORMED": op.norm is not None,
         **({"CENTERED": op.norm.centered, "EPSILON": op.norm.epsilon} if op.norm else {}),
+        "STORES_NORM": stored_norm is not None,
         "CLAMPED": op.clamp != Clamp(),
         "LOW": float(op.clamp.low),
         "HIGH": float(op.clamp.high),
@@ -102,5 +109,7 @@ def _dense(emit: Emitter, node: Node[Dense], access: Access) -> None:
             bias,
         )
     matrices += [None] * (3 * MAX_MATRICES - len(matrices))
-    arguments = [*matrices, gain, shift, *access.arguments]
-    emit.launch("dense", defines, arguments, tile.blocks, tile.threads, tile.shared_bytes)
+    stored = stored_norm.inputs[1:] if stored_norm else (None, None)
+    arguments = [*matrices, gain, shift, *stored, *access.arguments]
+    blocks = tile.blocks + ceil_div(product.rows, tile.rows) * bool(stored_norm)
+    emit.launch("dense", defines, arguments, blocks, tile.threads, tile.shared_bytes)

@@ -53,7 +53,8 @@ INLINE sum_run total_of(uint32_t line, uint32_t column) {
 #define MATRIX(i) const run_words *weights##i, const void *scales##i, const float *biases##i
 
 KERNEL(THREADS)
-(MATRIX(0), MATRIX(1), MATRIX(2), const float4* gains, const float4* shifts, OPERANDS) {
+(MATRIX(0), MATRIX(1), MATRIX(2), const float4* gains, const float4* shifts,
+ const float4* stored_gains, const float4* stored_shifts, OPERANDS) {
   // Blocks that share weights are neighbours, so that those come from memory once.
   const uint32_t down = (ROWS + TILE_ROWS - 1) / TILE_ROWS;
   const uint32_t first_row = blockIdx.x % down * TILE_ROWS;
@@ -79,7 +80,8 @@ KERNEL(THREADS)
   sum_run bias = {};
   if (m.biases && column < m.columns) bias = *(const sum_run*)(m.biases + column);
 #if NORMED
-  load_norm(gains, shifts);
+  const bool is_for_norm = STORES_NORM && first_column >= m.columns;
+  load_norm(is_for_norm ? stored_gains : gains, is_for_norm ? stored_shifts : shifts);
 #endif
   await_inputs();
 
@@ -88,6 +90,15 @@ KERNEL(THREADS)
   load_share(&x, row, 0, OPERAND_NAMES);
 #if NORMED
   normalize(&x);
+#endif
+#if STORES_NORM
+  if (is_for_norm) {
+    UNROLLED (p, PIECES) {
+      if (has_piece(p, 0) && first_row + threadIdx.x / MEMBERS < ROWS)
+        WRITE(norm, row * DEPTH + piece_start(p), x.at[p]);
+    }
+    return;
+  }
 #endif
   lane_sums totals = {};
 #pragma unroll 1

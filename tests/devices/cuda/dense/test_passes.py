@@ -44,7 +44,19 @@ def test_siblings_of_any_widths_share_a_launch_and_a_layer_norm():
     cuda.check(g, y)
 
 
-def test_a_norm_with_another_reader_stays():
+@pytest.mark.parametrize("has_own_gain", [False, True])
+def test_a_norm_for_a_later_residual_is_stored_by_the_same_launch(has_own_gain):
+    g = Layers()
+    x = g.input(F32, (11, 64))
+    first, second = (g.norm(x, g.constant(F32, (64,)), g.constant(F32, (64,))) for _ in range(2))
+    hidden = g.dense(first, g.weights("int8 channel", 72, 64))
+    y = g.dense(hidden, g.weights("int8 channel", 64, 72))
+    y = g.op("ADD", y, second if has_own_gain else first, NONE)
+    assert cuda.launches(g, y) == ["dense", "dense"]
+    cuda.check(g, y)
+
+
+def test_a_norm_that_the_products_own_epilogue_reads_is_stored_first():
     g = Layers()
     normed = g.norm(g.input(F32, (1, 64)), g.constant(F32, (64,)))
     y = g.op("ADD", g.dense(normed, g.weights("float16", 64, 64)), normed, NONE)
