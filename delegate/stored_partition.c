@@ -31,7 +31,7 @@ static bool store_compilation(const stored_partition* self, const delegate_progr
       constants_are_unchanged(&model->constants, &model->graphs->subgraphs[self->subgraph],
                               self->params->nodes) &&
       runtime->shim_compilation_store(program->compilation, inputs, model->store,
-                                      &model->constants.places, id);
+                                      &model->constants.places, false, id);
   free(inputs);
   return is_stored;
 }

@@ -32,6 +32,12 @@ class Store:
         """The latest record that is intact. It is mapped, and must not be written to."""
 
     def add(self, records: dict[bytes, Blob], /) -> None: ...
+    def put(self, id: bytes, contents: bytes, /) -> None: ...
+    def add_plan(self, compilation: int, shapes: bytes, model: memoryview, /) -> bytes | None:
+        """As `shim_compilation_store`, of an address and `shim_shape`s. Returns the plan's id."""
+
+    def restore(self, id: bytes, shapes: bytes, model: memoryview, /) -> int:
+        """The address of a new compilation, which reads the model's bytes, or 0."""
 
 class Workspaces:
     """A pool of arenas."""

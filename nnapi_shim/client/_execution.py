@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import _thread
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,9 @@ def add_attributes(owner: Owner, kind: str, attributes: Attributes | None) -> No
         owner.library._call(f"{kind}_addExtensionAttribute", owner._handle, *arguments)
 
 
+_E = TypeVar("_E", bound="Executable")
+
+
 class Executable(Owner):
     """What executions need of a Compilation, which in turn makes executions to `run`."""
 
@@ -34,6 +37,13 @@ class Executable(Owner):
         super().__init__(model.library, "Compilation", constructor, model._handle, *arguments)
         self.model = model
         self._kept.append(model)
+
+    @classmethod
+    def _adopt(cls: type[_E], model: Model, address: int) -> _E:
+        adopted = cls.__new__(cls)
+        adopted._own(model.library, "Compilation", ffi.cast("ANeuralNetworksCompilation*", address))
+        adopted.model = model
+        return adopted
 
 
 class Burst(Owner):

@@ -10,7 +10,9 @@ import numpy as np
 from nnapi_shim._enums import Space
 from nnapi_shim._ffi import ffi
 from nnapi_shim._kernel_names import GPU_PREFIX
+from nnapi_shim._native import Blob
 from nnapi_shim.graph import Origin, Tensor
+from nnapi_shim.graph.constant import Stored
 from nnapi_shim.plan.buffer_assignment import aligned
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.gpu_steps import GpuGraph, Launch, Program, Transfer
@@ -105,6 +107,7 @@ class _Encoder:
         self._allocations, self._sizes = allocate(_moments(step.program))
         self._offsets: dict[Buffer, int] = {}  # Within the scratch or a pinned block.
         self._block_sizes: Counter[tuple[Space, int]] = Counter()
+        self._borrowed: dict[Stored, Buffer] = {}
         self._text = Pool(alignment=1)
         self._refs: list[Any] = []
 
@@ -162,8 +165,22 @@ class _Encoder:
         if ref.buffer.space in (Space.PINNED, Space.SCRATCH):
             return ref.buffer.space, ref.buffer.index, self._offset(ref)
         if ref.buffer.space == Space.CONSTANT:
-            return Space.CONSTANT, self._constant_index(ref.buffer), ref.fixed_offset
+            return (
+                Space.CONSTANT,
+                self._constant_index(self._uncopied(ref.buffer)),
+                ref.fixed_offset,
+            )
         return Space.ARENA, self._allocations[ref.buffer], ref.fixed_offset
+
+    def _uncopied(self, constant: Buffer) -> Buffer:
+        """A model's own bytes are uploaded from where they lie."""
+        stored = constant.data.data if isinstance(constant.data, Tensor) else None
+        if not isinstance(stored, Stored):
+            return constant
+        if stored not in self._borrowed:
+            blob = Blob.borrow(stored.read())
+            self._borrowed[stored] = Buffer(Space.CONSTANT, constant.size, data=blob)
+        return self._borrowed[stored]
 
     def _offset(self, ref: Ref) -> int:
         buffer, block = ref.buffer, (ref.buffer.space, ref.buffer.index)

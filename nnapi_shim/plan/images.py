@@ -30,7 +30,7 @@ def table(struct: str, rows: list[Any]) -> bytes:
     return bytes(ffi.buffer(ffi.new(f"{struct}[]", rows)))
 
 
-def image(header: str, tables: Mapping[str, bytes], **fields: int) -> bytes:
+def image(header: str, tables: Mapping[str, bytes], **fields: object) -> bytes:
     body = Pool(ALIGNMENT)
     start = aligned(ffi.sizeof(header))
     offsets = {name: start + body.offset(rows) for name, rows in tables.items()}

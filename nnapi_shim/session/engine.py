@@ -4,9 +4,10 @@ import hashlib
 import os
 import threading
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakSet
 
@@ -14,12 +15,14 @@ import numpy as np
 
 from nnapi_shim._compiling import compiling
 from nnapi_shim._ffi import ffi
-from nnapi_shim._frontend import Array, Graph, ModelError, Shape, Signature, Variable
+from nnapi_shim._frontend import Array, Frontend, Graph, ModelError, Shape, Signature, Variable
 from nnapi_shim._printable import printable
 from nnapi_shim.client import Compilation, FeatureLevelCode, NnapiError, Operand
+from nnapi_shim.client._cached import cached_property
 from nnapi_shim.session.cells import Cell, array_of
 from nnapi_shim.session.formats import ModelFile
 from nnapi_shim.session.program import Binding, Program, Residence, Value
+from nnapi_shim.session.stored import StoredModel
 from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
 from nnapi_shim.tflite.library.private import planned_shapes, refusals_muted, start_gpu
 from nnapi_shim.tflite.library.target import EXTENSION, Target
@@ -33,6 +36,8 @@ _MAX_COMPILATIONS = 32
 _MAX_PROGRAMS = 4096
 _MAX_IDLE = 16
 _SAMPLED_BYTES = 4096
+
+Repeater = Callable[[Sequence[Value]], list[Array]]
 
 
 @dataclass(eq=False)
@@ -54,7 +59,9 @@ class Ready(NamedTuple):
 class Engine:
     """Everything raises ModelError, which names the file."""
 
-    def __init__(self, file: ModelFile, target: Target) -> None:
+    def __init__(self, file: ModelFile, target: Target, *, recalls: bool = False) -> None:
+        """If it `recalls`, a compilation may be a stored one, which tells nothing of its nodes."""
+        self._file = file
         self._name, self._mapped, self.target = file.name, file.lasting_mapping, target
         self._digest = _digest(file.content, target) if target.cache_dir else b""
         self.compiled: list[Compiled] = []  # The newest last.
@@ -66,12 +73,29 @@ class Engine:
         self._idle: deque[Binding] = deque(maxlen=_MAX_IDLE)
         self.lock = threading.RLock()  # For the front end, and for runs that have state.
         _engines.add(self)
-        with self._naming_file():
-            self.frontend = frontend = compiling(file.open, target)
+        self._stored = StoredModel.open(file, target, self._digest) if recalls else None
+        if outline := self._stored and self._stored.outline():
+            self.signatures, self.pairs = outline
+            self._settings: dict[str, list[int]] = {each.name: [] for each in self.signatures}
+            self._initializers: dict[str, Sequence[Signature]] = dict.fromkeys(self._settings, ())
+        else:
+            with self._naming_file():
+                self._read_outline()
+        self._has_state = any(self._initializers.values())
+
+    @cached_property
+    def frontend(self) -> Frontend:
+        return compiling(self._file.open, self.target)
+
+    def _read_outline(self) -> None:
+        frontend = self.frontend
         self.signatures, self.pairs = frontend.signatures, frontend.pairs
         self._settings = {each.name: sorted(frontend.settings(each)) for each in self.signatures}
         self._initializers = {each.name: frontend.initializers(each) for each in self.signatures}
-        self._has_state = any(self._initializers.values())
+        if any((*self._settings.values(), *self._initializers.values())):
+            self._stored = None
+        elif self._stored:
+            self._stored.keep_outline(self.signatures, self.pairs)
 
     def prepare(self) -> None:
         """Compiles the default signature if its shapes are fixed, so that refusals come early."""
@@ -86,8 +110,7 @@ class Engine:
         self, signature: Signature, inputs: Sequence[Value], kept: Mapping[int, Cell]
     ) -> list[Array]:
         """The outputs at the positions in `kept` go to those cells, which the caller guards."""
-        if self._mapped is not None and self._mapped.has_changed():
-            raise ModelError(printable(f"{self._name} has been written to since it was opened"))
+        self._check_file()
         if not self._has_state:
             ready = self._ready_for(signature, inputs)
             if not self._has_state:  # Building may have brought variables to light.
@@ -95,6 +118,35 @@ class Engine:
         with self.lock:
             self._initialize(signature)
             return self._execute(self._ready_for(signature, inputs), inputs, kept)
+
+    def repeater(self, inputs: Sequence[Value], kept: Mapping[int, Cell]) -> Repeater | None:
+        """Repeats the run that has just ended, at a cost that does not grow with its cells.
+
+        It takes arrays of the same shapes, and is good until anything else changes those cells.
+        """
+        ready = self.latest
+        if ready is None or self._has_state or ready.compiled.settings:
+            return None
+        positions = [each for each in ready.sources if isinstance(each, int)]
+        if len(positions) < len(ready.sources):
+            return None
+        binding = ready.program.steady_binding([inputs[each] for each in positions], kept)
+        if binding is None:
+            return None
+        binding = binding._replace(copied=[(positions[i], buffer) for i, buffer in binding.copied])
+        return partial(self._repeat, binding)
+
+    def _repeat(self, binding: Binding, inputs: Sequence[Value]) -> list[Array]:
+        self._check_file()
+        try:
+            return binding.run(inputs)
+        except NnapiError:
+            with self._naming_file():
+                raise
+
+    def _check_file(self) -> None:
+        if self._mapped is not None and self._mapped.has_changed():
+            raise ModelError(printable(f"{self._name} has been written to since it was opened"))
 
     def reset(self) -> None:
         with self.lock:
@@ -140,7 +192,8 @@ class Engine:
         with self.lock, self._naming_file():
             if ready := self._ready.get(self._key(signature, shapes, settings)):
                 return ready
-            self.frontend.check_shapes(signature, shapes)
+            if self._stored is None:  # The formats that are stored have no such rules.
+                self.frontend.check_shapes(signature, shapes)
             for variable, cell in self._variables.items():
                 variable.shape = None if variable.shape is None else cell.shape
             compiled, output_shapes = self._compiled_for(signature, shapes, settings)
@@ -171,17 +224,31 @@ class Engine:
         may_resize = earlier and self.target.is_ours and self.target.leaves_sizes_open
         if may_resize and (output_shapes := self._resize(earlier[-1], shapes)) is not None:
             return earlier[-1], output_shapes
-        if _residence(self.target) == Residence.GPU and not self.compiled:
+        found = self._stored and self._stored.compilation(signature, shapes)
+        graph, compilation = found or self._build(signature, shapes, settings, identity)
+        self.compiled.append(Compiled(*identity, graph, compilation))
+        if len(self.compiled) > _MAX_COMPILATIONS:
+            oldest = self.compiled.pop(0)
+            self._ready = {k: r for k, r in self._ready.items() if r.compiled is not oldest}
+        return self.compiled[-1], graph.output_shapes
+
+    def _build(
+        self,
+        signature: Signature,
+        shapes: list[Shape],
+        settings: dict[int, Array],
+        identity: object,
+    ) -> tuple[Graph, Compilation]:
+        if _residence(self.target) == Residence.GPU:
             start_gpu()
         graph = compiling(
             self.frontend.build, signature, shapes, {i: v.copy() for i, v in settings.items()}
         )
         self._check_devices(graph)
-        self.compiled.append(Compiled(*identity, graph, self._compile(graph, identity)))
-        if len(self.compiled) > _MAX_COMPILATIONS:
-            oldest = self.compiled.pop(0)
-            self._ready = {k: r for k, r in self._ready.items() if r.compiled is not oldest}
-        return self.compiled[-1], graph.output_shapes
+        compilation = self._compile(graph, identity)
+        if self._stored:
+            self._stored.keep_compilation(signature, shapes, graph, compilation)
+        return graph, compilation
 
     def _resize(self, compiled: Compiled, shapes: list[Shape]) -> Sequence[Shape | None] | None:
         """A plan may serve a range of sizes, and then tells the outputs' with no work in Python."""

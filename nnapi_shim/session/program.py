@@ -42,6 +42,17 @@ class Binding(NamedTuple):
     copied_back: list[tuple[Array, Array]]  # Such storage, and its new value if that is elsewhere.
     untied: list[int]  # The outputs that are not the new values of those.
 
+    def run(self, inputs: Sequence[Value]) -> list[Array]:
+        for index, buffer in self.copied:
+            buffer[...] = array_of(inputs[index])
+        self.execution.compute()
+        for storage, value in self.copied_back:
+            storage[...] = value
+        results = self.results.copy()
+        for index in self.untied:
+            results[index] = results[index].copy()
+        return results
+
 
 class Program:
     """`outputs` has a dtype and a shape for each, which is None if it depends on data.
@@ -92,18 +103,19 @@ class Program:
                     ties = {y: x for y, x in ties.items() if self._in_place(inputs[x])}
                 return self._run_once(inputs, kept, ties)
             binding = self._bind(inputs, kept, ties, reusable=True)
-        for index, buffer in binding.copied:
-            buffer[...] = array_of(inputs[index])
-        binding.execution.compute()
-        for storage, value in binding.copied_back:
-            storage[...] = value
-        results = binding.results.copy()
+        results = binding.run(inputs)
         for index in binding.untied:
-            results[index] = results[index].copy()
             if index in kept:
                 kept[index].write(results[index])
         self._idle.append(binding)
         return results
+
+    def steady_binding(self, inputs: Sequence[Any], kept: Mapping[int, Cell]) -> Binding | None:
+        """That of the run which has just ended, if it left each cell in the storage that it had."""
+        if not self._idle or (binding := self._idle[-1]).owner is not self._kept:
+            return None
+        is_copied = any(isinstance(inputs[index], Cell) for index, _ in binding.copied)
+        return None if is_copied or kept.keys() & binding.untied else binding
 
     def _reused(self, inputs: Sequence[Any]) -> Binding | None:
         """One that is not for this program, or not for the cells as they are now, is dropped."""

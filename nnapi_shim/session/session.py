@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from nnapi_shim._frontend import Array, Signature, TensorInfo
 from nnapi_shim.session.cells import Cell
 from nnapi_shim.session.chain import Chain
-from nnapi_shim.session.engine import Engine
+from nnapi_shim.session.engine import Engine, Repeater
 from nnapi_shim.session.sources import Source, open_source
 from nnapi_shim.tflite.library.options import OptionError, Options
 from nnapi_shim.tflite.library.target import Target, own_target
@@ -37,11 +37,12 @@ class Session:
         cache_dir: _Path | None = None,
         pairs: Mapping[str, str] | None = None,
     ) -> None:
+        recalls = not isinstance(model, Source)  # Our tools give one, and ask about its nodes.
         if isinstance(model, str | os.PathLike):
             model = open_source(Path(model))
         elif not isinstance(model, Source):  # A buffer is copied, since it may change.
             model = open_source(model if isinstance(model, bytes) else bytes(memoryview(model)))
-        self._open(model, _target(device, threads, library, cache_dir), pairs or {})
+        self._open(model, _target(device, threads, library, cache_dir), pairs or {}, recalls)
         for engine in self._engines:
             engine.prepare()
 
@@ -52,8 +53,10 @@ class Session:
         session._open(source, own_target(), {})
         return session
 
-    def _open(self, source: Source, target: Target, pairs: Mapping[str, str]) -> None:
-        self._engines = engines = [Engine(file, target) for file in source.models]
+    def _open(
+        self, source: Source, target: Target, pairs: Mapping[str, str], recalls: bool = False
+    ) -> None:
+        self._engines = engines = [Engine(file, target, recalls=recalls) for file in source.models]
         self._runner = Chain(source, engines) if source.is_wired else engines[0]
         self.signatures: dict[str, Signature] = {s.name: s for s in self._runner.signatures}
 
@@ -63,6 +66,8 @@ class Session:
             name: _Call(signature, pairs, self._cells)
             for name, signature in self.signatures.items()
         }
+        # What the last run was, if it left all pairs in place, and a quick way to repeat it.
+        self._steady: tuple[object, Repeater] | None = None
         self._calls[None] = next(iter(self._calls.values()))
 
     def run(self, inputs: _Inputs, signature: str | None = None) -> dict[str, Array]:
@@ -82,6 +87,10 @@ class Session:
 
     def _run_paired(self, call: "_Call", arguments: Sequence[Array | Cell]) -> list[Array]:
         with self._engines[0].lock:
+            key = call.repetition(arguments)
+            if self._steady and self._steady[0] == key:
+                return self._steady[1](arguments)
+            self._steady = None
             for info, value in zip(call.signature.inputs, arguments, strict=True):
                 if isinstance(value, Cell) and not value.has_value:
                     raise ValueError(f"input {info.name!r} has open sizes, so give its first value")
@@ -89,6 +98,9 @@ class Session:
             for position, cell in call.only_read:
                 if isinstance(given := arguments[position], np.ndarray):
                     cell.write(given.copy())
+            if key and isinstance(self._runner, Engine):
+                repeater = self._runner.repeater(arguments, call.kept)
+                self._steady = repeater and (key, repeater)
             return results
 
     def state(self) -> dict[str, Array]:
@@ -99,6 +111,7 @@ class Session:
     def reset(self) -> None:
         """Gives variables, recurrent state and paired inputs their first values again."""
         with self._engines[0].lock:
+            self._steady = None
             for engine in self._engines:
                 engine.reset()
             for cell in self._cells.values():
@@ -115,12 +128,19 @@ class _Call:
         self._inputs = {info.name: info for info in signature.inputs}
         self._defaults: dict[str, Any] = {name: cells.get(name) for name in self._inputs}
         self._unpaired = [name for name in self._inputs if name not in cells]
+        self._given = [place for place, name in enumerate(self._inputs) if name not in cells]
         written = {output: cells[name] for name, output in pairs.items()}
         outputs = [(info.name, position) for position, info in enumerate(signature.outputs)]
         self.kept = {position: written[name] for name, position in outputs if name in written}
         paired = [(place, cells[name]) for place, name in enumerate(self._inputs) if name in cells]
         self.only_read = [(place, cell) for place, cell in paired if cell not in self.kept.values()]
         self.returned = [(name, position) for name, position in outputs if name not in written]
+
+    def repetition(self, arguments: Sequence[Any]) -> object:
+        """The same for runs that differ only in their values. None if a paired input is given."""
+        if list(map(type, arguments)).count(Cell) + len(self._unpaired) < len(arguments):
+            return None
+        return self, [arguments[position].shape for position in self._given]
 
     def arguments(self, inputs: _Inputs) -> list[Array | Cell]:
         infos = self._inputs

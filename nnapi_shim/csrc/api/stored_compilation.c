@@ -101,9 +101,10 @@ static bool store_plan(const ANeuralNetworksModel* model, const shim_cached_plan
 }
 
 bool shim_compilation_store(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,
-                            shim_store* store, const shim_spans* lent, shim_digest* id) {
+                            shim_store* store, const shim_spans* lent, bool knows_gpu,
+                            shim_digest* id) {
   shim_cached_plan* cached = shim_compilation_find_plan(compilation, inputs);
-  const bool is_stored = cached != NULL && cached->plan->programs == NULL &&
+  const bool is_stored = cached != NULL && (cached->plan->programs == NULL || knows_gpu) &&
                          store_plan(compilation->model, cached, store, lent, id);
   shim_release(cached);
   return is_stored;
@@ -150,7 +151,9 @@ static shim_plan* load_plan(const header* record, shim_store* store, const shim_
   }
   while (count > 0) shim_blob_release(blobs[--count]);
   free(blobs);
-  return plan;
+  if (plan == NULL || shim_plan_upload(plan).status == SHIM_RUN_OK) return plan;
+  shim_plan_release(plan);
+  return NULL;
 }
 
 static void clean_up_model(void* model) { (void)model; }

@@ -252,6 +252,45 @@ void add_records(const Store& store, const py::dict& blobs) {
   unlocked([&] { return runtime->shim_store_add(store.get(), records.data(), records.size()); });
 }
 
+void put_record(const Store& store, const py::bytes& id, const std::string& contents) {
+  runtime->shim_store_put(store.get(), as_digest(id), contents.data(), contents.size());
+}
+
+// A plan's input shapes, and the one span that its model lends.
+struct PlanRequest {
+  PlanRequest(const std::string& bytes, const py::buffer& model)
+      : shapes(bytes.size() / sizeof(shim_shape) + 1), view(model.request()) {
+    memcpy(shapes.data(), bytes.data(), bytes.size());
+  }
+  std::vector<shim_shape> shapes;
+  py::buffer_info view;
+  shim_span span = {static_cast<const char*>(view.ptr), size_t(view.size)};
+  shim_spans lent = {&span, 1};
+};
+
+std::optional<py::bytes> add_plan(const Store& store, uintptr_t address, const std::string& shapes,
+                                  const py::buffer& model) {
+  const PlanRequest request(shapes, model);
+  auto* compilation = reinterpret_cast<ANeuralNetworksCompilation*>(address);
+  shim_digest id;
+  const bool is_stored = unlocked([&] {
+    return runtime->shim_compilation_store(compilation, request.shapes.data(), store.get(),
+                                           &request.lent, true, &id);
+  });
+  if (!is_stored) return {};
+  return bytes_of(id);
+}
+
+uintptr_t restore(const Store& store, const py::bytes& id, const std::string& shapes,
+                  const py::buffer& model) {
+  const PlanRequest request(shapes, model);
+  const shim_digest digest = as_digest(id);
+  return uintptr_t(unlocked([&] {
+    return runtime->shim_compilation_restore(store.get(), &request.lent, digest,
+                                             request.shapes.data());
+  }));
+}
+
 struct ExitDelay {};
 
 }  // namespace
@@ -283,7 +322,10 @@ PYBIND11_MODULE(_native, module) {
   py::class_<Store>(module, "Store", py::module_local())
       .def_static("open", &open_store)
       .def("find", &find_record)
-      .def("add", &add_records);
+      .def("add", &add_records)
+      .def("put", &put_record)
+      .def("add_plan", &add_plan)
+      .def("restore", &restore);
 
   py::class_<Workspaces>(module, "Workspaces", py::module_local()).def(py::init([] {
     return Workspaces(runtime->shim_workspaces_create(), runtime->shim_workspaces_free);

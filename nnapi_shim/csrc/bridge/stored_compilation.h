@@ -18,9 +18,11 @@ typedef struct {
   size_t count;
 } shim_spans;
 
-// False unless the compilation has a plan for these shapes, all on the CPU, and it was stored.
+// False unless the compilation has a plan for these shapes, and it was stored. A plan with steps
+// on the GPU suits only one like it, so it is stored only for a caller that `knows_gpu`.
 bool shim_compilation_store(ANeuralNetworksCompilation* compilation, const shim_shape* inputs,
-                            shim_store* store, const shim_spans* lent, shim_digest* id);
+                            shim_store* store, const shim_spans* lent, bool knows_gpu,
+                            shim_digest* id);
 
 // A compilation with that plan alone, so give it only shapes for which `planned_shapes` answers.
 // NULL unless it serves these, or if any part is missing or damaged.

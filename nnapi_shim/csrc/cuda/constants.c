@@ -4,27 +4,54 @@
 
 #include "kernels_c/kernel.h"
 
-typedef struct {
+enum { BUCKETS = 1024 };
+
+// Under the GPU's lock.
+typedef struct on_gpu {
   shim_blob_companion companion;
+  struct on_gpu* next;
+  shim_digest digest;
+  size_t blobs;
   void* memory;
   cu_module* module;
   uint32_t shared_bytes;  // The most that the module's kernel has been allowed.
 } on_gpu;
 
+static on_gpu* buckets[BUCKETS];
+
+// The link to the constant with this digest, or the last of its bucket.
+static on_gpu** find(shim_digest digest) {
+  on_gpu** link = &buckets[digest.words[0] % BUCKETS];
+  while (*link != NULL && !shim_digest_equals((*link)->digest, digest)) link = &(*link)->next;
+  return link;
+}
+
+// A forked child cannot enter, and leaves its parent's constants alone.
 static void release(shim_blob_companion* companion) {
   on_gpu* constant = (on_gpu*)companion;
-  if (shim_gpu_enter() == CU_SUCCESS) {
-    if (constant->memory != NULL) cu.cuMemFree_v2(constant->memory);
-    if (constant->module != NULL) cu.cuModuleUnload(constant->module);
-    shim_gpu_leave();
-  }
-  free(constant);
+  if (shim_gpu_enter() != CU_SUCCESS) return;
+  shim_gpu_lock();
+  const bool is_last = --constant->blobs == 0;
+  if (is_last) *find(constant->digest) = constant->next;
+  shim_gpu_unlock();
+  if (is_last && constant->memory != NULL) cu.cuMemFree_v2(constant->memory);
+  if (is_last && constant->module != NULL) cu.cuModuleUnload(constant->module);
+  if (is_last) free(constant);
+  shim_gpu_leave();
 }
 
 static on_gpu* companion_of(shim_blob* blob) {
   shim_blob_companion** slot = shim_blob_companion_slot(blob);
-  if (*slot == NULL && (*slot = calloc(1, sizeof(on_gpu))) != NULL) (*slot)->release = release;
-  return (on_gpu*)*slot;
+  if (*slot != NULL) return (on_gpu*)*slot;
+  const shim_digest digest = shim_blob_digest(blob);
+  on_gpu** link = find(digest);
+  if (*link == NULL) {
+    if ((*link = malloc(sizeof **link)) == NULL) return NULL;
+    **link = (on_gpu){.companion = {release}, .digest = digest};
+  }
+  (*link)->blobs++;
+  *slot = &(*link)->companion;
+  return *link;
 }
 
 static cu_result upload(shim_blob* blob, void** memory) {

@@ -1,5 +1,5 @@
-// What a plan's constants are on the GPU. Each is made once and lives as long as its blob, so plans
-// that share a blob share it too. Both calls need the GPU entered.
+// What a plan's constants are on the GPU. Blobs with the same bytes share one, which lives as long
+// as any of them does. Both calls need the GPU entered.
 #ifndef SHIM_CUDA_CONSTANTS_H
 #define SHIM_CUDA_CONSTANTS_H
 

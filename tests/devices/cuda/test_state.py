@@ -2,12 +2,14 @@
 
 import gc
 import os
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from nnapi_shim import Session
+from nnapi_shim.session.formats import ModelFile
 from nnapi_shim.toolkit.profiling import profile_units
 from nnapi_shim.toolkit.runners.hostless import SessionRunner
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
@@ -16,7 +18,7 @@ from tests.support import cuda, llm
 SIZE = (1 << 20) + 4  # Too large for a launch to move, so the emulator would count it on the bus.
 
 
-def counters():
+def counters(**options):
     """`add` adds 1 to the count at a place, and `read` only returns that count."""
     graphs = [GraphWriter(), GraphWriter()]
     for graph in graphs:
@@ -28,7 +30,7 @@ def counters():
             spec = TensorSpec((SIZE,), key="counts")
             graph.outputs.append(graph.add("DYNAMIC_UPDATE_SLICE", [counts, new, place], spec))
     content = write_model(*graphs, signatures={"add": 0, "read": 1})
-    return Session(content, device="shim-cuda", pairs={"counts": "counts"})
+    return Session(content, device="shim-cuda", pairs={"counts": "counts"}, **options)
 
 
 def count(session, signature="add", place=7, **given):
@@ -75,6 +77,16 @@ def test_threads_a_profile_and_a_fork_lose_no_update(_):
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
     assert count(session) == 10
+
+
+@pytest.mark.slow
+@cuda.in_own_process
+def test_a_warm_start_reads_no_node(_):
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(2):
+            session = counters(cache_dir=folder)
+            assert [count(session, each) for each in ("add", "add", "read")] == [0, 1, 2]
+            ModelFile.open = None
 
 
 @pytest.mark.slow
