@@ -85,10 +85,8 @@ class Network:
         return self.add(op, inputs, (batch, steps, units), fused_activation_function="TANH")
 
 
-def mobilenet_v2(size: int = 224, batch: int = 1) -> bytes:
-    """Float32, ending in the logits of 1000 classes."""
-    net = Network()
-    x = net.convolve(net.graph.input(TensorSpec((batch, size, size, 3))), 32, 3, 2, "RELU6")
+def mobilenet_v2_logits(net: Network, images: TensorSpec) -> TensorSpec:
+    x = net.convolve(images, 32, 3, 2, "RELU6")
     for expansion, channels, blocks, first_stride in _MOBILENET_V2_STAGES:
         for stride in [first_stride] + [1] * (blocks - 1):
             y = x if expansion == 1 else net.convolve(x, expansion * x.shape[3], 1, 1, "RELU6")
@@ -96,8 +94,14 @@ def mobilenet_v2(size: int = 224, batch: int = 1) -> bytes:
             y = net.convolve(y, channels, 1, 1, "NONE")
             x = net.add("ADD", [x, y], y.shape) if x.shape == y.shape else y
     x = net.convolve(x, 1280, 1, 1, "RELU6")
-    x = net.add("MEAN", [x, constant([1, 2])], (batch, 1280))
-    return write_model(net.graph.returning(net.dense(x, 1000)))
+    return net.dense(net.add("MEAN", [x, constant([1, 2])], (x.shape[0], 1280)), 1000)
+
+
+def mobilenet_v2(size: int = 224, batch: int = 1) -> bytes:
+    """Float32, ending in the logits of 1000 classes."""
+    net = Network()
+    images = net.graph.input(TensorSpec((batch, size, size, 3)))
+    return write_model(net.graph.returning(mobilenet_v2_logits(net, images)))
 
 
 def lstm(steps: int = 100, units: int = 256, batch: int = 1) -> bytes:
