@@ -84,7 +84,6 @@ class Learner:
 
         self._stride = 1 + optimizer._moments
         self.state = [_aligned_zeros(w.shape) for w in weights for _ in range(self._stride)]
-        self._spare = [_aligned_zeros(each.shape) for each in self.state]
         for array, weight in zip(self.state[:: self._stride], weights, strict=True):
             array[...] = real_values(weight)
         self.scaling: Scaling | None = None
@@ -107,15 +106,14 @@ class Learner:
         """The first `count` examples are the batch, and any others only fill it."""
         correction = self.optimizer._correction(self.steps + 1)
         scalars = [np.array(each, np.float32) for each in (rate, correction)]
-        inputs = [*self.state, *features, *self._targets(feed, indices, count), *scalars]
+        inputs = [*features, *self._targets(feed, indices, count), *scalars]
         program = self._program(feed, len(indices), learns=True)
-        outcome = _outcome(program.run(self._workspaces, inputs, self._spare), count)
+        outcome = _outcome(program.run(self._workspaces, inputs, self.state), count)
         if not math.isfinite(outcome.total):
             raise ValueError(
                 f"the loss is not finite in step {self.steps + 1}; "
                 "check the data, or lower the learning rate"
             )
-        self.state, self._spare = self._spare, self.state
         self.steps += 1
         return outcome
 
@@ -224,7 +222,7 @@ class Learner:
                 whole = step_graph(forward, self._boosts, objective, *sizes, self.optimizer)
             else:
                 whole = evaluation_graph(forward, len(self.weights), objective, *sizes)
-            return Program(whole, forward, self._threads)
+            return Program(whole, forward, self._threads, len(self.state) if learns else 0)
 
         return self._cached((feed.setup.shapes, feed.has_labels, examples, learns), make)
 

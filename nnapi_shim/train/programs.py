@@ -14,13 +14,12 @@ from nnapi_shim.compiler.lowering.builder import Builder
 from nnapi_shim.devices import CpuDevice
 from nnapi_shim.graph import Array, Graph, Origin, Tensor, TensorType
 from nnapi_shim.passes import optimize
-from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.encoding import encode
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.runtime.plan import Plan
 from nnapi_shim.runtime.planner import log_graph
 from nnapi_shim.train.batching import add_batched
-from nnapi_shim.train.gradients import backpropagate, order_for_memory
+from nnapi_shim.train.gradients import backpropagate, schedule_step
 from nnapi_shim.train.gradients.terms import Term
 from nnapi_shim.train.losses import Prediction, Score, score
 from nnapi_shim.train.optimizers import Optimizer
@@ -39,24 +38,22 @@ class Objective(NamedTuple):
     beta: float  # What the model's softmax multiplies the logits by.
 
 
-def compile_graph(graph: Graph[Primitive], threads: int) -> Plan:
-    graph = order_for_memory(optimize(graph))
-    log_graph(graph)
-    steps = CpuDevice().schedule(graph, threads, Algorithms())
-    return Plan(*encode(steps, flushes_denormals=True), [y.type for y in graph.outputs])
-
-
 class Program:
     """A plan whose first inputs may be state, of which its first outputs are the new values."""
 
-    def __init__(self, graph: Graph[Primitive], forward: Lowered, threads: int) -> None:
-        self._plan, self._kept = compile_graph(graph, threads), forward.model
-        self._sizes = [x.type.nbytes for x in graph.inputs]
+    def __init__(
+        self, graph: Graph[Primitive], forward: Lowered, threads: int, states: int = 0
+    ) -> None:
+        graph, self._kept = optimize(graph), forward.model
+        log_graph(graph)
+        steps = schedule_step(graph, states, CpuDevice().isa, threads)
+        self._plan = Plan(*encode(steps, flushes_denormals=True), [y.type for y in graph.outputs])
+        self._sizes = [x.type.nbytes for x in graph.inputs[states:]]
 
     def run(
         self, workspaces: _native.Workspaces, inputs: list[Array], state: Sequence[Array] = ()
     ) -> list[Array]:
-        """Writes the new values to `state`, and returns the other outputs."""
+        """Updates `state` in place, and returns the other outputs."""
         assert [x.nbytes for x in inputs] == self._sizes  # The plan trusts its caller.
         results = [np.empty(y.shape, y.dtype) for y in self._plan.output_types[len(state) :]]
         try:

@@ -84,4 +84,4 @@ def test_the_gradients_of_many_layers_are_never_kept_together():
     t, size = Tape(), 256
     graph = step_of(t, residual_layers(t, 10, size))
     arena = max(assign_buffers(schedule_step(graph, 20, ISAS[-1], 1).steps).sizes.values())
-    assert arena < 3 * 4 * size**2
+    assert arena < 4 * t.feeds[t.weights[0]].nbytes  # Packed weights take room too.
