@@ -25,6 +25,7 @@ from nnapi_shim.cli.inspect import inspect
 from nnapi_shim.cli.profile import profile
 from nnapi_shim.cli.run import run
 from nnapi_shim.cli.schedule import schedule
+from nnapi_shim.cli.train import train
 
 _TAKE_NO_MODEL = ("config", "conformance", "devices", "exec")
 _TakesInputs = greedy(["--input", "-i"], is_input_file)
@@ -39,6 +40,7 @@ app.command(cls=_TakesInputs)(golden)
 app.command(cls=greedy(["--threads"], str.isdecimal))(bench)
 app.command()(profile)
 app.command(cls=_TakesInputs)(schedule)
+app.command()(train)
 app.command()(conformance)
 app.command()(config)
 app.command("exec", cls=ExecCommand)(execute)

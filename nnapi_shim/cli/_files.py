@@ -16,7 +16,9 @@ def check_writable(path: Path | None, read: Iterable[Path] = ()) -> None:
         raise InputError(f"cannot write {path}: it is a folder")
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.parent}")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
+    is_replaced = path.is_file() or not path.exists()  # By a draft that is written beside it.
+    changed = [path] * path.exists() + [path.resolve().parent] * is_replaced
+    if not all(os.access(each, os.W_OK) for each in changed):
         raise InputError(f"cannot write {path}: permission denied")
     if path.is_file() and any(other.exists() and path.samefile(other) for other in read):
         raise InputError(f"cannot write {path}: this command reads it")

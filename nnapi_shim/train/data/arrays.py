@@ -67,7 +67,7 @@ class Arrays(Dataset):
         if not names[0].strip():
             raise DataError(self._targets_path, f"example {labels.argmin()} has an empty label")
         self.classes = names.tolist()
-        return labels
+        return np.asarray(labels)
 
 
 def _inputs_and_targets(
@@ -78,8 +78,8 @@ def _inputs_and_targets(
         return _inputs({k: v for k, v in arrays.items() if k != name}, infos), arrays[name]
     if len(others) == 1 and len(arrays) == len(infos) + 1:
         return _inputs(arrays, infos), next(iter(others.values()))
-    if len(ordered := in_order(arrays) or ()) == len(infos) + 1:
-        return [*ordered[:-1]], ordered[-1]
+    if len(ordered := in_order(arrays) or []) == len(infos) + 1:
+        return ordered[:-1], ordered[-1]
     found = f"holds {', '.join(arrays)}" if any(arrays) else "is one array"
     raise ValueError(f"it {found}; the targets must be called y, or be in a file of their own")
 

@@ -90,7 +90,7 @@ class _NpyRows(Rows):
     def __init__(
         self, stream: IO[bytes], file: IO[bytes], member: zipfile.ZipInfo | None = None
     ) -> None:
-        npy = np.lib.format
+        npy: Any = np.lib.format
         is_first_version = npy.read_magic(stream) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
         self.shape, self._is_transposed, self.dtype = read_header(stream)

@@ -18,7 +18,8 @@ from nnapi_shim.toolkit.data.metadata import ARCHIVE_DAMAGE
 from nnapi_shim.toolkit.data.tables import Fields, Scalar, Table
 from nnapi_shim.toolkit.editing import op_name, pack, stored_bytes, type_name, unpack
 
-Tensor = Operator = Any  # The schema's TensorT and OperatorT.
+Tensor = Any  # A schema.TensorT.
+Operator = Any  # A schema.OperatorT.
 
 UNPACKING = ("DENSIFY", "DEQUANTIZE")
 _CIRCLE_KINDS = {tag: [*fields.values()] for tag, fields in CIRCLE_OPTIONS.values()}

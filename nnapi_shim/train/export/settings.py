@@ -43,11 +43,12 @@ def read_settings(content: bytes | memoryview) -> Settings | None:
             return None
         root = Table.root(stored)
         rates, loss = root.child(_OPTIMIZER_OPTIONS), root.child(_LOSS_OPTIONS)
+        given = {n: rates.scalar(i, "Float32") for i, n in enumerate(_RATES)} if rates else {}
         return Settings(
             _OPTIMIZERS[root.scalar(_OPTIMIZER)],
             _LOSSES[root.scalar(_LOSS)],
             _REDUCTIONS[root.scalar(_REDUCTION)],
-            *(_shortest(rates.scalar(n, "Float32")) if rates else 0 for n in range(len(_RATES))),
+            **{name: _shortest(value) for name, value in given.items()},
             from_logits=bool(loss and loss.scalar(0)),
             epochs=root.scalar(_EPOCHS, "Int32"),
             batch_size=root.scalar(_BATCH_SIZE, "Int32"),
