@@ -4,19 +4,6 @@
 
 enum { SUMS = NK_MAX_MR };  // For the outputs of some pixels.
 
-// Leaves the total of vector i in lane i of the result, for as many vectors as there are lanes.
-// Every total is added up in the same order.
-NK_INLINE vf totals(vf* x, int count) {
-  NK_UNROLL for (int distance = 1; distance < NK_LANES; distance *= 2) {
-    const vi upper = (vi_lane_numbers() & distance) != 0;
-    NK_UNROLL for (int i = 0; i < count; i += 2 * distance) {
-      const vf a = x[i], b = i + distance < count ? x[i + distance] : a;
-      x[i] = vf_select(upper, b, a) + (vf)vi_swap_lanes((vi)vf_select(upper, a, b), distance);
-    }
-  }
-  return x[0];
-}
-
 NK_INLINE void multiply_line(vf* sums, const char* const* inputs, int64_t offset, int n,
                              const float* line, const int outputs) {
   NK_UNROLL for (int i = 0; i < SUMS / outputs; i++) {
@@ -54,7 +41,8 @@ NK_INLINE void multiply(const nk_gemm_params* p, void* const* args, const nk_str
     }
 
     float results[SUMS + NK_LANES] = {0};
-    NK_UNROLL for (int i = 0; i < SUMS; i += GROUP) vf_store(results + i, totals(sums + i, GROUP));
+    NK_UNROLL for (int i = 0; i < SUMS; i += GROUP)
+        vf_store(results + i, vf_totals(sums + i, GROUP));
     char* to = nk_sink_take(&sink, pixels);
     for (int64_t i = 0; i < pixels; i++, to += sink.stride) {
       vf_store((float*)to, vf_clamp(vf_load(results + i * outputs) + vf_load(biases), low, high));

@@ -219,4 +219,18 @@ typedef struct {
   int64_t depth_stride, column_stride;  // In elements of b.
 } nk_matmul_params;
 
+typedef struct {
+  int64_t matrix_stride, row_stride;  // In elements. Those of a row adjoin.
+  int32_t zero_point;
+} nk_matrices;
+
+// matmul_f32(a, b, bias?) -> output, with b as it lies. Its range's rows are whole matrices.
+// matmul_i8 takes no bias, and requantises as an nk_epilogue does.
+typedef struct {
+  int64_t rows, depth;  // The depth is at least 1.
+  nk_matrices a, b, output;
+  int32_t transposes_b;  // If set, a row of b runs along the depth.
+  float low, high, scale;
+} nk_unpacked_params;
+
 #endif

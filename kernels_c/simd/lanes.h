@@ -111,6 +111,19 @@ NK_INLINE vi vi_swap_lanes(vi x, int distance) {
 #endif
 }
 
+// Leaves the total of vector i in lane i of the result, for as many vectors as there are lanes.
+// Every total is added up in the same order.
+NK_INLINE vf vf_totals(vf* x, int count) {
+  NK_UNROLL for (int distance = 1; distance < NK_LANES; distance *= 2) {
+    const vi upper = (vi_lane_numbers() & distance) != 0;
+    NK_UNROLL for (int i = 0; i < count; i += 2 * distance) {
+      const vf a = x[i], b = i + distance < count ? x[i + distance] : a;
+      x[i] = vf_select(upper, b, a) + (vf)vi_swap_lanes((vi)vf_select(upper, a, b), distance);
+    }
+  }
+  return x[0];
+}
+
 NK_INLINE bool vi_all(vi mask) {
   NK_UNROLL for (int distance = NK_LANES / 2; distance > 0; distance /= 2) {
     mask &= vi_swap_lanes(mask, distance);

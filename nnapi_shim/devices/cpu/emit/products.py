@@ -3,11 +3,12 @@
 from typing import Any, NamedTuple
 
 from nnapi_shim.devices.cpu.emit.convolution import convolve
-from nnapi_shim.devices.cpu.emitter import Emitter, emits
+from nnapi_shim.devices.cpu.emitter import Emitter, emits, suffix
 from nnapi_shim.devices.cpu.gemm import direct, formats, gemm
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import FilterStrides, Layer, bounds
 from nnapi_shim.devices.cpu.gemm.machine import machine
+from nnapi_shim.devices.cpu.passes.few_rows import reads_in_place
 from nnapi_shim.devices.cpu.passes.products import Matrices, StridedMatMul, strided
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Tensor
@@ -73,6 +74,36 @@ def _multiply_integers(emit: Emitter, node: Node[Any]) -> Tileable:
     )
 
 
+def _multiply_in_place(emit: Emitter, node: Node[Any]) -> Tileable:
+    op, (a, b, bias), y = strided(node), node.inputs, node.output
+    low, high = bounds(op.clamp, y.type)
+    (count, rows, columns), depth = op.output.shape, op.a.shape[-1]
+    matrix, down, across = _strides_of_b(op)
+    transposes = down == 1 and (across != 1 or columns == 1)
+    layout = params(
+        "nk_unpacked_params",
+        rows=rows,
+        depth=depth,
+        a=(*op.a.strides[:2], a.type.zero_point),
+        b=(matrix, across if transposes else down, b.type.zero_point),
+        output=(*op.output.strides[:2], y.type.zero_point),
+        transposes_b=transposes,
+        low=low,
+        high=high,
+        scale=accumulator_scales(a.type, b.type, y.type).item() if y.type.is_quantized else 1,
+    )
+    views = zip((a, b, y), (op.a, op.b, op.output), strict=True)
+    left, right, result = (emit.ref(x).plus(view.offset * x.dtype.itemsize) for x, view in views)
+    cycles = depth * max(rows, 4) / (2 * machine(emit.isa).lanes)  # Fewer rows wait for memory.
+    work = emit.call(
+        f"matmul_{suffix(y)}", layout, [left, right, bias, result], count, columns, cycles
+    )
+    if not op.output.is_contiguous:
+        return work
+    work = work._replace(written=lambda tile: (tile.rows.times(rows), tile.channels))
+    return work.clipped(emit.share(y))
+
+
 @emits(MatMul, StridedMatMul)
 def _matmul(emit: Emitter, node: Node[Any]) -> Tileable | None:
     if is_dense(node):
@@ -80,5 +111,7 @@ def _matmul(emit: Emitter, node: Node[Any]) -> Tileable | None:
     a = node.inputs[0].type
     if not (a.is_quantized or a.is_float):
         return _multiply_integers(emit, node)
+    if reads_in_place(node):
+        return _multiply_in_place(emit, node)
     layer, packed, source, target = pack_product(emit, node)
     return direct.work(emit, source, [(layer, target)], packed)

@@ -5,7 +5,7 @@ from nnapi_shim.devices.cpu.passes.convolutions import (
     fuse_expansions,
     fuse_projections,
 )
-from nnapi_shim.devices.cpu.passes.lone_rows import swap_lone_rows
+from nnapi_shim.devices.cpu.passes.few_rows import unpack_few_rows
 from nnapi_shim.devices.cpu.passes.products import (
     fuse_product_moves,
     fuse_softmax_scales,
@@ -30,10 +30,10 @@ def raise_attention(graph: Graph[Primitive]) -> Graph[Primitive]:
 
 PASSES = (
     raise_attention,
-    swap_lone_rows,
     fuse_softmax_scales,
     fold_uniform_channels,
     fuse_product_moves,
+    unpack_few_rows,
     merge_tables,
     fuse_elementwise,
     fuse_expansions,  # Before projections, since their results are the widest.
