@@ -63,7 +63,9 @@ def litert_environment(**options: object) -> _Any:
 
 
 def __getattr__(name: str) -> _Any:
-    """Those who only load the delegate do not wait for a Session's imports."""
+    """Those who only load the delegate do not wait for the imports of these two."""
+    if name == "train":
+        return _import_module("nnapi_shim.train")
     if name != "Session":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _import_module("nnapi_shim.session.session").Session

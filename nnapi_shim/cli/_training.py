@@ -37,7 +37,7 @@ from nnapi_shim.train.export.settings import Settings, read_settings
 from nnapi_shim.train.learner import naming
 from nnapi_shim.train.network import Network
 from nnapi_shim.train.saved import saved_accuracy
-from nnapi_shim.train.trainer import _read_model as read_model
+from nnapi_shim.train.trainer import read_model
 
 _BATCH_SIZE = 32
 _VALIDATION_SPLIT, _MIN_EXAMPLES_TO_SPLIT = 0.1, 50

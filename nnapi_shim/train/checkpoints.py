@@ -1,8 +1,8 @@
 """Checkpoints: an .npz file without pickles, which holds a JSON header and float32 arrays.
 
-header       UTF-8: format, version, what it is tied to, steps, history and labels
-state_K      the weights, in the header's order, each followed by its moments
-mean, gain   the scaling of a new classifier's features, once there is one
+header               UTF-8: format, version, what it is tied to, steps, history and labels
+state_K              the weights, in the header's order, each followed by its moments
+mean, gain, damping  a new classifier's whitening, once there is one
 """
 
 import io
@@ -16,7 +16,7 @@ import numpy as np
 from nnapi_shim._frontend import Array
 from nnapi_shim._printable import printable
 from nnapi_shim.train.history import Epoch
-from nnapi_shim.train.scaling import Scaling
+from nnapi_shim.train.whitening import Whitening
 
 _FORMAT, _VERSION = "nnapi-shim checkpoint", 1
 
@@ -31,7 +31,7 @@ class Identity(NamedTuple):
 
 class Checkpoint(NamedTuple):
     state: list[Array]
-    scaling: Scaling | None
+    whitening: Whitening | None
     steps: int
     history: list[Epoch]
     labels: list[str] | None
@@ -53,7 +53,7 @@ def encode(checkpoint: Checkpoint, identity: Identity) -> bytes:
     }
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
     arrays |= {f"state_{k}": array for k, array in enumerate(checkpoint.state)}
-    arrays |= checkpoint.scaling._asdict() if checkpoint.scaling else {}
+    arrays |= checkpoint.whitening._asdict() if checkpoint.whitening else {}
     np.savez(file := io.BytesIO(), **arrays)
     return file.getvalue()
 
@@ -63,7 +63,7 @@ class _UnsuitableError(Exception):
 
 
 def read(path: Path, identity: Identity, state: list[Array], depth: int) -> Checkpoint:
-    """`state` shows the shapes to expect, and `depth` that of a scaling."""
+    """`state` shows the shapes to expect, and `depth` that of a whitening."""
     with path.open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
@@ -93,10 +93,13 @@ def _decode(arrays: Any, identity: Identity, state: list[Array], depth: int) -> 
     for name, value in identity._asdict().items():
         if header[name] != value:
             raise _UnsuitableError(_MISMATCHES[name])
-    labels = header["labels"]
+    labels, whitening = header["labels"], None
+    if "damping" in arrays:
+        damping = array("damping", (len(arrays["damping"]), depth))
+        whitening = Whitening(array("mean", (depth,)), array("gain", (depth,)), damping)
     return Checkpoint(
         [array(f"state_{k}", each.shape) for k, each in enumerate(state)],
-        Scaling(array("mean", (depth,)), array("gain", (depth,))) if "gain" in arrays else None,
+        whitening,
         int(header["steps"]),
         [Epoch(*row) for row in header["history"]],
         labels and list(map(str, labels)),

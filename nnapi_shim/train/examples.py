@@ -8,6 +8,8 @@ import numpy as np
 from nnapi_shim._frontend import Array, TensorInfo
 from nnapi_shim.train.data import Dataset
 
+MAX_SAMPLE = 1024
+
 
 class InMemory(Dataset):
     """Arrays, which may be mapped from a file. Only the batches are converted."""
@@ -64,6 +66,11 @@ def split(data: Dataset, fraction: float, seed: int, *, by_label: bool) -> tuple
 def shuffled(indices: Array, seed: int, epoch: int) -> Array:
     """RandomState's streams, unlike Generator's, are the same in every release of NumPy."""
     return np.random.RandomState([seed % 2**32, epoch]).permutation(indices)
+
+
+def sample(indices: Array) -> Array:
+    """Enough of them to show a range, or how features vary."""
+    return np.sort(shuffled(indices, 0, 0)[:MAX_SAMPLE])
 
 
 def batches(indices: Array, size: int) -> Iterator[Array]:

@@ -94,6 +94,11 @@ class Feed:
             raise ValueError(f"there is a label {stray}, but the classes are 0 to {classes - 1}")
         return np.require(y, np.int32, "CA")
 
+    def labels(self, indices: Array) -> Array:
+        """The class of each row of the targets."""
+        y = self.targets(indices)
+        return y.ravel() if self.has_labels else y.reshape(-1, self.setup.classes).argmax(1)
+
     def check_labels(self) -> None:
         """So that a stray one stops training before it begins."""
         if self.has_one_label:

@@ -27,11 +27,12 @@ from nnapi_shim.train.gradients import NoGradientError
 from nnapi_shim.train.network import Network
 from nnapi_shim.train.optimizers import Optimizer
 from nnapi_shim.train.programs import Objective, Program, evaluation_graph, step_graph
-from nnapi_shim.train.scaling import Scaling
 from nnapi_shim.train.trained_part import TrainedPart
 from nnapi_shim.train.weights import LAYERS, is_quantized, real_values
+from nnapi_shim.train.whitening import Whitening
 
 _PROGRAMS_KEPT = 32
+_WHITENING_ROWS = 1024  # An example has many if each of its pixels is classified.
 
 
 class Outcome(NamedTuple):
@@ -86,7 +87,7 @@ class Learner:
         self.state = [_aligned_zeros(w.shape) for w in weights for _ in range(self._stride)]
         for array, weight in zip(self.state[:: self._stride], weights, strict=True):
             array[...] = real_values(weight)
-        self.scaling: Scaling | None = None
+        self.whitening: Whitening | None = None
         self.steps = 0
         self._setups: dict[Hashable, Setup] = {}
         self._programs: dict[Hashable, Program] = {}
@@ -128,43 +129,50 @@ class Learner:
         """For each call of the model, the float values of these tensors of the trained part."""
 
         def make() -> Program:
-            forward = feed.setup.trained.lowered(tensors, self.scaling)
+            forward = feed.setup.trained.lowered(tensors, self.whitening)
             return Program(forward.graph, forward, self._threads)
 
         program = self._cached((feed.setup.shapes, *tensors), make)
         for call in batches(feed.filled(indices), feed.setup.rows):
             yield program.run(self._workspaces, self.state[:: self._stride] + feed.features(call))
 
-    def standardize(self, feed: Feed, indices: Array) -> None:
-        """Sets the scaling of a new classifier's features, from the first examples that it sees."""
-        if self.scaling or not (classifier := self.classifier):
+    def whiten(self, feed: Feed, indices: Array) -> None:
+        """Fixes how a new classifier sees its features, from the first examples that it meets."""
+        if self.whitening or not (classifier := self.classifier):
             return
-        x = next(node for node in self._parts.learned if self._is_classifier(node)).required(0)
-        rows = (found.reshape(-1, self.depth) for (found,) in self.observe(feed, indices, [x]))
+        x = next(filter(self._is_classifier, self._parts.learned)).required(0)
+        calls = list(batches(feed.filled(indices), feed.setup.rows))
+        random, features, labels = np.random.RandomState(0), [], []
+        for call, (found,) in zip(calls, self.observe(feed, indices, [x]), strict=True):
+            rows, known = found.reshape(-1, self.depth), feed.labels(call)
+            kept = random.permutation(len(rows))[: max(_WHITENING_ROWS // len(calls), 1)]
+            features.append(rows[kept])
+            labels.append(known[kept] if len(known) == len(rows) else np.zeros_like(kept))
         with np.errstate(all="ignore"):
-            scaling = Scaling.of(rows, centers=classifier.bias is not None)
-        if not all(np.isfinite(each).all() for each in (scaling.mean, 1 / scaling.gain.min())):
+            sample = np.concatenate(features), np.concatenate(labels)
+            whitening = Whitening.of(*sample, centers=classifier.bias is not None)
+        if not (whitening.gain.all() and all(np.isfinite(each).all() for each in whitening)):
             raise ValueError("the model's features are not finite for these examples")
-        self.restore(self.state, scaling, self.steps)
+        self.restore(self.state, whitening, self.steps)
 
     @property
     def depth(self) -> int:
         """How many features a new classifier has."""
         return depth_of(self.network, self.classifier) if self.classifier else 0
 
-    def restore(self, state: Iterable[Array], scaling: Scaling | None, steps: int) -> None:
+    def restore(self, state: Iterable[Array], whitening: Whitening | None, steps: int) -> None:
         for array, value in zip(self.state, state, strict=True):
             array[...] = value
-        self.scaling, self.steps = scaling, steps
-        self._programs.clear()  # They hold the scaling.
+        self.whitening, self.steps = whitening, steps
+        self._programs.clear()  # They hold the whitening.
 
     def values(self) -> dict[int, Array]:
         """Copies of the weights as the file should have them, by tensor index."""
         pairs = zip(self.weights, self.state[:: self._stride], strict=True)
         values = {weight.index: array.copy() for weight, array in pairs}
-        if (head := self.classifier) and self.scaling:
+        if (head := self.classifier) and self.whitening:
             bias = None if head.bias is None else values[head.bias]
-            values[head.weights], bias = self.scaling.fold(
+            values[head.weights], bias = self.whitening.fold(
                 values[head.weights], bias, head.depth_axis
             )
             values |= {} if head.bias is None or bias is None else {head.bias: bias}
@@ -209,7 +217,7 @@ class Learner:
         def make() -> Program:
             setup, output, activation = feed.setup, self.network.output, self.network.activation
             logits = activation.inputs[0] if activation else output
-            forward = setup.trained.lowered([output, logits], self.scaling)
+            forward = setup.trained.lowered([output, logits], self.whitening)
             objective = Objective(
                 self.loss_for(feed),
                 feed.has_labels,

@@ -35,7 +35,7 @@ class SGD:
         return 1 if self.momentum else 0
 
     def _classifier_rate(self, depth: int) -> float:
-        """For so many standardised features, whose sum of squares bounds the loss's curvature."""
+        """For so many whitened features, whose sum of squares bounds the loss's curvature."""
         return min(16 / depth, 0.5) * (1 - self.momentum)
 
     def _correction(self, step: int) -> float:
@@ -71,8 +71,8 @@ class Adam:
             raise ValueError(f"epsilon must be positive in float32, not {self.epsilon}")
 
     def _classifier_rate(self, depth: int) -> float:
-        """For so many standardised features. Each weight moves by about the rate in a step."""
-        return min(2 / depth, 0.05)
+        """For so many whitened features. Each weight moves by about the rate in a step."""
+        return min(1 / depth, 0.05)
 
     def _correction(self, step: int) -> float:
         """For the moments' having begun at 0. Steps count from 1."""

@@ -21,10 +21,10 @@ from nnapi_shim.tflite.mapping.builtins.table import Activation
 from nnapi_shim.tflite.mapping.reasons import NodesDeclined
 from nnapi_shim.tflite.mapping.translation import Translation
 from nnapi_shim.tflite.model.constants import Dequantized
-from nnapi_shim.tflite.model.graph import Node, Shape, Tensor, constant
+from nnapi_shim.tflite.model.graph import Array, Node, Tensor, constant
 from nnapi_shim.train.network import Parts, needed_for
-from nnapi_shim.train.scaling import Scaling
 from nnapi_shim.train.weights import is_quantized, real_constants
+from nnapi_shim.train.whitening import Whitening
 
 _FLOAT = np.dtype(np.float32)
 
@@ -60,10 +60,10 @@ class TrainedPart:
         for node in parts.trained:
             self._add(node, is_new=node is classifier)
 
-    def lowered(self, outputs: Sequence[Tensor], scaling: Scaling | None) -> Lowered:
+    def lowered(self, outputs: Sequence[Tensor], whitening: Whitening | None) -> Lowered:
         """`outputs` are tensors of the file."""
         results = [self._twins[y] for y in outputs]
-        nodes = [each for node in self._nodes for each in self._scaled(node, scaling)]
+        nodes = [each for node in self._nodes for each in self._whitened(node, whitening)]
         inputs = [*self._weights.values(), *self._features]
         try:
             translation = Translation(
@@ -111,20 +111,25 @@ class TrainedPart:
             return self._twins.setdefault(x, Tensor(_FLOAT, x.shape, load=Dequantized(x)))
         return x if x.is_constant else self._twins[x]
 
-    def _scaled(self, node: Node, scaling: Scaling | None) -> list[Node]:
-        if scaling is None or node is not self._classifier:
+    def _whitened(self, node: Node, whitening: Whitening | None) -> list[Node]:
+        if whitening is None or node is not self._classifier:
             return [node]
-        x, *others = node.operands
-        assert x is not None
-        shape: Shape = x.shape if x.shape[-1] == len(scaling.gain) else (-1, len(scaling.gain))
-        rows, centered, scaled = (Tensor(_FLOAT, ()) for _ in range(3))
-        return [
-            _node(node.index, "RESHAPE", [x, constant(np.array(shape, np.int32))], rows),
-            _node(node.index, "SUB", [rows, constant(scaling.mean)], centered),
-            _node(node.index, "MUL", [centered, constant(scaling.gain)], scaled),
-            replace(node, operands=[scaled, *others]),
-        ]
+        nodes: list[Node] = []
+
+        def add(name: str, x: Tensor, y: Tensor | Array) -> Tensor:
+            operands = [x, y if isinstance(y, Tensor) else constant(y)]
+            nodes.append(_node(node.index, name, operands, Tensor(_FLOAT, ())))
+            return nodes[-1].outputs[0]
+
+        x, (mean, gain, damping) = node.required(0), whitening
+        rows = add("RESHAPE", x, np.array([-1, len(gain)], np.int32))
+        rows = add("MUL", add("SUB", rows, mean), gain)
+        if len(damping):
+            lengths = add("FULLY_CONNECTED", rows, damping)
+            rows = add("SUB", rows, add("FULLY_CONNECTED", lengths, damping.T.copy()))
+        x = add("RESHAPE", rows, np.array(x.shape, np.int32))
+        return [*nodes, replace(node, operands=[x, *node.operands[1:]])]
 
 
-def _node(index: int, name: str, operands: list[Tensor | None], result: Tensor) -> Node:
-    return Node(index, name, operands, [result], default_params(name))
+def _node(index: int, name: str, operands: Sequence[Tensor], result: Tensor) -> Node:
+    return Node(index, name, [*operands], [result], default_params(name))

@@ -21,7 +21,7 @@ from nnapi_shim.session.formats import ModelFile
 from nnapi_shim.session.sources import open_source
 from nnapi_shim.train import checkpoints, export
 from nnapi_shim.train.data import Dataset, load
-from nnapi_shim.train.examples import InMemory, batches, shuffled, split
+from nnapi_shim.train.examples import MAX_SAMPLE, InMemory, batches, sample, shuffled, split
 from nnapi_shim.train.feeds import Feed
 from nnapi_shim.train.history import Epoch, Metrics
 from nnapi_shim.train.learner import Learner, Outcome, depth_of, naming
@@ -37,7 +37,6 @@ _USUAL_EPOCHS = 5
 # A new classifier begins at zero and its steps are cheap, so it gets enough epochs for so many.
 _CLASSIFIER_STEPS, _CLASSIFIER_EPOCHS = 500, (10, 100)
 _FINE_TUNING = 0.1  # The part of the usual rate that layers before a new classifier get.
-_MAX_SAMPLE = 1024  # Examples enough to show a range, or a mean and a variance.
 
 
 class Trainer:
@@ -69,7 +68,7 @@ class Trainer:
         optimizer = Adam() if optimizer is None else optimizer
         _check_options(loss, reduction, optimizer, threads)
         self._source = Path(model) if isinstance(model, str | os.PathLike) else None
-        file = _read_model(self._source or bytes(memoryview(model)))  # type: ignore[arg-type]
+        file = read_model(self._source or bytes(memoryview(model)))  # type: ignore[arg-type]
         self._original, self._reduction = file.content, reduction
         self._threads = threads or _native.setting_threads()
         self.labels: list[str] | None = None
@@ -139,13 +138,13 @@ class Trainer:
         """Updates the weights from one batch, and returns its loss before the update."""
         data = InMemory(x, y, self.inputs, copies=bool(self._learner.quantized))
         feed, indices = self._feed(data), np.arange(len(data))
-        self._learner.standardize(feed, indices)
+        self._learner.whiten(feed, indices)
         outcome = self._train(feed, indices)
         self._batch_size = len(data)
         if self._learner.quantized:
             self._sample.append((feed, indices))
             while (
-                sum(len(each) for _, each in self._sample) - len(self._sample[0][1]) >= _MAX_SAMPLE
+                sum(len(each) for _, each in self._sample) - len(self._sample[0][1]) >= MAX_SAMPLE
             ):
                 self._sample.popleft()
         return outcome.total
@@ -185,9 +184,8 @@ class Trainer:
         training, validation = split(data, validation_split, seed, by_label=feed.has_one_label)
         self._batch_size = batch_size = min(batch_size, len(training))
         feed.keep_features(lambda done: progress("features", done, len(data)))
-        sample = training[:: math.ceil(len(training) / _MAX_SAMPLE)]
-        self._learner.standardize(feed, sample)
-        self._sample, self.validation_indices = deque([(feed, sample)]), validation
+        self._learner.whiten(feed, sample(training))
+        self._sample, self.validation_indices = deque([(feed, sample(training))]), validation
 
         first = len(self.history)
         epochs = self._usual_epochs(len(training) / batch_size) if epochs is None else epochs
@@ -211,7 +209,7 @@ class Trainer:
         indices = np.arange(len(data))
         self._check_labels(data.classes)
         if not self._sample:
-            self._sample.append((feed, indices[:: math.ceil(len(data) / _MAX_SAMPLE)]))
+            self._sample.append((feed, sample(indices)))
         return self._test(feed, indices, batch_size)
 
     def to_bytes(self) -> bytes:
@@ -239,7 +237,7 @@ class Trainer:
         self._check_checkpoint_path(Path(path))
         self._require_finite()
         checkpoint = checkpoints.Checkpoint(
-            learner.state, learner.scaling, learner.steps, self.history, self.labels
+            learner.state, learner.whitening, learner.steps, self.history, self.labels
         )
         export.write(Path(path), checkpoints.encode(checkpoint, self._identity))
 
@@ -248,7 +246,7 @@ class Trainer:
         learner = self._learner
         found = checkpoints.read(Path(path), self._identity, learner.state, learner.depth)
         self._check_labels(found.labels)
-        learner.restore(found.state, found.scaling, found.steps)
+        learner.restore(found.state, found.whitening, found.steps)
         self.history, self.labels = found.history, found.labels or self.labels
 
     @cached_property
@@ -408,7 +406,7 @@ def _check_options(
         raise ValueError(f"threads must be from 1 to 1024, not {threads}")
 
 
-def _read_model(given: Path | bytes) -> ModelFile:
+def read_model(given: Path | bytes) -> ModelFile:
     """A copy, since the file may be written over while its model trains."""
     source = open_source(given)
     if source.is_wired:

@@ -12,7 +12,7 @@ from pathlib import Path
 import typer.main
 
 import nnapi_shim
-from nnapi_shim import client
+from nnapi_shim import client, train
 from nnapi_shim._enums import EXTENSION_BASE
 from nnapi_shim.cli._app import app
 from nnapi_shim.tflite.library.options import Options
@@ -72,7 +72,7 @@ def commands():
 def surface():
     facts = {*symbols(), *variables(), *commands()}
     facts.update(f"option {name}={value!r}" for name, value in vars(Options()).items())
-    for module in (nnapi_shim, client):
+    for module in (nnapi_shim, client, train):
         for name in module.__all__:
             facts.update(python_names(f"{module.__name__}.{name}", getattr(module, name)))
     return facts
