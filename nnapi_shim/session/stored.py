@@ -7,7 +7,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -40,7 +40,7 @@ class StoredModel:
         if not (target.cache_dir and is_plain and file.format != "onnx"):
             return None
         store = _native.Store.open(os.fsencode(target.cache_dir), _native.digest(token))
-        return store and cls(store, file.content, target)
+        return cls(store, file.content, target) if store else None
 
     def outline(self) -> Outline | None:
         if (record := self._find("outline")) is None:
@@ -122,8 +122,9 @@ def _plain(value: object) -> object:
 
 
 def _tensor_info(fields: Sequence[Any]) -> TensorInfo:
-    info = TensorInfo(*(tuple(each) if isinstance(each, list) else each for each in fields))
-    return replace(info, dtype=np.dtype(info.dtype))
+    name, shape, dtype, scales, zero_points, axis = fields
+    shape = None if shape is None else tuple(shape)
+    return TensorInfo(name, shape, np.dtype(dtype), tuple(scales), tuple(zero_points), axis)
 
 
 def _c_shapes(sources: Sequence[int], shapes: Sequence[Shape]) -> bytes:
