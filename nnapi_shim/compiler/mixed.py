@@ -22,9 +22,11 @@ from nnapi_shim.graph import (
 )
 from nnapi_shim.ops import Operator
 from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.plan.extents import Extents
 from nnapi_shim.plan.steps import StepList
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.control import If, While
+from nnapi_shim.primitives.padding import AddPadding, DropPadding
 
 # Tried for a size that a model leaves open, to learn which primitives an operation becomes.
 _STAND_IN_SIZES = (1, 32)
@@ -57,8 +59,14 @@ class MixedDevice(PlanDevice, kw_only=True):
     def divide(self, graph: Graph[Primitive]) -> Graph[Primitive]:
         return self._divide(graph, is_nested=False)
 
-    def schedule(self, graph: Graph[Primitive], threads: int, algorithms: Algorithms) -> StepList:
-        return self.cpu.schedule(graph, threads, algorithms)
+    def schedule(
+        self,
+        graph: Graph[Primitive],
+        threads: int,
+        algorithms: Algorithms,
+        extents: Extents | None = None,
+    ) -> StepList:
+        return self.cpu.schedule(graph, threads, algorithms, extents)
 
     def _declines_lowered(self, node: Node[Operator]) -> str | None:
         """Lowers the node alone, and asks about each primitive."""
@@ -93,15 +101,18 @@ class MixedDevice(PlanDevice, kw_only=True):
         leaves = (node for node in graph.nodes if not isinstance(node.op, If | While))
         reasons = {node: self.accelerator.declines(node) for node in leaves}
         able = {node for node, reason in reasons.items() if reason is None}
+        # Spreading a port's elements out to their bounds is part of moving it, as is the reverse.
+        moves = {node for node in reasons if isinstance(node.op, AddPadding | DropPadding)}
         if not self.cpu_may_compute:
             for node, reason in reasons.items():
-                if reason is not None:
+                if reason is not None and node not in moves:
                     raise UnsupportedError(f"{node.origin}: {self.name} cannot run it: {reason}")
             return able
         if self.options.placement.devices and not is_nested:
             return self._scheduled(graph, able)
         is_whole = self.options.placement.is_whole and not is_nested
-        return able if is_whole and len(able) == len(graph.nodes) else worth_offloading(graph, able)
+        is_whole = is_whole and len(able | moves) == len(graph.nodes)
+        return able if is_whole else worth_offloading(graph, able)
 
     def _scheduled(self, graph: Graph[Primitive], able: set[Node[Any]]) -> set[Node[Any]]:
         """A node runs where the schedule puts its first operation, or else where an input is."""

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import field
+from typing import TYPE_CHECKING
 
 from nnapi_shim._enums import DeviceTypeCode, FeatureLevelCode, ResultCode
 from nnapi_shim._record import Record
@@ -12,6 +13,9 @@ from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.steps import Step, StepList
 from nnapi_shim.primitives import Primitive
+
+if TYPE_CHECKING:
+    from nnapi_shim.plan.extents import Extents
 
 # Computes a graph's outputs from its inputs, of which an omitted one is None.
 Program = Callable[[Sequence[Array | None]], list[Array]]
@@ -45,7 +49,13 @@ class PlanDevice(Device, ABC):
         return graph
 
     @abstractmethod
-    def schedule(self, graph: Graph[Primitive], threads: int, algorithms: Algorithms) -> StepList:
+    def schedule(
+        self,
+        graph: Graph[Primitive],
+        threads: int,
+        algorithms: Algorithms,
+        extents: "Extents | None" = None,
+    ) -> StepList:
         """The steps that compute the graph's outputs from its inputs."""
 
 
@@ -65,6 +75,7 @@ class Accelerator(Device, ABC):
         origin: Origin,
         algorithms: Algorithms,
         relaxed: bool,
+        extents: "Extents | None",
     ) -> Step:
         """Fetches the inputs from the host, computes the graph and sends the outputs back."""
 

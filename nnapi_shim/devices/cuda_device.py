@@ -21,6 +21,7 @@ from nnapi_shim.primitives import Primitive
 
 if TYPE_CHECKING:
     from nnapi_shim.devices.cuda.target import Gpu
+    from nnapi_shim.plan.extents import Extents
 
 NAME = "shim-cuda"
 
@@ -58,13 +59,14 @@ class CudaDevice(Accelerator, kw_only=True):
         origin: Origin,
         algorithms: Algorithms,
         relaxed: bool,
+        extents: Extents | None,
     ) -> GpuGraph:
         from nnapi_shim.devices.cuda import cubins, target
         from nnapi_shim.devices.cuda.program import program_of
 
         gpu = self.gpu
         wanted = target.Target(gpu, relaxed)
-        program = program_of(graph, inputs, outputs, wanted, algorithms)
+        program = program_of(graph, inputs, outputs, wanted, algorithms, extents)
         kernels = (launch.kernel for launch in program.launches)
         return GpuGraph(origin, program, cubins.cubins(kernels, gpu.capability))
 

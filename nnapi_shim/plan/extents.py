@@ -27,7 +27,7 @@ class Extents:
         self._values: dict[Extent, Index] = {}
         self._buffer = Buffer(Space.EXTENTS, MAX_EXTENTS * _BYTES)
 
-    def _number(self, extent: Extent) -> int:
+    def number(self, extent: Extent) -> int:
         self.value(extent)
         return list(self._values).index(extent)
 
@@ -37,7 +37,7 @@ class Extents:
 
     def ref(self, extent: Extent) -> Ref:
         """Of an int32."""
-        return Ref(self._buffer, self._number(extent) * _BYTES)
+        return Ref(self._buffer, self.number(extent) * _BYTES)
 
     def share(self, tensor: Tensor) -> Share | None:
         """The part of a tensor after which there is only padding."""
@@ -53,7 +53,7 @@ class Extents:
             for n in extents_of(size)
         ]
         outputs = [
-            ((port, axis), 0 if k else scale_of(size), self._number(n))
+            ((port, axis), 0 if k else scale_of(size), self.number(n))
             for port, y in enumerate(self.outputs)
             for axis, size in enumerate(self._sizes.get(y, ()))
             for k, n in enumerate(extents_of(size))

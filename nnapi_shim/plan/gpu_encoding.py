@@ -55,10 +55,10 @@ def ports(
 
 def _twins(program: Program) -> dict[int, int]:
     """For each transfer that has one, by their numbers."""
-    uploads = {(each.place, each.size): i for i, each in enumerate(program.uploads)}
+    uploads = {each.place: i for i, each in enumerate(program.uploads) if each.is_whole}
     twins = {}
-    for i, download in enumerate(program.downloads, len(uploads)):
-        if (upload := uploads.pop((download.place, download.size), None)) is not None:
+    for i, download in enumerate(program.downloads, len(program.uploads)):
+        if download.is_whole and (upload := uploads.pop(download.place, None)) is not None:
             twins[upload], twins[i] = i, upload
     return twins
 
@@ -144,7 +144,8 @@ class _Encoder:
         )
 
     def _transfer(self, transfer: Transfer, launch: int, twin: int) -> tuple[Any, ...]:
-        return self._ref(transfer.place), self._ref(transfer.pinned), transfer.size, launch, twin
+        ends, share = map(self._ref, (transfer.place, transfer.pinned)), transfer.share or (0, 0)
+        return *ends, transfer.size, launch, twin, *share
 
     def _launch(self, launch: Launch) -> dict[str, Any]:
         self._refs += map(self._ref, launch.args)

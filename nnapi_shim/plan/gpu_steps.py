@@ -47,7 +47,14 @@ class Transfer(NamedTuple):
     pinned: Ref
     place: Ref
     size: int
+    # The number of an extent, and the bytes for each of its units, if fewer than `size` may move.
+    share: tuple[int, int] | None = None
     launch: Launch | None = None  # Moves it, and its neighbours, between `pinned` and `place`.
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the caller's tensor could stand in for the buffer."""
+        return self.share is None and self.size == self.place.buffer.size
 
 
 class Program(NamedTuple):

@@ -17,7 +17,7 @@ from nnapi_shim.compiler.extents.buckets import (
 from nnapi_shim.compiler.extents.lowering import lower_bounded
 from nnapi_shim.compiler.options import Options
 from nnapi_shim.compiler.specialize import DataDependentError
-from nnapi_shim.devices import CpuDevice
+from nnapi_shim.devices import CpuDevice, PlanDevice
 from nnapi_shim.graph import ExecutionError, Graph, ModelError
 from nnapi_shim.ops import Operator
 from nnapi_shim.plan.algorithms import Algorithms
@@ -29,7 +29,7 @@ _ATTEMPTS_KEPT = 64
 
 
 class BoundedPlanner:
-    def __init__(self, graph: Graph[Operator], device: CpuDevice, options: Options) -> None:
+    def __init__(self, graph: Graph[Operator], device: PlanDevice, options: Options) -> None:
         self._graph = graph
         self._usual = options.usual_shapes or [()] * len(graph.inputs)
         self._attempt = lru_cache(_ATTEMPTS_KEPT)(_Attempts(graph, device, options))
@@ -64,7 +64,7 @@ def _at_bounds(key: InputKey, buckets: tuple[range, ...]) -> InputKey:
 
 
 class _Attempts:
-    def __init__(self, graph: Graph[Operator], device: CpuDevice, options: Options) -> None:
+    def __init__(self, graph: Graph[Operator], device: PlanDevice, options: Options) -> None:
         self._graph, self._device, self._options = graph, device, options
         self._cache = open_cache(graph, device, options)
 
@@ -88,9 +88,11 @@ class _Attempts:
     def _compile(self, keys: tuple[InputKey, ...], buckets: Buckets) -> Plan:
         graph, options = self._graph, self._options
         analysis = analyze(graph, list(map(input_for, graph.inputs, keys)), buckets)
-        canonical, sizes = lower_bounded(analysis)
+        canonical, sizes = lower_bounded(analysis, is_clipped=isinstance(self._device, CpuDevice))
         log_graph(canonical)
         algorithms = Algorithms(options.placement.algorithms)
         extents = Extents(sizes, canonical.inputs, canonical.outputs[: len(graph.outputs)])
-        steps = self._device.schedule(canonical, options.threads, algorithms, extents)
+        steps = self._device.schedule(
+            self._device.divide(canonical), options.threads, algorithms, extents
+        )
         return make_plan(steps, analysis.graph, algorithms, options)

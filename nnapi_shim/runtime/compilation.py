@@ -11,7 +11,7 @@ from nnapi_shim._enums import LogLevel
 from nnapi_shim.compiler.options import Options
 from nnapi_shim.compiler.partition import configure_devices, device_for, driver_for, refusal
 from nnapi_shim.compiler.queries import with_shapes_for
-from nnapi_shim.devices import CpuDevice, Device, DriverError, ModelDevice
+from nnapi_shim.devices import Device, DriverError, ModelDevice
 from nnapi_shim.graph import (
     Array,
     ExecutionError,
@@ -79,8 +79,8 @@ class Compilation:
 
     def shared_plan_for(self, inputs: Sequence[Tensor]) -> Plan | None:
         """Likewise, but one for a range of shapes where that can be. Only C can run it."""
-        if self._planner is None or not isinstance(self._device, CpuDevice):
-            return self.plan_for(inputs)
+        if self._planner is None:
+            return None
         keys = self._planner.keys_of(inputs)
         is_usual = all(map(_has_own_plan, inputs, self._usual_shapes))
         plan = (None if is_usual else self._bounded.plan_for(keys)) or self.plan_for(inputs)
@@ -116,7 +116,7 @@ class Compilation:
     def _bounded(self) -> "BoundedPlanner":
         from nnapi_shim.runtime.bounded import BoundedPlanner  # Most models start without it.
 
-        assert isinstance(self._device, CpuDevice)
+        assert self._device is not None
         return BoundedPlanner(self._graph, self._device, self._options)
 
     @cached_property

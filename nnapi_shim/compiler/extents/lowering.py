@@ -10,6 +10,7 @@ import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, OperationCode
 from nnapi_shim.compiler.extents.analysis import Analysis
+from nnapi_shim.compiler.extents.buckets import is_fine, needs_exact, needs_fine
 from nnapi_shim.compiler.extents.site import Fill, Site, limit_waste
 from nnapi_shim.compiler.extents.values import compute_size, compute_sizes
 from nnapi_shim.compiler.lowering.builder import Builder
@@ -17,7 +18,7 @@ from nnapi_shim.compiler.lowering.compose import binary, select
 from nnapi_shim.compiler.lowering.driver import lower, lower_call
 from nnapi_shim.compiler.lowering.indexing import gather
 from nnapi_shim.graph import Graph, Node, Tensor, TensorType
-from nnapi_shim.graph.extents import Extent, Size, Sizes, factors_of
+from nnapi_shim.graph.extents import Extent, Size, Sizes, extents_of, factors_of
 from nnapi_shim.numerics.quantization import store
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs.windows import TO_NHWC
@@ -30,6 +31,8 @@ from nnapi_shim.primitives.recurrent import Lstm, Rnn
 from nnapi_shim.primitives.storage import Reshape
 
 _SOFTMAXES = (OperationCode.SOFTMAX, OperationCode.LOG_SOFTMAX)
+# A GPU takes some tenths of a millisecond for either, and seconds to compile for another bound.
+_CHEAP_MACS, _CHEAP_BYTES = 10**10, 10**9
 
 
 class Bounded(NamedTuple):
@@ -169,12 +172,31 @@ def _with_padded_ports(
     return Graph((*before, *graph.nodes, *after.nodes), tuple(inputs), tuple(outputs))
 
 
-def lower_bounded(analysis: Analysis) -> Bounded:
-    """Raises TooWideError."""
+def _check_unclipped(bounded: Bounded) -> None:
+    """For a device that computes all of the padding, and learns the extents before it starts."""
+    extents = [n for sizes in bounded.sizes.values() for n in extents_of(*sizes)]
+    for node in bounded.graph.nodes:
+        if isinstance(node.op, SetExtent):
+            raise needs_exact(extents)
+        if isinstance(node.op, Rnn | Lstm) and node.op.steps is not None:
+            raise needs_exact([node.op.steps])
+    works = [node.op.work(node) for node in bounded.graph.nodes if not isinstance(node.op, Reshape)]
+    macs = sum(work.float_macs + work.integer_macs for work in works)
+    is_costly = macs > _CHEAP_MACS or sum(work.bytes for work in works) > _CHEAP_BYTES
+    if is_costly and (coarse := [n for n in extents if not is_fine(n.sizes)]):
+        raise needs_fine(coarse)
+
+
+def lower_bounded(analysis: Analysis, *, is_clipped: bool = True) -> Bounded:
+    """Raises TooWideError. A device that does not clip its work raises attention by itself."""
     lowering = _Lowering(analysis)
     graph = lower(analysis.graph, optimized=False, rule=lowering)
     graph = _with_padded_ports(graph, analysis, lowering.sizes)
-    graph = raise_attention(optimize(replace(graph, outputs=(*graph.outputs, *lowering.counts))))
+    graph = optimize(replace(graph, outputs=(*graph.outputs, *lowering.counts)))
+    if not is_clipped:
+        _check_unclipped(bounded := Bounded(graph, lowering.sizes))
+        return bounded
+    graph = raise_attention(graph)
     for node in graph.nodes:
         if isinstance(node.op, MatMul) and node.inputs[1].rank > 2:
             limit_waste(*lowering.sizes.get(node.output, ()))

@@ -21,6 +21,7 @@ typedef struct {
   shim_gpu_operand (*operand)(const void* context, uint32_t transfer);
   bool (*holds_pool)(const void* context);  // Tries to take it, so that it shares a large copy.
   const void* context;
+  const int32_t* extents;
   // NULL, or where to note the times of the uploads, of each section and of the downloads.
   shim_section_time* times;
 } shim_gpu_request;

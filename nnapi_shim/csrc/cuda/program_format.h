@@ -31,6 +31,9 @@ typedef struct {
   // -1, or the transfer in the other direction that has the same allocation as its place. If one
   // tensor on the GPU is given for both, it stands in for the allocation, and nothing is copied.
   int32_t twin;
+  // Unless `unit_size` is 0, the caller's tensor has only that many bytes times this extent.
+  uint32_t extent;
+  uint64_t unit_size;
 } shim_gpu_transfer;
 
 // A word of the first pinned block, which a kernel may set to an nk_status.

@@ -64,9 +64,11 @@ typedef struct {
 } route;
 
 static route route_of(const shim_gpu_workspace* workspace, const shim_gpu_graph* graph,
-                      uint32_t i) {
+                      const shim_gpu_request* request, uint32_t i) {
   const shim_gpu_route* chosen = &graph->routes[i];
-  const size_t size = chosen->way == SHIM_WAY_IN_PLACE ? 0 : workspace->tables->transfers[i].size;
+  const shim_gpu_transfer* transfer = &workspace->tables->transfers[i];
+  size_t size = chosen->way == SHIM_WAY_IN_PLACE ? 0 : transfer->size;
+  if (transfer->unit_size > 0) size = transfer->unit_size * request->extents[transfer->extent];
   return (route){workspace->operands[i], chosen->pinned, chosen->place, size,
                  chosen->way == SHIM_WAY_BY_LAUNCH};
 }
@@ -116,17 +118,17 @@ static cu_result run(shim_gpu_workspace* workspace, shim_graph_kind kind,
   const shim_gpu_graph* graph;
   CU_TRY(shim_gpu_workspace_graph(workspace, kind, &graph));
   for (uint32_t i = 0; i < uploads; i++) {
-    const route way = route_of(workspace, graph, i);
+    const route way = route_of(workspace, graph, request, i);
     if (way.size > 0) CU_TRY(upload(workspace->stream, request, &way));
   }
   CU_TRY(cu.cuGraphLaunch(graph->executable, workspace->stream));
   for (uint32_t i = uploads; i < end; i++) {
-    const route way = route_of(workspace, graph, i);
+    const route way = route_of(workspace, graph, request, i);
     if (way.size > 0) CU_TRY(begin_download(workspace->stream, &way));
   }
   CU_TRY(cu.cuStreamSynchronize(workspace->stream));
   for (uint32_t i = uploads; i < end; i++) {
-    const route way = route_of(workspace, graph, i);
+    const route way = route_of(workspace, graph, request, i);
     CU_TRY(end_download(workspace->stream, request, &way));
   }
   return CU_SUCCESS;

@@ -174,7 +174,8 @@ bool shim_run_on_gpu(shim_run* run, const shim_step* step, shim_section_time* ti
   shim_gpu_program* program = run->plan->programs[step - run->plan->steps];
   gpu_operands operands = {.refs = run->plan->refs + step->first, .run = run};
   open_frame(&operands.view, run, 0, 0);
-  const shim_gpu_request request = {find_operand, lends_pool, &operands, times};
+  const shim_gpu_request request = {find_operand, lends_pool, &operands, run->request->extents,
+                                    times};
   run->result = shim_gpu_program_run(program, &request);
   return run->result.status == SHIM_RUN_OK && is_in_time(run, step);
 }

@@ -127,6 +127,10 @@ class Emitter(BaseEmitter):
         return self._tables[tensor.data]
 
     @property
+    def has_extents(self) -> bool:
+        return self._extents is not None
+
+    @property
     def extents(self) -> Extents:
         assert self._extents is not None, "the plan is not one for bounds"
         return self._extents

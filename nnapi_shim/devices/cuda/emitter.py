@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from nnapi_shim._enums import Space
@@ -13,6 +13,7 @@ from nnapi_shim.devices.cuda.source import Defines, specialized
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.devices.emitting import Args, BaseEmitter
 from nnapi_shim.graph import Node, Origin, Tensor
+from nnapi_shim.graph.extents import Extent
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Buffer, Ref
@@ -60,8 +61,11 @@ def declines(node: Node[Primitive]) -> str | None:
 class Emitter(BaseEmitter):
     """Collects the launches of one CUDA graph, which run one after another."""
 
-    def __init__(self, target: Target, algorithms: Algorithms) -> None:
+    def __init__(
+        self, target: Target, algorithms: Algorithms, extents: Mapping[Extent, Tensor] = {}
+    ) -> None:
         super().__init__(algorithms)
+        self.extents = extents  # An int32 for each that a fill of padding names.
         self.target = target
         self.gpu, self.relaxed = target
         self.statuses: list[tuple[Origin, Ref]] = []

@@ -6,12 +6,15 @@ from nnapi_shim._enums import Space
 from nnapi_shim.devices.cuda.emitter import MAX_ARGS, THREADS, VECTOR_BYTES, Emitter
 from nnapi_shim.devices.cuda.halves import permitted
 from nnapi_shim.devices.cuda.in_place import Coalescing
+from nnapi_shim.devices.cuda.padding import ExtentsAsInputs
 from nnapi_shim.devices.cuda.passes import rewritten
 from nnapi_shim.devices.cuda.target import Target
 from nnapi_shim.graph import Graph, Tensor
+from nnapi_shim.graph.extents import Extent
 from nnapi_shim.numerics.rounding import ceil_div, round_up
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Buffer, Ref
+from nnapi_shim.plan.extents import Extents
 from nnapi_shim.plan.gpu_steps import NodeLaunches, Program, Transfer
 from nnapi_shim.primitives import Primitive
 
@@ -22,12 +25,18 @@ Ends = Sequence[Ref | None]
 
 
 def program_of(
-    graph: Graph[Primitive], inputs: Ends, outputs: Ends, target: Target, algorithms: Algorithms
+    graph: Graph[Primitive],
+    inputs: Ends,
+    outputs: Ends,
+    target: Target,
+    algorithms: Algorithms,
+    extents: Extents | None = None,
 ) -> Program:
     """The launches that compute the graph from and to these places on the host."""
     target = permitted(graph, target)
-    graph = rewritten(graph, target)
-    emit = Emitter(target, algorithms)
+    plain = ExtentsAsInputs(graph)
+    graph = rewritten(plain.graph, target)
+    emit = Emitter(target, algorithms, plain.inputs)
     body = []
     for node in graph.nodes:
         emit.origin = node.origin
@@ -35,13 +44,17 @@ def program_of(
         if launches := emit.take_launches():
             body.append(NodeLaunches(node.origin, launches, node.op.work(node)))
 
-    downloads = list(_transfers(emit, graph.outputs, outputs))
+    if extents is not None:
+        inputs = [*inputs, *map(extents.ref, plain.inputs)]
+    downloads = list(_transfers(emit, graph.outputs, outputs, plain.output_shares, extents))
     coalescing = Coalescing(body, (each.place for each in downloads))
     downloads = [each._replace(place=coalescing.ref(each.place)) for each in downloads]
     read = {ref.buffer for node in body for each in node.launches for ref in each.args if ref}
     read.update(download.place.buffer for download in downloads)
-    uploads = [each for each in _transfers(emit, graph.inputs, inputs) if each.place.buffer in read]
-    updated = {(x.place, x.size) for x in uploads} & {(y.place, y.size) for y in downloads}
+    given = _transfers(emit, graph.inputs, inputs, plain.input_shares, extents)
+    uploads = [upload for upload in given if upload.place.buffer in read]
+    updated = {x.place for x in uploads if x.is_whole}
+    updated &= {y.place for y in downloads if y.is_whole}
     return Program(
         _routed(emit, uploads, updated, is_up=True),
         coalescing.body(body),
@@ -50,22 +63,29 @@ def program_of(
     )
 
 
-def _transfers(emit: Emitter, tensors: Sequence[Tensor], ends: Ends) -> Iterator[Transfer]:
-    for tensor, host in zip(tensors, ends, strict=True):
+def _transfers(
+    emit: Emitter,
+    tensors: Sequence[Tensor],
+    ends: Ends,
+    shares: Sequence[Extent | None],
+    extents: Extents | None,
+) -> Iterator[Transfer]:
+    for tensor, host, extent in zip(tensors, ends, shares, strict=True):
         if host is not None and (size := tensor.type.nbytes):
-            yield Transfer(host, Ref(Buffer(Space.PINNED, size)), emit.ref(tensor), size)
+            share = (extents.number(extent), size // extent.bound) if extents and extent else None
+            yield Transfer(host, Ref(Buffer(Space.PINNED, size)), emit.ref(tensor), size, share)
 
 
 def _routed(
-    emit: Emitter, transfers: Sequence[Transfer], updated: set[tuple[Ref, int]], *, is_up: bool
+    emit: Emitter, transfers: Sequence[Transfer], updated: set[Ref], *, is_up: bool
 ) -> list[Transfer]:
     """What is updated in place may stay on the GPU, so it has its own launches and pinned block."""
-    others = [each for each in transfers if (each.place, each.size) not in updated]
-    state = [
-        each._replace(pinned=Ref(Buffer(Space.PINNED, each.size, index=1)))
-        for each in transfers
-        if (each.place, each.size) in updated
-    ]
+    others, state = [], []
+    for each in transfers:
+        if each.is_whole and each.place in updated:
+            state.append(each._replace(pinned=Ref(Buffer(Space.PINNED, each.size, index=1))))
+        else:
+            others.append(each)
     if sum(each.size for each in state) <= BY_LAUNCH_BYTES:
         state = list(_with_launches(emit, state, is_up))
     small = _with_launches(emit, [each for each in others if each.size <= BY_LAUNCH_BYTES], is_up)

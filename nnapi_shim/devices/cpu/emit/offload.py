@@ -8,4 +8,5 @@ from nnapi_shim.graph import Node
 @emits(Offload)
 def _offload(emit: Emitter, node: Node[Offload]) -> None:
     op, ends = node.op, (emit.refs(node.inputs), emit.refs(node.outputs))
-    emit.add(op.device.step(op.graph, *ends, emit.origin, emit.algorithms, op.relaxed))
+    extents = emit.extents if emit.has_extents else None
+    emit.add(op.device.step(op.graph, *ends, emit.origin, emit.algorithms, op.relaxed, extents))
