@@ -5,6 +5,7 @@ of its attention back ends. None uses `torch.compile`.
 """
 
 import timeit
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -126,7 +127,8 @@ def runner(network: Callable[[], Any], inputs: Sequence[Array]) -> Callable[[], 
         module = network().half().requires_grad_(False)
     runs = []
     for back_end in BACK_ENDS:
-        with suppress(RuntimeError), sdpa_kernel(back_end):  # Not every one takes a mask.
+        with suppress(RuntimeError), sdpa_kernel(back_end), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Not every one takes a mask.
             runs.append(_captured(module, inputs))
     return min(runs, key=lambda run: min(timeit.repeat(run, number=1, repeat=20)))
 

@@ -24,7 +24,7 @@ from nnapi_shim.session.formats import ModelFile
 from nnapi_shim.session.program import Binding, Program, Residence, Value
 from nnapi_shim.session.stored import StoredModel
 from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
-from nnapi_shim.tflite.library.private import planned_shapes, refusals_muted, start_gpu
+from nnapi_shim.tflite.library.private import planned_shapes, refusals_muted
 from nnapi_shim.tflite.library.target import EXTENSION, Target
 from nnapi_shim.tflite.mapping.reasons import explain
 from nnapi_shim.tflite.model.refusals import Declined
@@ -239,8 +239,6 @@ class Engine:
         settings: dict[int, Array],
         identity: object,
     ) -> tuple[Graph, Compilation]:
-        if _residence(self.target) == Residence.GPU:
-            start_gpu()
         graph = compiling(
             self.frontend.build, signature, shapes, {i: v.copy() for i, v in settings.items()}
         )

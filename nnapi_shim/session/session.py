@@ -13,8 +13,10 @@ from nnapi_shim.session.cells import Cell
 from nnapi_shim.session.chain import Chain
 from nnapi_shim.session.engine import Engine, Repeater
 from nnapi_shim.session.sources import Source, open_source
+from nnapi_shim.tflite.library.devices import GPU
 from nnapi_shim.tflite.library.options import OptionError, Options
-from nnapi_shim.tflite.library.target import Target, own_target
+from nnapi_shim.tflite.library.private import start_gpu
+from nnapi_shim.tflite.library.target import Target, own_target, present_variables
 
 _Path = str | os.PathLike[str]
 _Inputs = Mapping[str, ArrayLike] | Sequence[ArrayLike] | Array
@@ -213,6 +215,8 @@ def _target(
         model_token="session",  # Each compilation makes its own.
         schedule="",
     )
+    if not library and (device or present_variables().device) == GPU:
+        start_gpu()
     try:
         return Target(options)
     except OptionError as error:

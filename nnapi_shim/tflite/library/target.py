@@ -49,7 +49,7 @@ class Target:
             raise OptionError(f"option nnapi_library: {error}") from None
         self.is_ours = self.library.path == own_library().path
         self.functions = _functions(self.library)
-        variables = (variables or _present_variables()) if self.is_ours else Variables()
+        variables = (variables or present_variables()) if self.is_ours else Variables()
         self.device_name = options.accelerator_name or variables.device  # Empty for any.
         self.devices = self._choose_devices()  # None leaves the choice to the library.
         self.takes_schedules = self.is_ours and self.device_name in ("", CPU, GPU)
@@ -131,7 +131,7 @@ def _functions(library: Library) -> Any:
     return ffi.new("nnapi_functions*", {name: library._function(name) for name in names})
 
 
-def _present_variables() -> Variables:
+def present_variables() -> Variables:
     ours = private_calls()
     return Variables.read(ours.setting_cache_dir(), ours.setting_device(), ours.setting_schedule())
 
