@@ -3,67 +3,60 @@
 // Both operands have K as their outer axis, so neither is transposed. For a chunk of pixels, a
 // panel of their windows is gathered into the first-level cache, and dy is read where it lies.
 #include "kernels_c/gemm/panels.h"
-#include "kernels_c/gradient/params.h"
-#include "kernels_c/simd/lanes.h"
+#include "kernels_c/gradient/windows.h"
 
 enum {
-  CHUNK = 96,          // Pixels. Each chunk's sums start from zero, which keeps long sums accurate.
+  // Pixels. Each chunk's sums start from zero, which keeps long sums accurate.
+  CHUNK = NK_NR > 16 ? 64 : 128,
   BLOCK = 64 * NK_MR,  // Outputs, whose dy stays in the second-level cache for all panels.
+  // So do this chunk's operands and the next one's, if a pixel has no more floats in them.
+  MAX_PREFETCHED = 48 * 1024 / CHUNK,
 };
 
-// The first tap of each pixel's window, which may lie in the padding.
+// A chunk of pixels, from this one of dy on.
 typedef struct {
-  int64_t count;
-  int64_t rows[CHUNK], columns[CHUNK], offsets[CHUNK];
-} corners;
+  int64_t image, y, x, count;
+} chunk;
 
-static void find_corners(const nk_windows* w, int64_t first, int64_t count, corners* c) {
+// Copies n channels of one tap for each pixel, as `vectors` whole ones that end in zeros.
+NK_INLINE void gather_tap(const nk_windows* w, chunk c, const float* input, int64_t tap, float* to,
+                          int64_t pitch, const int vectors, const int n) {
   const nk_sliding rows = w->rows, columns = w->columns;
-  int64_t x = first % columns.outputs, y = first / columns.outputs % rows.outputs;
-  int64_t image = first / columns.outputs / rows.outputs;
-  c->count = count;
-  for (int64_t i = 0; i < count; i++) {
-    c->rows[i] = y * rows.stride - rows.before;
-    c->columns[i] = x * columns.stride - columns.before;
-    c->offsets[i] =
-        ((image * rows.inputs + c->rows[i]) * columns.inputs + c->columns[i]) * w->channels;
-    if (++x < columns.outputs) continue;
-    x = 0;
-    if (++y == rows.outputs) y = 0, image++;
-  }
-}
-
-// Copies `n` channels of one tap, for each pixel.
-NK_INLINE void gather_tap(const nk_windows* w, const corners* c, const float* x, int64_t tap,
-                          float* to, const int n) {
-  const int64_t down = tap / w->columns.size * w->rows.dilation;
-  const int64_t across = tap % w->columns.size * w->columns.dilation;
-  const uint64_t height = w->rows.inputs, width = w->columns.inputs;
-  const int64_t offset = (down * w->columns.inputs + across) * w->channels, count = c->count;
-  for (int64_t i = 0; i < count; i++, to += NK_NR) {
-    const bool is_inside =
-        (uint64_t)(c->rows[i] + down) < height && (uint64_t)(c->columns[i] + across) < width;
-    const float* from = x + c->offsets[i] + offset;
-    if (n == 1) {
-      *to = is_inside ? *from : 0;
-    } else {
-      vf_write(to, is_inside ? vf_read(from, n) : (vf){0}, n);
+  const int64_t down = tap / columns.size, across = tap % columns.size;
+  const int64_t channels = w->channels, step = columns.stride * channels;
+  while (c.count > 0) {
+    const int64_t row = input_of(rows, c.y, down), end = nk_min(c.x + c.count, columns.outputs);
+    span inside = {end, end};
+    if (row >= 0 && row < rows.inputs) inside = outputs_inside(columns, across, (span){c.x, end});
+    int64_t at = (c.image * rows.inputs + row) * columns.inputs;
+    at = (at + input_of(columns, inside.begin, across)) * channels;
+    c.count -= end - c.x;
+    for (; c.x < inside.begin; c.x++, to += pitch) memset(to, 0, vectors * sizeof(vf));
+    for (; c.x < inside.end; c.x++, to += pitch, at += step) {
+      NK_UNROLL for (int v = 0; v < vectors; v++) {
+        vf_store(to + v * NK_LANES, vf_read(input + at + v * NK_LANES, n));
+      }
     }
+    for (; c.x < end; c.x++, to += pitch) memset(to, 0, vectors * sizeof(vf));
+    c.x = 0;
+    if (++c.y == rows.outputs) c.y = 0, c.image++;
   }
 }
 
-// Elements `first` to `end` of each pixel's window, which has `depth` channels for each tap.
-static void gather_panel(const nk_windows* w, const corners* c, const float* x, int64_t depth,
-                         int64_t first, int64_t end, float* panel) {
-  for (int64_t at = first, n; at < end; at += n) {
+// Some elements of each pixel's window, which has `depth` channels for each tap. A tap overwrites
+// the zeros of the one before, and the last one's may reach a vector beyond the panel's width.
+static void gather_panel(const nk_windows* w, chunk c, const float* input, int64_t depth,
+                         span elements, float* to, int64_t pitch) {
+  for (int64_t at = elements.begin, n; at < elements.end; at += n, to += n) {
     const int64_t tap = at / depth, channel = at % depth;
-    n = nk_min(nk_min(end - at, depth - channel), NK_LANES);
-    if (n == NK_LANES) {
-      gather_tap(w, c, x + channel, tap, panel + at - first, NK_LANES);
-    } else if (n == 1) {
-      gather_tap(w, c, x + channel, tap, panel + at - first, 1);
+    n = nk_min(elements.end - at, depth - channel);
+    if (n == NK_NR) {
+      gather_tap(w, c, input + channel, tap, to, pitch, NK_NR_VECTORS, NK_LANES);
+    } else if (n >= NK_LANES) {
+      n = NK_LANES;
+      gather_tap(w, c, input + channel, tap, to, pitch, 1, NK_LANES);
     } else {
-      gather_tap(w, c, x + channel, tap, panel + at - first, (int)n);
+      gather_tap(w, c, input + channel, tap, to, pitch, 1, (int)n);
     }
   }
 }
@@ -71,19 +64,23 @@ static void gather_panel(const nk_windows* w, const corners* c, const float* x, 
 typedef struct {
   const float* panel;
   int64_t pixels, width;
-  int64_t dy_stride, result_stride;
+  int64_t pitch, dy_stride, result_stride;
   bool adds;  // To the sums of the chunks before.
+  sweep x, dy;
 } product;
 
-NK_INLINE void microkernel(const product* t, const float* dy, float* result, const int outputs,
+NK_INLINE void microkernel(product* t, const float* dy, float* result, const int outputs,
                            const int vectors) {
   vf sums[NK_MR][NK_NR_VECTORS];
   NK_UNROLL for (int i = 0; i < outputs; i++) {
     NK_UNROLL for (int v = 0; v < vectors; v++) sums[i][v] = (vf){0};
     __builtin_prefetch(result + i * t->result_stride);
   }
-  const float *line = t->panel, *end = line + t->pixels * NK_NR;
-  for (const int64_t stride = t->dy_stride; line != end; line += NK_NR, dy += stride) {
+  const int64_t pitch = t->pitch, stride = t->dy_stride;
+  const float *line = t->panel, *end = line + t->pixels * pitch;
+  sweep next_x = t->x, next_dy = t->dy;
+  for (; line != end; line += pitch, dy += stride) {
+    sweep_on(&next_x), sweep_on(&next_dy);
     vf inputs[NK_NR_VECTORS];
     NK_UNROLL for (int v = 0; v < vectors; v++) inputs[v] = vf_load(line + v * NK_LANES);
     NK_UNROLL for (int i = 0; i < outputs; i++) {
@@ -93,6 +90,7 @@ NK_INLINE void microkernel(const product* t, const float* dy, float* result, con
       }
     }
   }
+  t->x.at = next_x.at, t->dy.at = next_dy.at;
   const int last = (int)t->width - (vectors - 1) * NK_LANES;
   NK_UNROLL for (int i = 0; i < outputs; i++, result += t->result_stride) {
     NK_UNROLL for (int v = 0; v < vectors; v++) {
@@ -110,14 +108,14 @@ NK_INLINE void microkernel(const product* t, const float* dy, float* result, con
 #else
 #define TILES(X) SIX_TILES(X, 1) SIX_TILES(X, 2)
 #endif
-#define DEFINE_TILE(outputs, vectors)                                                        \
-  static void tile_##outputs##x##vectors(const product* t, const float* dy, float* result) { \
-    microkernel(t, dy, result, outputs, vectors);                                            \
+#define DEFINE_TILE(outputs, vectors)                                                  \
+  static void tile_##outputs##x##vectors(product* t, const float* dy, float* result) { \
+    microkernel(t, dy, result, outputs, vectors);                                      \
   }
 #define LIST_TILE(outputs, vectors) [vectors][outputs] = tile_##outputs##x##vectors,
 
 TILES(DEFINE_TILE)
-static void (*const microkernels[NK_NR_VECTORS + 1][NK_MR + 1])(const product*, const float*,
+static void (*const microkernels[NK_NR_VECTORS + 1][NK_MR + 1])(product*, const float*,
                                                                 float*) = {TILES(LIST_TILE)};
 
 // Some outputs and some elements of their windows, for one part and one group.
@@ -128,27 +126,35 @@ static void sum_part(const nk_filter_gradient_params* p, void* const* args, int6
   const int64_t depth = w->channels / p->groups, length = w->rows.size * w->columns.size * depth;
   const int64_t pixels = w->images * w->rows.outputs * w->columns.outputs;
   const int64_t begin = pixels * part / p->parts, end = pixels * (part + 1) / p->parts;
-  const int64_t chunk = nk_ceil_div(end - begin, nk_ceil_div(end - begin, CHUNK));
-  const float* x = (const float*)args[0] + group * depth;
+  const int64_t count = nk_ceil_div(end - begin, nk_ceil_div(end - begin, CHUNK));
+  const int64_t panels = nk_ceil_div(range.channel_end - range.channel_begin, NK_NR);
+  const int64_t steps = count * panels * nk_ceil_div(range.row_end - range.row_begin, NK_MR);
+  const float *x = args[0], *dy = args[1];
   float* result = (float*)args[2] + matrix * p->outputs * length;
 
-  _Alignas(64) float panel[CHUNK * NK_NR];
-  // The spare lanes of the last vector are dropped, but a denormal in them would be slow.
-  if (range.channel_end % NK_LANES) memset(panel, 0, chunk * NK_NR * sizeof *panel);
+  _Alignas(64) float panel[CHUNK * (NK_NR + NK_LANES)];
   product t = {.panel = panel, .dy_stride = p->groups * p->outputs, .result_stride = length};
-  corners c;
-  for (int64_t pixel = begin; pixel < end; pixel += chunk) {
-    const float* dy = (const float*)args[1] + pixel * t.dy_stride + group * p->outputs;
-    t.pixels = nk_min(end - pixel, chunk);
+  t.pitch = depth % NK_LANES ? NK_NR + NK_LANES : NK_NR;
+  t.x.at = t.dy.at = (uintptr_t)panel;
+  for (int64_t pixel = begin; pixel < end; pixel += count) {
+    const int64_t line = pixel / w->columns.outputs;
+    t.pixels = nk_min(end - pixel, count);
     t.adds = pixel > begin;
-    find_corners(w, pixel, t.pixels, &c);
+    const chunk c = {line / w->rows.outputs, line % w->rows.outputs, pixel % w->columns.outputs,
+                     t.pixels};
+    if (w->channels + t.dy_stride <= MAX_PREFETCHED) {
+      const span next = {pixel + count, pixel + 2 * count};
+      t.x = sweep_over_x(w, x, next, steps);
+      t.dy = sweep_over(dy, (double)t.dy_stride, next, 0, steps);
+    }
+    const float* factors = dy + pixel * t.dy_stride + group * p->outputs;
     for (int64_t first = range.channel_begin; first < range.channel_end; first += NK_NR) {
       t.width = nk_min(range.channel_end - first, NK_NR);
-      gather_panel(w, &c, x, depth, first, first + t.width, panel);
+      gather_panel(w, c, x + group * depth, depth, (span){first, first + t.width}, panel, t.pitch);
+      const int64_t vectors = nk_ceil_div(t.width, NK_LANES);
       for (int64_t o = range.row_begin; o < range.row_end; o += NK_MR) {
         const int64_t outputs = nk_min(range.row_end - o, NK_MR);
-        microkernels[nk_ceil_div(t.width, NK_LANES)][outputs](&t, dy + o,
-                                                              result + o * length + first);
+        microkernels[vectors][outputs](&t, factors + o, result + o * length + first);
       }
     }
   }

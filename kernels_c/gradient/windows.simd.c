@@ -1,6 +1,5 @@
 // Gradients in which each channel keeps to itself.
-#include "kernels_c/gradient/params.h"
-#include "kernels_c/simd/lanes.h"
+#include "kernels_c/gradient/windows.h"
 
 enum {
   VECTORS = 4,   // Independent sums, enough to hide an addition's latency.
@@ -8,31 +7,16 @@ enum {
 };
 
 typedef struct {
-  int64_t begin, end;
-} span;
-
-// The taps of an output's window that are inside the image.
-NK_INLINE span taps_inside(nk_sliding s, int64_t output) {
-  const int64_t first = output * s.stride - s.before;
-  span taps = {0, s.size};
-  while (taps.begin < taps.end && first + taps.begin * s.dilation < 0) taps.begin++;
-  while (taps.begin < taps.end && first + (taps.end - 1) * s.dilation >= s.inputs) taps.end--;
-  return taps;
-}
-
-// Those of some outputs for which a tap is inside the image.
-NK_INLINE span outputs_inside(nk_sliding s, int64_t tap, span some) {
-  const int64_t shift = tap * s.dilation - s.before;
-  while (some.begin < some.end && some.begin * s.stride + shift < 0) some.begin++;
-  while (some.begin < some.end && (some.end - 1) * s.stride + shift >= s.inputs) some.end--;
-  return some;
-}
+  sweep x, dy;
+} sweeps;
 
 // Adds the products of a segment to one tap's sums, for adjacent vectors, the last of n lanes.
 NK_INLINE void add_products(const float* x, int64_t x_step, const float* dy, int64_t dy_step,
-                            int64_t pixels, float* totals, const int vectors, const int n) {
+                            int64_t pixels, float* totals, sweeps* next, const int vectors,
+                            const int n) {
   vf sums[VECTORS] = {0};
   for (; pixels > 0; pixels--, x += x_step, dy += dy_step) {
+    sweep_on(&next->x), sweep_on(&next->dy);
     NK_UNROLL for (int v = 0; v < vectors; v++) {
       const int lanes = v + 1 < vectors ? NK_LANES : n;
       sums[v] =
@@ -47,18 +31,19 @@ NK_INLINE void add_products(const float* x, int64_t x_step, const float* dy, int
 
 // `x` is an image, and `dy` is its row `y`.
 NK_INLINE void add_segment(const nk_windows* w, const float* x, const float* dy, int64_t y,
-                           span segment, float* totals, const int vectors, const int n) {
+                           span segment, float* totals, sweeps* next, const int vectors,
+                           const int n) {
   const nk_sliding rows = w->rows, columns = w->columns;
   const int64_t channels = w->channels;
   const span down = taps_inside(rows, y);
   for (int64_t j = 0; j < columns.size; j++) {
     const span some = outputs_inside(columns, j, segment);
-    const int64_t column = some.begin * columns.stride + j * columns.dilation - columns.before;
+    const int64_t column = input_of(columns, some.begin, j);
     for (int64_t i = down.begin; i < down.end; i++) {
-      const int64_t row = y * rows.stride + i * rows.dilation - rows.before;
+      const int64_t row = input_of(rows, y, i);
       add_products(x + (row * columns.inputs + column) * channels, columns.stride * channels,
                    dy + some.begin * channels, channels, some.end - some.begin,
-                   totals + (i * columns.size + j) * channels, vectors, n);
+                   totals + (i * columns.size + j) * channels, next, vectors, n);
     }
   }
 }
@@ -67,6 +52,8 @@ NK_TILED_KERNEL(depthwise_filter_gradient, nk_filter_gradient_params, 1, VECTORS
   const nk_windows* w = &p->windows;
   const int64_t channels = w->channels, taps = w->rows.size * w->columns.size;
   const int64_t height = w->rows.outputs, width = w->columns.outputs, lines = w->images * height;
+  const int64_t vectors = nk_ceil_div(range.channel_end - range.channel_begin, NK_LANES);
+  const int64_t steps = nk_max(width * taps * (vectors / VECTORS + vectors % VECTORS), 1);
   for (int64_t part = range.row_begin; part < range.row_end; part++) {
     float* totals = (float*)args[2] + part * taps * channels;
     for (int64_t tap = 0; tap < taps; tap++) {
@@ -77,14 +64,17 @@ NK_TILED_KERNEL(depthwise_filter_gradient, nk_filter_gradient_params, 1, VECTORS
       const int64_t image = line / height, y = line % height;
       const float* x = (float*)args[0] + image * w->rows.inputs * w->columns.inputs * channels;
       const float* dy = (float*)args[1] + line * width * channels;
+      const span below = {(line + 1) * width, (line + 2) * width};
+      sweeps next = {sweep_over_x(w, args[0], below, steps),
+                     sweep_over(args[1], (double)channels, below, 0, steps)};
       for (int64_t first = 0; first < width; first += SEGMENT) {
         const span segment = {first, nk_min(first + SEGMENT, width)};
         int64_t c = range.channel_begin;
         for (; c + VECTORS * NK_LANES <= range.channel_end; c += VECTORS * NK_LANES) {
-          add_segment(w, x + c, dy + c, y, segment, totals + c, VECTORS, NK_LANES);
+          add_segment(w, x + c, dy + c, y, segment, totals + c, &next, VECTORS, NK_LANES);
         }
         NK_EACH_VECTOR(c, range.channel_end,
-                       add_segment(w, x + i, dy + i, y, segment, totals + i, 1, n));
+                       add_segment(w, x + i, dy + i, y, segment, totals + i, &next, 1, n));
       }
     }
   }

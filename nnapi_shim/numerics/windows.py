@@ -91,6 +91,16 @@ def scatter(image: Array, weights: Array, over: Sequence[Window]) -> Array:
     return sums
 
 
+def scatter_depthwise(image: Array, weights: Array, over: Sequence[Window]) -> Array:
+    """`[N, ..., C]` with `[1, ..., C]` gives `[N, ..., C]`."""
+    counts = image.shape[1:-1]
+    sizes = tuple(map(transposed_size, over, counts))
+    sums = np.zeros((len(image), *sizes, image.shape[-1]))
+    for position, when, where in taps(over, counts, sizes):
+        sums[where] += image[when] * weights[0][position]
+    return sums
+
+
 def _pool(image: Array, over: Sequence[Window], reduce: Callable[..., Array]) -> Array:
     """Reduces each window, less its padding, one axis after the other."""
     for axis, window in enumerate(over, start=1):

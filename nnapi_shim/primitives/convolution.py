@@ -123,6 +123,23 @@ class TransposedConv(Convolution):
         return Primitive.work(self, node).with_product(*node.inputs[:2])
 
 
+class TransposedDepthwiseConv(Convolution):
+    """A TransposedConv in which each channel keeps to itself. The filter is [1, KH, KW, C]."""
+
+    _contract = staticmethod(windows.scatter_depthwise)
+
+    def _output_size(self, window: Window, size: int) -> int:
+        require(window.stride <= window.size, "the windows leave gaps")
+        return windows.transposed_size(window, size)
+
+    def _filter_shape(self, channels: int, outputs: int) -> Shape:
+        require(outputs == channels, "the channels differ")
+        return 1, self.rows.size, self.columns.size, channels
+
+    def work(self, node: Node[Convolution]) -> Work:
+        return Primitive.work(self, node).with_product(*node.inputs[:2])
+
+
 class ProductSizes(NamedTuple):
     """Of `batch` products of an M x K matrix and a K x N one."""
 

@@ -13,6 +13,7 @@ from nnapi_shim.primitives.convolution import (
     DepthwiseConv,
     MatMul,
     TransposedConv,
+    TransposedDepthwiseConv,
     is_dense,
 )
 from nnapi_shim.primitives.gradients import DepthwiseFilterGradient, FilterGradient
@@ -47,7 +48,7 @@ def _matmul(site: Site[MatMul], position: int) -> Term:
 
 
 def _convolve(image: Term, op: Convolution, weights: Term) -> Term:
-    outputs = weights.shape[3 if isinstance(op, DepthwiseConv) else 0]
+    outputs = weights.shape[3 if isinstance(op, DepthwiseConv | TransposedDepthwiseConv) else 0]
     return image.apply(op, weights, np.zeros(outputs))
 
 
@@ -61,6 +62,11 @@ def _without_negative_padding(image: Term, *over: Window) -> tuple[Term, Window,
 def _reaching(window: Window, outputs: int, inputs: int) -> Window:
     """The transposed window that gives exactly so many inputs. Some may be out of its reach."""
     return window._replace(after=window.after + transposed_size(window, outputs) - inputs)
+
+
+def _has_phases(op: Convolution) -> bool:
+    """Whether a transposed convolution would spare it the products with zeros."""
+    return op.rows.stride * op.columns.stride > 1 == op.rows.dilation * op.columns.dilation
 
 
 def _correlate_back(dy: Term, op: Conv | DepthwiseConv, weights: Term, shape: Shape) -> Term:
@@ -92,8 +98,7 @@ def _conv(site: Site[Conv], position: int) -> Term:
     weights = weights.reshape((op.groups, outputs // op.groups, height, width, depth))
     weights = weights.transpose((0, 4, 2, 3, 1))
     weights = weights.reshape((x.shape[3], height, width, outputs // op.groups))
-    is_strided = any(w.stride > 1 for w in over)
-    if is_strided and op.groups == 1 and all(w.dilation == 1 for w in over):
+    if _has_phases(op) and op.groups == 1:
         rows, columns = map(_reaching, over, dy.shape[1:3], x.shape[1:3])
         return _convolve(dy, TransposedConv(rows, columns), weights)
     return _correlate_back(dy, Conv(*over, groups=op.groups), weights, x.shape)
@@ -108,7 +113,12 @@ def _depthwise(site: Site[DepthwiseConv], position: int) -> Term:
     if position == 1:
         x = x.reshape((*x.shape, 1)).broadcast(repeated).reshape(widened)
         return x.apply(DepthwiseFilterGradient(op.rows, op.columns), dy)
-    dx = _correlate_back(dy, DepthwiseConv(op.rows, op.columns), site.input(1), widened)
+    over = op.rows, op.columns
+    if _has_phases(op) and all(w.stride <= w.size for w in over):
+        rows, columns = map(_reaching, over, dy.shape[1:3], x.shape[1:3])
+        dx = _convolve(dy, TransposedDepthwiseConv(rows, columns), site.input(1))
+    else:
+        dx = _correlate_back(dy, DepthwiseConv(*over), site.input(1), widened)
     return dx if widened == x.shape else dx.reshape(repeated).sum(4)
 
 

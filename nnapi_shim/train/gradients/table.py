@@ -10,6 +10,7 @@ from nnapi_shim.compiler.lowering.builder import Builder
 from nnapi_shim.graph import Node
 from nnapi_shim.primitives import Primitive, control, detection, fixed_point, gradients, padding
 from nnapi_shim.primitives.attention import Attention
+from nnapi_shim.primitives.convolution import TransposedDepthwiseConv
 from nnapi_shim.primitives.elementwise import Lut
 from nnapi_shim.primitives.fourier import Fourier
 from nnapi_shim.primitives.indexing import NonZero, RavelIndex, ReversedPrefixes, Search, TopK
@@ -75,6 +76,7 @@ _WITHOUT_RULE: dict[str, tuple[type[Primitive], ...]] = {
         padding.SetExtent,
     ),
     "it is part of a backward pass": (
+        TransposedDepthwiseConv,
         gradients.ClampGradient,
         gradients.FilterGradient,
         gradients.DepthwiseFilterGradient,

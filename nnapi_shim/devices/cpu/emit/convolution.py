@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,12 @@ from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node
 from nnapi_shim.numerics.scales import capped_ratio
 from nnapi_shim.primitives import Window
-from nnapi_shim.primitives.convolution import Conv, DepthwiseConv, TransposedConv
+from nnapi_shim.primitives.convolution import (
+    Conv,
+    DepthwiseConv,
+    TransposedConv,
+    TransposedDepthwiseConv,
+)
 
 
 def _layer(emit: Emitter, stage: Stage) -> Layer:
@@ -131,32 +136,40 @@ def _reached(window: Window, outputs: int) -> list[int]:
     return sorted(phase for phase in phases if phase < outputs)
 
 
-def _phase(window: Window, phase: int) -> tuple[Window, int]:
-    """The convolution that gives every stride-th output from `phase`, and its first tap.
+def _phase(window: Window, phase: int, inputs: int, outputs: int) -> tuple[Window, int, range]:
+    """The convolution that gives every stride-th output from `phase`, its first tap, and those.
 
     Its taps run backwards through the transposed convolution's, a stride apart.
     """
     shift, lowest = divmod(phase + window.before, window.stride)
     size = len(range(lowest, window.size, window.stride))
-    return Window(size, before=size - 1 - shift), lowest + (size - 1) * window.stride
+    own = range(phase, outputs, window.stride)
+    plain = Window(size, before=size - 1 - shift, after=max(len(own) + shift - inputs, 0))
+    return plain, lowest + (size - 1) * window.stride, own
 
 
-def _transposed_work(emit: Emitter, layer: Layer, source: Image, target: Image) -> Tileable | None:
+def _phases(layer: Layer, source: Image, target: Image) -> Iterator[tuple[Layer, Image]]:
+    """A transposed layer as plain ones, each with the pixels that it writes."""
     down, across, strides = layer.rows.stride, layer.columns.stride, layer.strides
-    phases = []
-    if down > layer.rows.size or across > layer.columns.size:  # Some outputs are only a bias.
-        tapless = layer._replace(rows=Window(0), columns=Window(0))
-        nothing = source._replace(batch=1, height=0, width=0)
-        emit.run(direct.work(emit, nothing, [(tapless, target.as_matrix())]))
     ys, xs = _reached(layer.rows, target.height), _reached(layer.columns, target.width)
     for y, x in itertools.product(ys, xs):
-        (rows, row), (columns, column) = _phase(layer.rows, y), _phase(layer.columns, x)
+        rows, row, own_rows = _phase(layer.rows, y, source.height, target.height)
+        columns, column, own_columns = _phase(layer.columns, x, source.width, target.width)
         taps = strides.from_tap(row, column)._replace(
             row_stride=-down * strides.row_stride,
             column_stride=-across * strides.column_stride,
         )
-        view = target.every(range(y, target.height, down), range(x, target.width, across))
-        phases.append((layer._replace(rows=rows, columns=columns, strides=taps), view))
+        view = partial(Image.every, rows=own_rows, columns=own_columns)
+        plain = layer._replace(rows=rows, columns=columns, strides=taps)
+        yield plain.viewing_residual(view), view(target)
+
+
+def _transposed_work(emit: Emitter, layer: Layer, source: Image, target: Image) -> Tileable | None:
+    if any(window.stride > window.size for window in (layer.rows, layer.columns)):
+        tapless = layer._replace(rows=Window(0), columns=Window(0))  # Some outputs are only a bias.
+        nothing = source._replace(batch=1, height=0, width=0)
+        emit.run(direct.work(emit, nothing, [(tapless, target.as_matrix())]))
+    phases = list(_phases(layer, source, target))
     # A band of a phase is scattered over the target.
     return direct.work(emit, source, phases)._replace(written=None) if phases else None
 
@@ -166,6 +179,13 @@ def _work_into(emit: Emitter, stages: Sequence[Stage], target: Image) -> Tileabl
     source = Image.of(emit, first.inputs[0])
     if isinstance(first.op, TransposedConv):
         return _transposed_work(emit, Layer.of(emit, first), source, target)
+    if isinstance(first.op, TransposedDepthwiseConv):
+        size, phases = (
+            (source.height, source.width),
+            _phases(_layer(emit, stages[0]), source, target),
+        )
+        emit.run(*(blocks.work(emit, Block(None, x, None, source, size, to)) for x, to in phases))
+        return None
     return _stages_work(emit, stages, source, target)
 
 
@@ -174,7 +194,7 @@ def convolution_work(emit: Emitter, stages: Sequence[Stage]) -> Tileable | None:
     return _work_into(emit, stages, Image.of(emit, last.result, last.node.output.shape))
 
 
-@emits(Conv, DepthwiseConv, TransposedConv)
+@emits(Conv, DepthwiseConv, TransposedConv, TransposedDepthwiseConv)
 def convolve(emit: Emitter, node: Node[Any]) -> Tileable | None:
     return convolution_work(emit, [Stage(node, node.output)])
 

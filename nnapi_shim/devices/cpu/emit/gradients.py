@@ -12,6 +12,7 @@ from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node, Tensor
 from nnapi_shim.numerics.rounding import round_up
 from nnapi_shim.plan.steps import params
+from nnapi_shim.primitives import Window
 from nnapi_shim.primitives.gradients import (
     ClampGradient,
     DepthwiseFilterGradient,
@@ -36,6 +37,8 @@ def _clamp_gradient(operands: Operands, node: Node[ClampGradient]) -> Value:
 def _windows(node: Node[Any]) -> dict[str, Any]:
     """The fields of an `nk_windows`."""
     x, dy = node.inputs[0].shape, node.inputs[-1].shape
+    if isinstance(node.op, FilterGradient) and node.op.rows == node.op.columns == Window():
+        x = dy = 1, 1, math.prod(x[:3]), x[3]  # One long row is quicker to walk.
     rows, columns = (
         (x[axis], dy[axis], *window[:4])
         for axis, window in ((1, node.op.rows), (2, node.op.columns))

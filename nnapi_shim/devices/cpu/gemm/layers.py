@@ -20,7 +20,7 @@ from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.indices import Int
 from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives import Window
-from nnapi_shim.primitives.convolution import DepthwiseConv, MatMul
+from nnapi_shim.primitives.convolution import DepthwiseConv, MatMul, TransposedDepthwiseConv
 
 _POINT = Window()
 ROW_SCALE_BYTES = len(params("nk_row_scale"))
@@ -92,7 +92,7 @@ class Layer(NamedTuple):
         if isinstance(op, MatMul):
             inputs, (along_k, along_n) = image.shape[-1], op.b_strides(node)
             strides = FilterStrides(0, along_n, 0, 0, along_k)
-        elif isinstance(op, DepthwiseConv):
+        elif isinstance(op, DepthwiseConv | TransposedDepthwiseConv):
             inputs, strides = 1, FilterStrides(0, 1, weights.shape[2] * outputs, outputs, 0)
         else:
             _, height, width, inputs = weights.shape

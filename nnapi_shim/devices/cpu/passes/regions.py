@@ -7,7 +7,13 @@ from nnapi_shim.graph import Graph, Node, Tensor
 from nnapi_shim.graph.strides import merge_axes
 from nnapi_shim.passes.fusion import Policy, fuse_regions
 from nnapi_shim.primitives import Primitive
-from nnapi_shim.primitives.convolution import Conv, Convolution, DepthwiseConv, MatMul
+from nnapi_shim.primitives.convolution import (
+    Conv,
+    Convolution,
+    DepthwiseConv,
+    MatMul,
+    TransposedDepthwiseConv,
+)
 from nnapi_shim.primitives.elementwise import Lut
 from nnapi_shim.primitives.fixed_point import RescaleSums
 from nnapi_shim.primitives.movement import Concat, Pad
@@ -83,7 +89,7 @@ class _Policy(Policy):
         return _is_view(node) or (is_part and computes(node))
 
     def anchors(self, node: Node[Any]) -> bool:
-        is_product = isinstance(node.op, Conv | DepthwiseConv | MatMul)
+        is_product = isinstance(node.op, Conv | DepthwiseConv | TransposedDepthwiseConv | MatMul)
         return is_product or 0 < row_length(node) <= _MAX_ROW_LENGTH
 
     def prologue_inputs(self, anchor: Node[Any]) -> Collection[int]:
