@@ -4,7 +4,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from benchmarks import decoding, openvino, race, start
+from benchmarks import decoding, openvino, race, start, training
 from benchmarks.report import publish
 from nnapi_shim.toolkit import samples
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
@@ -67,3 +67,15 @@ def test_openvino_is_a_peer(folder, capsys):
     openvino.main(["--modern", "--only", "cnn", *QUICK])
     [[name, threads, _, speedup, _]] = rows(capsys)
     assert (name, threads) == ("`cnn`", "1") and float(speedup.removesuffix("x")) > 0
+
+
+@pytest.mark.slow
+def test_the_engines_of_the_training_race_make_the_same_updates(capsys, monkeypatch):
+    monkeypatch.setattr(training, "TASKS", {"cnn": training.Task(training.cnn, (4, 8, 8, 1))})
+    training.main(QUICK)
+    [[name, threads, times, _, _, losses]] = rows(capsys)
+    ours, *theirs = map(float, losses.split(" / "))
+    assert (name, threads, len(theirs)) == ("`cnn`", "1", bool(find_spec("torch")))
+    assert min(map(float, times.split(" / "))) > 0 and theirs == pytest.approx(
+        [ours] * len(theirs), abs=2e-4
+    )

@@ -10,17 +10,15 @@ import numpy as np
 
 from nnapi_shim.compiler.lowering import lower
 from nnapi_shim.compiler.lowering.builder import Builder
-from nnapi_shim.devices import CpuDevice
 from nnapi_shim.graph import Graph, Tensor
 from nnapi_shim.numerics.quantization import store
 from nnapi_shim.passes import optimize
-from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.encoding import encode
 from nnapi_shim.primitives.elementwise import Cast
 from nnapi_shim.primitives.interpreter import interpret
 from nnapi_shim.primitives.storage import Convert, Reshape
 from nnapi_shim.runtime.plan import Plan
-from nnapi_shim.train.gradients import backpropagate
+from nnapi_shim.train.gradients import backpropagate, schedule_step
 from nnapi_shim.train.gradients.terms import Term
 from tests.support.graphs import ISAS, run_between_guards
 from tests.support.plans import forced_cuts
@@ -41,7 +39,7 @@ def in_float64(nodes, values, output):
 
 
 def run_on_cpu(graph, feeds, isa=ISAS[-1], threads=1, side="end"):
-    steps = CpuDevice(isa=isa).schedule(graph, threads, Algorithms())
+    steps = schedule_step(graph, 0, isa, threads)
     plan = Plan(*encode(steps, flushes_denormals=False), [y.type for y in graph.outputs])
     return run_between_guards(plan, feeds, side)
 

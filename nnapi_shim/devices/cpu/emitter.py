@@ -69,6 +69,8 @@ def suffix(tensor: Tensor) -> str:
 class Emitter(BaseEmitter):
     """Collects the steps of one plan."""
 
+    trusts_filters = False  # Whether those that come at run time may be taken to be finite.
+
     def __init__(
         self,
         isa: Isa,

@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 from nnapi_shim._enums import BinaryFunction, UnaryFunction
 from nnapi_shim.numerics.clamp import Clamp
-from nnapi_shim.primitives import Primitive
-from nnapi_shim.primitives.elementwise import Binary, Cast, Clip, Select, Unary
+from nnapi_shim.primitives.elementwise import Binary, Cast, Clip, Elementwise, Select, Unary
 from nnapi_shim.primitives.storage import Convert, Reshape
 from nnapi_shim.train.gradients.table import Site, gradient_of
 from nnapi_shim.train.gradients.terms import Term
@@ -16,7 +15,7 @@ POSITIVE = Clamp(low=0.0)
 
 
 @gradient_of(Reshape, Clip, Convert, Cast)
-def _identity(site: Site[Primitive], position: int) -> Term:
+def _identity(site: Site[Elementwise], position: int) -> Term:
     return site.dy
 
 

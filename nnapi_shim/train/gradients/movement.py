@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def _spread(dy: Term, strides: Shape, offset: int, size: int) -> Term:
 
 
 @gradient_of(Transpose, Slice, Broadcast, StridedCopy)
-def _move(site: Site[Transpose | Slice | Broadcast | StridedCopy], position: int) -> Term:
+def _move(site: Site[Any], position: int) -> Term:
     x = site.node.inputs[0]
     op = site.op if isinstance(site.op, StridedCopy) else site.op.strided(x.shape)
     dy = site.dy.sum(*(axis for axis, stride in enumerate(op.strides) if stride == 0))

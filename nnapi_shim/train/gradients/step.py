@@ -18,6 +18,10 @@ from nnapi_shim.primitives.elementwise import Cast
 from nnapi_shim.primitives.storage import Convert, Reshape, StridedCopy
 
 
+class _StepEmitter(Emitter):
+    trusts_filters = True  # Weights that are not finite end the training anyway.
+
+
 def _may_alias(node: Node[Any]) -> bool:
     """Whether its output may be the bytes of its input."""
     return isinstance(node.op, Reshape | StridedCopy | View | Cast | Convert)
@@ -86,7 +90,7 @@ def schedule_step(graph: Graph[Primitive], states: int, isa: Isa, threads: int) 
     )
     late = {k for k, overwrites in enumerate(_overwrites(graph, states)) if not overwrites}
     places = [None if k in late else ref for k, ref in enumerate(outputs)]
-    emit = Emitter(isa, threads, lambda fused: fused, Algorithms())
+    emit = _StepEmitter(isa, threads, lambda fused: fused, Algorithms())
     with emit.block() as steps:
         sections = emit.graph(graph, outputs[:states] + inputs, places)
         for k in sorted(late):

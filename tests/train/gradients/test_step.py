@@ -1,16 +1,20 @@
 """A step that overwrites its state gives what the pure graph says."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 from nnapi_shim import _native
 from nnapi_shim._enums import UnaryFunction
+from nnapi_shim.devices.cpu.gemm import winograd
 from nnapi_shim.graph import ABSENT, Graph, Tensor
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.passes import optimize
 from nnapi_shim.plan.buffer_assignment import assign_buffers
 from nnapi_shim.plan.encoding import encode
-from nnapi_shim.primitives.convolution import MatMul
+from nnapi_shim.primitives import Window
+from nnapi_shim.primitives.convolution import Conv, MatMul
 from nnapi_shim.primitives.interpreter import interpret
 from nnapi_shim.runtime.plan import Limits, Plan
 from nnapi_shim.train.gradients import schedule_step
@@ -85,3 +89,12 @@ def test_the_gradients_of_many_layers_are_never_kept_together():
     graph = step_of(t, residual_layers(t, 10, size))
     arena = max(assign_buffers(schedule_step(graph, 20, ISAS[-1], 1).steps).sizes.values())
     assert arena < 4 * t.feeds[t.weights[0]].nbytes  # Packed weights take room too.
+
+
+@pytest.mark.parametrize("dilation", [1, 2])
+def test_a_trained_filter_is_transformed_for_winograd_in_each_step(dilation):
+    t, window = Tape(), Window(3, 1, dilation, dilation, dilation)
+    y = t.weight(4, 16, 24, 24).apply(Conv(window, window), t.weight(32, 3, 3, 24), t.weight(32))
+    with mock.patch.object(winograd, "work", wraps=winograd.work) as work:
+        t.check(y * y)
+    assert work.call_count == 4  # Forwards and backwards, on one thread and on several.

@@ -66,7 +66,7 @@ def _alone_work(
     if isinstance(node.op, DepthwiseConv):
         return _conv_work(emit, _as_groups(layer, source.channels), source, target)
     costs = {"direct": target.pixel_count * gemm.pixel_cycles(layer, machine(emit.isa))}
-    if weights.is_constant and winograd.applies(emit, layer, weights):
+    if winograd.applies(emit, layer, weights):
         costs["winograd"] = winograd.cycles(emit, layer, target)
     method = min(costs, key=costs.__getitem__)
     is_dynamic = isinstance(node.op, Conv) and node.op.is_dynamic_range

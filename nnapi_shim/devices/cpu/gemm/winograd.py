@@ -19,9 +19,11 @@ from nnapi_shim.devices.cpu.gemm import gemm
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import FilterStrides, Layer
 from nnapi_shim.devices.cpu.gemm.machine import CACHE_LINE, FAR_BYTES_PER_CYCLE, Machine, machine
+from nnapi_shim.devices.cpu.passes.products import Matrices, StridedMatMul
 from nnapi_shim.devices.cpu.tiling import Bands, Cost, Grid, Tile, Tileable
-from nnapi_shim.graph import Array, Tensor, TensorType, derive
+from nnapi_shim.graph import ABSENT, Array, Node, Tensor, TensorType, derive
 from nnapi_shim.numerics.blas import matmul
+from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.indices import Int, Share, Span, divide_up
 from nnapi_shim.plan.steps import Calls, KernelCall, for_each, if_positive, params
@@ -32,6 +34,7 @@ _MR = 6
 _MIN_UNITS, _MAX_UNITS = 3, 8
 # F(4x4) makes a filter four times as large, which fewer tiles than this do not repay.
 _MIN_LARGE_TILES = 2 * _MR
+_PREPARING_FETCHES = 8  # What it costs to transform and pack a filter on every run.
 _TRANSFORM_BLOCK = 1 << 16  # Weights that are transformed at a time, to keep the temporaries small.
 
 
@@ -113,6 +116,8 @@ def _grid_and_cost(m: Machine, layer: Layer, target: Image) -> tuple[Grid, Cost]
 def applies(emit: Emitter, layer: Layer, weights: Tensor) -> bool:
     if layer.groups > 1 or any(window[:2] != (3, 1) for window in (layer.rows, layer.columns)):
         return False
+    if not weights.is_constant:
+        return emit.trusts_filters and not layer.quantized
     if layer.quantized:  # Bytes cannot hold the points, and int32 must hold four times the sum.
         return machine(emit.isa).depth == 2 and 4 * 9 * layer.inputs * 255 * 255 < 2**31
     return weights.summary(_is_finite)
@@ -126,7 +131,8 @@ def cycles(emit: Emitter, layer: Layer, target: Image) -> float:
     """To compare with a direct convolution's, which comes nearer to its estimate."""
     _, cost = _grid_and_cost(machine(emit.isa), layer, target)
     # The larger filter costs memory too, so its fetching counts double.
-    return (cost.cycles + cost.per_channel_cut + 2 * cost.per_row_cut) / 0.85
+    fetches = 2 if layer.weights.is_constant else 2 + _PREPARING_FETCHES
+    return (cost.cycles + cost.per_channel_cut + fetches * cost.per_row_cut) / 0.85
 
 
 def _points_in_scratch(
@@ -240,6 +246,22 @@ def _transformed(weights: Tensor, form: _Form, to: TensorType) -> Array:
     return points
 
 
+def _filters(emit: Emitter, layer: Layer, weights: Tensor, form: _Form) -> Tensor:
+    """[O, points, C]. Weights that come at run time are transformed by a step."""
+    shape = outputs, count, inputs = layer.outputs, form.points, layer.inputs
+    points = TensorType.of(np.int16 if layer.quantized else np.float32, shape)
+    if weights.is_constant:
+        return derive(points, _transformed, weights, form, points)
+    shared, taps = (
+        Matrices((outputs, count, 9), (0, 9, 1)),
+        Matrices.contiguous((outputs, 9, inputs)),
+    )
+    product = StridedMatMul(shared, taps, Matrices.contiguous(shape), False, Clamp())
+    transform = Tensor.of(_filter_transform(form).astype(np.float32))
+    emit.node(node := Node(product, (transform, weights, ABSENT), (Tensor(points),)))
+    return node.output
+
+
 def _share(form: _Form, layer: Layer, target: Image) -> tuple[Share | None, int]:
     """Of the tiles, which come in whole images or whole rows; and how many one of those has."""
     share, tiles = target.share, form.tiles(layer, target)
@@ -260,9 +282,7 @@ def work(emit: Emitter, layer: Layer, weights: Tensor, source: Image, target: Im
     unit_size = _MR * form.points * (layer.inputs * m.element_size(reads) + widest * 4)
     block = _MR * min(max(m.cache // 3 // unit_size, _MIN_UNITS), _MAX_UNITS)
     phases, scales = _phases(layer, source, target), layer.scale_table(emit)
-    shape = layer.outputs, form.points, layer.inputs
-    points = TensorType.of(np.int16 if layer.quantized else np.float32, shape)
-    filters = derive(points, _transformed, weights, form, points)
+    filters = _filters(emit, layer, weights, form)
     plain = None if layer.quantized else emit.table(weights)  # For tiles with an outlier.
 
     def calls(tile: Tile) -> Calls:
