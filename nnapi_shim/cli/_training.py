@@ -34,10 +34,9 @@ from nnapi_shim.toolkit.signatures import read_signatures
 from nnapi_shim.train import SGD, Adam, Epoch, Trainer
 from nnapi_shim.train.data import Dataset, load
 from nnapi_shim.train.export.settings import Settings, read_settings
-from nnapi_shim.train.learner import naming
+from nnapi_shim.train.model import naming, read_model
 from nnapi_shim.train.network import Network
 from nnapi_shim.train.saved import saved_accuracy
-from nnapi_shim.train.trainer import read_model
 
 _BATCH_SIZE = 32
 _VALIDATION_SPLIT, _MIN_EXAMPLES_TO_SPLIT = 0.1, 50

@@ -1,6 +1,6 @@
 """Checkpoints: an .npz file without pickles, which holds a JSON header and float32 arrays.
 
-header               UTF-8: format, version, what it is tied to, steps, history and labels
+header               UTF-8: format, version, what it is tied to, steps, rates, history and labels
 state_K              the weights, in the header's order, each followed by its moments
 mean, gain, damping  a new classifier's whitening, once there is one
 """
@@ -8,6 +8,7 @@ mean, gain, damping  a new classifier's whitening, once there is one
 import io
 import json
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,6 +34,7 @@ class Checkpoint(NamedTuple):
     state: list[Array]
     whitening: Whitening | None
     steps: int
+    rates: list[float]  # The learning rate as it began, and as it is now.
     history: list[Epoch]
     labels: list[str] | None
 
@@ -46,11 +48,7 @@ _MISMATCHES = {
 
 def encode(checkpoint: Checkpoint, identity: Identity) -> bytes:
     header = {"format": _FORMAT, "version": _VERSION, **identity._asdict()}
-    header |= {
-        "steps": checkpoint.steps,
-        "history": checkpoint.history,
-        "labels": checkpoint.labels,
-    }
+    header |= {name: getattr(checkpoint, name) for name in ("steps", "rates", "history", "labels")}
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
     arrays |= {f"state_{k}": array for k, array in enumerate(checkpoint.state)}
     arrays |= checkpoint.whitening._asdict() if checkpoint.whitening else {}
@@ -66,13 +64,12 @@ def read(path: Path, identity: Identity, state: list[Array], depth: int) -> Chec
     """`state` shows the shapes to expect, and `depth` that of a whitening."""
     with path.open("rb") as file:
         try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-                return _decode(arrays, identity, state, depth)
+            return _decode(np.load(file, allow_pickle=False), identity, state, depth)
         except _UnsuitableError as error:
             cause = str(error)
         except (
             *(ValueError, LookupError, TypeError, EOFError, OSError, RuntimeError, MemoryError),
-            zipfile.BadZipFile,
+            *(zipfile.BadZipFile, zlib.error),
         ):
             cause = "is damaged, or is no checkpoint"
     raise ValueError(printable(f"{path} {cause}"))
@@ -81,7 +78,7 @@ def read(path: Path, identity: Identity, state: list[Array], depth: int) -> Chec
 def _decode(arrays: Any, identity: Identity, state: list[Array], depth: int) -> Checkpoint:
     def array(name: str, shape: tuple[int, ...]) -> Array:
         found: Array = arrays[name]
-        if (found.dtype, found.shape) != (np.float32, shape):
+        if found.dtype != np.float32 or found.shape != shape:
             raise ValueError(name)
         return found
 
@@ -101,6 +98,7 @@ def _decode(arrays: Any, identity: Identity, state: list[Array], depth: int) -> 
         [array(f"state_{k}", each.shape) for k, each in enumerate(state)],
         whitening,
         int(header["steps"]),
+        [float(header["rates"][k]) for k in range(2)],
         [Epoch(*row) for row in header["history"]],
         labels and list(map(str, labels)),
     )

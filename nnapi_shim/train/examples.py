@@ -8,8 +8,6 @@ import numpy as np
 from nnapi_shim._frontend import Array, TensorInfo
 from nnapi_shim.train.data import Dataset
 
-MAX_SAMPLE = 1024
-
 
 class InMemory(Dataset):
     """Arrays, which may be mapped from a file. Only the batches are converted."""
@@ -68,9 +66,9 @@ def shuffled(indices: Array, seed: int, epoch: int) -> Array:
     return np.random.RandomState([seed % 2**32, epoch]).permutation(indices)
 
 
-def sample(indices: Array) -> Array:
-    """Enough of them to show a range, or how features vary."""
-    return np.sort(shuffled(indices, 0, 0)[:MAX_SAMPLE])
+def sample(indices: Array, count: int = 1024) -> Array:
+    """By default enough of them to show a range, or how features vary."""
+    return np.sort(shuffled(indices, 0, 0)[:count])
 
 
 def batches(indices: Array, size: int) -> Iterator[Array]:

@@ -6,19 +6,20 @@ import tempfile
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
 from nnapi_shim._frontend import Array, Shape, TensorInfo
 from nnapi_shim.session.session import _converted
 from nnapi_shim.train.data import Dataset
-from nnapi_shim.train.examples import batches
+from nnapi_shim.train.examples import batches, sample
 from nnapi_shim.train.frozen_part import FrozenPart
 from nnapi_shim.train.trained_part import TrainedPart
 
 _MAX_BYTES_IN_MEMORY = 64 << 20  # More results than this go to a temporary file.
 _EXAMPLES_AT_ONCE = 16  # While results are being kept.
+_FOR_KERNELS: Final = ("C_CONTIGUOUS", "ALIGNED")
 
 
 class Setup(NamedTuple):
@@ -59,7 +60,8 @@ def _differs(declared: int | None, size: int) -> bool:
 
 
 class Feed:
-    def __init__(self, data: Dataset, setup: Setup, first_targets: Array) -> None:
+    def __init__(self, data: Dataset, setup: Setup) -> None:
+        first_targets = data.targets(np.arange(1))
         self.data, self.setup = data, setup
         self.has_labels = _are_labels(first_targets, setup)
         self.has_one_label = self.has_labels and first_targets[0].size == 1
@@ -88,16 +90,23 @@ class Feed:
         y, classes = self.data.targets(indices), self.setup.classes
         if not self.has_labels:
             with np.errstate(over="ignore"):
-                return np.require(y, np.float32, "CA")
+                return np.require(y, np.float32, _FOR_KERNELS)
         if not (y.min() >= 0 and y.max() < classes) or (y.dtype.kind == "f" and (y % 1).any()):
             stray = next(label for label in y.ravel().tolist() if label not in range(classes))
             raise ValueError(f"there is a label {stray}, but the classes are 0 to {classes - 1}")
-        return np.require(y, np.int32, "CA")
+        return np.require(y, np.int32, _FOR_KERNELS)
 
     def labels(self, indices: Array) -> Array:
         """The class of each row of the targets."""
         y = self.targets(indices)
         return y.ravel() if self.has_labels else y.reshape(-1, self.setup.classes).argmax(1)
+
+    def is_categorical(self) -> bool:
+        """Whether the targets are labels, or each row of them is a distribution."""
+        if self.has_labels or self.setup.classes == 1:
+            return self.has_labels
+        rows = self.targets(sample(np.arange(len(self.data)), 64)).reshape(-1, self.setup.classes)
+        return bool(rows.min() >= 0 and np.allclose(rows.sum(1), 1, atol=1e-3))
 
     def check_labels(self) -> None:
         """So that a stray one stops training before it begins."""
@@ -138,7 +147,7 @@ def _checked(x: Array, info: TensorInfo) -> Array:
         x = _converted(x, replace(info, shape=None))
     if x.dtype.kind == "f" and math.isnan(x.min()):
         raise ValueError(f"input {info.name!r} holds a NaN, so the loss is not finite")
-    return np.require(x, requirements="CA")
+    return np.require(x, requirements=_FOR_KERNELS)
 
 
 def _squeezed(shape: Shape) -> Shape:
@@ -188,4 +197,4 @@ class _Results:
             return self._file.read(size)
 
         records = np.frombuffer(b"".join(map(record, indices.tolist())), self._record)
-        return [np.require(records[name], requirements="CA") for name in self._names]
+        return [np.require(records[name], requirements=_FOR_KERNELS) for name in self._names]

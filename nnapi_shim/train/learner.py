@@ -2,36 +2,29 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from nnapi_shim import _native, graph
+from nnapi_shim import _native
 from nnapi_shim._compiling import compiling
 from nnapi_shim._frontend import Array, ModelError, Shape
-from nnapi_shim._printable import printable
-from nnapi_shim.client import NnapiError
-from nnapi_shim.session.formats import ModelFile
-from nnapi_shim.tflite.library.private import refusals_muted
-from nnapi_shim.tflite.mapping.reasons import explain
-from nnapi_shim.tflite.model.graph import Node, Tensor
-from nnapi_shim.tflite.model.refusals import Declined
+from nnapi_shim.tflite.model.graph import Tensor
 from nnapi_shim.train import losses
 from nnapi_shim.train.data import Dataset
 from nnapi_shim.train.examples import batches
-from nnapi_shim.train.export import Classifier
 from nnapi_shim.train.feeds import Feed, Setup, call_shapes
 from nnapi_shim.train.frozen_part import FrozenPart
-from nnapi_shim.train.gradients import NoGradientError
-from nnapi_shim.train.network import Network
+from nnapi_shim.train.model import Model, naming
 from nnapi_shim.train.optimizers import Optimizer
 from nnapi_shim.train.programs import Objective, Program, evaluation_graph, step_graph
 from nnapi_shim.train.trained_part import TrainedPart
-from nnapi_shim.train.weights import LAYERS, is_quantized, real_values
+from nnapi_shim.train.weights import is_quantized, real_values
 from nnapi_shim.train.whitening import Whitening
 
 _PROGRAMS_KEPT = 32
+_FINE_TUNING = 0.1  # The part of the usual rate that the layers before a new classifier get.
 _WHITENING_ROWS = 1024  # An example has many if each of its pixels is classified.
 
 
@@ -41,45 +34,24 @@ class Outcome(NamedTuple):
     hits: Array | None
 
 
-@contextmanager
-def naming(file: ModelFile) -> Iterator[None]:
-    """Makes one line, with the file's name, of whatever is wrong with the model."""
-    try:
-        with refusals_muted():
-            yield
-    except (ModelError, graph.ModelError, graph.ExecutionError, NoGradientError) as error:
-        raise ModelError(printable(f"{file.name}: {error}")) from None
-    except (Declined, NnapiError) as error:
-        raise ModelError(printable(f"{file.name}: {explain(error)}")) from None
-
-
 def _aligned_zeros(shape: Shape) -> Array:
-    return np.frombuffer(_native.Blob(4 * math.prod(shape)), np.float32).reshape(shape)
+    blob = memoryview(_native.Blob(4 * math.prod(shape)))
+    return np.frombuffer(blob, np.float32).reshape(shape)
 
 
 class Learner:
     def __init__(
-        self,
-        file: ModelFile,
-        network: Network,
-        weights: Sequence[Tensor],
-        classifier: Classifier | None,
-        *,
-        loss: str | None,
-        is_mean: bool,
-        optimizer: Optimizer,
-        boosts: Sequence[float],
-        threads: int,
+        self, model: Model, loss: str | None, is_mean: bool, optimizer: Optimizer, threads: int
     ) -> None:
-        """`boosts` multiply the learning rate, one for each of the weights."""
-        self.network, self.weights, self.classifier = network, weights, classifier
-        self.loss, self.optimizer = loss, optimizer
-        self._file, self._is_mean, self._boosts, self._threads = file, is_mean, boosts, threads
+        self.model, self.loss, self._is_mean, self._threads = model, loss, is_mean, threads
+        rate, self._boosts = _rates(optimizer, model)
+        self.optimizer = replace(optimizer, learning_rate=rate)
+        network, weights = model.network, model.weights
         self._parts = parts = network.divide({weight.index for weight in weights})
-        self._measured = [x for n in parts.trained if n.name == "SHAPE" for x in n.inputs]
-        ends = [network.output, *parts.features, *self._measured]
+        measured = [x for node in parts.trained if node.name == "SHAPE" for x in node.inputs]
+        ends = [network.output, *parts.features, *measured]
         self._whole = network.expose(network.subgraph.nodes, ends)
-        self._frozen = FrozenPart(file, network, parts, threads)
+        self._frozen = FrozenPart(model.file, network, parts, threads)
         # What has to be given a new range when the weights are written back.
         self.quantized = [y for node in parts.learned for y in node.outputs if is_quantized(y)]
 
@@ -93,23 +65,25 @@ class Learner:
         self._programs: dict[Hashable, Program] = {}
         self._workspaces = _native.Workspaces()
 
-    def feed(self, data: Dataset, first_inputs: Sequence[Array], first_targets: Array) -> Feed:
-        key = tuple(x.shape[1:] for x in first_inputs)
-        if key not in self._setups:
-            shapes, rows = call_shapes(self.network.signature.inputs, first_inputs)
-            with naming(self._file):
+    def feed(self, data: Dataset) -> Feed:
+        """The first one decides the loss, if that is still open."""
+        if not len(data):
+            raise ValueError("there are no examples")
+        first = data.inputs(np.arange(1))
+        if (key := tuple(x.shape[1:] for x in first)) not in self._setups:
+            shapes, rows = call_shapes(self.model.network.signature.inputs, first)
+            with naming(self.model.file):
                 self._setups[key] = compiling(self._set_up, shapes, rows)
-        return Feed(data, self._setups[key], first_targets)
+        feed = Feed(data, self._setups[key])
+        self.loss = self.loss or self._usual_loss(feed)
+        return feed
 
-    def train(
-        self, feed: Feed, features: list[Array], indices: Array, count: int, rate: float
-    ) -> Outcome:
-        """The first `count` examples are the batch, and any others only fill it."""
-        correction = self.optimizer._correction(self.steps + 1)
-        scalars = [np.array(each, np.float32) for each in (rate, correction)]
-        inputs = [*features, *self._targets(feed, indices, count), *scalars]
-        program = self._program(feed, len(indices), learns=True)
-        outcome = _outcome(program.run(self._workspaces, inputs, self.state), count)
+    def train(self, feed: Feed, indices: Array, capacity: int = 0) -> Outcome:
+        """A short batch is filled up to `capacity`, and so needs no plan of its own."""
+        rates = self.optimizer.learning_rate, self.optimizer._correction(self.steps + 1)
+        program, batch = self._batch(feed, indices, capacity, learns=True)
+        inputs = [*batch, *(np.array(each, np.float32) for each in rates)]
+        outcome = _outcome(program.run(self._workspaces, inputs, self.state), len(indices))
         if not math.isfinite(outcome.total):
             raise ValueError(
                 f"the loss is not finite in step {self.steps + 1}; "
@@ -118,10 +92,10 @@ class Learner:
         self.steps += 1
         return outcome
 
-    def test(self, feed: Feed, features: list[Array], indices: Array, count: int) -> Outcome:
-        inputs = [*self.state[:: self._stride], *features, *self._targets(feed, indices, count)]
-        program = self._program(feed, len(indices), learns=False)
-        return _outcome(program.run(self._workspaces, inputs), count)
+    def test(self, feed: Feed, indices: Array, capacity: int) -> Outcome:
+        program, batch = self._batch(feed, indices, capacity, learns=False)
+        results = program.run(self._workspaces, self.state[:: self._stride] + batch)
+        return _outcome(results, len(indices))
 
     def observe(
         self, feed: Feed, indices: Array, tensors: Sequence[Tensor]
@@ -132,33 +106,30 @@ class Learner:
             forward = feed.setup.trained.lowered(tensors, self.whitening)
             return Program(forward.graph, forward, self._threads)
 
-        program = self._cached((feed.setup.shapes, *tensors), make)
+        program = self._cached((feed.setup.trained, *tensors), make)
         for call in batches(feed.filled(indices), feed.setup.rows):
             yield program.run(self._workspaces, self.state[:: self._stride] + feed.features(call))
 
     def whiten(self, feed: Feed, indices: Array) -> None:
         """Fixes how a new classifier sees its features, from the first examples that it meets."""
-        if self.whitening or not (classifier := self.classifier):
+        if self.whitening or not (classifier := self.model.classifier):
             return
-        x = next(filter(self._is_classifier, self._parts.learned)).required(0)
+        x = classifier.node.required(0)
         calls = list(batches(feed.filled(indices), feed.setup.rows))
         random, features, labels = np.random.RandomState(0), [], []
         for call, (found,) in zip(calls, self.observe(feed, indices, [x]), strict=True):
-            rows, known = found.reshape(-1, self.depth), feed.labels(call)
+            rows, known = found.reshape(-1, classifier.depth), feed.labels(call)
             kept = random.permutation(len(rows))[: max(_WHITENING_ROWS // len(calls), 1)]
             features.append(rows[kept])
             labels.append(known[kept] if len(known) == len(rows) else np.zeros_like(kept))
+        # A bias makes up for the mean, unless a wide filter may meet padding.
+        centers = len(classifier.weights) == 2 and classifier.fan_in == classifier.depth
         with np.errstate(all="ignore"):
             sample = np.concatenate(features), np.concatenate(labels)
-            whitening = Whitening.of(*sample, centers=classifier.bias is not None)
+            whitening = Whitening.of(*sample, centers=centers)
         if not (whitening.gain.all() and all(np.isfinite(each).all() for each in whitening)):
             raise ValueError("the model's features are not finite for these examples")
         self.restore(self.state, whitening, self.steps)
-
-    @property
-    def depth(self) -> int:
-        """How many features a new classifier has."""
-        return depth_of(self.network, self.classifier) if self.classifier else 0
 
     def restore(self, state: Iterable[Array], whitening: Whitening | None, steps: int) -> None:
         for array, value in zip(self.state, state, strict=True):
@@ -168,83 +139,83 @@ class Learner:
 
     def values(self) -> dict[int, Array]:
         """Copies of the weights as the file should have them, by tensor index."""
-        pairs = zip(self.weights, self.state[:: self._stride], strict=True)
-        values = {weight.index: array.copy() for weight, array in pairs}
-        if (head := self.classifier) and self.whitening:
-            bias = None if head.bias is None else values[head.bias]
-            values[head.weights], bias = self.whitening.fold(
-                values[head.weights], bias, head.depth_axis
-            )
-            values |= {} if head.bias is None or bias is None else {head.bias: bias}
-        return values
+        values = [array.copy() for array in self.state[:: self._stride]]
+        if (classifier := self.model.classifier) and self.whitening:
+            count = len(classifier.weights)
+            values[:count] = self.whitening.fold(classifier.depth_axis, *values[:count])
+        return dict(zip((weight.index for weight in self.model.weights), values, strict=True))
 
-    def loss_for(self, feed: Feed) -> str:
-        activation = self.network.activation
-        if self.loss:
-            return self.loss
+    def _usual_loss(self, feed: Feed) -> str:
+        activation = self.model.network.activation
         if activation and activation.name == "LOGISTIC":
             return losses.BINARY_CROSS_ENTROPY
-        is_categorical = activation or feed.has_labels or self.classifier
-        return losses.CROSS_ENTROPY if is_categorical else losses.MSE
-
-    def _is_classifier(self, node: Node) -> bool:
-        head = self.classifier
-        return head is not None and node.name in LAYERS and node.index == head.node
+        return losses.CROSS_ENTROPY if activation or feed.is_categorical() else losses.MSE
 
     def _set_up(self, shapes: tuple[Shape, ...], rows: int) -> Setup:
-        network = self.network
+        network, classifier = self.model.network, self.model.classifier
         if None in network.build(self._whole, shapes, {}).output_shapes:
             raise ModelError("the trained ops would have to take shapes that depend on data")
         shape, activation = network.output.shape, network.activation
         if 0 in shape or (rows > 1 and shape[:1] != (rows,)):
             raise ModelError(f"its output, of the shape {shape}, has no row for each example")
         target_shape = shape[1:] if shape[:1] == (rows,) else shape
-        has_softmax = activation and activation.name != "LOGISTIC"
-        scores = activation.inputs[0].shape if activation and has_softmax else target_shape
-        head = next(filter(self._is_classifier, self._parts.learned), None)
-        trained = TrainedPart(self._parts, self.weights, head)
+        scores = activation.inputs[0].shape if activation and network.has_softmax else target_shape
+        trained = TrainedPart(self._parts, self.model.weights, classifier and classifier.node)
         classes = scores[-1] if scores else 1
+        if classifier and classifier.classes != classes:
+            raise ModelError(f"its output, of the shape {shape}, does not end in the classes")
         return Setup(
             network.signature.inputs, shapes, rows, self._frozen, trained, target_shape, classes
         )
 
-    def _targets(self, feed: Feed, indices: Array, count: int) -> tuple[Array, Array]:
-        shares = np.zeros(len(indices), np.float32)
-        shares[:count] = 1 / count if self._is_mean else 1
-        return feed.targets(indices), shares
+    def _batch(
+        self, feed: Feed, indices: Array, capacity: int, *, learns: bool
+    ) -> tuple[Program, list[Array]]:
+        """With the features, the targets and the shares."""
+        filled = feed.filled(indices, capacity)
+        shares = np.zeros(len(filled), np.float32)
+        shares[: len(indices)] = 1 / len(indices) if self._is_mean else 1
+        key = feed.setup.trained, feed.has_labels, len(filled), learns
+        program = self._cached(key, lambda: self._compile(feed, len(filled), learns))
+        return program, [*feed.features(filled), feed.targets(filled), shares]
 
-    def _program(self, feed: Feed, examples: int, *, learns: bool) -> Program:
-        def make() -> Program:
-            setup, output, activation = feed.setup, self.network.output, self.network.activation
-            logits = activation.inputs[0] if activation else output
-            forward = setup.trained.lowered([output, logits], self.whitening)
-            objective = Objective(
-                self.loss_for(feed),
-                feed.has_labels,
-                setup.classes,
-                has_softmax=bool(activation and activation.name != "LOGISTIC"),
-                beta=getattr(activation.params, "beta", 1.0) if activation else 1.0,
-            )
-            sizes = examples // setup.rows, examples
-            if learns:
-                whole = step_graph(forward, self._boosts, objective, *sizes, self.optimizer)
-            else:
-                whole = evaluation_graph(forward, len(self.weights), objective, *sizes)
-            return Program(whole, forward, self._threads, len(self.state) if learns else 0)
-
-        return self._cached((feed.setup.shapes, feed.has_labels, examples, learns), make)
+    def _compile(self, feed: Feed, examples: int, learns: bool) -> Program:
+        setup, network = feed.setup, self.model.network
+        if self.loss == losses.CROSS_ENTROPY and setup.classes == 1:
+            raise ModelError("its output has one score, which needs a binary cross-entropy")
+        logits = network.activation.inputs[0] if network.activation else network.output
+        forward = setup.trained.lowered([network.output, logits], self.whitening)
+        beta = getattr(network.activation.params, "beta", 1.0) if network.activation else 1.0
+        assert self.loss is not None
+        objective = Objective(self.loss, feed.has_labels, setup.classes, network.has_softmax, beta)
+        sizes = examples // setup.rows, examples
+        if learns:
+            whole = step_graph(forward, self._boosts, objective, *sizes, self.optimizer)
+        else:
+            whole = evaluation_graph(forward, len(self.model.weights), objective, *sizes)
+        return Program(whole, forward, self._threads, len(self.state) if learns else 0)
 
     def _cached(self, key: Hashable, make: Callable[[], Program]) -> Program:
         if key not in self._programs:
             if len(self._programs) == _PROGRAMS_KEPT:
                 del self._programs[next(iter(self._programs))]
-            with naming(self._file):
+            with naming(self.model.file):
                 self._programs[key] = compiling(make)
         return self._programs[key]
 
 
-def depth_of(network: Network, classifier: Classifier) -> int:
-    return network.subgraph.tensor(classifier.weights).shape[classifier.depth_axis]
+def _rates(optimizer: Optimizer, model: Model) -> tuple[float, list[float]]:
+    """The learning rate, and how many times that each weight gets."""
+    boosts = [1.0] * len(model.weights)
+    if optimizer.learning_rate is not None:
+        return optimizer.learning_rate, boosts
+    if not (classifier := model.classifier):
+        return optimizer._usual_rate, boosts
+    # A bias is the weight of a single feature. It alone can say that a class is rare.
+    own = [optimizer._classifier_rate(n) for n in (classifier.fan_in, 1)[: len(classifier.weights)]]
+    rate = own[0] if model.trains_only_classifier else optimizer._usual_rate * _FINE_TUNING
+    boosts[: len(own)] = (each / rate for each in own)
+    return rate, boosts
 
 
 def _outcome(results: list[Array], count: int) -> Outcome:

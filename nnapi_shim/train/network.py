@@ -5,6 +5,7 @@ model's inputs and of the frozen part's results.
 """
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from nnapi_shim._frontend import ModelError, Signature, distinct_names
@@ -13,7 +14,7 @@ from nnapi_shim.tflite.file.reader import FileSubgraph
 from nnapi_shim.tflite.file.signatures import describe
 from nnapi_shim.tflite.library.target import own_target
 from nnapi_shim.tflite.model.graph import Body, Node, Tensor, free_tensors
-from nnapi_shim.train.weights import is_quantized
+from nnapi_shim.train.weights import is_quantized, no_gradient
 
 _KEEP_VALUES = ("CAST", "DEQUANTIZE", "EXPAND_DIMS", "QUANTIZE", "RESHAPE", "SQUEEZE")
 # A model may begin with these, which cost less within the step than as a frozen part.
@@ -54,7 +55,7 @@ class Network(FileFrontend):
         self.output = self.subgraph.outputs[self.output_position]
         self.nodes = needed_for(self.subgraph.nodes, [self.output])
 
-    @property
+    @cached_property
     def activation(self) -> Node | None:
         """The op that makes probabilities of the logits, if the model ends in one."""
         result = self.output
@@ -64,6 +65,10 @@ class Network(FileFrontend):
                     return node if node.name in _ACTIVATIONS else None
                 result = node.inputs[0]
         return None
+
+    @property
+    def has_softmax(self) -> bool:
+        return self.activation is not None and self.activation.name != "LOGISTIC"
 
     def divide(self, weights: Collection[int]) -> Parts:
         """`weights` are the indices of the trained tensors."""
@@ -75,10 +80,7 @@ class Network(FileFrontend):
             is_fixed = node.name == "SHAPE" or all(x in fixed or x.is_constant for x in node.inputs)
             has_state = any(x.is_variable or x.is_handle for x in (*node.inputs, *node.outputs))
             if is_learned and has_state:
-                raise ModelError(
-                    f"{node.name} (node {node.index}) has no gradient, as it keeps state; "
-                    "train only what comes after it"
-                )
+                raise no_gradient(node)
             if is_learned:
                 learned.update(node.outputs)
             else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnapi_shim import _native
 from nnapi_shim._enums import UnaryFunction
-from nnapi_shim._frontend import ModelError
+from nnapi_shim._frontend import MAX_TENSOR_BYTES, ModelError
 from nnapi_shim.compiler.lowering import lower
 from nnapi_shim.compiler.lowering.builder import Builder
 from nnapi_shim.devices import CpuDevice
@@ -73,6 +73,8 @@ class _Scored:
         self.weights = forward.graph.inputs[:weights]
         inputs, outputs = add_batched(b, forward.graph, calls, set(self.weights))
         b.origin = Origin()
+        if any(y.type.nbytes > MAX_TENSOR_BYTES for node in b.nodes for y in node.outputs):
+            raise ModelError(f"a batch of {examples} has a result over the limit of 4 GiB")
         shape = rows, _ = outputs[0].size // objective.classes, objective.classes
         output, logits = (Term(b, y).reshape(shape) for y in outputs)
         prediction = Prediction(output, logits * objective.beta, objective.has_softmax)

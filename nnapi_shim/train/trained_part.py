@@ -23,7 +23,7 @@ from nnapi_shim.tflite.mapping.translation import Translation
 from nnapi_shim.tflite.model.constants import Dequantized
 from nnapi_shim.tflite.model.graph import Array, Node, Tensor, constant
 from nnapi_shim.train.network import Parts, needed_for
-from nnapi_shim.train.weights import is_quantized, real_constants
+from nnapi_shim.train.weights import bias_of, is_quantized, real_constants
 from nnapi_shim.train.whitening import Whitening
 
 _FLOAT = np.dtype(np.float32)
@@ -80,8 +80,8 @@ class TrainedPart:
         except DataDependentError as error:
             raise ModelError(f"cannot train {error}: its shape depends on data") from None
         for operation in specialized.nodes:
-            if reason := declines(operation):
-                raise ModelError(f"cannot train {operation.origin}: {reason}")
+            if objection := declines(operation):
+                raise ModelError(f"cannot train {operation.origin}: {objection}")
         return Lowered(lower(specialized), translation.model)
 
     def _add(self, node: Node, *, is_new: bool) -> None:
@@ -91,6 +91,11 @@ class TrainedPart:
             return
         reals = real_constants(node)
         operands = [x and self._operand(x, is_real=x in reals) for x in node.operands]
+        if (bias := bias_of(node)) and bias.rank != 1:  # The mapping flattens only a constant.
+            position, flat = node.operands.index(bias), Tensor(_FLOAT, ())
+            given = [self._operand(bias, is_real=True), constant(np.array([-1], np.int32))]
+            self._nodes.append(_node(node.index, "RESHAPE", given, flat))
+            operands[position] = flat
         if node.name in ("DEQUANTIZE", "QUANTIZE") and operands[0] and operands[0].is_float:
             self._twins[node.outputs[0]] = operands[0]
             return

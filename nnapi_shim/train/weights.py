@@ -13,7 +13,7 @@ from nnapi_shim.tflite.model.graph import Array, Node, Tensor
 
 Trainable = str | int | Collection[str] | Collection[int]
 
-# The positions of an op's weights. In a layer that has a bias, the last is the bias.
+# The positions of an op's weights.
 LAYERS = {
     "BATCH_MATMUL": (0, 1),
     "CONV_2D": (1, 2),
@@ -30,6 +30,7 @@ LAYERS = {
 # A vector here is a bias or a norm's gain. A scalar is a setting, such as an epsilon, and a larger
 # table may be a mask or hold positions, so those are trained only by name.
 _TAKE_VECTORS = ("ADD", "MUL", "STABLEHLO_COMPOSITE", "SUB")
+_PRODUCTS = LAYERS.keys() - {"EMBEDDING_LOOKUP", "GATHER", "PRELU"}
 _REARRANGING = ("CAST", "EXPAND_DIMS", "RESHAPE", "SQUEEZE", "TRANSPOSE")
 
 
@@ -42,15 +43,32 @@ def real_values(constant: Tensor) -> Array:
     return Dequantized(constant)()
 
 
+def bias_of(node: Node) -> Tensor | None:
+    has_one = node.name in _PRODUCTS and node.name != "BATCH_MATMUL"
+    return node.optional(LAYERS[node.name][1]) if has_one else None
+
+
 def _holds_reals(x: Tensor, node: Node) -> bool:
     """Some files give a scale to indices too. Wide integers stand for reals only as a bias."""
     is_narrow = x.dtype.itemsize <= 2
-    is_bias = node.name in LAYERS and x is not node.operands[0] and x.rank <= 1
-    return x.is_float or (is_quantized(x) and (is_narrow or (is_bias and node.name != "GATHER")))
+    return x.is_float or (is_quantized(x) and (is_narrow or x is bias_of(node)))
 
 
 def real_constants(node: Node) -> list[Tensor]:
     return [x for x in node.inputs if x.is_constant and _holds_reals(x, node)]
+
+
+def no_gradient(node: Node) -> ModelError:
+    return ModelError(
+        f"{node.name} (node {node.index}) has no gradient; train only the ops after it"
+    )
+
+
+def _hides_layers(node: Node) -> bool:
+    """Whether it is a recurrent layer, as one op or as a loop."""
+    if node.name == "WHILE":
+        return any(each.name in _PRODUCTS for body in node.bodies for each in body.nodes)
+    return any(x.is_variable for x in node.inputs) and bool(real_constants(node))
 
 
 def _layer_weights(nodes: Sequence[Node]) -> Iterator[tuple[Node, Tensor]]:
@@ -72,6 +90,9 @@ def _layer_weights(nodes: Sequence[Node]) -> Iterator[tuple[Node, Tensor]]:
 
 def _of_nodes(nodes: Sequence[Node], indices: Collection[object]) -> list[Tensor]:
     """A weight that another op uses too stays as it is, or that op would not be frozen."""
+    for node in reversed(nodes):
+        if node.index in indices and _hides_layers(node):
+            raise no_gradient(node)
     found = list(_layer_weights(nodes))
     frozen = {weight.index for node, weight in found if node.index not in indices}
     return [weight for _, weight in found if weight.index not in frozen]
@@ -97,7 +118,7 @@ def choose(subgraph: FileSubgraph, nodes: Sequence[Node], trainable: Trainable) 
             raise ModelError(f"the number of ops to train must be 1 or more, not {trainable}")
         return _of_nodes(nodes, set(sorted({node.index for node in nodes})[-trainable:]))
     if trainable == "all":
-        return [weight for _, weight in _layer_weights(nodes)]
+        return _of_nodes(nodes, {node.index for node in nodes})
     items = [trainable] if isinstance(trainable, str) else list(trainable)
     names = [item for item in items if isinstance(item, str)]
     return _named(subgraph, nodes, names) + _of_nodes(nodes, set(items))

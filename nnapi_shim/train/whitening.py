@@ -26,7 +26,7 @@ class Whitening(NamedTuple):
 
     @classmethod
     def of(cls, x: Array, labels: Array, *, centers: bool) -> "Whitening":
-        """From a row of features for each label. Only a layer with a bias can take in a mean."""
+        """From a row of features for each label."""
         mean = x.mean(0, np.float64).astype(np.float32)
         if not centers or (x == x[0]).all():
             mean[:] = 0
@@ -40,15 +40,14 @@ class Whitening(NamedTuple):
             u[labels == label] -= u[labels == label].mean(0)
         return cls(mean, gain, _damping(u))
 
-    def fold(self, weights: Array, bias: Array | None, axis: int) -> tuple[Array, Array | None]:
+    def fold(self, axis: int, weights: Array, *bias: Array) -> list[Array]:
         """Those that give the same logits from the plain features, which run along `axis`."""
         rows = np.moveaxis(weights, axis, -1).astype(np.float64)
         rows -= np.einsum("...k,kd", np.einsum("...d,kd", rows, self.damping), self.damping)
         rows = (rows * self.gain).astype(np.float32)
-        if bias is not None:
-            shift = np.einsum("...d,d", rows, self.mean, dtype=np.float64)
-            bias = (bias - shift.reshape(bias.shape)).astype(np.float32)
-        return np.ascontiguousarray(np.moveaxis(rows, -1, axis)), bias
+        shifts = np.einsum("...d,d", rows, self.mean, dtype=np.float64)
+        moved = [(b - shifts.reshape(*b.shape, -1).sum(-1)).astype(np.float32) for b in bias]
+        return [np.ascontiguousarray(np.moveaxis(rows, -1, axis)), *moved]
 
 
 def _damping(noise: Array) -> Array:

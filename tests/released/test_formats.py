@@ -8,6 +8,7 @@ import pytest
 
 from nnapi_shim.tflite.plugin import description
 from nnapi_shim.toolkit.interpreters import open_claimed, run
+from nnapi_shim.train import Adam, Trainer
 from tests.support.commands import run_command
 
 HERE = Path(__file__).parent
@@ -35,3 +36,14 @@ def test_a_schedule():
 def test_a_package_with_golden_files(capfd):
     status, out, _ = run_command(capfd, "compare", HERE / "package")
     assert (status, "golden" in out) == (0, True)
+
+
+def test_a_checkpoint():
+    """Its third epoch depends on the weights, the moments, the whitening and the shuffling."""
+    options = {"classes": 2, "trainable": "all", "optimizer": Adam(0.01)}
+    trainer = Trainer(HERE / "checkpoint/model.tflite", **options)
+    trainer.load_checkpoint(HERE / "checkpoint/checkpoint-1.npz")
+    trainer.fit(np.sin(np.arange(40)).reshape(8, 5), np.arange(8) % 2, epochs=1, batch_size=3)
+    losses = [epoch.loss for epoch in trainer.history]
+    np.testing.assert_allclose(losses, [0.700339, 0.694535, 0.694768], atol=1e-5)
+    assert trainer.labels == ["even", "odd"]

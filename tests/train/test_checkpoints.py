@@ -42,6 +42,15 @@ def test_an_interrupted_fit_resumes_exactly(content, x, options, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["state"]
 
 
+def test_a_rate_that_was_changed_is_kept_unless_another_is_asked_for(tmp_path):
+    first, same, other = (Trainer(mlp(), optimizer=SGD(rate)) for rate in (0.1, 0.1, 0.3))
+    first.learning_rate /= 2
+    first.save_checkpoint(tmp_path / "state")
+    for each in (same, other):
+        each.load_checkpoint(tmp_path / "state")
+    assert (same.learning_rate, other.learning_rate) == (0.05, 0.3)
+
+
 @pytest.fixture
 def saved(tmp_path):
     trainer = Trainer(mlp())

@@ -85,6 +85,7 @@ def test_a_saturated_output_keeps_its_loss_and_its_gradient(ending, expected):
         ("SOFTMAX", DENSE, "cross_entropy"),
         ("LOGISTIC", LABELS, "binary_cross_entropy"),
         (None, LABELS, "cross_entropy"),
+        (None, np.eye(CLASSES)[LABELS], "cross_entropy"),
         (None, DENSE, "mse"),
     ],
 )

@@ -122,6 +122,14 @@ def test_a_weight_that_a_frozen_op_shares_is_frozen():
     assert [w.shape for w in Trainer(content, trainable=1).weights.values()] == [(5, 5)]
 
 
+def test_a_bias_of_another_rank():
+    m = Layers()
+    content = m.content(m.op("FULLY_CONNECTED", m.input(1, 5), m.weight(3, 5), m.weight(1, 1, 3)))
+    trainer = Trainer(content, optimizer=SGD(1.5))
+    trainer.step(np.zeros((1, 5)), [[1, 2, 3]])
+    np.testing.assert_allclose(predictions(trainer.to_bytes(), X[:1] * 0), [[1, 2, 3]], rtol=1e-6)
+
+
 def test_the_frozen_part_runs_once_for_each_example():
     kept, stepped = (Trainer(mlp(), trainable=2) for _ in "ab")
     kept.fit(data := Counted(X, Y), epochs=3, shuffle=False)
@@ -254,6 +262,9 @@ def without_gradient():
         (lambda: b"\x08\x07\x12", {}, "is ONNX; only .tflite and circle"),
         (lambda: mlp()[:200], {}, "cut short or damaged"),
         (recurrent, {}, r"UNIDIRECTIONAL_SEQUENCE_RNN \(node 2\) has no gradient"),
+        (recurrent, {"trainable": 3}, r"RNN \(node 2\) has no gradient"),
+        (recurrent, {"trainable": [0]}, r"RNN \(node 2\) has no gradient"),
+        (lambda: mlp(None, units=1), {"loss": "cross_entropy"}, "needs a binary cross-entropy"),
         (without_gradient, {}, "no gradient"),
         (mlp, {"trainable": 1}, "no weights to train in its last 1 ops"),
         (mlp, {"trainable": 0}, "1 or more, not 0"),

@@ -39,6 +39,25 @@ def test_a_layer_without_a_bias():
     assert trainer.evaluate(x * 100, y) == (pytest.approx(-np.log(found.max(1)).mean(), 1e-4), 1)
 
 
+def test_a_rare_class():
+    """The features say nothing, so the best answer is how often each class comes."""
+    x, y = np.random.RandomState(0).normal(size=(6, 400)).repeat(20, 0), np.arange(120) % 20 == 0
+    trainer = Trainer(linear(400), classes=2)
+    trainer.fit(x, y.astype(int), batch_size=120)
+    np.testing.assert_allclose(predictions(trainer.to_bytes(), x[::20])[:, 1], 0.05, atol=0.01)
+
+
+def test_a_wide_filter_that_classifies_each_pixel():
+    m = Layers()
+    y = m.conv("CONV_2D", m.input(1, 4, 4, 3), (5, 3, 3, 3), 5, "NONE")
+    y.shape = (1, 4, 4, 5)
+    x = np.random.RandomState(0).uniform(size=(16, 4, 4, 3)).astype(np.float32)
+    trainer, labels = Trainer(m.content(y), classes=3), x.argmax(-1)
+    trainer.fit(x, labels, batch_size=4)
+    accuracy = (predictions(trainer.to_bytes(), x).argmax(-1) == labels).mean()
+    assert trainer.evaluate(x, labels).accuracy == accuracy > 0.95
+
+
 def test_with_earlier_layers_and_one_example_at_a_time():
     x, y = blobs(24, classes=4)
     trainer = Trainer(mlp(), classes=4, trainable="all")

@@ -1,0 +1,102 @@
+"""Opening a model to train: its file, any new classifier, and the weights that are to change."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from nnapi_shim import graph
+from nnapi_shim._frontend import ModelError
+from nnapi_shim._printable import printable
+from nnapi_shim.client import NnapiError
+from nnapi_shim.session.formats import ModelFile
+from nnapi_shim.session.sources import open_source
+from nnapi_shim.tflite.library.private import refusals_muted
+from nnapi_shim.tflite.mapping.reasons import explain
+from nnapi_shim.tflite.model.graph import Node, Tensor
+from nnapi_shim.tflite.model.refusals import Declined
+from nnapi_shim.train.export import with_classifier
+from nnapi_shim.train.gradients import NoGradientError
+from nnapi_shim.train.network import Network
+from nnapi_shim.train.weights import LAYERS, Trainable, choose
+
+
+class NewClassifier(NamedTuple):
+    node: Node
+    weights: list[Tensor]  # The matrix or filter, and then the bias if it has one.
+    depth_axis: int
+    classes: int
+
+    @property
+    def depth(self) -> int:
+        return self.weights[0].shape[self.depth_axis]
+
+    @property
+    def fan_in(self) -> int:
+        """The features behind one score. A wide filter has more than its depth."""
+        return self.weights[0].value.size // self.classes
+
+
+class Model(NamedTuple):
+    file: ModelFile  # With the new classifier.
+    network: Network
+    classifier: NewClassifier | None
+    weights: list[Tensor]  # Those to train, of which the classifier's come first.
+
+    @property
+    def trains_only_classifier(self) -> bool:
+        return self.classifier is not None and self.classifier.weights == self.weights
+
+
+@contextmanager
+def naming(file: ModelFile) -> Iterator[None]:
+    """Makes one line, with the file's name, of whatever is wrong with the model."""
+    try:
+        with refusals_muted():
+            yield
+    except (ModelError, graph.ModelError, graph.ExecutionError, NoGradientError) as error:
+        raise ModelError(printable(f"{file.name}: {error}")) from None
+    except (Declined, NnapiError) as error:
+        raise ModelError(printable(f"{file.name}: {explain(error)}")) from None
+
+
+def read_model(given: Path | bytes) -> ModelFile:
+    """A copy, since the file may be written over while its model trains."""
+    source = open_source(given)
+    if source.is_wired:
+        raise ModelError(printable(f"{source.name} holds several models; name the one to train"))
+    (file,) = source.models
+    if file.format == "onnx":
+        raise ModelError(printable(f"{file.name} is ONNX; only .tflite and circle models train"))
+    is_private = isinstance(file.content.obj, bytes)
+    return file if is_private else replace(file, content=memoryview(bytes(file.content)))
+
+
+def open_model(
+    file: ModelFile,
+    classes: int | None,
+    trainable: Trainable | None,
+    signature: str | None,
+    output: str | int | None,
+) -> Model:
+    network, classifier, weights = Network(file.content, signature, output), None, []
+    if classes is not None:
+        position = None if output is None else network.output_position
+        content, found = with_classifier(file.content, network.subgraph.index, classes, position)
+        file = replace(file, content=memoryview(content))
+        network = Network(file.content, signature, found.output)
+        node = next(n for n in network.nodes if n.index == found.node and n.name in LAYERS)
+        own = [network.subgraph.tensor(i) for i in (found.weights, found.bias) if i is not None]
+        classifier, weights = NewClassifier(node, own, found.depth_axis, classes), own.copy()
+    if trainable is not None or classifier is None:
+        weights += choose(
+            network.subgraph, network.nodes, "all" if trainable is None else trainable
+        )
+    if not weights:
+        where = f"its last {trainable} ops" if isinstance(trainable, int) else "it"
+        raise ModelError(f"there are no weights to train in {where}")
+    distinct: dict[int, Tensor] = {}
+    for weight in weights:
+        distinct.setdefault(weight.index, weight)
+    return Model(file, network, classifier, list(distinct.values()))
