@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nnapi_shim._frontend import Array, TensorInfo
+from nnapi_shim._frontend import Array, Shape, TensorInfo
 from nnapi_shim.toolkit.data.arrays import in_order
 from nnapi_shim.toolkit.data.ends import OPEN, End
 from nnapi_shim.train.data.dataset import DataError, Dataset, blaming
@@ -30,9 +30,7 @@ class Arrays(Dataset):
                 self._targets = _targets(open_rows(targets))
             self._check_lengths()
             self._labels = self._read_labels()
-        pairs = zip(map(End.of_info, infos), self._inputs, strict=True)
-        # The trainer checks the shapes, as it does those of arrays in memory.
-        self._ends = [replace(end, sizes=(OPEN,) * len(rows.shape)) for end, rows in pairs]
+        self._ends = list(map(_stacked, infos, self._inputs))
         self.inputs(np.arange(1))
         classes = f" of {len(self.classes)} classes" if self.classes else ""
         self.description = f"{len(self)} examples{classes}"
@@ -43,7 +41,7 @@ class Arrays(Dataset):
     def inputs(self, indices: Array) -> list[Array]:
         with blaming(self._path):
             pairs = zip(self._ends, self._inputs, strict=True)
-            return [end.fit(rows.take(indices))[0] for end, rows in pairs]
+            return [end.fit(rows.take(indices).reshape(end.sizes))[0] for end, rows in pairs]
 
     def targets(self, indices: Array) -> Array:
         with blaming(self._targets_path):
@@ -68,6 +66,21 @@ class Arrays(Dataset):
             raise DataError(self._targets_path, f"example {labels.argmin()} has an empty label")
         self.classes = names.tolist()
         return np.asarray(labels)
+
+
+def _stacked(info: TensorInfo, rows: Rows) -> End:
+    """The input with these examples along its first axis. The trainer checks their shape.
+
+    Grey pictures are usually saved without their one channel, and get it here.
+    """
+    end, shape = End.of_info(info), rows.shape[1:]
+    if shape not in (end.sizes, end.sizes[1:]) and _squeezed(shape) == _squeezed(end.sizes[1:]):
+        shape = end.sizes[1:]
+    return replace(end, sizes=(OPEN, *shape))
+
+
+def _squeezed(shape: Shape) -> list[int]:
+    return [size for size in shape if size != 1]
 
 
 def _inputs_and_targets(

@@ -1,6 +1,6 @@
 """Writing a trained model back into its file. Nodes and tensors keep their indices."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from nnapi_shim._frontend import Array
@@ -9,10 +9,18 @@ from nnapi_shim.toolkit.files import replace_files
 from nnapi_shim.train.export import metadata, settings
 from nnapi_shim.train.export.classifier import Classifier, replace_classifier
 from nnapi_shim.train.export.document import Document
-from nnapi_shim.train.export.quantization import Range, store_weights
+from nnapi_shim.train.export.quantization import Range, plain_constant, store_weights
 from nnapi_shim.train.export.settings import Settings
 
-__all__ = ["Classifier", "Settings", "trained", "with_classifier", "write"]
+__all__ = ["Classifier", "Settings", "check", "trained", "with_classifier", "write"]
+
+
+def check(content: bytes | memoryview, subgraph: int, weights: Iterable[int]) -> None:
+    """Raises now the ModelError that `trained` would for this file, whatever the values."""
+    document = Document(content, subgraph)
+    metadata.files_named(document)
+    for index in weights:
+        plain_constant(document, index)
 
 
 def with_classifier(

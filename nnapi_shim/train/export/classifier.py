@@ -1,6 +1,5 @@
 """Finding a model's last layer, and giving it and all that follows another number of classes."""
 
-import copy
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 from nnapi_shim._frontend import Array, ModelError
 from nnapi_shim.toolkit.editing import stored_values, text, type_name
 from nnapi_shim.train.export.document import Document, Operator
+from nnapi_shim.train.export.extension import append_layer
 from nnapi_shim.train.export.quantization import plain_constant, store_weights
 
 _LAYERS = ("BATCH_MATMUL", "CONV_2D", "FULLY_CONNECTED")
@@ -37,12 +37,11 @@ class Classifier(NamedTuple):
 
 
 def replace_classifier(document: Document, classes: int, output: int | None) -> Classifier:
-    """That of the first output which has one, unless `output` says which."""
-    found = [each for each in _candidates(document) if output in (None, *each[0])]
-    if not found:
-        raise ModelError(
-            "it has no classifier to replace: no dense layer or convolution gives its scores"
-        )
+    """That of the first output which has one, unless `output` says which. Or else a first one."""
+    if not any(_candidates(document, output)):
+        append_layer(document, output or 0)
+    if not (found := list(_candidates(document, output))):
+        raise ModelError("it has no classifier to replace, nor features that one could be given")
     outputs, node, axes = min(found, key=lambda each: each[0])
     outputs = tuple(sorted(outputs, key=lambda position: position != output))
     layer, values = document.operators[node], {}
@@ -76,12 +75,15 @@ def replace_classifier(document: Document, classes: int, output: int | None) -> 
     return Classifier(node, int(layer.inputs[_WEIGHTS]), bias, outputs, depth_axis)
 
 
-def _candidates(document: Document) -> Iterator[tuple[tuple[int, ...], int, dict[int, int]]]:
+def _candidates(
+    document: Document, output: int | None
+) -> Iterator[tuple[tuple[int, ...], int, dict[int, int]]]:
     """The outputs that a layer scores, its index, and the tensors' class axes."""
     for node, op in enumerate(document.operators):
         if document.name_of(op) in _LAYERS and all(map(document.is_fixed, op.inputs[_WEIGHTS:])):
             axes = _class_axes(document, node)
-            if outputs := tuple(n for n, i in enumerate(document.graph.outputs) if i in axes):
+            outputs = tuple(n for n, index in enumerate(document.graph.outputs) if index in axes)
+            if outputs and output in (None, *outputs):
                 yield outputs, node, axes
 
 
@@ -168,20 +170,21 @@ def _set_target(document: Document, op: Operator, axis: int, classes: int) -> No
     target[axis] = -1 if target[axis] == -1 and target.count(-1) == 1 else classes
     if target.count(-1) > 1:
         raise ModelError(f"its classifier's result {text(result.name)} has several open sizes")
-    shape = schema.TensorT(shape=[len(target)], type=schema.TensorType.INT32, hasRank=True)
-    shape.name = (result.name or b"") + b"/shape"
-    document.store(shape, np.array(target, np.int32))
-    document.set_operand(op, 1, document.add_tensor(shape))
+    if len(op.inputs) > 1 and document.is_constant(op.inputs[1]):
+        tensor = document.tensors[document.own_operand(op, 1)]
+        document.store(tensor, np.array(target, type_name(tensor)))
+    else:
+        name = (result.name or b"") + b"/shape"
+        document.set_operand(op, 1, document.add_constant(name, np.array(target, np.int32)))
     if options and options.newShape is not None:
         options.newShape = target
 
 
 def _add_bias(document: Document, layer: Operator) -> None:
     data, weights = (document.tensors[index] for index in layer.inputs[:_BIAS])
-    types = {"float32": data.type, "float16": data.type, "int16": schema.TensorType.INT64}
-    bias = schema.TensorT(shape=[1], type=types.get(type_name(data), schema.TensorType.INT32))
-    bias.name = (weights.name or b"") + b"/bias"
-    if bias.type != data.type:
-        bias.quantization = copy.copy(data.quantization)  # Storing it gives it its own.
-    document.store(bias, np.zeros(1, type_name(bias)))
-    document.set_operand(layer, _BIAS, document.add_tensor(bias))
+    kind = {"int8": "int32", "uint8": "int32", "int16": "int64"}.get(type_name(data))
+    name = (weights.name or b"") + b"/bias"
+    bias = document.add_constant(name, np.zeros(1, kind or type_name(data)))
+    if kind:
+        document.tensors[bias].quantization = schema.QuantizationParametersT(scale=[1.0])
+    document.set_operand(layer, _BIAS, bias)

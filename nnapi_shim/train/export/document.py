@@ -85,6 +85,27 @@ class Document:
         self.tensors.append(tensor)
         return len(self.tensors) - 1
 
+    def add_constant(self, name: bytes, values: Array) -> int:
+        kind = getattr(schema.TensorType, values.dtype.name.upper())
+        tensor = schema.TensorT(shape=[*values.shape], type=kind, name=name, hasRank=True)
+        self.store(tensor, values)
+        return self.add_tensor(tensor)
+
+    def add_operator(self, name: str, inputs: list[int], output: int, options: Any) -> None:
+        """One of the first 127 builtins, after all others."""
+        code, codes = getattr(schema.BuiltinOperator, name), self.model.operatorCodes
+        op = schema.OperatorT(len(codes), inputs, [output], builtinOptions=options)
+        op.builtinOptionsType = getattr(schema.BuiltinOptions, _table_name(options))
+        codes.append(schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code))
+        self.operators.append(op)
+
+    def replace_output(self, old: int, new: int) -> None:
+        self.graph.outputs = [new if index == old else index for index in self.graph.outputs]
+        for signature in self.model.signatureDefs or ():
+            for end in signature.outputs or ():
+                if (signature.subgraphIndex, end.tensorIndex) == (self.subgraph, old):
+                    end.tensorIndex = new
+
     def own_operand(self, op: Operator, position: int) -> int:
         """The index of a constant that only this operand is, which may take a copy."""
         index: int = op.inputs[position]
@@ -153,8 +174,7 @@ class Document:
                     (op.builtinOptions2, raw.BuiltinOptions2()),
                 ):
                     if options is not None:
-                        name = type(options).__name__.removesuffix("T")
-                        yield from _unknown_fields(union_member(name, table))
+                        yield from _unknown_fields(union_member(_table_name(options), table))
                     elif table is not None and _table(table).numbers():
                         yield f"options of {self.name_of(op)}"
 
@@ -171,6 +191,10 @@ def _slot_count(table: str) -> int:
     counts: list[int] = []
     getattr(schema, f"{table}Start")(SimpleNamespace(StartObject=counts.append))
     return counts[0]
+
+
+def _table_name(record: Any) -> str:
+    return type(record).__name__.removesuffix("T")
 
 
 def _table(raw: Any) -> Table:

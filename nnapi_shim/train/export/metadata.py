@@ -28,7 +28,7 @@ def set_labels(document: Document, output: int, labels: Sequence[str]) -> None:
     """What described the output's old classes goes: labels in every language, and calibration."""
     if not labels and document.metadata(m.ENTRY) is None:
         return
-    before = _files_named(document)
+    before = files_named(document)
     with _changing(document, m.OUTPUTS, output) as (old, tensor):
         files = old.children(m.FILES) if old else []
         kept = [file for file in files if file.scalar(m.FILE_KIND) not in _BY_CLASS]
@@ -45,7 +45,7 @@ def set_labels(document: Document, output: int, labels: Sequence[str]) -> None:
             tensor[m.FILES] = [new, *kept]
             tensor.setdefault(_DESCRIPTION, f"A score for each of {len(labels)} classes.")
             tensor.setdefault(_CONTENT, _FEATURES)
-    for name in {*before}.difference(_files_named(document)):
+    for name in {*before}.difference(files_named(document)):
         document.files.pop(name, None)
 
 
@@ -90,7 +90,7 @@ def _units_but(tensor: Table | None, kind: int) -> list[Table]:
     return [unit for unit in units if unit.scalar(m.UNIT_KIND) != kind]
 
 
-def _files_named(document: Document) -> list[str]:
+def files_named(document: Document) -> list[str]:
     """Once for each mention, by the model, a subgraph or a tensor."""
     if not (stored := document.metadata(m.ENTRY)):
         return []

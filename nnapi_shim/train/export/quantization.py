@@ -81,7 +81,7 @@ def store_weights(
 def plain_constant(document: Document, index: int) -> int:
     """The constant that holds this tensor's values, directly or behind a DEQUANTIZE.
 
-    Sparse weights become dense, and those in blocks float32, in a new tensor.
+    Sparse weights become dense, and those in blocks float32. Their values are then zeros.
     """
     stored = index
     while (op := document.producer(stored)) and document.name_of(op) in UNPACKING:
@@ -89,21 +89,21 @@ def plain_constant(document: Document, index: int) -> int:
     if document.tensors[stored].sparsity is None and _is_writable(document.tensors[stored]):
         _retype_old_hybrid(document, stored)
         return int(stored)
-    while op := next(
-        (r for r in document.readers(index) if document.name_of(r) in UNPACKING), None
-    ):
-        index = op.outputs[0]
-    tensor, readers = copy.deepcopy(document.tensors[index]), document.readers(index)
+    while unpacking := [r for r in document.readers(index) if document.name_of(r) in UNPACKING]:
+        index = unpacking[0].outputs[0]
+    readers = document.readers(index)
+    if index != stored:  # The ops that unpack the old values stay, and nothing reads their result.
+        old, index = index, document.add_tensor(copy.deepcopy(document.tensors[index]))
+        for op in readers:
+            op.inputs = [index if each == old else each for each in op.inputs]
+    tensor = document.tensors[index]
     tensor.sparsity = None
     if not _is_writable(tensor):
         if any(len(_scales(document.tensors[op.outputs[0]])) for op in readers):
             raise ModelError(f"cannot quantise {text(tensor.name)} again in the form that it has")
         tensor.type, tensor.quantization = schema.TensorType.FLOAT32, None
-    new = document.add_tensor(tensor)
-    document.store(tensor, np.zeros(document.shape(new), _dtype(tensor)))
-    for op in readers:
-        op.inputs = [new if each == index else each for each in op.inputs]
-    return new
+    document.store(tensor, np.zeros(document.shape(index), _dtype(tensor)))
+    return index
 
 
 def _is_writable(tensor: Tensor) -> bool:

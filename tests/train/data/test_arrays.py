@@ -32,6 +32,7 @@ def saved(tmp_path, save, name="data"):
     [
         lambda file: np.savez(file, y=Y, x=X),
         lambda file: np.savez(file, X, Y),
+        lambda file: np.savez(file, X[..., None], Y),
         lambda file: np.savez(file, answers=Y, a=X.astype(">f4"), version=1),
         lambda file: np.savez(file, X=np.asfortranarray(X), Y=Y, notes=np.array([{}])),
         lambda file: np.savez_compressed(file, x_test=-X, y_test=-Y, x_train=X, y_train=Y),

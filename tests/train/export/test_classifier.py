@@ -103,3 +103,21 @@ def test_a_layer_that_is_added_to_its_input_is_no_classifier():
     content = model_of(lambda g, x: [g.add("ADD", [dense(g, x), x], TensorSpec(x.shape))])
     with pytest.raises(ValueError, match="no classifier"):
         with_classifier(content, 0, 3)
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (1, 2, 2, 3)])
+@pytest.mark.parametrize("dtype", ["float32", "int8", "uint8", "int16"])
+def test_a_model_that_ends_in_features_gets_a_layer(dtype, shape):
+    fields = {"scale": 1 / 64, "zero_point": 128 * (dtype == "uint8")} if "int" in dtype else {}
+    graph = GraphWriter()
+    x = graph.input(TensorSpec(shape, dtype, **fields))
+    y = graph.add("RESHAPE", [x, constant(shape)], TensorSpec(shape, dtype, **fields, key="out"))
+    content, head = with_classifier(write_model(graph.returning(y), signatures={"s": 0}), 0, 2)
+    w, b = np.float32([[1, -2, 3], [0, 1, 0]]), np.float32([1, -1])
+    x = examples(5) if len(shape) == 4 else examples(5)[:, 0, 0]
+    ranges = dict.fromkeys(range(9), (-7, 7))
+    content = trained(content, 0, {head.weights: w, head.bias: b}, ranges)
+    expected = x.reshape(5, -1, 3).mean(1) @ w.T + b
+    np.testing.assert_allclose(real_outputs(content, x), expected, atol=0.08)
+    details = open_plain(content, Kernels.DEFAULT).get_signature_runner().get_output_details()
+    assert (details["out"]["name"], details["out"]["shape"].tolist()) == ("tensor2", [1, 2])
