@@ -7,6 +7,7 @@ Times are CPU times. The first pass has all planning but the first shape's, and 
 """
 
 import argparse
+import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -103,6 +104,34 @@ def _sentence(rng: np.random.Generator) -> Array:
     return rng.integers(0, _VOCABULARY, (1, int(np.clip(rng.lognormal(3.1, 0.6), 5, 128))))
 
 
+def decoder() -> tuple[bytes, Draw]:
+    """One step, whose caches come back a token longer. Its mask covers the new token too."""
+    depth = _WIDTH // _HEADS
+    cache, row = partial(_spec, 1, _HEADS, -1, depth), partial(_spec, 1, 1, _WIDTH)
+    g = GraphWriter([row(), _spec(1, -1), *(cache() for _ in range(2 * _LAYERS))])
+    (x, mask, *pasts), lengths, presents = g.inputs, itertools.count(1), []
+    head, scores = partial(_spec, 1, _HEADS, 1, depth), partial(_spec, 1, _HEADS, 1, -1)
+
+    def heads(x: TensorSpec) -> TensorSpec:
+        return g.add("RESHAPE", [_dense(g, x, _WIDTH), constant(head().shape)], head())
+
+    for pair in zip(pasts[::2], pasts[1::2], strict=True):
+        k, v = (g.add("CONCATENATION", [past, heads(x)], cache(), axis=2) for past in pair)
+        y = g.add("BATCH_MATMUL", [heads(x), k], scores(), adj_y=True)
+        y = g.add("SOFTMAX", [g.add("ADD", [y, mask], scores())], scores(), beta=depth**-0.5)
+        y = g.add("RESHAPE", [g.add("BATCH_MATMUL", [y, v], head()), constant(row().shape)], row())
+        x = g.add("ADD", [x, _dense(g, y, _WIDTH)], row())
+        wide = g.add("GELU", [_dense(g, x, 4 * _WIDTH)], _spec(1, 1, 4 * _WIDTH))
+        x = g.add("ADD", [x, _dense(g, wide, _WIDTH)], row())
+        presents += k, v
+
+    def draw(rng: np.random.Generator) -> list[Array]:
+        past = rng.random((1, _HEADS, length := next(lengths), depth), "f")
+        return [rng.random(row().shape, "f"), np.zeros((1, length + 1), "f"), *[past] * len(pasts)]
+
+    return write_model(g.returning(x, *presents)), draw
+
+
 def _noise(*sizes: int | range) -> Draw:
     return lambda rng: [
         rng.random([rng.choice(n) if isinstance(n, range) else n for n in sizes], "f")
@@ -142,6 +171,7 @@ def records() -> tuple[bytes, Draw]:
 CASES = {
     "encoder, float32": partial(encoder, is_int8=False),
     "encoder, dynamic int8": partial(encoder, is_int8=True),
+    "a cache that grows": decoder,
     "audio frames": audio,
     "batches of pictures": pictures,
     "batches of records": records,

@@ -37,6 +37,10 @@ class Extent(Record):
     def plus(self, amount: int) -> Extent:
         return replace(self, offset=self.offset + amount * self.divisor)
 
+    def with_room(self, amount: int) -> Extent:
+        """The same number, with a larger bound."""
+        return replace(self, sizes=range(self.sizes[0], self.sizes[-1] + amount * self.divisor + 1))
+
     def divided(self, divisor: int) -> Extent:
         """Rounded down."""
         return replace(self, divisor=self.divisor * divisor)

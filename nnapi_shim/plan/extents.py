@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from nnapi_shim._enums import Opcode, Space
 from nnapi_shim._ffi import ffi
@@ -24,16 +24,20 @@ class Extents:
     ) -> None:
         """`sizes` has every port that an extent decides, and whichever other tensors are known."""
         self._sizes, self._inputs, self.outputs = sizes, inputs, outputs
+        self._numbers: dict[Hashable, int] = {}  # By formula, whatever the bound.
         self._values: dict[Extent, Index] = {}
         self._buffer = Buffer(Space.EXTENTS, MAX_EXTENTS * _BYTES)
 
     def number(self, extent: Extent) -> int:
-        self.value(extent)
-        return list(self._values).index(extent)
+        formula = extent.input, extent.axis, extent.offset, extent.divisor
+        if formula not in self._numbers:
+            number = self._numbers[formula] = len(self._values)
+            self._values[extent] = Index(Variable(Opcode.EXTENT, number, 0))
+        return self._numbers[formula]
 
     def value(self, extent: Extent) -> Index:
-        loaded = Index(Variable(Opcode.EXTENT, len(self._values), 0))
-        return self._values.setdefault(extent, loaded)
+        number = self.number(extent)
+        return list(self._values.values())[number]
 
     def ref(self, extent: Extent) -> Ref:
         """Of an int32."""
@@ -47,7 +51,7 @@ class Extents:
     def tables(self) -> dict[str, list[tuple[Any, ...]]]:
         """The rows of each kind, by the name of their struct."""
         inputs = [
-            ((port, axis), (n.input, n.axis), n.sizes[0], n.sizes[-1], n.sizes.step)
+            ((port, axis), (n.input, n.axis), n.offset, n.low, n.bound, n.sizes.step)
             for port, x in enumerate(self._inputs)
             for axis, size in enumerate(self._sizes.get(x, ()))
             for n in extents_of(size)
@@ -65,12 +69,23 @@ class Extents:
         return {"extent": extents, "open_input": inputs, "open_output": outputs}
 
 
-def has_equal_axes(image: bytes, inputs: Sequence[Shape]) -> bool:
-    """Whether the axes that a plan takes to have one size do."""
+class Link(NamedTuple):
+    """Two axes of inputs, each an input's number and an axis, that a plan takes to go together."""
+
+    axis: tuple[int, int]
+    leader: tuple[int, int]
+    offset: int  # By which the first is longer.
+
+    def holds(self, inputs: Sequence[Shape]) -> bool:
+        own, other = (inputs[port][axis] for port, axis in (self.axis, self.leader))
+        return own == other + self.offset
+
+
+def links_of(image: bytes) -> list[Link]:
     start = ffi.from_buffer(image)
     header = ffi.cast("shim_plan_header*", start)
     axes = ffi.cast("shim_open_input*", start + header.open_inputs)[0 : header.open_input_count]
-    return all(
-        inputs[each.axis.port][each.axis.axis] == inputs[each.equals.port][each.equals.axis]
+    return [
+        Link((each.axis.port, each.axis.axis), (each.equals.port, each.equals.axis), each.offset)
         for each in axes
-    )
+    ]

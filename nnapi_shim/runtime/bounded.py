@@ -8,20 +8,23 @@ from nnapi_shim._enums import LogLevel
 from nnapi_shim.compiler.extents.analysis import COUNTING, analyze
 from nnapi_shim.compiler.extents.buckets import (
     Buckets,
+    Crowds,
     Narrowing,
     TooWideError,
     coarse_buckets,
+    crowds,
     narrow_all,
     only,
+    trailing,
 )
 from nnapi_shim.compiler.extents.lowering import lower_bounded
 from nnapi_shim.compiler.options import Options
 from nnapi_shim.compiler.specialize import DataDependentError
 from nnapi_shim.devices import CpuDevice, PlanDevice
-from nnapi_shim.graph import ExecutionError, Graph, ModelError
+from nnapi_shim.graph import ExecutionError, Graph, ModelError, Shape
 from nnapi_shim.ops import Operator
 from nnapi_shim.plan.algorithms import Algorithms
-from nnapi_shim.plan.extents import Extents, has_equal_axes
+from nnapi_shim.plan.extents import Extents, links_of
 from nnapi_shim.runtime.plan import Plan
 from nnapi_shim.runtime.planner import InputKey, input_for, log_graph, make_plan, open_cache
 
@@ -43,19 +46,37 @@ class BoundedPlanner:
         ]
         buckets = tuple(map(coarse_buckets, self._graph.inputs, shapes, usual))
         while any(len(sizes) > 1 for axes in buckets for sizes in axes):
-            found = self._attempt(tuple(map(_at_bounds, keys, buckets)), buckets)
+            found = self._attempt_for(keys, shapes, buckets)
+            if isinstance(found, Narrowing) and found.is_for_fault:
+                found = self._attempt_trailing(keys, shapes, buckets) or found
             if isinstance(found, Plan):
-                return found if has_equal_axes(found.image, shapes) else None
+                return found if all(link.holds(shapes) for link in links_of(found.image)) else None
             wider, buckets = buckets, found.apply(buckets, shapes)
             if buckets == wider:  # The objection is to a count.
                 break
+        return None
+
+    def _attempt_for(
+        self, keys: Sequence[InputKey], shapes: Sequence[Shape], buckets: Buckets
+    ) -> Plan | Narrowing:
+        at_bounds = tuple(map(_at_bounds, keys, buckets))
+        return self._attempt(at_bounds, buckets, crowds(buckets, shapes))
+
+    def _attempt_trailing(
+        self, keys: Sequence[InputKey], shapes: Sequence[Shape], buckets: Buckets
+    ) -> Plan | None:
+        """Only a plan that needs its axes so, or else two plans could serve one shape."""
+        for moved in trailing(buckets, shapes):
+            found = self._attempt_for(keys, shapes, moved)
+            if isinstance(found, Plan) and any(link.offset for link in links_of(found.image)):
+                return found
         return None
 
     def plan_for_counts(self, keys: tuple[InputKey, ...]) -> Plan | None:
         """One for these very inputs, whose only extents are what its operations count."""
         if not any(node.op.code in COUNTING for node in self._graph.nodes):
             return None
-        found = self._attempt(keys, tuple(tuple(map(only, key.shape or ())) for key in keys))
+        found = self._attempt(keys, tuple(tuple(map(only, key.shape or ())) for key in keys), ())
         return found if isinstance(found, Plan) else None
 
 
@@ -68,11 +89,14 @@ class _Attempts:
         self._graph, self._device, self._options = graph, device, options
         self._cache = open_cache(graph, device, options)
 
-    def __call__(self, keys: tuple[InputKey, ...], buckets: Buckets) -> Plan | Narrowing:
-        if self._cache and (plan := self._cache.load(repr((keys, buckets)))):
+    def __call__(
+        self, keys: tuple[InputKey, ...], buckets: Buckets, crowds: Crowds
+    ) -> Plan | Narrowing:
+        name = repr((keys, buckets, crowds))
+        if self._cache and (plan := self._cache.load(name)):
             return plan
         try:
-            plan = self._compile(keys, buckets)
+            plan = self._compile(keys, buckets, crowds)
         except TooWideError as error:
             wide = sorted(map(str, error.narrowing.buckets))
             _native.log(LogLevel.DEBUG, f"{error.origin or 'the model'}: no plan for all of {wide}")
@@ -82,12 +106,12 @@ class _Attempts:
             _native.log(LogLevel.DEBUG, f"no plan for the bounds of {buckets}: {error}")
             return narrow_all(buckets)
         if self._cache:
-            self._cache.store(repr((keys, buckets)), plan)
+            self._cache.store(name, plan)
         return plan
 
-    def _compile(self, keys: tuple[InputKey, ...], buckets: Buckets) -> Plan:
+    def _compile(self, keys: tuple[InputKey, ...], buckets: Buckets, crowds: Crowds) -> Plan:
         graph, options = self._graph, self._options
-        analysis = analyze(graph, list(map(input_for, graph.inputs, keys)), buckets)
+        analysis = analyze(graph, list(map(input_for, graph.inputs, keys)), buckets, crowds)
         canonical, sizes = lower_bounded(analysis, is_clipped=isinstance(self._device, CpuDevice))
         log_graph(canonical)
         algorithms = Algorithms(options.placement.algorithms)

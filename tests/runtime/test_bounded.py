@@ -158,6 +158,61 @@ def test_a_table_may_end_before_the_bound_though_its_rows_are_folded_lazily(rows
     check(g.graph(y), noise(*((1, n, g.width) for n in (65, rows - 1, rows))))
 
 
+def test_a_state_may_be_the_weights_too():
+    g = Sequences()
+    x, state = g.open_input(F32, (OPEN, 4)), g.open_input(F32, (OPEN, 20))
+    operands = x, g.weights(20, 4), state, g.weights(20), state, 0
+    graph = g.graph(*g.op("RNN", *operands, out=[tensor_type(F32)] * 2))
+    compilation = client.Compilation(to_model(graph))
+    assert compilation.run(np.ones((20, 4)), np.ones((20, 20)))[1].shape == (20, 20)
+    with pytest.raises(client.NnapiError):
+        compilation.run(np.ones((19, 4)), np.ones((19, 20)))
+
+
+def decoder(layers, has_mask):
+    """One step, which appends to each cache. The mask covers the new token too."""
+    g = Sequences()
+    x, caches = g.open_input(F32, (1, 2, 1, g.width)), []
+    mask = g.open_input(F32, (1, OPEN)) if has_mask else None
+    for _ in range(layers):
+        pasts = (g.open_input(F32, (1, 2, OPEN, g.width)) for _ in "kv")
+        k, v = (g.op("CONCATENATION", past, g.dense(x), 2) for past in pasts)
+        scores = g.op("BATCH_MATMUL", x, k, False, True)
+        scores = g.op("ADD", scores, mask, 0) if mask else scores
+        x = g.op("BATCH_MATMUL", g.op("SOFTMAX", scores, 0.25), v, False, False)
+        caches += k, v
+    return g.graph(x, *caches)
+
+
+def decoder_feed(graph, past, lead=1):
+    sizes = [[past + lead * (len(x.type.dims) == 2), x.type.dims] for x in graph.inputs]
+    shapes = ([length if n == OPEN else n for n in dims] for length, dims in sizes)
+    return [array for [array] in noise(*shapes)]
+
+
+@pytest.mark.parametrize(("layers", "has_mask"), [(1, False), (1, True), (40, False), (3, True)])
+def test_a_cache_that_grows_by_concatenation_keeps_its_plan(plannings, layers, has_mask):
+    graph = decoder(layers, has_mask)
+    check(graph, (decoder_feed(graph, past) for past in (17, 64, 30)))
+    assert len(plannings) == 1
+
+
+def test_a_mask_that_does_not_fit_the_cache_is_refused_though_a_plan_is_near():
+    graph = decoder(1, has_mask=True)
+    compilation = client.Compilation(to_model(graph))
+    compilation.run(*decoder_feed(graph, 20))
+    for lead in (0, 2):
+        with pytest.raises(client.NnapiError, match="ADD"):
+            compilation.run(*decoder_feed(graph, 20, lead))
+
+
+def test_positions_may_begin_at_a_length(plannings):
+    g = Sequences()
+    graph = g.graph(g.link_new_tokens(g.open_input(F32, (1, OPEN, g.width))))
+    check(graph, noise(*((1, n, g.width) for n in (17, 64, 30))))
+    assert len(plannings) == 1
+
+
 def test_padding_is_never_a_divisor():
     g = Sequences()
     graph = g.graph(g.op("FLOOR_DIV", np.int32([60]), g.open_input(I32, (2, OPEN))))

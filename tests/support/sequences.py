@@ -139,7 +139,16 @@ class Sequences(GraphBuilder):
     def link_class_token(self, x):
         token = self.constant(F32, (1, 1, self.width))
         tokens = self.op("TILE", token, self.shape(self.size(x, 0), 1, 1))
-        return self.op("CONCATENATION", *self.pick((tokens, x), (tokens, x), (x, tokens)), 1)
+        return self.op(
+            "CONCATENATION", *self.pick((tokens, x), (x, tokens), (tokens, x, tokens)), 1
+        )
+
+    def link_new_tokens(self, x):
+        """Appends a few, at the positions that follow."""
+        count, length = self.pick(1, 2), self.size(x, 1)
+        positions = self.op("RANGE", length, self.op("ADD", length, [count], 0), [1])
+        new = self.op("GATHER", self.constant(F32, (600, self.width)), 0, positions)
+        return self.op("CONCATENATION", x, self.op("ADD", self.op("MEAN", x, [1], 1), new, 0), 1)
 
     def link_slice(self, x):
         start, stop = self.pick(0, 0, 1, -1, -3), self.pick(-1, 1 << 30, -1 << 30, 20)

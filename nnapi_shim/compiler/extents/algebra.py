@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 
-from nnapi_shim.compiler.extents.buckets import needs_exact
+from nnapi_shim.compiler.extents.buckets import needs_exact, shifted
 from nnapi_shim.graph import Shape
 from nnapi_shim.graph.extents import (
     Extent,
@@ -21,10 +21,10 @@ from nnapi_shim.graph.extents import (
 
 
 class SameAxesError(Exception):
-    """The model is valid only if the axes behind two extents have one size."""
+    """The model is valid only if two extents are equal, and so their axes go together."""
 
     def __init__(self, first: Extent, second: Extent) -> None:
-        self.axes = sorted((extent.input, extent.axis) for extent in (first, second))
+        self.kept, self.dropped = sorted((first, second), key=lambda n: (n.input, n.axis))
 
 
 def require(condition: object, *sizes: Size) -> None:
@@ -65,7 +65,8 @@ def require_equal(a: Size, b: Size) -> None:
     ours, theirs = Counter(extents_of(a)), Counter(extents_of(b))
     for x in ours - theirs:
         for y in theirs - ours:
-            if (x.sizes, x.offset, x.divisor) == (y.sizes, y.offset, y.divisor) and x.low:
+            are_alike = shifted(x.sizes, x.offset - y.offset) == y.sizes and x.divisor == y.divisor
+            if are_alike and x.low and (x.input, x.axis) != (y.input, y.axis):
                 raise SameAxesError(x, y)
     require(False, a, b)
 
@@ -120,7 +121,13 @@ def add(a: Size, b: Size) -> Size:
 
 
 def subtract(a: Size, b: Size) -> Size:
-    return 0 if _are_equal(a, b) else add(a, -fixed(b)[0])
+    if _are_equal(a, b):
+        return 0
+    if isinstance(a, Product) and isinstance(b, Product):
+        difference = bound_of(a) - bound_of(b)
+        require(lone_extent(a) == lone_extent(b).plus(difference), a, b)
+        return difference
+    return add(a, -fixed(b)[0])
 
 
 def divide(a: Size, b: Size) -> Size:

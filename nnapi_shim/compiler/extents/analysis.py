@@ -11,9 +11,9 @@ import numpy as np
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.extents import computation, movement  # noqa: F401  They register rules.
 from nnapi_shim.compiler.extents.algebra import SameAxesError, fixed, require
-from nnapi_shim.compiler.extents.buckets import Buckets, TooWideError, needs_exact
+from nnapi_shim.compiler.extents.buckets import Buckets, Crowds, TooWideError, needs_exact
 from nnapi_shim.compiler.extents.site import RULES, Site
-from nnapi_shim.compiler.extents.values import output_values
+from nnapi_shim.compiler.extents.values import MAX_COMPUTED_SIZES, output_values
 from nnapi_shim.compiler.folding import Folder
 from nnapi_shim.compiler.specialize import Propagation, specialize
 from nnapi_shim.graph import UNKNOWN, Array, Graph, Node, Tensor
@@ -26,7 +26,6 @@ COUNTING = (OperationCode.WHERE, OperationCode.NON_MAX_SUPPRESSION)
 _MAX_BOUND = 2**31 - 1
 _MAX_SKIPPED_BYTES, _MAX_WASTED_BYTES = 16 << 20, 1 << 20  # Of a tensor that a count sizes.
 _MAX_PADDED_BYTES = 256 << 20  # Beside work on so much, a plan costs less than padding's memory.
-_MAX_COMPUTED_SIZES = 16
 
 
 class Analysis(NamedTuple):
@@ -98,6 +97,9 @@ class _Walk(Propagation):
         if not (site.open_sizes or site.open_values or source.op.code in COUNTING):
             return
         shapes = RULES[source.op.code](site) if source.op.code in RULES else []
+        if source.op.code in RULES and (apart := site.with_operands_apart()):
+            RULES[source.op.code](apart)
+            _fix_unasked(apart)
         every = shapes if isinstance(shapes, list) else [shapes]
         for declared, y, sizes in zip(source.outputs, site.node.outputs, every, strict=False):
             self._note_sizes(declared, y, sizes)
@@ -130,17 +132,20 @@ class _Walk(Propagation):
 
 
 def _few(sizes: Array) -> Array:
-    """Each takes a step to compute."""
-    require(sizes.size <= _MAX_COMPUTED_SIZES, *sizes.flat)
+    require(sizes.size <= MAX_COMPUTED_SIZES, *sizes.flat)
     return sizes
 
 
-def _check_complete(site: Site, *, is_folded: bool) -> None:
+def _fix_unasked(site: Site) -> None:
     """Whatever extent no rule has vouched for needs a plan for each value."""
     for x in site.unasked_sizes:
         fixed(*site.open_sizes[x])
     for x in site.unasked_values:
         fixed(*site.open_values[x].flat)
+
+
+def _check_complete(site: Site, *, is_folded: bool) -> None:
+    _fix_unasked(site)
     if is_folded:  # It is too late to mend its operands.
         for x, axes, _, is_guard in site.fills:
             require(is_guard, *(site.open_sizes[x][axis] for axis in axes))
@@ -150,7 +155,9 @@ def _check_complete(site: Site, *, is_folded: bool) -> None:
         fixed(*(size for sizes in site.open_sizes.values() for size in sizes))
 
 
-def analyze(graph: Graph[Operator], inputs: Sequence[Tensor], buckets: Buckets) -> Analysis:
+def analyze(
+    graph: Graph[Operator], inputs: Sequence[Tensor], buckets: Buckets, crowds: Crowds = ()
+) -> Analysis:
     """The inputs have the largest shapes of their buckets. Raises TooWideError.
 
     Also raises as `specialize` does, maybe for a fault that smaller shapes would not have.
@@ -160,12 +167,16 @@ def analyze(graph: Graph[Operator], inputs: Sequence[Tensor], buckets: Buckets) 
         for i, axes in enumerate(buckets)
         for axis, sizes in enumerate(axes)
     }
+    extents |= {axis: extents[axes[0]] for axes in crowds for axis in axes}
     while True:
         try:
             return _analyze(graph, inputs, extents)
         except SameAxesError as error:
-            kept, dropped = (extents[axis] for axis in error.axes)
-            extents = {axis: kept if e == dropped else e for axis, e in extents.items()}
+            kept, dropped = error.kept, error.dropped
+            for axis, n in extents.items():
+                if (n.input, n.axis) == (dropped.input, dropped.axis):
+                    offset = n.offset + kept.offset - dropped.offset
+                    extents[axis] = Extent(kept.input, kept.axis, kept.sizes, offset)
 
 
 def _analyze(

@@ -7,23 +7,32 @@ objection depends on the buckets alone, so no two plans serve one shape.
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from nnapi_shim.graph import UNKNOWN, Origin, Shape, Tensor
 from nnapi_shim.graph.extents import Extent
 
 Buckets = tuple[tuple[range, ...], ...]  # For each axis of each input.
+Axis = tuple[int, int]  # The number of an input, and one of its axes.
+Crowds = tuple[tuple[Axis, ...], ...]
 
 # A fine bucket is an eighth of an octave, which wastes 4% on average if padding is computed.
 _FINE_BITS = 4
 # Two octaves each: a plan takes as long to make as many short sequences take to run.
 _SHORT_LENGTHS = range(5, 17), range(17, 65)
+_CROWD = 4
+_MAX_LEAD = 2  # The tokens of a step. More would be an extent themselves.
 _MAX_STEP = 8  # Each remainder has plans of its own.
 
 
 def only(n: int) -> range:
     return range(n, n + 1)
+
+
+def shifted(sizes: range, amount: int) -> range:
+    return range(sizes.start + amount, sizes.stop + amount, sizes.step)
 
 
 def _aligned(n: int, width: int) -> range:
@@ -62,11 +71,42 @@ def is_fine(sizes: range) -> bool:
     return fine(sizes, sizes[0]) == sizes
 
 
+def _open_axes(buckets: Buckets, shapes: Sequence[Shape]) -> dict[Axis, tuple[int, range]]:
+    return {
+        (i, axis): (shapes[i][axis], sizes)
+        for i, axes in enumerate(buckets)
+        for axis, sizes in enumerate(axes)
+        if len(sizes) > 1
+    }
+
+
+def crowds(buckets: Buckets, shapes: Sequence[Shape]) -> Crowds:
+    """Many axes of one size, as the caches of all layers are, get one extent from the start."""
+    by_size = defaultdict(list)
+    for axis, size in _open_axes(buckets, shapes).items():
+        by_size[size].append(axis)
+    return tuple(tuple(axes) for axes in by_size.values() if len(axes) >= _CROWD)
+
+
+def trailing(buckets: Buckets, shapes: Sequence[Shape]) -> Iterator[Buckets]:
+    """Each way in which one axis may run ahead of another, as a growing cache's mask does.
+
+    A graph that needs it is faulty at any bounds but those that are as far apart.
+    """
+    axes, copies = _open_axes(buckets, shapes), Counter(shapes)
+    for (i, axis), (n, _) in axes.items():
+        for behind, sizes in dict.fromkeys(axes.values()):
+            if 0 < n - behind <= _MAX_LEAD and copies[shapes[i]] < _CROWD:
+                own = (*buckets[i][:axis], shifted(sizes, n - behind), *buckets[i][axis + 1 :])
+                yield (*buckets[:i], own, *buckets[i + 1 :])
+
+
 class Narrowing(NamedTuple):
     """How to narrow these buckets, on whichever axes they are."""
 
     buckets: frozenset[range]
     rule: Callable[[range, int], range]
+    is_for_fault: bool = False
 
     def apply(self, buckets: Buckets, shapes: Iterable[Shape]) -> Buckets:
         return tuple(
@@ -82,7 +122,7 @@ def narrow_all(buckets: Buckets) -> Narrowing:
     """For a fault at the bounds, which names no extent."""
     varying = frozenset(sizes for axes in buckets for sizes in axes if len(sizes) > 1)
     coarse = frozenset(sizes for sizes in varying if not is_fine(sizes))
-    return Narrowing(coarse, fine) if coarse else Narrowing(varying, lambda sizes, n: only(n))
+    return Narrowing(coarse or varying, fine if coarse else lambda sizes, n: only(n), True)
 
 
 class TooWideError(Exception):

@@ -125,7 +125,6 @@ def _softmax(site: Site) -> Sizes:
 @rule("FULLY_CONNECTED")
 def _dense(site: Site) -> Sizes:
     call, sizes = site.call, site.sizes(site.call.input)
-    site.fix_weights()
     (*shape, units), depth = call.output.shape, call.filter.shape[1]
     require(call.input.size % depth == 0, *sizes)
     *rows, length = regroup(sizes, (*shape, depth))
@@ -184,7 +183,6 @@ def _windowed(site: Site, over: list[Window]) -> Sizes:
 def _convolution(site: Site) -> Sizes:
     """Zeros are needed beyond any window too: Winograd's tiles and dynamic range mix pixels."""
     call, over = site.call, filter_windows(site.call)
-    site.fix_weights()
     is_pointwise = all(window.size == 1 and not window.after for window in over)
     if not is_pointwise or is_dynamic_range(call.input, call.filter):
         site.fill(call.input, spatial_axes(call), 0)
@@ -211,7 +209,6 @@ def _pool(site: Site) -> Sizes:
 def _each_image(site: Site) -> Sizes:
     batch, *others = site.sizes(site.call.input)
     fixed(*others)
-    site.fix_weights()
     limit_waste(batch)
     if wanted := site.vector("output_shape"):
         require_equal(wanted[0], batch)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, OperationCode
+from nnapi_shim.compiler.extents.algebra import lone_extent
 from nnapi_shim.compiler.extents.analysis import Analysis
 from nnapi_shim.compiler.extents.buckets import is_fine, needs_exact, needs_fine
 from nnapi_shim.compiler.extents.site import Fill, Site, limit_waste
@@ -26,6 +27,7 @@ from nnapi_shim.passes import optimize
 from nnapi_shim.passes.attention import raise_attention
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import MatMul
+from nnapi_shim.primitives.movement import Pad
 from nnapi_shim.primitives.padding import AddPadding, DropPadding, FillPadding, SetExtent, Truncate
 from nnapi_shim.primitives.recurrent import Lstm, Rnn
 from nnapi_shim.primitives.storage import Reshape
@@ -75,6 +77,7 @@ class _Lowering:
         self._analysis = analysis
         self.sizes: dict[Tensor, Sizes] = {}
         self.counts: list[Tensor] = []  # Become further outputs, so that their nodes are kept.
+        self.rooms: set[Tensor] = set()  # The results of Pads that only add padding.
         # Later readers take the filled tensor, so that it can be filled in place.
         self._filled: dict[Tensor, Tensor] = {}
         self._reshaped: dict[Tensor, Tensor] = {}  # The inputs of Reshapes, by their outputs.
@@ -105,6 +108,8 @@ class _Lowering:
                 if _may_be_operand(b.nodes[first:], sizes, site):
                     finished[-1] = b.add(Truncate(factors_of(*sizes)), [finished[-1]])
                 self.sizes[finished[-1]] = sizes
+        if source.op.code == OperationCode.CONCATENATION:
+            self.rooms.update(n.output for n in b.nodes[first:] if isinstance(n.op, Pad))
         if site.steps is not None:
             self._limit_steps(b, first, site)
         if site.count is not None:
@@ -187,6 +192,28 @@ def _check_unclipped(bounded: Bounded) -> None:
         raise needs_fine(coarse)
 
 
+def _with_room_from_the_start(
+    graph: Graph[Primitive], sizes: dict[Tensor, Sizes], rooms: Collection[Tensor]
+) -> Graph[Primitive]:
+    """An input that is to be appended to is copied just once, into the place of the result."""
+    ports, readers = {x: i for i, x in enumerate(graph.inputs)}, graph.sole_consumers()
+    inputs, nodes = list(graph.inputs), {node: node for node in graph.nodes}
+    for node in graph.nodes:
+        pad = readers.get(node.outputs[0]) if isinstance(node.op, AddPadding) else None
+        if pad is None or not isinstance(pad.op, Pad) or pad.output not in rooms:
+            continue
+        own = sizes[node.inputs[0]]
+        factors = [
+            lone_extent(size).with_room(room) if room else size
+            for size, room in zip(own, pad.op.after, strict=True)
+        ]
+        port = inputs[ports[node.inputs[0]]] = replace(node.inputs[0], type=pad.output.type)
+        sizes[port] = own
+        nodes[pad] = Node(AddPadding(factors_of(*factors)), (port,), pad.outputs, pad.origin)
+        del nodes[node]
+    return Graph(tuple(nodes.values()), tuple(inputs), graph.outputs)
+
+
 def lower_bounded(analysis: Analysis, *, is_clipped: bool = True) -> Bounded:
     """Raises TooWideError. A device that does not clip its work raises attention by itself."""
     lowering = _Lowering(analysis)
@@ -196,7 +223,7 @@ def lower_bounded(analysis: Analysis, *, is_clipped: bool = True) -> Bounded:
     if not is_clipped:
         _check_unclipped(bounded := Bounded(graph, lowering.sizes))
         return bounded
-    graph = raise_attention(graph)
+    graph = raise_attention(_with_room_from_the_start(graph, lowering.sizes, lowering.rooms))
     for node in graph.nodes:
         if isinstance(node.op, MatMul) and node.inputs[1].rank > 2:
             limit_waste(*lowering.sizes.get(node.output, ()))

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.extents.algebra import (
@@ -18,13 +18,18 @@ from nnapi_shim.compiler.extents.algebra import (
     unmerged,
 )
 from nnapi_shim.compiler.extents.site import Site, rule
-from nnapi_shim.graph import Tensor
+from nnapi_shim.compiler.extents.values import compute_size
+from nnapi_shim.compiler.lowering.builder import Builder
+from nnapi_shim.compiler.lowering.movement import concatenate, pad
+from nnapi_shim.graph import Element, Tensor, TensorType
 from nnapi_shim.graph.extents import Product, Size, Sizes, bound_of, extents_of, low_of, product
+from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs.arrangement import permutation, reversed_axes
 from nnapi_shim.ops.defs.gathering import gather_axes
 from nnapi_shim.ops.defs.padding import margins
 from nnapi_shim.ops.defs.slicing import cuts, slice_corner, split_sizes
 from nnapi_shim.ops.defs.stored import axis_of, vector
+from nnapi_shim.primitives.movement import DynamicUpdateSlice
 
 
 def with_axis(sizes: Sizes, axis: int, *new: Size) -> Sizes:
@@ -214,10 +219,26 @@ def _split(site: Site) -> list[Sizes]:
 
 @rule("CONCATENATION")
 def _concatenation(site: Site) -> Sizes:
-    """Only the last part may have padding along the axis."""
+    """Only the longest part may have padding along the axis. Any later ones go over that."""
     axis, parts = axis_of(site.call, site.call.output.rank), list(map(site.sizes, site.call.parts))
-    length = add(parts[-1][axis], sum(fixed(*(part[axis] for part in parts[:-1]))))
+    lengths = [part[axis] for part in parts]
+    at = max(range(len(parts)), key=lambda i: (len(extents_of(lengths[i])), bound_of(lengths[i])))
+    before, after = (sum(fixed(*some)) for some in (lengths[:at], lengths[at + 1 :]))
+    if after and extents_of(lengths[at]):
+        site.lowering = partial(_append, at + 1, add(unmerged(lengths[at]), before))
+    length = add(lengths[at], before + after)
     return _common([with_axis(part, axis, length) for part in parts])
+
+
+def _append(count: int, length: Size, b: Builder, call: Call) -> Tensor:
+    """Writes the parts after the first `count` where those end, which is at `length`."""
+    axis, shape = axis_of(call, call.output.rank), call.output.shape
+    parts = [b.convert(part, call.output.type) for part in call.parts]
+    head, tail = (concatenate(b, some, axis) for some in (parts[:count], parts[count:]))
+    roomy = pad(b, head, [(0, n - own) for n, own in zip(shape, head.shape, strict=True)])
+    offset = product(length, *shape[axis + 1 :])
+    start = compute_size(b, offset, TensorType(Element.INT64))
+    return b.add(DynamicUpdateSlice(), [roomy, tail, start])
 
 
 @rule("PACK")

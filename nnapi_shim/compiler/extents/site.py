@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
-from nnapi_shim.compiler.extents.algebra import fixed, unmerged
+from nnapi_shim.compiler.extents.algebra import unmerged
 from nnapi_shim.compiler.extents.buckets import is_fine, needs_fine
 from nnapi_shim.compiler.lowering.builder import Lowering
 from nnapi_shim.graph import Array, Node, Tensor
@@ -73,9 +74,16 @@ class Site:
         self.unasked_sizes.discard(tensor)
         return self.open_sizes.get(tensor) or tensor.shape
 
-    def fix_weights(self) -> None:
-        """All operands but the first have no extent, even where they are that very tensor."""
-        fixed(*(size for x in self.node.inputs[1:] for size in self.open_sizes.get(x, ())))
+    def with_operands_apart(self) -> Site | None:
+        """If an open tensor fills several slots: a site in which each must be asked about."""
+        inputs = self.node.inputs
+        opened = [x for x in inputs if x in self.open_sizes or x in self.open_values]
+        if len(set(opened)) == len(opened):
+            return None
+        copies = {replace(x): x for x in inputs}
+        sizes = {new: self.open_sizes[x] for new, x in copies.items() if x in self.open_sizes}
+        values = {new: self.open_values[x] for new, x in copies.items() if x in self.open_values}
+        return Site(self.node.reading(tuple(copies)), sizes, values, self._number)
 
     def value(self, tensor: Tensor) -> Array:
         """Of a constant, as an array of sizes."""

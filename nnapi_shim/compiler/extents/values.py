@@ -24,6 +24,8 @@ from nnapi_shim.ops.defs.reduction import reduced_axes
 from nnapi_shim.ops.schema.slots import Role, same
 from nnapi_shim.primitives.padding import ExtentValue
 
+MAX_COMPUTED_SIZES = 16  # In a tensor. Each takes a step to compute.
+
 _INTEGERS = (Element.INT32, Element.INT64)
 _MOVES = {
     *(Code.RESHAPE, Code.SQUEEZE, Code.EXPAND_DIMS, Code.CAST, Code.TRANSPOSE, Code.REVERSE),
@@ -80,6 +82,13 @@ def output_values(site: Site) -> list[Array] | None:
         return None
     if code == Code.BROADCAST_ARGS:
         return [_array(algebra.broadcast(site.vector("first"), site.vector("second")))]
+    if code == Code.RANGE and site.node.output.element in _INTEGERS:
+        (start,), (limit,) = site.vector("start"), site.vector("limit")
+        if extents_of(start):  # The positions of a few new tokens.
+            algebra.fixed(algebra.subtract(limit, start), *site.vector("step"))
+            positions = site.node.output.array.tolist()
+            algebra.require(len(positions) <= MAX_COMPUTED_SIZES, start)
+            return [_array(tuple(algebra.add(start, n - positions[0]) for n in positions))]
     if code in _FUNCTIONS and not vars(call).get("activation"):
         return [_applied(site, _FUNCTIONS[code])]
     if code == Code.REDUCE_PROD and call.input.rank == len(reduced_axes(call)):

@@ -13,7 +13,7 @@ static uint32_t size_of(const shim_value* inputs, shim_axis axis) {
 static bool admits(const shim_open_input* open, const shim_value* inputs) {
   const uint32_t size = size_of(inputs, open->axis);
   return open->low <= size && size <= open->high && (size - open->low) % open->step == 0 &&
-         size == size_of(inputs, open->equals);
+         size == (int64_t)size_of(inputs, open->equals) + open->offset;
 }
 
 bool shim_plan_serves(const shim_plan* plan, const shim_value* planned, const shim_value* inputs,

@@ -98,7 +98,8 @@ typedef struct {
 
 // The sizes that an axis may have. They come in the order of their ports and axes.
 typedef struct {
-  shim_axis axis, equals;  // The second is the same axis, or an earlier one.
+  shim_axis axis, equals;  // The second is the same axis, or an earlier one,
+  int32_t offset;          // which is shorter by this much.
   uint32_t low, high, step;
 } shim_open_input;
 
