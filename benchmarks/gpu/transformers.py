@@ -8,6 +8,7 @@ import timeit
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from nnapi_shim.tflite.model.graph import Array
 
+SHARED_BYTES = 256 << 10
 BACK_ENDS = SDPBackend.FLASH_ATTENTION, SDPBackend.CUDNN_ATTENTION, SDPBackend.EFFICIENT_ATTENTION
 
 
@@ -133,6 +135,13 @@ def runner(network: Callable[[], Any], inputs: Sequence[Array]) -> Callable[[], 
     return min(runs, key=lambda run: min(timeit.repeat(run, number=1, repeat=20)))
 
 
+def _copier(target: Any, source: Any) -> Callable[[], object]:
+    """PyTorch's threads share a large copy, as ours do. A small one is quicker without them."""
+    if source.nbytes >= SHARED_BYTES:
+        return partial(target.copy_, source)
+    return partial(np.copyto, target.numpy(), source.numpy())
+
+
 def _captured(module: Any, inputs: Sequence[Array]) -> Callable[[], object]:
     sources = list(map(torch.from_numpy, inputs))
     pinned_inputs = [source.pin_memory() for source in sources]
@@ -147,14 +156,15 @@ def _captured(module: Any, inputs: Sequence[Array]) -> Callable[[], object]:
     graph, result = torch.cuda.CUDAGraph(), np.empty_like(pinned_output.numpy())
     with torch.cuda.graph(graph):
         pinned_output.copy_(compute(), non_blocking=True)
-    target = torch.from_numpy(result)
+    uploads = list(map(_copier, pinned_inputs, sources))
+    download = _copier(torch.from_numpy(result), pinned_output)
 
     def run() -> object:
-        for pinned, source in zip(pinned_inputs, sources, strict=True):
-            pinned.copy_(source)
+        for upload in uploads:
+            upload()
         graph.replay()
         torch.cuda.synchronize()
-        target.copy_(pinned_output)
+        download()
         return module  # Keeps alive the weights that the graph reads.
 
     return run
