@@ -99,6 +99,8 @@ def _stages(
     Scheduling as soon as possible and as late as possible both give the fewest stages. This takes
     the one that transfers fewer bytes.
     """
+    if graph.nodes and len(offloaded) == len(graph.nodes):
+        return [graph.nodes]
     producers, readers = graph.producers(), graph.consumers()
 
     def turns(

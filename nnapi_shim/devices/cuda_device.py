@@ -62,13 +62,12 @@ class CudaDevice(Accelerator, kw_only=True):
         extents: Extents | None,
     ) -> GpuGraph:
         from nnapi_shim.devices.cuda import cubins, target
-        from nnapi_shim.devices.cuda.program import program_of
+        from nnapi_shim.devices.cuda.program import ProgramBuilder
 
         gpu = self.gpu
-        wanted = target.Target(gpu, relaxed)
-        program = program_of(graph, inputs, outputs, wanted, algorithms, extents)
-        kernels = (launch.kernel for launch in program.launches)
-        return GpuGraph(origin, program, cubins.cubins(kernels, gpu.capability))
+        builder = ProgramBuilder(graph, target.Target(gpu, relaxed), algorithms)
+        code = cubins.cubins(builder.kernels(inputs, outputs, extents), gpu.capability)
+        return GpuGraph(origin, builder.program, code)
 
 
 def why_absent() -> str | None:

@@ -4,12 +4,15 @@ An entry is named by a digest of all that it was made from, and begins with a di
 one that is stale or damaged is simply not found. Entries are disposable.
 """
 
+from __future__ import annotations
+
 import hashlib
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nnapi_shim import _native
 from nnapi_shim._cache_files import replace_file
@@ -18,30 +21,50 @@ from nnapi_shim.devices.cuda.nvrtc import OPTIONS, compile_kernel, load_nvrtc
 from nnapi_shim.devices.cuda.source import source_digest
 from nnapi_shim.plan.gpu_steps import Kernel
 
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _MAX_ENTRIES = 8192  # Some hundred megabytes.
 
 
 def cubins(kernels: Iterable[Kernel], capability: int) -> dict[Kernel, bytes]:
-    """The code of each kernel. Raises GpuError."""
-    names = {kernel: _entry_name(kernel, capability) for kernel in dict.fromkeys(kernels)}
-    found = {kernel: code for kernel, name in names.items() if (code := _load(name))}
-    if missing := [kernel for kernel in names if kernel not in found]:
-        found.update(zip(missing, _compile_all(missing, capability), strict=True))
-        _store({names[kernel]: found[kernel] for kernel in missing})
+    """The code of each kernel, whose compiling starts as soon as it is given. Raises GpuError."""
+    found: dict[Kernel, bytes] = {}
+    awaited: dict[Kernel, Callable[[], bytes]] = {}
+    with _Compilers(capability) as compilers:
+        for kernel in kernels:
+            if kernel in found or kernel in awaited:
+                continue
+            if code := _load(_entry_name(kernel, capability)):
+                found[kernel] = code
+            else:
+                awaited[kernel] = compilers.start(kernel)
+        found.update((kernel, result()) for kernel, result in awaited.items())
+    if awaited:
+        _store({_entry_name(kernel, capability): found[kernel] for kernel in awaited})
     return found
 
 
-def _compile_all(kernels: list[Kernel], capability: int) -> list[bytes]:
-    load_nvrtc()
-    compile_one = partial(compile_kernel, capability=capability)
-    try:
-        from concurrent.futures import ThreadPoolExecutor  # It imports logging, which is slow.
+class _Compilers(ExitStack):
+    def __init__(self, capability: int) -> None:
+        super().__init__()
+        self._capability = capability
+        self._pool: Executor | None = None
 
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            return list(pool.map(compile_one, kernels))
-    except RuntimeError:  # There are no pools once the main thread has ended, or threads run out.
-        return list(map(compile_one, kernels))
+    def start(self, kernel: Kernel) -> Callable[[], bytes]:
+        """Returns the call that waits for its code."""
+        compile_it = partial(compile_kernel, kernel, self._capability)
+        load_nvrtc()
+        try:
+            if self._pool is None:
+                from concurrent.futures import ThreadPoolExecutor  # It imports logging: slow.
+
+                self._pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+                self.callback(self._pool.shutdown, cancel_futures=True)
+            return self._pool.submit(compile_it).result
+        except RuntimeError:  # The main thread has ended, or threads have run out.
+            return compile_it
 
 
 def _entry_name(kernel: Kernel, capability: int) -> str:

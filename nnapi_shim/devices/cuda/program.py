@@ -15,7 +15,7 @@ from nnapi_shim.numerics.rounding import ceil_div, round_up
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.extents import Extents
-from nnapi_shim.plan.gpu_steps import NodeLaunches, Program, Transfer
+from nnapi_shim.plan.gpu_steps import Kernel, NodeLaunches, Program, Transfer
 from nnapi_shim.primitives import Primitive
 
 # Up to this size, a kernel of the graph moves a tensor over the bus sooner than the copy engine.
@@ -24,43 +24,59 @@ BY_LAUNCH_BYTES = 4 << 20
 Ends = Sequence[Ref | None]
 
 
-def program_of(
-    graph: Graph[Primitive],
-    inputs: Ends,
-    outputs: Ends,
-    target: Target,
-    algorithms: Algorithms,
-    extents: Extents | None = None,
-) -> Program:
-    """The launches that compute the graph from and to these places on the host."""
-    target = permitted(graph, target)
-    plain = ExtentsAsInputs(graph)
-    graph = rewritten(plain.graph, target)
-    emit = Emitter(target, algorithms, plain.inputs)
-    body = []
-    for node in graph.nodes:
-        emit.origin = node.origin
-        emit.node(node.op, node.inputs, node.outputs)
-        if launches := emit.take_launches():
-            body.append(NodeLaunches(node.origin, launches, node.op.work(node)))
+class ProgramBuilder:
+    """Gives each kernel as it is emitted, so that compiling need not wait for the last."""
 
-    if extents is not None:
-        inputs = [*inputs, *map(extents.ref, plain.inputs)]
-    downloads = list(_transfers(emit, graph.outputs, outputs, plain.output_shares, extents))
-    coalescing = Coalescing(body, (each.place for each in downloads))
-    downloads = [each._replace(place=coalescing.ref(each.place)) for each in downloads]
-    read = {ref.buffer for node in body for each in node.launches for ref in each.args if ref}
-    read.update(download.place.buffer for download in downloads)
-    given = _transfers(emit, graph.inputs, inputs, plain.input_shares, extents)
-    uploads = [upload for upload in given if upload.place.buffer in read]
-    updated = {x.place for x in uploads if x.is_whole}
-    updated &= {y.place for y in downloads if y.is_whole}
-    return Program(
-        _routed(emit, uploads, updated, is_up=True),
-        coalescing.body(body),
-        _routed(emit, downloads, updated, is_up=False),
-        emit.statuses,
-    )
+    program: Program  # Once the kernels have all been taken.
+
+    def __init__(self, graph: Graph[Primitive], target: Target, algorithms: Algorithms) -> None:
+        target = permitted(graph, target)
+        self._plain = ExtentsAsInputs(graph)
+        self._graph = rewritten(self._plain.graph, target)
+        self._emit = Emitter(target, algorithms, self._plain.inputs)
+
+    def kernels(self, inputs: Ends, outputs: Ends, extents: Extents | None) -> Iterator[Kernel]:
+        """Those that compute the graph from and to these places on the host."""
+        emit, body = self._emit, []
+        for node in self._graph.nodes:
+            emit.origin = node.origin
+            emit.node(node.op, node.inputs, node.outputs)
+            if launches := emit.take_launches():
+                body.append(NodeLaunches(node.origin, launches, node.op.work(node)))
+                yield from (each.kernel for each in launches if not each.copies_whole)
+        self.program = self._with_transfers(body, inputs, outputs, extents)
+        yield from (launch.kernel for launch in self.program.launches)
+
+    def _with_transfers(
+        self, body: Sequence[NodeLaunches], inputs: Ends, outputs: Ends, extents: Extents | None
+    ) -> Program:
+        emit, graph, plain = self._emit, self._graph, self._plain
+        if extents is not None:
+            inputs = [*inputs, *map(extents.ref, plain.inputs)]
+        downloads = list(_transfers(emit, graph.outputs, outputs, plain.output_shares, extents))
+        coalescing = Coalescing(body, (each.place for each in downloads))
+        downloads = [each._replace(place=coalescing.ref(each.place)) for each in downloads]
+        read = {ref.buffer for node in body for each in node.launches for ref in each.args if ref}
+        read.update(download.place.buffer for download in downloads)
+        given = _transfers(emit, graph.inputs, inputs, plain.input_shares, extents)
+        uploads = [upload for upload in given if upload.place.buffer in read]
+        updated = {x.place for x in uploads if x.is_whole}
+        updated &= {y.place for y in downloads if y.is_whole}
+        return Program(
+            _routed(emit, uploads, updated, is_up=True),
+            coalescing.body(body),
+            _routed(emit, downloads, updated, is_up=False),
+            emit.statuses,
+        )
+
+
+def program_of(
+    graph: Graph[Primitive], inputs: Ends, outputs: Ends, target: Target, algorithms: Algorithms
+) -> Program:
+    """For one who compiles nothing yet."""
+    builder = ProgramBuilder(graph, target, algorithms)
+    list(builder.kernels(inputs, outputs, None))
+    return builder.program
 
 
 def _transfers(

@@ -55,7 +55,7 @@ def literal(value: Value) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, np.dtype):
-        return _TYPES.get(value.name, f"{value.name}_t")
+        return _c_type(value)
     if isinstance(value, float | np.floating):
         return _float(float(value))
     if isinstance(value, int | np.integer | np.bool_):
@@ -65,6 +65,12 @@ def literal(value: Value) -> str:
 
 
 _TYPES = {"bool": "uint8_t", "float16": "half_bits", "float32": "float", "complex64": "float2"}
+
+
+@cache
+def _c_type(dtype: np.dtype[Any]) -> str:
+    """NumPy is slow to name a dtype."""
+    return _TYPES.get(dtype.name, f"{dtype.name}_t")
 
 
 def _float(value: float) -> str:
