@@ -61,6 +61,8 @@ def continue_in_child() -> None:
             if not _NOISE.match(line):
                 print(printable(line.removesuffix("\n")), file=sys.stderr)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.alarm(0)  # Python drops its handlers as it exits, and the alarm would then kill it.
     if status >= 0:
         sys.exit(status)
     err.show_cursor()

@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks import transfer
 from nnapi_shim.toolkit.editing import pack, unpack
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 from nnapi_shim.train import SGD, Trainer
 from nnapi_shim.train.export import Settings, trained
 from nnapi_shim.train.export.settings import read_settings
@@ -66,6 +67,18 @@ def test_a_folder_becomes_a_classifier_that_run_understands(report, save, folder
         assert "(pixel - 170) / 170" in ran["inputs"][0]["changes"][-1]
 
 
+def test_a_second_signature_gets_its_own_labels(report, save, folder, out):
+    graph = GraphWriter()
+    x = graph.input(TensorSpec((1, 2, 2, 3)))
+    graph.returning(graph.add("MEAN", [x, constant([1, 2])], TensorSpec((1, 3))))
+    source = save("m", write_model(graph, graph, signatures={"colour": 0, "name": 1}))
+    report("train", source, "--data", folder, "-o", out, "--signature", "name", "--epochs", 5)
+    words = ["run", out, "-i", folder / "10 verts/0.png"]
+    assert report(*words, "--signature", "name")["classes"][0]["label"] == "10 verts"
+    assert report(*words)["classes"] == []
+
+
+@pytest.mark.slow
 def test_the_table_and_the_plot(command, model, folder, out):
     pytest.importorskip("matplotlib")
     words = ["--data", folder, "-o", out, "--epochs", 2, "--plot", plot := out.with_suffix(".SVG")]
@@ -117,7 +130,7 @@ def test_circles_settings_are_the_defaults(report, save, arrays, out):
     source = save("m.circle", trained(as_circle(classifier("float")), 0, {}, {}, training=stored))
     found = report("train", source, "--data", arrays, "-o", out, "--batch-size", 4)
     assert [*found["trained"].values()] == [[5, 1, 1, 8], [5]]
-    assert read_settings(out.read_bytes()) == stored._replace(batch_size=4)
+    assert read_settings(out.read_bytes()) == stored._replace(batch_size=4, trainable_ops=(2, 3))
 
 
 def test_ctrl_c_keeps_a_checkpoint_that_resumes_exactly(command, model, arrays, out, monkeypatch):

@@ -38,11 +38,12 @@ class Pictures(Dataset):
         guess = GUESSED if info.dtype.kind == "f" and not stated else None
         self.scaling = scaling or guess
 
-        subfolders = [entry for entry in _entries(folder) if entry.is_dir()]
+        entries = _entries(folder)
+        subfolders = [entry for entry in entries if entry.is_dir()]
         self.classes = [each.name for each in subfolders]
         _check_classes(folder, subfolders)
         self._files: list[str] = []
-        counts, strays = [], 0
+        counts, strays = [], len(entries) - len(subfolders)
         for subfolder in subfolders:
             files = list(_files_under(subfolder, set()))
             pictures = [str(file) for file in files if _is_picture(file)]

@@ -55,8 +55,8 @@ def trained(
         metadata.set_labels(document, output, labels)
     if scaling:
         metadata.set_scaling(document, 0, scaling)
-    if training and document.is_circle and settings.can_store(training.loss):
-        document.set_metadata(settings.ENTRY, settings.encode(training))
+    if training and document.is_circle:
+        settings.set_settings(document, training)
     return document.content()
 
 

@@ -1,5 +1,6 @@
 """The training settings that Samsung's ONE keeps in a circle file."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from nnapi_shim.tflite.file.reader import reading
 from nnapi_shim.toolkit.data.metadata import stored_metadata
 from nnapi_shim.toolkit.data.tables import Fields, Scalar, Table, write_flatbuffer
+from nnapi_shim.toolkit.editing import type_name
+from nnapi_shim.train.export.document import Document
 
-ENTRY = b"CIRCLE_TRAINING"
+_ENTRY = b"CIRCLE_TRAINING"
 _IDENTIFIER = b"CTR0"
 # Numbers of fields. The tag of each table of options is its owner's code plus 1.
 _OPTIMIZER, _OPTIMIZER_TAG, _OPTIMIZER_OPTIONS, _LOSS, _LOSS_TAG, _LOSS_OPTIONS = range(1, 7)
@@ -38,7 +41,7 @@ class Settings(NamedTuple):
 
 def read_settings(content: bytes | memoryview) -> Settings | None:
     with reading("its training settings' table"):
-        stored = stored_metadata(content, ENTRY)
+        stored = stored_metadata(content, _ENTRY)
         if stored is None or stored[4:8] != _IDENTIFIER:
             return None
         root = Table.root(stored)
@@ -56,11 +59,26 @@ def read_settings(content: bytes | memoryview) -> Settings | None:
         )
 
 
-def can_store(loss: str) -> bool:
-    return loss in _LOSSES.values()
+def set_settings(document: Document, settings: Settings) -> None:
+    """Nothing changes for a loss that ONE lacks."""
+    if settings.loss in _LOSSES.values():
+        # ONE wants the last ops without a gap, so those that have no weights are listed too.
+        later = range(min(settings.trainable_ops, default=0), len(document.operators))
+        ops = [n for n in later if n in settings.trainable_ops or not _has_weights(document, n)]
+        document.set_metadata(_ENTRY, _encode(settings._replace(trainable_ops=tuple(ops))))
 
 
-def encode(settings: Settings) -> bytes:
+def _has_weights(document: Document, node: int) -> bool:
+    return any(
+        document.is_fixed(index)
+        and math.prod(document.shape(index)) > 1
+        and type_name(document.tensors[index]) not in ("int32", "int64")
+        for index in document.operators[node].inputs
+        if index >= 0
+    )
+
+
+def _encode(settings: Settings) -> bytes:
     optimizer, loss = _code(_OPTIMIZERS, settings.optimizer), _code(_LOSSES, settings.loss)
     rates = _RATES if settings.optimizer == "adam" else _RATES[:1]
     root = {

@@ -28,7 +28,7 @@ def test_classes_are_in_sorted_order_and_strays_are_passed_over(folder):
     assert (len(data), data.classes) == (6, ["Z [red]", "b", "猫"])
     assert data.targets(indices).tolist() == [2, 0, 1, 2]
     np.testing.assert_allclose(data.inputs(indices)[0].mean((1, 2, 3)), [200, 0, 100, 200], atol=12)
-    assert "1 other file passed over" in data.description
+    assert "2 other files passed over" in data.description
 
 
 def test_pictures_as_people_save_them(folder):
