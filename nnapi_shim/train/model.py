@@ -16,7 +16,7 @@ from nnapi_shim.tflite.library.private import refusals_muted
 from nnapi_shim.tflite.mapping.reasons import explain
 from nnapi_shim.tflite.model.graph import Node, Tensor
 from nnapi_shim.tflite.model.refusals import Declined
-from nnapi_shim.train.export import with_classifier
+from nnapi_shim.train.export import check, with_classifier
 from nnapi_shim.train.gradients import NoGradientError
 from nnapi_shim.train.network import Network
 from nnapi_shim.train.weights import LAYERS, Trainable, choose
@@ -99,4 +99,5 @@ def open_model(
     distinct: dict[int, Tensor] = {}
     for weight in weights:
         distinct.setdefault(weight.index, weight)
+    check(file.content, network.subgraph.index, distinct)  # Or `save` would refuse, too late.
     return Model(file, network, classifier, list(distinct.values()))

@@ -173,6 +173,8 @@ class Trainer:
                 totals.add(self._learner.train(feed, indices, batch_size))
                 progress(f"epoch {number} of {last}", totals.count, len(order))
             held_out = self._test(feed, validation, batch_size) if len(validation) else (None, None)
+            if not math.isfinite(held_out[0] or 0):
+                raise ValueError(f"the validation loss is not finite in epoch {number}")
             self.history.append(Epoch(number, *totals.metrics(), *held_out))
             if checkpoint is not None:
                 self.save_checkpoint(checkpoint)

@@ -40,10 +40,11 @@ def test_a_package_with_golden_files(capfd):
 
 def test_a_checkpoint():
     """Its third epoch depends on the weights, the moments, the whitening and the shuffling."""
-    options = {"classes": 2, "trainable": "all", "optimizer": Adam(0.01)}
+    options = {"classes": 2, "trainable": "all", "optimizer": Adam(0.05)}
     trainer = Trainer(HERE / "checkpoint/model.tflite", **options)
     trainer.load_checkpoint(HERE / "checkpoint/checkpoint-1.npz")
-    trainer.fit(np.sin(np.arange(40)).reshape(8, 5), np.arange(8) % 2, epochs=1, batch_size=3)
+    x, y = np.sin(np.arange(40) ** 2).reshape(8, 5), np.arange(8) // 2 % 2
+    trainer.fit(x, y, epochs=1, batch_size=3)
     losses = [epoch.loss for epoch in trainer.history]
-    np.testing.assert_allclose(losses, [0.700339, 0.694535, 0.694768], atol=1e-5)
+    np.testing.assert_allclose(losses, [0.686055, 0.530331, 0.359950], atol=1e-5)
     assert trainer.labels == ["even", "odd"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
-from nnapi_shim.train import SGD, Adam, Trainer
+from nnapi_shim.train import SGD, Adam, Trainer, feeds
 from nnapi_shim.train.data import Dataset
 from tests.support import classifiers
 from tests.support.training import Layers, blobs, cnn, mlp, predictions
@@ -194,6 +194,35 @@ def test_open_sizes_and_a_target_that_is_computed_from_a_frozen_shape():
         assert trainer.step(x, x) == pytest.approx(((predictions(content, x) - x) ** 2).mean())
 
 
+def test_an_input_with_no_batch_axis_and_arrays_in_any_form():
+    m = Layers()
+    content = m.content(m.softmax(m.dense(m.input(5), 5, 3)))
+    trainer = Trainer(content, optimizer=SGD(0))
+    forms = X, X.tolist(), [X], np.asfortranarray(X), X.astype(">f8"), X[::-1].copy()[::-1]
+    losses = {trainer.step(x, y) for x in forms for y in (Y, Y[:, None], Y.astype(float).tolist())}
+    logits = X @ m.weights[0].T + m.weights[1]
+    probabilities = np.exp(logits) / np.exp(logits).sum(1, keepdims=True)
+    assert list(losses) == [pytest.approx(cross_entropy(probabilities, Y))]
+
+
+def test_frozen_results_that_go_to_a_file(monkeypatch):
+    in_memory, on_disk = (Trainer(mlp(), trainable=2) for _ in "ab")
+    in_memory.fit(X, Y, epochs=2, batch_size=4)
+    monkeypatch.setattr(feeds, "_MAX_BYTES_IN_MEMORY", 100)
+    on_disk.fit(X, Y, epochs=2, batch_size=4)
+    assert_same_weights(in_memory, on_disk)
+
+
+def test_a_frozen_resource_variable_begins_afresh_for_each_example():
+    m = Layers()
+    handle = m.op("VAR_HANDLE", dtype="resource", shared_name="total")
+    total = m.op("ADD", m.op("READ_VARIABLE", handle, shape=(1, 5)), m.input(1, 5), shape=(1, 5))
+    m.graph.add("ASSIGN_VARIABLE", [handle, total], [])
+    content = m.content(m.softmax(m.dense(m.op("READ_VARIABLE", handle, shape=(1, 5)), 5, 3)))
+    found = Trainer(content).evaluate(X, Y).loss
+    assert found == pytest.approx(cross_entropy(predictions(content, X), Y))
+
+
 def recurrent():
     m = Layers()
     x = m.op("RESHAPE", m.dense(m.input(1, 5), 5, 5), [1, 1, 5])
@@ -207,6 +236,7 @@ def test_frozen_state_begins_afresh_for_each_example():
     assert found == pytest.approx(cross_entropy(predictions(recurrent(), X), Y))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", classifiers.FORMS)
 def test_every_form_of_weights_trains_and_is_written_back(form):
     content, x = classifiers.classifier(form), classifiers.examples(40)
@@ -240,6 +270,13 @@ def test_a_loss_that_is_not_finite_changes_nothing():
     trainer.step(X, Y)
     other.fit(X, Y, epochs=2, shuffle=False)
     assert trainer.to_bytes() == other.to_bytes()
+
+
+def test_a_validation_loss_that_is_not_finite_leaves_no_checkpoint(tmp_path):
+    trainer = Trainer(mlp(None), loss="mse", optimizer=SGD(1e30))
+    with pytest.raises(ValueError, match="validation loss is not finite in epoch 1"):
+        trainer.fit(X, Y, validation_split=0.2, checkpoint=tmp_path / "state")
+    assert not list(tmp_path.iterdir())
 
 
 def test_weights_that_have_overflowed_are_not_written(tmp_path):

@@ -19,7 +19,11 @@ def linear(depth, op="FULLY_CONNECTED"):
     return m.content(m.softmax(x))
 
 
-@pytest.mark.parametrize("optimizer", [None, SGD(momentum=0.9)], ids=["Adam", "SGD"])
+@pytest.mark.parametrize(
+    "optimizer",
+    [None, pytest.param(SGD(momentum=0.9), marks=pytest.mark.slow)],
+    ids=["Adam", "SGD"],
+)
 @pytest.mark.parametrize(
     ("depth", "scale", "offset"), [(4, 1e-4, 0), (4, 1e4, 0), (600, 1, 300), (600, 1e-3, 0.1)]
 )
