@@ -15,7 +15,7 @@ from nnapi_shim._interruptions import pass_on_interruption
 from nnapi_shim._native import keep_interruption
 from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite import report
-from nnapi_shim.tflite.library.devices import CPU, Choice
+from nnapi_shim.tflite.library.devices import CPU, REFERENCE, Choice
 from nnapi_shim.tflite.library.options import OptionError, parse_options
 from nnapi_shim.tflite.library.private import refusals_muted
 from nnapi_shim.tflite.library.target import Target, Variables, own_target
@@ -207,22 +207,28 @@ class Kernel:
         return partition.is_compiled_for(self._first_shapes) and not takes_sizes
 
     def _resized(self, shapes: dict[Tensor, Shape]) -> Partition:
-        partition = self._partition
+        partition, is_built = self._partition, False
         try:
             partition.resize(shapes)
             check_shapes(partition)  # First, as the C half takes any shapes that have a plan.
+            is_built = True
             partition.compile()
         except (Declined, NnapiError) as error:
             if shapes == self._first_shapes and any(tensor.open_axes for tensor in shapes):
                 raise _CanWaitError(f"the inputs have yet to be resized: {error}") from None
-            if partition.setup.target.runs_everything and not partition.may_use_gpu:
+            is_last_resort = partition.setup.target.runs_everything and not partition.may_use_gpu
+            if is_last_resort and not (is_built and shapes == self._first_shapes):
                 raise
             # The nodes cannot go back to the host now, and the model must not break.
-            setup = replace(partition.setup, target=own_target(), choices={})
+            target = own_target(REFERENCE if is_last_resort else "")
+            setup = replace(partition.setup, target=target, choices={})
             partition = Partition(partition.nodes, partition.outputs, setup)
             check_shapes(partition)
             partition.compile()
-            self._plugin.log(LogLevel.ERROR, f"these shapes run on the CPU instead: {error}")
+            self._plugin.log(
+                LogLevel.ERROR,
+                f"these shapes run on {target.device_name or 'the CPU'} instead: {error}",
+            )
         return partition
 
     def _shapes(self, context: Any) -> dict[Tensor, Shape]:

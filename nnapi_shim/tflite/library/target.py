@@ -137,6 +137,6 @@ def present_variables() -> Variables:
 
 
 @cache
-def own_target() -> Target:
+def own_target(device_name: str = "") -> Target:
     """Our library, which works out shapes whichever library runs the model."""
-    return Target(Options(), Variables())
+    return Target(Options(accelerator_name=device_name), Variables())

@@ -1,8 +1,12 @@
-"""Deciding which nodes of a subgraph to take. A node is taken only once it has been compiled."""
+"""Deciding which nodes of a subgraph to take. A node is taken only once it has been compiled.
+
+Only the planning of a further signature waits for its first use, since many are never used.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import product
 
 from nnapi_shim.client import NnapiError
@@ -171,6 +175,14 @@ class Claim:
                 )
                 self._decline(dict.fromkeys(slow, f"only {REFERENCE} has it, which is slower"))
 
+    @cached_property
+    def _may_wait(self) -> bool:
+        """A compiled file is to serve every signature, and so gets their plans at once."""
+        target, index = self._setup.target, self.subgraph.index
+        is_signature = bool(index) and not self.subgraph.model.calls_to.get(index or 0)
+        is_plain = target.can_replay and target.runs_everything and not target.cache_dir
+        return is_signature and is_plain
+
     @property
     def _minds_speed(self) -> bool:
         return self._setup.target.device_name != REFERENCE
@@ -240,7 +252,7 @@ class Claim:
 
     def _compile_somewhere(self, partition: Partition) -> None:
         try:
-            partition.compile()
+            partition.compile(plans=not self._may_wait or partition.may_use_gpu)
         except (Declined, NnapiError) as error:
             if not partition.may_use_gpu:
                 raise

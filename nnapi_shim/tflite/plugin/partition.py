@@ -76,13 +76,13 @@ class Partition:
     def leave_gpu(self) -> None:
         self.setup, self.compilation = replace(self.setup, choices={}), None
 
-    def compile(self) -> None:
+    def compile(self, *, plans: bool = True) -> None:
         """Does nothing that has been done."""
         if self.translation is None:
             return
         if self.compilation is None:
             self.compilation = self._new_compilation(self.translation)
-        if self.setup.target.is_ours:
+        if self.setup.target.is_ours and plans:
             plan_ahead(self.compilation, self.translation.input_shapes)
         self._shapes = {tensor: tensor.shape for tensor in self.inputs}
 
