@@ -1,10 +1,14 @@
-"""Immutable dataclasses that are quick to define and to make.
+"""Immutable dataclasses and named tuples that are quick to define and to make.
 
 `@dataclass(frozen=True)` compiles six methods at import, and then sets each field through a call.
+`typing.NamedTuple` compiles a constructor and every annotation, for a tenth of a cold start.
 """
 
+from collections import namedtuple
 from dataclasses import MISSING, dataclass, field, fields
+from functools import cache
 from operator import attrgetter
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
@@ -13,6 +17,9 @@ else:  # Python 3.10 lacks it, and it only informs type checkers.
 
     def dataclass_transform(**_):
         return lambda cls: cls
+
+
+__all__ = ["NamedTuple", "Record"]
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
@@ -71,3 +78,53 @@ def _initializer(cls: Any) -> Any:
     exec(f"def __init__({', '.join(parameters)}): {'; '.join(body)}", scope)
     scope["__init__"].__qualname__ = f"{cls.__name__}.__init__"
     return scope["__init__"]
+
+
+class _Tuple(tuple[Any, ...]):
+    __slots__ = ()
+    _fields: ClassVar[tuple[str, ...]]
+
+    def _replace(self, **changes: object) -> Any:
+        changed = tuple.__new__(type(self), map(changes.pop, self._fields, self))
+        if changes:
+            raise TypeError(f"{type(self).__name__} has no field {', '.join(changes)}")
+        return changed
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(zip(self._fields, self, strict=True))
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return tuple(self)
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={value!r}" for name, value in self._asdict().items())
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+_FieldGetter: Any = type(namedtuple("_Sample", "field").field)
+
+
+@cache
+def _constructor_code(count: int) -> CodeType:
+    """Classes with as many fields share it, each under its own names."""
+    names = "".join(f"_{i}," for i in range(count))
+    function: FunctionType = eval(f"lambda _cls, {names}: _new(_cls, ({names}))")
+    return function.__code__
+
+
+class _TupleMaker(type):
+    def __new__(cls, name: str, _bases: tuple[type, ...], body: dict[str, Any]) -> Any:
+        made: Any = type(name, (_Tuple,), body | {"__slots__": ()})
+        names = made._fields = made.__match_args__ = tuple(made.__annotations__)
+        code = _constructor_code(len(names)).replace(co_varnames=("_cls", *names))
+        defaults = tuple(body[each] for each in names if each in body)
+        made.__new__ = FunctionType(code, {"_new": tuple.__new__}, name, defaults)
+        for position, each in enumerate(names):
+            setattr(made, each, _FieldGetter(position, None))
+        return made
+
+
+if TYPE_CHECKING:
+    from typing import NamedTuple
+else:
+    NamedTuple = type.__new__(_TupleMaker, "NamedTuple", (), {})

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
 from nnapi_shim import _native, ops
 from nnapi_shim._enums import EXTENSION_BASE, Copying, OperandCode, OperationCode
 from nnapi_shim._ffi import ffi
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.abi import oem
 from nnapi_shim.abi.conversion import read_operand_type, stored_shape, view
 from nnapi_shim.abi.descriptor import read_descriptor

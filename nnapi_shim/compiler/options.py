@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import field
 from pathlib import Path
-from typing import NamedTuple
 
 from nnapi_shim import _native
-from nnapi_shim._record import Record
+from nnapi_shim._record import NamedTuple, Record
 from nnapi_shim.graph import Shape
 
 

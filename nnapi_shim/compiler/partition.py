@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.compiler import lowering
 from nnapi_shim.compiler.options import Options
 from nnapi_shim.devices import REFERENCE, Accelerator, CpuDevice, Device, ModelDevice, PlanDevice

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import chain
-from typing import NamedTuple
+
+from nnapi_shim._record import NamedTuple
 
 
 class Operation(NamedTuple):

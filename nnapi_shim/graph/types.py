@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from enum import Enum
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from nnapi_shim import _native
-from nnapi_shim._record import Record
+from nnapi_shim._record import NamedTuple, Record
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]

@@ -9,8 +9,8 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph.strides import contiguous_strides, merge_axes
 from nnapi_shim.graph.types import Shape
 

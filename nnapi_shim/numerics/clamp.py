@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 from nnapi_shim._enums import FuseCode
+from nnapi_shim._record import NamedTuple
 
 
 class Clamp(NamedTuple):

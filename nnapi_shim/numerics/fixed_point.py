@@ -1,10 +1,11 @@
 """The fixed-point arithmetic of TFLite's quantised kernels, on arrays of int64."""
 
 import math
-from typing import NamedTuple, SupportsFloat
+from typing import SupportsFloat
 
 import numpy as np
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Array
 
 

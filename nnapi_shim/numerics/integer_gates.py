@@ -6,10 +6,11 @@ format with m integer and n fractional bits.
 
 import math
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Array
 from nnapi_shim.numerics.fixed_point import Multiplier, high_product, shift_right
 

@@ -5,11 +5,12 @@ cell, forget, output and input; one with three gates couples its input gate to i
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nnapi_shim._enums import FuseCode, RecurrentActivation
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Array, TensorType
 from nnapi_shim.numerics import integer_gates
 from nnapi_shim.numerics.blas import matmul

@@ -1,10 +1,10 @@
 """Where the pixels of a resized image lie in the original."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Array, Shape
 from nnapi_shim.numerics.quantization import round_half_away
 

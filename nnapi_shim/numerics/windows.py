@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Array, Shape
 from nnapi_shim.numerics.blas import matmul
 

@@ -12,11 +12,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nnapi_shim._enums import AttentionSize, BinaryFunction, UnaryFunction
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Graph, Node, Origin, Tensor
 from nnapi_shim.graph.extents import Extent
 from nnapi_shim.graph.rewrite import remove_dead_nodes

@@ -9,8 +9,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Graph, Node
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.region import Nodes, Region

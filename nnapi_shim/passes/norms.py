@@ -12,11 +12,11 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, ReduceFunction, UnaryFunction
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Array, Element, Graph, Node, Origin, Tensor
 from nnapi_shim.graph.rewrite import remove_dead_nodes
 from nnapi_shim.numerics.clamp import Clamp

@@ -1,8 +1,8 @@
 """Grouped-query attention copies its keys and values for each head. A product needs no copies."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Graph, Node, Shape, Tensor
 from nnapi_shim.graph.strides import broadcast_shapes, contiguous_strides
 from nnapi_shim.primitives import Primitive

@@ -5,8 +5,8 @@ Every option keeps the accuracy rules, and gives the same bytes for any thread c
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Origin
 
 

@@ -8,10 +8,10 @@ import sys
 from bisect import bisect
 from collections.abc import Sequence
 from heapq import heappop, heappush
-from typing import NamedTuple
 
 from nnapi_shim._enums import Space
 from nnapi_shim._ffi import ffi
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.liveness import Liveness
 from nnapi_shim.plan.steps import Copy, Step, Tiles

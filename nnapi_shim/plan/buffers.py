@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from nnapi_shim._enums import Space
 from nnapi_shim._native import Blob
-from nnapi_shim._record import Record
+from nnapi_shim._record import NamedTuple, Record
 from nnapi_shim.graph import Tensor
 from nnapi_shim.plan.indices import Index, Int
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from nnapi_shim._enums import Opcode, Space
 from nnapi_shim._ffi import ffi
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Shape, Tensor
 from nnapi_shim.graph.extents import Extent, Sizes, extents_of, factors_of, scale_of
 from nnapi_shim.plan.buffers import Buffer, Ref

@@ -7,9 +7,9 @@ A reference here is to the GPU's arena, scratch or constants, or to pinned memor
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from nnapi_shim._kernel_names import GPU_PREFIX
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Origin
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.primitives import Work

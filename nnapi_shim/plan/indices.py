@@ -7,9 +7,9 @@ that is not cut computes no index at run time.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from nnapi_shim._enums import Opcode
+from nnapi_shim._record import NamedTuple
 
 
 class Variable:

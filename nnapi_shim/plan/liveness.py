@@ -4,8 +4,8 @@ Time counts all steps in order, with nested ones where they stand.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.plan.buffers import Buffer
 from nnapi_shim.plan.gpu_steps import GpuGraph
 from nnapi_shim.plan.steps import Branch, Copy, Loop, Repeat, Step, Tiles, kernel_calls

@@ -6,10 +6,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from nnapi_shim._enums import Isa
 from nnapi_shim._ffi import ffi
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Origin
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.gpu_steps import GpuGraph

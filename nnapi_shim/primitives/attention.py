@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Array, Element, Node, Shape, Tensor
 from nnapi_shim.graph.extents import Extent
 from nnapi_shim.graph.strides import strided_view

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, cast, final
+from typing import Any, ClassVar, cast, final
 
-from nnapi_shim._record import Record
+from nnapi_shim._record import NamedTuple, Record
 from nnapi_shim.graph import Array, Node, Tensor
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives.type_rules import Inputs, TypeRuleError, Types, expect, require_alike

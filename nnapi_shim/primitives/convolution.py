@@ -10,10 +10,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Array, Element, Node, Shape, Tensor, TensorType
 from nnapi_shim.numerics import windows
 from nnapi_shim.numerics.blas import matmul

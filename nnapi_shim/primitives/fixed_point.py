@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import field
-from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Array, Element, Node, PerTensor, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import stored_bounds

@@ -22,12 +22,12 @@ from nnapi_shim.graph import (
     UnsupportedError,
 )
 from nnapi_shim.ops import Operator
-from nnapi_shim.runtime.executor import Executor
 from nnapi_shim.runtime.plan import Limits, Plan
 from nnapi_shim.runtime.planner import Planner
 
 if TYPE_CHECKING:
     from nnapi_shim.runtime.bounded import BoundedPlanner
+    from nnapi_shim.runtime.executor import Executor
 
 
 def _has_own_plan(x: Tensor, usual: Shape | None) -> bool:
@@ -35,6 +35,12 @@ def _has_own_plan(x: Tensor, usual: Shape | None) -> bool:
     if x.omitted or usual is None or x.rank != len(usual):
         return x.omitted
     return all(size in (expected, 1) for size, expected in zip(x.shape, usual, strict=True))
+
+
+def _executor(graph: Graph[Operator], devices: Sequence[Device], options: Options) -> "Executor":
+    from nnapi_shim.runtime.executor import Executor  # Most models start without it.
+
+    return Executor(graph, devices, options)
 
 
 class Compilation:
@@ -58,7 +64,7 @@ class Compilation:
         self._split = None  # Runs the model if any part of it is a driver's.
         if driver_for(shaped.nodes, devices):
             with self._falling_back():
-                self._split, device = Executor(shaped, for_parts, options), None
+                self._split, device = _executor(shaped, for_parts, options), None
         self._planner = None if device is None else Planner(graph, device, options)
         self._device = device
         self._usual_shapes = options.usual_shapes or [x.type.dims for x in graph.inputs]
@@ -120,5 +126,5 @@ class Compilation:
         return BoundedPlanner(self._graph, self._device, self._options)
 
     @cached_property
-    def _executor(self) -> Executor:
-        return Executor(self._graph, self._devices, self._options)
+    def _executor(self) -> "Executor":
+        return _executor(self._graph, self._devices, self._options)

@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim import _native
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Array, ExecutionError, Origin, TensorType
 from nnapi_shim.plan.algorithms import Decision
 

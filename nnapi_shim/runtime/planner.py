@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nnapi_shim import _native
 from nnapi_shim._enums import LogLevel
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.compiler.lowering import lower
 from nnapi_shim.compiler.options import Options
 from nnapi_shim.compiler.specialize import DataDependentError, key_inputs, specialize
 from nnapi_shim.devices import PlanDevice
 from nnapi_shim.graph import Graph, Shape, Tensor
-from nnapi_shim.graph.printer import format_graph
 from nnapi_shim.ops import Operator
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.encoding import encode
@@ -98,6 +98,8 @@ def open_cache(graph: Graph[Operator], device: PlanDevice, options: Options) -> 
 
 def log_graph(canonical: Graph[Primitive]) -> None:
     if _native.setting_log() >= LogLevel.DEBUG:
+        from nnapi_shim.graph.printer import format_graph
+
         _native.log(LogLevel.DEBUG, format_graph(canonical))
 
 

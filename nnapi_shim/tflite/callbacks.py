@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from types import TracebackType
-from typing import Any, NamedTuple
+from typing import Any
 
 from nnapi_shim._compiling import compiling
 from nnapi_shim._enums import LogLevel
 from nnapi_shim._ffi import ffi
 from nnapi_shim._interruptions import pass_on_interruption
 from nnapi_shim._native import keep_interruption
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite import report
 from nnapi_shim.tflite.library.devices import CPU, REFERENCE, Choice

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.compiler.extents import computation, movement  # noqa: F401  They register rules.
 from nnapi_shim.compiler.extents.algebra import SameAxesError, fixed, require
 from nnapi_shim.compiler.extents.buckets import Buckets, Crowds, TooWideError, needs_exact

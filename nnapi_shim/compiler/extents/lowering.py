@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import BinaryFunction, OperationCode
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.compiler.extents.algebra import lone_extent
 from nnapi_shim.compiler.extents.analysis import Analysis
 from nnapi_shim.compiler.extents.buckets import is_fine, needs_exact, needs_fine

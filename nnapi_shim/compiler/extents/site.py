@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.compiler.extents.algebra import unmerged
 from nnapi_shim.compiler.extents.buckets import is_fine, needs_fine
 from nnapi_shim.compiler.lowering.builder import Lowering

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim._families import Registry
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Array, Element, Graph, Node, Origin, Shape, Tensor, TensorType, derive
 from nnapi_shim.graph.strides import strided_view
 from nnapi_shim.graph.types import plain_type

@@ -10,7 +10,6 @@ from nnapi_shim.compiler.lowering import fixed_point
 from nnapi_shim.compiler.lowering.accumulators import fitting_bias, may_wrap
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.compose import binary, cast
-from nnapi_shim.compiler.lowering.indexing import take
 from nnapi_shim.compiler.lowering.movement import pad
 from nnapi_shim.graph import ABSENT, Array, Element, Node, Shape, Tensor, TensorType
 from nnapi_shim.numerics.clamp import ACTIVATION_CLAMPS, Clamp
@@ -28,6 +27,12 @@ from nnapi_shim.primitives.convolution import (
     MatMul,
     TransposedConv,
 )
+
+
+def _take(b: Builder, x: Tensor, indices: Array, axis: int) -> Tensor:
+    from nnapi_shim.compiler.lowering.indexing import take  # Only odd strides need its imports.
+
+    return take(b, x, indices, axis)
 
 
 def _clamp(call: Call) -> Clamp:
@@ -107,7 +112,7 @@ def _without_gaps(
     starts = np.arange(outputs) * window.stride - window.before
     seen = np.add.outer(starts, np.arange(window.size) * window.dilation).ravel()
     image = pad(b, image, [(1, 1) if a == axis else (0, 0) for a in range(image.rank)])
-    return take(b, image, np.clip(seen, -1, size) + 1, axis), Window(window.size, window.size)
+    return _take(b, image, np.clip(seen, -1, size) + 1, axis), Window(window.size, window.size)
 
 
 def _slide(b: Builder, call: Call, op: Convolution, image: Tensor, shape: Shape) -> Tensor:
@@ -138,7 +143,7 @@ def _spread(b: Builder, call: Call, op: Convolution, image: Tensor, shape: Shape
     columns, column_indices = _closed_up(op.columns, width, shape[2])
     closed = (batch, transposed_size(rows, height), transposed_size(columns, width), shape[3])
     y = _multiply(b, call, replace(op, rows=rows, columns=columns), image, call.filter, closed)
-    return take(b, take(b, y, column_indices, 2), row_indices, 1)
+    return _take(b, _take(b, y, column_indices, 2), row_indices, 1)
 
 
 def _convolve(b: Builder, call: Call, op: Convolution) -> Tensor:

@@ -9,8 +9,8 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.numerics.rounding import ceil_div, round_up
 from nnapi_shim.plan.indices import TILE, Int, Share, Span, divide_up, maximum, minimum, unravel
 from nnapi_shim.plan.steps import Calls, for_each, if_positive

@@ -4,9 +4,8 @@ Each is one transposition of the image with its axes split. The extended batch o
 [N, H, C], as an image of width 1.
 """
 
-from typing import NamedTuple
-
 from nnapi_shim._enums import OperationCode
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Array, Shape
 from nnapi_shim.ops.defs import windows
 from nnapi_shim.ops.defs.padding import PADDINGS, margins, pad

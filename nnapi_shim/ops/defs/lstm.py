@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from nnapi_shim._enums import OperationCode, RecurrentActivation
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Array
 from nnapi_shim.numerics.recurrence import FloatCell
 from nnapi_shim.ops.defs.recurrence import (

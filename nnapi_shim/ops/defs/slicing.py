@@ -1,11 +1,11 @@
 """Operations that take a box out of a tensor, or put one in."""
 
 import itertools
-from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Array, ExecutionError, Shape
 from nnapi_shim.ops.defs.stored import (
     INDICES,

@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from nnapi_shim._enums import FuseCode, OperandCode
+from nnapi_shim._record import NamedTuple
 
 if TYPE_CHECKING:
     from nnapi_shim.ops.schema.call import Call

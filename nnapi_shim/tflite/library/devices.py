@@ -1,7 +1,8 @@
 """The devices of our library, and what a schedule says of a node."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from nnapi_shim._record import NamedTuple
 
 CPU = "shim-cpu"
 GPU = "shim-cuda"

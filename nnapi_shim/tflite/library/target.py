@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from nnapi_shim._ffi import ffi
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.client import Device, FeatureLevelCode, Library, NnapiError
 from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
 from nnapi_shim.tflite.library.options import OptionError, Options

@@ -13,14 +13,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from nnapi_shim._enums import EXTENSION_BASE, FeatureLevelCode, OperandCode
 from nnapi_shim._enums import OperationCode as Op
-from nnapi_shim._record import Record
+from nnapi_shim._record import NamedTuple, Record
 from nnapi_shim.client import Model, Operand, OperandType
 from nnapi_shim.client._levels import first_level, first_level_of_form
 from nnapi_shim.client._types import convert

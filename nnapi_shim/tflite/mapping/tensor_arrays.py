@@ -7,11 +7,11 @@ literally, those slices have new shapes at every turn of the loop, and each need
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import OperationCode as Op
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.tflite.mapping.builder import Builder
 from nnapi_shim.tflite.model.graph import Node, Tensor
 

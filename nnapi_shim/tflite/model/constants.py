@@ -3,11 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from nnapi_shim._record import Record
+from nnapi_shim._record import NamedTuple, Record
 from nnapi_shim.tflite.model.graph import Array, Node, Shape, Tensor
 
 _HELD_TYPES = "bool complex64 float16 float32 int8 int16 int32 int64 uint8 uint16"

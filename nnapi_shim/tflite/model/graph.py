@@ -8,14 +8,14 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nnapi_shim._enums import OperandCode
 from nnapi_shim._ffi import ffi
-from nnapi_shim._record import Record
+from nnapi_shim._record import NamedTuple, Record
 from nnapi_shim.tflite.model.codes import max_version
 from nnapi_shim.tflite.model.refusals import Declined, Unsupported
 

@@ -1,9 +1,9 @@
 """Resource variables: which nodes touch which, and how they start."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.tflite.model.graph import Body, Node, Tensor, VariableName
 
 

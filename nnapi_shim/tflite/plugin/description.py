@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from nnapi_shim._ffi import ffi
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.client import Compilation
 from nnapi_shim.tflite.library.private import c_shape, check_answer, private_calls
 from nnapi_shim.tflite.model.graph import Node, Shape

@@ -7,13 +7,14 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from nnapi_shim._enums import Release, TfLiteAllocationType, TfLiteQuantizationType
 from nnapi_shim._ffi import ffi
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.tflite.model import constants
 from nnapi_shim.tflite.model.codes import BUILTIN_NAMES
 from nnapi_shim.tflite.model.graph import (

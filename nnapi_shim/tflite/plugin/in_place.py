@@ -6,8 +6,8 @@ partition that updates it before a node that the file has first, and that reads 
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.tflite.model.graph import Node, Tensor, free_tensors
 from nnapi_shim.tflite.model.variables import arguments_of
 from nnapi_shim.tflite.plugin.partition import Partition

@@ -6,8 +6,8 @@ So a loop that data could keep going for ever stays with the host.
 
 import math
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.tflite.model.graph import Body, Node, Tensor
 from nnapi_shim.tflite.model.variables import arguments_of
 

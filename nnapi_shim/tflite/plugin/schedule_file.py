@@ -4,8 +4,9 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.tflite.library.devices import Choice
 
 FORMAT = "nnapi-shim schedule"

@@ -1,8 +1,9 @@
 """The GEMV of a few rows with a recurrent layer's weights."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from nnapi_shim._ffi import ffi
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.tiling import Cost, Grid, Tile, Tileable
 from nnapi_shim.graph import Node, Tensor

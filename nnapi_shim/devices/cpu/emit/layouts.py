@@ -5,8 +5,8 @@ counters as long as no loop crosses from one of the tensor's axes into the next.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Shape
 
 

@@ -1,7 +1,8 @@
 """MatMul. The GEMM takes a matrix as a column of pixels, and packs the right operand."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.devices.cpu.emit.convolution import convolve
 from nnapi_shim.devices.cpu.emitter import Emitter, emits, suffix
 from nnapi_shim.devices.cpu.gemm import direct, formats, gemm

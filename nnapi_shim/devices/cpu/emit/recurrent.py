@@ -1,8 +1,9 @@
 """Walks through time: the steps for one instant, repeated with references that move along."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.devices.cpu.emit.gates import GateProduct, Rows, rows_of
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.tiling import Grid, Tileable

@@ -9,10 +9,11 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from nnapi_shim._enums import BinaryFunction, MapOpcode
 from nnapi_shim._families import Registry
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.devices.cpu.emit.layouts import Layout, NotLinearError
 from nnapi_shim.graph import Node, Shape, Tensor
 from nnapi_shim.graph.strides import broadcast_strides, contiguous_strides, merge_axes

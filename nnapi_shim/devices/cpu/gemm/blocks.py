@@ -10,9 +10,9 @@ rows that the next band needs again, so only the first band of a tile computes a
 from __future__ import annotations
 
 from functools import partial
-from typing import NamedTuple
 
 from nnapi_shim._enums import Format
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.devices.cpu import tiling
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm import depthwise, gemm

@@ -3,12 +3,12 @@
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import Isa
 from nnapi_shim._ffi import ffi
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.devices.cpu.gemm import amx
 from nnapi_shim.devices.cpu.gemm.layers import Layer
 from nnapi_shim.devices.cpu.gemm.machine import AMX_STEP, Machine

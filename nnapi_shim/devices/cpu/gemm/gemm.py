@@ -4,10 +4,10 @@ A convolution is an implicit GEMM: M is the pixels, N the outputs, and K the tap
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from nnapi_shim._enums import Format
 from nnapi_shim._ffi import ffi
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm import amx, formats
 from nnapi_shim.devices.cpu.gemm.formats import WeightFormat

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import Format, Isa
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm.machine import (
     AMX_MAX_STRIDE,

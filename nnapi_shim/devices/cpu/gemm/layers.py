@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nnapi_shim._enums import Activation
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm.images import Extremes, Image
 from nnapi_shim.devices.cpu.gemm.machine import Machine, machine

@@ -3,10 +3,10 @@
 import os
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
 
 from nnapi_shim import _native
 from nnapi_shim._enums import Format, Isa
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.numerics.rounding import ceil_div, round_up
 
 _SC_LEVEL2_CACHE_SIZE = 191  # glibc's number, for which Python has no name.

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from nnapi_shim._enums import Activation, BinaryFunction, UnaryFunction
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Node, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives.convolution import (

@@ -1,8 +1,9 @@
 """Element-wise steps that all depend on one int8 tensor, such as a swish, become one look-up."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import Element, Graph, Node, Origin, Tensor
 from nnapi_shim.graph.rewrite import MAX_FUSED_OPERATIONS, remove_dead_nodes
 from nnapi_shim.primitives import Primitive

@@ -2,12 +2,12 @@
 
 import struct
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from nnapi_shim._enums import FuseCode, PaddingCode
 from nnapi_shim._enums import OperationCode as Op
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.tflite.mapping.builder import Argument, Builder
 from nnapi_shim.tflite.mapping.builtins.filters import ZERO_POINT, bias_operand, filter_operand
 from nnapi_shim.tflite.mapping.builtins.table import builtin, fuse_code

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple
 
 from nnapi_shim._enums import FuseCode, OperationCode
 from nnapi_shim._families import Registry
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.tflite.mapping.builder import Builder
 from nnapi_shim.tflite.model.graph import Node
 from nnapi_shim.tflite.model.refusals import Unsupported
