@@ -221,15 +221,14 @@ class Kernel:
             if is_last_resort and not (is_built and shapes == self._first_shapes):
                 raise
             # The nodes cannot go back to the host now, and the model must not break.
-            target = own_target(REFERENCE if is_last_resort else "")
-            setup = replace(partition.setup, target=target, choices={})
+            setup = replace(partition.setup, target=own_target(), choices={})
+            if is_last_resort:  # A signature's first plan, which has waited for its use.
+                setup = replace(setup, target=own_target(REFERENCE), choices=None)
             partition = Partition(partition.nodes, partition.outputs, setup)
             check_shapes(partition)
             partition.compile()
-            self._plugin.log(
-                LogLevel.ERROR,
-                f"these shapes run on {target.device_name or 'the CPU'} instead: {error}",
-            )
+            device = setup.target.device_name or "the CPU"
+            self._plugin.log(LogLevel.ERROR, f"these shapes run on {device} instead: {error}")
         return partition
 
     def _shapes(self, context: Any) -> dict[Tensor, Shape]:

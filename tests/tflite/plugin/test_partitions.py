@@ -94,10 +94,10 @@ def test_a_fault_in_a_mapping_leaves_the_node_to_the_host_but_fails_a_test(monke
 def test_only_the_node_that_will_not_compile_is_left(monkeypatch):
     real = partition.Partition.compile
 
-    def compile_all_but_relu(self):
+    def compile_all_but_relu(self, **options):
         if any(node.name == "RELU" for node in self.nodes):
             raise Unsupported("out of luck")
-        real(self)
+        real(self, **options)
 
     monkeypatch.setattr(partition.Partition, "compile", compile_all_but_relu)
     graph = chain(2)
