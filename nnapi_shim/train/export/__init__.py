@@ -9,8 +9,9 @@ from nnapi_shim.toolkit.files import replace_files
 from nnapi_shim.train.export import metadata, settings
 from nnapi_shim.train.export.classifier import Classifier, replace_classifier
 from nnapi_shim.train.export.document import Document
-from nnapi_shim.train.export.quantization import Range, plain_constant, store_weights
+from nnapi_shim.train.export.ranges import Range
 from nnapi_shim.train.export.settings import Settings
+from nnapi_shim.train.export.weights import plain_constant, store_weights
 
 __all__ = ["Classifier", "Settings", "check", "trained", "with_classifier", "write"]
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from nnapi_shim._frontend import Array, ModelError
-from nnapi_shim.toolkit.editing import stored_values, text, type_name
+from nnapi_shim._frontend import ModelError
+from nnapi_shim.toolkit.editing import text, type_name
 from nnapi_shim.train.export.document import Document, Operator
 from nnapi_shim.train.export.extension import append_layer
-from nnapi_shim.train.export.quantization import plain_constant, store_weights
+from nnapi_shim.train.export.weights import plain_constant, store_weights
 
 _LAYERS = ("BATCH_MATMUL", "CONV_2D", "FULLY_CONNECTED")
 _WEIGHTS, _BIAS = 1, 2
@@ -112,7 +112,7 @@ def _class_axes(document: Document, node: int) -> dict[int, int]:
                 return {}
             axes[result] = fitting[-1]
         elif name in (*_REDUCING, "TRANSPOSE") and document.is_constant(op.inputs[1]):
-            named = [a % len(before) - len(before) for a in _values(document, op.inputs[1]).flat]
+            named = [a % len(before) - len(before) for a in document.values(op.inputs[1]).flat]
             if name == "TRANSPOSE":
                 axes[result] = named.index(axis) - len(before)
             elif axis not in named:
@@ -125,10 +125,6 @@ def _class_axes(document: Document, node: int) -> dict[int, int]:
 def _size_along(document: Document, index: int, axis: int) -> int:
     shape = document.shape(index)
     return shape[axis] if -axis <= len(shape) else 1
-
-
-def _values(document: Document, index: int) -> Array:
-    return stored_values(document.model, document.tensors[index])
 
 
 def _resize(document: Document, index: int, axis: int, classes: int) -> None:
@@ -161,7 +157,7 @@ def _set_target(document: Document, op: Operator, axis: int, classes: int) -> No
     """Of a RESHAPE. One that was computed becomes a constant, with -1 for the open size."""
     result, options = document.tensors[op.outputs[0]], op.builtinOptions
     if len(op.inputs) > 1 and document.is_constant(op.inputs[1]):
-        target = _values(document, op.inputs[1]).ravel().tolist()
+        target = document.values(op.inputs[1]).ravel().tolist()
     elif len(op.inputs) == 1 and options and options.newShape is not None:
         target = list(options.newShape)
     else:

@@ -16,7 +16,7 @@ from nnapi_shim.tflite.file.reader import DamageError, reading
 from nnapi_shim.tflite.file.schemas import CIRCLE_OPTIONS, union_member
 from nnapi_shim.toolkit.data.metadata import ARCHIVE_DAMAGE
 from nnapi_shim.toolkit.data.tables import Fields, Scalar, Table
-from nnapi_shim.toolkit.editing import op_name, pack, stored_bytes, type_name, unpack
+from nnapi_shim.toolkit.editing import op_name, pack, stored_bytes, stored_values, type_name, unpack
 
 Tensor = Any  # A schema.TensorT.
 Operator = Any  # A schema.OperatorT.
@@ -60,6 +60,10 @@ class Document:
     def shape(self, index: int) -> Shape:
         sizes = self.tensors[index].shape
         return () if sizes is None else tuple(map(int, sizes))
+
+    def values(self, index: int) -> Array:
+        """Of a dense constant, as they are stored."""
+        return stored_values(self.model, self.tensors[index])
 
     def producer(self, index: int) -> Operator | None:
         return self._producers.get(index)

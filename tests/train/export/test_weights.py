@@ -65,6 +65,14 @@ def test_a_bias_fits_beside_weights_that_have_died():
     np.testing.assert_allclose(real_outputs(content, X, Kernels.REFERENCE), logits, atol=0.1)
 
 
+@pytest.mark.parametrize("kernels", Kernels)
+@pytest.mark.parametrize("form", ["int8", "uint8"])
+def test_layers_that_were_all_but_zero_on_the_data_still_load(form, kernels):
+    ranges = dict.fromkeys(range(20), (0, 1e-9))
+    content = trained(classifier(form, softmax=True), 0, {1: weights(1)[0]}, ranges)
+    np.testing.assert_allclose(real_outputs(content, X, kernels), 0.2, atol=0.03)
+
+
 def test_weights_past_float16_are_refused():
     with pytest.raises(ValueError, match="do not fit in float16"):
         retrained(classifier("float16"), weights(1, size=1e6))
