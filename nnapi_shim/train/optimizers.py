@@ -14,6 +14,10 @@ def _check(name: str, value: float | None, below: float = math.inf) -> None:
         raise ValueError(f"{name} must be {limits}, not {value}")
 
 
+def _with_decay(x: Term, w: Term, decay: float) -> Term:
+    return x + w * decay if decay else x
+
+
 @dataclass(frozen=True)
 class SGD:
     """`v = momentum * v + g + weight_decay * w`, and then `w -= learning_rate * v`."""
@@ -41,12 +45,12 @@ class SGD:
     def _correction(self, step: int) -> float:
         return 1.0
 
-    def _update(self, state: Sequence[Term], g: Term, rate: Term, correction: Term) -> list[Term]:
-        """`state` is a weight and its moments. Gives their new values."""
-        w, *moments = state
-        g = g + w * self.weight_decay if self.weight_decay else g
-        moments = [v * self.momentum + g for v in moments]
-        return [w - (moments[0] if moments else g) * rate, *moments]
+    def _next_moments(self, w: Term, g: Term, moments: Sequence[Term]) -> list[Term]:
+        return [v * self.momentum + _with_decay(g, w, self.weight_decay) for v in moments]
+
+    def _direction(self, w: Term, g: Term, moments: Sequence[Term], correction: Term) -> Term:
+        """What the weight moves against, given the new moments."""
+        return moments[0] if moments else _with_decay(g, w, self.weight_decay)
 
 
 @dataclass(frozen=True)
@@ -78,13 +82,14 @@ class Adam:
         """For the moments' having begun at 0. Steps count from 1."""
         return math.sqrt(1 - self.beta2**step) / (1 - self.beta1**step)
 
-    def _update(self, state: Sequence[Term], g: Term, rate: Term, correction: Term) -> list[Term]:
-        w, m, v = state
-        m = m * self.beta1 + g * (1 - self.beta1)
-        v = v * self.beta2 + g * g * (1 - self.beta2)
-        direction = m * correction / (v.unary(UnaryFunction.SQRT) + self.epsilon)
-        direction = direction + w * self.weight_decay if self.weight_decay else direction
-        return [w - direction * rate, m, v]
+    def _next_moments(self, w: Term, g: Term, moments: Sequence[Term]) -> list[Term]:
+        m, v = moments
+        return [m * self.beta1 + g * (1 - self.beta1), v * self.beta2 + g * g * (1 - self.beta2)]
+
+    def _direction(self, w: Term, g: Term, moments: Sequence[Term], correction: Term) -> Term:
+        m, v = moments
+        ratio = m * correction / (v.unary(UnaryFunction.SQRT) + self.epsilon)
+        return _with_decay(ratio, w, self.weight_decay)
 
 
 Optimizer = SGD | Adam

@@ -124,8 +124,11 @@ def step_graph(
         moments = (Tensor(weight.type) for _ in range(optimizer._moments))
         new = old = [Term(b, x) for x in (weight, *moments)]
         if weight in gradients:
-            updated = optimizer._update(old, Term(b, gradients[weight]), rates[boost], correction)
-            new = list(map(is_finite.select, updated, old))
+            # The weight's update reads the moments as stored, so that they need no temporaries.
+            (w, *kept), g = old, Term(b, gradients[weight])
+            kept = list(map(is_finite.select, optimizer._next_moments(w, g, kept), kept))
+            change = optimizer._direction(w, g, kept, correction) * rates[boost]
+            new = [is_finite.select(w - change, w), *kept]
         before += [term.tensor for term in old]
         after += [term.tensor for term in new]
     inputs = *before, *scored.data, rate.tensor, correction.tensor

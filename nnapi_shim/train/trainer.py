@@ -248,11 +248,11 @@ class Trainer:
 
     def _examples(self, x: Any, y: Any) -> Dataset:
         if isinstance(x, str | os.PathLike):
-            where = {"subgraph": self._model.network.subgraph.index, "threads": self._threads}
-            x, y = (
-                load(Path(x), y and Path(y), self.inputs, self._model.file.content, None, **where),
-                None,
-            )
+            content, subgraph = self._model.file.content, self._model.network.subgraph.index
+            if not (y is None or isinstance(y, str | os.PathLike)):
+                raise ValueError("the targets of examples in files must be in files too")
+            paths = Path(x), None if y is None else Path(y)
+            return load(*paths, self.inputs, content, subgraph=subgraph, threads=self._threads)
         if not isinstance(x, Dataset):
             return InMemory(x, y, self.inputs)
         if y is not None:

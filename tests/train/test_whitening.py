@@ -72,6 +72,7 @@ def test_with_earlier_layers_and_one_example_at_a_time():
     assert (predictions(trainer.to_bytes(), x).argmax(1) == y).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["float", "uint8"])
 def test_from_a_folder(form, tmp_path):
     colours = {"blue": (20, 20, 230), "green": (20, 230, 20), "red": (230, 20, 20)}
