@@ -102,3 +102,24 @@ def test_signatures_share_a_cache(_):
         results.append([*logits, *session.state().values()])
     for ours, theirs in zip(*results, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+@pytest.mark.slow
+@cuda.in_own_process
+def test_state_follows_signatures_from_the_gpu_to_the_cpu_and_back(_):
+    """Only the CPU suppresses boxes."""
+    doubling, picking = graphs = GraphWriter(), GraphWriter()
+    for graph in graphs:
+        graph.input(TensorSpec((2,), key="scores"))
+        graph.outputs.append(graph.add("ADD", graph.inputs * 2, TensorSpec((2,), key="scores")))
+    boxes, limits = constant([[0, 0, 1, 1.0]] * 2), map(constant, (1, 0.5, 0.0))
+    results = [TensorSpec((1,), "int32", key="best"), TensorSpec((), "int32")]
+    best, _ = picking.add("NON_MAX_SUPPRESSION_V4", [boxes, *picking.inputs, *limits], results)
+    picking.outputs.append(best)
+    content = write_model(doubling, picking, signatures={"double": 0, "pick": 1})
+    session = Session(content, device="shim-cuda", pairs={"scores": "scores"})
+    session.run([[1, 2]])
+    for _ in range(2):
+        session.run([])
+        assert session.run([], "pick")["best"].tolist() == [1]
+    assert session.state()["scores"].tolist() == [32, 64]
