@@ -3,7 +3,7 @@
 See `kernels/access.cuh` for the kernel's side.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from nnapi_shim.devices.cuda.emitter import Emitter
@@ -19,7 +19,8 @@ class Access:
     """The functions and the last parameters of one launch.
 
     A reader computes its tensor if one of the `inlined` nodes gives it. A writer goes on to
-    compute and store what `results` has in its tensor's place.
+    compute and store what `results` has in its tensor's place. The kernel itself may read the
+    results that are `aliased`.
     """
 
     def __init__(
@@ -27,10 +28,12 @@ class Access:
         emit: Emitter,
         inlined: Iterable[Node[Any]] = (),
         results: Mapping[Tensor, Tensor] | None = None,
+        aliased: Collection[Tensor] = (),
     ) -> None:
         self._emit = emit
         self._producers = {node.output: node for node in inlined}
         self._results = results or {}
+        self._aliased = aliased
         self._names: dict[Tensor, str] = {}
         self._parameters: dict[str, str] = {}  # Their types, by name.
         self._functions: list[str] = []
@@ -65,7 +68,7 @@ class Access:
             name = self._names[tensor] = f"tensor{len(self._names)}"
             kind = f"{'' if written else 'const '}{stored_type(tensor)}*"
             # On a result it lets the loads for later elements move ahead of the stores.
-            is_alone = written or tensor.is_constant
+            is_alone = (written and tensor not in self._aliased) or tensor.is_constant
             self._parameters[name] = kind + " __restrict__" * is_alone
             self.arguments.append(self._emit.ref(tensor))
         return self._names[tensor]

@@ -13,7 +13,8 @@ from nnapi_shim.devices.cuda.emitter import VECTOR_BYTES, Emitter
 from nnapi_shim.devices.cuda.fusion import fuses
 from nnapi_shim.devices.cuda.source import Defines, Value, literal
 from nnapi_shim.devices.cuda.target import CLUSTER_BLOCKS, Gpu, Target
-from nnapi_shim.devices.cuda.thread_groups import WARP
+from nnapi_shim.devices.cuda.thread_groups import WARP, power_of_two
+from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import Graph, Node, Tensor
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.numerics.rounding import ceil_div, round_up
@@ -26,7 +27,8 @@ _SIDE = 16  # Of the squares that a warp multiplies.
 _MAX_DEPTH = 256  # A warp keeps its results in registers.
 _MAX_WARPS_DOWN = 8
 _FETCHING = 1.5  # What a block's keys take to fetch, in the time of one warp's products.
-_MIN_SPLIT_KEYS = 128  # Fewer do not repay the exchange within a cluster.
+_MIN_SPLIT_KEYS = 128  # Fewer do not repay the exchange between blocks.
+_MAX_SPLITS = 32
 # Fewer keys are read sooner than their masks are surveyed, and more have no room for the result.
 _SURVEYED_KEYS = range(129, 2**17 + 1)
 # As on the CPU: see `kernels_c/attention/attention.h`.
@@ -44,7 +46,7 @@ def raise_attention(graph: Graph[Primitive], target: Target) -> Graph[Primitive]
 
 def _suits(node: Node[Any], target: Target) -> bool:
     op: Attention = node.op
-    if max(op.depth, op.v_depth) > _MAX_DEPTH or op.key_extent:
+    if max(op.depth, op.v_depth) > _MAX_DEPTH:
         return False
     return _Problem.of(node, target.relaxed).shared_bytes(_Tile()) <= target.gpu.shared_bytes
 
@@ -54,6 +56,7 @@ class _Tile(NamedTuple):
     layers: int = 1
     stretch: int = _SIDE
     splits: int = 1
+    is_clustered: bool = False
 
     @property
     def rows(self) -> int:
@@ -85,10 +88,12 @@ class _Cache(NamedTuple):
         lines = round_up(self.depth, _SIDE) if self.is_transposed else stretch
         return lines * self.pitch(stretch)
 
-    def layout(self, stretch: int) -> str:
-        """A `cache_layout`."""
+    def layout(self, stretch: int, has_key_count: bool) -> str:
+        """A `cache_layout`. No run of values may reach past the last key."""
         *outer, by_key, by_depth = self.view.strides
         stride, length = (by_depth, self.keys) if self.is_transposed else (by_key, self.depth)
+        if has_key_count and self.is_transposed and self.sums_over_keys:
+            length = 1
         size = self.tensor.dtype.itemsize
         run = math.gcd(VECTOR_BYTES // size, length, stride, self.view.offset, *outer)
         fields = size, self.depth, run, stride, self.pitch(stretch), self.is_transposed
@@ -151,10 +156,16 @@ class _Problem(NamedTuple):
         stretch = sum(x.elements(tile.stretch) * x.tensor.dtype.itemsize for x in (self.k, self.v))
         queries = tile.rows * self.q_pitch * self.q_type.itemsize
         operands = queries + min(turns, 2) * tile.layers * stretch
-        row = 4 * round_up(self.op.v_depth, _SIDE) + 48
-        from_blocks = tile.splits * (ceil_div(live, tile.splits) * row + 8 * live)
-        seen = round_up(4 * (turns if self.skips else 1), VECTOR_BYTES)
-        return max(operands, tile.layers * live * row) + from_blocks * (tile.splits > 1) + seen
+        layers = tile.layers * live * (4 * round_up(self.op.v_depth, _SIDE) + 48)
+        words = round_up(4 * (3 + (turns if self.skips else 1)), VECTOR_BYTES)
+        return max(operands, layers) + self.parts_bytes(tile) * tile.is_clustered + words
+
+    def parts_bytes(self, tile: _Tile) -> int:
+        """The size of the kernel's `block_parts`."""
+        live = min(self.rows, tile.rows)
+        lines = ceil_div(live, tile.splits) if tile.is_clustered else live
+        floats = lines * round_up(self.op.v_depth, 4) + 2 * live
+        return round_up(tile.splits * 4 * floats, VECTOR_BYTES)
 
     def position(self, view: StridedCopy) -> str:
         """C for where the view has `head` and `row`."""
@@ -172,30 +183,38 @@ def _moves_mask(op: Attention, axis: int) -> bool:
     return any(mask.view.strides[axis] for mask in op.masks)
 
 
+def _split(problem: _Problem, warps_down: int, gpu: Gpu) -> _Tile:
+    """A tile of so many rows, among as many blocks as there are multiprocessors to spare."""
+    spare = gpu.multiprocessors // problem.blocks(_Tile(warps_down))
+    splits = max(min(spare, problem.op.keys // _MIN_SPLIT_KEYS, _MAX_SPLITS), 1)
+    if gpu.has_clusters and 1 < splits < 2 * CLUSTER_BLOCKS:
+        return _Tile(warps_down, splits=1 << splits.bit_length() - 1, is_clustered=True)
+    return _Tile(warps_down, splits=splits)
+
+
 def _tiles(problem: _Problem, gpu: Gpu) -> Iterator[_Tile]:
     """The best, and then ones that need less and less shared memory."""
     op = problem.op
 
-    def time(warps_down: int) -> float:
-        waves = ceil_div(problem.blocks(_Tile(warps_down)), gpu.multiprocessors)
-        return waves * (warps_down + _FETCHING)
+    def time(tile: _Tile) -> float:
+        merging = tile.warps_down * _MIN_SPLIT_KEYS * (1 if tile.is_clustered else tile.splits - 1)
+        walking = (tile.warps_down + _FETCHING) * op.keys / tile.splits
+        return ceil_div(problem.blocks(tile), gpu.multiprocessors) * (walking + merging)
 
     depth = max(op.depth, op.v_depth)
     warps = 16 if depth <= 64 else 8  # Of a block, as far as the registers go.
     longest = 64 if problem.is_half and not op.masks and depth <= 128 else 32
-    for down in range(min(range(1, _MAX_WARPS_DOWN + 1), key=time), 0, -1):
-        idle = gpu.multiprocessors // problem.blocks(_Tile(down))
-        most = min(idle, op.keys // _MIN_SPLIT_KEYS, CLUSTER_BLOCKS if gpu.has_clusters else 1)
-        splits = 1 << max(most, 1).bit_length() - 1
-        keys = ceil_div(op.keys, splits)
+    # A short tile sees fewer keys through a causal mask.
+    tallest = min(_MAX_WARPS_DOWN // (1 + problem.skips), ceil_div(problem.rows, _SIDE))
+    for tile in sorted((_split(problem, down + 1, gpu) for down in range(tallest)), key=time):
+        keys = ceil_div(op.keys, tile.splits)
         # Where blocks outnumber multiprocessors, those of other rows keep them busy.
-        most_layers = warps // down if idle else max(4 // down, 1)
-        stretch = next(
-            n for n in (64, 32, _SIDE) if n <= max(min(longest, keys / most_layers), _SIDE)
-        )
+        is_crowded = problem.blocks(tile) > gpu.multiprocessors
+        most_layers = max((4 if is_crowded else warps) // tile.warps_down, 1)
+        stretch = max(min(longest, power_of_two(keys // most_layers + 1) // 2), _SIDE)
         for layers in range(min(most_layers, ceil_div(keys, stretch)), 0, -1):
-            yield _Tile(down, layers, stretch, splits)
-            yield _Tile(down, layers, max(stretch // 2, _SIDE), splits)
+            yield tile._replace(layers=layers, stretch=stretch)
+            yield tile._replace(layers=layers, stretch=max(stretch // 2, _SIDE))
     yield _Tile()
 
 
@@ -235,6 +254,11 @@ def _run(view: StridedCopy, length: int, most: int) -> int:
 
 @fuses(Attention, reads=lambda node: (0, *range(3, len(node.inputs))))
 def _attention(emit: Emitter, node: Node[Attention], access: Access) -> None:
+    run_attention(emit, node, access, {})
+
+
+def run_attention(emit: Emitter, node: Node[Attention], access: Access, parts: Defines) -> None:
+    """Each block first computes the `parts`, if there are any."""
     op, (q, k, v, *masks), problem = node.op, node.inputs, _Problem.of(node, emit.relaxed)
     fitting = (
         t for t in _tiles(problem, emit.gpu) if problem.shared_bytes(t) <= emit.gpu.shared_bytes
@@ -252,10 +276,15 @@ def _attention(emit: Emitter, node: Node[Attention], access: Access) -> None:
         "LAYERS": tile.layers,
         "STRETCH": tile.stretch,
         "SPLITS": tile.splits,
+        "CLUSTERED": tile.is_clustered,
+        "HAS_KEY_COUNT": bool(op.key_extent),
+        "PARTS_BYTES": problem.parts_bytes(tile),
         "SHARED_BYTES": shared_bytes,
         "Q_TYPE": problem.q_type,
         "Q_PITCH": problem.q_pitch,
         "KEEPS_QUERIES": problem.is_half and op.depth <= 128 and problem.turns(tile) > 1,
+        "PREFETCHES": tile.splits > 1 and problem.turns(tile) == 1,
+        **parts,
         **_scoring(op),
         **_surveying(problem, tile),
     }
@@ -263,7 +292,7 @@ def _attention(emit: Emitter, node: Node[Attention], access: Access) -> None:
         defines |= {
             f"{name}_TYPE": cache.tensor.dtype,
             f"{name}_AT(head)": problem.position(cache.view),
-            f"{name}_LAYOUT": cache.layout(tile.stretch),
+            f"{name}_LAYOUT": cache.layout(tile.stretch, bool(op.key_extent)),
             f"{name}_ELEMENTS": cache.elements(tile.stretch),
         }
     accessed = [(access.reader, "q", q, op.q, _run(op.q, op.depth, 4))]
@@ -277,8 +306,16 @@ def _attention(emit: Emitter, node: Node[Attention], access: Access) -> None:
             f"{name.upper()}_STRIDE": f"{view.strides[-1]}u",
             f"{name.upper()}_RUN": run,
         }
-    threads = tile.warps_down * tile.layers * WARP
-    arguments = [emit.ref(k), emit.ref(v), *access.arguments]
+    blocks, threads = problem.blocks(tile), tile.warps_down * tile.layers * WARP
+    tiles, publishes = blocks // tile.splits, tile.splits > 1 and not tile.is_clustered
+    arguments: Args = [
+        k,
+        v,
+        emit.extents[op.key_extent] if op.key_extent else None,
+        emit.temporary(tiles * problem.parts_bytes(tile)) if publishes else None,
+        emit.counters(tiles) if publishes else None,
+        *access.arguments,
+    ]
+    cluster = tile.splits if tile.is_clustered else 1
     defines |= access.defines
-    blocks = problem.blocks(tile)
-    emit.launch("attention", defines, arguments, blocks, threads, shared_bytes, tile.splits)
+    emit.launch("attention", defines, arguments, blocks, threads, shared_bytes, cluster)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from nnapi_shim._families import Registry
 from nnapi_shim.devices.cuda.access import Access
 from nnapi_shim.devices.cuda.emitter import Emitter, Objection, emits
-from nnapi_shim.devices.cuda.maps import copies_nothing, fits_one_launch, run_maps
+from nnapi_shim.devices.cuda.maps import fits_one_launch, is_alias, run_maps
 from nnapi_shim.devices.cuda.routine import (
     EXPRESSIONS,
     Expression,
@@ -92,7 +92,7 @@ def _region(emit: Emitter, node: Node[Region]) -> None:
     if anchor is not None:
         access = Access(emit, inlined, {anchor.output: node.output})
         _ANCHORS[type(anchor.op)].emit(emit, anchor, access)
-    elif all(map(copies_nothing, inlined)):
+    elif is_alias(node):
         offset = sum(each.op.offset for each in inlined if isinstance(each.op, StridedCopy))
         emit.alias(node.output, emit.ref(node.inputs[0]).plus(offset * node.output.dtype.itemsize))
     else:

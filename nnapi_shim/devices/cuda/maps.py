@@ -8,10 +8,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from nnapi_shim.devices.cuda.access import Access
 from nnapi_shim.devices.cuda.emitter import THREADS, VECTOR_BYTES, Emitter, emits
+from nnapi_shim.devices.cuda.source import Defines
 from nnapi_shim.devices.cuda.thread_groups import WARP
 from nnapi_shim.graph import Graph, Node, Origin, Tensor
 from nnapi_shim.graph.strides import contiguous_strides, merge_axes
@@ -30,6 +31,13 @@ _FEW_ELEMENTS = 2**18  # A launch takes longer to start than to compute so many.
 _TABULATED = Convert | RescaleSums  # Their expressions read a table beside their inputs.
 
 Chain = Sequence[Node[Any]]
+
+
+class Parts(NamedTuple):
+    """What `kernels/map.cuh` needs."""
+
+    items: int
+    defines: Defines
 
 
 class Maps(Primitive):
@@ -54,7 +62,7 @@ def run_width(tensor: Tensor, adjoining: int) -> int:
     return math.gcd(adjoining, max(VECTOR_BYTES // tensor.dtype.itemsize, 4) if fills_gpu else 4)
 
 
-def copies_nothing(node: Node[Any]) -> bool:
+def _copies_nothing(node: Node[Any]) -> bool:
     """Whether the result lies in the input as it is, and as aligned as a tensor must be."""
     if not isinstance(node.op, Reshape | StridedCopy) or node.inputs[0].dtype != node.output.dtype:
         return False
@@ -79,8 +87,8 @@ def _in_box(update: Node[Any]) -> str:
     return " + ".join(terms)
 
 
-def run_maps(emit: Emitter, chains: Sequence[Chain]) -> None:
-    access = Access(emit, (node for chain in chains for node in chain))
+def declare_parts(emit: Emitter, access: Access, chains: Sequence[Chain]) -> Parts:
+    """The chains must be among the nodes that `access` inlines."""
     parts, first = [], 0
     for number, (*_, last) in enumerate(chains):
         x, y = _computed(last), last.output
@@ -95,8 +103,13 @@ def run_maps(emit: Emitter, chains: Sequence[Chain]) -> None:
         access.writer(f"y{number}", y, width)
         parts.append(f"PART(x{number}, y{number}, {first}u, {x.size // width}u, {width}, {place})")
         first += round_up(x.size // width, WARP)
-    defines = {"PARTS": " ".join(parts), **access.defines}
-    emit.launch("map", defines, access.arguments, ceil_div(first, THREADS))
+    return Parts(first, {"PARTS": " ".join(parts), "PART_ITEMS": first})
+
+
+def run_maps(emit: Emitter, chains: Sequence[Chain]) -> None:
+    access = Access(emit, (node for chain in chains for node in chain))
+    items, defines = declare_parts(emit, access, chains)
+    emit.launch("map", {**defines, **access.defines}, access.arguments, ceil_div(items, THREADS))
 
 
 @emits(DynamicUpdateSlice)
@@ -106,12 +119,21 @@ def _update_slice(emit: Emitter, node: Node[DynamicUpdateSlice]) -> None:
 
 @emits(Maps)
 def _maps(emit: Emitter, node: Node[Maps]) -> None:
-    run_maps(emit, [region.op.epilogue for region in node.op.regions])
+    run_maps(emit, chains_of(node))
 
 
 def _chain(node: Node[Any]) -> Chain:
     """Its nodes, if it is a region without an anchor."""
     return node.op.epilogue if isinstance(node.op, Region) and node.op.anchor is None else ()
+
+
+def chains_of(node: Node[Any]) -> list[Chain]:
+    regions = node.op.regions if isinstance(node.op, Maps) else [node]
+    return list(filter(None, map(_chain, regions)))
+
+
+def is_alias(node: Node[Any]) -> bool:
+    return bool(chain := _chain(node)) and all(map(_copies_nothing, chain))
 
 
 class _Batcher:
@@ -125,7 +147,7 @@ class _Batcher:
 
     def add(self, node: Node[Any]) -> None:
         chain, waits = _chain(node), not self._awaited.isdisjoint(node.inputs)
-        if chain and all(map(copies_nothing, chain)):
+        if is_alias(node):
             held = self._aliases if waits else None
         else:
             # A failure is reported with its launch's origin, which should be its own.

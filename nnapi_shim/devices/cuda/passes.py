@@ -3,6 +3,7 @@
 from functools import partial
 
 from nnapi_shim.devices.cuda.attention import raise_attention
+from nnapi_shim.devices.cuda.cache_updates import fuse_cache_updates
 from nnapi_shim.devices.cuda.convolution import pad_thin_images
 from nnapi_shim.devices.cuda.dense.norms import join_stored_norms
 from nnapi_shim.devices.cuda.dense.passes import gather_dense_layers
@@ -38,5 +39,6 @@ def rewritten(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
         fuse_elementwise,  # Late, since it hides the patterns that the others look for.
         join_stored_norms,
         batch_maps,
+        fuse_cache_updates,
     ]
     return run_passes(graph, passes)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nnapi_shim.ops.schema.slots import F16, F32
+from nnapi_shim.ops.schema.slots import F16, F32, I32
 from tests.passes.test_norms import Rows
 from tests.passes.test_random_attention import RandomAttention
 from tests.support import cuda
@@ -12,9 +12,14 @@ from tests.support.graphs import GraphBuilder, tensor_type
 
 LOWEST, KEYS = float(np.finfo(np.float32).min), 320
 slow, longest = pytest.mark.slow, pytest.mark.longest
-# The first has a cluster share its keys, and the second only the warps of a block.
-both_ways = pytest.mark.parametrize(
-    ("queries", "capability"), [(3, 90), pytest.param(19, 80, marks=slow)]
+# The keys are shared by a cluster, by blocks that meet in global memory, or by one block's warps.
+each_way = pytest.mark.parametrize(
+    ("queries", "keys", "capability"),
+    [
+        (3, KEYS, 90),
+        pytest.param(9, KEYS + 70, 80, marks=slow),
+        pytest.param(19, 250, 90, marks=slow),
+    ],
 )
 
 
@@ -24,8 +29,8 @@ def check(g, y, atol=1e-5, launches=("attention",), **settings):
 
 
 def masked(g, queries, visible, fill, is_boolean=False):
-    inputs = operands(g, queries, KEYS)
-    visible = np.broadcast_to(visible, (queries, KEYS)).copy()
+    inputs = operands(g, queries, visible.shape[-1])
+    visible = np.broadcast_to(visible, (queries, visible.shape[-1])).copy()
     return *inputs, attend(g, *inputs, hiding(g, visible, fill, is_boolean))
 
 
@@ -66,13 +71,15 @@ def test_any_layout_and_masks(seed):
     cuda.check(g, g.attend(), **({"relaxed": True, "atol": 1e-2} if seed % 2 else {}))
 
 
-@both_ways
+@each_way
 @pytest.mark.parametrize(
     ("fill", "is_boolean"),
     [(-np.inf, False), (LOWEST, False), (-1e9, False), pytest.param(-1e4, True, marks=slow)],
 )
-def test_hidden_keys_are_not_read_unless_a_row_sees_none(queries, capability, fill, is_boolean):
-    g, keys = GraphBuilder(), np.arange(KEYS)
+def test_hidden_keys_are_not_read_unless_a_row_sees_none(
+    queries, keys, capability, fill, is_boolean
+):
+    g, keys = GraphBuilder(), np.arange(keys)
     visible = (keys >= 67) & (keys <= 126 + np.arange(queries)[:, None])
     _, k, v, y = masked(g, queries, visible, fill, is_boolean)
     want = check(g, y, capability=capability)
@@ -85,12 +92,14 @@ def test_hidden_keys_are_not_read_unless_a_row_sees_none(queries, capability, fi
     assert np.isnan(got[:, 1]).all() == (fill == -np.inf)
 
 
-@both_ways
+@each_way
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("operand", range(4))
-def test_what_is_not_finite_spreads_as_it_does_spelled_out(queries, capability, operand, value):
+def test_what_is_not_finite_spreads_as_it_does_spelled_out(
+    queries, keys, capability, operand, value
+):
     g = GraphBuilder()
-    *_, y = masked(g, queries, True, 0.0)
+    *_, y = masked(g, queries, np.full(keys, True), 0.0)
     list(g.feeds.values())[operand].array.flat[-7] = value
     check(g, y, capability=capability)
 
@@ -140,3 +149,17 @@ def test_a_layer_normalises_once_and_projects_once():
     seen = g.op("TRANSPOSE", attend(g, heads(plain), heads(scaled), heads(plain)), [1, 0, 2])
     y = g.add(g.op("RESHAPE", seen, [20, 8]), scaled)
     check(g, y, atol=1e-4, launches=["layer_norm", "gemm", "attention"])
+
+
+@pytest.mark.parametrize(("tokens", "maps"), [(1, 0), pytest.param(50, 1, marks=slow)])
+def test_few_new_keys_and_values_are_stored_by_attention_itself(tokens, maps):
+    g = GraphBuilder()
+    q, *old = operands(g, 3, KEYS)
+    start = g.input(I32, (3,), value=[0, 150, 0])
+    k, v = (
+        g.op("DYNAMIC_UPDATE_SLICE", x, g.op("NEG", g.input(F32, (2, tokens, x.shape[2]))), start)
+        for x in old
+    )
+    y = attend(g, q, k, v, hiding(g, np.arange(KEYS) < 150 + tokens, -np.inf))
+    assert cuda.launches(g, y, k, v) == ["map"] * maps + ["attention"]
+    cuda.check(g, y, k, v)

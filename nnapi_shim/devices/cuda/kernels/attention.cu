@@ -1,38 +1,36 @@
 // Attention, by an online softmax. The ROWS of a head are all the queries that share its keys.
 //
-// A block takes TILE_ROWS of them, sixteen to a warp. The keys are dealt out in stretches: among
-// the SPLITS blocks of a cluster, and in each among LAYERS of warps, which take one in each of
-// their TURNS. What each layer and block finds is merged in a fixed order.
+// A tile is TILE_ROWS of them, sixteen to a warp. Its keys are dealt out in stretches: among SPLITS
+// blocks, and in each among LAYERS of warps, which take one stretch in each of their TURNS.
 #include "access.cuh"
 #include "attention_squares.cuh"
 
 #define WHOLE(count, unit) (((count) + (unit) - 1) / (unit))
-#define TURNS WHOLE(KEYS, SPLITS* LAYERS* STRETCH)
+#define TURNS WHOLE(KEYS, (SPLITS * LAYERS * STRETCH))
 #define LAYER_THREADS (THREADS / LAYERS)
 #define STAGES (TURNS > 1 ? 2 : 1)
 #define LIVE_ROWS (ROWS < TILE_ROWS ? ROWS : TILE_ROWS)
+#define ROW_HALVES (LIVE_ROWS > 8 ? 2 : 1)  // Of a warp's squares, those that have any use.
 #define DEPTH_SQUARES WHOLE(DEPTH, SIDE)
 #define V_SQUARES WHOLE(V_DEPTH, SIDE)
 #define KEY_SQUARES (STRETCH / SIDE)
-#define RUNS WHOLE(V_DEPTH, 4)  // Of a row of results.
+#define IS_RAGGED (HAS_KEY_COUNT || KEYS % STRETCH)  // Whether the last stretch may be short.
 
 // A block's share of the work.
 typedef struct {
-  uint32_t head, first_row, rank;
+  uint32_t head, first_row, rank, keys;
 } share;
 
 INLINE uint32_t first_key(share own, uint32_t turn, uint32_t layer) {
   return ((turn * LAYERS + layer) * SPLITS + own.rank) * STRETCH;
 }
 
+#include "attention_caches.cuh"
 #include "attention_masks.cuh"
-
-// A softmax over some of the keys: the largest score, and the sum of the weights relative to it.
-typedef struct __align__(8) {
-  float largest, sum;
-} tally;
-
-typedef VECTOR(float, 4) run;
+#include "attention_merging.cuh"
+#ifdef PARTS
+#include "map.cuh"
+#endif
 
 typedef struct {
   union {
@@ -41,63 +39,17 @@ typedef struct {
       K_TYPE k[STAGES][LAYERS][K_ELEMENTS];
       V_TYPE v[STAGES][LAYERS][V_ELEMENTS];
     } operands;
-    struct {
-      run mixed[LAYERS][LIVE_ROWS][V_SQUARES * 4 + 2];  // The margin spreads stores over the banks.
-      tally tallies[LAYERS][LIVE_ROWS];
-    } layers;
+    layer_parts layers;
   };
-#if SPLITS > 1
-  struct {  // Each block of the cluster finishes the rows whose number leaves its rank by SPLITS.
-    run mixed[SPLITS][WHOLE(LIVE_ROWS, SPLITS)][RUNS];
-    tally tallies[SPLITS][LIVE_ROWS];
-  } blocks;
+#if CLUSTERED
+  block_parts blocks;
+  mailbox box;
 #endif
-  uint32_t seen[SKIPS ? TURNS : 1];
+  uint32_t arrivals, seen[SKIPS ? TURNS : 1];
 } storage;
 
-static_assert(sizeof(storage) <= SHARED_BYTES);
+static_assert(sizeof(storage) <= SHARED_BYTES && sizeof(block_parts) <= PARTS_BYTES);
 #define SHARED (*(storage*)shared_memory())
-
-INLINE void sync_splits(void) {
-#if SPLITS > 1
-  cluster_sync();
-#else
-  __syncthreads();
-#endif
-}
-
-INLINE float weight_of(float score, float largest) { return quick_exp2((score - largest) * RATE); }
-
-// Operands
-
-// Keys or values. A line holds a key's elements or, if transposed, one element of each key.
-typedef struct {
-  uint32_t element_bytes, depth, run, stride, pitch;
-  bool is_transposed;
-} cache_layout;
-
-// A stretch lies in shared memory as it did, and is filled up to whole squares with zeros.
-INLINE void start_stretch(void* target, const void* source, cache_layout of, uint32_t first) {
-  const uint32_t padded = WHOLE(of.depth, SIDE) * SIDE, size = of.run * of.element_bytes;
-  const uint32_t lines = of.is_transposed ? padded : STRETCH;
-  const uint32_t runs = padded * STRETCH / lines / of.run, thread = threadIdx.x % LAYER_THREADS;
-#pragma unroll 4
-  for (uint32_t item = 0; item < lines * runs; item += LAYER_THREADS) {
-    const bool is_regular = LAYER_THREADS % runs == 0;  // The thread stays in its column.
-    const uint32_t line = is_regular ? thread / runs + item / runs : (thread + item) / runs;
-    const uint32_t place = (is_regular ? thread : thread + item) % runs * of.run;
-    if (lines * runs % LAYER_THREADS && line >= lines) break;
-    const uint32_t key = first + (of.is_transposed ? place : line);
-    const uint32_t depth = of.is_transposed ? line : place;
-    const bool present =
-        (KEYS % STRETCH == 0 || key < KEYS) && (padded == of.depth || depth < of.depth);
-    const uint32_t index = of.is_transposed ? depth * of.stride + key : key * of.stride + depth;
-    const char* from = (const char*)source + (present ? index : 0) * of.element_bytes;
-    char* to = (char*)target + (line * of.pitch + place) * of.element_bytes;
-    if (size == 2) *(half_bits*)to = present ? *(const half_bits*)from : 0;
-    if (size > 2) start_copy(to, from, size, present, true);
-  }
-}
 
 INLINE void load_queries(OPERANDS, share own) {
   enum { Q_RUNS = DEPTH_SQUARES * SIDE / Q_RUN, ITEMS = TILE_ROWS * Q_RUNS };
@@ -115,8 +67,6 @@ INLINE void load_queries(OPERANDS, share own) {
   }
 }
 
-// The walk through the keys
-
 // What a warp has found for its rows so far. The lanes of a row each have a part of its sum.
 typedef struct {
   tally tallies[2];
@@ -124,7 +74,7 @@ typedef struct {
 } progress;
 
 INLINE void add_stretch(progress* p, square scores[KEY_SQUARES], matrix values) {
-  UNROLLED (i, 2) {
+  UNROLLED (i, ROW_HALVES) {
     float largest = p->tallies[i].largest, sum = 0;
     UNROLLED (s, KEY_SQUARES)
       UNROLLED (e, 4) largest = fmaxf(largest, scores[s].at[e / 2][2 * i + e % 2]);
@@ -139,10 +89,13 @@ INLINE void add_stretch(progress* p, square scores[KEY_SQUARES], matrix values) 
     UNROLLED (d, V_SQUARES)
       UNROLLED (e, 4) p->mixed[d].at[e / 2][2 * i + e % 2] *= fading;
   }
-  UNROLLED (s, KEY_SQUARES) {
-    const factor weights = factor_of(scores[s]);
-    UNROLLED (d, V_SQUARES)
-      add_product(&p->mixed[d], weights, load_factor(values, d * SIDE, s * SIDE));
+  factor weights[KEY_SQUARES];
+  UNROLLED (s, KEY_SQUARES) weights[s] = left_factor(scores[s], ROW_HALVES);
+  UNROLLED (d, V_SQUARES) {
+    square rest = {};
+    UNROLLED (s, KEY_SQUARES)
+      add_product(&p->mixed[d], &rest, weights[s], load_right(values, d * SIDE, s * SIDE));
+    add_rest(&p->mixed[d], rest);
   }
 }
 
@@ -156,13 +109,13 @@ INLINE void walk(OPERANDS, const K_TYPE* k, const V_TYPE* v, share own, bool ski
     return turn;
   };
   const auto has_work = [&](uint32_t turn) {
-    return first_key(own, turn, layer) < KEYS && (!skips || SHARED.seen[turn] >> layer & 1);
+    return first_key(own, turn, layer) < own.keys && (!skips || SHARED.seen[turn] >> layer & 1);
   };
   const auto start_turn = [&](uint32_t turn, uint32_t stage) {
     if (has_work(turn)) {
       const uint32_t first = first_key(own, turn, layer);
-      start_stretch(SHARED.operands.k[stage][layer], k + K_AT(own.head), K_LAYOUT, first);
-      start_stretch(SHARED.operands.v[stage][layer], v + V_AT(own.head), V_LAYOUT, first);
+      start_stretch(SHARED.operands.k[stage][layer], k + K_AT(own.head), K_LAYOUT, first, own.keys);
+      start_stretch(SHARED.operands.v[stage][layer], v + V_AT(own.head), V_LAYOUT, first, own.keys);
     }
     group_copies();
   };
@@ -173,7 +126,7 @@ INLINE void walk(OPERANDS, const K_TYPE* k, const V_TYPE* v, share own, bool ski
   factor kept[DEPTH_SQUARES];
   if (KEEPS_QUERIES) {
     __syncthreads();
-    UNROLLED (d, DEPTH_SQUARES) kept[d] = load_factor(queries, 0, d * SIDE);
+    UNROLLED (d, DEPTH_SQUARES) kept[d] = load_left(queries, d * SIDE, ROW_HALVES);
   }
   progress p = {{{-LARGEST_FLOAT, 0}, {-LARGEST_FLOAT, 0}}};
 #pragma unroll 1
@@ -197,26 +150,28 @@ INLINE void walk(OPERANDS, const K_TYPE* k, const V_TYPE* v, share own, bool ski
                          !k_layout.is_transposed};
     const matrix values = {(char*)SHARED.operands.v[stage][layer], sizeof *v, v_layout.pitch,
                            v_layout.is_transposed};
-    square scores[KEY_SQUARES] = {};
+    square scores[KEY_SQUARES] = {}, rests[KEY_SQUARES] = {};
     UNROLLED (d, DEPTH_SQUARES) {
-      const factor q = KEEPS_QUERIES ? kept[d] : load_factor(queries, 0, d * SIDE);
-      UNROLLED (s, KEY_SQUARES) add_product(&scores[s], q, load_factor(keys, s * SIDE, d * SIDE));
+      const factor q = KEEPS_QUERIES ? kept[d] : load_left(queries, d * SIDE, ROW_HALVES);
+      UNROLLED (s, KEY_SQUARES)
+        add_product(&scores[s], &rests[s], q, load_right(keys, s * SIDE, d * SIDE));
     }
+    UNROLLED (s, KEY_SQUARES) add_rest(&scores[s], rests[s]);
     UNROLLED (j, 2 * KEY_SQUARES)
       UNROLLED (e, 4) {
         float* score = &scores[j / 2].at[j % 2][e];
         *score = MASKED(SCORE(*score), masks[j][e / 2].at[0][e % 2], masks[j][e / 2].at[1][e % 2]);
       }
-    if (KEYS % STRETCH && first + STRETCH > KEYS) {
+    if (IS_RAGGED && first + STRETCH > own.keys) {
       UNROLLED (j, 2 * KEY_SQUARES)
         UNROLLED (e, 4)
-          if (lane_key + 8 * j + e % 2 >= KEYS) scores[j / 2].at[j % 2][e] = -INFINITY;
+          if (lane_key + 8 * j + e % 2 >= own.keys) scores[j / 2].at[j % 2][e] = -INFINITY;
     }
     add_stretch(&p, scores, values);
   }
 
   __syncthreads();
-  UNROLLED (i, 2) {
+  UNROLLED (i, ROW_HALVES) {
     tally whole = p.tallies[i];
     UNROLLED (k, 2) whole.sum += __shfl_xor_sync(ALL_LANES, whole.sum, 1 << k);
     const uint32_t row = warp_row + 8 * i + LANE / 4;
@@ -230,93 +185,61 @@ INLINE void walk(OPERANDS, const K_TYPE* k, const V_TYPE* v, share own, bool ski
   __syncthreads();
 }
 
-// Merging. `from` is the layers or the blocks in shared memory.
-
-#define COUNT_OF(from) (sizeof from.tallies / sizeof from.tallies[0])
-
-template <class Parts>
-INLINE float largest_of(const Parts& from, uint32_t row) {
-  float largest = from.tallies[0][row].largest;
-  UNROLLED (part, COUNT_OF(from)) largest = fmaxf(largest, from.tallies[part][row].largest);
-  return largest;
-}
-
-// One run of a row, whose values lie in `line`.
-template <class Parts>
-INLINE tally merge(const Parts& from, uint32_t row, uint32_t line, uint32_t place, run* mixed) {
-  tally whole = {largest_of(from, row), 0};
-  *mixed = {};
-  UNROLLED (part, COUNT_OF(from)) {
-    const tally each = from.tallies[part][row];
-    const run values = from.mixed[part][line][place];
-    const float fading = COUNT_OF(from) > 1 ? weight_of(each.largest, whole.largest) : 1;
-    whole.sum = fmaf(each.sum, fading, whole.sum);
-    UNROLLED (e, 4) mixed->at[e] = fmaf(values.at[e], fading, mixed->at[e]);
-  }
-  return whole;
-}
-
-#if SPLITS > 1
-#define LAST_PARTS SHARED.blocks
-
-INLINE void send_to_cluster(share own) {
-  for (uint32_t item = threadIdx.x; item < LIVE_ROWS * RUNS; item += THREADS) {
-    const uint32_t row = item / RUNS, place = item % RUNS;
-    run mixed;
-    const tally whole = merge(SHARED.layers, row, row, place, &mixed);
-    *(run*)cluster_peer(&SHARED.blocks.mixed[own.rank][row / SPLITS][place], row % SPLITS) = mixed;
-    for (uint32_t rank = place; rank < SPLITS; rank += RUNS) {
-      *(tally*)cluster_peer(&SHARED.blocks.tallies[own.rank][row], rank) = whole;
-    }
-  }
-  cluster_sync();
-}
+// If a row turns out to see no key, its tile is computed again with nothing skipped.
+INLINE void attend(OPERANDS, const K_TYPE* k, const V_TYPE* v, share own, block_parts* published,
+                   uint32_t* arrivals) {
+#pragma unroll 1
+  for (uint32_t round = 0;; round++) {
+    const bool skips = SKIPS && round == 0;
+    walk(OPERAND_NAMES, k, v, own, skips);
+#if CLUSTERED
+    exchange(SHARED.layers, &SHARED.blocks, &SHARED.box, own.rank, round);
+    if (!skips || !has_blind_row(SHARED.blocks, own))
+      return finish(OPERAND_NAMES, SHARED.blocks, own);
+    cluster_sync();
+#elif SPLITS > 1  // The last block takes the place of each in turn.
+    publish(SHARED.layers, published, own.rank);
+    if (round == 0 && !arrives_last(arrivals, &SHARED.arrivals)) return;
+    const bool is_done = skips ? !has_blind_row(*published, own) : !SKIPS || round == SPLITS;
+    if (is_done) return finish(OPERAND_NAMES, *published, own);
+    own.rank = round;
 #else
-#define LAST_PARTS SHARED.layers
-INLINE void send_to_cluster(share own) {}
+    if (!skips || !has_blind_row(SHARED.layers, own))
+      return finish(OPERAND_NAMES, SHARED.layers, own);
+    __syncthreads();
 #endif
-
-// Whether the scores of any row are so low that its hidden keys count. The whole cluster agrees.
-INLINE bool has_blind_row(share own) {
-  bool is_blind = false;
-  for (uint32_t row = LANE; row < LIVE_ROWS && own.first_row + row < ROWS; row += WARP) {
-    is_blind |= largest_of(LAST_PARTS, row) <= BLIND_LEVEL;
-  }
-  return __ballot_sync(ALL_LANES, is_blind);
-}
-
-INLINE void write_results(OPERANDS, share own) {
-  for (uint32_t item = threadIdx.x; item < WHOLE(LIVE_ROWS, SPLITS) * RUNS; item += THREADS) {
-    const uint32_t line = item / RUNS, row = line * SPLITS + own.rank, place = item % RUNS;
-    if (row >= LIVE_ROWS || own.first_row + row >= ROWS) return;
-    run mixed;
-    const float share = 1.0f / merge(LAST_PARTS, row, line, place, &mixed).sum;
-    UNROLLED (e, 4) mixed.at[e] *= share;
-    UNROLLED (part, 4 / Y_RUN) {
-      const uint32_t depth = 4 * place + part * Y_RUN;
-      const uint32_t index = Y_AT(own.head, own.first_row + row) + depth * Y_STRIDE;
-      if (V_DEPTH % 4 == 0 || depth < V_DEPTH) WRITE(y, index, &mixed.at[part * Y_RUN]);
-    }
   }
 }
 
-KERNEL(THREADS)(const K_TYPE* k, const V_TYPE* v, OPERANDS) {
+KERNEL(THREADS)
+(const K_TYPE* k, const V_TYPE* v, const uint32_t* key_count, char* parts, uint32_t* arrivals,
+ OPERANDS) {
   const uint32_t tiles = WHOLE(ROWS, TILE_ROWS), tile = blockIdx.x / SPLITS;
   // The last rows go first, since under a causal mask they take longest.
-  const share own = {tile / tiles, (tiles - 1 - tile % tiles) * TILE_ROWS, blockIdx.x % SPLITS};
+  share own = {tile / tiles, (tiles - 1 - tile % tiles) * TILE_ROWS, blockIdx.x % SPLITS, KEYS};
+  if (const uint32_t first = first_key(own, 0, threadIdx.x / LAYER_THREADS); PREFETCHES) {
+    prefetch_stretch(k + K_AT(own.head), K_LAYOUT, first);
+    prefetch_stretch(v + V_AT(own.head), V_LAYOUT, first);
+  }
   for (uint32_t turn = threadIdx.x; SKIPS && turn < TURNS; turn += THREADS) SHARED.seen[turn] = 0;
-  if (SKIPS || SPLITS > 1) sync_splits();  // A block must have begun before it is sent anything.
+#if CLUSTERED
+  if (threadIdx.x == 0) mailbox_open(&SHARED.box);
+  cluster_sync();
+#else
+  if (SKIPS) __syncthreads();
+#endif
+
   await_inputs();
-  if (SKIPS) {
-    survey_masks(OPERAND_NAMES, own, SHARED.seen);
-    __syncthreads();
-  }
+  if (HAS_KEY_COUNT) own.keys = *key_count;
+  if (SKIPS) survey_masks(OPERAND_NAMES, own, SHARED.seen);
+#ifdef PARTS  // The updates of the caches. The last warps begin, as they have the least to survey.
 #pragma unroll 1
-  for (bool skips = SKIPS;; skips = false) {
-    walk(OPERAND_NAMES, k, v, own, skips);
-    send_to_cluster(own);
-    if (!skips || !has_blind_row(own)) break;
-    sync_splits();
+  for (uint32_t item = THREADS - 1 - threadIdx.x; item < PART_ITEMS; item += THREADS) {
+    compute_item(OPERAND_NAMES, item);
   }
-  write_results(OPERAND_NAMES, own);
+  __syncthreads();
+#else
+  if (SKIPS) __syncthreads();
+#endif
+  attend(OPERAND_NAMES, k, v, own, (block_parts*)(parts + tile * PARTS_BYTES), arrivals + tile);
 }

@@ -37,13 +37,14 @@ INLINE void survey_masks(OPERANDS, share own, uint32_t* seen) {
   enum { ROUNDS = (SURVEYED_ROWS * ROW_ITEMS + THREADS - 1) / THREADS };
 #pragma unroll 8
   for (uint32_t round = 0; round < ROUNDS; round++) {
+    if (ROUNDS == 1 && threadIdx.x - LANE >= SURVEYED_ROWS * ROW_ITEMS) return;
     const uint32_t item = min(round * THREADS + threadIdx.x, SURVEYED_ROWS * ROW_ITEMS - 1u);
     const uint32_t row = own.first_row + min(item / ROW_ITEMS * MASK_REPEATS, TILE_ROWS - 1u);
     const uint32_t turn = item / PAIRS / LAYERS % TURNS, layer = item / PAIRS % LAYERS;
     const uint32_t first = first_key(own, turn, layer);
     const mask_pair m = masks_at(OPERAND_NAMES, own.head, row, first + item % PAIRS * 2);
     const bool is_hidden = HIDES(m.at[0][0], m.at[1][0]) && HIDES(m.at[0][1], m.at[1][1]);
-    const uint32_t visible = __ballot_sync(ALL_LANES, !is_hidden && first < KEYS);
+    const uint32_t visible = __ballot_sync(ALL_LANES, !is_hidden && first < own.keys);
     const uint32_t in_stretch = visible >> LANE << (WARP - PAIRS);
     if (LANE % PAIRS == 0 && in_stretch) atomicOr(&seen[turn], 1u << layer);
   }

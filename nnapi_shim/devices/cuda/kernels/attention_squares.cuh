@@ -45,59 +45,100 @@ INLINE float2 pair_in(matrix m, uint32_t row, uint32_t column) {
   return make_float2(element_in(m, row, column), element_in(m, row, column + 1));
 }
 
-INLINE factor factor_of(square x) {
-  factor f;
-  UNROLLED (i, 2)
-    UNROLLED (j, 2) {
-#if HALF
-      f.pairs[i][j] = floats_to_halves(x.at[j][2 * i], x.at[j][2 * i + 1]);
-#else
-      UNROLLED (e, 2) {
-        f.high[i][j][e] = __float_as_uint(x.at[j][2 * i + e]);
-        f.low[i][j][e] = split_tf32(&f.high[i][j][e]);
-      }
-#endif
-    }
-  return f;
-}
-
-INLINE factor load_factor(matrix m, uint32_t row, uint32_t column) {
-#if HALF
-  if (m.element_bytes == 2) {
-    uint32_t words[4];
-    row += LANE / 16 * 8, column += LANE / 8 % 2 * 8;
-    if (m.is_by_rows) load_fragments(words, address_in(m, row + LANE % 8, column));
-    if (!m.is_by_rows) load_transposed_fragments(words, address_in(m, row, column + LANE % 8));
-    return {{{words[0], words[1]}, {words[2], words[3]}}};
-  }
-#endif
+INLINE square load_square(matrix m, uint32_t row, uint32_t column) {
   square x;
   UNROLLED (i, 2)
     UNROLLED (j, 2) {
       const float2 pair = pair_in(m, row + 8 * i + LANE / 4, column + 8 * j + LANE % 4 * 2);
       x.at[j][2 * i] = pair.x, x.at[j][2 * i + 1] = pair.y;
     }
-  return factor_of(x);
+  return x;
 }
 
-// Adds the product of a and the transpose of b.
-INLINE void add_product(square* sums, factor a, factor b) {
+// The interface of both methods:
+// - `left_factor` and `load_left` keep the first `halves` of the rows, and leave the others 0.
+// - `add_product` adds the product of a and the transpose of b to `sums`, but for a small `rest`.
+// - `add_rest` adds that too, once it has been gathered from any number of products.
 #if HALF
+
+INLINE factor left_factor(square x, int halves) {
+  factor f = {};
+  UNROLLED (i, halves)
+    UNROLLED (j, 2) f.pairs[i][j] = floats_to_halves(x.at[j][2 * i], x.at[j][2 * i + 1]);
+  return f;
+}
+
+INLINE factor load_right(matrix m, uint32_t row, uint32_t column) {
+  if (m.element_bytes == 4) return left_factor(load_square(m, row, column), 2);
+  uint32_t words[4];
+  row += LANE / 16 * 8, column += LANE / 8 % 2 * 8;
+  if (m.is_by_rows) load_fragments(words, address_in(m, row + LANE % 8, column));
+  if (!m.is_by_rows) load_transposed_fragments(words, address_in(m, row, column + LANE % 8));
+  return {{{words[0], words[1]}, {words[2], words[3]}}};
+}
+
+INLINE factor load_left(matrix m, uint32_t column, int halves) {
+  factor f = load_right(m, 0, column);
+  if (halves == 1) f.pairs[1][0] = f.pairs[1][1] = 0;
+  return f;
+}
+
+INLINE void add_product(square* sums, square* rest, factor a, factor b) {
   const uint32_t words[4] = {a.pairs[0][0], a.pairs[1][0], a.pairs[0][1], a.pairs[1][1]};
   UNROLLED (i, 2) multiply_half(sums->at[i], words, b.pairs[i]);
+}
+
+INLINE void add_rest(square* sums, square rest) {}
+
 #else
+
+INLINE factor left_factor(square x, int halves) {
+  factor f = {};
+  UNROLLED (i, halves)
+    UNROLLED (k, 4) {
+      f.high[i][k / 2][k % 2] = __float_as_uint(x.at[k / 2][2 * i + k % 2]);
+      f.low[i][k / 2][k % 2] = split_tf32(&f.high[i][k / 2][k % 2]);
+    }
+  return f;
+}
+
+// Cutting takes half the time of rounding. As the left factors are rounded, the product of the two
+// low parts, which is left out, is still of either sign.
+INLINE factor load_right(matrix m, uint32_t row, uint32_t column) {
+  const square x = load_square(m, row, column);
+  factor f;
+  UNROLLED (i, 2)
+    UNROLLED (k, 4) {
+      const float whole = x.at[k / 2][2 * i + k % 2];
+      const uint32_t high = f.high[i][k / 2][k % 2] = __float_as_uint(whole) & 0xffffe000;
+      f.low[i][k / 2][k % 2] = __float_as_uint(whole - __uint_as_float(high));
+    }
+  return f;
+}
+
+INLINE factor load_left(matrix m, uint32_t column, int halves) {
+  return left_factor(load_square(m, 0, column), halves);
+}
+
+INLINE void add_product(square* sums, square* rest, factor a, factor b) {
   UNROLLED (i, 2) {
     // A long sum would drift towards zero in the tensor cores, so this one is added outside.
-    float large[4] = {0}, small[4] = {0};
+    float large[4] = {0};
     UNROLLED (j, 2) {
       uint32_t high[4], low[4];
       UNROLLED (k, 4) high[k] = a.high[k % 2][j][k / 2], low[k] = a.low[k % 2][j][k / 2];
       multiply_tf32(large, high, b.high[i][j]);
-      multiply_tf32(small, low, b.high[i][j]);
-      multiply_tf32(small, high, b.low[i][j]);
+      multiply_tf32(rest->at[i], low, b.high[i][j]);
+      multiply_tf32(rest->at[i], high, b.low[i][j]);
     }
-    UNROLLED (k, 4)  // Infinity's low part is NaN.
-      sums->at[i][k] += fabsf(large[k]) < INFINITY ? large[k] + small[k] : large[k];
+    UNROLLED (k, 4) sums->at[i][k] += large[k];
   }
-#endif
 }
+
+INLINE void add_rest(square* sums, square rest) {
+  UNROLLED (k, 8) {  // Infinity's rest is NaN.
+    if (fabsf(sums->at[k / 4][k % 4]) < INFINITY) sums->at[k / 4][k % 4] += rest.at[k / 4][k % 4];
+  }
+}
+
+#endif

@@ -37,6 +37,19 @@ INLINE void mailbox_send(mailbox* box, uint32_t rank, void* place, uint32_t word
       : "memory");
 }
 
+// Likewise for four floats, at a multiple of 16 bytes.
+INLINE void mailbox_send_floats(mailbox* box, uint32_t rank, void* place, const float values[4]) {
+  asm volatile(
+      "{ .reg .u32 box, place;"
+      "  mapa.shared::cluster.u32 box, %0, %1;"
+      "  mapa.shared::cluster.u32 place, %2, %1;"
+      "  st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32"
+      "    [place], {%3, %4, %5, %6}, [box]; }" ::"r"(mailbox_address(box)),
+      "r"(rank), "r"(mailbox_address(place)), "f"(values[0]), "f"(values[1]), "f"(values[2]),
+      "f"(values[3])
+      : "memory");
+}
+
 // Until all of this round has come. The next round must not be able to end meanwhile.
 INLINE void mailbox_await(mailbox* box, uint32_t round) {
   uint32_t is_over;

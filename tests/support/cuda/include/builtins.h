@@ -70,6 +70,12 @@ static inline int __float2int_rn(float x) {
 static inline void __syncthreads(void) { emulator_sync_block(); }
 static inline void __syncwarp(unsigned mask = ~0u) { emulator_sync_lanes(mask); }
 
+static inline void __threadfence(void) {}
+
+static inline unsigned atomicInc(unsigned* word, unsigned limit) {
+  return __atomic_exchange_n(word, *word >= limit ? 0 : *word + 1, __ATOMIC_RELAXED);
+}
+
 static inline unsigned atomicOr(unsigned* word, unsigned bits) {
   return __atomic_fetch_or(word, bits, __ATOMIC_RELAXED);
 }

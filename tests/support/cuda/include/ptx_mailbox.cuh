@@ -24,6 +24,11 @@ INLINE void mailbox_send(mailbox* box, uint32_t rank, void* place, uint32_t word
   mailbox_count((mailbox*)cluster_peer(box, rank), -4);
 }
 
+INLINE void mailbox_send_floats(mailbox* box, uint32_t rank, void* place, const float values[4]) {
+  *(float4*)cluster_peer(place, rank) = {values[0], values[1], values[2], values[3]};
+  mailbox_count((mailbox*)cluster_peer(box, rank), -16);
+}
+
 INLINE void mailbox_await(mailbox* box, uint32_t round) {
   while (box->round == (uint16_t)round) emulator_yield();
   if (box->round != (uint16_t)(round + 1)) emulator_fail("a thread has missed a mailbox's round");
