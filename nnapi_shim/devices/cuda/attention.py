@@ -27,7 +27,7 @@ _SIDE = 16  # Of the squares that a warp multiplies.
 _MAX_DEPTH = 256  # A warp keeps its results in registers.
 _MAX_WARPS_DOWN = 8
 _FETCHING = 1.5  # What a block's keys take to fetch, in the time of one warp's products.
-_MIN_SPLIT_KEYS = 128  # Fewer do not repay the exchange between blocks.
+_MIN_SPLIT_KEYS = 128
 _MAX_SPLITS = 32
 # Fewer keys are read sooner than their masks are surveyed, and more have no room for the result.
 _SURVEYED_KEYS = range(129, 2**17 + 1)
@@ -144,6 +144,18 @@ class _Problem(NamedTuple):
     def q_pitch(self) -> int:
         return round_up(self.op.depth, _SIDE) + 8
 
+    @property
+    def resident_warps(self) -> int:
+        """As many as the registers of a multiprocessor hold."""
+        if max(self.op.depth, self.op.v_depth) > 64:
+            return 8
+        return 16 if self.is_half or not self.op.masks else 12
+
+    @property
+    def least_keys(self) -> int:
+        """Fewer do not repay a block's part in the merging."""
+        return _MIN_SPLIT_KEYS // (2 if self.op.depth + self.op.v_depth > _MAX_DEPTH else 1)
+
     def blocks(self, tile: _Tile) -> int:
         return self.heads * ceil_div(self.rows, tile.rows) * tile.splits
 
@@ -186,7 +198,7 @@ def _moves_mask(op: Attention, axis: int) -> bool:
 def _split(problem: _Problem, warps_down: int, gpu: Gpu) -> _Tile:
     """A tile of so many rows, among as many blocks as there are multiprocessors to spare."""
     spare = gpu.multiprocessors // problem.blocks(_Tile(warps_down))
-    splits = max(min(spare, problem.op.keys // _MIN_SPLIT_KEYS, _MAX_SPLITS), 1)
+    splits = max(min(spare, problem.op.keys // problem.least_keys, _MAX_SPLITS), 1)
     if gpu.has_clusters and 1 < splits < 2 * CLUSTER_BLOCKS:
         return _Tile(warps_down, splits=1 << splits.bit_length() - 1, is_clustered=True)
     return _Tile(warps_down, splits=splits)
@@ -197,12 +209,13 @@ def _tiles(problem: _Problem, gpu: Gpu) -> Iterator[_Tile]:
     op = problem.op
 
     def time(tile: _Tile) -> float:
-        merging = tile.warps_down * _MIN_SPLIT_KEYS * (1 if tile.is_clustered else tile.splits - 1)
+        merging = (
+            tile.warps_down * problem.least_keys * (1 if tile.is_clustered else tile.splits - 1)
+        )
         walking = (tile.warps_down + _FETCHING) * op.keys / tile.splits
         return ceil_div(problem.blocks(tile), gpu.multiprocessors) * (walking + merging)
 
     depth = max(op.depth, op.v_depth)
-    warps = 16 if depth <= 64 else 8  # Of a block, as far as the registers go.
     longest = 64 if problem.is_half and not op.masks and depth <= 128 else 32
     # A short tile sees fewer keys through a causal mask.
     tallest = min(_MAX_WARPS_DOWN // (1 + problem.skips), ceil_div(problem.rows, _SIDE))
@@ -210,7 +223,7 @@ def _tiles(problem: _Problem, gpu: Gpu) -> Iterator[_Tile]:
         keys = ceil_div(op.keys, tile.splits)
         # Where blocks outnumber multiprocessors, those of other rows keep them busy.
         is_crowded = problem.blocks(tile) > gpu.multiprocessors
-        most_layers = max((4 if is_crowded else warps) // tile.warps_down, 1)
+        most_layers = max((4 if is_crowded else problem.resident_warps) // tile.warps_down, 1)
         stretch = max(min(longest, power_of_two(keys // most_layers + 1) // 2), _SIDE)
         for layers in range(min(most_layers, ceil_div(keys, stretch)), 0, -1):
             yield tile._replace(layers=layers, stretch=stretch)
@@ -317,5 +330,9 @@ def run_attention(emit: Emitter, node: Node[Attention], access: Access, parts: D
         *access.arguments,
     ]
     cluster = tile.splits if tile.is_clustered else 1
+    resident = min(
+        ceil_div(blocks, emit.gpu.multiprocessors), problem.resident_warps * WARP // threads
+    )
+    defines["RESIDENT_BLOCKS"] = max(resident, 1)
     defines |= access.defines
     emit.launch("attention", defines, arguments, blocks, threads, shared_bytes, cluster)

@@ -211,7 +211,7 @@ INLINE void attend(OPERANDS, const K_TYPE* k, const V_TYPE* v, share own, block_
   }
 }
 
-KERNEL(THREADS)
+KERNEL(THREADS, RESIDENT_BLOCKS)
 (const K_TYPE* k, const V_TYPE* v, const uint32_t* key_count, char* parts, uint32_t* arrivals,
  OPERANDS) {
   const uint32_t tiles = WHOLE(ROWS, TILE_ROWS), tile = blockIdx.x / SPLITS;
