@@ -1,5 +1,6 @@
 """Registers the subcommands and turns their outcome into an exit status."""
 
+import copy
 import io
 import sys
 import warnings
@@ -62,7 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     warnings.filterwarnings("ignore", "ai-edge-litert support for Python", FutureWarning)
     suspect("")
     try:
-        status = app(
+        status = _app_for(sys.argv[1:] if arguments is None else arguments)(
             arguments, prog_name="nnapi-shim", standalone_mode=False, obj=arguments is None
         )
     except typer.TyperException as error:
@@ -76,6 +77,15 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         cause = error.strerror or str(error)
         _refuse(f"{error.filename}: {cause}" if error.filename else cause)
     sys.exit(status or Status.SUCCESS)
+
+
+def _app_for(arguments: Sequence[str]) -> typer.Typer:
+    """With only the subcommand that they name, if any. Typer builds the options of all it has."""
+    narrowed, commands = copy.copy(app), app.registered_commands
+    names = [each.name or getattr(each.callback, "__name__", "") for each in commands]
+    if arguments and arguments[0] in names:
+        narrowed.registered_commands = [commands[names.index(arguments[0])]]
+    return narrowed
 
 
 def _refuse(message: str) -> NoReturn:
