@@ -38,20 +38,22 @@ class Pictures(Dataset):
         guess = GUESSED if info.dtype.kind == "f" and not stated else None
         self.scaling = scaling or guess
 
-        entries = _entries(folder)
+        entries = list(_entries(folder))
         subfolders = [entry for entry in entries if entry.is_dir()]
         self.classes = [each.name for each in subfolders]
         _check_classes(folder, subfolders)
         self._files: list[str] = []
         counts, strays = [], len(entries) - len(subfolders)
         for subfolder in subfolders:
-            files = list(_files_under(subfolder, set()))
-            pictures = [str(file) for file in files if _is_picture(file)]
-            if not pictures:
+            first = len(self._files)
+            for file in _files_under(subfolder, set()):
+                if _is_picture(file):
+                    self._files.append(str(file))
+                else:
+                    strays += 1
+            if len(self._files) == first:
                 raise DataError(subfolder, "this class has no pictures")
-            self._files += pictures
-            counts.append(len(pictures))
-            strays += len(files) - len(pictures)
+            counts.append(len(self._files) - first)
         self._labels = np.repeat(np.arange(len(counts)), counts)
         scaled = self._read(0)[1][-1]
         others = f"; {strays} other file{'s' * (strays > 1)} passed over" if strays else ""
@@ -96,10 +98,10 @@ def _check_classes(folder: Path, subfolders: list[Path]) -> None:
         raise DataError(folder, f"{names} are not classes; name the one of them to train on")
 
 
-def _entries(folder: Path) -> list[Path]:
+def _entries(folder: Path) -> Iterator[Path]:
     """In sorted order, without what systems and programs hide there."""
     names = sorted(entry.name for entry in folder.iterdir())
-    return [folder / n for n in names if not n.startswith(".") and n not in _SYSTEM_FOLDERS]
+    return (folder / n for n in names if not n.startswith(".") and n not in _SYSTEM_FOLDERS)
 
 
 def _files_under(folder: Path, seen: set[Path]) -> Iterator[Path]:

@@ -11,6 +11,7 @@ from nnapi_shim.train.export.classifier import Classifier, replace_classifier
 from nnapi_shim.train.export.document import Document
 from nnapi_shim.train.export.ranges import Range
 from nnapi_shim.train.export.settings import Settings
+from nnapi_shim.train.export.sharing import shared_weights
 from nnapi_shim.train.export.weights import plain_constant, store_weights
 
 __all__ = ["Classifier", "Settings", "check", "trained", "with_classifier", "write"]
@@ -51,6 +52,8 @@ def trained(
     `labels` are of that `output`, and `scaling` is how the first input takes a picture.
     """
     document = Document(content, subgraph)
+    for other, shared in list(shared_weights(document, weights)):
+        store_weights(other, shared, {})
     store_weights(document, weights, ranges)
     if labels:
         metadata.set_labels(document, output, labels)

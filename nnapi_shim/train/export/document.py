@@ -1,6 +1,7 @@
 """A .tflite or circle file, opened so that all which is not changed is written back."""
 
 import copy
+import hashlib
 import io
 import zipfile
 from collections.abc import Iterator
@@ -35,20 +36,29 @@ class Document:
         self.identifier = bytes(content[4:8])
         with reading("the model"):
             self.model, root = unpack(content), schema.Model.GetRootAs(content)
-            self.graph = self.model.subgraphs[subgraph]
             buffers = map(root.Buffers, range(root.BuffersLength()))
             self._data_follow = any(buffer.Offset() > 1 for buffer in buffers)
             unknown = next(self._unknown_parts(root), None)
         if unknown:
             raise ModelError(f"a copy would lose {unknown} that this LiteRT's schema lacks")
-        self.subgraph = subgraph
+        self.files = _packed_files(content)
+        self._once_used = self._buffers_in_use()
+        self._added: dict[bytes, int] = {}  # New buffers, by their digests.
+        self._take(subgraph)
+
+    def at(self, subgraph: int) -> "Document":
+        """The same file, with another subgraph in hand."""
+        other = copy.copy(self)
+        other._take(subgraph)
+        return other
+
+    def _take(self, subgraph: int) -> None:
+        self.subgraph, self.graph = subgraph, self.model.subgraphs[subgraph]
         self.tensors: list[Tensor] = self.graph.tensors
         self.operators: list[Operator] = self.graph.operators
         for op in self.operators:
             op.inputs, op.outputs = list(map(int, op.inputs)), list(map(int, op.outputs))
         self._producers = {index: op for op in self.operators for index in op.outputs}
-        self.files = _packed_files(content)
-        self._once_used = self._buffers_in_use()
 
     def name_of(self, op: Operator) -> str:
         return op_name(self.model, op)
@@ -71,11 +81,15 @@ class Document:
     def readers(self, index: int) -> list[Operator]:
         return [op for op in self.operators if index in op.inputs]
 
-    def is_fixed(self, index: int) -> bool:
-        """Whether it is left out, a constant, or one that has been unpacked."""
+    def stored(self, index: int) -> int:
+        """The tensor that this one is unpacked from, or else itself."""
         while (op := self.producer(index)) and self.name_of(op) in UNPACKING:
             index = op.inputs[0]
-        return index < 0 or self.is_constant(index)
+        return index
+
+    def is_fixed(self, index: int) -> bool:
+        """Whether it is left out, a constant, or one that has been unpacked."""
+        return index < 0 or self.is_constant(self.stored(index))
 
     def is_constant(self, index: int) -> bool:
         data = self.model.buffers[self.tensors[index].buffer].data if index >= 0 else None
@@ -149,9 +163,12 @@ class Document:
         return stream.getvalue()
 
     def _add_buffer(self, data: Array) -> int:
-        self.model.buffers.append(schema.BufferT(data=data))
-        self._once_used.add(len(self.model.buffers) - 1)
-        return len(self.model.buffers) - 1
+        buffers = self.model.buffers
+        index = self._added.setdefault(hashlib.sha256(data.data).digest(), len(buffers))
+        if index == len(buffers):
+            buffers.append(schema.BufferT(data=data))
+            self._once_used.add(index)
+        return index
 
     def _buffers_in_use(self) -> set[int]:
         model = self.model

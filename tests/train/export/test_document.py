@@ -55,6 +55,29 @@ def test_only_the_trained_tensor_of_those_that_share_a_buffer_changes(data_follo
     assert root.Buffers(root.Metadata(0).Buffer()).DataLength() == 7
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_signatures_go_on_sharing_their_weights(dtype):
+    def two_layers(batch):
+        graph, zeros = GraphWriter(), np.zeros(4, np.float32)
+        x = graph.input(TensorSpec((batch, 4)))
+        for factor in (1, 2):
+            w = constant(np.eye(4) * factor, dtype)
+            w = w if dtype == "float32" else graph.add("DEQUANTIZE", [w], TensorSpec((4, 4)))
+            x = graph.add("FULLY_CONNECTED", [x, w, constant(zeros)], TensorSpec((batch, 4)))
+        return graph.returning(x)
+
+    model = unpack(write_model(two_layers(1), two_layers(2), signatures={"a": 0, "b": 1}))
+    first = {}
+    for tensor in (t for graph in model.subgraphs for t in graph.tensors if t.buffer):
+        tensor.buffer = first.setdefault(bytes(model.buffers[tensor.buffer].data), tensor.buffer)
+    _, w, bias = model.subgraphs[0].operators[-1].inputs
+    content = trained(pack(model), 0, {w: np.eye(4) * 3, bias: ONES[0] * 10}, {})
+    interpreter = open_plain(content, Kernels.DEFAULT)
+    for key, x in (("a", ONES), ("b", ONES.repeat(2, 0))):
+        np.testing.assert_equal(interpreter.get_signature_runner(key)(input0=x)["output0"], 13)
+    assert content.count((np.eye(4) * 3).astype(dtype).tobytes()) == 1
+
+
 def test_all_else_is_kept():
     other = GraphWriter()
     other.add("Mine", [other.input(TensorSpec((2,)))], TensorSpec((2,)), custom_options=b"\1\2")
