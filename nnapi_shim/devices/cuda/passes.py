@@ -29,7 +29,7 @@ def rewritten(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
         fold_positions,
         share_norms,
         partial(gather_dense_layers, target=target),
-        widen_weights,
+        partial(widen_weights, target=target),
         join_projections,
         partial(raise_attention, target=target),
         split_long_reductions,

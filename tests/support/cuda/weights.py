@@ -22,6 +22,13 @@ FORMATS = (
     "float32",
 )
 NO_BIAS = omitted(F32)
+FLOAT32, FLOAT16 = 1e-6, 6e-4  # The errors allowed, beside the results' root mean square.
+
+
+def assert_near(got, want, error):
+    """In each row."""
+    assert got.shape == want.shape
+    assert (np.linalg.norm(got - want, axis=1) <= error * np.linalg.norm(want, axis=1)).all()
 
 
 class Layers(GraphBuilder):

@@ -35,6 +35,7 @@ from nnapi_shim.primitives.storage import Reshape, StridedCopy
 
 # With more rows a launch costs little beside its work, and a layer's own epilogue is worth more.
 _MAX_SHARED_ROWS = 256
+_MACS_TO_REPAY_WIDENING = 600e6
 _NORM_CYCLES = 2500  # As a launch of its own.
 
 
@@ -91,16 +92,18 @@ def _layer_of(node: Node[Any], target: Target) -> _Layer | None:
     if (format := Format.of(weights)) is None:
         return None
     method = format.method(is_relaxed=target.relaxed, is_dynamic_range=is_dynamic_range(node))
-    if rows > _most_rows(format, method):
+    if not _is_quicker(format, method, rows, weights.size):
         return None
     return _Layer(node, Dense(format, method, node.op.clamp), weights)
 
 
-def _most_rows(format: Format, method: Method) -> float:
-    """For more, `gemm.cu` is quicker."""
+def _is_quicker(format: Format, method: Method, rows: int, weights: int) -> bool:
+    """Than `gemm.cu`, whose tiles are larger, but which needs integers widened first."""
     if method is Method.FMA:
-        return FEW_ROWS
-    return _MAX_SHARED_ROWS if format.element.is_float and method is Method.HALF else np.inf
+        return rows <= FEW_ROWS
+    if method is Method.SPLIT or rows <= _MAX_SHARED_ROWS:
+        return True
+    return not format.element.is_float and rows * weights < _MACS_TO_REPAY_WIDENING
 
 
 def _transposed(weights: Tensor) -> Tensor:

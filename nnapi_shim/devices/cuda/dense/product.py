@@ -23,6 +23,8 @@ from nnapi_shim.primitives import Primitive, Work
 from nnapi_shim.primitives.reduction import Norm
 
 MAX_MATRICES = 3
+# For one row and so few weights, preparing it for tensor cores takes longer than they save.
+_MAX_FMA_WEIGHTS = 3 << 20
 
 
 class Dense(Primitive):
@@ -33,7 +35,7 @@ class Dense(Primitive):
     """
 
     format: Format
-    method: Method
+    method: Method  # The least precise that is allowed.
     clamp: Clamp
     norm: Norm | None = None
 
@@ -45,7 +47,9 @@ class Dense(Primitive):
         columns = tuple(weights.shape[0] for weights, _ in self.layers(node))
         depth = node.inputs[3].shape[1]
         rows = node.inputs[0].size // depth
-        return Product(self.format, self.method, rows, columns, depth, self.norm is not None)
+        is_small = rows == 1 and sum(columns) * depth <= _MAX_FMA_WEIGHTS
+        method = Method.FMA if is_small else self.method
+        return Product(self.format, method, rows, columns, depth, self.norm is not None)
 
     def gains_from_halves(self, node: Node[Any]) -> bool:
         """Whether x is better stored as float16. A norm's input may well be beyond that range."""
@@ -55,6 +59,16 @@ class Dense(Primitive):
         product = self.product(node)
         macs = product.rows * sum(product.columns) * product.depth
         return super().work(node)._replace(float_macs=macs)
+
+
+def _norm_defines(norm: Norm, gain: Tensor, shift: Tensor) -> Defines:
+    """Converters often fold the gains into the weights, and RMS norm has no shifts."""
+    return {
+        "CENTERED": norm.centered,
+        "EPSILON": norm.epsilon,
+        "HAS_GAINS": bool((gain.array != 1).any()),
+        "HAS_SHIFTS": bool(shift.array.any()),
+    }
 
 
 def _prologue_inputs(node: Node[Dense]) -> tuple[int, ...]:
@@ -81,9 +95,9 @@ def launch(
         **{f"COLUMNS_{i}": count for i, count in enumerate(columns)},
         "ROWS": product.rows,
         "DEPTH": product.depth,
-        "TENSOR_CORES": op.method is not Method.FMA,
-        "PARTS": op.method.parts,
-        "SCALED": op.method.is_scaled,
+        "TENSOR_CORES": product.method is not Method.FMA,
+        "PARTS": product.method.parts,
+        "SCALED": product.method.is_scaled,
         "TILE_ROWS": tile.rows,
         "TILE_COLUMNS": tile.columns,
         "WARP_COLUMNS": tile.warp_columns,
@@ -92,7 +106,7 @@ def launch(
         "SLAB": tile.slab,
         "LINE_BYTES": tile.line_bytes,
         "NORMED": op.norm is not None,
-        **({"CENTERED": op.norm.centered, "EPSILON": op.norm.epsilon} if op.norm else {}),
+        **(_norm_defines(op.norm, gain, shift) if op.norm else {}),
         "STORES_NORM": stored_norm is not None,
         "CLAMPED": op.clamp != Clamp(),
         "LOW": float(op.clamp.low),

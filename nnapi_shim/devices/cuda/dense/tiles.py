@@ -95,7 +95,8 @@ class Tile(NamedTuple):
         weights = self.steps * columns * (self.run * format.element.bits // 32 + bool(format.block))
         sums = columns * (self.lines if method is Method.FMA else 2 * ceil_div(self.lines, 8))
         if self.slabs == 1:
-            return 32 + weights + max(self.row_values, sums)
+            norm = 8 * ceil_div(self.product.depth, 4 * self.threads) * self.product.is_normed
+            return 32 + weights + max(self.row_values + norm, sums)
         return 40 + weights + self.row_values + sums * (1 if method is Method.HALF else 2)
 
     def resident_blocks(self, gpu: Gpu) -> int:

@@ -81,7 +81,9 @@ KERNEL(THREADS)
   if (m.biases && column < m.columns) bias = *(const sum_run*)(m.biases + column);
 #if NORMED
   const bool is_for_norm = STORES_NORM && first_column >= m.columns;
-  load_norm(is_for_norm ? stored_gains : gains, is_for_norm ? stored_shifts : shifts);
+  norm_share own_gains, own_shifts;
+  if (HAS_GAINS || is_for_norm) load_norm(&own_gains, is_for_norm ? stored_gains : gains);
+  if (HAS_SHIFTS || is_for_norm) load_norm(&own_shifts, is_for_norm ? stored_shifts : shifts);
 #endif
   await_inputs();
 
@@ -89,16 +91,20 @@ KERNEL(THREADS)
   row_share x;
   load_share(&x, row, 0, OPERAND_NAMES);
 #if NORMED
-  normalize(&x);
-#endif
+  if (HAS_GAINS || is_for_norm) store_norm(&own_gains, false);
+  if (HAS_SHIFTS || is_for_norm) store_norm(&own_shifts, true);
+  standardize(&x);
 #if STORES_NORM
   if (is_for_norm) {
+    gain_and_shift(&x, true, true);
     UNROLLED (p, PIECES) {
       if (has_piece(p, 0) && first_row + threadIdx.x / MEMBERS < ROWS)
         WRITE(norm, row * DEPTH + piece_start(p), x.at[p]);
     }
     return;
   }
+#endif
+  gain_and_shift(&x, HAS_GAINS, HAS_SHIFTS);
 #endif
   lane_sums totals = {};
 #pragma unroll 1

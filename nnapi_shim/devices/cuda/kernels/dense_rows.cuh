@@ -6,6 +6,7 @@
 #pragma once
 
 #include "dense_weights.cuh"
+#include "row_scale.cuh"
 
 #define MEMBERS (THREADS / TILE_ROWS)
 #define PIECES ((SLAB / PIECE + MEMBERS - 1) / MEMBERS)
@@ -52,21 +53,32 @@ INLINE float fold_row(float x, bool is_sum, int use) {
 
 #if NORMED  // Then there is one slab.
 
-// The gains and the shifts follow the lines.
-INLINE float4* norm_constants(int which) {
-  return (float4*)(shared_memory() + LINES * LINE_BYTES) + which * (DEPTH / 4);
+#define QUADS ((DEPTH / 4 + THREADS - 1) / THREADS)
+
+// A thread's part of the gains or the shifts, on its way to shared memory.
+typedef struct {
+  float4 at[QUADS];
+} norm_share;
+
+// The gains and then the shifts follow the lines. Neighbours take the same quad of their pieces.
+INLINE float4* norm_quad(bool of_shifts, uint32_t k) {
+  float4* quads = (float4*)(shared_memory() + LINES * LINE_BYTES) + of_shifts * (DEPTH / 4);
+  return quads + k % PIECE / 4 * (DEPTH / PIECE) + k / PIECE;
 }
 
-INLINE void load_norm(const float4* gains, const float4* shifts) {
-  for (uint32_t k = threadIdx.x; k < DEPTH / 4; k += THREADS) {
-    const float4 gain = gains[k], shift = shifts[k];
-    norm_constants(0)[k] = gain;
-    norm_constants(1)[k] = shift;
-  }
-  __syncthreads();
+#define EACH_QUAD(q, k) \
+  UNROLLED (q, QUADS)   \
+    if (const uint32_t k = 4 * (q * THREADS + threadIdx.x); k < DEPTH)
+
+INLINE void load_norm(norm_share* share, const float4* constants) {
+  EACH_QUAD(q, k) share->at[q] = constants[k / 4];
 }
 
-INLINE void normalize(row_share* x) {
+INLINE void store_norm(const norm_share* share, bool of_shifts) {
+  EACH_QUAD(q, k) * norm_quad(of_shifts, k) = share->at[q];
+}
+
+INLINE void standardize(row_share* x) {
   float sum = 0.0f, squares = 0.0f;
   if (CENTERED) {
     EACH_VALUE(p, e) sum += x->at[p][e];
@@ -74,13 +86,22 @@ INLINE void normalize(row_share* x) {
     EACH_VALUE(p, e) x->at[p][e] -= has_piece(p, 0) ? mean : 0.0f;
   }
   EACH_VALUE(p, e) squares = fmaf(x->at[p][e], x->at[p][e], squares);
-  const float scale = float_rsqrt(fold_row(squares, true, 1) / DEPTH + EPSILON);
+  const float scale = rsqrtf(fmaf(fold_row(squares, true, 1), 1.0f / DEPTH, EPSILON));
+  EACH_VALUE(p, e) x->at[p][e] *= has_piece(p, 0) ? scale : 0.0f;
+}
+
+INLINE void gain_and_shift(row_share* x, bool has_gains, bool has_shifts) {
+  if (MEMBERS <= WARP && (has_gains || has_shifts)) __syncthreads();  // Or the folds have.
   UNROLLED (p, PIECES) {
     if (!has_piece(p, 0)) continue;
-    typedef VECTOR(float, PIECE) piece;
-    const piece gain = *(const piece*)(norm_constants(0) + piece_start(p) / 4);
-    const piece shift = *(const piece*)(norm_constants(1) + piece_start(p) / 4);
-    UNROLLED (e, PIECE) x->at[p][e] = fmaf(x->at[p][e] * scale, gain.at[e], shift.at[e]);
+    UNROLLED (q, PIECE / 4) {
+      const uint32_t k = piece_start(p) + 4 * q;
+      const float4 gain = has_gains ? *norm_quad(false, k) : make_float4(1, 1, 1, 1);
+      const float4 shift = has_shifts ? *norm_quad(true, k) : make_float4(0, 0, 0, 0);
+      float* quad = &x->at[p][4 * q];
+      quad[0] = fmaf(quad[0], gain.x, shift.x), quad[1] = fmaf(quad[1], gain.y, shift.y);
+      quad[2] = fmaf(quad[2], gain.z, shift.z), quad[3] = fmaf(quad[3], gain.w, shift.w);
+    }
   }
 }
 
@@ -106,14 +127,12 @@ INLINE float* line_scales(void) {
   return scales;
 }
 
-// Multiplies by the power of two that brings the largest magnitude to the top of float16's range.
 INLINE void scale_share(row_share* x) {
-  float largest = 0x1p-100f;
+  float largest = 0.0f;
   EACH_VALUE(p, e) largest = fmaxf(largest, fabsf(x->at[p][e]));
-  const uint32_t exponent = (__float_as_uint(fold_row(largest, false, 2)) >> 23) - 14;
-  EACH_VALUE(p, e) x->at[p][e] *= __uint_as_float((254 - exponent) << 23);
+  const float scale = scale_for_halves(fold_row(largest, false, 2));
+  EACH_VALUE(p, e) x->at[p][e] *= inverse_of(scale);
   if (threadIdx.x % MEMBERS) return;
-  const float scale = __uint_as_float(exponent << 23);
   UNROLLED (part, PARTS)
     line_scales()[part * TILE_ROWS + threadIdx.x / MEMBERS] = part ? scale / REST_FACTOR : scale;
 }

@@ -5,16 +5,8 @@ import pytest
 
 from nnapi_shim.devices.cuda.dense import tiles
 from tests.support import cuda
-from tests.support.cuda.weights import FORMATS, Layers
+from tests.support.cuda.weights import FLOAT16, FLOAT32, FORMATS, Layers, assert_near
 from tests.support.filters import F32, RELU
-
-FLOAT32, FLOAT16 = 1e-6, 6e-4  # The errors allowed, beside the results' root mean square.
-
-
-def assert_near(got, want, error):
-    """In each row."""
-    assert got.shape == want.shape
-    assert (np.linalg.norm(got - want, axis=1) <= error * np.linalg.norm(want, axis=1)).all()
 
 
 def product(format, rows, columns, depth, *, dynamic=False, **settings):
@@ -34,7 +26,7 @@ def test_weights_alone_being_narrow_leaves_float32_precision(format):
 
 
 @pytest.mark.parametrize("format", ["int4 32", "int8 channel"])
-@pytest.mark.parametrize("rows", [1, 21])
+@pytest.mark.parametrize("rows", [1, 2, 21])
 def test_dynamic_range_has_the_precision_of_float16_and_the_range_of_float32(format, rows):
     assert_near(*product(format, rows, 36, 224, dynamic=True), FLOAT16)
 

@@ -48,6 +48,7 @@ double round(double), floor(double);
 void* memcpy(void*, const void*, size_t);
 }
 
+static inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 static inline float __fdividef(float a, float b) { return a / b; }
 static inline int __clz(unsigned x) { return x == 0 ? 32 : __builtin_clz(x); }
 static inline int __clzll(unsigned long long x) { return x == 0 ? 64 : __builtin_clzll(x); }
