@@ -87,12 +87,14 @@ class Format(NamedTuple):
         sizes = (8, 16, 32, 64)
         return [n for n in sizes if self.piece <= n <= longest and depth % n == self.block % n == 0]
 
-    def method(self, *, is_relaxed: bool, is_dynamic_range: bool) -> Method:
+    def method(self, *, is_relaxed: bool, is_dynamic_range: bool, has_half_rows: bool) -> Method:
         """The quickest that is precise enough. Float16 would round a weight times its scale."""
         if not _ENCODINGS[self.element].fits_half:
             return Method.FMA
-        if is_relaxed or is_dynamic_range:
-            return Method.HALF if is_relaxed else Method.SCALED
+        if is_relaxed or (has_half_rows and not self.block):
+            return Method.HALF
+        if is_dynamic_range:
+            return Method.SCALED
         return Method.FMA if self.block else Method.SPLIT
 
     @property

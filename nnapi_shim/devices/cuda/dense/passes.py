@@ -12,6 +12,7 @@ import numpy as np
 from nnapi_shim.devices.cuda.dense.formats import Format, Method
 from nnapi_shim.devices.cuda.dense.product import MAX_MATRICES, Dense
 from nnapi_shim.devices.cuda.dense.tiles import FEW_ROWS, cycles, quickest
+from nnapi_shim.devices.cuda.halves import widens_halves
 from nnapi_shim.devices.cuda.target import Gpu, Target
 from nnapi_shim.graph import (
     ABSENT,
@@ -59,7 +60,7 @@ def gather_dense_layers(graph: Graph[Primitive], target: Target) -> Graph[Primit
         x = sources.get(node.inputs[0], node.inputs[0]) if node.inputs else ABSENT
         if isinstance(node.op, Reshape) and x.element is node.output.element:
             sources[node.output] = x
-        elif layer := _layer_of(node, target):
+        elif layer := _layer_of(node, producers.get(x), target):
             kind = (layer.op, layer.rows) if layer.rows <= _MAX_SHARED_ROWS else node
             siblings[x, kind].append(layer)
 
@@ -77,8 +78,8 @@ def gather_dense_layers(graph: Graph[Primitive], target: Target) -> Graph[Primit
     return remove_dead_nodes(replace_nodes(graph, lambda node: replacements.get(node, [node])))
 
 
-def _layer_of(node: Node[Any], target: Target) -> _Layer | None:
-    if not has_weights(node) or not node.output.type.is_float or not node.inputs[0].size:
+def _layer_of(node: Node[Any], producer: Node[Any] | None, target: Target) -> _Layer | None:
+    if not has_weights(node) or not node.output.type.is_float or not node.inputs[1].size:
         return None
     if not (node.inputs[2].omitted or node.inputs[2].is_constant):
         return None
@@ -91,7 +92,11 @@ def _layer_of(node: Node[Any], target: Target) -> _Layer | None:
         weights = _transposed(weights)
     if (format := Format.of(weights)) is None:
         return None
-    method = format.method(is_relaxed=target.relaxed, is_dynamic_range=is_dynamic_range(node))
+    method = format.method(
+        is_relaxed=target.relaxed,
+        is_dynamic_range=is_dynamic_range(node),
+        has_half_rows=producer is not None and widens_halves(producer),
+    )
     if not _is_quicker(format, method, rows, weights.size):
         return None
     return _Layer(node, Dense(format, method, node.op.clamp), weights)

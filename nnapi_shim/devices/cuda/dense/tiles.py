@@ -133,14 +133,25 @@ def _fits(tile: Tile, gpu: Gpu) -> bool:
 
 
 def cycles(tile: Tile, gpu: Gpu) -> float:
-    """A multiprocessor is either kept busy by all its blocks, or waits for a few in a row."""
-    product, warps = tile.product, tile.threads // WARP
-    weights = tile.columns * tile.slabs * tile.slab
-    products = tile.lines / 100 if product.method is Method.FMA else round_up(tile.lines, 8) / 900
-    work = weights * (products + 1 / 60)
-    busy = work + tile.rows * product.depth / 8 + weights * product.format.element.bits / 200
-    busy += 40 * warps
-    waiting = 600 + tile.slabs * (500 + 12 * tile.row_values) + work * max(8 / warps, 1)
+    """A multiprocessor is either kept busy by all its blocks, or waits for a few in a row.
+
+    The numbers were fitted to the times of about 600 pairs of a product and a tile on Hopper.
+    """
+    product, warps, slabs = tile.product, tile.threads // WARP, tile.slabs
+    weights, results = tile.columns * slabs * tile.slab, tile.rows * tile.columns
+    if product.method is Method.FMA:
+        multiplying = 0.02 + 0.004 * tile.lines
+    else:
+        multiplying = 0.02 + round_up(tile.lines, 8) * (0.00034 + 0.012 / tile.warp_columns)
+    fetching = 0.0005 * product.format.element.bits
+    fetching += 0.1 * (1 + bool(product.format.block)) / tile.run
+
+    busy = weights * (multiplying + fetching) + 0.083 * tile.rows * product.depth
+    busy += 0.1 * results * tile.warps_deep + 33 * warps
+    own_weights = tile.steps * tile.run * tile.warp_columns
+    waiting = slabs * (1300 + 6.5 * tile.row_values + 12 * multiplying * own_weights)
+    waiting += results / warps
+
     share = ceil_div(tile.blocks, gpu.multiprocessors)
     return math.hypot(share * busy, ceil_div(share, tile.resident_blocks(gpu)) * waiting)
 

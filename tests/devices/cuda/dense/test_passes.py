@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim._enums import Space
+from nnapi_shim.ops.schema.slots import F16
 from tests.support import cuda
 from tests.support.cuda.weights import NO_BIAS, Layers
 from tests.support.filters import F32, NONE
@@ -83,3 +84,9 @@ def test_every_product_reads_the_models_own_bytes(format, depth, dynamic, rows):
     x = g.input(F32, (rows, depth), value=np.zeros((rows, depth)))
     sizes = constants(g, g.dense(x, weights, dynamic=dynamic))
     assert sizes[weights.data_key] == max(sizes.values()) == weights.type.nbytes
+
+
+def test_a_large_float16_layer_is_left_to_the_general_product():
+    g = Layers()
+    operands = g.input(F16, (300, 24)), g.constant(F16, (10, 24)), g.constant(F16, (10,))
+    assert cuda.launches(g, g.op("FULLY_CONNECTED", *operands, NONE)) == ["gemm"]
