@@ -51,7 +51,7 @@ def widen_weights(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
             return [node]
         has_blocks = isinstance(stored.type.quantization, PerBlock)
         if is_dynamic_range(node) and not target.relaxed and (not has_blocks or Format.of(stored)):
-            return _in_halves(node)
+            return _in_halves(node.reading((x, stored, bias)))
         widening = _widening(stored, Element.FLOAT32, node)
         return [widening, node.reading((x, widening.output, bias))]
 
