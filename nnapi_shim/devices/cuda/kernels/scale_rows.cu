@@ -26,7 +26,8 @@ KERNEL(THREADS)(const floats* x, halves* y, float* scales) {
   EACH_TERM(t, k) {
     const floats run = x[term_index(t, k)];
     halves narrow;
-    UNROLL for (int e = 0; e < WIDTH; e++) narrow.at[e] = float_to_half(run.at[e] * inverse_of(scale));
+    UNROLL for (int e = 0; e < WIDTH; e++) narrow.at[e] =
+        float_to_half(run.at[e] * inverse_of(scale));
     y[term_index(t, k)] = narrow;
   }
 }
