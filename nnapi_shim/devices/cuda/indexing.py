@@ -27,6 +27,7 @@ from nnapi_shim.primitives.storage import Reshape
 
 # Each of a scatter's threads reads every position, so more than fill the GPU would only cost.
 _SCATTERING_THREADS = 2**15
+_FEW_UPDATES = 64  # With more, that takes longer than finding the last update of each row first.
 
 
 @expression_of(Gather)
@@ -98,7 +99,9 @@ def _reversed_prefixes(code: Routine, node: Node[ReversedPrefixes], run: Run) ->
 def _scatter(emit: Emitter, node: Node[Scatter]) -> None:
     (x, positions, updates), kind = node.inputs, node.output.dtype.kind
     rows, inner = x.shape
-    owners = min(rows, max(_SCATTERING_THREADS // inner, 1))
+    knows_last = not node.op.add and positions.size > _FEW_UPDATES
+    lines = positions.size if knows_last else min(rows, max(_SCATTERING_THREADS // inner, 1))
+    last = emit.temporary(4 * rows) if knows_last else None
     addition = "old || update" if kind == "b" else "old + update"
     defines: Defines = {
         "ITEM": x.dtype if kind == "f" else f"uint{8 * x.dtype.itemsize}_t",
@@ -106,10 +109,14 @@ def _scatter(emit: Emitter, node: Node[Scatter]) -> None:
         "ROWS": rows,
         "INNER": inner,
         "UPDATES": positions.size,
-        "OWNERS": owners,
+        "LINES": lines,
+        "KNOWS_LAST": knows_last,
     }
     emit.copy(x, node.output, x.type.nbytes)
-    emit.each("scatter", defines, [positions, updates, node.output], owners * inner)
+    if knows_last:
+        sizes = {"ROWS": rows, "UPDATES": positions.size}
+        emit.launch("last_updates", sizes, [positions, last], blocks=1, threads=1024)
+    emit.each("scatter", defines, [positions, updates, last, node.output], lines * inner)
 
 
 @emits(Search)

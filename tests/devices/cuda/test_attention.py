@@ -3,15 +3,17 @@
 import numpy as np
 import pytest
 
+from nnapi_shim import Session
 from nnapi_shim.ops.schema.slots import F16, F32, I32
 from tests.passes.test_norms import Rows
 from tests.passes.test_random_attention import RandomAttention
-from tests.support import cuda
+from tests.support import cuda, llm
 from tests.support.attention import attend, floats, hiding, operands
 from tests.support.graphs import GraphBuilder, tensor_type
 
 LOWEST, KEYS = float(np.finfo(np.float32).min), 320
-slow, longest = pytest.mark.slow, pytest.mark.longest
+slow = pytest.mark.slow
+longest = [slow, pytest.mark.longest]
 # The keys are shared by a cluster, by blocks that meet in global memory, or by one block's warps.
 each_way = pytest.mark.parametrize(
     ("queries", "keys", "capability"),
@@ -163,3 +165,22 @@ def test_few_new_keys_and_values_are_stored_by_attention_itself(tokens, maps):
     y = attend(g, q, k, v, hiding(g, np.arange(KEYS) < 150 + tokens, -np.inf))
     assert cuda.launches(g, y, k, v) == ["map"] * maps + ["attention"]
     cuda.check(g, y, k, v)
+
+
+@slow
+@pytest.mark.longest
+@cuda.in_own_process
+def test_a_language_model_in_each_layout(_):
+    pairs = {name: name for name in ("kv_cache_k_0", "kv_cache_v_0")}
+    for layout, has_mask in llm.LAYOUTS.items():
+        content = llm.language_model(layers=1, length=KEYS, layout=layout)
+        sessions = [Session(content, device=d, pairs=pairs) for d in ("shim-cuda", "shim-cpu")]
+        for signature, first, count in [("prefill_8", 0, 8), ("decode", 8, 1), ("decode", 9, 1)]:
+            positions = np.arange(first, first + count)
+            inputs = {"tokens": positions[None], "input_pos": positions}
+            if has_mask:
+                seen = np.arange(KEYS) <= positions.reshape(1, 1, -1, 1)
+                inputs["mask"] = seen if "composites" in layout else np.where(seen, 0, -np.inf)
+            got, want = (session.run(inputs, signature) for session in sessions)
+            for name in want:
+                np.testing.assert_allclose(got[name], want[name], atol=1e-5, err_msg=layout)

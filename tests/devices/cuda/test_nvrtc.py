@@ -76,6 +76,7 @@ def images_and_indices():
         g.op("RESIZE_BILINEAR", x, 7, 9),
         g.op("TANH", g.op("GATHER", x, 1, g.input(I32, (3,)))),
         g.op("SCATTER_ND", indices, x, [3, 4, 5, 8], out=ANY_F32),
+        g.op("SCATTER", g.input(F32, (9, 3)), g.input(I32, (70, 1)), g.input(F32, (70, 3)), [0]),
         *g.op("HASHTABLE_LOOKUP", g.input(I32, (5,)), [1, 2], x, out=found),
         *g.op("WHERE", g.input(BOOL8, (7, 5)), out=[tensor_type(I64), ANY_I32]),
     )

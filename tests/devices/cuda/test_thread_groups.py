@@ -149,6 +149,14 @@ def test_scattered_updates_add_up(code, inner):
     cuda.check(g, g.op("SCATTER_ND", places, updates, [3, 2, inner], out=out))
 
 
+def test_the_last_of_many_updates_of_a_row_stays():
+    g = GraphBuilder()
+    places = g.input(I32, (1500, 1), value=g.rng.integers(-5, 900, (1500, 1)))
+    y = g.op("SCATTER", g.input(F32, (890, 3)), places, g.input(F32, (1500, 3)), [0])
+    assert "last_updates" in cuda.launches(g, y)
+    cuda.check(g, y, atol=0, rtol=0)
+
+
 def test_scattered_updates_replace_or_are_dropped():
     g = GraphBuilder()
     places = g.input(I32, (5, 1), value=[2, -1, 0, 4, 2])

@@ -77,6 +77,10 @@ static inline unsigned atomicInc(unsigned* word, unsigned limit) {
   return __atomic_exchange_n(word, *word >= limit ? 0 : *word + 1, __ATOMIC_RELAXED);
 }
 
+static inline unsigned atomicMax(unsigned* word, unsigned least) {
+  return __atomic_exchange_n(word, *word > least ? *word : least, __ATOMIC_RELAXED);
+}
+
 static inline unsigned atomicOr(unsigned* word, unsigned bits) {
   return __atomic_fetch_or(word, bits, __ATOMIC_RELAXED);
 }
