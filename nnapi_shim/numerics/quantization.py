@@ -122,8 +122,13 @@ def _stored_bounds(
 
 def accumulator_scales(input: TensorType, filter: TensorType, output: TensorType) -> Array:
     """The float32 multipliers from an accumulator to output units: one, or one per channel."""
-    product = scales(filter).astype(np.float64).ravel() * float(np.float32(input.scale))
-    ratios: Array = np.minimum(product / float(np.float32(output.scale)), MAX_SCALE_RATIO)
+    return _accumulator_scales(input.scale, filter, output.scale)
+
+
+@lru_cache(maxsize=256)  # Each new shape asks again.
+def _accumulator_scales(input: float, filter: TensorType, output: float) -> Array:
+    product = scales(filter).astype(np.float64).ravel() * float(np.float32(input))
+    ratios: Array = np.minimum(product / float(np.float32(output)), MAX_SCALE_RATIO)
     return ratios.astype(np.float32)
 
 

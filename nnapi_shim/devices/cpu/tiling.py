@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from nnapi_shim._record import NamedTuple
 from nnapi_shim.numerics.rounding import ceil_div, round_up
@@ -145,6 +146,7 @@ def packing_threads(size: int, threads: int) -> int:
     return min(size // _MIN_PACKED_BYTES, threads)
 
 
+@lru_cache(maxsize=256)  # Layers repeat, and each is judged in several ways.
 def choose_cut(grid: Grid, cost: Cost, threads: int) -> Cut:
     """Where cuts cost nothing, rows are cut first. Otherwise it is the quickest cut."""
     height, width, batch = grid.row_units, grid.channel_units, grid.batch

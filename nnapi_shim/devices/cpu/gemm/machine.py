@@ -27,7 +27,7 @@ class Machine(NamedTuple):
     cache: int  # Bytes that a core has to itself.
 
     def element_size(self, format: Format) -> int:
-        return {Format.INT8: 1, Format.OPERAND: 4 // self.depth}.get(format, 4)
+        return 1 if format == Format.INT8 else 4 // self.depth if format == Format.OPERAND else 4
 
     def vectors(self, channels: int) -> int:
         return ceil_div(channels, self.lanes)
