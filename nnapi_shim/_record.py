@@ -5,6 +5,7 @@
 """
 
 from collections import namedtuple
+from collections.abc import Iterable
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cache
 from operator import attrgetter
@@ -84,6 +85,10 @@ class _Tuple(tuple[Any, ...]):
     __slots__ = ()
     _fields: ClassVar[tuple[str, ...]]
 
+    @classmethod
+    def _make(cls, values: Iterable[object]) -> Any:
+        return cls(*values)  # type: ignore[arg-type]
+
     def _replace(self, **changes: object) -> Any:
         changed = tuple.__new__(type(self), map(changes.pop, self._fields, self))
         if changes:
@@ -101,7 +106,7 @@ class _Tuple(tuple[Any, ...]):
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-_FieldGetter: Any = type(namedtuple("_Sample", "field").field)
+_FieldGetter: Any = type(vars(namedtuple("_Sample", "field"))["field"])
 
 
 @cache
@@ -115,7 +120,8 @@ def _constructor_code(count: int) -> CodeType:
 class _TupleMaker(type):
     def __new__(cls, name: str, _bases: tuple[type, ...], body: dict[str, Any]) -> Any:
         made: Any = type(name, (_Tuple,), body | {"__slots__": ()})
-        names = made._fields = made.__match_args__ = tuple(made.__annotations__)
+        names = made._fields = tuple(made.__annotations__)
+        setattr(made, "__match_args__", names)  # noqa: B010  mypy forbids the assignment.
         code = _constructor_code(len(names)).replace(co_varnames=("_cls", *names))
         defaults = tuple(body[each] for each in names if each in body)
         made.__new__ = FunctionType(code, {"_new": tuple.__new__}, name, defaults)

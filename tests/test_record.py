@@ -54,6 +54,7 @@ def test_a_named_tuple_is_as_the_standard_one():
     box = Box(height=3, width=4)
     assert (box, box.area, Box(5), repr(box)) == ((4, 3), 12, (5, 2), "Box(width=4, height=3)")
     assert box._replace(height=1)._asdict() == {"width": 4, "height": 1}
+    assert Box._make([4, 3]) == box
     assert type(pickle.loads(pickle.dumps(box))) is Box
     match box:
         case Box(width, height):

@@ -19,7 +19,7 @@ from nnapi_shim.compiler.lowering.compose import binary, select
 from nnapi_shim.compiler.lowering.driver import lower, lower_call
 from nnapi_shim.compiler.lowering.indexing import gather
 from nnapi_shim.graph import Graph, Node, Tensor, TensorType
-from nnapi_shim.graph.extents import Extent, Size, Sizes, extents_of, factors_of
+from nnapi_shim.graph.extents import Extent, Product, Size, Sizes, extents_of, factors_of
 from nnapi_shim.numerics.quantization import store
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs.windows import TO_NHWC
@@ -204,7 +204,7 @@ def _with_room_from_the_start(
             continue
         own = sizes[node.inputs[0]]
         factors = [
-            lone_extent(size).with_room(room) if room else size
+            lone_extent(size).with_room(room) if room and isinstance(size, Product) else size
             for size, room in zip(own, pad.op.after, strict=True)
         ]
         port = inputs[ports[node.inputs[0]]] = replace(node.inputs[0], type=pad.output.type)
