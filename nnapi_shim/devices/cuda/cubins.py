@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from nnapi_shim import _native
 from nnapi_shim._cache_files import replace_file
 from nnapi_shim._enums import LogLevel
 from nnapi_shim.devices.cuda.nvrtc import OPTIONS, compile_kernel, load_nvrtc
-from nnapi_shim.devices.cuda.source import source_digest
+from nnapi_shim.devices.cuda.source import included_files, source_digest
 from nnapi_shim.plan.gpu_steps import Kernel
 
 if TYPE_CHECKING:
@@ -26,16 +26,15 @@ if TYPE_CHECKING:
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _MAX_ENTRIES = 8192  # Some hundred megabytes.
+_SHORT_FILE = 2500  # Characters. Such a kernel compiles in about a tenth of a second.
 
 
 def cubins(kernels: Iterable[Kernel], capability: int) -> dict[Kernel, bytes]:
-    """The code of each kernel, whose compiling starts as soon as it is given. Raises GpuError."""
+    """The code of each kernel. Compiling starts before the last is given. Raises GpuError."""
     found: dict[Kernel, bytes] = {}
     awaited: dict[Kernel, Callable[[], bytes]] = {}
     with _Compilers(capability) as compilers:
-        for kernel in kernels:
-            if kernel in found or kernel in awaited:
-                continue
+        for kernel in _longest_first(kernels):
             if code := _load(_entry_name(kernel, capability)):
                 found[kernel] = code
             else:
@@ -44,6 +43,17 @@ def cubins(kernels: Iterable[Kernel], capability: int) -> dict[Kernel, bytes]:
     if awaited:
         _store({_entry_name(kernel, capability): found[kernel] for kernel in awaited})
     return found
+
+
+def _longest_first(kernels: Iterable[Kernel]) -> Iterator[Kernel]:
+    """Each once. NVRTC parses one at a time, so the short ones would hold up the rest."""
+    is_long: dict[Kernel, bool] = {}
+    for kernel in kernels:
+        if kernel not in is_long:
+            is_long[kernel] = len(included_files(kernel)[f"{kernel.name}.cu"]) > _SHORT_FILE
+            if is_long[kernel]:
+                yield kernel
+    yield from (kernel for kernel in is_long if not is_long[kernel])
 
 
 class _Compilers(ExitStack):
