@@ -53,7 +53,7 @@ NK_TILED_KERNEL(depthwise_filter_gradient, nk_filter_gradient_params, 1, VECTORS
   const int64_t channels = w->channels, taps = w->rows.size * w->columns.size;
   const int64_t height = w->rows.outputs, width = w->columns.outputs, lines = w->images * height;
   const int64_t vectors = nk_ceil_div(range.channel_end - range.channel_begin, NK_LANES);
-  const int64_t steps = nk_max(width * taps * (vectors / VECTORS + vectors % VECTORS), 1);
+  const int64_t steps = nk_max(width * taps * (vectors / VECTORS + (vectors % VECTORS + 1) / 2), 1);
   for (int64_t part = range.row_begin; part < range.row_end; part++) {
     float* totals = (float*)args[2] + part * taps * channels;
     for (int64_t tap = 0; tap < taps; tap++) {
@@ -72,6 +72,10 @@ NK_TILED_KERNEL(depthwise_filter_gradient, nk_filter_gradient_params, 1, VECTORS
         int64_t c = range.channel_begin;
         for (; c + VECTORS * NK_LANES <= range.channel_end; c += VECTORS * NK_LANES) {
           add_segment(w, x + c, dy + c, y, segment, totals + c, &next, VECTORS, NK_LANES);
+        }
+        if (c + 2 * NK_LANES <= range.channel_end) {
+          add_segment(w, x + c, dy + c, y, segment, totals + c, &next, 2, NK_LANES);
+          c += 2 * NK_LANES;
         }
         NK_EACH_VECTOR(c, range.channel_end,
                        add_segment(w, x + i, dy + i, y, segment, totals + i, &next, 1, n));

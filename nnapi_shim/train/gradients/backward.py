@@ -1,11 +1,12 @@
 """The walk from the loss back to the weights."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from nnapi_shim.compiler.lowering.builder import Builder
 from nnapi_shim.graph import Element, Node, Tensor
-from nnapi_shim.primitives.elementwise import Cast
+from nnapi_shim.primitives.elementwise import Cast, Unary
 from nnapi_shim.train.gradients.table import DISCRETE, QUANTIZED, RULES, Site, why_no_rule
 from nnapi_shim.train.gradients.terms import Term
 
@@ -37,6 +38,29 @@ def _check(node: Node[Any], inputs: Sequence[Tensor]) -> None:
         raise NoGradientError(f"{node.origin} has no gradient: {why}")
 
 
+def _recomputing(
+    forward: Sequence[Node[Any]], backward: Sequence[Node[Any]]
+) -> Iterator[Node[Any]]:
+    """The backward nodes, which apply a function again if its argument is kept anyway.
+
+    So it is for the gate of a swish. The fuser then computes it as it is read, and nothing stores it.
+    """
+    kept = {x for node in backward for x in node.inputs}
+    stored = {x for node in backward if not node.op.is_elementwise for x in node.inputs}
+    functions: dict[Tensor, Node[Any]] = {}
+    for node in forward:
+        if isinstance(node.op, Unary) and node.inputs[0] in kept and node.output not in stored:
+            functions[node.output] = node
+            kept.discard(node.output)
+    copies: dict[Tensor, Tensor] = {}
+    for node in backward:
+        for x in node.inputs:
+            if x in functions and x not in copies:
+                copies[x] = Tensor(x.type)
+                yield replace(functions[x], outputs=(copies[x],))
+        yield node.reading(tuple(map(copies.get, node.inputs, node.inputs)))
+
+
 def backpropagate(
     b: Builder, seeds: Mapping[Tensor, Tensor], weights: Sequence[Tensor]
 ) -> dict[Tensor, Tensor]:
@@ -62,4 +86,5 @@ def backpropagate(
                 dx = dx.reshape(x.shape)
                 gradients[x] = gradients[x] + dx if x in gradients else dx
     b.origin = origin
+    b.nodes[len(forward) :] = _recomputing(forward, b.nodes[len(forward) :])
     return {weight: gradients[weight].tensor for weight in weights if weight in gradients}

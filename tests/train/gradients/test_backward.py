@@ -75,6 +75,14 @@ def test_a_gradient_passes_frozen_quantised_weights():
     assert any(isinstance(node.op, TransposedConv) for node in tape.b.nodes)
 
 
+def test_the_gate_of_a_swish_is_not_kept():
+    t = Tape()
+    x = t.weight(5, 7)
+    gate = x.unary(UnaryFunction.LOGISTIC)
+    t.check(x * gate)
+    assert not any(gate.tensor in node.inputs for node in t.b.nodes[2:])
+
+
 def test_long_sums_over_pixels_are_cut_into_parts():
     t = Tape()
     t.check(t.weight(1000, 5).apply(MatMul(), t.weight(5, 7), t.weight(7)))
