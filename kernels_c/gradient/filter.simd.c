@@ -18,45 +18,70 @@ typedef struct {
   int64_t image, y, x, count;
 } chunk;
 
-// Copies n channels of one tap for each pixel, as `vectors` whole ones that end in zeros.
-NK_INLINE void gather_tap(const nk_windows* w, chunk c, const float* input, int64_t tap, float* to,
+// Elements that adjoin in a row of the window: from a channel of one tap, up to some later tap.
+typedef struct {
+  int64_t down, first, last, channel;
+} run;
+
+// For a pixel whose run is not all inside the image. `at` is where the run would begin.
+NK_INLINE void gather_at_edge(const nk_windows* w, run r, int64_t x, const float* input, int64_t at,
+                              float* to, const int vectors, const int n) {
+  memset(to, 0, vectors * sizeof(vf));
+  if (r.first == r.last) return;
+  const int64_t start = input_of(w->columns, x, r.first) * w->channels + r.channel;
+  const int64_t end = nk_min(w->columns.inputs * w->channels - start, n);
+  for (int64_t i = nk_max(-start, 0); i < end; i++) to[i] = input[at + i];
+}
+
+// Copies a run of each pixel as whole vectors, of n elements and then zeros.
+NK_INLINE void gather_run(const nk_windows* w, chunk c, const float* input, run r, float* to,
                           int64_t pitch, const int vectors, const int n) {
   const nk_sliding rows = w->rows, columns = w->columns;
-  const int64_t down = tap / columns.size, across = tap % columns.size;
   const int64_t channels = w->channels, step = columns.stride * channels;
   while (c.count > 0) {
-    const int64_t row = input_of(rows, c.y, down), end = nk_min(c.x + c.count, columns.outputs);
-    span inside = {end, end};
-    if (row >= 0 && row < rows.inputs) inside = outputs_inside(columns, across, (span){c.x, end});
-    int64_t at = (c.image * rows.inputs + row) * columns.inputs;
-    at = (at + input_of(columns, inside.begin, across)) * channels;
+    const int64_t row = input_of(rows, c.y, r.down), end = nk_min(c.x + c.count, columns.outputs);
     c.count -= end - c.x;
-    for (; c.x < inside.begin; c.x++, to += pitch) memset(to, 0, vectors * sizeof(vf));
+    if (row < 0 || row >= rows.inputs) {
+      for (; c.x < end; c.x++, to += pitch) memset(to, 0, vectors * sizeof(vf));
+    }
+    const span inside =
+        outputs_inside(columns, r.last, outputs_inside(columns, r.first, (span){c.x, end}));
+    int64_t at = (c.image * rows.inputs + row) * columns.inputs + input_of(columns, c.x, r.first);
+    at = at * channels + r.channel;
+    for (; c.x < inside.begin; c.x++, to += pitch, at += step) {
+      gather_at_edge(w, r, c.x, input, at, to, vectors, n);
+    }
     for (; c.x < inside.end; c.x++, to += pitch, at += step) {
       NK_UNROLL for (int v = 0; v < vectors; v++) {
         vf_store(to + v * NK_LANES, vf_read(input + at + v * NK_LANES, n));
       }
     }
-    for (; c.x < end; c.x++, to += pitch) memset(to, 0, vectors * sizeof(vf));
+    for (; c.x < end; c.x++, to += pitch, at += step) {
+      gather_at_edge(w, r, c.x, input, at, to, vectors, n);
+    }
     c.x = 0;
     if (++c.y == rows.outputs) c.y = 0, c.image++;
   }
 }
 
-// Some elements of each pixel's window, which has `depth` channels for each tap. A tap overwrites
+// Some elements of each pixel's window, which has `depth` channels for each tap. A run overwrites
 // the zeros of the one before, and the last one's may reach a vector beyond the panel's width.
 static void gather_panel(const nk_windows* w, chunk c, const float* input, int64_t depth,
                          span elements, float* to, int64_t pitch) {
+  const int64_t width = w->columns.size;
+  const bool joins_taps = depth < NK_LANES && depth == w->channels && w->columns.dilation == 1;
+  const int64_t length = joins_taps ? width * depth : depth;
   for (int64_t at = elements.begin, n; at < elements.end; at += n, to += n) {
-    const int64_t tap = at / depth, channel = at % depth;
-    n = nk_min(elements.end - at, depth - channel);
+    n = nk_min(elements.end - at, length - at % length);
+    if (joins_taps || n < NK_NR) n = nk_min(n, NK_LANES);
+    const run r = {at / depth / width, at / depth % width, (at + n - 1) / depth % width,
+                   at % depth};
     if (n == NK_NR) {
-      gather_tap(w, c, input + channel, tap, to, pitch, NK_NR_VECTORS, NK_LANES);
-    } else if (n >= NK_LANES) {
-      n = NK_LANES;
-      gather_tap(w, c, input + channel, tap, to, pitch, 1, NK_LANES);
+      gather_run(w, c, input, r, to, pitch, NK_NR_VECTORS, NK_LANES);
+    } else if (n == NK_LANES) {
+      gather_run(w, c, input, r, to, pitch, 1, NK_LANES);
     } else {
-      gather_tap(w, c, input + channel, tap, to, pitch, 1, (int)n);
+      gather_run(w, c, input, r, to, pitch, 1, (int)n);
     }
   }
 }

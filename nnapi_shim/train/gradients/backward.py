@@ -6,7 +6,9 @@ from typing import Any
 
 from nnapi_shim.compiler.lowering.builder import Builder
 from nnapi_shim.graph import Element, Node, Tensor
+from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives.elementwise import Cast, Unary
+from nnapi_shim.primitives.gradients import MaxPoolGradient
 from nnapi_shim.train.gradients.table import DISCRETE, QUANTIZED, RULES, Site, why_no_rule
 from nnapi_shim.train.gradients.terms import Term
 
@@ -36,6 +38,17 @@ def _check(node: Node[Any], inputs: Sequence[Tensor]) -> None:
         why = QUANTIZED
     if why is not None:
         raise NoGradientError(f"{node.origin} has no gradient: {why}")
+
+
+def _before_clamp(dy: Term, y: Term, clamp: Clamp) -> Term:
+    """A max pool picks from y, so if dy has just come through one, its fewer values will do."""
+    match dy.b.nodes[-1]:
+        case Node(MaxPoolGradient() as op, (x, pooled, d), (dx,)) if (x, dx) == (
+            y.tensor,
+            dy.tensor,
+        ):
+            return y.apply(op, pooled, y.of(d).where_within(y.of(pooled), clamp))
+    return dy.where_within(y, clamp)
 
 
 def _recomputing(
@@ -78,8 +91,8 @@ def backpropagate(
             continue
         _check(node, [node.inputs[k] for k in wanted])
         b.origin, dy = node.origin, gradients[node.output]
-        if clamp := node.op.final_clamp():
-            dy = dy.where_within(Term(b, node.output), clamp)
+        if (clamp := node.op.final_clamp()) and clamp != Clamp():
+            dy = _before_clamp(dy, Term(b, node.output), clamp)
         for position in wanted:
             x = node.inputs[position]
             if dx := RULES[type(node.op)](Site(b, node, dy), position):

@@ -240,6 +240,12 @@ def pool(kind, t):
     return x.apply(Pool(kind, *over, clamp(t)))
 
 
+@case(Clip, Pool)
+def clipped_and_pooled(t):
+    over, x = windows_and_image(t, 5, dilates=False, margin=1)
+    return x.apply(Clip(Clamp(0.0, 0.9))).apply(Pool(Pooling.MAX, *over, clamp(t)))
+
+
 @case(ResizeBilinear, seeds=4)
 def resize(t):
     x = t.weight(2, *shape(t, 3))
