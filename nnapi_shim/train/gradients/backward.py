@@ -56,7 +56,7 @@ def _recomputing(
 ) -> Iterator[Node[Any]]:
     """The backward nodes, which apply a function again if its argument is kept anyway.
 
-    So it is for the gate of a swish. The fuser then computes it as it is read, and nothing stores it.
+    The gate of a swish is one. The fuser computes it as it is read, so nothing stores it.
     """
     kept = {x for node in backward for x in node.inputs}
     stored = {x for node in backward if not node.op.is_elementwise for x in node.inputs}
