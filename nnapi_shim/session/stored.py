@@ -14,6 +14,7 @@ from typing import Any, cast
 import numpy as np
 
 from nnapi_shim import _native
+from nnapi_shim._enums import LogLevel
 from nnapi_shim._ffi import ffi
 from nnapi_shim._frontend import Graph, Shape, Signature, TensorInfo
 from nnapi_shim.client import Compilation, Model, OperandType
@@ -29,10 +30,11 @@ Outline = tuple[
 
 
 class StoredModel:
-    def __init__(self, store: _native.Store, content: memoryview, target: Target) -> None:
-        self._store, self._content, self._is_on_gpu = store, content, target.device_name == GPU
+    def __init__(self, store: _native.Store, file: ModelFile, target: Target) -> None:
+        self._store, self._content, self._mapped = store, file.content, file.lasting_mapping
+        self._is_on_gpu = target.device_name == GPU
         options = target.device_name, target.options.num_threads or _native.setting_threads()
-        self._covered = _native.digest(content), _native.settings_digest(), options
+        self._covered = _native.digest(file.content), _native.settings_digest(), options
 
     @classmethod
     def open(cls, file: ModelFile, target: Target, token: bytes) -> "StoredModel | None":
@@ -40,11 +42,12 @@ class StoredModel:
         if not (target.cache_dir and is_plain and file.format != "onnx"):
             return None
         store = _native.Store.open(os.fsencode(target.cache_dir), _native.digest(token))
-        return cls(store, file.content, target) if store else None
+        return cls(store, file, target) if store else None
 
     def outline(self) -> Outline | None:
         if (record := self._find("outline")) is None:
             return None
+        _native.log(LogLevel.INFO, "this model was compiled before")
         signatures = [
             Signature(name, *(tuple(map(_tensor_info, ends)) for ends in sides))
             for name, *sides in record["signatures"]
@@ -114,7 +117,8 @@ class StoredModel:
         return record and json.loads(bytes(record))
 
     def _add(self, subject: object, record: object) -> None:
-        self._store.put(self._id(subject), json.dumps(record, default=_plain).encode())
+        if self._mapped is None or not self._mapped.has_changed():  # Since it was hashed.
+            self._store.put(self._id(subject), json.dumps(record, default=_plain).encode())
 
 
 def _plain(value: object) -> object:
