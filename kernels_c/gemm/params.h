@@ -233,4 +233,12 @@ typedef struct {
   float low, high, scale;
 } nk_unpacked_params;
 
+// depthwise_pixel_i8(images, filter, bias, scales) -> a pixel for each image, which are the rows.
+// Nothing is packed. It requantises as an nk_epilogue does.
+typedef struct {
+  int64_t taps, channels;
+  int32_t input_zero_point, zero_point;
+  float low, high;
+} nk_depthwise_pixel_params;
+
 #endif

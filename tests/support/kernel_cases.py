@@ -15,6 +15,7 @@ from nnapi_shim.numerics.rounding import round_up
 from nnapi_shim.ops.schema.slots import BOOL8, C64, F16, F32, I32, I64, S8, S8_CHANNEL, S16, U8
 from tests.support import recurrent
 from tests.support.attention import attend
+from tests.support.chains import VALID
 from tests.support.filters import NONE, RELU, SAME, in_blocks, packed
 from tests.support.graphs import tensor_type
 
@@ -99,6 +100,10 @@ def thin_dense(g, m, n, k):
 def winograd(g, m, n, k):
     """A float image of few tiles takes F(2x2), and a larger one F(4x4)."""
     return [g.conv(g.image(1, m, width, k), k, n, 3) for width in (3, 45 + m)]
+
+
+def lone_pixel(g, m, n, k):
+    return g.depthwise(g.image(m, k, 1, n), n, (k, 1), padding=VALID)
 
 
 def depthwise(g, m, n, k):
@@ -330,6 +335,7 @@ CASES = [
     case("pack_gemm_i16 winograd_input winograd_output", winograd, "int8"),
     case("depthwise pack_depthwise_f32", depthwise),
     case("depthwise pack_depthwise_i8", depthwise, "int8"),
+    case("depthwise_pixel_i8", lone_pixel, "int8"),
     case("matmul_f32", op("BATCH_MATMUL", F32, "m3k mkn", False, False)),
     case("matmul_f32", op("BATCH_MATMUL", F32, "m5k mnk", False, True)),
     case("matmul_i8", op("BATCH_MATMUL", S8, "m1k mkn", False, False, out=of(S8, 0.3, 2)), units=1),

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from nnapi_shim.devices.cpu import tiling
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.gemm import blocks, dense, direct, dynamic_range, gemm, winograd
@@ -14,11 +16,14 @@ from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import Layer, Residual, bounds
 from nnapi_shim.devices.cpu.gemm.machine import machine
 from nnapi_shim.devices.cpu.passes.convolutions import Join, suits_depthwise_kernel
+from nnapi_shim.devices.cpu.passes.lone_pixels import DepthwisePixel
 from nnapi_shim.devices.cpu.passes.stages import Stage, stages_of
 from nnapi_shim.devices.cpu.passes.views import View
 from nnapi_shim.devices.cpu.tiling import Tileable
 from nnapi_shim.graph import Node
+from nnapi_shim.numerics.quantization import accumulator_scales
 from nnapi_shim.numerics.scales import capped_ratio
+from nnapi_shim.plan.steps import params
 from nnapi_shim.primitives import Window
 from nnapi_shim.primitives.convolution import (
     Conv,
@@ -197,6 +202,27 @@ def convolution_work(emit: Emitter, stages: Sequence[Stage]) -> Tileable | None:
 @emits(Conv, DepthwiseConv, TransposedConv, TransposedDepthwiseConv)
 def convolve(emit: Emitter, node: Node[Any]) -> Tileable | None:
     return convolution_work(emit, [Stage(node, node.output)])
+
+
+@emits(DepthwisePixel)
+def _depthwise_pixel(emit: Emitter, node: Node[DepthwisePixel]) -> Tileable:
+    (image, weights, _), y = node.inputs, node.output
+    images, channels, (low, high) = y.shape[0], y.shape[3], bounds(node.op.clamp, y.type)
+    taps = weights.size // channels
+    layout = params(
+        "nk_depthwise_pixel_params",
+        taps=taps,
+        channels=channels,
+        input_zero_point=image.type.zero_point,
+        zero_point=y.type.zero_point,
+        low=low,
+        high=high,
+    )
+    scales = np.resize(accumulator_scales(image.type, weights.type, y.type), channels)
+    args = [*node.inputs, emit.constant(scales), y]
+    cycles = 2 * taps / machine(emit.isa).lanes
+    work = emit.call("depthwise_pixel_i8", layout, args, images, channels, cycles)
+    return work.clipped(emit.share(y))
 
 
 @emits(View)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from nnapi_shim._enums import Space
 from nnapi_shim._record import NamedTuple
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.tiling import Tileable
@@ -124,6 +125,11 @@ def _concat(emit: Emitter, node: Node[Concat]) -> None:
         boxes.append(Box(part.dtype.itemsize, part.shape, source, target))
         corner[node.op.axis] += part.shape[node.op.axis]
     has_rows = math.prod(node.output.shape[: node.op.axis]) > 1  # Of which each part has some.
+    if not has_rows and len(boxes) == 2:
+        # Buffer assignment may drop the first copy, and have that part computed in its place.
+        for box in sorted(boxes, key=lambda box: box.source.ref.buffer.space != Space.ARENA):
+            emit.copy(box.source.ref, box.target.ref, math.prod(box.shape) * box.element_size)
+        return
     move(emit, boxes, emit.share(node.output) if has_rows else None)
 
 

@@ -6,6 +6,7 @@ from nnapi_shim.devices.cpu.passes.convolutions import (
     fuse_projections,
 )
 from nnapi_shim.devices.cpu.passes.few_rows import unpack_few_rows
+from nnapi_shim.devices.cpu.passes.lone_pixels import find_lone_pixels
 from nnapi_shim.devices.cpu.passes.products import (
     fuse_product_moves,
     fuse_softmax_scales,
@@ -34,6 +35,7 @@ PASSES = (
     fold_uniform_channels,
     fuse_product_moves,
     unpack_few_rows,
+    find_lone_pixels,
     merge_tables,
     fuse_elementwise,
     fuse_expansions,  # Before projections, since their results are the widest.
