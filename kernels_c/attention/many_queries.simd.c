@@ -131,14 +131,25 @@ typedef struct {
   for (int64_t key = 0; key < (b)->keys; key++) \
     for (int64_t v = 0; v < (t)->vectors; v++)
 
+// A mask of padding is often stored with a row for each query, all the same.
+static bool has_one_row(const block* b, int m, const float* first) {
+  for (int64_t row = 1; row < b->row_count; row++) {
+    if (repeats_mask_row(b, m, row)) continue;
+    float buffer[BLOCK];
+    const float* mask = mask_row(b, m, row, buffer);
+    vi same = vi_splat(-1);
+    NK_EACH_VECTOR(0, b->keys, same &= (vi)vf_read(mask + i, n) == (vi)vf_read(first + i, n));
+    if (!vi_all(same)) return false;
+  }
+  return true;
+}
+
 static void apply_mask(const tile* t, const block* b, int m, vf (*scores)[VECTORS]) {
   const bool replaces = b->p->masks[m].fill != 0;
   float buffers[4][BLOCK];
-  int64_t alike = 1;
-  while (alike < b->row_count && repeats_mask_row(b, m, alike)) alike++;
-  if (alike == b->row_count) {
-    const float* mask = mask_row(b, m, 0, buffers[0]);
-    EACH_SCORE(t, b) scores[key][v] = masked(scores[key][v], vf_splat(mask[key]), replaces);
+  const float* first = mask_row(b, m, 0, buffers[0]);
+  if (has_one_row(b, m, first)) {
+    EACH_SCORE(t, b) scores[key][v] = masked(scores[key][v], vf_splat(first[key]), replaces);
     return;
   }
   vf mask[BLOCK][VECTORS];

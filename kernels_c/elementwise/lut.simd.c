@@ -3,7 +3,32 @@
 #include "kernels_c/elementwise/x86.h"
 #include "kernels_c/integers.h"
 
-#ifdef NK_X86
+#if defined(NK_BUILD_AVX512)
+// Each word picks the pair of entries that holds that of its low byte, and brings it down.
+NK_INLINE __m512i pick_entries(const __m512i quarters[4], __m512i x) {
+  const __m512i pair = _mm512_srli_epi16(x, 1);
+  const __m512i low = _mm512_permutex2var_epi16(quarters[0], pair, quarters[1]);
+  const __m512i high = _mm512_permutex2var_epi16(quarters[2], pair, quarters[3]);
+  const __mmask32 is_high = _mm512_test_epi16_mask(x, _mm512_set1_epi16(0x80));
+  const __m512i shift = _mm512_slli_epi16(x, 3) & _mm512_set1_epi16(8);
+  return _mm512_srlv_epi16(_mm512_mask_blend_epi16(is_high, low, high), shift);
+}
+
+// Looks up all the bytes, and returns their count.
+static int64_t shuffle_bytes(const uint8_t* input, const uint8_t* table, uint8_t* output,
+                             int64_t count) {
+  __m512i quarters[4];
+  NK_UNROLL for (int k = 0; k < 4; k++) quarters[k] = _mm512_loadu_si512(table + 64 * k);
+  for (int64_t i = 0; i < count; i += 64) {
+    const __mmask64 used = ~0ull >> nk_max(i + 64 - count, 0);
+    const __m512i x = _mm512_maskz_loadu_epi8(used, input + i);
+    const __m512i even = pick_entries(quarters, x);
+    const __m512i odd = _mm512_slli_epi16(pick_entries(quarters, _mm512_srli_epi16(x, 8)), 8);
+    _mm512_mask_storeu_epi8(output + i, used, odd | (even & _mm512_set1_epi16(0xFF)));
+  }
+  return count;
+}
+#elif defined(NK_X86)
 // Looks up whole vectors of bytes, and returns how many bytes those were.
 //
 // A shuffle picks from 16 entries, and gives 0 for a negative index. Piece k of either half of the
@@ -31,8 +56,10 @@ static int64_t shuffle_bytes(const uint8_t* input, const uint8_t* table, uint8_t
   }
   return i;
 }
+#endif
 
-// Likewise, by the table's formula.
+#ifdef NK_X86
+// Computes whole vectors of bytes by the table's formula, and returns how many bytes those were.
 static int64_t compute_bytes(const uint8_t* input, nk_linear_table f, uint8_t* output,
                              int64_t count) {
   // Unsigned pairs of x and the zero point are multiplied by the factor and by its negative.

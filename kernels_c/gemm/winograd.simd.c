@@ -166,16 +166,16 @@ static const float* pixel_of(const nk_winograd_params* p, patch at, int i, int j
 static bool has_outlier(const nk_winograd_params* p, patch at) {
   const int side = p->across + 2;
   float least = INFINITY, most = 0;
-  for (int k = 0; k < side * side; k++) {
-    const float* pixel = pixel_of(p, at, k / side, k % side);
-    if (pixel == NULL) continue;
-    vf sums = vf_splat(0);
-    for (int64_t c = 0; c < p->input.channels; c += NK_LANES) {
-      sums += vf_abs(vf_read(pixel + c, (int)nk_min(p->input.channels - c, NK_LANES)));
+  for (int y = 0; y < side; y++) {
+    for (int x = 0; x < side; x++) {
+      const float* pixel = pixel_of(p, at, y, x);
+      if (pixel == NULL) continue;
+      vf sums = vf_splat(0);
+      NK_EACH_VECTOR(0, p->input.channels, sums += vf_abs(vf_read(pixel + i, n)));
+      const float magnitude = vf_sum(sums);
+      least = magnitude < least ? magnitude : least;
+      most = magnitude > most ? magnitude : most;
     }
-    const float magnitude = vf_sum(sums);
-    least = magnitude < least ? magnitude : least;
-    most = magnitude > most ? magnitude : most;
   }
   return most > MAX_CONTRAST * least;
 }
@@ -210,6 +210,7 @@ NK_INLINE void transform_outputs(const nk_winograd_params* p, void* const* args,
   for (int64_t x = span.x; count > 0; count--, x += across, points += p->tile_stride) {
     const int64_t columns = nk_min(p->width - x, across);
     char* to[MAX_SIDE - 2] = {0};
+    bool is_even = false;  // Whether the tile is known to have no outlier.
     for (int i = 0; i < rows; i++) to[i] = nk_sink_take(&sinks[i], columns);
     for (int64_t c = 0; c < span.channels; c += NK_LANES) {
       const int n = (int)nk_min(span.channels - c, NK_LANES);
@@ -222,7 +223,7 @@ NK_INLINE void transform_outputs(const nk_winograd_params* p, void* const* args,
       const char* input = args[ARG_IMAGE];
       const patch at = {input + image * p->input.height * p->input.strides.row_stride, top,
                         x - p->input.left};
-      if (vi_all(magnitude < INFINITY) && !has_outlier(p, at)) continue;
+      if (vi_all(magnitude < INFINITY) && (is_even = is_even || !has_outlier(p, at))) continue;
       const float* weights = args[ARG_WEIGHTS];
       weights += (span.first_channel + c) * 9 * p->input.channels;
       for (int k = 0; k < rows * columns; k++) {

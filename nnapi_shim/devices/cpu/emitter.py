@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from nnapi_shim import _native
 from nnapi_shim._enums import Isa, Space
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 # It returns its last step for the tiler to cut, after running any earlier ones itself.
 Handler = Callable[["Emitter", Node[Any]], Tileable | None]
 _H = TypeVar("_H", bound=Handler)
+_T = TypeVar("_T")
 
 HANDLERS: Registry[type[Primitive], Handler] = Registry(
     "nnapi_shim.devices.cpu.emit",
@@ -88,6 +89,7 @@ class Emitter(BaseEmitter):
         self._steps: list[Step] = []
         self._views: dict[Tensor, tuple[Ref, int]] = {}
         self._tables: dict[Stored, Ref] = {}
+        self._made: dict[Hashable, Any] = {}
 
     # Storage
 
@@ -219,13 +221,19 @@ class Emitter(BaseEmitter):
         blob = shared_blob((kernel, self.isa, params, rows, channels, size, *keys), size, pack)
         return Ref(Buffer(Space.CONSTANT, size, data=blob))
 
+    def once(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        """What `make` emits for the first of a block's nodes to ask with this key."""
+        if key not in self._made:
+            self._made[key] = make()
+        return cast(_T, self._made[key])
+
     @contextmanager
     def block(self) -> Iterator[list[Step]]:
         """Collects the steps emitted inside it, for the caller to nest in a step."""
-        outer, origin = self._steps, self.origin
-        self._steps = []
+        outer = self._steps, self.origin, self._made
+        self._steps, self._made = [], {}
         yield self._steps
-        self._steps, self.origin = outer, origin
+        self._steps, self.origin, self._made = outer
 
     @contextmanager
     def repeat(self, count: Int) -> Iterator[Int]:

@@ -1,6 +1,8 @@
 """Dense layers and pointwise convolutions: the GEMM or GEMV of a matrix that lies in memory."""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 from nnapi_shim._enums import Format
 from nnapi_shim.devices.cpu.emitter import Emitter
@@ -12,12 +14,19 @@ from nnapi_shim.devices.cpu.tiling import Cost, Tileable
 from nnapi_shim.graph import Element, TensorType
 from nnapi_shim.numerics.quantization import converted
 from nnapi_shim.numerics.rounding import ceil_div
+from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.plan.indices import Span
 from nnapi_shim.plan.steps import params
 
 # For so few rows, it is quicker that every tile quantises them than that the threads meet.
 _MAX_ROWS_IN_TILE = 8
 _GEMV_PRODUCTS_PER_CYCLE = 24
+
+
+class _QuantizedRows(NamedTuple):
+    work: Tileable
+    rows: Image
+    scales: Ref | None
 
 
 def work(emit: Emitter, layer: Layer, source: Image, target: Image) -> Tileable:
@@ -31,13 +40,24 @@ def work(emit: Emitter, layer: Layer, source: Image, target: Image) -> Tileable:
         reals = converted(weights, TensorType(Element.FLOAT32, weights.shape))
         return work(emit, layer._replace(weights=reals), source, target)
 
-    quantize = None
+    quantize, is_few = None, rows <= _MAX_ROWS_IN_TILE
     if layer.quantized and not source.quantized:
         reads = Format.INT8 if format.kernel(layer, rows) == format.gemv else Format.OPERAND
-        quantize, layer, source = _quantize_rows(emit, layer, source, reads)
+        request = source, reads, layer.block_size
+
+        def run_as_step() -> _QuantizedRows:
+            made = _quantize_rows(emit, emit.temporary, *request)
+            emit.run(made.work.clipped(target.share))
+            return made
+
+        quantize, source, row_scales = (
+            _quantize_rows(emit, emit.scratch, *request)
+            if is_few
+            else emit.once((request, target.share), run_as_step)  # Q, K and V read the same rows.
+        )
+        layer = layer.dequantizing(row_scales) if row_scales else layer
     product = direct.work(emit, source, [(layer, target)])
-    if rows > _MAX_ROWS_IN_TILE or not layer.quantized:
-        emit.run(quantize and quantize.clipped(target.share))
+    if not (is_few and layer.quantized):
         return product
     product = product._replace(cost=Cost(rows * weights.size / _GEMV_PRODUCTS_PER_CYCLE))
     if quantize is None:
@@ -48,23 +68,18 @@ def work(emit: Emitter, layer: Layer, source: Image, target: Image) -> Tileable:
 
 
 def _quantize_rows(
-    emit: Emitter, layer: Layer, source: Image, format: Format
-) -> tuple[Tileable, Layer, Image]:
-    """The work that quantises float32 rows, the layer that dequantises their sums, and the rows."""
+    emit: Emitter, space: Callable[[int], Ref], source: Image, format: Format, block_size: int
+) -> _QuantizedRows:
     m, rows, length = machine(emit.isa), source.height, source.channels
-    space = emit.scratch if rows <= _MAX_ROWS_IN_TILE else emit.temporary
     stride = length * m.element_size(format)
-    if layer.blocks:  # A row holds its own scale, and a word for each step.
-        stride += ROW_SCALE_BYTES + 4 * length // math.gcd(layer.block_size, formats.BLOCK_STEP)
+    if block_size:  # A row holds its own scale, and a word for each step.
+        stride += ROW_SCALE_BYTES + 4 * length // math.gcd(block_size, formats.BLOCK_STEP)
     if stride > 2 * CACHE_LINE:  # An odd number of lines spreads the rows over the cache's sets.
         stride = (ceil_div(stride, CACHE_LINE) | 1) * CACHE_LINE
     stored = space(rows * stride + overread(m, format, stride))
-    image = Image(stored, format, 0, rows, 1, length, stride, stride)
+    scales = None if block_size else space(rows * ROW_SCALE_BYTES)
     sizes = {"length": length, "input_stride": source.row_stride, "output_stride": stride}
-    layout = params("nk_quantize_rows_params", format=format, block_size=layer.block_size, **sizes)
-    if layer.blocks:
-        args = [source.ref, stored]
-        return emit.call("quantize_rows_blockwise", layout, args, rows, 1, length), layer, image
-    row_scales = space(rows * ROW_SCALE_BYTES)
-    quantize = emit.call("quantize_rows", layout, [source.ref, stored, row_scales], rows, 1, length)
-    return quantize, layer.dequantizing(row_scales), image
+    layout = params("nk_quantize_rows_params", format=format, block_size=block_size, **sizes)
+    kernel = "quantize_rows_blockwise" if block_size else "quantize_rows"
+    work = emit.call(kernel, layout, [source.ref, stored, scales], rows, 1, length)
+    return _QuantizedRows(work, Image(stored, format, 0, rows, 1, length, stride, stride), scales)

@@ -36,6 +36,14 @@ def test_a_mask_of_any_shape(queries, spans, is_boolean):
     check(g, attend(g, *operands(g, queries, 70, heads=(2, 3)), adjust))
 
 
+@pytest.mark.parametrize("is_boolean", [False, True])
+@pytest.mark.parametrize("odd_one", [(0, 0), (15, 63), (36, 69)])
+def test_a_mask_whose_rows_differ_in_one_place(odd_one, is_boolean):
+    g, visible = GraphBuilder(), np.tile(np.arange(70) % 3 > 0, (37, 1))
+    visible[odd_one] ^= True
+    check(g, attend(g, *operands(g, 37, 70), hiding(g, visible, -1e9, is_boolean)))
+
+
 @both_kernels
 @pytest.mark.parametrize("is_boolean", [False, True])
 @pytest.mark.parametrize("fill", [-np.inf, LOWEST, -1e9, -1e4])

@@ -212,3 +212,23 @@ def test_weights_that_no_format_takes_are_dequantized():
     y = dynamic_dense(g, 3, weights, g.constant(F32, (40,), value=np.zeros(40)), NONE)
     (x,), (found,) = g.feeds.values(), g.run_guarded(y, isa=ISAS[-1])
     np.testing.assert_allclose(found, x.array @ real(weights).T, atol=1e-5)
+
+
+def test_layers_that_read_the_same_rows_quantize_them_once():
+    g = GraphBuilder()
+    x, other = g.input(F32, (20, 70)), g.input(F32, (20, 70))
+    results = [
+        g.op(
+            "FULLY_CONNECTED",
+            rows,
+            weights_of(g, 70, n),
+            g.constant(F32, (n,)),
+            NONE,
+            extended=True,
+        )
+        for rows, n in [(x, 64), (other, 64), (x, 80), (x, 96)]
+    ]
+    g.check(*results)
+    steps = CpuDevice().schedule(g.canonical(*results), 1, Algorithms()).steps
+    kernels = [call.kernel for step in steps for call in kernel_calls(step.calls)]
+    assert kernels.count("quantize_rows") == 2
