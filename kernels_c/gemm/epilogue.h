@@ -35,6 +35,7 @@ typedef struct {
   const nk_row_scale* row_scales;
   const int32_t* weight_sums;
   const float* bias;
+  const int32_t* addends;  // Or NULL. AMX's sums start at zero, and get each channel's bias here.
   bool direct;
   int64_t stride;  // Between the pixels that `nk_sink_take` gives room for.
   int64_t waiting;
@@ -62,6 +63,7 @@ NK_INLINE void nk_sink_open(nk_sink* sink, const nk_epilogue* e, void* const* ar
   sink->residual_stride = e->residual.strides.pixel_stride * span.pixel_step;
   sink->channels = span.channels;
   sink->residual_channels = e->residual.channels - span.first_channel;
+  sink->addends = NULL;
   sink->direct = true;
   sink->stride = sink->output_stride;
   const bool finished = e->format <= NK_FORMAT_INT32 && e->activation == NK_ACTIVATION_NONE;
@@ -76,8 +78,14 @@ NK_INLINE void nk_sink_open(nk_sink* sink, const nk_epilogue* e, void* const* ar
   }
 }
 
-#define nk_sink_flush NK_FOR_THIS_ISA(nk_sink_flush)
-void nk_sink_flush(nk_sink* sink);  // Some pixels must be waiting.
+// Writes the next pixels, at least one, whose sums it may overwrite.
+#define nk_sink_finish NK_FOR_THIS_ISA(nk_sink_finish)
+void nk_sink_finish(nk_sink* sink, char* sums, int64_t pixels);
+
+NK_INLINE void nk_sink_flush(nk_sink* sink) {
+  nk_sink_finish(sink, sink->sums, sink->waiting);
+  sink->waiting = 0;
+}
 
 // Room for the sums of the next pixels, in whole vectors. Float32 sums must come clamped.
 NK_INLINE char* nk_sink_take(nk_sink* sink, int64_t pixels) {

@@ -1,7 +1,7 @@
 #include "kernels_c/gemm/epilogue.h"
 
 // A pass down the waiting pixels takes this many vectors of each: a cache line of float32.
-enum { COLUMN = NK_LANES == 8 ? 2 : 1 };
+enum { COLUMN = NK_LANES == 8 ? 2 : 1, MAY_HAVE_ADDENDS = NK_LANES == 16 };
 
 // What a loop is compiled for.
 typedef struct {
@@ -61,6 +61,7 @@ NK_INLINE void store(char* to, const vf* x, int vectors, int n, int32_t zero_poi
 // What the loops read of a sink, in a copy that no store to the output can change.
 typedef struct {
   const float* scales;
+  const int32_t* addends;
   const char *sums, *residual;
   char* output;
   int64_t stride, residual_stride, output_stride, waiting;
@@ -71,9 +72,12 @@ NK_INLINE void finish_column(const pending* sink, const nk_epilogue* e, int64_t 
                              int vectors, int n, int added, variant as) {
   const bool scaled = is_quantized(as) || as.activation == NK_ACTIVATION_PRELU;
   const int64_t residual_size = is_quantized(as) ? 1 : 4;
+  const bool has_addends = MAY_HAVE_ADDENDS && as.format != NK_FORMAT_FLOAT32;
   vf scales[COLUMN] = {0};
+  vi addends[COLUMN] = {0};
   NK_UNROLL for (int v = 0; v < vectors; v++) {
     if (scaled) scales[v] = vf_read(sink->scales + channel + v * NK_LANES, n);
+    if (has_addends && sink->addends) addends[v] = vi_load(sink->addends + channel + v * NK_LANES);
   }
   const int64_t stride = sink->stride, output_stride = sink->output_stride;
   const int64_t residual_stride = sink->residual_stride;
@@ -84,8 +88,9 @@ NK_INLINE void finish_column(const pending* sink, const nk_epilogue* e, int64_t 
   do {
     vf x[COLUMN];
     NK_UNROLL for (int v = 0; v < vectors; v++) {
-      const char* addend = as.adds ? residual + v * NK_LANES * residual_size : NULL;
-      x[v] = result_of(vf_load((const float*)sums + v * NK_LANES), scales[v], addend, added, e, as);
+      const char* other = as.adds ? residual + v * NK_LANES * residual_size : NULL;
+      const vf sum = (vf)vi_add(vi_load((const int32_t*)sums + v * NK_LANES), addends[v]);
+      x[v] = result_of(sum, scales[v], other, added, e, as);
     }
     store(output, x, vectors, n, e->zero_point, as.format);
     if (as.adds) residual += residual_stride;
@@ -93,12 +98,12 @@ NK_INLINE void finish_column(const pending* sink, const nk_epilogue* e, int64_t 
   } while (--left > 0);
 }
 
-NK_INLINE void finish(const nk_sink* from, variant as) {
+NK_INLINE void finish(const nk_sink* from, const char* sums, int64_t pixels, variant as) {
   const nk_epilogue unaliased = *from->epilogue;
-  const pending copy = {from->scales,        from->sums,   from->residual,
-                        from->output,        from->stride, from->residual_stride,
-                        from->output_stride, from->waiting},
-                *sink = &copy;
+  const pending copy = {from->scales,          from->addends,       sums,
+                        from->residual,        from->output,        from->stride,
+                        from->residual_stride, from->output_stride, pixels};
+  const pending* sink = &copy;
   const int64_t channels = from->channels;
   const int64_t whole = as.adds ? nk_min(channels, from->residual_channels) : channels;
   int64_t channel = 0;
@@ -116,27 +121,28 @@ NK_INLINE void finish(const nk_sink* from, variant as) {
   }
 }
 
-NK_INLINE void finish_with_any_residual(const nk_sink* sink, nk_format format,
-                                        nk_activation activation) {
+NK_INLINE void finish_with_any_residual(const nk_sink* sink, const char* sums, int64_t pixels,
+                                        nk_format format, nk_activation activation) {
   if (sink->residual != NULL) {
-    finish(sink, (variant){format, true, activation});
+    finish(sink, sums, pixels, (variant){format, true, activation});
   } else {
-    finish(sink, (variant){format, false, activation});
+    finish(sink, sums, pixels, (variant){format, false, activation});
   }
 }
 
-// Writes the waiting int32 sums as clamped floats, in rows that are `stride` apart.
-static void dequantize(nk_sink* sink, char* to, int64_t stride) {
+// Writes int32 sums as clamped floats, in rows that are `stride` apart.
+static void dequantize(nk_sink* sink, const char* from, int64_t count, char* to, int64_t stride) {
   const vf low = vf_splat(sink->epilogue->low), high = vf_splat(sink->epilogue->high);
   const nk_row_scale* rows = sink->row_scales;
-  const int64_t count = sink->waiting, sums_stride = sink->stride;
+  const int64_t sums_stride = sink->stride;
   const int64_t step = !sink->epilogue->shares_scale;
   NK_EACH_VECTOR(0, sink->channels, {
     const nk_wrapping weight_sums = (nk_wrapping)vi_read(sink->weight_sums + i, n);
     const vf scales = vf_read(sink->scales + i, n);
     const vf bias = sink->bias ? vf_read(sink->bias + i, n) : vf_splat(0);
+    const vi addends = MAY_HAVE_ADDENDS && sink->addends ? vi_load(sink->addends + i) : (vi){0};
     for (int64_t row = 0; row < count; row++) {
-      const vi sums = vi_load((const int32_t*)(sink->sums + row * sums_stride) + i);
+      const vi sums = vi_add(vi_load((const int32_t*)(from + row * sums_stride) + i), addends);
       const nk_row_scale own = rows[row * step];
       const vi exact = vi_sub(sums, (vi)(weight_sums * (uint32_t)own.zero_point));
       const vf real = vf_from_vi(exact) * (own.scale * scales) + bias;
@@ -146,18 +152,18 @@ static void dequantize(nk_sink* sink, char* to, int64_t stride) {
   sink->row_scales += count * step;
 }
 
-static void finish_floats(nk_sink* sink) {
+static void finish_floats(nk_sink* sink, char* sums, int64_t pixels) {
   if (sink->epilogue->dequantizes) {
     if (sink->residual == NULL && sink->epilogue->activation == NK_ACTIVATION_NONE) {
-      dequantize(sink, sink->output, sink->output_stride);
+      dequantize(sink, sums, pixels, sink->output, sink->output_stride);
       return;
     }
-    dequantize(sink, sink->sums, sink->stride);
+    dequantize(sink, sums, pixels, sums, sink->stride);
   }
   switch (sink->epilogue->activation) {
-#define CASE(name)                                           \
-  case name:                                                 \
-    finish_with_any_residual(sink, NK_FORMAT_FLOAT32, name); \
+#define CASE(name)                                                         \
+  case name:                                                               \
+    finish_with_any_residual(sink, sums, pixels, NK_FORMAT_FLOAT32, name); \
     break
     CASE(NK_ACTIVATION_NONE);
     CASE(NK_ACTIVATION_PRELU);
@@ -167,24 +173,23 @@ static void finish_floats(nk_sink* sink) {
   }
 }
 
-void nk_sink_flush(nk_sink* sink) {
+void nk_sink_finish(nk_sink* sink, char* sums, int64_t pixels) {
   switch (sink->epilogue->format) {
-#define CASE(name)                           \
-  case name:                                 \
-    finish(sink, (variant){.format = name}); \
+#define CASE(name)                                         \
+  case name:                                               \
+    finish(sink, sums, pixels, (variant){.format = name}); \
     break
     CASE(NK_FORMAT_INT32);
     CASE(NK_FORMAT_OPERAND);
     CASE(NK_FORMAT_CENTERED);
 #undef CASE
     case NK_FORMAT_INT8:
-      finish_with_any_residual(sink, NK_FORMAT_INT8, NK_ACTIVATION_NONE);
+      finish_with_any_residual(sink, sums, pixels, NK_FORMAT_INT8, NK_ACTIVATION_NONE);
       break;
     case NK_FORMAT_FLOAT32:
-      finish_floats(sink);
+      finish_floats(sink, sums, pixels);
       break;
   }
-  if (sink->residual != NULL) sink->residual += sink->waiting * sink->residual_stride;
-  sink->output += sink->waiting * sink->output_stride;
-  sink->waiting = 0;
+  if (sink->residual != NULL) sink->residual += pixels * sink->residual_stride;
+  sink->output += pixels * sink->output_stride;
 }

@@ -9,6 +9,10 @@
 
 // A block is two by two tile registers of sums. Two more hold inputs, and two weights.
 enum { SIDE = NK_TILE_ROWS, BLOCK = 2 * SIDE, STEP = NK_TILE_ROW_BYTES };
+enum {
+  MIN_PORTION = 8,    // Fewer pixels would not repay a call of the epilogue.
+  FAR_STRIDE = 2048,  // The hardware does not prefetch outputs that lie so far apart.
+};
 
 // GCC's tile loads do not say that they read memory.
 #define AFTER_EARLIER_STORES() __asm__ volatile("" ::: "memory")
@@ -48,17 +52,39 @@ typedef struct {
   int64_t lines_per_step;
 } ahead;
 
+// The sums of the block before. The tiles run beside the vector units but take much of the reorder
+// buffer, so the two overlap only if the epilogue is dealt out among the steps.
+typedef struct {
+  nk_sink* sink;
+  char* sums;
+  int64_t pixels;
+} backlog;
+
+NK_INLINE void finish_some(backlog* late, int64_t most) {
+  const int64_t pixels = nk_min(late->pixels, most);
+  if (pixels == 0) return;
+  nk_sink* sink = late->sink;
+  if (sink->output_stride >= FAR_STRIDE) {
+    for (int64_t i = BLOCK; i < BLOCK + pixels; i++) {
+      __builtin_prefetch(sink->output + i * sink->output_stride, 1, 2);
+      __builtin_prefetch(sink->output + i * sink->output_stride + STEP, 1, 2);
+    }
+  }
+  nk_sink_finish(sink, late->sums, pixels);
+  late->sums += pixels * sink->stride, late->pixels -= pixels;
+}
+
 // The right tiles are left out of a block that is not `wide`.
 NK_INLINE void multiply_block(const nk_gemm_params* p, block b, int64_t group_offset,
-                              const char* panel, ahead* fetch, bool wide) {
+                              const char* line, ahead* fetch, backlog* late, int64_t portion,
+                              bool wide) {
   const bool tall = b.lower != NULL;
   const int64_t stride = p->input_strides.pixel_stride, line_size = wide ? 2 * STEP : STEP;
-  const char* line = panel;
-  _tile_loadd(0, line, 0);
-  if (wide) _tile_loadd(1, line + STEP, 0);
-  if (tall) _tile_loadd(2, line, 0);
-  if (tall && wide) _tile_loadd(3, line + STEP, 0);
-  line += line_size;
+  _tile_zero(0);
+  if (wide) _tile_zero(1);
+  if (tall) _tile_zero(2);
+  if (tall && wide) _tile_zero(3);
+  line += line_size;  // Past the biases.
   for (int64_t row = 0; row < p->run_rows; row++) {
     for (int64_t column = 0; column < p->run_columns; column++) {
       int64_t at = group_offset + nk_offset(p->run_strides, row, column);
@@ -74,6 +100,7 @@ NK_INLINE void multiply_block(const nk_gemm_params* p, block b, int64_t group_of
         for (int64_t i = 0; i < fetch->lines_per_step; i++, fetch->next += STEP) {
           __builtin_prefetch(fetch->next, 0, 2);
         }
+        finish_some(late, portion);
       }
     }
   }
@@ -109,22 +136,27 @@ static void multiply(const nk_gemm_params* p, void* const* args, const nk_strip*
     biases[i] = biased ? nk_pixel_bias(p, inputs[i] + group_offset) : 0;
   }
 
-  nk_sink sink;
+  const int64_t steps = p->run_rows * p->run_columns * nk_ceil_div(p->run_length, STEP);
+  const int64_t portion = nk_max(nk_ceil_div(BLOCK, nk_max(steps, 1)), MIN_PORTION);
+  nk_sink sinks[2];  // A panel's last block is finished during the next one's first.
+  backlog late = {0};
   for (int64_t first = s->first; first < s->end; first += NK_NR) {
     const int64_t channels = nk_min(s->end - first, NK_NR);
-    const char* panel = nk_open_panel(&sink, p, args, s, first, channels);
-    nk_sink_buffer(&sink);
+    nk_sink* sink = &sinks[late.sink == sinks];
+    const char* panel = nk_open_panel(sink, p, args, s, first, channels);
+    nk_sink_buffer(sink);
+    sink->addends = (const int32_t*)panel;
     ahead fetch = {panel + NK_NR * p->output_size, p->prefetches * nk_ceil_div(BLOCK, all.count)};
     for (const block* b = all.blocks; b < all.blocks + all.count; b++) {
-      multiply_block(p, *b, group_offset, panel, &fetch, channels > SIDE);
-      // The sink finishes the block before while the tiles work, and then has room for a whole one.
-      nk_sink_close(&sink);
-      char* sums = nk_sink_take(&sink, b->end - b->first);
-      store_block(sums, sink.stride, b->lower != NULL, channels > SIDE);
-      if (biased || b->has_gaps) gather_sums(sums, sink.stride, *b, all.rows, biases);
+      multiply_block(p, *b, group_offset, panel, &fetch, &late, portion, channels > SIDE);
+      finish_some(&late, BLOCK);
+      late = (backlog){sink, nk_sink_take(sink, b->end - b->first), b->end - b->first};
+      sink->waiting = 0;
+      store_block(late.sums, sink->stride, b->lower != NULL, channels > SIDE);
+      if (biased || b->has_gaps) gather_sums(late.sums, sink->stride, *b, all.rows, biases);
     }
-    nk_sink_close(&sink);
   }
+  finish_some(&late, BLOCK);
 }
 
 static void multiply_in_place(const nk_gemm_params* p, void* const* args, const nk_strip* s) {
