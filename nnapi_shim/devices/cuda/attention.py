@@ -256,7 +256,11 @@ def _scoring(op: Attention) -> Defines:
 def _surveying(problem: _Problem, tile: _Tile) -> Defines:
     repeats = problem.count([a for a in problem.row_axes if not _moves_mask(problem.op, a)])
     distinct = min(ceil_div(tile.rows - 1, repeats) + 1, problem.rows // repeats)
-    return {"SKIPS": problem.skips, "MASK_REPEATS": repeats, "SURVEYED_ROWS": distinct}
+    return {
+        "SKIPS": problem.skips,
+        "MASK_REPEATS": repeats,
+        "SURVEYED_ROWS": distinct if problem.skips else 1,
+    }
 
 
 def _run(view: StridedCopy, length: int, most: int) -> int:
@@ -296,7 +300,6 @@ def run_attention(emit: Emitter, node: Node[Attention], access: Access, parts: D
         "Q_TYPE": problem.q_type,
         "Q_PITCH": problem.q_pitch,
         "KEEPS_QUERIES": problem.is_half and op.depth <= 128 and problem.turns(tile) > 1,
-        "PREFETCHES": tile.splits > 1 and problem.turns(tile) == 1,
         **parts,
         **_scoring(op),
         **_surveying(problem, tile),

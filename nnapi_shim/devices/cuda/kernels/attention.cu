@@ -10,7 +10,6 @@
 #define LAYER_THREADS (THREADS / LAYERS)
 #define STAGES (TURNS > 1 ? 2 : 1)
 #define LIVE_ROWS (ROWS < TILE_ROWS ? ROWS : TILE_ROWS)
-#define ROW_HALVES (LIVE_ROWS > 8 ? 2 : 1)  // Of a warp's squares, those that have any use.
 #define DEPTH_SQUARES WHOLE(DEPTH, SIDE)
 #define V_SQUARES WHOLE(V_DEPTH, SIDE)
 #define KEY_SQUARES (STRETCH / SIDE)
@@ -90,7 +89,7 @@ INLINE void add_stretch(progress* p, square scores[KEY_SQUARES], matrix values) 
       UNROLLED (e, 4) p->mixed[d].at[e / 2][2 * i + e % 2] *= fading;
   }
   factor weights[KEY_SQUARES];
-  UNROLLED (s, KEY_SQUARES) weights[s] = left_factor(scores[s], ROW_HALVES);
+  UNROLLED (s, KEY_SQUARES) weights[s] = left_factor(scores[s]);
   UNROLLED (d, V_SQUARES) {
     square rest = {};
     UNROLLED (s, KEY_SQUARES)
@@ -126,7 +125,7 @@ INLINE void walk(OPERANDS, const K_TYPE* k, const V_TYPE* v, share own, bool ski
   factor kept[DEPTH_SQUARES];
   if (KEEPS_QUERIES) {
     __syncthreads();
-    UNROLLED (d, DEPTH_SQUARES) kept[d] = load_left(queries, d * SIDE, ROW_HALVES);
+    UNROLLED (d, DEPTH_SQUARES) kept[d] = load_left(queries, d * SIDE);
   }
   progress p = {{{-LARGEST_FLOAT, 0}, {-LARGEST_FLOAT, 0}}};
 #pragma unroll 1
@@ -152,7 +151,7 @@ INLINE void walk(OPERANDS, const K_TYPE* k, const V_TYPE* v, share own, bool ski
                            v_layout.is_transposed};
     square scores[KEY_SQUARES] = {}, rests[KEY_SQUARES] = {};
     UNROLLED (d, DEPTH_SQUARES) {
-      const factor q = KEEPS_QUERIES ? kept[d] : load_left(queries, d * SIDE, ROW_HALVES);
+      const factor q = KEEPS_QUERIES ? kept[d] : load_left(queries, d * SIDE);
       UNROLLED (s, KEY_SQUARES)
         add_product(&scores[s], &rests[s], q, load_right(keys, s * SIDE, d * SIDE));
     }
@@ -217,10 +216,6 @@ KERNEL(THREADS, RESIDENT_BLOCKS)
   const uint32_t tiles = WHOLE(ROWS, TILE_ROWS), tile = blockIdx.x / SPLITS;
   // The last rows go first, since under a causal mask they take longest.
   share own = {tile / tiles, (tiles - 1 - tile % tiles) * TILE_ROWS, blockIdx.x % SPLITS, KEYS};
-  if (const uint32_t first = first_key(own, 0, threadIdx.x / LAYER_THREADS); PREFETCHES) {
-    prefetch_stretch(k + K_AT(own.head), K_LAYOUT, first);
-    prefetch_stretch(v + V_AT(own.head), V_LAYOUT, first);
-  }
   for (uint32_t turn = threadIdx.x; SKIPS && turn < TURNS; turn += THREADS) SHARED.seen[turn] = 0;
 #if CLUSTERED
   if (threadIdx.x == 0) mailbox_open(&SHARED.box);

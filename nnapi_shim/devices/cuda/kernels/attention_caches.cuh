@@ -30,16 +30,3 @@ INLINE void start_stretch(void* target, const void* source, cache_layout of, uin
     if (size > 2) start_copy(to, from, size, present, true);
   }
 }
-
-// Brings it as far as L2, which is coherent, so the kernel before this one may still write to it.
-INLINE void prefetch_stretch(const void* source, cache_layout of, uint32_t first) {
-  const uint32_t span = 128 / of.element_bytes;  // Of a line of L2.
-  const uint32_t lines = of.is_transposed ? of.depth : STRETCH;
-  const uint32_t spans = WHOLE(of.is_transposed ? STRETCH : of.depth, span);
-  for (uint32_t item = threadIdx.x % LAYER_THREADS; item < lines * spans; item += LAYER_THREADS) {
-    const uint32_t line = item / spans, place = item % spans * span;
-    const uint32_t key = first + (of.is_transposed ? place : line);
-    const uint32_t index = of.is_transposed ? line * of.stride + key : key * of.stride + place;
-    if (key < KEYS) prefetch_to_l2((const char*)source + index * of.element_bytes);
-  }
-}

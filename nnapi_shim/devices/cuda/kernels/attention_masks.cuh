@@ -34,18 +34,26 @@ INLINE mask_pair masks_at(OPERANDS, uint32_t head, uint32_t row, uint32_t key) {
 // for each turn, and a bit for each layer. Each MASK_REPEATS consecutive rows have the same masks.
 INLINE void survey_masks(OPERANDS, share own, uint32_t* seen) {
   enum { PAIRS = STRETCH / 2, ROW_ITEMS = TURNS * LAYERS * PAIRS };
-  enum { ROUNDS = (SURVEYED_ROWS * ROW_ITEMS + THREADS - 1) / THREADS };
-#pragma unroll 8
-  for (uint32_t round = 0; round < ROUNDS; round++) {
-    if (ROUNDS == 1 && threadIdx.x - LANE >= SURVEYED_ROWS * ROW_ITEMS) return;
-    const uint32_t item = min(round * THREADS + threadIdx.x, SURVEYED_ROWS * ROW_ITEMS - 1u);
-    const uint32_t row = own.first_row + min(item / ROW_ITEMS * MASK_REPEATS, TILE_ROWS - 1u);
-    const uint32_t turn = item / PAIRS / LAYERS % TURNS, layer = item / PAIRS % LAYERS;
-    const uint32_t first = first_key(own, turn, layer);
-    const mask_pair m = masks_at(OPERAND_NAMES, own.head, row, first + item % PAIRS * 2);
-    const bool is_hidden = HIDES(m.at[0][0], m.at[1][0]) && HIDES(m.at[0][1], m.at[1][1]);
-    const uint32_t visible = __ballot_sync(ALL_LANES, !is_hidden && first < own.keys);
-    const uint32_t in_stretch = visible >> LANE << (WARP - PAIRS);
-    if (LANE % PAIRS == 0 && in_stretch) atomicOr(&seen[turn], 1u << layer);
+  enum { ITEMS = SURVEYED_ROWS * ROW_ITEMS, ROUNDS = WHOLE(ITEMS, THREADS) };
+  enum { BATCH = ROUNDS < 12 ? ROUNDS : 12 };  // Whose loads are under way together.
+  if (ROUNDS == 1 && threadIdx.x - LANE >= ITEMS) return;
+#pragma unroll 1
+  for (uint32_t start = threadIdx.x; start < ROUNDS * THREADS; start += BATCH * THREADS) {
+    uint32_t stretches[BATCH];
+    bool sees[BATCH];
+    UNROLLED (k, BATCH) {
+      const uint32_t item = min(start + k * THREADS, ITEMS - 1u);
+      const uint32_t row = own.first_row + min(item / ROW_ITEMS * MASK_REPEATS, TILE_ROWS - 1u);
+      stretches[k] = item % ROW_ITEMS / PAIRS;
+      const uint32_t first = first_key(own, stretches[k] / LAYERS, stretches[k] % LAYERS);
+      const mask_pair m = masks_at(OPERAND_NAMES, own.head, row, first + item % PAIRS * 2);
+      const bool is_hidden = HIDES(m.at[0][0], m.at[1][0]) & HIDES(m.at[0][1], m.at[1][1]);
+      sees[k] = !is_hidden & (first < own.keys);
+    }
+    UNROLLED (k, BATCH) {
+      const uint32_t in_stretch = __ballot_sync(ALL_LANES, sees[k]) >> LANE << (WARP - PAIRS);
+      if (LANE % PAIRS == 0 && in_stretch)
+        atomicOr(&seen[stretches[k] / LAYERS], 1u << stretches[k] % LAYERS);
+    }
   }
 }

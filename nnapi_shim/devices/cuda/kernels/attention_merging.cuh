@@ -119,7 +119,7 @@ INLINE void finish(OPERANDS, const Parts& parts, share own) {
     const uint32_t row = line * FINISHERS + own.rank % FINISHERS;
     if (row >= LIVE_ROWS || own.first_row + row >= ROWS) return;
     run mixed;
-    const float scale = 1.0f / merge(parts, row, line, place, &mixed).sum;
+    const float scale = __fdividef(1.0f, merge(parts, row, line, place, &mixed).sum);
     UNROLLED (e, 4) mixed.at[e] *= scale;
     UNROLLED (part, 4 / Y_RUN) {
       const uint32_t depth = 4 * place + part * Y_RUN;

@@ -7,6 +7,7 @@
 #include "functions.cuh"
 
 #define SIDE 16
+#define ROW_HALVES (ROWS > 8 ? 2 : 1)  // Of a left factor and of sums, those that have any use.
 #define LANE (threadIdx.x % WARP)
 
 // Lane 4g + t has the columns 8j + 2t and 8j + 2t + 1 of the row 8i + g, in at[j][2i] and the next.
@@ -55,21 +56,21 @@ INLINE square load_square(matrix m, uint32_t row, uint32_t column) {
   return x;
 }
 
-// The interface of both methods:
-// - `left_factor` and `load_left` keep the first `halves` of the rows, and leave the others 0.
-// - `add_product` adds the product of a and the transpose of b to `sums`, but for a small `rest`.
-// - `add_rest` adds that too, once it has been gathered from any number of products.
+// In both methods `add_product` adds the product of a and the transpose of b to `sums`, but for a
+// small `rest`. `add_rest` adds that too, once it has been gathered from any number of products.
 #if HALF
 
-INLINE factor left_factor(square x, int halves) {
+INLINE factor packed(square x, int halves) {
   factor f = {};
   UNROLLED (i, halves)
     UNROLLED (j, 2) f.pairs[i][j] = floats_to_halves(x.at[j][2 * i], x.at[j][2 * i + 1]);
   return f;
 }
 
+INLINE factor left_factor(square x) { return packed(x, ROW_HALVES); }
+
 INLINE factor load_right(matrix m, uint32_t row, uint32_t column) {
-  if (m.element_bytes == 4) return left_factor(load_square(m, row, column), 2);
+  if (m.element_bytes == 4) return packed(load_square(m, row, column), 2);
   uint32_t words[4];
   row += LANE / 16 * 8, column += LANE / 8 % 2 * 8;
   if (m.is_by_rows) load_fragments(words, address_in(m, row + LANE % 8, column));
@@ -77,11 +78,7 @@ INLINE factor load_right(matrix m, uint32_t row, uint32_t column) {
   return {{{words[0], words[1]}, {words[2], words[3]}}};
 }
 
-INLINE factor load_left(matrix m, uint32_t column, int halves) {
-  factor f = load_right(m, 0, column);
-  if (halves == 1) f.pairs[1][0] = f.pairs[1][1] = 0;
-  return f;
-}
+INLINE factor load_left(matrix m, uint32_t column) { return load_right(m, 0, column); }
 
 INLINE void add_product(square* sums, square* rest, factor a, factor b) {
   const uint32_t words[4] = {a.pairs[0][0], a.pairs[1][0], a.pairs[0][1], a.pairs[1][1]};
@@ -92,12 +89,15 @@ INLINE void add_rest(square* sums, square rest) {}
 
 #else
 
-INLINE factor left_factor(square x, int halves) {
-  factor f = {};
-  UNROLLED (i, halves)
+// With eight rows or fewer, their low parts take the place of the others, which saves a product.
+INLINE factor left_factor(square x) {
+  factor f;
+  UNROLLED (i, ROW_HALVES)
     UNROLLED (k, 4) {
       f.high[i][k / 2][k % 2] = __float_as_uint(x.at[k / 2][2 * i + k % 2]);
       f.low[i][k / 2][k % 2] = split_tf32(&f.high[i][k / 2][k % 2]);
+      if (ROW_HALVES == 1)
+        f.high[1][k / 2][k % 2] = f.low[1][k / 2][k % 2] = f.low[0][k / 2][k % 2];
     }
   return f;
 }
@@ -116,8 +116,8 @@ INLINE factor load_right(matrix m, uint32_t row, uint32_t column) {
   return f;
 }
 
-INLINE factor load_left(matrix m, uint32_t column, int halves) {
-  return left_factor(load_square(m, 0, column), halves);
+INLINE factor load_left(matrix m, uint32_t column) {
+  return left_factor(load_square(m, 0, column));
 }
 
 INLINE void add_product(square* sums, square* rest, factor a, factor b) {
@@ -128,7 +128,7 @@ INLINE void add_product(square* sums, square* rest, factor a, factor b) {
       uint32_t high[4], low[4];
       UNROLLED (k, 4) high[k] = a.high[k % 2][j][k / 2], low[k] = a.low[k % 2][j][k / 2];
       multiply_tf32(large, high, b.high[i][j]);
-      multiply_tf32(rest->at[i], low, b.high[i][j]);
+      if (ROW_HALVES == 2) multiply_tf32(rest->at[i], low, b.high[i][j]);
       multiply_tf32(rest->at[i], high, b.low[i][j]);
     }
     UNROLLED (k, 4) sums->at[i][k] += large[k];
@@ -136,9 +136,12 @@ INLINE void add_product(square* sums, square* rest, factor a, factor b) {
 }
 
 INLINE void add_rest(square* sums, square rest) {
-  UNROLLED (k, 8) {  // Infinity's rest is NaN.
-    if (fabsf(sums->at[k / 4][k % 4]) < INFINITY) sums->at[k / 4][k % 4] += rest.at[k / 4][k % 4];
-  }
+  UNROLLED (j, 2)
+    UNROLLED (k, 2 * ROW_HALVES) {
+      float* sum = &sums->at[j][k];
+      if (ROW_HALVES == 1) rest.at[j][k] += sum[2], sum[2] = 0;
+      if (fabsf(*sum) < INFINITY) *sum += rest.at[j][k];  // Infinity's rest is NaN.
+    }
 }
 
 #endif

@@ -20,11 +20,6 @@ INLINE char* shared_memory(void) {
   return dynamic_shared;
 }
 
-// A hint, which may come before await_inputs().
-INLINE void prefetch_to_l2(const void* global) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
-}
-
 // The first is in the low half of the word.
 INLINE uint32_t floats_to_halves(float first, float second) {
   uint32_t word;

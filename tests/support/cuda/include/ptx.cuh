@@ -3,7 +3,6 @@
 
 INLINE void await_inputs(void) { emulator_running->has_awaited = 1; }
 INLINE char* shared_memory(void) { return emulator_running->block->shared; }
-INLINE void prefetch_to_l2(const void*) {}
 INLINE uint32_t floats_to_halves(float first, float second) {
   return emulator_narrow(first) | (uint32_t)emulator_narrow(second) << 16;
 }
