@@ -64,6 +64,9 @@ def write(task: Task, path: Path) -> None:
     net, rng = Network(), np.random.default_rng(1)
     logits = task.logits(net, net.graph.input(TensorSpec((1, *task.batch_shape[1:]))))
     graph = net.graph.returning(net.add("SOFTMAX", [logits], logits.shape, beta=1.0))
+    for op in graph.operators:
+        if op.name == "DEPTHWISE_CONV_2D":
+            op.options["depth_multiplier"] = 1  # Only onert does not take it from the shapes.
     path.write_bytes(write_model(graph))
     names = {tensor: f"t{index}" for index, tensor in enumerate(graph.tensors)}
     layers = [
