@@ -48,6 +48,8 @@ class Plan:
     def address(self) -> int:
         """Of the `shim_plan`, which C may retain."""
 
+    @property
+    def is_retained(self) -> bool: ...
     def run(
         self,
         workspaces: Workspaces,

@@ -1,7 +1,6 @@
 """Makes and remembers the plans that each serve a range of shapes."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 from nnapi_shim import _native
 from nnapi_shim._enums import LogLevel
@@ -25,17 +24,16 @@ from nnapi_shim.graph import ExecutionError, Graph, ModelError, Shape
 from nnapi_shim.ops import Operator
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.extents import Extents, links_of
+from nnapi_shim.runtime.memo import PlanMemo
 from nnapi_shim.runtime.plan import Plan
 from nnapi_shim.runtime.planner import InputKey, input_for, log_graph, make_plan, open_cache
-
-_ATTEMPTS_KEPT = 64
 
 
 class BoundedPlanner:
     def __init__(self, graph: Graph[Operator], device: PlanDevice, options: Options) -> None:
         self._graph = graph
         self._usual = options.usual_shapes or [()] * len(graph.inputs)
-        self._attempt = lru_cache(_ATTEMPTS_KEPT)(_Attempts(graph, device, options))
+        self._attempt = PlanMemo(_Attempts(graph, device, options))
 
     def plan_for(self, keys: Sequence[InputKey]) -> Plan | None:
         """None if these inputs need a plan of their own."""

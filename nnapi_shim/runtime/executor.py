@@ -18,6 +18,8 @@ from nnapi_shim.ops.defs.control import loop_state
 from nnapi_shim.runtime.plan import Limits
 from nnapi_shim.runtime.planner import Planner
 
+_PLANS_KEPT = 16  # Of each part.
+
 
 class Executor:
     def __init__(self, graph: Graph[Operator], devices: Sequence[Device], options: Options) -> None:
@@ -26,7 +28,7 @@ class Executor:
         self._graph = graph
         self._parts = partition(graph, devices)
         self._planners = {
-            part: Planner(part.graph, part.device, options)
+            part: Planner(part.graph, part.device, options, _PLANS_KEPT)
             for part in self._parts
             if isinstance(part.device, PlanDevice)
         }

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,12 +19,11 @@ from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.encoding import encode
 from nnapi_shim.plan.steps import StepList
 from nnapi_shim.primitives import Primitive
+from nnapi_shim.runtime.memo import PlanMemo
 from nnapi_shim.runtime.plan import Plan
 
 if TYPE_CHECKING:
     from nnapi_shim.runtime.cache import PlanCache
-
-_PLANS_KEPT = 16
 
 
 class InputKey(NamedTuple):
@@ -36,10 +34,13 @@ class InputKey(NamedTuple):
 
 
 class Planner:
-    def __init__(self, graph: Graph[Operator], device: PlanDevice, options: Options) -> None:
+    def __init__(
+        self, graph: Graph[Operator], device: PlanDevice, options: Options, recent: int = 1
+    ) -> None:
+        """`recent` is for plans that only Python runs, of which so many are kept."""
         self._graph, self._device = graph, device
         self.key_inputs = key_inputs(graph)
-        self._plan = lru_cache(_PLANS_KEPT)(_PlanMaker(graph, device, options))
+        self._plan = PlanMemo(_PlanMaker(graph, device, options), recent)
 
     def plan_for(self, inputs: Sequence[Tensor]) -> Plan | None:
         """The plan for these inputs, or None if a shape in the graph depends on data."""

@@ -28,7 +28,7 @@ def test_each_input_shape_gets_a_plan_and_they_share_packed_weights():
     compilation = compile_for_cpu(graph)
     small, large = (compilation.plan_for([x.with_shape((rows, 8))]) for rows in (30, 50))
     assert (small.output_types[0].shape, large.output_types[0].shape) == ((30, 40), (50, 40))
-    assert compilation.plan_for([x.with_shape((30, 8))]) is small
+    assert compilation.plan_for([x.with_shape((50, 8))]) is large
     assert max(small.constants, key=lambda blob: len(memoryview(blob))) in large.constants
 
 

@@ -10,7 +10,9 @@
 #include "nnapi_shim/csrc/runtime/loader.h"
 
 // For all but the newest entry. Each counts for at least 16 KB, which keeps the search short.
-enum { MAX_BYTES = 16 << 20, MIN_ENTRY_BYTES = 16 << 10 };
+enum { SPARE_BYTES = 16 << 20, MIN_ENTRY_BYTES = 16 << 10 };
+// Other sizes may need the weights in other layouts, or wider, as Winograd's are.
+enum { OTHER_PACKINGS = 8 };
 
 bool shim_cached_plan_suits(const shim_cached_plan* cached,
                             const ANeuralNetworksCompilation* compilation,
@@ -66,20 +68,26 @@ static shim_cached_plan* find(ANeuralNetworksCompilation* compilation, const shi
   return NULL;
 }
 
-// Packed weights are shared by the plans, so a constant counts only if nothing else holds it.
-static size_t weight(const shim_cached_plan* cached) {
-  size_t bytes = cached->bytes;
-  for (size_t i = 0; cached->plan != NULL && i < cached->plan->constant_count; i++) {
-    const shim_blob* constant = cached->plan->constants[i];
-    if (!shim_blob_is_shared(constant)) bytes += shim_blob_size(constant);
+static size_t constant_bytes(const shim_plan* plan, bool with_shared) {
+  size_t bytes = 0;
+  for (size_t i = 0; plan != NULL && i < plan->constant_count; i++) {
+    const shim_blob* constant = plan->constants[i];
+    if (with_shared || !shim_blob_is_shared(constant)) bytes += shim_blob_size(constant);
   }
+  return bytes;
+}
+
+// Packed weights are shared by the plans, so a constant counts only if no other holds it.
+static size_t weight(const shim_cached_plan* cached) {
+  const size_t bytes = cached->bytes + constant_bytes(cached->plan, false);
   return bytes > MIN_ENTRY_BYTES ? bytes : MIN_ENTRY_BYTES;
 }
 
 // Unlinks the oldest entries, for which there is no room, and returns the first.
 static shim_cached_plan* cut_excess(shim_cached_plan* last) {
+  const size_t room = SPARE_BYTES + OTHER_PACKINGS * constant_bytes(last->plan, true);
   for (size_t bytes = 0; last->older != NULL; last = last->older) {
-    if ((bytes += weight(last->older)) > MAX_BYTES) break;
+    if ((bytes += weight(last->older)) > room) break;
   }
   shim_cached_plan* excess = last->older;
   last->older = NULL;

@@ -87,7 +87,7 @@ void* shim_blob_data(shim_blob* blob) { return blob->data; }
 
 size_t shim_blob_size(const shim_blob* blob) { return blob->size; }
 
-bool shim_blob_is_shared(const shim_blob* blob) { return blob->references > 1; }
+bool shim_blob_is_shared(const shim_blob* blob) { return blob->references > 2; }
 
 void shim_blob_retain(shim_blob* blob) { atomic_fetch_add(&blob->references, 1); }
 

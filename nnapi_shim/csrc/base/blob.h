@@ -23,7 +23,7 @@ bool shim_blob_is_borrowed(const shim_blob* blob);
 shim_digest shim_blob_digest(shim_blob* blob);
 void* shim_blob_data(shim_blob* blob);
 size_t shim_blob_size(const shim_blob* blob);
-bool shim_blob_is_shared(const shim_blob* blob);  // Whether it has a second reference.
+bool shim_blob_is_shared(const shim_blob* blob);  // By more than its maker and one user.
 void shim_blob_retain(shim_blob* blob);
 void shim_blob_release(shim_blob* blob);  // Accepts NULL.
 

@@ -334,6 +334,9 @@ PYBIND11_MODULE(_native, module) {
   py::class_<Plan>(module, "Plan", py::module_local())
       .def(py::init(&load_plan))
       .def_property_readonly("address", [](const Plan& plan) { return uintptr_t(plan.get()); })
+      .def_property_readonly(
+          "is_retained",
+          [](const Plan& plan) { return runtime->shim_plan_is_retained(plan.get()); })
       .def("run", &run_plan);
 
   py::class_<nk_kernel>(module, "Kernel", py::module_local())

@@ -54,6 +54,7 @@
   X(shim_plan_load)                  \
   X(shim_plan_upload)                \
   X(shim_gpu_open)                   \
+  X(shim_plan_is_retained)           \
   X(shim_plan_release)               \
   X(shim_plan_run)                   \
   X(shim_setting_threads)            \

@@ -69,6 +69,8 @@ shim_run_result shim_plan_upload(shim_plan* plan) {
 
 void shim_plan_retain(shim_plan* plan) { atomic_fetch_add(&plan->references, 1); }
 
+bool shim_plan_is_retained(const shim_plan* plan) { return plan->references > 1; }
+
 void shim_plan_release(shim_plan* plan) {
   if (plan == NULL || atomic_fetch_sub(&plan->references, 1) > 1) return;
   for (uint32_t i = 0; plan->programs != NULL && i < plan->header->step_count; i++) {

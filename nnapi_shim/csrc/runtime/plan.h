@@ -32,7 +32,8 @@ shim_plan* shim_plan_load(const void* image, size_t size, shim_blob* const* cons
 // Readies the GPU for the plan's steps there, if it has any. It must succeed before the first run.
 shim_run_result shim_plan_upload(shim_plan* plan);
 void shim_plan_retain(shim_plan* plan);
-void shim_plan_release(shim_plan* plan);  // Accepts NULL.
+bool shim_plan_is_retained(const shim_plan* plan);  // By another than its maker.
+void shim_plan_release(shim_plan* plan);            // Accepts NULL.
 
 // Whether only steps on the GPU touch an input or an output, so that it may lie there.
 bool shim_plan_keeps_on_gpu(const shim_plan* plan, shim_space space, uint32_t index);

@@ -1,5 +1,7 @@
 """Which plan an execution gets, and which buffers that plan works in."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -14,7 +16,9 @@ from nnapi_shim.client import (
     OperationCode,
     ResultCode,
 )
+from nnapi_shim.ops.schema.slots import I32
 from tests.support.models import floats, reshaper
+from tests.support.sequences import Sequences, to_model
 
 CACHED_PLANS = 1025  # Of the smallest kind.
 
@@ -106,3 +110,22 @@ def test_an_omitted_output_is_computed_out_of_sight(device):
     execution.set_output(1, difference)
     execution.compute()
     assert (execution.output_shape(0), set(difference)) == ((100,), {2})
+
+
+def test_python_keeps_a_plan_exactly_as_long_as_c_does(monkeypatch):
+    """Each has a table of its own, of a megabyte."""
+    plans, plan_for = [], runtime.Compilation.plan_for
+
+    def record(compilation, inputs):
+        plans.append(weakref.ref(plan := plan_for(compilation, inputs)))
+        return plan
+
+    monkeypatch.setattr(runtime.Compilation, "plan_for", record)
+    g, count = Sequences(), 1 << 18
+    x, start = g.open_input(I32, (1,)), g.open_input(I32, (1,))
+    table = g.op("RANGE", start, g.op("ADD", start, [count], 0), [1])
+    compilation = Compilation(to_model(g.graph(g.op("GATHER", table, 0, x))))
+    for first in range(30):
+        assert compilation.run([5], [first])[0].tolist() == [first + 5]
+    kept = [plan() is not None for plan in plans]
+    assert kept == sorted(kept) and 16 < sum(kept) < 27
