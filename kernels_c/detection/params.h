@@ -28,9 +28,10 @@ typedef struct {
 } nk_detect_params;
 
 // suppress(boxes, scores, iou_threshold, score_threshold, sigma, work) -> indices, scores, count.
-// `work` holds `boxes` queued boxes.
+// `work` holds `boxes` queued boxes. See `Suppress` for `is_plain`.
 typedef struct {
   int64_t boxes, limit;
+  int32_t is_plain;
 } nk_suppress_params;
 
 #endif

@@ -39,23 +39,27 @@ static int64_t select_greedily(nk_candidate* candidates, int64_t count, int64_t 
   return picked;
 }
 
-// A binary heap by score alone. It sifts as TFLite's queue does, so that ties break alike.
-static void heap_push(nk_queued_box* heap, int64_t hole, nk_queued_box box) {
-  for (; hole > 0 && heap[(hole - 1) / 2].score < box.score; hole = (hole - 1) / 2) {
+NK_INLINE bool waits_for(nk_queued_box a, nk_queued_box b, bool by_index) {
+  return a.score < b.score || (by_index && a.score == b.score && a.index > b.index);
+}
+
+// A binary heap. It sifts as TFLite's queue does, so that without `by_index` ties break alike.
+static void heap_push(nk_queued_box* heap, int64_t hole, nk_queued_box box, bool by_index) {
+  for (; hole > 0 && waits_for(heap[(hole - 1) / 2], box, by_index); hole = (hole - 1) / 2) {
     heap[hole] = heap[(hole - 1) / 2];
   }
   heap[hole] = box;
 }
 
 // Sifts the hole at the top down to a leaf, and the last box up from there. `rest` boxes remain.
-static nk_queued_box heap_pop(nk_queued_box* heap, int64_t rest) {
+static nk_queued_box heap_pop(nk_queued_box* heap, int64_t rest, bool by_index) {
   const nk_queued_box top = heap[0];
   int64_t hole = 0;
   for (int64_t child = 1; child < rest; hole = child, child = 2 * child + 1) {
-    if (child + 1 < rest && !(heap[child + 1].score < heap[child].score)) child++;
+    if (child + 1 < rest && !waits_for(heap[child + 1], heap[child], by_index)) child++;
     heap[hole] = heap[child];
   }
-  heap_push(heap, hole, heap[rest]);
+  heap_push(heap, hole, heap[rest], by_index);
   return top;
 }
 
@@ -78,27 +82,28 @@ NK_KERNEL(suppress, nk_suppress_params) {
   // A denormal sigma counts as 0, as in TFLite. Its reciprocal would overflow.
   const float given = *(const float*)args[4], sigma = fabsf(given) < 0x1p-126f ? 0 : given;
   nk_queued_box* heap = args[5];
-  int32_t* picked_indices = memset(args[6], 0, p->limit * sizeof(int32_t));
+  int32_t* picked_indices = memset(args[6], p->is_plain ? -1 : 0, p->limit * sizeof(int32_t));
   float* picked_scores = memset(args[7], 0, p->limit * sizeof(float));
   if (!(sigma >= 0)) return NK_STATUS_VALUE_OUT_OF_DOMAIN;
 
   int64_t waiting = 0;
   for (int32_t i = 0; i < p->boxes; i++) {
-    if (scores[i] > score_threshold) heap_push(heap, waiting++, (nk_queued_box){scores[i], i, 0});
+    if (!(scores[i] > score_threshold)) continue;
+    heap_push(heap, waiting++, (nk_queued_box){scores[i], i, 0}, p->is_plain);
   }
   const int64_t limit = nk_min(p->limit, waiting);
   int32_t count = 0;
   while (waiting > 0 && count < limit) {
-    const nk_queued_box box = heap_pop(heap, --waiting);
+    const nk_queued_box box = heap_pop(heap, --waiting, p->is_plain);
     float score = box.score;
     for (int32_t i = count - 1; i >= box.picks_seen && score > score_threshold; i--) {
       const float iou = unordered_overlap(boxes[box.index], boxes[picked_indices[i]]);
-      if (sigma > 0) score *= expf(-0.5f / sigma * iou * iou);
-      if (iou >= iou_threshold) score = -INFINITY;
+      if (sigma > 0 && !p->is_plain) score *= expf(-0.5f / sigma * iou * iou);
+      if (p->is_plain ? iou > iou_threshold : iou >= iou_threshold) score = -INFINITY;
     }
     if (!(score > score_threshold)) continue;
     // As in TFLite a pick returns to the queue too, and leaves it by overlapping itself.
-    heap_push(heap, waiting++, (nk_queued_box){score, box.index, count});
+    if (!p->is_plain) heap_push(heap, waiting++, (nk_queued_box){score, box.index, count}, false);
     if (score == box.score) {
       picked_indices[count] = box.index;
       picked_scores[count++] = score;

@@ -68,6 +68,22 @@ class _Queued:
     picks_seen: int = field(compare=False)
 
 
+def plain_suppress(
+    boxes: Array, scores: Array, limit: int, thresholds: Iterable[Any]
+) -> list[Array]:
+    """Indices, scores and count, as in ONNX. Unused indices are -1."""
+    iou_threshold, score_threshold, _ = thresholds
+    corners = np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+    left = np.argsort(-scores, kind="stable")
+    left = left[scores[left] > score_threshold]
+    indices, picked, count = np.full(limit, -1), np.zeros(limit), 0
+    while left.size and count < limit:
+        best, left = left[0], left[1:]
+        indices[count], picked[count], count = best, scores[best], count + 1
+        left = left[~(overlap(corners[best], corners[left]) > iou_threshold)]
+    return [indices, picked, np.array(count)]
+
+
 def soft_suppress(
     boxes: Array, scores: Array, limit: int, thresholds: Iterable[Any]
 ) -> list[Array]:

@@ -22,8 +22,8 @@ from nnapi_shim.tflite.model.refusals import Declined
 
 
 class OnnxFrontend(Frontend):
-    def __init__(self, content: memoryview, folder: Path | None, target: Target) -> None:
-        self._model, self._target = read_model(content, folder), target
+    def __init__(self, content: memoryview, path: Path | None, target: Target) -> None:
+        self._model, self._target = read_model(content, path), target
         self._operators = survey.count_operators(self._model)
         self._settings = survey.settings(self._model)
         self.signatures = [Signature("main", self._model.inputs, self._model.outputs)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from nnapi_shim.onnx.patterns import simplified
 from nnapi_shim.tflite.model.graph import Array, constant
 
 
-def read_model(content: memoryview, folder: Path | None) -> Model:
+def read_model(content: memoryview, path: Path | None) -> Model:
     """Raises ModelError. Nothing that it returns keeps the parsed file alive."""
     try:
         proto = onnx.ModelProto.FromString(content)
@@ -25,8 +26,8 @@ def read_model(content: memoryview, folder: Path | None) -> Model:
         raise ModelError("it is cut short or damaged, or is no ONNX model") from None
     if not proto.graph.output:
         raise ModelError("it has no graph with an output")
-    graph = _Reader(proto.opset_import, folder).graph(proto.graph)
-    functions = {_call_name(f): read_function(f, folder) for f in proto.functions}
+    graph = _Reader(proto.opset_import, path).graph(proto.graph)
+    functions = {_call_name(f): read_function(f, path) for f in proto.functions}
     for each in (graph, *functions.values()):
         if each.captures:
             raise ModelError(f"nothing defines the tensor {each.captures[0]!r}")
@@ -35,8 +36,8 @@ def read_model(content: memoryview, folder: Path | None) -> Model:
     return Model(graph, inputs, tuple(outputs.values()), functions)
 
 
-def read_function(proto: onnx.FunctionProto, folder: Path | None = None) -> Graph:
-    reader = _Reader(proto.opset_import, folder)
+def read_function(proto: onnx.FunctionProto, path: Path | None = None) -> Graph:
+    reader = _Reader(proto.opset_import, path)
     nodes = simplified(_sorted(reader.nodes(proto.node), proto.input), proto.output)
     defaults = reader.attributes(proto.attribute_proto)
     return Graph(nodes, tuple(proto.input), tuple(proto.output), {}, defaults)
@@ -65,9 +66,9 @@ def _port(proto: onnx.ValueInfoProto) -> TensorInfo:
 
 
 class _Reader:
-    def __init__(self, opsets: Iterable[onnx.OperatorSetIdProto], folder: Path | None) -> None:
+    def __init__(self, opsets: Iterable[onnx.OperatorSetIdProto], path: Path | None) -> None:
         self._opsets = {_domain(each.domain): each.version for each in opsets}
-        self._folder = folder
+        self._path = path
 
     def graph(self, proto: onnx.GraphProto) -> Graph:
         if proto.sparse_initializer:
@@ -111,18 +112,36 @@ class _Reader:
         return helper.get_attribute_value(proto)
 
     def _array(self, proto: onnx.TensorProto) -> Array:
-        """The onnx package reads external data only from a plain file within the folder."""
+        folder = Path()
         if proto.data_location == onnx.TensorProto.EXTERNAL:
-            if self._folder is None:
+            if self._path is None:
                 raise ModelError(f"tensor {proto.name!r} is in another file, so a path is needed")
             proto = onnx.TensorProto.FromString(proto.SerializeToString())  # Freed with its data.
+            folder = _locate_data(proto, self._path)
         if min(proto.dims, default=0) < 0:
             raise ModelError(f"tensor {proto.name!r} has a negative size")
         dtype_of(proto.data_type)
         try:
-            return numpy_helper.to_array(proto, str(self._folder))
+            return numpy_helper.to_array(proto, str(folder))
         except (OSError, TypeError, ValueError, onnx.checker.ValidationError) as error:
             raise ModelError(f"tensor {proto.name!r} cannot be read: {error}") from None
+
+
+def _locate_data(proto: onnx.TensorProto, model: Path) -> Path:
+    """The folder of a tensor's file, to which its location is then relative.
+
+    The onnx package reads only a plain file within it. But in a cache such as Hugging Face's, the
+    model and its data are links into one store. A link is followed there, and nowhere else.
+    """
+    entries = [each for each in proto.external_data if each.key == "location"]
+    if len(entries) == 1 and model.is_symlink():
+        with suppress(OSError, RuntimeError, TypeError, ValueError):  # The package names the cause.
+            name, store = Path(entries[0].value), model.resolve().parent
+            is_inside = not name.is_absolute() and ".." not in name.parts
+            if is_inside and (file := (model.parent / name).resolve()).parent == store:
+                entries[0].value = file.name
+                return store
+    return model.parent
 
 
 def _sorted(nodes: list[Node], given: Iterable[str]) -> list[Node]:

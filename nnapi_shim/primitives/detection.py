@@ -98,6 +98,10 @@ class Suppress(Primitive):
     With a positive sigma, each pick multiplies other scores by `exp(-iou^2 / (2 sigma))`.
     """
 
+    # As in ONNX: no score decays, the earlier box wins a tie, none is picked twice, an overlap
+    # must exceed the threshold, and unused indices are -1. Otherwise it is TFLite's.
+    is_plain: bool
+
     def infer(self, inputs: Inputs, like: Types) -> Types:
         corners, scores, *thresholds = inputs
         expect(corners, Element.FLOAT32, shape=(scores.size, 4))
@@ -111,7 +115,8 @@ class Suppress(Primitive):
         if not thresholds[-1] > -np.finfo(np.float32).tiny:
             raise ExecutionError(f"{node.origin}: sigma is negative")
         limit = node.outputs[0].size
-        return boxes.soft_suppress(corners, scores, limit, [x.flat[0] for x in thresholds])
+        suppress = boxes.plain_suppress if self.is_plain else boxes.soft_suppress
+        return suppress(corners, scores, limit, [x.flat[0] for x in thresholds])
 
     def may_fail(self, node: Node[Suppress]) -> bool:
         return True

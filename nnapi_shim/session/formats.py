@@ -54,17 +54,17 @@ class ModelFile:
     name: str
     content: memoryview
     format: str
-    folder: Path | None = None  # Where the files that it refers to are.
+    path: Path | None = None  # The files that it refers to lie beside it.
 
     @classmethod
-    def of(cls, name: str, content: memoryview, folder: Path | None = None) -> "ModelFile":
+    def of(cls, name: str, content: memoryview, path: Path | None = None) -> "ModelFile":
         """Raises ModelError for what is no model."""
         if format := format_of(content):
-            return cls(name, content, format, folder)
+            return cls(name, content, format, path)
         if what := describe_other(content):
             raise ModelError(f"{name} is {what}")
         if name.lower().endswith(".onnx"):  # Protobuf lets a writer put the fields in any order.
-            return cls(name, content, "onnx", folder)
+            return cls(name, content, "onnx", path)
         raise ModelError(f"{name} is not a TFLite, circle or ONNX model")
 
     @property
@@ -83,7 +83,7 @@ class ModelFile:
             from nnapi_shim.onnx.frontend import OnnxFrontend
         except ModuleNotFoundError:
             raise ModelError("an ONNX model needs `pip install 'nnapi-shim[onnx]'`") from None
-        return OnnxFrontend(self.content, self.folder, target)
+        return OnnxFrontend(self.content, self.path, target)
 
 
 def format_of(content: bytes | memoryview) -> str | None:

@@ -45,7 +45,7 @@ def open_source(given: Path | bytes) -> Source:
         return _open_package(given)
     if given.name == Path(MANIFEST).name:
         raise ModelError(f"{given} is only a manifest; name the package's folder")
-    return Source(str(given), [ModelFile.of(str(given), content, given.parent)])
+    return Source(str(given), [ModelFile.of(str(given), content, given)])
 
 
 def _open_package(path: Path) -> Source:

@@ -56,7 +56,7 @@ def _onnx(file: ModelFile) -> Survey:
 
     from nnapi_shim.onnx.reader import read_model
 
-    model = read_model(file.content, file.folder)
+    model = read_model(file.content, file.path)
     bounds: dict[str, Bounds] = {}
     for node in reversed(model.graph.nodes):
         table = model.graph.constants.get(node.inputs[0]) if node.inputs else None

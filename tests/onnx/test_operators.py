@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from nnapi_shim import Session
 from tests.support.onnx_models import check, kinds, normal, parse, session_of, watch_nodes
 
 
@@ -162,6 +163,25 @@ def test_suppression_of_many_classes_with_equal_scores():
         y = NonMaxSuppression(boxes, scores, limit, overlap, least) }"""
     model = parse(text, limit=[2**62], overlap=np.float32([0.2]), least=np.float32([-0.5]))
     check(model, *([normal(2, n, 4), normal(2, 3, n).round()] for n in (12, 5)))
+
+
+def test_suppression_of_the_boxes_that_a_mask_keeps():
+    text = """g (float[1, 9, 4] boxes, float[1, 1, 9] scores, bool[9] mask) => (int64[] y) {
+        b = Compress<axis=1>(boxes, mask) s = Compress<axis=2>(scores, mask)
+        y = NonMaxSuppression(b, s, limit, overlap) }"""
+    model = parse(text, limit=[2**63 - 1], overlap=np.float32([0.1]))
+    check(model, *([normal(1, 9, 4), normal(1, 1, 9), np.arange(9) < n] for n in (7, 0, 3)))
+
+
+@pytest.mark.parametrize("device", ["shim-cpu", "nnapi-reference"])
+@pytest.mark.parametrize(("overlap", "kept"), [(0.5, [3, 0, 1]), (1, [3, 0, 1, 2]), (0, [3, 0])])
+def test_suppression_spares_an_equal_overlap_and_picks_no_box_twice(device, overlap, kept):
+    text = """g (float[1, 4, 4] boxes, float[1, 1, 4] scores) => (int64[] y) {
+        y = NonMaxSuppression(boxes, scores, limit, overlap) }"""
+    model = parse(text, limit=[9], overlap=np.float32([overlap]))
+    boxes = [[0, 0, 2, 1], [0, 0, 1, 1], [2, 1, 0, 0], [5, 5, 5, 5]]
+    found = Session(model.SerializeToString(), device=device).run([[boxes], [[[1, 1, 1, 2]]]])
+    assert found["y"].tolist() == [[0, 0, box] for box in kept]
 
 
 @pytest.mark.parametrize(

@@ -94,3 +94,18 @@ def test_external_data_must_lie_within_the_folder_and_its_file(saved, change):
     model = onnx.load(saved, load_external_data=False)
     next(e for e in model.graph.initializer[0].external_data if e.key == key).value = value
     assert "tensor 'w' cannot be read" in refusal(saved, model.SerializeToString())
+
+
+def test_links_are_followed_into_the_models_own_store_alone(saved, tmp_path):
+    snapshot = tmp_path / "snapshot"
+    snapshot.mkdir()
+    for name in ("m.onnx", "w.data"):
+        blob = saved.with_name(name).rename(saved.with_name(name.encode().hex()))
+        (snapshot / name).symlink_to(f"../folder/{blob.name}")
+    x = normal(2, 3)
+    y = Session(snapshot / "m.onnx").run([x])["y"]
+    np.testing.assert_allclose(y, x @ normal(3, 400), atol=1e-5)
+
+    (snapshot / "w.data").unlink()
+    (snapshot / "w.data").symlink_to(blob.rename(tmp_path / "elsewhere"))
+    assert "tensor 'w' cannot be read" in refusal(snapshot / "m.onnx")

@@ -4,7 +4,7 @@ import numpy as np
 
 from nnapi_shim._enums import OperandCode, OperationCode
 from nnapi_shim.graph import Array, Shape
-from nnapi_shim.numerics.boxes import soft_suppress
+from nnapi_shim.numerics.boxes import plain_suppress, soft_suppress
 from nnapi_shim.ops.defs import boxes
 from nnapi_shim.ops.defs.boxes import check_shape, real32
 from nnapi_shim.ops.schema.call import Call
@@ -129,7 +129,8 @@ def _suppress(call: Call) -> list[Array]:
     thresholds = [getattr(call, name).array.flat[0] for name in _THRESHOLDS]
     is_valid = thresholds[-1] > -np.finfo(np.float32).tiny  # TFLite flushes denormals.
     boxes.check_values(call, is_valid, "sigma", "may not be negative")
-    return soft_suppress(call.boxes.array, call.scores.array, call.indices.size, thresholds)
+    suppress = plain_suppress if call.is_plain else soft_suppress
+    return suppress(call.boxes.array, call.scores.array, call.indices.size, thresholds)
 
 
 Op(
@@ -140,6 +141,7 @@ Op(
         Slot("scores"),
         parameter("limit", I32, minimum=0),
         *map(Slot, _THRESHOLDS),
+        dialect("is_plain"),  # ONNX's rules, in place of TFLite's.
     ),
     outputs=(Slot("indices", I32), Slot("output_scores"), Slot("count", I32)),
     shape=_suppress_shape,

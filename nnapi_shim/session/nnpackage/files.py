@@ -70,11 +70,11 @@ class Folder(Files):
             yield from (str(file.relative_to(self.path)) for file in files)
 
     def model(self, name: str) -> ModelFile:
-        """Mapped, and with the folder in which its external data are."""
+        """Mapped, and with the path beside which its external data are."""
         if (path := self._locate(self._plain(name))) is None:
             return super().model(name)
         with path.open("rb") as file:
-            return ModelFile.of(self.title(name), map_file(file), path.parent)
+            return ModelFile.of(self.title(name), map_file(file), path)
 
     def _find(self, name: str) -> bytes | None:
         path = self._locate(name)

@@ -26,5 +26,5 @@ def _detect(emit: Emitter, node: Node[Detect]) -> Tileable:
 def _suppress(emit: Emitter, node: Node[Suppress]) -> Tileable:
     boxes, limit = node.inputs[1].size, node.outputs[0].size
     work = emit.scratch(boxes * ffi.sizeof("nk_queued_box"))
-    fields = params("nk_suppress_params", boxes=boxes, limit=limit)
+    fields = params("nk_suppress_params", boxes=boxes, limit=limit, is_plain=node.op.is_plain)
     return emit.call("suppress", fields, [*node.inputs, work, *node.outputs])
