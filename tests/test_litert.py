@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -251,6 +252,7 @@ def costs(environment):
     sys.setprofile(lambda frame, *_: files.add(frame.f_globals["__name__"]))
     model.run_by_index(1, inputs, outputs)
     sys.setprofile(None)
+    files.discard("nnapi_shim._litert")  # The lock around the host's call.
     return caches_allocated, allocations, sum(name.startswith("nnapi_shim") for name in files)
 
 with collect_reports() as reports:
@@ -269,6 +271,29 @@ def test_sixty_caches_in_place_cost_no_copy_no_allocation_and_no_python(tmp_path
     assert (left, subgraphs, modules) == (0, 2, 0)
     assert caches <= 3  # The workspace. A copy of each cache would need somewhere to go.
     assert allocations <= by_the_host
+
+
+def test_threads_share_a_model_that_compiles_within_their_runs():
+    content, calls = negation(), []
+    stock = CompiledModel.from_buffer(content)
+    for rows in (3, 9, 33, 129):
+        stock.resize_input_tensor(0, [rows, 3])
+        [x], [y] = stock.create_input_buffers(0), stock.create_output_buffers(0)
+        x.write(np.full(rows * 3, rows, np.float32))
+        calls.append((x, y, rows))
+    model, _ = compile_whole(content, nnapi_shim.litert_environment())
+
+    def is_right(x, y, rows):
+        model.run_by_index(0, [x], [y])  # It resizes to fit.
+        return (y.read(rows * 3, np.float32) == -rows).all()
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(len(calls)) as pool:
+            assert all(pool.map(is_right, *zip(*calls, strict=True)))
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def test_a_run_keeps_the_gil_which_is_the_hosts_only_lock():

@@ -31,7 +31,8 @@ _STANDARD_ERRORS = 3
 # about 10% in RMS, as those of this many independent values would.
 _MAX_SAMPLES_PER_RUN = 100
 _FLOAT_FLOOR = 1e-4  # Of the output's own RMS or largest magnitude.
-_ROUNDED_LIMIT = 0.1  # Two right roundings of an 8-bit MiniLM differ by 0.04.
+# Two right roundings of MiniLM differ by 0.05 of its output's size if quantised, 0.003 in float16.
+_QUANTIZED_LIMIT, _FLOAT16_LIMIT = 0.1, 0.02
 _RMS_STEPS, _LARGEST_STEPS = 1, 3
 
 _GOLDEN_TOLERANCE = 1e-3  # What Samsung's ONE allows an element.
@@ -130,15 +131,23 @@ class RoundingOracle(Oracle):
     `dithered` shows how far: it is the same model, on inputs that make its roundings fall anew.
     """
 
-    def __init__(self, name: str, answer: _Run, outputs: Sequence[End], dithered: _Run | None):
+    def __init__(
+        self,
+        name: str,
+        answer: _Run,
+        outputs: Sequence[End],
+        is_quantized: bool,
+        dithered: _Run | None,
+    ):
         super().__init__(name, answer, outputs)
+        self._most = _QUANTIZED_LIMIT if is_quantized or dithered else _FLOAT16_LIMIT
         self._paths = [_Path(each) for each in (answer, dithered) if each]
 
     def _limit(self, by_peers: float | None, size: float | None, steps: float) -> float:
         if size is None:
             return steps
         measured = math.inf if by_peers is None else super()._limit(by_peers, size, steps)
-        return min(measured, _ROUNDED_LIMIT * size)
+        return min(measured, self._most * size)
 
 
 def dither(x: Array, rng: np.random.Generator) -> Array:

@@ -20,7 +20,8 @@ _PASSING_ON = ("Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squ
 
 class Survey(NamedTuple):
     bounds: Mapping[int, Bounds]  # By position among the default signature's inputs.
-    is_rounded: bool = False  # It is quantised somewhere, or has float16.
+    has_halves: bool = False
+    is_quantized: bool = False  # Anywhere.
     has_blocks: bool = False  # Of 4-bit weights.
 
     def bounds_of(self, position: int) -> Bounds:
@@ -34,7 +35,7 @@ def survey(source: Source) -> Survey:
         return each[0]
     ports = enumerate(source.manifest.wiring.inputs)
     bounds = {position: each[port.model].bounds_of(port.position) for position, port in ports}
-    return Survey(bounds, any(x.is_rounded for x in each), any(x.has_blocks for x in each))
+    return Survey(bounds, *map(any, zip(*(x[1:] for x in each), strict=True)))
 
 
 def _flatbuffer(file: ModelFile) -> Survey:
@@ -45,8 +46,8 @@ def _flatbuffer(file: ModelFile) -> Survey:
         forms = [tensor.quantization for tensor in tensors if tensor.quantization]
         has_blocks = any(t.type == _GGML_Q4_0 for t in tensors) or any(q.detailsType for q in forms)
         has_halves = any(tensor.type == TensorType.FLOAT16 for tensor in tensors)
-        is_rounded = has_blocks or has_halves or any(form.scale is not None for form in forms)
-        return Survey(dict(enumerate(input_bounds(model))), is_rounded, has_blocks)
+        is_quantized = has_blocks or any(form.scale is not None for form in forms)
+        return Survey(dict(enumerate(input_bounds(model))), has_halves, is_quantized, has_blocks)
     return Survey({})
 
 
@@ -75,4 +76,4 @@ def _onnx(file: ModelFile) -> Survey:
     is_half = [x.dtype == "float16" for x in model.inputs]
     is_half += [x.dtype == "float16" for x in model.graph.constants.values()]
     is_half += [node.attributes.get("to") == TensorProto.FLOAT16 for node in nodes]
-    return Survey(by_position, any(is_half) or bool(_QUANTIZING.search(names)), "NBits" in names)
+    return Survey(by_position, any(is_half), bool(_QUANTIZING.search(names)), "NBits" in names)

@@ -74,6 +74,18 @@ def test_compare_finds_a_librarys_wrong_answer(report, tmp_path):
     assert report("compare", model, "--library", library, status=1)["conclusion"] == "They differ."
 
 
+def make_wrong(monkeypatch, error):
+    start = SessionSource.start
+
+    def start_wrong(*arguments):
+        runner = start(*arguments)
+        results = runner.results
+        runner.results = lambda: [y * (1 + error) for y in results()]
+        return runner
+
+    monkeypatch.setattr(SessionSource, "start", start_wrong)
+
+
 @pytest.mark.parametrize(("error", "status"), [(0, 0), (0.004, 0), (0.05, 1)])
 def test_a_quantised_models_limit_is_what_its_roundings_do(
     report, save, monkeypatch, error, status
@@ -85,17 +97,25 @@ def test_a_quantised_models_limit_is_what_its_roundings_do(
             y = DequantizeLinear(steps, scale, zero)
         }"""
     content = from_onnx_text(text, scale=np.array(1 / 128, np.float32), zero=np.array(0, np.int8))
-    start = SessionSource.start
-
-    def start_wrong(*arguments):
-        runner = start(*arguments)
-        results = runner.results
-        runner.results = lambda: [y * (1 + error) for y in results()]
-        return runner
-
-    monkeypatch.setattr(SessionSource, "start", start_wrong)
+    make_wrong(monkeypatch, error)
     document = report("compare", save("model.onnx", content), "--runs", 2, status=status)
     assert document["agrees"] == (status == 0)
+
+
+@pytest.mark.parametrize(("error", "status"), [(0.004, 0), (0.03, 1)])
+def test_a_float16_token_model_is_allowed_less_than_a_quantised_one(
+    report, save, monkeypatch, error, status
+):
+    text = """
+        <ir_version: 8, opset_import: ["" : 13]>
+        main (int64[1, 8] tokens) => (float[1, 8, 16] y) {
+            rows = Gather(table, tokens)
+            y = Cast<to = 1>(rows)
+        }"""
+    table = np.random.default_rng(0).normal(size=(50, 16)).astype(np.float16)
+    make_wrong(monkeypatch, error)
+    model = save("model.onnx", from_onnx_text(text, table=table))
+    assert report("compare", model, "--runs", 2, status=status)["agrees"] == (status == 0)
 
 
 def test_float16_may_round_otherwise_than_on_the_reference(report, save):

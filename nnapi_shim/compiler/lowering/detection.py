@@ -19,4 +19,6 @@ def _detect(b: Builder, call: Call) -> Sequence[Tensor]:
 @lowers(OperationCode.NON_MAX_SUPPRESSION)
 def _suppress(b: Builder, call: Call) -> Sequence[Tensor]:
     inputs = [call.boxes, call.scores, call.iou_threshold, call.score_threshold, call.sigma]
-    return b.add_many(Suppress(call.is_plain), inputs, [output.type for output in call.node.outputs])
+    return b.add_many(
+        Suppress(call.is_plain), inputs, [output.type for output in call.node.outputs]
+    )

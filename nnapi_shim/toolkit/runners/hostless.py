@@ -122,16 +122,17 @@ class SessionSource(Source):
 
     def oracle(self, has_goldens: bool) -> Oracle:
         run = self._on_reference().run
-        if not self.surveyed.is_rounded:
+        if not (self.surveyed.is_quantized or self.surveyed.has_halves):
             return Oracle(REFERENCE, run, self.outputs())
+        rounding = partial(
+            RoundingOracle, REFERENCE, run, self.outputs(), self.surveyed.is_quantized
+        )
         # Tokens and settings cannot be dithered. Only the fast kernels round for 4-bit blocks.
         is_data = (len(x.sizes) > 1 and (x.scale or x.dtype.kind == "f") for x in self.inputs())
         if self.surveyed.has_blocks or not all(is_data):
-            return RoundingOracle(REFERENCE, run, self.outputs(), None)
+            return rounding(None)
         peer, rng = self._on_reference(), np.random.default_rng(0)
-        return RoundingOracle(
-            REFERENCE, run, self.outputs(), lambda xs: peer.run([dither(x, rng) for x in xs])
-        )
+        return rounding(lambda xs: peer.run([dither(x, rng) for x in xs]))
 
     def own_answer(self, inputs: Sequence[Array]) -> tuple[str, list[Array]]:
         return REFERENCE, self._on_reference().run(inputs)
