@@ -128,9 +128,14 @@ class Problem(NamedTuple):
     @property
     def resident_warps(self) -> int:
         """As many as the registers of a multiprocessor hold."""
-        if max(self.op.depth, self.op.v_depth) > 64:
-            return 8
-        return 16 if self.is_half or not self.op.masks else 12
+        return 16 if max(self.op.depth, self.op.v_depth) <= 64 else 8
+
+    @property
+    def longest_stretch(self) -> int:
+        """Masks and float32 each take registers. With both, twice as many keys would be a tenth
+        quicker, and take half as long again to compile."""
+        is_deep = max(self.op.depth, self.op.v_depth) > 128
+        return 64 >> (bool(self.op.masks) or is_deep) + (not self.is_half)
 
     @property
     def least_keys(self) -> int:
@@ -200,8 +205,6 @@ def _tiles(problem: Problem, gpu: Gpu) -> Iterator[Tile]:
         walking = (tile.warps_down + _FETCHING) * op.keys / tile.splits
         return ceil_div(problem.blocks(tile), gpu.multiprocessors) * (walking + merging)
 
-    depth = max(op.depth, op.v_depth)
-    longest = 64 if problem.is_half and not op.masks and depth <= 128 else 32
     # A short tile sees fewer keys through a causal mask.
     tallest = min(_MAX_WARPS_DOWN // (1 + problem.skips), ceil_div(problem.rows, _SIDE))
     for tile in sorted((_split(problem, down + 1, gpu) for down in range(tallest)), key=time):
@@ -209,7 +212,9 @@ def _tiles(problem: Problem, gpu: Gpu) -> Iterator[Tile]:
         # Where blocks outnumber multiprocessors, those of other rows keep them busy.
         is_crowded = problem.blocks(tile) > gpu.multiprocessors
         most_layers = max((4 if is_crowded else problem.resident_warps) // tile.warps_down, 1)
-        stretch = max(min(longest, power_of_two(keys // most_layers + 1) // 2), _SIDE)
+        stretch = max(
+            min(problem.longest_stretch, power_of_two(keys // most_layers + 1) // 2), _SIDE
+        )
         for layers in range(min(most_layers, ceil_div(keys, stretch)), 0, -1):
             yield tile._replace(layers=layers, stretch=stretch)
             yield tile._replace(layers=layers, stretch=max(stretch // 2, _SIDE))

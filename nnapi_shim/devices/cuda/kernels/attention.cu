@@ -53,7 +53,7 @@ static_assert(sizeof(storage) <= SHARED_BYTES && sizeof(block_parts) <= PARTS_BY
 INLINE void load_queries(OPERANDS, share own) {
   enum { Q_RUNS = DEPTH_SQUARES * SIDE / Q_RUN, ITEMS = TILE_ROWS * Q_RUNS };
   typedef VECTOR(Q_TYPE, Q_RUN) q_run;
-#pragma unroll 4
+#pragma unroll 2
   for (uint32_t round = 0; round < WHOLE(ITEMS, THREADS); round++) {
     const uint32_t item = round * THREADS + threadIdx.x;
     if (ITEMS % THREADS && item >= ITEMS) break;

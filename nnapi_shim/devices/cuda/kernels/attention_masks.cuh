@@ -33,27 +33,22 @@ INLINE mask_pair masks_at(OPERANDS, uint32_t head, uint32_t row, uint32_t key) {
 // Sets a bit in `seen` for each stretch of the block of which any of its rows sees a key: a word
 // for each turn, and a bit for each layer. Each MASK_REPEATS consecutive rows have the same masks.
 INLINE void survey_masks(OPERANDS, share own, uint32_t* seen) {
-  enum { PAIRS = STRETCH / 2, ROW_ITEMS = TURNS * LAYERS * PAIRS };
-  enum { ITEMS = SURVEYED_ROWS * ROW_ITEMS, ROUNDS = WHOLE(ITEMS, THREADS) };
-  enum { BATCH = ROUNDS < 12 ? ROUNDS : 12 };  // Whose loads are under way together.
-  if (ROUNDS == 1 && threadIdx.x - LANE >= ITEMS) return;
+  enum { PAIRS = STRETCH / 2, ROW_PAIRS = TURNS * LAYERS * PAIRS };
+  // A thread takes a pair of keys, in one band of the rows.
+  enum { BAND = WHOLE(SURVEYED_ROWS, (ROW_PAIRS < THREADS ? THREADS / ROW_PAIRS : 1)) };
+  enum { ITEMS = WHOLE(SURVEYED_ROWS, BAND) * ROW_PAIRS };
 #pragma unroll 1
-  for (uint32_t start = threadIdx.x; start < ROUNDS * THREADS; start += BATCH * THREADS) {
-    uint32_t stretches[BATCH];
-    bool sees[BATCH];
-    UNROLLED (k, BATCH) {
-      const uint32_t item = min(start + k * THREADS, ITEMS - 1u);
-      const uint32_t row = own.first_row + min(item / ROW_ITEMS * MASK_REPEATS, TILE_ROWS - 1u);
-      stretches[k] = item % ROW_ITEMS / PAIRS;
-      const uint32_t first = first_key(own, stretches[k] / LAYERS, stretches[k] % LAYERS);
-      const mask_pair m = masks_at(OPERAND_NAMES, own.head, row, first + item % PAIRS * 2);
-      const bool is_hidden = HIDES(m.at[0][0], m.at[1][0]) & HIDES(m.at[0][1], m.at[1][1]);
-      sees[k] = !is_hidden & (first < own.keys);
+  for (uint32_t item = threadIdx.x; item - LANE < ITEMS; item += THREADS) {
+    const uint32_t turn = item / PAIRS / LAYERS % TURNS, layer = item / PAIRS % LAYERS;
+    const uint32_t first = first_key(own, turn, layer), key = first + item % PAIRS * 2;
+    bool is_hidden = true;
+#pragma unroll 9
+    for (uint32_t k = 0; k < BAND; k++) {
+      const uint32_t row = min((item / ROW_PAIRS * BAND + k) * MASK_REPEATS, TILE_ROWS - 1u);
+      const mask_pair m = masks_at(OPERAND_NAMES, own.head, own.first_row + row, key);
+      is_hidden &= HIDES(m.at[0][0], m.at[1][0]) & HIDES(m.at[0][1], m.at[1][1]);
     }
-    UNROLLED (k, BATCH) {
-      const uint32_t in_stretch = __ballot_sync(ALL_LANES, sees[k]) >> LANE << (WARP - PAIRS);
-      if (LANE % PAIRS == 0 && in_stretch)
-        atomicOr(&seen[stretches[k] / LAYERS], 1u << stretches[k] % LAYERS);
-    }
+    const uint32_t visible = __ballot_sync(ALL_LANES, !is_hidden && first < own.keys);
+    if (LANE % PAIRS == 0 && visible >> LANE << (WARP - PAIRS)) atomicOr(&seen[turn], 1u << layer);
   }
 }
