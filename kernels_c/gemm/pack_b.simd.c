@@ -61,27 +61,33 @@ NK_INLINE uint32_t pack_output(nk_pack_params p, const void* filter, int64_t sta
   return sum;
 }
 
-// What pack_output does, for four float32 outputs whose weights adjoin along one axis or the other.
-// A matrix product of two computed operands packs on every run.
-NK_INLINE void pack_four_outputs(nk_pack_params p, const float* filter, char* to,
-                                 int64_t line_size) {
-  for (int64_t tap = 0; tap < p.rows * p.columns; tap++) {
+// What pack_output does, for a multiple of four float32 outputs whose weights adjoin along one axis
+// or the other. Weights that are computed or trained are packed on every run.
+NK_INLINE void pack_by_fours(nk_pack_params p, const float* filter, char* to, int64_t line_size,
+                             const int64_t count) {
+  for (int64_t tap = 0; tap < p.rows * p.columns; tap++, to += p.inputs * line_size) {
     const float* from = filter + tap / p.columns * p.row_stride + tap % p.columns * p.column_stride;
     if (p.output_stride == 1) {
       for (int64_t i = 0; i < p.inputs; i++) {
-        memcpy(to + i * line_size, from + i * p.input_stride, sizeof(v16));
+        for (int64_t o = 0; o < count; o += 4) {
+          memcpy(to + i * line_size + 4 * o, from + i * p.input_stride + o, sizeof(v16));
+        }
       }
-    } else {
-      for (int64_t next = 0; next < p.inputs; next += 4) {
-        const int64_t i = nk_min(next, p.inputs - 4);  // The last square overlaps.
+      continue;
+    }
+    for (int64_t next = 0; next < p.inputs; next += 4) {
+      const int64_t i = nk_min(next, p.inputs - 4);  // The last squares overlap.
+      for (int64_t o = 0; o < count; o += 4) {
         v16 v[4];
-        NK_UNROLL for (int k = 0; k < 4; k++)
-            memcpy(&v[k], from + k * p.output_stride + i, sizeof *v);
+        NK_UNROLL for (int k = 0; k < 4; k++) {
+          memcpy(&v[k], from + (o + k) * p.output_stride + i, sizeof *v);
+        }
         transpose_vectors(v, 4, 4, sizeof *from);
-        NK_UNROLL for (int k = 0; k < 4; k++) memcpy(to + (i + k) * line_size, &v[k], sizeof *v);
+        NK_UNROLL for (int k = 0; k < 4; k++) {
+          memcpy(to + (i + k) * line_size + 4 * o, &v[k], sizeof *v);
+        }
       }
     }
-    to += p.inputs * line_size;
   }
 }
 
@@ -95,21 +101,29 @@ NK_INLINE nk_status pack(const nk_pack_params* p, void* const* args, nk_range ra
   char* sums = packed + padded_outputs * p->output_size;
   const bool by_fours = l.source_bits == 32 && l.depth == 1 &&
                         (p->output_stride == 1 || (p->input_stride == 1 && p->inputs >= 4));
+  const int64_t block = nk_min(l.nr, 16);  // Outputs that fill a cache line.
   for (int64_t group = range.row_begin; group < range.row_end; group++) {
     for (int64_t index = range.channel_begin; index < range.channel_end; index++) {
       const int64_t first = index * l.nr;
       const int64_t width = nk_min(padded_outputs - first, l.nr);
       char* panel = packed + (group * padded_outputs + first) * p->output_size;
-      memset(panel, zeros, (size_t)(width * p->output_size));
       const int64_t count = nk_min(p->outputs - first, width);
+      const bool is_filled =
+          by_fours && count == l.nr && p->output_size == 4 * (1 + p->rows * p->columns * p->inputs);
+      if (!is_filled) memset(panel, zeros, (size_t)(width * p->output_size));
       for (int64_t i = 0; i < count; i++) {
         const int64_t start = p->start + group * p->group_stride + (first + i) * p->output_stride;
         char* weights = panel + 4 * width * (1 + l.has_scales) + word * i;
         uint32_t sum = 0;
         if (!by_fours || i >= count / 4 * 4) {
           sum = pack_output(*p, args[0], start, weights, word * width, l);
-        } else if (i % 4 == 0) {
-          pack_four_outputs(*p, (const float*)args[0] + start, weights, word * width);
+        } else if (i % block == 0) {
+          const float* from = (const float*)args[0] + start;
+          if (i + block <= count) {
+            pack_by_fours(*p, from, weights, word * width, block);
+          } else {
+            pack_by_fours(*p, from, weights, word * width, (count - i) / 4 * 4);
+          }
         }
         uint32_t bias = 0;
         if (biases != NULL) memcpy(&bias, biases + group * p->outputs + first + i, sizeof bias);

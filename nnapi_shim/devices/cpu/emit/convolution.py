@@ -20,6 +20,7 @@ from nnapi_shim.devices.cpu.passes.lone_pixels import DepthwisePixel
 from nnapi_shim.devices.cpu.passes.stages import Stage, stages_of
 from nnapi_shim.devices.cpu.passes.views import View
 from nnapi_shim.devices.cpu.tiling import Tileable
+from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import Node
 from nnapi_shim.numerics.quantization import accumulator_scales
 from nnapi_shim.numerics.scales import capped_ratio
@@ -219,7 +220,7 @@ def _depthwise_pixel(emit: Emitter, node: Node[DepthwisePixel]) -> Tileable:
         high=high,
     )
     scales = np.resize(accumulator_scales(image.type, weights.type, y.type), channels)
-    args = [*node.inputs, emit.constant(scales), y]
+    args: Args = [*node.inputs, emit.constant(scales), y]
     cycles = 2 * taps / machine(emit.isa).lanes
     work = emit.call("depthwise_pixel_i8", layout, args, images, channels, cycles)
     return work.clipped(emit.share(y))
