@@ -51,6 +51,10 @@ class Access:
         """Whether the tensor lies in memory, so that a kernel can do without a reader."""
         return tensor not in self._producers
 
+    def result(self, tensor: Tensor) -> Tensor:
+        """What a writer of this tensor stores."""
+        return self._results.get(tensor, tensor)
+
     def reader(self, name: str, tensor: Tensor, width: int = 1) -> None:
         code = Routine(self, self._producers)
         for lane, value in enumerate(code.values(tensor, Run("i", width))):
@@ -60,7 +64,7 @@ class Access:
     def writer(self, name: str, tensor: Tensor, width: int = 1) -> None:
         code, run = Routine(self, self._producers), Run("i", width)
         code.known[tensor, run] = [f"values[{lane}]" for lane in range(width)]
-        code.store(self._results.get(tensor, tensor), run)
+        code.store(self.result(tensor), run)
         self._functions.append(f"WRITER({name}, {value_type(tensor)}) {{\n{code} }}")
 
     def pointer(self, tensor: Tensor, *, written: bool = False) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 from nnapi_shim import _native
 from nnapi_shim.devices.base import GpuError
 from nnapi_shim.devices.cuda.source import included_files
+from nnapi_shim.devices.cuda.target import WARPGROUP_CAPABILITY
 from nnapi_shim.plan.gpu_steps import Kernel
 
 # The floating-point rules that kernels/common.cuh states. The rest saves time.
@@ -55,11 +56,13 @@ def compile_kernel(kernel: Kernel, capability: int) -> bytes:
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def _architecture(capability: int) -> int:
+def _architecture(capability: int) -> str:
     """A GPU may be newer than NVRTC. It runs the code of earlier ones of its major version."""
+    if capability == WARPGROUP_CAPABILITY:
+        return f"{capability}a"  # With the instructions that no other GPU has.
     known: list[int] = load_nvrtc().nvrtcGetSupportedArchs()[1]
     if usable := [each for each in known if capability // 10 * 10 <= each <= capability]:
-        return max(usable)
+        return str(max(usable))
     raise GpuError(
         f"shim-cuda: NVRTC does not know compute capability {capability / 10}; "
         "run `pip install --upgrade 'nvidia-cuda-nvrtc<14'`"

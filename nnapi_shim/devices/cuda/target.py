@@ -6,6 +6,7 @@ from typing import NamedTuple
 REGISTERS = 65536  # Of a multiprocessor. One block may have them all.
 THREAD_REGISTERS = 255
 CLUSTER_BLOCKS = 8  # The most that CUDA calls portable.
+WARPGROUP_CAPABILITY = 90  # Only Hopper has `wgmma`.
 
 
 class Gpu(NamedTuple):

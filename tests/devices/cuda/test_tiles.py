@@ -2,7 +2,8 @@ import itertools
 
 import pytest
 
-from nnapi_shim.devices.cuda.filters.tiles import Method, Product, Tile, quickest
+from nnapi_shim.devices.cuda.filters.costs import quickest
+from nnapi_shim.devices.cuda.filters.tiles import Method, Product, Tile, candidates
 from tests.support.cuda import GPUS
 
 
@@ -40,3 +41,22 @@ def test_a_small_product_is_spread_over_the_gpu():
 def test_a_large_product_gets_large_tiles():
     tile = best(GPUS[90], Method.HALF, 1, 25088, 128, 2304, 16, 16)
     assert tile.rows * tile.columns >= 64 * 128
+
+
+@pytest.mark.parametrize("size", [1, 50, 1500, 10**5])
+def test_every_tile_of_warpgroups_can_be_launched(size):
+    gpu = GPUS[90]
+    for y_run in (1, 8):
+        product = Product(Method.HALF, 1, size, 520, 2 * size, y_run=y_run, suits_warpgroups=True)
+        for tile in candidates(product, gpu):
+            assert tile.shared_bytes <= gpu.shared_bytes
+            assert tile.ahead(product) >= 1
+            assert tile.blocks_deep == 1 or tile.blocks(product) <= gpu.multiprocessors
+            assert tile.is_direct or tile.columns // tile.y_run(product) <= tile.threads
+
+
+def test_a_deep_product_with_few_results_is_split_over_a_cluster():
+    product = Product(Method.HALF, 1, 400, 512, 9216, suits_warpgroups=True)
+    tile = best(GPUS[90], *product)
+    assert tile.blocks_deep > 1
+    assert tile.blocks(product) >= 96

@@ -7,13 +7,14 @@ import numpy as np
 
 from nnapi_shim.devices.cuda.access import Access
 from nnapi_shim.devices.cuda.emitter import VECTOR_BYTES, Emitter
-from nnapi_shim.devices.cuda.filters.layers import FilterStrides, Layer
-from nnapi_shim.devices.cuda.filters.tiles import Method, Product, Tile, quickest
+from nnapi_shim.devices.cuda.filters.costs import quickest
+from nnapi_shim.devices.cuda.filters.layers import Layer
+from nnapi_shim.devices.cuda.filters.packing import packed
+from nnapi_shim.devices.cuda.filters.tiles import SECTOR_BYTES, Method, Product, Tile
 from nnapi_shim.devices.cuda.filters.transposed import gathering
 from nnapi_shim.devices.cuda.source import Defines, Value
-from nnapi_shim.graph import Array, Element, Shape, Tensor, TensorType, derive
-from nnapi_shim.graph.strides import strided_view
-from nnapi_shim.numerics.rounding import round_up
+from nnapi_shim.devices.cuda.target import WARPGROUP_CAPABILITY
+from nnapi_shim.graph import Array, Tensor
 from nnapi_shim.plan.buffers import Ref
 from nnapi_shim.primitives import Window
 
@@ -54,20 +55,24 @@ def run(emit: Emitter, layer: Layer, access: Access) -> None:
         a_stride, y_stride = layer.inputs, columns
 
     a = _operand(emit, access, "a", layer.a, layer.inputs, element)
-    layer = _packed(layer, matrices, element) if layer.has_constant_filter else layer
+    layer = packed(layer, matrices, element) if layer.has_constant_filter else layer
     strides = layer.strides
     b_depth = layer.b.size // (matrices * columns)
     b = _operand(emit, access, "b", layer.b, b_depth if strides.depth == 1 else 1, element)
-    y_run = math.gcd(placing.get("OUTPUTS", outputs), columns, 4 if element.itemsize == 4 else 8)
-    access.writer("y", layer.y, width=y_run)
-
-    depth_bytes = depth * element.itemsize
-    product = Product(method, matrices, rows, columns, depth_bytes, a.run_bytes, b.run_bytes)
+    y_item_bytes = access.result(layer.y).dtype.itemsize
+    product = Product(
+        *(method, matrices, rows, columns, depth * element.itemsize, a.run_bytes, b.run_bytes),
+        y_run=math.gcd(placing.get("OUTPUTS", outputs), columns, 4 if y_item_bytes >= 4 else 8),
+        y_item_bytes=y_item_bytes,
+        is_copied=a.ref is not None and b.ref is not None,
+        suits_warpgroups=_suits_warpgroups(emit, layer, method),
+    )
     tile = _tile(emit, product)
+    access.writer("y", layer.y, width=tile.y_run(product))
     defines: Defines = {
         **_flattened(layer, rows, placing).defines(),
         **placing,
-        **_tiling(tile, a, b, element.itemsize),
+        **_tiling(product, tile, a, b),
         "METHOD": method.name,
         "ELEMENT_TYPE": element,
         "ROWS": rows,
@@ -81,11 +86,11 @@ def run(emit: Emitter, layer: Layer, access: Access) -> None:
         "B_DEPTH_STRIDE": strides.depth,
         "B_DEPTH": b_depth,
         "Y_MATRIX_STRIDE": y_stride,
-        "Y_RUN": y_run,
         **access.defines,
     }
     arguments = [a.ref, b.ref, *layer.finishing(emit), *access.arguments]
-    emit.launch("gemm", defines, arguments, tile.blocks(product), tile.threads, tile.shared_bytes)
+    sizes = tile.blocks(product), tile.threads, tile.shared_bytes, tile.blocks_deep
+    emit.launch("gemm", defines, arguments, *sizes)
 
 
 def _method(emit: Emitter, layer: Layer) -> Method:
@@ -108,6 +113,13 @@ def _is_exact_in_half(values: Array) -> bool:
         return np.array_equal(values.astype(np.float16), values)
 
 
+def _suits_warpgroups(emit: Emitter, layer: Layer, method: Method) -> bool:
+    """Their sums cannot allow for a zero point that packing has not taken into the biases."""
+    a_zero = 0 if layer.has_constant_filter else layer.a.type.zero_point
+    is_plain = method in (Method.HALF, Method.INT8) and not (a_zero or layer.b.type.zero_point)
+    return is_plain and emit.gpu.capability == WARPGROUP_CAPABILITY
+
+
 def _tile(emit: Emitter, product: Product) -> Tile:
     tiles = quickest(product, emit.gpu)
     names = list(tiles)[:_TILES_OFFERED]
@@ -123,23 +135,33 @@ def _operand(
     if x.dtype == element and size >= 4 and access.is_stored(x):
         # L1 slows a copy, but without it all blocks would queue in L2 for a small operand.
         is_large = x.type.nbytes >= _MIN_STREAMED_BYTES
-        is_streamed = is_large and adjoining * element.itemsize % _STREAMED_UNIT == 0
+        is_streamed = is_large and adjoining * element.itemsize % SECTOR_BYTES == 0
         return _Operand(run, size, emit.ref(x), is_streamed)
     access.reader(name, x, width=run)
     return _Operand(run, size, None)
 
 
-def _tiling(tile: Tile, a: _Operand, b: _Operand, element_bytes: int) -> Defines:
-    depth = tile.depth_bytes // element_bytes
+def _tiling(product: Product, tile: Tile, a: _Operand, b: _Operand) -> Defines:
     defines: dict[str, Value] = {
         "TILE_ROWS": tile.rows,
         "TILE_COLUMNS": tile.columns,
-        "TILE_DEPTH": depth,
+        "TILE_DEPTH": tile.depth_bytes // product.method.element.itemsize,
+        "TILES": tile.count(product),
         "WARP_ROWS": tile.warp_rows,
         "WARP_COLUMNS": tile.warp_columns,
         "WARPS_DEEP": tile.warps_deep,
         "STAGES": tile.stages,
+        "AHEAD": tile.ahead(product),
+        "LAG": tile.lag(product),
+        "BLOCKS_DEEP": tile.blocks_deep,
+        "WARPGROUPS": tile.has_warpgroups,
+        "DIRECT": tile.is_direct,
+        "Y_RUN": tile.y_run(product),
+        "SHARED_BYTES": tile.shared_bytes,
     }
+    if tile.has_warpgroups:
+        operands = range(3, tile.warp_columns // 2 + 2)
+        defines["FOR_LATER_SUMS(X)"] = " ".join(f"X({n})" for n in operands)
     for name, operand, lines in (("A", a, tile.rows), ("B", b, tile.columns)):
         defines |= {
             f"{name}_RUN": operand.run,
@@ -148,29 +170,6 @@ def _tiling(tile: Tile, a: _Operand, b: _Operand, element_bytes: int) -> Defines
             f"{name}_STREAMED": operand.is_streamed and tile.depth_bytes >= _STREAMED_UNIT,
         }
     return defines
-
-
-def _packed(layer: Layer, matrices: int, element: np.dtype[Any]) -> Layer:
-    """Weights become [matrix, column, depth] in whole vectors. Biases take in a's zero point."""
-    shape, strides = (matrices, layer.outputs, layer.depth), layer.strides
-    steps = strides.image or layer.outputs * strides.output, strides.output, strides.depth
-    padded = round_up(layer.depth, VECTOR_BYTES // element.itemsize)
-    type = TensorType(Element.of(element), (*shape[:2], padded), layer.b.type.quantization)
-    b = derive(type, _padded_rows, layer.b, shape, steps, type)
-    biases = layer.bias.array.reshape(shape[:2])
-    if zero := layer.a.type.zero_point:
-        biases = (biases - zero * b.summary(_row_sums)).astype(np.int32)
-    return layer._replace(b=b, bias=Tensor.of(biases), strides=FilterStrides(padded, 1))
-
-
-def _padded_rows(b: Tensor, shape: Shape, strides: Shape, to: TensorType) -> Array:
-    weights = np.zeros(to.shape, to.dtype)
-    weights[..., : shape[-1]] = strided_view(b.array, shape, strides)
-    return weights
-
-
-def _row_sums(weights: Array) -> Array:
-    return np.asarray(weights.sum(-1, np.int64))
 
 
 def _is_padded(layer: Layer) -> bool:

@@ -1,6 +1,7 @@
 // A warp's part of a product: WARP_ROWS by WARP_COLUMNS sums, laid out as ptx_matrix.cuh says.
 //
 // Each method gives `add_step`, for the 32 bytes of depth from `byte` in two tiles, and `total`.
+// With WARPGROUPS, `a` is the first line of the warpgroup, and the step is only started.
 #pragma once
 
 #include <ptx_matrix.cuh>
@@ -22,7 +23,27 @@ typedef struct {
 #endif
 } warp_sums;
 
-#if METHOD == FMA
+#if WARPGROUPS
+
+#include <ptx_warpgroup.cuh>
+
+// Where the operand starts, the bytes from eight lines to the next eight, and the swizzle's span.
+INLINE uint64_t descriptor(const char* lines, uint32_t byte) {
+  const uint64_t swizzle = SPAN == 128 ? 1 : SPAN == 64 ? 2 : 3, stride = 8 * TILE_BYTES / 16;
+  const uint32_t start = matrix_address(lines) % (1 << 18) / 16 + place(0, byte) / 16;
+  return swizzle << 62 | stride << 32 | (1 << 16) + start;
+}
+
+INLINE void add_step(warp_sums* sums, const char* a, const char* b, uint32_t byte, uint32_t lane) {
+  start_product((sum_type*)sums->main, descriptor(a, byte), descriptor(b, byte));
+}
+
+INLINE void pin_sums(warp_sums* sums) {
+  UNROLLED (j, ACROSS)
+    UNROLLED (k, 4) pin_sum(&sums->main[0][j][k]);
+}
+
+#elif METHOD == FMA
 
 INLINE void add_step(warp_sums* sums, const char* a, const char* b, uint32_t byte, uint32_t lane) {
   UNROLLED (part, 2) {
@@ -53,20 +74,11 @@ typedef struct {
 
 #if METHOD == SPLIT
 
-// Leaves the nearest TF32 number, and gives the rest. The largest floats are cut, lest they
-// overflow.
-INLINE uint32_t split(uint32_t* bits) {
-  const float whole = __uint_as_float(*bits);
-  if (fabsf(whole) < 0x1.ffep127f) *bits += 0x1000;
-  *bits &= 0xffffe000;
-  return __float_as_uint(whole - __uint_as_float(*bits));
-}
-
 INLINE void multiply(warp_sums* sums, fragments* high) {
   fragments low;
   UNROLLED (i, DOWN)
-    UNROLLED (k, 4) low.a[i][k] = split(&high->a[i][k]);
-  UNROLLED (k, 2 * ACROSS) low.b[k] = split(&high->b[k]);
+    UNROLLED (k, 4) low.a[i][k] = split_tf32(&high->a[i][k]);
+  UNROLLED (k, 2 * ACROSS) low.b[k] = split_tf32(&high->b[k]);
   UNROLLED (i, DOWN)
     UNROLLED (j, ACROSS) {
       // A long sum would drift towards zero in the tensor cores, so each step's is added outside.

@@ -16,27 +16,29 @@
 #define TO_ELEMENT
 #endif
 
-// Where a thread's lines begin. Those past the matrix's edge repeat its last, and are never stored.
+// Where a thread's lines begin. Those past the matrix's edge are not read, and give no results.
 typedef struct {
   uint32_t a[A_LINES], top[A_LINES], left[A_LINES];  // Padding wraps around to large numbers.
   uint32_t b[B_LINES];
+  bool has_a[A_LINES], has_b[B_LINES];
 } line_starts;
 
-INLINE void find_lines(line_starts* starts, uint32_t matrix, uint32_t first_row,
-                       uint32_t first_column) {
+INLINE void find_lines(line_starts* starts, const position* tile) {
   UNROLLED (i, A_LINES) {
-    const uint32_t row =
-        min(first_row + threadIdx.x / A_LANES + i * A_LINES_AT_ONCE, (uint32_t)ROWS - 1);
-    const pixel at = pixel_of(row);
+    const uint32_t line = threadIdx.x / A_LANES + i * A_LINES_AT_ONCE;
+    const pixel at = pixel_of(tile->first_row + line);
+    starts->has_a[i] = ROWS % TILE_ROWS == 0 || line < ROWS - tile->first_row;
     starts->top[i] = at.y * Y_STRIDE - Y_BEFORE;
     starts->left[i] = at.x * X_STRIDE - X_BEFORE;
     const uint32_t corner = (at.image * HEIGHT + starts->top[i]) * WIDTH + starts->left[i];
-    starts->a[i] = matrix * A_MATRIX_STRIDE + corner * CHANNELS;
+    starts->a[i] = tile->matrix * A_MATRIX_STRIDE + corner * CHANNELS;
+    if (PADDED && !starts->has_a[i]) starts->top[i] = 1u << 31;  // One test then does for both.
   }
   UNROLLED (i, B_LINES) {
-    const uint32_t column =
-        min(first_column + threadIdx.x / B_LANES + i * B_LINES_AT_ONCE, (uint32_t)COLUMNS - 1);
-    starts->b[i] = matrix * B_MATRIX_STRIDE + column * B_COLUMN_STRIDE;
+    const uint32_t line = threadIdx.x / B_LANES + i * B_LINES_AT_ONCE;
+    const uint32_t column = tile->first_column + column_of(line);
+    starts->has_b[i] = COLUMNS % TILE_COLUMNS == 0 || column < COLUMNS;
+    starts->b[i] = tile->matrix * B_MATRIX_STRIDE + column * B_COLUMN_STRIDE;
   }
 }
 
@@ -63,9 +65,10 @@ INLINE void load_a(char* tile, uint32_t number, const line_starts* starts, const
       const uint32_t line = threadIdx.x / A_LANES + i * A_LINES_AT_ONCE;
       if (TILE_ROWS % A_LINES_AT_ONCE && line >= TILE_ROWS) continue;
       char* target = tile + place(line, within * sizeof(ELEMENT_TYPE));
-      const bool inside =
-          !PADDED || (starts->top[i] + down < HEIGHT && starts->left[i] + across < WIDTH);
-      const bool present = inside && (DEPTH % TILE_DEPTH == 0 || k < DEPTH);
+      const bool inside = PADDED
+                              ? starts->top[i] + down < HEIGHT && starts->left[i] + across < WIDTH
+                              : starts->has_a[i];
+      const bool present = inside && (DEPTH == WHOLE_DEPTH || k < DEPTH);
       const uint32_t index = starts->a[i] + offset;
 #if A_COPIED
       if (A_ZERO && !present) {
@@ -85,11 +88,11 @@ INLINE void load_b(char* tile, uint32_t number, const line_starts* starts, const
   UNROLLED (turn, TILE_DEPTH / B_RUN / B_LANES) {
     const uint32_t within = (turn * B_LANES + threadIdx.x % B_LANES) * B_RUN;
     const uint32_t k = number * TILE_DEPTH + within;
-    const bool present = B_DEPTH % TILE_DEPTH == 0 || k < B_DEPTH;
     UNROLLED (i, B_LINES) {
       const uint32_t line = threadIdx.x / B_LANES + i * B_LINES_AT_ONCE;
       if (TILE_COLUMNS % B_LINES_AT_ONCE && line >= TILE_COLUMNS) continue;
       char* target = tile + place(line, within * sizeof(ELEMENT_TYPE));
+      const bool present = starts->has_b[i] && (B_DEPTH == WHOLE_DEPTH || k < B_DEPTH);
       const uint32_t index = starts->b[i] + k * B_DEPTH_STRIDE;
 #if B_COPIED
       start_copy(target, b + (present ? index : 0), B_RUN * sizeof *b, present, B_STREAMED);

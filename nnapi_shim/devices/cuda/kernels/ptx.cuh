@@ -58,19 +58,12 @@ INLINE void cluster_sync(void) {
   asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
 }
 
-// One that orders only their accesses to shared memory, and so need not wait for global stores.
+// One that publishes only what each block has done to its own shared memory, which is quicker.
 INLINE void cluster_sync_shared(void) {
   asm volatile(
       "fence.release.sync_restrict::shared::cta.cluster;"
       "barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::
           : "memory");
-}
-
-// The same place in the shared memory of block `rank` of the cluster, which must still be running.
-INLINE void* cluster_peer(const void* shared, uint32_t rank) {
-  void* peer;
-  asm("mapa.u64 %0, %1, %2;" : "=l"(peer) : "l"(shared), "r"(rank));
-  return peer;
 }
 
 #endif

@@ -19,8 +19,4 @@ INLINE void cluster_sync(void) {
 
 INLINE void cluster_sync_shared(void) { cluster_sync(); }
 
-INLINE void* cluster_peer(const void* shared, uint32_t rank) {
-  return emulator_shared_of(rank) + ((const char*)shared - shared_memory());
-}
-
 #endif

@@ -6,6 +6,10 @@ typedef struct {
   uint16_t is_announced, round;
 } mailbox;
 
+INLINE void* cluster_peer(const void* shared, uint32_t rank) {
+  return emulator_shared_of(rank) + ((const char*)shared - shared_memory());
+}
+
 INLINE void mailbox_count(mailbox* box, int32_t bytes) {
   box->missing += bytes;
   if (box->is_announced && !box->missing) *box = {0, false, (uint16_t)(box->round + 1)};

@@ -11,11 +11,12 @@ struct pending_copy {
 struct copy_queue {
   pending_copy copies[512];
   int count, groups;
+  bool has_unpublished;  // See ptx_warpgroup.cuh.
 };
 
 INLINE copy_queue* own_copies(void) {
-  static copy_queue queues[THREADS];
-  return &queues[threadIdx.x];
+  static copy_queue queues[8][THREADS];  // The blocks of a cluster run together.
+  return &queues[blockIdx.x % 8][threadIdx.x];
 }
 
 INLINE void start_copy(void* shared, const void* global, int bytes, bool present,
@@ -38,6 +39,7 @@ INLINE void AWAIT_COPIES(int but) {
     const pending_copy copy = queue->copies[i];
     if (copy.group < queue->groups - but) {
       __builtin_memcpy(copy.shared, copy.bytes, copy.size);
+      queue->has_unpublished = true;
     } else {
       queue->copies[left++] = copy;
     }
