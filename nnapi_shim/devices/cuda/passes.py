@@ -8,6 +8,7 @@ from nnapi_shim.devices.cuda.convolution import pad_thin_images
 from nnapi_shim.devices.cuda.dense.norms import join_stored_norms
 from nnapi_shim.devices.cuda.dense.passes import gather_dense_layers
 from nnapi_shim.devices.cuda.dense.widening import widen_weights
+from nnapi_shim.devices.cuda.dynamic_range import quantize_activations
 from nnapi_shim.devices.cuda.fusion import fuse_elementwise
 from nnapi_shim.devices.cuda.halves import narrow_operands
 from nnapi_shim.devices.cuda.indexing import fold_positions
@@ -29,7 +30,8 @@ def rewritten(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
         fold_positions,
         share_norms,
         partial(gather_dense_layers, target=target),
-        partial(widen_weights, target=target),
+        quantize_activations,
+        widen_weights,
         join_projections,
         partial(raise_attention, target=target),
         split_long_reductions,

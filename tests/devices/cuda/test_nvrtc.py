@@ -67,7 +67,7 @@ def stored_weights():
         g,
         g.dense(row, g.weights("int4 32", 24, 96), dynamic=True),
         g.dense(row, g.weights("int4 32", 24, 96)),
-        g.dense(g.input(F32, (3, 75)), g.weights("int4 channel", 24, 75), dynamic=True),
+        g.dense(g.input(F32, (3, 75)), g.weights("int8 channel", 24, 75), dynamic=True),
         g.dense(normed, g.weights("int2 channel", 24, 96)),
     )
 

@@ -36,7 +36,8 @@ from nnapi_shim.primitives.storage import Reshape, StridedCopy
 
 # With more rows a launch costs little beside its work, and a layer's own epilogue is worth more.
 _MAX_SHARED_ROWS = 256
-_MACS_TO_REPAY_WIDENING = 600e6
+_MAX_STREAMING_ROWS = 32  # For so few, fetching the weights takes most of the time.
+_MACS_FOR_LARGE_TILES = 400e6
 _NORM_CYCLES = 2500  # As a launch of its own.
 
 
@@ -83,7 +84,7 @@ def _layer_of(node: Node[Any], producer: Node[Any] | None, target: Target) -> _L
         return None
     if not (node.inputs[2].omitted or node.inputs[2].is_constant):
         return None
-    weights, rows = stored_form(node.inputs[1]), node.op.sizes(node).m
+    weights = stored_form(node.inputs[1])
     if weights.element is Element.FLOAT32 and target.relaxed:
         weights = converted(weights, TensorType(Element.FLOAT16, weights.shape))
     if not node.op.transpose_b:
@@ -97,18 +98,24 @@ def _layer_of(node: Node[Any], producer: Node[Any] | None, target: Target) -> _L
         is_dynamic_range=is_dynamic_range(node),
         has_half_rows=producer is not None and widens_halves(producer),
     )
-    if not _is_quicker(format, method, rows, weights.size):
+    if not _is_quicker(node, format, method):
         return None
     return _Layer(node, Dense(format, method, node.op.clamp), weights)
 
 
-def _is_quicker(format: Format, method: Method, rows: int, weights: int) -> bool:
-    """Than `gemm.cu`, whose tiles are larger, but which needs integers widened first."""
+def _is_quicker(node: Node[Any], format: Format, method: Method) -> bool:
+    """Than `gemm.cu`, whose tiles are larger, but which takes only floats, or bytes by bytes."""
+    _, rows, columns, depth = node.op.sizes(node)
+    is_large = rows > _MAX_STREAMING_ROWS and rows * columns * depth >= _MACS_FOR_LARGE_TILES
     if method is Method.FMA:
         return rows <= FEW_ROWS
-    if method is Method.SPLIT or rows <= _MAX_SHARED_ROWS:
+    if format.element is Element.INT8 and is_dynamic_range(node):
+        return not is_large
+    if method is not Method.HALF:  # It would multiply in float32.
         return True
-    return not format.element.is_float and rows * weights < _MACS_TO_REPAY_WIDENING
+    if format.element.is_float:
+        return rows <= _MAX_SHARED_ROWS and not is_large
+    return rows <= _MAX_SHARED_ROWS or not is_large  # The rows must also repay the widening.
 
 
 def _transposed(weights: Tensor) -> Tensor:

@@ -1,32 +1,24 @@
-"""Integer weights that `dense.cu` does not take are widened on the GPU, a product at a time."""
+"""Integer weights that no product takes as they are get widened on the GPU, as they are needed."""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from nnapi_shim._enums import BinaryFunction
-from nnapi_shim.devices.cuda.dense.formats import Format, is_packed
-from nnapi_shim.devices.cuda.emitter import Emitter, emits
+from nnapi_shim.devices.cuda.dense.formats import is_packed
 from nnapi_shim.devices.cuda.fusion import expression_of
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values
-from nnapi_shim.devices.cuda.target import Target
-from nnapi_shim.devices.cuda.thread_groups import launch_groups
-from nnapi_shim.graph import ABSENT, Element, Graph, Node, PerBlock, PerTensor, Tensor, TensorType
+from nnapi_shim.graph import Element, Graph, Node, PerBlock, Tensor, TensorType
 from nnapi_shim.graph.rewrite import replace_nodes
-from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.numerics.quantization import scales, stored_form
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.primitives import Primitive
-from nnapi_shim.primitives.convolution import MatMul, has_weights, is_dynamic_range
-from nnapi_shim.primitives.elementwise import Binary
-from nnapi_shim.primitives.storage import Reshape
+from nnapi_shim.primitives.convolution import MatMul, has_weights
 
 
 class Widen(Primitive):
-    """(a matrix's bytes, its scales) -> the matrix in floats.
+    """(a matrix's bytes, its scales) -> the float32 matrix.
 
     The scales are broadcast, or else there is one for each `block` of a row.
     """
@@ -37,28 +29,21 @@ class Widen(Primitive):
     block: int
 
 
-class ScaleRows(Primitive):
-    """(x of M rows) -> (x as float16, float32 [M, 1]: the power of two that each row lacks)."""
+def widen_weights(graph: Graph[Primitive]) -> Graph[Primitive]:
+    return replace_nodes(graph, _with_widened_weights) if graph.has(MatMul) else graph
 
 
-def widen_weights(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
-    def widened(node: Node[Any]) -> Iterable[Node[Any]]:
-        if not has_weights(node) or not node.output.type.is_float:
-            return [node]
+def _with_widened_weights(node: Node[Any]) -> Iterator[Node[Any]]:
+    if has_weights(node) and node.output.type.is_float:
         x, weights, bias = node.inputs
         stored = stored_form(weights)
-        if not stored.type.is_quantized or stored.element.bits > 8:
-            return [node]
-        has_blocks = isinstance(stored.type.quantization, PerBlock)
-        if is_dynamic_range(node) and not target.relaxed and (not has_blocks or Format.of(stored)):
-            return _in_halves(node.reading((x, stored, bias)))
-        widening = _widening(stored, Element.FLOAT32, node)
-        return [widening, node.reading((x, widening.output, bias))]
-
-    return replace_nodes(graph, widened) if graph.has(MatMul) else graph
+        if stored.type.is_quantized and stored.element.bits <= 8:
+            yield (widening := _widening(stored, node))
+            node = node.reading((x, widening.output, bias))
+    yield node
 
 
-def _widening(weights: Tensor, to: Element, reader: Node[Any]) -> Node[Any]:
+def _widening(weights: Tensor, reader: Node[Any]) -> Node[Any]:
     type, bits = weights.type, weights.element.bits if is_packed(weights) else 8
     blocks = type.quantization if isinstance(type.quantization, PerBlock) else None
     op = Widen(bits, type.dtype.kind == "i", type.zero_point, blocks.size if blocks else 0)
@@ -66,36 +51,7 @@ def _widening(weights: Tensor, to: Element, reader: Node[Any]) -> Node[Any]:
         weights.with_type(TensorType.of(np.uint8, (ceil_div(weights.size * bits, 8),))),
         Tensor.of(blocks.scales if blocks else scales(type)),
     )
-    return Node(op, inputs, (Tensor(TensorType(to, type.shape)),), reader.origin)
-
-
-def _in_halves(node: Node[Any]) -> Iterator[Node[Any]]:
-    """Dynamic range. Rows and columns get their scales afterwards, so both stay within float16."""
-    (x, weights, bias), (_, m, n, k), origin = node.inputs, node.op.sizes(node), node.origin
-    halves, by_row = Tensor(TensorType(Element.FLOAT16, (m, k))), x.with_shape((m, 1))
-    yield Node(ScaleRows(), (x,), (halves, by_row), origin)
-    steps = [(Binary(BinaryFunction.MUL), by_row)]
-    if not isinstance(weights.type.quantization, PerBlock):
-        steps.insert(0, (Binary(BinaryFunction.MUL), Tensor.of(scales(weights.type).reshape(-1))))
-        units = replace(weights.type, quantization=PerTensor(1.0, weights.type.zero_point))
-        weights = weights.with_type(units)
-    offset = Tensor.of(np.zeros(1, np.float32)) if bias.omitted else bias
-    steps.append((Binary(BinaryFunction.ADD, node.op.clamp), offset))
-
-    yield (widening := _widening(weights, Element.FLOAT16, node))
-    y = x.with_shape((m, n))
-    yield Node(replace(node.op, clamp=Clamp()), (halves, widening.output, ABSENT), (y,), origin)
-    for op, operand in steps:
-        yield (step := Node(op, (y, operand), (y.with_shape(y.shape),), origin))
-        y = step.output
-    yield Node(Reshape(), (y,), node.outputs, origin)
-
-
-@emits(ScaleRows)
-def _scale_rows(emit: Emitter, node: Node[ScaleRows]) -> None:
-    rows, length = node.outputs[0].shape
-    width, tensors = math.gcd(length, 4), [*node.inputs, *node.outputs]
-    launch_groups(emit, "scale_rows", {"WIDTH": width}, tensors, rows, length // width)
+    return Node(op, inputs, (Tensor(TensorType(Element.FLOAT32, type.shape)),), reader.origin)
 
 
 @expression_of(Widen)

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "dense_weights.cuh"
-#include "row_scale.cuh"
 
 #define MEMBERS (THREADS / TILE_ROWS)
 #define PIECES ((SLAB / PIECE + MEMBERS - 1) / MEMBERS)
@@ -127,12 +126,14 @@ INLINE float* line_scales(void) {
   return scales;
 }
 
+// Divides by the power of two that brings the largest magnitude to the top of float16's range.
 INLINE void scale_share(row_share* x) {
-  float largest = 0.0f;
+  float largest = 0x1p-100f;
   EACH_VALUE(p, e) largest = fmaxf(largest, fabsf(x->at[p][e]));
-  const float scale = scale_for_halves(fold_row(largest, false, 2));
-  EACH_VALUE(p, e) x->at[p][e] *= inverse_of(scale);
+  const uint32_t exponent = (__float_as_uint(fold_row(largest, false, 2)) >> 23) - 14;
+  EACH_VALUE(p, e) x->at[p][e] *= __uint_as_float((254 - exponent) << 23);
   if (threadIdx.x % MEMBERS) return;
+  const float scale = __uint_as_float(exponent << 23);
   UNROLLED (part, PARTS)
     line_scales()[part * TILE_ROWS + threadIdx.x / MEMBERS] = part ? scale / REST_FACTOR : scale;
 }

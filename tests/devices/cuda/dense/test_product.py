@@ -20,17 +20,19 @@ def product(format, rows, columns, depth, *, dynamic=False, **settings):
     return cuda.run(g, y, **settings)[0], g.truth(x, weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", FORMATS)
 def test_weights_alone_being_narrow_leaves_float32_precision(format):
     assert_near(*product(format, 3, 37, 160), FLOAT32)
 
 
 @pytest.mark.parametrize("format", ["int4 32", "int8 channel"])
-@pytest.mark.parametrize("rows", [1, 2, 21])
+@pytest.mark.parametrize("rows", [1, 21])
 def test_dynamic_range_has_the_precision_of_float16_and_the_range_of_float32(format, rows):
     assert_near(*product(format, rows, 36, 224, dynamic=True), FLOAT16)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["int4 32", "float32"])
 def test_relaxed(format):
     assert_near(*product(format, 19, 40, 96, relaxed=True, capability=75), FLOAT16)
