@@ -27,7 +27,6 @@ from nnapi_shim.cli._files import check_writable, write_files
 from nnapi_shim.cli._models import blaming
 from nnapi_shim.cli._settings import usable_threads
 from nnapi_shim.session.formats import FORMAT_NAMES, ModelFile
-from nnapi_shim.session.session import Session
 from nnapi_shim.toolkit.data.labels import read_labels
 from nnapi_shim.toolkit.data.photos import parse_scaling
 from nnapi_shim.toolkit.signatures import read_signatures
@@ -36,7 +35,6 @@ from nnapi_shim.train.data import Dataset, load
 from nnapi_shim.train.export.settings import Settings, read_settings
 from nnapi_shim.train.model import naming, read_model
 from nnapi_shim.train.network import Network
-from nnapi_shim.train.saved import saved_accuracy
 
 _BATCH_SIZE = 32
 _VALIDATION_SPLIT, _MIN_EXAMPLES_TO_SPLIT = 0.1, 50
@@ -111,7 +109,7 @@ def run_training(r: Request) -> None:
         write_files({r.output: (content := trainer.to_bytes())})
         if checkpoint and not r.checkpoint:
             checkpoint.unlink(missing_ok=True)
-        written = _check_written(r, trainer, data, content, threads)
+        written = _check_written(r, trainer, data, content)
         if r.plot:
             write_files({r.plot: _curves.plot(trainer.history, r.plot)})
     seconds = time.perf_counter() - start
@@ -120,6 +118,7 @@ def run_training(r: Request) -> None:
         r = replace(r, signature=r.signature or keys.get(network.subgraph.index))
         print_json(_report(r, trainer, data) | {"written": written, "seconds": seconds})
         return
+    print_row("loss", str(trainer.loss))
     print_row("saved", f"{r.output}{f' and {r.plot}' if r.plot else ''}, after {seconds:.1f} s")
     if written:
         kind = "held-out example" if written["held_out"] else "training example"
@@ -283,7 +282,7 @@ class _Progress(ExitStack):
 
 
 def _check_written(
-    r: Request, trainer: Trainer, data: Dataset, content: bytes, threads: int
+    r: Request, trainer: Trainer, data: Dataset, content: bytes
 ) -> dict[str, Any] | None:
     """None for a regression, which has no accuracy."""
     if trainer.history[-1].accuracy is None:
@@ -291,16 +290,8 @@ def _check_written(
     indices: Array = trainer.validation_indices
     if not (is_held_out := len(indices) > 0):
         indices = np.arange(0, len(data), math.ceil(len(data) / _MAX_EXAMPLES_RECHECKED))
-    network = Network(memoryview(content), r.signature, trainer.output.name)
     with _Progress(may_log=not r.as_json) as progress:
-        accuracy = saved_accuracy(
-            Session(content, threads=threads),
-            network,
-            trainer.loss,
-            data,
-            indices,
-            lambda done: progress.show("checking the file", done, len(indices)),
-        )
+        accuracy = trainer.accuracy_of(content, data, indices=indices, on_progress=progress.show)
     return {"accuracy": accuracy, "examples": len(indices), "held_out": is_held_out}
 
 

@@ -1,12 +1,14 @@
 """Checkpoints: an .npz file without pickles, which holds a JSON header and float32 arrays.
 
-header               UTF-8: format, version, what it is tied to, steps, rates, history and labels
+header               UTF-8: format, version, what it is tied to, and the rest of a Checkpoint
 state_K              the weights, in the header's order, each followed by its moments
 mean, gain, damping  a new classifier's whitening, once there is one
 """
 
 import io
 import json
+import math
+import tokenize
 import zipfile
 import zlib
 from pathlib import Path
@@ -20,6 +22,7 @@ from nnapi_shim.train.history import Epoch
 from nnapi_shim.train.whitening import Whitening
 
 _FORMAT, _VERSION = "nnapi-shim checkpoint", 1
+_MAX_FIGURE = float(np.finfo(np.float32).max)
 
 
 class Identity(NamedTuple):
@@ -37,6 +40,7 @@ class Checkpoint(NamedTuple):
     rates: list[float]  # The learning rate as it began, and as it is now.
     history: list[Epoch]
     labels: list[str] | None
+    held_out: int | None  # A checksum of the examples that `fit` validated with.
 
 
 _MISMATCHES = {
@@ -48,12 +52,23 @@ _MISMATCHES = {
 
 def encode(checkpoint: Checkpoint, identity: Identity) -> bytes:
     header = {"format": _FORMAT, "version": _VERSION, **identity._asdict()}
-    header |= {name: getattr(checkpoint, name) for name in ("steps", "rates", "history", "labels")}
+    header |= {name: getattr(checkpoint, name) for name in Checkpoint._fields[2:]}
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
     arrays |= {f"state_{k}": array for k, array in enumerate(checkpoint.state)}
     arrays |= checkpoint.whitening._asdict() if checkpoint.whitening else {}
     np.savez(file := io.BytesIO(), **arrays)
     return file.getvalue()
+
+
+def may_replace(path: Path) -> bool:
+    """Whether there is nothing to lose but an earlier checkpoint."""
+    if not path.is_file() or not path.stat().st_size:
+        return True
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return "header.npy" in archive.namelist()
+    except zipfile.BadZipFile:
+        return False
 
 
 class _UnsuitableError(Exception):
@@ -69,7 +84,7 @@ def read(path: Path, identity: Identity, state: list[Array], depth: int) -> Chec
             cause = str(error)
         except (
             *(ValueError, LookupError, TypeError, EOFError, OSError, RuntimeError, MemoryError),
-            *(zipfile.BadZipFile, zlib.error),
+            *(ArithmeticError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error),
         ):
             cause = "is damaged, or is no checkpoint"
     raise ValueError(printable(f"{path} {cause}"))
@@ -78,27 +93,36 @@ def read(path: Path, identity: Identity, state: list[Array], depth: int) -> Chec
 def _decode(arrays: Any, identity: Identity, state: list[Array], depth: int) -> Checkpoint:
     def array(name: str, shape: tuple[int, ...]) -> Array:
         found: Array = arrays[name]
-        if found.dtype != np.float32 or found.shape != shape:
+        if found.dtype != np.float32 or found.shape != shape or not np.isfinite(found).all():
             raise ValueError(name)
         return found
 
     header = json.loads(arrays["header"].tobytes())
-    if header["format"] != _FORMAT or header["steps"] < 0:
+    if header["format"] != _FORMAT:
         raise ValueError(header)
     if header["version"] > _VERSION:
         raise _UnsuitableError("was written by a later release")
     for name, value in identity._asdict().items():
         if header[name] != value:
             raise _UnsuitableError(_MISMATCHES[name])
-    labels, whitening = header["labels"], None
+    labels, steps, rates, whitening = header["labels"], header["steps"], header["rates"], None
+    history = [Epoch(*row) for row in header["history"]]
+    figures = [each for epoch in history for each in epoch[2:] if each is not None]
+    if not (
+        all(0 <= each < _MAX_FIGURE for each in (steps, *rates, *figures))
+        and all(e.number == n and math.isfinite(e.loss) for n, e in enumerate(history, 1))
+        and (labels is None or (type(labels) is list and {str} == set(map(type, labels))))
+    ):
+        raise ValueError(header)
     if "damping" in arrays:
         damping = array("damping", (len(arrays["damping"]), depth))
         whitening = Whitening(array("mean", (depth,)), array("gain", (depth,)), damping)
     return Checkpoint(
         [array(f"state_{k}", each.shape) for k, each in enumerate(state)],
         whitening,
-        int(header["steps"]),
-        [float(header["rates"][k]) for k in range(2)],
-        [Epoch(*row) for row in header["history"]],
-        labels and list(map(str, labels)),
+        int(steps),
+        [float(rates[0]), float(rates[1])],
+        history,
+        labels,
+        header.get("held_out"),
     )

@@ -45,7 +45,10 @@ class InMemory(Dataset):
 
 
 def split(data: Dataset, fraction: float, seed: int, *, by_label: bool) -> tuple[Array, Array]:
-    """The indices to train on and to validate with. Each class gives up the same part."""
+    """The indices to train on and to validate with. Each class gives up the same part.
+
+    A class keeps one example to train on, however few it has.
+    """
     if not 0 <= fraction < 1:
         raise ValueError(f"the validation split must be at least 0 and less than 1, not {fraction}")
     count = len(data)
@@ -54,10 +57,12 @@ def split(data: Dataset, fraction: float, seed: int, *, by_label: bool) -> tuple
         if count < 2:
             raise ValueError("a validation split needs at least 2 examples")
         order = shuffled(np.arange(count), seed, 0)
-        if by_label:
-            order = order[np.argsort(data.targets(np.arange(count)).ravel()[order], kind="stable")]
+        labels = data.targets(np.arange(count)).ravel() if by_label else np.zeros(count, bool)
+        order = order[np.argsort(labels[order], kind="stable")]
         held = min(max(round(count * fraction), 1), count - 1)
         is_held[order[(2 * np.arange(held) + 1) * count // (2 * held)]] = True
+        firsts = order[np.unique(labels[order], return_index=True)[1]]
+        is_held[firsts[~np.isin(labels[firsts], labels[~is_held])]] = False
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
 

@@ -13,12 +13,14 @@ import numpy as np
 from nnapi_shim._frontend import Array, Shape, TensorInfo
 from nnapi_shim.session.session import _converted
 from nnapi_shim.train.data import Dataset
+from nnapi_shim.train.endings import Ending, Layout
 from nnapi_shim.train.examples import batches, sample
 from nnapi_shim.train.frozen_part import FrozenPart
 from nnapi_shim.train.trained_part import TrainedPart
 
 _MAX_BYTES_IN_MEMORY = 64 << 20  # More results than this go to a temporary file.
 _EXAMPLES_AT_ONCE = 16  # While results are being kept.
+_TARGETS_SAMPLED = 1 << 16  # So many values show what kind they are.
 _FOR_KERNELS: Final = ("C_CONTIGUOUS", "ALIGNED")
 
 
@@ -31,7 +33,8 @@ class Setup(NamedTuple):
     frozen: FrozenPart
     trained: TrainedPart
     target_shape: Shape  # The output's, for one example.
-    classes: int
+    layouts: list[Layout]  # Those that it may have, the likeliest first. The targets decide.
+    ending: Ending
 
 
 def call_shapes(
@@ -61,10 +64,17 @@ def _differs(declared: int | None, size: int) -> bool:
 
 class Feed:
     def __init__(self, data: Dataset, setup: Setup) -> None:
-        first_targets = data.targets(np.arange(1))
         self.data, self.setup = data, setup
-        self.has_labels = _are_labels(first_targets, setup)
-        self.has_one_label = self.has_labels and first_targets[0].size == 1
+        first = data.targets(np.arange(1))
+        if first.dtype.kind not in "biuf":
+            raise ValueError(f"targets must be numbers, not {first.dtype}")
+        self.has_labels = _squeezed(first.shape[1:]) != _squeezed(setup.target_shape)
+        self.has_one_label = self.has_labels and first.size == 1
+        self.layout = setup.layouts[0]
+        if self.has_labels:
+            self.layout = _layout_for_labels(first.shape[1:], setup)
+        elif len(setup.layouts) > 1:
+            self.layout = next(filter(self._has_distributions, setup.layouts), self.layout)
         self._results: _Results | None = None
 
     def filled(self, indices: Array, capacity: int = 0) -> Array:
@@ -76,21 +86,22 @@ class Feed:
         """For whole calls."""
         if self._results:
             return self._results.read(indices)
-        return self.features_of(self.data.inputs(indices))
+        return self.setup.frozen.features(self.calls(indices))
 
-    def features_of(self, batch: Sequence[Array]) -> list[Array]:
-        setup = self.setup
-        calls = [
+    def calls(self, indices: Array) -> list[Array]:
+        """The model's inputs, with the calls along their first axis."""
+        setup, batch = self.setup, self.data.inputs(indices)
+        return [
             _checked(x, info).reshape(len(x) // setup.rows, *shape)
             for x, info, shape in zip(batch, setup.inputs, setup.shapes, strict=True)
         ]
-        return setup.frozen.features(calls)
 
     def targets(self, indices: Array) -> Array:
-        y, classes = self.data.targets(indices), self.setup.classes
+        """Labels, or else rows with a value for each class."""
+        y, classes = self.data.targets(indices), self.layout.classes
         if not self.has_labels:
             with np.errstate(over="ignore"):
-                return np.require(y, np.float32, _FOR_KERNELS)
+                return np.require(self.layout.rows(y), np.float32, _FOR_KERNELS)
         if not (y.min() >= 0 and y.max() < classes) or (y.dtype.kind == "f" and (y % 1).any()):
             stray = next(label for label in y.ravel().tolist() if label not in range(classes))
             raise ValueError(f"there is a label {stray}, but the classes are 0 to {classes - 1}")
@@ -99,14 +110,24 @@ class Feed:
     def labels(self, indices: Array) -> Array:
         """The class of each row of the targets."""
         y = self.targets(indices)
-        return y.ravel() if self.has_labels else y.reshape(-1, self.setup.classes).argmax(1)
+        return y.ravel() if self.has_labels else y.argmax(1)
 
     def is_categorical(self) -> bool:
         """Whether the targets are labels, or each row of them is a distribution."""
-        if self.has_labels or self.setup.classes == 1:
-            return self.has_labels
-        rows = self.targets(sample(np.arange(len(self.data)), 64)).reshape(-1, self.setup.classes)
-        return bool(rows.min() >= 0 and np.allclose(rows.sum(1), 1, atol=1e-3))
+        return self.has_labels or self._has_distributions(self.layout)
+
+    def is_binary(self) -> bool:
+        """Whether dense targets are yes or no. Floats have to show both."""
+        y = self._some_targets()
+        return bool(np.isin(y, (0, 1)).all() and (y.dtype.kind != "f" or y.min() < y.max()))
+
+    def _has_distributions(self, layout: Layout) -> bool:
+        rows = layout.rows(self._some_targets())
+        return bool(layout.classes > 1 and rows.min() >= 0 and np.allclose(rows.sum(1), 1, 0, 1e-3))
+
+    def _some_targets(self) -> Array:
+        count = min(max(_TARGETS_SAMPLED // math.prod(self.setup.target_shape), 4), 1024)
+        return self.data.targets(sample(np.arange(len(self.data)), count))
 
     def check_labels(self) -> None:
         """So that a stray one stops training before it begins."""
@@ -154,19 +175,18 @@ def _squeezed(shape: Shape) -> Shape:
     return tuple(size for size in shape if size != 1)
 
 
-def _are_labels(targets: Array, setup: Setup) -> bool:
-    """Otherwise they are dense: like the output."""
-    if targets.dtype.kind not in "biuf":
-        raise ValueError(f"targets must be numbers, not {targets.dtype}")
-    given, dense = _squeezed(targets.shape[1:]), _squeezed(setup.target_shape)
-    if given == dense:
-        return False
-    if (*given, setup.classes) == dense:
-        return True
-    raise ValueError(
-        f"an example's output has the shape {setup.target_shape}, so its target cannot have the "
-        f"shape {targets.shape[1:]}"
-    )
+def _layout_for_labels(given: Shape, setup: Setup) -> Layout:
+    """They have the output's shape without its classes, or are flat if those are no axis of it."""
+    shape = setup.target_shape
+    for layout in setup.layouts:
+        wanted: Shape = (math.prod(shape) // layout.classes,)
+        for axis, size in enumerate(shape):
+            if layout == (size, math.prod(shape[axis + 1 :])):
+                wanted = shape[:axis] + shape[axis + 1 :]
+        if _squeezed(given) == _squeezed(wanted):
+            return layout
+    target = f"have the shape {given}" if _squeezed(given) else "be one label"
+    raise ValueError(f"an example's output has the shape {shape}, so its target cannot {target}")
 
 
 class _Results:

@@ -13,6 +13,7 @@ from nnapi_shim._frontend import Array, ModelError, Shape
 from nnapi_shim.tflite.model.graph import Tensor
 from nnapi_shim.train import losses
 from nnapi_shim.train.data import Dataset
+from nnapi_shim.train.endings import Ending, Kind, layouts_of
 from nnapi_shim.train.examples import batches
 from nnapi_shim.train.feeds import Feed, Setup, call_shapes
 from nnapi_shim.train.frozen_part import FrozenPart
@@ -60,6 +61,7 @@ class Learner:
         for array, weight in zip(self.state[:: self._stride], weights, strict=True):
             array[...] = real_values(weight)
         self.whitening: Whitening | None = None
+        self.ending: Ending | None = None  # Known once there are examples.
         self.steps = 0
         self._setups: dict[Hashable, Setup] = {}
         self._programs: dict[Hashable, Program] = {}
@@ -75,7 +77,7 @@ class Learner:
             with naming(self.model.file):
                 self._setups[key] = compiling(self._set_up, shapes, rows)
         feed = Feed(data, self._setups[key])
-        self.loss = self.loss or self._usual_loss(feed)
+        self.loss, self.ending = self.loss or _usual_loss(feed), feed.setup.ending
         return feed
 
     def train(self, feed: Feed, indices: Array, capacity: int = 0) -> Outcome:
@@ -145,28 +147,22 @@ class Learner:
             values[:count] = self.whitening.fold(classifier.depth_axis, *values[:count])
         return dict(zip((weight.index for weight in self.model.weights), values, strict=True))
 
-    def _usual_loss(self, feed: Feed) -> str:
-        activation = self.model.network.activation
-        if activation and activation.name == "LOGISTIC":
-            return losses.BINARY_CROSS_ENTROPY
-        return losses.CROSS_ENTROPY if activation or feed.is_categorical() else losses.MSE
-
     def _set_up(self, shapes: tuple[Shape, ...], rows: int) -> Setup:
         network, classifier = self.model.network, self.model.classifier
         if None in network.build(self._whole, shapes, {}).output_shapes:
             raise ModelError("the trained ops would have to take shapes that depend on data")
-        shape, activation = network.output.shape, network.activation
+        shape = network.output.shape
         if 0 in shape or (rows > 1 and shape[:1] != (rows,)):
             raise ModelError(f"its output, of the shape {shape}, has no row for each example")
         target_shape = shape[1:] if shape[:1] == (rows,) else shape
-        scores = activation.inputs[0].shape if activation and network.has_softmax else target_shape
-        trained = TrainedPart(self._parts, self.model.weights, classifier and classifier.node)
-        classes = scores[-1] if scores else 1
-        if classifier and classifier.classes != classes:
-            raise ModelError(f"its output, of the shape {shape}, does not end in the classes")
-        return Setup(
-            network.signature.inputs, shapes, rows, self._frozen, trained, target_shape, classes
-        )
+        node = classifier and classifier.node
+        trained = TrainedPart(self._parts, self.model.weights, node, target_shape)
+        _, ending = trained.forward(self.whitening)
+        layouts = [ending.layout] if ending.layout else layouts_of(target_shape)
+        if classifier and not (layouts := [x for x in layouts if x.classes == classifier.classes]):
+            raise ModelError(f"its output, of the shape {shape}, has no axis for the classes")
+        inputs = network.signature.inputs
+        return Setup(inputs, shapes, rows, self._frozen, trained, target_shape, layouts, ending)
 
     def _batch(
         self, feed: Feed, indices: Array, capacity: int, *, learns: bool
@@ -175,19 +171,22 @@ class Learner:
         filled = feed.filled(indices, capacity)
         shares = np.zeros(len(filled), np.float32)
         shares[: len(indices)] = 1 / len(indices) if self._is_mean else 1
-        key = feed.setup.trained, feed.has_labels, len(filled), learns
+        key = feed.setup.trained, feed.has_labels, feed.layout, len(filled), learns
         program = self._cached(key, lambda: self._compile(feed, len(filled), learns))
-        return program, [*feed.features(filled), feed.targets(filled), shares]
+        targets = feed.targets(filled)
+        if not feed.has_labels and self.loss != losses.MSE:
+            _check_probabilities(targets, self.loss)
+        return program, [*feed.features(filled), targets, shares]
 
     def _compile(self, feed: Feed, examples: int, learns: bool) -> Program:
-        setup, network = feed.setup, self.model.network
-        if self.loss == losses.CROSS_ENTROPY and setup.classes == 1:
+        setup = feed.setup
+        forward, ending = setup.trained.forward(self.whitening)
+        if self.loss == losses.CROSS_ENTROPY and feed.layout.classes == 1:
             raise ModelError("its output has one score, which needs a binary cross-entropy")
-        logits = network.activation.inputs[0] if network.activation else network.output
-        forward = setup.trained.lowered([network.output, logits], self.whitening)
-        beta = getattr(network.activation.params, "beta", 1.0) if network.activation else 1.0
+        if self.loss == losses.BINARY_CROSS_ENTROPY and ending.kind is Kind.MAGNITUDES:
+            raise ModelError("its output is neither logits nor probabilities, so its loss is mse")
         assert self.loss is not None
-        objective = Objective(self.loss, feed.has_labels, setup.classes, network.has_softmax, beta)
+        objective = Objective(self.loss, feed.has_labels, feed.layout, ending)
         sizes = examples // setup.rows, examples
         if learns:
             whole = step_graph(forward, self._boosts, objective, *sizes, self.optimizer)
@@ -202,6 +201,25 @@ class Learner:
             with naming(self.model.file):
                 self._programs[key] = compiling(make)
         return self._programs[key]
+
+
+def _usual_loss(feed: Feed) -> str:
+    ending = feed.setup.ending
+    if ending.kind is Kind.PROBABILITIES:  # A picture or a mask may be bounded by a mere clip.
+        is_chance = ending.logits or feed.is_categorical() or feed.is_binary()
+        return losses.BINARY_CROSS_ENTROPY if is_chance else losses.MSE
+    if ending.kind.is_normalized or feed.is_categorical():
+        return losses.CROSS_ENTROPY
+    is_logit = ending.kind is Kind.LOGITS and feed.is_binary()
+    return losses.BINARY_CROSS_ENTROPY if is_logit else losses.MSE
+
+
+def _check_probabilities(targets: Array, loss: str | None) -> None:
+    """A categorical target may be over 1, which weights its example."""
+    low, high = targets.min(), targets.max()
+    if low < 0 or (high > 1 and loss == losses.BINARY_CROSS_ENTROPY):
+        stray = low if low < 0 else high
+        raise ValueError(f"there is a target {stray:g}, but those of {loss} are from 0 to 1")
 
 
 def _rates(optimizer: Optimizer, model: Model) -> tuple[float, list[float]]:

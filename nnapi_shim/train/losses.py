@@ -1,6 +1,6 @@
 """Losses, their gradients and accuracy, as nodes of the training step.
 
-A cross-entropy begins at the logits, before the model's own SOFTMAX or LOGISTIC. So it neither
+A cross-entropy begins at the logits, before the model's own softmax or sigmoid. So it neither
 overflows nor loses its gradient where a probability has rounded to 0 or 1.
 """
 
@@ -14,18 +14,36 @@ from nnapi_shim.graph import Tensor
 from nnapi_shim.numerics.clamp import Clamp
 from nnapi_shim.primitives.elementwise import Clip
 from nnapi_shim.primitives.reduction import ArgReduce, Softmax
+from nnapi_shim.train.endings import Kind
 from nnapi_shim.train.gradients.terms import Term
 
 MSE, CROSS_ENTROPY, BINARY_CROSS_ENTROPY = "mse", "cross_entropy", "binary_cross_entropy"
-_LEAST_PROBABILITY = 1e-7
+_LEAST_PROBABILITY = 1e-7  # That float32 can take from 1.
+_TINY = 1e-30  # Keeps a logarithm and its gradient finite.
 
 
 class Prediction(NamedTuple):
     """Each is [rows, classes]. An example may have many rows, such as one for each pixel."""
 
     output: Term
-    logits: Term  # The output itself, unless the model ends in an activation.
-    has_softmax: bool
+    kind: Kind
+    logits: Term
+
+
+def _logarithm(x: Term) -> Term:
+    return (x + _TINY).unary(UnaryFunction.LOG)
+
+
+def _log_odds(chance: Term) -> Term:
+    chance = chance.apply(Clip(Clamp(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)))
+    return (chance / (1 - chance)).unary(UnaryFunction.LOG)
+
+
+def logits_from(output: Term, kind: Kind) -> Term:
+    """For a model that has no tensor of them, such as one that averages probabilities."""
+    if kind is Kind.DISTRIBUTION:
+        return _logarithm(output)
+    return _log_odds(output) if kind is Kind.PROBABILITIES else output
 
 
 class _Terms(NamedTuple):
@@ -49,10 +67,7 @@ def _cross_entropy(p: Prediction, targets: Term) -> _Terms:
 
 
 def _binary_cross_entropy(p: Prediction, targets: Term) -> _Terms:
-    z = p.logits
-    if p.has_softmax:
-        chance = z.apply(Softmax()).apply(Clip(Clamp(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)))
-        z = (chance / (1 - chance)).unary(UnaryFunction.LOG)
+    z = _log_odds(p.logits.apply(Softmax())) if p.kind.is_normalized else p.logits
     tail = ((-z.unary(UnaryFunction.ABS)).unary(UnaryFunction.EXP) + 1).unary(UnaryFunction.LOG)
     values = z.apply(Clip(Clamp(low=0))) - z * targets + tail
     return _Terms(values, 1 / z.shape[1], z, z.unary(UnaryFunction.LOGISTIC) - targets)
@@ -77,7 +92,7 @@ def _largest(x: Term) -> Term:
 
 
 def score(loss: str, p: Prediction, targets: Term, shares: Term) -> Score:
-    """`targets` are float32 like the output, or an int32 label for each row.
+    """`targets` are float32 rows like the output's, or an int32 label for each row.
 
     `shares` is a column, which says how much each example counts: 0 if it only fills the batch.
     """

@@ -21,6 +21,8 @@ from nnapi_shim.train.gradients import NoGradientError
 from nnapi_shim.train.network import Network
 from nnapi_shim.train.weights import LAYERS, Trainable, choose
 
+_ROUNDED_TOGETHER = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+
 
 class NewClassifier(NamedTuple):
     node: Node
@@ -43,6 +45,7 @@ class Model(NamedTuple):
     network: Network
     classifier: NewClassifier | None
     weights: list[Tensor]  # Those to train, of which the classifier's come first.
+    integer_layers: list[Node]  # Those whose trained matrix or filter is stored as integers.
 
     @property
     def trains_only_classifier(self) -> bool:
@@ -99,5 +102,11 @@ def open_model(
     distinct: dict[int, Tensor] = {}
     for weight in weights:
         distinct.setdefault(weight.index, weight)
-    check(file.content, network.subgraph.index, distinct)  # Or `save` would refuse, too late.
-    return Model(file, network, classifier, list(distinct.values()))
+    rounded = check(file.content, network.subgraph.index, distinct)  # `save` would refuse too late.
+    layers = [
+        node
+        for node in network.nodes
+        if node.name in _ROUNDED_TOGETHER and node.inputs[1].index in rounded
+        if not node.inputs[0].is_constant
+    ]
+    return Model(file, network, classifier, list(distinct.values()), layers)

@@ -5,7 +5,6 @@ model's inputs and of the frozen part's results.
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from nnapi_shim._frontend import ModelError, Signature, distinct_names
@@ -16,11 +15,12 @@ from nnapi_shim.tflite.library.target import own_target
 from nnapi_shim.tflite.model.graph import Body, Node, Tensor, free_tensors
 from nnapi_shim.train.weights import is_quantized, no_gradient
 
-_KEEP_VALUES = ("CAST", "DEQUANTIZE", "EXPAND_DIMS", "QUANTIZE", "RESHAPE", "SQUEEZE")
 # A model may begin with these, which cost less within the step than as a frozen part.
-_PREPARING = {*_KEEP_VALUES, "ADD", "CONCATENATION", "DIV", "EQUAL", "MUL", "NOT_EQUAL", "PACK"}
-_PREPARING |= {"PAD", "SHAPE", "SLICE", "STRIDED_SLICE", "SUB", "TRANSPOSE"}
-_ACTIVATIONS = ("LOG_SOFTMAX", "LOGISTIC", "SOFTMAX")
+_PREPARING = {
+    *("ADD", "CAST", "CONCATENATION", "DEQUANTIZE", "DIV", "EQUAL", "EXPAND_DIMS", "MUL"),
+    *("NOT_EQUAL", "PACK", "PAD", "QUANTIZE", "RESHAPE", "SHAPE", "SLICE", "SQUEEZE"),
+    *("STRIDED_SLICE", "SUB", "TRANSPOSE"),
+}
 
 
 def needed_for(nodes: Sequence[Node], outputs: Iterable[Tensor]) -> list[Node]:
@@ -37,6 +37,7 @@ class Parts(NamedTuple):
     learned: list[Node]  # Those of them whose results change with the weights.
     frozen: list[Node]
     features: list[Tensor]
+    output: Tensor
 
 
 class Network(FileFrontend):
@@ -54,21 +55,6 @@ class Network(FileFrontend):
         self.output_position = _position("output", output, names)
         self.output = self.subgraph.outputs[self.output_position]
         self.nodes = needed_for(self.subgraph.nodes, [self.output])
-
-    @cached_property
-    def activation(self) -> Node | None:
-        """The op that makes probabilities of the logits, if the model ends in one."""
-        result = self.output
-        for node in reversed(self.nodes):
-            if result in node.outputs:
-                if node.name not in _KEEP_VALUES:
-                    return node if node.name in _ACTIVATIONS else None
-                result = node.inputs[0]
-        return None
-
-    @property
-    def has_softmax(self) -> bool:
-        return self.activation is not None and self.activation.name != "LOGISTIC"
 
     def divide(self, weights: Collection[int]) -> Parts:
         """`weights` are the indices of the trained tensors."""
@@ -95,7 +81,7 @@ class Network(FileFrontend):
         reading = [node for node in trained if node.name != "SHAPE"]
         features = [x for x in free_tensors(reading) if x not in fixed]
         changing = [node for node in trained if not learned.isdisjoint(node.outputs)]
-        return Parts(trained, changing, frozen, features)
+        return Parts(trained, changing, frozen, features, self.output)
 
     def expose(self, nodes: Sequence[Node], outputs: Sequence[Tensor]) -> Signature:
         """Adds a signature that computes these tensors from the model's inputs."""

@@ -1,6 +1,7 @@
 """The graphs of a training step and of an evaluation, compiled into plans."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -19,9 +20,10 @@ from nnapi_shim.primitives import Primitive
 from nnapi_shim.runtime.plan import Plan
 from nnapi_shim.runtime.planner import log_graph
 from nnapi_shim.train.batching import add_batched
+from nnapi_shim.train.endings import Ending, Layout
 from nnapi_shim.train.gradients import backpropagate, schedule_step
 from nnapi_shim.train.gradients.terms import Term
-from nnapi_shim.train.losses import Prediction, Score, score
+from nnapi_shim.train.losses import Prediction, Score, logits_from, score
 from nnapi_shim.train.optimizers import Optimizer
 from nnapi_shim.train.trained_part import Lowered
 
@@ -29,13 +31,12 @@ _NO_LIMIT_NS = 2**63
 
 
 class Objective(NamedTuple):
-    """What is asked of a forward graph, whose outputs are the model's and then its logits."""
+    """What is asked of a forward graph."""
 
     loss: str
     has_labels: bool  # Else the targets are dense.
-    classes: int
-    has_softmax: bool
-    beta: float  # What the model's softmax multiplies the logits by.
+    layout: Layout
+    ending: Ending
 
 
 class Program:
@@ -71,13 +72,20 @@ class _Scored:
     ) -> None:
         self.b = b = Builder(partial(lower, nested=True))
         self.weights = forward.graph.inputs[:weights]
-        inputs, outputs = add_batched(b, forward.graph, calls, set(self.weights))
+        ending, (classes, inner) = objective.ending, objective.layout
+        ends = *forward.graph.outputs, *filter(None, [ending.logits])
+        graph = replace(forward.graph, outputs=ends)
+        inputs, outputs = add_batched(b, graph, calls, set(self.weights))
         b.origin = Origin()
         if any(y.type.nbytes > MAX_TENSOR_BYTES for node in b.nodes for y in node.outputs):
             raise ModelError(f"a batch of {examples} has a result over the limit of 4 GiB")
-        shape = rows, _ = outputs[0].size // objective.classes, objective.classes
-        output, logits = (Term(b, y).reshape(shape) for y in outputs)
-        prediction = Prediction(output, logits * objective.beta, objective.has_softmax)
+        shape = rows, _ = outputs[0].size // classes, classes
+        output, *found = (
+            Term(b, y).reshape((rows // inner, classes, inner)).transpose((0, 2, 1)).reshape(shape)
+            for y in outputs
+        )
+        logits = found[0] * ending.beta if found else logits_from(output, ending.kind)
+        prediction = Prediction(output, ending.kind, logits)
         targets = _input(np.int32, rows) if objective.has_labels else _input(np.float32, *shape)
         shares = _input(np.float32, examples, 1)
         self.score: Score = score(objective.loss, prediction, Term(b, targets), Term(b, shares))

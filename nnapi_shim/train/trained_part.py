@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnapi_shim import abi, graph
-from nnapi_shim._frontend import ModelError
+from nnapi_shim._frontend import ModelError, Shape
 from nnapi_shim.compiler.lowering import declines, lower
 from nnapi_shim.compiler.specialize import DataDependentError, specialize
 from nnapi_shim.primitives import Primitive
@@ -22,6 +22,7 @@ from nnapi_shim.tflite.mapping.reasons import NodesDeclined
 from nnapi_shim.tflite.mapping.translation import Translation
 from nnapi_shim.tflite.model.constants import Dequantized
 from nnapi_shim.tflite.model.graph import Array, Node, Tensor, constant
+from nnapi_shim.train.endings import Ending, find_ending
 from nnapi_shim.train.network import Parts, needed_for
 from nnapi_shim.train.weights import bias_of, is_quantized, real_constants
 from nnapi_shim.train.whitening import Whitening
@@ -45,13 +46,17 @@ def _implied_activation(node: Node) -> Activation:
 class TrainedPart:
     """For the shapes that the file's tensors have now."""
 
-    def __init__(self, parts: Parts, weights: Sequence[Tensor], classifier: Node | None) -> None:
-        """`classifier` is the node of a new one."""
+    def __init__(
+        self, parts: Parts, weights: Sequence[Tensor], classifier: Node | None, target_shape: Shape
+    ) -> None:
+        """`classifier` is the node of a new one. `target_shape` is the output's for one example."""
+        self._output, self._target_shape = parts.output, target_shape
         self._nodes: list[Node] = []
         self._weights = {weight.index: Tensor(_FLOAT, weight.shape) for weight in weights}
         self._features = list(map(copy, parts.features))
         self._twins = dict(zip(parts.features, self._features, strict=True))
         self._classifier: Node | None = None  # The twin of that node.
+        self._forward: tuple[Whitening | None, Lowered, Ending] | None = None
         for feature in parts.features:
             if is_quantized(feature) or feature.dtype == np.float16:
                 name = "CAST" if feature.is_float else "DEQUANTIZE"
@@ -59,6 +64,13 @@ class TrainedPart:
                 self._nodes.append(_node(-1, name, [stored], self._twins[feature]))
         for node in parts.trained:
             self._add(node, is_new=node is classifier)
+
+    def forward(self, whitening: Whitening | None) -> tuple[Lowered, Ending]:
+        """The graph of the model's output, and what that is."""
+        if self._forward is None or self._forward[0] is not whitening:
+            lowered = self.lowered([self._output], whitening)
+            self._forward = whitening, lowered, find_ending(lowered.graph, self._target_shape)
+        return self._forward[1:]
 
     def lowered(self, outputs: Sequence[Tensor], whitening: Whitening | None) -> Lowered:
         """`outputs` are tensors of the file."""

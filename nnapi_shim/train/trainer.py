@@ -4,6 +4,7 @@ import hashlib
 import math
 import operator
 import os
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
@@ -17,15 +18,19 @@ from nnapi_shim import _native
 from nnapi_shim._compiling import compiling
 from nnapi_shim._frontend import Array, distinct_names
 from nnapi_shim._printable import printable
+from nnapi_shim.session.session import Session
 from nnapi_shim.train import checkpoints, export
+from nnapi_shim.train.calibration import calibrate
 from nnapi_shim.train.data import Dataset, load
+from nnapi_shim.train.endings import Kind
 from nnapi_shim.train.examples import InMemory, batches, sample, shuffled, split
 from nnapi_shim.train.feeds import Feed
 from nnapi_shim.train.history import Epoch, Metrics
 from nnapi_shim.train.learner import Learner, Outcome
-from nnapi_shim.train.losses import LOSSES
+from nnapi_shim.train.losses import LOSSES, MSE
 from nnapi_shim.train.model import naming, open_model, read_model
 from nnapi_shim.train.optimizers import Adam, Optimizer
+from nnapi_shim.train.saved import saved_accuracy
 from nnapi_shim.train.weights import Trainable, users
 
 _Path = str | os.PathLike[str]
@@ -34,7 +39,7 @@ _Progress = Callable[[str, int, int], object]  # A stage, and its examples: done
 _USUAL_EPOCHS = 5
 # A new classifier begins at zero and its steps are cheap, so it gets enough epochs for so many.
 _CLASSIFIER_STEPS, _CLASSIFIER_EPOCHS = 500, (10, 100)
-_RECENT_EXAMPLES = 256  # Of those given to `step`, so many are kept to take ranges from.
+_RECENT_EXAMPLES = 256  # Of those given to `step`, so many are kept to quantise by.
 
 
 class Trainer:
@@ -43,7 +48,7 @@ class Trainer:
     classes: a number of them, or their names. The model's classifier is replaced by a new one.
     trainable: "all", a number of ops counted from the end, or names of weights, which may have
         wildcards. By default only a new classifier is trained, or else everything.
-    loss: "mse", "cross_entropy" or "binary_cross_entropy". By default the model's last op and the
+    loss: "mse", "cross_entropy" or "binary_cross_entropy". By default the model's output and the
         targets decide.
     reduction: "mean" or "sum", over a batch.
 
@@ -86,6 +91,7 @@ class Trainer:
         self.history: list[Epoch] = []
         self.validation_indices: Array = np.zeros(0, np.intp)  # Of the latest `fit`.
         self._sample: deque[tuple[Feed, Array]] = deque()  # Of the latest examples.
+        self._held_out: int | None = None  # A checksum of `validation_indices`.
         self._first_rate, self._batch_size = self.learning_rate, 0
 
     @property
@@ -115,12 +121,13 @@ class Trainer:
 
     def step(self, x: Any, y: Any) -> float:
         """Updates the weights from one batch, and returns its loss before the update."""
-        data = InMemory(x, y, self.inputs, copies=bool(self._learner.quantized))
+        is_kept = bool(self._learner.quantized or self._model.integer_layers)
+        data = InMemory(x, y, self.inputs, copies=is_kept)
         feed, indices = self._learner.feed(data), np.arange(len(data))
         self._learner.whiten(feed, indices)
         outcome = self._learner.train(feed, indices)
         self._batch_size = len(data)
-        if self._learner.quantized:
+        if is_kept:
             self._sample.append((feed, indices))
             while len(self._sample) > math.ceil(_RECENT_EXAMPLES / len(data)):
                 self._sample.popleft()
@@ -154,11 +161,20 @@ class Trainer:
             self._check_checkpoint_path(Path(checkpoint))
             if resume and Path(checkpoint).exists():
                 self.load_checkpoint(checkpoint)
+            elif not checkpoints.may_replace(Path(checkpoint)):
+                raise ValueError(printable(f"{checkpoint} is no checkpoint, and would be lost"))
         progress = on_progress or _ignore
         feed = self._learner.feed(data := self._examples(x, y))
         self.labels = self._labels_of(feed)
         feed.check_labels()
         training, validation = split(data, validation_split, seed, by_label=feed.has_one_label)
+        held_out = zlib.crc32(validation.astype("<i8").tobytes())
+        if resume and len(validation) and self._held_out not in (None, held_out):
+            raise ValueError(
+                "the checkpoint has trained on examples that would now validate it; "
+                "resume with the same data, seed and validation split"
+            )
+        self._held_out = held_out
         self._batch_size = batch_size = min(batch_size, len(training))
         feed.keep_features(lambda done: progress("features", done, len(data)))
         self._learner.whiten(feed, sample(training))
@@ -172,10 +188,10 @@ class Trainer:
             for indices in batches(order, batch_size):
                 totals.add(self._learner.train(feed, indices, batch_size))
                 progress(f"epoch {number} of {last}", totals.count, len(order))
-            held_out = self._test(feed, validation, batch_size) if len(validation) else (None, None)
-            if not math.isfinite(held_out[0] or 0):
+            tested = self._test(feed, validation, batch_size) if len(validation) else (None, None)
+            if not math.isfinite(tested[0] or 0):
                 raise ValueError(f"the validation loss is not finite in epoch {number}")
-            self.history.append(Epoch(number, *totals.metrics(), *held_out))
+            self.history.append(Epoch(number, *totals.metrics(), *tested))
             if checkpoint is not None:
                 self.save_checkpoint(checkpoint)
             (on_epoch or _ignore)(self.history[-1])
@@ -191,19 +207,45 @@ class Trainer:
             self._sample.append((feed, sample(indices)))
         return self._test(feed, indices, batch_size)
 
+    def accuracy_of(
+        self,
+        saved: _Path | bytes,
+        x: Any,
+        y: Any = None,
+        *,
+        indices: Array | None = None,
+        on_progress: _Progress | None = None,
+    ) -> float | None:
+        """That of a file which was saved from here, as it runs with its own quantisation."""
+        feed, network = self._learner.feed(data := self._examples(x, y)), self._model.network
+        self._labels_of(feed)
+        if self.loss == MSE and not feed.has_labels:
+            return None
+        chosen = np.arange(len(data)) if indices is None else np.asarray(indices)
+        return saved_accuracy(
+            Session(saved, threads=self._threads),
+            (network.signature.name, network.output_position),
+            self.loss,
+            feed,
+            chosen,
+            lambda done: (on_progress or _ignore)("checking the file", done, len(chosen)),
+        )
+
     def to_bytes(self) -> bytes:
         """The trained model, in the format that came in."""
         learner, network = self._learner, self._model.network
         self._require_finite()
+        ranges, patches = calibrate(learner, self._sample)
         return export.trained(
             self._model.file.content,
             network.subgraph.index,
             learner.values(),
-            self._ranges(),
+            ranges,
             self.labels,
             self._settings() if self._original.format == "circle" else None,
             output=network.output_position,
             scaling=self._sample[-1][0].data.scaling if self._sample else None,
+            patches=patches,
         )
 
     def save(self, path: _Path) -> None:
@@ -216,9 +258,8 @@ class Trainer:
         self._check_checkpoint_path(Path(path))
         self._require_finite()
         rates = [self._first_rate, self.learning_rate]
-        checkpoint = checkpoints.Checkpoint(
-            learner.state, learner.whitening, learner.steps, rates, self.history, self.labels
-        )
+        progress = learner.steps, rates, self.history, self.labels, self._held_out
+        checkpoint = checkpoints.Checkpoint(learner.state, learner.whitening, *progress)
         export.write(Path(path), checkpoints.encode(checkpoint, self._identity))
 
     def load_checkpoint(self, path: _Path) -> None:
@@ -226,11 +267,13 @@ class Trainer:
         learner, classifier = self._learner, self._model.classifier
         depth = classifier.depth if classifier else 0
         found = checkpoints.read(Path(path), self._identity, learner.state, depth)
-        self.labels = self._checked_labels(found.labels)
+        if found.labels and self.labels and found.labels != self.labels:
+            raise ValueError(printable(f"{path} was made for the classes {found.labels}"))
+        self.labels = found.labels or self.labels
         if found.rates[0] == self._first_rate:  # Else the caller has asked for another.
             self.learning_rate = found.rates[1]
         learner.restore(found.state, found.whitening, found.steps)
-        self.history = found.history
+        self.history, self._held_out = found.history, found.held_out
 
     @cached_property
     def _identity(self) -> checkpoints.Identity:
@@ -259,13 +302,8 @@ class Trainer:
             raise ValueError("a data set has its own targets")
         return x
 
-    def _checked_labels(self, labels: list[str] | None) -> list[str] | None:
-        if labels and self.labels and labels != self.labels:
-            raise ValueError(printable(f"the classes are {self.labels}, not {labels}"))
-        return labels or self.labels
-
     def _labels_of(self, feed: Feed) -> list[str] | None:
-        labels, count = feed.data.classes, feed.setup.classes
+        labels, count = feed.data.classes, feed.layout.classes
         if labels and (len(labels), count) == (2, 1):  # One score tells two classes apart.
             return self.labels
         if labels and len(labels) != count:
@@ -273,7 +311,9 @@ class Trainer:
                 f"the data have {len(labels)} classes and the model {count}; "
                 "give `classes` to replace its classifier"
             )
-        return self._checked_labels(labels)
+        if labels and self.labels and labels != self.labels:
+            raise ValueError(printable(f"the classes are {self.labels}, not {labels}"))
+        return labels or self.labels
 
     def _test(self, feed: Feed, everything: Array, batch_size: int) -> Metrics:
         totals, batch_size = _Totals(), min(batch_size, len(everything))
@@ -287,15 +327,15 @@ class Trainer:
         return int(np.clip(_CLASSIFIER_STEPS // math.ceil(steps_per_epoch), *_CLASSIFIER_EPOCHS))
 
     def _settings(self) -> export.Settings | None:
-        network, optimizer = self._model.network, self.optimizer
-        if self.loss is None:
+        network, optimizer, ending = self._model.network, self.optimizer, self._learner.ending
+        if self.loss is None or ending is None:
             return None
         rates = {k: v for k, v in asdict(optimizer).items() if k in export.Settings._fields}
         return export.Settings(
             type(optimizer).__name__.lower(),
             self.loss,
             self._reduction,
-            from_logits=network.activation is None,
+            from_logits=ending.kind in (Kind.LOGITS, Kind.MAGNITUDES),
             epochs=len(self.history),
             batch_size=self._batch_size,
             trainable_ops=tuple(users(network.nodes, {w.index for w in self._model.weights})),
@@ -307,19 +347,6 @@ class Trainer:
             raise ValueError(
                 "the weights are not finite; check the data, or lower the learning rate"
             )
-
-    def _ranges(self) -> dict[int, tuple[float, float]]:
-        if not (tensors := self._learner.quantized):
-            return {}
-        if not self._sample:
-            raise ValueError("quantising needs examples; call fit, step or evaluate first")
-        lows, highs = np.full(len(tensors), np.inf), np.full(len(tensors), -np.inf)
-        for feed, indices in self._sample:
-            for values in self._learner.observe(feed, indices, tensors):
-                lows = np.minimum(lows, [each.min() for each in values])
-                highs = np.maximum(highs, [each.max() for each in values])
-        ranges = zip(lows.tolist(), highs.tolist(), strict=True)
-        return dict(zip((tensor.index for tensor in tensors), ranges, strict=True))
 
 
 class _Totals:

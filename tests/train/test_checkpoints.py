@@ -95,6 +95,22 @@ def test_a_later_version_is_refused(saved):
         Trainer(mlp()).load_checkpoint(saved)
 
 
+def test_resuming_keeps_the_held_out_examples_apart(tmp_path):
+    settings = {"checkpoint": tmp_path / "state", "resume": True, "validation_split": 0.2}
+    Trainer(mlp()).fit(X, Y, epochs=1, **settings)
+    with pytest.raises(ValueError, match="the same data, seed and validation split"):
+        Trainer(mlp()).fit(X, Y, epochs=2, seed=1, **settings)
+
+
+def test_fit_replaces_no_other_file(tmp_path):
+    np.savez(path := tmp_path / "data.npz", x=X)
+    for content in (path.read_bytes(), b"notes"):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="is no checkpoint"):
+            Trainer(mlp()).fit(X, Y, checkpoint=path)
+        assert path.read_bytes() == content
+
+
 def test_it_never_replaces_the_model(tmp_path):
     (path := tmp_path / "model.tflite").write_bytes(mlp())
     with pytest.raises(ValueError, match="is the model"):

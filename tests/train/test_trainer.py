@@ -87,6 +87,13 @@ def test_validation_takes_a_part_of_each_class_and_is_never_trained_on():
     assert_same_weights(trainer, other)
 
 
+def test_validation_never_takes_the_last_example_of_a_class():
+    y = np.array([0] * 11 + [1] + [2] * 11)
+    trainer = Trainer(mlp())
+    trainer.fit(X, y, epochs=0, validation_split=0.13)
+    assert y[trainer.validation_indices].tolist() == [0, 2]
+
+
 def test_the_same_bytes_for_every_thread_count():
     m = Layers()
     x = m.conv("CONV_2D", m.input(1, 24, 24, 3), (32, 3, 3, 3), 32, "RELU")
@@ -312,6 +319,7 @@ def without_gradient():
         (mlp, {"reduction": "max"}, "'mean' or 'sum'"),
         (mlp, {"optimizer": "adam"}, "an SGD or an Adam"),
         (mlp, {"classes": 0}, "1 or more"),
+        (mlp, {"classes": 1}, "a softmax, which needs two or more classes"),
         (lambda: cnn()[0], {}, r"\(1, 8, 8, 3\), which examples of the shape \(5,\) do not fit"),
     ],
 )

@@ -33,7 +33,7 @@ class Arrays(Dataset):
         self._ends = list(map(_stacked, infos, self._inputs))
         self.inputs(np.arange(1))
         classes = f" of {len(self.classes)} classes" if self.classes else ""
-        self.description = f"{len(self)} examples{classes}"
+        self.description = f"{len(self)} example{'s' * (len(self) > 1)}{classes}"
 
     def __len__(self) -> int:
         return self._targets.shape[0]

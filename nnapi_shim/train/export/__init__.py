@@ -1,28 +1,44 @@
 """Writing a trained model back into its file. Nodes and tensors keep their indices."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from nnapi_shim._frontend import Array
 from nnapi_shim.toolkit.data.photos import Scaling
+from nnapi_shim.toolkit.editing import type_name
 from nnapi_shim.toolkit.files import replace_files
 from nnapi_shim.train.export import metadata, settings
 from nnapi_shim.train.export.classifier import Classifier, replace_classifier
 from nnapi_shim.train.export.document import Document
+from nnapi_shim.train.export.quantization import LIMITS
 from nnapi_shim.train.export.ranges import Range
+from nnapi_shim.train.export.rounding import Patches
 from nnapi_shim.train.export.settings import Settings
-from nnapi_shim.train.export.sharing import shared_weights
+from nnapi_shim.train.export.sharing import find_copies
 from nnapi_shim.train.export.weights import plain_constant, store_weights
 
-__all__ = ["Classifier", "Settings", "check", "trained", "with_classifier", "write"]
+__all__ = [
+    "Classifier",
+    "Patches",
+    "Range",
+    "Settings",
+    "check",
+    "trained",
+    "with_classifier",
+    "write",
+]
 
 
-def check(content: bytes | memoryview, subgraph: int, weights: Iterable[int]) -> None:
-    """Raises now the ModelError that `trained` would for this file, whatever the values."""
+def check(content: bytes | memoryview, subgraph: int, weights: Collection[int]) -> set[int]:
+    """Raises now the ModelError that `trained` would for this file, whatever the values.
+
+    Returns those of the weights that will be rounded to a few bits.
+    """
     document = Document(content, subgraph)
     metadata.files_named(document)
-    for index in weights:
-        plain_constant(document, index)
+    find_copies(document, weights)
+    stored = {index: document.tensors[plain_constant(document, index)] for index in weights}
+    return {index for index, tensor in stored.items() if type_name(tensor) in LIMITS}
 
 
 def with_classifier(
@@ -46,15 +62,18 @@ def trained(
     *,
     output: int = 0,
     scaling: Scaling | None = None,
+    patches: Mapping[int, Patches] | None = None,
 ) -> bytes:
     """The file with these real values for its constants, and these ranges for what follows them.
 
-    `labels` are of that `output`, and `scaling` is how the first input takes a picture.
+    `labels` are of that `output`, and `scaling` is how the first input takes a picture. Weights
+    that have no `patches` are rounded to the nearest.
     """
     document = Document(content, subgraph)
-    for other, shared in list(shared_weights(document, weights)):
-        store_weights(other, shared, {})
-    store_weights(document, weights, ranges)
+    copies = find_copies(document, weights)
+    stored = store_weights(document, weights, ranges, patches)
+    for each in copies:
+        each.become(document.tensors[stored[each.original]])
     if labels:
         metadata.set_labels(document, output, labels)
     if scaling:

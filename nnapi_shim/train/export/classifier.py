@@ -52,6 +52,8 @@ def replace_classifier(document: Document, classes: int, output: int | None) -> 
 
     for op in document.operators[node + 1 :]:
         name, axis = document.name_of(op), axes.get(op.outputs[0] if len(op.outputs) else -1)
+        if axis is not None and classes == 1 and name.endswith("SOFTMAX"):
+            raise ModelError("it ends in a softmax, which needs two or more classes")
         if axis is not None and name == "RESHAPE":
             _set_target(document, op, axis, classes)
         elif axis is not None and name in _NEUTRAL_OPERANDS:

@@ -1,7 +1,6 @@
 """A .tflite or circle file, opened so that all which is not changed is written back."""
 
 import copy
-import hashlib
 import io
 import zipfile
 from collections.abc import Iterator
@@ -43,7 +42,6 @@ class Document:
             raise ModelError(f"a copy would lose {unknown} that this LiteRT's schema lacks")
         self.files = _packed_files(content)
         self._once_used = self._buffers_in_use()
-        self._added: dict[bytes, int] = {}  # New buffers, by their digests.
         self._take(subgraph)
 
     def at(self, subgraph: int) -> "Document":
@@ -163,12 +161,9 @@ class Document:
         return stream.getvalue()
 
     def _add_buffer(self, data: Array) -> int:
-        buffers = self.model.buffers
-        index = self._added.setdefault(hashlib.sha256(data.data).digest(), len(buffers))
-        if index == len(buffers):
-            buffers.append(schema.BufferT(data=data))
-            self._once_used.add(index)
-        return index
+        self.model.buffers.append(schema.BufferT(data=data))
+        self._once_used.add(len(self.model.buffers) - 1)
+        return len(self.model.buffers) - 1
 
     def _buffers_in_use(self) -> set[int]:
         model = self.model

@@ -6,6 +6,7 @@ from ai_edge_litert import schema_py_generated as schema
 from nnapi_shim._frontend import Array, ModelError
 from nnapi_shim.toolkit.editing import text, type_name
 from nnapi_shim.train.export.document import Tensor
+from nnapi_shim.train.export.rounding import Patches, round_together
 
 # Of the types that are fitted to a range. Wider ones are biases, whose scales follow from others.
 LIMITS = {f"int{bits}": (-(1 << bits - 1), (1 << bits - 1) - 1) for bits in (2, 4, 8, 16)}
@@ -49,18 +50,33 @@ def fit_range(tensor: Tensor, low: Array, high: Array, least: Array, *, is_weigh
 
 
 def fit_weights(tensor: Tensor, values: Array, least: Array) -> None:
-    count = len(scales_of(tensor))
-    rows = np.moveaxis(np.atleast_1d(values), _axis(tensor), 0).reshape(count, -1)
-    fit_range(tensor, rows.min(1), rows.max(1), least, is_weights=True)
+    """A channel keeps its scale if that serves better, as where its values have hardly moved."""
+    old = scales_of(tensor), zero_points_of(tensor)
+
+    def rows(x: Array) -> Array:
+        return np.moveaxis(np.atleast_1d(x), _axis(tensor), 0).reshape(len(old[0]), -1)
+
+    def errors() -> Array:
+        with np.errstate(all="ignore"):
+            steps = _steps(tensor, values)
+            error = dequantize(tensor, np.rint(steps).clip(*_limits(tensor))) - values
+        return np.asarray(np.square(rows(error)).sum(1))
+
+    before = errors()
+    fit_range(tensor, rows(values).min(1), rows(values).max(1), least, is_weights=True)
+    keeps = (before <= errors()) & (old[0] >= least)
+    new = scales_of(tensor), zero_points_of(tensor)
+    set_scales(tensor, *map(np.where, (keeps, keeps), old, new))
 
 
-def quantize(tensor: Tensor, real: Array) -> Array:
+def quantize(tensor: Tensor, real: Array, patches: Patches | None = None) -> Array:
     """The values that it stores, in any type. Those of under a byte get one each."""
     name, values = type_name(tensor), real
     if name not in FLOATS:
-        scales, zero_points = _along_axis(tensor, real.ndim)
-        first, last = LIMITS.get(name) or (np.iinfo(name).min, np.iinfo(name).max)
-        values = np.clip(np.rint(real / scales) + zero_points, first, last)
+        steps, limits = _steps(tensor, real), _limits(tensor)
+        values = (
+            round_together(steps, patches, *limits) if patches else np.rint(steps).clip(*limits)
+        )
     with np.errstate(all="ignore"):
         stored = values.astype(name if name in np.sctypeDict else "int8")
     if not (np.isfinite(real).all() and np.isfinite(stored).all()):
@@ -72,6 +88,19 @@ def dequantize(tensor: Tensor, steps: Array) -> Array:
     scales, zero_points = _along_axis(tensor, steps.ndim)
     real: Array = (steps - zero_points) * scales
     return real
+
+
+def _steps(tensor: Tensor, real: Array) -> Array:
+    scales, zero_points = _along_axis(tensor, real.ndim)
+    steps: Array = real / scales + zero_points
+    return steps
+
+
+def _limits(tensor: Tensor) -> tuple[int, int]:
+    """TFLite's kernels take it that symmetric int8 weights are never -128."""
+    if (name := type_name(tensor)) == "int8" and not zero_points_of(tensor).any():
+        return -127, 127
+    return LIMITS.get(name) or (np.iinfo(name).min, np.iinfo(name).max)
 
 
 def _along_axis(tensor: Tensor, rank: int) -> tuple[Array, Array]:

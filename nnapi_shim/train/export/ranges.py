@@ -33,7 +33,7 @@ def set_ranges(
     `values` are the trained constants' real ones. Any other that gets a new scale is added.
     """
     tensors, pinned = document.tensors, _pinned(document)
-    changeable = _dependents(document, values) - pinned
+    changeable = dependents(document, values) - pinned
     settled = pinned.copy()
     for group in _tied_groups(document):
         constants = set(filter(document.is_constant, group))
@@ -55,7 +55,7 @@ def set_ranges(
     return settled
 
 
-def _dependents(document: Document, tensors: Collection[int]) -> set[int]:
+def dependents(document: Document, tensors: Collection[int]) -> set[int]:
     found = set(tensors)
     for op in document.operators:
         if found.intersection(op.inputs):

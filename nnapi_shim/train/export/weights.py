@@ -21,6 +21,7 @@ from nnapi_shim.train.export.quantization import (
     set_scales,
 )
 from nnapi_shim.train.export.ranges import Range, set_ranges
+from nnapi_shim.train.export.rounding import Patches
 
 # The positions of a layer's data, weights and bias.
 _OPERANDS = dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"), (0, 1, 2))
@@ -45,10 +46,15 @@ class _IntegerLayer(NamedTuple):
 
 
 def store_weights(
-    document: Document, weights: Mapping[int, Array], ranges: Mapping[int, Range]
-) -> None:
-    """`ranges` are heeded only for tensors that depend on `weights`."""
-    values = {plain_constant(document, index): value for index, value in weights.items()}
+    document: Document,
+    weights: Mapping[int, Array],
+    ranges: Mapping[int, Range],
+    patches: Mapping[int, Patches] | None = None,
+) -> dict[int, int]:
+    """Returns the tensor that holds each. `ranges` are heeded only for what depends on them."""
+    stored = {index: plain_constant(document, index) for index in weights}
+    patches = {stored[index]: each for index, each in (patches or {}).items()}
+    values = {stored[index]: value for index, value in weights.items()}
     values = {index: np.reshape(value, document.shape(index)) for index, value in values.items()}
     layers = list(_integer_layers(document, values))
     old_scales = [layer.bias_scales(document) for layer in layers]
@@ -64,7 +70,7 @@ def store_weights(
         if type_name(tensor) in LIMITS and index not in settled:
             least = np.maximum(least_scales.get(index, 0), _MIN_SCALE)
             fit_weights(tensor, values[index], least)
-        document.store(tensor, quantize(tensor, values[index]))
+        document.store(tensor, quantize(tensor, values[index], patches.get(index)))
 
     for layer, old in zip(layers, old_scales, strict=True):
         scales = layer.bias_scales(document)
@@ -72,6 +78,7 @@ def store_weights(
             tensor = document.tensors[document.own_operand(layer.op, layer.bias_position)]
             set_scales(tensor, scales)
             document.store(tensor, quantize(tensor, layer.bias))
+    return stored
 
 
 def _integer_layers(document: Document, values: Mapping[int, Array]) -> Iterator[_IntegerLayer]:
