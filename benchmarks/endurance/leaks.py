@@ -1,6 +1,6 @@
 """Builds, compiles, runs and frees models over and over, and shows what the process holds.
 
-python -m benchmarks.endurance.leaks [--cycles 10000]
+python -m benchmarks.endurance.leaks [--cycles 10000] [WAY...]
 """
 
 import argparse
@@ -8,6 +8,7 @@ import ctypes
 import gc
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -20,6 +21,7 @@ import nnapi_shim
 from benchmarks.endurance.models import Network
 from nnapi_shim.client import Compilation, Execution, Memory, Model, NnapiError, OperationCode
 from nnapi_shim.toolkit.interpreters import open_delegated, run
+from nnapi_shim.train import Trainer
 
 REPORTS = 5
 
@@ -124,6 +126,60 @@ def through_delegate(cycle: int) -> None:
         nnapi_shim.load_delegate(accelerator_name="absent")
 
 
+def through_session(cycle: int) -> None:
+    network = _network(cycle)
+    image, indices = network.inputs()
+    session = nnapi_shim.Session(content := network.file(), threads=2)
+    assert np.isfinite(*session.run([image, indices]).values()).all()
+
+    with _failing(ValueError):
+        session.run([image, indices + 1])
+    with _failing(ValueError):
+        session.run([image[..., 1:], indices])
+    with _failing(ValueError):
+        nnapi_shim.Session(content[:200])
+
+
+def through_compiled_model(cycle: int) -> None:
+    network = _network(cycle)
+    image, indices = network.inputs()
+    run_model = network.compiled_model(threads=2)
+    assert np.isfinite(run_model((image, indices))).all()
+
+    with _failing(RuntimeError):
+        run_model((image, indices + 1))
+    with _failing(ValueError):
+        nnapi_shim.litert_environment(accelerator_name="absent")
+
+
+def through_trainer(cycle: int) -> None:
+    """Its shapes repeat, or NumPy's cache of small arrays would fill for thousands of cycles."""
+    network = Network(9, 10, 5, seed=cycle)
+    image, indices = network.inputs()
+    x, y = [image.repeat(2, 0), np.stack([indices] * 2)], image.repeat(2, 0)
+    x[0] = x[0][:, np.newaxis]  # The indices have no batch axis, so an example is a whole input.
+    trainer = Trainer(network.file(), trainable=3, threads=2)
+    with tempfile.TemporaryDirectory() as folder:
+        trainer.fit(x, y, epochs=2, checkpoint=(checkpoint := Path(folder, "checkpoint")))
+        trainer.load_checkpoint(checkpoint)
+        trainer.save(saved := Path(folder, "model"))
+        with _failing(ValueError):
+            trainer.load_checkpoint(saved)
+    with _failing(ValueError):
+        trainer.step([x[0], x[1] + 1], y)
+    with _failing(ValueError):
+        trainer.step(x, y * np.inf)
+
+
+WAYS = {
+    way.__name__.removeprefix("through_"): way
+    for way in (
+        *(through_c_api, through_delegate, through_session),
+        *(through_compiled_model, through_trainer),
+    )
+}
+
+
 def repeat(cycle: Callable[[int], None], count: int) -> Iterator[tuple[int, Holdings]]:
     for done in range(1, count + 1):
         cycle(done)
@@ -134,11 +190,12 @@ def repeat(cycle: Callable[[int], None], count: int) -> Iterator[tuple[int, Hold
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cycles", type=int, default=10_000)
-    cycles = parser.parse_args().cycles
+    parser.add_argument("ways", nargs="*", choices=[*WAYS, []], help="by default, all")
+    arguments = parser.parse_args()
     os.environ["NNAPI_SHIM_LOG"] = "off"
-    for cycle in (through_c_api, through_delegate):
-        print(f"{cycle.__name__:<16}", *(f"{name:>13}" for name in Holdings._fields))
-        for done, held in repeat(cycle, cycles):
+    for way in arguments.ways or WAYS:
+        print(f"{way:<16}", *(f"{name:>13}" for name in Holdings._fields))
+        for done, held in repeat(WAYS[way], arguments.cycles):
             print(f"{done:>16}", *(f"{figure:>13}" for figure in held), flush=True)
 
 

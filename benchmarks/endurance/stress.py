@@ -17,9 +17,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+import numpy as np
+
 from benchmarks.endurance.models import Network
+from nnapi_shim import Session
 from nnapi_shim.client import Compilation
 from nnapi_shim.toolkit.interpreters import open_delegated, run
+from nnapi_shim.train import Trainer
 
 CALLERS, POOL_THREADS, RUNS_TO_A_COMPILATION = 10, 4, 50
 NETWORK = Network(48, 48, 32)
@@ -40,6 +44,24 @@ def delegated(threads: int) -> Runner:
     return lambda position: run(interpreter, INPUTS[position])[0].tobytes()
 
 
+def in_session(threads: int) -> Runner:
+    session = Session(NETWORK.file(), threads=threads)
+    return lambda position: next(iter(session.run(INPUTS[position]).values())).tobytes()
+
+
+def as_compiled_model(threads: int) -> Runner:
+    run_model = NETWORK.compiled_model(threads)
+    return lambda position: run_model(INPUTS[position]).tobytes()
+
+
+def trained(threads: int) -> bytes:
+    """The file after a few steps."""
+    trainer = Trainer(NETWORK.file(), threads=threads)
+    x = [np.stack(each) for each in zip(*INPUTS, strict=True)]
+    trainer.fit(x, x[0], epochs=2)
+    return trainer.to_bytes()
+
+
 @contextmanager
 def busy_processes(count: int) -> Iterator[None]:
     with ExitStack() as stack:
@@ -54,11 +76,14 @@ def busy_processes(count: int) -> Iterator[None]:
 def stress(seconds: float) -> Counter[str]:
     """Counts the runs of each kind, the forks, and the results that were `wrong`."""
     expected = list(map(compiled(threads=1), range(len(INPUTS))))
-    shared = compiled(POOL_THREADS)
+    expected_file = trained(threads=1)
+    shared, session = compiled(POOL_THREADS), in_session(POOL_THREADS)
     makers = {
         "shared": lambda: shared,
         "separate": partial(compiled, POOL_THREADS),
         "delegated": partial(delegated, POOL_THREADS),
+        "session": lambda: session,
+        "compiled model": partial(as_compiled_model, POOL_THREADS),
     }
 
     def count_wrong(runner: Runner, runs: int) -> int:
@@ -67,6 +92,9 @@ def stress(seconds: float) -> Counter[str]:
     def keep_running(kind: str) -> Counter[str]:
         wrong = count_wrong(makers[kind](), RUNS_TO_A_COMPILATION)
         return Counter({kind: RUNS_TO_A_COMPILATION, "wrong": wrong})
+
+    def train() -> Counter[str]:
+        return Counter(trained=1, wrong=trained(POOL_THREADS) != expected_file)
 
     def fork() -> Counter[str]:
         if (child := os.fork()) == 0:
@@ -83,9 +111,9 @@ def stress(seconds: float) -> Counter[str]:
         return counts
 
     end = time.monotonic() + seconds
-    kinds = itertools.islice(itertools.cycle(makers), CALLERS)
+    works = [*(partial(keep_running, kind) for kind in makers), train]
     with busy_processes(len(os.sched_getaffinity(0))), ThreadPoolExecutor(CALLERS) as callers:
-        runs = callers.map(until_the_end, (partial(keep_running, kind) for kind in kinds))
+        runs = callers.map(until_the_end, itertools.islice(itertools.cycle(works), CALLERS))
         return sum(runs, until_the_end(fork))
 
 

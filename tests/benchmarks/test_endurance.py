@@ -5,21 +5,36 @@ import sys
 import numpy as np
 import pytest
 
-from tests.support.hosts import output_of
+from tests.support.hosts import run as run_program
 from tests.support.shared import ROOT
+
+_LITERT_LEVELS = ("INFO:", "WARNING:", "ERROR:")
 
 
 def run(module, *arguments, **environment):
     command = [sys.executable, "-m", module, *arguments]
-    return output_of(*command, PYTHONPATH=ROOT, **environment).splitlines()
+    result = run_program(*command, PYTHONPATH=ROOT, **environment)
+    # LiteRT's environments log what they load.
+    ours = [line for line in result.stderr.splitlines() if not line.startswith(_LITERT_LEVELS)]
+    assert (result.returncode, [line for line in ours if line.strip()]) == (0, []), result
+    return result.stdout.splitlines()
 
 
-def test_cycles_with_failures_keep_nothing():
+@pytest.mark.parametrize(
+    ("ways", "count"),
+    [
+        ("c_api delegate", "100"),
+        pytest.param("session compiled_model trainer", "40", marks=pytest.mark.slow),
+    ],
+)
+def test_cycles_with_failures_keep_nothing(ways, count):
     # glibc counts the freed blocks in a thread's cache as in use, and that cache fills slowly.
     no_cache = "glibc.malloc.tcache_count=0"
-    lines = run("benchmarks.endurance.leaks", "--cycles", "100", GLIBC_TUNABLES=no_cache)
-    for table in (lines[1:6], lines[7:]):
-        figures = np.loadtxt(table)
+    words = "--cycles", count, *ways.split()
+    lines = run("benchmarks.endurance.leaks", *words, GLIBC_TUNABLES=no_cache)
+    assert [line.split()[0] for line in lines[::6]] == ways.split()
+    for start in range(1, len(lines), 6):
+        figures = np.loadtxt(lines[start : start + 5])
         *_, python_blocks, descriptors, mappings, threads = np.ptp(figures, axis=0)
         # A leak shows between every two reports. A table that doubles does so once.
         cycles, heap_bytes = figures[:, 0], figures[:, 2]
@@ -34,4 +49,4 @@ def test_cycles_with_failures_keep_nothing():
 def test_threads_beside_forks_and_busy_processes_give_one_threads_bytes():
     counts = dict(line.split(": ") for line in run("benchmarks.endurance.stress", "--seconds", "3"))
     assert counts.pop("wrong") == "0"
-    assert counts.keys() >= {"forks", "shared", "separate", "delegated"}
+    assert counts.keys() >= {"forks", "shared", "separate", "delegated", "session", "trained"}
