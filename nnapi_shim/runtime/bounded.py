@@ -45,7 +45,7 @@ class BoundedPlanner:
         buckets = tuple(map(coarse_buckets, self._graph.inputs, shapes, usual))
         while any(len(sizes) > 1 for axes in buckets for sizes in axes):
             found = self._attempt_for(keys, shapes, buckets)
-            if isinstance(found, Narrowing) and found.is_for_fault:
+            if isinstance(found, Narrowing):
                 found = self._attempt_trailing(keys, shapes, buckets) or found
             if isinstance(found, Plan):
                 return found if all(link.holds(shapes) for link in links_of(found.image)) else None

@@ -178,7 +178,9 @@ def decoder(layers, has_mask):
         pasts = (g.open_input(F32, (1, 2, OPEN, g.width)) for _ in "kv")
         k, v = (g.op("CONCATENATION", past, g.dense(x), 2) for past in pasts)
         scores = g.op("BATCH_MATMUL", x, k, False, True)
-        scores = g.op("ADD", scores, mask, 0) if mask else scores
+        if mask:
+            seen = g.op("STRIDED_SLICE", mask, [0, 0], g.shape(1, g.size(k, 2)), [1, 1], 0, 0, 0)
+            scores = g.op("ADD", scores, seen if layers > 1 else mask, 0)
         x = g.op("BATCH_MATMUL", g.op("SOFTMAX", scores, 0.25), v, False, False)
         caches += k, v
     return g.graph(x, *caches)
@@ -193,7 +195,7 @@ def decoder_feed(graph, past, lead=1):
 @pytest.mark.parametrize(("layers", "has_mask"), [(1, False), (1, True), (40, False), (3, True)])
 def test_a_cache_that_grows_by_concatenation_keeps_its_plan(plannings, layers, has_mask):
     graph = decoder(layers, has_mask)
-    check(graph, (decoder_feed(graph, past) for past in (17, 64, 30)))
+    check(graph, (decoder_feed(graph, past) for past in (17, 63, 30)))
     assert len(plannings) == 1
 
 

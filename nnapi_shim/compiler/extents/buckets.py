@@ -89,16 +89,22 @@ def crowds(buckets: Buckets, shapes: Sequence[Shape]) -> Crowds:
 
 
 def trailing(buckets: Buckets, shapes: Sequence[Shape]) -> Iterator[Buckets]:
-    """Each way in which one axis may run ahead of another, as a growing cache's mask does.
+    """Each way in which one axis may run ahead of others, as a growing cache's mask does.
 
-    A graph that needs it is faulty at any bounds but those that are as far apart.
+    Both keep within their bucket, so they serve only shapes that have met the same objection.
     """
     axes, copies = _open_axes(buckets, shapes), Counter(shapes)
-    for (i, axis), (n, _) in axes.items():
-        for behind, sizes in dict.fromkeys(axes.values()):
-            if 0 < n - behind <= _MAX_LEAD and copies[shapes[i]] < _CROWD:
-                own = (*buckets[i][:axis], shifted(sizes, n - behind), *buckets[i][axis + 1 :])
-                yield (*buckets[:i], own, *buckets[i + 1 :])
+    for ahead, (n, sizes) in axes.items():
+        for lead in range(1, min(_MAX_LEAD + 1, len(sizes) - 1)):
+            behind = [
+                axis for axis, found in axes.items() if found == (n - lead * sizes.step, sizes)
+            ]
+            if behind and copies[shapes[ahead[0]]] < _CROWD:
+                moved = dict.fromkeys(behind, sizes[:-lead]) | {ahead: sizes[lead:]}
+                yield tuple(
+                    tuple(moved.get((i, axis), old) for axis, old in enumerate(each))
+                    for i, each in enumerate(buckets)
+                )
 
 
 class Narrowing(NamedTuple):
@@ -106,7 +112,6 @@ class Narrowing(NamedTuple):
 
     buckets: frozenset[range]
     rule: Callable[[range, int], range]
-    is_for_fault: bool = False
 
     def apply(self, buckets: Buckets, shapes: Iterable[Shape]) -> Buckets:
         return tuple(
@@ -122,7 +127,7 @@ def narrow_all(buckets: Buckets) -> Narrowing:
     """For a fault at the bounds, which names no extent."""
     varying = frozenset(sizes for axes in buckets for sizes in axes if len(sizes) > 1)
     coarse = frozenset(sizes for sizes in varying if not is_fine(sizes))
-    return Narrowing(coarse or varying, fine if coarse else lambda sizes, n: only(n), True)
+    return Narrowing(coarse, fine) if coarse else Narrowing(varying, lambda sizes, n: only(n))
 
 
 class TooWideError(Exception):
