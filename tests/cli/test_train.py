@@ -99,7 +99,7 @@ def test_the_table_and_the_plot(command, model, folder, out):
 
 def test_the_accuracy_is_that_of_the_file(report, save, out, tmp_path):
     """One example stretches the range of the logits until the others all but tie."""
-    x = np.rint(X).astype(np.int8)
+    x = np.rint(X * 6).astype(np.int8)
     x[0] = 127
     np.save(tmp_path / "x.npy", x), np.save(tmp_path / "y.npy", Y)
     words = ["--data", tmp_path / "x.npy", "--targets", tmp_path / "y.npy", "--validation-split", 0]
