@@ -31,7 +31,7 @@ def permitted(graph: Graph[Primitive], target: Target) -> Target:
     return target._replace(relaxed=False) if has_int16 else target
 
 
-def widens_halves(node: Node[Any]) -> bool:
+def _widens(node: Node[Any]) -> bool:
     return isinstance(node.op, Convert) and node.inputs[0].dtype == np.float16
 
 
@@ -60,7 +60,7 @@ def narrow_operands(graph: Graph[Primitive], target: Target) -> Graph[Primitive]
     halves: dict[Tensor, Tensor] = {}
     for origin, tensors in _shapes_of_results(graph).items():
         producer = producers.get(origin)
-        if producer is None or not (target.relaxed or widens_halves(producer)):
+        if producer is None or not (target.relaxed or _widens(producer)):
             continue
         if any(x.dtype != np.float32 or x in outputs for x in tensors):
             continue
@@ -73,7 +73,7 @@ def narrow_operands(graph: Graph[Primitive], target: Target) -> Graph[Primitive]
                 halves[x] = replace(x, type=replace(x.type, element=Element.FLOAT16))
 
     def narrowed(node: Node[Any]) -> Node[Any]:
-        op = Reshape() if widens_halves(node) and node.output in halves else node.op
+        op = Reshape() if _widens(node) and node.output in halves else node.op
         inputs, results = (
             tuple(halves.get(x, x) for x in end) for end in (node.inputs, node.outputs)
         )

@@ -12,7 +12,6 @@ import numpy as np
 from nnapi_shim.devices.cuda.dense.formats import Format, Method
 from nnapi_shim.devices.cuda.dense.product import MAX_MATRICES, Dense
 from nnapi_shim.devices.cuda.dense.tiles import FEW_ROWS, cycles, quickest
-from nnapi_shim.devices.cuda.halves import widens_halves
 from nnapi_shim.devices.cuda.target import Gpu, Target
 from nnapi_shim.graph import (
     ABSENT,
@@ -32,7 +31,7 @@ from nnapi_shim.numerics.quantization import converted, stored_form
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import MatMul, has_weights, is_dynamic_range
 from nnapi_shim.primitives.reduction import Norm
-from nnapi_shim.primitives.storage import Reshape, StridedCopy
+from nnapi_shim.primitives.storage import Convert, Reshape, StridedCopy
 
 # With more rows a launch costs little beside its work, and a layer's own epilogue is worth more.
 _MAX_SHARED_ROWS = 256
@@ -96,14 +95,20 @@ def _layer_of(node: Node[Any], producer: Node[Any] | None, target: Target) -> _L
     method = format.method(
         is_relaxed=target.relaxed,
         is_dynamic_range=is_dynamic_range(node),
-        has_half_rows=producer is not None and widens_halves(producer),
+        has_half_rows=_were_halves(producer),
     )
     if not _is_quicker(node, format, method):
         return None
     return _Layer(node, Dense(format, method, node.op.clamp), weights)
 
 
-def _is_quicker(node: Node[Any], format: Format, method: Method) -> bool:
+def _were_halves(producer: Node[Any] | None) -> bool:
+    if producer is None or not isinstance(producer.op, Convert):
+        return False
+    return producer.inputs[0].element is Element.FLOAT16
+
+
+def _is_quicker(node: Node[MatMul], format: Format, method: Method) -> bool:
     """Than `gemm.cu`, whose tiles are larger, but which takes only floats, or bytes by bytes."""
     _, rows, columns, depth = node.op.sizes(node)
     is_large = rows > _MAX_STREAMING_ROWS and rows * columns * depth >= _MACS_FOR_LARGE_TILES
