@@ -98,19 +98,17 @@ def test_the_table_and_the_plot(command, model, folder, out):
 
 
 def test_the_accuracy_is_that_of_the_file(report, save, out, tmp_path):
-    """One example stretches the range of the logits until the others all but tie."""
-    x = np.rint(X * 6).astype(np.int8)
-    x[0] = 127
-    np.save(tmp_path / "x.npy", x), np.save(tmp_path / "y.npy", Y)
-    words = ["--data", tmp_path / "x.npy", "--targets", tmp_path / "y.npy", "--validation-split", 0]
-    found = report("train", save("m", classifier("int8")), *words, "-o", out, "--classes", 5)
-    right = real_outputs(out.read_bytes(), x / 64).argmax(1) == Y
-    assert found["written"] == {
-        "accuracy": pytest.approx(right.mean()),
-        "examples": 60,
-        "held_out": False,
-    }
-    assert found["written"]["accuracy"] != found["epochs"][-1]["accuracy"]
+    """One example stretches the range of the logits until those of the others tie."""
+    graph, w = GraphWriter(), constant([[100, -1], [100, 1]], "int8", scale=1.0)
+    operands = [graph.input(TensorSpec((1, 2), "int8", 1.0)), w, None]
+    logits = graph.add("FULLY_CONNECTED", operands, TensorSpec((1, 2), "int8", 1.0))
+    x, y = np.int8([[127, -1], [0, -1], [0, 1], [0, 1]]), np.array([0, 0, 1, 1])
+    np.save(tmp_path / "x.npy", x), np.save(tmp_path / "y.npy", y)
+    words = ["--data", tmp_path / "x.npy", "--targets", tmp_path / "y.npy", "-o", out]
+    found = report("train", save("m", write_model(graph.returning(logits))), *words)
+    assert (real_outputs(out.read_bytes(), x).argmax(1) == y).mean() == 0.5
+    assert found["written"] == {"accuracy": 0.5, "examples": 4, "held_out": False}
+    assert found["epochs"][-1]["accuracy"] == 1
 
 
 def test_the_options_are_the_trainers(report, model, out, tmp_path):
