@@ -119,7 +119,7 @@ def _is_quicker(node: Node[MatMul], format: Format, method: Method) -> bool:
     if method is not Method.HALF:  # It would multiply in float32.
         return True
     if format.element.is_float:
-        return rows <= _MAX_SHARED_ROWS and not is_large
+        return rows <= _MAX_STREAMING_ROWS
     return rows <= _MAX_SHARED_ROWS or not is_large  # The rows must also repay the widening.
 
 
