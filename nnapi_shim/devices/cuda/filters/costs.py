@@ -15,7 +15,6 @@ from nnapi_shim.devices.cuda.target import Gpu
 from nnapi_shim.numerics.rounding import ceil_div
 
 _LAUNCH_CYCLES = 1200
-_ALONE_CYCLES = 100
 _READER_CYCLES = 500  # A tile that comes through a reader is waited for.
 
 # For one step of 16 x 8 sums: of a busy multiprocessor, and of a warp that is alone.
@@ -74,7 +73,7 @@ def _warpgroup_cycles(product: Product, tile: Tile, gpu: Gpu) -> float:
 
     share, waves, is_alone = _occupancy(product, tile, gpu)
     total = math.hypot(share * (moving + finishing), waves * waiting + 1800 * (waves - 1))
-    return total + 760 * is_split + _ALONE_CYCLES * is_alone
+    return total + 760 * is_split + _LAUNCH_CYCLES * is_alone
 
 
 def _occupancy(product: Product, tile: Tile, gpu: Gpu) -> tuple[int, int, bool]:
