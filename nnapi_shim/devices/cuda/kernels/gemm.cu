@@ -17,11 +17,14 @@
 #define STEPS (TILE_BYTES / 32 / WARPS_DEEP)
 #define SPAN (TILE_BYTES < 128 ? TILE_BYTES : 128)
 
-// Where a byte of a tile's line lies. Eight lines are kept together, SPAN bytes of each at a time.
-// Their units of 16 bytes are permuted, so that those at the same depth fall in different banks.
+// Where a byte of a tile's line lies. Units of 16 bytes are permuted, so that those at the same
+// depth in eight lines fall in different banks. Lines that are eight apart are permuted alike.
 INLINE uint32_t place(uint32_t line, uint32_t byte) {
+  const uint32_t swizzle = line % 8 * SPAN / 128 * 16;
+  if (!WARPGROUPS) return line * TILE_BYTES + (byte ^ swizzle);
+  // Descriptors want eight lines kept together, SPAN bytes of each at a time.
   const uint32_t piece = line / 8 * 8 * TILE_BYTES + byte / SPAN * 8 * SPAN;
-  return piece + line % 8 * SPAN + (byte % SPAN ^ line % 8 * SPAN / 128 * 16);
+  return piece + line % 8 * SPAN + (byte % SPAN ^ swizzle);
 }
 
 // The column that a line of b's tile holds. A thread has the sums of two lines in every eight,
