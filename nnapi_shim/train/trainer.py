@@ -222,6 +222,7 @@ class Trainer:
         if self.loss == MSE and not feed.has_labels:
             return None
         chosen = np.arange(len(data)) if indices is None else np.asarray(indices)
+        _require_at_least("the number of indices", len(chosen), 1)
         return saved_accuracy(
             Session(saved, threads=self._threads),
             (network.signature.name, network.output_position),
