@@ -1,6 +1,7 @@
 """What the onnx package's cases leave out: constant weights, old opsets, patterns and loops."""
 
 import math
+import signal
 
 import numpy as np
 import pytest
@@ -128,6 +129,23 @@ def test_a_loop_that_data_ends_and_whose_state_grows():
     for start, expected in ((3, [3, 6, 12, 24]), (30, [30])):
         grown, sums = session.run([[start]]).values()
         assert (grown.tolist(), sums.tolist()) == ([start] * 2 ** len(expected), expected)
+
+
+def test_a_signal_handler_that_raises_ends_an_endless_loop():
+    model = parse("""g (float[1] x) => (float[1] y) {
+        yes = Constant<value=bool{1}>() limit = Constant<value_floats=[0.0]>()
+        y = Loop("", yes, x) <body = b (int64 i, bool c, float[1] old) => (bool[1] on, float[1] new) {
+            new = Abs(old) on = Greater(new, limit) }> }""")
+    session = session_of(model)
+    session.run([[0]])
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+            session.run([[1]])
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+    assert session.run([[0]])["y"].tolist() == [0]
 
 
 def test_nested_loops():

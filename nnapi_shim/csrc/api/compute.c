@@ -8,6 +8,7 @@
 #include "nnapi_shim/csrc/api/extents.h"
 #include "nnapi_shim/csrc/api/shape.h"
 #include "nnapi_shim/csrc/bridge/backend.h"
+#include "nnapi_shim/csrc/python/thread_state.h"
 
 // Outputs
 
@@ -214,6 +215,10 @@ static int record_counted_shapes(ANeuralNetworksExecution* execution) {
   return check_outputs_fit(execution);
 }
 
+static bool host_is_interrupted(void) {
+  return shim_python_handles_signals() && shim_python_is_interrupted();
+}
+
 static int run_plan(ANeuralNetworksExecution* execution) {
   const uint32_t inputs = execution->compilation->model->input_count;
   const uint32_t ports = inputs + execution->compilation->model->output_count;
@@ -222,10 +227,11 @@ static int run_plan(ANeuralNetworksExecution* execution) {
     const shim_argument* input = &execution->arguments[i];
     if (buffers[i] != input->data) memcpy(buffers[i], input->data, input->size);
   }
-  const shim_run_request request = {(const void* const*)buffers, buffers + inputs,
-                                    execution->deadline_ns,      execution->loop_timeout_ns,
-                                    execution->on_gpu,           execution->on_gpu + inputs,
-                                    execution->extents};
+  const shim_run_request request = {
+      (const void* const*)buffers, buffers + inputs,
+      execution->deadline_ns,      execution->loop_timeout_ns,
+      execution->on_gpu,           execution->on_gpu + inputs,
+      execution->extents,          execution->keeps_gil ? NULL : host_is_interrupted};
   const shim_plan* plan = execution->bound->plan;
   shim_workspaces* workspaces = execution->compilation->workspaces;
   const shim_observer observer = execution->compilation->observer;

@@ -125,6 +125,7 @@ void run_plan(const Plan& plan, const Workspaces& workspaces, const Buffers& inp
                                     loop_timeout_ns,
                                     nullptr,
                                     nullptr,
+                                    nullptr,
                                     nullptr};
   const shim_run_result result =
       unlocked([&] { return runtime->shim_plan_run(plan.get(), workspaces.get(), &request); });

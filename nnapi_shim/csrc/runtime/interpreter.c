@@ -220,6 +220,16 @@ static bool run_repeat(shim_run* run, const shim_step* step) {
   return true;
 }
 
+static bool is_interrupted(shim_run* run) {
+  enum { INTERVAL_NS = 50000000 };
+  if (run->request->is_interrupted == NULL) return false;
+  const uint64_t now = nk_now_ns();
+  if (now < run->next_asking_ns) return false;
+  const bool is_due = run->next_asking_ns != 0;
+  run->next_asking_ns = now + INTERVAL_NS;
+  return is_due && run->request->is_interrupted();
+}
+
 static bool run_while(shim_run* run, const shim_step* step) {
   const uint64_t start = nk_now_ns();
   while (run_body(run, step)) {
@@ -227,6 +237,7 @@ static bool run_while(shim_run* run, const shim_step* step) {
     if (step->count && nk_now_ns() - start > run->request->loop_timeout_ns) {
       return fail(run, step, SHIM_RUN_TIMED_OUT, "the loop ran past its timeout");
     }
+    if (!step->count && is_interrupted(run)) return fail(run, step, SHIM_RUN_FAILED, "interrupted");
     if (!run_other(run, step)) break;
   }
   return false;

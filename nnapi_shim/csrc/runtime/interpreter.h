@@ -16,6 +16,7 @@ typedef struct {
   const shim_step* step;  // Whose tiles are running,
   int64_t first_tile;     // and the one that the pool calls 0.
   int64_t iteration;
+  uint64_t next_asking_ns;  // Of `is_interrupted`. 0 before the first WHILE.
   _Atomic nk_status kernel_status;
   shim_run_result result;
 } shim_run;

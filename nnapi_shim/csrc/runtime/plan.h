@@ -1,5 +1,5 @@
 // Loads plans (loader.c), runs them (interpreter.c) and times them (profiler.c).
-// Nothing here enters Python.
+// Nothing here enters Python, but through `is_interrupted`.
 #ifndef SHIM_PLAN_H
 #define SHIM_PLAN_H
 
@@ -23,6 +23,8 @@ typedef struct {
   void* const* inputs_on_gpu;
   void* const* outputs_on_gpu;
   int32_t* extents;  // See api/extents.h. May be NULL for a plan that has none.
+  // NULL, or asked now and then in a WHILE that has no timeout. True fails the run.
+  bool (*is_interrupted)(void);
 } shim_run_request;
 
 // Copies the compiler's image and retains the constants. The plan has one reference. NULL when
