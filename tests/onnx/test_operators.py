@@ -134,7 +134,8 @@ def test_a_loop_that_data_ends_and_whose_state_grows():
 def test_a_signal_handler_that_raises_ends_an_endless_loop():
     model = parse("""g (float[1] x) => (float[1] y) {
         yes = Constant<value=bool{1}>() limit = Constant<value_floats=[0.0]>()
-        y = Loop("", yes, x) <body = b (int64 i, bool c, float[1] old) => (bool[1] on, float[1] new) {
+        y = Loop("", yes, x) <body = b (int64 i, bool c, float[1] old)
+        => (bool[1] on, float[1] new) {
             new = Abs(old) on = Greater(new, limit) }> }""")
     session = session_of(model)
     session.run([[0]])
