@@ -7,7 +7,6 @@ mean, gain, damping  a new classifier's whitening, once there is one
 
 import io
 import json
-import math
 import tokenize
 import zipfile
 import zlib
@@ -108,9 +107,12 @@ def _decode(arrays: Any, identity: Identity, state: list[Array], depth: int) -> 
     labels, steps, rates, whitening = header["labels"], header["steps"], header["rates"], None
     history = [Epoch(*row) for row in header["history"]]
     figures = [each for epoch in history for each in epoch[2:] if each is not None]
+    figures += [*rates, *(epoch.loss for epoch in history)]
     if not (
-        all(0 <= each < _MAX_FIGURE for each in (steps, *rates, *figures))
-        and all(e.number == n and math.isfinite(e.loss) for n, e in enumerate(history, 1))
+        all(type(each) is float and abs(each) < _MAX_FIGURE for each in figures)
+        and min(rates) >= 0
+        and 0 <= steps < 2**63
+        and [epoch.number for epoch in history] == [*range(1, len(history) + 1)]
         and (labels is None or (type(labels) is list and {str} == set(map(type, labels))))
     ):
         raise ValueError(header)

@@ -258,7 +258,7 @@ class Trainer:
         learner = self._learner
         self._check_checkpoint_path(Path(path))
         self._require_finite()
-        rates = [self._first_rate, self.learning_rate]
+        rates = [float(self._first_rate), float(self.learning_rate)]
         progress = learner.steps, rates, self.history, self.labels, self._held_out
         checkpoint = checkpoints.Checkpoint(learner.state, learner.whitening, *progress)
         export.write(Path(path), checkpoints.encode(checkpoint, self._identity))
