@@ -88,11 +88,8 @@ def share_matrices(graph: Graph[Primitive]) -> Graph[Primitive]:
     known: dict[Tensor, _Repeats] = {}
     nodes: dict[Node[Primitive], None] = {}  # An ordered set, as products may share an operand.
     for node in graph.nodes:
-        b = (
-            known.get(node.inputs[1])
-            if isinstance(node.op, MatMul) and not is_dense(node)
-            else None
-        )
+        is_batched = isinstance(node.op, MatMul) and not is_dense(node)
+        b = known.get(node.inputs[1]) if is_batched else None
         if b and b.run * node.output.shape[0] == node.inputs[1].size:
             nodes |= dict.fromkeys(_stacked(node, b))
             continue

@@ -32,10 +32,7 @@ def share_norms(graph: Graph[Primitive]) -> Graph[Primitive]:
         layers = list(filter(_can_take_scaling, uses))
         # For any other reader, scaling would be a step of its own.
         if all(node in layers or isinstance(node.op, Binary) for node in uses):
-            replacements[norm] = [
-                twin,
-                *_scaled(twin.output, norm),
-            ]  # The twin may have come later.
+            replacements[norm] = [twin, *_scaled(twin.output, norm)]  # The twin may be later.
             replacements |= {node: [_with_scaling(node, twin.output, norm)] for node in layers}
     graph = replace_nodes(graph, lambda node: replacements.get(node, [node]))
     return remove_dead_nodes(replace(graph, nodes=tuple(dict.fromkeys(graph.nodes))))

@@ -81,9 +81,8 @@ def _reshape(code: Routine, node: Node[Reshape], run: Run) -> Values:
     return code.values(node.inputs[0], run)
 
 
-EXPRESSIONS.declare(
-    Reshape, _reshape
-)  # Alone it is no launch, but only another name for the bytes.
+# Alone it is no launch, but only another name for the bytes.
+EXPRESSIONS.declare(Reshape, _reshape)
 
 
 @emits(Region)

@@ -74,18 +74,16 @@ def _alone_work(
     costs = {"direct": target.pixel_count * gemm.pixel_cycles(layer, machine(emit.isa))}
     if winograd.applies(emit, layer, weights):
         costs["winograd"] = winograd.cycles(emit, layer, target)
+    if narrow := dynamic_range.in_bytes(emit, node, layer):
+        costs["bytes"] = dynamic_range.cycles(emit, narrow, source, target)
     method = min(costs, key=costs.__getitem__)
-    is_dynamic = isinstance(node.op, Conv) and node.op.is_dynamic_range
-    narrow = dynamic_range.in_bytes(emit, layer) if is_dynamic else None
-    if narrow and dynamic_range.pays(emit, narrow, source, target, costs[method]):
-        method = "direct"
-    else:
-        narrow = None
-    if len(costs) > 1 and emit.choose("convolution", list(costs), method) == "winograd":
-        return winograd.work(emit, layer, weights, source, target)
-    if narrow and not narrow.is_pointwise:  # Each pixel of a pointwise one has its own scale.
-        narrow = dynamic_range.quantizing(emit, narrow, source)
-    return _conv_work(emit, narrow or layer, source, target)
+    if "winograd" in costs:  # To a schedule, products of bytes are direct too.
+        usual = "winograd" if method == "winograd" else "direct"
+        if emit.choose("convolution", ["direct", "winograd"], usual) == "winograd":
+            return winograd.work(emit, layer, weights, source, target)
+    if narrow and method == "bytes":  # Each pixel of a pointwise layer has its own scale.
+        layer = narrow if narrow.is_pointwise else dynamic_range.quantizing(emit, narrow, source)
+    return _conv_work(emit, layer, source, target)
 
 
 def _cycles(emit: Emitter, block: Block) -> float:
@@ -186,10 +184,8 @@ def _work_into(emit: Emitter, stages: Sequence[Stage], target: Image) -> Tileabl
     if isinstance(first.op, TransposedConv):
         return _transposed_work(emit, Layer.of(emit, first), source, target)
     if isinstance(first.op, TransposedDepthwiseConv):
-        size, phases = (
-            (source.height, source.width),
-            _phases(_layer(emit, stages[0]), source, target),
-        )
+        size = source.height, source.width
+        phases = _phases(_layer(emit, stages[0]), source, target)
         emit.run(*(blocks.work(emit, Block(None, x, None, source, size, to)) for x, to in phases))
         return None
     return _stages_work(emit, stages, source, target)

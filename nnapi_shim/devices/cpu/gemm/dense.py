@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 from nnapi_shim._enums import Format
+from nnapi_shim._record import NamedTuple
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm import direct, formats
 from nnapi_shim.devices.cpu.gemm.images import Image, overread

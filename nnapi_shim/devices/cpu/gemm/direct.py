@@ -22,18 +22,18 @@ _MIN_UNPACKING_BAND_PIXELS = 512  # Each band widens all the weights again.
 Outputs = Sequence[tuple[Layer, Image]]
 
 
-def _pixel_count(image: Image) -> int:
+def _image_pixels(image: Image) -> int:
     return image.height * image.width
 
 
 def _grid_and_cost(emit: Emitter, source: Image, outputs: Outputs) -> tuple[Grid, Cost]:
     """Rows are the pixels of the largest target, and channels are panels."""
     m, (layer, target) = machine(emit.isa), outputs[0]
-    mr, nr = gemm.register_tile(emit, layer, target.batch * _pixel_count(target))
-    pixels = max(_pixel_count(to) for _, to in outputs)
+    mr, nr = gemm.register_tile(emit, layer, target.pixel_count)
+    pixels = max(_image_pixels(to) for _, to in outputs)
     grid = Grid(pixels, layer.groups * ceil_div(layer.outputs, nr), mr, batch=source.batch)
     return grid, Cost(
-        cycles=sum(gemm.pixel_cycles(each, m) * _pixel_count(to) for each, to in outputs),
+        cycles=sum(gemm.pixel_cycles(each, m) * _image_pixels(to) for each, to in outputs),
         per_row_cut=sum(gemm.filter_size(each, m) for each, _ in outputs) / FAR_BYTES_PER_CYCLE,
         per_channel_cut=source.height * source.row_stride / FAR_BYTES_PER_CYCLE,
     )
@@ -55,7 +55,7 @@ def _band_height(emit: Emitter, source: Image, outputs: Outputs) -> int:
         return height
     row_size = source.width * source.channels * (4 // m.depth if layer.quantized else 4)
     fitting = m.cache // 4 // max(row_size * layer.rows.stride, 1)
-    unpacks = formats.choose(layer, m, _pixel_count(target)).unpacker
+    unpacks = formats.choose(layer, m, _image_pixels(target)).unpacker
     pixels = _MIN_UNPACKING_BAND_PIXELS if unpacks else _MIN_BAND_PIXELS
     return min(max(fitting, 2 * layer.rows.span, ceil_div(pixels, target.width)), height)
 
@@ -74,12 +74,12 @@ def work(
         """A phase may have a row or a column fewer than the grid."""
         if target.width < width:
             pixel = pixel // width * target.width + minimum(pixel % width, target.width)
-        return minimum(pixel, _pixel_count(target))
+        return minimum(pixel, _image_pixels(target))
 
     def calls(tile: Tile) -> Calls:
         made: Calls = []
         for product, (_, target) in zip(products, outputs, strict=True):
-            if (_pixel_count(target), product.panels) == (grid.rows, grid.channels):
+            if (_image_pixels(target), product.panels) == (grid.rows, grid.channels):
                 made += product.calls(tile.image, tile.rows, tile.channels)
                 continue
             pixels = Span(*(pixel_in(target, end) for end in tile.rows))

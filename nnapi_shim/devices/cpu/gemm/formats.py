@@ -113,7 +113,7 @@ def _lowest(weights: Array) -> int:
 def table(m: Machine) -> tuple[WeightFormat, ...]:
     """The best first. `kernels_c/gemm/params.h` describes the layouts."""
     f32, i16, i8, i4 = Element.FLOAT32, Element.INT16, Element.INT8, Element.INT4
-    widens = m.depth == 2  # The int8 GEMM multiplies in 16 bits.
+    widens = m.widens_bytes
 
     def is_large(layer: Layer) -> bool:
         return layer.is_dense and layer.weights.size > _MAX_WIDENED_WEIGHTS

@@ -11,13 +11,9 @@ from nnapi_shim._record import NamedTuple
 from nnapi_shim.devices.cpu.emitter import Emitter
 from nnapi_shim.devices.cpu.gemm import amx, formats
 from nnapi_shim.devices.cpu.gemm.formats import WeightFormat
-from nnapi_shim.devices.cpu.gemm.images import (
-    Image,
-    PackA,
-    in_scratch,
-)
+from nnapi_shim.devices.cpu.gemm.images import Image, PackA, in_scratch
 from nnapi_shim.devices.cpu.gemm.layers import Layer
-from nnapi_shim.devices.cpu.gemm.machine import AMX_STEP, Machine, machine
+from nnapi_shim.devices.cpu.gemm.machine import AMX_STEP, SMALL_FILTER, Machine, machine
 from nnapi_shim.graph import Element
 from nnapi_shim.numerics.rounding import ceil_div
 from nnapi_shim.plan.buffers import Ref
@@ -25,8 +21,6 @@ from nnapi_shim.plan.indices import Int, Span, minimum
 from nnapi_shim.plan.steps import Calls, KernelCall, for_each, params
 from nnapi_shim.primitives import Window
 
-# A filter this small stays in the first-level cache, so the output is best written in order.
-_SMALL_FILTER = 16 << 10
 _BLOCKWISE_STRIP: int = ffi.integer_const("NK_MAX_BLOCKWISE_STRIP")
 
 
@@ -165,8 +159,8 @@ class Gemm:
         input_size = layer.inputs * m.element_size(source.format)
         joined = across.dilation == 1 and source.pixel_stride == input_size
         run_columns = max(across.size, 1) if joined else 1
-        is_small = filter_size(layer, m) <= _SMALL_FILTER
-        strip = 48 if is_small else 96
+        # While the filter stays in the cache, the output is best written in order.
+        strip = 48 if filter_size(layer, m) <= SMALL_FILTER else 96
         if format.is_blockwise:
             strip = _BLOCKWISE_STRIP
         in_place = None
@@ -205,7 +199,7 @@ class Gemm:
             output_group_stride=target.group_stride
             or layer.outputs * m.element_size(target.format),
             filter_zero_point=layer.weights.type.zero_point,
-            prefetches=filter_size(layer, m) > (m.cache // 2 if m.lanes == 8 else _SMALL_FILTER),
+            prefetches=filter_size(layer, m) > m.max_unprefetched_filter,
             strip=strip,
             input_format=source.format,
             epilogue=layer.epilogue(target),

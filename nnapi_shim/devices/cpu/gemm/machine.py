@@ -17,6 +17,8 @@ AMX_MAX_STRIDE = 2
 CACHE_LINE = 64
 # What a core reads in a cycle from beyond its own cache.
 FAR_BYTES_PER_CYCLE = 12
+# A filter this small stays in the first-level cache.
+SMALL_FILTER = 16 << 10
 
 
 class Machine(NamedTuple):
@@ -25,6 +27,16 @@ class Machine(NamedTuple):
     depth: int  # The 8-bit products that a lane sums at once.
     isa: Isa
     cache: int  # Bytes that a core has to itself.
+
+    @property
+    def widens_bytes(self) -> bool:
+        """Whether the int8 GEMM multiplies in 16 bits, for want of a dot product of bytes."""
+        return self.depth == 2
+
+    @property
+    def max_unprefetched_filter(self) -> int:
+        """In bytes. With AVX2's vectors, the second-level cache keeps up with the GEMM unasked."""
+        return self.cache // 2 if self.isa in (Isa.AVX2, Isa.AVXVNNI) else SMALL_FILTER
 
     def element_size(self, format: Format) -> int:
         return 1 if format == Format.INT8 else 4 // self.depth if format == Format.OPERAND else 4

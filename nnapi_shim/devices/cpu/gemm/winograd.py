@@ -119,7 +119,7 @@ def applies(emit: Emitter, layer: Layer, weights: Tensor) -> bool:
     if not weights.is_constant:
         return emit.trusts_filters and not layer.quantized
     if layer.quantized:  # Bytes cannot hold the points, and int32 must hold four times the sum.
-        return machine(emit.isa).depth == 2 and 4 * 9 * layer.inputs * 255 * 255 < 2**31
+        return machine(emit.isa).widens_bytes and 4 * 9 * layer.inputs * 255 * 255 < 2**31
     return weights.summary(_is_finite)
 
 

@@ -96,5 +96,5 @@ def test_bytes_are_used_only_where_they_are_quicker(isa):
     x = g.image(1, 28, 28, 128)
     assert quantizes(g, g.dynamic_conv(x, 128, 256, 3, 2), isa=isa) == (isa != Isa.PORTABLE)
     assert not quantizes(g, g.dynamic_conv(x, 128, 9, 1, 2), isa=isa)
-    if machine(isa).depth == 2:  # Winograd's method saves more than products of 16 bits do.
+    if machine(isa).widens_bytes:  # Winograd's method saves more than products of 16 bits do.
         assert not quantizes(g, g.dynamic_conv(x, 128, 128, 3), isa=isa)

@@ -31,7 +31,7 @@ def uses_winograd(g, y, isa=Isa.PORTABLE):
 def test_matches_the_reference(family, shape, outputs, padding):
     g = Network(family)
     y = g.conv(g.image(*shape), shape[3], outputs, 3, padding=padding, clamp=RELU)
-    has_wide_operands = [isa for isa in ISAS if machine(isa).depth == 2]
+    has_wide_operands = [isa for isa in ISAS if machine(isa).widens_bytes]
     assert all(
         uses_winograd(g, y, isa) for isa in (ISAS if family == "float32" else has_wide_operands)
     )
