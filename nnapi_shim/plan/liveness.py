@@ -10,6 +10,8 @@ from nnapi_shim.plan.buffers import Buffer
 from nnapi_shim.plan.gpu_steps import GpuGraph
 from nnapi_shim.plan.steps import Branch, Copy, Loop, Repeat, Step, Tiles, kernel_calls
 
+_Buffers = dict[Buffer, None]  # In order: a set's would make the layout depend on addresses.
+
 
 class TimedCopy(NamedTuple):
     copy: Copy
@@ -22,7 +24,7 @@ class Liveness:
         self.copies: dict[int, TimedCopy] = {}  # By time.
         self._first: dict[Buffer, int] = {}
         self._last: dict[Buffer, int] = {}
-        self._loops: list[tuple[range, set[Buffer]]] = []  # Inner loops come first.
+        self._loops: list[tuple[range, _Buffers]] = []  # Inner loops come first.
         self._time = 0
         self._visit_block(steps)
         first, last = self._first, self._last
@@ -34,8 +36,8 @@ class Liveness:
                     last[buffer] = max(last[buffer], span.stop - 1)
         self.ranges = {buffer: range(first[buffer], last[buffer] + 1) for buffer in first}
 
-    def _visit_block(self, steps: Sequence[Step]) -> set[Buffer]:
-        start, used = self._time, set()
+    def _visit_block(self, steps: Sequence[Step]) -> _Buffers:
+        start, used = self._time, _Buffers()
         for step in steps:
             if isinstance(step, Tiles) and step.copy:
                 target_used = self._last.get(step.copy.target.buffer, -1)
@@ -43,25 +45,25 @@ class Liveness:
             used |= self._visit(step)
         return used
 
-    def _visit(self, step: Step) -> set[Buffer]:
+    def _visit(self, step: Step) -> _Buffers:
         if isinstance(step, Tiles):
             calls = kernel_calls(step.calls)
-            return self._use({ref.buffer for call in calls for ref in call.args if ref})
+            return self._use({ref.buffer: None for call in calls for ref in call.args if ref})
         if isinstance(step, GpuGraph):
-            return self._use({ref.buffer for ref in step.refs})
+            return self._use({ref.buffer: None for ref in step.refs})
         start = self._time
-        used = self._use({step.condition.buffer} if isinstance(step, Branch) else set())
+        used = self._use({step.condition.buffer: None} if isinstance(step, Branch) else {})
         used |= self._visit_block(step.body)
         if isinstance(step, Loop):
-            used |= self._use({step.condition.buffer})
+            used |= self._use({step.condition.buffer: None})
         if not isinstance(step, Repeat):
             used |= self._visit_block(step.other)
         if not isinstance(step, Branch):
-            self._use(set())  # So that no step of the body is the last to see what it carries.
+            self._use({})  # So that no step of the body is the last to see what it carries.
             self._loops.append((range(start, self._time), used))
         return used
 
-    def _use(self, buffers: set[Buffer]) -> set[Buffer]:
+    def _use(self, buffers: _Buffers) -> _Buffers:
         for buffer in buffers:
             self._first.setdefault(buffer, self._time)
             self._last[buffer] = self._time
