@@ -23,6 +23,12 @@ def test_a_chain_needs_room_for_two_tensors():
     assert assign_buffers(steps).sizes[Space.ARENA] == 2 * 6400
 
 
+def test_equal_buffers_of_one_step_lie_in_the_order_of_its_arguments():
+    buffers = arena(*[ALIGNMENT] * 20)[::-1]
+    offsets = assign_buffers([step(*buffers)]).offsets
+    assert [offsets[buffer] // ALIGNMENT for buffer in buffers] == list(range(20))
+
+
 def test_what_enters_or_leaves_a_loop_lasts_through_it():
     entering, inner, leaving = arena(64, 64, 64)
     spans = Liveness(
