@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from nnapi_shim import library_path
+from nnapi_shim._cached import cached_property
 from nnapi_shim._enums import DeviceTypeCode, FeatureLevelCode, ResultCode
 from nnapi_shim._ffi import ffi
-from nnapi_shim.client._cached import cached_property
 from nnapi_shim.client._support_library import table_functions
 
 _PREFIX = "ANeuralNetworks"

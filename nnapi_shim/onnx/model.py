@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import helper
 
+from nnapi_shim._cached import cached_property
 from nnapi_shim._frontend import ModelError, TensorInfo
 from nnapi_shim.tflite.model.graph import Tensor
 

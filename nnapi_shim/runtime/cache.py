@@ -7,11 +7,11 @@ and its record lists its outputs' shapes and the digests of its image and consta
 import hashlib
 import json
 import os
-from functools import cached_property
 
 import numpy as np
 
 from nnapi_shim import _native
+from nnapi_shim._cached import cached_property
 from nnapi_shim.compiler.options import CacheEntry
 from nnapi_shim.graph import Graph, Tensor
 from nnapi_shim.ops import Operator

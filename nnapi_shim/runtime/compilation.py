@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from nnapi_shim import _native
+from nnapi_shim._cached import cached_property
 from nnapi_shim._enums import LogLevel
 from nnapi_shim.compiler.options import Options
 from nnapi_shim.compiler.partition import configure_devices, device_for, driver_for, refusal

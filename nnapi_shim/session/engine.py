@@ -13,12 +13,12 @@ from weakref import WeakSet
 
 import numpy as np
 
+from nnapi_shim._cached import cached_property
 from nnapi_shim._compiling import compiling
 from nnapi_shim._ffi import ffi
 from nnapi_shim._frontend import Array, Frontend, Graph, ModelError, Shape, Signature, Variable
 from nnapi_shim._printable import printable
 from nnapi_shim.client import Compilation, FeatureLevelCode, NnapiError, Operand
-from nnapi_shim.client._cached import cached_property
 from nnapi_shim.session.cells import Cell, array_of
 from nnapi_shim.session.formats import ModelFile
 from nnapi_shim.session.program import Binding, Program, Residence, Value

@@ -8,13 +8,13 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nnapi_shim import _native
+from nnapi_shim._cached import cached_property
 from nnapi_shim._compiling import compiling
 from nnapi_shim._frontend import Array, distinct_names
 from nnapi_shim._printable import printable

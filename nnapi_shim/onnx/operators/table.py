@@ -8,9 +8,9 @@ other attribute is refused. It may also ask for the `opset`, and for the number 
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeVar
 
+from nnapi_shim._cached import cached_property
 from nnapi_shim._families import Registry
 from nnapi_shim.onnx.values import Value
 

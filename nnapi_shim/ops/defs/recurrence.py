@@ -7,11 +7,11 @@ A layer's operands have the same names in every operation. Those of a bidirectio
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
+from nnapi_shim._cached import cached_property
 from nnapi_shim._enums import RecurrentActivation
 from nnapi_shim._record import Record
 from nnapi_shim.graph import Array, Shape, Tensor

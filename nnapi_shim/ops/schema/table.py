@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
+from nnapi_shim._cached import cached_property
 from nnapi_shim._enums import OperandCode, OperationCode
 from nnapi_shim._families import Registry
 from nnapi_shim._record import Record

@@ -4,12 +4,12 @@ import struct
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as generated
 
+from nnapi_shim._cached import cached_property
 from nnapi_shim._ffi import ffi
 from nnapi_shim._frontend import ModelError
 from nnapi_shim._interruptions import pass_on_interruption

@@ -6,9 +6,9 @@ Only the planning of a further signature waits for its first use, since many are
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import product
 
+from nnapi_shim._cached import cached_property
 from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite.library.devices import CPU, REFERENCE
 from nnapi_shim.tflite.library.private import planned_shapes

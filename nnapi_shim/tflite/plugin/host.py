@@ -5,13 +5,14 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from itertools import takewhile
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
+from nnapi_shim._cached import cached_property
 from nnapi_shim._enums import Release, TfLiteAllocationType, TfLiteQuantizationType
 from nnapi_shim._ffi import ffi
 from nnapi_shim._record import NamedTuple

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from nnapi_shim._cached import cached_property
 from nnapi_shim._frontend import Array, ModelError, Shape, Signature
 from nnapi_shim.session import sources
 from nnapi_shim.session.formats import ModelFile

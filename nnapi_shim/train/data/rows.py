@@ -10,12 +10,12 @@ import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
+from nnapi_shim._cached import cached_property
 from nnapi_shim._frontend import Array, Shape
 from nnapi_shim.session.formats import HEAD_BYTES, describe_other
 from nnapi_shim.toolkit.data.arrays import HDF5_SIGNATURE, hdf5_datasets, holds_arrays

@@ -5,11 +5,11 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnapi_shim._cached import cached_property
 from nnapi_shim.client import (
     Burst,
     Compilation,

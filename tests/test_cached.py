@@ -1,8 +1,8 @@
-"""The client's cached properties."""
+"""Cached properties."""
 
 import threading
 
-from nnapi_shim.client._cached import cached_property
+from nnapi_shim._cached import cached_property
 
 
 def test_a_thread_that_never_finishes_holds_up_nobody():
