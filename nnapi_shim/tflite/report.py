@@ -6,10 +6,10 @@ from contextvars import ContextVar
 from itertools import groupby
 from typing import Any
 
+from nnapi_shim._printable import printable
 from nnapi_shim._record import Record
 from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
 from nnapi_shim.tflite.library.private import private_calls
-from nnapi_shim.tflite.mapping.reasons import printable
 from nnapi_shim.tflite.model.graph import Node
 from nnapi_shim.tflite.plugin.claim import Claim
 from nnapi_shim.tflite.plugin.partition import Partition

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from nnapi_shim._interruptions import pass_on_interruption
+from nnapi_shim._printable import printable
 from nnapi_shim.client import NnapiError
 from nnapi_shim.tflite.model.graph import Node
 from nnapi_shim.tflite.model.refusals import Declined, fault_listeners
@@ -20,11 +21,6 @@ class NodesDeclined(Declined):
         """The refusal of a node whose body has these nodes."""
         node, reason = next(iter(self.reasons.items()))
         return Declined(f"in its body, node {node.index} ({printable(node.name)}): {reason}")
-
-
-def printable(name: str) -> str:
-    """A custom op or a composite has its name from the file, and that may hold anything."""
-    return name if name.isprintable() else repr(name)
 
 
 @contextmanager

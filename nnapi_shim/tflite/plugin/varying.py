@@ -7,9 +7,10 @@ The library tells where such a shape arises. Only the file can tell where sizes 
 from collections.abc import Collection, Mapping, Sequence
 from weakref import WeakKeyDictionary
 
+from nnapi_shim._printable import printable
 from nnapi_shim.tflite.library.target import own_target
 from nnapi_shim.tflite.mapping.builder import Builder
-from nnapi_shim.tflite.mapping.reasons import noting_refusal, printable
+from nnapi_shim.tflite.mapping.reasons import noting_refusal
 from nnapi_shim.tflite.mapping.translation import Bodies, steps
 from nnapi_shim.tflite.model.graph import (
     Body,
