@@ -13,6 +13,7 @@ from nnapi_shim.graph.types import (
     PerTensor,
     Shape,
     TensorType,
+    with_size,
 )
 
 __all__ = [
@@ -34,4 +35,5 @@ __all__ = [
     "TensorType",
     "UnsupportedError",
     "derive",
+    "with_size",
 ]

@@ -29,8 +29,8 @@ def _excess(type: TensorType, max_bytes: int) -> str | None:
     return None
 
 
-def check_limits(type: TensorType, name: str, max_bytes: int = MAX_TENSOR_BYTES) -> None:
-    if excess := _excess(type, max_bytes):
+def check_limits(type: TensorType, name: str) -> None:
+    if excess := _excess(type, MAX_TENSOR_BYTES):
         raise ModelError(name + excess)
 
 

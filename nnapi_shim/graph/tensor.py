@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from nnapi_shim._record import Record
 from nnapi_shim.graph.constant import Constant, Derived, as_bytes, digest_of, unpack_bits
-from nnapi_shim.graph.types import Array, Element, Shape, TensorType
+from nnapi_shim.graph.types import Array, Element, Shape, TensorType, with_size
 
 if TYPE_CHECKING:
     from nnapi_shim.graph.graph import Graph
@@ -104,6 +104,16 @@ class Tensor(Record, eq=False):
 def derive(type: TensorType, function: Callable[..., Array], *arguments: Any) -> Tensor:
     """The constant `function(*arguments)`. Each argument is a constant, or else hashable."""
     return defer(type, partial(function, *arguments), (function, *arguments))
+
+
+def concatenated(axis: int, parts: Sequence[Tensor]) -> Tensor:
+    """Of constants. It has the first one's element and quantisation."""
+    shape = with_size(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
+    return derive(parts[0].type.with_shape(shape), _concatenate, axis, *parts)
+
+
+def _concatenate(axis: int, *parts: Tensor) -> Array:
+    return np.concatenate([part.array for part in parts], axis)
 
 
 def defer(type: TensorType, compute: Callable[[], Array], recipe: tuple[Any, ...]) -> Tensor:

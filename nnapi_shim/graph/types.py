@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from enum import Enum
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -18,6 +18,13 @@ Shape = tuple[int, ...]
 
 # A size that is not known yet. NNAPI writes 0 for it, but 0 is also the size of an empty result.
 UNKNOWN = -1
+
+_Size = TypeVar("_Size")
+
+
+def with_size(shape: tuple[_Size, ...], axis: int, *sizes: _Size) -> tuple[_Size, ...]:
+    """The shape with one axis replaced by these."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
 class Element(Enum):

@@ -17,12 +17,11 @@ from nnapi_shim.compiler.extents.algebra import (
     unmerged,
 )
 from nnapi_shim.compiler.extents.buckets import needs_step
-from nnapi_shim.compiler.extents.movement import with_axis
 from nnapi_shim.compiler.extents.site import Site, limit_waste, require_fine, rule
 from nnapi_shim.compiler.extents.values import compute_size
 from nnapi_shim.compiler.lowering.builder import Builder
 from nnapi_shim.compiler.lowering.compose import binary, reduce
-from nnapi_shim.graph import Element, Tensor
+from nnapi_shim.graph import Element, Tensor, with_size
 from nnapi_shim.graph.extents import Product, Size, Sizes, extents_of, low_of, product
 from nnapi_shim.numerics.windows import Window
 from nnapi_shim.ops import Call
@@ -91,7 +90,7 @@ def _mean(count: Size, b: Builder, call: Call) -> Tensor:
 def _index(site: Site) -> Sizes:
     sizes, axis = site.sizes(site.call.input), single_axis(site.call)
     fixed(sizes[axis])
-    return with_axis(sizes, axis)
+    return with_size(sizes, axis)
 
 
 @rule("TOPK_V2")

@@ -21,7 +21,7 @@ from nnapi_shim.compiler.extents.site import Site, rule
 from nnapi_shim.compiler.extents.values import compute_size
 from nnapi_shim.compiler.lowering.builder import Builder
 from nnapi_shim.compiler.lowering.movement import concatenate, pad
-from nnapi_shim.graph import Element, Tensor, TensorType
+from nnapi_shim.graph import Element, Tensor, TensorType, with_size
 from nnapi_shim.graph.extents import Product, Size, Sizes, bound_of, extents_of, low_of, product
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs.arrangement import permutation, reversed_axes
@@ -30,10 +30,6 @@ from nnapi_shim.ops.defs.padding import margins
 from nnapi_shim.ops.defs.slicing import cuts, slice_corner, split_sizes
 from nnapi_shim.ops.defs.stored import axis_of, vector
 from nnapi_shim.primitives.movement import DynamicUpdateSlice
-
-
-def with_axis(sizes: Sizes, axis: int, *new: Size) -> Sizes:
-    return (*sizes[:axis], *new, *sizes[axis + 1 :])
 
 
 def _common(shapes: list[Sizes]) -> Sizes:
@@ -213,8 +209,8 @@ def _split(site: Site) -> list[Sizes]:
     (axis, lengths), sizes = split_sizes(site.call), site.sizes(site.call.input)
     fixed(sizes[axis])
     if site.node.op.code == OperationCode.UNPACK:
-        return [with_axis(sizes, axis)] * len(lengths)
-    return [with_axis(sizes, axis, length) for length in lengths]
+        return [with_size(sizes, axis)] * len(lengths)
+    return [with_size(sizes, axis, length) for length in lengths]
 
 
 @rule("CONCATENATION")
@@ -227,7 +223,7 @@ def _concatenation(site: Site) -> Sizes:
     if after and extents_of(lengths[at]):
         site.lowering = partial(_append, at + 1, add(unmerged(lengths[at]), before))
     length = add(lengths[at], before + after)
-    return _common([with_axis(part, axis, length) for part in parts])
+    return _common([with_size(part, axis, length) for part in parts])
 
 
 def _append(count: int, length: Size, b: Builder, call: Call) -> Tensor:
@@ -275,7 +271,7 @@ def _gather(site: Site) -> Sizes:
     sizes, indices = site.sizes(call.input), site.sizes(call.indices)
     _common([sizes[:shared], indices[:shared]])
     _check_indices(site, call.indices, [sizes[axis]])
-    return with_axis(sizes, axis, *indices[shared:])
+    return with_size(sizes, axis, *indices[shared:])
 
 
 @rule("GATHER_ND")

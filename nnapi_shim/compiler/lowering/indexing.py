@@ -11,7 +11,16 @@ from nnapi_shim.compiler.lowering import compose
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
 from nnapi_shim.compiler.lowering.compose import binary
 from nnapi_shim.compiler.lowering.movement import crop, stored_as
-from nnapi_shim.graph import Array, Element, PerAxis, PerTensor, Shape, Tensor, TensorType
+from nnapi_shim.graph import (
+    Array,
+    Element,
+    PerAxis,
+    PerTensor,
+    Shape,
+    Tensor,
+    TensorType,
+    with_size,
+)
 from nnapi_shim.graph.constant import unpack_bits
 from nnapi_shim.graph.strides import contiguous_strides
 from nnapi_shim.numerics import quantization
@@ -20,7 +29,7 @@ from nnapi_shim.ops.defs.gathering import gather_axes, sequence_axes
 from nnapi_shim.ops.defs.padding import mirrored_indices
 from nnapi_shim.ops.defs.scattering import scatter_box, sparse_count
 from nnapi_shim.ops.defs.slicing import moving_axes, slice_corner
-from nnapi_shim.ops.defs.stored import axis_of, vector, with_size
+from nnapi_shim.ops.defs.stored import axis_of, vector
 from nnapi_shim.primitives.elementwise import Lut, every_value
 from nnapi_shim.primitives.indexing import (
     Gather,

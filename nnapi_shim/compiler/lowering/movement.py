@@ -12,13 +12,13 @@ import numpy as np
 from nnapi_shim import ops
 from nnapi_shim._enums import OperationCode
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
-from nnapi_shim.graph import ABSENT, Shape, Tensor
+from nnapi_shim.graph import ABSENT, Shape, Tensor, with_size
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs.arrangement import grouped_shape, permutation, reversed_axes
 from nnapi_shim.ops.defs.blocks import REGROUPINGS
 from nnapi_shim.ops.defs.padding import margins
 from nnapi_shim.ops.defs.slicing import cuts, split_sizes
-from nnapi_shim.ops.defs.stored import axis_of, vector, with_size
+from nnapi_shim.ops.defs.stored import axis_of, vector
 from nnapi_shim.ops.schema.operand_types import undeclared
 from nnapi_shim.primitives.movement import Concat, Pad
 

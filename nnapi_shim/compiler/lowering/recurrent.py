@@ -7,13 +7,13 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode, RecurrentActivation
 from nnapi_shim.compiler.lowering.builder import Builder, lowers
-from nnapi_shim.graph import ABSENT, Array, Shape, Tensor, derive
+from nnapi_shim.graph import ABSENT, Shape, Tensor, with_size
+from nnapi_shim.graph.tensor import concatenated
 from nnapi_shim.numerics.recurrence import Arithmetic, FixedPointCell, FloatCell
 from nnapi_shim.ops import Call
 from nnapi_shim.ops.defs import quantized_lstm, svdf
 from nnapi_shim.ops.defs.lstm import float_cell
 from nnapi_shim.ops.defs.recurrence import Layer, arrange_outputs, float_arithmetic
-from nnapi_shim.ops.defs.stored import with_size
 from nnapi_shim.primitives.convolution import MatMul
 from nnapi_shim.primitives.movement import Concat
 from nnapi_shim.primitives.recurrent import Gates, Lstm, Recurrence, Rnn, Svdf
@@ -21,19 +21,15 @@ from nnapi_shim.primitives.recurrent import Gates, Lstm, Recurrence, Rnn, Svdf
 _RECURRENT = "recurrent_to_{}"
 
 
-def _concatenated(axis: int, *parts: Tensor) -> Array:
-    return np.concatenate([part.array for part in parts], axis)
-
-
 def _join(b: Builder, parts: Sequence[Tensor], axis: int) -> Tensor:
     """The parts' stored values side by side. Whoever reads them knows their scales."""
     first, axis = parts[0], axis % parts[0].rank
     if len(parts) == 1:
         return first
+    if all(part.is_constant for part in parts):
+        return concatenated(axis, parts)
     size = sum(part.shape[axis] for part in parts)
     joined = first.type.with_shape(with_size(first.shape, axis, size))
-    if all(part.is_constant for part in parts):
-        return derive(joined, _concatenated, axis, *parts)
     return b.add(Concat(axis), [b.retype(p, joined.with_shape(p.shape)) for p in parts])
 
 

@@ -12,10 +12,9 @@ import numpy as np
 from nnapi_shim.devices.cuda.fusion import expression_of
 from nnapi_shim.devices.cuda.maps import MAX_INPUTS
 from nnapi_shim.devices.cuda.routine import Routine, Run, Values, element
-from nnapi_shim.graph import Graph, Node
+from nnapi_shim.graph import Graph, Node, with_size
 from nnapi_shim.graph.rewrite import replace_nodes
 from nnapi_shim.graph.strides import contiguous_strides
-from nnapi_shim.ops.defs.stored import with_size
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.movement import Concat, DynamicSlice, Pad
 from nnapi_shim.primitives.storage import StridedCopy

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from nnapi_shim.graph import Array, Graph, Node, Origin, Tensor, derive
+from nnapi_shim.graph import Graph, Node, Origin, Tensor
 from nnapi_shim.graph.rewrite import replace_nodes
 from nnapi_shim.graph.strides import contiguous_strides
-from nnapi_shim.ops.defs.stored import with_size
+from nnapi_shim.graph.tensor import concatenated
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import has_weights
 from nnapi_shim.primitives.reduction import Softmax
@@ -50,23 +50,14 @@ def _is_float_layer(node: Node[Any]) -> bool:
 
 def _joined(layers: Sequence[Node[Any]]) -> Iterator[Node[Any]]:
     first, sizes = layers[0], [layer.output.shape[-1] for layer in layers]
-    biases = (
+    biases = [
         Tensor.of(np.zeros(size, np.float32)) if layer.inputs[2].omitted else layer.inputs[2]
         for layer, size in zip(layers, sizes, strict=True)
-    )
-    weights = _concatenated(0 if first.op.transpose_b else 1, *(each.inputs[1] for each in layers))
+    ]
+    weights = concatenated(0 if first.op.transpose_b else 1, [each.inputs[1] for each in layers])
     whole = first.output.with_shape((*first.output.shape[:-1], sum(sizes)))
     origin = Origin.union(layer.origin for layer in layers)
-    yield Node(first.op, (first.inputs[0], weights, _concatenated(0, *biases)), (whole,), origin)
+    yield Node(first.op, (first.inputs[0], weights, concatenated(0, biases)), (whole,), origin)
     for place, layer in enumerate(layers):
         part = StridedCopy(contiguous_strides(whole.shape), sum(sizes[:place]))
         yield Node(part, (whole,), layer.outputs, layer.origin)
-
-
-def _concatenated(axis: int, *parts: Tensor) -> Tensor:
-    shape = with_size(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
-    return derive(parts[0].type.with_shape(shape), _concatenate, axis, *parts)
-
-
-def _concatenate(axis: int, *parts: Tensor) -> Array:
-    return np.concatenate([part.array for part in parts], axis)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nnapi_shim._enums import OperationCode
-from nnapi_shim.graph import Array, Shape, Tensor
+from nnapi_shim.graph import Array, Shape, Tensor, with_size
 from nnapi_shim.numerics.quantization import real, store
 from nnapi_shim.ops.defs.stored import (
     ANY,
@@ -16,7 +16,6 @@ from nnapi_shim.ops.defs.stored import (
     mover,
     scalar,
     vector,
-    with_size,
 )
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import FLOATS, QUANT8, Slot, parameter

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnapi_shim._enums import OperationCode
 from nnapi_shim._record import NamedTuple
-from nnapi_shim.graph import Array, ExecutionError, Shape
+from nnapi_shim.graph import Array, ExecutionError, Shape, with_size
 from nnapi_shim.ops.defs.stored import (
     INDICES,
     NUMBERS,
@@ -15,7 +15,6 @@ from nnapi_shim.ops.defs.stored import (
     integers,
     mover,
     vector,
-    with_size,
 )
 from nnapi_shim.ops.schema.call import Call
 from nnapi_shim.ops.schema.slots import FLOATS, QUANT8, Slot, dialect, flag, parameter, trailing

@@ -63,11 +63,6 @@ def axis_of(call: Call, rank: int, name: str = "axis", *, negative: bool = True)
     return axis % rank
 
 
-def with_size(shape: Shape, axis: int, *sizes: int) -> Shape:
-    """The shape with one axis replaced by these."""
-    return (*shape[:axis], *sizes, *shape[axis + 1 :])
-
-
 def check_quantized_alike(call: Call) -> None:
     """TFLite passes the stored values on whatever their scales, and so does the extended form."""
     op, node = call.node.op, call.node

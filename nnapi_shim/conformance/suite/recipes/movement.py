@@ -8,8 +8,7 @@ from nnapi_shim._enums import OperationCode as Code
 from nnapi_shim.conformance.suite.draft import Draft
 from nnapi_shim.conformance.suite.encoding import Quantization
 from nnapi_shim.conformance.suite.recipes.book import recipe
-from nnapi_shim.graph import Shape, Tensor
-from nnapi_shim.ops.defs.stored import with_size
+from nnapi_shim.graph import Shape, Tensor, with_size
 from nnapi_shim.ops.schema.operand_types import code_of
 from nnapi_shim.ops.schema.slots import U8
 
