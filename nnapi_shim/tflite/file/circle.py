@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim.tflite.file.schemas import default_params
+from nnapi_shim.tflite.model.codes import PRODUCTS
 from nnapi_shim.tflite.model.constants import Dequantized
 from nnapi_shim.tflite.model.graph import Node, Tensor, constant
 from nnapi_shim.tflite.model.refusals import Unsupported
 
-_PRODUCTS = ("BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 _INDEX_OPERANDS = {"GATHER": 1, "TRANSPOSE_CONV": 0}  # Integers, even if a file gives them a scale.
 # What ONE's runtime takes an epsilon of 0 for.
 _INSTANCE_EPSILON, _RMS_EPSILON = 1e-5, 1e-6
@@ -103,7 +103,7 @@ def _needs_floats(node: Node) -> bool:
     if node.name in _OPERATORS:
         return any(not tensor.is_constant or node.name != "ATTENTION" for tensor in quantized)
     x, weights = node.optional(2 if node.name == "TRANSPOSE_CONV" else 0), node.optional(1)
-    if node.name in _PRODUCTS and x and weights and weights.is_constant and weights in quantized:
+    if node.name in PRODUCTS and x and weights and weights.is_constant and weights in quantized:
         if weights.block_scales:
             return not (weights.packed_bits and x.is_float and node.name == "FULLY_CONNECTED")
         if x.dtype == np.uint8:

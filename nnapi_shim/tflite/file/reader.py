@@ -30,7 +30,6 @@ from nnapi_shim.tflite.model.graph import (
 
 _MAX_NODES = ffi.integer_const("SHIM_MAX_OPERATIONS")
 _MAX_DEPTH = 32  # Of subgraphs that call each other.
-_MAX_COMPARED_BYTES = 4096  # Larger constants count as equal only if they lie in one place.
 
 
 class DamageError(ModelError):
@@ -263,5 +262,5 @@ def _tensor_key(tensor: Tensor) -> Hashable:
     if not tensor.is_constant:
         return key, scales
     values = constants.stored_values(tensor)
-    is_small = values.nbytes <= _MAX_COMPARED_BYTES
+    is_small = values.nbytes <= constants.MAX_COMPARED_BYTES
     return key, scales, values.tobytes() if is_small else values.ctypes.data

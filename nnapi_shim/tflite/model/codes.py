@@ -35,6 +35,9 @@ _NAMES_IN_ORDER = """
 """
 BUILTIN_NAMES = dict(enumerate(_NAMES_IN_ORDER.split()))
 
+PRODUCTS = ("BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+SIZE_QUERIES = ("RANK", "SHAPE")
+
 # The highest versions in LiteRT 2.4.1. Raise one only once the mapping honours or declines what the
 # new version adds.
 _OPS_BY_MAX_VERSION = {

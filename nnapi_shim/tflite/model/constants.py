@@ -10,6 +10,7 @@ from nnapi_shim._record import NamedTuple, Record
 from nnapi_shim.tflite.model.graph import Array, Node, Shape, Tensor
 
 _HELD_TYPES = "bool complex64 float16 float32 int8 int16 int32 int64 uint8 uint16"
+MAX_COMPARED_BYTES = 4096  # Larger constants count as equal only if they lie in one place.
 PACKED_BITS = {"int2": 2, "int4": 4}
 DTYPES = {name: np.dtype(name) for name in _HELD_TYPES.split()}  # By the schema's names.
 DTYPES |= dict.fromkeys(PACKED_BITS, np.dtype("int8"))

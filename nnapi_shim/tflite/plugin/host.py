@@ -46,7 +46,6 @@ _LIMITS = {
     "tensors": ffi.integer_const("SHIM_MAX_OPERANDS"),
 }
 _OUR_NAME = "NnapiShimDelegate"  # As delegate/kernel.c has it.
-_MAX_COMPARED_BYTES = 4096  # Larger constants count as equal only if they lie in one place.
 
 
 class Subset(NamedTuple):
@@ -390,7 +389,7 @@ def _tensor_key(tensor: Tensor, raw: Any) -> Hashable:
     scales = (tensor.scales, tensor.zero_points, tensor.axis) if is_affine else raw.quantization
     if raw.allocation != TfLiteAllocationType.CONSTANT:
         return key, scales
-    is_small = raw.bytes <= _MAX_COMPARED_BYTES
+    is_small = raw.bytes <= constants.MAX_COMPARED_BYTES
     return key, scales, ffi.buffer(raw.data, raw.bytes)[:] if is_small else raw.data
 
 

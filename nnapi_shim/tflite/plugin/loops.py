@@ -8,10 +8,10 @@ import math
 from collections.abc import Collection, Sequence
 
 from nnapi_shim._record import NamedTuple
+from nnapi_shim.tflite.model.codes import SIZE_QUERIES
 from nnapi_shim.tflite.model.graph import Body, Node, Tensor
 from nnapi_shim.tflite.model.variables import arguments_of
 
-_SIZE_QUERIES = ("RANK", "SHAPE")
 _UNFORESEEABLE = ("MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM", "READ_VARIABLE")
 
 
@@ -54,7 +54,7 @@ class _Analysis:
                 results, is_counted = self._call(node, settled)
                 settled.update(node.outputs[position] for position in results)
                 uncounted += [] if is_counted else [node]
-            elif node.name in _SIZE_QUERIES or (
+            elif node.name in SIZE_QUERIES or (
                 node.name not in _UNFORESEEABLE
                 and node.custom_options is None
                 and all(x.is_constant or x in settled for x in node.inputs)

@@ -9,11 +9,10 @@ from nnapi_shim.client import FeatureLevelCode, Operand
 from nnapi_shim.tflite.library.private import c_shape, c_small_value, infer_outputs, planned_shapes
 from nnapi_shim.tflite.library.target import Target
 from nnapi_shim.tflite.mapping.translation import Translation
+from nnapi_shim.tflite.model.codes import SIZE_QUERIES
 from nnapi_shim.tflite.model.graph import Shape, Tensor
 from nnapi_shim.tflite.model.refusals import Declined
 from nnapi_shim.tflite.plugin.partition import Partition
-
-_SIZE_QUERIES = ("RANK", "SHAPE")
 
 
 def make_program(
@@ -77,7 +76,7 @@ def _foresee(
     Completes the outputs' `shapes`, and returns the values of inputs and outputs that took part.
     """
     sizes = list(filter(may_be_sizes, passed_on))
-    has_source = prepared or any(node.name in _SIZE_QUERIES for node in translation.nodes)
+    has_source = prepared or any(node.name in SIZE_QUERIES for node in translation.nodes)
     if not ((sizes and has_source) or (prepared and None in shapes.values())):
         return {}
     values = dict(prepared)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from nnapi_shim._frontend import Array
+from nnapi_shim.tflite.model.codes import PRODUCTS
 from nnapi_shim.toolkit.editing import type_name
 from nnapi_shim.train.export.document import Document, Operator, Tensor
 from nnapi_shim.train.export.quantization import (
@@ -18,8 +19,7 @@ from nnapi_shim.train.export.quantization import (
 Range = tuple[float, float]
 
 _FIXED_OUTPUTS = ("L2_NORMALIZATION", "LOGISTIC", "LOG_SOFTMAX", "SOFTMAX", "TANH")
-_PRODUCTS = ("BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
-_RESCALING = (*_FIXED_OUTPUTS, *_PRODUCTS, "ADD", "DIV", "MUL", "SUB")
+_RESCALING = (*_FIXED_OUTPUTS, *PRODUCTS, "ADD", "DIV", "MUL", "SUB")
 _OPAQUE = ("ASSIGN_VARIABLE", "CUSTOM", "IF", "STABLEHLO_COMPOSITE", "WHILE")
 # Kernels refuse scales that are far apart, as a layer that was all but 0 on the data would give.
 _MAX_SHRINKING = 256

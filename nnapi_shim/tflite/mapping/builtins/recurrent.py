@@ -18,7 +18,7 @@ _AUX_LIMIT = "an auxiliary input of another depth"
 
 # The positions of an LSTM's operands.
 _MATRICES = (*range(1, 9), 16)
-_FORGET_RECURRENT, _PEEPHOLES, _PROJECTION = 6, range(9, 12), 16
+_FORGET_RECURRENT, _PEEPHOLES = 6, range(9, 12)
 _STATES, _NORMS = (18, 19), range(20, 24)
 
 _BASIC_KERNEL = 1
