@@ -8,16 +8,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from nnapi_shim._enums import Resource
 from nnapi_shim._ffi import ffi
 from nnapi_shim._kernel_names import GPU_PREFIX
 from nnapi_shim.client import Compilation
 from nnapi_shim.tflite.library.private import private_calls
 from nnapi_shim.tflite.plugin.claim import Claim
-from nnapi_shim.toolkit.interpreters import Interpreter, open_claimed, run
-from nnapi_shim.toolkit.random_inputs import RandomInputs, Spans
+from nnapi_shim.toolkit.interpreters import Interpreter
 
 _MIN_RUNS, _MAX_RUNS = 3, 200
 # Any larger working set is read at the speed of main memory.
@@ -126,15 +123,6 @@ def _least_seconds(step: Step) -> dict[str, float]:
         + step.integer_macs / peak_rate(Resource.INTEGER_MACS),
         "memory": step.bytes / peak_rate(Resource.BYTES, working_set),
     }
-
-
-def profile_model(
-    content: bytes, threads: int, seconds: float, spans: Spans | None = None, **options: object
-) -> Profile:
-    """Runs the model on random inputs for about so long."""
-    interpreter, claims = open_claimed(content, threads, **options)
-    run(interpreter, RandomInputs(content, spans).draw(np.random.default_rng(0)))
-    return profile_claims(interpreter, claims, threads, seconds)
 
 
 def profile_claims(

@@ -1,5 +1,5 @@
 from nnapi_shim.toolkit import samples
-from nnapi_shim.toolkit.profiling import profile_model
+from tests.support.profiling import profile_model
 from tests.support.tflite import TensorSpec, at_any_speed, constant, write_model
 
 

@@ -25,9 +25,9 @@ from nnapi_shim.devices.cuda import cubins
 from nnapi_shim.devices.cuda_device import CudaDevice
 from nnapi_shim.tflite.library.private import private_calls
 from nnapi_shim.toolkit import samples
-from nnapi_shim.toolkit.profiling import profile_model
 from tests.support import cuda
 from tests.support.models import floats, reshaper
+from tests.support.profiling import profile_model
 from tests.support.tflite import TensorSpec, write_model
 
 SIZE = 1000

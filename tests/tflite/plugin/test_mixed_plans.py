@@ -24,11 +24,11 @@ from nnapi_shim.tflite.callbacks import Plugin
 from nnapi_shim.tflite.library.devices import CPU, GPU, Choice
 from nnapi_shim.tflite.plugin.schedule_file import Place
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
-from nnapi_shim.toolkit.profiling import profile_model
 from nnapi_shim.toolkit.scheduling import trials
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 from tests.support import cuda
 from tests.support.models import doubler
+from tests.support.profiling import profile_model
 from tests.support.tflite import assert_close, draw, keep_on_host
 
 SHAPE = (2, 4, 4)  # A CUMSUM along the middle needs no reshape, and so fuses with nothing.
