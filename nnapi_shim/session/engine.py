@@ -15,7 +15,6 @@ import numpy as np
 
 from nnapi_shim._cached import cached_property
 from nnapi_shim._compiling import compiling
-from nnapi_shim._ffi import ffi
 from nnapi_shim._frontend import Array, Frontend, Graph, ModelError, Shape, Signature, Variable
 from nnapi_shim._printable import printable
 from nnapi_shim.client import Compilation, FeatureLevelCode, NnapiError, Operand
@@ -25,12 +24,10 @@ from nnapi_shim.session.program import Binding, Program, Residence, Value
 from nnapi_shim.session.stored import StoredModel
 from nnapi_shim.tflite.library.devices import CPU, GPU, REFERENCE
 from nnapi_shim.tflite.library.private import planned_shapes, refusals_muted
-from nnapi_shim.tflite.library.target import EXTENSION, Target
+from nnapi_shim.tflite.library.target import Target
 from nnapi_shim.tflite.mapping.reasons import explain
 from nnapi_shim.tflite.model.refusals import Declined
 
-_FLUSH_DENORMALS = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_FLUSH_DENORMALS"))
-_PLACEMENT = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_PLACEMENT"))
 _ALL_ON_GPU = b'{"device": "%s", "is_whole": true, "operations": []}' % GPU.encode()
 _MAX_COMPILATIONS = 32
 _MAX_PROGRAMS = 4096
@@ -79,7 +76,7 @@ class Engine:
             self._settings: dict[str, list[int]] = {each.name: [] for each in self.signatures}
             self._initializers: dict[str, Sequence[Signature]] = dict.fromkeys(self._settings, ())
         else:
-            with self._naming_file():
+            with naming_file(self._name):
                 self._read_outline()
         self._has_state = any(self._initializers.values())
 
@@ -141,7 +138,7 @@ class Engine:
         try:
             return binding.run(inputs)
         except NnapiError:
-            with self._naming_file():
+            with naming_file(self._name):
                 raise
 
     def _check_file(self) -> None:
@@ -175,7 +172,7 @@ class Engine:
         try:
             return ready.program.run(sources, {**kept, **ready.updates} if kept else ready.updates)
         except (NnapiError, ModelError):
-            with self._naming_file():
+            with naming_file(self._name):
                 raise
 
     def _key(
@@ -189,7 +186,7 @@ class Engine:
     def _prepare(
         self, signature: Signature, shapes: list[Shape], settings: dict[int, Array]
     ) -> Ready:
-        with self.lock, self._naming_file():
+        with self.lock, naming_file(self._name):
             if ready := self._ready.get(self._key(signature, shapes, settings)):
                 return ready
             if self._stored is None:  # The formats that are stored have no such rules.
@@ -270,15 +267,13 @@ class Engine:
     def _compile(self, graph: Graph, identity: object) -> Compilation:
         target, options = self.target, self.target.options
         has_cache = target.cache_dir and target.has(FeatureLevelCode.LEVEL_3)
-        attributes = {_FLUSH_DENORMALS: b""} if target.is_ours else {}
-        if target.is_ours and target.device_name == GPU:  # Else the CPU would come first.
-            attributes[_PLACEMENT] = _ALL_ON_GPU
+        is_placed = target.is_ours and target.device_name == GPU  # Else the CPU would come first.
         return Compilation(
             graph.model,
             target.devices,
             cache=(target.cache_dir, self._cache_token(graph, identity)) if has_cache else None,
             threads=options.num_threads or None,
-            attributes=attributes,
+            attributes=target.compilation_attributes(_ALL_ON_GPU if is_placed else None),
         )
 
     def _cache_token(self, graph: Graph, identity: object) -> bytes:
@@ -303,14 +298,18 @@ class Engine:
             self._has_state = True
         return self._variables[variable]
 
-    @contextmanager
-    def _naming_file(self) -> Iterator[None]:
-        try:
-            with refusals_muted():
-                yield
-        except (ModelError, Declined, NnapiError) as error:
-            cause = str(error) if isinstance(error, ModelError) else explain(error)
-            raise ModelError(printable(f"{self._name}: {cause}")) from None
+
+@contextmanager
+def naming_file(name: str, *faults: type[Exception]) -> Iterator[None]:
+    """Makes one line, with the file's name, of whatever is wrong with the model."""
+    stated = (ModelError, *faults)
+    try:
+        with refusals_muted():
+            yield
+    except stated as error:
+        raise ModelError(printable(f"{name}: {error}")) from None
+    except (Declined, NnapiError) as error:
+        raise ModelError(printable(f"{name}: {explain(error)}")) from None
 
 
 def _digest(content: memoryview, target: Target) -> bytes:

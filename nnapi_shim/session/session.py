@@ -16,7 +16,7 @@ from nnapi_shim.session.sources import Source, open_source
 from nnapi_shim.tflite.library.devices import GPU
 from nnapi_shim.tflite.library.options import OptionError, Options
 from nnapi_shim.tflite.library.private import start_gpu
-from nnapi_shim.tflite.library.target import Target, own_target, present_variables
+from nnapi_shim.tflite.library.target import Target, present_variables
 
 _Path = str | os.PathLike[str]
 _Inputs = Mapping[str, ArrayLike] | Sequence[ArrayLike] | Array
@@ -31,7 +31,7 @@ class Session:
 
     def __init__(
         self,
-        model: _Path | bytes | bytearray | memoryview | Source,
+        model: _Path | bytes | bytearray | memoryview,
         *,
         device: str | None = None,
         threads: int | None = None,
@@ -39,24 +39,17 @@ class Session:
         cache_dir: _Path | None = None,
         pairs: Mapping[str, str] | None = None,
     ) -> None:
-        recalls = not isinstance(model, Source)  # Our tools give one, and ask about its nodes.
         if isinstance(model, str | os.PathLike):
-            model = open_source(Path(model))
-        elif not isinstance(model, Source):  # A buffer is copied, since it may change.
-            model = open_source(model if isinstance(model, bytes) else bytes(memoryview(model)))
-        self._open(model, _target(device, threads, library, cache_dir), pairs or {}, recalls)
+            source = open_source(Path(model))
+        else:  # A buffer is copied, since it may change.
+            source = open_source(model if isinstance(model, bytes) else bytes(memoryview(model)))
+        target = session_target(device, threads, library, cache_dir)
+        self._open(source, target, pairs or {}, recalls=True)
         for engine in self._engines:
             engine.prepare()
 
-    @classmethod
-    def _unprepared(cls, source: Source) -> "Session":
-        """One to ask about the model's signatures, which compiles nothing for that."""
-        session = cls.__new__(cls)
-        session._open(source, own_target(), {})
-        return session
-
     def _open(
-        self, source: Source, target: Target, pairs: Mapping[str, str], recalls: bool = False
+        self, source: Source, target: Target, pairs: Mapping[str, str], *, recalls: bool
     ) -> None:
         self._engines = engines = [Engine(file, target, recalls=recalls) for file in source.models]
         self._runner = Chain(source, engines) if source.is_wired else engines[0]
@@ -150,7 +143,7 @@ class _Call:
             inputs = [inputs]
         if isinstance(inputs, list) or not isinstance(inputs, Mapping):
             if len(inputs) == len(infos):
-                return list(map(_converted, inputs, self.signature.inputs))
+                return list(map(as_input, inputs, self.signature.inputs))
             if len(inputs) != len(self._unpaired):
                 names = ", ".join(self._unpaired) or "none"
                 raise ValueError(f"{len(inputs)} inputs are given for {names}")
@@ -159,14 +152,14 @@ class _Call:
         for name, value in inputs.items():
             if name not in infos:
                 raise ValueError(f"there is no input {name!r}; they are {', '.join(infos)}")
-            values[name] = _converted(value, infos[name])
+            values[name] = as_input(value, infos[name])
         for name in self._unpaired:
             if name not in inputs:
                 raise ValueError(f"input {name!r} is not given")
         return list(values.values())
 
 
-def _converted(value: Any, info: TensorInfo) -> Array:
+def as_input(value: Any, info: TensorInfo) -> Array:
     """Floats may round, and integers must fit."""
     array = np.asarray(value, order="C")
     if array.dtype != info.dtype:
@@ -202,8 +195,11 @@ def _paired_cells(pairs: Mapping[str, str], signatures: Sequence[Signature]) -> 
     return cells
 
 
-def _target(
-    device: str | None, threads: int | None, library: _Path | None, cache_dir: _Path | None
+def session_target(
+    device: str | None = None,
+    threads: int | None = None,
+    library: _Path | None = None,
+    cache_dir: _Path | None = None,
 ) -> Target:
     if threads is not None and not 0 < threads <= 1024:
         raise ValueError(f"threads must be from 1 to 1024, not {threads}")

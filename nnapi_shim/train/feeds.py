@@ -11,7 +11,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from nnapi_shim._frontend import Array, Shape, TensorInfo
-from nnapi_shim.session.session import _converted
+from nnapi_shim.session.session import as_input
 from nnapi_shim.train.data import Dataset
 from nnapi_shim.train.endings import Ending, Layout
 from nnapi_shim.train.examples import batches, sample
@@ -165,7 +165,7 @@ class Feed:
 def _checked(x: Array, info: TensorInfo) -> Array:
     """A RELU can hide a NaN from the loss, but not from the gradients."""
     if x.dtype != info.dtype:
-        x = _converted(x, replace(info, shape=None))
+        x = as_input(x, replace(info, shape=None))
     if x.dtype.kind == "f" and math.isnan(x.min()):
         raise ValueError(f"input {info.name!r} holds a NaN, so the loss is not finite")
     return np.require(x, requirements=_FOR_KERNELS)

@@ -1,7 +1,6 @@
 """Opening a model to train: its file, any new classifier, and the weights that are to change."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,13 +8,10 @@ from typing import NamedTuple
 from nnapi_shim import graph
 from nnapi_shim._frontend import ModelError
 from nnapi_shim._printable import printable
-from nnapi_shim.client import NnapiError
+from nnapi_shim.session.engine import naming_file
 from nnapi_shim.session.formats import ModelFile
 from nnapi_shim.session.sources import open_source
-from nnapi_shim.tflite.library.private import refusals_muted
-from nnapi_shim.tflite.mapping.reasons import explain
 from nnapi_shim.tflite.model.graph import Node, Tensor
-from nnapi_shim.tflite.model.refusals import Declined
 from nnapi_shim.train.export import check, with_classifier
 from nnapi_shim.train.gradients import NoGradientError
 from nnapi_shim.train.network import Network
@@ -52,16 +48,9 @@ class Model(NamedTuple):
         return self.classifier is not None and self.classifier.weights == self.weights
 
 
-@contextmanager
-def naming(file: ModelFile) -> Iterator[None]:
-    """Makes one line, with the file's name, of whatever is wrong with the model."""
-    try:
-        with refusals_muted():
-            yield
-    except (ModelError, graph.ModelError, graph.ExecutionError, NoGradientError) as error:
-        raise ModelError(printable(f"{file.name}: {error}")) from None
-    except (Declined, NnapiError) as error:
-        raise ModelError(printable(f"{file.name}: {explain(error)}")) from None
+def naming(file: ModelFile) -> AbstractContextManager[None]:
+    """Training also meets the compiler's own errors."""
+    return naming_file(file.name, graph.ModelError, graph.ExecutionError, NoGradientError)
 
 
 def read_model(given: Path | bytes) -> ModelFile:

@@ -70,15 +70,6 @@ class ProgramBuilder:
         )
 
 
-def program_of(
-    graph: Graph[Primitive], inputs: Ends, outputs: Ends, target: Target, algorithms: Algorithms
-) -> Program:
-    """For one who compiles nothing yet."""
-    builder = ProgramBuilder(graph, target, algorithms)
-    list(builder.kernels(inputs, outputs, None))
-    return builder.program
-
-
 def _transfers(
     emit: Emitter,
     tensors: Sequence[Tensor],

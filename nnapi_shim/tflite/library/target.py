@@ -21,6 +21,8 @@ from nnapi_shim.tflite.library.private import (
 from nnapi_shim.tflite.model.refusals import Declined
 
 EXTENSION = "org.nnapi_shim.tflite"
+_FLUSH_DENORMALS = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_FLUSH_DENORMALS"))
+_PLACEMENT = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_PLACEMENT"))
 
 
 class Variables(NamedTuple):
@@ -84,6 +86,11 @@ class Target:
     def has(self, level: FeatureLevelCode) -> bool:
         """Whether the library has the functions of this level."""
         return self.library.feature_level >= level
+
+    def compilation_attributes(self, placement: bytes | None) -> dict[tuple[str, int], bytes]:
+        """Our library is to flush denormals, as XNNPACK does. `placement` is for it alone."""
+        attributes = {_FLUSH_DENORMALS: b""} if self.is_ours else {}
+        return attributes if placement is None else attributes | {_PLACEMENT: placement}
 
     def check_listed(self, name: str) -> None:
         """Declines, saying what this machine lacks, unless our library has the device."""

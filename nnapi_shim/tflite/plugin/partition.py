@@ -5,20 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from nnapi_shim._ffi import ffi
 from nnapi_shim._record import Record
 from nnapi_shim.client import Compilation, FeatureLevelCode
 from nnapi_shim.tflite.library.devices import CPU, GPU, ON_CPU, Choice
 from nnapi_shim.tflite.library.private import plan_ahead
-from nnapi_shim.tflite.library.target import EXTENSION, Target, own_target
+from nnapi_shim.tflite.library.target import Target, own_target
 from nnapi_shim.tflite.mapping.reasons import NodesDeclined
 from nnapi_shim.tflite.mapping.translation import Translation
 from nnapi_shim.tflite.model.constants import stored_values
 from nnapi_shim.tflite.model.graph import Node, Shape, Subgraph, Tensor, VariableName, free_tensors
 from nnapi_shim.tflite.model.variables import accesses
-
-_PLACEMENT = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_PLACEMENT"))
-_FLUSH_DENORMALS = (EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_FLUSH_DENORMALS"))
 
 
 class Setup(Record):
@@ -135,9 +131,7 @@ class Partition:
         has_quality_of_service = target.has(FeatureLevelCode.LEVEL_4)
         timeout_ns = options.max_compilation_timeout_duration_ns if has_quality_of_service else 0
         is_placed = self.may_use_gpu or self.setup.choices is not None
-        attributes = {_FLUSH_DENORMALS: b""} if target.is_ours else {}
-        if is_placed:
-            attributes[_PLACEMENT] = self._placement(translation)
+        placement = self._placement(translation) if is_placed else None
         return Compilation(
             translation.model,
             # A placement brings its own devices, and NNAPI takes timeouts only if one is named.
@@ -147,7 +141,7 @@ class Partition:
             timeout=timeout_ns / 1e9 or None,
             cache=(target.cache_dir, self._cache_token(translation)) if has_cache else None,
             threads=self.setup.threads,
-            attributes=attributes,
+            attributes=target.compilation_attributes(placement),
         )
 
     def _placement(self, translation: Translation) -> bytes:

@@ -11,8 +11,10 @@ import numpy as np
 from nnapi_shim._frontend import Array, Shape, Signature
 from nnapi_shim.session import sources
 from nnapi_shim.session.engine import Engine
-from nnapi_shim.session.session import Session
+from nnapi_shim.session.inspection import InspectedSession
+from nnapi_shim.session.session import session_target
 from nnapi_shim.tflite.library.devices import GPU, REFERENCE
+from nnapi_shim.tflite.library.target import own_target
 from nnapi_shim.tflite.model.graph import Node
 from nnapi_shim.tflite.plugin.description import Description, describe_plan
 from nnapi_shim.tflite.report import NodeReport, SubgraphReport
@@ -30,7 +32,7 @@ _KEYWORDS = {"accelerator_name": "device", "nnapi_library": "library", "cache_di
 
 
 class SessionRunner(Runner):
-    def __init__(self, session: Session, signature: str | None) -> None:
+    def __init__(self, session: InspectedSession, signature: str | None) -> None:
         self._session, self._signature = session, signature
         self._outputs: dict[str, Array] = {}
 
@@ -44,10 +46,10 @@ class SessionRunner(Runner):
         return list(self._outputs.values())
 
     def reports(self) -> list[SubgraphReport]:
-        return list(map(_report, self._session._engines))
+        return list(map(_report, self._session.engines))
 
     def units(self) -> list[Unit]:
-        used = [engine.latest.compiled for engine in self._session._engines if engine.latest]
+        used = [engine.latest.compiled for engine in self._session.engines if engine.latest]
         return [
             Unit(number, each.compilation, [SourceNode(*node) for node in each.graph.nodes])
             for number, each in enumerate(used)
@@ -60,7 +62,7 @@ class SessionRunner(Runner):
                 next(s for s in engine.signatures if s.name == engine.latest.compiled.signature),
                 found,
             )
-            for engine in self._session._engines
+            for engine in self._session.engines
             if engine.latest and (found := _describe(engine))
         ]
 
@@ -70,13 +72,13 @@ class SessionSource(Source):
     is_delegated = False
 
     found: sources.Source
-    listing: Session  # It has compiled nothing.
+    listing: InspectedSession  # It has compiled nothing.
     surveyed: Survey
     given_shapes: Sequence[Shape] | None = None
 
     @classmethod
     def of(cls, found: sources.Source) -> "SessionSource":
-        listing = Session._unprepared(found)
+        listing = InspectedSession(found, own_target())
         names, first = tuple(listing.signatures), found.models[0]
         return cls(
             name=found.name,
@@ -93,17 +95,16 @@ class SessionSource(Source):
         if key is None:
             return self
         replace(self, signatures=(*self.listing.signatures,))._check_signature(key)
-        if self.listing._calls[key] is self.listing._calls[None]:
+        if self.listing.is_default(key):
             return replace(self, signature=key)
         surveyed = self.surveyed._replace(bounds={})
         return replace(self, signature=key, surveyed=surveyed, described=b"")
 
     def inputs(self) -> list[End]:
-        return list(map(End.of_info, self.listing._calls[self.signature].signature.inputs))
+        return list(map(End.of_info, self.listing.inputs(self.signature)))
 
     def outputs(self) -> list[End]:
-        call = self.listing._calls[self.signature]
-        return [End.of_info(call.signature.outputs[position]) for _, position in call.returned]
+        return list(map(End.of_info, self.listing.outputs(self.signature)))
 
     def shapes(self) -> list[Shape]:
         return list(self.given_shapes or (tuple(map(abs, end.sizes)) for end in self.inputs()))
@@ -117,8 +118,7 @@ class SessionSource(Source):
         return RandomInputs(list(zip(ends, shapes, bounds, strict=True)), spans)
 
     def start(self, threads: int, options: Mapping[str, Any], rest: Kernels) -> SessionRunner:
-        session = Session(self.found, threads=threads, **_keywords(options))
-        return SessionRunner(session, self.signature)
+        return self._runner(threads=threads, **_keywords(options))
 
     def oracle(self, has_goldens: bool) -> Oracle:
         run = self._on_reference().run
@@ -157,7 +157,13 @@ class SessionSource(Source):
         return Starts(("session", *given, *settings), ("onnxruntime", *given))
 
     def _on_reference(self) -> SessionRunner:
-        return SessionRunner(Session(self.found, device=REFERENCE), self.signature)
+        return self._runner(device=REFERENCE)
+
+    def _runner(self, **keywords: Any) -> SessionRunner:
+        session = InspectedSession(self.found, session_target(**keywords))
+        for engine in session.engines:
+            engine.prepare()
+        return SessionRunner(session, self.signature)
 
 
 def _keywords(options: Mapping[str, Any]) -> dict[str, Any]:

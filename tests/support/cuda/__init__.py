@@ -15,7 +15,7 @@ from nnapi_shim import _native
 from nnapi_shim._enums import Space
 from nnapi_shim.compiler import Options
 from nnapi_shim.devices import cuda_device
-from nnapi_shim.devices.cuda.program import program_of
+from nnapi_shim.devices.cuda.program import ProgramBuilder
 from nnapi_shim.devices.cuda.source import specialized
 from nnapi_shim.devices.cuda.target import Gpu, Target
 from nnapi_shim.plan.algorithms import Algorithms
@@ -89,7 +89,9 @@ def program(g, *outputs, relaxed=False, capability=90, algorithms=None):
         for space, tensors in ((Space.INPUT, graph.inputs), (Space.OUTPUT, graph.outputs))
     ]
     wanted = Algorithms(dict.fromkeys(range(len(g.nodes)), algorithms or {}))
-    return program_of(graph, *ends, Target(GPUS[capability], relaxed), wanted)
+    builder = ProgramBuilder(graph, Target(GPUS[capability], relaxed), wanted)
+    list(builder.kernels(*ends, None))
+    return builder.program
 
 
 def launches(g, *outputs, **settings):
