@@ -33,9 +33,9 @@ class StandIn(Accelerator, kw_only=True):
     def declines(self, node):
         return "it has no softmax" if type(node.op).__name__ == "Softmax" else None
 
-    def step(self, graph, inputs, outputs, origin, algorithms, relaxed):
+    def step(self, graph, inputs, outputs, origin, algorithms, relaxed, extents):
         self.parts.append(graph)
-        emitter = Emitter(CPU.isa, 1, lambda graph: graph, algorithms)
+        emitter = Emitter(CPU.isa, 1, lambda graph: graph, algorithms, extents)
         with emitter.block() as steps:
             emitter.graph(graph, inputs, outputs)
         return Repeat(origin, 1, steps)

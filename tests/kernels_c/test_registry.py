@@ -166,7 +166,10 @@ def check(case, isa, size):
     [pytest.param(c, isa, id=f"{c.name}-{isa.name}") for c, isa in WALKS if isa in ISAS],
 )
 def test_kernel_at_the_edges_of_its_tile(case, isa):
-    with forced_format(case.kernels, isa), mock.patch.object(dynamic_range, "pays"):
+    with (
+        forced_format(case.kernels, isa),
+        mock.patch.object(dynamic_range, "cycles", return_value=0),
+    ):
         for size in sizes(case, isa):
             check(case, isa, size)
 

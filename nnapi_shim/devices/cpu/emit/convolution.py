@@ -74,7 +74,7 @@ def _alone_work(
     costs = {"direct": target.pixel_count * gemm.pixel_cycles(layer, machine(emit.isa))}
     if winograd.applies(emit, layer, weights):
         costs["winograd"] = winograd.cycles(emit, layer, target)
-    if narrow := dynamic_range.in_bytes(emit, node, layer):
+    if narrow := dynamic_range.in_bytes(node, layer):
         costs["bytes"] = dynamic_range.cycles(emit, narrow, source, target)
     method = min(costs, key=costs.__getitem__)
     if "winograd" in costs:  # To a schedule, products of bytes are direct too.

@@ -3,6 +3,7 @@
 A window spans several pixels, so they share a scale: each image is quantised over its whole range.
 """
 
+import math
 from typing import Any
 
 from nnapi_shim._enums import Activation, Isa
@@ -24,10 +25,9 @@ _INPUT_CYCLES = 6
 _MAX_COST_RATIO = 0.8
 
 
-def in_bytes(emit: Emitter, node: Node[Any], layer: Layer) -> Layer | None:
+def in_bytes(node: Node[Any], layer: Layer) -> Layer | None:
     """The layer with its filter as it is stored, if the model allows and the kernels take that."""
-    is_allowed = isinstance(node.op, Conv) and node.op.is_dynamic_range
-    if not is_allowed or emit.isa == Isa.PORTABLE:  # Portable integer products are no quicker.
+    if not (isinstance(node.op, Conv) and node.op.is_dynamic_range):
         return None
     stored = stored_form(layer.weights)
     is_plain = stored.element is Element.INT8 and not stored.type.zero_point and layer.groups == 1
@@ -37,6 +37,8 @@ def in_bytes(emit: Emitter, node: Node[Any], layer: Layer) -> Layer | None:
 
 def cycles(emit: Emitter, narrow: Layer, source: Image, target: Image) -> float:
     """To compare with those of a method in float32."""
+    if emit.isa == Isa.PORTABLE:  # Its integer products are no quicker.
+        return math.inf
     m = machine(emit.isa)
     inputs = source.batch * source.height * m.vectors(source.width * source.channels)
     pixel = gemm.pixel_cycles(narrow, m) + 2 * m.vectors(narrow.outputs)

@@ -16,7 +16,7 @@ from tests.support.graphs import ISAS, tensor_type
 
 @pytest.fixture
 def always():
-    with mock.patch.object(dynamic_range, "pays"):
+    with mock.patch.object(dynamic_range, "cycles", return_value=0):
         yield
 
 
