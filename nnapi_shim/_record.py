@@ -1,7 +1,8 @@
 """Immutable dataclasses and named tuples that are quick to define and to make.
 
 `@dataclass(frozen=True)` compiles six methods at import, and then sets each field through a call.
-`typing.NamedTuple` compiles a constructor and every annotation, for a tenth of a cold start.
+`typing.NamedTuple` compiles a constructor and every annotation. Even `collections.namedtuple`, or
+the initialiser of `dataclass` alone, would add 4% to the instructions of a small model's start.
 """
 
 from collections import namedtuple

@@ -302,7 +302,7 @@ class Engine:
 @contextmanager
 def naming_file(name: str, *faults: type[Exception]) -> Iterator[None]:
     """Makes one line, with the file's name, of whatever is wrong with the model."""
-    stated = (ModelError, *faults)
+    stated: tuple[type[Exception], ...] = (ModelError, *faults)
     try:
         with refusals_muted():
             yield

@@ -24,9 +24,8 @@ from nnapi_shim.tflite.library.private import c_shape, own_library, plan_ahead
 from nnapi_shim.tflite.library.target import Target
 from nnapi_shim.tflite.model.refusals import Declined
 
-Outline = tuple[
-    Sequence[Signature], Mapping[str, str]
-]  # The signatures, and the model's own pairs.
+# The signatures, and the model's own pairs.
+Outline = tuple[Sequence[Signature], Mapping[str, str]]
 
 
 class StoredModel:
@@ -77,9 +76,8 @@ class StoredModel:
         compilation._kept.append(self._content)
         output_shapes = [None if each is None else tuple(each) for each in record["outputs"]]
         sources, serves = record["sources"], record["serves"]
-        return Graph(
-            compilation.model, sources, output_shapes, serves=lambda _: serves
-        ), compilation
+        graph = Graph(compilation.model, sources, output_shapes, serves=lambda _: serves)
+        return graph, compilation
 
     def keep_compilation(
         self, signature: Signature, shapes: Sequence[Shape], graph: Graph, compilation: Compilation
