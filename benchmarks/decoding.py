@@ -25,7 +25,7 @@ from nnapi_shim.tflite.report import collect_reports
 from nnapi_shim.toolkit.editing import op_name, unpack
 from nnapi_shim.toolkit.profiling import peak_rate
 from nnapi_shim.toolkit.random_inputs import RandomInputs
-from nnapi_shim.toolkit.sources import open_source
+from nnapi_shim.toolkit.sources import open_for_delegate
 from nnapi_shim.toolkit.timing import cpu_name, race
 
 DECODE, CACHE = "decode", "kv_cache"
@@ -97,7 +97,7 @@ def main(words: list[str] | None = None) -> None:
     header = "Model | Position | Threads | Nodes left | A token, ms | Speed-up | Quartiles"
     print(f"| {header} | MB read | GB/s | Of bandwidth |\n| --- |{' ---: |' * 9}")
     for path in arguments.models:
-        content = open_source(path).running(DECODE).content
+        content = open_for_delegate(path).running(DECODE).content
         made_up = RandomInputs(content)
         names = [end.name for end in made_up.ends]
         inputs = dict(zip(names, made_up.draw(np.random.default_rng(0)), strict=True))

@@ -20,7 +20,7 @@ from nnapi_shim.toolkit.accuracy import Baseline, worst
 from nnapi_shim.toolkit.float_model import float_model
 from nnapi_shim.toolkit.random_inputs import RandomInputs
 from nnapi_shim.toolkit.runners.hostless import SessionRunner
-from nnapi_shim.toolkit.sources import open_source
+from nnapi_shim.toolkit.sources import open_for_delegate
 from nnapi_shim.toolkit.timing import time_alone
 
 POSITION = 640  # Half of the cache.
@@ -90,7 +90,7 @@ def _content(name: str) -> bytes:
 
 def accuracy(settings: Settings) -> Table:
     yield ["Model", "Accuracy", "Share of the limit", "Not on the GPU"]
-    sources = {path: open_source(path).running(None) for path in _files("*", settings)}
+    sources = {path: open_for_delegate(path).running(None) for path in _files("*", settings)}
     jobs = [(path, key) for path, each in sources.items() for key in each.signatures or [None]]
     # Compiling holds the GIL, and CUDA does not survive a fork.
     with ProcessPoolExecutor(len(os.sched_getaffinity(0)), get_context("spawn")) as pool:
@@ -98,7 +98,7 @@ def accuracy(settings: Settings) -> Table:
 
 
 def _judge(path: Path, signature: str | None) -> list[str]:
-    source = open_source(path).running(signature)
+    source = open_for_delegate(path).running(signature)
     inputs = RandomInputs(source.content).draw(np.random.default_rng(0))
     ours = racing.delegated(source.content, False, 1)
     verdict = worst(Baseline(source.content, [inputs]).verdicts([ours.run(inputs)]))

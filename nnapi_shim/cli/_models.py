@@ -53,10 +53,10 @@ def open_model(path: Path, signature: str | None = None) -> "Source":
 
 
 def open_tflite(path: Path, signature: str | None = None) -> "DelegatedSource":
-    from nnapi_shim.toolkit.sources import open_source
+    from nnapi_shim.toolkit.sources import open_for_delegate
 
     with blaming(path):
-        return open_source(path).running(signature)
+        return open_for_delegate(path).running(signature)
 
 
 def for_timing(source: "Source") -> "Source":

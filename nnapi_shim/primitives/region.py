@@ -24,6 +24,16 @@ class Region(Primitive):
     anchor: Node[Any] | None
     epilogue: Nodes
 
+    @staticmethod
+    def of(node: Node[Any]) -> Region:
+        """A node that is no region counts as an anchor by itself."""
+        return node.op if isinstance(node.op, Region) else Region((), node, ())
+
+    @property
+    def inlined(self) -> Nodes:
+        """All but the anchor."""
+        return self.prologue + self.epilogue
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(str(node.op) for node in self.inner_nodes())})"
 

@@ -19,7 +19,7 @@ def open_any(path: Path) -> Source:
     return SessionSource.of(found)
 
 
-def open_source(path: Path) -> DelegatedSource:
+def open_for_delegate(path: Path) -> DelegatedSource:
     """For what only works under the delegate."""
     found = _find(path)
     for file in found.models:

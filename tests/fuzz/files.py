@@ -24,7 +24,7 @@ from nnapi_shim.tflite.library.devices import CPU, Choice
 from nnapi_shim.tflite.plugin.schedule_file import Place, format_schedule
 from nnapi_shim.tflite.report import watch_claims
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
-from nnapi_shim.toolkit.sources import open_source
+from nnapi_shim.toolkit.sources import open_for_delegate
 from nnapi_shim.toolkit.writer import write_model
 from tests.fuzz.damage import damage_bytes, damage_json, damage_number
 from tests.fuzz.models import seeds
@@ -137,7 +137,7 @@ def _package(rng, folder):
         for name, content in files.items():
             (path / name).write_bytes(content)
     try:
-        source = open_source(path)
+        source = open_for_delegate(path)
     except ModelError:
         return False
     return _check_delegated(rng, source.content)

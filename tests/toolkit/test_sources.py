@@ -10,7 +10,7 @@ import pytest
 from nnapi_shim._frontend import ModelError
 from nnapi_shim.session.nnpackage.manifest import MANIFEST, ManifestError, Port, parse_manifest
 from nnapi_shim.toolkit.interpreters import open_delegated, run
-from nnapi_shim.toolkit.sources import open_source
+from nnapi_shim.toolkit.sources import open_for_delegate
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 from tests.support.packages import (
     chain_files,
@@ -25,14 +25,14 @@ X = np.float32([[1, 2, 3, 4]])
 
 
 def answers(path, *inputs, runs=1):
-    interpreter, _ = open_delegated(open_source(path).content)
+    interpreter, _ = open_delegated(open_for_delegate(path).content)
     results = [run(interpreter, inputs or [X]) for _ in range(runs)]
     return [output.ravel().tolist() for output in results[-1]]
 
 
 def refusal(path):
     with pytest.raises(ModelError) as caught:
-        open_source(path)
+        open_for_delegate(path)
     assert str(path) in str(caught.value)
     return str(caught.value)
 
@@ -56,7 +56,7 @@ def test_models_run_in_the_order_of_their_wiring(tmp_path):
     wiring = {"pkg_inputs": ["1:0:0"], "pkg_outputs": ["0:0:0"]}
     write_folder(tmp_path, chain_files(**wiring, model_connect=edges(("1:0:0", "0:0:0"))))
     assert answers(tmp_path) == [[4, 6, 8, 10]]
-    assert open_source(tmp_path).locate(1) == ("double.tflite", 0)
+    assert open_for_delegate(tmp_path).locate(1) == ("double.tflite", 0)
 
 
 def test_an_output_may_feed_several_inputs_and_the_caller(tmp_path):

@@ -34,15 +34,11 @@ class UpdatingAttention(Primitive):
         return self.nodes
 
 
-def _region(node: Node[Any]) -> Region:
-    return node.op if isinstance(node.op, Region) else Region((), node, ())
-
-
 def fuse_cache_updates(graph: Graph[Primitive]) -> Graph[Primitive]:
     nodes: list[Node[Any]] = []
     for node in graph.nodes:
         nodes.append(node)
-        if (anchor := _region(node).anchor) and isinstance(anchor.op, Attention):
+        if (anchor := Region.of(node).anchor) and isinstance(anchor.op, Attention):
             first = len(nodes) - 2
             while first > 0 and is_alias(nodes[first]):
                 first -= 1
@@ -59,7 +55,7 @@ def _can_fuse(nodes: list[Node[Any]], anchor: Node[Any]) -> bool:
         return False
     written = {y for node in (updates, *aliases) for y in node.outputs}
     reads = [sum(x in written for x in each) for each in (attention.inputs, anchor.inputs[1:3])]
-    inlined = [*(node for chain in chains for node in chain), *_region(attention).inner_nodes()]
+    inlined = [*(node for chain in chains for node in chain), *Region.of(attention).inner_nodes()]
     elements = sum(chain[-1].inputs[1].size for chain in chains)
     return reads[0] == reads[1] > 0 and elements <= _MAX_ELEMENTS and fits_one_launch(inlined)
 
@@ -73,9 +69,9 @@ def _fused(nodes: Nodes) -> Node[Any]:
 @emits(UpdatingAttention)
 def _updating_attention(emit: Emitter, node: Node[UpdatingAttention]) -> None:
     updates, *aliases, last = node.op.nodes
-    chains, region = chains_of(updates), _region(last)
+    chains, region = chains_of(updates), Region.of(last)
     assert region.anchor is not None
-    inlined = *region.prologue, *region.epilogue, *(each for chain in chains for each in chain)
+    inlined = *region.inlined, *(each for chain in chains for each in chain)
     access = Access(emit, inlined, {region.anchor.output: last.output}, aliased=updates.outputs)
     parts = declare_parts(emit, access, chains)
     for alias in aliases:

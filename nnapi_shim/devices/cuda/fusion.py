@@ -87,7 +87,7 @@ EXPRESSIONS.declare(Reshape, _reshape)
 
 @emits(Region)
 def _region(emit: Emitter, node: Node[Region]) -> None:
-    anchor, inlined = node.op.anchor, node.op.prologue + node.op.epilogue
+    anchor, inlined = node.op.anchor, node.op.inlined
     if anchor is not None:
         access = Access(emit, inlined, {anchor.output: node.output})
         _ANCHORS[type(anchor.op)].emit(emit, anchor, access)

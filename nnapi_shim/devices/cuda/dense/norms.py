@@ -29,11 +29,7 @@ class DenseBesideNorm(Primitive):
 
 
 def _anchor(node: Node[Any]) -> Node[Any]:
-    return node.op.anchor or node if isinstance(node.op, Region) else node
-
-
-def _inlined(node: Node[Any]) -> Nodes:
-    return node.op.prologue + node.op.epilogue if isinstance(node.op, Region) else ()
+    return Region.of(node).anchor or node
 
 
 def _work_of(anchor: Node[Any]) -> tuple[Norm, Tensor, int]:
@@ -61,7 +57,7 @@ def join_stored_norms(graph: Graph[Primitive]) -> Graph[Primitive]:
         place = hosts.pop(_work_of(anchor), len(graph.nodes))
         if place < first_reads.get(node.output, len(graph.nodes)):
             host = nodes[place]
-            if fits_one_launch(_inlined(host) + _inlined(node)):
+            if fits_one_launch(Region.of(host).inlined + Region.of(node).inlined):
                 ends = host.inputs + node.inputs, host.outputs + node.outputs
                 origin = Origin.union([host.origin, node.origin])
                 nodes[place] = Node(DenseBesideNorm(host, node), *ends, origin)
@@ -73,5 +69,5 @@ def join_stored_norms(graph: Graph[Primitive]) -> Graph[Primitive]:
 def _dense_beside_norm(emit: Emitter, node: Node[DenseBesideNorm]) -> None:
     dense, norm = parts = node.op.inner_nodes()
     results = {_anchor(part).output: part.output for part in parts}
-    access = Access(emit, _inlined(dense) + _inlined(norm), results)
+    access = Access(emit, Region.of(dense).inlined + Region.of(norm).inlined, results)
     launch(emit, _anchor(dense), access, _anchor(norm))

@@ -178,9 +178,8 @@ def _basic_lstm(builder: Builder, node: Node) -> None:
     else:  # Android's "recurrent" weights are in truth the first columns.
         matrices = [*per_gate(weights, np.s_[units:]), *per_gate(weights, np.s_[:units])]
         tensors = [x, *matrices, *per_gate(bias), cell_state, output_state]
-        builder.emit(
-            Op.QUANTIZED_16BIT_LSTM, tensors, [cell, output], dialect=True
-        )  # Halves round up.
+        # In TFLite's dialect, halves round up.
+        builder.emit(Op.QUANTIZED_16BIT_LSTM, tensors, [cell, output], dialect=True)
     for value, state in ((output, output_state), (cell, cell_state)):
         builder.emit(
             Op.RESHAPE, [value, np.array([-1, units], np.int32)], [builder.next_state(state)]
