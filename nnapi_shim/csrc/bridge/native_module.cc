@@ -1,4 +1,8 @@
 // nnapi_shim._native: loads and runs plans, and calls single kernels. _native.pyi documents it.
+// clang-format off
+#include "nnapi_shim/csrc/bridge/real_thread_state.h"
+// clang-format on
+
 #include <dlfcn.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
