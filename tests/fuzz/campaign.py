@@ -20,7 +20,7 @@ from nnapi_shim.conformance.runner import Verdict
 from nnapi_shim.conformance.suite.draft import generator
 from nnapi_shim.conformance.workers import run_trials
 
-FUZZERS = ("calls", "extremes", "indices", "extents", "files", "compiled", "training")
+FUZZERS = ("calls", "extremes", "indices", "extents", "files", "compiled", "hosts", "training")
 
 # A busy machine stretches the clock, so a case that spins is caught by its CPU time.
 _CPU_SECONDS = 60

@@ -6,7 +6,7 @@ from tests.fuzz import campaign
 from tests.fuzz.campaign import run_campaign
 
 CASES = {"calls": 30, "extremes": 100, "indices": 25, "extents": 12, "files": 30, "compiled": 3}
-CASES["training"] = 2
+CASES |= {"hosts": 3, "training": 2}
 
 
 @pytest.mark.parametrize("fuzzer", campaign.FUZZERS)
