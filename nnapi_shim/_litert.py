@@ -1,61 +1,18 @@
 """The Environment under which LiteRT's CompiledModel loads our plug-in (delegate/litert/)."""
 
 import ctypes
-import os
-import threading
-from collections.abc import Callable, Mapping
-from functools import wraps
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from weakref import WeakSet
 
 import flatbuffers
 from ai_edge_litert.compiled_model import CompiledModel
 from ai_edge_litert.environment import Environment
 
 from nnapi_shim._ffi import ffi
+from nnapi_shim._litert_locks import guard
 
 _PLUGIN = Path(__file__).resolve().parent / "lib" / "litert" / "libLiteRtGpuAccelerator.so"
-_environments: WeakSet[Any] = WeakSet()
-
-
-class _TakingTurns:
-    """Stands in for a model's native half, whose only lock is the GIL.
-
-    We may compile in the middle of a run, and Python then lets other threads into the model.
-    """
-
-    lock = threading.RLock()  # One for all models, as the GIL is.
-
-    def __init__(self, native: object) -> None:
-        self._native = native
-
-    def __getattr__(self, name: str) -> Callable[..., object]:
-        method = getattr(self._native, name)
-
-        def locked(*arguments: object, **keywords: object) -> object:
-            with _TakingTurns.lock:
-                return method(*arguments, **keywords)
-
-        setattr(self, name, locked)
-        return locked
-
-
-def _lock_our_models() -> None:
-    """An Environment is not told of its models, so this wraps their constructor."""
-    construct = CompiledModel.__init__
-
-    @wraps(construct)
-    def construct_locked(model: Any, *arguments: object, **keywords: object) -> None:
-        construct(model, *arguments, **keywords)
-        if model.environment in _environments:
-            model._model = _TakingTurns(model._model)
-
-    CompiledModel.__init__ = construct_locked
-    os.register_at_fork(after_in_child=lambda: setattr(_TakingTurns, "lock", threading.RLock()))
-
-
-_lock_our_models()
 
 
 def create_environment(options: Mapping[str, object]) -> Any:
@@ -69,7 +26,7 @@ def create_environment(options: Mapping[str, object]) -> Any:
     environment = Environment.create(
         runtime_path=str(_PLUGIN.parent), dispatch_library_path="\n".join(["nnapi-shim", *lines])
     )
-    _environments.add(environment)
+    guard(environment)
     _check_plugin(environment)
     return environment
 

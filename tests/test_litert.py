@@ -252,7 +252,7 @@ def costs(environment):
     sys.setprofile(lambda frame, *_: files.add(frame.f_globals["__name__"]))
     model.run_by_index(1, inputs, outputs)
     sys.setprofile(None)
-    files.discard("nnapi_shim._litert")  # The lock around the host's call.
+    files.discard("nnapi_shim._litert_locks")  # The lock around the host's call.
     return caches_allocated, allocations, sum(name.startswith("nnapi_shim") for name in files)
 
 with collect_reports() as reports:
@@ -294,6 +294,37 @@ def test_threads_share_a_model_that_compiles_within_their_runs():
             assert all(pool.map(is_right, *zip(*calls, strict=True)))
     finally:
         sys.setswitchinterval(interval)
+
+
+def test_models_are_created_by_several_threads_and_forks_at_once(tmp_path):
+    (path := tmp_path / "model.tflite").write_bytes(negation())
+    script = """if True:
+        import faulthandler, os, signal, sys
+        from concurrent.futures import ThreadPoolExecutor
+        from ai_edge_litert.compiled_model import CompiledModel
+        import nnapi_shim
+
+        faulthandler.dump_traceback_later(60, exit=True)
+        sys.setswitchinterval(1e-5)
+
+        def create(is_ours, count=8):
+            for _ in range(count):
+                environment = nnapi_shim.litert_environment() if is_ours else None
+                CompiledModel.from_file(sys.argv[1], environment=environment).close()
+
+        create(True, 1)
+        with ThreadPoolExecutor(3) as pool:
+            results = pool.map(create, [True, True, False])
+            for _ in range(4):
+                if (child := os.fork()) == 0:
+                    signal.alarm(30)
+                    create(True, 1)
+                    os._exit(0)
+                assert os.waitpid(child, 0)[1] == 0
+            list(results)
+    """
+    done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-2000:]
 
 
 def test_a_run_keeps_the_gil_which_is_the_hosts_only_lock():

@@ -1,4 +1,4 @@
-"""Runs models from ten threads, beside busy processes and forks, and compares every result's bytes.
+"""Runs models from twelve threads, beside busy processes and forks, and compares all results.
 
 python -m benchmarks.endurance.stress [--seconds 600]
 """
@@ -25,7 +25,7 @@ from nnapi_shim.client import Compilation
 from nnapi_shim.toolkit.interpreters import open_delegated, run
 from nnapi_shim.train import Trainer
 
-CALLERS, POOL_THREADS, RUNS_TO_A_COMPILATION = 10, 4, 50
+CALLERS, POOL_THREADS, RUNS_TO_A_COMPILATION = 12, 4, 50
 NETWORK = Network(48, 48, 32)
 # Consecutive runs get different inputs, so that a stale output is noticed.
 INPUTS = [NETWORK.inputs(seed) for seed in range(3)]

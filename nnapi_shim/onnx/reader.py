@@ -49,6 +49,8 @@ def _domain(name: str) -> str:
 
 def _call_name(proto: onnx.NodeProto | onnx.FunctionProto) -> str:
     name = proto.op_type if isinstance(proto, onnx.NodeProto) else proto.name
+    if not name:
+        raise ModelError("it has an operator or a function without a name")
     return ".".join(map(str, filter(None, (_domain(proto.domain), name, proto.overload))))
 
 

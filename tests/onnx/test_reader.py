@@ -42,6 +42,14 @@ def test_a_faulty_graph(tmp_path, rest, cause):
     assert cause in refusal(tmp_path / "m.onnx", parse(f"{HEAD} {rest}").SerializeToString())
 
 
+@pytest.mark.parametrize(("part", "field"), [("node", "op_type"), ("function", "name")])
+def test_a_missing_name(tmp_path, part, field):
+    model = parse(f"{HEAD} {{ y = local.f(x) }} {FUNCTION} f (a) => (b) {{ b = Neg(a) }}")
+    function = model.functions[0]
+    (function if part == "function" else function.node[0]).ClearField(field)
+    assert "without a name" in refusal(tmp_path / "m.onnx", model.SerializeToString())
+
+
 @pytest.mark.parametrize(("node", "opset"), [("Resize(x, x)", 10), ("Add(x, x)", 6)])
 def test_an_older_meaning_is_refused(tmp_path, node, opset):
     content = parse(f"{HEAD} {{ y = {node} }}", opset).SerializeToString()

@@ -68,6 +68,7 @@ class Plan(NamedTuple):
     server: Server
     image: bytes
     constants: list
+    is_retained = False  # No compilation of the host's library holds it.
 
     def run(self, _workspaces, inputs, outputs, _deadline_ns, loop_timeout_ns):
         self.server.send(RUN, loop_timeout_ns, len(inputs))

@@ -10,6 +10,7 @@ import pytest
 
 from nnapi_shim import Session
 from nnapi_shim.session.formats import ModelFile
+from nnapi_shim.session.inspection import InspectedSession
 from nnapi_shim.toolkit.profiling import profile_units
 from nnapi_shim.toolkit.runners.hostless import SessionRunner
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
@@ -18,7 +19,11 @@ from tests.support import cuda, llm
 SIZE = (1 << 20) + 4  # Too large for a launch to move, so the emulator would count it on the bus.
 
 
-def counters(**options):
+class InspectedWithPairs(InspectedSession):
+    __init__ = Session.__init__
+
+
+def counters(kind=Session, **options):
     """`add` adds 1 to the count at a place, and `read` only returns that count."""
     graphs = [GraphWriter(), GraphWriter()]
     for graph in graphs:
@@ -30,7 +35,7 @@ def counters(**options):
             spec = TensorSpec((SIZE,), key="counts")
             graph.outputs.append(graph.add("DYNAMIC_UPDATE_SLICE", [counts, new, place], spec))
     content = write_model(*graphs, signatures={"add": 0, "read": 1})
-    return Session(content, device="shim-cuda", pairs={"counts": "counts"}, **options)
+    return kind(content, device="shim-cuda", pairs={"counts": "counts"}, **options)
 
 
 def count(session, signature="add", place=7, **given):
@@ -61,7 +66,7 @@ def test_state_crosses_the_bus_only_when_it_is_read_or_given(emulated):
 @pytest.mark.slow
 @cuda.in_own_process
 def test_threads_a_profile_and_a_fork_lose_no_update(_):
-    session = counters()
+    session = counters(InspectedWithPairs)
     with ThreadPoolExecutor(3) as pool:
         assert sorted(pool.map(count, [session] * 6)) == list(range(6))
     seen, units = [], SessionRunner(session, None).units()
