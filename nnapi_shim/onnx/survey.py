@@ -31,7 +31,7 @@ def _lack(node: Node) -> str | None:
     if entry is None:
         return node.name
     if not onnx.defs.has(node.name) and entry.mapping:
-        return None
+        return entry.refused_form(node)
     oldest = schema_of(node.name, entry.since)
     if (
         schema is None
@@ -39,7 +39,7 @@ def _lack(node: Node) -> str | None:
     ):
         return f"{node.name} of opset {node.opset}"
     unknown = [name for name in node.attributes if name not in schema.attributes]
-    return f"{node.name} with {unknown[0]}" if unknown else None
+    return f"{node.name} with {unknown[0]}" if unknown else entry.refused_form(node)
 
 
 def _functions_in_order(model: Model) -> list[str]:

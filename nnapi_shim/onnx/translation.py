@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -79,6 +80,8 @@ class Translation:
             raise Unsupported("this operator is not supported")
         if entry.mapping is None:
             return self._inline_standard(node, inputs, attributes)
+        if refused := entry.refused_form(replace(node, attributes=attributes)):
+            raise Unsupported(f"{refused} is not supported")
         keywords = {name.lower(): value for name, value in attributes.items()}
         facts = {"opset": node.opset, "outputs": len(node.outputs)}
         keywords |= {name: fact for name, fact in facts.items() if name in entry.parameters}

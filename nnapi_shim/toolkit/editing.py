@@ -1,7 +1,6 @@
 """A .tflite file as the schema's objects, which can be changed and written out again."""
 
 import copy
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,13 +8,14 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from nnapi_shim.tflite.model import constants
 from nnapi_shim.tflite.model.graph import Array
 
 Model = Any  # A schema.ModelT.
 
 _BUFFER_ALIGNMENT = 16
 _MAX_INLINE_BYTES = 1 << 28  # The builder copies its data often, and ends at 2 GiB.
-PACKED_BITS = {"int4": 4, "uint4": 4, "int2": 2}
+PACKED_BITS = constants.PACKED_BITS | {"uint4": 4}
 _OP_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TYPE_NAMES = {
     code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()
@@ -93,12 +93,9 @@ def stored_values(model: Model, tensor: Any) -> Array:
     data, name = model.buffers[tensor.buffer].data, type_name(tensor)
     if data is None or tensor.sparsity is not None:
         raise ValueError("not a dense constant")
-    shape = [] if tensor.shape is None else [*tensor.shape]
+    shape = () if tensor.shape is None else tuple(map(int, tensor.shape))
     if bits := PACKED_BITS.get(name):
-        # The low bits come first. Each value goes to the top of a byte, and down with its sign.
-        tops = data[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-        values = tops.view(np.uint8 if name == "uint4" else np.int8) >> (8 - bits)
-        return np.reshape(values.ravel()[: math.prod(map(int, shape))], shape)
+        return constants.Packed(data if name == "uint4" else data.view(np.int8), shape, bits)()
     if name == "bfloat16":
         return np.reshape((data.view(np.uint16).astype(np.uint32) << 16).view(np.float32), shape)
     if name not in np.sctypeDict:

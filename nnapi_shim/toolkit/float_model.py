@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from nnapi_shim.tflite.model.constants import along_axis, dequantize
 from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit.editing import Model, op_name, pack, stored_values, type_name, unpack
 
@@ -38,7 +39,9 @@ def float_model(content: bytes) -> bytes | None:
                 scales, zero_points = _parameters(model, graph, weights)
                 key = weights.buffer, scales.shape, scales.tobytes(), zero_points.tobytes()
                 if key not in buffers:
-                    values = _dequantized(model, weights, scales, zero_points)
+                    steps = stored_values(model, weights)
+                    steps = steps.view(np.int8) if type_name(weights) == "uint8" else steps
+                    values = dequantize(steps, scales, zero_points)
                     buffers[key] = len(model.buffers)
                     model.buffers.append(schema.BufferT(data=values.ravel().view(np.uint8)))
             except (ValueError, LookupError):
@@ -73,22 +76,9 @@ def _parameters(model: Model, graph: Any, weights: Any) -> tuple[Array, Array]:
         return scales, stored_values(model, graph.tensors[details.zeroPoints]).reshape(shape)
     if details is not None or quantization.scale is None:
         raise ValueError("unknown quantisation")
-    shape = np.ones(len(weights.shape), int)
-    shape[quantization.quantizedDimension if len(quantization.scale) > 1 else 0] = -1
+    axis = quantization.quantizedDimension
+    scales = along_axis(quantization.scale, axis, len(weights.shape))
     # Old converters called symmetric int8 weights uint8, whatever zero point they wrote.
     if quantization.zeroPoint is None or type_name(weights) == "uint8":
-        return quantization.scale.reshape(shape), np.zeros(())
-    return quantization.scale.reshape(shape), quantization.zeroPoint.reshape(shape)
-
-
-def _dequantized(model: Model, weights: Any, scales: Array, zero_points: Array) -> Array:
-    steps = stored_values(model, weights)
-    steps = steps.view(np.int8) if type_name(weights) == "uint8" else steps
-    # Each axis becomes two: which block, and where in it.
-    sizes = zip(scales.shape, steps.shape, strict=True)
-    values = steps.reshape([n for count, size in sizes for n in (count, size // count)])
-    within = tuple(range(1, values.ndim, 2))
-    values = values.astype(np.float32)
-    values -= np.expand_dims(np.broadcast_to(zero_points, scales.shape), within).astype(np.float32)
-    values *= np.expand_dims(scales, within)
-    return values
+        return scales, np.zeros(())
+    return scales, along_axis(quantization.zeroPoint, axis, len(weights.shape))

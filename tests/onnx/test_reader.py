@@ -42,6 +42,32 @@ def test_a_faulty_graph(tmp_path, rest, cause):
     assert cause in refusal(tmp_path / "m.onnx", parse(f"{HEAD} {rest}").SerializeToString())
 
 
+@pytest.mark.parametrize(
+    ("nodes", "form"),
+    [
+        ("y = LRN<size=2>(x)", "LRN with size=2"),
+        ('y = LRN<size="3">(x)', "LRN with size='3'"),
+        ("z, y = MaxPool<kernel_shape=[2]>(x)", "MaxPool with 2 outputs"),
+        ("y = BatchNormalization<training_mode=1>(x, x, x, x, x)", "with training_mode=1"),
+        ('y = GridSample<mode="cubic">(x, x)', "GridSample with mode='cubic'"),
+        ('y = ScatterND<reduction="mul">(x, x, x)', "ScatterND with reduction='mul'"),
+        ('y = RNN<activations=["Elu"]>(x, x, x)', "RNN with activations=['Elu']"),
+        ('y = Einsum<equation="bii->bi">(x)', "Einsum with equation='bii->bi'"),
+    ],
+)
+def test_a_refused_form_shows_on_opening_though_the_sizes_are_open(nodes, form):
+    model = parse(f"g (float[n, 3, 3] x) => (float[] y) {{ {nodes} }}")
+    with pytest.raises(ValueError, match="needs what is not supported") as caught:
+        Session(model.SerializeToString())
+    assert form in str(caught.value)
+
+
+def test_a_refused_form_that_a_function_is_given(tmp_path):
+    function = f"{FUNCTION} f <n> (a) => (b) {{ b = LRN<size: int = @n>(a) }}"
+    model = parse(f"{HEAD} {{ y = local.f<n=2>(x) }} {function}")
+    assert "LRN with size=2" in refusal(tmp_path / "m.onnx", model.SerializeToString())
+
+
 @pytest.mark.parametrize(("part", "field"), [("node", "op_type"), ("function", "name")])
 def test_a_missing_name(tmp_path, part, field):
     model = parse(f"{HEAD} {{ y = local.f(x) }} {FUNCTION} f (a) => (b) {{ b = Neg(a) }}")

@@ -43,6 +43,7 @@ from nnapi_shim.onnx.values import (
 )
 
 _REDUCTIONS = "a reduction other than add"
+_ACCEPTS = {"reduction": lambda name: name in ("none", "add")}
 
 
 def _from_zero(indices: Value, x: Value, start: int, end: int | None = None) -> Value:
@@ -94,7 +95,6 @@ def _tuple_length(indices: Value) -> int:
 
 def _scatter(x: Value, places: Sequence[Value], updates: Value, reduction: str = "none") -> Value:
     """`places` index the leading axes. Of several updates of one place, the last stays."""
-    require(reduction in ("none", "add"), f"it has the reduction {reduction!r}")
     # SCATTER drops an index that is out of range, where looking it up fails the run.
     checked = (take(arange(dim(x, axis)), each, 0) for axis, each in enumerate(places))
     tuples = concat([unsqueeze(each, -1) for each in checked], -1)
@@ -105,14 +105,14 @@ def _scatter(x: Value, places: Sequence[Value], updates: Value, reduction: str =
     return x + cast(sums, x.dtype)
 
 
-@operator("ScatterND", limits=_REDUCTIONS)
+@operator("ScatterND", limits=_REDUCTIONS, accepts=_ACCEPTS)
 def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
     axes = range(_tuple_length(indices))
     places = [_from_zero(take(indices, const(axis), -1), x, axis) for axis in axes]
     return _scatter(x, places, updates, reduction)
 
 
-@operator("Scatter", "ScatterElements", limits=_REDUCTIONS)
+@operator("Scatter", "ScatterElements", limits=_REDUCTIONS, accepts=_ACCEPTS)
 def scatter_elements(
     x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none"
 ) -> Value:

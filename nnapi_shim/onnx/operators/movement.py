@@ -50,7 +50,11 @@ inlined("CenterCropPad AffineGrid", settings=[1])
 inlined("BlackmanWindow HammingWindow HannWindow", settings=[0])
 
 
-@operator("Constant", limits="strings; a sparse value")
+@operator(
+    "Constant",
+    limits="strings; a sparse value",
+    accepts=dict.fromkeys(["sparse_value", "value_string", "value_strings"], lambda _: False),
+)
 def constant(
     *,
     value: Array | None = None,

@@ -1,5 +1,7 @@
 """Matrix products, and the attention that is made of them."""
 
+import re
+
 import numpy as np
 
 from nnapi_shim._enums import FuseCode
@@ -23,6 +25,8 @@ from nnapi_shim.onnx.operators.table import inlined, operator
 from nnapi_shim.onnx.values import Call, Value, blank, emit, writer
 
 inlined("Attention GroupedMatMul LinearAttention RotaryEmbedding")
+
+_REPEATED_LABEL = re.compile(r"([^ .,>-])[^,>]*\1")  # Within one term of an Einsum.
 
 
 def dense(x: Value, weights: Value, bias: Value | None = None) -> Value:
@@ -129,12 +133,16 @@ def _arranged(x: Value, labels: list[str], *groups: list[str]) -> Value:
     return transpose(x, [left.index(label) for label in wanted])
 
 
-@operator("Einsum", limits="a label twice in one term")
+@operator(
+    "Einsum",
+    limits="a label twice in one term",
+    accepts={"equation": lambda text: not _REPEATED_LABEL.search(text)},
+)
 def einsum(*operands: Value, equation: str) -> Value:
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms = [_labels(t, x.rank) for t, x in zip(left.split(","), operands, strict=True)]
     for term, x in zip(terms, operands, strict=True):
-        require(len(set(term)) == len(term) == x.rank, "a term repeats a label, or has too few")
+        require(len(term) == x.rank, "a term has too few labels, or too many")
     hidden = max(sum(map(str.isdigit, term)) for term in terms)
     right = (
         right

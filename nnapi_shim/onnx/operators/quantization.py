@@ -29,8 +29,9 @@ from nnapi_shim.onnx.operators.products import dense, gemm, matmul
 from nnapi_shim.onnx.operators.table import TABLE, inlined, operator
 from nnapi_shim.onnx.operators.windows import convolution
 from nnapi_shim.onnx.values import Value, cast, const, unary, writer
-from nnapi_shim.tflite.model.constants import Packed
-from nnapi_shim.tflite.model.graph import Array, Tensor, constant
+from nnapi_shim.tflite.model import constants
+from nnapi_shim.tflite.model.constants import Packed, unpack_bits
+from nnapi_shim.tflite.model.graph import Tensor, constant
 
 _BYTES = (np.int8, np.uint8)
 _NARROW = "elements of under 8 bits, but in constants; 8-bit floats"
@@ -199,13 +200,11 @@ def dynamic_matmul(
     return y
 
 
-def _unpacked(packed: Value, bits: int, rows: int, columns: int) -> Array:
-    """The low bits of a byte come first."""
-    parts = packed.value.reshape(rows, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8)
-    return np.asarray(parts & (1 << bits) - 1).reshape(rows, -1)[:, :columns]
-
-
-@operator(MICROSOFT + "MatMulNBits", limits="group indices; weights that are computed")
+@operator(
+    MICROSOFT + "MatMulNBits",
+    limits="group indices; weights that are computed",
+    accepts={"bits": lambda bits: bits in (2, 4, 8)},
+)
 def blockwise_matmul(
     x: Value,
     weights: Value,
@@ -220,7 +219,7 @@ def blockwise_matmul(
     bits: int = 4,
     accuracy_level: int = 0,
 ) -> Value:
-    require(bits in (2, 4, 8) and not groups, f"it has {bits} bits, or group indices")
+    require(not groups, "it has group indices")
     count, middle = -(-k // block_size), 1 << bits - 1
     require(weights.value.size * 8 == n * count * block_size * bits, "its sizes do not agree")
     units = scales.value.reshape(n, count).astype(np.float32)
@@ -228,15 +227,15 @@ def blockwise_matmul(
     if zeros and zeros.is_float:
         offsets[:] = zeros.value.reshape(n, count)
     elif zeros:
-        offsets[:] = _unpacked(zeros, bits, n, count)
+        offsets[:] = unpack_bits(zeros.value.reshape(n, -1), bits)[:, :count]
     rows, shift = cast(x, np.float32), bias and cast(bias, np.float32)
     with np.errstate(over="ignore"):
         halves = units.astype(np.float16)
     has_kernel = bits == 4 and k % block_size == block_size % _BLOCK_MULTIPLE == 0
     is_close = (abs(halves - units) <= 2**-10 * abs(units).max(1, keepdims=True)).all()
     if not (has_kernel and is_close and accuracy_level in _INT8_ACCURACY) or writer().is_standard:
-        steps = _unpacked(weights, bits, n, count * block_size).reshape(n, count, -1)
-        real = ((steps - offsets[..., None]) * units[..., None]).reshape(n, -1)[:, :k]
+        steps = unpack_bits(weights.value.reshape(n, -1), bits)
+        real = constants.dequantize(steps, units, offsets)[:, :k]
         return cast(dense(rows, const(real), shift), x.dtype)
 
     nibbles = Packed((weights.value.ravel() ^ np.uint8(0x88)).view(np.int8), (n, k), bits)

@@ -15,7 +15,6 @@ from nnapi_shim.onnx.arrays import (
     flip,
     full,
     move_axis,
-    require,
     take,
     unsqueeze,
     vector,
@@ -29,6 +28,7 @@ from nnapi_shim.onnx.values import Call, Value, blank, cast, const, emit, writer
 
 _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {"relu": relu, "sigmoid": sigmoid, "tanh": tanh}
 _LIMITS = "activations other than Relu, Sigmoid and Tanh"
+_ACCEPTS = {"activations": lambda names: all(name.lower() in _ACTIVATIONS for name in names)}
 _LSTM_ACTIVATIONS = ["sigmoid", "tanh", "tanh"]
 
 
@@ -111,7 +111,6 @@ def _run(
     x, weights, recurrent, biases, lengths, *initial, peepholes = given
     directions = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
     names = [name.lower() for name in activations] or defaults * 2
-    require(set(names) <= _ACTIVATIONS.keys(), f"it has the activations {names}")
     x, (_, size, units) = move_axis(x, layout, 0), recurrent.shape
     biases = biases or full([len(directions), 2 * size], 0, x.dtype)
     zeros = full(vector(dim(x, 1), units), 0, x.dtype)
@@ -137,7 +136,7 @@ def _run(
     return [move_axis(each, -2, 0) if layout else each for each in (rows, *last)]
 
 
-@operator("RNN", limits=_LIMITS)
+@operator("RNN", limits=_LIMITS, accepts=_ACCEPTS)
 def rnn(*inputs: Value | None, **attributes: Any) -> list[Value]:
     def cell(layer: _Layer, sums: Value, h: Value) -> Values:
         return [layer.activate(0, sums + layer.recur(h, 0, 1))]
@@ -145,7 +144,7 @@ def rnn(*inputs: Value | None, **attributes: Any) -> list[Value]:
     return _run(cell, inputs, 1, ["tanh"], **attributes)
 
 
-@operator("GRU", limits=_LIMITS)
+@operator("GRU", limits=_LIMITS, accepts=_ACCEPTS)
 def gru(*inputs: Value | None, linear_before_reset: int = 0, **attributes: Any) -> list[Value]:
     def cell(layer: _Layer, sums: Value, h: Value) -> Values:
         both = layer.activate(0, layer.gates(sums, 0, 2) + layer.recur(h, 0, 2))
@@ -168,7 +167,10 @@ def _lstm_cell(layer: _Layer, sums: Value, h: Value, c: Value) -> Values:
     return [gate(1, c) * layer._replace(clip=None).activate(2, c), c]
 
 
-@operator("LSTM", limits=f"{_LIMITS}; coupled gates")
+@operator(
+    "LSTM",
+    limits=f"{_LIMITS}; coupled gates",
+    accepts=_ACCEPTS | {"input_forget": lambda on: not on},
+)
 def lstm(*inputs: Value | None, input_forget: int = 0, **attributes: Any) -> list[Value]:
-    require(not input_forget, "its input and forget gates are coupled")
     return _run(_lstm_cell, inputs, 2, _LSTM_ACTIVATIONS, **attributes)

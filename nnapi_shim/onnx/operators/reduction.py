@@ -19,7 +19,6 @@ from nnapi_shim.onnx.arrays import (
     ints,
     move_axis,
     reduce,
-    require,
     reshape,
     squeeze,
     unsqueeze,
@@ -181,7 +180,12 @@ def group_normalization(
     return _affine(reshape(_standardized(groups, [2], epsilon)[0], shape_of(x)), scale, bias)
 
 
-@operator("BatchNormalization", limits="training")
+@operator(
+    "BatchNormalization",
+    limits="training",
+    accepts={"spatial": bool, "training_mode": lambda on: not on},
+    max_outputs=1,
+)
 def batch_normalization(
     x: Value,
     *parameters: Value,
@@ -190,7 +194,6 @@ def batch_normalization(
     spatial: int = 1,
     training_mode: int = 0,
 ) -> Value:
-    require(spatial and not training_mode, "it is in training mode, or not spatial")
     scale, bias, centre, variance = (cast(each, np.float32) for each in parameters)
     gain = scale / sqrt(variance + epsilon)
     shift = bias - centre * gain
@@ -203,10 +206,9 @@ def lp_normalization(x: Value, *, axis: int = -1, p: int = 2) -> Value:
     return where(equal(norm, 0), 0, x / norm)
 
 
-@operator("LRN", limits="an even size")
+@operator("LRN", limits="an even size", accepts={"size": lambda size: size % 2})
 def local_response_normalization(
     x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Value:
-    require(size % 2, "its size is even")
     operands = move_axis(cast(x, np.float32), 1, -1), size // 2, bias, alpha / size, beta
     return cast(move_axis(emit(Op.LOCAL_RESPONSE_NORMALIZATION, *operands), -1, 1), x.dtype)

@@ -178,7 +178,11 @@ def _inside(place: Value, size: Value, padding_mode: str, align_corners: int) ->
     return place if padding_mode == "zeros" else clip(place, 0, size - 1)
 
 
-@operator("GridSample", limits="cubic interpolation")
+@operator(
+    "GridSample",
+    limits="cubic interpolation",
+    accepts={"mode": lambda mode: mode in ("nearest", "linear", "bilinear")},
+)
 def grid_sample(
     x: Value,
     grid: Value,
@@ -187,7 +191,7 @@ def grid_sample(
     mode: str = "linear",
     padding_mode: str = "zeros",
 ) -> Value:
-    require(mode in ("nearest", "linear", "bilinear") and x.rank <= 5, f"it is {mode!r}")
+    require(x.rank <= 5, "it has over three dimensions")
     # For each corner of a cell: the index of its pixel, and its weight.
     corners = [(const(0, np.int32), const(1, np.float32))]
     for axis in range(2, x.rank):

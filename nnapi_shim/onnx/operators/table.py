@@ -6,17 +6,20 @@ other attribute is refused. It may also ask for the `opset`, and for the number 
 """
 
 import inspect
+import reprlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from nnapi_shim._cached import cached_property
 from nnapi_shim._families import Registry
+from nnapi_shim.onnx.model import Node, Reference
 from nnapi_shim.onnx.values import Value
 
 NEWEST_OPSET = 29
 
 Mapping = Callable[..., Value | Sequence[Value]]
+Tests = dict[str, Callable[[Any], object]]  # By the names of attributes.
 _M = TypeVar("_M", bound=Mapping)
 
 
@@ -26,21 +29,41 @@ class Entry:
     settings: Sequence[int] = ()  # The inputs whose values a model is built on.
     since: int = 7  # The oldest opset whose meaning the mapping has.
     limits: str = ""  # For docs/onnx.md: the forms that it refuses.
+    # What is refused whatever the shapes, and so on opening: other values, and more outputs.
+    accepts: Tests = field(default_factory=dict)
+    max_outputs: int | None = None
 
     @cached_property
     def parameters(self) -> frozenset[str]:
         return frozenset(inspect.signature(self.mapping).parameters if self.mapping else ())
 
+    def refused_form(self, node: Node) -> str | None:
+        """An attribute that refers to a function's is passed over, until the call is inlined."""
+        if self.max_outputs and any(node.outputs[self.max_outputs :]):
+            return f"{node.name} with {len(node.outputs)} outputs"
+        for name, value in node.attributes.items():
+            is_tested = name in self.accepts and not isinstance(value, Reference)
+            if is_tested and not _passes(self.accepts[name], value):
+                return f"{node.name} with {name}={reprlib.repr(value)}"
+        return None
+
+
+def _passes(test: Callable[[Any], object], value: object) -> bool:
+    try:
+        return bool(test(value))
+    except (AttributeError, TypeError, ValueError):  # The file gives the attribute another type.
+        return False
+
 
 TABLE: Registry[str, Entry] = Registry("nnapi_shim.onnx.operators")
 
 
-def operator(
-    *names: str, settings: Sequence[int] = (), since: int = 7, limits: str = ""
-) -> Callable[[_M], _M]:
+def operator(*names: str, **fields: Any) -> Callable[[_M], _M]:
+    """Takes the fields of an Entry."""
+
     def enter(mapping: _M) -> _M:
         for name in names:
-            TABLE.declare(name, Entry(mapping, settings, since, limits))
+            TABLE.declare(name, Entry(mapping, **fields))
         return mapping
 
     return enter

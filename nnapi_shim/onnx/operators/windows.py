@@ -105,7 +105,11 @@ def _filter(weights: Value, order: Sizes) -> Value:
     )
 
 
-@operator("Conv", limits="over three dimensions; groups in three")
+@operator(
+    "Conv",
+    limits="over three dimensions; groups in three",
+    accepts={"kernel_shape": lambda k: len(k) <= 3},
+)
 def convolution(
     x: Value,
     weights: Value,
@@ -156,7 +160,9 @@ def _dilated(weights: Value, axis: int, window: _Window) -> Value:
     return cut(reshape(pad(unsqueeze(weights, axis + 1), gaps), shape), {axis: (0, window.span, 1)})
 
 
-@operator("ConvTranspose", limits="over two dimensions")
+@operator(
+    "ConvTranspose", limits="over two dimensions", accepts={"kernel_shape": lambda k: len(k) <= 2}
+)
 def transposed_convolution(
     x: Value,
     weights: Value,
@@ -224,7 +230,7 @@ def _slide(op: Op, x: Value, windows: Sequence[_Window], fill: Any = 0) -> Value
     return x
 
 
-@operator("MaxPool", limits="the indices")
+@operator("MaxPool", limits="the indices", max_outputs=1)
 def max_pool(
     x: Value,
     *,

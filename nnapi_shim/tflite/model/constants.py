@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nnapi_shim._record import NamedTuple, Record
 from nnapi_shim.tflite.model.graph import Array, Node, Shape, Tensor
@@ -25,18 +26,40 @@ class Level(NamedTuple):
     indices: Sequence[int] = ()
 
 
-class Packed(Record, eq=False):
-    """A tensor's `load`, for values that are stored several to a byte, the low bits first."""
+def unpack_bits(packed: Array, bits: int) -> Array:
+    """Along the last axis, the low bits of a byte first. Int8 has signed values, uint8 unsigned."""
+    spare = 8 - bits  # Each value goes to the top of a byte, and down with its sign.
+    parts = [packed << above >> spare for above in range(spare, -1, -bits)]
+    return np.stack(parts, axis=-1).reshape(*packed.shape[:-1], packed.shape[-1] * len(parts))
 
-    packed: Array  # Of int8.
+
+def dequantize(steps: Array, scales: Array, zero_points: Array, dtype: type = np.float32) -> Array:
+    """`scales` has the rank of `steps`, and along each axis one value for each of its blocks."""
+    # Each axis becomes two: which block, and where in it.
+    sizes = zip(scales.shape, steps.shape, strict=True)
+    real: Array = steps.reshape([n for count, size in sizes for n in (count, size // (count or 1))])
+    real, within = real.astype(dtype), tuple(range(1, real.ndim, 2))
+    real -= np.expand_dims(np.broadcast_to(zero_points, scales.shape), within).astype(dtype)
+    real *= np.expand_dims(scales, within).astype(dtype)
+    return real.reshape(steps.shape)
+
+
+def along_axis(values: ArrayLike, axis: int, rank: int) -> Array:
+    """A tensor's scales or zero points, with its rank. For a single one, any axis will do."""
+    count = np.size(values)
+    return np.reshape(values, [count if each == axis else 1 for each in range(rank)])
+
+
+class Packed(Record, eq=False):
+    """A tensor's `load`, for values that are stored several to a byte."""
+
+    packed: Array  # Of int8, or of uint8 if the values have no sign.
     shape: Shape
     bits: int
 
     def __call__(self) -> Array:
-        spare = 8 - self.bits
-        parts = [self.packed << above >> spare for above in range(spare, -1, -self.bits)]
-        values: Array = np.stack(parts, axis=-1)
-        return values.ravel()[: math.prod(self.shape)].reshape(self.shape)
+        values = unpack_bits(self.packed.ravel(), self.bits)
+        return values[: math.prod(self.shape)].reshape(self.shape)
 
 
 class Dequantized(Record, eq=False):
@@ -45,18 +68,14 @@ class Dequantized(Record, eq=False):
     source: Tensor
 
     def __call__(self) -> Array:
-        source = self.source
-        real = source.value.astype(np.float32)
-        if source.is_float:
-            return real
-        if source.block_scales:
-            real *= np.repeat(source.block_scales.value, source.block_size, axis=1)
-            return real
-        per_channel = len(source.scales) > 1
-        along_axis = (-1,) + (1,) * (source.rank - 1 - source.axis) if per_channel else ()
-        real -= np.array(source.zero_points, np.float32).reshape(along_axis)
-        real *= np.array(source.scales, np.float32).reshape(along_axis)
-        return real
+        x = self.source
+        if x.is_float:
+            return x.value.astype(np.float32)
+        if x.block_scales:
+            return dequantize(x.value, x.block_scales.value, np.zeros(()))
+        return dequantize(
+            x.value, *(along_axis(p, x.axis, x.rank) for p in (x.scales, x.zero_points))
+        )
 
 
 def stored_values(tensor: Tensor) -> Array:

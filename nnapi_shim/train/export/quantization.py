@@ -1,9 +1,12 @@
 """One tensor's scales and zero points: reading them, fitting them to a range, and applying them."""
 
+from functools import partial
+
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from nnapi_shim._frontend import Array, ModelError
+from nnapi_shim.tflite.model import constants
 from nnapi_shim.toolkit.editing import text, type_name
 from nnapi_shim.train.export.document import Tensor
 from nnapi_shim.train.export.rounding import Patches, round_together
@@ -85,9 +88,8 @@ def quantize(tensor: Tensor, real: Array, patches: Patches | None = None) -> Arr
 
 
 def dequantize(tensor: Tensor, steps: Array) -> Array:
-    scales, zero_points = _along_axis(tensor, steps.ndim)
-    real: Array = (steps - zero_points) * scales
-    return real
+    """In float64, which holds a bias's 32 bits."""
+    return constants.dequantize(steps, *_along_axis(tensor, steps.ndim), np.float64)
 
 
 def _steps(tensor: Tensor, real: Array) -> Array:
@@ -104,8 +106,8 @@ def _limits(tensor: Tensor) -> tuple[int, int]:
 
 
 def _along_axis(tensor: Tensor, rank: int) -> tuple[Array, Array]:
-    shape = [-1 if axis == _axis(tensor) else 1 for axis in range(rank)]
-    return scales_of(tensor).astype(float).reshape(shape), zero_points_of(tensor).reshape(shape)
+    along = partial(constants.along_axis, axis=_axis(tensor), rank=rank)
+    return along(scales_of(tensor).astype(float)), along(zero_points_of(tensor))
 
 
 def _axis(tensor: Tensor) -> int:
