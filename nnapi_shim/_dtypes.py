@@ -1,6 +1,13 @@
 """How NumPy holds the elements of NNAPI's operands, on both sides of the C API."""
 
+from typing import Any
+
+from numpy.typing import NDArray
+
 from nnapi_shim._enums import OperandCode
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
 
 SCALARS = {
     OperandCode.BOOL: "bool",

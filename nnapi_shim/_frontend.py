@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from nnapi_shim._dtypes import Array as Array
+from nnapi_shim._dtypes import Shape as Shape
 from nnapi_shim._ffi import ffi
 from nnapi_shim.client import Model
-
-Array = NDArray[Any]
-Shape = tuple[int, ...]
 
 MAX_TENSOR_BYTES: int = ffi.integer_const("SHIM_MAX_TENSOR_BYTES")
 
@@ -54,14 +52,13 @@ class Variable:
 
 
 @dataclass
-class Graph:
-    """A signature as a finished NNAPI model.
+class Ports:
+    """How the inputs and outputs of an NNAPI model stand for those of a signature.
 
     The model's outputs are the signature's, and then the new value of each of `updates`. An input
     of rank 0 has the shape [1] there.
     """
 
-    model: Model
     # What each input of the model is: one of the signature's, a variable, or zeros that none reads.
     sources: Sequence[int | Variable | None]
     output_shapes: Sequence[Shape | None]  # None where that depends on data.
@@ -72,6 +69,13 @@ class Graph:
     serves: Callable[[Sequence[Shape]], bool] = lambda shapes: False
     # For each operation, the number and the name of the node that it was made for.
     nodes: Sequence[tuple[int, str]] = ()
+
+
+@dataclass(kw_only=True)
+class Graph(Ports):
+    """A signature as a finished NNAPI model."""
+
+    model: Model
 
 
 class Frontend(ABC):

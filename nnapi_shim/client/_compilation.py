@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable
-from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -114,8 +113,7 @@ class Compilation(Executable):
                 execution.set_output(index, outputs[-1].data)
                 unknown.append(index)
         try:
-            with self.library._muted() if unknown else nullcontext():
-                execution.compute()
+            (execution._compute_muted if unknown else execution.compute)()
         except NnapiError as error:
             if error.code != ResultCode.OUTPUT_INSUFFICIENT_SIZE:
                 raise

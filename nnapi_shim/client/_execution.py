@@ -12,7 +12,7 @@ from nnapi_shim._enums import DurationCode, ResultCode
 from nnapi_shim._ffi import ffi
 from nnapi_shim.client._library import Library, Owner, default_library, nanoseconds
 from nnapi_shim.client._memory import Memory, Region, region_of
-from nnapi_shim.client._model import Model, Operand
+from nnapi_shim.client._model import Model
 from nnapi_shim.client._types import Array, OperandType, Shape, c_type
 
 Attributes = Mapping[tuple[str, int], bytes]  # Keyed by an extension's name and a code within it.
@@ -37,12 +37,21 @@ class Executable(Owner):
         super().__init__(model.library, "Compilation", constructor, model._handle, *arguments)
         self.model = model
         self._kept.append(model)
+        self._input_types = [operand.type for operand in model.inputs]
+        self._output_types = [operand.type for operand in model.outputs]
 
     @classmethod
-    def _adopt(cls: type[_E], model: Model, address: int) -> _E:
+    def _adopt(
+        cls: type[_E],
+        library: Library,
+        address: int,
+        inputs: list[OperandType],
+        outputs: list[OperandType],
+    ) -> _E:
+        """One that was restored from a compiled file, and so has no `model`."""
         adopted = cls.__new__(cls)
-        adopted._own(model.library, "Compilation", ffi.cast("ANeuralNetworksCompilation*", address))
-        adopted.model = model
+        adopted._own(library, "Compilation", ffi.cast("ANeuralNetworksCompilation*", address))
+        adopted._input_types, adopted._output_types = inputs, outputs
         return adopted
 
 
@@ -101,7 +110,9 @@ class Execution(Owner):
         loop_timeout: float | None = None,
         attributes: Attributes | None = None,
     ) -> None:
-        super().__init__(compilation.library, "Execution", "Execution_create", compilation._handle)
+        library = compilation.library
+        super().__init__(library, "Execution", "Execution_create", compilation._handle)
+        self._compute = library._find("Execution_compute")
         self.compilation = compilation
         self._kept.append(compilation)
         if reusable:
@@ -122,19 +133,19 @@ class Execution(Owner):
         An array must be contiguous and have the operand's dtype, and brings its shape. Any other
         buffer is plain bytes, and needs `shape` if the model left that open.
         """
-        self._bind("Input", self.compilation.model.inputs, index, buffer, shape)
+        self._bind("Input", self.compilation._input_types, index, buffer, shape)
 
     def set_output(self, index: int, buffer: Buffer | None, shape: Shape | None = None) -> None:
         """Like `set_input`. Without a shape, plain bytes take a result of any shape that fits."""
-        self._bind("Output", self.compilation.model.outputs, index, buffer, shape)
+        self._bind("Output", self.compilation._output_types, index, buffer, shape)
 
     def compute(self, burst: Burst | None = None) -> None:
         if burst is not None:
             self._call("burstCompute", burst._handle_in(self.library))
-        elif self.library._has("Execution_compute"):
-            self._call("compute")
-        else:
+        elif self._compute is None:
             self.start().wait()
+        elif code := self._compute(self._handle):
+            raise self.library._error("Execution_compute", code)
 
     def start(self, after: Sequence[Event] | None = None, timeout: float | None = None) -> Event:
         """Computes in the background.
@@ -172,37 +183,49 @@ class Execution(Owner):
         measured = self.library._get("uint64_t", "Execution_getDuration", self._handle, code)
         return None if measured == _NOT_MEASURED else float(measured / 1e9)
 
+    def _compute_muted(self) -> None:
+        """Raises a failure without logging it. `Library._muted` takes as long as a small run."""
+        was_muted = self.library._mute(True)
+        try:
+            self.compute()
+        finally:
+            self.library._mute(was_muted)
+
     def _call(self, name: str, *arguments: Any) -> None:
         self.library._call(f"Execution_{name}", self._handle, *arguments)
 
     def _bind(
         self,
         side: str,
-        operands: Sequence[Operand],
+        types: Sequence[OperandType],
         index: int,
         buffer: Buffer | None,
         shape: Shape | None,
     ) -> None:
-        if not 0 <= index < len(operands):
-            raise IndexError(f"the model has no {side.lower()} {index}; it has {len(operands)}")
-        type = operands[index].type
+        if not 0 <= index < len(types):
+            raise IndexError(f"the model has no {side.lower()} {index}; it has {len(types)}")
+        type = types[index]
         if isinstance(buffer, np.ndarray):
             _check_array(buffer, type, f"{side.lower()} {index}")
             shape = buffer.shape if shape is None else shape
         struct = ffi.NULL
         if shape is not None and tuple(shape) != type.shape:
             struct, _sizes = c_type(type.with_shape(shape))
+        self._bind_as(side, index, struct, buffer)
 
+    def _bind_as(self, side: str, index: int, struct: Any, buffer: Buffer | None) -> None:
+        """`struct` is an ANeuralNetworksOperandType*, or NULL. Only the library checks it."""
+        call, name = self.library._call, f"Execution_set{side}"
         if buffer is None:
-            self._call(f"set{side}", index, struct, ffi.NULL, 0)
-        elif isinstance(buffer, Memory | Region):
+            call(name, self._handle, index, struct, ffi.NULL, 0)
+        elif isinstance(buffer, (Memory, Region)):
             memory, offset, length = region_of(buffer)
             place = (memory._handle_in(self.library), offset, length)
-            self._call(f"set{side}FromMemory", index, struct, *place)
+            call(f"{name}FromMemory", self._handle, index, struct, *place)
             self._kept.append(memory)
         else:
             data = ffi.from_buffer(buffer, require_writable=side == "Output")
-            self._call(f"set{side}", index, struct, data, len(data))
+            call(name, self._handle, index, struct, data, len(data))
             self._kept.append(data)
 
 

@@ -101,25 +101,31 @@ class Library:
 
     # The rest serves this package. Functions are named without their common prefix.
 
+    def _find(self, name: str) -> Any:
+        """None if the library lacks it."""
+        if name not in self._found:
+            try:
+                found = self._table.get(_PREFIX + name) or getattr(self._symbols, _PREFIX + name)
+            except ffi.error:
+                return None
+            self._found[name] = found
+        return self._found[name]
+
     def _has(self, name: str) -> bool:
-        try:
-            self._function(name)
-        except NotImplementedError:
-            return False
-        return True
+        return self._find(name) is not None
 
     def _function(self, name: str) -> Any:
-        try:
-            return self._table.get(_PREFIX + name) or getattr(self._symbols, _PREFIX + name)
-        except ffi.error:
-            raise NotImplementedError(f"{self.path} has no {_PREFIX}{name}") from None
+        if (function := self._find(name)) is None:
+            raise NotImplementedError(f"{self.path} has no {_PREFIX}{name}")
+        return function
 
     def _call(self, name: str, *arguments: Any, allow: int = ResultCode.NO_ERROR) -> None:
-        if name not in self._found:
-            self._found[name] = self._function(name)
-        code = self._found[name](*arguments)
+        code = (self._found.get(name) or self._function(name))(*arguments)
         if code and code != allow:
-            raise NnapiError(_PREFIX + name, code, self._last_reason())
+            raise self._error(name, code)
+
+    def _error(self, name: str, code: int) -> NnapiError:
+        return NnapiError(_PREFIX + name, code, self._last_reason())
 
     def _get(self, ctype: str, name: str, *arguments: Any, allow: int = ResultCode.NO_ERROR) -> Any:
         """Calls a function whose last parameter receives a `ctype`, and returns that."""
@@ -153,15 +159,19 @@ class Library:
     def _last_reason(self) -> str:
         return _decode(self._private.last_refusal()) if self._private else ""
 
+    @cached_property
+    def _mute(self) -> Callable[[bool], bool]:
+        """Returns whether this thread's refusals were muted before. Only ours can be."""
+        return self._private.mute_refusals if self._private else bool
+
     @contextmanager
     def _muted(self) -> Iterator[None]:
         """Keeps this thread's refusals out of the log, for calls that are put as questions."""
-        was_muted = self._private and self._private.mute_refusals(True)
+        was_muted = self._mute(True)
         try:
             yield
         finally:
-            if self._private:
-                self._private.mute_refusals(was_muted)
+            self._mute(was_muted)
 
 
 @cache

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from nnapi_shim._dtypes import PLAIN_TENSORS, QUANTIZED_TENSORS, SCALARS
+from nnapi_shim._dtypes import Array as Array
+from nnapi_shim._dtypes import Shape as Shape
 from nnapi_shim._ffi import ffi
-
-Array = NDArray[Any]
-Shape = tuple[int, ...]
 
 _DTYPES: dict[int, np.dtype[Any]] = {
     code: np.dtype(name) for code, name in (SCALARS | PLAIN_TENSORS | QUANTIZED_TENSORS).items()

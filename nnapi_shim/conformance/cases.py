@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from nnapi_shim._dtypes import Array as Array
 from nnapi_shim.client import FeatureLevelCode, OperandCode, OperandType, OperationCode
 
 FORMAT = 2  # It adds `slack` and `exact` to format 1, which is still read.
@@ -25,8 +25,6 @@ RANDOM_GRAPH = "random."  # How the name of one begins.
 # AOSP's names for the feature levels, which are also those of its folders of cases.
 _VERSIONS = ("V1_0", "V1_1", "V1_2", "V1_3", "AIDL_V1", "AIDL_V2", "AIDL_V3", "AIDL_V4")
 LEVELS = {name: FeatureLevelCode[f"LEVEL_{n}"] for n, name in enumerate(_VERSIONS, start=1)}
-
-Array = NDArray[Any]
 
 
 class CaseFileError(Exception):

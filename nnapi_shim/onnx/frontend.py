@@ -86,7 +86,7 @@ def _finished(builder: Builder, inputs: Sequence[Value], outputs: Sequence[Value
     builder.finish(results)
     positions = {x.tensor: index for index, x in enumerate(inputs)}
     shapes = [y.shape if builder.knows_shape(y) else None for y in results]
-    return Graph(builder.model, list(map(positions.get, builder.inputs)), shapes)
+    return Graph(list(map(positions.get, builder.inputs)), shapes, model=builder.model)
 
 
 def _rewritten(

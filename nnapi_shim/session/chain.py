@@ -4,21 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from nnapi_shim._frontend import Array, Signature, TensorInfo, distinct_names
+from nnapi_shim.session.bundle import Bundle
 from nnapi_shim.session.cells import Cell
 from nnapi_shim.session.engine import Engine
 from nnapi_shim.session.nnpackage.manifest import Port
 from nnapi_shim.session.nnpackage.wiring import Circuit
-from nnapi_shim.session.sources import Source
 
 
 class Chain:
     """Serves as an Engine does. Each model runs its first signature."""
 
-    def __init__(self, source: Source, engines: Sequence[Engine]) -> None:
-        assert source.manifest is not None
+    def __init__(self, bundle: Bundle, engines: Sequence[Engine]) -> None:
+        assert bundle.manifest is not None
         self._engines = engines
-        with source.blaming_manifest():
-            self._circuit = circuit = Circuit(source.manifest, [e.signatures[0] for e in engines])
+        with bundle.blaming_manifest():
+            self._circuit = circuit = Circuit(bundle.manifest, [e.signatures[0] for e in engines])
         inputs = _named(circuit.inputs)
         # What an operator overwrites is paired here too, so its new value is one more output.
         self._outputs = list(circuit.wiring.outputs)

@@ -15,9 +15,18 @@ import numpy as np
 
 from nnapi_shim._cached import cached_property
 from nnapi_shim._compiling import compiling
-from nnapi_shim._frontend import Array, Frontend, Graph, ModelError, Shape, Signature, Variable
+from nnapi_shim._frontend import (
+    Array,
+    Frontend,
+    Graph,
+    ModelError,
+    Ports,
+    Shape,
+    Signature,
+    Variable,
+)
 from nnapi_shim._printable import printable
-from nnapi_shim.client import Compilation, FeatureLevelCode, NnapiError, Operand
+from nnapi_shim.client import Compilation, FeatureLevelCode, NnapiError, OperandType
 from nnapi_shim.session.cells import Cell, array_of
 from nnapi_shim.session.formats import ModelFile
 from nnapi_shim.session.program import Binding, Program, Residence, Value
@@ -41,7 +50,7 @@ Repeater = Callable[[Sequence[Value]], list[Array]]
 class Compiled:
     signature: str
     settings: tuple[tuple[Shape, bytes], ...]
-    graph: Graph
+    ports: Ports
     compilation: Compilation
 
 
@@ -194,9 +203,9 @@ class Engine:
             for variable, cell in self._variables.items():
                 variable.shape = None if variable.shape is None else cell.shape
             compiled, output_shapes = self._compiled_for(signature, shapes, settings)
-            graph = compiled.graph
-            sources = list(map(self._source, graph.sources, graph.model.inputs))
-            updates = dict(enumerate(map(self._cell, graph.updates), len(signature.outputs)))
+            sources = self._sources(compiled)
+            updated = map(self._cell, compiled.ports.updates)
+            updates = dict(enumerate(updated, len(signature.outputs)))
             dtypes = [each.dtype for each in signature.outputs]
             dtypes += [cell.dtype for cell in updates.values()]
             program = Program(
@@ -222,12 +231,12 @@ class Engine:
         if may_resize and (output_shapes := self._resize(earlier[-1], shapes)) is not None:
             return earlier[-1], output_shapes
         found = self._stored and self._stored.compilation(signature, shapes)
-        graph, compilation = found or self._build(signature, shapes, settings, identity)
-        self.compiled.append(Compiled(*identity, graph, compilation))
+        ports, compilation = found or self._build(signature, shapes, settings, identity)
+        self.compiled.append(Compiled(*identity, ports, compilation))
         if len(self.compiled) > _MAX_COMPILATIONS:
             oldest = self.compiled.pop(0)
             self._ready = {k: r for k, r in self._ready.items() if r.compiled is not oldest}
-        return self.compiled[-1], graph.output_shapes
+        return self.compiled[-1], ports.output_shapes
 
     def _build(
         self,
@@ -247,13 +256,11 @@ class Engine:
 
     def _resize(self, compiled: Compiled, shapes: list[Shape]) -> Sequence[Shape | None] | None:
         """A plan may serve a range of sizes, and then tells the outputs' with no work in Python."""
-        graph = compiled.graph
-        if graph.serves(shapes):
-            sources = map(self._source, graph.sources, graph.model.inputs)
-            given = [shape or (1,) for shape in _shapes_of(sources, shapes)]
+        if compiled.ports.serves(shapes):
+            given = [shape or (1,) for shape in _shapes_of(self._sources(compiled), shapes)]
             if found := planned_shapes(compiled.compilation, given):
                 return found
-        return graph.resize(shapes)
+        return compiled.ports.resize(shapes)
 
     def _check_devices(self, graph: Graph) -> None:
         devices = self.target.devices or self.target.library.devices
@@ -286,9 +293,12 @@ class Engine:
                 digest.update(weights.data)
         return digest.digest()
 
-    def _source(self, source: int | Variable | None, operand: Operand) -> int | Array | Cell:
+    def _sources(self, compiled: Compiled) -> list[int | Array | Cell]:
+        return list(map(self._source, compiled.ports.sources, compiled.compilation._input_types))
+
+    def _source(self, source: int | Variable | None, type: OperandType) -> int | Array | Cell:
         if source is None:
-            return np.zeros([size or 1 for size in operand.type.shape], operand.type.dtype)
+            return np.zeros([size or 1 for size in type.shape], type.dtype)
         return source if isinstance(source, int) else self._cell(source)
 
     def _cell(self, variable: Variable) -> Cell:

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 
 from nnapi_shim._frontend import TensorInfo
+from nnapi_shim.session.bundle import Bundle
 from nnapi_shim.session.engine import Engine
 from nnapi_shim.session.session import Session
-from nnapi_shim.session.sources import Source
 from nnapi_shim.tflite.library.target import Target
 
 
 class InspectedSession(Session):
     """It recalls no stored compilation, since that would tell nothing of its nodes."""
 
-    def __init__(self, source: Source, target: Target) -> None:
+    def __init__(self, bundle: Bundle, target: Target) -> None:
         """Compiles nothing yet."""
-        self._open(source, target, {}, recalls=False)
+        self._open(bundle, target, {}, recalls=False)
 
     @property
     def engines(self) -> Sequence[Engine]:

@@ -8,20 +8,23 @@ import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnapi_shim._ffi import ffi
 from nnapi_shim._frontend import MAX_TENSOR_BYTES, Array, ModelError, Shape
-from nnapi_shim.client import Compilation, NnapiError, OperandType, ResultCode
+from nnapi_shim.client import Compilation, Execution, Memory, NnapiError, OperandType, ResultCode
 from nnapi_shim.client._types import c_type
 from nnapi_shim.session.cells import Cell, array_of
-from nnapi_shim.session.execution import Execution, Storage
+from nnapi_shim.tflite.library.target import EXTENSION
 
 _FIRST_GUESS_BYTES = 4096
 _COPIED_BYTES_PER_PORT = 64 << 10  # Copying so many takes as long as binding a port.
+_EMPTY_INPUTS = {(EXTENSION, ffi.integer_const("SHIM_ATTRIBUTE_EMPTY_INPUTS")): b""}
 
+Storage = Array | Memory
 Value = Array | Cell
 
 
@@ -45,7 +48,7 @@ class Binding(NamedTuple):
     def run(self, inputs: Sequence[Value]) -> list[Array]:
         for index, buffer in self.copied:
             buffer[...] = array_of(inputs[index])
-        self.execution.compute()
+        self.execution._compute_muted()
         for storage, value in self.copied_back:
             storage[...] = value
         results = self.results.copy()
@@ -85,13 +88,19 @@ class Program:
                 raise ModelError(f"an output of the shape {shape} is over the limit of 4 GiB")
         self._kept: list[Any] = []
         self._input_types = [
-            self._c_type(operand.type, shape or (1,))
-            for operand, shape in zip(compilation.model.inputs, inputs, strict=True)
+            self._c_type(type, shape or (1,))
+            for type, shape in zip(compilation._input_types, inputs, strict=True)
         ]
         self._output_types = [
-            self._c_type(operand.type, shape) if shape and 0 not in shape else ffi.NULL
-            for operand, (_, shape) in zip(compilation.model.outputs, outputs, strict=True)
+            self._c_type(type, shape) if shape and 0 not in shape else ffi.NULL
+            for type, (_, shape) in zip(compilation._output_types, outputs, strict=True)
         ]
+        self._execution = partial(
+            Execution,
+            compilation,
+            loop_timeout=math.inf if compilation.library._has("Execution_setLoopTimeout") else None,
+            attributes=_EMPTY_INPUTS if any(0 in shape for shape in inputs) else None,
+        )
 
     def run(self, inputs: Sequence[Value], kept: Mapping[int, Cell]) -> list[Array]:
         """The outputs at the positions in `kept` go to those cells, if the run succeeds."""
@@ -136,7 +145,7 @@ class Program:
         while True:
             _, execution, results, *_ = self._bind(inputs, kept, ties, reusable=False)
             try:
-                execution.compute()
+                execution._compute_muted()
                 break
             except NnapiError as error:
                 is_short = error.code == ResultCode.OUTPUT_INSUFFICIENT_SIZE
@@ -216,13 +225,11 @@ class Program:
             placed[i] if i in placed else np.empty(self._room.get(i, shape or ()), dtype)
             for i, (dtype, shape) in enumerate(self._outputs)
         ]
-        execution = Execution(
-            self._compilation,
-            [(type, sources[index]) for index, type in enumerate(self._input_types)],
-            list(zip(self._output_types, results, strict=True)),
-            reusable=reusable,
-            has_empty_input=any(0 in shape for shape in self.input_shapes),
-        )
+        execution = self._execution(reusable=reusable)
+        for index, type in enumerate(self._input_types):
+            execution._bind_as("Input", index, type, sources[index])
+        for index, type in enumerate(self._output_types):
+            execution._bind_as("Output", index, type, results[index])
         copied_back = [(sources[ties[output]], results[output]) for output in ties.keys() - placed]
         untied = [index for index in range(len(results)) if index not in ties]
         return Binding(self._kept, execution, results, copied, pinned, copied_back, untied)

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nnapi_shim._frontend import Array, Signature, TensorInfo
+from nnapi_shim.session.bundle import Bundle, open_bundle
 from nnapi_shim.session.cells import Cell
 from nnapi_shim.session.chain import Chain
 from nnapi_shim.session.engine import Engine, Repeater
-from nnapi_shim.session.sources import Source, open_source
 from nnapi_shim.tflite.library.devices import GPU
 from nnapi_shim.tflite.library.options import OptionError, Options
 from nnapi_shim.tflite.library.private import start_gpu
@@ -40,19 +40,19 @@ class Session:
         pairs: Mapping[str, str] | None = None,
     ) -> None:
         if isinstance(model, str | os.PathLike):
-            source = open_source(Path(model))
+            bundle = open_bundle(Path(model))
         else:  # A buffer is copied, since it may change.
-            source = open_source(model if isinstance(model, bytes) else bytes(memoryview(model)))
+            bundle = open_bundle(model if isinstance(model, bytes) else bytes(memoryview(model)))
         target = session_target(device, threads, library, cache_dir)
-        self._open(source, target, pairs or {}, recalls=True)
+        self._open(bundle, target, pairs or {}, recalls=True)
         for engine in self._engines:
             engine.prepare()
 
     def _open(
-        self, source: Source, target: Target, pairs: Mapping[str, str], *, recalls: bool
+        self, bundle: Bundle, target: Target, pairs: Mapping[str, str], *, recalls: bool
     ) -> None:
-        self._engines = engines = [Engine(file, target, recalls=recalls) for file in source.models]
-        self._runner = Chain(source, engines) if source.is_wired else engines[0]
+        self._engines = engines = [Engine(file, target, recalls=recalls) for file in bundle.models]
+        self._runner = Chain(bundle, engines) if bundle.is_wired else engines[0]
         self.signatures: dict[str, Signature] = {s.name: s for s in self._runner.signatures}
 
         pairs = {**self._runner.pairs, **pairs}

@@ -8,7 +8,6 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import astuple
-from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -16,8 +15,8 @@ import numpy as np
 from nnapi_shim import _native
 from nnapi_shim._enums import LogLevel
 from nnapi_shim._ffi import ffi
-from nnapi_shim._frontend import Graph, Shape, Signature, TensorInfo
-from nnapi_shim.client import Compilation, Model, OperandType
+from nnapi_shim._frontend import Graph, Ports, Shape, Signature, TensorInfo
+from nnapi_shim.client import Compilation, OperandType
 from nnapi_shim.session.formats import ModelFile
 from nnapi_shim.tflite.library.devices import CPU, GPU
 from nnapi_shim.tflite.library.private import c_shape, own_library, plan_ahead
@@ -58,8 +57,8 @@ class StoredModel:
 
     def compilation(
         self, signature: Signature, shapes: Sequence[Shape]
-    ) -> tuple[Graph, Compilation] | None:
-        """With the one plan for these shapes, and a graph whose model has nothing but its ports."""
+    ) -> tuple[Ports, Compilation] | None:
+        """With the one plan for these shapes."""
         if (subject := self._subject(signature, shapes)) is None:
             return None
         if (record := self._find(subject)) is None:
@@ -67,17 +66,12 @@ class StoredModel:
         id, given = bytes.fromhex(record["plan"]), _c_shapes(record["sources"], shapes)
         if not (address := self._store.restore(id, given, self._content)):
             return None
-        inputs, outputs = (
-            [SimpleNamespace(type=OperandType(*fields)) for fields in side]
-            for side in record["ports"]
-        )
-        ports = SimpleNamespace(library=own_library(), inputs=inputs, outputs=outputs)
-        compilation = Compilation._adopt(cast(Model, ports), address)
+        sides = ([OperandType(*fields) for fields in side] for side in record["ports"])
+        compilation = Compilation._adopt(own_library(), address, *sides)
         compilation._kept.append(self._content)
         output_shapes = [None if each is None else tuple(each) for each in record["outputs"]]
-        sources, serves = record["sources"], record["serves"]
-        graph = Graph(compilation.model, sources, output_shapes, serves=lambda _: serves)
-        return graph, compilation
+        serves = record["serves"]
+        return Ports(record["sources"], output_shapes, serves=lambda _: serves), compilation
 
     def keep_compilation(
         self, signature: Signature, shapes: Sequence[Shape], graph: Graph, compilation: Compilation
@@ -90,11 +84,11 @@ class StoredModel:
             plan_ahead(compilation, [shapes[each] or (1,) for each in sources])
         given = _c_shapes(sources, shapes)
         if id := self._store.add_plan(compilation.address, given, self._content):
-            sides = graph.model.inputs, graph.model.outputs
+            sides = compilation._input_types, compilation._output_types
             record = {
                 "plan": id.hex(),
                 "sources": sources,
-                "ports": [[astuple(operand.type) for operand in side] for side in sides],
+                "ports": [list(map(astuple, side)) for side in sides],
                 "outputs": graph.output_shapes,
                 "serves": graph.serves(shapes),
             }

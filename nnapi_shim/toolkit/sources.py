@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nnapi_shim._frontend import ModelError
-from nnapi_shim.session import sources
+from nnapi_shim.session.bundle import Bundle, open_bundle
 from nnapi_shim.toolkit.runners.base import Source
 from nnapi_shim.toolkit.runners.delegated import DelegatedSource
 
@@ -28,8 +28,8 @@ def open_for_delegate(path: Path) -> DelegatedSource:
     return DelegatedSource.of(found)
 
 
-def _find(path: Path) -> sources.Source:
+def _find(path: Path) -> Bundle:
     try:
-        return sources.open_source(path)
+        return open_bundle(path)
     except OSError as error:
         raise ModelError(f"{error.filename or path}: {error.strerror}") from None

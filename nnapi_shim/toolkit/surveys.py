@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ai_edge_litert.schema_py_generated import TensorType
 
+from nnapi_shim.session.bundle import Bundle
 from nnapi_shim.session.formats import ModelFile
-from nnapi_shim.session.sources import Source
 from nnapi_shim.toolkit.editing import unpack
 from nnapi_shim.toolkit.indices import Bounds, input_bounds
 
@@ -28,12 +28,12 @@ class Survey(NamedTuple):
         return self.bounds.get(position, Bounds())
 
 
-def survey(source: Source) -> Survey:
+def survey(bundle: Bundle) -> Survey:
     """Of models that a Session has read."""
-    each = [(_onnx if file.format == "onnx" else _flatbuffer)(file) for file in source.models]
-    if source.manifest is None or source.manifest.wiring is None:
+    each = [(_onnx if file.format == "onnx" else _flatbuffer)(file) for file in bundle.models]
+    if bundle.manifest is None or bundle.manifest.wiring is None:
         return each[0]
-    ports = enumerate(source.manifest.wiring.inputs)
+    ports = enumerate(bundle.manifest.wiring.inputs)
     bounds = {position: each[port.model].bounds_of(port.position) for position, port in ports}
     return Survey(bounds, *map(any, zip(*(x[1:] for x in each), strict=True)))
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from nnapi_shim import graph
 from nnapi_shim._frontend import ModelError
 from nnapi_shim._printable import printable
+from nnapi_shim.session.bundle import open_bundle
 from nnapi_shim.session.engine import naming_file
 from nnapi_shim.session.formats import ModelFile
-from nnapi_shim.session.sources import open_source
 from nnapi_shim.tflite.model.graph import Node, Tensor
 from nnapi_shim.train.export import check, with_classifier
 from nnapi_shim.train.gradients import NoGradientError
@@ -55,10 +55,10 @@ def naming(file: ModelFile) -> AbstractContextManager[None]:
 
 def read_model(given: Path | bytes) -> ModelFile:
     """A copy, since the file may be written over while its model trains."""
-    source = open_source(given)
-    if source.is_wired:
-        raise ModelError(printable(f"{source.name} holds several models; name the one to train"))
-    (file,) = source.models
+    bundle = open_bundle(given)
+    if bundle.is_wired:
+        raise ModelError(printable(f"{bundle.name} holds several models; name the one to train"))
+    (file,) = bundle.models
     if file.format == "onnx":
         raise ModelError(printable(f"{file.name} is ONNX; only .tflite and circle models train"))
     is_private = isinstance(file.content.obj, bytes)

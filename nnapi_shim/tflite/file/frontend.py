@@ -73,13 +73,13 @@ class FileFrontend(Frontend):
         sources: dict[Tensor, int | Variable] = {t: i for i, t in enumerate(inputs)}
         sources |= {t: self._variable(t) for t in translation.inputs if t.is_variable}
         return Graph(
-            translation.model,
             list(map(sources.get, translation.inputs)),
             output_shapes(),
             list(map(self._variable, translation.states)),
             resize,
             lambda shapes: own.serves_other_sizes,
             [(n.index, self._origins.get(n, n).name) for n in translation.nodes_by_operation],
+            model=translation.model,
         )
 
     def _refusal(self, reasons: Mapping[Node, str]) -> ModelError:

@@ -124,7 +124,7 @@ def create_state(size: int) -> Memory:
 
 def planned_shapes(compilation: Compilation, inputs: Sequence[Shape]) -> list[Shape | None] | None:
     """Those of the outputs, if the compilation already has a plan for such inputs."""
-    found = ffi.new("shim_shape[]", len(compilation.model.outputs))
+    found = ffi.new("shim_shape[]", len(compilation._output_types))
     if private_calls().planned_shapes(compilation._handle, list(map(c_shape, inputs)), found):
         return list(map(_read_shape, found))
     return None

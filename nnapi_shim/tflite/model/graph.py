@@ -10,17 +10,17 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from nnapi_shim._cached import cached_property
+from nnapi_shim._dtypes import Array as Array
+from nnapi_shim._dtypes import Shape as Shape
 from nnapi_shim._enums import OperandCode
 from nnapi_shim._ffi import ffi
 from nnapi_shim._record import NamedTuple, Record
 from nnapi_shim.tflite.model.codes import max_version
 from nnapi_shim.tflite.model.refusals import Declined, Unsupported
 
-Array = NDArray[Any]
-Shape = tuple[int, ...]
 VariableName = tuple[str, str]  # Of a resource variable: its container and its shared name.
 
 _MAX_NESTING = ffi.integer_const("SHIM_MAX_NESTING")

@@ -8,7 +8,7 @@ from typing import Any
 
 from nnapi_shim._cached import cached_property
 from nnapi_shim._frontend import Array, ModelError, Shape, Signature
-from nnapi_shim.session import sources
+from nnapi_shim.session.bundle import Bundle
 from nnapi_shim.session.formats import ModelFile
 from nnapi_shim.tflite.report import SubgraphReport, describe
 from nnapi_shim.toolkit import accuracy, interpreters
@@ -47,7 +47,7 @@ class DelegatedSource(Source):
     content: bytes  # A package's models come joined into one.
 
     @classmethod
-    def of(cls, found: sources.Source) -> "DelegatedSource":
+    def of(cls, found: Bundle) -> "DelegatedSource":
         contents = list(map(_loadable, found.models))
         if found.manifest is None or not found.is_wired:
             return cls(name=found.name, content=contents[0], files=found.files)

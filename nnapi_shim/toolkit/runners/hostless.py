@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim._frontend import Array, Shape, Signature
-from nnapi_shim.session import sources
+from nnapi_shim.session.bundle import Bundle
 from nnapi_shim.session.engine import Engine
 from nnapi_shim.session.inspection import InspectedSession
 from nnapi_shim.session.session import session_target
@@ -51,7 +51,7 @@ class SessionRunner(Runner):
     def units(self) -> list[Unit]:
         used = [engine.latest.compiled for engine in self._session.engines if engine.latest]
         return [
-            Unit(number, each.compilation, [SourceNode(*node) for node in each.graph.nodes])
+            Unit(number, each.compilation, [SourceNode(*node) for node in each.ports.nodes])
             for number, each in enumerate(used)
         ]
 
@@ -71,13 +71,13 @@ class SessionRunner(Runner):
 class SessionSource(Source):
     is_delegated = False
 
-    found: sources.Source
+    found: Bundle
     listing: InspectedSession  # It has compiled nothing.
     surveyed: Survey
     given_shapes: Sequence[Shape] | None = None
 
     @classmethod
-    def of(cls, found: sources.Source) -> "SessionSource":
+    def of(cls, found: Bundle) -> "SessionSource":
         listing = InspectedSession(found, own_target())
         names, first = tuple(listing.signatures), found.models[0]
         return cls(
@@ -176,10 +176,10 @@ def _describe(engine: Engine) -> Description | None:
     if engine.latest is None or not engine.target.is_ours:
         return None
     compiled, shapes = engine.latest.compiled, engine.latest.program.input_shapes
-    nodes = {each: Node(*each, [], []) for each in compiled.graph.nodes}
+    nodes = {each: Node(*each, [], []) for each in compiled.ports.nodes}
 
     def nodes_of(operations: Iterable[int]) -> tuple[Node, ...]:
-        origins = compiled.graph.nodes
+        origins = compiled.ports.nodes
         return tuple({nodes[origins[n]]: None for n in operations if n < len(origins)})
 
     return describe_plan(compiled.compilation, [shape or (1,) for shape in shapes], nodes_of)
@@ -189,11 +189,12 @@ def _report(engine: Engine) -> SubgraphReport:
     """NNAPI does not tell where a node runs. Our library picks the first device that can."""
     if engine.latest is None:
         return SubgraphReport(())
-    target, graph = engine.target, engine.latest.compiled.graph
-    devices: dict[tuple[int, str], str | None] = dict.fromkeys(graph.nodes)
+    target, compiled = engine.target, engine.latest.compiled
+    nodes, model = compiled.ports.nodes, compiled.compilation.model
+    devices: dict[tuple[int, str], str | None] = dict.fromkeys(nodes)
     for device in reversed(target.devices or target.library.devices):
         if device.name != GPU:
-            supported = zip(graph.nodes, graph.model.supported_operations([device]), strict=False)
+            supported = zip(nodes, model.supported_operations([device]), strict=False)
             devices |= dict.fromkeys(
                 devices.keys() - {n for n, can in supported if not can}, device.name
             )

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Source:
+class Bundle:
     name: str
     models: list[ModelFile]
     files: "Files | None" = None  # Of a package, as is the manifest.
@@ -33,10 +33,10 @@ class Source:
             raise ModelError(f"{self.name}/{MANIFEST}: {error}") from None
 
 
-def open_source(given: Path | bytes) -> Source:
+def open_bundle(given: Path | bytes) -> Bundle:
     """Raises ModelError, or OSError for a file that cannot be opened."""
     if isinstance(given, bytes):
-        return Source("the model", [ModelFile.of("the model", memoryview(given))])
+        return Bundle("the model", [ModelFile.of("the model", memoryview(given))])
     if given.is_dir():
         return _open_package(given)
     with given.open("rb") as file:
@@ -45,13 +45,13 @@ def open_source(given: Path | bytes) -> Source:
         return _open_package(given)
     if given.name == Path(MANIFEST).name:
         raise ModelError(f"{given} is only a manifest; name the package's folder")
-    return Source(str(given), [ModelFile.of(str(given), content, given)])
+    return Bundle(str(given), [ModelFile.of(str(given), content, given)])
 
 
-def _open_package(path: Path) -> Source:
+def _open_package(path: Path) -> Bundle:
     from nnapi_shim.session.nnpackage.files import Folder, Zip  # zipfile is slow to import.
 
     files = Folder(path) if path.is_dir() else Zip(path)
-    with Source(str(path), []).blaming_manifest():
+    with Bundle(str(path), []).blaming_manifest():
         manifest = parse_manifest(files.read(MANIFEST))
-    return Source(str(path), list(map(files.model, manifest.models)), files, manifest)
+    return Bundle(str(path), list(map(files.model, manifest.models)), files, manifest)
