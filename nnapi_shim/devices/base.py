@@ -116,8 +116,8 @@ class DriverError(Exception):
         self.is_final = is_final  # If so, there is no fallback to another device.
 
 
-class GpuError(DriverError):
-    """The GPU cannot be started, or cannot take a plan."""
+class GpuError(DriverError, RuntimeError):
+    """The GPU cannot be started, or cannot take a plan. A Session knows it as a RuntimeError."""
 
     def __init__(self, message: str, is_out_of_memory: bool = False) -> None:
         code = ResultCode.OUT_OF_MEMORY if is_out_of_memory else ResultCode.OP_FAILED

@@ -98,7 +98,7 @@ class StoredModel:
         """None if the GPU cannot be started, of which a compilation will tell."""
         try:
             return signature.name, list(shapes), self._is_on_gpu and _native.open_gpu()
-        except Exception:  # GpuError, which is not of this side of the C API.
+        except RuntimeError:
             return None
 
     def _id(self, subject: object) -> bytes:

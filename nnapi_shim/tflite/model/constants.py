@@ -30,7 +30,8 @@ def unpack_bits(packed: Array, bits: int) -> Array:
     """Along the last axis, the low bits of a byte first. Int8 has signed values, uint8 unsigned."""
     spare = 8 - bits  # Each value goes to the top of a byte, and down with its sign.
     parts = [packed << above >> spare for above in range(spare, -1, -bits)]
-    return np.stack(parts, axis=-1).reshape(*packed.shape[:-1], packed.shape[-1] * len(parts))
+    values: Array = np.stack(parts, axis=-1)
+    return values.reshape(*packed.shape[:-1], packed.shape[-1] * len(parts))
 
 
 def dequantize(steps: Array, scales: Array, zero_points: Array, dtype: type = np.float32) -> Array:
@@ -73,9 +74,8 @@ class Dequantized(Record, eq=False):
             return x.value.astype(np.float32)
         if x.block_scales:
             return dequantize(x.value, x.block_scales.value, np.zeros(()))
-        return dequantize(
-            x.value, *(along_axis(p, x.axis, x.rank) for p in (x.scales, x.zero_points))
-        )
+        scales, zero_points = (along_axis(p, x.axis, x.rank) for p in (x.scales, x.zero_points))
+        return dequantize(x.value, scales, zero_points)
 
 
 def stored_values(tensor: Tensor) -> Array:
