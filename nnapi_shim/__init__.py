@@ -1,7 +1,6 @@
 """Android's Neural Networks API on Linux, and a TFLite delegate built on it."""
 
 import sys as _sys
-from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
 from pathlib import Path as _Path
 from typing import TYPE_CHECKING as _TYPE_CHECKING
@@ -46,7 +45,7 @@ def load_delegate(**options: object) -> _Any:
     # Either host takes the other's wrapper, so there is no need to load a second one.
     usable = [name for name in _HOSTS if name in _sys.modules]
     usable += [name for name in _HOSTS if _find_spec(name)]
-    wrapper = _import_module(f"{(usable or _HOSTS)[0]}.interpreter")
+    wrapper = _module(f"{(usable or _HOSTS)[0]}.interpreter")
     given = {name: value for name, value in options.items() if value is not None}
     return wrapper.load_delegate(str(delegate_path()), given)
 
@@ -56,19 +55,29 @@ def litert_environment(**options: object) -> _Any:
 
     Raises ValueError as `load_delegate` does, and RuntimeError if this LiteRT cannot use us.
     """
-    from nnapi_shim._litert import create_environment
-
+    litert = _own_module("_litert")
     load_delegate(**options)  # CompiledModel would refuse a bad option late, and give no cause.
-    return create_environment(options)
+    return litert.create_environment(options)
 
 
 def __getattr__(name: str) -> _Any:
     """Those who only load the delegate do not wait for the imports of these two."""
     if name == "train":
-        return _import_module("nnapi_shim.train")
+        return _own_module("train")
     if name != "Session":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _import_module("nnapi_shim.session.session").Session
+    return _own_module("session.session").Session
+
+
+def _own_module(name: str) -> _Any:
+    with _module("nnapi_shim._native").ForkDelay():
+        return _module(f"nnapi_shim.{name}")
+
+
+def _module(name: str) -> _Any:
+    """Python 3.10's `import_module` locks even a loaded module, and a fork may inherit the lock."""
+    __import__(name)
+    return _sys.modules[name]
 
 
 if not library_path().exists():

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nnapi_shim._native import with_deep_stack
+from nnapi_shim._native import ForkDelay, with_deep_stack
 
 _Result = TypeVar("_Result")
 
@@ -28,9 +28,10 @@ def quietly(function: Callable[..., _Result], *arguments: Any) -> _Result:
 
 
 def compiling(function: Callable[..., _Result], *arguments: Any) -> _Result:
-    """Calls it `quietly`, with the garbage collector paused: a graph is many objects in no cycle.
+    """Calls it `quietly`, with forks held off and the garbage collector paused.
 
-    A front end calls the library many times for each node, and those calls find all this done.
+    A graph is many objects in no cycle, so collecting would be wasted. A front end calls the
+    library many times for each node, and those calls find all this done.
     """
     if _thread.is_compiling:
         return function(*arguments)
@@ -40,7 +41,8 @@ def compiling(function: Callable[..., _Result], *arguments: Any) -> _Result:
         if pauses:
             _pausing.add(threading.get_ident())
             gc.disable()
-        return quietly(function, *arguments)
+        with ForkDelay():
+            return quietly(function, *arguments)
     finally:
         _thread.is_compiling = False
         if pauses:

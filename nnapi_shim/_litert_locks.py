@@ -8,15 +8,13 @@ giving the GIL back, and the child of a fork would find that mutex held for ever
 import os
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, wraps
 from typing import Any
 from weakref import WeakSet
 
 from ai_edge_litert.compiled_model import CompiledModel
 
-# A fork goes ahead in the end, since the creating thread may be waiting for the forking one.
-_MAX_FORK_WAIT_SECONDS = 30
+from nnapi_shim._native import ForkDelay
 
 _environments: WeakSet[Any] = WeakSet()
 
@@ -58,25 +56,16 @@ def guard(environment: Any) -> None:
 def _wrap_creators() -> None:
     for name in ("from_file", "from_buffer"):
         setattr(CompiledModel, name, classmethod(_locked(getattr(CompiledModel, name).__func__)))
-    os.register_at_fork(
-        before=lambda: _locks.creating.acquire(timeout=_MAX_FORK_WAIT_SECONDS),
-        after_in_parent=_allow_creating,
-        after_in_child=lambda: _Locks.__init__(_locks),
-    )
+    os.register_at_fork(after_in_child=lambda: _Locks.__init__(_locks))
 
 
 def _locked(create: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(create)
     def create_in_turn(*arguments: object, **keywords: object) -> Any:
-        with _locks.creating:
+        with ForkDelay(), _locks.creating:
             model = create(*arguments, **keywords)
         if model.environment in _environments:
             model._model = _TakingTurns(model._model)
         return model
 
     return create_in_turn
-
-
-def _allow_creating() -> None:
-    with suppress(RuntimeError):  # The wait had timed out.
-        _locks.creating.release()

@@ -80,6 +80,12 @@ class ExitDelay:
 
     def __exit__(self, *_: object) -> None: ...
 
+class ForkDelay:
+    """Has other threads' forks wait, so that no child inherits a lock or half an import."""
+
+    def __enter__(self) -> None: ...
+    def __exit__(self, *_: object) -> None: ...
+
 def digest(contents: bytes | memoryview | NDArray[Any], /) -> bytes:
     """16 bytes that tell contiguous contents apart. It is not cryptographic."""
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nnapi_shim._frontend import Array, Signature, TensorInfo
+from nnapi_shim._native import ForkDelay
 from nnapi_shim.session.bundle import Bundle, open_bundle
 from nnapi_shim.session.cells import Cell
 from nnapi_shim.session.chain import Chain
@@ -39,14 +40,14 @@ class Session:
         cache_dir: _Path | None = None,
         pairs: Mapping[str, str] | None = None,
     ) -> None:
-        if isinstance(model, str | os.PathLike):
-            bundle = open_bundle(Path(model))
-        else:  # A buffer is copied, since it may change.
-            bundle = open_bundle(model if isinstance(model, bytes) else bytes(memoryview(model)))
-        target = session_target(device, threads, library, cache_dir)
-        self._open(bundle, target, pairs or {}, recalls=True)
-        for engine in self._engines:
-            engine.prepare()
+        if not isinstance(model, str | os.PathLike | bytes):
+            model = bytes(memoryview(model))  # A buffer is copied, since it may change.
+        with ForkDelay():
+            bundle = open_bundle(model if isinstance(model, bytes) else Path(model))
+            target = session_target(device, threads, library, cache_dir)
+            self._open(bundle, target, pairs or {}, recalls=True)
+            for engine in self._engines:
+                engine.prepare()
 
     def _open(
         self, bundle: Bundle, target: Target, pairs: Mapping[str, str], *, recalls: bool

@@ -298,6 +298,18 @@ uintptr_t restore(const Store& store, const py::bytes& id, const std::string& sh
 
 struct ExitDelay {};
 
+// A visit by Python itself.
+struct ForkDelay {
+  void enter() {
+    taking_gil([this] { has_entered = runtime->shim_python_enter(nullptr, &visit) == 0; });
+  }
+  void exit(const py::args&) {
+    if (has_entered) runtime->shim_python_leave(&visit);
+  }
+  shim_python_visit visit;
+  bool has_entered = false;
+};
+
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
@@ -356,6 +368,11 @@ PYBIND11_MODULE(_native, module) {
       .def(py::init())
       .def("__enter__", [](ExitDelay&) { return runtime->shim_begin_exit_delay(); })
       .def("__exit__", [](ExitDelay&, const py::args&) { runtime->shim_end_exit_delay(); });
+
+  py::class_<ForkDelay>(module, "ForkDelay", py::module_local())
+      .def(py::init())
+      .def("__enter__", &ForkDelay::enter)
+      .def("__exit__", &ForkDelay::exit);
 
   module.def("digest", [](const py::buffer& contents) { return bytes_of(digest_of(contents)); });
   module.def("settings_digest", [] {

@@ -26,7 +26,8 @@ typedef struct {
 // mode and holds off any fork. Returns a ResultCode. After 0, call the module's callbacks and then
 // shim_python_leave. After anything else (no usable interpreter, one that has shut down, or a
 // call from a subinterpreter) the cause is this thread's last refusal. The caller may or may not
-// hold the GIL, and visits may nest.
+// hold the GIL, and visits may nest. A caller that is Python itself needs no module, and gives
+// NULL.
 int shim_python_enter(shim_python_module* module, shim_python_visit* visit);
 void shim_python_leave(shim_python_visit* visit);
 

@@ -91,6 +91,7 @@ static int load_bootstrap(void) {
 
 static int install(shim_python_module* module) {
   if (bootstrap == NULL) SHIM_TRY(load_bootstrap());
+  if (module == NULL) return SHIM_OK;
   PyObject* cause = shim_py.PyObject_CallFunction(
       shim_py.PyDict_GetItemString(bootstrap, "install"), "ysKi", shim_package_folder(),
       module->name, (unsigned long long)(uintptr_t)module->table, interpreter[0] != '\0');
@@ -121,12 +122,12 @@ static void carry_out(void* pending) {
 }
 
 int shim_python_install(shim_python_module* module) {
-  if (module->installed) return SHIM_OK;
+  if (module == NULL ? bootstrap != NULL : module->installed) return SHIM_OK;
   installation pending = {.module = module};
   enum { IMPORT_BYTES = 24 << 20 };
   if (shim_has_room(IMPORT_BYTES) && shim_with_deep_stack(carry_out, &pending))
     return pending.result;
-  return SHIM_REFUSE(OUT_OF_MEMORY, "no memory to import %s", module->name);
+  return SHIM_REFUSE(OUT_OF_MEMORY, "no memory to import %s", module ? module->name : "nnapi_shim");
 }
 
 // Starting an interpreter of our own
