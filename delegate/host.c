@@ -2,9 +2,7 @@
 #include "delegate/host.h"
 
 #include <dlfcn.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <link.h>
 #include <string.h>
 
 #include "nnapi_shim/csrc/base/model_limits.h"
@@ -92,24 +90,42 @@ static int32_t count_subgraphs(TfLiteContext* context) {
   return missing;
 }
 
-// Only the Python package beside the library tells.
-static bool is_litert_2_4(const char* library) {
-  static const char folder[] = "/ai_edge_litert";
-  char path[PATH_MAX + sizeof "/__init__.py"], line[128];
-  char* name = realpath(library, path) ? strrchr(path, '/') : path;
-  if (name < path + strlen(folder) || memcmp(name - strlen(folder), folder, strlen(folder)) != 0) {
-    return false;
+// The messages of LiteRT's kernel and of its XNNPACK delegate. No other host has that option.
+static bool mentions_quant_spec(const char* bytes, size_t size) {
+  static const char kernel[] = "FullyConnected quant_spec", xnnpack[] = "quant_spec in node";
+  return memmem(bytes, size, kernel, strlen(kernel)) ||
+         memmem(bytes, size, xnnpack, strlen(xnnpack));
+}
+
+// Returns 0 for another library than the one that holds `code`, and else a host_release.
+static int read_release(struct dl_phdr_info* library, size_t size, void* code) {
+  (void)size;
+  const ElfW(Phdr)* first = library->dlpi_phdr, *end = first + library->dlpi_phnum;
+  bool is_host = false;
+  ElfW(Word) strings = PF_R | PF_X;  // Unless the linker gave them a segment of their own.
+  for (const ElfW(Phdr)* each = first; each < end; each++) {
+    if (each->p_type != PT_LOAD) continue;
+    is_host |= (uintptr_t)code - library->dlpi_addr - each->p_vaddr < each->p_memsz;
+    if (each->p_flags == PF_R) strings = PF_R;
   }
-  strcpy(name, "/__init__.py");
-  FILE* file = fopen(path, "re");
-  if (file == NULL) return false;
-  int major = 0, minor = 0;
-  while (fgets(line, sizeof line, file) &&
-         sscanf(line, "__version__ = \"%d.%d", &major, &minor) < 2) {
+  for (const ElfW(Phdr)* each = first; is_host && each < end; each++) {
+    if (each->p_type == PT_LOAD && each->p_flags == strings &&
+        mentions_quant_spec((const char*)(library->dlpi_addr + each->p_vaddr), each->p_filesz)) {
+      return HOST_RELEASE_LITERT_2_3;
+    }
   }
-  fclose(file);
-  // A nightly build bears the number of the release to come.
-  return major > 2 || (major == 2 && minor - (strstr(line, "dev") != NULL) >= 4);
+  return is_host ? HOST_RELEASE_TFLITE_2_14 : 0;
+}
+
+// From TFLite 2.14 on only its strings tell, which are searched once for all subgraphs and models.
+static host_release later_release(void* code) {
+  static void* _Atomic seen[HOST_RELEASE_LITERT_2_3 + 1];
+  for (host_release each = HOST_RELEASE_TFLITE_2_14; each <= HOST_RELEASE_LITERT_2_3; each++) {
+    if (seen[each] == code) return each;
+  }
+  const host_release release = dl_iterate_phdr(read_release, code);
+  seen[release] = code;
+  return release;
 }
 
 // A host does not state its release, but its context has gained functions over time. The context
@@ -130,7 +146,6 @@ host_identity host_identify(TfLiteContext* context) {
   if (!host_opens_subgraphs(context)) {
     return (host_identity){.release = HOST_RELEASE_TFLITE_2_7, .library = host.dli_fname};
   }
-  const host_release release =
-      is_litert_2_4(host.dli_fname) ? HOST_RELEASE_LITERT_2_4 : HOST_RELEASE_TFLITE_2_14;
+  const host_release release = later_release(context->GetExecutionPlan);
   return (host_identity){release, host.dli_fname, count_subgraphs(context), host_shows_ends};
 }

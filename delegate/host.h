@@ -177,7 +177,7 @@ typedef enum {
   HOST_RELEASE_TOO_OLD,  // Its tensors, nodes and options may be shorter than we declare them.
   HOST_RELEASE_TFLITE_2_7,
   HOST_RELEASE_TFLITE_2_14,
-  HOST_RELEASE_LITERT_2_4,
+  HOST_RELEASE_LITERT_2_3,
 } host_release;
 
 typedef struct {

@@ -86,7 +86,7 @@ MEMBERS = {
 
 # A host's struct has its last field if the host is of this release, or loads this version.
 GROWN = {
-    "FULLY_CONNECTED": ("LITERT_2_4", 15),
+    "FULLY_CONNECTED": ("LITERT_2_3", 15),
     "STRIDED_SLICE": ("TFLITE_2_14", 8),
     "TRANSPOSE_CONV": ("TFLITE_2_14", 4),
     "UNIDIRECTIONAL_SEQUENCE_LSTM": ("TFLITE_2_14", 4),

@@ -1,8 +1,11 @@
 """What we read of the host: op versions, options, and the subgraphs of a model."""
 
 import gc
+import shutil
+import sys
 import weakref
 from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,6 +25,7 @@ from nnapi_shim.toolkit import writer
 from nnapi_shim.toolkit.editing import pack
 from nnapi_shim.toolkit.interpreters import offer, open_delegated, run
 from nnapi_shim.toolkit.writer import TensorSpec
+from tests.support.hosts import ROOT, output_of
 from tests.support.tflite import (
     COMPOSITE,
     HOSTS,
@@ -97,6 +101,20 @@ def test_a_quant_spec_stays_with_the_host_whatever_the_version(version):
     with pytest.raises(RuntimeError, match="unheard_of"):
         open_delegated(content)
     assert reasons(with_version(version, dense())) == [None]
+
+
+@needs_litert_2_4
+def test_a_quant_spec_is_seen_in_a_host_that_is_in_no_python_package(tmp_path):
+    library = shutil.copy(Path(litert.__file__).with_name("libpywrap_litert_common.so"), tmp_path)
+    script = f"""if True:
+        import ctypes
+        ctypes.CDLL({library!r})
+        from {__name__} import *
+        print(*reasons(with_version(1, dense(quant_spec=list(flexbuffers.Dumps({{}}))))))
+        assert "ai_edge_litert/libpywrap" not in open("/proc/self/maps").read()
+    """
+    said = output_of(sys.executable, "-Wignore", "-c", script, PYTHONPATH=str(ROOT))
+    assert said == "it has a quant_spec that we do not know\n"
 
 
 @pytest.mark.skipif("tflite-runtime" not in HOSTS, reason="needs tflite-runtime")
