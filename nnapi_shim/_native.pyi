@@ -28,6 +28,10 @@ class Store:
 
     @staticmethod
     def open(folder: bytes, key: bytes, /) -> Store | None: ...
+    @property
+    def is_spoilt(self) -> bool:
+        """Whether the file was overwritten in place. What was found in it must not be read."""
+
     def find(self, id: bytes, /) -> Blob | None:
         """The latest record that is intact. It is mapped, and must not be written to."""
 
@@ -50,6 +54,11 @@ class Plan:
 
     @property
     def is_retained(self) -> bool: ...
+    @property
+    def is_spoilt(self) -> bool: ...
+    def watch(self, store: Store, /) -> None:
+        """Its constants lie there, so it is spoilt when the store is."""
+
     def run(
         self,
         workspaces: Workspaces,
@@ -91,6 +100,9 @@ def digest(contents: bytes | memoryview | NDArray[Any], /) -> bytes:
 
 def settings_digest() -> bytes:
     """Of the CPU and the environment's settings."""
+
+def expect_destructors() -> bool:
+    """Within an `ExitDelay`, before loading a library of C++. False if it is too late."""
 
 def watch_exit() -> None:
     """Extends `ExitDelay` to the static C++ objects that have been made so far."""

@@ -33,7 +33,9 @@ class PlanCache:
             return None
         outputs = zip(self._graph.outputs, shapes, strict=True)
         types = [t.type.with_shape(None if shape is None else tuple(shape)) for t, shape in outputs]
-        return Plan(bytes(blobs[0]), blobs[1:], types)
+        plan = Plan(bytes(blobs[0]), blobs[1:], types)
+        plan.native.watch(self._store)
+        return plan
 
     def store(self, inputs: str, plan: Plan) -> None:
         if self._store is None:

@@ -24,8 +24,10 @@ class PlanMemo(Generic[_T]):
 
     def __call__(self, *key: Hashable) -> _T:
         with suppress(KeyError):
-            found = self._made[key] = self._made.pop(key)
-            return found
+            found = self._made.pop(key)
+            if not (isinstance(found, Plan) and found.native.is_spoilt):
+                self._made[key] = found
+                return found
         found = self._made[key] = self._make(*key)
         for age, (old, made) in enumerate(reversed(self._made.copy().items())):
             if isinstance(made, Plan):

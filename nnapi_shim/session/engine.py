@@ -117,6 +117,7 @@ class Engine:
     ) -> list[Array]:
         """The outputs at the positions in `kept` go to those cells, which the caller guards."""
         self._check_file()
+        self.forget_if_spoilt()
         if not self._has_state:
             ready = self._ready_for(signature, inputs)
             if not self._has_state:  # Building may have brought variables to light.
@@ -149,6 +150,16 @@ class Engine:
         except NnapiError:
             with naming_file(self._name):
                 raise
+
+    def forget_if_spoilt(self) -> bool:
+        """Drops all compilations if the compiled file has been overwritten under them."""
+        if (stored := self._stored) is None or not stored.is_spoilt:
+            return False
+        with self.lock:
+            self.compiled, self.latest, self._ready = [], None, {}
+            self._idle.clear()
+            self._stored = None  # Last, since other threads look without the lock.
+        return True
 
     def _check_file(self) -> None:
         if self._mapped is not None and self._mapped.has_changed():

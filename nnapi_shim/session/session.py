@@ -84,7 +84,7 @@ class Session:
     def _run_paired(self, call: "_Call", arguments: Sequence[Array | Cell]) -> list[Array]:
         with self._engines[0].lock:
             key = call.repetition(arguments)
-            if self._steady and self._steady[0] == key:
+            if self._steady and self._steady[0] == key and not self._engines[0].forget_if_spoilt():
                 return self._steady[1](arguments)
             self._steady = None
             for info, value in zip(call.signature.inputs, arguments, strict=True):

@@ -30,6 +30,7 @@ Outline = tuple[Sequence[Signature], Mapping[str, str]]
 class StoredModel:
     def __init__(self, store: _native.Store, file: ModelFile, target: Target) -> None:
         self._store, self._content, self._mapped = store, file.content, file.lasting_mapping
+        self._has_restored = False
         self._is_on_gpu = target.device_name == GPU
         options = target.device_name, target.options.num_threads or _native.setting_threads()
         self._covered = _native.digest(file.content), _native.settings_digest(), options
@@ -66,12 +67,18 @@ class StoredModel:
         id, given = bytes.fromhex(record["plan"]), _c_shapes(record["sources"], shapes)
         if not (address := self._store.restore(id, given, self._content)):
             return None
+        self._has_restored = True
         sides = ([OperandType(*fields) for fields in side] for side in record["ports"])
         compilation = Compilation._adopt(own_library(), address, *sides)
         compilation._kept.append(self._content)
         output_shapes = [None if each is None else tuple(each) for each in record["outputs"]]
         serves = record["serves"]
         return Ports(record["sources"], output_shapes, serves=lambda _: serves), compilation
+
+    @property
+    def is_spoilt(self) -> bool:
+        """Whether the file has been overwritten under a compilation that it gave."""
+        return self._has_restored and self._store.is_spoilt
 
     def keep_compilation(
         self, signature: Signature, shapes: Sequence[Shape], graph: Graph, compilation: Compilation

@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from functools import partial
 from itertools import product
@@ -15,8 +16,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nnapi_shim.client import Compilation
+from nnapi_shim.client import Compilation, Execution
 from nnapi_shim.runtime import planner
+from tests.support.caching import overwrite
 from tests.support.hosts import ROOT, output_of
 from tests.support.models import dense
 
@@ -71,6 +73,7 @@ def test_a_full_disk_or_a_killed_writer_leaves_nothing_for_long(tmp_path):
 def test_a_writer_that_never_finishes_holds_nobody_up(tmp_path):
     check(tmp_path)
     [file] = tmp_path.iterdir()
+    file.chmod(0o600)
     with file.open("wb", buffering=0) as writer:
         fcntl.flock(writer, fcntl.LOCK_EX)
         writer.write(bytes(100))
@@ -128,25 +131,63 @@ def test_no_descriptor_left(tmp_path):
 
 
 @contextmanager
-def read_only(folder):
+def as_owner_of(folder):
     """Root may write anywhere, so it acts as another user meanwhile."""
     user = os.geteuid()
-    folder.chmod(0o555)
+    for path in (folder, *folder.iterdir()):
+        os.chown(path, user or NOBODY, -1)
     os.seteuid(user or NOBODY)
     try:
         yield
     finally:
         os.seteuid(user)
-        folder.chmod(0o755)
 
 
-def test_a_read_only_folder(tmp_path, monkeypatch, capfd):
-    monkeypatch.chdir(tmp_path)  # Another user cannot reach it from the root.
-    folder = Path()
+@pytest.fixture
+def folder():
+    """Unlike `tmp_path`, it can be reached by another user."""
+    with tempfile.TemporaryDirectory() as name:
+        yield Path(name)
+
+
+def test_a_file_grows_but_cannot_be_opened_for_writing(folder):
+    check(folder)
+    [file] = folder.iterdir()
+    size = file.stat().st_size
+    file.chmod(0o644)  # As one that has been downloaded.
+    with as_owner_of(folder):
+        for weights in (WEIGHTS, -WEIGHTS):
+            Compilation(dense(weights), cache=(folder, bytes(32)))
+            with pytest.raises(PermissionError):
+                file.open("r+b")
+    assert file.stat().st_size > size
+
+
+@pytest.mark.parametrize("filler", [b"", b"\x7f"], ids=["cut", "overwritten"])
+def test_a_mapped_file_may_change_between_runs(tmp_path, filler):
+    weights = np.tile(WEIGHTS, (16, 16))
+    compile_it = partial(Compilation, dense(weights), cache=(tmp_path, bytes(32)))
+    compile_it()
+    fresh, reused = compile_it(), Execution(compile_it(), reusable=True)
+    x, y = np.ones((1, 1024), np.float32), np.zeros((1, 1024), np.float32)
+    reused.set_input(0, x)
+    reused.set_output(0, y)
+    reused.compute()
+    [file] = tmp_path.iterdir()
+    overwrite(file, filler * file.stat().st_size)
+    y.fill(0)
+    reused.compute()
+    np.testing.assert_array_equal([y[0], fresh.run(x)[0][0]], [weights.sum(axis=1)] * 2)
+
+
+def test_a_read_only_folder(folder, capfd):
     check(folder)
     [entry] = folder.iterdir()
-    entry.write_bytes(b"stale")
-    with read_only(folder):
+    stored = entry.read_bytes()
+    folder.chmod(0o555)
+    with as_owner_of(folder):
         check(folder)
-    assert (list(folder.iterdir()), entry.read_bytes()) == ([entry], b"stale")
+        Compilation(dense(-WEIGHTS), cache=(folder, bytes(32)))
+    folder.chmod(0o755)
+    assert (list(folder.iterdir()), entry.read_bytes()) == ([entry], stored)
     assert capfd.readouterr().err == ""

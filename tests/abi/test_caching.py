@@ -5,6 +5,7 @@ import pytest
 
 from nnapi_shim.client import Compilation
 from nnapi_shim.runtime import planner
+from tests.support.caching import overwrite
 from tests.support.models import dense
 
 TOKEN = bytes(range(32))
@@ -52,7 +53,7 @@ def test_a_damaged_entry_is_rebuilt(tmp_path, monkeypatch, capfd, damage):
     check(tmp_path)
     damaged = {path: damage(data) for path, data in entries(tmp_path).items()}
     for path, data in damaged.items():
-        path.write_bytes(data)
+        overwrite(path, data)
     check(tmp_path)
     mended = entries(tmp_path)
     monkeypatch.delattr(planner, "lower")

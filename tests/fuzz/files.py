@@ -29,6 +29,7 @@ from nnapi_shim.toolkit.writer import write_model
 from tests.fuzz.damage import damage_bytes, damage_json, damage_number
 from tests.fuzz.models import seeds
 from tests.fuzz.operations import draw_case, pick
+from tests.support.caching import overwrite
 from tests.support.memory import capped
 from tests.support.tflite import GraphWriter, assert_close, raising_faults, result, tensor, weights
 
@@ -52,7 +53,7 @@ def _cache(rng, folder):
         if fault := judge(case, outputs):
             raise TrialError(f"{case.name}: {fault}")
         for entry in sorted(folder.iterdir()):
-            entry.write_bytes(damage_bytes(rng, entry.read_bytes()))
+            overwrite(entry, damage_bytes(rng, entry.read_bytes()))
     return True
 
 

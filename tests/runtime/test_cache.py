@@ -8,6 +8,7 @@ from nnapi_shim.graph import UNKNOWN, Element, Graph, PerBlock, Tensor, TensorTy
 from nnapi_shim.graph.constant import Stored
 from nnapi_shim.ops.schema.slots import F32, I32
 from nnapi_shim.runtime import Compilation, Limits, cache, planner
+from tests.support.caching import overwrite
 from tests.support.graphs import ISAS, GraphBuilder, tensor_type
 
 
@@ -56,7 +57,7 @@ def test_a_warm_compile_skips_the_passes(run, tmp_path):
 def test_a_damaged_entry_is_rebuilt(run, tmp_path, damage):
     run()
     (entry,) = tmp_path.iterdir()
-    entry.write_bytes(damage(entry.read_bytes()))
+    overwrite(entry, damage(entry.read_bytes()))
     assert [run(), run()] == ["cold", "warm"]
 
 

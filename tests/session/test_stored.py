@@ -7,6 +7,7 @@ from nnapi_shim import Session
 from nnapi_shim.session.formats import ModelFile
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 from tests.support import llm
+from tests.support.caching import overwrite
 from tests.support.packages import elementwise
 
 PAIRS = {name: name for name in ("kv_cache_k_0", "kv_cache_v_0")}
@@ -57,6 +58,26 @@ def test_a_change_to_any_byte_is_a_miss(tmp_path):
         for _ in range(2):
             session = Session(write_model(graph.returning(found)), cache_dir=tmp_path)
             assert [*session.run([[table.size - 2]]).values()] == [last]
+
+
+@pytest.mark.parametrize("filler", [b"", b"\x7f"], ids=["cut", "overwritten"])
+@pytest.mark.parametrize("is_paired", [False, True])
+def test_a_mapped_file_may_change_between_runs(tmp_path, filler, is_paired):
+    graph, ones = GraphWriter(), constant(np.ones((1024, 1024), np.float32))
+    x, count = graph.input(TensorSpec((1, 1024))), graph.input(TensorSpec((1,)))
+    y = graph.add("FULLY_CONNECTED", [x, ones, None], TensorSpec((1, 1024)))
+    total = graph.add("ADD", [count, constant(np.float32([1]))], TensorSpec((1,)))
+    content = write_model(graph.returning(y, total))
+    [signature] = Session(content, cache_dir=tmp_path).signatures.values()
+    pairs = {signature.inputs[1].name: signature.outputs[1].name} if is_paired else {}
+    session = Session(content, cache_dir=tmp_path, pairs=pairs)
+    [file] = tmp_path.iterdir()
+    for step in range(6):
+        if step == 4:
+            overwrite(file, filler * file.stat().st_size)
+        outputs = session.run([np.ones((1, 1024)), [0]][: 2 - is_paired])
+        assert (outputs[signature.outputs[0].name] == 1024).all()
+    assert [each.item() for each in session.state().values()] == [6] * is_paired
 
 
 def test_a_damaged_file_is_a_miss(tmp_path):

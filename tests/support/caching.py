@@ -37,5 +37,11 @@ def open_cached(content, folder, host=litert, threads=1, **options):
     return interpreter
 
 
+def overwrite(file, contents):
+    """In place, as root can. Anyone else has to make a compiled file writable first."""
+    file.chmod(0o600)
+    file.write_bytes(contents)
+
+
 def stored_bytes(folder):
     return sum(file.stat().st_size for file in folder.iterdir())

@@ -8,6 +8,7 @@
 #include "nnapi_shim/csrc/api/extents.h"
 #include "nnapi_shim/csrc/api/shape.h"
 #include "nnapi_shim/csrc/bridge/backend.h"
+#include "nnapi_shim/csrc/bridge/stored_compilation.h"
 #include "nnapi_shim/csrc/python/thread_state.h"
 
 // Outputs
@@ -188,10 +189,11 @@ static int choose_buffers(ANeuralNetworksExecution* execution, const shim_cached
   return SHIM_OK;
 }
 
-// Shapes and buffers are fixed by now, so only the value of a key input can call for another plan.
+// Shapes and buffers are fixed by now, so only the value of a key input, or a compiled file that
+// has been overwritten, can call for another plan.
 static int bind_plan(ANeuralNetworksExecution* execution) {
   ANeuralNetworksCompilation* compilation = execution->compilation;
-  if (execution->bound != NULL &&
+  if (execution->bound != NULL && !shim_plan_is_spoilt(execution->bound->plan) &&
       (!compilation->has_key_inputs ||
        shim_cached_plan_suits(execution->bound, compilation, execution->inputs))) {
     return SHIM_OK;

@@ -7,6 +7,7 @@
 #include "nnapi_shim/csrc/api/shape.h"
 #include "nnapi_shim/csrc/base/thread.h"
 #include "nnapi_shim/csrc/bridge/backend.h"
+#include "nnapi_shim/csrc/bridge/stored_compilation.h"
 #include "nnapi_shim/csrc/runtime/loader.h"
 
 // For all but the newest entry. Each counts for at least 16 KB, which keeps the search short.
@@ -125,10 +126,24 @@ shim_cached_plan* shim_plan_cache_find(ANeuralNetworksCompilation* compilation,
   return cached;
 }
 
+// Takes over the caller's reference. Another thread may have removed it already.
+static void discard(shim_plan_cache* cache, shim_cached_plan* cached) {
+  shim_lock();
+  shim_cached_plan** link = &cache->newest;
+  while (*link != NULL && *link != cached) link = &(*link)->older;
+  const bool was_listed = *link != NULL;
+  if (was_listed) *link = cached->older;
+  shim_unlock();
+  if (was_listed) shim_release(cached);
+  shim_release(cached);
+}
+
 int shim_plan_cache_get(ANeuralNetworksCompilation* compilation, const shim_value* inputs,
                         shim_cached_plan** cached) {
-  *cached = shim_plan_cache_find(compilation, inputs);
-  if (*cached != NULL) return SHIM_OK;
+  while ((*cached = shim_plan_cache_find(compilation, inputs)) != NULL) {
+    if (!shim_plan_is_spoilt((*cached)->plan)) return SHIM_OK;
+    discard(&compilation->plans, *cached);
+  }
 
   shim_cached_plan* made = create_entry(compilation, inputs);
   if (made == NULL) return ANEURALNETWORKS_OUT_OF_MEMORY;

@@ -110,6 +110,17 @@ bool shim_compilation_store(ANeuralNetworksCompilation* compilation, const shim_
   return is_stored;
 }
 
+// Watching
+
+void shim_plan_watch(shim_plan* plan, shim_store* store) {
+  shim_store_retain(plan->store = store);
+  plan->close_store = shim_store_close;
+}
+
+bool shim_plan_is_spoilt(const shim_plan* plan) {
+  return plan != NULL && plan->store != NULL && shim_store_is_spoilt(plan->store);
+}
+
 // Restoring
 
 static shim_blob* fetch_blob(const stored_blob* place, shim_store* store, const shim_spans* lent) {

@@ -3,10 +3,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "nnapi_shim/csrc/base/log.h"
+#include "nnapi_shim/csrc/base/thread.h"
 
 static _Thread_local struct {
   const char* function;
@@ -39,7 +38,7 @@ void shim_quieten_refusals_when(bool (*is_exiting)(void)) { host_is_exiting = is
 // Nobody waits for their results any more.
 static bool is_straggler(int code) {
   return code == ANEURALNETWORKS_OP_FAILED && host_is_exiting != NULL && host_is_exiting() &&
-         syscall(SYS_gettid) != getpid();
+         !shim_is_main_thread();
 }
 
 int shim_refuse(int code, const char* format, ...) {

@@ -2,6 +2,8 @@
 
 #include <signal.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "nnapi_shim/csrc/base/refusal.h"
 #include "nnapi_shim/csrc/base/shortage.h"
@@ -25,6 +27,8 @@ int shim_start_thread(pthread_t* thread, void* (*work)(void*), void* argument) {
   return shim_refuse(shim_blame_memory(ANEURALNETWORKS_RESOURCE_EXHAUSTED_TRANSIENT),
                      "cannot start a thread: %s", strerror(error));
 }
+
+bool shim_is_main_thread(void) { return syscall(SYS_gettid) == getpid(); }
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 

@@ -338,6 +338,9 @@ PYBIND11_MODULE(_native, module) {
 
   py::class_<Store>(module, "Store", py::module_local())
       .def_static("open", &open_store)
+      .def_property_readonly(
+          "is_spoilt",
+          [](const Store& store) { return runtime->shim_store_is_spoilt(store.get()); })
       .def("find", &find_record)
       .def("add", &add_records)
       .def("put", &put_record)
@@ -354,6 +357,10 @@ PYBIND11_MODULE(_native, module) {
       .def_property_readonly(
           "is_retained",
           [](const Plan& plan) { return runtime->shim_plan_is_retained(plan.get()); })
+      .def_property_readonly(
+          "is_spoilt", [](const Plan& plan) { return runtime->shim_plan_is_spoilt(plan.get()); })
+      .def("watch", [](const Plan& plan,
+                       const Store& store) { runtime->shim_plan_watch(plan.get(), store.get()); })
       .def("run", &run_plan);
 
   py::class_<nk_kernel>(module, "Kernel", py::module_local())
@@ -380,6 +387,7 @@ PYBIND11_MODULE(_native, module) {
     runtime->shim_digest_settings(&digest);
     return bytes_of(digest);
   });
+  module.def("expect_destructors", runtime->shim_expect_destructors);
   module.def("watch_exit", runtime->shim_watch_exit);
   module.def("with_deep_stack", &with_deep_stack);
   module.def("keep_interruption", [](const py::object& error) {

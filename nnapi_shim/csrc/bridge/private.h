@@ -55,6 +55,8 @@
   X(shim_plan_upload)                \
   X(shim_gpu_open)                   \
   X(shim_plan_is_retained)           \
+  X(shim_plan_watch)                 \
+  X(shim_plan_is_spoilt)             \
   X(shim_plan_release)               \
   X(shim_plan_run)                   \
   X(shim_setting_threads)            \
@@ -69,6 +71,7 @@
   X(shim_with_deep_stack)            \
   X(shim_begin_exit_delay)           \
   X(shim_end_exit_delay)             \
+  X(shim_expect_destructors)         \
   X(shim_watch_exit)                 \
   X(shim_log)
 

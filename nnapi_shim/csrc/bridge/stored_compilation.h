@@ -5,6 +5,7 @@
 
 #include "nnapi_shim/csrc/bridge/client_calls.h"
 #include "nnapi_shim/csrc/cache/store.h"
+#include "nnapi_shim/csrc/runtime/plan.h"
 
 typedef struct {
   const char* data;
@@ -25,8 +26,13 @@ bool shim_compilation_store(ANeuralNetworksCompilation* compilation, const shim_
                             shim_digest* id);
 
 // A compilation with that plan alone, so give it only shapes for which `planned_shapes` answers.
-// NULL unless it serves these, or if any part is missing or damaged.
+// NULL unless it serves these, or if any part is missing or damaged. Free it once the store is
+// spoilt.
 ANeuralNetworksCompilation* shim_compilation_restore(shim_store* store, const shim_spans* lent,
                                                      shim_digest id, const shim_shape* inputs);
+
+// For a plan that Python has made of a store's records, and makes anew once those are spoilt.
+void shim_plan_watch(shim_plan* plan, shim_store* store);
+bool shim_plan_is_spoilt(const shim_plan* plan);  // Accepts NULL.
 
 #endif

@@ -19,7 +19,8 @@ typedef struct {
 
 _Static_assert(sizeof(record_header) % SHIM_ALIGNMENT == 0, "it keeps the bytes aligned");
 
-enum { LOCK_PATIENCE_MS = 250 };
+enum { LOCK_PATIENCE_MS = 250, MAX_OPENINGS = 16 };
+enum { OPEN_FLAGS = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, WRITABLE = S_IWUSR | S_IWGRP };
 
 // So few bytes are not worth sharing, and a copy is safe from whoever overwrites the file.
 enum { MAX_COPIED_BYTES = 2 << 20 };
@@ -52,12 +53,30 @@ static bool is_trusted(const struct stat* status) {
   return S_ISREG(status->st_mode) && is_own && !(status->st_mode & S_IWOTH);
 }
 
+// The file is kept read-only, so a writer lifts that for the moment in which it opens it. Another
+// process may restore it meanwhile.
+static int open_for_writing(const char* path) {
+  for (int attempts = MAX_OPENINGS;; attempts--) {
+    const int descriptor = open(path, O_RDWR | O_CREAT | OPEN_FLAGS, S_IRUSR);
+    struct stat status;
+    if (descriptor >= 0 || errno != EACCES || attempts == 0 || !shim_folder_is_writable(path) ||
+        lstat(path, &status) != 0 || !is_trusted(&status) ||
+        chmod(path, status.st_mode | S_IWUSR) != 0) {
+      return descriptor;
+    }
+  }
+}
+
 bool shim_file_open(shim_file* file, bool for_writing) {
-  const int flags = (for_writing ? O_RDWR | O_CREAT : O_RDONLY) | O_CLOEXEC | O_NOFOLLOW;
-  if ((file->descriptor = open(file->path, flags | O_NONBLOCK, 0600)) < 0) return false;
+  file->descriptor =
+      for_writing ? open_for_writing(file->path) : open(file->path, O_RDONLY | OPEN_FLAGS);
+  if (file->descriptor < 0) return false;
   struct stat status;
-  if ((for_writing && !lock(file->descriptor)) || fstat(file->descriptor, &status) != 0 ||
-      !is_trusted(&status)) {
+  const bool is_usable = fstat(file->descriptor, &status) == 0 && is_trusted(&status);
+  // So that `cp` and its like do not write under those who have it mapped.
+  if (is_usable && status.st_mode & WRITABLE) fchmod(file->descriptor, status.st_mode & ~WRITABLE);
+  if (!is_usable ||
+      (for_writing && (!lock(file->descriptor) || fstat(file->descriptor, &status) != 0))) {
     shim_file_close(file);
     return false;
   }

@@ -107,12 +107,24 @@ static void trim(int folder, const char* spared) {
   free(files);
 }
 
+static int open_folder_of(const char* path) {
+  char* name = strndup(path, strrchr(path, '/') + 1 - path);
+  const int folder = name ? open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+  free(name);
+  return folder;
+}
+
+bool shim_folder_is_writable(const char* path) {
+  const int folder = open_folder_of(path);
+  if (folder < 0) return false;
+  const bool is_writable = faccessat(folder, ".", W_OK, AT_EACCESS) == 0;
+  close(folder);
+  return is_writable;
+}
+
 void shim_folder_trim(const char* path) {
-  const char* name = strrchr(path, '/') + 1;
-  char* folder_path = strndup(path, name - path);
-  const int folder = folder_path ? open(folder_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-  free(folder_path);
+  const int folder = open_folder_of(path);
   if (folder < 0) return;
-  trim(folder, name);
+  trim(folder, strrchr(path, '/') + 1);
   close(folder);
 }

@@ -151,6 +151,12 @@ shim_store* shim_store_open_in_memory(shim_digest key, uint64_t budget) {
   return found;
 }
 
+void shim_store_retain(shim_store* store) {
+  shim_lock();
+  store->users++;
+  shim_unlock();
+}
+
 void shim_store_close(shim_store* store) {
   if (store == NULL) return;
   shim_lock();

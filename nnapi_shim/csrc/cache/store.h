@@ -11,7 +11,8 @@ typedef struct shim_store shim_store;
 // which takes records until they pass `budget` bytes.
 shim_store* shim_store_open(const char* folder, shim_digest key);
 shim_store* shim_store_open_in_memory(shim_digest key, uint64_t budget);
-void shim_store_close(shim_store* store);  // Accepts NULL.
+void shim_store_retain(shim_store* store);  // For one more `close`.
+void shim_store_close(shim_store* store);   // Accepts NULL.
 
 // The bytes of the latest record with this id, or NULL. The store has the reference. To go through
 // all such records, give a cursor that starts as NULL.

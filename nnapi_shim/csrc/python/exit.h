@@ -9,6 +9,10 @@
 bool shim_begin_exit_delay(void);
 void shim_end_exit_delay(void);
 
+// Within a delay, before loading a library that registers destructors, which `exit` would run ahead
+// of our handler. The main thread's exit then waits before it runs any. False if that has begun.
+bool shim_expect_destructors(void);
+
 // Has `exit` wait before it runs the destructors that have been registered so far.
 void shim_watch_exit(void);
 

@@ -1,7 +1,6 @@
 #include "nnapi_shim/csrc/python/thread_state.h"
 
-#include <sys/syscall.h>
-
+#include "nnapi_shim/csrc/base/thread.h"
 #include "nnapi_shim/csrc/python/stack.h"
 #include "nnapi_shim/csrc/python/symbols.h"
 
@@ -34,5 +33,5 @@ bool shim_python_is_in_subinterpreter(void) {
 
 bool shim_python_handles_signals(void) {
   return shim_python_is_bound() && shim_py.Py_IsInitialized() &&
-         shim_py.PyGILState_GetThisThreadState() != NULL && syscall(SYS_gettid) == getpid();
+         shim_py.PyGILState_GetThisThreadState() != NULL && shim_is_main_thread();
 }

@@ -82,6 +82,7 @@ void shim_plan_release(shim_plan* plan) {
   free(plan->constants);
   free(plan->kernels);
   shim_blob_release(plan->image);
+  if (plan->store != NULL) plan->close_store(plan->store);
   free(plan);
 }
 

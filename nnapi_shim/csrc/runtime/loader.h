@@ -22,6 +22,9 @@ struct shim_plan {
   shim_blob** constants;
   void** constant_data;
   shim_gpu_program** programs;  // By step. NULL if none is a GPU step.
+  // The one that holds its constants, if it is watched: see bridge/stored_compilation.h.
+  struct shim_store* store;
+  void (*close_store)(struct shim_store* store);
 };
 
 #endif

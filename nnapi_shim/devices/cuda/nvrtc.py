@@ -20,12 +20,14 @@ OPTIONS = ["--fmad=false", "--ftz=false", "--std=c++17", "--minimal", "--no-cach
 # Or else NVRTC lifts the limit on the stack for the whole process, while it compiles.
 OPTIONS += ["--modify-stack-limit=false"]
 
+_EXITING = "shim-cuda: the process is exiting"
+
 
 @contextmanager
 def _delaying_exit() -> Iterator[None]:
     with _native.ExitDelay() as is_in_time:
         if not is_in_time:
-            raise GpuError("shim-cuda: the process is exiting")
+            raise GpuError(_EXITING)
         yield
 
 
@@ -72,6 +74,8 @@ def _architecture(capability: int) -> str:
 @cache
 @_delaying_exit()
 def load_nvrtc() -> Any:
+    if not _native.expect_destructors():
+        raise GpuError(_EXITING)
     try:
         # cuda-bindings looks for the wheel only in site-packages, and we may be elsewhere.
         libraries = (Path(entry, "nvidia/cu13/lib/libnvrtc.so.13") for entry in sys.path)

@@ -70,6 +70,26 @@ def test_a_c_host_that_exits_slowly(work, tmp_path):
     assert (result.returncode, result.stdout, result.stderr) == (7, "flushed", "")
 
 
+def test_a_c_host_that_exits_while_nvrtc_is_being_loaded(tmp_path):
+    """The exit begins once NVRTC has some static objects, which it is about to use."""
+    script = """
+        from cuda.bindings import nvrtc
+        create = nvrtc.nvrtcCreateProgram
+
+        def create_after_the_exit_has_begun(*arguments):
+            nvrtc.nvrtcCreateProgram = create
+            nvrtc.nvrtcCompileProgram(create(*arguments)[1], 0, [])
+            os.write(0, b".")
+            time.sleep(0.2)
+            return create(*arguments)
+
+        nvrtc.nvrtcCreateProgram = create_after_the_exit_has_begun
+        while True: work(), os.write(0, b".")
+    """
+    result = run(build_host("slow_exit", tmp_path), PRELUDE + KERNEL + textwrap.dedent(script))
+    assert (result.returncode, result.stdout, result.stderr) == (7, "flushed", "")
+
+
 def test_a_python_host_waits_for_a_product_and_begins_no_other_but_its_own():
     before = """
         def at_last():

@@ -14,7 +14,7 @@ from nnapi_shim.toolkit.editing import pack
 from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
 from nnapi_shim.toolkit.writer import TensorSpec
 from tests.support import subgraphs
-from tests.support.caching import open_cached, python_calls, stored_bytes
+from tests.support.caching import open_cached, overwrite, python_calls, stored_bytes
 from tests.support.llm import language_model
 from tests.support.tflite import (
     COMPOSITE,
@@ -359,7 +359,7 @@ def test_a_file_may_change_between_runs(tmp_path, width, change):
     if change == "extended":
         answer(open_cached(content, tmp_path), 7)
     else:
-        file.write_bytes(b"" if change == "cut" else b"\x7f" * file.stat().st_size)
+        overwrite(file, b"" if change == "cut" else b"\x7f" * file.stat().st_size)
     with python_calls() as calls:
         assert answer(warm) == expected
     assert bool(calls) == (width > WIDTH and change != "extended")
