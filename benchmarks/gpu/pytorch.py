@@ -3,15 +3,14 @@
 PyTorch gets its batch norms folded, cuDNN's own tuning, and the quicker of its two layouts.
 """
 
-import timeit
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 import torchvision
 from torch.fx.experimental.optimization import fuse
 
+from benchmarks.gpu.cuda_graphs import captured, quickest
 from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit import samples
 from nnapi_shim.toolkit.writer import TensorSpec, constant, write_model
@@ -49,38 +48,16 @@ NETWORKS: dict[str, tuple[Callable[..., bytes], Callable[[], Any]]] = {
 
 
 def runner(name: str, x: Array, half: bool) -> Callable[[], object]:
-    """Runs from float32 in host memory to float32 in host memory."""
+    """With the quicker layout."""
     layouts = [torch.channels_last, torch.contiguous_format] if x.ndim == 4 else [None]
-    runs = [
-        _captured(NETWORKS[name][1](), x, torch.half if half else torch.float, each)
-        for each in layouts
-    ]
-    return min(runs, key=lambda run: min(timeit.repeat(run, number=1, repeat=20)))
+    dtype = torch.half if half else torch.float
+    return quickest([captured(_network(name, dtype, layout), [x]) for layout in layouts])
 
 
-def _captured(module: Any, x: Array, dtype: Any, layout: Any) -> Callable[[], object]:
-    module = module.eval().requires_grad_(False).to("cuda", dtype, memory_format=layout)
-    source = torch.from_numpy(x)
-    pinned_input = source.pin_memory()
-
-    def compute() -> Any:
-        given = pinned_input.to("cuda", non_blocking=True).to(dtype)
-        if layout is not None:
-            given = given.permute(0, 3, 1, 2).contiguous(memory_format=layout)
-        return module(given).float().contiguous()
-
-    with torch.cuda.stream(torch.cuda.Stream()):
-        for _ in range(3):
-            pinned_output = compute().cpu().pin_memory()
-    graph, result = torch.cuda.CUDAGraph(), np.empty_like(pinned_output.numpy())
-    with torch.cuda.graph(graph):
-        pinned_output.copy_(compute(), non_blocking=True)
-
-    def run() -> object:
-        pinned_input.copy_(source)
-        graph.replay()
-        torch.cuda.synchronize()
-        np.copyto(result, pinned_output.numpy())
-        return module  # Keeps alive the weights that the graph reads.
-
-    return run
+def _network(name: str, dtype: Any, layout: Any) -> Callable[[Any], Any]:
+    """Of float32, and NHWC if it is an image."""
+    module = NETWORKS[name][1]().eval().requires_grad_(False)
+    module.to("cuda", dtype, memory_format=layout)
+    if layout is None:
+        return lambda x: module(x.to(dtype))
+    return lambda x: module(x.to(dtype).permute(0, 3, 1, 2).contiguous(memory_format=layout))

@@ -4,22 +4,19 @@ Each is written for speed: merged projections, PyTorch's fused norms and attenti
 of its attention back ends. None uses `torch.compile`.
 """
 
-import timeit
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from benchmarks.gpu.cuda_graphs import captured, quickest
 from nnapi_shim.tflite.model.graph import Array
 
-SHARED_BYTES = 256 << 10
 BACK_ENDS = SDPBackend.FLASH_ATTENTION, SDPBackend.CUDNN_ATTENTION, SDPBackend.EFFICIENT_ATTENTION
 
 
@@ -124,47 +121,12 @@ class MiniLm(nn.Module):
 
 
 def runner(network: Callable[[], Any], inputs: Sequence[Array]) -> Callable[[], object]:
-    """Runs from arrays in host memory to float32 in host memory."""
+    """With the quickest back end for attention."""
     with torch.device("cuda"):
         module = network().half().requires_grad_(False)
     runs = []
     for back_end in BACK_ENDS:
         with suppress(RuntimeError), sdpa_kernel(back_end), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Not every one takes a mask.
-            runs.append(_captured(module, inputs))
-    return min(runs, key=lambda run: min(timeit.repeat(run, number=1, repeat=20)))
-
-
-def _copier(target: Any, source: Any) -> Callable[[], object]:
-    """PyTorch's threads share a large copy, as ours do. A small one is quicker without them."""
-    if source.nbytes >= SHARED_BYTES:
-        return partial(target.copy_, source)
-    return partial(np.copyto, target.numpy(), source.numpy())
-
-
-def _captured(module: Any, inputs: Sequence[Array]) -> Callable[[], object]:
-    sources = list(map(torch.from_numpy, inputs))
-    pinned_inputs = [source.pin_memory() for source in sources]
-
-    def compute() -> Any:
-        return module(*(x.to("cuda", non_blocking=True) for x in pinned_inputs)).float()
-
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        for _ in range(3):
-            pinned_output = compute().cpu().pin_memory()
-    graph, result = torch.cuda.CUDAGraph(), np.empty_like(pinned_output.numpy())
-    with torch.cuda.graph(graph):
-        pinned_output.copy_(compute(), non_blocking=True)
-    uploads = list(map(_copier, pinned_inputs, sources))
-    download = _copier(torch.from_numpy(result), pinned_output)
-
-    def run() -> object:
-        for upload in uploads:
-            upload()
-        graph.replay()
-        torch.cuda.synchronize()
-        download()
-        return module  # Keeps alive the weights that the graph reads.
-
-    return run
+            runs.append(captured(module, inputs))
+    return quickest(runs)
