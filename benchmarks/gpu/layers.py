@@ -20,7 +20,7 @@ from benchmarks.report import markdown_table, ratio_text
 from nnapi_shim.devices.cuda.cubins import cubins
 from nnapi_shim.devices.cuda.emitter import Emitter
 from nnapi_shim.devices.cuda.passes import rewritten
-from nnapi_shim.devices.cuda.target import Gpu, Target
+from nnapi_shim.devices.cuda.target import Gpu, GpuTarget
 from nnapi_shim.devices.cuda_device import CudaDevice
 from nnapi_shim.graph import Graph, Node, Tensor, TensorType
 from nnapi_shim.numerics.clamp import Clamp
@@ -111,7 +111,7 @@ class Layer:
         self._graph = Graph((node,), (self.x,), (self.y,))
 
     def ours(self, gpu: Gpu) -> tuple[Emitter, Sequence[Launch]]:
-        emit = Emitter(Target(gpu, self.case.precision == "float16"), Algorithms())
+        emit = Emitter(GpuTarget(gpu, self.case.precision == "float16"), Algorithms())
         for node in rewritten(self._graph, emit.target).nodes:
             emit.node(node.op, node.inputs, node.outputs)
         return emit, emit.take_launches()

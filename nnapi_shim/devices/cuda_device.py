@@ -65,7 +65,7 @@ class CudaDevice(Accelerator, kw_only=True):
         from nnapi_shim.devices.cuda.program import ProgramBuilder
 
         gpu = self.gpu
-        builder = ProgramBuilder(graph, target.Target(gpu, relaxed), algorithms)
+        builder = ProgramBuilder(graph, target.GpuTarget(gpu, relaxed), algorithms)
         code = cubins.cubins(builder.kernels(inputs, outputs, extents), gpu.capability)
         return GpuGraph(origin, builder.program, code)
 

@@ -13,7 +13,8 @@ from nnapi_shim._enums import Space
 from nnapi_shim._ffi import ffi
 from nnapi_shim._record import NamedTuple
 from nnapi_shim.plan.buffers import Buffer, Ref
-from nnapi_shim.plan.liveness import Liveness
+from nnapi_shim.plan.gpu_steps import Launch, Program
+from nnapi_shim.plan.liveness import Liveness, moments
 from nnapi_shim.plan.steps import Copy, Step, Tiles
 
 ALIGNMENT: int = ffi.integer_const("SHIM_ALIGNMENT")
@@ -76,6 +77,23 @@ def _coalesce_copies(liveness: Liveness) -> dict[Buffer, Ref]:
             old = ranges[target.buffer]
             ranges[target.buffer] = range(min(old.start, life.start), old.stop)
     return merged
+
+
+def coalesced(program: Program) -> Program:
+    """A GPU's program without the copies that can go."""
+    merged = _coalesce_copies(Liveness(moments(program)))
+    if not merged:
+        return program
+
+    def remaining(launches: Sequence[Launch]) -> list[Launch]:
+        moved = (x._replace(args=tuple(r and _locate(merged, r) for r in x.args)) for x in launches)
+        return [x for x in moved if not (x.copies_whole and x.args[0] == x.args[1])]
+
+    body = (node._replace(launches=remaining(node.launches)) for node in program.body)
+    return program._replace(
+        uploads=[each._replace(place=_locate(merged, each.place)) for each in program.uploads],
+        body=[node for node in body if node.launches],
+    )
 
 
 def _find_ties(liveness: Liveness, merged: dict[Buffer, Ref]) -> list[tuple[int, int]]:

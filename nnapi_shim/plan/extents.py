@@ -26,19 +26,18 @@ class Extents:
         """`sizes` has every port that an extent decides, and whichever other tensors are known."""
         self._sizes, self._inputs, self.outputs = sizes, inputs, outputs
         self._numbers: dict[Hashable, int] = {}  # By formula, whatever the bound.
-        self._values: dict[Extent, Index] = {}
+        self._values: list[tuple[Extent, Index]] = []
         self._buffer = Buffer(Space.EXTENTS, MAX_EXTENTS * _BYTES)
 
     def number(self, extent: Extent) -> int:
         formula = extent.input, extent.axis, extent.offset, extent.divisor
         if formula not in self._numbers:
             number = self._numbers[formula] = len(self._values)
-            self._values[extent] = Index(Variable(Opcode.EXTENT, number, 0))
+            self._values.append((extent, Index(Variable(Opcode.EXTENT, number, 0))))
         return self._numbers[formula]
 
     def value(self, extent: Extent) -> Index:
-        number = self.number(extent)
-        return list(self._values.values())[number]
+        return self._values[self.number(extent)][1]
 
     def ref(self, extent: Extent) -> Ref:
         """Of an int32."""
@@ -65,7 +64,7 @@ class Extents:
         ]
         extents = [
             ((0, 0), n.bound, 0) if n.is_counted else ((n.input, n.axis), n.offset, n.divisor)
-            for n in self._values
+            for n, _ in self._values
         ]
         return {"extent": extents, "open_input": inputs, "open_output": outputs}
 

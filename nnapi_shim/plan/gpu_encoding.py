@@ -17,6 +17,7 @@ from nnapi_shim.plan.buffer_assignment import aligned
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.gpu_steps import GpuGraph, Launch, Program, Transfer
 from nnapi_shim.plan.images import Pool, image, table
+from nnapi_shim.plan.liveness import moments
 from nnapi_shim.plan.steps import Step
 from nnapi_shim.primitives import Work
 
@@ -63,17 +64,17 @@ def _twins(program: Program) -> dict[int, int]:
     return twins
 
 
-def allocate(moments: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], list[int]]:
-    """The allocation of each buffer, and the sizes of those. A moment lists the buffers it uses.
+def allocate(uses: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], list[int]]:
+    """The allocation of each buffer, and the sizes of those. `uses` lists each moment's buffers.
 
     Buffers that are never live together share one. Several allocations take a little more memory
     than one arena, but let the GPU's own tools see a kernel leave its operands.
     """
-    last = {buffer: time for time, buffers in enumerate(moments) for buffer in buffers}
+    last = {buffer: time for time, buffers in enumerate(uses) for buffer in buffers}
     indices: dict[Buffer, int] = {}
     sizes: list[int] = []
     free: list[int] = []
-    for time, buffers in enumerate(moments):
+    for time, buffers in enumerate(uses):
         used = list(dict.fromkeys(buffers))
         for buffer in sorted((b for b in used if b not in indices), key=lambda b: -b.size):
             if not free:
@@ -87,16 +88,6 @@ def allocate(moments: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], li
     return indices, sizes
 
 
-def _moments(program: Program) -> list[list[Buffer]]:
-    """Either the copy engine or launches may make the transfers, so each end is one moment."""
-    refs = [
-        [upload.place for upload in program.uploads],
-        *(launch.args for node in program.body for launch in node.launches),
-        [download.place for download in program.downloads],
-    ]
-    return [[r.buffer for r in each if r and r.buffer.space == Space.ARENA] for each in refs]
-
-
 class _Encoder:
     def __init__(self, step: GpuGraph, constant_index: Callable[[Buffer], int]) -> None:
         self._program, self._constant_index = step.program, constant_index
@@ -104,7 +95,9 @@ class _Encoder:
             kernel: Buffer(Space.CONSTANT, len(code), data=Tensor.of(np.frombuffer(code, np.uint8)))
             for kernel, code in step.cubins.items()
         }
-        self._allocations, self._sizes = allocate(_moments(step.program))
+        used = ([ref.buffer for ref in moment.refs] for moment in moments(step.program))
+        in_arena = [[buffer for buffer in each if buffer.space == Space.ARENA] for each in used]
+        self._allocations, self._sizes = allocate(in_arena)
         self._offsets: dict[Buffer, int] = {}  # Within the scratch or a pinned block.
         self._block_sizes: Counter[tuple[Space, int]] = Counter()
         self._borrowed: dict[Stored, Buffer] = {}

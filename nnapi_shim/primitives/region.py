@@ -12,7 +12,14 @@ from nnapi_shim.primitives.type_rules import Inputs, Types, require
 Nodes = tuple[Node[Any], ...]
 
 
-class Region(Primitive):
+class Fused(Primitive):
+    """Stands for its inner nodes, and is shown as them."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(str(node.op) for node in self.inner_nodes())})"
+
+
+class Region(Fused):
     """Nodes that run as one: an anchor with a prologue and an epilogue, or an epilogue alone.
 
     The prologue computes inputs of the anchor. The epilogue is all the rest, and its last node
@@ -33,9 +40,6 @@ class Region(Primitive):
     def inlined(self) -> Nodes:
         """All but the anchor."""
         return self.prologue + self.epilogue
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(str(node.op) for node in self.inner_nodes())})"
 
     def infer(self, inputs: Inputs, like: Types) -> Types:
         own = self.as_node()

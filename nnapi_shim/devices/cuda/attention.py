@@ -10,7 +10,7 @@ from nnapi_shim.devices.cuda.attention_tiles import Problem, Tile, best_tile
 from nnapi_shim.devices.cuda.emitter import Emitter
 from nnapi_shim.devices.cuda.fusion import fuses
 from nnapi_shim.devices.cuda.source import Defines, Value, literal
-from nnapi_shim.devices.cuda.target import Target
+from nnapi_shim.devices.cuda.target import GpuTarget
 from nnapi_shim.devices.cuda.thread_groups import WARP
 from nnapi_shim.devices.emitting import Args
 from nnapi_shim.graph import Graph, Node
@@ -24,7 +24,7 @@ from nnapi_shim.primitives.storage import StridedCopy
 _HIDING, _HIDING_EXPONENT = -1e8, -256
 
 
-def raise_attention(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
+def raise_attention(graph: Graph[Primitive], target: GpuTarget) -> Graph[Primitive]:
     """Attention stays spelled out where the kernel cannot serve."""
     if target.gpu.capability < 80 and not target.relaxed:  # There is no TF32.
         return graph

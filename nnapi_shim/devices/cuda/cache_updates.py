@@ -17,18 +17,15 @@ from nnapi_shim.graph import Graph, Node, Origin
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.attention import Attention
 from nnapi_shim.primitives.movement import DynamicUpdateSlice
-from nnapi_shim.primitives.region import Nodes, Region
+from nnapi_shim.primitives.region import Fused, Nodes, Region
 
 _MAX_ELEMENTS = 1024  # One block stores so many sooner than a launch starts.
 
 
-class UpdatingAttention(Primitive):
+class UpdatingAttention(Fused):
     """Updates, any aliases that follow them, and attention that reads them as its caches alone."""
 
     nodes: Nodes
-
-    def __repr__(self) -> str:
-        return f"UpdatingAttention({', '.join(str(node.op) for node in self.nodes)})"
 
     def inner_nodes(self) -> Nodes:
         return self.nodes

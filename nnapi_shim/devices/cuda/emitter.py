@@ -10,7 +10,7 @@ from nnapi_shim._enums import Space
 from nnapi_shim._families import Registry
 from nnapi_shim._ffi import ffi
 from nnapi_shim.devices.cuda.source import Defines, specialized
-from nnapi_shim.devices.cuda.target import Target
+from nnapi_shim.devices.cuda.target import GpuTarget
 from nnapi_shim.devices.emitting import Args, BaseEmitter
 from nnapi_shim.graph import Node, Origin, Tensor
 from nnapi_shim.graph.extents import Extent
@@ -62,7 +62,7 @@ class Emitter(BaseEmitter):
     """Collects the launches of one CUDA graph, which run one after another."""
 
     def __init__(
-        self, target: Target, algorithms: Algorithms, extents: Mapping[Extent, Tensor] = {}
+        self, target: GpuTarget, algorithms: Algorithms, extents: Mapping[Extent, Tensor] = {}
     ) -> None:
         super().__init__(algorithms)
         self.extents = extents  # An int32 for each that a fill of padding names.

@@ -11,7 +11,7 @@ import numpy as np
 
 from nnapi_shim.devices.cuda import fusion
 from nnapi_shim.devices.cuda.dense.product import Dense
-from nnapi_shim.devices.cuda.target import Target
+from nnapi_shim.devices.cuda.target import GpuTarget
 from nnapi_shim.graph import Element, Graph, Node, Tensor
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.attention import Attention
@@ -20,7 +20,7 @@ from nnapi_shim.primitives.image import Pool
 from nnapi_shim.primitives.storage import Convert, Reshape
 
 
-def permitted(graph: Graph[Primitive], target: Target) -> Target:
+def permitted(graph: Graph[Primitive], target: GpuTarget) -> GpuTarget:
     """The target, but not relaxed for int16: its float32 stand-ins need more bits than float16."""
     has_int16 = any(
         x.element is Element.INT16
@@ -55,7 +55,7 @@ def _shapes_of_results(graph: Graph[Primitive]) -> dict[Tensor, list[Tensor]]:
     return shapes
 
 
-def narrow_operands(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
+def narrow_operands(graph: Graph[Primitive], target: GpuTarget) -> Graph[Primitive]:
     producers, readers, outputs = graph.producers(), graph.consumers(), set(graph.outputs)
     halves: dict[Tensor, Tensor] = {}
     for origin, tensors in _shapes_of_results(graph).items():

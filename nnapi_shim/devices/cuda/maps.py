@@ -20,7 +20,7 @@ from nnapi_shim.numerics.rounding import ceil_div, round_up
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.fixed_point import RescaleSums
 from nnapi_shim.primitives.movement import DynamicUpdateSlice
-from nnapi_shim.primitives.region import Nodes, Region
+from nnapi_shim.primitives.region import Fused, Nodes, Region
 from nnapi_shim.primitives.storage import Convert, Reshape, StridedCopy
 
 # The inlined nodes of a launch read no more than this, which leaves parameters for the kernel.
@@ -40,13 +40,10 @@ class Parts(NamedTuple):
     defines: Defines
 
 
-class Maps(Primitive):
+class Maps(Fused):
     """Regions without an anchor, of which none reads another's result."""
 
     regions: Nodes
-
-    def __repr__(self) -> str:
-        return f"Maps({', '.join(str(node.op) for node in self.regions)})"
 
     def inner_nodes(self) -> Nodes:
         return self.regions

@@ -14,9 +14,9 @@ from nnapi_shim.devices.cuda.halves import narrow_operands
 from nnapi_shim.devices.cuda.indexing import fold_positions
 from nnapi_shim.devices.cuda.maps import batch_maps
 from nnapi_shim.devices.cuda.movement import split_concatenations
-from nnapi_shim.devices.cuda.projections import join_projections
 from nnapi_shim.devices.cuda.reduction import split_long_reductions
-from nnapi_shim.devices.cuda.target import Target
+from nnapi_shim.devices.cuda.siblings import join_projections
+from nnapi_shim.devices.cuda.target import GpuTarget
 from nnapi_shim.graph import Graph
 from nnapi_shim.graph.rewrite import Pass, run_passes
 from nnapi_shim.passes.duplicates import merge_duplicates
@@ -24,7 +24,7 @@ from nnapi_shim.passes.shared_norms import share_norms
 from nnapi_shim.primitives import Primitive
 
 
-def rewritten(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
+def rewritten(graph: Graph[Primitive], target: GpuTarget) -> Graph[Primitive]:
     passes: list[Pass[Primitive]] = [
         merge_duplicates,
         fold_positions,

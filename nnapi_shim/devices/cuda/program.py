@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from nnapi_shim._enums import Space
 from nnapi_shim.devices.cuda.emitter import MAX_ARGS, THREADS, VECTOR_BYTES, Emitter
 from nnapi_shim.devices.cuda.halves import permitted
-from nnapi_shim.devices.cuda.in_place import Coalescing
 from nnapi_shim.devices.cuda.padding import ExtentsAsInputs
 from nnapi_shim.devices.cuda.passes import rewritten
-from nnapi_shim.devices.cuda.target import Target
+from nnapi_shim.devices.cuda.target import GpuTarget
 from nnapi_shim.graph import Graph, Tensor
 from nnapi_shim.graph.extents import Extent
 from nnapi_shim.numerics.rounding import ceil_div, round_up
 from nnapi_shim.plan.algorithms import Algorithms
+from nnapi_shim.plan.buffer_assignment import coalesced
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.plan.extents import Extents
 from nnapi_shim.plan.gpu_steps import Kernel, NodeLaunches, Program, Transfer
@@ -29,7 +29,7 @@ class ProgramBuilder:
 
     program: Program  # Once the kernels have all been taken.
 
-    def __init__(self, graph: Graph[Primitive], target: Target, algorithms: Algorithms) -> None:
+    def __init__(self, graph: Graph[Primitive], target: GpuTarget, algorithms: Algorithms) -> None:
         target = permitted(graph, target)
         self._plain = ExtentsAsInputs(graph)
         self._graph = rewritten(self._plain.graph, target)
@@ -54,19 +54,16 @@ class ProgramBuilder:
         if extents is not None:
             inputs = [*inputs, *map(extents.ref, plain.inputs)]
         downloads = list(_transfers(emit, graph.outputs, outputs, plain.output_shares, extents))
-        coalescing = Coalescing(body, (each.place for each in downloads))
-        downloads = [each._replace(place=coalescing.ref(each.place)) for each in downloads]
         read = {ref.buffer for node in body for each in node.launches for ref in each.args if ref}
         read.update(download.place.buffer for download in downloads)
         given = _transfers(emit, graph.inputs, inputs, plain.input_shares, extents)
         uploads = [upload for upload in given if upload.place.buffer in read]
-        updated = {x.place for x in uploads if x.is_whole}
+        program = coalesced(Program(uploads, body, downloads, emit.statuses))
+        updated = {x.place for x in program.uploads if x.is_whole}
         updated &= {y.place for y in downloads if y.is_whole}
-        return Program(
-            _routed(emit, uploads, updated, is_up=True),
-            coalescing.body(body),
-            _routed(emit, downloads, updated, is_up=False),
-            emit.statuses,
+        return program._replace(
+            uploads=_routed(emit, program.uploads, updated, is_up=True),
+            downloads=_routed(emit, downloads, updated, is_up=False),
         )
 
 

@@ -22,7 +22,17 @@ class Gpu(NamedTuple):
         """Those of CLUSTER_BLOCKS, for which a GPU or a MIG slice of one may be too small."""
         return self.capability >= 90 and self.multiprocessors >= CLUSTER_BLOCKS
 
+    def occupancy(self, threads: int, thread_registers: int, shared_bytes: int) -> int:
+        """How many such blocks a multiprocessor holds at once."""
+        reserved = self.reserved_shared_bytes
+        return min(
+            (self.shared_bytes + reserved) // (shared_bytes + reserved),
+            REGISTERS // (threads * thread_registers),
+            self.resident_threads // threads,
+            self.resident_blocks,
+        )
 
-class Target(NamedTuple):
+
+class GpuTarget(NamedTuple):
     gpu: Gpu
     relaxed: bool = False  # Whether float32 may be computed with less precision.

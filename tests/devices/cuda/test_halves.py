@@ -1,5 +1,5 @@
 from nnapi_shim.devices.cuda.halves import narrow_operands
-from nnapi_shim.devices.cuda.target import Target
+from nnapi_shim.devices.cuda.target import GpuTarget
 from nnapi_shim.ops.schema.slots import F16, F32, S16
 from tests.support.cuda import GPUS, check, launches
 from tests.support.filters import NONE, Network
@@ -7,7 +7,7 @@ from tests.support.graphs import GraphBuilder, tensor_type
 
 
 def result_types(g, *outputs, relaxed):
-    graph = narrow_operands(g.canonical(*outputs), Target(GPUS[90], relaxed))
+    graph = narrow_operands(g.canonical(*outputs), GpuTarget(GPUS[90], relaxed))
     return [node.output.dtype.name for node in graph.nodes]
 
 

@@ -26,6 +26,15 @@ def test_the_copy_stays_only_if_the_old_value_is_needed():
     cuda.check(g, y, difference)
 
 
+def test_a_chain_of_updates_stays_where_its_input_was_uploaded():
+    g, _, y = update()
+    start = g.input(I32, (1,), value=[9])
+    y = g.op("DYNAMIC_UPDATE_SLICE", y, np.zeros(3, np.float32), start, extended=True)
+    program = cuda.program(g, y)
+    assert "copy" not in cuda.launches(g, y)
+    assert program.downloads[0].place in [upload.place for upload in program.uploads]
+
+
 @pytest.mark.slow
 @cuda.in_own_process
 def test_more_tensors_than_graphs_take_turns_in_place_and_not(_):

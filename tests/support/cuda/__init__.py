@@ -17,7 +17,7 @@ from nnapi_shim.compiler import Options
 from nnapi_shim.devices import cuda_device
 from nnapi_shim.devices.cuda.program import ProgramBuilder
 from nnapi_shim.devices.cuda.source import specialized
-from nnapi_shim.devices.cuda.target import Gpu, Target
+from nnapi_shim.devices.cuda.target import Gpu, GpuTarget
 from nnapi_shim.plan.algorithms import Algorithms
 from nnapi_shim.plan.buffers import Buffer, Ref
 from nnapi_shim.runtime import Compilation, Limits
@@ -89,7 +89,7 @@ def program(g, *outputs, relaxed=False, capability=90, algorithms=None):
         for space, tensors in ((Space.INPUT, graph.inputs), (Space.OUTPUT, graph.outputs))
     ]
     wanted = Algorithms(dict.fromkeys(range(len(g.nodes)), algorithms or {}))
-    builder = ProgramBuilder(graph, Target(GPUS[capability], relaxed), wanted)
+    builder = ProgramBuilder(graph, GpuTarget(GPUS[capability], relaxed), wanted)
     list(builder.kernels(*ends, None))
     return builder.program
 

@@ -50,11 +50,12 @@ def _pixels(dy: Tensor) -> int:
     return math.prod(dy.shape[:3])
 
 
-def _partial_sums(node: Node[Any]) -> Tensor:
-    """[1, parts, the filter's size]. The parts are a power of two, which threads share evenly."""
+def _partial_sums(node: Node[Any]) -> tuple[int, Tensor]:
+    """The number of parts, a power of two that threads share evenly, and where their sums go."""
     size = node.output.size
     most = min(_MAX_PARTS, _pixels(node.inputs[1]) // _MIN_PART_PIXELS, _MAX_PARTIAL_SUMS // size)
-    return node.output.with_shape((1, 1 << max(most.bit_length() - 1, 0), size))
+    parts = 1 << max(most.bit_length() - 1, 0)
+    return parts, node.output if parts == 1 else node.output.with_shape((1, parts, size))
 
 
 def _added_up(emit: Emitter, node: Node[Any], sums: Tensor, work: Tileable) -> Tileable | None:
@@ -66,9 +67,8 @@ def _added_up(emit: Emitter, node: Node[Any], sums: Tensor, work: Tileable) -> T
 
 @emits(FilterGradient)
 def _filter_gradient(emit: Emitter, node: Node[FilterGradient]) -> Tileable | None:
-    (x, dy), groups, sums = node.inputs, node.op.groups, _partial_sums(node)
-    parts, outputs, length = sums.shape[1], dy.shape[3] // groups, math.prod(node.output.shape[1:])
-    sums = node.output if parts == 1 else sums
+    (x, dy), groups, (parts, sums) = node.inputs, node.op.groups, _partial_sums(node)
+    outputs, length = dy.shape[3] // groups, math.prod(node.output.shape[1:])
     sizes = {"parts": parts, "groups": groups, "outputs": outputs}
     layout = params("nk_filter_gradient_params", windows=_windows(node), **sizes)
     rows = parts * groups * round_up(outputs, emit.kernel("filter_gradient").tile_rows)
@@ -83,9 +83,8 @@ def _filter_gradient(emit: Emitter, node: Node[FilterGradient]) -> Tileable | No
 
 @emits(DepthwiseFilterGradient)
 def _depthwise_filter_gradient(emit: Emitter, node: Node[Any]) -> Tileable | None:
-    (x, dy), sums = node.inputs, _partial_sums(node)
-    parts, channels = sums.shape[1], x.shape[3]
-    sums = node.output if parts == 1 else sums
+    (x, dy), (parts, sums) = node.inputs, _partial_sums(node)
+    channels = x.shape[3]
     layout = params("nk_filter_gradient_params", windows=_windows(node), parts=parts)
     cycles = _pixels(dy) / parts * node.output.size / channels / machine(emit.isa).lanes
     work = emit.call("depthwise_filter_gradient", layout, [x, dy, sums], parts, channels, cycles)

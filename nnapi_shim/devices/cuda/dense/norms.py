@@ -12,17 +12,14 @@ from nnapi_shim.devices.cuda.maps import fits_one_launch
 from nnapi_shim.graph import Graph, Node, Origin, Tensor
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.reduction import Norm
-from nnapi_shim.primitives.region import Nodes, Region
+from nnapi_shim.primitives.region import Fused, Nodes, Region
 
 
-class DenseBesideNorm(Primitive):
+class DenseBesideNorm(Fused):
     """Two anchors, or their regions. The norms differ at most in their gains and shifts."""
 
     dense: Node[Any]
     norm: Node[Any]
-
-    def __repr__(self) -> str:
-        return f"DenseBesideNorm({self.dense.op}, {self.norm.op})"
 
     def inner_nodes(self) -> Nodes:
         return self.dense, self.norm

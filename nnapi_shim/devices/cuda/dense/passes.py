@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,7 +12,8 @@ import numpy as np
 from nnapi_shim.devices.cuda.dense.formats import Format, Method
 from nnapi_shim.devices.cuda.dense.product import MAX_MATRICES, Dense
 from nnapi_shim.devices.cuda.dense.tiles import FEW_ROWS, cycles, quickest
-from nnapi_shim.devices.cuda.target import Gpu, Target
+from nnapi_shim.devices.cuda.siblings import replace_siblings
+from nnapi_shim.devices.cuda.target import Gpu, GpuTarget
 from nnapi_shim.graph import (
     ABSENT,
     Array,
@@ -26,12 +27,12 @@ from nnapi_shim.graph import (
     TensorType,
     derive,
 )
-from nnapi_shim.graph.rewrite import remove_dead_nodes, replace_nodes
+from nnapi_shim.graph.rewrite import remove_dead_nodes
 from nnapi_shim.numerics.quantization import converted, stored_form
 from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.convolution import MatMul, has_weights, is_dynamic_range
 from nnapi_shim.primitives.reduction import Norm
-from nnapi_shim.primitives.storage import Convert, Reshape, StridedCopy
+from nnapi_shim.primitives.storage import Convert, Reshape
 
 # With more rows a launch costs little beside its work, and a layer's own epilogue is worth more.
 _MAX_SHARED_ROWS = 256
@@ -50,7 +51,7 @@ class _Layer(NamedTuple):
         return self.node.output.size // self.weights.shape[0]
 
 
-def gather_dense_layers(graph: Graph[Primitive], target: Target) -> Graph[Primitive]:
+def gather_dense_layers(graph: Graph[Primitive], target: GpuTarget) -> Graph[Primitive]:
     if not graph.has(MatMul):
         return graph
     producers = graph.producers()
@@ -64,21 +65,18 @@ def gather_dense_layers(graph: Graph[Primitive], target: Target) -> Graph[Primit
             kind = (layer.op, layer.rows) if layer.rows <= _MAX_SHARED_ROWS else node
             siblings[x, kind].append(layer)
 
-    replacements: dict[Node[Any], list[Node[Any]]] = {}
+    products: dict[Node[Any], list[Node[Any]]] = {}
     for (x, _), layers in siblings.items():
         for first in range(0, len(layers), MAX_MATRICES):
             group = layers[first : first + MAX_MATRICES]
             dense = _joined(x, group)
             if x in producers:
                 dense = _with_norm(dense, producers[x], target.gpu)
-            replacements |= {layer.node: [] for layer in group}
-            replacements[group[0].node] = [dense, *_slices(dense.output, group)]
-    if not replacements:
-        return graph
-    return remove_dead_nodes(replace_nodes(graph, lambda node: replacements.get(node, [node])))
+            products[dense] = [layer.node for layer in group]
+    return remove_dead_nodes(replace_siblings(graph, products)) if products else graph
 
 
-def _layer_of(node: Node[Any], producer: Node[Any] | None, target: Target) -> _Layer | None:
+def _layer_of(node: Node[Any], producer: Node[Any] | None, target: GpuTarget) -> _Layer | None:
     if not has_weights(node) or not node.output.type.is_float or not node.inputs[1].size:
         return None
     if not (node.inputs[2].omitted or node.inputs[2].is_constant):
@@ -144,15 +142,6 @@ def _joined(x: Tensor, layers: Sequence[_Layer]) -> Node[Any]:
         (y.with_shape((first.rows, columns)) if layers[1:] else y,),
         Origin.union(layer.node.origin for layer in layers),
     )
-
-
-def _slices(whole: Tensor, layers: Sequence[_Layer]) -> Iterator[Node[Any]]:
-    start = 0
-    for node, _, weights in layers if layers[1:] else ():
-        part = whole.with_shape((whole.shape[0], weights.shape[0]))
-        yield Node(StridedCopy((whole.shape[1], 1), start), (whole,), (part,), node.origin)
-        yield Node(Reshape(), (part,), node.outputs, node.origin)
-        start += weights.shape[0]
 
 
 def _with_norm(dense: Node[Any], norm: Node[Any], gpu: Gpu) -> Node[Any]:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from nnapi_shim.devices.cuda.dense.formats import Format, Method
-from nnapi_shim.devices.cuda.target import REGISTERS, THREAD_REGISTERS, Gpu
+from nnapi_shim.devices.cuda.target import THREAD_REGISTERS, Gpu
 from nnapi_shim.devices.cuda.thread_groups import WARP
 from nnapi_shim.numerics.rounding import ceil_div, round_up
 
@@ -100,12 +100,7 @@ class Tile(NamedTuple):
         return 40 + weights + self.row_values + sums * (1 if method is Method.HALF else 2)
 
     def resident_blocks(self, gpu: Gpu) -> int:
-        shared = self.shared_bytes + _STATIC_SHARED_BYTES + gpu.reserved_shared_bytes
-        return min(
-            (gpu.shared_bytes + gpu.reserved_shared_bytes) // shared,
-            REGISTERS // (self.threads * self.registers),
-            gpu.resident_threads // self.threads,
-        )
+        return gpu.occupancy(self.threads, self.registers, self.shared_bytes + _STATIC_SHARED_BYTES)
 
 
 def candidates(product: Product, gpu: Gpu) -> Iterator[Tile]:

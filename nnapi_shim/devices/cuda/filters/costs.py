@@ -49,7 +49,7 @@ def _warp_cycles(product: Product, tile: Tile, gpu: Gpu) -> float:
     waiting += steps * (32 + fragments * latency) + 18 * results / tile.threads
     waiting += _READER_CYCLES * count * (not product.is_copied)
 
-    share, waves, is_alone = _occupancy(product, tile, gpu)
+    share, waves, is_alone = _waves(product, tile, gpu)
     return math.hypot(share * busy, waves * waiting) + _LAUNCH_CYCLES * is_alone
 
 
@@ -71,12 +71,12 @@ def _warpgroup_cycles(product: Product, tile: Tile, gpu: Gpu) -> float:
     turn += 0.0058 * tile.columns * tile.depth_bytes * (not tile.lag(product))
     waiting = 560 * (count / tile.ahead(product) - 1) + count * turn + 0.43 * finishing
 
-    share, waves, is_alone = _occupancy(product, tile, gpu)
+    share, waves, is_alone = _waves(product, tile, gpu)
     total = math.hypot(share * (moving + finishing), waves * waiting + 1800 * (waves - 1))
     return total + 760 * is_split + _LAUNCH_CYCLES * is_alone
 
 
-def _occupancy(product: Product, tile: Tile, gpu: Gpu) -> tuple[int, int, bool]:
+def _waves(product: Product, tile: Tile, gpu: Gpu) -> tuple[int, int, bool]:
     """A multiprocessor's blocks, in how many waves, and whether they must wait to start.
 
     They must if they take over half of the shared memory, which the kernel before may still have.

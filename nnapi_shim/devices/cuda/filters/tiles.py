@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnapi_shim.devices.cuda.target import REGISTERS, THREAD_REGISTERS, Gpu
+from nnapi_shim.devices.cuda.target import THREAD_REGISTERS, Gpu
 from nnapi_shim.devices.cuda.thread_groups import WARP
 from nnapi_shim.numerics.rounding import ceil_div, round_up
 
@@ -126,13 +126,7 @@ class Tile(NamedTuple):
         return 40 + copies * (sums + (self.warp_rows + self.warp_columns) // 4) + sums // 4
 
     def resident_blocks(self, method: Method, gpu: Gpu) -> int:
-        return min(
-            (gpu.shared_bytes + gpu.reserved_shared_bytes)
-            // (self.shared_bytes + gpu.reserved_shared_bytes),
-            REGISTERS // (self.threads * self.registers(method)),
-            gpu.resident_threads // self.threads,
-            gpu.resident_blocks,
-        )
+        return gpu.occupancy(self.threads, self.registers(method), self.shared_bytes)
 
 
 def _direct_run(product: Product, warp_columns: int) -> int:

@@ -6,10 +6,6 @@
 // of the depth in turn, and their sums meet in shared memory, in a fixed order.
 #include "access.cuh"
 
-#ifndef UNROLLED
-#define UNROLLED(i, count) UNROLL for (int i = 0; i < (int)(count); i++)
-#endif
-
 #define STEP (4 * RUN)
 #define SLABS ((DEPTH + SLAB - 1) / SLAB)
 #define STEPS ((SLAB / STEP + WARPS_DEEP - 1) / WARPS_DEEP)  // Of one warp in a slab.

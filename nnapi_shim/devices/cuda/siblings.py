@@ -1,10 +1,7 @@
-"""Makes one product of the float layers that project a tensor to queries, keys and values.
-
-Each result is then a slice of the whole, which attention reads where it lies.
-"""
+"""Dense layers that read the same rows become one product, whose result has theirs side by side."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +16,28 @@ from nnapi_shim.primitives.reduction import Softmax
 from nnapi_shim.primitives.storage import Reshape, StridedCopy
 
 
+def replace_siblings(
+    graph: Graph[Primitive], products: Mapping[Node[Any], Sequence[Node[Any]]]
+) -> Graph[Primitive]:
+    """Each product takes the place of its layers. That of a lone layer gives its very output."""
+    replacements: dict[Node[Any], list[Node[Any]]] = {}
+    for product, layers in products.items():
+        slices = _slices(product.output, layers) if layers[1:] else ()
+        replacements |= {layer: [] for layer in layers} | {layers[0]: [product, *slices]}
+    return replace_nodes(graph, lambda node: replacements.get(node, [node]))
+
+
+def _slices(whole: Tensor, layers: Sequence[Node[Any]]) -> Iterator[Node[Any]]:
+    start, strides = 0, contiguous_strides(whole.shape)
+    for layer in layers:
+        part = whole.with_shape((*whole.shape[:-1], layer.output.shape[-1]))
+        yield Node(StridedCopy(strides, start), (whole,), (part,), layer.origin)
+        yield Node(Reshape(), (part,), layer.outputs, layer.origin)
+        start += part.shape[-1]
+
+
 def join_projections(graph: Graph[Primitive]) -> Graph[Primitive]:
+    """Joins the float weights of queries, keys and values, since `gemm.cu` takes one matrix."""
     if not graph.has(Softmax):
         return graph
     readers = graph.sole_consumers()
@@ -33,12 +51,8 @@ def join_projections(graph: Graph[Primitive]) -> Graph[Primitive]:
     siblings: dict[Hashable, list[Node[Any]]] = defaultdict(list)
     for node in filter(_is_float_layer, graph.nodes):
         siblings[node.op, node.inputs[0]].append(node)
-    replacements: dict[Node[Any], list[Node[Any]]] = {}
-    for layers in siblings.values():
-        if sum(is_moved(layer.output) for layer in layers) > 1:
-            replacements |= {layer: [] for layer in layers}
-            replacements[layers[0]] = list(_joined(layers))
-    return replace_nodes(graph, lambda node: replacements.get(node, [node]))
+    groups = (each for each in siblings.values() if sum(is_moved(n.output) for n in each) > 1)
+    return replace_siblings(graph, {_joined(layers): layers for layers in groups})
 
 
 def _is_float_layer(node: Node[Any]) -> bool:
@@ -48,7 +62,7 @@ def _is_float_layer(node: Node[Any]) -> bool:
     return weights.dtype == np.float32 and (bias.is_constant or bias.omitted)
 
 
-def _joined(layers: Sequence[Node[Any]]) -> Iterator[Node[Any]]:
+def _joined(layers: Sequence[Node[Any]]) -> Node[Any]:
     first, sizes = layers[0], [layer.output.shape[-1] for layer in layers]
     biases = [
         Tensor.of(np.zeros(size, np.float32)) if layer.inputs[2].omitted else layer.inputs[2]
@@ -57,7 +71,4 @@ def _joined(layers: Sequence[Node[Any]]) -> Iterator[Node[Any]]:
     weights = concatenated(0 if first.op.transpose_b else 1, [each.inputs[1] for each in layers])
     whole = first.output.with_shape((*first.output.shape[:-1], sum(sizes)))
     origin = Origin.union(layer.origin for layer in layers)
-    yield Node(first.op, (first.inputs[0], weights, concatenated(0, biases)), (whole,), origin)
-    for place, layer in enumerate(layers):
-        part = StridedCopy(contiguous_strides(whole.shape), sum(sizes[:place]))
-        yield Node(part, (whole,), layer.outputs, layer.origin)
+    return Node(first.op, (first.inputs[0], weights, concatenated(0, biases)), (whole,), origin)
