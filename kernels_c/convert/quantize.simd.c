@@ -39,24 +39,30 @@ NK_INLINE vi nearest(grid to, const float* from, int n) {
 #ifdef NK_X86
 enum { RUN = 16 * NK_LANES };
 
-// Stores RUN results of `nearest` as int8 without dividing, unless it returns false.
+// Stores RUN results of `nearest` as int8, xor `flip`, without dividing, unless it returns false.
 //
 // A product with the reciprocal is taken in units of 2^-16, and wherever it does not saturate it is
-// within 3 of the rounded quotient. So with a margin of 4 added, its whole part can be wrong only
-// if its fraction is below 8. NaN and overflow convert to INT32_MIN, whose fraction is 0.
-NK_INLINE bool store_by_product(const float* from, vf reciprocal, vf offset, int8_t* to) {
-  nk_x86 min = (nk_x86)vi_splat(-1);
+// within 1.5 of the rounded quotient. So with that margin added, its whole part can be wrong only
+// if its fraction is below 4. NaN and overflow convert to INT32_MIN, whose fraction is 0.
+//
+// One pack saturates both halves to bytes: a word then has the result above, and below it a byte
+// that is under 4 only if the fraction is.
+NK_INLINE bool store_by_product(const float* from, vf reciprocal, vf offset, vi flip, int8_t* to) {
+  nk_x86 min = {0};
   NK_UNROLL for (int i = 0; i < RUN; i += 4 * NK_LANES) {
-    vi q[4];
+    nk_x86 q[4], words[2];
     NK_UNROLL for (int k = 0; k < 4; k++) {
-      q[k] = vi_round(vf_fma(vf_load(from + i + k * NK_LANES), reciprocal, offset));
-      min = NK_X86(min_epu16)(min, (nk_x86)q[k]);
-      NK_KEEP_IN_REGISTER(min);
-      q[k] >>= 16;
+      q[k] = (nk_x86)vi_round(vf_fma(vf_load(from + i + k * NK_LANES), reciprocal, offset));
     }
-    vi_store_i8_x4(to + i, q);
+    NK_UNROLL for (int k = 0; k < 2; k++) {
+      const nk_x86 both = NK_X86(packs_epi16)(q[2 * k], q[2 * k + 1]);
+      min = i + k == 0 ? both : NK_X86(min_epu8)(min, both);
+      NK_KEEP_IN_REGISTER(min);
+      words[k] = NK_X86(srai_epi16)(both, 8);
+    }
+    vi_store_packed(to + i, (vi)NK_X86(packs_epi16)(words[0], words[1]) ^ flip);
   }
-  return !vi_any(((vi)min & 0xFFF8) == 0);
+  return !vi_any((vi)NK_X86(subs_epu8)(NK_X86(set1_epi16)(4), min) > 0);
 }
 #endif
 
@@ -66,21 +72,24 @@ NK_INLINE nk_status quantize_bytes(bool is_signed, const nk_quantization_params*
   const int32_t zero_point = p->zero_point - (is_signed ? 0 : 128);
   const vf low = vf_splat((float)(INT8_MIN - zero_point));
   const grid to = {vf_splat(p->scale), low, low + 255.0f, vi_splat(zero_point)};
+  const int32_t flip = is_signed ? 0 : ~0x7F;
   NK_EACH_ROW(row, block, 1) {
     const float* input = row.x[0].at;
     int8_t* output = row.y.at;
     int64_t done = 0;
 #ifdef NK_X86
     const vf reciprocal = 0x1p16f / to.scale;
-    const vf offset = vf_splat((float)(zero_point * 0x10000 + 0x8000 + 4));
+    const vf offset = vf_splat((float)(zero_point * 0x10000 + 0x8000) + 1.5f);
+    const vi flips = vi_splat(is_signed ? 0 : (int32_t)0x80808080);
     for (; done + RUN <= row.count; done += RUN) {
-      if (__builtin_expect(!store_by_product(input + done, reciprocal, offset, output + done), 0)) {
-        NK_WRITE_BYTES(output, done, done + RUN, nearest(to, input + i, n));
+      const bool is_exact =
+          store_by_product(input + done, reciprocal, offset, flips, output + done);
+      if (__builtin_expect(!is_exact, 0)) {
+        NK_WRITE_BYTES(output, done, done + RUN, nearest(to, input + i, n) ^ flip);
       }
-      for (int i = 0; i < RUN && !is_signed; i++) output[done + i] ^= INT8_MIN;
     }
 #endif
-    NK_WRITE_BYTES(output, done, row.count, nearest(to, input + i, n) ^ (is_signed ? 0 : ~0x7F));
+    NK_WRITE_BYTES(output, done, row.count, nearest(to, input + i, n) ^ flip);
   }
   return NK_STATUS_OK;
 }

@@ -51,18 +51,29 @@ NK_INLINE void vf_store_x4(float* to, const vf x[4]) {
   NK_UNROLL for (int k = 0; k < 4; k++) vf_store(to + k * NK_LANES, x[k]);
 }
 
+// Stores the bytes that x86 has packed from four vectors, which it does within each 16 bytes.
+#if defined(NK_BUILD_AVX2)
+NK_INLINE void vi_store_packed(int8_t* to, vi bytes) {
+  const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+  _mm256_storeu_si256((__m256i*)to, _mm256_permutevar8x32_epi32((__m256i)bytes, order));
+}
+#elif defined(NK_BUILD_AVX512)
+NK_INLINE void vi_store_packed(int8_t* to, vi bytes) {
+  const vi order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+  _mm512_storeu_si512(to, _mm512_permutexvar_epi32((__m512i)order, (__m512i)bytes));
+}
+#endif
+
 // Stores four whole vectors, saturating. Packing them together takes a third of the shuffles.
 NK_INLINE void vi_store_i8_x4(int8_t* to, const vi x[4]) {
 #if defined(NK_BUILD_AVX2)
   const __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)x[0], (__m256i)x[1]),
                                            _mm256_packs_epi32((__m256i)x[2], (__m256i)x[3]));
-  const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-  _mm256_storeu_si256((__m256i*)to, _mm256_permutevar8x32_epi32(bytes, order));
+  vi_store_packed(to, (vi)bytes);
 #elif defined(NK_BUILD_AVX512)
   const __m512i bytes = _mm512_packs_epi16(_mm512_packs_epi32((__m512i)x[0], (__m512i)x[1]),
                                            _mm512_packs_epi32((__m512i)x[2], (__m512i)x[3]));
-  const vi order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-  _mm512_storeu_si512(to, _mm512_permutexvar_epi32((__m512i)order, bytes));
+  vi_store_packed(to, (vi)bytes);
 #else
   NK_UNROLL for (int k = 0; k < 4; k++) vi_store_i8(to + k * NK_LANES, x[k]);
 #endif
