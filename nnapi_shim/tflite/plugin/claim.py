@@ -30,7 +30,7 @@ from nnapi_shim.tflite.plugin.varying import (
 )
 
 _STAND_IN_SIZES = (256, 32)  # A network is often too deep for an image of 1x1.
-_FEW_PARTITIONS = 16  # Entering them all takes a few microseconds.
+_FEW_NODES = 16  # More of the host's push our code out of the caches between two runs.
 _UNCOUNTED = "data decides how many turns a loop takes, so the host runs it and can cancel it"
 _Sizes = dict[tuple[Tensor, int], int]  # By tensor and axis.
 
@@ -148,12 +148,13 @@ class Claim:
             self._decline({node: found[node] for node in self.taken if node in found})
 
     def _leave_light_partitions(self) -> None:
-        """Entering them adds up in a loop, and between many nodes of the host's."""
+        """Entering them adds up in a loop, and costs more after much work of the host's."""
         if not (self.partitions and self._minds_speed):
             return
         in_loop = self.subgraph.model.is_reached_through(self.subgraph.index or 0, ["WHILE"])
-        if in_loop or min(len(self.partitions), len(self.reasons)) > _FEW_PARTITIONS:
-            where = "in the host's loop" if in_loop else "among so many"
+        is_busy = len(self.reasons) > _FEW_NODES or any(n.name == "WHILE" for n in self.reasons)
+        if in_loop or is_busy:
+            where = "in the host's loop" if in_loop else "beside so much that the host keeps"
             reason = f"{where}, a partition this small costs more than it saves"
             for partition in self.partitions:
                 if is_too_light(partition.nodes, buffers_move=in_loop and bool(self._varying)):

@@ -52,6 +52,12 @@ def test_of_many_partitions_only_those_that_pay_are_taken():
     assert "costs more than it saves" in report.declined[0].reason
 
 
+def test_beside_many_nodes_of_the_hosts_even_one_partition_must_pay():
+    check_model(chain(1, *[0] * 16), declined=["ADD"] * 16, minds_speed=True)
+    check_model(chain(1, *[0] * 17), declined=["TANH"] + ["ADD"] * 17, minds_speed=True)
+    check_model(chain(8, *[0] * 17), declined=["ADD"] * 17, minds_speed=True)
+
+
 def test_outputs_that_also_feed_other_nodes_and_nodes_that_feed_none():
     graph = GraphWriter()
     x = graph.input(tensor((2, 5)))
