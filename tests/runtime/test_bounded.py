@@ -1,25 +1,30 @@
 """Which shapes share a plan. tests/fuzz/extents.py judges the results of many more graphs."""
 
 from contextlib import suppress
+from itertools import chain, product
+from operator import contains
 
 import numpy as np
 import pytest
 
 from nnapi_shim import client, runtime
+from nnapi_shim._ffi import ffi
 from nnapi_shim.compiler import Options
 from nnapi_shim.compiler.extents.analysis import analyze
 from nnapi_shim.compiler.extents.buckets import coarse_buckets, fine
 from nnapi_shim.compiler.extents.lowering import lower_bounded
 from nnapi_shim.compiler.extents.site import RULES
-from nnapi_shim.devices import REFERENCE
+from nnapi_shim.devices import REFERENCE, CpuDevice
 from nnapi_shim.graph import Tensor
 from nnapi_shim.ops.defs.arithmetic import broadcast_shape
 from nnapi_shim.ops.defs.unary import input_shape
 from nnapi_shim.ops.schema.slots import BOOL8, F32, I32
 from nnapi_shim.ops.schema.table import OPS
+from nnapi_shim.plan.extents import links_of
 from nnapi_shim.primitives.attention import Attention
 from nnapi_shim.primitives.padding import FillPadding
 from nnapi_shim.runtime import bounded
+from nnapi_shim.runtime.planner import InputKey
 from nnapi_shim.tflite.library.private import expect_shapes
 from tests.support.chains import SAME
 from tests.support.graphs import omitted, tensor_type
@@ -197,6 +202,40 @@ def test_a_cache_that_grows_by_concatenation_keeps_its_plan(plannings, layers, h
     graph = decoder(layers, has_mask)
     check(graph, (decoder_feed(graph, past) for past in (17, 63, 30)))
     assert len(plannings) == 1
+
+
+def test_a_mask_may_be_in_the_next_bucket(plannings):
+    graph = decoder(1, has_mask=True)
+    check(graph, (decoder_feed(graph, past) for past in (3, 4, 16, 5, 17, 64)))
+    assert len(plannings) == 3
+
+
+@pytest.mark.parametrize(
+    ("layers", "usual_mask"), [(1, 1), (1, 10), (1, 17), (1, 18), (2, 1), (2, 17)]
+)
+def test_no_two_plans_serve_one_cache_and_mask(layers, usual_mask):
+    """With two layers, the mask may also be longer than it need be."""
+    graph = decoder(layers, has_mask=True)
+    usual = [x.shape for x in decoder_feed(graph, 1, lead=usual_mask - 1)]
+    planner = bounded.BoundedPlanner(graph, CpuDevice(), Options(1, usual_shapes=usual))
+    served = {}
+    for past, lead in product((3, 4, 5, 8, 9, 15, 16, 17), (1, 2, 20)[: 2 * layers - 1]):
+        shapes = tuple(x.shape for x in decoder_feed(graph, past, lead))
+        plan = planner.plan_for([InputKey(shape, None) for shape in shapes])
+        served[shapes] = plan and plan.image
+    for (shapes, own), (planned, image) in product(served.items(), repeat=2):
+        assert image is None or serves(image, planned, shapes) == (image == own), shapes
+
+
+def serves(image, planned, shapes):
+    """Whether the plan that was made for some shapes is also one for others."""
+    start = ffi.from_buffer(image)
+    header = ffi.cast("shim_plan_header*", start)
+    allowed = [[[n] for n in shape] for shape in planned]
+    for n in ffi.cast("shim_open_input*", start + header.open_inputs)[0 : header.open_input_count]:
+        allowed[n.axis.port][n.axis.axis] = range(n.low, n.high + 1, n.step)
+    is_within = all(map(contains, chain(*allowed), chain(*shapes)))
+    return is_within and all(link.holds(shapes) for link in links_of(image))
 
 
 def test_a_mask_that_does_not_fit_the_cache_is_refused_though_a_plan_is_near():

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from nnapi_shim._record import NamedTuple
 from nnapi_shim.graph import UNKNOWN, Origin, Shape, Tensor
@@ -101,10 +101,24 @@ def trailing(buckets: Buckets, shapes: Sequence[Shape]) -> Iterator[Buckets]:
             ]
             if behind and copies[shapes[ahead[0]]] < _CROWD:
                 moved = dict.fromkeys(behind, sizes[:-lead]) | {ahead: sizes[lead:]}
-                yield tuple(
-                    tuple(moved.get((i, axis), old) for axis, old in enumerate(each))
-                    for i, each in enumerate(buckets)
-                )
+                yield replaced(buckets, moved)
+
+
+def overrunning(buckets: Buckets, shapes: Sequence[Shape]) -> Iterator[tuple[Axis, range]]:
+    """Each axis that may run ahead of others, with the sizes that it has over all their bucket."""
+    axes, copies = _open_axes(buckets, shapes), Counter(shapes)
+    for ahead, (n, _) in axes.items():
+        if copies[shapes[ahead[0]]] < _CROWD:
+            for behind, sizes in dict.fromkeys(axes.values()):
+                if 0 < n - behind <= _MAX_LEAD:
+                    yield ahead, shifted(sizes, n - behind)
+
+
+def replaced(buckets: Buckets, moved: Mapping[Axis, range]) -> Buckets:
+    return tuple(
+        tuple(moved.get((i, axis), old) for axis, old in enumerate(each))
+        for i, each in enumerate(buckets)
+    )
 
 
 class Narrowing(NamedTuple):
