@@ -10,7 +10,15 @@ import numpy as np
 
 from nnapi_shim.devices.cpu import tiling
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
-from nnapi_shim.devices.cpu.gemm import blocks, dense, direct, dynamic_range, gemm, winograd
+from nnapi_shim.devices.cpu.gemm import (
+    blocks,
+    borders,
+    dense,
+    direct,
+    dynamic_range,
+    gemm,
+    winograd,
+)
 from nnapi_shim.devices.cpu.gemm.blocks import Block
 from nnapi_shim.devices.cpu.gemm.images import Image
 from nnapi_shim.devices.cpu.gemm.layers import Layer, Residual, bounds
@@ -56,7 +64,8 @@ def _conv_work(emit: Emitter, layer: Layer, source: Image, target: Image) -> Til
     if source.height == target.height == 1:
         source, target = source.transposed(), target.transposed()
         layer = layer.transposed().viewing_residual(Image.transposed)
-    return direct.work(emit, source, [(layer, target)])
+    whole = partial(direct.work, emit, source, [(layer, target)])
+    return borders.work(emit, layer, source, target) or whole()
 
 
 def _as_groups(depthwise: Layer, groups: int) -> Layer:
