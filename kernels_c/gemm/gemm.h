@@ -131,13 +131,11 @@ NK_INLINE void microkernel(const product* t, char* output, int64_t stride, const
 
 typedef void microkernel_function(const product*, char* output, int64_t stride);
 
-#define SIX_TILES(X, vectors) \
-  X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
-#define EIGHT_TILES(X, vectors) SIX_TILES(X, vectors) X(7, vectors) X(8, vectors)
+#define EIGHT_TILES(X, vectors) NK_EACH_HEIGHT(X, vectors) X(7, vectors) X(8, vectors)
 #if NK_NR_VECTORS == 4
-#define TILES(X) EIGHT_TILES(X, 1) EIGHT_TILES(X, 2) EIGHT_TILES(X, 3) SIX_TILES(X, 4) X(1, 8)
+#define TILES(X) EIGHT_TILES(X, 1) EIGHT_TILES(X, 2) EIGHT_TILES(X, 3) NK_EACH_HEIGHT(X, 4) X(1, 8)
 #else
-#define TILES(X) EIGHT_TILES(X, 1) SIX_TILES(X, 2) X(1, 4) X(1, 6) X(1, 8)
+#define TILES(X) EIGHT_TILES(X, 1) NK_EACH_HEIGHT(X, 2) X(1, 4) X(1, 6) X(1, 8)
 #endif
 
 #define DEFINE_TILE(pixels, vectors)                                                      \

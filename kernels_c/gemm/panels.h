@@ -6,6 +6,8 @@
 
 // The sums take three quarters of the registers.
 #define NK_MR 6
+#define NK_EACH_HEIGHT(X, vectors) \
+  X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
 #define NK_GEMM_NR_VECTORS (NK_REGISTERS / 8)
 #define NK_AMX_NR_VECTORS 2
 // Where the GEMM multiplies bytes, the GEMV reads the same panels.

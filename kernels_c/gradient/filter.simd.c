@@ -126,12 +126,10 @@ NK_INLINE void microkernel(product* t, const float* dy, float* result, const int
   }
 }
 
-#define SIX_TILES(X, vectors) \
-  X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
 #if NK_NR_VECTORS == 4
-#define TILES(X) SIX_TILES(X, 1) SIX_TILES(X, 2) SIX_TILES(X, 3) SIX_TILES(X, 4)
+#define TILES(X) NK_EACH_HEIGHT(X, 1) NK_EACH_HEIGHT(X, 2) NK_EACH_HEIGHT(X, 3) NK_EACH_HEIGHT(X, 4)
 #else
-#define TILES(X) SIX_TILES(X, 1) SIX_TILES(X, 2)
+#define TILES(X) NK_EACH_HEIGHT(X, 1) NK_EACH_HEIGHT(X, 2)
 #endif
 #define DEFINE_TILE(outputs, vectors)                                                  \
   static void tile_##outputs##x##vectors(product* t, const float* dy, float* result) { \

@@ -1,5 +1,5 @@
-#include "kernels_c/indexing/index.h"
 #include "kernels_c/indexing/params.h"
+#include "kernels_c/integers.h"
 #include "kernels_c/movement/runs.h"
 
 NK_INLINE nk_status gather_slices(nk_gather_params p, void* const* args, nk_range range,
@@ -11,7 +11,7 @@ NK_INLINE nk_status gather_slices(nk_gather_params p, void* const* args, nk_rang
     const char* input = (const char*)args[0] + table * p.size * p.slice + range.channel_begin;
     const int64_t begin = table / p.outer * p.count + first, count = nk_min(p.count - first, left);
     for (int64_t i = begin; i < begin + count; i++, output += p.slice) {
-      const int64_t index = nk_integer_at(indices, i, p.index_size == 4 ? 4 : 8);
+      const int64_t index = nk_read_integer(indices, i, p.index_size == 4 ? 4 : 8);
       if ((uint64_t)index < (uint64_t)p.size) {
         nk_copy_run(output, input + index * p.slice, bytes);
       } else if (p.missing >= 0) {

@@ -1,15 +1,15 @@
 // Kernels whose results are indices, for gather, scatter and the strided copies to use.
 #include <string.h>
 
-#include "kernels_c/indexing/index.h"
 #include "kernels_c/indexing/params.h"
+#include "kernels_c/integers.h"
 
 NK_KERNEL(locate, nk_locate_params) {
   int64_t* positions = args[1];
   for (int64_t row = range.row_begin; row < range.row_end; row++) {
     int64_t position = 0;
     for (int axis = 0; axis < p->rank; axis++) {
-      int64_t given = nk_integer_at(args[0], row * p->rank + axis, p->index_size);
+      int64_t given = nk_read_integer(args[0], row * p->rank + axis, p->index_size);
       if (given < 0) given += p->wraps[axis];
       const bool inside = 0 <= given && given < p->limits[axis];
       if (!inside && !p->saturates) return NK_STATUS_INDEX_OUT_OF_RANGE;
@@ -42,7 +42,7 @@ NK_KERNEL(search, nk_sequence_params) {
 
 NK_KERNEL(reversed_prefixes, nk_sequence_params) {
   for (int64_t row = range.row_begin; row < range.row_end; row++) {
-    const int64_t length = nk_integer_at(args[0], row, p->index_size);
+    const int64_t length = nk_read_integer(args[0], row, p->index_size);
     if (length < 0 || length > p->size) return NK_STATUS_INDEX_OUT_OF_RANGE;
     int32_t* indices = (int32_t*)args[1] + row * p->size;
     for (int64_t i = 0; i < p->size; i++) indices[i] = (int32_t)(i < length ? length - 1 - i : i);

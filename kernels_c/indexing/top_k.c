@@ -2,8 +2,8 @@
 // elements of a long row cost one comparison.
 #include <string.h>
 
-#include "kernels_c/indexing/index.h"
 #include "kernels_c/indexing/params.h"
+#include "kernels_c/integers.h"
 #include "kernels_c/movement/runs.h"
 
 typedef struct {
@@ -26,7 +26,7 @@ static void sift_down(entry* heap, int64_t size, int64_t hole, entry item) {
 
 // An integer that sorts as the element does. Both zeros are equal, and NaNs are lowest.
 NK_INLINE int64_t key_at(const void* input, int64_t i, bool is_float, int size) {
-  if (!is_float) return nk_integer_at(input, i, size);
+  if (!is_float) return nk_read_integer(input, i, size);
   const int32_t infinity = 0x7f800000;
   int32_t bits;
   memcpy(&bits, (const float*)input + i, sizeof bits);
