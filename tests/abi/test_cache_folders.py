@@ -8,6 +8,8 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import product
@@ -178,6 +180,24 @@ def test_a_mapped_file_may_change_between_runs(tmp_path, filler):
     y.fill(0)
     reused.compute()
     np.testing.assert_array_equal([y[0], fresh.run(x)[0][0]], [weights.sum(axis=1)] * 2)
+
+
+def test_each_thread_notices_an_overwritten_file(tmp_path):
+    """None may run on while the first is still checking the file."""
+    weights = np.tile(WEIGHTS, (32, 32))
+    compile_it = partial(Compilation, dense(weights), cache=(tmp_path, bytes(32)), threads=1)
+    compile_it()
+    warm, [file], together = compile_it(), tmp_path.iterdir(), threading.Barrier(4)
+    whole = bytearray(file.read_bytes())
+    whole[-(1 << 20) : -(1 << 19)] = bytes(1 << 19)
+    overwrite(file, whole)
+
+    def run(_):
+        together.wait()
+        return warm.run(np.ones((1, 2048)))[0][0]
+
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal(list(pool.map(run, range(4))), [weights.sum(axis=1)] * 4)
 
 
 def test_a_read_only_folder(folder, capfd):

@@ -96,22 +96,28 @@ void shim_file_close(shim_file* file) {
   errno = error;
 }
 
-shim_file_change shim_file_look(shim_file* file) {
+static uint64_t written_ns(const struct stat* status) {
+  return status->st_mtim.tv_sec * UINT64_C(1000000000) + status->st_mtim.tv_nsec;
+}
+
+bool shim_file_is_spoilt(shim_file* file, bool (*is_intact)(const void* taker), const void* taker) {
+  // In this order, since another thread may be appending, or opening a new file.
+  const ino_t inode = file->inode;
+  const uint64_t mapped_end = file->mapped_end;
   struct stat status;
-  if (file->mapped_end == 0 || lstat(file->path, &status) != 0 || status.st_ino != file->inode) {
-    return SHIM_FILE_SAME;
-  }
-  if ((uint64_t)status.st_size < file->mapped_end) return SHIM_FILE_CUT;
-  const bool is_same = memcmp(&status.st_mtim, &file->written, sizeof file->written) == 0;
-  file->written = status.st_mtim;
-  return is_same ? SHIM_FILE_SAME : SHIM_FILE_WRITTEN;
+  if (mapped_end == 0 || lstat(file->path, &status) != 0 || status.st_ino != inode) return false;
+  if ((uint64_t)status.st_size < mapped_end) return true;
+  if (written_ns(&status) == file->written_ns) return false;
+  if (!is_intact(taker)) return true;
+  file->written_ns = written_ns(&status);
+  return false;
 }
 
 // Also notes when it was last written.
 static uint64_t size_of(shim_file* file) {
   struct stat status;
   if (fstat(file->descriptor, &status) != 0) return 0;
-  file->written = status.st_mtim;
+  file->written_ns = written_ns(&status);
   return status.st_size;
 }
 

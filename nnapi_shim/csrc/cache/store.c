@@ -8,6 +8,7 @@
 
 #include "nnapi_shim/csrc/base/log.h"
 #include "nnapi_shim/csrc/base/thread.h"
+#include "nnapi_shim/csrc/cache/compiled_file.h"
 #include "nnapi_shim/csrc/cache/folder.h"
 
 enum { BUCKETS = 1024 };
@@ -23,10 +24,10 @@ typedef struct entry {
 
 // Entries are only ever added, so a search takes no lock.
 struct shim_store {
-  shim_file file;       // It has no path if the store is in memory.
-  uint32_t generation;  // Counts the files that have had this path.
-  atomic_flag
-      is_busy;  // With the file. No thread waits for another: after a fork that one might be gone.
+  shim_file file;          // It has no path if the store is in memory.
+  atomic_uint generation;  // Counts the files that have had this path.
+  // Adding. No thread waits for another: after a fork that one might be gone.
+  atomic_flag is_busy;
   atomic_bool is_spoilt;
   int additions_left;
   int64_t bytes_left;  // In memory.
@@ -75,7 +76,8 @@ static const entry* find_intact(const entry* candidate, shim_digest id) {
 }
 
 // Unlike a blob's own digest, these are taken anew.
-static bool match_checksums(const shim_store* store) {
+static bool match_checksums(const void* taker) {
+  const shim_store* store = taker;
   for (int i = 0; i < BUCKETS; i++) {
     for (const entry* each = store->buckets[i]; each != NULL; each = each->next) {
       if (each->generation != store->generation) continue;
@@ -89,14 +91,9 @@ static bool match_checksums(const shim_store* store) {
 }
 
 bool shim_store_is_spoilt(shim_store* store) {
-  if (store->is_spoilt || store->file.path == NULL || atomic_flag_test_and_set(&store->is_busy)) {
-    return store->is_spoilt;
-  }
-  const shim_file_change change = shim_file_look(&store->file);
-  if (change == SHIM_FILE_CUT || (change == SHIM_FILE_WRITTEN && !match_checksums(store))) {
+  if (!store->is_spoilt && shim_file_is_spoilt(&store->file, match_checksums, store)) {
     store->is_spoilt = true;
   }
-  atomic_flag_clear(&store->is_busy);
   return store->is_spoilt;
 }
 

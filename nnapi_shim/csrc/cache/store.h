@@ -3,7 +3,7 @@
 #ifndef SHIM_STORE_H
 #define SHIM_STORE_H
 
-#include "nnapi_shim/csrc/cache/compiled_file.h"
+#include "nnapi_shim/csrc/cache/record.h"
 
 typedef struct shim_store shim_store;
 
