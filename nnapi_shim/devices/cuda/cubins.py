@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nnapi_shim import _native
-from nnapi_shim._cache_files import replace_file
 from nnapi_shim._enums import LogLevel
+from nnapi_shim.devices.cuda.cache_files import replace_file
 from nnapi_shim.devices.cuda.nvrtc import OPTIONS, compile_kernel, load_nvrtc
 from nnapi_shim.devices.cuda.source import included_files, source_digest
 from nnapi_shim.plan.gpu_steps import Kernel
