@@ -31,7 +31,7 @@ _STANDARD_ERRORS = 3
 # about 10% in RMS, as those of this many independent values would.
 _MAX_SAMPLES_PER_RUN = 100
 _FLOAT_FLOOR = 1e-4  # Of the output's own RMS or largest magnitude.
-# Two right roundings of MiniLM differ by 0.05 of its output's size if quantised, 0.003 in float16.
+# Caps. Two right roundings of MiniLM differ by 0.05 of its output if quantised, 0.003 in float16.
 _QUANTIZED_LIMIT, _FLOAT16_LIMIT = 0.1, 0.02
 _RMS_STEPS, _LARGEST_STEPS = 1, 3
 
@@ -128,36 +128,20 @@ class Oracle:
 class RoundingOracle(Oracle):
     """For a model that is quantised or in float16, where one flipped rounding may be carried far.
 
-    `dithered` shows how far: it is the same model, on inputs that make its roundings fall anew.
+    `dithered` shows how far: it is the same model, changed so that its roundings fall anew.
     """
 
     def __init__(
-        self,
-        name: str,
-        answer: _Run,
-        outputs: Sequence[End],
-        is_quantized: bool,
-        dithered: _Run | None,
-    ):
+        self, name: str, answer: _Run, outputs: Sequence[End], is_quantized: bool, dithered: _Run
+    ) -> None:
         super().__init__(name, answer, outputs)
-        self._most = _QUANTIZED_LIMIT if is_quantized or dithered else _FLOAT16_LIMIT
-        self._paths = [_Path(each) for each in (answer, dithered) if each]
+        self._most = _QUANTIZED_LIMIT if is_quantized else _FLOAT16_LIMIT
+        self._paths = [_Path(answer), _Path(dithered)]
 
     def _limit(self, by_peers: float | None, size: float | None, steps: float) -> float:
         if size is None:
             return steps
-        measured = math.inf if by_peers is None else super()._limit(by_peers, size, steps)
-        return min(measured, self._most * size)
-
-
-def dither(x: Array, rng: np.random.Generator) -> Array:
-    """Moves each value by up to a step: its own if it is quantised, and else that of 8 bits."""
-    if x.dtype.kind == "f":
-        finite = x[np.isfinite(x)].astype(np.float64)
-        step = (finite.max(initial=0) - finite.min(initial=0)) / 255
-        return np.asarray(x + rng.uniform(-step, step, x.shape), x.dtype)
-    limits = np.iinfo(x.dtype)
-    return np.asarray((x + rng.integers(-1, 2, x.shape)).clip(limits.min, limits.max), x.dtype)
+        return min(super()._limit(by_peers, size, steps), self._most * size)
 
 
 class Baseline(Oracle):

@@ -22,7 +22,6 @@ class Survey(NamedTuple):
     bounds: Mapping[int, Bounds]  # By position among the default signature's inputs.
     has_halves: bool = False
     is_quantized: bool = False  # Anywhere.
-    has_blocks: bool = False  # Of 4-bit weights.
 
     def bounds_of(self, position: int) -> Bounds:
         return self.bounds.get(position, Bounds())
@@ -47,7 +46,7 @@ def _flatbuffer(file: ModelFile) -> Survey:
         has_blocks = any(t.type == _GGML_Q4_0 for t in tensors) or any(q.detailsType for q in forms)
         has_halves = any(tensor.type == TensorType.FLOAT16 for tensor in tensors)
         is_quantized = has_blocks or any(form.scale is not None for form in forms)
-        return Survey(dict(enumerate(input_bounds(model))), has_halves, is_quantized, has_blocks)
+        return Survey(dict(enumerate(input_bounds(model))), has_halves, is_quantized)
     return Survey({})
 
 
@@ -76,4 +75,4 @@ def _onnx(file: ModelFile) -> Survey:
     is_half = [x.dtype == "float16" for x in model.inputs]
     is_half += [x.dtype == "float16" for x in model.graph.constants.values()]
     is_half += [node.attributes.get("to") == TensorProto.FLOAT16 for node in nodes]
-    return Survey(by_position, any(is_half), bool(_QUANTIZING.search(names)), "NBits" in names)
+    return Survey(by_position, any(is_half), bool(_QUANTIZING.search(names)))

@@ -8,6 +8,8 @@ import pytest
 
 from nnapi_shim.cli import profile
 from nnapi_shim.toolkit.runners.hostless import SessionSource
+from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant
+from tests.support.circle import write_circle
 from tests.support.commands import assert_refused
 from tests.support.libraries import wrapped_library
 from tests.support.model_files import MAKERS, expected, from_onnx_text
@@ -102,7 +104,7 @@ def test_a_quantised_models_limit_is_what_its_roundings_do(
     assert document["agrees"] == (status == 0)
 
 
-@pytest.mark.parametrize(("error", "status"), [(0.004, 0), (0.03, 1)])
+@pytest.mark.parametrize(("error", "status"), [(0.002, 0), (0.01, 1)])
 def test_a_float16_token_model_is_allowed_less_than_a_quantised_one(
     report, save, monkeypatch, error, status
 ):
@@ -115,6 +117,32 @@ def test_a_float16_token_model_is_allowed_less_than_a_quantised_one(
     table = np.random.default_rng(0).normal(size=(50, 16)).astype(np.float16)
     make_wrong(monkeypatch, error)
     model = save("model.onnx", from_onnx_text(text, table=table))
+    assert report("compare", model, "--runs", 2, status=status)["agrees"] == (status == 0)
+
+
+@pytest.mark.parametrize(("error", "status"), [(0, 0), (0.002, 0), (0.04, 1)])
+def test_a_quantised_token_models_limit_is_what_its_roundings_do(
+    report, save, monkeypatch, format, error, status
+):
+    rng = np.random.default_rng(0)
+    table = np.rint(rng.normal(size=(50, 64)) * 32).astype(np.float32) / 32  # As in bfloat16.
+    weights = rng.integers(-127, 128, (64, 64), np.int8)
+    if format == "onnx":
+        text = """
+            <ir_version: 8, opset_import: ["" : 13, "com.microsoft" : 1]>
+            main (int64[1, 8] tokens) => (float[1, 8, 64] y) {
+                rows = Gather(table, tokens)
+                y = com.microsoft.DynamicQuantizeMatMul(rows, weights, scale)
+            }"""
+        content = from_onnx_text(text, table=table, weights=weights, scale=np.float32(0.25))
+    else:
+        g = GraphWriter()
+        tokens = g.input(TensorSpec((8,), "int32"))
+        rows = g.add("GATHER", [constant(table), tokens], TensorSpec((8, 64)))
+        operands = [rows, constant(weights, scale=0.25), None]
+        content = write_circle(g.returning(g.add("FULLY_CONNECTED", operands, TensorSpec((8, 64)))))
+    make_wrong(monkeypatch, error)
+    model = save("model.bin", content)
     assert report("compare", model, "--runs", 2, status=status)["agrees"] == (status == 0)
 
 
@@ -131,6 +159,13 @@ def test_float16_may_round_otherwise_than_on_the_reference(report, save):
         }"""
     weights = np.random.default_rng(0).normal(0, 0.125, (64, 64)).astype(np.float16)
     assert report("compare", save("model.onnx", from_onnx_text(text, weights=weights)))["agrees"]
+
+
+def test_float16_with_one_axis_and_no_constants_may_round_too(report, save):
+    text = """
+        <ir_version: 8, opset_import: ["" : 13]>
+        main (float16[999] x) => (float16[999] y) { a = Tanh(x) b = Mul(a, x) y = Softmax(b) }"""
+    assert report("compare", save("model.onnx", from_onnx_text(text)), "--runs", 2)["agrees"]
 
 
 def test_inspect(report, format, model, tmp_path):

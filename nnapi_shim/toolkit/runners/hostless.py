@@ -18,8 +18,9 @@ from nnapi_shim.tflite.library.target import own_target
 from nnapi_shim.tflite.model.graph import Node
 from nnapi_shim.tflite.plugin.description import Description, describe_plan
 from nnapi_shim.tflite.report import NodeReport, SubgraphReport
-from nnapi_shim.toolkit.accuracy import Oracle, RoundingOracle, dither
+from nnapi_shim.toolkit.accuracy import Oracle, RoundingOracle
 from nnapi_shim.toolkit.data.ends import End
+from nnapi_shim.toolkit.dithering import dither, nudge, with_nudged_constants
 from nnapi_shim.toolkit.first_run import open_onnx_runtime
 from nnapi_shim.toolkit.interpreters import Kernels
 from nnapi_shim.toolkit.profiling import SourceNode, Unit
@@ -124,15 +125,18 @@ class SessionSource(Source):
         run = self._on_reference().run
         if not (self.surveyed.is_quantized or self.surveyed.has_halves):
             return Oracle(REFERENCE, run, self.outputs())
-        rounding = partial(
-            RoundingOracle, REFERENCE, run, self.outputs(), self.surveyed.is_quantized
+        return RoundingOracle(
+            REFERENCE, run, self.outputs(), self.surveyed.is_quantized, self._dithered()
         )
-        # Tokens and settings cannot be dithered. Only the fast kernels round for 4-bit blocks.
-        is_data = (len(x.sizes) > 1 and (x.scale or x.dtype.kind == "f") for x in self.inputs())
-        if self.surveyed.has_blocks or not all(is_data):
-            return rounding(None)
-        peer, rng = self._on_reference(), np.random.default_rng(0)
-        return rounding(lambda xs: peer.run([dither(x, rng) for x in xs]))
+
+    def _dithered(self) -> Callable[[Sequence[Array]], list[Array]]:
+        """Tokens and settings cannot be dithered, so then the model's floats are nudged."""
+        if all(len(x.sizes) > 1 and (x.scale or x.dtype.kind == "f") for x in self.inputs()):
+            peer, rng = self._on_reference(), np.random.default_rng(0)
+            return lambda inputs: peer.run([dither(x, rng) for x in inputs])
+        models = list(map(with_nudged_constants, self.found.models))
+        peer = replace(self, found=replace(self.found, models=models))._on_reference()
+        return lambda inputs: peer.run(list(map(nudge, inputs)))
 
     def own_answer(self, inputs: Sequence[Array]) -> tuple[str, list[Array]]:
         return REFERENCE, self._on_reference().run(inputs)
