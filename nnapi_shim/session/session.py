@@ -196,14 +196,18 @@ def _paired_cells(pairs: Mapping[str, str], signatures: Sequence[Signature]) -> 
     return cells
 
 
+def check_threads(threads: int | None) -> None:
+    if threads is not None and not 0 < threads <= 1024:
+        raise ValueError(f"threads must be from 1 to 1024, not {threads}")
+
+
 def session_target(
     device: str | None = None,
     threads: int | None = None,
     library: _Path | None = None,
     cache_dir: _Path | None = None,
 ) -> Target:
-    if threads is not None and not 0 < threads <= 1024:
-        raise ValueError(f"threads must be from 1 to 1024, not {threads}")
+    check_threads(threads)
     options = Options(
         accelerator_name=device or "",
         num_threads=threads or 0,

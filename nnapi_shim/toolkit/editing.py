@@ -1,7 +1,7 @@
 """A .tflite file as the schema's objects, which can be changed and written out again."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import flatbuffers
@@ -78,14 +78,22 @@ def text(field: bytes | None) -> str:
     return (field or b"").decode(errors="replace")
 
 
+def callees(op: Any) -> list[int]:
+    """The index of each subgraph that the operator calls."""
+    return [int(n) for options, name in _call_fields(op) for n in np.ravel(getattr(options, name))]
+
+
 def renumber_calls(op: Any, renumber: Callable[[int], int]) -> None:
-    """Changes the index of each subgraph that the operator calls."""
+    for options, name in _call_fields(op):
+        old = getattr(options, name)
+        setattr(options, name, list(map(renumber, old)) if np.ndim(old) else renumber(old))
+
+
+def _call_fields(op: Any) -> Iterator[tuple[Any, str]]:
     for options in filter(None, (op.builtinOptions, op.builtinOptions2)):
         for name, value in vars(options).items():
-            if name.endswith("SubgraphIndex"):
-                setattr(options, name, renumber(value))
-            elif name.endswith("SubgraphIndices") and value is not None:
-                setattr(options, name, list(map(renumber, value)))
+            if name.endswith(("SubgraphIndex", "SubgraphIndices")) and value is not None:
+                yield options, name
 
 
 def stored_values(model: Model, tensor: Any) -> Array:

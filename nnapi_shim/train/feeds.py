@@ -13,6 +13,7 @@ import numpy as np
 from nnapi_shim._frontend import Array, Shape, TensorInfo
 from nnapi_shim.session.session import as_input
 from nnapi_shim.train.data import Dataset
+from nnapi_shim.train.data.dataset import squeezed
 from nnapi_shim.train.endings import Ending, Layout
 from nnapi_shim.train.examples import batches, sample
 from nnapi_shim.train.frozen_part import FrozenPart
@@ -68,7 +69,7 @@ class Feed:
         first = data.targets(np.arange(1))
         if first.dtype.kind not in "biuf":
             raise ValueError(f"targets must be numbers, not {first.dtype}")
-        self.has_labels = _squeezed(first.shape[1:]) != _squeezed(setup.target_shape)
+        self.has_labels = squeezed(first.shape[1:]) != squeezed(setup.target_shape)
         self.has_one_label = self.has_labels and first.size == 1
         self.layout = setup.layouts[0]
         if self.has_labels:
@@ -171,10 +172,6 @@ def _checked(x: Array, info: TensorInfo) -> Array:
     return np.require(x, requirements=_FOR_KERNELS)
 
 
-def _squeezed(shape: Shape) -> Shape:
-    return tuple(size for size in shape if size != 1)
-
-
 def _layout_for_labels(given: Shape, setup: Setup) -> Layout:
     """They have the output's shape without its classes, or are flat if those are no axis of it."""
     shape = setup.target_shape
@@ -183,9 +180,9 @@ def _layout_for_labels(given: Shape, setup: Setup) -> Layout:
         for axis, size in enumerate(shape):
             if layout == (size, math.prod(shape[axis + 1 :])):
                 wanted = shape[:axis] + shape[axis + 1 :]
-        if _squeezed(given) == _squeezed(wanted):
+        if squeezed(given) == squeezed(wanted):
             return layout
-    target = f"have the shape {given}" if _squeezed(given) else "be one label"
+    target = f"have the shape {given}" if squeezed(given) else "be one label"
     raise ValueError(f"an example's output has the shape {shape}, so its target cannot {target}")
 
 

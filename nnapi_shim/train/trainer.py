@@ -18,7 +18,8 @@ from nnapi_shim._cached import cached_property
 from nnapi_shim._compiling import compiling
 from nnapi_shim._frontend import Array, distinct_names
 from nnapi_shim._printable import printable
-from nnapi_shim.session.session import Session
+from nnapi_shim.session.session import Session, check_threads
+from nnapi_shim.toolkit.files import replace_files
 from nnapi_shim.train import checkpoints, export
 from nnapi_shim.train.calibration import calibrate
 from nnapi_shim.train.data import Dataset, load
@@ -251,7 +252,7 @@ class Trainer:
 
     def save(self, path: _Path) -> None:
         """Writes the trained model, whole or not at all."""
-        export.write(Path(path), self.to_bytes())
+        replace_files({Path(path): self.to_bytes()})
 
     def save_checkpoint(self, path: _Path) -> None:
         """Writes all that is needed to go on as if training had not stopped."""
@@ -261,7 +262,7 @@ class Trainer:
         rates = [float(self._first_rate), float(self.learning_rate)]
         progress = learner.steps, rates, self.history, self.labels, self._held_out
         checkpoint = checkpoints.Checkpoint(learner.state, learner.whitening, *progress)
-        export.write(Path(path), checkpoints.encode(checkpoint, self._identity))
+        replace_files({Path(path): checkpoints.encode(checkpoint, self._identity)})
 
     def load_checkpoint(self, path: _Path) -> None:
         """It must be of the same model, trained weights and kind of optimiser."""
@@ -384,5 +385,4 @@ def _check_options(
         raise ValueError(f"the reduction must be 'mean' or 'sum', not {reduction!r}")
     if not isinstance(optimizer, Optimizer):
         raise ValueError(f"the optimiser must be an SGD or an Adam, not {optimizer!r}")
-    if threads is not None and not 0 < threads <= 1024:
-        raise ValueError(f"threads must be from 1 to 1024, not {threads}")
+    check_threads(threads)

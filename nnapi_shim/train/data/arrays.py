@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nnapi_shim._frontend import Array, Shape, TensorInfo
+from nnapi_shim._frontend import Array, TensorInfo
 from nnapi_shim.toolkit.data.arrays import in_order
 from nnapi_shim.toolkit.data.ends import OPEN, End
-from nnapi_shim.train.data.dataset import DataError, Dataset, blaming
+from nnapi_shim.train.data.dataset import DataError, Dataset, blaming, squeezed
 from nnapi_shim.train.data.rows import Rows, open_rows
 
 _TARGET_NAMES = ("y", "y_train", "train_y", "labels", "label", "train_labels", "targets", "target")
@@ -60,9 +60,10 @@ class Arrays(Dataset):
         texts = self._targets.take(np.arange(len(self))).ravel().tolist()
         if len(texts) != len(self) or not all(isinstance(each, str | bytes) for each in texts):
             raise ValueError("the targets are neither numbers nor one name for each example")
-        texts = [each.decode() if isinstance(each, bytes) else each for each in texts]
+        # Text of a fixed width, as MATLAB's, is padded with spaces.
+        texts = [(each.decode() if isinstance(each, bytes) else each).strip() for each in texts]
         names, labels = np.unique(texts, return_inverse=True)
-        if not names[0].strip():
+        if not names[0]:
             raise DataError(self._targets_path, f"example {labels.argmin()} has an empty label")
         self.classes = names.tolist()
         return np.asarray(labels)
@@ -74,13 +75,9 @@ def _stacked(info: TensorInfo, rows: Rows) -> End:
     Grey pictures are usually saved without their one channel, and get it here.
     """
     end, shape = End.of_info(info), rows.shape[1:]
-    if shape not in (end.sizes, end.sizes[1:]) and _squeezed(shape) == _squeezed(end.sizes[1:]):
+    if shape not in (end.sizes, end.sizes[1:]) and squeezed(shape) == squeezed(end.sizes[1:]):
         shape = end.sizes[1:]
     return replace(end, sizes=(OPEN, *shape))
-
-
-def _squeezed(shape: Shape) -> list[int]:
-    return [size for size in shape if size != 1]
 
 
 def _inputs_and_targets(

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nnapi_shim._frontend import Array
+from nnapi_shim._frontend import Array, Shape
 from nnapi_shim._printable import printable
 from nnapi_shim.toolkit.data.photos import Scaling
 
@@ -30,6 +30,10 @@ class Dataset(ABC):
 
     @abstractmethod
     def targets(self, indices: Array) -> Array: ...
+
+
+def squeezed(shape: Shape) -> Shape:
+    return tuple(size for size in shape if size != 1)
 
 
 @contextmanager

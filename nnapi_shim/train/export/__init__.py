@@ -1,12 +1,10 @@
 """Writing a trained model back into its file. Nodes and tensors keep their indices."""
 
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 
 from nnapi_shim._frontend import Array
 from nnapi_shim.toolkit.data.photos import Scaling
 from nnapi_shim.toolkit.editing import type_name
-from nnapi_shim.toolkit.files import replace_files
 from nnapi_shim.train.export import metadata, settings
 from nnapi_shim.train.export.classifier import Classifier, replace_classifier
 from nnapi_shim.train.export.document import Document
@@ -25,7 +23,6 @@ __all__ = [
     "check",
     "trained",
     "with_classifier",
-    "write",
 ]
 
 
@@ -81,8 +78,3 @@ def trained(
     if training and document.is_circle:
         settings.set_settings(document, training)
     return document.content()
-
-
-def write(path: Path, content: bytes) -> None:
-    """Whole or not at all. Whoever has the old file mapped keeps seeing it."""
-    replace_files({path: content})

@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterator
 from typing import NamedTuple
 
 from nnapi_shim._frontend import ModelError
-from nnapi_shim.toolkit.editing import text
+from nnapi_shim.toolkit.editing import callees, text
 from nnapi_shim.train.export.document import UNPACKING, Document, Operator, Tensor
 from nnapi_shim.train.export.quantization import scales_of
 from nnapi_shim.train.export.ranges import dependents
@@ -101,7 +101,5 @@ def _with_callees(document: Document, subgraphs: set[int]) -> set[int]:
         if (subgraph := waiting.pop()) not in found:
             found.add(subgraph)
             for op in document.model.subgraphs[subgraph].operators:
-                for options in filter(None, (op.builtinOptions, op.builtinOptions2)):
-                    fields = getattr(options, "__dict__", {}).items()
-                    waiting += [n for name, n in fields if name.endswith("SubgraphIndex")]
+                waiting += callees(op)
     return found

@@ -61,6 +61,12 @@ def test_targets_that_are_text_name_the_classes(tmp_path, save):
     assert (data.classes, data.targets(INDICES).tolist()) == (["007", "ant", "été"], [0, 2, 0, 1])
 
 
+def test_spaces_around_a_name_make_no_other_class(tmp_path):
+    names = [["ant", "bee", "cat"][y] + " " * (i % 2) for i, y in enumerate(Y)]
+    data = opened(saved(tmp_path, lambda file: np.savez(file, x=X, y=names)))
+    assert (data.classes, data.targets(INDICES).tolist()) == (["ant", "bee", "cat"], [0, 2, 0, 1])
+
+
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed, hdf5])
 def test_they_stay_in_their_file(tmp_path, save):
     path = saved(tmp_path, lambda file: save(file, x=np.ones((512, 2048), "f4"), y=np.ones(512)))

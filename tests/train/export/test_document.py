@@ -9,9 +9,10 @@ from ai_edge_litert import schema_py_generated as schema
 from nnapi_shim import Session
 from nnapi_shim.toolkit.data.tables import Fields, Scalar
 from nnapi_shim.toolkit.editing import pack, unpack
+from nnapi_shim.toolkit.files import replace_files
 from nnapi_shim.toolkit.interpreters import Kernels, open_plain
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
-from nnapi_shim.train.export import Settings, trained, with_classifier, write
+from nnapi_shim.train.export import Settings, trained, with_classifier
 from nnapi_shim.train.export.settings import read_settings
 from tests.support import circle
 from tests.support.classifiers import classifier
@@ -135,6 +136,6 @@ def test_a_mapped_file_can_be_replaced(tmp_path):
     (path := tmp_path / "m.tflite").write_bytes(b"old" * 9999)
     path.chmod(0o600)
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
-        write(path, b"new")
+        replace_files({path: b"new"})
         assert (mapped[-3:], path.read_bytes()) == (b"old", b"new")
     assert ([*tmp_path.iterdir()], path.stat().st_mode & 0o777) == ([path], 0o600)
