@@ -55,28 +55,28 @@ def litert_environment(**options: object) -> _Any:
 
     Raises ValueError as `load_delegate` does, and RuntimeError if this LiteRT cannot use us.
     """
-    litert = _own_module("_litert")
     load_delegate(**options)  # CompiledModel would refuse a bad option late, and give no cause.
-    return litert.create_environment(options)
+    return _module("nnapi_shim._litert").create_environment(options)
 
 
 def __getattr__(name: str) -> _Any:
     """Those who only load the delegate do not wait for the imports of these two."""
     if name == "train":
-        return _own_module("train")
+        return _module("nnapi_shim.train")
     if name != "Session":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _own_module("session.session").Session
-
-
-def _own_module(name: str) -> _Any:
-    with _module("nnapi_shim._native").ForkDelay():
-        return _module(f"nnapi_shim.{name}")
+    return _module("nnapi_shim.session.session").Session
 
 
 def _module(name: str) -> _Any:
-    """Python 3.10's `import_module` locks even a loaded module, and a fork may inherit the lock."""
-    __import__(name)
+    """Imports it so that no forked child inherits its lock."""
+    if name in _sys.modules:
+        __import__(name)  # Python 3.10's `import_module` would take the lock every time.
+    else:
+        from nnapi_shim._native import ForkDelay
+
+        with ForkDelay():
+            __import__(name)
     return _sys.modules[name]
 
 

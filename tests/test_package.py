@@ -20,9 +20,10 @@ def test_an_unbuilt_clone_that_hides_the_installed_copy_says_so(tmp_path):
 @pytest.mark.parametrize(
     ("work", "module"),
     [
-        ("nnapi_shim.Session", "session.engine"),
-        ("nnapi_shim.Session(sys.argv[2])", "tflite.file.reader"),
-        ("nnapi_shim.litert_environment()", "_litert_locks"),
+        ("nnapi_shim.Session", "nnapi_shim.session.engine"),
+        ("nnapi_shim.Session(sys.argv[2])", "nnapi_shim.tflite.file.reader"),
+        ("nnapi_shim.litert_environment()", "nnapi_shim._litert_locks"),
+        ("nnapi_shim.load_delegate()", "ai_edge_litert.interpreter"),
     ],
 )
 def test_a_child_forked_during_our_imports_can_do_the_same_work(work, module, tmp_path):
@@ -46,5 +47,5 @@ def test_a_child_forked_during_our_imports_can_do_the_same_work(work, module, tm
             os._exit(0)
         sys.exit(os.waitpid(child, 0)[1] != 0)
     """
-    result = run(sys.executable, "-c", script, f"nnapi_shim.{module}", path)
+    result = run(sys.executable, "-c", script, module, path)
     assert result.returncode == 0, result.stderr[-2000:]
