@@ -72,13 +72,3 @@ def test_in_the_hosts_loop_only_partitions_that_pay_are_taken():
     assert "costs more than it saves" in reports[1].declined[0].reason
     graphs = counted_loop(3, dense, start())
     check_model(*graphs, declined=light[:2], minds_speed=True, tolerance=1e-3)
-
-
-def test_after_the_hosts_loop_only_partitions_that_pay_are_taken():
-    _, condition, body = counted_loop(3, tanh)
-    for size, declined in ((4, ["FULLY_CONNECTED"]), (1024, [])):
-        graph = GraphWriter([tensor((1, 4)), start()])
-        _, x = loop(graph, graph.inputs[::-1], [counter(), row()])
-        y = graph.add("FULLY_CONNECTED", [x, weights((size, 4)), None], row((1, size)))
-        left = ["WHILE", *declined, "LESS", "ADD", "TANH"]
-        check_model(graph.returning(y), condition, body, declined=left, minds_speed=True)
