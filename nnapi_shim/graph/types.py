@@ -8,13 +8,12 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
 from nnapi_shim import _native
+from nnapi_shim._dtypes import Array as Array
+from nnapi_shim._dtypes import Shape as Shape
 from nnapi_shim._record import NamedTuple, Record
-
-Array = NDArray[Any]
-Shape = tuple[int, ...]
 
 # A size that is not known yet. NNAPI writes 0 for it, but 0 is also the size of an empty result.
 UNKNOWN = -1
