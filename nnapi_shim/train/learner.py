@@ -128,8 +128,9 @@ class Learner:
         centers = len(classifier.weights) == 2 and classifier.fan_in == classifier.depth
         with np.errstate(all="ignore"):
             sample = np.concatenate(features), np.concatenate(labels)
-            whitening = Whitening.of(*sample, centers=centers)
-        if not (whitening.gain.all() and all(np.isfinite(each).all() for each in whitening)):
+            whitening = Whitening.of(*sample, centers=centers, early=classifier.early_features)
+        gains = whitening.gain[: classifier.depth - classifier.early_features]
+        if not (gains.all() and all(np.isfinite(each).all() for each in whitening)):
             raise ValueError("the model's features are not finite for these examples")
         self.restore(self.state, whitening, self.steps)
 

@@ -25,6 +25,7 @@ class NewClassifier(NamedTuple):
     weights: list[Tensor]  # The matrix or filter, and then the bias if it has one.
     depth_axis: int
     classes: int
+    early_features: int
 
     @property
     def depth(self) -> int:
@@ -75,12 +76,15 @@ def open_model(
     network, classifier, weights = Network(file.content, signature, output), None, []
     if classes is not None:
         position = None if output is None else network.output_position
-        content, found = with_classifier(file.content, network.subgraph.index, classes, position)
+        content, found = with_classifier(
+            file.content, network.subgraph.index, classes, position, looks_back=trainable is None
+        )
         file = replace(file, content=memoryview(content))
         network = Network(file.content, signature, found.output)
         node = next(n for n in network.nodes if n.index == found.node and n.name in LAYERS)
         own = [network.subgraph.tensor(i) for i in (found.weights, found.bias) if i is not None]
-        classifier, weights = NewClassifier(node, own, found.depth_axis, classes), own.copy()
+        classifier = NewClassifier(node, own, found.depth_axis, classes, found.early_features)
+        weights = own.copy()
     if trainable is not None or classifier is None:
         weights += choose(
             network.subgraph, network.nodes, "all" if trainable is None else trainable

@@ -207,7 +207,8 @@ def test_the_report_has_all_that_the_released_one_had(report, model, arrays, out
     "form", ["uint8", *(pytest.param(f, marks=pytest.mark.longest) for f in ("int8", "float32"))]
 )
 def test_mobilenet_learns_digits(report, tmp_path, out, form):
-    transfer.write_pictures(shared("training/digits.npz"), tmp_path)
+    """Those that test it are by other writers."""
+    transfer.write_pictures(shared("training/digits.npz"), tmp_path, in_order=True)
     model = shared(f"models/mobilenet_v2_224_{form}.tflite")
     report("train", model, "--data", tmp_path / "train", "-o", out, "--threads", 1)
     assert transfer.litert_accuracy(out, tmp_path / "test") >= 0.9

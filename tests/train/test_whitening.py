@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nnapi_shim.train import SGD, Trainer
+from nnapi_shim.train.whitening import Whitening, _left_out_error
 from tests.support import classifiers
 from tests.support.training import Layers, blobs, mlp, predictions
 
@@ -86,3 +87,24 @@ def test_from_a_folder(form, tmp_path):
     assert [text.split() for text in classifiers.packed_files(saved).values()] == [
         [b"blue", b"green", b"red"]
     ]
+
+
+@pytest.mark.parametrize("count", [1, 60])
+def test_early_features_that_are_noise_change_nothing(count):
+    x, y = blobs(count, 6)
+    noise = np.random.RandomState(1).normal(size=(count, 30)).astype(np.float32)
+    plain = Whitening.of(x, y, centers=True)
+    wide = Whitening.of(np.hstack([x, noise]), y, centers=True, early=30)
+    np.testing.assert_allclose(wide.gain, np.pad(plain.gain, (0, 30)), 1e-6)
+    np.testing.assert_allclose(wide.damping, np.pad(plain.damping, ((0, 0), (0, 30))), atol=1e-5)
+    assert Whitening.of(np.hstack([noise, x]), y, centers=True, early=6).gain.all() == (count > 1)
+
+
+def test_the_error_is_that_of_leaving_each_example_out():
+    x, y = blobs(12)
+    products, targets, total = (x @ x.T).astype(float), np.eye(3)[y], 0
+    kernel = products / products.diagonal().mean() + 1 + np.eye(12) / 2
+    for k, rest in enumerate(~np.eye(12, dtype=bool)):
+        guess = kernel[k, rest] @ np.linalg.solve(kernel[rest][:, rest], targets[rest])
+        total += np.square(guess - targets[k]).sum()
+    assert _left_out_error(products, targets) == pytest.approx(total)

@@ -1,4 +1,4 @@
-"""Writing a trained model back into its file. Nodes and tensors keep their indices."""
+"""Writing a trained model back into its file. Tensors keep their indices."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -39,11 +39,19 @@ def check(content: bytes | memoryview, subgraph: int, weights: Collection[int]) 
 
 
 def with_classifier(
-    content: bytes | memoryview, subgraph: int, classes: int, output: int | None = None
+    content: bytes | memoryview,
+    subgraph: int,
+    classes: int,
+    output: int | None = None,
+    *,
+    looks_back: bool = False,
 ) -> tuple[bytes, Classifier]:
-    """The file with a last layer of zeros for so many classes, and without the old labels."""
+    """The file with a last layer of zeros for so many classes, and without the old labels.
+
+    With `looks_back` it also reads features of earlier stages, where the network has any.
+    """
     document = Document(content, subgraph)
-    classifier = replace_classifier(document, classes, output)
+    classifier = replace_classifier(document, classes, output, looks_back)
     for position in classifier.outputs:
         metadata.set_labels(document, position, ())
     return document.content(), classifier

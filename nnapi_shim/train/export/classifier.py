@@ -10,7 +10,9 @@ from ai_edge_litert import schema_py_generated as schema
 from nnapi_shim._frontend import ModelError
 from nnapi_shim.toolkit.editing import text, type_name
 from nnapi_shim.train.export.document import Document, Operator
+from nnapi_shim.train.export.early_features import add_early_features
 from nnapi_shim.train.export.extension import append_layer
+from nnapi_shim.train.export.quantization import BIASES, LAYER_TYPES
 from nnapi_shim.train.export.weights import plain_constant, store_weights
 
 _LAYERS = ("BATCH_MATMUL", "CONV_2D", "FULLY_CONNECTED")
@@ -30,13 +32,16 @@ class Classifier(NamedTuple):
     bias: int | None
     outputs: tuple[int, ...]  # The positions of those with a score for each class.
     depth_axis: int  # Of the weights: -1, or -2 in a BATCH_MATMUL.
+    early_features: int  # So many of its features, the last, come from earlier stages.
 
     @property
     def output(self) -> int:
         return self.outputs[0]
 
 
-def replace_classifier(document: Document, classes: int, output: int | None) -> Classifier:
+def replace_classifier(
+    document: Document, classes: int, output: int | None, looks_back: bool
+) -> Classifier:
     """That of the first output which has one, unless `output` says which. Or else a first one."""
     if not any(_candidates(document, output)):
         append_layer(document, output or 0)
@@ -46,9 +51,10 @@ def replace_classifier(document: Document, classes: int, output: int | None) -> 
     outputs = tuple(sorted(outputs, key=lambda position: position != output))
     layer, values = document.operators[node], {}
 
-    def renew(op: Operator, position: int, axis: int, value: float) -> None:
+    def renew(op: Operator, position: int, axis: int, value: float) -> int:
         stored = _resize_constant(document, op, position, axis, classes)
         values[stored] = np.full(document.shape(stored), value, np.float32)
+        return stored
 
     for op in document.operators[node + 1 :]:
         name, axis = document.name_of(op), axes.get(op.outputs[0] if len(op.outputs) else -1)
@@ -65,7 +71,12 @@ def replace_classifier(document: Document, classes: int, output: int | None) -> 
 
     options, is_product = layer.builtinOptions, document.name_of(layer) == "BATCH_MATMUL"
     depth_axis = -2 if is_product and not (options and options.adjY) else -1
-    renew(layer, _WEIGHTS, -3 - depth_axis if is_product else 0, 0)
+    stored, early = renew(layer, _WEIGHTS, -3 - depth_axis if is_product else 0, 0), 0
+    is_dense = values[stored].size == classes * _size_along(document, layer.inputs[0], -1)
+    if looks_back and is_dense and (early := add_early_features(document, layer)):
+        for index in {stored, layer.inputs[_WEIGHTS]}:
+            _resize(document, index, depth_axis, document.shape(layer.inputs[0])[-1])
+        values[stored] = np.zeros(document.shape(stored), np.float32)
     if not is_product:
         if options:
             options.fusedActivationFunction = schema.ActivationFunctionType.NONE
@@ -74,7 +85,8 @@ def replace_classifier(document: Document, classes: int, output: int | None) -> 
         renew(layer, _BIAS, 0, 0)
     store_weights(document, values, dict.fromkeys(axes, _UNTRAINED_LOGITS))
     bias = None if is_product else int(layer.inputs[_BIAS])
-    return Classifier(node, int(layer.inputs[_WEIGHTS]), bias, outputs, depth_axis)
+    node = document.operators.index(layer)
+    return Classifier(node, int(layer.inputs[_WEIGHTS]), bias, outputs, depth_axis, early)
 
 
 def _candidates(
@@ -129,12 +141,12 @@ def _size_along(document: Document, index: int, axis: int) -> int:
     return shape[axis] if -axis <= len(shape) else 1
 
 
-def _resize(document: Document, index: int, axis: int, classes: int) -> None:
+def _resize(document: Document, index: int, axis: int, size: int) -> None:
     tensor = document.tensors[index]
     for field in ("shape", "shapeSignature"):
         if (sizes := getattr(tensor, field)) is not None and len(sizes):
             setattr(tensor, field, sizes := list(sizes))
-            sizes[axis] = classes
+            sizes[axis] = size
 
 
 def _resize_constant(
@@ -180,9 +192,9 @@ def _set_target(document: Document, op: Operator, axis: int, classes: int) -> No
 
 def _add_bias(document: Document, layer: Operator) -> None:
     data, weights = (document.tensors[index] for index in layer.inputs[:_BIAS])
-    kind = {"int8": "int32", "uint8": "int32", "int16": "int64"}.get(type_name(data))
+    _, kind = LAYER_TYPES.get(type_name(data), (None, type_name(data)))
     name = (weights.name or b"") + b"/bias"
-    bias = document.add_constant(name, np.zeros(1, kind or type_name(data)))
-    if kind:
+    bias = document.add_constant(name, np.zeros(1, kind))
+    if kind in BIASES:
         document.tensors[bias].quantization = schema.QuantizationParametersT(scale=[1.0])
     document.set_operand(layer, _BIAS, bias)

@@ -101,19 +101,29 @@ class Document:
         self.tensors.append(tensor)
         return len(self.tensors) - 1
 
+    def add_like(self, index: int, sizes: Shape, name: bytes) -> int:
+        """A result with the type, quantisation and batch of another, and then these sizes."""
+        tensor = copy.deepcopy(self.tensors[index])
+        tensor.name, tensor.shape = name, [tensor.shape[0], *sizes]
+        if tensor.shapeSignature is not None and len(tensor.shapeSignature):
+            tensor.shapeSignature = [tensor.shapeSignature[0], *sizes]
+        return self.add_tensor(tensor)
+
     def add_constant(self, name: bytes, values: Array) -> int:
         kind = getattr(schema.TensorType, values.dtype.name.upper())
         tensor = schema.TensorT(shape=[*values.shape], type=kind, name=name, hasRank=True)
         self.store(tensor, values)
         return self.add_tensor(tensor)
 
-    def add_operator(self, name: str, inputs: list[int], output: int, options: Any) -> None:
-        """One of the first 127 builtins, after all others."""
+    def add_operator(
+        self, name: str, inputs: list[int], output: int, options: Any, before: Operator = None
+    ) -> None:
+        """One of the first 127 builtins, by default after all others."""
         code, codes = getattr(schema.BuiltinOperator, name), self.model.operatorCodes
         op = schema.OperatorT(len(codes), inputs, [output], builtinOptions=options)
         op.builtinOptionsType = getattr(schema.BuiltinOptions, _table_name(options))
         codes.append(schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code))
-        self.operators.append(op)
+        self.operators.insert(self.operators.index(before) if before else len(self.operators), op)
 
     def replace_output(self, old: int, new: int) -> None:
         self.graph.outputs = [new if index == old else index for index in self.graph.outputs]

@@ -15,6 +15,13 @@ from nnapi_shim.train.export.rounding import Patches, round_together
 LIMITS = {f"int{bits}": (-(1 << bits - 1), (1 << bits - 1) - 1) for bits in (2, 4, 8, 16)}
 LIMITS |= {f"uint{bits}": (0, (1 << bits) - 1) for bits in (4, 8)}
 FLOATS, BIASES = ("float16", "float32"), ("int32", "int64")
+# The types of a layer's weights and bias, by that of its data.
+LAYER_TYPES = {
+    "float32": ("float32", "float32"),
+    "int8": ("int8", "int32"),
+    "int16": ("int8", "int64"),
+    "uint8": ("uint8", "int32"),
+}
 
 
 def scales_of(tensor: Tensor) -> Array:
