@@ -6,7 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from nnapi_shim.conformance.cases import Lifetime
+from nnapi_shim.conformance.judge import TrialError
 from nnapi_shim.graph import PerAxis, Tensor
+from nnapi_shim.numerics.dynamic_range import round_rows
+from nnapi_shim.numerics.quantization import real
+from nnapi_shim.ops.defs.products import is_dynamic_range
 from nnapi_shim.ops.schema.operand_types import code_of
 from nnapi_shim.ops.schema.slots import QUANT8, Role
 from tests.fuzz.comparison import (
@@ -124,24 +128,46 @@ def _inputs(node, *roles):
     return [tensor for slot, tensor in slots if slot.role in roles and not tensor.omitted]
 
 
+def _by_name(node):
+    slots = zip(node.op.input_slots, node.inputs, strict=True)
+    return {slot.name: tensor for slot, tensor in slots if not tensor.omitted}
+
+
 _MUTATIONS = (*[_parameter, _size] * 4, *[_data, _axis, _quantization] * 2, _omission)
 
 
 def spoiled(rng):
     step = opened(draw_step(rng))
-    node, lifetimes = step.node, dict(step.lifetimes)
     for _ in range(pick(rng, (1, 1, 2, 3))):
-        new = pick(rng, _MUTATIONS)(rng, node)
-        lifetimes |= {new[t]: lifetimes.get(t, Lifetime.INPUT) for t in new}
-        inputs, outputs = (tuple(new.get(t, t) for t in ts) for ts in (node.inputs, node.outputs))
-        node = replace(node, inputs=inputs, outputs=outputs)
-    return step._replace(node=node, lifetimes=lifetimes)
+        step = _replacing(step, pick(rng, _MUTATIONS)(rng, step.node))
+    return step
+
+
+def _replacing(step, new):
+    node = step.node
+    lifetimes = {**step.lifetimes, **{new[t]: step.lifetimes.get(t, Lifetime.INPUT) for t in new}}
+    inputs, outputs = (tuple(new.get(t, t) for t in ts) for ts in (node.inputs, node.outputs))
+    return step._replace(node=replace(node, inputs=inputs, outputs=outputs), lifetimes=lifetimes)
+
+
+def _rounded_otherwise(step):
+    """A device may round a dynamic-range layer's input or not; the reference does if it is dense.
+
+    Returns a step for which the reference gives the other right answer, or None.
+    """
+    given = _by_name(step.node)
+    x, weights = given.get("input"), given.get("filter")
+    if x is None or weights is None or not is_dynamic_range(x, weights):
+        return None
+    if weights.rank == 2:
+        return _replacing(step, {weights: Tensor.of(real(weights).astype(x.dtype))})
+    images = round_rows(x.array.reshape(x.shape[0], -1))
+    return _replacing(step, {x: x.with_value(images.reshape(x.shape).astype(x.dtype))})
 
 
 def _takes_long(node, output_sizes):
     """A seed, a box or a filter meets a whole tensor, so modest operands can mean hours of work."""
-    slots = zip(node.op.input_slots, node.inputs, strict=True)
-    given = {slot.name: tensor for slot, tensor in slots if not tensor.omitted}
+    given = _by_name(node)
     size = max(given["input"].size if "input" in given else 0, *output_sizes)
     if "seeds" in given and size * given["seeds"].size > _MAX_HASHED:
         return True
@@ -162,4 +188,9 @@ def run_case(rng):
         return False
     actual = attempt(lambda: Subject(step, threads=threads).run(sizes))
     expected = attempt(lambda: Subject(step, "nnapi-reference").run(sizes))
-    return judge(step.node, actual, expected)
+    try:
+        return judge(step.node, actual, expected)
+    except TrialError:
+        if not (isinstance(expected, list) and (other := _rounded_otherwise(step))):
+            raise
+    return judge(step.node, actual, Subject(other, "nnapi-reference").run(sizes))

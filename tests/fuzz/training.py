@@ -5,7 +5,6 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from nnapi_shim.toolkit.interpreters import run
 from nnapi_shim.toolkit.writer import TensorSpec, constant, write_model
@@ -14,7 +13,7 @@ from tests.fuzz.damage import damage_bytes, damage_json, damage_number
 from tests.fuzz.operations import pick
 from tests.support.memory import capped
 from tests.support.training import blobs, mlp
-from tests.tflite.test_random_graphs import random_graph
+from tests.tflite.test_random_graphs import random_graph, reference_host
 
 _CLASSES = 3
 _LOSSES = {
@@ -40,17 +39,6 @@ def _with_last_layer(rng, ending):
     return graph.returning(y)
 
 
-def _host(content):
-    """Unless it keeps all tensors, it may work in place on a RESHAPE's input that others read."""
-    host = Interpreter(
-        model_content=content,
-        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
-        experimental_preserve_all_tensors=True,
-    )
-    host.allocate_tensors()
-    return host
-
-
 def _step(rng):
     """The loss is the host's, and the update is its slope in a random direction."""
     ending, count = pick(rng, list(_LOSSES)), int(rng.integers(1, 6))
@@ -59,7 +47,7 @@ def _step(rng):
     y = rng.dirichlet([1] * _CLASSES, count) * (1 if ending else 3)
 
     def loss(model):
-        host = _host(model)
+        host = reference_host(model)
         outputs = np.concatenate([run(host, each)[0] for each in zip(*x, strict=True)])
         return _LOSSES[ending](outputs.astype(float), y)
 
@@ -69,7 +57,7 @@ def _step(rng):
     np.testing.assert_allclose([alone.step(x, y), threaded.step(x, y)], start, 1e-4)
     assert alone.to_bytes() == threaded.to_bytes()
 
-    details = _host(content).get_tensor_details()
+    details = reference_host(content).get_tensor_details()
     indices = {detail["name"]: detail["index"] for detail in details}
     for name, w in before.items():
         direction = rng.normal(size=w.shape)

@@ -6,8 +6,9 @@ small error are used, so that one tolerance serves a whole graph.
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from nnapi_shim.toolkit.interpreters import Kernels, open_delegated, open_plain, run
+from nnapi_shim.toolkit.interpreters import open_delegated, run
 from nnapi_shim.toolkit.writer import TensorSpec, write_model
 from tests.support.tflite import HOSTS, GraphWriter, constant, draw, tensor, weights
 
@@ -93,10 +94,21 @@ STEPS = [unary, binary, binary, declined, declined, reduction, softmax, reshape,
 STEPS += [pad, cut, product, pool]
 
 
+def reference_host(content):
+    """Unless it keeps all tensors, it may work in place on a RESHAPE's input that others read."""
+    host = Interpreter(
+        model_content=content,
+        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+        experimental_preserve_all_tensors=True,
+    )
+    host.allocate_tensors()
+    return host
+
+
 def reference_outputs(graph, feed):
     """None if the host refuses."""
     try:
-        return run(open_plain(write_model(graph), Kernels.REFERENCE), feed)
+        return run(reference_host(write_model(graph)), feed)
     except (RuntimeError, ValueError):
         return None
 
