@@ -69,6 +69,7 @@ class Plan(NamedTuple):
     image: bytes
     constants: list
     is_retained = False  # No compilation of the host's library holds it.
+    is_spoilt = False  # Nor does it read a compiled file.
 
     def run(self, _workspaces, inputs, outputs, _deadline_ns, loop_timeout_ns):
         self.server.send(RUN, loop_timeout_ns, len(inputs))
