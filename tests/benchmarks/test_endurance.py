@@ -1,5 +1,6 @@
 """Short forms of the long runs."""
 
+import re
 import sys
 
 import numpy as np
@@ -8,14 +9,15 @@ import pytest
 from tests.support.hosts import run as run_program
 from tests.support.shared import ROOT
 
-_LITERT_LEVELS = ("INFO:", "WARNING:", "ERROR:")
+# LiteRT writes a level and its message apart, so another process's line can come between them.
+_LITERT_LINE = re.compile(r"INFO:|WARNING:|ERROR:|\[\w+\.cc:\d+\] |Created TensorFlow Lite ")
 
 
 def run(module, *arguments, **environment):
     command = [sys.executable, "-m", module, *arguments]
     result = run_program(*command, PYTHONPATH=ROOT, **environment)
     # LiteRT's environments log what they load.
-    ours = [line for line in result.stderr.splitlines() if not line.startswith(_LITERT_LEVELS)]
+    ours = [line for line in result.stderr.splitlines() if not _LITERT_LINE.match(line)]
     assert (result.returncode, [line for line in ours if line.strip()]) == (0, []), result
     return result.stdout.splitlines()
 
