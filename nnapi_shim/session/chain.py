@@ -35,7 +35,11 @@ class Chain:
         self.pairs: Mapping[str, str] = {cache.name: output.name for cache, output in added}
 
     def run(
-        self, signature: Signature, inputs: Sequence[Array | Cell], kept: Mapping[int, Cell]
+        self,
+        signature: Signature,
+        inputs: Sequence[Array | Cell],
+        kept: Mapping[int, Cell],
+        repetition: object = None,
     ) -> list[Array]:
         circuit = self._circuit
         given = dict(zip(circuit.wiring.inputs, inputs, strict=True))

@@ -4,10 +4,9 @@ import hashlib
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 from weakref import WeakSet
 
@@ -43,8 +42,6 @@ _MAX_PROGRAMS = 4096
 _MAX_IDLE = 16
 _SAMPLED_BYTES = 4096
 
-Repeater = Callable[[Sequence[Value]], list[Array]]
-
 
 @dataclass(eq=False)
 class Compiled:
@@ -73,6 +70,7 @@ class Engine:
         self.compiled: list[Compiled] = []  # The newest last.
         self.latest: Ready | None = None  # What ran last.
         self._ready: dict[Hashable, Ready] = {}
+        self._steady: tuple[object, Binding] | None = None  # The last run, if it can be repeated.
         self._variables: dict[Variable, Cell] = {}
         self._resizable: list[Cell] = []  # Those of the variables whose shapes may change.
         self._initialized: set[str] = set()
@@ -113,60 +111,52 @@ class Engine:
             self._prepare(signature, shapes, {})
 
     def run(
-        self, signature: Signature, inputs: Sequence[Value], kept: Mapping[int, Cell]
+        self,
+        signature: Signature,
+        inputs: Sequence[Value],
+        kept: Mapping[int, Cell],
+        repetition: object = None,
     ) -> list[Array]:
-        """The outputs at the positions in `kept` go to those cells, which the caller guards."""
-        self._check_file()
-        self.forget_if_spoilt()
+        """The outputs at the positions in `kept` go to those cells, which the caller guards.
+
+        A run with the same `repetition` as the last may differ from it only in its arrays' values.
+        Its cost then does not grow with its cells.
+        """
+        self._check_files()
+        if self._steady and self._steady[0] == repetition:
+            return self._repeat(self._steady[1], inputs)
+        self._steady = None
         if not self._has_state:
             ready = self._ready_for(signature, inputs)
             if not self._has_state:  # Building may have brought variables to light.
-                return self._execute(ready, inputs, kept)
+                results = self._execute(ready, inputs, kept)
+                if repetition and (binding := _steady_binding(ready, inputs, kept)):
+                    self._steady = repetition, binding
+                return results
         with self.lock:
             self._initialize(signature)
             return self._execute(self._ready_for(signature, inputs), inputs, kept)
 
-    def repeater(self, inputs: Sequence[Value], kept: Mapping[int, Cell]) -> Repeater | None:
-        """Repeats the run that has just ended, at a cost that does not grow with its cells.
-
-        It takes arrays of the same shapes, and is good until anything else changes those cells.
-        """
-        ready = self.latest
-        if ready is None or self._has_state or ready.compiled.settings:
-            return None
-        positions = [each for each in ready.sources if isinstance(each, int)]
-        if len(positions) < len(ready.sources):
-            return None
-        binding = ready.program.steady_binding([inputs[each] for each in positions], kept)
-        if binding is None:
-            return None
-        binding = binding._replace(copied=[(positions[i], buffer) for i, buffer in binding.copied])
-        return partial(self._repeat, binding)
-
     def _repeat(self, binding: Binding, inputs: Sequence[Value]) -> list[Array]:
-        self._check_file()
         try:
             return binding.run(inputs)
         except NnapiError:
             with naming_file(self._name):
                 raise
 
-    def forget_if_spoilt(self) -> bool:
-        """Drops all compilations if the compiled file has been overwritten under them."""
-        if (stored := self._stored) is None or not stored.is_spoilt:
-            return False
-        with self.lock:
-            self.compiled, self.latest, self._ready = [], None, {}
-            self._idle.clear()
-            self._stored = None  # Last, since other threads look without the lock.
-        return True
-
-    def _check_file(self) -> None:
+    def _check_files(self) -> None:
+        """The model's file and the compiled one: either may have been overwritten while mapped."""
         if self._mapped is not None and self._mapped.has_changed():
             raise ModelError(printable(f"{self._name} has been written to since it was opened"))
+        if (stored := self._stored) and stored.is_spoilt:
+            with self.lock:
+                self.compiled, self.latest, self._ready, self._steady = [], None, {}, None
+                self._idle.clear()
+                self._stored = None  # Last, since other threads look without the lock.
 
     def reset(self) -> None:
         with self.lock:
+            self._steady = None
             self._initialized.clear()
             for cell in self._variables.values():
                 cell.reset()
@@ -331,6 +321,17 @@ def naming_file(name: str, *faults: type[Exception]) -> Iterator[None]:
         raise ModelError(printable(f"{name}: {error}")) from None
     except (Declined, NnapiError) as error:
         raise ModelError(printable(f"{name}: {explain(error)}")) from None
+
+
+def _steady_binding(
+    ready: Ready, inputs: Sequence[Value], kept: Mapping[int, Cell]
+) -> Binding | None:
+    """Repeats the run that has just ended, given the signature's inputs."""
+    positions = [each for each in ready.sources if isinstance(each, int)]
+    if ready.compiled.settings or len(positions) < len(ready.sources):
+        return None
+    binding = ready.program.steady_binding([inputs[each] for each in positions], kept)
+    return binding and binding._replace(copied=[(positions[i], x) for i, x in binding.copied])
 
 
 def _digest(content: memoryview, target: Target) -> bytes:

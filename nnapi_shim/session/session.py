@@ -13,7 +13,7 @@ from nnapi_shim._native import ForkDelay
 from nnapi_shim.session.bundle import Bundle, open_bundle
 from nnapi_shim.session.cells import Cell
 from nnapi_shim.session.chain import Chain
-from nnapi_shim.session.engine import Engine, Repeater
+from nnapi_shim.session.engine import Engine
 from nnapi_shim.tflite.library.devices import GPU
 from nnapi_shim.tflite.library.options import OptionError, Options
 from nnapi_shim.tflite.library.private import start_gpu
@@ -62,8 +62,6 @@ class Session:
             name: _Call(signature, pairs, self._cells)
             for name, signature in self.signatures.items()
         }
-        # What the last run was, if it left all pairs in place, and a quick way to repeat it.
-        self._steady: tuple[object, Repeater] | None = None
         self._calls[None] = next(iter(self._calls.values()))
 
     def run(self, inputs: _Inputs, signature: str | None = None) -> dict[str, Array]:
@@ -83,20 +81,14 @@ class Session:
 
     def _run_paired(self, call: "_Call", arguments: Sequence[Array | Cell]) -> list[Array]:
         with self._engines[0].lock:
-            key = call.repetition(arguments)
-            if self._steady and self._steady[0] == key and not self._engines[0].forget_if_spoilt():
-                return self._steady[1](arguments)
-            self._steady = None
-            for info, value in zip(call.signature.inputs, arguments, strict=True):
-                if isinstance(value, Cell) and not value.has_value:
-                    raise ValueError(f"input {info.name!r} has open sizes, so give its first value")
-            results = self._runner.run(call.signature, arguments, call.kept)
+            for position, name in call.open_pairs:
+                if isinstance(value := arguments[position], Cell) and not value.has_value:
+                    raise ValueError(f"input {name!r} has open sizes, so give its first value")
+            repetition = call.repetition(arguments)
+            results = self._runner.run(call.signature, arguments, call.kept, repetition)
             for position, cell in call.only_read:
                 if isinstance(given := arguments[position], np.ndarray):
                     cell.write(given.copy())
-            if key and isinstance(self._runner, Engine):
-                repeater = self._runner.repeater(arguments, call.kept)
-                self._steady = repeater and (key, repeater)
             return results
 
     def state(self) -> dict[str, Array]:
@@ -107,7 +99,6 @@ class Session:
     def reset(self) -> None:
         """Gives variables, recurrent state and paired inputs their first values again."""
         with self._engines[0].lock:
-            self._steady = None
             for engine in self._engines:
                 engine.reset()
             for cell in self._cells.values():
@@ -130,6 +121,7 @@ class _Call:
         self.kept = {position: written[name] for name, position in outputs if name in written}
         paired = [(place, cells[name]) for place, name in enumerate(self._inputs) if name in cells]
         self.only_read = [(place, cell) for place, cell in paired if cell not in self.kept.values()]
+        self.open_pairs = [(i, signature.inputs[i].name) for i, c in paired if not c.has_value]
         self.returned = [(name, position) for name, position in outputs if name not in written]
 
     def repetition(self, arguments: Sequence[Any]) -> object:
