@@ -40,7 +40,9 @@ def page() -> str:
     own = {name: entry for name, entry in TABLE.items() if not name.startswith(MICROSOFT)}
     by_limits: dict[str, list[str]] = {}
     for name in sorted(TABLE):
-        by_limits.setdefault(TABLE[name].limits, []).append(name.removeprefix(MICROSOFT))
+        forms = (*(words for words, _ in TABLE[name].refuses.values()), TABLE[name].limits)
+        text = "; ".join(dict.fromkeys(filter(None, forms)))
+        by_limits.setdefault(text, []).append(name.removeprefix(MICROSOFT))
     rows = (
         f"| {', '.join(dict.fromkeys(names))} | {text} |"
         for text, names in by_limits.items()

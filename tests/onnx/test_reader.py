@@ -47,7 +47,7 @@ def test_a_faulty_graph(tmp_path, rest, cause):
     [
         ("y = LRN<size=2>(x)", "LRN with size=2"),
         ('y = LRN<size="3">(x)', "LRN with size='3'"),
-        ("z, y = MaxPool<kernel_shape=[2]>(x)", "MaxPool with 2 outputs"),
+        ("z, y = MaxPool<kernel_shape=[2]>(x)", "MaxPool with outputs=2"),
         ("y = BatchNormalization<training_mode=1>(x, x, x, x, x)", "with training_mode=1"),
         ('y = GridSample<mode="cubic">(x, x)', "GridSample with mode='cubic'"),
         ('y = ScatterND<reduction="mul">(x, x, x)', "ScatterND with reduction='mul'"),

@@ -42,8 +42,7 @@ from nnapi_shim.onnx.values import (
     writer,
 )
 
-_REDUCTIONS = "a reduction other than add"
-_ACCEPTS = {"reduction": lambda name: name in ("none", "add")}
+_REFUSED = {"reduction": ("a reduction other than add", lambda name: name not in ("none", "add"))}
 
 
 def _from_zero(indices: Value, x: Value, start: int, end: int | None = None) -> Value:
@@ -105,14 +104,14 @@ def _scatter(x: Value, places: Sequence[Value], updates: Value, reduction: str =
     return x + cast(sums, x.dtype)
 
 
-@operator("ScatterND", limits=_REDUCTIONS, accepts=_ACCEPTS)
+@operator("ScatterND", refuses=_REFUSED)
 def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
     axes = range(_tuple_length(indices))
     places = [_from_zero(take(indices, const(axis), -1), x, axis) for axis in axes]
     return _scatter(x, places, updates, reduction)
 
 
-@operator("Scatter", "ScatterElements", limits=_REDUCTIONS, accepts=_ACCEPTS)
+@operator("Scatter", "ScatterElements", refuses=_REFUSED)
 def scatter_elements(
     x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none"
 ) -> Value:

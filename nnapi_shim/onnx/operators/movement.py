@@ -52,8 +52,10 @@ inlined("BlackmanWindow HammingWindow HannWindow", settings=[0])
 
 @operator(
     "Constant",
-    limits="strings; a sparse value",
-    accepts=dict.fromkeys(["sparse_value", "value_string", "value_strings"], lambda _: False),
+    refuses=dict.fromkeys(
+        ["sparse_value", "value_string", "value_strings"],
+        ("strings; a sparse value", lambda _: True),
+    ),
 )
 def constant(
     *,

@@ -133,11 +133,7 @@ def _arranged(x: Value, labels: list[str], *groups: list[str]) -> Value:
     return transpose(x, [left.index(label) for label in wanted])
 
 
-@operator(
-    "Einsum",
-    limits="a label twice in one term",
-    accepts={"equation": lambda text: not _REPEATED_LABEL.search(text)},
-)
+@operator("Einsum", refuses={"equation": ("a label twice in one term", _REPEATED_LABEL.search)})
 def einsum(*operands: Value, equation: str) -> Value:
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms = [_labels(t, x.rank) for t, x in zip(left.split(","), operands, strict=True)]

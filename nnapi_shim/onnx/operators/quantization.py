@@ -203,7 +203,7 @@ def dynamic_matmul(
 @operator(
     MICROSOFT + "MatMulNBits",
     limits="group indices; weights that are computed",
-    accepts={"bits": lambda bits: bits in (2, 4, 8)},
+    refuses={"bits": ("other than 2, 4 or 8 bits", lambda bits: bits not in (2, 4, 8))},
 )
 def blockwise_matmul(
     x: Value,

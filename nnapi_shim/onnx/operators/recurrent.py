@@ -27,8 +27,12 @@ from nnapi_shim.onnx.operators.table import operator
 from nnapi_shim.onnx.values import Call, Value, blank, cast, const, emit, writer
 
 _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {"relu": relu, "sigmoid": sigmoid, "tanh": tanh}
-_LIMITS = "activations other than Relu, Sigmoid and Tanh"
-_ACCEPTS = {"activations": lambda names: all(name.lower() in _ACTIVATIONS for name in names)}
+_REFUSED = {
+    "activations": (
+        "activations other than Relu, Sigmoid and Tanh",
+        lambda names: any(name.lower() not in _ACTIVATIONS for name in names),
+    )
+}
 _LSTM_ACTIVATIONS = ["sigmoid", "tanh", "tanh"]
 
 
@@ -136,7 +140,7 @@ def _run(
     return [move_axis(each, -2, 0) if layout else each for each in (rows, *last)]
 
 
-@operator("RNN", limits=_LIMITS, accepts=_ACCEPTS)
+@operator("RNN", refuses=_REFUSED)
 def rnn(*inputs: Value | None, **attributes: Any) -> list[Value]:
     def cell(layer: _Layer, sums: Value, h: Value) -> Values:
         return [layer.activate(0, sums + layer.recur(h, 0, 1))]
@@ -144,7 +148,7 @@ def rnn(*inputs: Value | None, **attributes: Any) -> list[Value]:
     return _run(cell, inputs, 1, ["tanh"], **attributes)
 
 
-@operator("GRU", limits=_LIMITS, accepts=_ACCEPTS)
+@operator("GRU", refuses=_REFUSED)
 def gru(*inputs: Value | None, linear_before_reset: int = 0, **attributes: Any) -> list[Value]:
     def cell(layer: _Layer, sums: Value, h: Value) -> Values:
         both = layer.activate(0, layer.gates(sums, 0, 2) + layer.recur(h, 0, 2))
@@ -167,10 +171,6 @@ def _lstm_cell(layer: _Layer, sums: Value, h: Value, c: Value) -> Values:
     return [gate(1, c) * layer._replace(clip=None).activate(2, c), c]
 
 
-@operator(
-    "LSTM",
-    limits=f"{_LIMITS}; coupled gates",
-    accepts=_ACCEPTS | {"input_forget": lambda on: not on},
-)
+@operator("LSTM", refuses=_REFUSED | {"input_forget": ("coupled gates", bool)})
 def lstm(*inputs: Value | None, input_forget: int = 0, **attributes: Any) -> list[Value]:
     return _run(_lstm_cell, inputs, 2, _LSTM_ACTIVATIONS, **attributes)

@@ -182,9 +182,11 @@ def group_normalization(
 
 @operator(
     "BatchNormalization",
-    limits="training",
-    accepts={"spatial": bool, "training_mode": lambda on: not on},
-    max_outputs=1,
+    refuses={
+        "outputs": ("training", lambda count: count > 1),
+        "training_mode": ("training", bool),
+        "spatial": ("statistics for each position", lambda on: not on),
+    },
 )
 def batch_normalization(
     x: Value,
@@ -206,7 +208,7 @@ def lp_normalization(x: Value, *, axis: int = -1, p: int = 2) -> Value:
     return where(equal(norm, 0), 0, x / norm)
 
 
-@operator("LRN", limits="an even size", accepts={"size": lambda size: size % 2})
+@operator("LRN", refuses={"size": ("an even size", lambda size: size % 2 == 0)})
 def local_response_normalization(
     x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Value:

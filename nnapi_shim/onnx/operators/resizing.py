@@ -180,8 +180,7 @@ def _inside(place: Value, size: Value, padding_mode: str, align_corners: int) ->
 
 @operator(
     "GridSample",
-    limits="cubic interpolation",
-    accepts={"mode": lambda mode: mode in ("nearest", "linear", "bilinear")},
+    refuses={"mode": ("cubic interpolation", lambda m: m not in ("nearest", "linear", "bilinear"))},
 )
 def grid_sample(
     x: Value,

@@ -19,7 +19,7 @@ from nnapi_shim.onnx.values import Value
 NEWEST_OPSET = 29
 
 Mapping = Callable[..., Value | Sequence[Value]]
-Tests = dict[str, Callable[[Any], object]]  # By the names of attributes.
+Form = tuple[str, Callable[[Any], object]]  # Its words in docs/onnx.md, and a test for it.
 _M = TypeVar("_M", bound=Mapping)
 
 
@@ -28,10 +28,9 @@ class Entry:
     mapping: Mapping | None  # None if the onnx package has a function for it, which is inlined.
     settings: Sequence[int] = ()  # The inputs whose values a model is built on.
     since: int = 7  # The oldest opset whose meaning the mapping has.
-    limits: str = ""  # For docs/onnx.md: the forms that it refuses.
-    # What is refused whatever the shapes, and so on opening: other values, and more outputs.
-    accepts: Tests = field(default_factory=dict)
-    max_outputs: int | None = None
+    # Refused on opening, by the value of an attribute or the number of `outputs`.
+    refuses: dict[str, Form] = field(default_factory=dict)
+    limits: str = ""  # For docs/onnx.md: what the mapping itself refuses, once it sees the inputs.
 
     @cached_property
     def parameters(self) -> frozenset[str]:
@@ -39,20 +38,22 @@ class Entry:
 
     def refused_form(self, node: Node) -> str | None:
         """An attribute that refers to a function's is passed over, until the call is inlined."""
-        if self.max_outputs and any(node.outputs[self.max_outputs :]):
-            return f"{node.name} with {len(node.outputs)} outputs"
-        for name, value in node.attributes.items():
-            is_tested = name in self.accepts and not isinstance(value, Reference)
-            if is_tested and not _passes(self.accepts[name], value):
+        for name, (_, test) in self.refuses.items():
+            value = _used_outputs(node) if name == "outputs" else node.attributes.get(name)
+            if not isinstance(value, Reference | None) and _is_refused(test, value):
                 return f"{node.name} with {name}={reprlib.repr(value)}"
         return None
 
 
-def _passes(test: Callable[[Any], object], value: object) -> bool:
+def _used_outputs(node: Node) -> int:
+    return max((count for count, name in enumerate(node.outputs, 1) if name), default=0)
+
+
+def _is_refused(test: Callable[[Any], object], value: object) -> bool:
     try:
         return bool(test(value))
     except (AttributeError, TypeError, ValueError):  # The file gives the attribute another type.
-        return False
+        return True
 
 
 TABLE: Registry[str, Entry] = Registry("nnapi_shim.onnx.operators")

@@ -107,8 +107,8 @@ def _filter(weights: Value, order: Sizes) -> Value:
 
 @operator(
     "Conv",
-    limits="over three dimensions; groups in three",
-    accepts={"kernel_shape": lambda k: len(k) <= 3},
+    refuses={"kernel_shape": ("over three dimensions", lambda k: len(k) > 3)},
+    limits="groups in three dimensions",
 )
 def convolution(
     x: Value,
@@ -160,9 +160,7 @@ def _dilated(weights: Value, axis: int, window: _Window) -> Value:
     return cut(reshape(pad(unsqueeze(weights, axis + 1), gaps), shape), {axis: (0, window.span, 1)})
 
 
-@operator(
-    "ConvTranspose", limits="over two dimensions", accepts={"kernel_shape": lambda k: len(k) <= 2}
-)
+@operator("ConvTranspose", refuses={"kernel_shape": ("over two dimensions", lambda k: len(k) > 2)})
 def transposed_convolution(
     x: Value,
     weights: Value,
@@ -230,7 +228,7 @@ def _slide(op: Op, x: Value, windows: Sequence[_Window], fill: Any = 0) -> Value
     return x
 
 
-@operator("MaxPool", limits="the indices", max_outputs=1)
+@operator("MaxPool", refuses={"outputs": ("the indices", lambda count: count > 1)})
 def max_pool(
     x: Value,
     *,
