@@ -1,6 +1,5 @@
 """The first Python that the C library runs: by path, as the package may not be importable yet."""
 
-import atexit
 import ctypes
 import gc
 import importlib
@@ -8,17 +7,10 @@ import importlib.util
 import os
 import sys
 import warnings
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-_Hook = Callable[[], object]
 _OPENSSL_INIT_NO_ATEXIT = 0x80000
-
-
-def watch(before_fork: _Hook, after_fork: _Hook, before_exit: _Hook) -> None:
-    os.register_at_fork(before=before_fork, after_in_parent=after_fork)
-    atexit.register(before_exit)
 
 
 def install(folder: bytes, module: str, table: int, owns_interpreter: bool) -> bytes:

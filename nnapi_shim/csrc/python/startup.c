@@ -26,6 +26,7 @@ static char fault[SHIM_REFUSAL_SIZE];  // Why the state is BROKEN.
 
 // The globals of _bootstrap.py, which runs by path as the package may not be importable yet.
 static PyObject* bootstrap;
+static bool is_watched;
 
 static PyObject* before_fork(PyObject* self, PyObject* unused) {
   (void)self, (void)unused;
@@ -48,17 +49,30 @@ static PyObject* before_exit(PyObject* self, PyObject* unused) {
 // A host may start Python again, but our callbacks and objects are gone.
 static void note_shutdown(void) { state = SHUT_DOWN; }
 
-static void watch_interpreter(void) {
+// Running this may let another thread in, but hooks that are registered twice do no harm.
+static int watch_interpreter(void) {
   static PyMethodDef hooks[] = {{"nnapi_shim_before_fork", before_fork, METH_NOARGS, NULL},
                                 {"nnapi_shim_after_fork", after_fork, METH_NOARGS, NULL},
                                 {"nnapi_shim_before_exit", before_exit, METH_NOARGS, NULL}};
+  static const char script[] =
+      "import os; os.register_at_fork(before=hooks[0], after_in_parent=hooks[1])\n"
+      "import atexit; atexit.register(hooks[2])";
+  PyObject* globals =
+      shim_py.Py_BuildValue("{s(NNN)}", "hooks", shim_py.PyCMethod_New(&hooks[0], NULL, NULL, NULL),
+                            shim_py.PyCMethod_New(&hooks[1], NULL, NULL, NULL),
+                            shim_py.PyCMethod_New(&hooks[2], NULL, NULL, NULL));
+  PyObject* outcome =
+      globals ? shim_py.PyRun_StringFlags(script, Py_file_input, globals, globals, NULL) : NULL;
+  shim_py.Py_DecRef(globals);
+  if (outcome == NULL) {
+    shim_keep_interruption();
+    return SHIM_REFUSE(OP_FAILED, "importing nnapi_shim was interrupted");
+  }
+  shim_py.Py_DecRef(outcome);
   shim_watch_exit();
   shim_py.Py_AtExit(note_shutdown);
-  shim_py.Py_DecRef(
-      shim_py.PyObject_CallFunction(shim_py.PyDict_GetItemString(bootstrap, "watch"), "NNN",
-                                    shim_py.PyCMethod_New(&hooks[0], NULL, NULL, NULL),
-                                    shim_py.PyCMethod_New(&hooks[1], NULL, NULL, NULL),
-                                    shim_py.PyCMethod_New(&hooks[2], NULL, NULL, NULL)));
+  is_watched = true;
+  return SHIM_OK;
 }
 
 static int load_bootstrap(void) {
@@ -76,7 +90,6 @@ static int load_bootstrap(void) {
   // Running it may have let another thread in.
   if (outcome != NULL && bootstrap == NULL) {
     bootstrap = globals;
-    watch_interpreter();
   } else {
     shim_py.Py_DecRef(globals);
   }
@@ -90,8 +103,9 @@ static int load_bootstrap(void) {
 }
 
 static int install(shim_python_module* module) {
-  if (bootstrap == NULL) SHIM_TRY(load_bootstrap());
+  if (!is_watched) SHIM_TRY(watch_interpreter());
   if (module == NULL) return SHIM_OK;
+  if (bootstrap == NULL) SHIM_TRY(load_bootstrap());
   PyObject* cause = shim_py.PyObject_CallFunction(
       shim_py.PyDict_GetItemString(bootstrap, "install"), "ysKi", shim_package_folder(),
       module->name, (unsigned long long)(uintptr_t)module->table, interpreter[0] != '\0');
@@ -122,7 +136,7 @@ static void carry_out(void* pending) {
 }
 
 int shim_python_install(shim_python_module* module) {
-  if (module == NULL ? bootstrap != NULL : module->installed) return SHIM_OK;
+  if (module == NULL ? is_watched : module->installed) return SHIM_OK;
   installation pending = {.module = module};
   enum { IMPORT_BYTES = 24 << 20 };
   if (shim_has_room(IMPORT_BYTES) && shim_with_deep_stack(carry_out, &pending))

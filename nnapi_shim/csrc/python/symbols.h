@@ -41,10 +41,12 @@
   X(PyObject_CallFunction)          \
   X(PyPreConfig_InitIsolatedConfig) \
   X(PyRun_FileExFlags)              \
+  X(PyRun_StringFlags)              \
   X(PyStatus_Exception)             \
   X(PyThreadState_GetUnchecked)     \
   X(Py_AddPendingCall)              \
   X(Py_AtExit)                      \
+  X(Py_BuildValue)                  \
   X(Py_DecRef)                      \
   X(Py_InitializeFromConfig)        \
   X(Py_IsFinalizing)                \
