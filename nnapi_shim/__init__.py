@@ -1,6 +1,8 @@
 """Android's Neural Networks API on Linux, and a TFLite delegate built on it."""
 
+import os as _os
 import sys as _sys
+from _thread import RLock as _RLock
 from importlib.util import find_spec as _find_spec
 from pathlib import Path as _Path
 from typing import TYPE_CHECKING as _TYPE_CHECKING
@@ -20,6 +22,13 @@ __all__ = [
 
 _PACKAGE = _Path(__file__).resolve().parent
 _HOSTS = ("ai_edge_litert", "tflite_runtime")
+
+# They hold off a fork until `ForkDelay` can. A fork holds both, and takes `_forking` first.
+_loading, _forking = _RLock(), _RLock()
+for _lock in _loading, _forking:
+    _os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 def library_path() -> _Path:
@@ -73,8 +82,13 @@ def _module(name: str) -> _Any:
     if name in _sys.modules:
         __import__(name)  # Python 3.10's `import_module` would take the lock every time.
     else:
-        from nnapi_shim._native import ForkDelay
+        with _loading:
+            from nnapi_shim._native import ForkDelay
 
+            with ForkDelay():
+                pass  # The first one registers its hooks.
+        with _forking:
+            pass  # A fork that began before that does not run them, so it goes first.
         with ForkDelay():
             __import__(name)
     return _sys.modules[name]

@@ -20,6 +20,7 @@ def test_an_unbuilt_clone_that_hides_the_installed_copy_says_so(tmp_path):
 @pytest.mark.parametrize(
     ("work", "module"),
     [
+        ("nnapi_shim.Session", "nnapi_shim._native"),
         ("nnapi_shim.Session", "nnapi_shim.session.engine"),
         ("nnapi_shim.Session(sys.argv[2])", "nnapi_shim.tflite.file.reader"),
         ("nnapi_shim.litert_environment()", "nnapi_shim._litert_locks"),
