@@ -72,3 +72,12 @@ def test_in_the_hosts_loop_only_partitions_that_pay_are_taken():
     assert "costs more than it saves" in reports[1].declined[0].reason
     graphs = counted_loop(3, dense, start())
     check_model(*graphs, declined=light[:2], minds_speed=True, tolerance=1e-3)
+
+
+@pytest.mark.parametrize(("width", "pays"), [(10, False), (1024, True)])
+def test_beside_the_hosts_loop_only_partitions_that_pay_are_taken(width, pays):
+    main, *bodies = counted_loop(3, tanh, start())
+    operands = [main.outputs[-1], weights((width, 4)), None]
+    main.returning(main.add("FULLY_CONNECTED", operands, row((1, width))))
+    declined = ["WHILE", *([] if pays else ["FULLY_CONNECTED"]), "LESS", "ADD", "TANH"]
+    check_model(main, *bodies, declined=declined, minds_speed=True)
