@@ -116,15 +116,38 @@ static int consume_fence(int fence) {
   return is_signalled ? 0 : REFUSE(EINVAL, "the fence has failed, been hung up or is not open");
 }
 
-int AHardwareBuffer_lock(AHardwareBuffer* buffer, uint64_t usage, int32_t fence,
-                         __attribute__((unused)) const ARect* rect, void** outVirtualAddress) {
-  REQUIRE(buffer, outVirtualAddress);
+static int lock(AHardwareBuffer* buffer, uint64_t usage, int fence, void** address) {
   if (fence >= 0) SHIM_TRY(consume_fence(fence));
   const uint64_t cpu = AHARDWAREBUFFER_USAGE_CPU_READ_MASK | AHARDWAREBUFFER_USAGE_CPU_WRITE_MASK;
   if (usage & ~cpu) return REFUSE(EINVAL, "the usage may have CPU flags alone");
   if (shim_memory_begin_access(buffer->memory, true) != SHIM_OK) return -EIO;
-  *outVirtualAddress = buffer->memory->data;
+  *address = buffer->memory->data;
   return 0;
+}
+
+int AHardwareBuffer_lock(AHardwareBuffer* buffer, uint64_t usage, int32_t fence,
+                         __attribute__((unused)) const ARect* rect, void** outVirtualAddress) {
+  REQUIRE(buffer, outVirtualAddress);
+  return lock(buffer, usage, fence, outVirtualAddress);
+}
+
+int AHardwareBuffer_lockAndGetInfo(AHardwareBuffer* buffer, uint64_t usage, int32_t fence,
+                                   __attribute__((unused)) const ARect* rect,
+                                   void** outVirtualAddress, int32_t* outBytesPerPixel,
+                                   int32_t* outBytesPerStride) {
+  REQUIRE(buffer, outVirtualAddress);
+  const uint32_t width = buffer->desc.width;
+  if (outBytesPerPixel != NULL) *outBytesPerPixel = 1;
+  if (outBytesPerStride != NULL) *outBytesPerStride = width <= INT32_MAX ? (int32_t)width : -1;
+  return lock(buffer, usage, fence, outVirtualAddress);
+}
+
+int AHardwareBuffer_lockPlanes(AHardwareBuffer* buffer, uint64_t usage, int32_t fence,
+                               __attribute__((unused)) const ARect* rect,
+                               AHardwareBuffer_Planes* outPlanes) {
+  REQUIRE(buffer, outPlanes);
+  *outPlanes = (AHardwareBuffer_Planes){1, {{.pixelStride = 1, .rowStride = buffer->desc.width}}};
+  return lock(buffer, usage, fence, &outPlanes->planes[0].data);
 }
 
 int AHardwareBuffer_unlock(AHardwareBuffer* buffer, int32_t* fence) {

@@ -62,6 +62,16 @@ typedef struct AHardwareBuffer_Desc {
   uint64_t rfu1;
 } AHardwareBuffer_Desc;
 
+typedef struct AHardwareBuffer_Plane {
+  void* data;
+  uint32_t pixelStride, rowStride;  // In bytes.
+} AHardwareBuffer_Plane;
+
+typedef struct AHardwareBuffer_Planes {
+  uint32_t planeCount;
+  AHardwareBuffer_Plane planes[4];
+} AHardwareBuffer_Planes;
+
 typedef struct ARect {
   int32_t left, top, right, bottom;
 } ARect;
@@ -85,6 +95,14 @@ int AHardwareBuffer_getId(const AHardwareBuffer* buffer, uint64_t* outId);
 // `usage` has CPU flags alone. `rect` may be NULL, and does not limit what may be touched.
 int AHardwareBuffer_lock(AHardwareBuffer* buffer, uint64_t usage, int32_t fence, const ARect* rect,
                          void** outVirtualAddress);
+
+// These lock too, and describe the BLOB as one plane with one row of one-byte pixels. Either count
+// of bytes may be NULL. A stride that an int32_t cannot hold is given as -1.
+int AHardwareBuffer_lockAndGetInfo(AHardwareBuffer* buffer, uint64_t usage, int32_t fence,
+                                   const ARect* rect, void** outVirtualAddress,
+                                   int32_t* outBytesPerPixel, int32_t* outBytesPerStride);
+int AHardwareBuffer_lockPlanes(AHardwareBuffer* buffer, uint64_t usage, int32_t fence,
+                               const ARect* rect, AHardwareBuffer_Planes* outPlanes);
 
 // Ends the CPU's access. Nothing is left to wait for, so `*fence` becomes -1 if it is given.
 int AHardwareBuffer_unlock(AHardwareBuffer* buffer, int32_t* fence);

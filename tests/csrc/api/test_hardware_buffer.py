@@ -72,6 +72,25 @@ def test_anything_but_a_blob_is_refused_by_name(changes, cause, capfd):
     assert "AHardwareBuffer_allocate" in line and cause in line and handle[0] == ffi.NULL
 
 
+def test_the_locks_that_describe_give_one_row_of_bytes():
+    buffer = HardwareBuffer(library, b"frame")
+    common = buffer._handle, c.AHARDWAREBUFFER_USAGE_CPU_READ_OFTEN, -1, ffi.NULL
+    address, sizes = ffi.new("void**"), ffi.new("int32_t[2]")
+    assert c.AHardwareBuffer_lockAndGetInfo(*common, address, sizes, sizes + 1) == 0
+    assert (ffi.buffer(address[0], 5), list(sizes)) == (b"frame", [1, 5])
+    assert c.AHardwareBuffer_unlock(buffer._handle, ffi.NULL) == 0
+
+    found = ffi.new("AHardwareBuffer_Planes*")
+    assert c.AHardwareBuffer_lockPlanes(*common, found) == 0
+    plane = found.planes[0]
+    assert (found.planeCount, plane.data, plane.pixelStride, plane.rowStride) == (
+        1,
+        address[0],
+        1,
+        5,
+    )
+
+
 def test_a_buffer_crosses_a_socket():
     sent, received = HardwareBuffer(library, b"frame"), ffi.new("AHardwareBuffer**")
     left, right = socket.socketpair()
