@@ -94,7 +94,7 @@ typedef struct {
   nk_binary_function first, second;
 } nk_ternary_params;
 
-// dy where y is strictly between them, and 0 elsewhere.
+// 0 where y is at or beyond one of them, and dy elsewhere.
 typedef struct {
   float low, high;
 } nk_clamp_gradient_params;
@@ -120,7 +120,7 @@ typedef struct {
 // The arguments of `map`. Tensors follow these.
 typedef enum { NK_MAP_ARG_CODE, NK_MAP_ARG_TEMPORARIES, NK_MAP_ARG_TENSORS } nk_map_arg;
 
-// Everything counts bytes. Only binary, ternary, select and copy instructions take a step of 0.
+// Everything counts bytes. An input may have a step of 0 if another has not, or if it is copied.
 typedef struct {
   int64_t stride;  // Between rows. Those of a temporary adjoin.
   int32_t offset;  // From the argument.

@@ -88,20 +88,20 @@ NK_MAP_LOOP(unary, nk_unary_params) {
     CASE(CEIL, -vf_floor(-x));
     CASE(ROUND, vf_round(x));
     CASE(SQRT, vf_sqrt(x));
+    CASE(EXP, vf_exp(x, with_denormals));
+    CASE(LOG, vf_log(x, with_denormals));
+    CASE(SIN, sinusoid(x, false));
+    CASE(COS, sinusoid(x, true));
+    CASE(LOGISTIC, vf_logistic(x));
+    CASE(TANH, vf_tanh(x));
+    CASE(ELU, vf_select(x < zero, alpha * vf_expm1_of_negative(vf_min(x, zero)), x));
+    CASE(HARD_SWISH, vf_hard_swish(x));
+    CASE(GELU, x * vf_normal_cdf(x));
+    CASE(GELU_TANH, gelu_tanh(x));
+    CASE(ERF, error_function(x));
     case NK_UNARY_RSQRT:
       NK_EACH_ROW(row, block, 1) reciprocal_roots(row.x[0].at, row.y.at, row.count);
       break;
-      CASE(EXP, vf_exp(x, with_denormals));
-      CASE(LOG, vf_log(x, with_denormals));
-      CASE(SIN, sinusoid(x, false));
-      CASE(COS, sinusoid(x, true));
-      CASE(LOGISTIC, vf_logistic(x));
-      CASE(TANH, vf_tanh(x));
-      CASE(ELU, vf_select(x < zero, alpha * vf_expm1_of_negative(vf_min(x, zero)), x));
-      CASE(HARD_SWISH, vf_hard_swish(x));
-      CASE(GELU, x * vf_normal_cdf(x));
-      CASE(GELU_TANH, gelu_tanh(x));
-      CASE(ERF, error_function(x));
   }
   return NK_STATUS_OK;
 }

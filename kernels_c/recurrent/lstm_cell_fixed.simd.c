@@ -63,7 +63,7 @@ NK_INLINE int32_t look_up(const void* table, int32_t x) {
   return ((const int16_t*)table)[x - INT16_MIN];
 }
 
-// LUT look-ups and arithmetic are separate loops, because only the arithmetic vectorises.
+// Look-ups and arithmetic are separate loops, because only the arithmetic vectorises.
 static void update_state(const nk_lstm_cell_params* p, void* const* args, const int32_t* gates,
                          const int16_t* state, int16_t* next_state, int count) {
   const void *logistic = args[7], *tanh = args[8];

@@ -37,7 +37,7 @@ typedef struct {
 
 // pack_a_gates_f32, pack_a_gates_i8(input) -> packed rows. The first quantises each over its own
 // range. gates_f32(input, packed, bias, addend) -> output, where bias and addend may be absent.
-// gates_dynamic and gates_fixed take packed rows for an input; the latter's sums are int32_t.
+// gates_dynamic and gates_fixed take packed rows for an input. The latter writes int32_t or int8_t.
 // A row of the output is [gates][units]. Channels are units, and a call computes all their gates.
 typedef struct {
   nk_gates_shape shape;

@@ -3,7 +3,7 @@
 from nnapi_shim._enums import BinaryFunction, ElementType, MapOpcode
 from nnapi_shim.devices.cpu.emit.elementwise import float_binary
 from nnapi_shim.devices.cpu.emit.program import instructions_of
-from nnapi_shim.devices.cpu.emit.selection import SCALAR, Instruction, Operands, Value
+from nnapi_shim.devices.cpu.emit.selection import SCALAR, Instruction, Operands
 from nnapi_shim.graph import Element, Node, Tensor
 from nnapi_shim.numerics.quantization import scales
 from nnapi_shim.plan.steps import params
@@ -16,13 +16,15 @@ def _quantization(x: Tensor, scale: float, zero_point: int) -> bytes:
     return params("nk_quantization_params", scale=scale, zero_point=zero_point, is_signed=is_signed)
 
 
-def _dequantize(operands: Operands, x: Tensor, scale: float = 1.0, zero_point: int = 0) -> Value:
+def _dequantize(
+    operands: Operands, x: Tensor, scale: float = 1.0, zero_point: int = 0
+) -> Instruction:
     fields = _quantization(x, scale, zero_point)
     return Instruction(MapOpcode.DEQUANTIZE, [operands.value(x)], 4, fields)
 
 
 @instructions_of(Convert)
-def _convert(operands: Operands, node: Node[Convert]) -> Value:
+def _convert(operands: Operands, node: Node[Convert]) -> Instruction:
     (x,), y = node.inputs, node.output
     if x.element is Element.FLOAT16:
         return Instruction(MapOpcode.WIDEN_F16, [operands.value(x)], 4)
@@ -40,7 +42,7 @@ def _convert(operands: Operands, node: Node[Convert]) -> Value:
 
 
 @instructions_of(Cast)
-def _cast(operands: Operands, node: Node[Cast]) -> Value:
+def _cast(operands: Operands, node: Node[Cast]) -> Instruction:
     (x,), y = node.inputs, node.output
     if x.type.is_quantized and y.element is Element.FLOAT32:
         return _dequantize(operands, x)  # Such as pixels, which are worth a vector loop.

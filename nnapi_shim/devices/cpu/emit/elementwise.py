@@ -58,7 +58,7 @@ def float_binary(op: Binary, inputs: list[Value]) -> Instruction:
     return Instruction(MapOpcode.BINARY_F32, inputs, size, fields, cycles, arithmetic)
 
 
-def _apply(operands: Operands, op: Binary, a: Tensor, b: Tensor, y: Tensor) -> Value:
+def _apply(operands: Operands, op: Binary, a: Tensor, b: Tensor, y: Tensor) -> Instruction:
     inputs = [operands.value(a), operands.value(b)]
     if a.type.is_float:
         return float_binary(op, inputs)
@@ -73,19 +73,19 @@ def _apply(operands: Operands, op: Binary, a: Tensor, b: Tensor, y: Tensor) -> V
 
 
 @instructions_of(Binary)
-def _binary(operands: Operands, node: Node[Binary]) -> Value:
+def _binary(operands: Operands, node: Node[Binary]) -> Instruction:
     a, b = node.inputs
     return _apply(operands, node.op, a, b, node.output)
 
 
 @instructions_of(Clip)
-def _clip(operands: Operands, node: Node[Clip]) -> Value:
+def _clip(operands: Operands, node: Node[Clip]) -> Instruction:
     (x,) = node.inputs
     return _apply(operands, Binary(BinaryFunction.MAXIMUM, node.op.clamp), x, x, node.output)
 
 
 @instructions_of(Int16Binary)
-def _int16_binary(operands: Operands, node: Node[Int16Binary]) -> Value:
+def _int16_binary(operands: Operands, node: Node[Int16Binary]) -> Instruction:
     op, (low, high) = node.op, stored_bounds(node.op.clamp, node.output.type)
     roundings = {"result": op.result, "operands": op.operands}
     fields = params("nk_int16_binary_params", function=op.function, low=low, high=high, **roundings)
@@ -94,7 +94,7 @@ def _int16_binary(operands: Operands, node: Node[Int16Binary]) -> Value:
 
 
 @instructions_of(Unary)
-def _unary(operands: Operands, node: Node[Unary]) -> Value:
+def _unary(operands: Operands, node: Node[Unary]) -> Instruction:
     fields = params("nk_unary_params", function=node.op.function, alpha=node.op.alpha)
     cycles = STREAMING if node.op.function in _CHEAP_FUNCTIONS else POLYNOMIAL
     return Instruction(MapOpcode.UNARY, [operands.value(node.inputs[0])], 4, fields, cycles)
@@ -123,7 +123,7 @@ def _linear_form(x: TensorType, table: Tensor) -> tuple[Any, ...]:
 
 
 @instructions_of(Lut)
-def _lut(operands: Operands, node: Node[Lut]) -> Value:
+def _lut(operands: Operands, node: Node[Lut]) -> Instruction:
     (x, table), min_input = node.inputs, node.op.min_input
     linear = _linear_form(x.type, table) if x.size >= _MIN_LINEAR_SIZE else ()
     fields = params(
@@ -134,6 +134,6 @@ def _lut(operands: Operands, node: Node[Lut]) -> Value:
 
 
 @instructions_of(Select)
-def _select(operands: Operands, node: Node[Select]) -> Value:
+def _select(operands: Operands, node: Node[Select]) -> Instruction:
     inputs, size = list(map(operands.value, node.inputs)), node.output.dtype.itemsize
     return Instruction(MapOpcode.SELECT, inputs, size, cycles=POLYNOMIAL)

@@ -5,7 +5,7 @@ from typing import Any
 
 from nnapi_shim._enums import MapOpcode, ReduceFunction
 from nnapi_shim.devices.cpu.emit.program import instructions_of
-from nnapi_shim.devices.cpu.emit.selection import STREAMING, Instruction, Operands, Value
+from nnapi_shim.devices.cpu.emit.selection import STREAMING, Instruction, Operands
 from nnapi_shim.devices.cpu.emitter import Emitter, emits
 from nnapi_shim.devices.cpu.gemm.machine import FAR_BYTES_PER_CYCLE, machine
 from nnapi_shim.devices.cpu.tiling import Tileable
@@ -28,7 +28,7 @@ _MAX_PARTIAL_SUMS = 1 << 17  # A larger filter has enough elements to share out.
 
 
 @instructions_of(ClampGradient)
-def _clamp_gradient(operands: Operands, node: Node[ClampGradient]) -> Value:
+def _clamp_gradient(operands: Operands, node: Node[ClampGradient]) -> Instruction:
     fields = params("nk_clamp_gradient_params", **node.op.bounds._asdict())
     inputs = list(map(operands.value, node.inputs))
     return Instruction(MapOpcode.CLAMP_GRADIENT, inputs, 4, fields, STREAMING)

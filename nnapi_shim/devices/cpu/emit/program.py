@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nnapi_shim._enums import MapArg, MapOpcode
+from nnapi_shim._enums import MapArg
 from nnapi_shim._ffi import ffi
 from nnapi_shim._record import NamedTuple
 from nnapi_shim.devices.cpu.emit.selection import (
@@ -188,8 +188,5 @@ def elementwise_work(emit: Emitter, nodes: Sequence[Node[Any]]) -> Tileable | No
         for node in nodes[:-1]:
             emit.node(node)
         return emit.tileable(nodes[-1])
-    if len(nodes) == 1 and program.loop[-1].opcode == MapOpcode.COPY:  # It changes no byte.
-        emit.alias(nodes[0].output, emit.ref(nodes[0].inputs[0]))
-        return None
     share = emit.share(nodes[-1].output) if program.is_in_order else None
     return program.work(emit).clipped_cells(share)

@@ -70,7 +70,7 @@ class Operands(NamedTuple):
         return Access(x, self.layout.through(()))
 
 
-Selector = Callable[[Operands, Node[Any]], Value]
+Selector = Callable[[Operands, Node[Any]], Instruction]
 SELECTORS: Registry[type[Primitive], Selector] = Registry(
     "nnapi_shim.devices.cpu.emit", "elementwise", "conversion"
 )
