@@ -1,6 +1,6 @@
 """Schedules a training step on the CPU, so that it updates its state in place."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -17,25 +17,18 @@ from nnapi_shim.primitives import Primitive
 from nnapi_shim.primitives.elementwise import Cast
 from nnapi_shim.primitives.storage import Convert, Reshape, StridedCopy
 
-
-class _StepEmitter(Emitter):
-    trusts_filters = True  # Weights that are not finite end the training anyway.
-
-
-def _may_alias(node: Node[Any]) -> bool:
-    """Whether its output may be the bytes of its input."""
-    return isinstance(node.op, Reshape | StridedCopy | View | Cast | Convert)
+_ALIASING = (Reshape, StridedCopy, View, Cast, Convert)
 
 
 def _is_pointwise(node: Node[Any]) -> bool:
     return all(each.op.is_elementwise for each in nodes_of(node))
 
 
-def _last_reads(nodes: Collection[Node[Any]], graph: Graph[Primitive]) -> dict[Tensor, Node[Any]]:
-    """The last of these nodes to read each input's bytes, under the name of every alias too."""
+def _last_reads(nodes: Iterable[Node[Any]], graph: Graph[Primitive]) -> dict[Tensor, Node[Any]]:
+    """The last of these nodes that may read each input's bytes, under every alias too."""
     owners = {x: x for x in graph.inputs}
     for node in graph.nodes:
-        if _may_alias(node) and node.inputs[0] in owners:
+        if isinstance(node.op, _ALIASING) and node.inputs[0] in owners:
             owners[node.output] = owners[node.inputs[0]]
     last = {owners[x]: node for node in nodes for x in node.inputs if x in owners}
     return {x: last[owner] for x, owner in owners.items() if owner in last}
@@ -63,18 +56,24 @@ def _with_early_updates(graph: Graph[Primitive]) -> Graph[Primitive]:
     return replace(graph, nodes=tuple(order))
 
 
-def _overwrites(graph: Graph[Primitive], states: int) -> list[bool]:
-    """For each state, whether the node that computes its new value may write over the old one."""
-    producers, last_reads = graph.producers(), _last_reads(graph.nodes, graph)
-    places = {node: place for place, node in enumerate(graph.nodes)}
+class _StepEmitter(Emitter):
+    """A pointwise update works within a copy of its state, which is copied back at the end.
 
-    def overwrites(old: Tensor, new: Tensor) -> bool:
-        writer = producers.get(new)
-        if writer is None or _may_alias(writer) or not _is_pointwise(writer):
-            return False
-        return places[last_reads.get(old, writer)] <= places[writer]
+    Buffer assignment drops both copies, as for a loop's state, unless the old value is still read.
+    """
 
-    return list(map(overwrites, graph.inputs[:states], graph.outputs))
+    trusts_filters = True  # Weights that are not finite end the training anyway.
+    old_values: dict[Tensor, Tensor]  # By the new ones.
+
+    def node(self, node: Node[Any]) -> None:
+        if (old := self.old_values.get(node.outputs[0])) is None or not _is_pointwise(node):
+            super().node(node)
+            return
+        state, copy = self.ref(old), self.ref(node.output)
+        self.copy(state, copy, old.type.nbytes)
+        self.place(old, copy)
+        super().node(node)
+        self.place(old, state)
 
 
 def schedule_step(graph: Graph[Primitive], states: int, isa: Isa, threads: int) -> StepList:
@@ -88,12 +87,12 @@ def schedule_step(graph: Graph[Primitive], states: int, isa: Isa, threads: int) 
         [Ref(Buffer(space, x.type.nbytes, index)) for index, x in enumerate(tensors)]
         for space, tensors in ((Space.INPUT, graph.inputs[states:]), (Space.OUTPUT, graph.outputs))
     )
-    late = {k for k, overwrites in enumerate(_overwrites(graph, states)) if not overwrites}
-    places = [None if k in late else ref for k, ref in enumerate(outputs)]
     emit = _StepEmitter(isa, threads, lambda fused: fused, Algorithms())
+    emit.old_values = dict(zip(graph.outputs[:states], graph.inputs, strict=False))
+    places = [None if k < states else ref for k, ref in enumerate(outputs)]
     with emit.block() as steps:
         sections = emit.graph(graph, outputs[:states] + inputs, places)
-        for k in sorted(late):
-            if emit.ref(new := graph.outputs[k]) != outputs[k]:
-                emit.copy(emit.ref(new), outputs[k], new.type.nbytes)
+        for new, state in zip(graph.outputs[:states], outputs, strict=False):
+            if emit.ref(new) != state:
+                emit.copy(emit.ref(new), state, new.type.nbytes)
     return StepList(steps, isa, threads, sections)

@@ -61,6 +61,11 @@ def read_through_a_view(t):
     return [a * 2, b + a.pad([(-3, 4 - SIZE), (0, 0)]).sum(0).reshape((2,))]
 
 
+def reads_one_of_its_own_elements(t):
+    w = t.weight(SIZE, SIZE)
+    return [w + w.pad([(0, 1 - SIZE)] * 2)]
+
+
 def step_of(t, new):
     """The graph, whose first inputs are the weights."""
     data = [x for x in t.feeds if x not in t.weights]
@@ -68,7 +73,11 @@ def step_of(t, new):
 
 
 @pytest.mark.parametrize(
-    "build", [residual_layers, batched_weights, mirrored, crossed, read_through_a_view]
+    "build",
+    [
+        *(residual_layers, batched_weights, mirrored, crossed),
+        *(read_through_a_view, reads_one_of_its_own_elements),
+    ],
 )
 def test_state_is_overwritten_only_after_its_last_read(build):
     t = Tape()
@@ -87,8 +96,10 @@ def test_state_is_overwritten_only_after_its_last_read(build):
 def test_the_gradients_of_many_layers_are_never_kept_together():
     t, size = Tape(), 256
     graph = step_of(t, residual_layers(t, 10, size))
-    arena = max(assign_buffers(schedule_step(graph, 20, ISAS[-1], 1).steps).sizes.values())
+    assignment = assign_buffers(steps := schedule_step(graph, 20, ISAS[-1], 1).steps)
+    arena = max(assignment.sizes.values())
     assert arena < 4 * t.feeds[t.weights[0]].nbytes  # Packed weights take room too.
+    assert all(assignment.elides(step) for step in steps if step.copy)
 
 
 @pytest.mark.parametrize("dilation", [1, 2])
