@@ -8,6 +8,7 @@ from nnapi_shim.toolkit.editing import type_name
 from nnapi_shim.train.export import metadata, settings
 from nnapi_shim.train.export.classifier import Classifier, replace_classifier
 from nnapi_shim.train.export.document import Document
+from nnapi_shim.train.export.early_features import drop_unused_early_features
 from nnapi_shim.train.export.quantization import LIMITS
 from nnapi_shim.train.export.ranges import Range
 from nnapi_shim.train.export.rounding import Patches
@@ -79,10 +80,13 @@ def trained(
     stored = store_weights(document, weights, ranges, patches)
     for each in copies:
         each.become(document.tensors[stored[each.original]])
+    operators = list(document.operators)  # As `training` numbers them.
+    drop_unused_early_features(document, stored.values())
     if labels:
         metadata.set_labels(document, output, labels)
     if scaling:
         metadata.set_scaling(document, 0, scaling)
     if training and document.is_circle:
-        settings.set_settings(document, training)
+        ops = (document.operators.index(operators[n]) for n in training.trainable_ops)
+        settings.set_settings(document, training._replace(trainable_ops=tuple(ops)))
     return document.content()

@@ -10,7 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 from nnapi_shim._frontend import ModelError
 from nnapi_shim.toolkit.editing import text, type_name
 from nnapi_shim.train.export.document import Document, Operator
-from nnapi_shim.train.export.early_features import add_early_features
+from nnapi_shim.train.export.early_features import add_early_features, depth_axis
 from nnapi_shim.train.export.extension import append_layer
 from nnapi_shim.train.export.quantization import BIASES, LAYER_TYPES
 from nnapi_shim.train.export.weights import plain_constant, store_weights
@@ -67,26 +67,26 @@ def replace_classifier(
                 if index not in axes and _size_along(document, index, axis) > 1:
                     renew(op, position, axis, _NEUTRAL_OPERANDS[name])
     for index, axis in axes.items():
-        _resize(document, index, axis, classes)
+        document.resize(index, axis, classes)
 
     options, is_product = layer.builtinOptions, document.name_of(layer) == "BATCH_MATMUL"
-    depth_axis = -2 if is_product and not (options and options.adjY) else -1
-    stored, early = renew(layer, _WEIGHTS, -3 - depth_axis if is_product else 0, 0), 0
-    is_dense = values[stored].size == classes * _size_along(document, layer.inputs[0], -1)
-    if looks_back and is_dense and (early := add_early_features(document, layer)):
-        for index in {stored, layer.inputs[_WEIGHTS]}:
-            _resize(document, index, depth_axis, document.shape(layer.inputs[0])[-1])
-        values[stored] = np.zeros(document.shape(stored), np.float32)
+    across = depth_axis(document, layer)
+    stored, early = renew(layer, _WEIGHTS, -3 - across if is_product else 0, 0), 0
     if not is_product:
         if options:
             options.fusedActivationFunction = schema.ActivationFunctionType.NONE
         if len(layer.inputs) <= _BIAS or layer.inputs[_BIAS] < 0:
             _add_bias(document, layer)
         renew(layer, _BIAS, 0, 0)
+    is_dense = values[stored].size == classes * _size_along(document, layer.inputs[0], -1)
+    if looks_back and is_dense and (early := add_early_features(document, layer)):
+        for index in {stored, layer.inputs[_WEIGHTS]}:
+            document.resize(index, across, document.shape(layer.inputs[0])[-1])
+        values[stored] = np.zeros(document.shape(stored), np.float32)
     store_weights(document, values, dict.fromkeys(axes, _UNTRAINED_LOGITS))
     bias = None if is_product else int(layer.inputs[_BIAS])
     node = document.operators.index(layer)
-    return Classifier(node, int(layer.inputs[_WEIGHTS]), bias, outputs, depth_axis, early)
+    return Classifier(node, int(layer.inputs[_WEIGHTS]), bias, outputs, across, early)
 
 
 def _candidates(
@@ -141,14 +141,6 @@ def _size_along(document: Document, index: int, axis: int) -> int:
     return shape[axis] if -axis <= len(shape) else 1
 
 
-def _resize(document: Document, index: int, axis: int, size: int) -> None:
-    tensor = document.tensors[index]
-    for field in ("shape", "shapeSignature"):
-        if (sizes := getattr(tensor, field)) is not None and len(sizes):
-            setattr(tensor, field, sizes := list(sizes))
-            sizes[axis] = size
-
-
 def _resize_constant(
     document: Document, op: Operator, position: int, axis: int, classes: int
 ) -> int:
@@ -158,7 +150,7 @@ def _resize_constant(
     operand = document.own_operand(op, position)  # A copy of a DEQUANTIZE's result is a constant.
     stored = plain_constant(document, operand)
     for index in {operand, stored}:
-        _resize(document, index, axis, classes)
+        document.resize(index, axis, classes)
     quantization = document.tensors[stored].quantization
     if quantization and quantization.scale is not None and len(quantization.scale) == old_size > 1:
         quantization.scale = np.resize(quantization.scale, classes)

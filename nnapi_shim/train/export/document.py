@@ -125,6 +125,26 @@ class Document:
         codes.append(schema.OperatorCodeT(deprecatedBuiltinCode=code, builtinCode=code))
         self.operators.insert(self.operators.index(before) if before else len(self.operators), op)
 
+    def remove_unread(self, index: int) -> None:
+        """With all that it alone needs. Indices stay, so a tensor or a code goes only if last."""
+        if index < 0 or index in (*self.graph.inputs, *self.graph.outputs) or self.readers(index):
+            return
+        if index == len(self.tensors) - 1:
+            self.tensors.pop()
+        if op := self._producers.pop(index, None):
+            self.operators.remove(op)
+            codes = (each.opcodeIndex for graph in self.model.subgraphs for each in graph.operators)
+            del self.model.operatorCodes[max(op.opcodeIndex, max(codes) + 1) :]
+            for each in sorted(op.inputs, reverse=True):
+                self.remove_unread(each)
+
+    def resize(self, index: int, axis: int, size: int) -> None:
+        tensor = self.tensors[index]
+        for field in ("shape", "shapeSignature"):
+            if (sizes := getattr(tensor, field)) is not None and len(sizes):
+                setattr(tensor, field, sizes := list(sizes))
+                sizes[axis] = size
+
     def replace_output(self, old: int, new: int) -> None:
         self.graph.outputs = [new if index == old else index for index in self.graph.outputs]
         for signature in self.model.signatureDefs or ():

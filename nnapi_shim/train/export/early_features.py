@@ -5,6 +5,7 @@ unlike those that the network learnt from, the earlier ones often tell more.
 """
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from nnapi_shim.toolkit.editing import type_name
 from nnapi_shim.train.export.document import Document, Operator
 from nnapi_shim.train.export.quantization import (
     LAYER_TYPES,
+    dequantize,
     scales_of,
     set_scales,
     zero_points_of,
@@ -33,7 +35,7 @@ def add_early_features(document: Document, layer: Operator) -> int:
     """
     own = layer.inputs[0]
     name, shape = document.tensors[own].name or b"", document.shape(own)
-    if name.endswith(_JOINED) and (joining := document.producer(own)):
+    if joining := _joining(document, layer):
         return shape[-1] - document.shape(joining.inputs[0])[-1]
     if len(shape) < 2 or math.prod(shape[1:-1]) != 1 or _has_open_sizes(document):
         return 0
@@ -47,6 +49,36 @@ def add_early_features(document: Document, layer: Operator) -> int:
     document.add_operator("CONCATENATION", [own, *parts], joined, options, before=layer)
     document.set_operand(layer, 0, joined)
     return count
+
+
+def drop_unused_early_features(document: Document, trained: Collection[int]) -> None:
+    """Those whose weights are all 0 would cost time and fix the picture's size, for nothing."""
+    for layer in list(document.operators):
+        joining = _joining(document, layer)
+        if not joining or (stored := document.stored(layer.inputs[1])) not in trained:
+            continue
+        own = joining.inputs[0]
+        tensor, values = document.tensors[stored], document.values(stored)
+        real = dequantize(tensor, values) if len(scales_of(tensor)) else values
+        axis, depth = depth_axis(document, layer), document.shape(own)[-1]
+        if not np.split(real, [depth], axis)[1].any():
+            document.store(tensor, np.split(values, [depth], axis)[0])
+            for index in {stored, layer.inputs[1]}:
+                document.resize(index, axis, depth)
+            document.set_operand(layer, 0, own)
+            document.remove_unread(joining.outputs[0])
+
+
+def depth_axis(document: Document, layer: Operator) -> int:
+    """That of its weights which runs over the features."""
+    is_product, options = document.name_of(layer) == "BATCH_MATMUL", layer.builtinOptions
+    return -2 if is_product and not (options and options.adjY) else -1
+
+
+def _joining(document: Document, layer: Operator) -> Operator | None:
+    """The op that gives it early features, if one does."""
+    op = document.producer(layer.inputs[0]) if len(layer.inputs) > 1 else None
+    return op if op and (document.tensors[layer.inputs[0]].name or b"").endswith(_JOINED) else None
 
 
 def _has_open_sizes(document: Document) -> bool:

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from nnapi_shim.toolkit.editing import unpack
+from nnapi_shim.toolkit.editing import pack, unpack
 from nnapi_shim.toolkit.interpreters import Kernels
 from nnapi_shim.toolkit.writer import GraphWriter, TensorSpec, constant, write_model
 from nnapi_shim.train import Trainer
 from nnapi_shim.train.export import trained, with_classifier
+from nnapi_shim.train.export.settings import read_settings
 from tests.support.classifiers import real_outputs
 from tests.support.training import Layers
 
@@ -94,6 +95,39 @@ def test_a_second_classifier_reads_the_same():
     twice, second = with_classifier(once, 0, 4, looks_back=True)
     assert second == first
     assert [*unpack(twice).subgraphs[0].tensors[second.weights].shape] == [4, 1, 1, OWN + EARLY]
+
+
+@pytest.mark.parametrize("last", ["CONV_2D", "FULLY_CONNECTED"])
+@pytest.mark.parametrize("form", ["float32", "int8", "uint8"])
+def test_those_with_weights_of_zero_leave_no_trace(form, last):
+    w, ranges = np.float32([[1, -2], [0.5, 3], [0, 1]]), dict.fromkeys(range(40), (-2, 2))
+
+    def saved(looks_back):
+        content, head = with_classifier(halving(form, last), 0, 3, looks_back=looks_back)
+        wide = np.pad(w, [(0, 0), (0, head.early_features)])
+        model = unpack(content := trained(content, 0, {head.weights: wide}, ranges))
+        (graph,), x = model.subgraphs, corners(4, 0)[0]
+        sizes = len(model.operatorCodes), len(graph.operators), [[*t.shape] for t in graph.tensors]
+        return sizes, real_outputs(content, x).tolist()
+
+    assert saved(looks_back=True) == saved(looks_back=False)
+
+
+@pytest.mark.parametrize("identifier", [b"TFL3", b"CIR0"])
+def test_a_file_that_had_them_loses_them_to_classes_that_need_none(identifier):
+    plain = unpack(halving("float32"))
+    content = with_classifier(pack(plain, identifier), 0, 4, looks_back=True)[0]
+    y = np.arange(48) % 2
+    x = np.random.RandomState(0).normal(0, 0.1, (48, HEIGHT, WIDTH, 2))
+    x[:, ::4, ::4, 0] = y[:, None, None]  # The pixels that reach the last stage.
+    x[:, 2::4, 2::4] *= 100
+    trainer = Trainer(content, classes=2)
+    trainer.fit(x, y, epochs=5)
+    count = len(plain.subgraphs[0].operators)
+    assert len(unpack(saved := trainer.to_bytes()).subgraphs[0].operators) == count
+    assert trainer.accuracy_of(saved, x, y) == 1
+    if identifier == b"CIR0":
+        assert read_settings(saved).trainable_ops == (count - 1,)
 
 
 @pytest.mark.parametrize(
