@@ -21,7 +21,7 @@ def calibrate(
 ) -> tuple[dict[int, Range], dict[int, Patches]]:
     """By the indices of the quantised results, and of the weights that are stored as integers."""
     results, layers = learner.quantized, learner.model.integer_layers
-    if results and not sample:
+    if not sample and (results or (layers and learner.steps)):
         raise ValueError("quantising needs examples; call fit, step or evaluate first")
     if not (sample and (results or layers)):
         return {}, {}

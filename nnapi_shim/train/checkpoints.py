@@ -17,6 +17,7 @@ import numpy as np
 
 from nnapi_shim._frontend import Array
 from nnapi_shim._printable import printable
+from nnapi_shim.toolkit.data.photos import Scaling
 from nnapi_shim.train.history import Epoch
 from nnapi_shim.train.whitening import Whitening
 
@@ -40,6 +41,7 @@ class Checkpoint(NamedTuple):
     history: list[Epoch]
     labels: list[str] | None
     held_out: int | None  # A checksum of the examples that `fit` validated with.
+    scaling: Scaling | None
 
 
 _MISMATCHES = {
@@ -108,6 +110,9 @@ def _decode(arrays: Any, identity: Identity, state: list[Array], depth: int) -> 
     history = [Epoch(*row) for row in header["history"]]
     figures = [each for epoch in history for each in epoch[2:] if each is not None]
     figures += [*rates, *(epoch.loss for epoch in history)]
+    if scaling := header.get("scaling"):
+        scaling = Scaling(tuple(scaling[0]), tuple(scaling[1]), str(scaling[2]))
+        figures += [*scaling.mean, *scaling.deviation]
     if not (
         all(type(each) is float and abs(each) < _MAX_FIGURE for each in figures)
         and min(rates) >= 0
@@ -127,4 +132,5 @@ def _decode(arrays: Any, identity: Identity, state: list[Array], depth: int) -> 
         history,
         labels,
         header.get("held_out"),
+        scaling or None,
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnapi_shim._frontend import Array, TensorInfo
-from nnapi_shim.train.data import Dataset
+from nnapi_shim.train.data.dataset import Dataset, refuse_pixels
 
 
 class InMemory(Dataset):
@@ -33,6 +33,8 @@ class InMemory(Dataset):
                 f"the inputs and targets differ in their numbers of examples: {counts}"
             )
         self._count = counts[0]
+        for each, info in zip(self._inputs, infos, strict=True):
+            refuse_pixels(each.dtype, info, "give floats, such as x / 127.5 - 1 or x / 255")
 
     def __len__(self) -> int:
         return self._count
@@ -42,6 +44,24 @@ class InMemory(Dataset):
 
     def targets(self, indices: Array) -> Array:
         return np.asarray(self._targets[indices])
+
+
+class Reordered(Dataset):
+    """With the same classes in another order."""
+
+    def __init__(self, data: Dataset, classes: list[str]) -> None:
+        numbers = {name: number for number, name in enumerate(classes)}
+        self._data, self._labels = data, np.array([numbers[name] for name in data.classes or ()])
+        self.classes, self.scaling = classes, data.scaling
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def inputs(self, indices: Array) -> list[Array]:
+        return self._data.inputs(indices)
+
+    def targets(self, indices: Array) -> Array:
+        return np.asarray(self._labels[self._data.targets(indices)])
 
 
 def split(data: Dataset, fraction: float, seed: int, *, by_label: bool) -> tuple[Array, Array]:

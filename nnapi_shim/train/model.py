@@ -1,6 +1,6 @@
 """Opening a model to train: its file, any new classifier, and the weights that are to change."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from nnapi_shim.session.bundle import open_bundle
 from nnapi_shim.session.engine import naming_file
 from nnapi_shim.session.formats import ModelFile
 from nnapi_shim.tflite.model.graph import Node, Tensor
+from nnapi_shim.toolkit.data.labels import read_labels
+from nnapi_shim.toolkit.data.metadata import packed_labels
 from nnapi_shim.train.export import check, with_classifier
 from nnapi_shim.train.gradients import NoGradientError
 from nnapi_shim.train.network import Network
@@ -43,6 +45,15 @@ class Model(NamedTuple):
     classifier: NewClassifier | None
     weights: list[Tensor]  # Those to train, of which the classifier's come first.
     integer_layers: list[Node]  # Those whose trained matrix or filter is stored as integers.
+
+    @property
+    def labels(self) -> list[str]:
+        """Those of the trained output that are packed in the file, if they can be read."""
+        for each in packed_labels(self.file.content, self.network.subgraph.index):
+            if each.output == self.network.output_position:
+                with suppress(ValueError):
+                    return [name for _, name in sorted(read_labels(each.content).items())]
+        return []
 
     @property
     def trains_only_classifier(self) -> bool:

@@ -19,12 +19,13 @@ from nnapi_shim._compiling import compiling
 from nnapi_shim._frontend import Array, distinct_names
 from nnapi_shim._printable import printable
 from nnapi_shim.session.session import Session, check_threads
+from nnapi_shim.toolkit.data.photos import Scaling
 from nnapi_shim.toolkit.files import replace_files
 from nnapi_shim.train import checkpoints, export
 from nnapi_shim.train.calibration import calibrate
 from nnapi_shim.train.data import Dataset, load
 from nnapi_shim.train.endings import Kind
-from nnapi_shim.train.examples import InMemory, batches, sample, shuffled, split
+from nnapi_shim.train.examples import InMemory, Reordered, batches, sample, shuffled, split
 from nnapi_shim.train.feeds import Feed
 from nnapi_shim.train.history import Epoch, Metrics
 from nnapi_shim.train.learner import Learner, Outcome
@@ -93,6 +94,7 @@ class Trainer:
         self.validation_indices: Array = np.zeros(0, np.intp)  # Of the latest `fit`.
         self._sample: deque[tuple[Feed, Array]] = deque()  # Of the latest examples.
         self._held_out: int | None = None  # A checksum of `validation_indices`.
+        self._scaling: Scaling | None = None  # Of the pixels that it has learnt from.
         self._first_rate, self._batch_size = self.learning_rate, 0
 
     @property
@@ -175,7 +177,11 @@ class Trainer:
                 "the checkpoint has trained on examples that would now validate it; "
                 "resume with the same data, seed and validation split"
             )
-        self._held_out = held_out
+        if resume and self._scaling and self._scaling[:2] != (data.scaling or ())[:2]:
+            raise ValueError(
+                "the checkpoint has learnt from pixels of another scale; give the same"
+            )
+        self._held_out, self._scaling = held_out, data.scaling or self._scaling
         self._batch_size = batch_size = min(batch_size, len(training))
         feed.keep_features(lambda done: progress("features", done, len(data)))
         self._learner.whiten(feed, sample(training))
@@ -246,7 +252,7 @@ class Trainer:
             self.labels,
             self._settings() if self._original.format == "circle" else None,
             output=network.output_position,
-            scaling=self._sample[-1][0].data.scaling if self._sample else None,
+            scaling=self._scaling,
             patches=patches,
         )
 
@@ -260,7 +266,7 @@ class Trainer:
         self._check_checkpoint_path(Path(path))
         self._require_finite()
         rates = [float(self._first_rate), float(self.learning_rate)]
-        progress = learner.steps, rates, self.history, self.labels, self._held_out
+        progress = learner.steps, rates, self.history, self.labels, self._held_out, self._scaling
         checkpoint = checkpoints.Checkpoint(learner.state, learner.whitening, *progress)
         replace_files({Path(path): checkpoints.encode(checkpoint, self._identity)})
 
@@ -275,7 +281,7 @@ class Trainer:
         if found.rates[0] == self._first_rate:  # Else the caller has asked for another.
             self.learning_rate = found.rates[1]
         learner.restore(found.state, found.whitening, found.steps)
-        self.history, self._held_out = found.history, found.held_out
+        self.history, self._held_out, self._scaling = found.history, found.held_out, found.scaling
 
     @cached_property
     def _identity(self) -> checkpoints.Identity:
@@ -297,12 +303,16 @@ class Trainer:
             if not (y is None or isinstance(y, str | os.PathLike)):
                 raise ValueError("the targets of examples in files must be in files too")
             paths = Path(x), None if y is None else Path(y)
-            return load(*paths, self.inputs, content, subgraph=subgraph, threads=self._threads)
-        if not isinstance(x, Dataset):
+            data = load(*paths, self.inputs, content, subgraph=subgraph, threads=self._threads)
+        elif not isinstance(data := x, Dataset):
             return InMemory(x, y, self.inputs)
-        if y is not None:
+        elif y is not None:
             raise ValueError("a data set has its own targets")
-        return x
+        if data.classes and sorted(data.classes) == sorted(
+            known := self.labels or self._model.labels
+        ):
+            return Reordered(data, known)
+        return data
 
     def _labels_of(self, feed: Feed) -> list[str] | None:
         labels, count = feed.data.classes, feed.layout.classes

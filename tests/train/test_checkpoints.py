@@ -3,7 +3,9 @@ import json
 import numpy as np
 import pytest
 
+from nnapi_shim.toolkit.data.metadata import stated_scaling
 from nnapi_shim.train import SGD, Trainer
+from nnapi_shim.train.data import load
 from tests.support import classifiers
 from tests.support.training import blobs, mlp
 
@@ -49,6 +51,27 @@ def test_a_rate_that_was_changed_is_kept_unless_another_is_asked_for(tmp_path):
     for each in (same, other):
         each.load_checkpoint(tmp_path / "state")
     assert (same.learning_rate, other.learning_rate) == (0.05, 0.3)
+
+
+def test_the_scale_of_the_pixels_is_kept(tmp_path):
+    np.savez(path := tmp_path / "data.npz", x=np.uint8(abs(X) * 20), y=Y)
+    first, second = Trainer(mlp()), Trainer(mlp())
+    same, other = (load(path, None, first.inputs, b"", scale) for scale in ("0..1", "-1..1"))
+    first.fit(same, epochs=1, checkpoint=tmp_path / "state")
+    second.load_checkpoint(tmp_path / "state")
+    assert stated_scaling(second.to_bytes(), 0, 0)[:2] == ((0,), (255,))
+    with pytest.raises(ValueError, match="pixels of another scale"):
+        second.fit(other, checkpoint=tmp_path / "state", resume=True)
+
+
+def test_integer_weights_are_not_rounded_without_examples(tmp_path):
+    first, second = (Trainer(classifiers.classifier("dynamic range")) for _ in "ab")
+    first.fit(x := classifiers.examples(23), Y % 2, epochs=1, checkpoint=tmp_path / "state")
+    second.load_checkpoint(tmp_path / "state")
+    with pytest.raises(ValueError, match="quantising needs examples"):
+        second.to_bytes()
+    second.evaluate(x, Y % 2)
+    assert second.to_bytes() == first.to_bytes()
 
 
 @pytest.fixture

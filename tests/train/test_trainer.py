@@ -212,6 +212,17 @@ def test_an_input_with_no_batch_axis_and_arrays_in_any_form():
     assert list(losses) == [pytest.approx(cross_entropy(probabilities, Y))]
 
 
+def test_named_classes_take_the_order_that_the_model_has(tmp_path):
+    names = ["dog", "ant", "cat"]
+    np.savez(path := tmp_path / "data.npz", x=X, y=np.array(names)[Y])
+    numbered, named = (Trainer(mlp(), classes=names) for _ in "ab")
+    assert named.fit(path, epochs=20) == numbered.fit(X, Y, epochs=20)
+    reopened = Trainer(named.to_bytes())
+    assert reopened.evaluate(path) == reopened.evaluate(X, Y)
+    reopened.fit(path, epochs=1)
+    assert (reopened.labels, reopened.history[0].accuracy) == (names, 1)
+
+
 def test_frozen_results_that_go_to_a_file(monkeypatch):
     in_memory, on_disk = (Trainer(mlp(), trainable=2) for _ in "ab")
     in_memory.fit(X, Y, epochs=2, batch_size=4)
@@ -338,6 +349,7 @@ def test_a_bad_model_or_option(model, options, message, capfd):
         (X, Y.astype(str), {}, "must be numbers"),
         (X, Y[1:], {}, "differ in their numbers of examples"),
         (X, X, {}, r"its target cannot have the shape \(5,\)"),
+        (X.astype(np.uint8), Y, {}, "uint8 values may be pixels that it expects scaled"),
         (X, None, {}, "no targets"),
         (X[:0], Y[:0], {}, "no examples"),
         ({"x": X}, Y, {}, "the inputs are tensor0, not x"),

@@ -77,7 +77,8 @@ def read_photo(content: bytes, end: End, scaling: Scaling | None) -> tuple[Array
     if image.size != (width, height):
         changes.append(f"resized from {image.width}x{image.height} to {width}x{height} (bilinear)")
     image = image.convert(mode).resize((width, height), Resampling.BILINEAR)
-    value, description = _scale(np.asarray(image).reshape(1, height, width, -1), end, scaling)
+    pixels = np.asarray(image).reshape(1, height, width, -1)
+    value, description = scale_pixels(pixels, end, scaling)
     value = value.transpose(0, 3, 1, 2) if axes.endswith("CHW") else value
     lengths = {"N": 1, "H": height, "W": width, "C": len(mode)}
     return value.reshape([lengths[axis] for axis in axes]), [*changes, description]
@@ -138,7 +139,8 @@ def _axes(end: End) -> str:
     raise ValueError(f"it is a picture, and the input {end} is not one picture")
 
 
-def _scale(pixels: Array, end: End, scaling: Scaling | None) -> tuple[Array, str]:
+def scale_pixels(pixels: Array, end: End, scaling: Scaling | None) -> tuple[Array, str]:
+    """Their channels come last. Gives them as the input stores them, and what was done."""
     step, zero = (end.scale or 1), end.zero_point
     if scaling is None and end.dtype.kind == "f":
         scaling = GUESSED

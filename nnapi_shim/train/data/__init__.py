@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nnapi_shim._frontend import TensorInfo
+from nnapi_shim.toolkit.data.metadata import stated_scaling
 from nnapi_shim.toolkit.data.photos import parse_scaling
 from nnapi_shim.train.data.arrays import Arrays
 from nnapi_shim.train.data.dataset import DataError, Dataset
@@ -24,15 +25,15 @@ def load(
 ) -> Dataset:
     """A folder with a subfolder of pictures for each class, or files of arrays.
 
-    `content` is the model's file, whose metadata may say how to scale a picture.
+    `content` is the model's file, whose metadata may say how to scale the first input's pixels.
     """
+    given = None if scale is None else parse_scaling(scale)
+    is_real = any(info.dtype.kind == "f" or info.scales for info in inputs[:1])
+    stated = stated_scaling(content, subgraph, 0) if is_real else None
     if not path.is_dir():
-        if scale is not None and path.exists():
-            raise DataError(path, "it holds arrays, and a scale is for pictures")
-        return Arrays(path, targets, inputs)
+        return Arrays(path, targets, inputs, given, stated)
     if targets is not None:
         raise DataError(path, f"its subfolders are the classes, so {targets} is of no use")
     if len(inputs) != 1:
         raise DataError(path, f"a picture is one input, and the model has {len(inputs)}")
-    scaling = None if scale is None else parse_scaling(scale)
-    return Pictures(path, inputs[0], scaling, content, subgraph, threads)
+    return Pictures(path, inputs[0], given, stated, threads)

@@ -9,7 +9,8 @@ import numpy as np
 from nnapi_shim._frontend import Array, TensorInfo
 from nnapi_shim.toolkit.data.arrays import in_order
 from nnapi_shim.toolkit.data.ends import OPEN, End
-from nnapi_shim.train.data.dataset import DataError, Dataset, blaming, squeezed
+from nnapi_shim.toolkit.data.photos import Scaling, scale_pixels
+from nnapi_shim.train.data.dataset import DataError, Dataset, blaming, refuse_pixels, squeezed
 from nnapi_shim.train.data.rows import Rows, open_rows
 
 _TARGET_NAMES = ("y", "y_train", "train_y", "labels", "label", "train_labels", "targets", "target")
@@ -17,14 +18,24 @@ _INPUT_NAMES = ("x", "x_train", "train_x", "inputs", "images", "train_images", "
 
 
 class Arrays(Dataset):
-    def __init__(self, path: Path, targets: Path | None, infos: Sequence[TensorInfo]) -> None:
-        self._path, self._targets_path = path, targets or path
+    """Uint8 values for the first input are scaled as a picture's pixels, if a scaling is known."""
+
+    def __init__(
+        self,
+        path: Path,
+        targets: Path | None,
+        infos: Sequence[TensorInfo],
+        scaling: Scaling | None,
+        stated: Scaling | None,
+    ) -> None:
+        self._path, self._targets_path, self.scaling = path, targets or path, scaling
         with blaming(path):
             arrays = open_rows(path)
             if targets is None:
                 self._inputs, self._targets = _inputs_and_targets(arrays, infos)
             else:
                 self._inputs = _inputs(arrays, infos)
+            self._scaling = _pixel_scaling(self._inputs, infos, scaling, stated)
         with blaming(self._targets_path):
             if targets is not None:
                 self._targets = _targets(open_rows(targets))
@@ -33,7 +44,8 @@ class Arrays(Dataset):
         self._ends = list(map(_stacked, infos, self._inputs))
         self.inputs(np.arange(1))
         classes = f" of {len(self.classes)} classes" if self.classes else ""
-        self.description = f"{len(self)} example{'s' * (len(self) > 1)}{classes}"
+        scaled = f", {self._scaling.description}" if self._scaling else ""
+        self.description = f"{len(self)} example{'s' * (len(self) > 1)}{classes}{scaled}"
 
     def __len__(self) -> int:
         return self._targets.shape[0]
@@ -41,7 +53,10 @@ class Arrays(Dataset):
     def inputs(self, indices: Array) -> list[Array]:
         with blaming(self._path):
             pairs = zip(self._ends, self._inputs, strict=True)
-            return [end.fit(rows.take(indices).reshape(end.sizes))[0] for end, rows in pairs]
+            values = [rows.take(indices).reshape(end.sizes) for end, rows in pairs]
+            if self._scaling:
+                values[0] = _scaled(values[0], self._ends[0], self._scaling)
+            return [end.fit(value)[0] for end, value in zip(self._ends, values, strict=True)]
 
     def targets(self, indices: Array) -> Array:
         with blaming(self._targets_path):
@@ -67,6 +82,27 @@ class Arrays(Dataset):
             raise DataError(self._targets_path, f"example {labels.argmin()} has an empty label")
         self.classes = names.tolist()
         return np.asarray(labels)
+
+
+def _pixel_scaling(
+    inputs: list[Rows], infos: Sequence[TensorInfo], given: Scaling | None, stated: Scaling | None
+) -> Scaling | None:
+    dtypes = [rows.dtype for rows in inputs]
+    if given and dtypes[:1] != [np.uint8]:
+        raise ValueError("a scale is for pictures and for arrays of uint8 pixels")
+    scaling = given or (stated if dtypes and dtypes[0] == np.uint8 != infos[0].dtype else None)
+    for position, (dtype, info) in enumerate(zip(dtypes, infos, strict=True)):
+        if position or not scaling:
+            option = "" if position else ", or give --scale: -1..1, 0..1, imagenet, or 0..255"
+            refuse_pixels(dtype, info, f"save them as floats{option}")
+    return scaling
+
+
+def _scaled(pixels: Array, end: End, scaling: Scaling) -> Array:
+    """Channels come last or, if they do not fit there, before the rows and columns."""
+    channels = max(len(scaling.mean), len(scaling.deviation))
+    axis = -3 if pixels.ndim > 3 and pixels.shape[-1] != channels else -1
+    return np.moveaxis(scale_pixels(np.moveaxis(pixels, axis, -1), end, scaling)[0], -1, axis)
 
 
 def _stacked(info: TensorInfo, rows: Rows) -> End:

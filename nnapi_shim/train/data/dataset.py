@@ -3,8 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from nnapi_shim._frontend import Array, Shape
+import numpy as np
+
+from nnapi_shim._frontend import Array, Shape, TensorInfo
 from nnapi_shim._printable import printable
 from nnapi_shim.toolkit.data.photos import Scaling
 
@@ -34,6 +37,15 @@ class Dataset(ABC):
 
 def squeezed(shape: Shape) -> Shape:
     return tuple(size for size in shape if size != 1)
+
+
+def refuse_pixels(dtype: np.dtype[Any], info: TensorInfo, remedy: str) -> None:
+    """Nothing in an array says whether its bytes are pixels, nor what range the model expects."""
+    if dtype == np.uint8 and info.dtype.kind == "f":
+        raise ValueError(
+            f"input {info.name!r} takes {info.dtype}, and uint8 values may be pixels that it "
+            f"expects scaled; {remedy}"
+        )
 
 
 @contextmanager

@@ -10,7 +10,6 @@ import numpy as np
 
 from nnapi_shim._frontend import Array, TensorInfo
 from nnapi_shim.toolkit.data.ends import OPEN, End
-from nnapi_shim.toolkit.data.metadata import stated_scaling
 from nnapi_shim.toolkit.data.photos import GUESSED, Scaling, open_photo, read_photo
 from nnapi_shim.train.data.dataset import DataError, Dataset, blaming
 
@@ -27,13 +26,10 @@ class Pictures(Dataset):
         folder: Path,
         info: TensorInfo,
         scaling: Scaling | None,
-        model: bytes | memoryview,
-        subgraph: int,
+        stated: Scaling | None,
         threads: int,
     ) -> None:
         self._end, self._threads = _one_picture(info), threads
-        is_real = info.dtype.kind == "f" or bool(info.scales)
-        stated = stated_scaling(model, subgraph, 0) if is_real else None
         self._scaling = scaling or stated
         guess = GUESSED if info.dtype.kind == "f" and not stated else None
         self.scaling = scaling or guess

@@ -7,6 +7,8 @@ import pytest
 from nnapi_shim._frontend import TensorInfo
 from nnapi_shim.toolkit.data.arrays import as_hdf5
 from nnapi_shim.train.data import DataError, load
+from nnapi_shim.train.export import trained
+from tests.support.training import mlp
 
 X, Y = np.arange(30.0).reshape(5, 2, 3), np.array([2, 0, 1, 1, 0])
 INDICES = np.array([4, 0, 4, 2])
@@ -67,6 +69,19 @@ def test_spaces_around_a_name_make_no_other_class(tmp_path):
     assert (data.classes, data.targets(INDICES).tolist()) == (["ant", "bee", "cat"], [0, 2, 0, 1])
 
 
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 3, 1, 2)], ids=["NHWC", "NCHW"])
+def test_pixels_are_scaled_as_asked_or_as_the_model_says(tmp_path, order):
+    pixels = np.arange(120, dtype=np.uint8).reshape(5, 2, 4, 3) * 2
+    expected = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    pixels, expected = pixels.transpose(order), expected.transpose(order)
+    path = saved(tmp_path, lambda file: np.savez(file, x=pixels, y=Y))
+    inputs = [TensorInfo("a", (1, *pixels.shape[1:]), np.dtype("f4"))]
+    asked = load(path, None, inputs, b"", "imagenet")
+    stated = load(path, None, inputs, trained(mlp(), 0, {}, {}, scaling=asked.scaling))
+    for data in (asked, stated):
+        np.testing.assert_allclose(data.inputs(INDICES)[0], expected[INDICES], atol=1e-6)
+
+
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed, hdf5])
 def test_they_stay_in_their_file(tmp_path, save):
     path = saved(tmp_path, lambda file: save(file, x=np.ones((512, 2048), "f4"), y=np.ones(512)))
@@ -84,6 +99,7 @@ def test_they_stay_in_their_file(tmp_path, save):
         (lambda file: np.savez(file, p=X, q=Y), "holds p, q; the targets must be"),
         (lambda file: np.savez(file, p=X, q=X, y=Y), "holds p, q, but the inputs are a"),
         (lambda file: np.savez(file, x=X, y=Y[1:]), "5 inputs and 4 targets"),
+        (lambda file: np.savez(file, x=X.astype("u1"), y=Y), "may be pixels .* give --scale"),
         (lambda file: np.savez(file, x=X[:0], y=Y[:0]), "0 inputs"),
         (lambda file: np.savez(file, x=X, y=Y.astype(object)), "Python objects"),
         (lambda file: (np.savez(file, x=X, y=Y), file.truncate(300)), "cannot be read"),
