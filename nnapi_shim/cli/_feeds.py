@@ -13,7 +13,7 @@ from nnapi_shim.tflite.model.graph import Array
 from nnapi_shim.toolkit.data.arrays import holds_arrays, in_order, read_arrays
 from nnapi_shim.toolkit.data.ends import End, type_text
 from nnapi_shim.toolkit.data.metadata import stated_scaling
-from nnapi_shim.toolkit.data.photos import Scaling, parse_scaling, read_photo
+from nnapi_shim.toolkit.data.photos import Scaling, parse_scaling, read_photo, scale_array
 from nnapi_shim.toolkit.random_inputs import Spans
 from nnapi_shim.toolkit.runners.base import Source
 
@@ -134,9 +134,10 @@ class FeedReader:
         with blaming(name):
             if holds_arrays(content):
                 for value in self._ordered(read_arrays(content)):
-                    self._add(name, *self._next.fit(value))
+                    self._add(name, *self._fit(value))
             else:
-                self._add(name, *read_photo(content, self._next, self._next_scaling()))
+                scaling = self._scaling or self._stated_scaling()
+                self._add(name, *read_photo(content, self._next, scaling))
 
     def finish(self, is_one_run: bool) -> Feeds:
         width, given = len(self._ends), len(self._fed)
@@ -156,11 +157,18 @@ class FeedReader:
     def _next(self) -> End:
         return self._ends[self._position]
 
-    def _next_scaling(self) -> Scaling | None:
+    def _stated_scaling(self) -> Scaling | None:
         """The metadata give real values, which plain integers cannot hold."""
-        if self._scaling is None and (self._next.dtype.kind == "f" or self._next.scale):
+        if self._next.dtype.kind == "f" or self._next.scale:
             return stated_scaling(self._source.described, self._source.moved, self._position)
-        return self._scaling
+        return None
+
+    def _fit(self, value: Array) -> tuple[Array, list[str]]:
+        end = self._next
+        if value.dtype == np.uint8 != end.dtype and (scaling := self._stated_scaling()):
+            value, changes = end.fit(scale_array(value, end, scaling))
+            return value, [*changes, scaling.description]
+        return end.fit(value)
 
     def _add(self, origin: str, value: Array, changes: list[str]) -> None:
         self._fed.append(Fed(self._next, value, origin, changes))

@@ -91,6 +91,24 @@ def test_a_picture_is_normalised_and_then_quantised(run, tmp_path, fields, expec
 
 
 @pytest.mark.parametrize(
+    ("saved", "fields", "expected"),
+    [
+        ("uint8", {}, [2, -1, 0.2]),
+        ("uint8", {"dtype": "int8", "scale": 0.02, "zero_point": -14}, [86, -64, -4]),
+        ("uint8", {"dtype": "uint8", "scale": 0.01, "zero_point": 90}, PIXEL),
+        ("float32", {}, PIXEL),
+    ],
+)
+def test_an_array_of_bytes_is_a_picture_unless_the_input_stores_bytes(
+    report, save, tmp_path, saved, fields, expected
+):
+    np.save(pixels := tmp_path / "x.npy", np.full((2, 2, 3), PIXEL, saved))
+    model = save("m.tflite", published(identity((1, 2, 2, 3), **fields), []))
+    report("run", model, "-i", pixels, "-o", tmp_path / "y.npy")
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy")[0, 0, 0], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
     ("outputs", "best"),
     [
         ([[], [(README, "", "a read me.txt"), (AXIS, "", "red green blue")]], ["red"]),

@@ -78,7 +78,7 @@ def read_photo(content: bytes, end: End, scaling: Scaling | None) -> tuple[Array
         changes.append(f"resized from {image.width}x{image.height} to {width}x{height} (bilinear)")
     image = image.convert(mode).resize((width, height), Resampling.BILINEAR)
     pixels = np.asarray(image).reshape(1, height, width, -1)
-    value, description = scale_pixels(pixels, end, scaling)
+    value, description = _scale(pixels, end, scaling)
     value = value.transpose(0, 3, 1, 2) if axes.endswith("CHW") else value
     lengths = {"N": 1, "H": height, "W": width, "C": len(mode)}
     return value.reshape([lengths[axis] for axis in axes]), [*changes, description]
@@ -139,7 +139,14 @@ def _axes(end: End) -> str:
     raise ValueError(f"it is a picture, and the input {end} is not one picture")
 
 
-def scale_pixels(pixels: Array, end: End, scaling: Scaling | None) -> tuple[Array, str]:
+def scale_array(pixels: Array, end: End, scaling: Scaling) -> Array:
+    """Channels come last or, if they do not fit there, before the rows and columns."""
+    channels = max(len(scaling.mean), len(scaling.deviation))
+    axis = -3 if pixels.ndim > 2 and pixels.shape[-1] != channels else -1
+    return np.moveaxis(_scale(np.moveaxis(pixels, axis, -1), end, scaling)[0], -1, axis)
+
+
+def _scale(pixels: Array, end: End, scaling: Scaling | None) -> tuple[Array, str]:
     """Their channels come last. Gives them as the input stores them, and what was done."""
     step, zero = (end.scale or 1), end.zero_point
     if scaling is None and end.dtype.kind == "f":

@@ -9,7 +9,7 @@ import numpy as np
 from nnapi_shim._frontend import Array, TensorInfo
 from nnapi_shim.toolkit.data.arrays import in_order
 from nnapi_shim.toolkit.data.ends import OPEN, End
-from nnapi_shim.toolkit.data.photos import Scaling, scale_pixels
+from nnapi_shim.toolkit.data.photos import Scaling, scale_array
 from nnapi_shim.train.data.dataset import DataError, Dataset, blaming, refuse_pixels, squeezed
 from nnapi_shim.train.data.rows import Rows, open_rows
 
@@ -55,7 +55,7 @@ class Arrays(Dataset):
             pairs = zip(self._ends, self._inputs, strict=True)
             values = [rows.take(indices).reshape(end.sizes) for end, rows in pairs]
             if self._scaling:
-                values[0] = _scaled(values[0], self._ends[0], self._scaling)
+                values[0] = scale_array(values[0], self._ends[0], self._scaling)
             return [end.fit(value)[0] for end, value in zip(self._ends, values, strict=True)]
 
     def targets(self, indices: Array) -> Array:
@@ -96,13 +96,6 @@ def _pixel_scaling(
             option = "" if position else ", or give --scale: -1..1, 0..1, imagenet, or 0..255"
             refuse_pixels(dtype, info, f"save them as floats{option}")
     return scaling
-
-
-def _scaled(pixels: Array, end: End, scaling: Scaling) -> Array:
-    """Channels come last or, if they do not fit there, before the rows and columns."""
-    channels = max(len(scaling.mean), len(scaling.deviation))
-    axis = -3 if pixels.ndim > 3 and pixels.shape[-1] != channels else -1
-    return np.moveaxis(scale_pixels(np.moveaxis(pixels, axis, -1), end, scaling)[0], -1, axis)
 
 
 def _stacked(info: TensorInfo, rows: Rows) -> End:
