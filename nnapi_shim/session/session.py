@@ -69,6 +69,8 @@ class Session:
 
         A paired input may be left out, and its output is not returned.
         """
+        if isinstance(signature, dict):
+            raise ValueError("run takes the inputs first, and no names of outputs")
         if (call := self._calls.get(signature)) is None:
             names = ", ".join(self.signatures)
             raise ValueError(f"there is no signature {signature!r}; the signatures are {names}")
@@ -132,7 +134,7 @@ class _Call:
 
     def arguments(self, inputs: _Inputs) -> list[Array | Cell]:
         infos = self._inputs
-        if isinstance(inputs, np.ndarray):
+        if hasattr(inputs, "__array__"):  # Or a tensor's rows would be taken for the inputs.
             inputs = [inputs]
         if isinstance(inputs, list) or not isinstance(inputs, Mapping):
             if len(inputs) == len(infos):

@@ -37,6 +37,19 @@ def test_inputs_in_order_or_by_name():
         assert [y.tolist() for y in outputs.values()] == [[[2, 4, 6, 8]], [[3, 12, 27, 48]]]
 
 
+def test_another_librarys_tensor_is_one_array():
+    class Tensor:
+        def __array__(self, dtype=None, copy=None):
+            return X
+
+    assert only(Session(elementwise("NEG")).run(Tensor())) == [[-1, -2, -3, -4]]
+
+
+def test_a_call_in_the_manner_of_onnx_runtime_is_explained():
+    with pytest.raises(ValueError, match="takes the inputs first"):
+        Session(elementwise("NEG")).run(None, {"input0": X})
+
+
 def test_a_file_is_known_by_its_content(tmp_path):
     (tmp_path / "model.onnx").write_bytes(elementwise(("MUL", 2)))
     assert only(Session(str(tmp_path / "model.onnx")).run(X)) == [[2, 4, 6, 8]]
