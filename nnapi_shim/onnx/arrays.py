@@ -1,5 +1,6 @@
 """NumPy's vocabulary for Values. Nothing here builds on a size that is open."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -81,7 +82,10 @@ def product(sizes: Value) -> Value:
 def reshape(x: Value, shape: Integers) -> Value:
     sizes = narrowed(shape)
     result = move(Op.RESHAPE, x, sizes, rank=length(shape))
-    return result if isinstance(sizes, Value) or -1 in sizes else _with_shape(result, sizes)
+    if isinstance(sizes, Value) or (-1 in sizes and not x.has_shape):
+        return result
+    rest = math.prod(x.tensor.shape) // max(-math.prod(sizes.tolist()), 1)
+    return _with_shape(result, (rest if size == -1 else size for size in sizes))
 
 
 def _with_shape(result: Value, sizes: Iterable[int]) -> Value:
@@ -203,7 +207,8 @@ def reduce(op: Op, x: Value, axes: Iterable[int], keeps: bool = False) -> Value:
         return x
     rank = x.rank if keeps else x.rank - len(distinct)
     flag = int(keeps) if op == Op.MEAN else bool(keeps)
-    return cast(emit(op, widened(x), narrowed(distinct), flag, rank=rank), x.dtype)
+    result = emit(op, widened(x), narrowed(distinct), flag, rank=rank)
+    return cast(_with_shape(result, [1] * rank) if len(distinct) == x.rank else result, x.dtype)
 
 
 def along(x: Value, axis: int, rank: int) -> Value:

@@ -80,6 +80,41 @@ def test_shapes_that_depend_on_data():
         np.testing.assert_array_equal(z, np.where(x > 0, 2 * x, x))
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "tuples = Unsqueeze(rows, last) y = GatherND(x, tuples)",
+        "r = Unsqueeze(rows, last) tuples = Concat<axis=-1>(r, r) y = GatherND(x, tuples)",
+        "tuples = Reshape(rows, column) y = GatherND(x, tuples)",
+        "r = Unsqueeze(rows, one) tuples = Cast<to=6>(r) y = GatherND(x, tuples)",
+        "n = ReduceSum(rows) y = Expand(zero, n)",
+        "s = Shape(rows) n = Reshape(s, last) y = Expand(zero, n)",
+        'r = Gather(x, rows) y = Pad<mode="reflect">(r, margins)',
+        'r = Gather(x, rows) s = Unsqueeze(r, one) y = Conv<auto_pad="SAME_UPPER">(s, w)',
+    ],
+)
+def test_what_needs_only_fixed_sizes_of_a_shape_that_depends_on_data(nodes):
+    text = f"""g (float[n, 4] x) => (float[] y) {{
+        kept = Greater(x, zero) found = NonZero(kept) rows = Gather(found, first) {nodes} }}"""
+    sizes = {"first": 0, "one": [1], "last": [-1], "column": [-1, 1], "margins": [0, 1, 0, 2]}
+    model = parse(text, zero=np.float32(0), w=normal(2, 1, 2), **sizes)
+    check(model, [normal(3, 4)], [normal(3, 4, seed=1)], [normal(4, 4)])
+
+
+def test_same_padding_without_strides_serves_every_size():
+    text = 'g (float[1, 2, n] x) => (float[] y) { y = Conv<auto_pad="SAME_LOWER">(x, w) }'
+    model = parse(text, w=normal(3, 2, 4))
+    assert compilations(check(model, *([normal(1, 2, n)] for n in (5, 1, 20)))) == 1
+
+
+def test_a_float_is_cast_to_double_only_to_be_looked_at():
+    head = "g (float[3] x) => (bool[3] y, float[3] z)"
+    model = parse(f"{head} {{ d = Cast<to=11>(x) y = IsInf(d) z = Cast<to=1>(d) }}")
+    check(model, [np.float32([-np.inf, 3e38, np.nan])])
+    with pytest.raises(ValueError, match=r"\(Add\): it computes with float64"):
+        session_of(parse(f"{head} {{ d = Cast<to=11>(x) s = Add(d, d) y = IsInf(s) z = Neg(x) }}"))
+
+
 def test_functions_are_inlined_with_their_attributes():
     model = parse("""g (float[4] x) => (float[4] y, float[4] z) {
             y = local.outer<slope=0.5>(x) z = local.outer(x) }

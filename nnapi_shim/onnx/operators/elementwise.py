@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -11,7 +12,7 @@ from nnapi_shim._enums import OperationCode as Op
 from nnapi_shim.onnx.arrays import clip, equal, is_nan, require, reshape, where
 from nnapi_shim.onnx.model import MICROSOFT, dtype_of
 from nnapi_shim.onnx.operators.table import inlined, operator
-from nnapi_shim.onnx.values import DTYPES, Value, binary, cast, const, emit, unary, widened
+from nnapi_shim.onnx.values import DTYPES, Call, Value, binary, cast, const, emit, unary, widened
 from nnapi_shim.tflite.mapping.builtins.elementwise import float_like
 
 _MAX_MULTIPLIED_POWER = 8
@@ -200,7 +201,7 @@ def modulo(a: Value, b: Value, *, fmod: int = 0) -> Value:
 @operator("IsInf")
 def is_infinite(x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> Value:
     ends = math.inf if detect_positive else math.nan, -math.inf if detect_negative else math.nan
-    return equal(x, ends[0]) | equal(x, ends[1])
+    return equal(_as_given(x), ends[0]) | equal(_as_given(x), ends[1])
 
 
 @operator("Relu")
@@ -241,7 +242,17 @@ def elu(x: Value, *, alpha: float = 1.0) -> Value:
 def _converted(x: Value, dtype: np.dtype[Any]) -> Value:
     """NumPy's own types may be folded, even if the library lacks them."""
     require(dtype.kind in "biuf" and dtype.isbuiltin == 1, f"it casts to {dtype}")
+    x = _as_given(x)
+    if dtype == np.float64 and x.is_float and not x.is_known:
+        # PyTorch asks IsInf of a double. Nothing is written, so any arithmetic on it is refused.
+        tensor = replace(x.tensor, dtype=dtype)
+        return replace(x, tensor=tensor, call=Call(Op.CAST, [x]), stored=None)
     return cast(const(x.value) if dtype not in DTYPES and x.is_known else x, dtype)
+
+
+def _as_given(x: Value) -> Value:
+    """The same numbers, before `_converted` made them float64."""
+    return x.call.sources[0] if x.dtype == np.float64 and x.call else x
 
 
 # `saturate` and `round_mode` are for 8-bit floats.

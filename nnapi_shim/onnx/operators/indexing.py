@@ -75,21 +75,30 @@ def _grid(like: Value, axis: int) -> Value:
 
 @operator("GatherND")
 def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
-    depth = batch_dims + _tuple_length(indices)
+    depth = batch_dims + _fixed_size(indices, -1)
     indices = cast(_from_zero(indices, x, batch_dims, depth), np.int64)
     batches = [_grid(cut(indices, {-1: (0, 1, 1)}), axis) for axis in range(batch_dims)]
     rank = indices.rank - 1 + x.rank - depth
     return emit(Op.GATHER_ND, x, concat([*batches, indices], -1), rank=rank)
 
 
-def _tuple_length(indices: Value) -> int:
-    """The last size. It is known for NonZero's tuples, though their number depends on data."""
-    x, axis = indices, indices.rank - 1
-    while not x.has_shape and (operands := x.made_by(Op.TRANSPOSE)):
-        x, axis = operands[0], operands[1][axis]
-    for padded in x.made_by(Op.SLICE)[:1] if axis == 1 else ():
-        return int(padded.made_by(Op.WHERE)[0].rank)
-    return indices.present_shape[-1]
+def _fixed_size(x: Value, axis: int) -> int:
+    """Tuples of indices have a known length, though their number may depend on data."""
+    axis = axis_of(axis, x.rank)
+    match None if x.has_shape else x.call:
+        case Call(Op.CAST, [source]):
+            return _fixed_size(source, axis)
+        case Call(Op.TRANSPOSE, [source, order]):
+            return _fixed_size(source, order[axis])
+        case Call(Op.EXPAND_DIMS, [source, new]):
+            return 1 if axis == new else _fixed_size(source, axis - (axis > new))
+        case Call(Op.CONCATENATION, [*parts, joined]):
+            return sum(_fixed_size(part, axis) for part in (parts if axis == joined else parts[:1]))
+        case Call(Op.RESHAPE, [_, np.ndarray() as sizes]) if sizes[axis] > 0:
+            return int(sizes[axis])
+        case Call(Op.SLICE, [padded, *_]) if axis == 1 and padded.made_by(Op.WHERE):
+            return int(padded.made_by(Op.WHERE)[0].rank)
+    return x.present_shape[axis]
 
 
 def _scatter(x: Value, places: Sequence[Value], updates: Value, reduction: str = "none") -> Value:
@@ -106,7 +115,7 @@ def _scatter(x: Value, places: Sequence[Value], updates: Value, reduction: str =
 
 @operator("ScatterND", refuses=_REFUSED)
 def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
-    axes = range(_tuple_length(indices))
+    axes = range(_fixed_size(indices, -1))
     places = [_from_zero(take(indices, const(axis), -1), x, axis) for axis in axes]
     return _scatter(x, places, updates, reduction)
 

@@ -216,7 +216,7 @@ def pad(
 
 
 def _repeat_margins(x: Value, pairs: Array, mode: Any) -> Value:
-    if mode == "reflect" and (pairs.max(1) < x.present_shape).all():
+    if mode == "reflect" and x.has_shape and (pairs.max(1) < x.present_shape).all():
         return move(Op.MIRROR_PAD, x, pairs.astype(np.int32), 0)
     for axis, (before, after) in enumerate(pairs.tolist()):
         if before or after:

@@ -67,6 +67,8 @@ def _windows(x: Value, auto_pad: str, *attributes: Sizes, ceil_mode: int = 0) ->
     windows = _given_windows(*attributes)
     require(x.rank == len(windows) + 2, f"its input has rank {x.rank}, not {len(windows) + 2}")
     if auto_pad.startswith("SAME"):
+        if all(w.stride == 1 for w in windows):  # The padding is then the same for every size.
+            return [w.padded_by(w.span - 1, auto_pad) for w in windows]
         return [
             w.padded_by(max((size - 1) // w.stride * w.stride + w.span - size, 0), auto_pad)
             for w, size in zip(windows, x.shape[2:], strict=True)
@@ -126,9 +128,8 @@ def convolution(
     windows = _windows(x, auto_pad, kernel, strides, dilations, pads)
     bias = bias or full([outputs], 0, x.dtype)
     if len(windows) > 2:
-        require(
-            len(windows) == 3 and group == 1, "it has over three dimensions, or groups in three"
-        )
+        require(len(windows) == 3, "it has over three dimensions")
+        require(group == 1, "it has groups in three dimensions")
         volume = move_axis(pad(x, _margins(windows)), 1, -1)
         tensors = (
             cast(each, np.float32) for each in (volume, transpose(weights, (2, 3, 4, 1, 0)), bias)
