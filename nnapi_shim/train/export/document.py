@@ -178,6 +178,10 @@ class Document:
             self.model.metadata = [*(self.model.metadata or ()), entries[name]]
         entries[name].buffer = self._add_buffer(np.frombuffer(content, np.uint8))
 
+    def remove_metadata(self, name: bytes) -> None:
+        if self.model.metadata:
+            self.model.metadata = [each for each in self.model.metadata if each.name != name]
+
     def content(self) -> bytes:
         for index in self._once_used - self._buffers_in_use():
             self.model.buffers[index] = schema.BufferT()

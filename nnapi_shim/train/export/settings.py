@@ -60,12 +60,14 @@ def read_settings(content: bytes | memoryview) -> Settings | None:
 
 
 def set_settings(document: Document, settings: Settings) -> None:
-    """Nothing changes for a loss that ONE lacks."""
+    """A loss that ONE lacks leaves none, or the next training would go back to the old loss."""
     if settings.loss in _LOSSES.values():
         # ONE wants the last ops without a gap, so those that have no weights are listed too.
         later = range(min(settings.trainable_ops, default=0), len(document.operators))
         ops = [n for n in later if n in settings.trainable_ops or not _has_weights(document, n)]
         document.set_metadata(_ENTRY, _encode(settings._replace(trainable_ops=tuple(ops))))
+    else:
+        document.remove_metadata(_ENTRY)
 
 
 def _has_weights(document: Document, node: int) -> bool:

@@ -116,6 +116,10 @@ def test_circle_keeps_its_own_options_and_gets_settings():
     assert (content[4:8], read_settings(old), read_settings(content)) == (b"CIR0", None, settings)
     np.testing.assert_allclose(*Session(content).run(ONES).values(), 3, rtol=1e-6)
 
+    binary = settings._replace(loss="binary_cross_entropy")  # Which the format cannot name.
+    for source in (old, content):
+        assert read_settings(trained(source, 0, {}, {}, training=binary)) is None
+
 
 def test_the_settings_that_one_wrote():
     content = shared("circle/onert_trained_plus.circle").read_bytes()
