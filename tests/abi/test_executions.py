@@ -137,16 +137,22 @@ def test_a_fenced_execution_waits_for_its_fence_and_signals_its_own(fence):
     assert y.tolist() == [4, 8]
 
 
-def test_a_failed_dependency_fails_what_waits_for_it(fence):
+@pytest.mark.parametrize("through_descriptor", [False, True])
+def test_a_failed_dependency_fails_what_waits_for_it(fence, through_descriptor):
     inputs = [np.float32([0]), np.float32([np.inf])]
     endless = bound(Compilation(counter()), inputs, np.float32([0]), loop_timeout=0.001)
     failing = endless.start(after=[Event.from_fence(fence)])
-    output = np.zeros(2, np.float32)
-    waiting = bound(Compilation(adder()), [X, X], output).start(after=[failing])
+    output, signal = np.zeros(2, np.float32), failing.fence()
+    dependency = Event.from_fence(signal) if through_descriptor else failing
+    waiting = bound(Compilation(adder()), [X, X], output).start(after=[dependency])
     os.eventfd_write(fence, 1)
     with pytest.raises(NnapiError):
         waiting.wait()
     assert output.tolist() == [0, 0]
+    os.eventfd_read(signal)  # Which does not hide the failure.
+    with pytest.raises(NnapiError, match="OP_FAILED"):
+        Event.from_fence(signal).wait()
+    os.close(signal)
 
 
 def test_a_dependency_that_has_failed_already_is_refused_at_once():

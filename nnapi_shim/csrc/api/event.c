@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 #include <poll.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -19,6 +20,10 @@
 #include "nnapi_shim/csrc/python/thread_state.h"
 
 enum { PENDING = -1, NO_FENCE = -1 };
+
+// An execution's fence is an eventfd, which has no error state, so its count tells how it ended.
+// A semaphore this full stays readable, like a fence, and keeps its high half if somebody reads it.
+static const uint64_t SUCCEEDED = INT64_MAX, FAILED = 0xfa11ed0080000000;
 
 struct ANeuralNetworksEvent {
   shim_object object;
@@ -85,10 +90,22 @@ static int poll_fence(int fence, uint64_t deadline_ns, int cancel) {
   return polled[0].revents;
 }
 
+// Only /proc shows an eventfd's count without changing it, and it does so in any process.
+static bool is_of_failed_execution(int fence) {
+  char path[48], text[256] = "";
+  snprintf(path, sizeof path, "/proc/self/fdinfo/%d", fence);
+  const int info = open(path, O_RDONLY | O_CLOEXEC);
+  if (info < 0) return false;
+  const char* line = read(info, text, sizeof text - 1) > 0 ? strstr(text, "eventfd-count:") : NULL;
+  close(info);
+  unsigned long long count;
+  return line != NULL && sscanf(line, "%*s %llx", &count) == 1 && count >> 32 == FAILED >> 32;
+}
+
 static int wait_for_fence(ANeuralNetworksEvent* event, uint64_t deadline_ns, int cancel) {
   const int events = poll_fence(event->fence, deadline_ns, cancel);
   if (events == 0) return PENDING;
-  return (events & (POLLIN | POLLERR)) == POLLIN
+  return (events & (POLLIN | POLLERR)) == POLLIN && !is_of_failed_execution(event->fence)
              ? event->result = SHIM_OK
              : SHIM_REFUSE(OP_FAILED, "a fence has failed or been hung up");
 }
@@ -224,8 +241,8 @@ static void signal_event(ANeuralNetworksEvent* event, int result) {
   if (result != SHIM_OK) strcpy(event->cause, shim_last_refusal());
   event->result = shim_execution_end(event->execution, result);
   syscall(SYS_futex, &event->result, FUTEX_WAKE_PRIVATE, INT_MAX);
-  // A semaphore this full stays readable, like a fence, even if somebody reads it.
-  if (event->fence != NO_FENCE) eventfd_write(event->fence, INT64_MAX);
+  if (event->fence == NO_FENCE) return;
+  eventfd_write(event->fence, event->result == SHIM_OK ? SUCCEEDED : FAILED);
 }
 
 static void abandon(void* event) {
