@@ -10,6 +10,7 @@ from nnapi_shim.cli._console import InputError
 
 MAX_THREADS = 256
 MODEL_HELP = "A .tflite, circle or ONNX file, or an nnpackage as a folder or a zip."
+TFLITE_HELP = "A .tflite file, or an nnpackage of those."
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
 SignatureOption = Annotated[

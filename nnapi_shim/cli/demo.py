@@ -25,7 +25,7 @@ from nnapi_shim.cli._models import (
     print_heading,
 )
 from nnapi_shim.cli._options import (
-    MODEL_HELP,
+    TFLITE_HELP,
     DelegateOptions,
     DeviceOption,
     IntegersOption,
@@ -47,7 +47,7 @@ _MAX_THREADS = 4
 
 def demo(
     model: Annotated[
-        Path | None, typer.Argument(help=f"{MODEL_HELP} By default, two seeded samples.")
+        Path | None, typer.Argument(help=f"{TFLITE_HELP} By default, two seeded samples.")
     ] = None,
     integers: IntegersOption = None,
     signature: SignatureOption = None,

@@ -15,13 +15,13 @@ from nnapi_shim.cli._console import (
 )
 from nnapi_shim.cli._models import blaming, identity, open_tflite, print_heading
 from nnapi_shim.cli._options import (
+    TFLITE_HELP,
     DelegateOptions,
     DeviceOption,
     InputOption,
     IntegersOption,
     JsonOption,
     LibraryOption,
-    ModelArgument,
     ScaleOption,
     SeedOption,
     SignatureOption,
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 
 def schedule(
-    model: ModelArgument,
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help=TFLITE_HELP)],
     output: Annotated[
         Path,
         typer.Option(
