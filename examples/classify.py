@@ -10,17 +10,27 @@ from PIL import Image, ImageOps
 import nnapi_shim
 
 
+def read_labels(path, classes):
+    """Some ImageNet models have a class for the background first, and some do not."""
+    labels = path.read_text("utf-8-sig").rstrip().splitlines()
+    if len(labels) == classes + 1 and labels[0] == "background":
+        return labels[1:]
+    if len(labels) != classes:
+        raise ValueError(f"{path} has {len(labels)} labels, for a model of {classes} classes")
+    return labels
+
+
 class Classifier:
     """For a model that takes one RGB image, as float32 from -1 to 1 or as 8-bit pixels."""
 
     def __init__(self, model, labels, threads):
-        self.labels = labels.read_text("utf-8-sig").splitlines()
         self.interpreter = Interpreter(
             str(model), num_threads=threads, experimental_delegates=[nnapi_shim.load_delegate()]
         )
         self.interpreter.allocate_tensors()
         [self.input] = self.interpreter.get_input_details()
         [self.output] = self.interpreter.get_output_details()
+        self.labels = read_labels(labels, classes=self.output["shape"].prod())
 
     def best(self, photo, count):
         """The likeliest labels, with their scores."""

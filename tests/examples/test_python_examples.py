@@ -57,6 +57,12 @@ def test_a_parrot_is_a_macaw(precision):
     assert 0.8 < float(scores["macaw"]) <= 1
 
 
+def test_a_model_without_a_background_class_gets_the_right_label():
+    files = ("resnet18_224_int8.tflite", "imagenet_labels.txt", "parrot.jpg")
+    scores = run_delegated("classify.py", *(shared(f"models/{name}") for name in files))
+    assert next(iter(scores)) == "macaw"
+
+
 def test_a_pool_labels_each_photo_in_order(tmp_path):
     parrot, portrait = shared("models/parrot.jpg"), shared("models/grace_hopper.bmp")
     turned = tmp_path / "on its side.png"
