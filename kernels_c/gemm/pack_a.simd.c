@@ -1,6 +1,7 @@
 // Pack A: brings rows of an image into the format and the padding that a product reads.
 #include "kernels_c/gemm/formats.h"
 #include "kernels_c/gemm/row_quantization.h"
+#include "kernels_c/simd/lanes.h"
 
 typedef struct {
   nk_format format;
@@ -46,8 +47,31 @@ NK_INLINE void convert(const char* restrict from, char* restrict to, int64_t cou
   if (rest > 0) convert_n(from + i * from_size, to + i * to_size, rest, c);
 }
 
+// For a depth multiplier. The format is FLOAT32 or CENTERED, so an element fills a lane.
+NK_INLINE void repeat_channels(const nk_pack_a_params* p, const char* from, int64_t from_stride,
+                               char* to, int64_t pixels, conversion c) {
+  const int64_t copies = p->copies, outputs = p->channels * copies, stride = p->band_pixel_stride;
+  for (int64_t i = 0; i < outputs; i += NK_LANES) {
+    const int64_t first = i / copies;
+    const int read = (int)nk_min(p->channels - first, NK_LANES);
+    const int written = (int)nk_min(outputs - i, NK_LANES);
+    const vi lanes = (vi_lane_numbers() + (int32_t)(i % copies)) / (int32_t)copies;
+    for (int64_t pixel = 0; pixel < pixels; pixel++) {
+      const char* source = from + pixel * from_stride + first * source_size(c);
+      const vf x = c.format == NK_FORMAT_FLOAT32
+                       ? vf_read((const float*)source, read)
+                       : vf_from_vi(vi_read_i8((const int8_t*)source, read) - c.zero_point);
+      vf_write((float*)(to + pixel * stride) + i, (vf)vi_permute((vi)x, lanes), written);
+    }
+  }
+}
+
 NK_INLINE void convert_pixels(const nk_pack_a_params* p, const char* from, int64_t from_stride,
                               char* to, int64_t pixels, conversion c) {
+  if (c.format != NK_FORMAT_OPERAND && p->copies > 1) {
+    repeat_channels(p, from, from_stride, to, pixels, c);
+    return;
+  }
   const int64_t from_size = source_size(c), to_size = nk_format_size(c.format);
   const int64_t to_stride = p->band_pixel_stride;
   int64_t channels = p->channels;
@@ -55,13 +79,7 @@ NK_INLINE void convert_pixels(const nk_pack_a_params* p, const char* from, int64
     channels *= pixels;
     pixels = 1;
   }
-  for (; pixels > 0; pixels--, from += from_stride, to += to_stride) {
-    convert(from, to, channels, c);
-    // In place, from the back.
-    for (int64_t i = p->copies > 1 ? channels * p->copies - 1 : 0; i > 0; i--) {
-      memcpy(to + i * to_size, to + i / p->copies * to_size, to_size);
-    }
-  }
+  for (; pixels > 0; pixels--, from += from_stride, to += to_stride) convert(from, to, channels, c);
 }
 
 NK_INLINE nk_status pack(const nk_pack_a_params* p, const char* input, char* band, nk_range range,

@@ -84,7 +84,7 @@ typedef struct {
   nk_format format;
   int32_t zero_point;
   int64_t height, width, channels;
-  int64_t copies;  // Of each channel, side by side.
+  int64_t copies;  // Of each channel, side by side. 1 for an OPERAND.
   nk_strides input_strides;
   int64_t top, left, band_width, band_pixel_stride;
   int64_t extreme_count;

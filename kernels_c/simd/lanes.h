@@ -111,15 +111,20 @@ NK_INLINE vi vi_lane_numbers(void) {
   return vi_load(numbers);
 }
 
+// Lane i of the result is lane `lanes[i]` of `x`.
+NK_INLINE vi vi_permute(vi x, vi lanes) {
+#if defined(__clang__)
+  vi permuted;
+  NK_UNROLL for (int i = 0; i < NK_LANES; i++) permuted[i] = x[lanes[i]];
+  return permuted;
+#else
+  return __builtin_shuffle(x, lanes);
+#endif
+}
+
 // Exchanges the lanes that are `distance` apart, a power of two.
 NK_INLINE vi vi_swap_lanes(vi x, int distance) {
-#if defined(__clang__)
-  vi swapped;
-  NK_UNROLL for (int i = 0; i < NK_LANES; i++) swapped[i] = x[i ^ distance];
-  return swapped;
-#else
-  return __builtin_shuffle(x, vi_lane_numbers() ^ distance);
-#endif
+  return vi_permute(x, vi_lane_numbers() ^ distance);
 }
 
 // Leaves the total of vector i in lane i of the result, for as many vectors as there are lanes.

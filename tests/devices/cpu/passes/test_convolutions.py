@@ -76,6 +76,13 @@ def test_windowed_convolution_and_depthwise(family):
 
 
 @each_family
+@pytest.mark.parametrize(("channels", "times"), [(2, 2), (19, 2), (7, 3), (3, 8), (2, 21)])
+def test_a_depth_multiplier_repeats_channels_within_and_across_vectors(family, channels, times):
+    g = Network(family)
+    g.check(g.depthwise(g.image(2, 5, 7, channels), channels, times=times))
+
+
+@each_family
 @pytest.mark.parametrize(("channels", "times"), [(32, 1), (7, 3)])
 def test_depthwise_projection_and_residual(family, channels, times):
     g = Network(family)
