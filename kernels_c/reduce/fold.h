@@ -62,6 +62,19 @@ NK_INLINE vf nk_fold_lanes(nk_fold fold, vf x) {
   return x;
 }
 
+// Leaves in lane i what nk_fold_lanes leaves in the first lane of x[i], for NK_LANES vectors.
+NK_INLINE vf nk_fold_lanes_of_each(nk_fold fold, vf* x) {
+  NK_UNROLL for (int distance = NK_LANES / 2; distance > 0; distance /= 2) {
+    const vi upper = (vi_lane_numbers() & distance) != 0;
+    NK_UNROLL for (int i = 0; i < distance; i++) {
+      const vi a = (vi)x[i], b = (vi)x[i + distance];
+      x[i] = nk_fold_combine(fold, (vf)vi_select(upper, vi_swap_lanes(b, distance), a),
+                             (vf)vi_select(upper, b, vi_swap_lanes(a, distance)));
+    }
+  }
+  return x[0];
+}
+
 // Folds adjacent elements, and leaves the result in every lane.
 NK_INLINE vf nk_fold_run(nk_fold fold, int64_t first, int64_t count) {
   const int64_t block = NK_FOLD_WIDTH * NK_LANES, blocks = count / block;

@@ -15,11 +15,29 @@ NK_INLINE void finish(bool quantized, const nk_reduce_params* p, vf total, void*
   }
 }
 
+// Folds NK_LANES rows shorter than a block, one into each lane, in the order of nk_fold_run.
+NK_INLINE vf fold_short_rows(nk_fold fold, int64_t first, int64_t length) {
+  const float identity = nk_fold_identity(fold);
+  vf totals[NK_LANES];
+  NK_UNROLL for (int k = 0; k < NK_LANES; k++) totals[k] = vf_splat(identity);
+  NK_EACH_VECTOR(0, length, {
+    NK_UNROLL for (int k = 0; k < NK_LANES; k++) {
+      const vf x = vf_first(nk_fold_read(fold, first + k * length + i, n), n, identity);
+      totals[k] = nk_fold_combine(fold, totals[k], x);
+    }
+  });
+  return nk_fold_lanes_of_each(fold, totals);
+}
+
 NK_INLINE nk_status reduce_rows(nk_reduce_function function, bool quantized,
                                 const nk_reduce_params* p, void* const* args, nk_range range) {
   const nk_fold fold = {function, quantized, args[0], p->input_zero_point};
   const int64_t length = p->axis.length, channels = p->axis.channels;
-  for (int64_t row = range.row_begin; row < range.row_end; row++) {
+  int64_t row = range.row_begin;
+  for (; channels == 1 && length < BLOCK && row + NK_LANES <= range.row_end; row += NK_LANES) {
+    finish(quantized, p, fold_short_rows(fold, row * length, length), args[1], row, NK_LANES);
+  }
+  for (; row < range.row_end; row++) {
     const int64_t first = row * length * channels, result = row * channels;
     if (channels == 1) {
       finish(quantized, p, nk_fold_run(fold, first, length), args[1], result, 1);

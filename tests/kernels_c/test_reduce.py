@@ -12,6 +12,7 @@ from tests.support.graphs import GraphBuilder, tensor_type
 FORMS = [
     *(((2, length), [1]) for length in (1, 3, 16, 17, 64, 101)),
     *(((2, 5, channels), [1]) for channels in (2, 8, 17, 27, 45, 64, 91)),
+    *(((35, length), [1]) for length in (3, 8, 31)),
     ((3, 2, 4, 5), [0, 2]),
     ((2, 1, 3), [1]),
     ((1, 130, 300), [1]),
@@ -40,6 +41,14 @@ def test_reduction(name, code):
         g.op(name, operand(g, code, shape), axes, keep_dims, extended=True) for shape, axes in FORMS
     ]
     g.check(*results, steps=int(name in ("MEAN", "REDUCE_SUM")))
+
+
+@pytest.mark.parametrize("length", [3, 13, 31])
+def test_a_short_row_has_the_same_sum_wherever_it_lies(length):
+    g = GraphBuilder()
+    x = g.input(F32, (37, length), value=np.tile(g.rng.normal(size=length), (37, 1)))
+    [sums] = g.check(g.op("REDUCE_SUM", x, [1], False))
+    assert len(set(sums)) == 1
 
 
 @pytest.mark.parametrize("shape", [(2**20 + 3, 1), (2**18, 3)])
