@@ -5,15 +5,21 @@
 #include "kernels_c/elementwise/x86.h"
 #include "kernels_c/float_mode.h"
 
-// Larger angles are left to the C library.
-NK_INLINE vf sinusoid(vf x, bool cosine) {
-  const vi is_small = vf_abs(x) <= NK_MAX_ANGLE;
-  vf y = vf_sinusoid((vf)((vi)x & is_small), cosine);
-  if (vi_all(is_small)) return y;
-  for (int i = 0; i < NK_LANES; i++) {
-    if (!is_small[i]) y[i] = cosine ? cosf(x[i]) : sinf(x[i]);
+// Larger angles are left to the C library. Looking for them first keeps calls out of the main loop.
+NK_INLINE void sinusoids(const float* x, float* y, int64_t count, bool cosine) {
+  vi is_small = vi_splat(-1);
+  NK_EACH_VECTOR(0, count, is_small &= vf_abs(vf_read(x + i, n)) <= NK_MAX_ANGLE);
+  if (vi_all(is_small)) {
+    NK_WRITE_FLOATS(y, 0, count, vf_sinusoid(vf_read(x + i, n), cosine));
+    return;
   }
-  return y;
+  NK_EACH_VECTOR(0, count, {
+    const vf angles = vf_read(x + i, n);
+    vf_write(y + i, vf_sinusoid(angles, cosine), n);
+    for (int k = 0; k < n; k++) {
+      if (fabsf(angles[k]) > NK_MAX_ANGLE) y[i + k] = cosine ? cosf(angles[k]) : sinf(angles[k]);
+    }
+  });
 }
 
 // (1 + tanh u) / 2 is the logistic function of 2u, where u = sqrt(2 / pi) (x + 0.044715 x^3).
@@ -90,8 +96,6 @@ NK_MAP_LOOP(unary, nk_unary_params) {
     CASE(SQRT, vf_sqrt(x));
     CASE(EXP, vf_exp(x, with_denormals));
     CASE(LOG, vf_log(x, with_denormals));
-    CASE(SIN, sinusoid(x, false));
-    CASE(COS, sinusoid(x, true));
     CASE(LOGISTIC, vf_logistic(x));
     CASE(TANH, vf_tanh(x));
     CASE(ELU, vf_select(x < zero, alpha * vf_expm1_of_negative(vf_min(x, zero)), x));
@@ -99,6 +103,12 @@ NK_MAP_LOOP(unary, nk_unary_params) {
     CASE(GELU, x * vf_normal_cdf(x));
     CASE(GELU_TANH, gelu_tanh(x));
     CASE(ERF, error_function(x));
+    case NK_UNARY_SIN:
+      NK_EACH_ROW(row, block, 1) sinusoids(row.x[0].at, row.y.at, row.count, false);
+      break;
+    case NK_UNARY_COS:
+      NK_EACH_ROW(row, block, 1) sinusoids(row.x[0].at, row.y.at, row.count, true);
+      break;
     case NK_UNARY_RSQRT:
       NK_EACH_ROW(row, block, 1) reciprocal_roots(row.x[0].at, row.y.at, row.count);
       break;

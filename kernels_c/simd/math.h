@@ -140,20 +140,30 @@ NK_INLINE vf vf_normal_cdf(vf x) {
 
 #define NK_MAX_ANGLE 0x1p20f
 
+// x - n pi. Next to a zero nearly all of x cancels, so the product with the first part of pi must
+// be exact. That takes a fused multiply-add, or doubles.
+NK_INLINE vf vf_less_half_turns(vf x, vf n) {
+#if defined(NK_BUILD_AVX512) || defined(NK_BUILD_AVX2) || defined(NK_BUILD_NEON)
+  x = vf_fma(n, vf_splat(-0x1.921fb6p1f), x);
+  return vf_fma(n, vf_splat(0x1.ee59dap-49f), vf_fma(n, vf_splat(0x1.777a5cp-24f), x));
+#else
+  typedef double vd __attribute__((vector_size(8 * NK_LANES)));
+  const vd angle = __builtin_convertvector(x, vd), k = __builtin_convertvector(n, vd);
+  return __builtin_convertvector(angle - k * 0x1.921fb544p1 - k * 0x1.0b4611a626331p-33, vf);
+#endif
+}
+
 // The sine or the cosine, for |x| <= NK_MAX_ANGLE.
 NK_INLINE vf vf_sinusoid(vf x, bool cosine) {
-  // x = n pi + r, with n whole for the sine and a half less for the cosine. Next to a zero nearly
-  // all of x cancels, which takes doubles, and a first part of pi whose product with n is exact.
-  typedef double vd __attribute__((vector_size(8 * NK_LANES)));
-  const double offset = cosine ? 0.5 : 0.0;
-  const vd angle = __builtin_convertvector(x, vd);
-  const vd whole = (angle * 0x1.45f306dc9c883p-2 + offset + 0x1.8p52) - 0x1.8p52;
-  const vd n = whole - offset;
-  const vf r = __builtin_convertvector(angle - n * 0x1.921fb544p1 - n * 0x1.0b4611a626331p-33, vf);
+  // x = n pi + r, with n whole for the sine and a half less for the cosine. The quotient is rounded
+  // to float32, so the polynomial is fitted beyond pi / 2, to |r| <= 1.68.
+  const float offset = cosine ? 0.5f : 0.0f;
+  const vf shifted = vf_fma(x, vf_splat(0x1.45f306p-2f), vf_splat(offset)) + 0x1.8p23f;
+  const vf r = vf_less_half_turns(x, shifted - 0x1.8p23f - offset);
   const vf tail =
-      NK_POLYNOMIAL(r * r, 2.60401715e-6f, -1.98088446e-4f, 8.33305651e-3f, -0.166666592f);
+      NK_POLYNOMIAL(r * r, 2.58427531e-6f, -1.97997259e-4f, 8.33293051e-3f, -0.166666538f);
   const vf y = vf_clamp(vf_fma(r * r * tail, r, r), vf_splat(-1.0f), vf_splat(1.0f));
-  return vf_select((__builtin_convertvector(whole, vi) & 1) != 0, -y, y);
+  return (vf)((nk_bits)y ^ (nk_bits)shifted << 31);  // An odd half turn changes the sign.
 }
 
 #endif

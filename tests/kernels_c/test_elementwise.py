@@ -214,6 +214,12 @@ def test_function_is_accurate_everywhere(name):
     g.check(g.op(name, x, *parameters), atol=3e-38 * bool(error), rtol=error * 2**-23)
 
 
+@pytest.mark.parametrize("name", ["SIN", "COS"])
+def test_large_angles_are_accurate_at_zeros_and_peaks(name):
+    g, values = GraphBuilder(), np.arange(1, 700_000, 37) * np.pi / 2
+    g.check(g.op(name, g.input(F32, values.shape, value=values)), atol=0, rtol=3 * 2**-23)
+
+
 @pytest.mark.parametrize("approximate", [False, True])
 def test_gelu_is_accurate_everywhere(approximate):
     g, values = GraphBuilder(), floats_of_every_size()

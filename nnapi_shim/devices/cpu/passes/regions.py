@@ -25,6 +25,7 @@ MAX_NODES = 48
 _MAX_INPUTS = 24  # Distinct ones. A kernel has 32 arguments.
 _MAX_PARTS = 4  # Of a Concat. The instructions are repeated for each.
 _MIN_RUN_BYTES = 32  # Of a slice or a part. Shorter runs are better copied by themselves.
+_MAX_RAGGED_ROWS = 64  # Of a part under two vectors wide. With more, idle lanes outweigh a copy.
 _MAX_ROW_LENGTH = 8192  # A thread takes whole rows, so longer ones may be too few to share out.
 
 
@@ -73,7 +74,11 @@ class _Policy(Policy):
         if not isinstance(node.op, Concat) or node.op.axis != node.output.rank - 1:
             return False
         parts, width = node.inputs, node.inputs[0].shape[-1]
-        fits = len(parts) <= _MAX_PARTS and width * node.output.dtype.itemsize >= _MIN_RUN_BYTES
+        run = width * node.output.dtype.itemsize
+        is_ragged = run % _MIN_RUN_BYTES and run < 2 * _MIN_RUN_BYTES
+        if is_ragged and parts[0].size > _MAX_RAGGED_ROWS * width:
+            return False
+        fits = len(parts) <= _MAX_PARTS and run >= _MIN_RUN_BYTES
         return fits and all(x.shape[-1] == width and x not in self._convolved for x in parts)
 
     def inlines(self, node: Node[Any]) -> bool:

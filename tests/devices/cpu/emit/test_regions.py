@@ -78,6 +78,15 @@ def test_rope_is_one_step(form, shape):
     g.check(y)
 
 
+@pytest.mark.parametrize(("rows", "width", "steps"), [(300, 12, 3), (9, 12, 1), (300, 16, 1)])
+def test_many_narrow_parts_are_computed_before_they_are_joined(rows, width, steps):
+    g = Net()
+    x = g.input(F32, (rows, width))
+    y = g.op("CONCATENATION", g.op("SIN", x), g.op("COS", x), 1)
+    assert len(g.plan(y)[0]) == steps
+    g.check(y)
+
+
 def test_a_spelled_out_rms_norm_is_one_step_with_its_neighbours():
     g = Net()
     x = g.math("ADD", g.input(F32, (300, 70)), g.input(F32, (300, 70)))
