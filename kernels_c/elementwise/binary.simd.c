@@ -22,6 +22,46 @@ static vf each_lane(float (*function)(float, float), vf a, vf b) {
   return a;
 }
 
+typedef double vd __attribute__((vector_size(8 * NK_LANES)));
+#define WIDEN(x) __builtin_convertvector(x, vd)
+
+// exp(b log |a|), in doubles since b magnifies the logarithm's error. Lanes with a special operand,
+// or a result near the ends of float32's range, are left to the C library.
+static vf power(vf a, vf b) {
+  // |a| = 2^n * m, and log m = 2 atanh(s), as in vf_log.
+  const double ln2 = 0x1.62e42fefa39efp-1;
+  const int32_t root_half = 0x3F3504F3;
+  const vf size = vf_abs(a);
+  const vi offset = (vi)size - root_half;
+  const vd m = WIDEN((vf)((offset & 0x7FFFFF) + root_half)), s = (m - 1) / (m + 1);
+  // Both series are summed by Estrin's scheme, whose chains are half as long as Horner's.
+  const vd s2 = s * s, s4 = s2 * s2;
+  const vd series = (2 + s2 * (2.0 / 3)) + s4 * (2.0 / 5 + s2 * (2.0 / 7)) +
+                    s4 * s4 * (2.0 / 9 + s2 * (2.0 / 11) + s4 * (2.0 / 13));
+  const vd exponent = WIDEN(b) * WIDEN(offset >> 23) + WIDEN(b) * (1 / ln2) * s * series;
+
+  // The result is 2^k exp(r).
+  const vd nearest = (exponent + 0x1.8p52) - 0x1.8p52, r = (exponent - nearest) * ln2;
+  const vd r2 = r * r, r4 = r2 * r2;
+  const vd high = (1.0 / 24 + r * (1.0 / 120)) + r2 * (1.0 / 720 + r * (1.0 / 5040));
+  const vd sum = (1 + r) + r2 * (0.5 + r * (1.0 / 6)) + r4 * (high + r4 * (1.0 / 40320));
+  const vf k = __builtin_convertvector(nearest, vf);
+  const nk_bits bits = (nk_bits) __builtin_convertvector(sum, vf);
+  const nk_bits scaled = bits + ((nk_bits)(k + 0x1.8p23f) << 23);
+
+  const vf whole = b + 0x1.8p23f;  // Its last bit says whether b is odd.
+  const vi is_zero = (a == 0.0f) & (b > 0.0f);
+  vf y = (vf)((scaled & ~(nk_bits)is_zero) | ((nk_bits)a & (nk_bits)whole << 31));
+  const vi in_range = (size >= 0x1p-126f) & (size < NK_INFINITY) & (vf_abs(k) < 126.0f);
+  const vi has_sign = ((vi)a >= 0) | ((whole - 0x1.8p23f == b) & (vf_abs(b) < 0x1p22f));
+  const vi is_done = (in_range | is_zero) & has_sign;
+  if (vi_all(is_done)) return y;
+  for (int i = 0; i < NK_LANES; i++) {
+    if (!is_done[i]) y[i] = powf(a[i], b[i]);
+  }
+  return y;
+}
+
 // A comparison gives the bits of its mask.
 NK_INLINE vf apply(nk_binary_function function, vf a, vf b) {
   switch (function) {
@@ -42,7 +82,7 @@ NK_INLINE vf apply(nk_binary_function function, vf a, vf b) {
     case NK_BINARY_SQUARED_DIFFERENCE:
       return (a - b) * (a - b);
     case NK_BINARY_POW:
-      return each_lane(powf, a, b);
+      return power(a, b);
     case NK_BINARY_ATAN2:
       return each_lane(atan2f, a, b);
     case NK_BINARY_HYPOT:

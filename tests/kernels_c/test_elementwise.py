@@ -214,6 +214,19 @@ def test_function_is_accurate_everywhere(name):
     g.check(g.op(name, x, *parameters), atol=3e-38 * bool(error), rtol=error * 2**-23)
 
 
+def test_power_is_accurate_everywhere():
+    g, bases = GraphBuilder(), floats_of_every_size()
+    exponents = g.rng.choice([*SPECIAL, 2.2, 0.01, 3, -4, 7, 90.5, 2**23 + 1], bases.size)
+    a, b = (g.input(F32, x.shape, value=x) for x in (bases, exponents))
+    g.check(g.op("POW", a, b), atol=3e-38, rtol=2**-22)
+
+
+def test_whole_powers_are_exact():
+    g, (bases, exponents) = GraphBuilder(), np.mgrid[-10:11, 0:8]
+    a, b = (g.input(F32, x.shape, value=x) for x in (bases, exponents))
+    np.testing.assert_array_equal(g.check(g.op("POW", a, b))[0], bases**exponents)
+
+
 @pytest.mark.parametrize("name", ["SIN", "COS"])
 def test_large_angles_are_accurate_at_zeros_and_peaks(name):
     g, values = GraphBuilder(), np.arange(1, 700_000, 37) * np.pi / 2
