@@ -68,9 +68,8 @@ def continue_in_child() -> None:
     err.show_cursor()
     file = suspected()
     if file and -status in _FAULTS:
-        raise InputError(
-            f"{file} is probably damaged: it caused a crash ({signal.strsignal(-status)})"
-        )
+        cause = "it is probably damaged, or has an op that TFLite's own kernels mishandle"
+        raise InputError(f"{file} caused a crash ({signal.strsignal(-status)}): {cause}")
     if file and -status == signal.SIGKILL:
         raise InputError(f"{file}: killed, probably for want of memory")
     sys.exit(128 - status)
