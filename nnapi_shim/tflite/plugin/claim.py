@@ -152,7 +152,7 @@ class Claim:
         if not (self.partitions and self._minds_speed):
             return
         in_loop = self.subgraph.model.is_reached_through(self.subgraph.index or 0, ["WHILE"])
-        is_busy = len(self.reasons) > _FEW_NODES or any(n.name == "WHILE" for n in self.reasons)
+        is_busy = len(self.reasons) > _FEW_NODES or _UNCOUNTED in self.reasons.values()
         # A vendor's device may have few ops, and is listed in order to run them.
         if in_loop or (is_busy and self._setup.target.has_only_our_devices):
             where = "in the host's loop" if in_loop else "beside so much that the host keeps"
