@@ -160,4 +160,6 @@ def _compare(type, got, wanted):
     # A result may round to infinity, or a factor of it overflow in float32, as in TFLite.
     edge = min(np.finfo(got.dtype).max * (1 - share), np.finfo(np.float32).max / _TAME_SCALE)
     kept &= ~(np.isinf(got) & (np.sign(got) * wanted > edge))
+    if np.isinf(wanted).any():  # Then partial sums may overflow both ways, and add up to NaN.
+        kept &= ~(np.isnan(got) & (np.abs(wanted) > edge))
     return compare(got[kept], wanted[kept], Tolerance(share * reach))
